@@ -1,0 +1,10 @@
+# The benchmarks' helper programs, left in bench/ of the build tree.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(BENCH_JSON_C REQUIRED IMPORTED_TARGET json-c)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
+
+add_executable(rusage rusage.c)
+
+add_executable(json_c_parse json_c_parse.c)
+target_link_libraries(json_c_parse PRIVATE PkgConfig::BENCH_JSON_C)
