@@ -1,0 +1,55 @@
+// Child processes, and waiting for conditions.
+
+import { spawn } from 'node:child_process';
+import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Turns a hang into a failure. No test that passes comes near it. */
+export const PATIENCE_MS = 60_000;
+
+/** Resolves to the first truthy result of `condition`. `describe` words the failure. */
+export async function until(condition, describe) {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(5)) {
+    const result = condition();
+    if (result) return result;
+  }
+  throw new Error(`gave up waiting for ${describe()}`);
+}
+
+export class Child {
+  stderr = '';
+  /** The exit status or the signal's name, once the process has ended. */
+  status = undefined;
+
+  constructor(command, args, { cwd = undefined, env = {} } = {}) {
+    const stdout = [];
+    this.process = spawn(command, args, {
+      cwd,
+      env: { ...process.env, ...env },
+      timeout: 2 * PATIENCE_MS,
+      killSignal: 'SIGKILL',
+    });
+    this.process.stdin.on('error', () => {}); // A command may exit without reading its input.
+    this.process.stdout.on('data', (chunk) => stdout.push(chunk));
+    this.process.stderr.setEncoding('utf8').on('data', (text) => (this.stderr += text));
+    this.ended = new Promise((resolve, reject) => {
+      this.process.on('error', reject).on('close', (code, signal) => {
+        this.status = code ?? signal;
+        resolve({ status: this.status, stdout: Buffer.concat(stdout), stderr: this.stderr });
+      });
+    });
+  }
+
+  /** The most resident memory that the process, which must be alive, has had. */
+  peakMiB() {
+    const status = fs.readFileSync(`/proc/${this.process.pid}/status`, 'utf8');
+    return Number(/^VmHWM:\s*(\d+) kB/m.exec(status)[1]) / 1024;
+  }
+}
+
+/** Runs a command to its end. Resolves to `{ status, stdout, stderr }`, stdout as bytes. */
+export function run(command, args, options = {}) {
+  const child = new Child(command, args, options);
+  child.process.stdin.end(options.input);
+  return child.ended;
+}
