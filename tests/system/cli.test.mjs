@@ -1,0 +1,59 @@
+// Help, version and wrong usage.
+
+import assert from 'node:assert/strict';
+import test from 'node:test';
+import { traced } from './support/cli.mjs';
+import { ndjson, X } from './support/events.mjs';
+import { scratchDir, scratchFile } from './support/paths.mjs';
+
+async function printed(...args) {
+  const { status, stdout, stderr } = await traced(args);
+  assert.deepEqual({ status, stderr }, { status: 0, stderr: '' });
+  return stdout.toString();
+}
+
+test('--version prints the name and version', async () => {
+  assert.match(await printed('--version'), /^traced \d+\.\d+\.\d+\S*\n$/);
+});
+
+test('--help lists the commands', async () => {
+  const help = await printed('--help');
+  assert.match(help, /\brun\b/);
+  assert.match(help, /\bconvert\b/);
+});
+
+for (const [command, flags] of Object.entries({
+  run: ['--listen', '--out', '--format', '--rotate'],
+  convert: ['-o', '--to', '--strict'],
+})) {
+  test(`${command} --help names its flags and gives an example`, async () => {
+    const help = await printed(command, '--help');
+    for (const flag of flags) assert.ok(help.includes(flag), `${flag} is in:\n${help}`);
+    assert.match(help, new RegExp(`example.*traced ${command}`, 'is'));
+  });
+}
+
+const input = scratchFile(ndjson([X('a', 0, 1)]));
+
+for (const [fault, args, mention] of [
+  ['no command', [], 'convert'],
+  ['an unknown command', ['frobnicate'], 'frobnicate'],
+  ['an unknown flag', ['convert', input, '-o', 'a.pftrace', '--fast'], '--fast'],
+  ['convert with no output', ['convert', input], '-o'],
+  ['convert with no input', ['convert', '-o', 'a.pftrace'], 'input'],
+  ['an output of no known suffix', ['convert', input, '-o', 'a.xyz'], '.pftrace'],
+  ['standard output with no format', ['convert', input, '-o', '-'], '--to'],
+  ['an unknown format', ['run', '--format', 'perfetto,flame'], 'flame'],
+  ['an address of no known kind', ['run', '--listen', 'udp:127.0.0.1:0'], 'udp:127.0.0.1:0'],
+  ['a port out of range', ['run', '--listen', 'tcp:127.0.0.1:65536'], '65536'],
+  ['a rotation that is no time or size', ['run', '--rotate', 'soon'], 'soon'],
+  ['a flag without its value', ['run', '--out'], '--out'],
+]) {
+  test(`${fault} exits 2 and says what is wrong`, async () => {
+    const env = { XDG_RUNTIME_DIR: scratchDir() };
+    const { status, stdout, stderr } = await traced(args, { env });
+    assert.equal(status, 2, stderr);
+    assert.equal(stdout.length, 0);
+    assert.ok(stderr.includes(mention), `${mention} is in:\n${stderr}`);
+  });
+}

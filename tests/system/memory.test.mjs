@@ -1,0 +1,60 @@
+// Input far larger than the memory bound passes through within it.
+
+import assert from 'node:assert/strict';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import test from 'node:test';
+import { startDaemon } from './support/daemon.mjs';
+import { scratchFile, TRACED } from './support/paths.mjs';
+import { inPerfetto } from './support/perfetto.mjs';
+import { Child } from './support/process.mjs';
+import { connect } from './support/sender.mjs';
+
+const BOUND_MIB = 64;
+const COUNT = 1_500_000;
+
+/** One endless line of about 130 MB, latest event first, so that all of it has to be sorted. */
+function* backwardsTrace() {
+  const batch = 10_000;
+  yield '[';
+  for (let first = COUNT - 1; first >= 0; first -= batch) {
+    const times = Array.from({ length: batch }, (_, i) => 2 * (first - i));
+    yield times
+      .map(
+        (ts) => `{"ph":"X","name":"step","cat":"memory,test","pid":1,"tid":1,"ts":${ts},"dur":1},`,
+      )
+      .join('');
+  }
+}
+
+function assertWithinBound(peakMiB) {
+  assert.ok(peakMiB <= BOUND_MIB, `peak of ${peakMiB} MiB`);
+}
+
+test('convert sorts 1.5 million events within 64 MiB', async (t) => {
+  const child = new Child(TRACED, ['convert', '-', '-o', '-', '--to', 'perfetto']);
+  // A process's peak goes with it, so look while it still has much to write.
+  let peakMiB;
+  const output = child.process.stdout;
+  output.on('data', () => {
+    if (output.bytesRead < COUNT * 10) peakMiB = child.peakMiB();
+  });
+  await pipeline(Readable.from(backwardsTrace()), child.process.stdin);
+
+  const { status, stdout, stderr } = await child.ended;
+  assert.equal(status, 0, stderr);
+  assertWithinBound(peakMiB);
+  await inPerfetto(t, { perfetto: scratchFile(stdout) }, ({ query }) => {
+    const sql = 'select count(distinct ts) count from slice where dur = 1000 and depth = 0';
+    assert.deepEqual(query(sql), [{ count: BigInt(COUNT) }]);
+  });
+});
+
+test('the daemon takes 1.5 million events to both formats within 64 MiB', async (t) => {
+  const daemon = await startDaemon(t);
+  const connection = await connect(daemon.address);
+  for (const text of backwardsTrace()) await connection.write(text);
+  assert.deepEqual(await connection.finish(), { received: COUNT, rejected: 0 });
+  await daemon.rotate();
+  assertWithinBound(daemon.peakMiB());
+});
