@@ -1,0 +1,207 @@
+#include "lib/base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/alloc.h"
+
+#define CURRENT_OFFSET UINT64_MAX
+
+int file_write_at(int fd, const void *data, size_t len, uint64_t offset)
+{
+	for (size_t done = 0; done < len;) {
+		const char *rest = (const char *)data + done;
+		ssize_t written = offset == CURRENT_OFFSET
+					  ? write(fd, rest, len - done)
+					  : pwrite(fd, rest, len - done, (off_t)(offset + done));
+
+		if (written >= 0)
+			done += (size_t)written;
+		else if (errno != EINTR)
+			return -errno;
+	}
+	return 0;
+}
+
+int file_write(int fd, const void *data, size_t len)
+{
+	return file_write_at(fd, data, len, CURRENT_OFFSET);
+}
+
+ssize_t file_read_at(int fd, void *data, size_t len, uint64_t offset)
+{
+	size_t done = 0;
+
+	while (done < len) {
+		ssize_t got = pread(fd, (char *)data + done, len - done, (off_t)(offset + done));
+
+		if (got == 0)
+			break;
+		if (got > 0)
+			done += (size_t)got;
+		else if (errno != EINTR)
+			return -errno;
+	}
+	return (ssize_t)done;
+}
+
+int file_open_scratch(const char *dir)
+{
+	char *path = must_format("%s/.traced-scratch-XXXXXX", dir);
+	int fd = mkostemp(path, O_CLOEXEC);
+
+	if (fd < 0)
+		fd = -errno;
+	else
+		unlink(path);
+	free(path);
+	return fd;
+}
+
+int file_make_dirs(const char *path, mode_t mode)
+{
+	char *parent = must_strdup(path);
+	struct stat status;
+
+	for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+		*slash = '\0';
+		mkdir(parent, 0777); /* a failure shows in the last one */
+		*slash = '/';
+	}
+	free(parent);
+	if ((mkdir(path, mode) < 0 && errno != EEXIST) || stat(path, &status) < 0)
+		return -errno;
+	return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}
+
+int file_sync_name(const char *path)
+{
+	char *copy = must_strdup(path);
+	int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int err = fd < 0 || fsync(fd) < 0 ? -errno : 0;
+
+	if (fd >= 0)
+		close(fd);
+	free(copy);
+	return err;
+}
+
+static void release(struct draft *draft)
+{
+	if (draft->fd >= 0)
+		close(draft->fd);
+	free(draft->path);
+	free(draft->hidden_path);
+	*draft = (struct draft){ 0 };
+}
+
+char *draft_hidden_path(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	const char *name = slash ? slash + 1 : path;
+
+	return must_format("%.*s.%.200s.%d.part", (int)(name - path), path, name, getpid());
+}
+
+int draft_open(struct draft *draft, const char *path, mode_t mode)
+{
+	draft->path = must_strdup(path);
+	draft->hidden_path = draft_hidden_path(path);
+	unlink(draft->hidden_path);
+	draft->fd = open(draft->hidden_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+	int err = draft->fd < 0 ? -errno : 0;
+
+	if (err)
+		release(draft);
+	return err;
+}
+
+int draft_publish(struct draft *draft, bool durable)
+{
+	int err;
+
+	if ((durable && fdatasync(draft->fd) < 0) || rename(draft->hidden_path, draft->path) < 0) {
+		err = -errno;
+		draft_discard(draft);
+		return err;
+	}
+	err = durable ? file_sync_name(draft->path) : 0;
+	release(draft);
+	return err;
+}
+
+void draft_discard(struct draft *draft)
+{
+	if (!draft->path)
+		return;
+	unlink(draft->hidden_path);
+	release(draft);
+}
+
+static void remove_entry(void *dir, const char *name)
+{
+	char *path = must_format("%s/%s", (const char *)dir, name);
+
+	unlink(path);
+	free(path);
+}
+
+void draft_remove_leftovers(const char *dir, const char *pattern)
+{
+	char *hidden = must_format(".%s.[0-9]*.part", pattern);
+
+	file_list(dir, hidden, remove_entry, (void *)dir);
+	free(hidden);
+}
+
+int file_list(const char *dir, const char *pattern, void (*visit)(void *context, const char *name),
+	      void *context)
+{
+	DIR *listing = opendir(dir);
+
+	if (!listing)
+		return -errno;
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		if (!fnmatch(pattern, entry->d_name, FNM_PERIOD))
+			visit(context, entry->d_name);
+	closedir(listing);
+	return 0;
+}
+
+int file_load(const char *path, size_t max_bytes, struct buffer *content)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t got = 0;
+
+	if (fd < 0)
+		return -errno;
+	while (content->len <= max_bytes &&
+	       (got = read(fd, buffer_room(content, 4 * KiB), 4 * KiB)) > 0)
+		content->len += (size_t)got;
+
+	int err = got < 0 ? -errno : got ? -EFBIG : 0;
+
+	*buffer_room(content, 1) = '\0';
+	close(fd);
+	return err;
+}
+
+int file_replace(const char *path, struct str content)
+{
+	struct draft draft;
+	int err = draft_open(&draft, path, 0600);
+
+	if (!err)
+		err = file_write(draft.fd, content.data, content.len);
+	if (!err)
+		return draft_publish(&draft, true);
+	draft_discard(&draft);
+	return err;
+}

@@ -1,0 +1,47 @@
+/* lib/base/file.h: whole reads and writes, scratch files, and files that appear only when whole.
+ *
+ * Everything here blocks on the disk, and returns a negative errno on failure. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/base/buffer.h"
+
+int file_write(int fd, const void *data, size_t len);
+int file_write_at(int fd, const void *data, size_t len, uint64_t offset);
+/* Returns the bytes read: fewer than `len` only at the end of the file. */
+ssize_t file_read_at(int fd, void *data, size_t len, uint64_t offset);
+/* Returns the descriptor of a new file in `dir` that has no name. */
+int file_open_scratch(const char *dir);
+/* Like `mkdir -p`; `mode` is for the last directory. */
+int file_make_dirs(const char *path, mode_t mode);
+/* Makes the name `path` survive a power cut. */
+int file_sync_name(const char *path);
+
+/* A file under construction, hidden beside its final name. */
+struct draft {
+	int fd;
+	char *path;
+	char *hidden_path;
+};
+
+/* `DIR/.NAME.PID.part`, to be freed. */
+char *draft_hidden_path(const char *path);
+int draft_open(struct draft *draft, const char *path, mode_t mode);
+/* Gives the file its name, replacing any other; if `durable`, so that it survives a power cut.
+ * Releases the draft either way. */
+int draft_publish(struct draft *draft, bool durable);
+/* Harmless on a draft that is zeroed, failed to open or is published. */
+void draft_discard(struct draft *draft);
+
+/* Removes the drafts that dead processes left in `dir`, of files whose names match `pattern`. */
+void draft_remove_leftovers(const char *dir, const char *pattern);
+
+/* Calls `visit` with the name of each entry of `dir` that matches the shell pattern. */
+int file_list(const char *dir, const char *pattern, void (*visit)(void *context, const char *name),
+	      void *context);
+/* Appends a whole file, and puts a NUL after it. -EFBIG past `max_bytes`. */
+int file_load(const char *path, size_t max_bytes, struct buffer *content);
+/* Replaces a small private file so that a crash leaves the old or the new content. */
+int file_replace(const char *path, struct str content);

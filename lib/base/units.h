@@ -1,0 +1,28 @@
+/* lib/base/units.h: durations and sizes as people write and read them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/str.h"
+
+#define NS_PER_US INT64_C(1000)
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_SECOND INT64_C(1000000000)
+#define NS_PER_MINUTE (60 * NS_PER_SECOND)
+#define NS_PER_HOUR (60 * NS_PER_MINUTE)
+#define NS_PER_DAY (24 * NS_PER_HOUR)
+
+/* "250ms", "1.5 s", "1h30m", "7 days". A number without a unit is refused, 0 aside. */
+bool parse_duration(struct str text, int64_t *ns);
+/* "64MiB", "64 MB", "1.5g". KB, MB and GB count in thousands; K, M and G in 1024s. */
+bool parse_size(struct str text, int64_t *bytes);
+
+/* Returned by value, so that it can be used inside a printf call. */
+struct quantity_text {
+	char text[32];
+};
+
+struct quantity_text format_duration(int64_t ns);
+struct quantity_text format_size(uint64_t bytes);
+/* "1,234,567" */
+struct quantity_text format_count(uint64_t count);

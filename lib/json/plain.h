@@ -1,0 +1,54 @@
+/* lib/json/plain.h: finds where the plain part of a JSON string ends.
+ *
+ * That is at the first quote, backslash, control byte or byte above ASCII. The
+ * text must hold one, and 32 bytes past it must be readable. */
+#pragma once
+
+#include "lib/base/bytes.h"
+
+ALWAYS_INLINE const char *json_plain_end_portable(const char *at)
+{
+	const uint64_t ones = 0x0101010101010101;
+
+	for (;; at += 8) {
+		uint64_t word = load_u64(at);
+		/* A borrow can only flag bytes after a real find, and the first is taken. */
+		uint64_t found = (word | (word - ones * 0x20) | ((word ^ ones * '"') - ones) |
+				  ((word ^ ones * '\\') - ones)) &
+				 ones * 0x80;
+
+		if (found)
+			return at + __builtin_ctzll(found) / 8;
+	}
+}
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+
+/* A bit for each of 16 bytes that is not plain. Every x86-64 has SSE2. */
+ALWAYS_INLINE unsigned json_special_bits(const char *at)
+{
+	__m128i bytes = _mm_loadu_si128((const __m128i *)at);
+	/* The comparison is signed, so it also finds bytes above ASCII. */
+	__m128i found = _mm_cmplt_epi8(bytes, _mm_set1_epi8(0x20));
+
+	found = _mm_or_si128(found, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
+	found = _mm_or_si128(found, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+	return (unsigned)_mm_movemask_epi8(found);
+}
+
+const char *json_plain_end_sse2(const char *at);
+const char *json_plain_end_avx2(const char *at);
+
+ALWAYS_INLINE const char *json_plain_end(const char *at)
+{
+	unsigned bits = json_special_bits(at) | json_special_bits(at + 16) << 16;
+
+	if (likely(bits))
+		return at + __builtin_ctz(bits);
+	return __builtin_cpu_supports("avx2") ? json_plain_end_avx2(at + 32)
+					      : json_plain_end_sse2(at + 32);
+}
+#else
+#define json_plain_end json_plain_end_portable
+#endif

@@ -1,0 +1,210 @@
+#include "lib/json/scanner.h"
+
+#include "lib/base/utf8.h"
+
+const char *json_error_text(enum json_error error)
+{
+	static const char *const texts[] = {
+		[JSON_OK] = "no error",
+		[JSON_INCOMPLETE] = "it is cut short",
+		[JSON_TOO_DEEP] = "JSON is nested more than 256 deep",
+		[JSON_EXPECTED_VALUE] =
+			"expected a JSON value; check for a trailing comma or missing quotes",
+		[JSON_EXPECTED_KEY] = "expected a key in double quotes; check for a trailing comma",
+		[JSON_EXPECTED_COLON] = "expected ':' after the key",
+		[JSON_EXPECTED_COMMA] = "expected ',' or a closing bracket",
+		[JSON_EXPECTED_OBJECT] = "expected an object",
+		[JSON_EXPECTED_ARRAY] = "expected an array",
+		[JSON_EXPECTED_STRING] = "expected a string",
+		[JSON_UNCLOSED_STRING] = "a string is not closed on its line",
+		[JSON_BAD_ESCAPE] = "unknown escape in a string; write a backslash as \\\\",
+		[JSON_BAD_NUMBER] = "malformed number",
+	};
+
+	return texts[error];
+}
+
+void json_fail(struct json_scanner *scanner, enum json_error error, const char *at)
+{
+	if (!scanner->error) {
+		scanner->error = at >= scanner->end ? JSON_INCOMPLETE : error;
+		scanner->error_at = MIN(at, scanner->end);
+	}
+	scanner->at = scanner->end;
+}
+
+char json_peek_past_space(struct json_scanner *scanner)
+{
+	const char *at = scanner->at;
+
+	for (;; at++) {
+		if (*at == '\n')
+			scanner->crossed_line = true;
+		else if (*at != ' ' && *at != '\t' && *at != '\r')
+			break;
+	}
+	scanner->at = at;
+	return *at;
+}
+
+/* What the letter after a backslash stands for, or 0. */
+static char unescaped(char letter)
+{
+	static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+	const char *found = strchr(letters, letter);
+
+	return found ? meanings[found - letters] : '\0';
+}
+
+/* Steps over the escape at `*at`, or stops at the byte that spoils it and returns false. */
+static bool take_escape(const char **at)
+{
+	if (*++*at != 'u')
+		return unescaped(**at) && ++*at;
+	for (int i = 0; i < 4; i++)
+		if (hex_digit(*++*at) < 0)
+			return false;
+	++*at;
+	return true;
+}
+
+const char *json_encoded_string_end(struct json_scanner *scanner, const char *at, bool *encoded)
+{
+	for (; *at != '"'; at = json_plain_end(at)) {
+		if (*at == '\\') {
+			*encoded = true;
+			if (!take_escape(&at)) {
+				json_fail(scanner,
+					  *at == '\n' ? JSON_UNCLOSED_STRING : JSON_BAD_ESCAPE, at);
+				return NULL;
+			}
+		} else if (*at == '\n' || *at == '\0') {
+			json_fail(scanner, JSON_UNCLOSED_STRING, at);
+			return NULL;
+		} else {
+			unsigned len = (uint8_t)*at < 0x80 ? 1 : utf8_sequence_bytes(at);
+
+			if (!len)
+				*encoded = scanner->saw_bad_utf8 = true;
+			at += len ? len : 1;
+		}
+	}
+	scanner->at = at + 1;
+	return at;
+}
+
+static uint32_t utf16_unit(const char *escape)
+{
+	uint32_t unit = 0;
+
+	for (int i = 2; i < 6; i++)
+		unit = unit << 4 | (uint32_t)hex_digit(escape[i]);
+	return unit;
+}
+
+void json_decode(struct buffer *out, struct str raw)
+{
+	for (const char *at = raw.data; at < str_end(raw);) {
+		const char *plain_end = json_plain_end(at);
+		char *to = buffer_room(out, (size_t)(plain_end - at) + 4);
+
+		to = put_bytes(to, at, (size_t)(plain_end - at));
+		at = plain_end;
+		if (*at == '\\' && at[1] == 'u') {
+			uint32_t unit = utf16_unit(at);
+
+			at += 6;
+			if (at[0] == '\\' && at[1] == 'u' && utf16_is_pair(unit, utf16_unit(at))) {
+				unit = utf16_join(unit, utf16_unit(at));
+				at += 6;
+			}
+			to = utf8_put(to, unit);
+		} else if (*at == '\\') {
+			*to++ = unescaped(at[1]);
+			at += 2;
+		} else if (*at != '"') {
+			unsigned len = (uint8_t)*at < 0x80 ? 1 : utf8_sequence_bytes(at);
+
+			to = len ? put_bytes(to, at, len) : utf8_put(to, UTF8_REPLACEMENT);
+			at += len ? len : 1;
+		}
+		buffer_commit(out, to);
+	}
+}
+
+static void take_word(struct json_scanner *scanner, const char *word)
+{
+	for (; *word; word++, scanner->at++) {
+		if (*scanner->at != *word) {
+			json_fail(scanner, JSON_EXPECTED_VALUE, scanner->at);
+			return;
+		}
+	}
+}
+
+void json_literal(struct json_scanner *scanner)
+{
+	char first = json_peek(scanner);
+
+	take_word(scanner, first == 't' ? "true" : first == 'f' ? "false" : "null");
+}
+
+static void take_digits(struct json_scanner *scanner)
+{
+	uint64_t unused;
+
+	if (is_digit(*scanner->at))
+		scanner->at = decimal_take_digits(scanner->at, &unused);
+	else
+		json_fail(scanner, JSON_BAD_NUMBER, scanner->at);
+}
+
+struct json_number json_unusual_number(struct json_scanner *scanner)
+{
+	const char *start = scanner->at;
+	struct json_number number = { .raw = { start, 0 } };
+	bool whole = false;
+
+	scanner->at += *start == '-';
+	if (*start == 'N' || *scanner->at == 'I') {
+		take_word(scanner, *start == 'N' ? "NaN" : "Infinity");
+	} else if (scanner->at[0] == '0' && is_digit(scanner->at[1])) {
+		json_fail(scanner, JSON_BAD_NUMBER, scanner->at);
+	} else {
+		take_digits(scanner);
+		whole = *scanner->at != '.' && (*scanner->at | 0x20) != 'e';
+		if (*scanner->at == '.') {
+			scanner->at++;
+			take_digits(scanner);
+		}
+		if ((*scanner->at | 0x20) == 'e') {
+			scanner->at += 1 + (scanner->at[1] == '+' || scanner->at[1] == '-');
+			take_digits(scanner);
+		}
+	}
+	if (!scanner->error) {
+		number.raw = str_between(start, scanner->at);
+		number.is_integer = whole && decimal_to_integer(number.raw, &number.integer);
+	}
+	return number;
+}
+
+void json_skip(struct json_scanner *scanner)
+{
+	char first = json_peek(scanner);
+	struct json_string key;
+
+	if (first == '"') {
+		json_string(scanner);
+	} else if (json_starts_number(first)) {
+		json_number(scanner);
+	} else if (first == '{') {
+		JSON_EACH_MEMBER(scanner, key)
+		json_skip(scanner);
+	} else if (first == '[') {
+		JSON_EACH_ITEM(scanner)
+		json_skip(scanner);
+	} else {
+		json_literal(scanner);
+	}
+}

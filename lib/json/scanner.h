@@ -1,0 +1,205 @@
+/* lib/json/scanner.h: the pull scanner for all trace JSON. It validates and never allocates.
+ *
+ *	struct json_string key;
+ *	JSON_EACH_MEMBER(scanner, key)
+ *		if (str_is(key.raw, "n")) n = json_number(scanner); else json_skip(scanner);
+ *
+ * The text is followed by a NUL and JSON_PADDING_BYTES readable bytes, so no
+ * loop checks for its end. The first error sticks and moves the scanner to that
+ * NUL, where every call returns at once: check `error` after the whole value.
+ *
+ * Beyond RFC 8259 it takes what real producers write: NaN and Infinity, control
+ * characters other than NUL and newline inside strings, and malformed UTF-8. */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/decimal.h"
+#include "lib/json/plain.h"
+
+#define JSON_PADDING_BYTES 64
+#define JSON_MAX_DEPTH 256
+
+enum json_error {
+	JSON_OK,
+	JSON_INCOMPLETE, /* valid as far as the text goes */
+	JSON_TOO_DEEP,
+	JSON_EXPECTED_VALUE,
+	JSON_EXPECTED_KEY,
+	JSON_EXPECTED_COLON,
+	JSON_EXPECTED_COMMA,
+	JSON_EXPECTED_OBJECT,
+	JSON_EXPECTED_ARRAY,
+	JSON_EXPECTED_STRING,
+	JSON_UNCLOSED_STRING,
+	JSON_BAD_ESCAPE,
+	JSON_BAD_NUMBER,
+};
+
+struct json_scanner {
+	const char *at;
+	const char *end;
+	const char *error_at;
+	enum json_error error;
+	unsigned depth;
+	bool crossed_line;
+	bool saw_bad_utf8;
+};
+
+struct json_string {
+	struct str raw; /* between the quotes */
+	bool encoded;   /* the text differs from `raw`: see json_text() */
+};
+
+struct json_number {
+	struct str raw;
+	bool is_integer; /* written as one, and within int64 */
+	int64_t integer;
+};
+
+const char *json_error_text(enum json_error error);
+COLD void json_fail(struct json_scanner *scanner, enum json_error error, const char *at);
+/* Appends the text of a string as valid UTF-8. */
+void json_decode(struct buffer *out, struct str raw);
+/* Takes `true`, `false` or `null`. */
+void json_literal(struct json_scanner *scanner);
+/* Takes any value. */
+void json_skip(struct json_scanner *scanner);
+
+/* The uncommon halves of the functions below. */
+char json_peek_past_space(struct json_scanner *scanner);
+const char *json_encoded_string_end(struct json_scanner *scanner, const char *at, bool *encoded);
+struct json_number json_unusual_number(struct json_scanner *scanner);
+
+static inline struct json_scanner json_scan(const char *at, const char *end)
+{
+	return (struct json_scanner){ .at = at, .end = end };
+}
+
+/* The first byte of the next token. */
+ALWAYS_INLINE char json_peek(struct json_scanner *scanner)
+{
+	char next = *scanner->at;
+
+	if (likely((unsigned char)next > ' '))
+		return next;
+	if (next == ' ' && (unsigned char)scanner->at[1] > ' ')
+		return *++scanner->at;
+	return json_peek_past_space(scanner);
+}
+
+ALWAYS_INLINE bool json_starts_number(char first)
+{
+	return is_digit(first) || first == '-' || first == 'N' || first == 'I';
+}
+
+ALWAYS_INLINE bool json_expect(struct json_scanner *scanner, char wanted, enum json_error error)
+{
+	if (likely(*scanner->at == wanted) || json_peek(scanner) == wanted) {
+		scanner->at++;
+		return true;
+	}
+	json_fail(scanner, error, scanner->at);
+	return false;
+}
+
+ALWAYS_INLINE struct json_string json_quoted(struct json_scanner *scanner, enum json_error error)
+{
+	if (!json_expect(scanner, '"', error))
+		return (struct json_string){ { scanner->at, 0 }, false };
+
+	const char *start = scanner->at;
+	const char *end = json_plain_end(start);
+
+	if (likely(*end == '"')) {
+		scanner->at = end + 1;
+		return (struct json_string){ str_between(start, end), false };
+	}
+
+	bool encoded = false;
+
+	end = json_encoded_string_end(scanner, end, &encoded);
+	return (struct json_string){ str_between(start, end ? end : start), encoded };
+}
+
+ALWAYS_INLINE struct json_string json_string(struct json_scanner *scanner)
+{
+	return json_quoted(scanner, JSON_EXPECTED_STRING);
+}
+
+/* The string's text, which is in `scratch` if it had to be decoded. */
+ALWAYS_INLINE struct str json_text(struct json_string string, struct buffer *scratch)
+{
+	if (likely(!string.encoded))
+		return string.raw;
+	scratch->len = 0;
+	json_decode(scratch, string.raw);
+	return buffer_str(scratch);
+}
+
+static inline void json_append_text(struct buffer *out, struct json_string string)
+{
+	if (string.encoded)
+		json_decode(out, string.raw);
+	else
+		buffer_append_str(out, string.raw);
+}
+
+ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
+{
+	json_peek(scanner);
+
+	const char *start = scanner->at;
+	uint64_t value;
+	const char *end = decimal_take_digits(start, &value);
+	size_t digits = (size_t)(end - start);
+
+	if (unlikely(digits - 1 >= 18 || *end == '.' || (*end | 0x20) == 'e' ||
+		     (*start == '0' && digits > 1)))
+		return json_unusual_number(scanner);
+	scanner->at = end;
+	return (struct json_number){ { start, digits }, true, (int64_t)value };
+}
+
+/* Enters an object or array. False if it is empty, and so left again. */
+ALWAYS_INLINE bool json_enter(struct json_scanner *scanner, char open, char close)
+{
+	if (!json_expect(scanner, open, open == '{' ? JSON_EXPECTED_OBJECT : JSON_EXPECTED_ARRAY))
+		return false;
+	if (unlikely(scanner->depth == JSON_MAX_DEPTH)) {
+		json_fail(scanner, JSON_TOO_DEEP, scanner->at - 1);
+		return false;
+	}
+	if (json_peek(scanner) == close) {
+		scanner->at++;
+		return false;
+	}
+	scanner->depth++;
+	return true;
+}
+
+/* After a value: true if another follows, else leaves the object or array. */
+ALWAYS_INLINE bool json_continue(struct json_scanner *scanner, char close)
+{
+	if (likely(*scanner->at == ',') || json_peek(scanner) == ',') {
+		scanner->at++;
+		return true;
+	}
+	json_expect(scanner, close, JSON_EXPECTED_COMMA);
+	scanner->depth--;
+	return false;
+}
+
+/* Takes a key and its colon. */
+ALWAYS_INLINE bool json_key(struct json_scanner *scanner, struct json_string *key)
+{
+	*key = json_quoted(scanner, JSON_EXPECTED_KEY);
+	return json_expect(scanner, ':', JSON_EXPECTED_COLON);
+}
+
+/* The body takes exactly one value. */
+#define JSON_EACH_MEMBER(scanner, key)                                                       \
+	for (bool more_ = json_enter(scanner, '{', '}'); more_ && json_key(scanner, &(key)); \
+	     more_ = json_continue(scanner, '}'))
+
+#define JSON_EACH_ITEM(scanner) \
+	for (bool more_ = json_enter(scanner, '[', ']'); more_; more_ = json_continue(scanner, ']'))

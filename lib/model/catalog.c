@@ -1,0 +1,80 @@
+#include "lib/model/catalog.h"
+
+/* What later stages keep for each entry, beyond the catalog itself. */
+#define BYTES_PER_TEXT 16
+#define BYTES_PER_TRACK 160
+
+void catalog_init(struct catalog *catalog)
+{
+	*catalog = (struct catalog){ 0 };
+	catalog->tables[TABLE_PROCESSES].key_bytes = sizeof(struct identity);
+	catalog->tables[TABLE_THREADS].key_bytes = sizeof(struct identity);
+	catalog->tables[TABLE_FRAMES].key_bytes = sizeof(struct frame);
+	catalog->tables[TABLE_STACKS].key_bytes = sizeof(struct stack);
+	catalog_reset(catalog);
+}
+
+void catalog_reset(struct catalog *catalog)
+{
+	static const char zeros[sizeof(struct identity)];
+
+	catalog_free(catalog);
+	for (int i = 0; i < TABLE_COUNT; i++)
+		interner_add(&catalog->tables[i],
+			     (struct str){ zeros, catalog->tables[i].key_bytes });
+	catalog->generation++;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	for (int i = 0; i < TABLE_COUNT; i++)
+		interner_free(&catalog->tables[i]);
+}
+
+size_t catalog_memory_bytes(const struct catalog *catalog)
+{
+	size_t tracks =
+		catalog_count(catalog, TABLE_PROCESSES) + catalog_count(catalog, TABLE_THREADS);
+	size_t bytes = tracks * BYTES_PER_TRACK +
+		       (size_t)catalog_count(catalog, TABLE_TEXTS) * BYTES_PER_TEXT;
+
+	for (int i = 0; i < TABLE_COUNT; i++)
+		bytes += interner_memory_bytes(&catalog->tables[i]);
+	return bytes;
+}
+
+uint32_t catalog_add_text(struct catalog *catalog, struct str text)
+{
+	struct interner *texts = &catalog->tables[TABLE_TEXTS];
+	uint32_t id = interner_probe(texts, text, false);
+
+	if (likely(id != INTERNER_MISSING))
+		return id;
+	return intern_text(texts, catalog->screen ? catalog->screen->rewrite(catalog->screen, text)
+						  : text);
+}
+
+uint32_t catalog_add_process(struct catalog *catalog, struct identity process)
+{
+	return intern_struct(&catalog->tables[TABLE_PROCESSES], &process, sizeof(process));
+}
+
+uint32_t catalog_add_thread(struct catalog *catalog, struct identity thread)
+{
+	return intern_struct(&catalog->tables[TABLE_THREADS], &thread, sizeof(thread));
+}
+
+uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame)
+{
+	return intern_struct(&catalog->tables[TABLE_FRAMES], &frame, sizeof(frame));
+}
+
+const uint32_t *catalog_stack_frames(const struct catalog *catalog, uint32_t stack,
+				     uint32_t frames[STACK_MAX_DEPTH])
+{
+	uint32_t *root = frames + STACK_MAX_DEPTH;
+
+	for (; stack && root > frames; stack = catalog_stack(catalog, stack).caller)
+		*--root = catalog_stack(catalog, stack).frame;
+	return root;
+}

@@ -1,0 +1,110 @@
+/* lib/model/catalog.h: what events refer to by number: texts, processes, threads, frames, stacks.
+ *
+ * A catalog lasts for one segment, so no table grows with uptime. In every
+ * table number 0 means none, and an entry refers only to tables above its own
+ * or to earlier entries. */
+#pragma once
+
+#include "lib/base/interner.h"
+
+/* The number of a pid or tid that the sender did not give. */
+#define ID_ABSENT INT64_MIN
+
+/* No reader makes a deeper stack: speedscope overflows its own at about 3,000. */
+#define STACK_MAX_DEPTH 2000
+
+/* A process or a thread as its sender knows it. */
+struct identity {
+	uint32_t owner; /* of a process the sender's text, of a thread its process */
+	uint32_t text;  /* an id that is not a number */
+	int64_t number;
+};
+
+struct frame {
+	uint32_t name, file;   /* texts */
+	uint32_t line, column; /* from 1; 0 if unknown */
+};
+
+struct stack {
+	uint32_t caller; /* a stack */
+	uint32_t frame;
+};
+
+enum catalog_table {
+	TABLE_TEXTS,
+	TABLE_PROCESSES,
+	TABLE_THREADS,
+	TABLE_FRAMES,
+	TABLE_STACKS,
+	TABLE_COUNT
+};
+
+/* May replace a text before it is first stored. The result is valid until the next call. */
+struct text_screen {
+	struct str (*rewrite)(struct text_screen *screen, struct str text);
+};
+
+struct catalog {
+	struct interner tables[TABLE_COUNT];
+	uint32_t generation; /* never 0; a number remembered from another generation is void */
+	struct text_screen *screen;
+};
+
+void catalog_init(struct catalog *catalog);
+/* Empties it and starts the next generation. */
+void catalog_reset(struct catalog *catalog);
+void catalog_free(struct catalog *catalog);
+size_t catalog_memory_bytes(const struct catalog *catalog);
+
+/* `text` is valid UTF-8, and not one of the catalog's own. */
+uint32_t catalog_add_text(struct catalog *catalog, struct str text);
+uint32_t catalog_add_process(struct catalog *catalog, struct identity process);
+uint32_t catalog_add_thread(struct catalog *catalog, struct identity thread);
+uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame);
+
+ALWAYS_INLINE uint32_t catalog_add_stack(struct catalog *catalog, uint32_t caller, uint32_t frame)
+{
+	struct stack stack = { caller, frame };
+
+	return intern_struct(&catalog->tables[TABLE_STACKS], &stack, sizeof(stack));
+}
+
+/* Puts a stack's frames, root first, at the end of `frames`, and returns where they start. */
+const uint32_t *catalog_stack_frames(const struct catalog *catalog, uint32_t stack,
+				     uint32_t frames[STACK_MAX_DEPTH]);
+
+static inline uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
+{
+	return catalog->tables[table].count;
+}
+
+/* Valid until the next text is added. */
+static inline struct str catalog_text(const struct catalog *catalog, uint32_t text)
+{
+	return interner_text(&catalog->tables[TABLE_TEXTS], text);
+}
+
+static inline struct identity catalog_process(const struct catalog *catalog, uint32_t process)
+{
+	return ((const struct identity *)catalog->tables[TABLE_PROCESSES].keys.data)[process];
+}
+
+static inline struct identity catalog_thread(const struct catalog *catalog, uint32_t thread)
+{
+	return ((const struct identity *)catalog->tables[TABLE_THREADS].keys.data)[thread];
+}
+
+static inline uint32_t catalog_process_of(const struct catalog *catalog, uint32_t thread)
+{
+	return catalog_thread(catalog, thread).owner;
+}
+
+static inline struct frame catalog_frame(const struct catalog *catalog, uint32_t frame)
+{
+	return ((const struct frame *)catalog->tables[TABLE_FRAMES].keys.data)[frame];
+}
+
+static inline struct stack catalog_stack(const struct catalog *catalog, uint32_t stack)
+{
+	return ((const struct stack *)catalog->tables[TABLE_STACKS].keys.data)[stack];
+}

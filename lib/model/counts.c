@@ -1,0 +1,70 @@
+#include "lib/model/counts.h"
+
+#include "lib/base/alloc.h"
+
+const struct reason_info *reason_info(enum reason reason)
+{
+	static const struct reason_info reasons[REASON_COUNT] = {
+		[REASON_BAD_JSON] = { "bad_json", "not valid JSON", CLASS_REJECTED },
+		[REASON_CUT_SHORT] = { "cut_short", "cut short", CLASS_REJECTED },
+		[REASON_TOO_LARGE] = { "too_large", "too large", CLASS_REJECTED },
+		[REASON_TOO_DEEP] = { "too_deep", "nested too deep", CLASS_REJECTED },
+		[REASON_NOT_AN_EVENT] = { "not_an_event", "not an event", CLASS_REJECTED },
+		[REASON_BAD_FIELD] = { "bad_field", "a field is missing or wrong", CLASS_REJECTED },
+		[REASON_UNKNOWN_FORMAT] = { "unknown_format", "not a trace", CLASS_REJECTED },
+		[REASON_NO_MEMORY] = { "no_memory", "no room to hold it", CLASS_REJECTED },
+		[REASON_UNSUPPORTED] = { "unsupported", "of a kind that no viewer shows",
+					 CLASS_FILTERED },
+		[REASON_STRAY_END] = { "stray_end", "an end without a begin", CLASS_FILTERED },
+		[REASON_BAD_UTF8] = { "bad_utf8", "text that is not UTF-8 was replaced by U+FFFD",
+				      CLASS_ALTERED },
+		[REASON_DEEP_LANE] = { "deep_lane", "nested too deep, so moved to another lane",
+				       CLASS_ALTERED },
+		[REASON_BEGIN_GIVEN_UP] = { "begin_given_up",
+					    "too many or too old open begins, so closed as unfinished",
+					    CLASS_ALTERED },
+		[REASON_STACK_FOLDED] = { "stack_folded", "a stack too deep was folded",
+					  CLASS_ALTERED },
+	};
+
+	return &reasons[reason];
+}
+
+void counts_add(struct counts *sum, const struct counts *more)
+{
+	sum->received += more->received;
+	sum->written += more->written;
+	for (int i = 0; i < REASON_COUNT; i++)
+		sum->reasons[i] += more->reasons[i];
+}
+
+uint64_t counts_of_class(const struct counts *counts, enum reason_class class)
+{
+	uint64_t sum = 0;
+
+	for (enum reason i = 0; i < REASON_COUNT; i++)
+		if (reason_info(i)->class == class)
+			sum += counts->reasons[i];
+	return sum;
+}
+
+struct counts *tally_find(struct tally *tally, uint32_t source)
+{
+	size_t row = map_get(&tally->row_of_source, source);
+
+	if (!row) {
+		row = ++tally->count;
+		ARRAY_RESERVE(tally->rows, tally->capacity, row);
+		tally->rows[row - 1].source = source;
+		map_set(&tally->row_of_source, source, row);
+	}
+	tally->last_row = row - 1;
+	return &tally->rows[row - 1].counts;
+}
+
+void tally_free(struct tally *tally)
+{
+	free(tally->rows);
+	map_free(&tally->row_of_source);
+	*tally = (struct tally){ 0 };
+}

@@ -1,0 +1,70 @@
+/* lib/model/counts.h: what became of the events: each is written, or counted under a reason. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/base/map.h"
+
+enum reason_class {
+	CLASS_REJECTED, /* bad input; a receipt and --strict count these */
+	CLASS_FILTERED, /* good input that no output kept */
+	CLASS_ALTERED,  /* written, but not quite as it came; not part of the sum */
+};
+
+enum reason {
+	REASON_BAD_JSON,
+	REASON_CUT_SHORT,
+	REASON_TOO_LARGE,
+	REASON_TOO_DEEP,
+	REASON_NOT_AN_EVENT,
+	REASON_BAD_FIELD,
+	REASON_UNKNOWN_FORMAT,
+	REASON_NO_MEMORY,
+	REASON_UNSUPPORTED,
+	REASON_STRAY_END,
+	REASON_BAD_UTF8,
+	REASON_DEEP_LANE,
+	REASON_BEGIN_GIVEN_UP,
+	REASON_STACK_FOLDED,
+	REASON_COUNT,
+};
+
+struct reason_info {
+	const char *name; /* for programs */
+	const char *text; /* for people */
+	enum reason_class class;
+};
+
+const struct reason_info *reason_info(enum reason reason);
+
+struct counts {
+	uint64_t received;
+	uint64_t written;
+	uint64_t reasons[REASON_COUNT];
+};
+
+void counts_add(struct counts *sum, const struct counts *more);
+uint64_t counts_of_class(const struct counts *counts, enum reason_class class);
+
+/* Counts for each source, which is a text of some catalog. A zeroed tally is empty. */
+struct tally {
+	struct tally_row {
+		uint32_t source;
+		struct counts counts;
+	} * rows;
+	size_t count, capacity;
+	size_t last_row;
+	struct map row_of_source;
+};
+
+struct counts *tally_find(struct tally *tally, uint32_t source);
+void tally_free(struct tally *tally);
+
+/* Valid until the next call. */
+static inline struct counts *tally_of(struct tally *tally, uint32_t source)
+{
+	if (tally->count && tally->rows[tally->last_row].source == source)
+		return &tally->rows[tally->last_row].counts;
+	return tally_find(tally, source);
+}

@@ -1,0 +1,16 @@
+#include "lib/model/event.h"
+
+struct event *event_append(struct buffer *out, const struct event *header, struct str args,
+			   const struct event_extras *extras)
+{
+	static const struct event_extras none;
+	struct event *event = (struct event *)buffer_room(out, sizeof(*event) + args.len +
+								       EVENT_MAX_EXTRAS_BYTES);
+
+	*event = *header;
+	event->args_bytes = (uint32_t)args.len;
+	if (args.len)
+		memcpy(event + 1, args.data, args.len);
+	buffer_commit(out, event_seal(event, extras ? extras : &none));
+	return event;
+}

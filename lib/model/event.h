@@ -1,0 +1,192 @@
+/* lib/model/event.h: the one record that every stage passes on, and that the spool stores as it is.
+ *
+ *	struct event | args | extras, as the flags say | flow points bound to it
+ *
+ * Events lie back to back with no alignment. Changing anything here, or the
+ * order of an enum, changes SPOOL_VERSION. */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/bytes.h"
+
+/* Times and their differences stay within int64 while each is inside this. */
+#define EVENT_MAX_NS (INT64_C(1) << 62)
+
+enum event_kind {
+	EVENT_SLICE,
+	EVENT_INSTANT,
+	EVENT_BEGIN, /* the timeline makes slices of begins and ends */
+	EVENT_END,
+	EVENT_FLOW_START,
+	EVENT_FLOW_STEP,
+	EVENT_FLOW_FINISH,
+	EVENT_COUNTER,
+	EVENT_SAMPLE,
+	EVENT_PROPERTY, /* of a process or thread */
+	EVENT_LOSS,     /* `number` events are missing; `name` says why */
+	EVENT_KIND_COUNT,
+};
+
+enum event_flag {
+	/* These three say which extras are present. */
+	EVENT_HAS_ID = 1 << 0, /* a flow point, or async: tied to its id and not to its thread */
+	EVENT_HAS_CPU = 1 << 1,
+	EVENT_CONTINUED = 1 << 2, /* carried over from an earlier segment */
+
+	EVENT_CONTINUES = 1 << 3,    /* cut, and carried on to the next segment */
+	EVENT_UNFINISHED = 1 << 4,   /* no end came; the timeline works out `dur_ns` */
+	EVENT_ID_HEX = 1 << 5,       /* written "0x1", which is another id than 1 */
+	EVENT_ID_LOCAL = 1 << 6,     /* holds within its process, not its whole sender */
+	EVENT_ID_GLOBAL = 1 << 7,    /* holds across senders */
+	EVENT_PROCESS_WIDE = 1 << 8, /* an instant's scope */
+	EVENT_TRACE_WIDE = 1 << 9,
+	EVENT_BINDS_NEXT = 1 << 10, /* a flow point for the next slice, not the enclosing one */
+	EVENT_BINDS_OWN = 1 << 11,  /* a flow point that came as a field of its slice */
+	EVENT_ARROW_OUT = 1 << 12,  /* a flow point at the tail of `arrow` */
+	EVENT_ARROW_IN = 1 << 13,
+	EVENT_NOMINAL = 1 << 14, /* a sample's `dur_ns` is only the interval it was taken at */
+	EVENT_PARKED = 1 << 15,  /* inside the sorter only */
+};
+
+enum property {
+	PROPERTY_PROCESS_NAME, /* the value is in `name` */
+	PROPERTY_PROGRAM,      /* the name to show if the process gives none */
+	PROPERTY_PROCESS_LABELS,
+	PROPERTY_PROCESS_SORT_INDEX, /* the value is in `number` */
+	PROPERTY_CLOCK_SHIFT_NS,
+	PROPERTY_THREAD_NAME,
+	PROPERTY_THREAD_SORT_INDEX,
+	PROPERTY_COUNT,
+};
+
+struct __attribute__((packed, may_alias)) event {
+	uint32_t size; /* bytes, with all that follows */
+	uint8_t kind;
+	uint8_t count; /* how many received events it answers for: 2 for a pair, 0 for a copy */
+	uint16_t flags;
+	uint32_t thread;
+	uint32_t source; /* a text */
+	union {
+		uint32_t name;  /* a text */
+		uint32_t stack; /* of a sample */
+	};
+	union {
+		uint32_t category; /* a text */
+		uint32_t property;
+	};
+	uint32_t args_bytes;
+	uint32_t order; /* belongs to the stage that holds the event */
+	int64_t ts_ns;
+	union {
+		int64_t dur_ns;      /* of a slice or sample; 0 for an instant */
+		uint64_t stack_slot; /* a begin and its end on a thread have the same */
+		uint64_t arrow;      /* of a flow point; 0 until the timeline finds its other end */
+		double value;        /* of a counter */
+		int64_t number;      /* of a property or loss */
+	};
+};
+
+struct event_extras {
+	uint64_t id;
+	int64_t cpu_ts_ns;
+	int64_t cpu_dur_ns; /* negative if unknown */
+	int64_t began_ns;   /* of a continued slice: where its first piece starts */
+};
+
+#define EVENT_MAX_EXTRAS_BYTES sizeof(struct event_extras)
+
+/* Takes events, which are valid only during the call, in the order its producer promises. */
+struct event_consumer {
+	void (*put)(struct event_consumer *consumer, const struct event *event);
+};
+
+ALWAYS_INLINE struct str event_args(const struct event *event)
+{
+	return (struct str){ (const char *)(event + 1), event->args_bytes };
+}
+
+ALWAYS_INLINE size_t event_extras_bytes(unsigned flags)
+{
+	return (flags & EVENT_HAS_ID ? 8u : 0) + (flags & EVENT_HAS_CPU ? 16u : 0) +
+	       (flags & EVENT_CONTINUED ? 8u : 0);
+}
+
+ALWAYS_INLINE uint64_t event_id(const struct event *event)
+{
+	return load_u64(str_end(event_args(event)));
+}
+
+ALWAYS_INLINE struct event_extras event_extras(const struct event *event)
+{
+	struct event_extras extras = { .began_ns = event->ts_ns };
+	const char *at = str_end(event_args(event));
+
+	if (event->flags & EVENT_HAS_ID) {
+		extras.id = load_u64(at);
+		at += 8;
+	}
+	if (event->flags & EVENT_HAS_CPU) {
+		extras.cpu_ts_ns = (int64_t)load_u64(at);
+		extras.cpu_dur_ns = (int64_t)load_u64(at + 8);
+		at += 16;
+	}
+	if (event->flags & EVENT_CONTINUED)
+		extras.began_ns = (int64_t)load_u64(at);
+	return extras;
+}
+
+/* Completes an event whose header and args are in place, and returns its end. */
+ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *extras)
+{
+	char *at = (char *)(event + 1) + event->args_bytes;
+
+	if (event->flags & EVENT_HAS_ID)
+		at = put_u64(at, extras->id);
+	if (event->flags & EVENT_HAS_CPU)
+		at = put_u64(put_u64(at, (uint64_t)extras->cpu_ts_ns),
+			     (uint64_t)extras->cpu_dur_ns);
+	if (event->flags & EVENT_CONTINUED)
+		at = put_u64(at, (uint64_t)extras->began_ns);
+	event->size = (uint32_t)(at - (char *)event);
+	return at;
+}
+
+/* Appends an event made of these parts. `extras` may be NULL if the flags name none. */
+struct event *event_append(struct buffer *out, const struct event *header, struct str args,
+			   const struct event_extras *extras);
+
+/* The flow points that the timeline has bound to a slice or instant. */
+ALWAYS_INLINE struct str event_flows(const struct event *event)
+{
+	return str_between(str_end(event_args(event)) + event_extras_bytes(event->flags),
+			   (const char *)event + event->size);
+}
+
+ALWAYS_INLINE bool event_is_flow(const struct event *event)
+{
+	return event->kind >= EVENT_FLOW_START && event->kind <= EVENT_FLOW_FINISH;
+}
+
+ALWAYS_INLINE bool event_is_async(const struct event *event)
+{
+	return event->flags & EVENT_HAS_ID && !event_is_flow(event);
+}
+
+/* Where a slice or sample ends; any other event ends where it starts. */
+ALWAYS_INLINE int64_t event_end_ns(const struct event *event)
+{
+	return event->ts_ns +
+	       (event->kind == EVENT_SLICE || event->kind == EVENT_SAMPLE ? event->dur_ns : 0);
+}
+
+/* The same for deciding what lies inside what: an unfinished slice holds all that follows. */
+ALWAYS_INLINE int64_t event_reach_ns(const struct event *event)
+{
+	return event->flags & EVENT_UNFINISHED ? INT64_MAX : event_end_ns(event);
+}
+
+/* Visits the events that lie back to back in the `struct str` named `events`. */
+#define EACH_EVENT(variable, events)                                               \
+	for (const struct event *(variable) = (const struct event *)(events).data; \
+	     (const char *)(variable) < str_end(events);                           \
+	     (variable) = (const struct event *)((const char *)(variable) + (variable)->size))

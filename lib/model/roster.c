@@ -1,0 +1,247 @@
+#include "lib/model/roster.h"
+
+#include <inttypes.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/heap.h"
+#include "lib/base/map.h"
+#include "lib/base/units.h"
+
+/* Made-up ids lie above any that Linux gives out. */
+#define FIRST_SPARE_ID 5000000
+#define SPARE_ID_SPREAD 1000000
+/* Processes this far apart are on different clocks, and one axis would show neither. */
+#define AXIS_MAX_GAP_NS (30 * NS_PER_DAY)
+
+void roster_catch_up(struct roster *roster)
+{
+	uint32_t count = catalog_count(roster->catalog, TABLE_THREADS);
+
+	ARRAY_RESERVE(roster->threads, roster->thread_capacity, count);
+	ARRAY_RESERVE(roster->processes, roster->process_capacity,
+		      catalog_count(roster->catalog, TABLE_PROCESSES));
+	for (; roster->thread_count < count; roster->thread_count++) {
+		struct roster_process *process = roster_process_of(roster, roster->thread_count);
+
+		if (!process->first_thread)
+			process->first_thread = roster->thread_count;
+	}
+}
+
+static int32_t to_sort_index(int64_t number)
+{
+	return (int32_t)MAX(INT32_MIN, MIN(number, INT32_MAX));
+}
+
+void roster_set_property(struct roster *roster, const struct event *property)
+{
+	struct roster_process *process = roster_process_of(roster, property->thread);
+	struct roster_thread *thread = &roster->threads[property->thread];
+
+	switch ((enum property)property->property) {
+	case PROPERTY_PROCESS_NAME:
+		process->name = property->name;
+		break;
+	case PROPERTY_PROGRAM:
+		process->program = property->name;
+		break;
+	case PROPERTY_PROCESS_LABELS:
+		process->labels = property->name;
+		break;
+	case PROPERTY_PROCESS_SORT_INDEX:
+		process->sort_index = to_sort_index(property->number);
+		break;
+	case PROPERTY_CLOCK_SHIFT_NS:
+		process->clock_shift_ns = property->number;
+		break;
+	case PROPERTY_THREAD_NAME:
+		thread->name = property->name;
+		break;
+	case PROPERTY_THREAD_SORT_INDEX:
+		thread->sort_index = to_sort_index(property->number);
+		break;
+	case PROPERTY_COUNT:
+		break;
+	}
+}
+
+bool roster_get_property(const struct roster *roster, struct event *event)
+{
+	const struct roster_process *process = roster_process_of(roster, event->thread);
+	const struct roster_thread *thread = &roster->threads[event->thread];
+	const uint32_t texts[PROPERTY_COUNT] = {
+		[PROPERTY_PROCESS_NAME] = process->name,
+		[PROPERTY_PROGRAM] = process->program,
+		[PROPERTY_PROCESS_LABELS] = process->labels,
+		[PROPERTY_THREAD_NAME] = thread->name,
+	};
+	const int64_t numbers[PROPERTY_COUNT] = {
+		[PROPERTY_PROCESS_SORT_INDEX] = process->sort_index,
+		[PROPERTY_CLOCK_SHIFT_NS] = process->clock_shift_ns,
+		[PROPERTY_THREAD_SORT_INDEX] = thread->sort_index,
+	};
+
+	event->size = sizeof(*event);
+	event->kind = EVENT_PROPERTY;
+	event->name = texts[event->property];
+	event->number = numbers[event->property];
+	return event->name || event->number;
+}
+
+static bool fits_viewers(struct identity id)
+{
+	return !id.text && id.number >= 0 && id.number <= INT32_MAX;
+}
+
+static bool claim(struct map *taken, uint64_t scope, int64_t id)
+{
+	uint64_t key = scope << 32 | (uint64_t)id;
+
+	if (map_get(taken, key))
+		return false;
+	map_set(taken, key, 1);
+	return true;
+}
+
+/* Chosen by hash, so that it is the same from one file to the next. */
+static int32_t claim_spare(const struct roster *roster, struct map *taken, uint64_t scope,
+			   uint32_t sender, struct identity id)
+{
+	uint64_t hash = hash_str(catalog_text(roster->catalog, sender), (uint64_t)id.number);
+	uint64_t spread = SPARE_ID_SPREAD + (taken->count & ~(size_t)0xffff) * 4;
+	int32_t spare;
+
+	hash = hash_str(catalog_text(roster->catalog, id.text), hash);
+	do {
+		spare = (int32_t)(FIRST_SPARE_ID + hash % spread);
+		hash = hash_pair(hash, 0);
+	} while (!claim(taken, scope, spare));
+	return spare;
+}
+
+/* In both, real ids go first so that a spare never displaces one. */
+static void number_processes(struct roster *roster)
+{
+	uint32_t count = catalog_count(roster->catalog, TABLE_PROCESSES);
+	struct map taken = { 0 };
+
+	for (uint32_t i = 1; i < count; i++) {
+		struct identity id = catalog_process(roster->catalog, i);
+
+		if (roster->processes[i].present && fits_viewers(id) && claim(&taken, 0, id.number))
+			roster->processes[i].pid = (int32_t)id.number;
+	}
+	for (uint32_t i = 1; i < count; i++) {
+		struct identity id = catalog_process(roster->catalog, i);
+
+		if (!roster->processes[i].pid)
+			roster->processes[i].pid = claim_spare(roster, &taken, 0, id.owner, id);
+	}
+	map_free(&taken);
+}
+
+static void number_threads(struct roster *roster)
+{
+	struct map taken = { 0 };
+
+	for (uint32_t i = 1; i < roster->thread_count; i++) {
+		struct identity id = catalog_thread(roster->catalog, i);
+
+		if (fits_viewers(id) && claim(&taken, id.owner, id.number))
+			roster->threads[i].tid = (int32_t)id.number;
+	}
+	for (uint32_t i = 1; i < roster->thread_count; i++) {
+		struct identity id = catalog_thread(roster->catalog, i);
+		int32_t pid = roster->processes[id.owner].pid;
+
+		if (id.number == ID_ABSENT && claim(&taken, id.owner, pid))
+			roster->threads[i].tid = pid;
+		else if (!fits_viewers(id))
+			roster->threads[i].tid = claim_spare(roster, &taken, id.owner, 0, id);
+	}
+	map_free(&taken);
+}
+
+static void find_axes(struct roster *roster)
+{
+	uint32_t count = catalog_count(roster->catalog, TABLE_PROCESSES);
+	uint32_t *members = must_alloc(count * sizeof(*members));
+	struct heap by_start = { 0 };
+
+	for (uint32_t i = 0; i < count; i++)
+		if (roster->processes[i].timed)
+			heap_push(&by_start, roster->processes[i].first_ns, i);
+	while (by_start.count) {
+		int64_t start_ns = by_start.items[0].key, end_ns = start_ns;
+		uint32_t member_count = 0;
+
+		while (by_start.count && by_start.items[0].key - AXIS_MAX_GAP_NS <= end_ns) {
+			members[member_count] = heap_pop(&by_start);
+			end_ns = MAX(end_ns, roster->processes[members[member_count]].last_ns);
+			member_count++;
+		}
+		while (member_count--) {
+			roster->processes[members[member_count]].axis_start_ns = start_ns;
+			roster->processes[members[member_count]].axis_end_ns = end_ns;
+		}
+	}
+	heap_free(&by_start);
+	free(members);
+}
+
+void roster_settle(struct roster *roster)
+{
+	number_processes(roster);
+	number_threads(roster);
+	find_axes(roster);
+}
+
+void roster_free(struct roster *roster)
+{
+	free(roster->processes);
+	free(roster->threads);
+}
+
+void roster_append_id(const struct roster *roster, const char *kind, struct identity id,
+		      struct buffer *out)
+{
+	buffer_format(out, "%s ", kind);
+	if (id.text)
+		buffer_append_str(out, catalog_text(roster->catalog, id.text));
+	else
+		buffer_format(out, "%" PRId64, id.number);
+}
+
+static void append_name_and_id(const struct roster *roster, uint32_t name, const char *kind,
+			       struct identity id, struct buffer *out)
+{
+	buffer_append_str(out, catalog_text(roster->catalog, name));
+	if (id.number == ID_ABSENT)
+		return;
+	buffer_append_str(out, name ? STR(" (") : STR(""));
+	roster_append_id(roster, kind, id, out);
+	buffer_append_str(out, name ? STR(")") : STR(""));
+}
+
+void roster_append_process_name(const struct roster *roster, uint32_t process, struct buffer *out)
+{
+	const struct roster_process *entry = &roster->processes[process];
+	struct identity id = catalog_process(roster->catalog, process);
+	uint32_t name = entry->name ? entry->name : entry->program;
+
+	if (fits_viewers(id) && id.number == entry->pid)
+		buffer_append_str(out, catalog_text(roster->catalog, name));
+	else
+		append_name_and_id(roster, name ? name : entry->source, "pid", id, out);
+}
+
+void roster_append_thread_name(const struct roster *roster, uint32_t thread, struct buffer *out)
+{
+	struct identity id = catalog_thread(roster->catalog, thread);
+	uint32_t name = roster->threads[thread].name;
+
+	if (fits_viewers(id))
+		buffer_append_str(out, catalog_text(roster->catalog, name));
+	else
+		append_name_and_id(roster, name, "tid", id, out);
+}

@@ -1,0 +1,65 @@
+/* lib/model/roster.h: what a segment knows of its processes and threads, and how files show them.
+ */
+#pragma once
+
+#include "lib/model/catalog.h"
+#include "lib/model/event.h"
+
+struct roster_process {
+	uint32_t name, program, labels, source; /* texts */
+	uint32_t first_thread; /* stands for the process where tracks are sorted by thread */
+	int32_t sort_index;
+	int64_t clock_shift_ns;
+	bool present; /* in this segment, and not only remembered */
+	bool timed;   /* first_ns and last_ns are set */
+	int64_t first_ns, last_ns;
+	int64_t seen_ns; /* wall time of the last segment it was present in */
+
+	/* Set by roster_settle(). */
+	int32_t pid;
+	int64_t axis_start_ns, axis_end_ns; /* shared by all processes on the same clock */
+};
+
+struct roster_thread {
+	uint32_t name;
+	int32_t sort_index;
+	int32_t tid; /* set by roster_settle() */
+	bool present;
+	uint16_t kinds; /* a bit for each kind of event on it, async ones aside */
+	int64_t seen_ns;
+};
+
+/* Set `catalog` and zero the rest. Both arrays are indexed by its numbers. */
+struct roster {
+	const struct catalog *catalog;
+	struct roster_process *processes;
+	struct roster_thread *threads;
+	size_t process_capacity, thread_capacity;
+	uint32_t thread_count;
+};
+
+/* Makes entries for what the catalog has gained. */
+void roster_catch_up(struct roster *roster);
+void roster_set_property(struct roster *roster, const struct event *property);
+/* Fills in `event` from `event->thread` and `event->property`. False if that has no value. */
+bool roster_get_property(const struct roster *roster, struct event *event);
+/* Once all events are in: gives out ids that viewers accept, and works out the time axes. */
+void roster_settle(struct roster *roster);
+void roster_free(struct roster *roster);
+
+/* Append the name a viewer shows, if any. Where the id had to change, it tells the original. */
+void roster_append_process_name(const struct roster *roster, uint32_t process, struct buffer *out);
+void roster_append_thread_name(const struct roster *roster, uint32_t thread, struct buffer *out);
+/* Appends "pid 7" or "tid worker", as the sender gave it. */
+void roster_append_id(const struct roster *roster, const char *kind, struct identity id,
+		      struct buffer *out);
+
+static inline struct roster_process *roster_process_of(const struct roster *roster, uint32_t thread)
+{
+	return &roster->processes[catalog_process_of(roster->catalog, thread)];
+}
+
+static inline bool property_is_of_thread(enum property property)
+{
+	return property >= PROPERTY_THREAD_NAME;
+}
