@@ -1,0 +1,122 @@
+#include "lib/read/call_tree.h"
+
+#include "lib/base/alloc.h"
+
+/* With its share of the map, and both tables' slack. */
+#define BYTES_PER_NODE 112
+
+struct call_node {
+	struct frame frame;         /* its texts are the tree's own */
+	uint32_t caller;            /* an index; 0 at a root */
+	uint32_t stack, generation; /* the stack is valid in that generation of the catalog */
+	uint16_t depth;
+	bool defined;
+};
+
+static bool reserve(struct call_tree *tree, size_t bytes)
+{
+	if (!origin_reserve(tree->origin, bytes))
+		return false;
+	tree->reserved_bytes += bytes;
+	return true;
+}
+
+/* Returns 0 if there is no room for a new one. */
+static uint32_t node_of(struct call_tree *tree, uint64_t id)
+{
+	uint32_t index = (uint32_t)map_get(&tree->index_of_id, id);
+
+	if (index || !reserve(tree, BYTES_PER_NODE))
+		return index;
+	index = (uint32_t)++tree->count;
+	ARRAY_RESERVE(tree->nodes, tree->capacity, tree->count + 1);
+	map_set(&tree->index_of_id, id, index);
+	return index;
+}
+
+static bool keep_text(struct call_tree *tree, struct str text, uint32_t *id)
+{
+	*id = interner_find_text(&tree->texts, text);
+	if (*id == INTERNER_MISSING && reserve(tree, text.len + 32))
+		*id = interner_add(&tree->texts, text);
+	return *id != INTERNER_MISSING;
+}
+
+bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site)
+{
+	struct frame frame = { .line = site.line, .column = site.column };
+	uint32_t index = node_of(tree, id);
+
+	if (!index || !keep_text(tree, site.name, &frame.name) ||
+	    !keep_text(tree, site.file, &frame.file))
+		return false;
+	tree->nodes[index].frame = frame;
+	tree->nodes[index].defined = true;
+	tree->nodes[index].generation = 0;
+	return true;
+}
+
+bool call_tree_link(struct call_tree *tree, uint64_t id, uint64_t caller_id)
+{
+	uint32_t index = node_of(tree, id), caller = node_of(tree, caller_id);
+
+	if (index && caller)
+		tree->nodes[index].caller = caller;
+	return index && caller;
+}
+
+static void resolve(struct call_tree *tree, struct call_node *node, const struct call_node *caller)
+{
+	struct catalog *catalog = origin_catalog(tree->origin);
+	struct frame frame = node->frame;
+
+	node->stack = caller->stack;
+	node->depth = caller->depth;
+	if (!node->defined || caller->depth == STACK_MAX_DEPTH)
+		return;
+	if (++node->depth == STACK_MAX_DEPTH) {
+		frame = (struct frame){ .name = catalog_add_text(catalog,
+								 STR("(deeper frames folded)")) };
+	} else {
+		frame.name = catalog_add_text(catalog, interner_text(&tree->texts, frame.name));
+		frame.file = catalog_add_text(catalog, interner_text(&tree->texts, frame.file));
+	}
+	node->stack = catalog_add_stack(catalog, caller->stack, catalog_add_frame(catalog, frame));
+}
+
+bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack)
+{
+	uint32_t generation = origin_catalog(tree->origin)->generation;
+	uint32_t leaf = (uint32_t)map_get(&tree->index_of_id, id), index = leaf;
+
+	if (!leaf || !tree->nodes[leaf].defined)
+		return false;
+	/* Marking nodes on the way up also ends a cycle, whose last node becomes a root. */
+	for (; index && tree->nodes[index].generation != generation;
+	     index = tree->nodes[index].caller) {
+		tree->nodes[index].generation = generation;
+		tree->nodes[index].stack = tree->nodes[index].depth = 0;
+		buffer_append(&tree->path, &index, sizeof(index));
+	}
+	while (tree->path.len) {
+		struct call_node caller = tree->nodes[index];
+
+		tree->path.len -= sizeof(index);
+		index = load_u32(tree->path.data + tree->path.len);
+		resolve(tree, &tree->nodes[index], &caller);
+	}
+	tree->origin->counts->reasons[REASON_STACK_FOLDED] +=
+		tree->nodes[leaf].depth == STACK_MAX_DEPTH;
+	*stack = tree->nodes[leaf].stack;
+	return true;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+	origin_release(tree->origin, tree->reserved_bytes);
+	map_free(&tree->index_of_id);
+	interner_free(&tree->texts);
+	buffer_free(&tree->path);
+	free(tree->nodes);
+	*tree = (struct call_tree){ .origin = tree->origin };
+}

@@ -1,0 +1,30 @@
+/* lib/read/call_tree.h: a sender's own table of stack nodes, which outlasts segments.
+ *
+ * Nodes may come in any order. Each becomes a catalog stack when first sampled. */
+#pragma once
+
+#include "lib/read/origin.h"
+
+struct call_site {
+	struct str name, file;
+	uint32_t line, column;
+};
+
+/* Set `origin` and zero the rest. */
+struct call_tree {
+	struct origin *origin;
+	struct map index_of_id;
+	struct call_node *nodes;
+	size_t count, capacity;
+	struct interner texts;
+	struct buffer path;
+	size_t reserved_bytes;
+};
+
+/* Both are false if the budget for tables is used up. */
+bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site);
+bool call_tree_link(struct call_tree *tree, uint64_t id, uint64_t caller_id);
+/* False if the node was never defined. */
+bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack);
+/* Leaves it empty and usable. */
+void call_tree_free(struct call_tree *tree);

@@ -1,0 +1,31 @@
+/* lib/read/chrome_event.h: gives the fields of a Chrome trace event their meaning. */
+#pragma once
+
+#include "lib/read/call_tree.h"
+#include "lib/read/chrome_fields.h"
+
+/* What events of one stream refer to. */
+struct chrome_tables {
+	struct origin *origin;
+	struct call_tree stack_frames;
+	bool stack_frames_may_follow;
+};
+
+struct chrome_verdict {
+	enum {
+		CHROME_DONE,
+		CHROME_REJECTED,
+		CHROME_TOO_EARLY
+	} outcome;
+	enum reason reason; /* if rejected */
+	const char *cause;
+};
+
+/* Completes the event that chrome_scan_fields() began in the batch, or takes it out again.
+ * An item of a document's "samples" `is_sample`, whatever its fields. Only a done one is counted.
+ */
+struct chrome_verdict chrome_emit(struct chrome_tables *tables, const struct chrome_fields *fields,
+				  bool is_sample);
+
+/* The key of a "stackFrames" entry. */
+uint64_t chrome_frame_id(struct json_string id);

@@ -1,0 +1,69 @@
+/* lib/read/chrome_fields.h: scans one Chrome trace event into its fields, without judging them. */
+#pragma once
+
+#include "lib/json/scanner.h"
+#include "lib/model/batch.h"
+
+enum chrome_field {
+	FIELD_NAME,
+	FIELD_CAT,
+	FIELD_PH,
+	FIELD_PID,
+	FIELD_TID,
+	FIELD_ID,
+	FIELD_SCOPE,
+	FIELD_BIND_ID,
+	FIELD_BP,
+	FIELD_S,
+	FIELD_SF,
+	FIELD_TS,
+	FIELD_DUR,
+	FIELD_TTS,
+	FIELD_TDUR,
+	FIELD_ARGS,
+	FIELD_ID2,
+	FIELD_FLOW_IN,
+	FIELD_FLOW_OUT,
+	FIELD_TRACE_EVENTS, /* these two belong to a document */
+	FIELD_DOCUMENT_TABLE,
+	FIELD_UNKNOWN,
+};
+
+/* A string or a number; producers write most fields as either. */
+struct chrome_scalar {
+	struct json_string text;
+	bool is_integer;
+	int64_t integer;
+};
+
+struct chrome_fields {
+	unsigned present;    /* a bit for each field; only those have values below */
+	bool is_document;    /* the object holds a whole trace, and scanning stopped there */
+	const char *problem; /* with the first field of a wrong type */
+	unsigned id_scope;   /* EVENT_ID_LOCAL, EVENT_ID_GLOBAL or 0 */
+	struct chrome_scalar scalars[FIELD_TS];
+	struct fixed_point times_ns[FIELD_ARGS - FIELD_TS];
+	/* Offset in the batch of room for the header. The args are already in place after it. */
+	size_t event_offset;
+};
+
+void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
+			struct chrome_fields *fields);
+/* Takes a value. False if it is neither a string nor a number. */
+bool chrome_scan_scalar(struct json_scanner *scanner, struct chrome_scalar *scalar);
+
+ALWAYS_INLINE bool chrome_has(const struct chrome_fields *fields, enum chrome_field field)
+{
+	return fields->present >> field & 1;
+}
+
+ALWAYS_INLINE bool chrome_looks_like_event(const struct chrome_fields *fields)
+{
+	return fields->present & ~(1u << FIELD_UNKNOWN);
+}
+
+ALWAYS_INLINE struct fixed_point chrome_time(const struct chrome_fields *fields,
+					     enum chrome_field field)
+{
+	return fields->times_ns[field - FIELD_TS];
+}

@@ -1,0 +1,26 @@
+/* lib/read/input_file.h: a saved file or a pipe as UTF-8 bytes, whether it is gzipped, UTF-16 or
+ * plain. */
+#pragma once
+
+#include <iconv.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/base/buffer.h"
+
+struct input_file {
+	struct gzFile_s *gzip;
+	bool started, is_utf16;
+	bool cut_short; /* the gzip stream has no end */
+	iconv_t from_utf16;
+	struct buffer wide;
+	const char *error; /* after a failed read; valid until closing */
+};
+
+/* Takes over the descriptor. */
+void input_file_open(struct input_file *file, int fd);
+/* Returns the bytes read, 0 at the end, or -1 with `error` set. `room` is at least 16. */
+ssize_t input_file_read(struct input_file *file, char *data, size_t room);
+/* How much of the file as stored has been read. */
+uint64_t input_file_offset(const struct input_file *file);
+void input_file_close(struct input_file *file);

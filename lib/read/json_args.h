@@ -1,0 +1,9 @@
+/* lib/read/json_args.h: turns JSON into an event's args, as it is scanned. */
+#pragma once
+
+#include "lib/json/scanner.h"
+#include "lib/model/batch.h"
+
+/* Takes one value and appends it to the batch's events as args: an object's members as they
+ * are, anything else that is not empty under the key "args". */
+void json_read_args(struct json_scanner *scanner, struct batch *batch);

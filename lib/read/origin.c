@@ -1,0 +1,281 @@
+#include "lib/read/origin.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+
+/* How far a first time may trail, or lead, the monotonic clock and still be taken for it. */
+#define MONOTONIC_MAX_LAG_NS (10 * NS_PER_MINUTE)
+#define MONOTONIC_MAX_LEAD_NS NS_PER_SECOND
+/* These maps only refine who is who, so they may forget. */
+#define MAX_REMEMBERED_PROCESSES 4096
+#define MAX_STACK_CLAIMS 16384
+
+void read_context_free(struct read_context *context)
+{
+	map_free(&context->stack_claims);
+	map_free(&context->process_names);
+	buffer_free(&context->args);
+}
+
+struct position_text position_text(struct position position)
+{
+	struct position_text out = { "" };
+
+	if (position.line)
+		snprintf(out.text, sizeof(out.text),
+			 position.column ? ":%" PRIu64 ":%" PRIu64 : ":%" PRIu64, position.line,
+			 position.column);
+	return out;
+}
+
+void origin_open(struct origin *origin, const char *sender)
+{
+	origin->sender = must_strdup(sender);
+}
+
+static uint64_t claim_key(uint64_t thread_key, uint64_t slot)
+{
+	return hash_pair(thread_key, slot);
+}
+
+void origin_close(struct origin *origin)
+{
+	for (size_t i = 0; i < origin->stack_slots.capacity; i++) {
+		struct map_slot held = origin->stack_slots.slots[i];
+
+		if (held.value)
+			map_remove(&origin->context->stack_claims,
+				   claim_key(held.key, held.value - 1));
+	}
+	map_free(&origin->stack_slots);
+	map_free(&origin->announced_pids);
+	free(origin->sender);
+	origin->sender = NULL;
+}
+
+void origin_begin_chunk(struct origin *origin)
+{
+	struct catalog *catalog = origin_catalog(origin);
+
+	if (origin->generation == catalog->generation)
+		return;
+	origin->generation = catalog->generation;
+	origin->source_text = catalog_add_text(catalog, str_of(origin->source));
+	origin->sender_text = origin->thread = origin->announced_process = 0;
+}
+
+/* One marker a chunk and reason, so that a flood of bad lines does not flood the spool. */
+void origin_end_chunk(struct origin *origin)
+{
+	for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+		if (!origin->unmarked_losses[reason])
+			continue;
+
+		struct event loss = {
+			.kind = EVENT_LOSS,
+			.name = catalog_add_text(origin_catalog(origin),
+						 str_of(reason_info(reason)->text)),
+			.ts_ns = origin->has_times ? origin->latest_ns : origin->context->now_ns,
+			.number = (int64_t)origin->unmarked_losses[reason],
+		};
+
+		origin_emit(origin, loss, STR(""), NULL);
+		origin->unmarked_losses[reason] = 0;
+	}
+}
+
+static void change_sender(struct origin *origin, const char *scope, struct str name)
+{
+	/* A hash, since the name may be long or hold a NUL. */
+	char *sender = must_format("%s/%016llx", scope, (unsigned long long)hash_str(name, 0));
+
+	free(origin->sender);
+	origin->sender = sender;
+	origin->sender_text = origin->thread = origin->announced_process = 0;
+	map_free(&origin->announced_pids);
+}
+
+void origin_name_sender(struct origin *origin, struct str name)
+{
+	change_sender(origin, origin->name_scope, name);
+	origin->has_process_name = true;
+}
+
+/* Unlike a catalog number, it outlasts the segment. */
+static uint64_t lasting_key(const struct origin *origin, struct identity id, uint64_t seed)
+{
+	return hash_str(catalog_text(origin_catalog(origin), id.text),
+			hash_pair((uint64_t)id.number, seed));
+}
+
+static uint64_t process_key(const struct origin *origin, struct identity pid)
+{
+	return lasting_key(origin, pid, hash_str(str_of(origin->sender), 0));
+}
+
+static void remember(struct map *map, uint64_t key, uint64_t value)
+{
+	if (map->count == MAX_REMEMBERED_PROCESSES)
+		map_free(map);
+	map_set(map, key, value);
+}
+
+void origin_see_process_name(struct origin *origin, struct identity pid, struct str name)
+{
+	struct map *names = &origin->context->process_names;
+	uint64_t key = process_key(origin, pid), known = map_get(names, key),
+		 given = hash_str(name, 0) | 1;
+
+	if (!known)
+		remember(names, key, given);
+	else if (known != given && !origin->has_times && !origin->has_process_name)
+		change_sender(origin, origin->sender, name);
+	origin->has_process_name = true;
+}
+
+uint32_t origin_switch_thread(struct origin *origin, struct identity pid, struct identity tid)
+{
+	struct catalog *catalog = origin_catalog(origin);
+
+	if (!origin->sender_text)
+		origin->sender_text = catalog_add_text(catalog, str_of(origin->sender));
+	pid.owner = origin->sender_text;
+	tid.owner =
+		origin->thread && pid.number == origin->pid.number && pid.text == origin->pid.text
+			? origin->tid.owner
+			: catalog_add_process(catalog, pid);
+	origin->pid = pid;
+	origin->tid = tid;
+	origin->thread = catalog_add_thread(catalog, tid);
+	return origin->thread;
+}
+
+uint64_t origin_stack_slot(struct origin *origin, struct identity pid, struct identity tid)
+{
+	struct map *claims = &origin->context->stack_claims;
+
+	if (!origin->context->live)
+		return 0;
+
+	uint64_t key = lasting_key(origin, tid, process_key(origin, pid));
+	uint64_t slot = map_get(&origin->stack_slots, key);
+
+	if (slot)
+		return slot - 1;
+	if (claims->count >= MAX_STACK_CLAIMS)
+		return (uintptr_t)origin;
+	while (map_get(claims, claim_key(key, slot)))
+		slot++;
+	map_set(claims, claim_key(key, slot), 1);
+	map_set(&origin->stack_slots, key, slot + 1);
+	return slot;
+}
+
+static bool is_monotonic_now(const struct read_context *context, int64_t ts_ns)
+{
+	int64_t uptime_ns = context->now_ns - context->monotonic_shift_ns;
+
+	/* Soon after boot, a clock that starts with its process looks much the same. */
+	return ts_ns >= uptime_ns - MIN(MONOTONIC_MAX_LAG_NS, uptime_ns / 2) &&
+	       ts_ns <= uptime_ns + MONOTONIC_MAX_LEAD_NS;
+}
+
+static bool is_epoch_ms_now(const struct read_context *context, int64_t ts_ns)
+{
+	return llabs(ts_ns - context->now_ns / 1000) < NS_PER_DAY / 1000;
+}
+
+void origin_choose_clock(struct origin *origin, int64_t ts_ns)
+{
+	const struct read_context *context = origin->context;
+	bool guess = origin->clock == ORIGIN_CLOCK_AUTO;
+
+	origin->has_times = true;
+	if (!context->live)
+		return;
+	if (origin->clock == ORIGIN_CLOCK_MONOTONIC ||
+	    (guess && is_monotonic_now(context, ts_ns))) {
+		origin->shift_ns = context->monotonic_shift_ns;
+		origin->announced_process = 0;
+		map_free(&origin->announced_pids);
+	} else if (guess && is_epoch_ms_now(context, ts_ns)) {
+		origin->report(
+			origin, (struct position){ 0 },
+			"\"ts\" looks like milliseconds since 1970, but the format counts microseconds; "
+			"multiply \"ts\" and \"dur\" by 1000");
+	}
+}
+
+void origin_announce_process(struct origin *origin)
+{
+	bool is_own =
+		origin->program && !origin->pid.text && origin->pid.number == origin->default_pid;
+	uint64_t key = (uint64_t)origin->pid.number;
+
+	origin->announced_process = origin->tid.owner;
+	if ((!is_own && !origin->shift_ns) || map_get(&origin->announced_pids, key))
+		return;
+	remember(&origin->announced_pids, key, 1);
+	if (is_own)
+		origin_emit_property(origin, origin->thread, PROPERTY_PROGRAM,
+				     str_of(origin->program));
+	if (origin->shift_ns) {
+		struct event shift = { .kind = EVENT_PROPERTY,
+				       .thread = origin->thread,
+				       .property = PROPERTY_CLOCK_SHIFT_NS,
+				       .number = origin->shift_ns };
+
+		origin_emit(origin, shift, STR(""), NULL);
+	}
+}
+
+void origin_skip(struct origin *origin, enum reason reason)
+{
+	origin_count_received(origin);
+	origin->counts->reasons[reason]++;
+}
+
+void origin_reject(struct origin *origin, enum reason reason, struct position position,
+		   const char *cause)
+{
+	origin_skip(origin, reason);
+	origin->rejected++;
+	origin->unmarked_losses[reason]++;
+	origin->report(origin, position, cause);
+}
+
+void origin_emit(struct origin *origin, struct event header, struct str args,
+		 const struct event_extras *extras)
+{
+	header.source = origin->source_text;
+	event_append(&origin->context->batch->events, &header, args, extras);
+}
+
+void origin_emit_property(struct origin *origin, uint32_t thread, enum property property,
+			  struct str text)
+{
+	struct event event = { .kind = EVENT_PROPERTY,
+			       .thread = thread,
+			       .property = property,
+			       .name = catalog_add_text(origin_catalog(origin), text) };
+
+	origin_emit(origin, event, STR(""), NULL);
+}
+
+bool origin_reserve(struct origin *origin, size_t bytes)
+{
+	struct read_context *context = origin->context;
+
+	if (context->table_bytes + bytes > context->max_table_bytes)
+		return false;
+	context->table_bytes += bytes;
+	return true;
+}
+
+void origin_release(struct origin *origin, size_t bytes)
+{
+	origin->context->table_bytes -= bytes;
+}

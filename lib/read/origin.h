@@ -1,0 +1,143 @@
+/* lib/read/origin.h: where a stream comes from: who sends it, on which clock, and what it got
+ * wrong.
+ *
+ * Readers go through here for threads, times and counting, so that those rules
+ * are the same for every format. */
+#pragma once
+
+#include "lib/model/batch.h"
+#include "lib/model/counts.h"
+
+/* What all streams that feed one batch share. The owner sets the first group. */
+struct read_context {
+	struct batch *batch;
+	size_t max_event_bytes;
+	size_t max_table_bytes;  /* for what all readers together remember */
+	const char *scratch_dir; /* NULL where the disk must not be waited for */
+	bool live;      /* streams arrive as they happen: the two times below are kept current */
+	int64_t now_ns; /* wall clock */
+	int64_t monotonic_shift_ns; /* wall clock minus monotonic clock */
+
+	size_t table_bytes;
+	struct map stack_claims;  /* stack slots in use by live streams */
+	struct map process_names; /* the first name given to each process */
+	struct buffer args;
+};
+
+void read_context_free(struct read_context *context);
+
+enum origin_clock {
+	ORIGIN_CLOCK_AUTO, /* decided by the first time */
+	ORIGIN_CLOCK_KEEP,
+	ORIGIN_CLOCK_MONOTONIC,
+};
+
+struct position {
+	uint64_t line, column; /* from 1; 0 if unknown */
+};
+
+/* ":12:5", to follow a source's name; as much of it as is known. */
+struct position_text {
+	char text[48];
+} position_text(struct position position);
+
+struct origin {
+	/* Set by the owner before origin_open(). The strings are borrowed. */
+	struct read_context *context;
+	const char *source;     /* the name that rules and counts use */
+	const char *name_scope; /* senders that name themselves alike are one only within this */
+	const char *path;       /* NULL unless the stream is a file on this host */
+	const char *program;    /* may be NULL */
+	int64_t default_pid;    /* or ID_ABSENT */
+	enum origin_clock clock;
+	struct counts *counts;
+	/* Tells the user of a rejection, or gives a hint. `text` never quotes the input. */
+	void (*report)(struct origin *origin, struct position position, const char *text);
+
+	uint64_t received, rejected;
+
+	char *sender;
+	bool has_times, has_process_name;
+	int64_t shift_ns, latest_ns;
+	/* Catalog numbers, valid for one generation. */
+	uint32_t generation, source_text, sender_text, thread, announced_process;
+	struct identity pid, tid; /* of `thread` */
+	struct map announced_pids, stack_slots;
+	uint64_t unmarked_losses[REASON_COUNT];
+};
+
+/* `sender` is any text that is the same exactly for streams of one sender. */
+void origin_open(struct origin *origin, const char *sender);
+void origin_close(struct origin *origin);
+/* Brackets each run of a reader: the catalog may have been reset in between. */
+void origin_begin_chunk(struct origin *origin);
+void origin_end_chunk(struct origin *origin);
+
+void origin_name_sender(struct origin *origin, struct str name);
+/* Call before naming a process. A different name from the start shows a different sender. */
+void origin_see_process_name(struct origin *origin, struct identity pid, struct str name);
+
+/* A slot that no other live stream has for this thread. One that reconnects gets its own back. */
+uint64_t origin_stack_slot(struct origin *origin, struct identity pid, struct identity tid);
+
+/* Counts one received event that will not reach the batch. */
+void origin_skip(struct origin *origin, enum reason reason);
+void origin_reject(struct origin *origin, enum reason reason, struct position position,
+		   const char *cause);
+/* Appends an event, with its source filled in. It counts nothing. */
+void origin_emit(struct origin *origin, struct event header, struct str args,
+		 const struct event_extras *extras);
+void origin_emit_property(struct origin *origin, uint32_t thread, enum property property,
+			  struct str text);
+
+/* Takes from the budget for tables. False if there is not that much left. */
+bool origin_reserve(struct origin *origin, size_t bytes);
+void origin_release(struct origin *origin, size_t bytes);
+
+/* The uncommon halves of the functions below. */
+uint32_t origin_switch_thread(struct origin *origin, struct identity pid, struct identity tid);
+void origin_choose_clock(struct origin *origin, int64_t ts_ns);
+void origin_announce_process(struct origin *origin);
+
+static inline struct catalog *origin_catalog(const struct origin *origin)
+{
+	return origin->context->batch->catalog;
+}
+
+static inline struct identity identity_of_number(int64_t number)
+{
+	return (struct identity){ .number = number };
+}
+
+ALWAYS_INLINE void origin_count_received(struct origin *origin)
+{
+	origin->received++;
+	origin->counts->received++;
+}
+
+/* The `owner` of both identities is ignored. */
+ALWAYS_INLINE uint32_t origin_thread(struct origin *origin, struct identity pid,
+				     struct identity tid)
+{
+	if (likely(origin->thread && tid.number == origin->tid.number &&
+		   pid.number == origin->pid.number && tid.text == origin->tid.text &&
+		   pid.text == origin->pid.text))
+		return origin->thread;
+	return origin_switch_thread(origin, pid, tid);
+}
+
+/* Moves a time from the sender's clock to the timeline's. */
+ALWAYS_INLINE int64_t origin_time(struct origin *origin, int64_t ts_ns)
+{
+	if (unlikely(!origin->has_times))
+		origin_choose_clock(origin, ts_ns);
+	origin->latest_ns = ts_ns + origin->shift_ns;
+	return origin->latest_ns;
+}
+
+/* Call after emitting for the last origin_thread(): records its program and clock shift once. */
+ALWAYS_INLINE void origin_describe_process(struct origin *origin)
+{
+	if (unlikely(origin->announced_process != origin->tid.owner))
+		origin_announce_process(origin);
+}
