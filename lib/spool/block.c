@@ -1,0 +1,136 @@
+/* Entries are stored table by table: the first one's number, how many, and then the structs as
+ * they are, or each text after its length. All these numbers are 32 bits. */
+#include "lib/spool/block.h"
+
+#include <errno.h>
+
+#define CHECKED_FROM offsetof(struct block_header, arrival_ns)
+
+static void append_u32(struct buffer *out, size_t value)
+{
+	uint32_t narrow = (uint32_t)value;
+
+	buffer_append(out, &narrow, sizeof(narrow));
+}
+
+static void append_counted(struct buffer *out, struct str bytes)
+{
+	append_u32(out, bytes.len);
+	buffer_append_str(out, bytes);
+}
+
+static bool take_bytes(struct str *from, size_t len, struct str *bytes)
+{
+	if (len > from->len)
+		return false;
+	*bytes = (struct str){ from->data, len };
+	*from = str_after(*from, len);
+	return true;
+}
+
+static bool take_counted(struct str *from, struct str *bytes)
+{
+	return take_bytes(from, sizeof(uint32_t), bytes) &&
+	       take_bytes(from, load_u32(bytes->data), bytes);
+}
+
+static void append_entries(struct buffer *out, const struct interner *table, uint32_t first)
+{
+	append_u32(out, first);
+	append_u32(out, table->count - first);
+	if (table->key_bytes)
+		buffer_append(out, interner_struct(table, first),
+			      (table->count - first) * table->key_bytes);
+	else
+		for (uint32_t id = first; id < table->count; id++)
+			append_counted(out, interner_text(table, id));
+}
+
+static uint64_t checksum(struct str head, struct str events)
+{
+	return hash_pair(hash_str(str_after(head, CHECKED_FROM), 0), hash_str(events, 0));
+}
+
+void block_make_head(struct buffer *head, struct block_chain *chain, const struct catalog *catalog,
+		     struct block block)
+{
+	struct block_header header = { .magic = BLOCK_MAGIC,
+				       .version = SPOOL_VERSION,
+				       .arrival_ns = block.arrival_ns,
+				       .marks_bytes = (uint32_t)block.marks.len,
+				       .events_bytes = (uint32_t)block.events.len };
+	size_t start = head->len;
+
+	buffer_append(head, &header, sizeof(header));
+	for (int i = 0; i < TABLE_COUNT && block.events.len; i++) {
+		append_entries(head, &catalog->tables[i], MAX(chain->defined[i], 1));
+		chain->defined[i] = catalog->tables[i].count;
+	}
+	header.entries_bytes = (uint32_t)(head->len - start - sizeof(header));
+	buffer_append_str(head, block.marks);
+	memcpy(head->data + start, &header, sizeof(header));
+	put_u64(head->data + start + offsetof(struct block_header, checksum),
+		checksum(str_after(buffer_str(head), start), block.events));
+}
+
+int64_t block_size(const struct block_header *header)
+{
+	uint64_t size = sizeof(*header) + header->entries_bytes + header->marks_bytes +
+			header->events_bytes;
+
+	if (memcmp(header->magic, BLOCK_MAGIC, sizeof(header->magic)) != 0)
+		return -EBADMSG;
+	if (header->version != SPOOL_VERSION)
+		return -EPROTONOSUPPORT;
+	return size > BLOCK_MAX_BYTES ? -EBADMSG : (int64_t)size;
+}
+
+bool block_open(struct str bytes, struct block *block)
+{
+	struct block_header header;
+
+	memcpy(&header, bytes.data, sizeof(header));
+	block->arrival_ns = header.arrival_ns;
+	block->entries = (struct str){ bytes.data + sizeof(header), header.entries_bytes };
+	block->marks = (struct str){ str_end(block->entries), header.marks_bytes };
+	block->events = (struct str){ str_end(block->marks), header.events_bytes };
+	return header.checksum ==
+	       checksum(str_between(bytes.data, block->events.data), block->events);
+}
+
+static bool define_entries(struct str *entries, struct interner *table)
+{
+	struct str numbers, key;
+
+	if (!take_bytes(entries, 2 * sizeof(uint32_t), &numbers) ||
+	    load_u32(numbers.data) != table->count)
+		return false;
+	for (uint32_t count = load_u32(numbers.data + sizeof(uint32_t)); count; count--) {
+		if (table->key_bytes ? !take_bytes(entries, table->key_bytes, &key)
+				     : !take_counted(entries, &key))
+			return false;
+		interner_add(table, key);
+	}
+	return true;
+}
+
+bool block_define(const struct block *block, struct catalog *catalog)
+{
+	struct str entries = block->entries;
+
+	for (int i = 0; i < TABLE_COUNT && block->events.len; i++)
+		if (!define_entries(&entries, &catalog->tables[i]))
+			return false;
+	return true;
+}
+
+void mark_append(struct buffer *marks, struct str key, struct str value)
+{
+	append_counted(marks, key);
+	append_counted(marks, value);
+}
+
+bool mark_take(struct str *marks, struct str *key, struct str *value)
+{
+	return take_counted(marks, key) && take_counted(marks, value);
+}

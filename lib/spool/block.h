@@ -1,0 +1,50 @@
+/* lib/spool/block.h: the unit that the spool writes, and the one point where anything is committed.
+ *
+ *	header | new catalog entries | marks | events
+ *
+ * Blocks that share a catalog are read in order from the first. A mark is a
+ * note by a source on how far it has got, so it is stored with the events it
+ * covers or not at all. */
+#pragma once
+
+#include "lib/model/catalog.h"
+#include "lib/model/event.h"
+
+#define SPOOL_VERSION 1
+#define BLOCK_MAGIC "TRCD"
+/* Far above any that is written; it keeps a garbled size from being allocated. */
+#define BLOCK_MAX_BYTES (1024 * MiB)
+
+struct block_header {
+	char magic[4];
+	uint32_t version;
+	uint64_t checksum;  /* of all that follows, in the block */
+	int64_t arrival_ns; /* wall time of the first event */
+	uint32_t entries_bytes, marks_bytes, events_bytes, reserved;
+};
+
+struct block {
+	int64_t arrival_ns;
+	struct str entries, marks, events;
+};
+
+/* How much of a catalog earlier blocks have defined. Zero it for a first block. */
+struct block_chain {
+	uint32_t defined[TABLE_COUNT];
+};
+
+/* Appends to `head` all of a block that comes before its events. `block.entries` is ignored. */
+void block_make_head(struct buffer *head, struct block_chain *chain, const struct catalog *catalog,
+		     struct block block);
+
+/* Returns the size of the whole block, -EBADMSG, or -EPROTONOSUPPORT for a later version. */
+int64_t block_size(const struct block_header *header);
+/* `bytes` is block_size() long. False if its checksum is wrong. */
+bool block_open(struct str bytes, struct block *block);
+/* Adds the block's entries to a catalog that has those of the blocks before it. False if it has
+ * not. */
+bool block_define(const struct block *block, struct catalog *catalog);
+
+void mark_append(struct buffer *marks, struct str key, struct str value);
+/* Takes the first of `marks`. False if there is none. */
+bool mark_take(struct str *marks, struct str *key, struct str *value);

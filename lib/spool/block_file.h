@@ -1,0 +1,21 @@
+/* lib/spool/block_file.h: reads a file of blocks, as far as they are whole. */
+#pragma once
+
+#include "lib/spool/block.h"
+
+struct block_file {
+	struct catalog *catalog; /* gets the entries; NULL to pass over them */
+	int fd;
+	uint64_t size;
+	uint64_t offset; /* after the last whole block */
+	int error;    /* a negative errno: the file could not be read, or is of a later version */
+	bool damaged; /* what follows `offset` is garbled, and not just cut short by a crash */
+	struct buffer bytes;
+};
+
+/* Any failure shows in `error`, and close it all the same. */
+void block_file_open(struct block_file *file, const char *path, struct catalog *catalog);
+/* The block is valid until the next call. False at the end of what can be read. */
+bool block_file_next(struct block_file *file, struct block *block);
+/* Returns `error`. */
+int block_file_close(struct block_file *file);

@@ -1,0 +1,146 @@
+#include "lib/spool/store.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+#include "lib/spool/block_file.h"
+
+char *store_path(const char *dir, uint64_t number, const char *kind)
+{
+	return must_format("%s/%06" PRIu64 ".%s", dir, number, kind);
+}
+
+static void add_number(void *context, const char *name)
+{
+	struct store_listing *listing = context;
+
+	ARRAY_RESERVE(listing->numbers, listing->capacity, listing->count + 1);
+	listing->numbers[listing->count++] = strtoull(name, NULL, 10);
+}
+
+static int ascending(const void *a, const void *b)
+{
+	return (load_u64(a) > load_u64(b)) - (load_u64(a) < load_u64(b));
+}
+
+int store_list(const char *dir, const char *kind, struct store_listing *listing)
+{
+	char *pattern = must_format("[0-9]*[0-9].%s", kind);
+
+	*listing = (struct store_listing){ 0 };
+
+	int err = file_list(dir, pattern, add_number, listing);
+
+	if (listing->count)
+		qsort(listing->numbers, listing->count, sizeof(*listing->numbers), ascending);
+	free(pattern);
+	return err;
+}
+
+uint64_t store_carry_for(const char *dir, uint64_t segment)
+{
+	struct store_listing carries;
+	uint64_t found = 0;
+
+	store_list(dir, STORE_CARRY, &carries);
+	for (size_t i = 0; i < carries.count && carries.numbers[i] <= segment; i++)
+		found = carries.numbers[i];
+	free(carries.numbers);
+	return found;
+}
+
+static uint64_t size_of(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+uint64_t store_segment_bytes(const char *dir, uint64_t segment)
+{
+	char *path = store_path(dir, segment, STORE_SEGMENT);
+	uint64_t bytes = size_of(path);
+
+	free(path);
+	return bytes;
+}
+
+static uint64_t remove_kind_before(const char *dir, const char *kind, uint64_t first_kept)
+{
+	struct store_listing listing;
+	uint64_t bytes = 0;
+
+	store_list(dir, kind, &listing);
+	for (size_t i = 0; i < listing.count && listing.numbers[i] < first_kept; i++) {
+		char *path = store_path(dir, listing.numbers[i], kind);
+
+		bytes += size_of(path);
+		unlink(path);
+		free(path);
+	}
+	free(listing.numbers);
+	return bytes;
+}
+
+uint64_t store_remove_before(const char *dir, uint64_t first_needed)
+{
+	uint64_t bytes = remove_kind_before(dir, STORE_SEGMENT, first_needed);
+
+	remove_kind_before(dir, STORE_CARRY, store_carry_for(dir, first_needed));
+	return bytes;
+}
+
+void store_set_aside(const char *path)
+{
+	char *aside = must_format("%s.damaged", path);
+
+	/* A second name, since the first may still be read. If that fails there is only a copy to
+	 * lose. */
+	if (link(path, aside) == 0)
+		file_sync_name(aside);
+	free(aside);
+}
+
+uint64_t store_consumer_key(const char *name)
+{
+	return hash_str(str_of(name), 0);
+}
+
+/* The cursors file is one block of marks, for the sake of its version and checksum. */
+void store_load_cursors(const char *dir, struct map *cursors)
+{
+	char *path = must_format("%s/cursors", dir);
+	struct block_file file;
+	struct block block;
+	struct str key, value;
+
+	block_file_open(&file, path, NULL);
+	if (block_file_next(&file, &block))
+		while (mark_take(&block.marks, &key, &value) && key.len == 8 && value.len == 8)
+			map_set(cursors, load_u64(key.data), load_u64(value.data));
+	block_file_close(&file);
+	free(path);
+}
+
+int store_save_cursors(const char *dir, const struct map *cursors)
+{
+	char *path = must_format("%s/cursors", dir);
+	struct buffer marks = { 0 }, content = { 0 };
+
+	for (const struct map_slot *slot = cursors->slots;
+	     slot && slot < cursors->slots + cursors->capacity; slot++)
+		if (slot->value)
+			mark_append(&marks, (struct str){ (const char *)&slot->key, 8 },
+				    (struct str){ (const char *)&slot->value, 8 });
+	block_make_head(&content, NULL, NULL, (struct block){ .marks = buffer_str(&marks) });
+
+	int err = file_replace(path, buffer_str(&content));
+
+	buffer_free(&marks);
+	buffer_free(&content);
+	free(path);
+	return err;
+}

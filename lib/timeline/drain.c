@@ -1,0 +1,97 @@
+#include "lib/timeline/drain.h"
+
+#include "lib/timeline/binder.h"
+#include "lib/timeline/order.h"
+
+/* A sample stands for the time up to the next, unless that is this many intervals away: the
+ * thread was idle then. */
+#define SAMPLE_MAX_INTERVALS 4
+
+/* What is known of the track being drained. */
+struct drain {
+	const struct roster *roster;
+	struct carry *carry;
+	struct event_consumer *consumer;
+	struct binder binder;
+	bool binding;
+	struct buffer previous; /* a sample that waits for the next, or a counter's latest value */
+	int64_t previous_gap_ns;
+};
+
+static void release_sample(struct drain *drain, const struct event *next)
+{
+	struct event *sample = (struct event *)drain->previous.data;
+	int64_t gap_ns =
+		(next ? next->ts_ns : roster_process_of(drain->roster, sample->thread)->last_ns) -
+		sample->ts_ns;
+
+	if (sample->flags & EVENT_UNFINISHED)
+		sample->dur_ns = next ? gap_ns : MIN(gap_ns, drain->previous_gap_ns);
+	else if (next &&
+		 (gap_ns < sample->dur_ns || (sample->flags & EVENT_NOMINAL &&
+					      gap_ns / SAMPLE_MAX_INTERVALS < sample->dur_ns)))
+		sample->dur_ns = gap_ns;
+	sample->flags &= (uint16_t) ~(EVENT_UNFINISHED | EVENT_NOMINAL);
+	drain->previous_gap_ns = gap_ns;
+	drain->consumer->put(drain->consumer, sample);
+}
+
+static void end_track(struct drain *drain)
+{
+	const struct event *previous = (const struct event *)drain->previous.data;
+
+	if (drain->binding)
+		binder_end_thread(&drain->binder);
+	else if (drain->previous.len && previous->kind == EVENT_SAMPLE)
+		release_sample(drain, NULL);
+	else if (drain->previous.len && drain->carry)
+		carry_offer(drain->carry, previous);
+	drain->previous.len = 0;
+	drain->previous_gap_ns = 0;
+}
+
+ALWAYS_INLINE void pass_on(struct drain *drain, struct event *event)
+{
+	if (unlikely(event->flags & EVENT_UNFINISHED) && event->kind == EVENT_SLICE)
+		event->dur_ns = MAX(
+			roster_process_of(drain->roster, event->thread)->last_ns - event->ts_ns, 0);
+	if (drain->binding) {
+		binder_put(&drain->binder, event);
+		return;
+	}
+	if (event->kind != EVENT_SAMPLE)
+		drain->consumer->put(drain->consumer, event);
+	else if (drain->previous.len)
+		release_sample(drain, event);
+	if (event->kind == EVENT_SAMPLE || event->kind == EVENT_COUNTER) {
+		drain->previous.len = 0;
+		buffer_append(&drain->previous, event, event->size);
+	}
+}
+
+void drain_tracks(struct sorter *tracks, const struct roster *roster, struct carry *carry,
+		  struct event_consumer *consumer)
+{
+	const unsigned flow_kinds =
+		1 << EVENT_FLOW_START | 1 << EVENT_FLOW_STEP | 1 << EVENT_FLOW_FINISH;
+	struct drain drain = {
+		.roster = roster, .carry = carry, .consumer = consumer, .binder.next = consumer
+	};
+	uint64_t track = UINT64_MAX;
+	uint32_t counter = 0;
+
+	sorter_rewind(tracks);
+	for (struct event *event; (event = sorter_next(tracks));) {
+		if (unlikely(sorter_group(tracks) != track || counter_of(event) != counter)) {
+			end_track(&drain);
+			track = sorter_group(tracks);
+			counter = counter_of(event);
+			drain.binding = lane_kind_of(event) == LANE_THREAD &&
+					roster->threads[event->thread].kinds & flow_kinds;
+		}
+		pass_on(&drain, event);
+	}
+	end_track(&drain);
+	binder_free(&drain.binder);
+	buffer_free(&drain.previous);
+}

@@ -1,0 +1,9 @@
+/* lib/timeline/drain.h: passes on sorted tracks, completing what only their order can tell:
+ * which slice a flow point is in, and how long a sample lasts. */
+#pragma once
+
+#include "lib/timeline/carry.h"
+
+/* `tracks` is sorted by order_of_tracks. `carry`, if any, is offered each counter's last value. */
+void drain_tracks(struct sorter *tracks, const struct roster *roster, struct carry *carry,
+		  struct event_consumer *consumer);

@@ -1,0 +1,31 @@
+/* lib/timeline/order.h: the two orders the timeline sorts by. The context of both is the roster.
+ *
+ * `order` in an event is its place in arrival, from 1; carried events have 0. */
+#pragma once
+
+#include "lib/model/lane.h"
+#include "lib/model/roster.h"
+#include "lib/timeline/sorter.h"
+
+/* Begins, ends and flow points, grouped by what they pair on, and then by time. */
+sort_key_fn order_of_edges;
+/* Everything else, by track, time and nesting. */
+sort_key_fn order_of_tracks;
+
+/* Equal for events of one track, except that all counters of a process have the same. */
+ALWAYS_INLINE uint64_t track_of(const struct roster *roster, const struct event *event)
+{
+	enum lane_kind kind = lane_kind_of(event);
+	uint64_t thread = event->thread;
+
+	if (kind == LANE_TRACE || kind == LANE_LOSS)
+		thread = 0;
+	else if (kind != LANE_THREAD && kind != LANE_SAMPLES)
+		thread = roster_process_of(roster, event->thread)->first_thread;
+	return thread << 3 | kind;
+}
+
+ALWAYS_INLINE uint32_t counter_of(const struct event *event)
+{
+	return event->kind == EVENT_COUNTER ? event->name : 0;
+}

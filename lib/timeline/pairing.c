@@ -1,0 +1,247 @@
+/* An end closes the latest open begin of its name, or with no name the latest of all.
+ *
+ * An end whose name matches nothing has either lost its begin, or comes from a producer that
+ * names ends differently. So it becomes the fallback of the latest begin, and closes that only
+ * if no end of the right name follows. */
+#include "lib/timeline/pairing.h"
+
+#include "lib/base/alloc.h"
+#include "lib/model/args.h"
+
+#define MAX_DOUBTFUL 64
+#define NOT_FOUND SIZE_MAX
+
+struct open_begin {
+	uint32_t name, process;
+	size_t offset;   /* in `held` */
+	size_t fallback; /* 1 + the offset of an end, or 0 */
+};
+
+static struct event *held_at(const struct pairing *pairing, size_t offset)
+{
+	return (struct event *)(pairing->held.data + offset);
+}
+
+static size_t hold(struct pairing *pairing, const struct event *event)
+{
+	pairing->largest_bytes = MAX(pairing->largest_bytes, event->size);
+	buffer_append(&pairing->held, event, event->size);
+	return pairing->held.len - event->size;
+}
+
+static void count_stray(struct pairing *pairing, const struct event *end)
+{
+	tally_of(pairing->tally, end->source)->reasons[REASON_STRAY_END] += end->count;
+}
+
+/* Leaves the args to the caller. */
+ALWAYS_INLINE struct event slice_header(const struct event *begin, int64_t end_ns)
+{
+	struct event slice = *begin;
+
+	slice.kind = EVENT_SLICE;
+	/* An end can arrive after its slice was cut at a later time. */
+	slice.ts_ns = MIN(begin->ts_ns, end_ns);
+	slice.dur_ns = end_ns - slice.ts_ns;
+	return slice;
+}
+
+struct event *slice_of_begin(struct buffer *out, const struct event *begin, int64_t end_ns,
+			     unsigned flags)
+{
+	struct event slice = slice_header(begin, end_ns);
+	struct event_extras extras = event_extras(begin);
+
+	slice.flags |= (uint16_t)flags;
+	buffer_reset(out, MiB);
+	return event_append(out, &slice, event_args(begin), &extras);
+}
+
+static void emit_slice(struct pairing *pairing, const struct event *begin, const struct event *end)
+{
+	struct buffer *out = &pairing->slice;
+	struct event slice = slice_header(begin, end->ts_ns);
+	struct event_extras extras = event_extras(begin);
+
+	slice.count = (uint8_t)(begin->count + end->count);
+	/* Of two slices with the same times the later is the parent, unless nothing came inside it.
+	 */
+	if (slice.dur_ns)
+		slice.order = end->order - begin->order > 1 ? end->order : 0;
+	if (begin->flags & end->flags & EVENT_HAS_CPU)
+		extras.cpu_dur_ns = event_extras(end).cpu_ts_ns - extras.cpu_ts_ns;
+
+	buffer_reset(out, MiB);
+	buffer_append(out, &slice, sizeof(slice));
+	args_merge(out, event_args(begin), event_args(end));
+	buffer_room(out, EVENT_MAX_EXTRAS_BYTES);
+
+	struct event *event = (struct event *)out->data;
+
+	event->args_bytes = (uint32_t)(out->len - sizeof(slice));
+	event_seal(event, &extras);
+	pairing->slices->put(pairing->slices, event);
+}
+
+static void forget(struct pairing *pairing, size_t i)
+{
+	struct open_begin gone = pairing->open[i];
+
+	pairing->doubtful_count -= gone.fallback != 0;
+	if (i < --pairing->count)
+		memmove(&pairing->open[i], &pairing->open[i + 1],
+			(pairing->count - i) * sizeof(gone));
+	if (gone.offset + held_at(pairing, gone.offset)->size == pairing->held.len)
+		pairing->held.len = gone.offset;
+}
+
+static void close_by_fallbacks(struct pairing *pairing)
+{
+	for (size_t i = pairing->count; pairing->doubtful_count && i--;) {
+		struct open_begin open = pairing->open[i];
+
+		if (open.fallback) {
+			emit_slice(pairing, held_at(pairing, open.offset),
+				   held_at(pairing, open.fallback - 1));
+			forget(pairing, i);
+		}
+	}
+}
+
+static void drop_unmatched_end(struct pairing *pairing)
+{
+	if (pairing->unmatched_end)
+		count_stray(pairing, held_at(pairing, pairing->unmatched_end - 1));
+	pairing->unmatched_end = 0;
+}
+
+/* Copies what is still open to fresh memory, giving up the oldest until half of each limit is free.
+ */
+static COLD void make_room(struct pairing *pairing)
+{
+	struct buffer old;
+	size_t first, bytes = 0;
+
+	drop_unmatched_end(pairing);
+	close_by_fallbacks(pairing);
+	for (first = pairing->count; first && pairing->count - first < PAIRING_MAX_OPEN / 2;
+	     first--)
+		if ((bytes += held_at(pairing, pairing->open[first - 1].offset)->size) >
+		    PAIRING_MAX_BYTES / 2 + pairing->largest_bytes)
+			break;
+	for (size_t i = 0; i < first; i++) {
+		const struct event *begin = held_at(pairing, pairing->open[i].offset);
+
+		tally_of(pairing->tally, begin->source)->reasons[REASON_BEGIN_GIVEN_UP]++;
+		pairing->slices->put(
+			pairing->slices,
+			slice_of_begin(&pairing->slice, begin, begin->ts_ns, EVENT_UNFINISHED));
+	}
+
+	old = pairing->held;
+	pairing->held = (struct buffer){ 0 };
+	pairing->count -= first;
+	for (size_t i = 0; i < pairing->count; i++) {
+		pairing->open[i] = pairing->open[first + i];
+		pairing->open[i].offset =
+			hold(pairing, (const struct event *)(old.data + pairing->open[i].offset));
+	}
+	buffer_free(&old);
+}
+
+static void put_begin(struct pairing *pairing, const struct event *begin, uint32_t process)
+{
+	struct open_begin open = { .name = begin->name, .process = process };
+
+	/* An empty slice whose end was written first. */
+	if (unlikely(pairing->unmatched_end)) {
+		const struct event *end = held_at(pairing, pairing->unmatched_end - 1);
+
+		if (end->ts_ns == begin->ts_ns && end->name == begin->name && end->name) {
+			open.fallback = pairing->unmatched_end;
+			pairing->unmatched_end = 0;
+			pairing->doubtful_count++;
+		}
+	}
+	open.offset = hold(pairing, begin);
+	ARRAY_RESERVE(pairing->open, pairing->capacity, pairing->count + 1);
+	pairing->open[pairing->count++] = open;
+}
+
+/* The latest begin in `process` that could still take an end of any name. */
+static size_t find_latest(const struct pairing *pairing, uint32_t process)
+{
+	size_t i = pairing->count;
+
+	while (i-- && (pairing->open[i].fallback || pairing->open[i].process != process))
+		;
+	return i;
+}
+
+/* Processes often count their ids alike, so another process's begin comes second. */
+static size_t find_begin(const struct pairing *pairing, const struct event *end, uint32_t process)
+{
+	size_t elsewhere = NOT_FOUND;
+
+	for (size_t i = pairing->count; i--;) {
+		const struct open_begin *open = &pairing->open[i];
+
+		if (end->name ? open->name != end->name : open->fallback != 0)
+			continue;
+		if (open->process == process)
+			return i;
+		if (elsewhere == NOT_FOUND)
+			elsewhere = i;
+	}
+	return elsewhere;
+}
+
+static void put_end(struct pairing *pairing, const struct event *end, uint32_t process)
+{
+	size_t i = find_begin(pairing, end, process);
+
+	if (likely(i != NOT_FOUND)) {
+		if (pairing->open[i].fallback)
+			count_stray(pairing, held_at(pairing, pairing->open[i].fallback - 1));
+		emit_slice(pairing, held_at(pairing, pairing->open[i].offset), end);
+		forget(pairing, i);
+	} else if ((i = find_latest(pairing, process)) != NOT_FOUND) {
+		pairing->open[i].fallback = 1 + hold(pairing, end);
+		pairing->doubtful_count++;
+	} else {
+		drop_unmatched_end(pairing);
+		pairing->unmatched_end = 1 + hold(pairing, end);
+	}
+}
+
+void pairing_put(struct pairing *pairing, const struct event *edge)
+{
+	uint32_t process = catalog_process_of(pairing->catalog, edge->thread);
+
+	if (unlikely(pairing->count == PAIRING_MAX_OPEN ||
+		     pairing->held.len > PAIRING_MAX_BYTES + pairing->largest_bytes))
+		make_room(pairing);
+	if (unlikely(pairing->doubtful_count > MAX_DOUBTFUL))
+		close_by_fallbacks(pairing);
+	if (edge->kind == EVENT_BEGIN)
+		put_begin(pairing, edge, process);
+	else
+		put_end(pairing, edge, process);
+}
+
+void pairing_end_stack(struct pairing *pairing)
+{
+	drop_unmatched_end(pairing);
+	close_by_fallbacks(pairing);
+	while (pairing->count)
+		pairing->left_open->put(pairing->left_open,
+					held_at(pairing, pairing->open[--pairing->count].offset));
+	pairing->held.len = 0;
+}
+
+void pairing_free(struct pairing *pairing)
+{
+	free(pairing->open);
+	buffer_free(&pairing->held);
+	buffer_free(&pairing->slice);
+}

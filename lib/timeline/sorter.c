@@ -1,0 +1,340 @@
+#include "lib/timeline/sorter.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+
+/* A larger event is parked in the file at once and a stub is sorted in its place, so that a
+ * small buffer for each run is always enough. */
+#define PARK_ABOVE_BYTES (8 * KiB)
+#define RUN_BUFFER_MIN_BYTES (2 * PARK_ABOVE_BYTES)
+#define RUN_BUFFER_MAX_BYTES (128 * KiB)
+#define STAGING_BYTES (128 * KiB)
+#define BYTES_PER_KEY (2 * sizeof(struct sort_key))
+#define PREFETCH_DISTANCE 12
+/* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
+#define SMALL_BYTES (64 * KiB)
+
+struct sorted_run {
+	uint64_t start, end;
+};
+
+struct run_cursor {
+	struct sort_key key; /* of the event at `at` */
+	char *at, *filled, *buffer;
+	size_t buffer_bytes;
+	struct sorted_run unread;
+};
+
+/* Follows the extras of a stub. */
+struct parking {
+	uint64_t offset, size;
+};
+
+static void write_out(struct sorter *sorter, const void *data, size_t len)
+{
+	if (!len || sorter->error)
+		return;
+	if (!sorter->file_bytes && (sorter->fd = file_open_scratch(sorter->scratch_dir)) < 0) {
+		sorter->error = sorter->fd;
+		return;
+	}
+	sorter->error = file_write(sorter->fd, data, len);
+	sorter->file_bytes += len;
+}
+
+static bool read_back(struct sorter *sorter, void *data, size_t len, uint64_t offset)
+{
+	ssize_t got = sorter->error ? sorter->error : file_read_at(sorter->fd, data, len, offset);
+
+	if (got != (ssize_t)len)
+		sorter->error = got < 0 ? (int)got : -EIO;
+	return !sorter->error;
+}
+
+static void flush_staging(struct sorter *sorter)
+{
+	write_out(sorter, sorter->staging.data, sorter->staging.len);
+	sorter->staging.len = 0;
+}
+
+ALWAYS_INLINE void stage(struct sorter *sorter, const struct event *event)
+{
+	buffer_append(&sorter->staging, event, event->size);
+	if (sorter->staging.len >= STAGING_BYTES)
+		flush_staging(sorter);
+}
+
+static struct sorted_run end_run(struct sorter *sorter, uint64_t start)
+{
+	flush_staging(sorter);
+	return (struct sorted_run){ start, sorter->file_bytes };
+}
+
+static void sort_memory(struct sorter *sorter)
+{
+	struct sort_key *keys =
+		(struct sort_key *)(sorter->memory + ((sorter->used_bytes + 63) & ~(size_t)63));
+
+	for (size_t i = 0, offset = 0; i < sorter->count; i++) {
+		const struct event *event = (const struct event *)(sorter->memory + offset);
+
+		sorter->key_of(sorter->key_context, event, &keys[i]);
+		keys[i].words[SORT_KEY_WORDS - 1] |= offset;
+		offset += event->size;
+	}
+	keysort(keys, keys + sorter->count, sorter->count);
+	sorter->keys = keys;
+}
+
+ALWAYS_INLINE struct event *sorted_event(const struct sorter *sorter, size_t i)
+{
+	if (i + PREFETCH_DISTANCE < sorter->count) {
+		char *soon =
+			sorter->memory +
+			(uint32_t)sorter->keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1];
+
+		__builtin_prefetch(soon);
+		__builtin_prefetch(soon + 64);
+	}
+	return (struct event *)(sorter->memory +
+				(uint32_t)sorter->keys[i].words[SORT_KEY_WORDS - 1]);
+}
+
+static void spill(struct sorter *sorter)
+{
+	uint64_t start = sorter->file_bytes;
+
+	sort_memory(sorter);
+	for (size_t i = 0; i < sorter->count; i++)
+		stage(sorter, sorted_event(sorter, i));
+	ARRAY_RESERVE(sorter->runs, sorter->run_capacity, sorter->run_count + 1);
+	sorter->runs[sorter->run_count++] = end_run(sorter, start);
+	sorter->used_bytes = sorter->count = 0;
+}
+
+static void make_room(struct sorter *sorter)
+{
+	if (!sorter->memory) {
+		sorter->memory = must_realloc(NULL, SMALL_BYTES);
+		sorter->room_bytes = SMALL_BYTES;
+	} else if (sorter->room_bytes == SMALL_BYTES) {
+		char *small = sorter->memory;
+
+		sorter->room_bytes =
+			MIN(MAX(sorter->memory_bytes, SORTER_MIN_BYTES), (size_t)UINT32_MAX);
+		sorter->memory = memcpy(must_map(sorter->room_bytes), small, sorter->used_bytes);
+		free(small);
+	} else {
+		spill(sorter);
+	}
+}
+
+static COLD struct event *park(struct sorter *sorter, const struct event *event)
+{
+	struct parking parking = { sorter->file_bytes, event->size };
+	struct event_extras extras = event_extras(event);
+	struct buffer stub = { 0 };
+
+	write_out(sorter, event, event->size);
+	event_append(&stub, event, STR(""), &extras);
+	buffer_append(&stub, &parking, sizeof(parking));
+
+	struct event *header = (struct event *)stub.data;
+
+	header->size = (uint32_t)stub.len;
+	header->flags |= EVENT_PARKED;
+	header = sorter_add(sorter, header);
+	buffer_free(&stub);
+	return header;
+}
+
+static COLD struct event *unpark(struct sorter *sorter, const struct event *stub)
+{
+	struct parking parking;
+
+	memcpy(&parking, event_flows(stub).data, sizeof(parking));
+	buffer_reset(&sorter->large_event, parking.size + 64 * KiB);
+
+	struct event *event = (struct event *)buffer_room(&sorter->large_event, parking.size);
+
+	if (!read_back(sorter, event, parking.size, parking.offset))
+		return NULL;
+
+	/* The stub's header is the one that may have been changed. */
+	struct event header = *stub;
+
+	header.size = event->size;
+	header.args_bytes = event->args_bytes;
+	header.flags &= (uint16_t)~EVENT_PARKED;
+	*event = header;
+	return event;
+}
+
+struct event *sorter_add(struct sorter *sorter, const struct event *event)
+{
+	if (unlikely(event->size > PARK_ABOVE_BYTES))
+		return park(sorter, event);
+	if (unlikely(sorter->used_bytes + event->size + (sorter->count + 2) * BYTES_PER_KEY >
+		     sorter->room_bytes))
+		make_room(sorter);
+
+	struct event *copy = memcpy(sorter->memory + sorter->used_bytes, event, event->size);
+
+	sorter->used_bytes += event->size;
+	sorter->count++;
+	sorter->total++;
+	return copy;
+}
+
+static bool refill(struct sorter *sorter, struct run_cursor *cursor)
+{
+	size_t kept = (size_t)(cursor->filled - cursor->at);
+	size_t len = MIN(cursor->buffer_bytes - kept, cursor->unread.end - cursor->unread.start);
+
+	cursor->at = memmove(cursor->buffer, cursor->at, kept);
+	cursor->filled = cursor->at + kept + len;
+	cursor->unread.start += len;
+	return len && read_back(sorter, cursor->at + kept, len, cursor->unread.start - len);
+}
+
+/* Makes the event at `at` whole and takes its key. False at the end of the run. */
+ALWAYS_INLINE bool load(struct sorter *sorter, struct run_cursor *cursor)
+{
+	size_t left = (size_t)(cursor->filled - cursor->at);
+
+	if (unlikely(left < sizeof(struct event) || left < load_u32(cursor->at)) &&
+	    !refill(sorter, cursor))
+		return false;
+	sorter->key_of(sorter->key_context, (const struct event *)cursor->at, &cursor->key);
+	cursor->key.words[SORT_KEY_WORDS - 1] |= (uint64_t)(cursor - sorter->cursors);
+	return true;
+}
+
+ALWAYS_INLINE void sift_down(struct sorter *sorter, size_t i)
+{
+	struct run_cursor **heap = sorter->heap, *cursor = heap[i];
+
+	for (size_t child = 2 * i + 1; child < sorter->heap_count; i = child, child = 2 * i + 1) {
+		child += child + 1 < sorter->heap_count &&
+			 sort_key_before(&heap[child + 1]->key, &heap[child]->key);
+		if (likely(sort_key_before(&cursor->key, &heap[child]->key)))
+			break;
+		heap[i] = heap[child];
+	}
+	heap[i] = cursor;
+}
+
+static void start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count)
+{
+	size_t buffer_bytes = MIN(sorter->room_bytes / count, RUN_BUFFER_MAX_BYTES);
+
+	sorter->cursors = must_realloc(sorter->cursors, count * sizeof(struct run_cursor));
+	sorter->heap = must_realloc(sorter->heap, count * sizeof(struct run_cursor *));
+	sorter->heap_count = 0;
+	sorter->top_taken = false;
+	for (size_t i = 0; i < count; i++) {
+		char *buffer = sorter->memory + i * buffer_bytes;
+
+		sorter->cursors[i] = (struct run_cursor){ .at = buffer,
+							  .filled = buffer,
+							  .buffer = buffer,
+							  .buffer_bytes = buffer_bytes,
+							  .unread = runs[i] };
+		if (load(sorter, &sorter->cursors[i]))
+			sorter->heap[sorter->heap_count++] = &sorter->cursors[i];
+	}
+	for (size_t i = sorter->heap_count / 2; i--;)
+		sift_down(sorter, i);
+}
+
+ALWAYS_INLINE struct event *next_merged(struct sorter *sorter)
+{
+	if (likely(sorter->top_taken && sorter->heap_count)) {
+		struct run_cursor *top = sorter->heap[0];
+
+		top->at += load_u32(top->at);
+		if (!load(sorter, top))
+			sorter->heap[0] = sorter->heap[--sorter->heap_count];
+		sift_down(sorter, 0);
+	}
+	sorter->top_taken = true;
+	return sorter->heap_count ? (struct event *)sorter->heap[0]->at : NULL;
+}
+
+/* Merges neighbouring runs, no more than it must, until the rest can be merged at once. */
+static void reduce_runs(struct sorter *sorter)
+{
+	size_t max_runs = sorter->room_bytes / RUN_BUFFER_MIN_BYTES;
+
+	for (size_t first = 0; sorter->run_count > max_runs; first++) {
+		size_t count = MIN(max_runs, sorter->run_count - max_runs + 1);
+		uint64_t start = sorter->file_bytes;
+
+		if (first + count > sorter->run_count)
+			first = 0;
+		start_merge(sorter, sorter->runs + first, count);
+		for (const struct event *event; (event = next_merged(sorter));)
+			stage(sorter, event);
+		sorter->runs[first] = end_run(sorter, start);
+		memmove(sorter->runs + first + 1, sorter->runs + first + count,
+			(sorter->run_count - first - count) * sizeof(*sorter->runs));
+		sorter->run_count -= count - 1;
+	}
+}
+
+void sorter_rewind(struct sorter *sorter)
+{
+	sorter->next = 0;
+	if (!sorter->run_count) {
+		if (!sorter->keys && sorter->count)
+			sort_memory(sorter);
+		return;
+	}
+	if (sorter->count)
+		spill(sorter);
+	reduce_runs(sorter);
+	buffer_free(&sorter->staging);
+	start_merge(sorter, sorter->runs, sorter->run_count);
+}
+
+struct event *sorter_next(struct sorter *sorter)
+{
+	struct event *event;
+
+	if (sorter->run_count) {
+		if (!(event = next_merged(sorter)))
+			return NULL;
+		sorter->group = sorter->heap[0]->key.words[0];
+	} else {
+		if (sorter->next == sorter->count)
+			return NULL;
+		sorter->group = sorter->keys[sorter->next].words[0];
+		event = sorted_event(sorter, sorter->next++);
+	}
+	return unlikely(event->flags & EVENT_PARKED) ? unpark(sorter, event) : event;
+}
+
+int sorter_free(struct sorter *sorter)
+{
+	int error = sorter->error;
+
+	if (sorter->file_bytes)
+		close(sorter->fd);
+	if (sorter->room_bytes == SMALL_BYTES)
+		free(sorter->memory);
+	else
+		unmap(sorter->memory, sorter->room_bytes);
+	free(sorter->runs);
+	free(sorter->cursors);
+	free(sorter->heap);
+	buffer_free(&sorter->staging);
+	buffer_free(&sorter->large_event);
+	*sorter = (struct sorter){ .key_of = sorter->key_of,
+				   .key_context = sorter->key_context,
+				   .memory_bytes = sorter->memory_bytes,
+				   .scratch_dir = sorter->scratch_dir };
+	return error;
+}

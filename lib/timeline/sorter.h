@@ -1,0 +1,56 @@
+/* lib/timeline/sorter.h: sorts any number of events in a fixed amount of memory.
+ *
+ * Add them all, call sorter_rewind(), and take them with sorter_next(). What
+ * does not fit is sorted in runs, written to a scratch file and merged. Equal
+ * keys keep the order they were added in. The first disk error sticks. */
+#pragma once
+
+#include "lib/model/event.h"
+#include "lib/timeline/keysort.h"
+
+#define SORTER_MIN_BYTES (256 * KiB)
+
+/* Sets the key from the header and extras alone. The low half of the last word must be 0. */
+typedef void sort_key_fn(const void *context, const struct event *event, struct sort_key *key);
+
+struct sorter {
+	/* Set these and zero the rest. */
+	sort_key_fn *key_of;
+	const void *key_context;
+	size_t memory_bytes;
+	const char *scratch_dir;
+
+	int error;
+	uint64_t total; /* events added */
+
+	char *memory; /* events, then their keys; while merging, a buffer for each run */
+	size_t room_bytes, used_bytes, count;
+	const struct sort_key *keys; /* once sorted */
+	size_t next;
+	uint64_t group;
+
+	int fd; /* open unless file_bytes is 0 */
+	uint64_t file_bytes;
+	struct sorted_run *runs;
+	size_t run_count, run_capacity;
+	struct run_cursor *cursors, **heap;
+	size_t heap_count;
+	bool top_taken;
+	struct buffer staging, large_event;
+};
+
+/* Returns the copy, whose header may be changed until the next call. */
+struct event *sorter_add(struct sorter *sorter, const struct event *event);
+/* Starts, or starts again, from the first event. Nothing may be added afterwards. */
+void sorter_rewind(struct sorter *sorter);
+/* The event is valid until the next call. NULL at the end. */
+struct event *sorter_next(struct sorter *sorter);
+
+/* The first word of the key of the event last taken. */
+static inline uint64_t sorter_group(const struct sorter *sorter)
+{
+	return sorter->group;
+}
+
+/* Returns 0 or the first error. Leaves it empty and usable. */
+int sorter_free(struct sorter *sorter);

@@ -1,0 +1,35 @@
+/* lib/timeline/timeline.h: puts one segment's events in order, in bounded memory.
+ *
+ * Add events in any order, close it, and drain it. Out come whole slices with
+ * their flow points, instants, counters, samples and losses, track by track. In
+ * a track they are in time order, and a parent comes before its children. A
+ * process's async track comes before its threads' tracks. */
+#pragma once
+
+#include "lib/model/counts.h"
+#include "lib/model/roster.h"
+
+struct timeline_options {
+	struct catalog *catalog;
+	struct tally *tally; /* gets the events that end here: properties and stray ends */
+	size_t memory_bytes;
+	const char *scratch_dir;
+	/* Gets what the next segment must add as carried. With none, open begins stay unfinished.
+	 */
+	struct event_consumer *carry_out;
+	int64_t now_ns; /* the segment's wall time, by which carried things age */
+};
+
+struct timeline *timeline_new(const struct timeline_options *options);
+void timeline_add(struct timeline *timeline, struct str events);
+/* Call after the segment's own events are in. */
+void timeline_add_carried(struct timeline *timeline, const struct event *event);
+/* Pairs, cuts and sorts. Returns 0 or a negative errno from the scratch files, as does draining. */
+int timeline_close(struct timeline *timeline);
+/* Valid from closing on. */
+struct roster *timeline_roster(struct timeline *timeline);
+/* May be repeated. */
+int timeline_drain(struct timeline *timeline, struct event_consumer *consumer);
+/* Gives back the sorting memory once there will be no more draining. */
+void timeline_shrink(struct timeline *timeline);
+void timeline_free(struct timeline *timeline);
