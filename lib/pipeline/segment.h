@@ -1,0 +1,33 @@
+/* lib/pipeline/segment.h: finishes one segment of the spool into files.
+ *
+ * The result depends only on the segment and its carry, so doing it twice is harmless. */
+#pragma once
+
+#include "lib/model/translator.h"
+#include "lib/pipeline/export.h"
+
+struct segment {
+	/* Set these and zero the rest. */
+	const char *state_dir;
+	uint64_t number;
+	size_t memory_bytes;
+	bool count_received; /* for a segment that an earlier process left */
+
+	struct catalog catalog;
+	struct tally tally;
+	int64_t started_ns; /* when its first event arrived; 0 if it has none */
+	bool damaged;       /* part of it or of its carry was unreadable, and has been set aside */
+
+	struct timeline *timeline;
+	struct event_consumer carry_out;
+	struct catalog carry_catalog;
+	struct translator to_carry;
+	struct buffer carried;
+};
+
+/* All return 0 or a negative errno. */
+int segment_load(struct segment *segment);
+/* Also writes the carry for the next segment. Each route has its own result. */
+int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
+		   mode_t mode);
+void segment_free(struct segment *segment);

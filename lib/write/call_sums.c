@@ -1,0 +1,62 @@
+#include "lib/write/call_sums.h"
+
+#include "lib/base/alloc.h"
+
+static struct call_path path_at(const struct call_sums *sums, uint32_t id)
+{
+	return *(const struct call_path *)interner_struct(&sums->paths, id);
+}
+
+void call_sums_init(struct call_sums *sums, uint32_t overflow_frame)
+{
+	*sums = (struct call_sums){ .paths.key_bytes = sizeof(struct call_path),
+				    .overflow_frame = overflow_frame };
+	call_sums_new_path(sums, (struct call_path){ UINT32_MAX, UINT32_MAX });
+}
+
+void call_sums_free(struct call_sums *sums)
+{
+	interner_free(&sums->paths);
+	free(sums->self_ns);
+}
+
+uint32_t call_sums_new_path(struct call_sums *sums, struct call_path path)
+{
+	if (sums->paths.count >= CALL_SUMS_MAX_PATHS) {
+		if (path_at(sums, path.caller).frame == sums->overflow_frame)
+			return path.caller;
+		path.frame = sums->overflow_frame;
+	}
+
+	uint32_t id = intern_struct(&sums->paths, &path, sizeof(path));
+
+	ARRAY_RESERVE(sums->self_ns, sums->capacity, id + 1u);
+	return id;
+}
+
+int64_t call_sums_walk(const struct call_sums *sums, struct call_sums_visitor *visitor)
+{
+	struct {
+		uint32_t first_callee, next_sibling;
+	} *links = must_alloc(sums->paths.count * sizeof(*links));
+	int64_t at_ns = 0;
+
+	for (uint32_t id = sums->paths.count; --id;) {
+		links[id].next_sibling = links[path_at(sums, id).caller].first_callee;
+		links[path_at(sums, id).caller].first_callee = id;
+	}
+	for (uint32_t id = links[0].first_callee; id;) {
+		visitor->open(visitor, path_at(sums, id).frame, at_ns);
+		at_ns = saturating_sum(at_ns, sums->self_ns[id]);
+
+		uint32_t next = links[id].first_callee;
+
+		for (; !next && id; id = path_at(sums, id).caller) {
+			visitor->close(visitor, path_at(sums, id).frame, at_ns);
+			next = links[id].next_sibling;
+		}
+		id = next;
+	}
+	free(links);
+	return at_ns;
+}

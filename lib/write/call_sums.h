@@ -1,0 +1,50 @@
+/* lib/write/call_sums.h: adds up time by call path, across threads. */
+#pragma once
+
+#include "lib/base/interner.h"
+
+/* Past this, time on new paths is gathered under one frame beneath the last known caller. */
+#define CALL_SUMS_MAX_PATHS 65536
+
+struct call_path {
+	uint32_t caller; /* a path; 0 is the root, which has no frame */
+	uint32_t frame;
+};
+
+struct call_sums {
+	struct interner paths;
+	int64_t *self_ns;
+	size_t capacity;
+	uint32_t overflow_frame;
+};
+
+struct call_sums_visitor {
+	void (*open)(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns);
+	void (*close)(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns);
+};
+
+void call_sums_init(struct call_sums *sums, uint32_t overflow_frame);
+void call_sums_free(struct call_sums *sums);
+uint32_t call_sums_new_path(struct call_sums *sums, struct call_path path);
+/* Lays the paths end to end from 0, as a flame graph does, and returns where they end. */
+int64_t call_sums_walk(const struct call_sums *sums, struct call_sums_visitor *visitor);
+
+ALWAYS_INLINE uint32_t call_sums_path(struct call_sums *sums, uint32_t caller, uint32_t frame)
+{
+	struct call_path path = { caller, frame };
+	uint32_t id = interner_find_struct(&sums->paths, &path, sizeof(path));
+
+	return likely(id != INTERNER_MISSING) ? id : call_sums_new_path(sums, path);
+}
+
+ALWAYS_INLINE int64_t saturating_sum(int64_t a, int64_t b)
+{
+	int64_t sum;
+
+	return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
+ALWAYS_INLINE void call_sums_add(struct call_sums *sums, uint32_t path, int64_t self_ns)
+{
+	sums->self_ns[path] = saturating_sum(sums->self_ns[path], self_ns);
+}

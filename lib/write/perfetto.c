@@ -1,0 +1,401 @@
+/* Writes lanes as Perfetto track events and samples. Perfetto sorts a file by time and keeps file
+ * order among equal times, so lane after lane is all the order it needs. */
+#include "lib/base/alloc.h"
+#include "lib/base/map.h"
+#include "lib/write/format.h"
+#include "lib/write/perfetto_args.h"
+#include "lib/write/perfetto_tracks.h"
+#include "lib/write/protobuf.h"
+
+/* Fields of Trace, Packet, TrackEvent and PerfSample: see proto/perfetto.proto. */
+enum {
+	PACKET = 1
+};
+enum {
+	TIMESTAMP = 8,
+	SEQUENCE_ID = 10,
+	TRACK_EVENT = 11,
+	INTERNED_DATA = 12,
+	SEQUENCE_FLAGS = 13,
+	PERF_SAMPLE = 66
+};
+enum {
+	CATEGORY_IID = 3,
+	TYPE = 9,
+	NAME_IID = 10,
+	TRACK_UUID = 11,
+	EXTRA_COUNTER_VALUE = 12,
+	NAME = 23,
+	COUNTER_VALUE = 30,
+	EXTRA_COUNTER_UUID = 31,
+	DOUBLE_COUNTER_VALUE = 44,
+	FLOW_ID = 47,
+	TERMINATING_FLOW_ID = 48
+};
+enum {
+	SAMPLE_PID = 2,
+	SAMPLE_TID = 3,
+	SAMPLE_CALLSTACK = 4
+};
+enum event_type {
+	TYPE_BEGIN = 1,
+	TYPE_END,
+	TYPE_INSTANT,
+	TYPE_COUNTER
+};
+
+#define SEQUENCE_USES_INTERNING 2
+/* For a packet's fields of fixed size. */
+#define PACKET_BYTES 256
+/* The UI draws async tracks of one name as one row. Further names share a row. */
+#define MAX_ASYNC_ROWS 256
+
+struct open_slice {
+	int64_t cpu_end_ns; /* negative if unknown */
+	size_t arrows_start;
+	bool unfinished;
+};
+
+struct async_row {
+	uint64_t lane_serial, uuid;
+};
+
+struct perfetto {
+	struct writer writer;
+	struct outlet *outlet;
+	const struct roster *roster;
+	struct perfetto_tracks tracks;
+	struct perfetto_interning interning;
+	uint64_t *cpu_uuids; /* by thread */
+	struct map row_of_name;
+	struct async_row rows[MAX_ASYNC_ROWS + 1];
+	struct buffer text;
+
+	struct lane lane;
+	uint64_t lane_serial, uuid;
+	int64_t shift_ns;
+	unsigned depth;
+	struct open_slice open[LANE_MAX_DEPTH + 1];
+	struct buffer arrows; /* that end in open slices */
+};
+
+/* A packet being written: where its body and its message's body start. */
+struct packet {
+	char *body, *message;
+	unsigned length_bytes;
+};
+
+static struct perfetto *perfetto_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct perfetto, writer);
+}
+
+ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
+				 unsigned field, size_t room)
+{
+	char *at = packet->body =
+		pb_begin(buffer_room(&perfetto->outlet->buffer, PACKET_BYTES + room), PACKET,
+			 packet->length_bytes);
+
+	at = pb_long_varint(at, TIMESTAMP, (uint64_t)(ts_ns + perfetto->shift_ns));
+	at = pb_varint(at, SEQUENCE_ID, PERFETTO_SEQUENCE_ID);
+	return packet->message = pb_begin(at, field, packet->length_bytes);
+}
+
+static COLD char *put_definitions(struct perfetto *perfetto, struct packet *packet, char *at)
+{
+	struct buffer *out = &perfetto->outlet->buffer, *pending = &perfetto->interning.pending;
+	size_t body_bytes = (size_t)(at - packet->body);
+
+	buffer_commit(out, at);
+	at = buffer_room(out, PACKET_BYTES + pending->len);
+	packet->body = at - body_bytes;
+	at = pb_bytes(at, INTERNED_DATA, buffer_str(pending));
+	buffer_reset(pending, OUTLET_FLUSH_BYTES);
+	return at;
+}
+
+ALWAYS_INLINE void end_packet(struct perfetto *perfetto, struct packet *packet, char *at,
+			      bool uses_interning)
+{
+	at = pb_end(packet->message, at, packet->length_bytes);
+	if (uses_interning) {
+		at = pb_varint(at, SEQUENCE_FLAGS, SEQUENCE_USES_INTERNING);
+		if (unlikely(perfetto->interning.pending.len))
+			at = put_definitions(perfetto, packet, at);
+	}
+	buffer_commit(&perfetto->outlet->buffer, pb_end(packet->body, at, packet->length_bytes));
+	outlet_drain(perfetto->outlet);
+}
+
+ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
+				enum event_type type, size_t room)
+{
+	char *at = begin_packet(perfetto, packet, ts_ns, TRACK_EVENT, room);
+
+	return pb_varint(pb_varint(at, TYPE, type), TRACK_UUID, perfetto->uuid);
+}
+
+static uint64_t process_uuid(const struct perfetto *perfetto)
+{
+	return perfetto_process_uuid(perfetto->roster, catalog_process_of(perfetto->roster->catalog,
+									  perfetto->lane.thread));
+}
+
+static void choose_async_row(struct perfetto *perfetto, uint32_t name)
+{
+	uint64_t index = map_get(&perfetto->row_of_name, name);
+
+	if (!index && name && perfetto->row_of_name.count < MAX_ASYNC_ROWS) {
+		index = perfetto->row_of_name.count + 1;
+		map_set(&perfetto->row_of_name, name, index);
+	}
+
+	struct async_row *row = &perfetto->rows[index];
+
+	if (row->lane_serial != perfetto->lane_serial) {
+		row->lane_serial = perfetto->lane_serial;
+		row->uuid = perfetto_add_track(
+			&perfetto->tracks, TRACK_OF_SLICES, process_uuid(perfetto),
+			index ? catalog_text(perfetto->roster->catalog, name) : STR("Async"));
+	}
+	perfetto->uuid = row->uuid;
+}
+
+ALWAYS_INLINE char *put_cpu_time(const struct perfetto *perfetto, char *at, int64_t cpu_ns)
+{
+	at = pb_varint(at, EXTRA_COUNTER_UUID, perfetto->cpu_uuids[perfetto->lane.thread]);
+	return pb_long_varint(at, EXTRA_COUNTER_VALUE, (uint64_t)cpu_ns);
+}
+
+/* Perfetto draws an arrow only if its tail's packet is the earlier one. A slice may have begun
+ * before the arrow to it started, but cannot have ended, so a head waits for the end. */
+static char *put_arrows(struct perfetto *perfetto, char *at, struct str points, bool end_follows)
+{
+	EACH_EVENT(point, points)
+	{
+		uint64_t arrow = point->arrow;
+
+		if (point->flags & EVENT_ARROW_IN && end_follows)
+			buffer_append(&perfetto->arrows, &arrow, sizeof(arrow));
+		else if (arrow)
+			at = pb_fixed64(
+				at, point->flags & EVENT_ARROW_IN ? TERMINATING_FLOW_ID : FLOW_ID,
+				arrow);
+	}
+	return at;
+}
+
+/* A slice's begin or an instant. */
+ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *event,
+			       enum event_type type)
+{
+	struct str points = event_is_flow(event) ? (struct str){ (const char *)event, event->size }
+						 : event_flows(event);
+	struct packet packet = { .length_bytes = event->args_bytes < 72 ? 1 : 2 };
+	bool has_cpu = type == TYPE_BEGIN && event->flags & EVENT_HAS_CPU;
+
+	if (perfetto->lane.kind == LANE_ASYNC && !perfetto->depth)
+		choose_async_row(perfetto, event->name);
+	if (has_cpu && unlikely(!perfetto->cpu_uuids[perfetto->lane.thread]))
+		perfetto->cpu_uuids[perfetto->lane.thread] =
+			perfetto_add_track(&perfetto->tracks, TRACK_OF_CPU_TIME,
+					   perfetto_thread_uuid(perfetto->lane.thread), STR(""));
+
+	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
+			       perfetto_args_max_bytes(event) + points.len);
+
+	at = pb_varint(at, NAME_IID,
+		       perfetto_text_iid(&perfetto->interning, USE_NAME, event->name));
+	if (event->category)
+		at = pb_varint(
+			at, CATEGORY_IID,
+			perfetto_text_iid(&perfetto->interning, USE_CATEGORY, event->category));
+	if (has_cpu)
+		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
+	if (event->args_bytes)
+		at = perfetto_put_args(at, &perfetto->interning, event_args(event));
+	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES)))
+		at = perfetto_put_piece_args(at, event, perfetto->shift_ns);
+	if (points.len)
+		at = put_arrows(perfetto, at, points,
+				type == TYPE_BEGIN && !(event->flags & EVENT_UNFINISHED));
+	end_packet(perfetto, &packet, at, true);
+}
+
+static void open_slice(struct writer *writer, const struct event *slice)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+	struct open_slice open = { -1, perfetto->arrows.len, slice->flags & EVENT_UNFINISHED };
+
+	if (slice->flags & EVENT_HAS_CPU && event_extras(slice).cpu_dur_ns >= 0)
+		open.cpu_end_ns = event_extras(slice).cpu_ts_ns + event_extras(slice).cpu_dur_ns;
+	write_named(perfetto, slice, TYPE_BEGIN);
+	perfetto->open[perfetto->depth++] = open;
+}
+
+static void close_slice(struct writer *writer, int64_t end_ns)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+	const struct open_slice *open = &perfetto->open[--perfetto->depth];
+	struct buffer *arrows = &perfetto->arrows;
+	struct packet packet = { .length_bytes = 1 };
+
+	if (unlikely(open->unfinished))
+		return;
+
+	char *at = begin_event(perfetto, &packet, end_ns, TYPE_END,
+			       2 * (arrows->len - open->arrows_start));
+
+	if (open->cpu_end_ns >= 0)
+		at = put_cpu_time(perfetto, at, open->cpu_end_ns);
+	for (; arrows->len > open->arrows_start; arrows->len -= sizeof(uint64_t))
+		at = pb_fixed64(at, TERMINATING_FLOW_ID,
+				load_u64(arrows->data + arrows->len - sizeof(uint64_t)));
+	end_packet(perfetto, &packet, at, false);
+}
+
+static void write_counter(struct perfetto *perfetto, const struct event *counter)
+{
+	struct packet packet = { .length_bytes = 1 };
+	char *at = begin_event(perfetto, &packet, counter->ts_ns, TYPE_COUNTER, 0);
+	double value = counter->value;
+
+	if (value >= 0 && value < 0x1p53 && value == (double)(int64_t)value)
+		at = pb_varint(at, COUNTER_VALUE, (uint64_t)value);
+	else
+		at = pb_double(at, DOUBLE_COUNTER_VALUE, value);
+	end_packet(perfetto, &packet, at, false);
+}
+
+static void write_sample(struct perfetto *perfetto, const struct event *sample)
+{
+	struct packet packet = { .length_bytes = 1 };
+	char *at = begin_packet(perfetto, &packet, sample->ts_ns, PERF_SAMPLE, 0);
+
+	at = pb_varint(at, SAMPLE_PID,
+		       (uint64_t)roster_process_of(perfetto->roster, sample->thread)->pid);
+	at = pb_varint(at, SAMPLE_TID, (uint64_t)perfetto->roster->threads[sample->thread].tid);
+	if (sample->stack)
+		at = pb_varint(at, SAMPLE_CALLSTACK,
+			       perfetto_stack_iid(&perfetto->interning, sample->stack));
+	end_packet(perfetto, &packet, at, true);
+}
+
+static void write_loss(struct perfetto *perfetto, const struct event *loss)
+{
+	struct str cause = catalog_text(perfetto->roster->catalog, loss->name);
+	struct str source = catalog_text(perfetto->roster->catalog, loss->source);
+	struct packet packet = { .length_bytes = 1 };
+	char *at = begin_event(perfetto, &packet, loss->ts_ns, TYPE_INSTANT,
+			       PACKET_BYTES + cause.len + source.len);
+
+	perfetto->text.len = 0;
+	buffer_format(&perfetto->text, "%lld event%s lost", (long long)loss->number,
+		      loss->number == 1 ? "" : "s");
+	at = pb_bytes(at, NAME, buffer_str(&perfetto->text));
+	at = perfetto_put_integer_arg(at, STR("count"), loss->number);
+	at = perfetto_put_string_arg(at, STR("cause"), cause);
+	at = perfetto_put_string_arg(at, STR("source"), source);
+	end_packet(perfetto, &packet, at, false);
+}
+
+static void write_point(struct writer *writer, const struct event *event)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+
+	/* This lane mixes processes, which may be on different axes. */
+	if (unlikely(perfetto->lane.kind == LANE_TRACE))
+		perfetto->shift_ns =
+			perfetto_shift_ns(roster_process_of(perfetto->roster, event->thread));
+	if (event->kind == EVENT_SAMPLE)
+		write_sample(perfetto, event);
+	else if (event->kind == EVENT_COUNTER)
+		write_counter(perfetto, event);
+	else if (event->kind == EVENT_LOSS)
+		write_loss(perfetto, event);
+	else
+		write_named(perfetto, event, TYPE_INSTANT);
+}
+
+static uint64_t add_side_track(struct perfetto *perfetto, const struct lane *lane)
+{
+	struct buffer *name = &perfetto->text;
+
+	name->len = 0;
+	roster_append_thread_name(perfetto->roster, lane->thread, name);
+	buffer_append_str(name, name->len ? STR(" ") : STR(""));
+	lane_append_label(name, lane);
+	return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES,
+				  perfetto_thread_uuid(lane->thread), buffer_str(name));
+}
+
+static uint64_t uuid_of_lane(struct perfetto *perfetto, const struct lane *lane)
+{
+	switch (lane->kind) {
+	case LANE_THREAD:
+		return perfetto_thread_uuid(lane->thread);
+	case LANE_OVERLAP:
+	case LANE_DEEPER:
+		return add_side_track(perfetto, lane);
+	case LANE_PROCESS:
+		return process_uuid(perfetto);
+	case LANE_COUNTER:
+		return perfetto_add_track(&perfetto->tracks, TRACK_OF_COUNTER,
+					  process_uuid(perfetto),
+					  catalog_text(perfetto->roster->catalog, lane->name));
+	case LANE_TRACE:
+		return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES, 0,
+					  STR("Global events"));
+	case LANE_LOSS:
+		return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES, 0,
+					  STR("Lost events"));
+	case LANE_ASYNC: /* each tree chooses its row */
+	case LANE_SAMPLES:
+		break;
+	}
+	return 0;
+}
+
+static void begin_lane(struct writer *writer, const struct lane *lane)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+
+	perfetto->lane = *lane;
+	perfetto->lane_serial++;
+	perfetto->shift_ns = perfetto_shift_ns(roster_process_of(perfetto->roster, lane->thread));
+	perfetto->uuid = uuid_of_lane(perfetto, lane);
+}
+
+static void end_lane(struct writer *writer)
+{
+	(void)writer;
+}
+
+static void finish(struct writer *writer)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+
+	perfetto_tracks_free(&perfetto->tracks);
+	perfetto_interning_free(&perfetto->interning);
+	map_free(&perfetto->row_of_name);
+	buffer_free(&perfetto->arrows);
+	buffer_free(&perfetto->text);
+	free(perfetto->cpu_uuids);
+	free(perfetto);
+}
+
+struct writer *perfetto_open(struct outlet *outlet, const struct roster *roster)
+{
+	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
+					       write_point, end_lane,   finish };
+	struct perfetto *perfetto = must_alloc(sizeof(*perfetto));
+
+	perfetto->writer.ops = &ops;
+	perfetto->outlet = outlet;
+	perfetto->roster = roster;
+	perfetto->cpu_uuids = must_alloc(roster->thread_count * sizeof(*perfetto->cpu_uuids));
+	perfetto_interning_init(&perfetto->interning, roster->catalog);
+	perfetto_tracks_begin(&perfetto->tracks, outlet, roster);
+	return &perfetto->writer;
+}

@@ -1,0 +1,119 @@
+#include "lib/write/perfetto_args.h"
+
+#include "lib/base/decimal.h"
+#include "lib/model/args.h"
+#include "lib/write/protobuf.h"
+
+/* Fields of TrackEvent and Annotation: see proto/perfetto.proto. */
+enum {
+	ANNOTATIONS = 4
+};
+enum {
+	NAME_IID = 1,
+	BOOL_VALUE = 2,
+	INT_VALUE = 4,
+	DOUBLE_VALUE = 5,
+	STRING_VALUE = 6,
+	NAME = 10,
+	DICT_ENTRIES = 11,
+	ARRAY_VALUES = 12
+};
+
+/* A double would round a long integer, and Perfetto reads NaN back as no value: those stay text. */
+static char *put_number(char *at, struct str text)
+{
+	double value;
+	bool whole = true;
+
+	for (size_t i = 1; i < text.len && whole; i++)
+		whole = is_digit(text.data[i]);
+	if (!whole && decimal_to_double(text, &value) && __builtin_isfinite(value))
+		return pb_double(at, DOUBLE_VALUE, value);
+	return pb_bytes(at, STRING_VALUE, text);
+}
+
+/* Writes entries as `field` up to `end` or an ARG_END. An annotation with no value would vanish
+ * and shift the indexes after it, so null and empty containers are spelled out. */
+static char *put_entries(char *at, struct perfetto_interning *interning, unsigned field,
+			 const char **from, const char *end)
+{
+	const char *next = *from;
+
+	while (next < end) {
+		struct arg arg = arg_take(&next);
+
+		if (arg.type == ARG_END)
+			break;
+
+		unsigned length_bytes = arg.text.len < 120 ? 1 : 2;
+		char *body = at = pb_begin(at, field, length_bytes);
+
+		if (field != ARRAY_VALUES)
+			at = pb_varint(at, NAME_IID,
+				       perfetto_text_iid(interning, USE_ARG_KEY, arg.key));
+		if (arg.type == ARG_STRING) {
+			at = pb_bytes(at, STRING_VALUE, arg.text);
+		} else if (arg.type == ARG_INTEGER) {
+			at = pb_varint(at, INT_VALUE, (uint64_t)arg.integer);
+		} else if (arg.type == ARG_NUMBER) {
+			at = put_number(at, arg.text);
+		} else if (arg.type == ARG_NULL) {
+			at = pb_bytes(at, STRING_VALUE, STR("null"));
+		} else if (!arg_has_entries(arg.type)) {
+			at = pb_varint(at, BOOL_VALUE, arg.type == ARG_TRUE);
+		} else {
+			const char *inside = next;
+
+			if (*inside == ARG_END)
+				at = pb_bytes(at, STRING_VALUE,
+					      arg.type == ARG_OBJECT ? STR("{}") : STR("[]"));
+			at = put_entries(at, interning,
+					 arg.type == ARG_OBJECT ? DICT_ENTRIES : ARRAY_VALUES,
+					 &inside, end);
+			next = inside;
+		}
+		at = pb_end(body, at, length_bytes);
+	}
+	*from = next;
+	return at;
+}
+
+char *perfetto_put_args(char *at, struct perfetto_interning *interning, struct str args)
+{
+	return put_entries(at, interning, ANNOTATIONS, &args.data, str_end(args));
+}
+
+static char *put_named(char *at, unsigned field, struct str key, unsigned value_field,
+		       int64_t value)
+{
+	char *body = pb_begin(at, field, 1);
+
+	return pb_end(body, pb_varint(pb_bytes(body, NAME, key), value_field, (uint64_t)value), 1);
+}
+
+char *perfetto_put_piece_args(char *at, const struct event *slice, int64_t shift_ns)
+{
+	char *body = pb_begin(at, ANNOTATIONS, 1);
+
+	at = pb_bytes(body, NAME, STR("traced"));
+	if (slice->flags & EVENT_CONTINUES)
+		at = put_named(at, DICT_ENTRIES, STR("continues"), BOOL_VALUE, true);
+	if (slice->flags & EVENT_CONTINUED) {
+		at = put_named(at, DICT_ENTRIES, STR("continued"), BOOL_VALUE, true);
+		at = put_named(at, DICT_ENTRIES, STR("began_ns"), INT_VALUE,
+			       event_extras(slice).began_ns + shift_ns);
+	}
+	return pb_end(body, at, 1);
+}
+
+char *perfetto_put_integer_arg(char *at, struct str key, int64_t value)
+{
+	return put_named(at, ANNOTATIONS, key, INT_VALUE, value);
+}
+
+char *perfetto_put_string_arg(char *at, struct str key, struct str value)
+{
+	char *body = pb_begin(at, ANNOTATIONS, 1);
+
+	return pb_end(body, pb_bytes(pb_bytes(body, NAME, key), STRING_VALUE, value), 1);
+}

@@ -1,0 +1,186 @@
+#include "lib/write/perfetto_interning.h"
+
+#include "lib/base/alloc.h"
+#include "lib/write/format.h"
+#include "lib/write/protobuf.h"
+
+/* Fields of InternedData and of its entries: see proto/perfetto.proto. */
+enum {
+	CATEGORIES = 1,
+	EVENT_NAMES = 2,
+	ANNOTATION_NAMES = 3,
+	FUNCTION_NAMES = 5,
+	FRAMES = 6,
+	CALLSTACKS = 7,
+	MAPPING_PATHS = 17,
+	MAPPINGS = 19
+};
+enum {
+	IID = 1,
+	TEXT = 2,
+	MAPPING_PATH = 7,
+	FRAME_FUNCTION = 2,
+	FRAME_MAPPING = 3,
+	FRAME_REL_PC = 4,
+	CALLSTACK_FRAME = 2
+};
+
+void perfetto_interning_init(struct perfetto_interning *interning, const struct catalog *catalog)
+{
+	*interning = (struct perfetto_interning){
+		.catalog = catalog,
+		.text_uses = must_alloc(catalog_count(catalog, TABLE_TEXTS)),
+		.frame_defined = must_alloc(catalog_count(catalog, TABLE_FRAMES)),
+		.stack_defined = must_alloc(catalog_count(catalog, TABLE_STACKS)),
+	};
+}
+
+void perfetto_interning_free(struct perfetto_interning *interning)
+{
+	free(interning->text_uses);
+	free(interning->frame_defined);
+	free(interning->stack_defined);
+	buffer_free(&interning->pending);
+	buffer_free(&interning->text);
+	interner_free(&interning->shown_keys);
+}
+
+/* Returns where the entry's other fields go; `body` is for end_entry(). */
+static char *begin_entry(struct perfetto_interning *interning, unsigned table, uint32_t id,
+			 size_t room, char **body)
+{
+	*body = pb_begin(buffer_room(&interning->pending, room + 6 * (size_t)PB_FIELD_BYTES), table,
+			 1);
+	return pb_varint(*body, IID, id + 1u);
+}
+
+static void end_entry(struct perfetto_interning *interning, char *body, char *end)
+{
+	buffer_commit(&interning->pending, pb_end(body, end, 1));
+}
+
+static void define(struct perfetto_interning *interning, unsigned table, uint32_t id,
+		   struct str text)
+{
+	char *body, *at = begin_entry(interning, table, id, text.len, &body);
+
+	end_entry(interning, body, pb_bytes(at, TEXT, text));
+}
+
+/* Perfetto cuts a name at a NUL; U+2400 is the sign for one. */
+static struct str shown_name(struct perfetto_interning *interning, struct str name,
+			     const char *if_empty)
+{
+	struct buffer *shown = &interning->text;
+
+	shown->len = 0;
+	for (const char *nul; (nul = memchr(name.data, '\0', name.len));
+	     name = str_between(nul + 1, str_end(name))) {
+		buffer_append_str(shown, str_between(name.data, nul));
+		buffer_append_str(shown, STR("\xe2\x90\x80"));
+	}
+	buffer_append_str(shown, name.len || shown->len ? name : str_of(if_empty));
+	return buffer_str(shown);
+}
+
+/* Perfetto shows '.', '[' and ']' in a key as '_', and keeps one of two keys that then look alike.
+ */
+static struct str shown_key(struct perfetto_interning *interning, struct str key)
+{
+	struct buffer *shown = &interning->text;
+	bool changed = false;
+
+	shown_name(interning, key, "(empty)");
+	for (size_t i = 0; i < shown->len; i++) {
+		if (shown->data[i] == '.' || shown->data[i] == '[' || shown->data[i] == ']') {
+			shown->data[i] = '_';
+			changed = true;
+		}
+	}
+	if (!changed)
+		return buffer_str(shown);
+	if (interner_find_text(&interning->catalog->tables[TABLE_TEXTS], buffer_str(shown)) !=
+		    INTERNER_MISSING ||
+	    interner_find_text(&interning->shown_keys, buffer_str(shown)) != INTERNER_MISSING)
+		buffer_format(shown, " (%u)", interning->shown_keys.count + 2);
+	intern_text(&interning->shown_keys, buffer_str(shown));
+	return buffer_str(shown);
+}
+
+/* A frame's file is its mapping, whose path Perfetto shows after a slash of its own. */
+static void define_mapping(struct perfetto_interning *interning, uint32_t file)
+{
+	struct str path = catalog_text(interning->catalog, file);
+	char *body;
+
+	if (file)
+		define(interning, MAPPING_PATHS, file, str_after(path, *path.data == '/'));
+
+	char *at = begin_entry(interning, MAPPINGS, file, 0, &body);
+
+	end_entry(interning, body, file ? pb_varint(at, MAPPING_PATH, file + 1u) : at);
+}
+
+void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,
+			  uint32_t text)
+{
+	struct str value = catalog_text(interning->catalog, text);
+
+	interning->text_uses[text] |= (uint8_t)(1 << use);
+	if (use == USE_MAPPING)
+		define_mapping(interning, text);
+	else if (use == USE_ARG_KEY)
+		define(interning, ANNOTATION_NAMES, text, shown_key(interning, value));
+	else
+		define(interning, use == USE_NAME ? EVENT_NAMES : CATEGORIES, text,
+		       shown_name(interning, value, UNNAMED_SLICE));
+}
+
+static void define_frame(struct perfetto_interning *interning, uint32_t id)
+{
+	struct frame frame = catalog_frame(interning->catalog, id);
+	uint64_t mapping = perfetto_text_iid(interning, USE_MAPPING, frame.file);
+	char *body;
+
+	shown_name(interning, catalog_text(interning->catalog, frame.name), UNNAMED_FUNCTION);
+	/* The flame graph goes by name, and would make one function of all anonymous ones. */
+	if (!frame.name && frame.line) {
+		struct str file = catalog_text(interning->catalog, frame.file);
+		const char *slash = memrchr(file.data, '/', file.len);
+
+		buffer_format(&interning->text, " %.*s:%u",
+			      STR_ARG(str_between(slash ? slash + 1 : file.data, str_end(file))),
+			      frame.line);
+	}
+	define(interning, FUNCTION_NAMES, id, buffer_str(&interning->text));
+
+	char *at = begin_entry(interning, FRAMES, id, 0, &body);
+
+	at = pb_varint(pb_varint(at, FRAME_FUNCTION, id + 1u), FRAME_MAPPING, mapping);
+	end_entry(interning, body,
+		  pb_varint(at, FRAME_REL_PC, (uint64_t)frame.column << 32 | frame.line));
+	interning->frame_defined[id] = true;
+}
+
+uint64_t perfetto_stack_iid(struct perfetto_interning *interning, uint32_t stack)
+{
+	if (interning->stack_defined[stack])
+		return stack + 1u;
+
+	uint32_t frames[STACK_MAX_DEPTH];
+	const uint32_t *root = catalog_stack_frames(interning->catalog, stack, frames),
+		       *end = frames + STACK_MAX_DEPTH;
+	char *body;
+
+	for (const uint32_t *frame = root; frame < end; frame++)
+		if (!interning->frame_defined[*frame])
+			define_frame(interning, *frame);
+
+	char *at = begin_entry(interning, CALLSTACKS, stack, (size_t)(end - root) * 6, &body);
+
+	for (const uint32_t *frame = root; frame < end; frame++)
+		at = pb_varint(at, CALLSTACK_FRAME, *frame + 1u);
+	end_entry(interning, body, at);
+	interning->stack_defined[stack] = true;
+	return stack + 1u;
+}

@@ -1,0 +1,37 @@
+/* lib/write/perfetto_interning.h: gives Perfetto's interning ids, and defines each at its first
+ * use.
+ *
+ * An id is the catalog's number plus one. New definitions gather in `pending`,
+ * which the packet that uses them must carry as its interned data. */
+#pragma once
+
+#include "lib/model/catalog.h"
+
+enum interned_use {
+	USE_CATEGORY,
+	USE_NAME,
+	USE_ARG_KEY,
+	USE_MAPPING
+};
+
+struct perfetto_interning {
+	const struct catalog *catalog;
+	struct buffer pending, text;
+	uint8_t *text_uses; /* a bit for each use that a text is defined for */
+	bool *frame_defined, *stack_defined;
+	struct interner shown_keys;
+};
+
+void perfetto_interning_init(struct perfetto_interning *interning, const struct catalog *catalog);
+void perfetto_interning_free(struct perfetto_interning *interning);
+void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,
+			  uint32_t text);
+uint64_t perfetto_stack_iid(struct perfetto_interning *interning, uint32_t stack);
+
+ALWAYS_INLINE uint64_t perfetto_text_iid(struct perfetto_interning *interning,
+					 enum interned_use use, uint32_t text)
+{
+	if (unlikely(!(interning->text_uses[text] >> use & 1)))
+		perfetto_define_text(interning, use, text);
+	return text + 1u;
+}

@@ -1,0 +1,144 @@
+#include "lib/write/perfetto_tracks.h"
+
+#include <inttypes.h>
+
+#include "lib/write/protobuf.h"
+#include "perfetto.pb-c.h"
+
+#define SEQUENCE_STARTS_INTERNING 1
+#define COUNTER_OF_THREAD_CPU_TIME 1
+/* Perfetto guesses the format from the first 128 bytes, so no user's text may be in them. */
+#define MARKER_COUNT 7
+
+static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packet)
+{
+	struct buffer *out = &tracks->outlet->buffer;
+	size_t len = pf__packet__get_packed_size(packet);
+	char *at = put_varint(pb_tag(buffer_room(out, PB_FIELD_BYTES + len), 1, WIRE_BYTES), len);
+
+	buffer_commit(out, at + pf__packet__pack(packet, (uint8_t *)at));
+	outlet_drain(tracks->outlet);
+}
+
+static ProtobufCBinaryData bytes_of(struct str text)
+{
+	return (ProtobufCBinaryData){ text.len, (uint8_t *)text.data };
+}
+
+static void write_descriptor(struct perfetto_tracks *tracks, Pf__TrackDescriptor *descriptor,
+			     uint64_t uuid)
+{
+	Pf__Packet packet = PF__PACKET__INIT;
+
+	descriptor->has_uuid = true;
+	descriptor->uuid = uuid;
+	packet.has_sequence_id = true;
+	packet.sequence_id = PERFETTO_SEQUENCE_ID;
+	packet.track_descriptor = descriptor;
+	write_packet(tracks, &packet);
+}
+
+static void write_start(struct perfetto_tracks *tracks)
+{
+	Pf__Packet marker = PF__PACKET__INIT, first = PF__PACKET__INIT;
+
+	marker.has_synchronization_marker = true;
+	marker.synchronization_marker =
+		bytes_of(STR("\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79"));
+	for (int i = 0; i < MARKER_COUNT; i++)
+		write_packet(tracks, &marker);
+	first.has_sequence_id = first.has_sequence_flags = first.has_first_on_sequence = true;
+	first.sequence_id = PERFETTO_SEQUENCE_ID;
+	first.sequence_flags = SEQUENCE_STARTS_INTERNING;
+	first.first_on_sequence = true;
+	write_packet(tracks, &first);
+}
+
+static void describe_process(struct perfetto_tracks *tracks, uint32_t id)
+{
+	const struct roster_process *entry = &tracks->roster->processes[id];
+	int64_t shift_ns = entry->clock_shift_ns + perfetto_shift_ns(entry);
+	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
+	Pf__ProcessDescriptor process = PF__PROCESS_DESCRIPTOR__INIT;
+	ProtobufCBinaryData labels[2];
+	struct buffer shift = { 0 };
+
+	tracks->name.len = 0;
+	roster_append_process_name(tracks->roster, id, &tracks->name);
+	process.has_pid = true;
+	process.pid = entry->pid;
+	process.has_name = tracks->name.len > 0;
+	process.name = bytes_of(buffer_str(&tracks->name));
+	process.has_sort_index = entry->sort_index != 0;
+	process.sort_index = entry->sort_index;
+	process.labels = labels;
+	if (entry->labels)
+		labels[process.n_labels++] =
+			bytes_of(catalog_text(tracks->roster->catalog, entry->labels));
+	if (shift_ns) {
+		buffer_format(&shift, "clock shifted by %+" PRId64 " ns", shift_ns);
+		labels[process.n_labels++] = bytes_of(buffer_str(&shift));
+	}
+	descriptor.process = &process;
+	write_descriptor(tracks, &descriptor, perfetto_process_uuid(tracks->roster, id));
+	buffer_free(&shift);
+}
+
+static void describe_thread(struct perfetto_tracks *tracks, uint32_t id)
+{
+	const struct roster_thread *entry = &tracks->roster->threads[id];
+	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
+	Pf__ThreadDescriptor thread = PF__THREAD_DESCRIPTOR__INIT;
+
+	tracks->name.len = 0;
+	roster_append_thread_name(tracks->roster, id, &tracks->name);
+	thread.has_pid = thread.has_tid = true;
+	thread.pid = roster_process_of(tracks->roster, id)->pid;
+	thread.tid = entry->tid;
+	thread.has_name = tracks->name.len > 0;
+	thread.name = bytes_of(buffer_str(&tracks->name));
+	thread.has_sort_index = entry->sort_index != 0;
+	thread.sort_index = entry->sort_index;
+	descriptor.thread = &thread;
+	write_descriptor(tracks, &descriptor, perfetto_thread_uuid(id));
+}
+
+void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet,
+			   const struct roster *roster)
+{
+	uint32_t process_count = catalog_count(roster->catalog, TABLE_PROCESSES);
+
+	*tracks = (struct perfetto_tracks){ .outlet = outlet,
+					    .roster = roster,
+					    .last_uuid =
+						    perfetto_process_uuid(roster, process_count) };
+	write_start(tracks);
+	for (uint32_t i = 1; i < process_count; i++)
+		if (roster->processes[i].present)
+			describe_process(tracks, i);
+	for (uint32_t i = 1; i < roster->thread_count; i++)
+		if (roster->threads[i].present)
+			describe_thread(tracks, i);
+}
+
+uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
+			    uint64_t parent_uuid, struct str name)
+{
+	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
+	Pf__CounterDescriptor counter = PF__COUNTER_DESCRIPTOR__INIT;
+
+	descriptor.has_parent_uuid = parent_uuid != 0;
+	descriptor.parent_uuid = parent_uuid;
+	descriptor.has_name = name.len > 0;
+	descriptor.name = bytes_of(name);
+	counter.has_type = kind == TRACK_OF_CPU_TIME;
+	counter.type = COUNTER_OF_THREAD_CPU_TIME;
+	descriptor.counter = kind == TRACK_OF_SLICES ? NULL : &counter;
+	write_descriptor(tracks, &descriptor, ++tracks->last_uuid);
+	return tracks->last_uuid;
+}
+
+void perfetto_tracks_free(struct perfetto_tracks *tracks)
+{
+	buffer_free(&tracks->name);
+}

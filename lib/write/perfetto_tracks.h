@@ -1,0 +1,44 @@
+/* lib/write/perfetto_tracks.h: the start of a Perfetto file, and the descriptors of its tracks. */
+#pragma once
+
+#include "lib/base/outlet.h"
+#include "lib/model/roster.h"
+
+#define PERFETTO_SEQUENCE_ID 1
+
+struct perfetto_tracks {
+	struct outlet *outlet;
+	const struct roster *roster;
+	uint64_t last_uuid;
+	struct buffer name;
+};
+
+enum perfetto_track_kind {
+	TRACK_OF_SLICES,
+	TRACK_OF_COUNTER,
+	TRACK_OF_CPU_TIME
+};
+
+/* Writes the start of the file, and describes each process and thread that is present. */
+void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet,
+			   const struct roster *roster);
+/* Describes a further track and returns its uuid. `parent_uuid` is 0 for one of the whole trace. */
+uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
+			    uint64_t parent_uuid, struct str name);
+void perfetto_tracks_free(struct perfetto_tracks *tracks);
+
+static inline uint64_t perfetto_thread_uuid(uint32_t thread)
+{
+	return thread;
+}
+
+static inline uint64_t perfetto_process_uuid(const struct roster *roster, uint32_t process)
+{
+	return (uint64_t)roster->thread_count + process;
+}
+
+/* Perfetto drops what lies before 0, so an axis that starts there is moved. */
+static inline int64_t perfetto_shift_ns(const struct roster_process *process)
+{
+	return MAX(-process->axis_start_ns, 0);
+}

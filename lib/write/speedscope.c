@@ -1,0 +1,330 @@
+/* Writes each lane as an evented speedscope profile. Samples are written as events too: that keeps
+ * their times and gaps, and costs only the frames that change from one to the next. */
+#include "lib/base/alloc.h"
+#include "lib/base/decimal.h"
+#include "lib/json/quote.h"
+#include "lib/write/call_sums.h"
+#include "lib/write/format.h"
+#include "lib/write/speedscope_frames.h"
+
+#define EVENT_BYTES 128
+
+struct open_frame {
+	uint32_t frame, path;
+	uint32_t stack; /* in a lane of samples */
+};
+
+struct speedscope {
+	struct writer writer;
+	struct call_sums_visitor merged_visitor;
+	struct outlet *outlet;
+	const struct roster *roster;
+	struct speedscope_frames frames;
+	struct call_sums slice_sums, sample_sums;
+	bool merges_slices, merges_samples;
+	struct buffer name;
+	uint64_t lost_count;
+
+	unsigned profile_count, active_profile;
+	int64_t active_busy_ns;
+	bool active_is_async;
+
+	struct lane lane;
+	struct call_sums *sums; /* if this lane is merged */
+	bool in_profile;        /* it has an event */
+	unsigned empty_depth;
+	int64_t origin_ns, latest_ns, busy_ns;
+	unsigned depth;
+	struct open_frame open[STACK_MAX_DEPTH + 1]; /* open[0] is the root */
+};
+
+static struct speedscope *speedscope_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct speedscope, writer);
+}
+
+static void append_time(struct buffer *out, int64_t ns)
+{
+	buffer_commit(out, put_thousandths(buffer_room(out, DECIMAL_MAX_BYTES), (uint64_t)ns));
+}
+
+static void begin_profile(struct speedscope *speedscope, struct str name)
+{
+	struct buffer *out = &speedscope->outlet->buffer;
+
+	buffer_format(
+		out, "%s\n{\"type\":\"evented\",\"name\":", speedscope->profile_count++ ? "," : "");
+	json_append_quoted(out, name);
+	buffer_append_str(out, STR(",\"unit\":\"microseconds\",\"startValue\":0,\"events\":["));
+}
+
+static void end_profile(struct speedscope *speedscope, int64_t end_ns)
+{
+	buffer_append_str(&speedscope->outlet->buffer, STR("],\"endValue\":"));
+	append_time(&speedscope->outlet->buffer, end_ns);
+	buffer_append_str(&speedscope->outlet->buffer, STR("}"));
+	speedscope->in_profile = false;
+}
+
+ALWAYS_INLINE void write_event(struct speedscope *speedscope, bool opens, uint32_t frame,
+			       int64_t at_ns)
+{
+	struct buffer *out = &speedscope->outlet->buffer;
+	char *at = buffer_room(out, EVENT_BYTES);
+
+	*at = ',';
+	at += speedscope->in_profile;
+	at = opens ? PUT_LITERAL(at, "{\"type\":\"O\",\"frame\":")
+		   : PUT_LITERAL(at, "{\"type\":\"C\",\"frame\":");
+	at = PUT_LITERAL(put_unsigned(at, frame), ",\"at\":");
+	buffer_commit(out, put_byte(put_thousandths(at, (uint64_t)at_ns), '}'));
+	speedscope->in_profile = true;
+	outlet_drain(speedscope->outlet);
+}
+
+/* "api (pid 7) / main (tid 7) [overlap 1]"; the roster has put in any id that it had to change. */
+static void append_id(struct buffer *name, size_t start, const char *kind, struct identity id,
+		      int32_t shown_id)
+{
+	bool named = name->len > start;
+
+	if (named && (id.text || id.number != shown_id))
+		return;
+	buffer_format(name, named ? " (%s %d)" : "%s %d", kind, shown_id);
+}
+
+static COLD void begin_lane_profile(struct speedscope *speedscope)
+{
+	const struct roster *roster = speedscope->roster;
+	uint32_t thread = speedscope->lane.thread,
+		 process = catalog_process_of(roster->catalog, thread);
+	struct buffer *name = &speedscope->name;
+
+	name->len = 0;
+	roster_append_process_name(roster, process, name);
+	append_id(name, 0, "pid", catalog_process(roster->catalog, process),
+		  roster->processes[process].pid);
+	if (speedscope->lane.kind != LANE_ASYNC) {
+		buffer_append_str(name, STR(" / "));
+
+		size_t start = name->len;
+
+		roster_append_thread_name(roster, thread, name);
+		append_id(name, start, "tid", catalog_thread(roster->catalog, thread),
+			  roster->threads[thread].tid);
+	}
+	buffer_append_str(name, speedscope->lane.kind == LANE_THREAD ? STR("") : STR(" "));
+	lane_append_label(name, &speedscope->lane);
+	begin_profile(speedscope, buffer_str(name));
+}
+
+/* Gives the time since the last event to the frame on top. */
+ALWAYS_INLINE void advance(struct speedscope *speedscope, int64_t ts_ns)
+{
+	if (speedscope->depth) {
+		speedscope->busy_ns += ts_ns - speedscope->latest_ns;
+		if (speedscope->sums)
+			call_sums_add(speedscope->sums, speedscope->open[speedscope->depth].path,
+				      ts_ns - speedscope->latest_ns);
+	}
+	speedscope->latest_ns = ts_ns;
+}
+
+/* Both happen at `latest_ns`. */
+ALWAYS_INLINE struct open_frame *push(struct speedscope *speedscope, uint32_t frame)
+{
+	struct open_frame *top = &speedscope->open[++speedscope->depth];
+
+	if (unlikely(!speedscope->in_profile))
+		begin_lane_profile(speedscope);
+	top->frame = frame;
+	if (speedscope->sums)
+		top->path = call_sums_path(speedscope->sums, top[-1].path, frame);
+	write_event(speedscope, true, frame, speedscope->latest_ns - speedscope->origin_ns);
+	return top;
+}
+
+ALWAYS_INLINE void pop(struct speedscope *speedscope)
+{
+	write_event(speedscope, false, speedscope->open[speedscope->depth--].frame,
+		    speedscope->latest_ns - speedscope->origin_ns);
+}
+
+/* speedscope shows nothing of a slice without length, and its children have none either. */
+static void open_slice(struct writer *writer, const struct event *slice)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	if (!slice->dur_ns) {
+		speedscope->empty_depth++;
+		return;
+	}
+	advance(speedscope, slice->ts_ns);
+	push(speedscope,
+	     speedscope_frame_of_slice(&speedscope->frames, slice->name, slice->category));
+}
+
+static void close_slice(struct writer *writer, int64_t end_ns)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	if (speedscope->empty_depth) {
+		speedscope->empty_depth--;
+		return;
+	}
+	advance(speedscope, end_ns);
+	pop(speedscope);
+}
+
+static void write_sample(struct speedscope *speedscope, const struct event *sample)
+{
+	const struct catalog *catalog = speedscope->roster->catalog;
+	uint32_t path[STACK_MAX_DEPTH];
+	unsigned count = 0, shared = 0;
+
+	/* A caller has a lower number than its callees, so the two stacks are walked up in step. */
+	if (sample->ts_ns == speedscope->latest_ns)
+		shared = speedscope->depth;
+	for (uint32_t stack = sample->stack; stack != speedscope->open[shared].stack;) {
+		if (stack < speedscope->open[shared].stack) {
+			shared--;
+		} else {
+			path[count++] = stack;
+			stack = catalog_stack(catalog, stack).caller;
+		}
+	}
+	while (speedscope->depth > shared)
+		pop(speedscope);
+	advance(speedscope, sample->ts_ns);
+	while (count--)
+		push(speedscope,
+		     speedscope_frame_of_function(&speedscope->frames,
+						  catalog_stack(catalog, path[count]).frame))
+			->stack = path[count];
+	advance(speedscope, event_end_ns(sample));
+}
+
+static void write_point(struct writer *writer, const struct event *event)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	if (event->kind == EVENT_SAMPLE && event->dur_ns)
+		write_sample(speedscope, event);
+	else if (event->kind == EVENT_LOSS)
+		speedscope->lost_count += (uint64_t)event->number;
+}
+
+static void begin_lane(struct writer *writer, const struct lane *lane)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	speedscope->lane = *lane;
+	speedscope->origin_ns = roster_process_of(speedscope->roster, lane->thread)->axis_start_ns;
+	speedscope->busy_ns = 0;
+	/* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
+	if (lane->kind == LANE_SAMPLES)
+		speedscope->sums = speedscope->merges_samples ? &speedscope->sample_sums : NULL;
+	else
+		speedscope->sums = speedscope->merges_slices && (lane->kind == LANE_THREAD ||
+								 lane->kind == LANE_OVERLAP)
+					   ? &speedscope->slice_sums
+					   : NULL;
+}
+
+static void end_lane(struct writer *writer)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+	bool is_async = speedscope->lane.kind == LANE_ASYNC;
+
+	while (speedscope->depth)
+		pop(speedscope);
+	if (!speedscope->in_profile)
+		return;
+	end_profile(speedscope,
+		    roster_process_of(speedscope->roster, speedscope->lane.thread)->axis_end_ns -
+			    speedscope->origin_ns);
+	if (is_async == speedscope->active_is_async
+		    ? speedscope->busy_ns > speedscope->active_busy_ns
+		    : !is_async) {
+		speedscope->active_profile = speedscope->profile_count - 1;
+		speedscope->active_busy_ns = speedscope->busy_ns;
+		speedscope->active_is_async = is_async;
+	}
+}
+
+static void open_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
+{
+	write_event(CONTAINER_OF(visitor, struct speedscope, merged_visitor), true, frame, at_ns);
+}
+
+static void close_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
+{
+	write_event(CONTAINER_OF(visitor, struct speedscope, merged_visitor), false, frame, at_ns);
+}
+
+static void write_merged(struct speedscope *speedscope, struct call_sums *sums, const char *name)
+{
+	if (sums->paths.count > 1) {
+		begin_profile(speedscope, str_of(name));
+		end_profile(speedscope, call_sums_walk(sums, &speedscope->merged_visitor));
+	}
+	call_sums_free(sums);
+}
+
+static void finish(struct writer *writer)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+	struct buffer *out = &speedscope->outlet->buffer;
+
+	write_merged(speedscope, &speedscope->slice_sums, "All threads, summed");
+	write_merged(speedscope, &speedscope->sample_sums, "All threads, summed [samples]");
+	/* speedscope refuses a file with no profile. */
+	if (!speedscope->profile_count) {
+		begin_profile(speedscope, STR("No slices or samples"));
+		end_profile(speedscope, 0);
+	}
+	buffer_format(out, "],\n\"activeProfileIndex\":%u,", speedscope->active_profile);
+	if (speedscope->lost_count)
+		buffer_format(out, "\"name\":\"%llu event%s lost\",",
+			      (unsigned long long)speedscope->lost_count,
+			      speedscope->lost_count == 1 ? "" : "s");
+	buffer_append_str(out, STR("\"shared\":{\"frames\":"));
+	speedscope_frames_write(&speedscope->frames, speedscope->outlet);
+	buffer_append_str(out, STR("}}\n"));
+
+	speedscope_frames_free(&speedscope->frames);
+	buffer_free(&speedscope->name);
+	free(speedscope);
+}
+
+static bool several_threads_have(const struct roster *roster, unsigned kinds)
+{
+	unsigned count = 0;
+
+	for (uint32_t i = 1; i < roster->thread_count; i++)
+		count += (roster->threads[i].kinds & kinds) != 0;
+	return count > 1;
+}
+
+struct writer *speedscope_open(struct outlet *outlet, const struct roster *roster)
+{
+	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
+					       write_point, end_lane,   finish };
+	struct speedscope *speedscope = must_alloc(sizeof(*speedscope));
+
+	speedscope->writer.ops = &ops;
+	speedscope->merged_visitor = (struct call_sums_visitor){ open_merged, close_merged };
+	speedscope->outlet = outlet;
+	speedscope->roster = roster;
+	speedscope->active_is_async = true;
+	speedscope->merges_slices =
+		several_threads_have(roster, 1 << EVENT_SLICE | 1 << EVENT_BEGIN);
+	speedscope->merges_samples = several_threads_have(roster, 1 << EVENT_SAMPLE);
+	speedscope_frames_init(&speedscope->frames, roster->catalog);
+	call_sums_init(&speedscope->slice_sums, SPEEDSCOPE_OTHER_FRAME);
+	call_sums_init(&speedscope->sample_sums, SPEEDSCOPE_OTHER_FRAME);
+	buffer_append_str(&outlet->buffer,
+			  STR("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
+			      "\"exporter\":\"traced\",\"profiles\":["));
+	return &speedscope->writer;
+}
