@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.18)
+project(traced VERSION 0.1.0 LANGUAGES C)
+
+option(TRACED_TESTS "Build the unit tests" OFF)
+option(TRACED_BENCH "Build the benchmarks' helper programs" OFF)
+option(TRACED_WERROR "Treat warnings in the product's source as errors" OFF)
+set(TRACED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT TRACED_SANITIZE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options("-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+if(TRACED_SANITIZE)
+  add_compile_options(-O1 -g -fno-omit-frame-pointer -fsanitize=${TRACED_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TRACED_SANITIZE})
+endif()
+
+set(warnings -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TRACED_WERROR}>:-Werror>)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libprotobuf-c libxxhash zlib)
+pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET libuv)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/perfetto.pb-c.c ${generated}/perfetto.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/proto perfetto.proto
+  DEPENDS proto/perfetto.proto)
+
+file(GLOB_RECURSE lib_sources CONFIGURE_DEPENDS lib/*.c)
+add_library(libtraced STATIC ${lib_sources} ${generated}/perfetto.pb-c.c)
+set_target_properties(libtraced PROPERTIES PREFIX "")
+target_include_directories(libtraced PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(libtraced SYSTEM PUBLIC ${generated})
+target_compile_options(libtraced PRIVATE ${warnings})
+target_link_libraries(libtraced PUBLIC PkgConfig::LIB_DEPS)
+
+file(GLOB_RECURSE daemon_sources CONFIGURE_DEPENDS daemon/*.c)
+add_executable(traced ${daemon_sources})
+target_compile_definitions(traced PRIVATE TRACED_VERSION="${PROJECT_VERSION}")
+target_compile_options(traced PRIVATE ${warnings})
+target_link_libraries(traced PRIVATE libtraced PkgConfig::DAEMON_DEPS)
+
+# The stages are small functions in separate files, and an event passes through all of them.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT TRACED_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  set_target_properties(libtraced traced PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+
+if(TRACED_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()
+if(TRACED_BENCH)
+  add_subdirectory(tests/bench)
+endif()

@@ -1,0 +1,117 @@
+#include "daemon/commands/command.h"
+#include "daemon/commands/loader.h"
+#include "daemon/commands/targets.h"
+#include "daemon/log.h"
+#include "lib/base/alloc.h"
+
+enum {
+	OUTPUT,
+	FROM,
+	TO,
+	STRICT
+};
+
+static const struct option_spec options[] = {
+	[OUTPUT] = { 'o', "output", "OUT",
+		     "a file to write, or - for standard output; may be repeated" },
+	[FROM] = { 0, "from", "FORMAT", "the inputs' format (default: told by their content)" },
+	[TO] = { 0, "to", "FORMAT", "the outputs' format (default: told by their suffixes)" },
+	[STRICT] = { 0, "strict", NULL, "fail, and write nothing, if any input is rejected" },
+	{ 0 },
+};
+
+/* Returns NULL, or what is wrong, to be freed. */
+static char *read_arguments(const struct arguments *arguments, struct loader *loader,
+			    struct targets *targets)
+{
+	const char *from = arguments_get(arguments, FROM);
+	char *problem = NULL;
+
+	if (!arguments->operand_count)
+		return must_strdup("name a trace to read, or - for standard input");
+	if (from && !(loader->reader = reader_named(from))) {
+		struct buffer text = { 0 };
+
+		buffer_format(&text, "unknown input format \"%s\"; the formats are ", from);
+		reader_list(&text);
+		return text.data;
+	}
+	for (size_t i = 0; i < arguments->option_count && !problem; i++)
+		if (arguments->options[i].index == OUTPUT)
+			problem = targets_add(targets, arguments->options[i].value,
+					      arguments_get(arguments, TO));
+	if (!problem && !targets->count)
+		return must_strdup("name a file to write with -o, such as -o trace.pftrace");
+	return problem ? problem
+		       : targets_check_inputs(targets, arguments->operands,
+					      arguments->operand_count);
+}
+
+static bool write_targets(struct loader *loader, const struct targets *targets)
+{
+	struct export_route route = { .files = targets->files, .file_count = targets->count };
+	struct export_options export = { .tally = &loader->tally,
+					 .memory_bytes = LOADER_SORT_BYTES / 2,
+					 .scratch_dir = loader->scratch_dir,
+					 .mode = 0666,
+					 .write_empty = true };
+
+	loader_show_progress(loader, "writing");
+
+	int err = export_timeline(loader->timeline, &route, 1, &export);
+
+	loader_show_progress(loader, NULL);
+	if (err)
+		loader_log_scratch_failure(loader, err);
+	else if (route.error)
+		log_error("cannot write %s: %s", targets->names[route.failed_file],
+			  strerror(-route.error));
+	return route.written;
+}
+
+static bool convert_files(const struct arguments *arguments, struct loader *loader,
+			  struct targets *targets)
+{
+	if (!targets_prepare(targets) ||
+	    !loader_load(loader, arguments->operands, arguments->operand_count))
+		return false;
+
+	struct counts read = ledger_total(&loader->ledger);
+	bool refused = arguments_get(arguments, STRICT) && counts_of_class(&read, CLASS_REJECTED);
+	bool written = !refused && write_targets(loader, targets);
+
+	loader_show_progress(loader, NULL);
+	ledger_add_tally(&loader->ledger, &loader->tally, &loader->catalog);
+	ledger_log_reasons(&loader->ledger);
+	if (refused)
+		log_error("nothing is written, because input was rejected and --strict is given");
+	return written;
+}
+
+static enum exit_status convert(const struct arguments *arguments)
+{
+	struct targets targets = { 0 };
+	struct loader loader;
+
+	loader_init(&loader);
+
+	char *problem = read_arguments(arguments, &loader, &targets);
+	enum exit_status status = problem ? usage_problem(arguments, problem)
+				  : convert_files(arguments, &loader, &targets) ? EXIT_DONE
+										: EXIT_FAILED;
+
+	targets_free(&targets);
+	loader_free(&loader);
+	return status;
+}
+
+const struct command convert_command = {
+	.name = "convert",
+	.operands = "IN... -o OUT",
+	.summary = "Convert and merge saved traces",
+	.details = "Inputs may be gzipped, and - is standard input. Outputs end in .pftrace or\n"
+		   ".speedscope.json; a further .gz compresses.\n",
+	.example = "traced convert trace.json.gz -o trace.pftrace -o trace.speedscope.json",
+	.options = options,
+	.run = convert,
+};

@@ -1,0 +1,37 @@
+/* daemon/commands/loader.h: reads saved traces into one timeline, telling the user what was wrong.
+ */
+#pragma once
+
+#include "daemon/ledger.h"
+#include "lib/read/stream.h"
+#include "lib/timeline/timeline.h"
+
+/* A file's events may be far larger than a socket's, since it has the memory to itself. */
+#define LOADER_MAX_EVENT_BYTES (256 * MiB)
+#define LOADER_SORT_BYTES (16 * MiB)
+
+struct loader {
+	const struct reader *reader; /* may be set after loader_init(); else the content decides */
+	const char *scratch_dir;
+	struct catalog catalog;
+	struct tally tally;
+	struct ledger ledger;
+	struct timeline *timeline;
+
+	struct batch batch;
+	struct read_context reading;
+	struct chunk *chunk;
+	unsigned file_count, report_count;
+	bool on_terminal, progress_shown;
+	int64_t progress_due_ns;
+};
+
+void loader_init(struct loader *loader);
+/* Reads the files ("-" is standard input) and closes the timeline. Logs and returns false on
+ * failure. */
+bool loader_load(struct loader *loader, char *const *paths, size_t count);
+/* Shows what is going on, if standard error is a terminal and it is taking a while. NULL clears it.
+ */
+void loader_show_progress(struct loader *loader, const char *text);
+void loader_log_scratch_failure(struct loader *loader, int err);
+void loader_free(struct loader *loader);

@@ -1,0 +1,51 @@
+/* daemon/config.h: what the daemon is told to do, and how its memory is shared out. */
+#pragma once
+
+#include "daemon/sources/address.h"
+#include "lib/read/origin.h"
+#include "lib/write/format.h"
+
+#define CONFIG_MAX_FORMATS 8
+
+struct listen_config {
+	struct address address;
+	char *name; /* of the source; NULL to name it after each peer */
+	enum origin_clock clock;
+};
+
+struct output_config {
+	char *dir;
+	const struct output_format *formats[CONFIG_MAX_FORMATS];
+	size_t format_count;
+	bool compress;
+};
+
+struct config {
+	struct listen_config *listens;
+	size_t listen_count, listen_capacity;
+	struct output_config *outputs;
+	size_t output_count, output_capacity;
+	char *state_dir;
+
+	int64_t rotate_every_ns;
+	int64_t rotate_bytes; /* of spool */
+	int64_t memory_bytes;
+	int64_t spool_bytes;
+	int64_t max_event_bytes;
+	int64_t max_connections;
+};
+
+/* The parts of `memory_bytes` that have a limit of their own. The rest is for code and buffers. */
+struct memory_shares {
+	size_t unfinished_events, reader_tables, catalog, spool_queue, sorting;
+};
+
+void config_init(struct config *config);
+struct listen_config *config_add_listen(struct config *config);
+struct output_config *config_add_output(struct config *config);
+/* Sets the formats from "perfetto,speedscope". Returns NULL, or what is wrong, to be freed. */
+char *config_set_formats(struct output_config *output, const char *list);
+/* Fills in what is still unset, listeners aside. */
+void config_complete(struct config *config);
+struct memory_shares config_memory_shares(const struct config *config);
+void config_free(struct config *config);

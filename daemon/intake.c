@@ -1,0 +1,201 @@
+#include "daemon/intake.h"
+
+#include "daemon/clock.h"
+#include "lib/base/alloc.h"
+
+/* A smaller difference between the two clocks is the time it took to read them. */
+#define CLOCK_STEP_NS (5 * NS_PER_MS)
+
+static void add_block(struct intake *intake)
+{
+	struct spooled_block *block = spooler_new_block(&intake->spooler);
+	struct buffer spare = block->events;
+
+	block->events = intake->batch.events;
+	intake->batch.events = spare;
+	block_make_head(&block->head, &intake->chain, &intake->catalog,
+			(struct block){ .arrival_ns = intake->block_arrival_ns,
+					.events = buffer_str(&block->events) });
+	block->segment = intake->segment;
+	block->offset = intake->segment_bytes;
+	intake->segment_bytes += block->head.len + block->events.len;
+	intake->segment_has_events |= block->events.len > 0;
+	intake->block_arrival_ns = intake->reading.now_ns;
+	uv_timer_stop(&intake->flush_timer);
+	spooler_add(&intake->spooler, block);
+}
+
+static void flush(struct intake *intake)
+{
+	if (intake->batch.events.len)
+		add_block(intake);
+}
+
+static void drain_batch(struct batch *batch)
+{
+	flush(CONTAINER_OF(batch, struct intake, batch));
+}
+
+static void on_flush_due(uv_timer_t *timer)
+{
+	flush(CONTAINER_OF(timer, struct intake, flush_timer));
+}
+
+static void on_rotation_due(uv_timer_t *timer)
+{
+	intake_rotate(CONTAINER_OF(timer, struct intake, rotate_timer));
+}
+
+static void wake_first(struct list *waiters)
+{
+	struct intake_waiter *waiter = CONTAINER_OF(waiters->next, struct intake_waiter, link);
+
+	list_remove(&waiter->link);
+	waiter->wake(waiter);
+}
+
+static void wake_waiters(struct intake *intake)
+{
+	struct list *for_disk = &intake->waiting_for_disk;
+
+	while (!list_is_empty(for_disk) &&
+	       CONTAINER_OF(for_disk->next, struct intake_waiter, link)->block_count <=
+		       intake->spooler.written_count)
+		wake_first(for_disk);
+	/* Those who came during the last write share the next. */
+	if (!list_is_empty(for_disk) && !intake->spooler.queued_bytes)
+		flush(intake);
+	while (!list_is_empty(&intake->waiting_for_room) && !intake_is_full(intake))
+		wake_first(&intake->waiting_for_room);
+}
+
+static void on_spooler_progress(struct spooler *spooler)
+{
+	struct intake *intake = CONTAINER_OF(spooler, struct intake, spooler);
+
+	wake_waiters(intake);
+	intake->on_progress(intake);
+}
+
+void intake_init(struct intake *intake, uv_loop_t *loop)
+{
+	catalog_init(&intake->catalog);
+	intake->batch = (struct batch){ .catalog = &intake->catalog, .drain = drain_batch };
+	intake->reading = (struct read_context){
+		.batch = &intake->batch,
+		.max_event_bytes = (size_t)intake->config->max_event_bytes,
+		.max_table_bytes = config_memory_shares(intake->config).reader_tables,
+		.live = true,
+	};
+	intake->chunk = must_alloc(sizeof(*intake->chunk));
+	intake->spooler.state_dir = intake->config->state_dir;
+	intake->spooler.on_progress = on_spooler_progress;
+	intake->spooler.written_segment = intake->segment;
+	spooler_init(&intake->spooler, loop);
+	uv_timer_init(loop, &intake->flush_timer);
+	uv_timer_init(loop, &intake->rotate_timer);
+	list_init(&intake->waiting_for_room);
+	list_init(&intake->waiting_for_disk);
+}
+
+void intake_close(struct intake *intake)
+{
+	uv_close((uv_handle_t *)&intake->flush_timer, NULL);
+	uv_close((uv_handle_t *)&intake->rotate_timer, NULL);
+	spooler_close(&intake->spooler);
+	read_context_free(&intake->reading);
+	batch_free(&intake->batch);
+	catalog_free(&intake->catalog);
+	free(intake->chunk);
+}
+
+static void report(struct origin *origin, struct position position, const char *text)
+{
+	struct intake *intake = CONTAINER_OF(origin->context, struct intake, reading);
+
+	log_limited(&intake->input_log, "%s%s: %s", origin->source, position_text(position).text,
+		    text);
+}
+
+void intake_adopt(struct intake *intake, struct origin *origin, const char *source)
+{
+	origin->context = &intake->reading;
+	origin->source = source;
+	origin->counts = ledger_row(intake->ledger, str_of(source));
+	origin->report = report;
+}
+
+/* Times are whole microseconds, as the events' own mostly are. */
+void intake_begin(struct intake *intake)
+{
+	struct read_context *reading = &intake->reading;
+	int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC), now_ns = clock_ns(CLOCK_REALTIME);
+
+	/* One shift serves all streams until the clock is set. Being preempted looks like that too.
+	 */
+	if (llabs(now_ns - monotonic_ns - reading->monotonic_shift_ns) > CLOCK_STEP_NS &&
+	    clock_ns(CLOCK_MONOTONIC) - monotonic_ns < CLOCK_STEP_NS)
+		reading->monotonic_shift_ns = (now_ns - monotonic_ns) / NS_PER_US * NS_PER_US;
+	reading->now_ns = now_ns / NS_PER_US * NS_PER_US;
+	if (!intake->batch.events.len)
+		intake->block_arrival_ns = reading->now_ns;
+}
+
+void intake_end(struct intake *intake)
+{
+	const struct config *config = intake->config;
+	size_t unwritten_bytes = intake->batch.events.len;
+
+	buffer_reset(&intake->batch.scratch, BATCH_FULL_BYTES);
+	if ((unwritten_bytes || intake->segment_has_events) &&
+	    !uv_is_active((uv_handle_t *)&intake->rotate_timer))
+		uv_timer_start(&intake->rotate_timer, on_rotation_due,
+			       (uint64_t)(config->rotate_every_ns / NS_PER_MS), 0);
+	if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
+		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
+	if (intake->segment_bytes + unwritten_bytes >= (uint64_t)config->rotate_bytes ||
+	    catalog_memory_bytes(&intake->catalog) >= config_memory_shares(config).catalog)
+		intake_rotate(intake);
+}
+
+bool intake_is_full(const struct intake *intake)
+{
+	return intake->spooler.queued_bytes >= config_memory_shares(intake->config).spool_queue ||
+	       intake->closed_bytes >= (uint64_t)intake->config->spool_bytes;
+}
+
+void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter)
+{
+	list_append(&intake->waiting_for_room, &waiter->link);
+}
+
+void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter)
+{
+	waiter->block_count = intake->spooler.added_count + (intake->batch.events.len > 0);
+	list_append(&intake->waiting_for_disk, &waiter->link);
+	wake_waiters(intake);
+}
+
+void intake_rotate(struct intake *intake)
+{
+	flush(intake);
+	uv_timer_stop(&intake->rotate_timer);
+	/* Rejected input can fill the catalog without making an event. */
+	catalog_reset(&intake->catalog);
+	if (!intake->segment_has_events)
+		return;
+	intake->closed_bytes += intake->segment_bytes;
+	intake->segment++;
+	intake->segment_bytes = 0;
+	intake->segment_has_events = false;
+	intake->chain = (struct block_chain){ 0 };
+	/* Its first block is what tells everyone, a later process included, that the last is
+	 * complete. */
+	add_block(intake);
+}
+
+void intake_release(struct intake *intake, uint64_t bytes)
+{
+	intake->closed_bytes -= MIN(bytes, intake->closed_bytes);
+	wake_waiters(intake);
+}

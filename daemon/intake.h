@@ -1,0 +1,62 @@
+/* daemon/intake.h: where all sources' events meet: it cuts them into blocks and segments.
+ *
+ * A source reads into `chunk` and brackets its use of a stream with
+ * intake_begin() and intake_end(). While the intake is full it must not read. */
+#pragma once
+
+#include "daemon/config.h"
+#include "daemon/ledger.h"
+#include "daemon/log.h"
+#include "daemon/spooler.h"
+#include "lib/read/stream.h"
+#include "lib/spool/block.h"
+
+/* The longest an event waits in memory. */
+#define INTAKE_FLUSH_MS 200
+
+/* Something a source waits for. Its link is initialised by the source, and removed if it closes. */
+struct intake_waiter {
+	struct list link;
+	void (*wake)(struct intake_waiter *waiter);
+	uint64_t block_count;
+};
+
+struct intake {
+	const struct config *config;
+	struct ledger *ledger;
+	void (*on_progress)(struct intake *intake); /* the spooler has moved on, or failed to */
+
+	struct read_context reading;
+	struct catalog catalog;
+	struct batch batch;
+	struct chunk *chunk;
+	struct log_limit input_log;
+
+	struct spooler spooler;
+	struct block_chain chain;
+	uint64_t segment, segment_bytes;
+	bool segment_has_events;
+	int64_t block_arrival_ns;
+	uint64_t closed_bytes; /* of earlier segments that are still in the spool */
+	uv_timer_t flush_timer, rotate_timer;
+	struct list waiting_for_room, waiting_for_disk;
+};
+
+/* Set `config`, `ledger`, `on_progress`, `segment`, `segment_bytes` and `closed_bytes` first. */
+void intake_init(struct intake *intake, uv_loop_t *loop);
+void intake_close(struct intake *intake);
+
+/* Fills in what the origins of all live sources have in common. */
+void intake_adopt(struct intake *intake, struct origin *origin, const char *source);
+void intake_begin(struct intake *intake);
+void intake_end(struct intake *intake);
+
+bool intake_is_full(const struct intake *intake);
+void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter);
+/* Wakes it, perhaps at once, when all that has been read so far is in the spool. */
+void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
+
+/* Closes the segment, unless it has no events. */
+void intake_rotate(struct intake *intake);
+/* Segments of this size have left the spool. */
+void intake_release(struct intake *intake, uint64_t bytes);

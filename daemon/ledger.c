@@ -1,0 +1,57 @@
+#include "daemon/ledger.h"
+
+#include "daemon/log.h"
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+
+struct counts *ledger_row(struct ledger *ledger, struct str source)
+{
+	uint32_t id = interner_find_text(&ledger->sources, source);
+
+	if (id == INTERNER_MISSING)
+		id = intern_text(&ledger->sources, ledger->sources.count < LEDGER_MAX_SOURCES
+							   ? source
+							   : STR("(other sources)"));
+	if (!ledger->rows[id])
+		ledger->rows[id] = must_alloc(sizeof(struct counts));
+	return ledger->rows[id];
+}
+
+void ledger_add_tally(struct ledger *ledger, const struct tally *tally,
+		      const struct catalog *catalog)
+{
+	for (size_t i = 0; i < tally->count; i++)
+		if (tally->rows[i].source)
+			counts_add(ledger_row(ledger, catalog_text(catalog, tally->rows[i].source)),
+				   &tally->rows[i].counts);
+}
+
+struct counts ledger_total(const struct ledger *ledger)
+{
+	struct counts total = { 0 };
+
+	for (uint32_t i = 0; i < ledger->sources.count; i++)
+		counts_add(&total, ledger->rows[i]);
+	return total;
+}
+
+void ledger_log_reasons(const struct ledger *ledger)
+{
+	static const char *const fates[] = { [CLASS_REJECTED] = "rejected",
+					     [CLASS_FILTERED] = "left out",
+					     [CLASS_ALTERED] = "altered" };
+	struct counts total = ledger_total(ledger);
+
+	for (enum reason reason = 0; reason < REASON_COUNT; reason++)
+		if (total.reasons[reason])
+			log_warning("%s event%s %s: %s", format_count(total.reasons[reason]).text,
+				    total.reasons[reason] == 1 ? "" : "s",
+				    fates[reason_info(reason)->class], reason_info(reason)->text);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+	for (uint32_t i = 0; i < ledger->sources.count; i++)
+		free(ledger->rows[i]);
+	interner_free(&ledger->sources);
+}

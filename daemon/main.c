@@ -1,0 +1,61 @@
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/commands/command.h"
+#include "daemon/log.h"
+
+static const struct command *const commands[] = { &run_command, &convert_command, &send_command };
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: traced COMMAND [ARGUMENT...]\n\n"
+	      "Collects, filters and converts traces for Perfetto and speedscope.\n\nCommands:\n",
+	      out);
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+	fputs("\n'traced COMMAND --help' tells more, and 'traced --version' the version.\n\n"
+	      "Example:\n  traced run --out traces\n",
+	      out);
+}
+
+static const struct command *find_command(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (!strcmp(name, commands[i]->name))
+			return commands[i];
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	/* By default glibc keeps large freed blocks, and a heap for each thread: both would make
+	 * resident memory the sum of past peaks. */
+	mallopt(M_MMAP_THRESHOLD, 256 * KiB);
+	mallopt(M_ARENA_MAX, 1);
+	/* A file size limit is then an ordinary write error. */
+	signal(SIGXFSZ, SIG_IGN);
+
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+
+	const char *name = argv[1];
+	const struct command *command = find_command(name);
+
+	if (command)
+		return (int)command_main(command, argc - 1, argv + 1);
+	if (!strcmp(name, "--version") || !strcmp(name, "-V")) {
+		puts("traced " TRACED_VERSION);
+	} else if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+		if (argc > 2 && (command = find_command(argv[2])))
+			return (int)command_main(command, 2, (char *[]){ argv[2], "--help", NULL });
+		print_help(stdout);
+	} else {
+		log_error("unknown command \"%s\"; 'traced --help' lists them", name);
+		return EXIT_USAGE;
+	}
+	return EXIT_DONE;
+}

@@ -1,0 +1,13 @@
+/* daemon/outputs/file_names.h: how finished files are named: DIR/20270102T031200Z-000042.pftrace */
+#pragma once
+
+#include "daemon/config.h"
+
+#define OUTPUT_FILE_PATTERN \
+	"[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-[0-9]*"
+
+/* To be freed. */
+char *output_file_path(const struct output_config *output, const struct output_format *format,
+		       int64_t started_ns, uint64_t segment);
+/* The highest segment number among the files in `dir`, or 0. */
+uint64_t output_last_number(const char *dir);

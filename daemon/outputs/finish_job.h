@@ -1,0 +1,34 @@
+/* daemon/outputs/finish_job.h: the blocking part of finishing one segment for some of the outputs.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/config.h"
+#include "lib/pipeline/segment.h"
+
+struct job_output {
+	uint64_t
+		next_segment; /* its cursor, which the job moves on if it takes part and succeeds */
+	struct export_route *route; /* NULL unless it takes part */
+	struct export_file files[CONFIG_MAX_FORMATS];
+};
+
+struct finish_job {
+	uv_work_t work;
+	const struct config *config;
+	uint64_t open_segment;
+	struct segment segment;
+	struct job_output *outputs; /* one for each in the configuration */
+	struct export_route *routes;
+	size_t route_count;
+
+	int error; /* in the state directory, which fails every route */
+	uint64_t freed_bytes;
+};
+
+struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
+				  uint64_t open_segment);
+void finish_job_include(struct finish_job *job, size_t output);
+void finish_job_run(struct finish_job *job);
+void finish_job_free(struct finish_job *job);

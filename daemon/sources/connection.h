@@ -1,0 +1,23 @@
+/* daemon/sources/connection.h: the connections of all listeners: reading, pausing and receipts. */
+#pragma once
+
+#include "daemon/intake.h"
+
+struct connections {
+	struct intake *intake;
+	size_t count, max_count;
+	uint64_t accepted, refused, bytes_read;
+	struct list all;
+	struct list stalled; /* those that hold half an event, longest ago first */
+	size_t unfinished_bytes;
+	struct log_limit refusal_log;
+};
+
+void connections_init(struct connections *connections, struct intake *intake);
+/* Takes the connection that waits on `listener`. */
+void connections_accept(struct connections *connections, uv_stream_t *listener,
+			const struct listen_config *config);
+/* Ends every stream where it stands. Those that were complete still get their receipt. */
+void connections_cut_off(struct connections *connections);
+/* Closes the rest, with no receipt. */
+void connections_close(struct connections *connections);

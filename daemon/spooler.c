@@ -1,0 +1,205 @@
+#include "daemon/spooler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+#include "lib/spool/store.h"
+
+#define RETRY_MS 1000
+#define USUAL_BLOCK_BYTES MiB
+
+static void start_writing(struct spooler *spooler);
+
+static struct spooled_block *block_of(struct list *link)
+{
+	return CONTAINER_OF(link, struct spooled_block, link);
+}
+
+void spooler_init(struct spooler *spooler, uv_loop_t *loop)
+{
+	list_init(&spooler->queue);
+	list_init(&spooler->spare);
+	uv_timer_init(loop, &spooler->retry_timer);
+	uv_timer_init(loop, &spooler->sync_timer);
+	spooler->fd = -1;
+}
+
+static int open_segment(const struct spooler *spooler, uint64_t segment, int flags)
+{
+	char *path = store_path(spooler->state_dir, segment, STORE_SEGMENT);
+	int fd = open(path, flags | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		fd = -errno;
+	free(path);
+	return fd;
+}
+
+static int write_block(struct spooler *spooler, const struct spooled_block *block)
+{
+	if (spooler->fd < 0 || spooler->fd_segment != block->segment) {
+		if (spooler->fd >= 0)
+			close(spooler->fd);
+		spooler->fd_segment = block->segment;
+		spooler->fd = open_segment(spooler, block->segment, O_WRONLY | O_CREAT);
+		if (spooler->fd < 0)
+			return spooler->fd;
+		/* A segment that is taken up again may end in half a block. */
+		if (ftruncate(spooler->fd, (off_t)block->offset) < 0)
+			return -errno;
+	}
+
+	int err = file_write_at(spooler->fd, block->head.data, block->head.len, block->offset);
+
+	return err ? err
+		   : file_write_at(spooler->fd, block->events.data, block->events.len,
+				   block->offset + block->head.len);
+}
+
+static void write_batch(uv_work_t *work)
+{
+	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write_work);
+
+	spooler->batch_written = 0;
+	while (spooler->batch_written < spooler->batch_count &&
+	       !(spooler->batch_error =
+			 write_block(spooler, spooler->batch[spooler->batch_written])))
+		spooler->batch_written++;
+}
+
+static void sync_segments(uv_work_t *work)
+{
+	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync_work);
+	char *any_path = store_path(spooler->state_dir, 0, STORE_SEGMENT);
+
+	for (uint64_t segment = spooler->sync_from; segment <= spooler->sync_to; segment++) {
+		int fd = open_segment(spooler, segment, O_RDONLY);
+
+		/* One that is gone has become files, which were synced. */
+		if (fd >= 0) {
+			fdatasync(fd);
+			close(fd);
+		}
+	}
+	file_sync_name(any_path);
+	free(any_path);
+}
+
+static void after_sync(uv_work_t *work, int status)
+{
+	(void)status;
+	CONTAINER_OF(work, struct spooler, sync_work)->syncing = false;
+}
+
+static void on_sync_due(uv_timer_t *timer)
+{
+	struct spooler *spooler = CONTAINER_OF(timer, struct spooler, sync_timer);
+
+	if (spooler->syncing)
+		return;
+	uv_timer_stop(timer);
+	spooler->syncing = true;
+	spooler->sync_from = spooler->first_unsynced;
+	spooler->sync_to = spooler->written_segment;
+	spooler->first_unsynced = 0;
+	uv_queue_work(timer->loop, &spooler->sync_work, sync_segments, after_sync);
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+	start_writing(CONTAINER_OF(timer, struct spooler, retry_timer));
+}
+
+static void retire(struct spooler *spooler, struct spooled_block *block)
+{
+	spooler->written_count++;
+	spooler->written_segment = block->segment;
+	spooler->queued_bytes -= block->head.len + block->events.len;
+	if (!spooler->first_unsynced) {
+		spooler->first_unsynced = block->segment;
+		uv_timer_start(&spooler->sync_timer, on_sync_due, SPOOLER_SYNC_MS, RETRY_MS);
+	}
+	buffer_reset(&block->head, USUAL_BLOCK_BYTES / 16);
+	buffer_reset(&block->events, USUAL_BLOCK_BYTES);
+	/* To the front: the warmest buffer is used next. */
+	list_append(spooler->spare.next, &block->link);
+}
+
+static void after_write(uv_work_t *work, int status)
+{
+	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write_work);
+
+	(void)status;
+	spooler->writing = false;
+	for (size_t i = 0; i < spooler->batch_written; i++)
+		retire(spooler, spooler->batch[i]);
+	if (spooler->batch_error && !spooler->error)
+		log_error("cannot write the spool in %s: %s; senders wait while this is retried",
+			  spooler->state_dir, strerror(-spooler->batch_error));
+	else if (!spooler->batch_error && spooler->error)
+		log_info("the spool is being written again");
+	spooler->error = spooler->batch_error;
+	if (spooler->error)
+		uv_timer_start(&spooler->retry_timer, on_retry, RETRY_MS, 0);
+	else
+		start_writing(spooler);
+	spooler->on_progress(spooler);
+}
+
+static void start_writing(struct spooler *spooler)
+{
+	if (spooler->writing || list_is_empty(&spooler->queue))
+		return;
+	spooler->batch_count = 0;
+	for (struct list *link = spooler->queue.next;
+	     link != &spooler->queue && spooler->batch_count < COUNT_OF(spooler->batch);
+	     link = link->next)
+		spooler->batch[spooler->batch_count++] = block_of(link);
+	spooler->writing = true;
+	uv_queue_work(spooler->retry_timer.loop, &spooler->write_work, write_batch, after_write);
+}
+
+struct spooled_block *spooler_new_block(struct spooler *spooler)
+{
+	if (!list_is_empty(&spooler->spare))
+		return block_of(spooler->spare.next);
+
+	struct spooled_block *block = must_alloc(sizeof(*block));
+
+	list_init(&block->link);
+	return block;
+}
+
+void spooler_add(struct spooler *spooler, struct spooled_block *block)
+{
+	list_append(&spooler->queue, &block->link);
+	spooler->added_count++;
+	spooler->queued_bytes += block->head.len + block->events.len;
+	if (!spooler->error)
+		start_writing(spooler);
+}
+
+static void free_blocks(struct list *list)
+{
+	for (struct list *link = list->next, *next; link != list; link = next) {
+		next = link->next;
+		buffer_free(&block_of(link)->head);
+		buffer_free(&block_of(link)->events);
+		free(block_of(link));
+	}
+	list_init(list);
+}
+
+void spooler_close(struct spooler *spooler)
+{
+	uv_close((uv_handle_t *)&spooler->retry_timer, NULL);
+	uv_close((uv_handle_t *)&spooler->sync_timer, NULL);
+	free_blocks(&spooler->queue);
+	free_blocks(&spooler->spare);
+	if (spooler->fd >= 0)
+		close(spooler->fd);
+}

@@ -1,0 +1,48 @@
+/* daemon/spooler.h: writes blocks to the spool, in order and off the loop thread.
+ *
+ * A block that cannot be written stays first in the queue and is tried again. */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/list.h"
+#include "lib/base/buffer.h"
+
+/* The most that a power cut can lose of what was written. */
+#define SPOOLER_SYNC_MS 5000
+
+struct spooled_block {
+	struct list link;
+	uint64_t segment, offset;
+	struct buffer head, events;
+};
+
+struct spooler {
+	/* Set these before spooler_init(). */
+	const char *state_dir;
+	void (*on_progress)(struct spooler *spooler); /* after a write, or a failure to */
+
+	uint64_t added_count, written_count; /* blocks */
+	uint64_t written_segment; /* of the last one written: all before it are complete */
+	size_t queued_bytes;
+	int error; /* of the last try */
+
+	struct list queue, spare;
+	uv_timer_t retry_timer, sync_timer;
+	uv_work_t write_work, sync_work;
+	bool writing, syncing;
+	uint64_t first_unsynced, sync_from, sync_to; /* segments */
+
+	/* The worker's, while `writing`. */
+	struct spooled_block *batch[16];
+	size_t batch_count, batch_written;
+	int fd, batch_error;
+	uint64_t fd_segment;
+};
+
+void spooler_init(struct spooler *spooler, uv_loop_t *loop);
+/* An empty block to fill in and add. */
+struct spooled_block *spooler_new_block(struct spooler *spooler);
+void spooler_add(struct spooler *spooler, struct spooled_block *block);
+/* Once nothing is being written: closes its handles and drops what is queued. */
+void spooler_close(struct spooler *spooler);

@@ -1,0 +1,110 @@
+#include "daemon/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "daemon/outputs/file_names.h"
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+#include "lib/spool/block_file.h"
+#include "lib/spool/store.h"
+
+static int make_dir(const char *dir, mode_t mode)
+{
+	int err = file_make_dirs(dir, mode);
+
+	if (err)
+		log_error("cannot create the directory %s: %s", dir, strerror(-err));
+	return err;
+}
+
+static int lock(struct state *state, const char *dir)
+{
+	state->lock_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	int err = state->lock_fd < 0 || flock(state->lock_fd, LOCK_EX | LOCK_NB) < 0 ||
+				  access(dir, W_OK) < 0
+			  ? -errno
+			  : 0;
+
+	if (err == -EWOULDBLOCK)
+		log_error("another traced is using %s; give this one a different --out", dir);
+	else if (err)
+		log_error("cannot use %s: %s", dir, strerror(-err));
+	return err;
+}
+
+/* The newest segment is taken up again if it has no events, so that a restart skips no number. */
+static int read_newest_segment(struct state *state, const char *dir, uint64_t number)
+{
+	char *path = store_path(dir, number, STORE_SEGMENT);
+	struct block_file file;
+	struct block block;
+	bool has_events = false;
+
+	block_file_open(&file, path, NULL);
+	while (block_file_next(&file, &block))
+		has_events |= block.events.len > 0;
+	if (has_events || file.damaged || state->open_segment > number)
+		state->open_segment = MAX(state->open_segment, number + 1);
+	else
+		*state = (struct state){ .lock_fd = state->lock_fd,
+					 .open_segment = number,
+					 .open_segment_bytes = file.offset };
+
+	int err = block_file_close(&file);
+
+	if (err == -EPROTONOSUPPORT)
+		log_error(
+			"%s was written by a later version of traced; run that version, or move the file away",
+			path);
+	else if (err)
+		log_error("cannot read %s: %s", path, strerror(-err));
+	free(path);
+	return err;
+}
+
+static int read_spool(struct state *state, const char *dir)
+{
+	struct store_listing segments;
+	int err = store_list(dir, STORE_SEGMENT, &segments);
+
+	if (err)
+		log_error("cannot read %s: %s", dir, strerror(-err));
+	else if (segments.count)
+		err = read_newest_segment(state, dir, segments.numbers[segments.count - 1]);
+	state->first_segment = segments.count ? segments.numbers[0] : state->open_segment;
+	for (size_t i = 0; i < segments.count && segments.numbers[i] < state->open_segment; i++)
+		state->closed_bytes += store_segment_bytes(dir, segments.numbers[i]);
+	free(segments.numbers);
+	return err;
+}
+
+int state_open(struct state *state, const struct config *config)
+{
+	int err = 0;
+
+	*state = (struct state){ .lock_fd = -1, .open_segment = 1 };
+	for (size_t i = 0; i < config->output_count && !err; i++)
+		err = make_dir(config->outputs[i].dir, 0750);
+	if (err || (err = make_dir(config->state_dir, 0700)) ||
+	    (err = lock(state, config->state_dir)))
+		return err;
+	draft_remove_leftovers(config->state_dir, "*");
+	/* Even if the state was deleted, no earlier file's number is used again. */
+	for (size_t i = 0; i < config->output_count; i++) {
+		draft_remove_leftovers(config->outputs[i].dir, OUTPUT_FILE_PATTERN);
+		state->open_segment =
+			MAX(state->open_segment, output_last_number(config->outputs[i].dir) + 1);
+	}
+	return read_spool(state, config->state_dir);
+}
+
+void state_close(struct state *state)
+{
+	if (state->lock_fd >= 0)
+		close(state->lock_fd);
+}
