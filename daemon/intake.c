@@ -3,6 +3,8 @@
 #include "daemon/clock.h"
 #include "lib/base/alloc.h"
 
+/* Each block costs a hand-over between threads and a write. */
+#define BLOCK_BYTES (PAGE_RUN_BYTES - 64 * KiB)
 /* A smaller difference between the two clocks is the time it took to read them. */
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
 
@@ -80,7 +82,9 @@ static void on_spooler_progress(struct spooler *spooler)
 void intake_init(struct intake *intake, uv_loop_t *loop)
 {
 	catalog_init(&intake->catalog);
-	intake->batch = (struct batch){ .catalog = &intake->catalog, .drain = drain_batch };
+	intake->batch = (struct batch){ .catalog = &intake->catalog,
+					.full_bytes = BLOCK_BYTES,
+					.drain = drain_batch };
 	intake->reading = (struct read_context){
 		.batch = &intake->batch,
 		.max_event_bytes = (size_t)intake->config->max_event_bytes,

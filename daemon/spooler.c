@@ -10,7 +10,7 @@
 #include "lib/spool/store.h"
 
 #define RETRY_MS 1000
-#define USUAL_BLOCK_BYTES MiB
+#define USUAL_BLOCK_BYTES (3 * MiB)
 
 static void start_writing(struct spooler *spooler);
 
@@ -25,7 +25,6 @@ void spooler_init(struct spooler *spooler, uv_loop_t *loop)
 	list_init(&spooler->spare);
 	uv_timer_init(loop, &spooler->retry_timer);
 	uv_timer_init(loop, &spooler->sync_timer);
-	spooler->fd = -1;
 }
 
 static int open_segment(const struct spooler *spooler, uint64_t segment, int flags)
@@ -39,36 +38,46 @@ static int open_segment(const struct spooler *spooler, uint64_t segment, int fla
 	return fd;
 }
 
-static int write_block(struct spooler *spooler, const struct spooled_block *block)
+static void close_file(struct spooler *spooler)
 {
-	if (spooler->fd < 0 || spooler->fd_segment != block->segment) {
-		if (spooler->fd >= 0)
-			close(spooler->fd);
-		spooler->fd_segment = block->segment;
-		spooler->fd = open_segment(spooler, block->segment, O_WRONLY | O_CREAT);
-		if (spooler->fd < 0)
-			return spooler->fd;
-		/* A segment that is taken up again may end in half a block. */
-		if (ftruncate(spooler->fd, (off_t)block->offset) < 0)
-			return -errno;
-	}
-
-	int err = file_write_at(spooler->fd, block->head.data, block->head.len, block->offset);
-
-	return err ? err
-		   : file_write_at(spooler->fd, block->events.data, block->events.len,
-				   block->offset + block->head.len);
+	if (spooler->file.pages)
+		close(spooler->file.fd);
+	page_writer_free(&spooler->file);
 }
 
+static int open_file(struct spooler *spooler, const struct spooled_block *first)
+{
+	int fd = open_segment(spooler, first->segment, O_RDWR | O_CREAT);
+
+	close_file(spooler);
+	if (fd < 0)
+		return fd;
+
+	/* A segment that is taken up again may end in half a block. */
+	int err = ftruncate(fd, (off_t)first->offset) < 0 ? -errno : 0;
+
+	page_writer_open(&spooler->file, fd, first->offset, true);
+	spooler->file_segment = first->segment;
+	return err;
+}
+
+/* All blocks of a batch are of one segment. If it fails, the next try starts from its first. */
 static void write_batch(uv_work_t *work)
 {
 	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write_work);
+	int err = 0;
 
-	spooler->batch_written = 0;
-	while (spooler->batch_written < spooler->batch_count &&
-	       !(spooler->batch_error =
-			 write_block(spooler, spooler->batch[spooler->batch_written])))
-		spooler->batch_written++;
+	if (!spooler->file.pages || spooler->file_segment != spooler->batch[0]->segment)
+		err = open_file(spooler, spooler->batch[0]);
+	for (size_t i = 0; i < spooler->batch_count && !err; i++) {
+		const struct spooled_block *block = spooler->batch[i];
+
+		page_writer_append(&spooler->file, block->head.data, block->head.len);
+		page_writer_append(&spooler->file, block->events.data, block->events.len);
+	}
+	spooler->batch_error = err ? err : page_writer_commit(&spooler->file);
+	if (spooler->batch_error)
+		close_file(spooler);
 }
 
 static void sync_segments(uv_work_t *work)
@@ -135,7 +144,7 @@ static void after_write(uv_work_t *work, int status)
 
 	(void)status;
 	spooler->writing = false;
-	for (size_t i = 0; i < spooler->batch_written; i++)
+	for (size_t i = 0; i < spooler->batch_count && !spooler->batch_error; i++)
 		retire(spooler, spooler->batch[i]);
 	if (spooler->batch_error && !spooler->error)
 		log_error("cannot write the spool in %s: %s; senders wait while this is retried",
@@ -156,7 +165,8 @@ static void start_writing(struct spooler *spooler)
 		return;
 	spooler->batch_count = 0;
 	for (struct list *link = spooler->queue.next;
-	     link != &spooler->queue && spooler->batch_count < COUNT_OF(spooler->batch);
+	     link != &spooler->queue && spooler->batch_count < COUNT_OF(spooler->batch) &&
+	     block_of(link)->segment == block_of(spooler->queue.next)->segment;
 	     link = link->next)
 		spooler->batch[spooler->batch_count++] = block_of(link);
 	spooler->writing = true;
@@ -200,6 +210,5 @@ void spooler_close(struct spooler *spooler)
 	uv_close((uv_handle_t *)&spooler->sync_timer, NULL);
 	free_blocks(&spooler->queue);
 	free_blocks(&spooler->spare);
-	if (spooler->fd >= 0)
-		close(spooler->fd);
+	close_file(spooler);
 }

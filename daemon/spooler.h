@@ -7,6 +7,7 @@
 
 #include "daemon/list.h"
 #include "lib/base/buffer.h"
+#include "lib/base/pages.h"
 
 /* The most that a power cut can lose of what was written. */
 #define SPOOLER_SYNC_MS 5000
@@ -35,9 +36,10 @@ struct spooler {
 
 	/* The worker's, while `writing`. */
 	struct spooled_block *batch[16];
-	size_t batch_count, batch_written;
-	int fd, batch_error;
-	uint64_t fd_segment;
+	size_t batch_count;
+	int batch_error;
+	struct page_writer file; /* open while it has pages */
+	uint64_t file_segment;
 };
 
 void spooler_init(struct spooler *spooler, uv_loop_t *loop);

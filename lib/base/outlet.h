@@ -5,18 +5,24 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "lib/base/pages.h"
 
-/* Small enough to stay in the CPU's cache until the kernel has copied it. */
-#define OUTLET_FLUSH_BYTES (256 * KiB)
+/* Small enough to stay in the CPU's nearest cache. */
+#define OUTLET_FLUSH_BYTES (16 * KiB)
 
 struct outlet {
 	struct buffer buffer;
-	int fd; /* borrowed */
-	int error;
+	struct page_writer file;
 	struct z_stream_s *gzip;
 };
 
-void outlet_open(struct outlet *outlet, int fd, bool gzip);
+enum outlet_flag {
+	OUTLET_GZIP = 1 << 0,
+	OUTLET_DIRECT = 1 << 1, /* for a new file that will be synced: see pages.h */
+};
+
+/* The descriptor is borrowed. */
+void outlet_open(struct outlet *outlet, int fd, unsigned flags);
 void outlet_flush(struct outlet *outlet);
 /* Returns 0, or the first error as a negative errno. */
 int outlet_close(struct outlet *outlet);

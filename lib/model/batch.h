@@ -9,6 +9,7 @@
 struct batch {
 	struct catalog *catalog;
 	struct buffer events;
+	size_t full_bytes; /* if more than BATCH_FULL_BYTES */
 	/* Takes the events away. It is called in the middle of a chunk, so it must keep the
 	 * catalog. */
 	void (*drain)(struct batch *batch);
@@ -19,7 +20,7 @@ struct batch {
 /* Call between events. */
 ALWAYS_INLINE void batch_drain_if_full(struct batch *batch)
 {
-	if (unlikely(batch->events.len >= BATCH_FULL_BYTES) && batch->drain)
+	if (unlikely(batch->events.len >= MAX(batch->full_bytes, BATCH_FULL_BYTES)) && batch->drain)
 		batch->drain(batch);
 }
 

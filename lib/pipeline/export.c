@@ -51,7 +51,8 @@ static void open_route(struct export *export, struct open_route *open, const str
 		if (route->error)
 			return;
 		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd,
-			    wanted->gzip);
+			    (wanted->gzip ? OUTLET_GZIP : 0) |
+				    (wanted->path && export->options->durable ? OUTLET_DIRECT : 0));
 		open->writers[i] = wanted->format->open(&file->outlet, roster);
 	}
 	open->layout = layout_new(&(struct layout_options){

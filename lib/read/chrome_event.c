@@ -55,6 +55,11 @@ ALWAYS_INLINE struct identity identity_of(struct making *making, enum chrome_fie
 		return identity_of_number(scalar->integer);
 	if (decimal_to_integer(scalar->text.raw, &number))
 		return identity_of_number(number);
+	/* Some JSON libraries write every number as 1.0. */
+	if (str_ends_with(scalar->text.raw, ".0") &&
+	    decimal_to_integer((struct str){ scalar->text.raw.data, scalar->text.raw.len - 2 },
+			       &number))
+		return identity_of_number(number);
 	return scalar->text.raw.len ? (struct identity){ .text = text_id_of(making, field) }
 				    : absent;
 }
@@ -113,12 +118,13 @@ ALWAYS_INLINE int64_t length_ns(struct fixed_point start, struct fixed_point len
 ALWAYS_INLINE void set_duration(struct making *making)
 {
 	const struct chrome_fields *fields = making->fields;
-	/* A slice that knows its CPU time did end, and took at least that long. */
+	/* A slice that has used CPU time did end, and took at least that long. */
 	enum chrome_field field = chrome_has(fields, FIELD_DUR) ? FIELD_DUR : FIELD_TDUR;
 	struct fixed_point start = chrome_has(fields, FIELD_TS) ? chrome_time(fields, FIELD_TS)
 								: (struct fixed_point){ 0 };
 
-	if (likely(chrome_has(fields, field) && chrome_time(fields, field).whole >= 0))
+	if (likely(chrome_has(fields, field) &&
+		   chrome_time(fields, field).whole >= (field == FIELD_TDUR)))
 		making->header.dur_ns = length_ns(start, chrome_time(fields, field));
 	else
 		making->header.flags |= EVENT_UNFINISHED;

@@ -1,16 +1,16 @@
 /* lib/spool/block_file.h: reads a file of blocks, as far as they are whole. */
 #pragma once
 
+#include "lib/base/pages.h"
 #include "lib/spool/block.h"
 
 struct block_file {
 	struct catalog *catalog; /* gets the entries; NULL to pass over them */
-	int fd;
+	struct page_reader reader;
 	uint64_t size;
 	uint64_t offset; /* after the last whole block */
 	int error;    /* a negative errno: the file could not be read, or is of a later version */
 	bool damaged; /* what follows `offset` is garbled, and not just cut short by a crash */
-	struct buffer bytes;
 };
 
 /* Any failure shows in `error`, and close it all the same. */

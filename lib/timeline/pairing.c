@@ -1,8 +1,8 @@
 /* An end closes the latest open begin of its name, or with no name the latest of all.
  *
- * An end whose name matches nothing has either lost its begin, or comes from a producer that
- * names ends differently. So it becomes the fallback of the latest begin, and closes that only
- * if no end of the right name follows. */
+ * On a thread, an end whose name matches nothing has either lost its begin, or comes from a
+ * producer that names ends differently. So it becomes the fallback of the latest begin, and closes
+ * that only if no end of the right name follows. */
 #include "lib/timeline/pairing.h"
 
 #include "lib/base/alloc.h"
@@ -149,19 +149,31 @@ static COLD void make_room(struct pairing *pairing)
 	buffer_free(&old);
 }
 
+/* Takes the end that `*held` refers to if it is that of an empty slice, written before its begin.
+ */
+static size_t take_early_end(struct pairing *pairing, size_t *held, const struct event *begin)
+{
+	size_t taken = *held;
+	const struct event *end = taken ? held_at(pairing, taken - 1) : NULL;
+
+	if (!end || end->ts_ns != begin->ts_ns || end->name != begin->name || !end->name)
+		return 0;
+	*held = 0;
+	return taken;
+}
+
 static void put_begin(struct pairing *pairing, const struct event *begin, uint32_t process)
 {
 	struct open_begin open = { .name = begin->name, .process = process };
 
-	/* An empty slice whose end was written first. */
 	if (unlikely(pairing->unmatched_end)) {
-		const struct event *end = held_at(pairing, pairing->unmatched_end - 1);
-
-		if (end->ts_ns == begin->ts_ns && end->name == begin->name && end->name) {
-			open.fallback = pairing->unmatched_end;
-			pairing->unmatched_end = 0;
-			pairing->doubtful_count++;
-		}
+		open.fallback = take_early_end(pairing, &pairing->unmatched_end, begin);
+		pairing->doubtful_count += open.fallback != 0;
+	}
+	for (size_t i = pairing->count, left = pairing->doubtful_count; left && !open.fallback;
+	     i--) {
+		left -= pairing->open[i - 1].fallback != 0;
+		open.fallback = take_early_end(pairing, &pairing->open[i - 1].fallback, begin);
 	}
 	open.offset = hold(pairing, begin);
 	ARRAY_RESERVE(pairing->open, pairing->capacity, pairing->count + 1);
@@ -205,7 +217,7 @@ static void put_end(struct pairing *pairing, const struct event *end, uint32_t p
 			count_stray(pairing, held_at(pairing, pairing->open[i].fallback - 1));
 		emit_slice(pairing, held_at(pairing, pairing->open[i].offset), end);
 		forget(pairing, i);
-	} else if ((i = find_latest(pairing, process)) != NOT_FOUND) {
+	} else if (!event_is_async(end) && (i = find_latest(pairing, process)) != NOT_FOUND) {
 		pairing->open[i].fallback = 1 + hold(pairing, end);
 		pairing->doubtful_count++;
 	} else {

@@ -11,7 +11,6 @@
 #define PARK_ABOVE_BYTES (8 * KiB)
 #define RUN_BUFFER_MIN_BYTES (2 * PARK_ABOVE_BYTES)
 #define RUN_BUFFER_MAX_BYTES (128 * KiB)
-#define STAGING_BYTES (128 * KiB)
 #define BYTES_PER_KEY (2 * sizeof(struct sort_key))
 #define PREFETCH_DISTANCE 12
 /* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
@@ -33,44 +32,37 @@ struct parking {
 	uint64_t offset, size;
 };
 
-static void write_out(struct sorter *sorter, const void *data, size_t len)
+static COLD void open_file(struct sorter *sorter)
 {
-	if (!len || sorter->error)
-		return;
-	if (!sorter->file_bytes && (sorter->fd = file_open_scratch(sorter->scratch_dir)) < 0) {
-		sorter->error = sorter->fd;
-		return;
-	}
-	sorter->error = file_write(sorter->fd, data, len);
-	sorter->file_bytes += len;
+	int fd = file_open_scratch(sorter->scratch_dir);
+
+	page_writer_open(&sorter->file, fd, 0, false);
+	if (fd < 0)
+		sorter->error = sorter->file.error = fd;
+}
+
+ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event)
+{
+	if (unlikely(!sorter->file_bytes))
+		open_file(sorter);
+	page_writer_append(&sorter->file, event, event->size);
+	sorter->file_bytes += event->size;
+}
+
+static void commit(struct sorter *sorter)
+{
+	if (sorter->file_bytes && !sorter->error)
+		sorter->error = page_writer_commit(&sorter->file);
 }
 
 static bool read_back(struct sorter *sorter, void *data, size_t len, uint64_t offset)
 {
-	ssize_t got = sorter->error ? sorter->error : file_read_at(sorter->fd, data, len, offset);
+	ssize_t got =
+		sorter->error ? sorter->error : file_read_at(sorter->file.fd, data, len, offset);
 
 	if (got != (ssize_t)len)
 		sorter->error = got < 0 ? (int)got : -EIO;
 	return !sorter->error;
-}
-
-static void flush_staging(struct sorter *sorter)
-{
-	write_out(sorter, sorter->staging.data, sorter->staging.len);
-	sorter->staging.len = 0;
-}
-
-ALWAYS_INLINE void stage(struct sorter *sorter, const struct event *event)
-{
-	buffer_append(&sorter->staging, event, event->size);
-	if (sorter->staging.len >= STAGING_BYTES)
-		flush_staging(sorter);
-}
-
-static struct sorted_run end_run(struct sorter *sorter, uint64_t start)
-{
-	flush_staging(sorter);
-	return (struct sorted_run){ start, sorter->file_bytes };
 }
 
 static void sort_memory(struct sorter *sorter)
@@ -109,9 +101,9 @@ static void spill(struct sorter *sorter)
 
 	sort_memory(sorter);
 	for (size_t i = 0; i < sorter->count; i++)
-		stage(sorter, sorted_event(sorter, i));
+		write_out(sorter, sorted_event(sorter, i));
 	ARRAY_RESERVE(sorter->runs, sorter->run_capacity, sorter->run_count + 1);
-	sorter->runs[sorter->run_count++] = end_run(sorter, start);
+	sorter->runs[sorter->run_count++] = (struct sorted_run){ start, sorter->file_bytes };
 	sorter->used_bytes = sorter->count = 0;
 }
 
@@ -138,7 +130,7 @@ static COLD struct event *park(struct sorter *sorter, const struct event *event)
 	struct event_extras extras = event_extras(event);
 	struct buffer stub = { 0 };
 
-	write_out(sorter, event, event->size);
+	write_out(sorter, event);
 	event_append(&stub, event, STR(""), &extras);
 	buffer_append(&stub, &parking, sizeof(parking));
 
@@ -233,6 +225,7 @@ static void start_merge(struct sorter *sorter, const struct sorted_run *runs, si
 
 	sorter->cursors = must_realloc(sorter->cursors, count * sizeof(struct run_cursor));
 	sorter->heap = must_realloc(sorter->heap, count * sizeof(struct run_cursor *));
+	commit(sorter);
 	sorter->heap_count = 0;
 	sorter->top_taken = false;
 	for (size_t i = 0; i < count; i++) {
@@ -277,8 +270,8 @@ static void reduce_runs(struct sorter *sorter)
 			first = 0;
 		start_merge(sorter, sorter->runs + first, count);
 		for (const struct event *event; (event = next_merged(sorter));)
-			stage(sorter, event);
-		sorter->runs[first] = end_run(sorter, start);
+			write_out(sorter, event);
+		sorter->runs[first] = (struct sorted_run){ start, sorter->file_bytes };
 		memmove(sorter->runs + first + 1, sorter->runs + first + count,
 			(sorter->run_count - first - count) * sizeof(*sorter->runs));
 		sorter->run_count -= count - 1;
@@ -289,6 +282,7 @@ void sorter_rewind(struct sorter *sorter)
 {
 	sorter->next = 0;
 	if (!sorter->run_count) {
+		commit(sorter);
 		if (!sorter->keys && sorter->count)
 			sort_memory(sorter);
 		return;
@@ -296,7 +290,6 @@ void sorter_rewind(struct sorter *sorter)
 	if (sorter->count)
 		spill(sorter);
 	reduce_runs(sorter);
-	buffer_free(&sorter->staging);
 	start_merge(sorter, sorter->runs, sorter->run_count);
 }
 
@@ -321,8 +314,9 @@ int sorter_free(struct sorter *sorter)
 {
 	int error = sorter->error;
 
-	if (sorter->file_bytes)
-		close(sorter->fd);
+	if (sorter->file_bytes && sorter->file.fd >= 0)
+		close(sorter->file.fd);
+	page_writer_free(&sorter->file);
 	if (sorter->room_bytes == SMALL_BYTES)
 		free(sorter->memory);
 	else
@@ -330,7 +324,6 @@ int sorter_free(struct sorter *sorter)
 	free(sorter->runs);
 	free(sorter->cursors);
 	free(sorter->heap);
-	buffer_free(&sorter->staging);
 	buffer_free(&sorter->large_event);
 	*sorter = (struct sorter){ .key_of = sorter->key_of,
 				   .key_context = sorter->key_context,

@@ -5,6 +5,7 @@
  * keys keep the order they were added in. The first disk error sticks. */
 #pragma once
 
+#include "lib/base/pages.h"
 #include "lib/model/event.h"
 #include "lib/timeline/keysort.h"
 
@@ -29,14 +30,14 @@ struct sorter {
 	size_t next;
 	uint64_t group;
 
-	int fd; /* open unless file_bytes is 0 */
+	struct page_writer file; /* open unless file_bytes is 0 */
 	uint64_t file_bytes;
 	struct sorted_run *runs;
 	size_t run_count, run_capacity;
 	struct run_cursor *cursors, **heap;
 	size_t heap_count;
 	bool top_taken;
-	struct buffer staging, large_event;
+	struct buffer large_event;
 };
 
 /* Returns the copy, whose header may be changed until the next call. */

@@ -111,7 +111,7 @@ static COLD char *put_definitions(struct perfetto *perfetto, struct packet *pack
 	at = buffer_room(out, PACKET_BYTES + pending->len);
 	packet->body = at - body_bytes;
 	at = pb_bytes(at, INTERNED_DATA, buffer_str(pending));
-	buffer_reset(pending, OUTLET_FLUSH_BYTES);
+	buffer_reset(pending, MiB);
 	return at;
 }
 
