@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "daemon/commands/command.h"
@@ -17,19 +18,29 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-/* Returns how many bytes were copied, or a negative errno. */
-static ssize_t copy(int from, int to)
+static int copy_input(int to)
 {
 	char bytes[64 * KiB];
-	ssize_t total = 0;
+	int err = 0;
 
-	for (ssize_t len; (len = read(from, bytes, sizeof(bytes))); total += len) {
-		int err = len < 0 ? -errno : file_write(to, bytes, (size_t)len);
+	for (ssize_t len; !err && (len = read(STDIN_FILENO, bytes, sizeof(bytes)));)
+		err = len < 0 ? -errno : file_write(to, bytes, (size_t)len);
+	return err;
+}
 
-		if (err)
-			return err;
+static enum exit_status await_receipt(int fd)
+{
+	char receipt[128] = "";
+
+	if (shutdown(fd, SHUT_WR) < 0 || recv(fd, receipt, sizeof(receipt) - 1, MSG_WAITALL) <= 0) {
+		log_error("the daemon closed the connection without a receipt; its log says why");
+		return EXIT_FAILED;
 	}
-	return total;
+	fputs(receipt, stdout);
+	if (strstr(receipt, "\"rejected\":0}"))
+		return EXIT_DONE;
+	log_error("the daemon rejected some of the input; its log says why");
+	return EXIT_FAILED;
 }
 
 static enum exit_status send_input(const struct arguments *arguments)
@@ -51,21 +62,22 @@ static enum exit_status send_input(const struct arguments *arguments)
 	}
 	signal(SIGPIPE, SIG_IGN);
 
-	ssize_t sent = copy(STDIN_FILENO, fd);
-	bool has_receipt = sent >= 0 && shutdown(fd, SHUT_WR) == 0 && copy(fd, STDOUT_FILENO) > 0;
+	int err = copy_input(fd);
+	enum exit_status status = EXIT_FAILED;
 
+	if (err)
+		log_error("cannot send: %s", strerror(-err));
+	else
+		status = await_receipt(fd);
 	close(fd);
-	if (sent < 0 && sent != -EPIPE && sent != -ECONNRESET)
-		log_error("cannot send: %s", strerror((int)-sent));
-	else if (!has_receipt)
-		log_error("the daemon closed the connection without a receipt; its log says why");
-	return has_receipt ? EXIT_DONE : EXIT_FAILED;
+	return status;
 }
 
 const struct command send_command = {
 	.name = "send",
 	.summary = "Send standard input to a running daemon and print its receipt",
 	.details =
+		"It fails if any event is rejected.\n"
 		"Any program that writes to a socket does the same: socat, nc -N, or your service.\n",
 	.example = "echo '{\"name\":\"deploy\",\"args\":{\"version\":\"1.4\"}}' | traced send",
 	.options = options,

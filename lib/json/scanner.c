@@ -9,8 +9,9 @@ const char *json_error_text(enum json_error error)
 		[JSON_INCOMPLETE] = "it is cut short",
 		[JSON_TOO_DEEP] = "JSON is nested more than 256 deep",
 		[JSON_EXPECTED_VALUE] =
-			"expected a JSON value; check for a trailing comma or missing quotes",
-		[JSON_EXPECTED_KEY] = "expected a key in double quotes; check for a trailing comma",
+			"expected a JSON value: text needs double quotes, and no comma follows the last item",
+		[JSON_EXPECTED_KEY] =
+			"expected a key in double quotes, and no comma after the last value",
 		[JSON_EXPECTED_COLON] = "expected ':' after the key",
 		[JSON_EXPECTED_COMMA] = "expected ',' or a closing bracket",
 		[JSON_EXPECTED_OBJECT] = "expected an object",

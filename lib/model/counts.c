@@ -13,7 +13,7 @@ const struct reason_info *reason_info(enum reason reason)
 		[REASON_BAD_FIELD] = { "bad_field", "a field is missing or wrong", CLASS_REJECTED },
 		[REASON_UNKNOWN_FORMAT] = { "unknown_format", "not a trace", CLASS_REJECTED },
 		[REASON_NO_MEMORY] = { "no_memory", "no room to hold it", CLASS_REJECTED },
-		[REASON_UNSUPPORTED] = { "unsupported", "of a kind that no viewer shows",
+		[REASON_UNSUPPORTED] = { "unsupported", "metadata or a phase that no viewer shows",
 					 CLASS_FILTERED },
 		[REASON_STRAY_END] = { "stray_end", "an end without a begin", CLASS_FILTERED },
 		[REASON_BAD_UTF8] = { "bad_utf8", "text that is not UTF-8 was replaced by U+FFFD",

@@ -28,7 +28,8 @@ void reader_list(struct buffer *out)
 static int choose_reader(struct stream *stream, struct str text, bool last)
 {
 	struct str head = { text.data, MIN(text.len, HEAD_BYTES) };
-	const char *newline = memchr(head.data, '\n', head.len);
+	size_t blank = MIN(strspn(head.data, "\r\n"), head.len);
+	const char *newline = memchr(head.data + blank, '\n', head.len - blank);
 
 	if (newline)
 		head = str_between(head.data, newline + 1);
