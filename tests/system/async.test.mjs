@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import test from 'node:test';
 import { assertHolds, assertOutline, names, outline } from './support/assertions.mjs';
 import { convert } from './support/cli.mjs';
-import { event } from './support/events.mjs';
+import { event, X } from './support/events.mjs';
 import { Exact } from './support/json.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
@@ -74,6 +74,15 @@ test('old-style starts and finishes pair, and their steps are instants inside', 
     );
   });
   assert.deepEqual(outline((await readSpeedscope(outputs)).slices), ['load 0 9']);
+});
+
+test('an old-style finish closes no start of another name', async (t) => {
+  const events = [
+    event('S', 'audio', 0, { id: 1 }),
+    event('F', 'video', 2, { id: 1 }),
+    X('work', 5, 5),
+  ];
+  await assertHolds(t, await convert(events), events);
 });
 
 test('an operation within the time of an unrelated one is not its child', async (t) => {

@@ -25,6 +25,7 @@ test('--help lists the commands', async () => {
 for (const [command, flags] of Object.entries({
   run: ['--listen', '--out', '--format', '--rotate'],
   convert: ['-o', '--to', '--strict'],
+  send: ['--to'],
 })) {
   test(`${command} --help names its flags and gives an example`, async () => {
     const help = await printed(command, '--help');

@@ -10,7 +10,7 @@ import { convert, convertFiles, outputsAt, traced, tryConvert } from './support/
 import { ndjson, numbered, X } from './support/events.mjs';
 import { scratchDir, scratchFile, TRACED } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
-import { run } from './support/process.mjs';
+import { Child, run, until } from './support/process.mjs';
 
 const TRACE = ndjson([X('child', 20, 5), X('parent', 10, 30)]);
 const OUTLINE = ['parent 10 30', '>child 20 5'];
@@ -33,7 +33,7 @@ function assertFailedCleanly({ status, stderr, dir }, mention) {
 test('one pass writes each output and nothing else', async (t) => {
   const result = await convert(TRACE);
   assert.deepEqual(fs.readdirSync(result.dir).sort(), ['out.pftrace', 'out.speedscope.json']);
-  assert.equal(result.stdout.length, 0);
+  assert.deepEqual([result.stdout.toString(), result.stderr], ['', '']);
   await assertOutline(t, result, OUTLINE);
 });
 
@@ -76,6 +76,24 @@ test('several inputs merge on one timeline, each with its own processes', async 
   await inPerfetto(t, outputs, ({ slices }) => {
     assert.notEqual(named(slices, 'first').pid, named(slices, 'second').pid);
   });
+});
+
+test('a terminal is shown progress while the input lasts', async () => {
+  // script(1) gives the command a terminal. The input goes on until the progress has been seen.
+  const feed = `while [ ! -e seen ]; do cat '${scratchFile(TRACE.repeat(5000))}'; sleep 0.05; done`;
+  const cwd = scratchDir();
+  const command = `${feed} | "$TRACED" convert - -o out.pftrace`;
+  const child = new Child('script', ['-qec', command, '/dev/null'], {
+    cwd,
+    env: { TRACED, SHELL: '/bin/sh' },
+  });
+  let screen = '';
+  child.process.stdout.on('data', (text) => (screen += text));
+  await until(
+    () => /reading: \d/.test(screen),
+    () => `progress in: ${screen}`,
+  ).finally(() => fs.writeFileSync(path.join(cwd, 'seen'), ''));
+  assert.equal((await child.ended).status, 0, screen);
 });
 
 test('an input that cannot be read fails the whole conversion', async () => {

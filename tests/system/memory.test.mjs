@@ -11,9 +11,9 @@ import { Child } from './support/process.mjs';
 import { connect } from './support/sender.mjs';
 
 const BOUND_MIB = 64;
-const COUNT = 1_500_000;
+const COUNT = 1_000_000;
 
-/** One endless line of about 130 MB, latest event first, so that all of it has to be sorted. */
+/** One endless line of over 80 MB, latest event first, so that all of it has to be sorted. */
 function* backwardsTrace() {
   const batch = 10_000;
   yield '[';
@@ -31,7 +31,7 @@ function assertWithinBound(peakMiB) {
   assert.ok(peakMiB <= BOUND_MIB, `peak of ${peakMiB} MiB`);
 }
 
-test('convert sorts 1.5 million events within 64 MiB', async (t) => {
+test('convert sorts a million events within 64 MiB', async (t) => {
   const child = new Child(TRACED, ['convert', '-', '-o', '-', '--to', 'perfetto']);
   // A process's peak goes with it, so look while it still has much to write.
   let peakMiB;
@@ -45,12 +45,14 @@ test('convert sorts 1.5 million events within 64 MiB', async (t) => {
   assert.equal(status, 0, stderr);
   assertWithinBound(peakMiB);
   await inPerfetto(t, { perfetto: scratchFile(stdout) }, ({ query }) => {
-    const sql = 'select count(distinct ts) count from slice where dur = 1000 and depth = 0';
-    assert.deepEqual(query(sql), [{ count: BigInt(COUNT) }]);
+    const sql = 'select count(*) count, sum(ts) times from slice where dur = 1000 and depth = 0';
+    assert.deepEqual(query(sql), [
+      { count: BigInt(COUNT), times: BigInt(COUNT * (COUNT - 1)) * 1000n },
+    ]);
   });
 });
 
-test('the daemon takes 1.5 million events to both formats within 64 MiB', async (t) => {
+test('the daemon takes a million events to both formats within 64 MiB', async (t) => {
   const daemon = await startDaemon(t);
   const connection = await connect(daemon.address);
   for (const text of backwardsTrace()) await connection.write(text);

@@ -68,6 +68,13 @@ test('a stream on the wall clock keeps its times', async (t) => {
   await assertOutline(t, await daemon.stopWithOneSegment(), ['a 5 10'], EPOCH_NS);
 });
 
+test('a stream in epoch milliseconds gets one hint', async (t) => {
+  const daemon = await startDaemon(t);
+  await daemon.send([X('a', Date.now(), 1), X('b', Date.now() + 1, 1)]);
+  await daemon.stop();
+  assert.equal(daemon.stderr.match(/milliseconds/g)?.length, 1, daemon.stderr);
+});
+
 test('200 connections with their lines interleaved lose and repeat nothing', async (t) => {
   const daemon = await startDaemon(t);
   const streams = [];

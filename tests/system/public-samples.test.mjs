@@ -41,15 +41,18 @@ for (const [name, lines] of Object.entries({
     ...['>beta 9 2', '>>gamma 10 1', '>gamma 14 2', '>>beta 15 1'],
   ],
   'zero-duration-events': ['A 0 10', '>B 1 0', '>C 2 0', '>D 3 0'],
-  'bex-interaction': [
-    ...['B 0 2', '>A 0 2', 'D 10 2', '>C 10 2', 'F 20 2', '>E 20 1'],
-    ...['G 30 2', '>H 30 1', 'J 40 2', '>I 41 1', 'K 50 2', '>L 51 1'],
-  ],
 })) {
   test(`${name}.json shows its slices`, options, async (t) => {
     await assertOutline(t, await convertSample(traceEvent(name)), lines);
   });
 }
+
+// Of a pair and a complete event with equal times either may be the parent, so depth is left out.
+test('bex-interaction.json shows its slices', options, async (t) => {
+  const file = traceEvent('bex-interaction');
+  const events = parse(fs.readFileSync(path.join(DIR, file), 'utf8'));
+  await assertHolds(t, await convertSample(file), events);
+});
 
 test('not-enough-end-events.json keeps its slices open to the end', options, async (t) => {
   const outputs = await convertSample(traceEvent('not-enough-end-events'));
@@ -82,6 +85,8 @@ for (const file of [
 ]) {
   test(`${path.basename(file)} loses and changes no slice`, options, async (t) => {
     const document = parse(gunzipSync(fs.readFileSync(path.join(DIR, file))).toString());
-    await assertHolds(t, await convertSample(file), document.traceEvents ?? document);
+    // The P events are a V8 profile, which holds no slices.
+    const events = (document.traceEvents ?? document).filter((e) => e.ph !== 'P');
+    await assertHolds(t, await convertSample(file), events);
   });
 }

@@ -15,7 +15,7 @@ const [BEFORE, AFTER] = [X('before', 0, 1), X('after', 2, 1)].map((e) => stringi
 const SURVIVORS = ['before 0 1', 'after 2 1'];
 
 const rejectedLines = (stderr) =>
-  Array.from(stderr.matchAll(/\/input:(\d+):\d+: \w/g), (match) => Number(match[1]));
+  Array.from(stderr.matchAll(/\/input:(\d+):\d+: \S/g), (match) => Number(match[1]));
 
 // Each holds the word "secret", which no message may repeat.
 for (const [fault, line] of Object.entries({
@@ -82,7 +82,7 @@ test('a flood of bad lines is counted in full and logged in brief', async (t) =>
   const receipt = await daemon.send(`${BEFORE}\n${'{"ts":secret}\n'.repeat(10_000)}${AFTER}\n`);
   assert.deepEqual(receipt, { received: 10_002, rejected: 10_000 });
   await daemon.stop();
-  assert.match(daemon.stderr, /:2:\d+: \w/);
+  assert.match(daemon.stderr, /:2:\d+: \S/);
   assert.doesNotMatch(daemon.stderr, /secret/);
   assert.ok(daemon.stderr.split('\n').length < 100, daemon.stderr.slice(0, 2000));
 });
@@ -101,7 +101,8 @@ test('an event at the size limit is kept, and one past it is rejected alone', as
 
 for (const [kind, bytes] of Object.entries({
   HTTP: `POST /events HTTP/1.1\r\nHost: localhost\r\n\r\n${ndjson([X('body', 0, 1)])}`,
-  binary: Buffer.from('16030100f8010000f40303000a0a0a00', 'hex'),
+  TLS: Buffer.from('16030100f8010000f40303000a0a0a00', 'hex'),
+  binary: Buffer.from('7f454c46020101000000000a0a0a0000', 'hex'),
 })) {
   test(`a stream of ${kind} is closed with one log line, and the daemon goes on`, async (t) => {
     const daemon = await startDaemon(t);

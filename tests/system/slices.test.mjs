@@ -49,6 +49,11 @@ shows(
   ['a 1 8', '>b 2 2'],
 );
 shows(
+  'an end written just before its begin, at the same time, makes a zero-length slice',
+  [B('outer', 0), E('a', 2), B('a', 2), E('outer', 10)],
+  ['outer 0 10', '>a 2 0'],
+);
+shows(
   'a nameless end closes the innermost slice',
   [B('a', 0), B('b', 1), E(undefined, 2), E(undefined, 5)],
   ['a 0 5', '>b 1 1'],

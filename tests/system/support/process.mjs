@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Turns a hang into a failure. No test that passes comes near it. */
-export const PATIENCE_MS = 60_000;
+export const PATIENCE_MS = 30_000;
 
 /** Resolves to the first truthy result of `condition`. `describe` words the failure. */
 export async function until(condition, describe) {

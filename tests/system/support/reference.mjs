@@ -5,8 +5,17 @@ import { Exact } from './json.mjs';
 
 export const UNFINISHED = -1n;
 
-const THREAD_INSTANTS = new Set('RNODvVc');
-const ASYNC_PHASES = { b: 'begin', S: 'begin', e: 'end', F: 'end', n: 'instant' };
+const THREAD_INSTANTS = new Set('RvVc');
+const OBJECT_PHASES = new Set('NOD');
+const ASYNC_PHASES = {
+  b: 'begin',
+  S: 'begin',
+  e: 'end',
+  F: 'end',
+  n: 'instant',
+  T: 'instant',
+  p: 'instant',
+};
 const FINE = 10n ** 30n; // Parts of a microsecond, finer than any producer prints.
 
 function toFine(us) {
@@ -53,11 +62,18 @@ function flatten(container, prefix = undefined, flat = {}) {
   return flat;
 }
 
+const idOf = (e) => e.id2?.global ?? e.id2?.local ?? e.id;
+
 /** The events whose begins and ends may pair have equal keys. */
 function pairingKey(e) {
   if (e.ph === 'B' || e.ph === 'E') return `thread ${e.pid} ${e.tid}`;
-  const id = e.id2?.global ? `global ${e.id2.global}` : `${e.pid} ${e.id2?.local ?? e.id}`;
-  return `async ${e.cat} ${e.scope} ${id}`;
+  return `async ${e.id2?.local ? e.pid : 'any'} ${e.cat} ${e.scope} ${idOf(e)}`;
+}
+
+/** The latest of the open slices that `end` can close, by preference one of its own process. */
+function closedBy(end, open) {
+  const candidates = open.filter((slice) => !end.name || slice.name === end.name);
+  return candidates.findLast((slice) => slice.pid === end.pid) ?? candidates.at(-1);
 }
 
 /**
@@ -85,12 +101,13 @@ export function expectedSlices(events) {
     else if (ASYNC_PHASES[e.ph] === 'begin') stack().push(add(UNFINISHED, null));
     else if (ASYNC_PHASES[e.ph] === 'instant') add(0n, null);
     else if (THREAD_INSTANTS.has(e.ph)) add(0n);
+    else if (OBJECT_PHASES.has(e.ph)) add(0n).args = { id: idOf(e), ...e.args };
     else if (e.ph === 'i' || e.ph === 'I') {
       add(0n, (e.s ?? 't') === 't' ? e.tid : null, e.s === 'g' ? null : e.pid);
     } else if (e.ph === 'E' || ASYNC_PHASES[e.ph] === 'end') {
-      const index = stack().findLastIndex((slice) => !e.name || slice.name === e.name);
-      if (index < 0) continue;
-      const [slice] = stack().splice(index, 1);
+      const slice = closedBy(e, stack());
+      if (!slice) continue;
+      stack().splice(stack().indexOf(slice), 1);
       slice.dur = ts - slice.ts;
       slice.args = merged(slice.args, e.args);
     }
