@@ -108,6 +108,19 @@ static void a_flow_point_that_finds_no_next_slice_keeps_its_place_in_time(void *
 	recording_free(&recording);
 }
 
+static void an_unfinished_slice_holds_a_child_that_another_process_ends(void **state)
+{
+	struct recording recording;
+
+	convert_text(STR("{\"ph\":\"b\",\"name\":\"a\",\"ts\":1,\"pid\":1,\"id\":1}\n"
+			 "{\"ph\":\"b\",\"name\":\"b\",\"ts\":2,\"pid\":1,\"id\":1}\n"
+			 "{\"ph\":\"e\",\"name\":\"b\",\"ts\":3,\"pid\":2,\"id\":1}\n"),
+		     &recording);
+	assert_int_equal(recording.count, 2);
+	assert_ptr_equal(recording.items[1].parent, recording.items[0].event);
+	recording_free(&recording);
+}
+
 static void begins_past_the_limit_of_a_stack_are_written_unfinished_and_counted(void **state)
 {
 	for (size_t count = PAIRING_MAX_OPEN; count <= PAIRING_MAX_OPEN + 1; count++) {
@@ -135,6 +148,7 @@ int main(void)
 		TEST(any_jumble_of_events_is_accounted_for_and_laid_out),
 		TEST(each_event_is_counted_under_its_own_fate),
 		TEST(a_flow_point_that_finds_no_next_slice_keeps_its_place_in_time),
+		TEST(an_unfinished_slice_holds_a_child_that_another_process_ends),
 		TEST(begins_past_the_limit_of_a_stack_are_written_unfinished_and_counted),
 	};
 
