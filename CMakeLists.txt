@@ -22,7 +22,7 @@ endif()
 set(warnings -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TRACED_WERROR}>:-Werror>)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libprotobuf-c libxxhash zlib)
+pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libprotobuf-c libxxhash zlib)
 pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET libuv)
 find_program(PROTOC_C protoc-c REQUIRED)
 
@@ -39,7 +39,7 @@ set_target_properties(libtraced PROPERTIES PREFIX "")
 target_include_directories(libtraced PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(libtraced SYSTEM PUBLIC ${generated})
 target_compile_options(libtraced PRIVATE ${warnings})
-target_link_libraries(libtraced PUBLIC PkgConfig::LIB_DEPS)
+target_link_libraries(libtraced PUBLIC PkgConfig::LIB_DEPS iberty)
 
 file(GLOB_RECURSE daemon_sources CONFIGURE_DEPENDS daemon/*.c)
 add_executable(traced ${daemon_sources})

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "lib/base/alloc.h"
+#include "lib/base/units.h"
 
 #define CURRENT_OFFSET UINT64_MAX
 
@@ -62,6 +63,16 @@ int file_open_scratch(const char *dir)
 		unlink(path);
 	free(path);
 	return fd;
+}
+
+int64_t file_birth_ns(int fd)
+{
+	struct statx status;
+
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) < 0 ||
+	    !(status.stx_mask & STATX_BTIME))
+		return 0;
+	return status.stx_btime.tv_sec * NS_PER_SECOND + status.stx_btime.tv_nsec;
 }
 
 int file_make_dirs(const char *path, mode_t mode)

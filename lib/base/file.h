@@ -14,6 +14,8 @@ int file_write_at(int fd, const void *data, size_t len, uint64_t offset);
 ssize_t file_read_at(int fd, void *data, size_t len, uint64_t offset);
 /* Returns the descriptor of a new file in `dir` that has no name. */
 int file_open_scratch(const char *dir);
+/* When the file was created, or 0 if the file system does not say. */
+int64_t file_birth_ns(int fd);
 /* Like `mkdir -p`; `mode` is for the last directory. */
 int file_make_dirs(const char *path, mode_t mode);
 /* Makes the name `path` survive a power cut. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #include "lib/base/str.h"
 
@@ -11,6 +12,11 @@
 #define NS_PER_MINUTE (60 * NS_PER_SECOND)
 #define NS_PER_HOUR (60 * NS_PER_MINUTE)
 #define NS_PER_DAY (24 * NS_PER_HOUR)
+
+static inline int64_t timespec_ns(struct timespec time)
+{
+	return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
 
 /* "250ms", "1.5 s", "1h30m", "7 days". A number without a unit is refused, 0 aside. */
 bool parse_duration(struct str text, int64_t *ns);

@@ -45,6 +45,12 @@ static unsigned first_character_bytes(struct str text)
 
 static void append_checked(struct buffer *out, struct str text, bool printable)
 {
+	size_t plain = 0;
+
+	while (plain < text.len && text.data[plain] >= ' ' && text.data[plain] < 0x7f)
+		plain++;
+	buffer_append(out, text.data, plain);
+	text = str_after(text, plain);
 	while (text.len) {
 		unsigned len = first_character_bytes(text);
 		uint8_t first = (uint8_t)text.data[0];

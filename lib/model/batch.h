@@ -9,9 +9,8 @@
 struct batch {
 	struct catalog *catalog;
 	struct buffer events;
-	size_t full_bytes; /* if more than BATCH_FULL_BYTES */
-	/* Takes the events away. It is called in the middle of a chunk, so it must keep the
-	 * catalog. */
+	/* May be NULL. Takes the events away in the middle of a chunk, and must keep the catalog.
+	 */
 	void (*drain)(struct batch *batch);
 	/* For decoded text; shared by the readers, so that an idle one owns no buffer. */
 	struct buffer scratch;
@@ -20,7 +19,7 @@ struct batch {
 /* Call between events. */
 ALWAYS_INLINE void batch_drain_if_full(struct batch *batch)
 {
-	if (unlikely(batch->events.len >= MAX(batch->full_bytes, BATCH_FULL_BYTES)) && batch->drain)
+	if (unlikely(batch->events.len >= BATCH_FULL_BYTES) && batch->drain)
 		batch->drain(batch);
 }
 

@@ -7,7 +7,7 @@
 
 #include "lib/base/interner.h"
 
-/* The number of a pid or tid that the sender did not give. */
+/* The number of a pid or tid that the sender did not give. With a text, that is a thread's name. */
 #define ID_ABSENT INT64_MIN
 
 /* No reader makes a deeper stack: speedscope overflows its own at about 3,000. */

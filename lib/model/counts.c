@@ -25,6 +25,17 @@ const struct reason_info *reason_info(enum reason reason)
 					    CLASS_ALTERED },
 		[REASON_STACK_FOLDED] = { "stack_folded", "a stack too deep was folded",
 					  CLASS_ALTERED },
+		[REASON_UNKNOWN_NODE] = { "unknown_node", "a sample's stack is not in its profile",
+					  CLASS_ALTERED },
+		[REASON_UNKNOWN_RECORD] = { "unknown_record",
+					    "v8.log lines of an unknown kind, skipped",
+					    CLASS_NOTED },
+		[REASON_UNKNOWN_CODE] = { "unknown_code",
+					  "moves of code that V8 had not logged, which is harmless",
+					  CLASS_NOTED },
+		[REASON_CODE_FORGOTTEN] = { "code_forgotten",
+					    "names of code that there was no memory to keep",
+					    CLASS_NOTED },
 	};
 
 	return &reasons[reason];

@@ -10,6 +10,7 @@ enum reason_class {
 	CLASS_REJECTED, /* bad input; a receipt and --strict count these */
 	CLASS_FILTERED, /* good input that no output kept */
 	CLASS_ALTERED,  /* written, but not quite as it came; not part of the sum */
+	CLASS_NOTED,    /* what is counted is not an event */
 };
 
 enum reason {
@@ -21,12 +22,17 @@ enum reason {
 	REASON_BAD_FIELD,
 	REASON_UNKNOWN_FORMAT,
 	REASON_NO_MEMORY,
-	REASON_UNSUPPORTED,
+	REASON_REJECTED_COUNT,
+	REASON_UNSUPPORTED = REASON_REJECTED_COUNT,
 	REASON_STRAY_END,
 	REASON_BAD_UTF8,
 	REASON_DEEP_LANE,
 	REASON_BEGIN_GIVEN_UP,
 	REASON_STACK_FOLDED,
+	REASON_UNKNOWN_NODE,
+	REASON_UNKNOWN_RECORD,
+	REASON_UNKNOWN_CODE,
+	REASON_CODE_FORGOTTEN,
 	REASON_COUNT,
 };
 

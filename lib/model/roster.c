@@ -154,7 +154,7 @@ static void number_threads(struct roster *roster)
 		struct identity id = catalog_thread(roster->catalog, i);
 		int32_t pid = roster->processes[id.owner].pid;
 
-		if (id.number == ID_ABSENT && claim(&taken, id.owner, pid))
+		if (id.number == ID_ABSENT && !id.text && claim(&taken, id.owner, pid))
 			roster->threads[i].tid = pid;
 		else if (!fits_viewers(id))
 			roster->threads[i].tid = claim_spare(roster, &taken, id.owner, 0, id);
@@ -243,5 +243,6 @@ void roster_append_thread_name(const struct roster *roster, uint32_t thread, str
 	if (fits_viewers(id))
 		buffer_append_str(out, catalog_text(roster->catalog, name));
 	else
-		append_name_and_id(roster, name, "tid", id, out);
+		append_name_and_id(roster, name || id.number != ID_ABSENT ? name : id.text, "tid",
+				   id, out);
 }

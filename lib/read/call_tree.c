@@ -10,8 +10,22 @@ struct call_node {
 	uint32_t caller;            /* an index; 0 at a root */
 	uint32_t stack, generation; /* the stack is valid in that generation of the catalog */
 	uint16_t depth;
-	bool defined;
+	uint8_t role;
 };
+
+uint32_t call_site_frame(struct catalog *catalog, struct call_site site)
+{
+	/* With nothing at all it would be the catalog's entry for no frame. */
+	if (!site.name.len && !site.file.len)
+		site.name = STR("(anonymous)");
+
+	struct frame frame = { .name = catalog_add_text(catalog, site.name),
+			       .line = site.line,
+			       .column = site.column };
+
+	frame.file = catalog_add_text(catalog, site.file);
+	return catalog_add_frame(catalog, frame);
+}
 
 static bool reserve(struct call_tree *tree, size_t bytes)
 {
@@ -42,7 +56,8 @@ static bool keep_text(struct call_tree *tree, struct str text, uint32_t *id)
 	return *id != INTERNER_MISSING;
 }
 
-bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site)
+bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site,
+		      enum call_role role)
 {
 	struct frame frame = { .line = site.line, .column = site.column };
 	uint32_t index = node_of(tree, id);
@@ -51,7 +66,7 @@ bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site
 	    !keep_text(tree, site.file, &frame.file))
 		return false;
 	tree->nodes[index].frame = frame;
-	tree->nodes[index].defined = true;
+	tree->nodes[index].role = (uint8_t)role;
 	tree->nodes[index].generation = 0;
 	return true;
 }
@@ -68,28 +83,26 @@ bool call_tree_link(struct call_tree *tree, uint64_t id, uint64_t caller_id)
 static void resolve(struct call_tree *tree, struct call_node *node, const struct call_node *caller)
 {
 	struct catalog *catalog = origin_catalog(tree->origin);
-	struct frame frame = node->frame;
+	struct call_site site = { .name = STR("(deeper frames folded)"), .file = STR("") };
 
 	node->stack = caller->stack;
 	node->depth = caller->depth;
-	if (!node->defined || caller->depth == STACK_MAX_DEPTH)
+	if (node->role == CALL_UNDEFINED || node->role == CALL_ROOT ||
+	    caller->depth == STACK_MAX_DEPTH)
 		return;
-	if (++node->depth == STACK_MAX_DEPTH) {
-		frame = (struct frame){ .name = catalog_add_text(catalog,
-								 STR("(deeper frames folded)")) };
-	} else {
-		frame.name = catalog_add_text(catalog, interner_text(&tree->texts, frame.name));
-		frame.file = catalog_add_text(catalog, interner_text(&tree->texts, frame.file));
-	}
-	node->stack = catalog_add_stack(catalog, caller->stack, catalog_add_frame(catalog, frame));
+	if (++node->depth < STACK_MAX_DEPTH)
+		site = (struct call_site){ interner_text(&tree->texts, node->frame.name),
+					   interner_text(&tree->texts, node->frame.file),
+					   node->frame.line, node->frame.column };
+	node->stack = catalog_add_stack(catalog, caller->stack, call_site_frame(catalog, site));
 }
 
-bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack)
+bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack, enum call_role *role)
 {
 	uint32_t generation = origin_catalog(tree->origin)->generation;
 	uint32_t leaf = (uint32_t)map_get(&tree->index_of_id, id), index = leaf;
 
-	if (!leaf || !tree->nodes[leaf].defined)
+	if (!leaf || tree->nodes[leaf].role == CALL_UNDEFINED)
 		return false;
 	/* Marking nodes on the way up also ends a cycle, whose last node becomes a root. */
 	for (; index && tree->nodes[index].generation != generation;
@@ -108,6 +121,7 @@ bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack)
 	tree->origin->counts->reasons[REASON_STACK_FOLDED] +=
 		tree->nodes[leaf].depth == STACK_MAX_DEPTH;
 	*stack = tree->nodes[leaf].stack;
+	*role = tree->nodes[leaf].role;
 	return true;
 }
 

@@ -10,6 +10,15 @@ struct call_site {
 	uint32_t line, column;
 };
 
+uint32_t call_site_frame(struct catalog *catalog, struct call_site site);
+
+enum call_role {
+	CALL_UNDEFINED,
+	CALL_WORK,
+	CALL_IDLE,
+	CALL_ROOT /* no frame of its own */
+};
+
 /* Set `origin` and zero the rest. */
 struct call_tree {
 	struct origin *origin;
@@ -22,9 +31,10 @@ struct call_tree {
 };
 
 /* Both are false if the budget for tables is used up. */
-bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site);
+bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site,
+		      enum call_role role);
 bool call_tree_link(struct call_tree *tree, uint64_t id, uint64_t caller_id);
 /* False if the node was never defined. */
-bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack);
+bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack, enum call_role *role);
 /* Leaves it empty and usable. */
 void call_tree_free(struct call_tree *tree);

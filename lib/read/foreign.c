@@ -16,13 +16,10 @@ static bool is_http(struct str head)
 
 static bool is_binary(struct str head)
 {
-	/* Logs hold colour codes and record separators, and NULs where they were truncated. */
+	/* Logs hold colour codes and record separators. */
 	static const char in_text[] = "\t\n\f\r\x1b\x1e";
-	size_t i = 0;
 
-	while (i < head.len && !head.data[i])
-		i++;
-	for (; i < head.len; i++)
+	for (size_t i = 0; i < head.len; i++)
 		if ((unsigned char)head.data[i] < ' ' &&
 		    !memchr(in_text, head.data[i], sizeof(in_text) - 1))
 			return true;

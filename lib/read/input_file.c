@@ -68,6 +68,11 @@ ssize_t input_file_read(struct input_file *file, char *data, size_t room)
 	return len;
 }
 
+bool input_file_is_plain(const struct input_file *file)
+{
+	return gzdirect(file->gzip) && !file->is_utf16;
+}
+
 uint64_t input_file_offset(const struct input_file *file)
 {
 	z_off_t offset = gzoffset(file->gzip);

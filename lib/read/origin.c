@@ -18,6 +18,7 @@ void read_context_free(struct read_context *context)
 	map_free(&context->stack_claims);
 	map_free(&context->process_names);
 	buffer_free(&context->args);
+	free(context->code_maps);
 }
 
 struct position_text position_text(struct position position)
@@ -60,6 +61,11 @@ void origin_begin_chunk(struct origin *origin)
 {
 	struct catalog *catalog = origin_catalog(origin);
 
+	if (origin->replaying) {
+		origin->real_batch_len = origin->context->batch->events.len;
+		origin->real_counts = origin->counts;
+		origin->counts = &origin->context->replayed_counts;
+	}
 	if (origin->generation == catalog->generation)
 		return;
 	origin->generation = catalog->generation;
@@ -70,7 +76,7 @@ void origin_begin_chunk(struct origin *origin)
 /* One marker a chunk and reason, so that a flood of bad lines does not flood the spool. */
 void origin_end_chunk(struct origin *origin)
 {
-	for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+	for (enum reason reason = 0; reason < REASON_REJECTED_COUNT; reason++) {
 		if (!origin->unmarked_losses[reason])
 			continue;
 
@@ -84,6 +90,10 @@ void origin_end_chunk(struct origin *origin)
 
 		origin_emit(origin, loss, STR(""), NULL);
 		origin->unmarked_losses[reason] = 0;
+	}
+	if (origin->replaying) {
+		origin->context->batch->events.len = origin->real_batch_len;
+		origin->counts = origin->real_counts;
 	}
 }
 
@@ -104,8 +114,7 @@ void origin_name_sender(struct origin *origin, struct str name)
 	origin->has_process_name = true;
 }
 
-/* Unlike a catalog number, it outlasts the segment. */
-static uint64_t lasting_key(const struct origin *origin, struct identity id, uint64_t seed)
+uint64_t origin_lasting_key(const struct origin *origin, struct identity id, uint64_t seed)
 {
 	return hash_str(catalog_text(origin_catalog(origin), id.text),
 			hash_pair((uint64_t)id.number, seed));
@@ -113,7 +122,7 @@ static uint64_t lasting_key(const struct origin *origin, struct identity id, uin
 
 static uint64_t process_key(const struct origin *origin, struct identity pid)
 {
-	return lasting_key(origin, pid, hash_str(str_of(origin->sender), 0));
+	return origin_lasting_key(origin, pid, hash_str(str_of(origin->sender), 0));
 }
 
 static void remember(struct map *map, uint64_t key, uint64_t value)
@@ -160,7 +169,7 @@ uint64_t origin_stack_slot(struct origin *origin, struct identity pid, struct id
 	if (!origin->context->live)
 		return 0;
 
-	uint64_t key = lasting_key(origin, tid, process_key(origin, pid));
+	uint64_t key = origin_lasting_key(origin, tid, process_key(origin, pid));
 	uint64_t slot = map_get(&origin->stack_slots, key);
 
 	if (slot)
@@ -188,6 +197,14 @@ static bool is_epoch_ms_now(const struct read_context *context, int64_t ts_ns)
 	return llabs(ts_ns - context->now_ns / 1000) < NS_PER_DAY / 1000;
 }
 
+void origin_set_shift(struct origin *origin, int64_t shift_ns)
+{
+	origin->has_times = true;
+	origin->shift_ns = shift_ns;
+	origin->announced_process = 0;
+	map_free(&origin->announced_pids);
+}
+
 void origin_choose_clock(struct origin *origin, int64_t ts_ns)
 {
 	const struct read_context *context = origin->context;
@@ -198,10 +215,8 @@ void origin_choose_clock(struct origin *origin, int64_t ts_ns)
 		return;
 	if (origin->clock == ORIGIN_CLOCK_MONOTONIC ||
 	    (guess && is_monotonic_now(context, ts_ns))) {
-		origin->shift_ns = context->monotonic_shift_ns;
-		origin->announced_process = 0;
-		map_free(&origin->announced_pids);
-	} else if (guess && is_epoch_ms_now(context, ts_ns)) {
+		origin_set_shift(origin, context->monotonic_shift_ns);
+	} else if (guess && is_epoch_ms_now(context, ts_ns) && !origin->replaying) {
 		origin->report(
 			origin, (struct position){ 0 },
 			"\"ts\" looks like milliseconds since 1970, but the format counts microseconds; "
@@ -232,19 +247,15 @@ void origin_announce_process(struct origin *origin)
 	}
 }
 
-void origin_skip(struct origin *origin, enum reason reason)
-{
-	origin_count_received(origin);
-	origin->counts->reasons[reason]++;
-}
-
 void origin_reject(struct origin *origin, enum reason reason, struct position position,
 		   const char *cause)
 {
-	origin_skip(origin, reason);
+	origin_count_received(origin);
+	origin->counts->reasons[reason]++;
 	origin->rejected++;
 	origin->unmarked_losses[reason]++;
-	origin->report(origin, position, cause);
+	if (!origin->replaying)
+		origin->report(origin, position, cause);
 }
 
 void origin_emit(struct origin *origin, struct event header, struct str args,

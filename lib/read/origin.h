@@ -12,16 +12,20 @@
 struct read_context {
 	struct batch *batch;
 	size_t max_event_bytes;
-	size_t max_table_bytes;  /* for what all readers together remember */
+	size_t max_table_bytes; /* for what all readers together remember */
+	size_t max_symbol_bytes;
 	const char *scratch_dir; /* NULL where the disk must not be waited for */
 	bool live;      /* streams arrive as they happen: the two times below are kept current */
 	int64_t now_ns; /* wall clock */
 	int64_t monotonic_shift_ns; /* wall clock minus monotonic clock */
 
-	size_t table_bytes;
+	size_t table_bytes, symbol_bytes;
+	struct code_maps *code_maps;
+	struct symbol_table *symbol_tables;
 	struct map stack_claims;  /* stack slots in use by live streams */
 	struct map process_names; /* the first name given to each process */
 	struct buffer args;
+	struct counts replayed_counts;
 };
 
 void read_context_free(struct read_context *context);
@@ -47,8 +51,12 @@ struct origin {
 	const char *source;     /* the name that rules and counts use */
 	const char *name_scope; /* senders that name themselves alike are one only within this */
 	const char *path;       /* NULL unless the stream is a file on this host */
-	const char *program;    /* may be NULL */
-	int64_t default_pid;    /* or ID_ABSENT */
+	int64_t recorded_ns;    /* of a file: a binary that is newer is not the one it names */
+	const char *worker;     /* of a v8.log; NULL unless its isolate is a worker's */
+	uint64_t first_line;    /* where the stream is taken up; 0 at its start */
+	bool replaying; /* to rebuild a reader's tables: nothing is emitted, counted or reported */
+	const char *program; /* may be NULL */
+	int64_t default_pid; /* or ID_ABSENT */
 	enum origin_clock clock;
 	struct counts *counts;
 	/* Tells the user of a rejection, or gives a hint. `text` never quotes the input. */
@@ -63,7 +71,10 @@ struct origin {
 	uint32_t generation, source_text, sender_text, thread, announced_process;
 	struct identity pid, tid; /* of `thread` */
 	struct map announced_pids, stack_slots;
-	uint64_t unmarked_losses[REASON_COUNT];
+	uint32_t unmarked_losses[REASON_REJECTED_COUNT];
+	/* What to put back after replaying a chunk. */
+	size_t real_batch_len;
+	struct counts *real_counts;
 };
 
 /* `sender` is any text that is the same exactly for streams of one sender. */
@@ -73,6 +84,11 @@ void origin_close(struct origin *origin);
 void origin_begin_chunk(struct origin *origin);
 void origin_end_chunk(struct origin *origin);
 
+/* Moves all later times by this much, whatever they look like. */
+void origin_set_shift(struct origin *origin, int64_t shift_ns);
+/* The same for any identity that is equal, in this segment or another. */
+uint64_t origin_lasting_key(const struct origin *origin, struct identity id, uint64_t seed);
+
 void origin_name_sender(struct origin *origin, struct str name);
 /* Call before naming a process. A different name from the start shows a different sender. */
 void origin_see_process_name(struct origin *origin, struct identity pid, struct str name);
@@ -81,7 +97,6 @@ void origin_see_process_name(struct origin *origin, struct identity pid, struct 
 uint64_t origin_stack_slot(struct origin *origin, struct identity pid, struct identity tid);
 
 /* Counts one received event that will not reach the batch. */
-void origin_skip(struct origin *origin, enum reason reason);
 void origin_reject(struct origin *origin, enum reason reason, struct position position,
 		   const char *cause);
 /* Appends an event, with its source filled in. It counts nothing. */

@@ -3,26 +3,10 @@
 #include <errno.h>
 
 #include "lib/read/foreign.h"
+#include "lib/read/readers.h"
 
 /* A format is judged on its first line, or on this much of a longer one. */
 #define HEAD_BYTES 64
-
-/* The last one takes whatever is left, so that a bad first line does not cost the rest. */
-static const struct reader *const readers[] = { &chrome_reader };
-
-const struct reader *reader_named(const char *name)
-{
-	for (size_t i = 0; i < COUNT_OF(readers); i++)
-		if (!strcmp(readers[i]->name, name))
-			return readers[i];
-	return NULL;
-}
-
-void reader_list(struct buffer *out)
-{
-	for (size_t i = 0; i < COUNT_OF(readers); i++)
-		buffer_format(out, "%s%s", i ? ", " : "", readers[i]->name);
-}
 
 /* Leaves `reader` unset if it cannot tell yet. */
 static int choose_reader(struct stream *stream, struct str text, bool last)
@@ -43,9 +27,7 @@ static int choose_reader(struct stream *stream, struct str text, bool last)
 			      foreign);
 		return -EPROTO;
 	}
-	for (size_t i = 0; !stream->reader; i++)
-		if (readers[i]->recognises(head))
-			stream->reader = readers[i];
+	stream->reader = reader_of_stream(head);
 	return 0;
 }
 
@@ -57,11 +39,17 @@ static int run_reader(struct stream *stream, char *data, size_t len, bool last, 
 
 	memset(data + len, 0, 1 + JSON_PADDING_BYTES);
 	origin_begin_chunk(&stream->origin);
-	if (!stream->reader && len)
+	/* A log that was truncated under its writer starts with NULs. */
+	while (!stream->reader && text.len && !*text.data)
+		text = str_after(text, 1);
+	if (!stream->reader && text.len)
 		err = choose_reader(stream, text, last);
 	if (stream->reader && !stream->state)
 		stream->state = stream->reader->open(&stream->origin);
-	*used = stream->reader ? stream->reader->read(stream->state, text, last) : err ? len : 0;
+	*used = len - text.len +
+		(stream->reader ? stream->reader->read(stream->state, text, last)
+		 : err          ? text.len
+				: 0);
 	origin_end_chunk(&stream->origin);
 	return err;
 }
@@ -119,7 +107,7 @@ void stream_abandon_event(struct stream *stream)
 	if (!stream->unfinished.len)
 		return;
 	if (!stream->state) {
-		stream->reader = readers[COUNT_OF(readers) - 1];
+		stream->reader = reader_of_stream(buffer_str(&stream->unfinished));
 		stream->state = stream->reader->open(&stream->origin);
 	}
 	memset(buffer_room(&stream->unfinished, 1 + JSON_PADDING_BYTES), 0, 1 + JSON_PADDING_BYTES);

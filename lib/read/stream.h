@@ -29,8 +29,3 @@ int stream_finish(struct stream *stream);
 /* Rejects the unfinished event to get its memory back. The stream goes on after it. */
 void stream_abandon_event(struct stream *stream);
 void stream_close(struct stream *stream);
-
-/* NULL if there is none of that name. */
-const struct reader *reader_named(const char *name);
-/* Appends the names, for a message. */
-void reader_list(struct buffer *out);

@@ -1,5 +1,6 @@
 #include "lib/spool/store.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,6 +51,19 @@ uint64_t store_carry_for(const char *dir, uint64_t segment)
 		found = carries.numbers[i];
 	free(carries.numbers);
 	return found;
+}
+
+void store_sync_segment(const char *dir, uint64_t segment)
+{
+	char *path = store_path(dir, segment, STORE_SEGMENT);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0) {
+		fdatasync(fd);
+		close(fd);
+		file_sync_name(path);
+	}
+	free(path);
 }
 
 static uint64_t size_of(const char *path)

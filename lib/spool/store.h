@@ -23,6 +23,9 @@ struct store_listing {
 int store_list(const char *dir, const char *kind, struct store_listing *listing);
 /* The highest-numbered carry that `segment` may start from, or 0. */
 uint64_t store_carry_for(const char *dir, uint64_t segment);
+/* Makes its content and name survive a power cut. One that is gone has become files, which are
+ * synced. */
+void store_sync_segment(const char *dir, uint64_t segment);
 uint64_t store_segment_bytes(const char *dir, uint64_t segment);
 /* Removes the segments before `first_needed`, and the carries that only they start from.
  * Returns the segments' size. */

@@ -144,7 +144,7 @@ static void define_frame(struct perfetto_interning *interning, uint32_t id)
 
 	shown_name(interning, catalog_text(interning->catalog, frame.name), UNNAMED_FUNCTION);
 	/* The flame graph goes by name, and would make one function of all anonymous ones. */
-	if (!frame.name && frame.line) {
+	if (!frame.name && frame.file && frame.line) {
 		struct str file = catalog_text(interning->catalog, frame.file);
 		const char *slash = memrchr(file.data, '/', file.len);
 

@@ -1,4 +1,4 @@
-/* lib/read/chrome_fields.h: scans one Chrome trace event into its fields, without judging them. */
+/* lib/read/chrome/fields.h: scans one Chrome trace event into its fields, without judging them. */
 #pragma once
 
 #include "lib/json/scanner.h"
@@ -43,6 +43,7 @@ struct chrome_fields {
 	unsigned id_scope;   /* EVENT_ID_LOCAL, EVENT_ID_GLOBAL or 0 */
 	struct chrome_scalar scalars[FIELD_TS];
 	struct fixed_point times_ns[FIELD_ARGS - FIELD_TS];
+	struct str args_json;
 	/* Offset in the batch of room for the header. The args are already in place after it. */
 	size_t event_offset;
 };

@@ -1,4 +1,4 @@
-#include "lib/read/chrome_event.h"
+#include "lib/read/chrome/event.h"
 
 #include "lib/model/args.h"
 
@@ -306,19 +306,43 @@ uint64_t chrome_frame_id(struct json_string id)
 static struct chrome_verdict emit_sample(struct making *making, struct chrome_tables *tables)
 {
 	uint32_t stack;
+	enum call_role role;
 
 	lift_args(making);
 	if (tables->stack_frames_may_follow)
 		return (struct chrome_verdict){ .outcome = CHROME_TOO_EARLY };
 	if (!chrome_has(making->fields, FIELD_SF) ||
 	    !call_tree_stack(&tables->stack_frames,
-			     chrome_frame_id(making->fields->scalars[FIELD_SF].text), &stack))
+			     chrome_frame_id(making->fields->scalars[FIELD_SF].text), &stack,
+			     &role))
 		return bad_field(
 			"a sample's \"sf\" must be a key of the document's \"stackFrames\"");
 	making->header.stack = stack;
 	making->header.flags = EVENT_UNFINISHED;
 	origin_emit(making->origin, making->header, STR(""), NULL);
 	return done;
+}
+
+static COLD struct chrome_verdict describe_profile_event(struct making *making,
+							 struct profile_event *event)
+{
+	const struct chrome_fields *fields = making->fields;
+	struct str name = text_of(making, FIELD_NAME);
+
+	*event = (struct profile_event){ .pid = making->pid,
+					 .tid = making->tid,
+					 .args = fields->args_json,
+					 .part = str_is(name, "Profile")      ? PROFILE_START
+						 : str_is(name, "CpuProfile") ? PROFILE_WHOLE
+									      : PROFILE_CHUNK };
+	if (!chrome_has(fields, FIELD_ARGS) ||
+	    (event->part == PROFILE_CHUNK && !str_is(name, "ProfileChunk")))
+		return skipped(making);
+	if (chrome_has(fields, FIELD_ID))
+		set_id(making, FIELD_ID);
+	event->id = making->extras.id;
+	event->ts_ns = chrome_has(fields, FIELD_TS) ? chrome_time(fields, FIELD_TS).whole : 0;
+	return (struct chrome_verdict){ .outcome = CHROME_PROFILE };
 }
 
 /* The flow points that a slice carries as fields. */
@@ -446,9 +470,12 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making *making, struct chrome_ta
 	making->tid = identity_of(making, FIELD_TID, making->pid);
 	if (unlikely(phase == 'M'))
 		return emit_metadata(making);
-	if (unlikely(phase == '(' || phase == ')' ||
-		     (phase == 'P' && !is_sample && !chrome_has(fields, FIELD_SF))))
+	if (unlikely(phase == '(' || phase == ')'))
 		return skipped(making);
+	if (unlikely(phase == 'P' ? !is_sample && !chrome_has(fields, FIELD_SF)
+				  : (phase | 0x20) == 'i' &&
+					    str_is(text_of(making, FIELD_NAME), "CpuProfile")))
+		return describe_profile_event(making, &tables->profile_event);
 
 	const char *problem = set_kind(making, phase);
 

@@ -1,4 +1,4 @@
-#include "lib/read/chrome_fields.h"
+#include "lib/read/chrome/fields.h"
 
 #include "lib/base/units.h"
 #include "lib/read/json_args.h"
@@ -159,10 +159,12 @@ ALWAYS_INLINE void take_args(struct json_scanner *scanner, struct batch *batch,
 {
 	fields->present |= 1u << FIELD_ARGS;
 	batch->events.len = fields->event_offset + sizeof(struct event);
+	fields->args_json.data = scanner->at;
 	if (scanner->at[0] == '{' && scanner->at[1] == '}')
 		scanner->at += 2;
 	else
 		json_read_args(scanner, batch);
+	fields->args_json.len = (size_t)(scanner->at - fields->args_json.data);
 }
 
 /* Each hot field has a case, and so branches, of its own for the CPU to learn. */

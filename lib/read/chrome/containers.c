@@ -8,7 +8,7 @@
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
 #include "lib/json/skipper.h"
-#include "lib/read/chrome_event.h"
+#include "lib/read/chrome/event.h"
 #include "lib/read/holdback.h"
 #include "lib/read/reader.h"
 
@@ -190,7 +190,10 @@ static COLD const char *fail_item(struct chrome *chrome, const char *start,
 static void settle(struct chrome *chrome, struct chrome_verdict verdict, struct str text,
 		   struct position position)
 {
-	if (verdict.outcome == CHROME_REJECTED)
+	chrome->tables.profile_event.position = position;
+	if (verdict.outcome == CHROME_PROFILE)
+		profiles_put(&chrome->tables.profiles, &chrome->tables.profile_event);
+	else if (verdict.outcome == CHROME_REJECTED)
 		origin_reject(chrome->tables.origin, verdict.reason, position, verdict.cause);
 	else if (verdict.outcome == CHROME_TOO_EARLY &&
 		 !holdback_add(&chrome->early_samples, text, position))
@@ -298,7 +301,7 @@ static const char *read_stack_frame(struct chrome *chrome, const char *start)
 	struct call_site site = { .name = json_text(name.text, &context->batch->scratch),
 				  .file = json_text(category.text, &context->args) };
 
-	if (!call_tree_define(tree, chrome_frame_id(id), site) ||
+	if (!call_tree_define(tree, chrome_frame_id(id), site, CALL_WORK) ||
 	    (parent.text.raw.len &&
 	     !call_tree_link(tree, chrome_frame_id(id), chrome_frame_id(parent.text))))
 		reject(chrome, REASON_NO_MEMORY, position_of(chrome, start),
@@ -451,8 +454,10 @@ static size_t chrome_read(void *state, struct str text, bool last)
 			break;
 		at = next;
 	}
-	if (last)
+	if (last) {
 		leave_document(chrome, at);
+		profiles_end(&chrome->tables.profiles, true);
+	}
 	chrome->text_offset = offset_of(chrome, at);
 	return (size_t)(at - text.data);
 }
@@ -463,8 +468,7 @@ static void chrome_abandon(void *state, struct str text)
 
 	chrome->text = text;
 	chrome->scanned_bytes = 0;
-	reject(chrome, REASON_NO_MEMORY, position_of(chrome, text.data),
-	       "the event stalled half sent while memory for unfinished events ran out");
+	reject(chrome, REASON_NO_MEMORY, position_of(chrome, text.data), READER_ABANDONED);
 	skip_damaged(chrome, text.data);
 	/* It is valid so far, so only its own brackets end it. */
 	chrome->skipper.ends_at_line_object = chrome->skipper.ends_at_quoted_object = false;
@@ -478,7 +482,8 @@ static void *chrome_open(struct origin *origin)
 
 	chrome->tables.origin = chrome->tables.stack_frames.origin = chrome->early_samples.origin =
 		origin;
-	chrome->line = 1;
+	chrome->tables.profiles.origin = origin;
+	chrome->line = MAX(origin->first_line, 1);
 	return chrome;
 }
 
@@ -488,18 +493,29 @@ static void chrome_close(void *state)
 
 	holdback_release(&chrome->early_samples, NULL, NULL);
 	call_tree_free(&chrome->tables.stack_frames);
+	profiles_end(&chrome->tables.profiles, false);
 	free(chrome);
 }
 
-static bool chrome_recognises(struct str head)
+static uint64_t chrome_resting_line(const void *state)
 {
-	(void)head;
-	return true;
+	const struct chrome *chrome = state;
+
+	return chrome->place == IN_LINES && !chrome->skipping && !chrome->tables.profiles.count
+		       ? chrome->line
+		       : 0;
+}
+
+static bool chrome_recognises_member(struct str key, struct json_scanner *value)
+{
+	(void)value;
+	return str_is(key, "traceEvents") || str_is(key, "ph") || str_is(key, "ts");
 }
 
 const struct reader chrome_reader = {
 	.name = "chrome",
-	.recognises = chrome_recognises,
+	.recognises_member = chrome_recognises_member,
+	.resting_line = chrome_resting_line,
 	.open = chrome_open,
 	.read = chrome_read,
 	.abandon = chrome_abandon,

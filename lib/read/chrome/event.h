@@ -1,21 +1,24 @@
-/* lib/read/chrome_event.h: gives the fields of a Chrome trace event their meaning. */
+/* lib/read/chrome/event.h: gives the fields of a Chrome trace event their meaning. */
 #pragma once
 
-#include "lib/read/call_tree.h"
-#include "lib/read/chrome_fields.h"
+#include "lib/read/chrome/fields.h"
+#include "lib/read/chrome/profiles.h"
 
 /* What events of one stream refer to. */
 struct chrome_tables {
 	struct origin *origin;
 	struct call_tree stack_frames;
 	bool stack_frames_may_follow;
+	struct profiles profiles;
+	struct profile_event profile_event; /* after CHROME_PROFILE; its position is unset */
 };
 
 struct chrome_verdict {
 	enum {
 		CHROME_DONE,
 		CHROME_REJECTED,
-		CHROME_TOO_EARLY
+		CHROME_TOO_EARLY,
+		CHROME_PROFILE
 	} outcome;
 	enum reason reason; /* if rejected */
 	const char *cause;

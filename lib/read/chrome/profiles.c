@@ -1,0 +1,138 @@
+#include "lib/read/chrome/profiles.h"
+
+#include <inttypes.h>
+
+#include "lib/base/alloc.h"
+
+struct trace_profile {
+	struct v8_profile profile;
+	uint64_t key, thread_key;
+	struct holdback early_chunks;
+};
+
+static struct lasting_identity lasting(const struct origin *origin, struct identity id)
+{
+	struct str text = catalog_text(origin_catalog(origin), id.text);
+
+	return (struct lasting_identity){
+		id.number, id.text ? must_format("%.*s", (int)MIN(text.len, 256), text.data) : NULL
+	};
+}
+
+/* The first sample that an event completes answers for it; if there is none, it is done with. */
+static void read_args(void *context, struct str args, struct position position)
+{
+	struct v8_profile *profile = &((struct trace_profile *)context)->profile;
+	struct origin *origin = profile->nodes.origin;
+	struct json_scanner scanner = json_scan(args.data, str_end(args));
+
+	profile->uncounted = 1;
+
+	const char *problem = v8_profile_read(profile, &scanner, NULL);
+
+	if (scanner.error)
+		problem = "the \"args\" of this event are no V8 CPU profile";
+	if (!problem || !profile->uncounted)
+		origin_count_received(origin);
+	if (problem)
+		origin_reject(origin, REASON_BAD_FIELD, position, problem);
+	else
+		origin->counts->written += profile->uncounted;
+	profile->uncounted = 0;
+}
+
+static void reject_chunk(void *origin, struct str args, struct position position)
+{
+	(void)args;
+	origin_reject(origin, REASON_BAD_FIELD, position,
+		      "no Profile event has the pid and id of this ProfileChunk");
+}
+
+static void end_profile(struct profiles *profiles, size_t i, bool flush)
+{
+	struct trace_profile *item = profiles->items[i];
+
+	if (flush)
+		v8_profile_flush(&item->profile);
+	holdback_release(&item->early_chunks, flush ? reject_chunk : NULL, profiles->origin);
+	v8_profile_free(&item->profile);
+	free(item);
+	memmove(profiles->items + i, profiles->items + i + 1,
+		(--profiles->count - i) * sizeof(struct trace_profile *));
+}
+
+static size_t find_or_add(struct profiles *profiles, uint64_t key, bool starts)
+{
+	for (size_t i = 0; i < profiles->count; i++) {
+		if (profiles->items[i]->key != key)
+			continue;
+		if (!starts || !profiles->items[i]->profile.started)
+			return i;
+		end_profile(profiles, i, true);
+		break;
+	}
+	if (profiles->count == PROFILES_MAX)
+		end_profile(profiles, 0, true);
+
+	struct trace_profile *item = must_alloc(sizeof(*item));
+
+	item->key = key;
+	item->profile.nodes.origin = item->early_chunks.origin = profiles->origin;
+	ARRAY_RESERVE(profiles->items, profiles->capacity, profiles->count + 1);
+	profiles->items[profiles->count] = item;
+	return profiles->count++;
+}
+
+/* Two profiles of one thread at once sample the same time, which must not be added up. */
+static void set_thread(const struct profiles *profiles, struct trace_profile *item,
+		       const struct profile_event *event)
+{
+	uint64_t thread_key = origin_lasting_key(
+		profiles->origin, event->tid, origin_lasting_key(profiles->origin, event->pid, 0));
+	bool taken = false;
+
+	for (size_t i = 0; i < profiles->count; i++)
+		taken |= profiles->items[i]->thread_key == thread_key;
+	item->profile.pid = lasting(profiles->origin, event->pid);
+	item->profile.clock_ns = event->ts_ns;
+	if (taken) {
+		item->profile.tid = (struct lasting_identity){
+			ID_ABSENT, must_format("profile %" PRIu64 " of tid %" PRId64, event->id,
+					       event->tid.number)
+		};
+	} else {
+		item->profile.tid = lasting(profiles->origin, event->tid);
+		item->thread_key = thread_key;
+	}
+}
+
+void profiles_put(struct profiles *profiles, const struct profile_event *event)
+{
+	uint64_t key = origin_lasting_key(
+		profiles->origin, event->pid,
+		event->id + (event->part == PROFILE_WHOLE ? (uint64_t)event->tid.number << 32 : 0));
+	size_t i = find_or_add(profiles, key, event->part != PROFILE_CHUNK);
+	struct trace_profile *item = profiles->items[i];
+
+	if (event->part == PROFILE_CHUNK && !item->profile.started) {
+		if (!holdback_add(&item->early_chunks, event->args, event->position))
+			origin_reject(profiles->origin, REASON_NO_MEMORY, event->position,
+				      "too many ProfileChunk events come before their Profile");
+		return;
+	}
+	if (event->part != PROFILE_CHUNK)
+		set_thread(profiles, item, event);
+	read_args(item, event->args, event->position);
+	item->profile.started = true;
+	holdback_release(&item->early_chunks, read_args, item);
+	if (item->profile.ended || event->part == PROFILE_WHOLE)
+		end_profile(profiles, i, true);
+}
+
+void profiles_end(struct profiles *profiles, bool flush)
+{
+	while (profiles->count)
+		end_profile(profiles, profiles->count - 1, flush);
+	free(profiles->items);
+	*profiles = (struct profiles){ .origin = profiles->origin };
+}

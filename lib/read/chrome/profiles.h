@@ -1,0 +1,36 @@
+/* lib/read/chrome/profiles.h: the V8 CPU profiles inside a trace: Profile, ProfileChunk and
+ * CpuProfile. */
+#pragma once
+
+#include "lib/read/holdback.h"
+#include "lib/read/v8/profile.h"
+
+/* Past this the oldest is ended, and its further chunks count as lacking their Profile. */
+#define PROFILES_MAX 256
+
+/* Set `origin` and zero the rest. */
+struct profiles {
+	struct origin *origin;
+	struct trace_profile **items;
+	size_t count, capacity;
+};
+
+enum profile_part {
+	PROFILE_START,
+	PROFILE_CHUNK,
+	PROFILE_WHOLE
+};
+
+struct profile_event {
+	enum profile_part part;
+	struct identity pid, tid;
+	uint64_t id;
+	int64_t ts_ns;   /* on the sender's clock */
+	struct str args; /* JSON */
+	struct position position;
+};
+
+/* Counts the event as received, now or when its Profile has come. */
+void profiles_put(struct profiles *profiles, const struct profile_event *event);
+/* Ends them all and leaves it empty. Unless `flush`, what is held is dropped in silence. */
+void profiles_end(struct profiles *profiles, bool flush);

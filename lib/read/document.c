@@ -1,0 +1,96 @@
+#include "lib/read/document.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "lib/base/utf8.h"
+
+/* Tables lie within this depth; below it values are small. */
+#define LARGE_VALUE_DEPTH 12
+
+int document_open(struct document *document, struct origin *origin, int fd, size_t size)
+{
+	/* Zeros follow the file, wherever in a page it ends. */
+	size_t mapped_bytes = size + 1 + JSON_PADDING_BYTES;
+	char *text = mmap(NULL, mapped_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (text == MAP_FAILED)
+		return -errno;
+	*document = (struct document){ origin, { text, size }, mapped_bytes, text };
+	if (!size || mmap(text, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) != MAP_FAILED)
+		return 0;
+
+	int err = -errno;
+
+	document_close(document);
+	return err;
+}
+
+void document_close(struct document *document)
+{
+	munmap((void *)document->text.data, document->mapped_bytes);
+}
+
+struct json_scanner document_scan(const struct document *document)
+{
+	struct str text = document->text;
+
+	return json_scan(text.data + (str_starts_with(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0),
+			 str_end(text));
+}
+
+void document_release(struct document *document, const char *at)
+{
+	madvise((void *)document->text.data, document->text.len, MADV_DONTNEED);
+	document->released_at = at;
+}
+
+size_t document_skip(struct document *document, struct json_scanner *scanner)
+{
+	char first = json_peek(scanner);
+	struct json_string key;
+	size_t count = 0;
+
+	if (scanner->depth > LARGE_VALUE_DEPTH || (first != '[' && first != '{')) {
+		json_skip(scanner);
+	} else if (first == '[') {
+		JSON_EACH_ITEM(scanner)
+		{
+			document_skip(document, scanner);
+			document_progress(document, scanner->at);
+			count++;
+		}
+	} else {
+		JSON_EACH_MEMBER(scanner, key)
+		{
+			document_skip(document, scanner);
+			count++;
+		}
+	}
+	return count;
+}
+
+static struct position position_of(struct document *document, const char *at)
+{
+	struct position position = { 1, 1 };
+
+	for (const char *byte = document->text.data; byte < at; byte++) {
+		position = *byte == '\n' ? (struct position){ position.line + 1, 1 }
+					 : (struct position){ position.line, position.column + 1 };
+		document_progress(document, byte);
+	}
+	return position;
+}
+
+bool document_check(struct document *document, const struct json_scanner *scanner,
+		    const char *problem)
+{
+	if (scanner->error)
+		origin_reject(
+			document->origin,
+			scanner->error == JSON_INCOMPLETE ? REASON_CUT_SHORT : REASON_BAD_JSON,
+			position_of(document, scanner->error_at), json_error_text(scanner->error));
+	else if (problem)
+		origin_reject(document->origin, REASON_BAD_FIELD, (struct position){ 0 }, problem);
+	return !scanner->error && !problem;
+}

@@ -1,0 +1,337 @@
+#include "lib/read/v8/code_map.h"
+
+#include <search.h>
+
+#include "lib/base/alloc.h"
+
+/* With the tree's node and malloc's headers. */
+#define BYTES_PER_CODE 80
+#define BYTES_PER_FUNCTION (sizeof(struct function) + 16)
+#define BYTES_PER_SFI 48
+#define MAX_TEXT_BYTES 2048
+#define MIN_CODES_TO_SHED 64
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct code *a = left, *b = right;
+
+	return a->start < b->start ? -(b->start - a->start >= a->size)
+				   : a->start - b->start >= b->size;
+}
+
+static struct code *find_overlap(const struct code_map *map, uint64_t start, uint32_t size)
+{
+	struct code **found =
+		tfind(&(struct code){ .start = start, .size = size }, &map->tree, compare_ranges);
+
+	return found ? *found : NULL;
+}
+
+static struct code *find_start(const struct code_map *map, uint64_t start)
+{
+	struct code *code = find_overlap(map, start, 1);
+
+	return code && code->start == start ? code : NULL;
+}
+
+struct code *code_map_search(struct code_map *map, uint64_t address)
+{
+	struct code *code = find_overlap(map, address, 1);
+
+	if (code) {
+		code->flags |= CODE_CACHED;
+		*code_cache_slot(map, address) = (struct cached_code){ address, map->epoch, code };
+	}
+	return code;
+}
+
+void code_map_init(struct code_map *map, struct origin *origin)
+{
+	struct read_context *context = origin->context;
+
+	if (!context->code_maps)
+		context->code_maps = must_alloc(sizeof(*context->code_maps));
+	*map = (struct code_map){ .origin = origin,
+				  .shared = context->code_maps,
+				  .next = context->code_maps->first };
+	map->shared->first = map;
+	map->epoch = ++map->shared->last_epoch;
+}
+
+static void release_function(struct code_map *map, struct function *function)
+{
+	if (!function || --function->references)
+		return;
+	origin_release(map->origin, BYTES_PER_FUNCTION + function->name_len + function->file_len);
+	free(function);
+}
+
+static void release_inlining(struct code_map *map, struct code *code)
+{
+	if (!code->inlining)
+		return;
+	for (uint32_t i = 0; i < code->inlining->call_count; i++)
+		release_function(map, code->inlining->calls[i].function);
+	origin_release(map->origin, code->inlining->bytes);
+	free(code->inlining);
+	code->inlining = NULL;
+}
+
+static void take_out(struct code_map *map, struct code *code)
+{
+	tdelete(code, &map->tree, compare_ranges);
+	map->count--;
+	if (code->flags & CODE_CACHED)
+		map->epoch = ++map->shared->last_epoch;
+}
+
+static void remove_code(struct code_map *map, struct code *code)
+{
+	take_out(map, code);
+	release_inlining(map, code);
+	release_function(map, code->function);
+	origin_release(map->origin, BYTES_PER_CODE);
+	free(code);
+}
+
+static void put_in(struct code_map *map, struct code *code)
+{
+	for (struct code **found; *(found = tsearch(code, &map->tree, compare_ranges)) != code;)
+		remove_code(map, *found);
+	code->flags &= 0xf & ~CODE_CACHED;
+	map->count++;
+}
+
+struct function *code_map_function(const struct code_map *map, uint64_t sfi)
+{
+	return (struct function *)map_get(&map->function_of_sfi,
+					  sfi); // NOLINT(performance-no-int-to-ptr)
+}
+
+static void forget_sfi(struct code_map *map, uint64_t sfi)
+{
+	struct function *function = code_map_function(map, sfi);
+
+	if (!function)
+		return;
+	map_remove(&map->function_of_sfi, sfi);
+	origin_release(map->origin, BYTES_PER_SFI);
+	release_function(map, function);
+}
+
+/* Nothing tells of a dead function but that its code has gone. */
+static void forget_functions_without_code(struct code_map *map)
+{
+	struct map old = map->function_of_sfi;
+
+	map->function_of_sfi = (struct map){ 0 };
+	for (size_t i = 0; i < old.capacity; i++) {
+		struct function *function =
+			(struct function *)old.slots[i].value; // NOLINT(performance-no-int-to-ptr)
+
+		if (function && function->references > 1) {
+			map_set(&map->function_of_sfi, old.slots[i].key, old.slots[i].value);
+		} else if (function) {
+			origin_release(map->origin, BYTES_PER_SFI);
+			release_function(map, function);
+		}
+	}
+	map_free(&old);
+}
+
+static void collect(const void *node, VISIT visit, void *next)
+{
+	if (visit == postorder || visit == leaf)
+		*(*(struct code ***)next)++ = *(struct code *const *)node;
+}
+
+/* Builtins go last: they are logged first, and any of them may be needed at any time. */
+static int compare_worth(const void *left, const void *right, void *map)
+{
+	const struct code *codes[] = { *(struct code *const *)left, *(struct code *const *)right };
+	int ages[2];
+
+	for (int i = 0; i < 2; i++)
+		ages[i] = codes[i]->flags & CODE_BUILTIN
+				  ? -1
+				  : (int)((((struct code_map *)map)->clock - codes[i]->used_at) &
+					  0xfffffff);
+	return ages[1] - ages[0];
+}
+
+static void shed(struct code_map *map, size_t shed_count)
+{
+	struct code **codes = must_alloc(map->count * sizeof(struct code *)), **next = codes;
+
+	twalk_r(map->tree, collect, &next);
+	if (shed_count < map->count)
+		qsort_r(codes, map->count, sizeof(struct code *), compare_worth, map);
+	for (size_t i = 0; i < shed_count; i++)
+		remove_code(map, codes[i]);
+	forget_functions_without_code(map);
+	free(codes);
+}
+
+/* It may remove code, from this map too. */
+static bool reserve(struct code_map *map, size_t bytes)
+{
+	while (!origin_reserve(map->origin, bytes)) {
+		struct code_map *largest = map;
+
+		for (struct code_map *other = map->shared->first; other; other = other->next)
+			if (other->count > largest->count)
+				largest = other;
+		if (largest->count < MIN_CODES_TO_SHED)
+			return false;
+		largest->origin->counts->reasons[REASON_CODE_FORGOTTEN] += largest->count / 4;
+		shed(largest, largest->count / 4);
+	}
+	return true;
+}
+
+static struct str shortened(struct str text)
+{
+	if (text.len > MAX_TEXT_BYTES)
+		for (text.len = MAX_TEXT_BYTES; (text.data[text.len] & 0xc0) == 0x80;)
+			text.len--;
+	return text;
+}
+
+static bool is_at(const struct function *function, struct call_site site)
+{
+	return function->line == site.line && function->column == site.column &&
+	       str_equal((struct str){ function->text, function->name_len }, site.name) &&
+	       str_equal((struct str){ function->text + function->name_len, function->file_len },
+			 site.file);
+}
+
+static struct function *new_function(struct call_site site)
+{
+	struct function *function = must_alloc(sizeof(*function) + site.name.len + site.file.len);
+
+	*function = (struct function){ .references = 1,
+				       .line = site.line,
+				       .column = site.column,
+				       .name_len = (uint16_t)site.name.len,
+				       .file_len = (uint16_t)site.file.len };
+	put_bytes(put_bytes(function->text, site.name.data, site.name.len), site.file.data,
+		  site.file.len);
+	return function;
+}
+
+struct code *code_map_add(struct code_map *map, uint64_t start, uint32_t size,
+			  struct call_site site, uint64_t sfi)
+{
+	site.name = shortened(site.name);
+	site.file = shortened(site.file);
+
+	size_t function_bytes =
+		BYTES_PER_FUNCTION + site.name.len + site.file.len + (sfi ? BYTES_PER_SFI : 0);
+
+	size = MAX(size, 1);
+	if (!reserve(map, BYTES_PER_CODE + function_bytes)) {
+		/* No name is better than that of the code that was there before. */
+		for (struct code *old; (old = find_overlap(map, start, size));)
+			remove_code(map, old);
+		map->origin->counts->reasons[REASON_CODE_FORGOTTEN]++;
+		return NULL;
+	}
+
+	struct code *code = must_alloc(sizeof(*code));
+	struct function *function = sfi ? code_map_function(map, sfi) : NULL;
+
+	if (function && is_at(function, site)) {
+		origin_release(map->origin, function_bytes);
+		function->references++;
+	} else {
+		function = new_function(site);
+		if (sfi) {
+			forget_sfi(map, sfi);
+			function->references++;
+			map_set(&map->function_of_sfi, sfi, (uintptr_t)function);
+		}
+	}
+	*code = (struct code){ .start = start,
+			       .size = size,
+			       .used_at = map->clock & 0xfffffff,
+			       .function = function };
+	put_in(map, code);
+	if (map->function_of_sfi.count > 2 * map->count + 1024)
+		forget_functions_without_code(map);
+	return code;
+}
+
+bool code_map_move(struct code_map *map, uint64_t from, uint64_t to)
+{
+	struct code *code = find_start(map, from);
+
+	if (!code)
+		return false;
+	take_out(map, code);
+	code->start = to;
+	put_in(map, code);
+	return true;
+}
+
+bool code_map_delete(struct code_map *map, uint64_t start)
+{
+	struct code *code = find_start(map, start);
+
+	if (code)
+		remove_code(map, code);
+	return code;
+}
+
+void code_map_move_sfi(struct code_map *map, uint64_t from, uint64_t to)
+{
+	uint64_t function = map_get(&map->function_of_sfi, from);
+
+	map_remove(&map->function_of_sfi, from);
+	forget_sfi(map, to);
+	if (function)
+		map_set(&map->function_of_sfi, to, function);
+}
+
+struct inlining *code_map_add_inlining(struct code_map *map, uint64_t start, uint32_t range_count,
+				       uint32_t call_count)
+{
+	size_t bytes = sizeof(struct inlining) + call_count * sizeof(struct inlined_call) +
+		       range_count * sizeof(struct inlined_range);
+
+	if (!reserve(map, bytes))
+		return NULL;
+
+	struct code *code = find_start(map, start);
+
+	if (!code) {
+		origin_release(map->origin, bytes);
+		return NULL;
+	}
+	release_inlining(map, code);
+	code->inlining = must_alloc(bytes);
+	*code->inlining =
+		(struct inlining){ (uint32_t)bytes, range_count, call_count,
+				   (struct inlined_range *)&code->inlining->calls[call_count] };
+	return code->inlining;
+}
+
+void function_make_frame(struct function *function, struct catalog *catalog)
+{
+	struct call_site site = { { function->text, function->name_len },
+				  { function->text + function->name_len, function->file_len },
+				  function->line,
+				  function->column };
+
+	function->frame = call_site_frame(catalog, site);
+	function->generation = catalog->generation;
+}
+
+void code_map_free(struct code_map *map)
+{
+	struct code_map **link = &map->shared->first;
+
+	shed(map, map->count);
+	while (*link != map)
+		link = &(*link)->next;
+	*link = map->next;
+}

@@ -1,0 +1,111 @@
+/* lib/read/v8/code_map.h: which function's code lies at which address.
+ *
+ * Ranges never overlap: new code evicts what it covers, which is the only way V8
+ * tells of dead code. When the budget for tables is used up, the largest map of
+ * all gives up the code that has gone unused for longest. */
+#pragma once
+
+#include "lib/read/call_tree.h"
+
+/* Shared by the tiers of one function, and by code that has it inlined. */
+struct function {
+	uint32_t references;
+	uint32_t frame, generation; /* the frame is valid in that generation of the catalog */
+	uint32_t line, column;
+	uint16_t name_len, file_len;
+	char text[]; /* the name, then the file */
+};
+
+/* Which functions were inlined where, in one piece of optimised code. */
+struct inlining {
+	uint32_t bytes, range_count, call_count;
+	struct inlined_range {
+		uint32_t offset; /* in the code; the range runs to the next one's */
+		uint32_t call;   /* 1 + an index in `calls`, or 0 outside any */
+	} * ranges;
+	struct inlined_call {
+		struct function *function; /* NULL if unknown */
+		uint32_t caller;           /* as `call` above, and always an earlier one */
+	} calls[];
+};
+
+enum code_flag {
+	CODE_JAVASCRIPT = 1 << 0,
+	CODE_BUILTIN = 1 << 1,
+	CODE_HIDDEN = 1 << 2, /* part of the interpreter: its time is its caller's */
+	CODE_CACHED = 1 << 3,
+};
+
+struct code {
+	uint64_t start;
+	uint32_t size;
+	uint32_t used_at : 28, flags : 4;
+	struct function *function;
+	struct inlining *inlining;
+};
+
+/* What the maps of all streams share. */
+struct code_maps {
+	struct code_map *first;
+	uint64_t last_epoch;
+	struct cached_code {
+		uint64_t address, epoch;
+		struct code *code;
+	} cache[1 << 13];
+};
+
+struct code_map {
+	struct origin *origin;
+	struct code_maps *shared;
+	struct code_map *next;
+	void *tree;
+	size_t count;
+	uint32_t clock;             /* the owner advances it, to tell recent use from old */
+	uint64_t epoch;             /* changes when cached code goes */
+	struct map function_of_sfi; /* holds a reference to each */
+};
+
+void code_map_init(struct code_map *map, struct origin *origin);
+void code_map_free(struct code_map *map);
+
+/* `sfi` is the function's own address, or 0. Returns NULL if there is no room. */
+struct code *code_map_add(struct code_map *map, uint64_t start, uint32_t size,
+			  struct call_site site, uint64_t sfi);
+/* Both are false if no code starts at that address. */
+bool code_map_move(struct code_map *map, uint64_t from, uint64_t to);
+bool code_map_delete(struct code_map *map, uint64_t start);
+void code_map_move_sfi(struct code_map *map, uint64_t from, uint64_t to);
+/* NULL if unknown. */
+struct function *code_map_function(const struct code_map *map, uint64_t sfi);
+/* Gives the code at `start` a table with room for that much, to fill in. NULL if that cannot be.
+ * The caller takes a reference to each function that it enters. */
+struct inlining *code_map_add_inlining(struct code_map *map, uint64_t start, uint32_t range_count,
+				       uint32_t call_count);
+
+struct code *code_map_search(struct code_map *map, uint64_t address);
+void function_make_frame(struct function *function, struct catalog *catalog);
+
+ALWAYS_INLINE struct cached_code *code_cache_slot(const struct code_map *map, uint64_t address)
+{
+	return &map->shared->cache[address * 0x9e3779b97f4a7c15 >> (64 - 13)];
+}
+
+/* The code that holds `address`, or NULL. */
+ALWAYS_INLINE struct code *code_map_find(struct code_map *map, uint64_t address)
+{
+	struct cached_code *cached = code_cache_slot(map, address);
+	struct code *code = likely(cached->address == address && cached->epoch == map->epoch)
+				    ? cached->code
+				    : code_map_search(map, address);
+
+	if (code)
+		code->used_at = map->clock & 0xfffffff;
+	return code;
+}
+
+ALWAYS_INLINE uint32_t function_frame(struct function *function, struct catalog *catalog)
+{
+	if (unlikely(function->generation != catalog->generation))
+		function_make_frame(function, catalog);
+	return function->frame;
+}

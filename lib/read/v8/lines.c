@@ -1,0 +1,194 @@
+/* Cuts a v8.log into records. One is a line, except where a function's name holds a line break. */
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+#include "lib/base/utf8.h"
+#include "lib/read/reader.h"
+#include "lib/read/v8/log.h"
+
+/* Enough of a script-source line for its URL; the source itself is skipped as it comes. */
+#define BULK_HEAD_BYTES KiB
+#define MAX_LINES_IN_A_NAME 16
+
+struct v8_lines {
+	struct v8_log log;
+	uint64_t line;
+	bool skipping;         /* to the end of the line */
+	size_t searched_bytes; /* of the unfinished line, which hold no newline */
+};
+
+static struct str trimmed(const char *start, const char *end)
+{
+	return str_between(start, end - (end > start && end[-1] == '\r'));
+}
+
+/* Truncating a log that V8 still writes leaves NULs before its next line. */
+static const char *skip_filler(const char *at, const char *end)
+{
+	while (at < end && (*at == '\0' || *at == ' '))
+		at++;
+	return str_starts_with(str_between(at, end), UTF8_BOM) ? at + strlen(UTF8_BOM) : at;
+}
+
+static void reject(struct v8_lines *lines, enum reason reason, const char *cause)
+{
+	origin_reject(lines->log.origin, reason, (struct position){ .line = lines->line }, cause);
+}
+
+/* Returns the newline that ends a code-creation record, or NULL if more text must tell. */
+static const char *join_name(struct v8_lines *lines, const char *start, const char *newline,
+			     const char *end, bool last)
+{
+	const size_t kind_bytes = strlen("code-creation,");
+	const char *joined = newline;
+
+	if (!v8_code_creation_is_open(str_after(trimmed(start, newline), kind_bytes)))
+		return newline;
+	for (unsigned count = 1; count <= MAX_LINES_IN_A_NAME; count++) {
+		const char *next = memchr(joined + 1, '\n', (size_t)(end - joined - 1));
+		struct str line = trimmed(joined + 1, next ? next : end);
+
+		if ((next || line.len > BULK_HEAD_BYTES) && v8_is_record(line))
+			break;
+		if (!next)
+			return last || line.len > 4 * BULK_HEAD_BYTES ? newline : NULL;
+		joined = next;
+		if (!v8_code_creation_is_open(str_after(trimmed(start, joined), kind_bytes))) {
+			lines->line += count;
+			return joined;
+		}
+	}
+	return newline;
+}
+
+/* Returns false if the line must wait for its end. */
+static bool read_unfinished(struct v8_lines *lines, struct str line, bool last)
+{
+	if (v8_is_bulk_record(line) && (last || line.len >= BULK_HEAD_BYTES))
+		v8_read_record(&lines->log,
+			       (struct str){ line.data, MIN(line.len, BULK_HEAD_BYTES) });
+	else if (line.len > lines->log.origin->context->max_event_bytes)
+		reject(lines, REASON_TOO_LARGE, "the line is longer than the limit for one event");
+	else if (!last)
+		return false;
+	/* Any line may be cut in the middle of a number, and then look whole. */
+	else if (!str_starts_with(line, "profiler,") && !str_starts_with(line, "delete,"))
+		reject(lines, REASON_CUT_SHORT, "the last line is cut short");
+	lines->skipping = true;
+	return true;
+}
+
+static size_t v8_read(void *state, struct str text, bool last)
+{
+	struct v8_lines *lines = state;
+	const char *at = text.data, *end = str_end(text);
+
+	while (at < end) {
+		if (!lines->skipping && !lines->searched_bytes &&
+		    unlikely(*at <= ' ' || *at == UTF8_BOM[0]) &&
+		    (at = skip_filler(at, end)) == end)
+			break;
+
+		const char *from = at + lines->searched_bytes;
+		const char *newline = memchr(from, '\n', (size_t)(end - from));
+
+		lines->searched_bytes = 0;
+		if (!newline) {
+			if (lines->skipping || read_unfinished(lines, str_between(at, end), last))
+				return text.len;
+			lines->searched_bytes =
+				end - at > (ptrdiff_t)BULK_HEAD_BYTES ? (size_t)(end - at) : 0;
+			break;
+		}
+		if (!lines->skipping && *at == 'c' &&
+		    str_starts_with(str_between(at, newline), "code-creation,") &&
+		    !(newline = join_name(lines, at, newline, end, last)))
+			break;
+
+		struct str line = trimmed(at, newline);
+
+		if (lines->skipping || !line.len)
+			lines->skipping = false;
+		else if (unlikely(line.len > lines->log.origin->context->max_event_bytes) &&
+			 !v8_is_bulk_record(line))
+			reject(lines, REASON_TOO_LARGE,
+			       "the line is longer than the limit for one event");
+		else if (!v8_read_record(&lines->log, line))
+			reject(lines, REASON_BAD_FIELD,
+			       "a field of this v8.log record is missing or malformed");
+		lines->line++;
+		at = newline + 1;
+		batch_drain_if_full(lines->log.origin->context->batch);
+	}
+	return (size_t)(at - text.data);
+}
+
+static void v8_abandon(void *state, struct str text)
+{
+	struct v8_lines *lines = state;
+
+	(void)text;
+	reject(lines, REASON_NO_MEMORY, READER_ABANDONED);
+	lines->skipping = true;
+	lines->searched_bytes = 0;
+}
+
+static void *v8_open(struct origin *origin)
+{
+	struct v8_lines *lines = must_alloc(sizeof(*lines));
+
+	lines->line = 1;
+	lines->log.origin = origin;
+	lines->log.interval_ns = NS_PER_MS;
+	code_map_init(&lines->log.code, origin);
+	natives_init(&lines->log.natives, origin);
+	/* Its times count from the isolate's start, however much they look like another clock. */
+	if (origin->clock == ORIGIN_CLOCK_AUTO)
+		origin->clock = ORIGIN_CLOCK_KEEP;
+	return lines;
+}
+
+static void v8_close(void *state)
+{
+	struct v8_log *log = &((struct v8_lines *)state)->log;
+
+	code_map_free(&log->code);
+	natives_free(&log->natives);
+	map_free(&log->spaced_urls);
+	buffer_free(&log->labels);
+	buffer_free(&log->program);
+	free(log->recent);
+	free(state);
+}
+
+static bool v8_recognises(struct str head)
+{
+	const char *start = skip_filler(head.data, str_end(head));
+
+	start += strspn(start, "\r\n");
+	return start < str_end(head) && v8_is_record(str_between(start, str_end(head))) &&
+	       memchr(start, ',', (size_t)(str_end(head) - start));
+}
+
+static bool v8_latest_time(struct str text, int64_t *ns, bool *is_last_line)
+{
+	const char *end = memrchr(text.data, '\n', text.len);
+
+	for (const char *start;
+	     end && (start = memrchr(text.data, '\n', (size_t)(end - text.data))); end = start) {
+		if (v8_record_time(trimmed(start + 1, end), ns)) {
+			*is_last_line = end + 1 == str_end(text);
+			return true;
+		}
+	}
+	return false;
+}
+
+const struct reader v8_log_reader = {
+	.name = "v8log",
+	.recognises = v8_recognises,
+	.open = v8_open,
+	.read = v8_read,
+	.abandon = v8_abandon,
+	.close = v8_close,
+	.latest_time = v8_latest_time,
+};

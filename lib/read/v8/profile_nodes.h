@@ -1,0 +1,14 @@
+/* lib/read/v8/profile_nodes.h: reads the call tree of a V8 CPU profile, in either form. */
+#pragma once
+
+#include "lib/read/call_tree.h"
+#include "lib/read/document.h"
+
+struct node_hits {
+	uint64_t node, count;
+};
+
+/* Takes the array "nodes" or the object "head". `hits`, if given, gets a node_hits for each node
+ * that was sampled. False if the tree did not fit in memory. */
+bool v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
+			   struct document *document, struct buffer *hits);

@@ -1,0 +1,243 @@
+#include "lib/read/v8/symbols.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <libiberty/demangle.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+#include "lib/base/units.h"
+#include "lib/base/utf8.h"
+
+#define MAX_SEGMENTS 16
+#define MAX_NAME_BYTES 1024
+#define SYMBOLS_PER_READ 2048
+
+struct entry {
+	uint32_t offset, size, name; /* the name is an offset in the string table */
+};
+
+struct symbol_table {
+	struct read_context *context;
+	struct symbol_table *next;
+	unsigned references;
+	int fd;
+	struct stat file;
+	uint64_t code_end, names_offset;
+	struct entry *entries;
+	size_t count, capacity;
+};
+
+struct code_segments {
+	GElf_Phdr segments[MAX_SEGMENTS];
+	size_t count;
+};
+
+static struct code_segments find_code_segments(Elf *elf)
+{
+	struct code_segments code = { .count = 0 };
+	GElf_Phdr segment;
+
+	for (int i = 0; code.count < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
+			code.segments[code.count++] = segment;
+	return code;
+}
+
+/* A stripped file still has the symbols that it exports. */
+static bool find_symbol_section(Elf *elf, GElf_Shdr *symbols, GElf_Shdr *names)
+{
+	GElf_Shdr header;
+
+	symbols->sh_type = SHT_NULL;
+	for (Elf_Scn *section = NULL;
+	     (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);)
+		if (header.sh_type == SHT_SYMTAB ||
+		    (header.sh_type == SHT_DYNSYM && symbols->sh_type == SHT_NULL))
+			*symbols = header;
+	return symbols->sh_type != SHT_NULL &&
+	       gelf_getshdr(elf_getscn(elf, symbols->sh_link), names);
+}
+
+static void add_symbol(struct symbol_table *table, const struct code_segments *code,
+		       const Elf64_Sym *symbol)
+{
+	if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || !symbol->st_size ||
+	    symbol->st_size > UINT32_MAX)
+		return;
+	for (const GElf_Phdr *segment = code->segments; segment < code->segments + code->count;
+	     segment++) {
+		uint64_t inside = symbol->st_value - segment->p_vaddr;
+
+		if (inside < segment->p_filesz && segment->p_offset + inside <= UINT32_MAX) {
+			ARRAY_RESERVE(table->entries, table->capacity, table->count + 1);
+			table->entries[table->count++] =
+				(struct entry){ (uint32_t)(segment->p_offset + inside),
+						(uint32_t)symbol->st_size, symbol->st_name };
+			return;
+		}
+	}
+}
+
+static int by_offset(const void *a, const void *b)
+{
+	uint32_t left = ((const struct entry *)a)->offset,
+		 right = ((const struct entry *)b)->offset;
+
+	return (left > right) - (left < right);
+}
+
+/* In pieces, since libelf would load the whole section: megabytes, for Node. */
+static void read_symbols(struct symbol_table *table, const GElf_Shdr *section,
+			 const struct code_segments *code)
+{
+	const struct read_context *context = table->context;
+	size_t max_count =
+		(context->max_symbol_bytes - context->symbol_bytes) / sizeof(struct entry);
+	Elf64_Sym symbols[SYMBOLS_PER_READ];
+	ssize_t got;
+
+	for (uint64_t at = 0;
+	     at < section->sh_size && table->count < max_count &&
+	     (got = file_read_at(table->fd, symbols, MIN(sizeof(symbols), section->sh_size - at),
+				 section->sh_offset + at)) > 0;
+	     at += sizeof(symbols))
+		for (size_t i = 0; i < (size_t)got / sizeof(*symbols) && table->count < max_count;
+		     i++)
+			add_symbol(table, code, &symbols[i]);
+	table->entries = must_realloc(table->entries, table->count * sizeof(struct entry));
+	qsort(table->entries, table->count, sizeof(struct entry), by_offset);
+}
+
+static void load(struct symbol_table *table)
+{
+	GElf_Shdr symbols, names;
+
+	elf_version(EV_CURRENT);
+
+	Elf *elf = elf_begin(table->fd, ELF_C_READ, NULL);
+
+	if (gelf_getclass(elf) == ELFCLASS64 && find_symbol_section(elf, &symbols, &names)) {
+		struct code_segments code = find_code_segments(elf);
+
+		for (size_t i = 0; i < code.count; i++)
+			table->code_end = MAX(table->code_end, code.segments[i].p_offset +
+								       code.segments[i].p_filesz);
+		table->names_offset = names.sh_offset;
+		read_symbols(table, &symbols, &code);
+	}
+	elf_end(elf);
+	table->context->symbol_bytes += table->count * sizeof(struct entry);
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+	       timespec_ns(a->st_mtim) == timespec_ns(b->st_mtim);
+}
+
+/* The path comes from the log, so a device must not even be opened. */
+static int open_if_unchanged(const char *path, int64_t recorded_ns, struct stat *status)
+{
+	if (*path != '/' || stat(path, status) < 0 || !S_ISREG(status->st_mode))
+		return -1;
+
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	if (fd < 0)
+		return -1;
+	/* Installers keep a file's own time, so its birth counts too. */
+	if (fstat(fd, status) == 0 && S_ISREG(status->st_mode) &&
+	    MAX(timespec_ns(status->st_mtim), file_birth_ns(fd)) <= recorded_ns)
+		return fd;
+	close(fd);
+	return -1;
+}
+
+struct symbol_table *symbol_table_open(struct origin *origin, const char *path,
+				       uint64_t mapped_bytes)
+{
+	struct read_context *context = origin->context;
+	struct symbol_table *table = context->symbol_tables;
+	struct stat status;
+	int fd = origin->path ? open_if_unchanged(path, origin->recorded_ns, &status) : -1;
+
+	if (fd < 0)
+		return NULL;
+	while (table && !is_same_file(&table->file, &status))
+		table = table->next;
+	if (table) {
+		close(fd);
+	} else {
+		table = must_alloc(sizeof(*table));
+		*table = (struct symbol_table){
+			.context = context, .next = context->symbol_tables, .fd = fd, .file = status
+		};
+		context->symbol_tables = table;
+		load(table);
+	}
+	table->references++;
+
+	/* A mapping ends with the page that the code ends in. */
+	uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
+
+	if (table->count &&
+	    (table->code_end + page_bytes - 1) / page_bytes * page_bytes == mapped_bytes)
+		return table;
+	symbol_table_close(table);
+	return NULL;
+}
+
+static void append_piece(const char *text, size_t len, void *name)
+{
+	buffer_append(name, text, len);
+}
+
+bool symbol_table_find(const struct symbol_table *table, uint64_t offset, struct symbol *symbol,
+		       struct buffer *name)
+{
+	size_t low = 0, high = table->count;
+	char mangled[MAX_NAME_BYTES + 1] = "";
+	struct stat now;
+
+	while (high - low > 1) {
+		size_t middle = (low + high) / 2;
+
+		*(table->entries[middle].offset <= offset ? &low : &high) = middle;
+	}
+
+	const struct entry *entry = &table->entries[low];
+
+	if (offset - entry->offset >= entry->size || fstat(table->fd, &now) < 0 ||
+	    !is_same_file(&now, &table->file) ||
+	    file_read_at(table->fd, mangled, MAX_NAME_BYTES, table->names_offset + entry->name) <=
+		    0 ||
+	    !*mangled)
+		return false;
+	*symbol = (struct symbol){ entry->offset, entry->size };
+
+	struct buffer plain = { 0 };
+	bool demangled = cplus_demangle_v3_callback(mangled, DMGL_NO_OPTS, append_piece, &plain);
+
+	utf8_append_repaired(name, demangled ? buffer_str(&plain) : str_of(mangled));
+	buffer_free(&plain);
+	return true;
+}
+
+void symbol_table_close(struct symbol_table *table)
+{
+	if (!table || --table->references)
+		return;
+
+	struct symbol_table **link = &table->context->symbol_tables;
+
+	while (*link != table)
+		link = &(*link)->next;
+	*link = table->next;
+	table->context->symbol_bytes -= table->count * sizeof(struct entry);
+	close(table->fd);
+	free(table->entries);
+	free(table);
+}
