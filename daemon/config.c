@@ -1,5 +1,7 @@
 #include "daemon/config.h"
 
+#include <unistd.h>
+
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
@@ -19,6 +21,21 @@ struct listen_config *config_add_listen(struct config *config)
 {
 	ARRAY_RESERVE(config->listens, config->listen_capacity, config->listen_count + 1);
 	return &config->listens[config->listen_count++];
+}
+
+/* A stored path must mean the same to a process that starts elsewhere. */
+struct tail_config *config_add_tail(struct config *config, const char *pattern)
+{
+	char *here = *pattern == '/' ? NULL : getcwd(NULL, 0);
+	struct buffer whole = { 0 };
+
+	for (const char *at = here; at && *at; at++)
+		buffer_format(&whole, "%s%c", strchr("*?[{\\", *at) ? "\\" : "", *at);
+	buffer_format(&whole, "%s%s", *pattern == '/' ? "" : "/", pattern);
+	free(here);
+	ARRAY_RESERVE(config->tails, config->tail_capacity, config->tail_count + 1);
+	config->tails[config->tail_count].pattern = whole.data;
+	return &config->tails[config->tail_count++];
 }
 
 struct output_config *config_add_output(struct config *config)
@@ -79,7 +96,8 @@ struct memory_shares config_memory_shares(const struct config *config)
 
 	return (struct memory_shares){
 		.unfinished_events = MAX(12 * part, (size_t)config->max_event_bytes + MiB),
-		.reader_tables = 10 * part,
+		.reader_tables = 12 * part,
+		.symbols = 3 * part,
 		.catalog = 4 * part, /* and as much again for the segment being finished */
 		.spool_queue = 2 * part,
 		.sorting = 12 * part,
@@ -92,6 +110,11 @@ void config_free(struct config *config)
 		free(config->listens[i].name);
 	for (size_t i = 0; i < config->output_count; i++)
 		free(config->outputs[i].dir);
+	for (size_t i = 0; i < config->tail_count; i++) {
+		free(config->tails[i].pattern);
+		free(config->tails[i].name);
+	}
+	free(config->tails);
 	free(config->listens);
 	free(config->outputs);
 	free(config->state_dir);

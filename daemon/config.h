@@ -13,6 +13,12 @@ struct listen_config {
 	enum origin_clock clock;
 };
 
+struct tail_config {
+	char *pattern; /* absolute */
+	char *name;    /* of the source; NULL to name it after the pattern */
+	enum origin_clock clock;
+};
+
 struct output_config {
 	char *dir;
 	const struct output_format *formats[CONFIG_MAX_FORMATS];
@@ -23,6 +29,8 @@ struct output_config {
 struct config {
 	struct listen_config *listens;
 	size_t listen_count, listen_capacity;
+	struct tail_config *tails;
+	size_t tail_count, tail_capacity;
 	struct output_config *outputs;
 	size_t output_count, output_capacity;
 	char *state_dir;
@@ -37,11 +45,12 @@ struct config {
 
 /* The parts of `memory_bytes` that have a limit of their own. The rest is for code and buffers. */
 struct memory_shares {
-	size_t unfinished_events, reader_tables, catalog, spool_queue, sorting;
+	size_t unfinished_events, reader_tables, symbols, catalog, spool_queue, sorting;
 };
 
 void config_init(struct config *config);
 struct listen_config *config_add_listen(struct config *config);
+struct tail_config *config_add_tail(struct config *config, const char *pattern);
 struct output_config *config_add_output(struct config *config);
 /* Sets the formats from "perfetto,speedscope". Returns NULL, or what is wrong, to be freed. */
 char *config_set_formats(struct output_config *output, const char *list);

@@ -8,6 +8,7 @@
 #include "daemon/outputs/finisher.h"
 #include "daemon/sources/listener.h"
 #include "daemon/sources/listening.h"
+#include "daemon/sources/tail.h"
 #include "daemon/state.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
@@ -26,6 +27,7 @@ struct daemon {
 	struct intake intake;
 	struct finisher finisher;
 	struct connections connections;
+	struct tail tail;
 	struct listener **listeners;
 	size_t listener_count;
 	uv_signal_t signals[COUNT_OF(handled_signals)];
@@ -36,7 +38,7 @@ struct daemon {
 		FINISHING,
 		CLOSED
 	} phase;
-	uv_timer_t drain_timer;
+	uv_timer_t drain_timer; /* runs until the sources have given what they hold */
 	uint64_t drain_deadline_ms, drain_activity;
 	bool failed;
 };
@@ -47,10 +49,17 @@ static void close_listeners(struct daemon *daemon)
 		listener_close(daemon->listeners[--daemon->listener_count]);
 }
 
+static void close_sources(struct daemon *daemon)
+{
+	daemon->phase = FINISHING;
+	close_listeners(daemon);
+	connections_cut_off(&daemon->connections);
+	tail_close(&daemon->tail);
+}
+
 static void close_all(struct daemon *daemon)
 {
 	daemon->phase = CLOSED;
-	close_listeners(daemon);
 	connections_close(&daemon->connections);
 	finisher_close(&daemon->finisher);
 	intake_close(&daemon->intake);
@@ -92,38 +101,53 @@ static void on_finisher_progress(struct finisher *finisher, uint64_t freed_bytes
 	close_if_finished(daemon);
 }
 
-static void on_drain_tick(uv_timer_t *timer)
+static void stop(struct daemon *daemon)
 {
-	struct daemon *daemon = CONTAINER_OF(timer, struct daemon, drain_timer);
+	close_sources(daemon);
+	intake_rotate(&daemon->intake);
+	if (daemon->intake.marks.changed_count)
+		intake_checkpoint(&daemon->intake);
+	finisher_retry_now(&daemon->finisher);
+	close_if_finished(daemon);
+}
+
+/* A rotation that was asked for waits only for tailed files: senders have their receipts. */
+static bool is_drained(struct daemon *daemon)
+{
 	uint64_t activity = 1 + daemon->connections.bytes_read + daemon->connections.accepted;
 	bool quiet = activity == daemon->drain_activity &&
 		     list_is_empty(&daemon->intake.waiting_for_room);
 
 	daemon->drain_activity = activity;
-	if (!quiet && uv_now(&daemon->loop) < daemon->drain_deadline_ms)
+	return !daemon->tail.has_backlog && (quiet || daemon->phase == RUNNING);
+}
+
+static void on_drain_tick(uv_timer_t *timer)
+{
+	struct daemon *daemon = CONTAINER_OF(timer, struct daemon, drain_timer);
+
+	if (!is_drained(daemon) && uv_now(&daemon->loop) < daemon->drain_deadline_ms)
 		return;
 	uv_timer_stop(timer);
-	daemon->phase = FINISHING;
-	close_listeners(daemon);
-	connections_cut_off(&daemon->connections);
-	intake_rotate(&daemon->intake);
-	finisher_retry_now(&daemon->finisher);
-	close_if_finished(daemon);
+	if (daemon->phase == DRAINING)
+		stop(daemon);
+	else
+		intake_rotate(&daemon->intake);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
 	struct daemon *daemon = handle->data;
 
-	if (daemon->phase == CLOSED)
+	if (daemon->phase != RUNNING)
 		return;
-	if (number == SIGUSR1) {
-		intake_rotate(&daemon->intake);
-	} else if (daemon->phase == RUNNING) {
+	if (number != SIGUSR1)
 		daemon->phase = DRAINING;
-		daemon->drain_deadline_ms = uv_now(&daemon->loop) + DRAIN_MAX_MS;
-		uv_timer_start(&daemon->drain_timer, on_drain_tick, 0, DRAIN_QUIET_MS);
-	}
+	daemon->drain_deadline_ms = uv_now(&daemon->loop) + DRAIN_MAX_MS;
+	daemon->drain_activity = 0;
+	tail_catch_up(&daemon->tail);
+	uv_timer_start(&daemon->drain_timer, on_drain_tick, DRAIN_QUIET_MS, DRAIN_QUIET_MS);
+	on_drain_tick(&daemon->drain_timer);
 }
 
 static void add_listener(struct daemon *daemon, int fd, const struct address *address,
@@ -185,6 +209,8 @@ static void greet(const struct daemon *daemon)
 	for (size_t i = 0; i < config->output_count; i++)
 		log_info("writing to %s, every %s and on exit", config->outputs[i].dir,
 			 format_duration(config->rotate_every_ns).text);
+	for (size_t i = 0; i < config->tail_count; i++)
+		log_info("tailing %s", config->tails[i].pattern);
 	for (size_t i = 0; i < daemon->listener_count; i++)
 		log_info("listening on %s", address_text(&daemon->listeners[i]->address).text);
 	if (!config->listen_count && uv_exepath(program, &len) == 0)
@@ -198,6 +224,7 @@ static void start(struct daemon *daemon, const struct state *state)
 	daemon->intake = (struct intake){ .config = daemon->config,
 					  .ledger = &daemon->ledger,
 					  .on_progress = on_intake_progress,
+					  .marks = state->marks,
 					  .segment = state->open_segment,
 					  .segment_bytes = state->open_segment_bytes,
 					  .closed_bytes = state->closed_bytes };
@@ -208,6 +235,7 @@ static void start(struct daemon *daemon, const struct state *state)
 	intake_init(&daemon->intake, &daemon->loop);
 	finisher_init(&daemon->finisher, &daemon->loop, state->first_segment);
 	connections_init(&daemon->connections, &daemon->intake);
+	tail_init(&daemon->tail, &daemon->loop, &daemon->intake);
 	uv_timer_init(&daemon->loop, &daemon->drain_timer);
 	for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
 		uv_signal_init(&daemon->loop, &daemon->signals[i]);
@@ -216,11 +244,14 @@ static void start(struct daemon *daemon, const struct state *state)
 	}
 	daemon->failed = !open_listeners(daemon);
 	if (daemon->failed) {
+		close_sources(daemon);
 		close_all(daemon);
 		return;
 	}
+	/* Once the open segment has the marks, those before it can be finished and removed. */
+	intake_checkpoint(&daemon->intake);
+	tail_catch_up(&daemon->tail);
 	greet(daemon);
-	finisher_segments_closed(&daemon->finisher, state->open_segment);
 }
 
 bool daemon_run(const struct config *config)

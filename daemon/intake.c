@@ -4,20 +4,23 @@
 #include "lib/base/alloc.h"
 
 /* Each block costs a hand-over between threads and a write. */
-#define BLOCK_BYTES (PAGE_RUN_BYTES - 64 * KiB)
+#define BLOCK_BYTES (768 * KiB)
 /* A smaller difference between the two clocks is the time it took to read them. */
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
 
 static void add_block(struct intake *intake)
 {
 	struct spooled_block *block = spooler_new_block(&intake->spooler);
-	struct buffer spare = block->events;
+	struct buffer spare = block->events, marks = { 0 };
 
 	block->events = intake->batch.events;
 	intake->batch.events = spare;
+	marks_write(&intake->marks, &marks, !intake->segment_bytes);
 	block_make_head(&block->head, &intake->chain, &intake->catalog,
 			(struct block){ .arrival_ns = intake->block_arrival_ns,
+					.marks = buffer_str(&marks),
 					.events = buffer_str(&block->events) });
+	buffer_free(&marks);
 	block->segment = intake->segment;
 	block->offset = intake->segment_bytes;
 	intake->segment_bytes += block->head.len + block->events.len;
@@ -33,9 +36,9 @@ static void flush(struct intake *intake)
 		add_block(intake);
 }
 
-static void drain_batch(struct batch *batch)
+void intake_checkpoint(struct intake *intake)
 {
-	flush(CONTAINER_OF(batch, struct intake, batch));
+	add_block(intake);
 }
 
 static void on_flush_due(uv_timer_t *timer)
@@ -82,19 +85,19 @@ static void on_spooler_progress(struct spooler *spooler)
 void intake_init(struct intake *intake, uv_loop_t *loop)
 {
 	catalog_init(&intake->catalog);
-	intake->batch = (struct batch){ .catalog = &intake->catalog,
-					.full_bytes = BLOCK_BYTES,
-					.drain = drain_batch };
+	intake->batch = (struct batch){
+		.catalog = &intake->catalog,
+	};
 	intake->reading = (struct read_context){
 		.batch = &intake->batch,
 		.max_event_bytes = (size_t)intake->config->max_event_bytes,
 		.max_table_bytes = config_memory_shares(intake->config).reader_tables,
+		.max_symbol_bytes = config_memory_shares(intake->config).symbols,
 		.live = true,
 	};
 	intake->chunk = must_alloc(sizeof(*intake->chunk));
 	intake->spooler.state_dir = intake->config->state_dir;
 	intake->spooler.on_progress = on_spooler_progress;
-	intake->spooler.written_segment = intake->segment;
 	spooler_init(&intake->spooler, loop);
 	uv_timer_init(loop, &intake->flush_timer);
 	uv_timer_init(loop, &intake->rotate_timer);
@@ -108,6 +111,7 @@ void intake_close(struct intake *intake)
 	uv_close((uv_handle_t *)&intake->rotate_timer, NULL);
 	spooler_close(&intake->spooler);
 	read_context_free(&intake->reading);
+	marks_free(&intake->marks);
 	batch_free(&intake->batch);
 	catalog_free(&intake->catalog);
 	free(intake->chunk);
@@ -117,8 +121,8 @@ static void report(struct origin *origin, struct position position, const char *
 {
 	struct intake *intake = CONTAINER_OF(origin->context, struct intake, reading);
 
-	log_limited(&intake->input_log, "%s%s: %s", origin->source, position_text(position).text,
-		    text);
+	log_limited(&intake->input_log, "%s%s: %s", origin->path ? origin->path : origin->source,
+		    position_text(position).text, text);
 }
 
 void intake_adopt(struct intake *intake, struct origin *origin, const char *source)
@@ -155,9 +159,11 @@ void intake_end(struct intake *intake)
 	    !uv_is_active((uv_handle_t *)&intake->rotate_timer))
 		uv_timer_start(&intake->rotate_timer, on_rotation_due,
 			       (uint64_t)(config->rotate_every_ns / NS_PER_MS), 0);
-	if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
+	if (unwritten_bytes >= BLOCK_BYTES)
+		flush(intake);
+	else if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
-	if (intake->segment_bytes + unwritten_bytes >= (uint64_t)config->rotate_bytes ||
+	if (intake->segment_bytes + intake->batch.events.len >= (uint64_t)config->rotate_bytes ||
 	    catalog_memory_bytes(&intake->catalog) >= config_memory_shares(config).catalog)
 		intake_rotate(intake);
 }

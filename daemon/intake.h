@@ -1,12 +1,14 @@
 /* daemon/intake.h: where all sources' events meet: it cuts them into blocks and segments.
  *
  * A source reads into `chunk` and brackets its use of a stream with
- * intake_begin() and intake_end(). While the intake is full it must not read. */
+ * intake_begin() and intake_end(). All in between, marks too, goes into one block.
+ * While the intake is full it must not read. */
 #pragma once
 
 #include "daemon/config.h"
 #include "daemon/ledger.h"
 #include "daemon/log.h"
+#include "daemon/marks.h"
 #include "daemon/spooler.h"
 #include "lib/read/stream.h"
 #include "lib/spool/block.h"
@@ -33,6 +35,7 @@ struct intake {
 	struct log_limit input_log;
 
 	struct spooler spooler;
+	struct marks marks; /* a change is written with the next block */
 	struct block_chain chain;
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
@@ -42,7 +45,8 @@ struct intake {
 	struct list waiting_for_room, waiting_for_disk;
 };
 
-/* Set `config`, `ledger`, `on_progress`, `segment`, `segment_bytes` and `closed_bytes` first. */
+/* Set `config`, `ledger`, `on_progress`, `marks`, `segment`, `segment_bytes` and `closed_bytes`
+ * first. */
 void intake_init(struct intake *intake, uv_loop_t *loop);
 void intake_close(struct intake *intake);
 
@@ -56,6 +60,8 @@ void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter);
 /* Wakes it, perhaps at once, when all that has been read so far is in the spool. */
 void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
 
+/* Writes a block even if there is no event, for the sake of the marks. */
+void intake_checkpoint(struct intake *intake);
 /* Closes the segment, unless it has no events. */
 void intake_rotate(struct intake *intake);
 /* Segments of this size have left the spool. */

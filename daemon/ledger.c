@@ -42,11 +42,16 @@ void ledger_log_reasons(const struct ledger *ledger)
 					     [CLASS_ALTERED] = "altered" };
 	struct counts total = ledger_total(ledger);
 
-	for (enum reason reason = 0; reason < REASON_COUNT; reason++)
-		if (total.reasons[reason])
-			log_warning("%s event%s %s: %s", format_count(total.reasons[reason]).text,
-				    total.reasons[reason] == 1 ? "" : "s",
-				    fates[reason_info(reason)->class], reason_info(reason)->text);
+	for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+		const struct reason_info *info = reason_info(reason);
+		uint64_t count = total.reasons[reason];
+
+		if (count && info->class == CLASS_NOTED)
+			log_info("%s: %s", info->text, format_count(count).text);
+		else if (count)
+			log_warning("%s event%s %s: %s", format_count(count).text,
+				    count == 1 ? "" : "s", fates[info->class], info->text);
+	}
 }
 
 void ledger_free(struct ledger *ledger)

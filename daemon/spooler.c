@@ -27,17 +27,6 @@ void spooler_init(struct spooler *spooler, uv_loop_t *loop)
 	uv_timer_init(loop, &spooler->sync_timer);
 }
 
-static int open_segment(const struct spooler *spooler, uint64_t segment, int flags)
-{
-	char *path = store_path(spooler->state_dir, segment, STORE_SEGMENT);
-	int fd = open(path, flags | O_CLOEXEC, 0600);
-
-	if (fd < 0)
-		fd = -errno;
-	free(path);
-	return fd;
-}
-
 static void close_file(struct spooler *spooler)
 {
 	if (spooler->file.pages)
@@ -47,16 +36,15 @@ static void close_file(struct spooler *spooler)
 
 static int open_file(struct spooler *spooler, const struct spooled_block *first)
 {
-	int fd = open_segment(spooler, first->segment, O_RDWR | O_CREAT);
-
-	close_file(spooler);
-	if (fd < 0)
-		return fd;
-
+	char *path = store_path(spooler->state_dir, first->segment, STORE_SEGMENT);
+	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	/* A segment that is taken up again may end in half a block. */
-	int err = ftruncate(fd, (off_t)first->offset) < 0 ? -errno : 0;
+	int err = fd < 0 || ftruncate(fd, (off_t)first->offset) < 0 ? -errno : 0;
 
-	page_writer_open(&spooler->file, fd, first->offset, true);
+	free(path);
+	close_file(spooler);
+	if (fd >= 0)
+		page_writer_open(&spooler->file, fd, first->offset, true);
 	spooler->file_segment = first->segment;
 	return err;
 }
@@ -83,19 +71,9 @@ static void write_batch(uv_work_t *work)
 static void sync_segments(uv_work_t *work)
 {
 	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync_work);
-	char *any_path = store_path(spooler->state_dir, 0, STORE_SEGMENT);
 
-	for (uint64_t segment = spooler->sync_from; segment <= spooler->sync_to; segment++) {
-		int fd = open_segment(spooler, segment, O_RDONLY);
-
-		/* One that is gone has become files, which were synced. */
-		if (fd >= 0) {
-			fdatasync(fd);
-			close(fd);
-		}
-	}
-	file_sync_name(any_path);
-	free(any_path);
+	for (uint64_t segment = spooler->sync_from; segment <= spooler->sync_to; segment++)
+		store_sync_segment(spooler->state_dir, segment);
 }
 
 static void after_sync(uv_work_t *work, int status)

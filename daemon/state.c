@@ -37,8 +37,9 @@ static int lock(struct state *state, const char *dir)
 	return err;
 }
 
-/* The newest segment is taken up again if it has no events, so that a restart skips no number. */
-static int read_newest_segment(struct state *state, const char *dir, uint64_t number)
+/* Each segment starts with all marks, so the newest that has a whole block is enough for them.
+ * The very newest is taken up again if it has no events, so that a restart skips no number. */
+static int read_segment(struct state *state, const char *dir, uint64_t number, bool *has_blocks)
 {
 	char *path = store_path(dir, number, STORE_SEGMENT);
 	struct block_file file;
@@ -46,14 +47,17 @@ static int read_newest_segment(struct state *state, const char *dir, uint64_t nu
 	bool has_events = false;
 
 	block_file_open(&file, path, NULL);
-	while (block_file_next(&file, &block))
+	while (block_file_next(&file, &block)) {
+		marks_read(&state->marks, block.marks);
 		has_events |= block.events.len > 0;
-	if (has_events || file.damaged || state->open_segment > number)
+	}
+	*has_blocks = file.offset;
+	if (has_events || file.damaged || state->open_segment > number) {
 		state->open_segment = MAX(state->open_segment, number + 1);
-	else
-		*state = (struct state){ .lock_fd = state->lock_fd,
-					 .open_segment = number,
-					 .open_segment_bytes = file.offset };
+	} else {
+		state->open_segment = number;
+		state->open_segment_bytes = file.offset;
+	}
 
 	int err = block_file_close(&file);
 
@@ -70,12 +74,13 @@ static int read_newest_segment(struct state *state, const char *dir, uint64_t nu
 static int read_spool(struct state *state, const char *dir)
 {
 	struct store_listing segments;
+	bool has_blocks = false;
 	int err = store_list(dir, STORE_SEGMENT, &segments);
 
 	if (err)
 		log_error("cannot read %s: %s", dir, strerror(-err));
-	else if (segments.count)
-		err = read_newest_segment(state, dir, segments.numbers[segments.count - 1]);
+	for (size_t i = segments.count; i-- && !err && !has_blocks;)
+		err = read_segment(state, dir, segments.numbers[i], &has_blocks);
 	state->first_segment = segments.count ? segments.numbers[0] : state->open_segment;
 	for (size_t i = 0; i < segments.count && segments.numbers[i] < state->open_segment; i++)
 		state->closed_bytes += store_segment_bytes(dir, segments.numbers[i]);

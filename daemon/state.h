@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config.h"
+#include "daemon/marks.h"
 
 struct state {
 	int lock_fd;
@@ -9,6 +10,7 @@ struct state {
 	uint64_t open_segment,
 		open_segment_bytes; /* where to go on writing; it has no events yet */
 	uint64_t closed_bytes;
+	struct marks marks; /* for the caller to take over */
 };
 
 /* Makes the directories and locks the state. Logs and returns a negative errno on failure. */

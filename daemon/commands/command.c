@@ -97,8 +97,10 @@ static bool parse(struct arguments *arguments, int argc, char **argv, enum exit_
 	arguments->operands = argv + optind;
 	arguments->operand_count = (size_t)(argc - optind);
 	if (arguments->operand_count && !arguments->command->operands) {
-		*status = usage_error(arguments, "unexpected argument \"%s\"",
-				      arguments->operands[0]);
+		*status = usage_error(
+			arguments,
+			"unexpected argument \"%s\"; if the shell expanded a pattern, put that in quotes",
+			arguments->operands[0]);
 		return false;
 	}
 	return true;

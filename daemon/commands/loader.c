@@ -9,11 +9,25 @@
 #include "daemon/clock.h"
 #include "daemon/log.h"
 #include "lib/base/alloc.h"
+#include "lib/base/file.h"
 #include "lib/base/utf8.h"
 #include "lib/read/input_file.h"
+#include "lib/read/v8/log_name.h"
 
 #define MAX_REPORTS 20
 #define PROGRESS_EVERY_NS (200 * NS_PER_MS)
+
+#define STDIN_NAME "stdin"
+
+/* The file being read. */
+struct input {
+	int fd;
+	struct stat status;
+	struct input_file file;
+	struct stream stream;
+	struct buffer source;
+	struct v8_log_name log_name;
+};
 
 static void drain_batch(struct batch *batch)
 {
@@ -39,6 +53,7 @@ void loader_init(struct loader *loader)
 	loader->reading = (struct read_context){ .batch = &loader->batch,
 						 .max_event_bytes = LOADER_MAX_EVENT_BYTES,
 						 .max_table_bytes = SIZE_MAX / 2,
+						 .max_symbol_bytes = SIZE_MAX / 2,
 						 .scratch_dir = loader->scratch_dir };
 	loader->chunk = must_alloc(sizeof(*loader->chunk));
 	loader->on_terminal = isatty(STDERR_FILENO);
@@ -55,18 +70,17 @@ void loader_show_progress(struct loader *loader, const char *text)
 	}
 }
 
-static void show_reading(struct loader *loader, const struct input_file *file, uint64_t size,
-			 size_t file_total)
+static void show_reading(struct loader *loader, const struct input *input)
 {
 	if (!loader->on_terminal || clock_ns(CLOCK_MONOTONIC) < loader->progress_due_ns)
 		return;
 
-	uint64_t done = input_file_offset(file);
+	uint64_t done = input_file_offset(&input->file), size = (uint64_t)input->status.st_size;
 	struct buffer text = { 0 };
 
 	buffer_format(&text, "reading");
-	if (file_total > 1)
-		buffer_format(&text, " file %u of %zu", loader->file_count, file_total);
+	if (loader->file_total > 1)
+		buffer_format(&text, " file %u of %zu", loader->file_count, loader->file_total);
 	buffer_format(&text, ": %s", format_size(done).text);
 	if (size)
 		buffer_format(&text, " of %s (%u%%)", format_size(size).text,
@@ -82,79 +96,138 @@ static void report(struct origin *origin, struct position position, const char *
 	if (loader->report_count++ >= MAX_REPORTS)
 		return;
 	loader_show_progress(loader, NULL);
-	log_warning("%s%s: %s", origin->path, position_text(position).text, text);
+	log_warning("%s%s: %s", origin->path ? origin->path : STDIN_NAME,
+		    position_text(position).text, text);
+}
+
+static ssize_t read_chunk(struct loader *loader, struct input *input)
+{
+	ssize_t len =
+		input_file_read(&input->file, loader->chunk->data, sizeof(loader->chunk->data));
+
+	show_reading(loader, input);
+	return len;
+}
+
+/* `len` bytes are in the chunk already, here and below. Returns the last read's result. */
+static ssize_t read_stream(struct loader *loader, struct input *input, ssize_t len)
+{
+	while (len > 0 && stream_feed(&input->stream, loader->chunk, (size_t)len) == 0)
+		len = read_chunk(loader, input);
+	return len;
+}
+
+/* A document is read more than once, so one that is packed or piped goes to a scratch file. */
+static ssize_t read_document(struct loader *loader, struct input *input, ssize_t len)
+{
+	bool in_place = S_ISREG(input->status.st_mode) && input->stream.origin.path &&
+			input_file_is_plain(&input->file);
+	int fd = in_place ? input->fd : file_open_scratch(loader->scratch_dir), err = MIN(fd, 0);
+	size_t size = in_place ? (size_t)input->status.st_size : 0;
+	struct document document;
+
+	for (; !in_place && !err && len > 0; len = read_chunk(loader, input)) {
+		err = file_write(fd, loader->chunk->data, (size_t)len);
+		size += (size_t)len;
+	}
+	if (!err && !(err = document_open(&document, &input->stream.origin, fd, size))) {
+		origin_begin_chunk(document.origin);
+		input->stream.reader->read_document(&document);
+		document_close(&document);
+	}
+	if (!in_place && fd >= 0)
+		close(fd);
+	input->stream.reader = NULL;
+	if (err)
+		input->file.error = strerror(-err);
+	return err ? -1 : len;
 }
 
 /* Returns NULL, or why the file as a whole is of no use. */
-static const char *read_stream(struct loader *loader, struct stream *stream,
-			       struct input_file *file, uint64_t size, size_t file_total)
+static const char *read_input(struct loader *loader, struct input *input)
 {
+	struct stream *stream = &input->stream;
 	struct origin *origin = &stream->origin;
-	ssize_t len;
-	int err = 0;
+	ssize_t len = read_chunk(loader, input);
 
-	while (!err && (len = input_file_read(file, loader->chunk->data,
-					      sizeof(loader->chunk->data))) > 0) {
-		err = stream_feed(stream, loader->chunk, (size_t)len);
-		show_reading(loader, file, size, file_total);
+	if (len > 0 && !stream->reader) {
+		memset(loader->chunk->data + len, 0, sizeof(loader->chunk->after));
+		stream->reader =
+			reader_of_document((struct str){ loader->chunk->data, (size_t)len });
 	}
+	len = (stream->reader && stream->reader->read_document ? read_document
+							       : read_stream)(loader, input, len);
 	if (len < 0 && !origin->received)
-		return file->error;
-	if (len < 0 || file->cut_short) {
+		return input->file.error;
+	if (len < 0 || input->file.cut_short) {
 		origin_begin_chunk(origin);
 		origin_reject(origin, REASON_CUT_SHORT, (struct position){ 0 },
-			      len < 0 ? file->error : "the gzip data is cut short");
+			      len < 0 ? input->file.error : "the gzip data is cut short");
 	}
 	stream_finish(stream);
 	return origin->rejected && origin->rejected == origin->received ? "it holds no valid event"
 									: NULL;
 }
 
-static bool load_file(struct loader *loader, const char *path, size_t file_total)
+/* Each file is a sender, except that the logs of one Node process's isolates are one. */
+static void open_origin(struct loader *loader, struct input *input, const char *path, bool is_stdin)
+{
+	char *real = is_stdin ? NULL : realpath(path, NULL);
+
+	input->log_name = v8_log_name(path);
+	utf8_append_repaired(&input->source, str_of(basename(path)));
+	buffer_append(&input->source, "", 1);
+	input->stream.origin = (struct origin){
+		.context = &loader->reading,
+		.source = input->source.data,
+		.name_scope = "file",
+		.path = is_stdin ? NULL : path,
+		.recorded_ns = timespec_ns(input->status.st_mtim),
+		.worker = *input->log_name.worker ? input->log_name.worker : NULL,
+		.default_pid = input->log_name.pid ? input->log_name.pid : ID_ABSENT,
+		.counts = ledger_row(&loader->ledger, str_of(input->source.data)),
+		.report = report,
+	};
+
+	bool of_process = real && input->log_name.pid;
+	char *sender = must_format(
+		"%s:%llx", of_process ? "dir" : "file",
+		(unsigned long long)(of_process ? hash_str(str_between(real, strrchr(real, '/')), 0)
+						: loader->file_count));
+
+	origin_open(&input->stream.origin, sender);
+	free(sender);
+	free(real);
+}
+
+static bool load_file(struct loader *loader, const char *path)
 {
 	bool is_stdin = !strcmp(path, "-");
-	int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	const char *shown = is_stdin ? "stdin" : path;
-	struct stat status;
+	struct input input = { .fd = is_stdin ? dup(STDIN_FILENO)
+					      : open(path, O_RDONLY | O_CLOEXEC),
+			       .stream.reader = loader->reader };
 
-	if (fd < 0 || fstat(fd, &status) < 0) {
-		log_error("cannot read %s: %s", shown, strerror(errno));
+	if (is_stdin)
+		path = STDIN_NAME;
+	if (input.fd < 0 || fstat(input.fd, &input.status) < 0) {
+		log_error("cannot read %s: %s", path, strerror(errno));
 		return false;
 	}
+	loader->file_count++;
+	open_origin(loader, &input, path, is_stdin);
+	input_file_open(&input.file, input.fd);
 
-	struct buffer source = { 0 };
-	struct input_file file;
-	char *sender = must_format("file:%u", ++loader->file_count);
+	const char *problem = read_input(loader, &input);
 
-	utf8_append_repaired(&source, str_of(basename(shown)));
-	buffer_append(&source, "", 1);
-
-	struct stream stream = { .reader = loader->reader,
-				 .origin = {
-					 .context = &loader->reading,
-					 .source = source.data,
-					 .name_scope = "file",
-					 .path = shown,
-					 .default_pid = ID_ABSENT,
-					 .counts = ledger_row(&loader->ledger, str_of(source.data)),
-					 .report = report } };
-
-	origin_open(&stream.origin, sender);
-	input_file_open(&file, fd);
-
-	const char *problem =
-		read_stream(loader, &stream, &file, (uint64_t)status.st_size, file_total);
-
-	if (problem || !stream.origin.received)
+	if (problem || !input.stream.origin.received)
 		loader_show_progress(loader, NULL);
 	if (problem)
-		log_error("cannot read %s: %s", shown, problem);
-	else if (!stream.origin.received)
-		log_warning("%s holds no events", shown);
-	input_file_close(&file);
-	stream_close(&stream);
-	buffer_free(&source);
-	free(sender);
+		log_error("cannot read %s: %s", path, problem);
+	else if (!input.stream.origin.received)
+		log_warning("%s holds no events", path);
+	input_file_close(&input.file);
+	stream_close(&input.stream);
+	buffer_free(&input.source);
 	return !problem;
 }
 
@@ -167,8 +240,9 @@ void loader_log_scratch_failure(struct loader *loader, int err)
 
 bool loader_load(struct loader *loader, char *const *paths, size_t count)
 {
+	loader->file_total = count;
 	for (size_t i = 0; i < count; i++)
-		if (!load_file(loader, paths[i], count))
+		if (!load_file(loader, paths[i]))
 			return false;
 	drain_batch(&loader->batch);
 	loader_show_progress(loader, "sorting");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/ledger.h"
+#include "lib/read/readers.h"
 #include "lib/read/stream.h"
 #include "lib/timeline/timeline.h"
 
@@ -21,6 +22,7 @@ struct loader {
 	struct batch batch;
 	struct read_context reading;
 	struct chunk *chunk;
+	size_t file_total;
 	unsigned file_count, report_count;
 	bool on_terminal, progress_shown;
 	int64_t progress_due_ns;

@@ -5,6 +5,7 @@
 
 enum {
 	LISTEN,
+	TAIL,
 	OUT,
 	FORMAT,
 	ROTATE
@@ -12,6 +13,8 @@ enum {
 
 static const struct option_spec options[] = {
 	[LISTEN] = { 0, "listen", "ADDR", "unix:PATH or tcp:HOST:PORT; may be repeated" },
+	[TAIL] = { 0, "tail", "GLOB",
+		   "follow these v8.log or NDJSON files; quote it; may be repeated" },
 	[OUT] = { 0, "out", "DIR", "where files go (default: ./traces)" },
 	[FORMAT] = { 0, "format", "LIST", "formats to write (default: perfetto,speedscope)" },
 	[ROTATE] = { 0, "rotate", "DURATION",
@@ -45,6 +48,9 @@ static char *apply(struct config *config, struct given_option option)
 	switch (option.index) {
 	case LISTEN:
 		return address_parse(option.value, &config_add_listen(config)->address);
+	case TAIL:
+		config_add_tail(config, option.value);
+		return *option.value ? NULL : must_strdup("--tail needs a pattern");
 	case OUT:
 		free(first_output(config)->dir);
 		first_output(config)->dir = must_strdup(option.value);
@@ -79,8 +85,7 @@ const struct command run_command = {
 	.summary = "Collect trace events and write rotating files",
 	.details = "With no options it listens on a socket that only you can reach.\n"
 		   "SIGUSR1 finishes the current files; SIGTERM and SIGINT finish them and stop.\n",
-	.example =
-		"traced run --listen unix:/tmp/traced.sock --listen tcp:127.0.0.1:7447 --rotate 10s",
+	.example = "traced run --listen tcp:127.0.0.1:7447 --tail 'logs/*v8.log' --rotate 10s",
 	.options = options,
 	.run = run,
 };

@@ -1,5 +1,6 @@
 #include "daemon/outputs/file_names.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "daemon/clock.h"
@@ -16,6 +17,11 @@ char *output_file_path(const struct output_config *output, const struct output_f
 	strftime(time, sizeof(time), "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &utc));
 	return must_format("%s/%s-%06" PRIu64 "%s%s", output->dir, time, segment, format->suffix,
 			   output->compress ? ".gz" : "");
+}
+
+bool output_is_ours(const char *path)
+{
+	return !fnmatch(OUTPUT_FILE_PATTERN, basename(path), 0);
 }
 
 static void note_number(void *context, const char *name)

@@ -9,5 +9,7 @@
 /* To be freed. */
 char *output_file_path(const struct output_config *output, const struct output_format *format,
 		       int64_t started_ns, uint64_t segment);
+/* Whether `path` has the name of a finished file. */
+bool output_is_ours(const char *path);
 /* The highest segment number among the files in `dir`, or 0. */
 uint64_t output_last_number(const char *dir);

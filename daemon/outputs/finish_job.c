@@ -79,6 +79,8 @@ static void move_cursors(struct finish_job *job)
 	 * later process only writes the same files again. */
 	if (last_passed > first_needed)
 		store_save_cursors(job->config->state_dir, &cursors);
+	/* Its first block has the marks that are about to be removed with this one. */
+	store_sync_segment(job->config->state_dir, next_segment);
 	job->freed_bytes = store_remove_before(job->config->state_dir, first_needed);
 	map_free(&cursors);
 }

@@ -32,7 +32,7 @@ static void identify_process(int fd, unsigned long serial, struct peer *peer)
 	read_program(peer);
 	snprintf(peer->scope, sizeof(peer->scope), "uid:%u", peer->uid);
 	if (peer->pid)
-		snprintf(peer->sender, sizeof(peer->sender), "pid:%d", peer->pid);
+		snprintf(peer->sender, sizeof(peer->sender), PEER_PROCESS_SENDER, peer->pid);
 	else
 		snprintf(peer->sender, sizeof(peer->sender), "connection:%lu", serial);
 	snprintf(peer->source, sizeof(peer->source), "%s",

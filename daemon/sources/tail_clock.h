@@ -1,0 +1,10 @@
+/* daemon/sources/tail_clock.h: finds when a log's own clock started. No line of the log says. */
+#pragma once
+
+#include "daemon/sources/tail_mark.h"
+#include "lib/read/stream.h"
+
+/* Sets or improves the mark's shift from the end of the file, which it reads through `chunk`.
+ * Returns whether the shift changed. */
+bool tail_clock_update(struct tail_mark *mark, int fd, const struct stat *status,
+		       const struct reader *reader, struct chunk *chunk);

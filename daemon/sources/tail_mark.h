@@ -1,0 +1,45 @@
+/* daemon/sources/tail_mark.h: what is stored of a tailed file, with the events read from it. */
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "daemon/sources/writer_search.h"
+#include "lib/base/buffer.h"
+
+/* A pattern can match a pipe, or a link that someone has put there. */
+#define TAIL_OPEN_FLAGS (O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
+/* A new file can have an old one's inode, and a rerun keeps it, so content tells them apart. */
+#define TAIL_HEAD_BYTES (4 * KiB)
+#define TAIL_BEFORE_BYTES 256
+
+enum tail_flag {
+	TAIL_HAS_CLOCK = 1 << 0, /* `shift_ns` is decided */
+	TAIL_REFUSED = 1 << 1,   /* it is no trace */
+};
+
+/* Stored as it is, and followed by the path. A change here changes SPOOL_VERSION. */
+struct tail_mark {
+	uint64_t device, inode;
+	uint64_t offset; /* all before it is read */
+	uint64_t head_hash,
+		before_hash;   /* of the file's first bytes, and of those before `offset` */
+	uint64_t resting_line; /* 0 unless a fresh reader can go on from `offset` */
+	int64_t shift_ns, pid;
+	struct log_writer writer;
+	uint64_t flags;
+	char worker[24];
+	char sender[64];
+};
+
+uint64_t tail_mark_key(uint64_t device, uint64_t inode);
+void tail_mark_encode(const struct tail_mark *mark, const char *path, struct buffer *out);
+/* False if `value` is no such mark. */
+bool tail_mark_decode(struct str value, struct tail_mark *mark, struct str *path);
+
+/* Whether the file still has the bytes that the mark was made from. */
+bool tail_mark_matches(const struct tail_mark *mark, int fd);
+bool tail_mark_matches_path(const struct tail_mark *mark, const char *path);
+/* Hashes the file's first bytes again. */
+void tail_mark_hash_head(struct tail_mark *mark, int fd);
+uint64_t tail_hash_before(int fd, uint64_t offset);

@@ -1,0 +1,389 @@
+#include "daemon/sources/tailed_file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/clock.h"
+#include "daemon/sources/peer.h"
+#include "daemon/sources/tail_clock.h"
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+#include "lib/base/utf8.h"
+#include "lib/read/readers.h"
+#include "lib/read/v8/log_name.h"
+
+#define WRITER_CHECK_NS (2 * NS_PER_SECOND)
+/* For a file whose writer is not known. */
+#define DORMANT_AFTER_NS (10 * NS_PER_MINUTE)
+
+struct awake_file {
+	int fd;
+	struct buffer source;
+	struct stream stream;
+	bool identified, truncated;
+	uint64_t read_offset; /* past the mark by the unfinished event, or short of it while
+				 replaying */
+	uint64_t read_hash;   /* of the bytes before that */
+	int64_t next_writer_check_ns;
+};
+
+struct tailed_file *tailed_file_new(struct intake *intake, const struct tail_config *config,
+				    const char *path, const struct stat *status)
+{
+	struct tailed_file *file = must_alloc(sizeof(*file));
+	struct str stored =
+			   marks_get(&intake->marks, tail_mark_key(status->st_dev, status->st_ino)),
+		   stored_path;
+
+	*file = (struct tailed_file){
+		.intake = intake, .config = config, .path = must_strdup(path), .seen_size = -1
+	};
+	if (!tail_mark_decode(stored, &file->mark, &stored_path))
+		file->mark =
+			(struct tail_mark){ .device = status->st_dev, .inode = status->st_ino };
+	return file;
+}
+
+static void store_mark(struct tailed_file *file, bool remove)
+{
+	struct buffer value = { 0 };
+
+	if (!remove)
+		tail_mark_encode(&file->mark, file->path, &value);
+	marks_set(&file->intake->marks, tail_mark_key(file->mark.device, file->mark.inode),
+		  buffer_str(&value));
+	buffer_free(&value);
+}
+
+void tailed_file_free(struct tailed_file *file, bool forget)
+{
+	tailed_file_sleep(file);
+	if (forget)
+		store_mark(file, true);
+	free(file->path);
+	free(file);
+}
+
+void tailed_file_rename(struct tailed_file *file, const char *path)
+{
+	if (!strcmp(path, file->path))
+		return;
+	free(file->path);
+	file->path = must_strdup(path);
+	if (file->awake)
+		file->awake->stream.origin.path = file->path;
+}
+
+static bool is_same_file(const struct tailed_file *file, const struct stat *status)
+{
+	return S_ISREG(status->st_mode) && status->st_dev == file->mark.device &&
+	       status->st_ino == file->mark.inode;
+}
+
+bool tailed_file_exists(const struct tailed_file *file)
+{
+	struct stat status;
+
+	return lstat(file->path, &status) == 0 && is_same_file(file, &status);
+}
+
+bool tailed_file_has_changed(const struct tailed_file *file, const struct stat *status)
+{
+	return status->st_size != file->seen_size ||
+	       timespec_ns(status->st_ctim) != file->seen_change_ns;
+}
+
+static void close_stream(struct awake_file *awake)
+{
+	if (awake->identified)
+		stream_close(&awake->stream);
+	*awake = (struct awake_file){ .fd = awake->fd, .source = awake->source };
+}
+
+void tailed_file_sleep(struct tailed_file *file)
+{
+	if (!file->awake)
+		return;
+	close_stream(file->awake);
+	close(file->awake->fd);
+	buffer_free(&file->awake->source);
+	free(file->awake);
+	file->awake = NULL;
+}
+
+/* A worker's log may be made long after the process started, or be seen only when it has ended. */
+static void adopt_main_isolates_writer(struct tailed_file *file, struct str dir)
+{
+	const struct marks *marks = &file->intake->marks;
+
+	for (size_t i = 0; i < marks->count; i++) {
+		struct tail_mark other;
+		struct str path;
+
+		if (tail_mark_decode(buffer_str(&marks->items[i].value), &other, &path) &&
+		    other.pid == file->mark.pid && !*other.worker && other.writer.pid &&
+		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len))))
+			file->mark.writer = other.writer;
+	}
+}
+
+/* The logs of one process have the same directory and pid, and so the same sender. */
+static void identify_writer(struct tailed_file *file)
+{
+	struct tail_mark *mark = &file->mark;
+	struct v8_log_name name = v8_log_name(file->path);
+	struct str place =
+		name.pid ? str_between(file->path, strrchr(file->path, '/')) : str_of(file->path);
+
+	mark->writer = log_writer_find(file->awake->fd, (pid_t)name.pid);
+	mark->pid = name.pid ? name.pid : mark->writer.pid ? mark->writer.own_pid : ID_ABSENT;
+	memcpy(mark->worker, name.worker, sizeof(mark->worker));
+	if (*name.worker && !mark->writer.pid)
+		adopt_main_isolates_writer(file, place);
+	if (mark->writer.pid)
+		snprintf(mark->sender, sizeof(mark->sender), PEER_PROCESS_SENDER, mark->writer.pid);
+	else
+		snprintf(mark->sender, sizeof(mark->sender), "path:%016" PRIx64,
+			 hash_str(place, 0));
+}
+
+int tailed_file_wake(struct tailed_file *file)
+{
+	int fd = open(file->path, TAIL_OPEN_FLAGS);
+	struct stat status;
+
+	if (fd < 0)
+		return -errno;
+	if (fstat(fd, &status) < 0 || !is_same_file(file, &status)) {
+		close(fd);
+		return -ENOENT;
+	}
+	file->awake = must_alloc(sizeof(*file->awake));
+	file->awake->fd = fd;
+	utf8_append_repaired(
+		&file->awake->source,
+		str_of(file->config->name ? file->config->name : file->config->pattern));
+	buffer_append(&file->awake->source, "", 1);
+	/* Now, since a short-lived writer may be gone by the time there is something to read. */
+	if (!file->mark.offset)
+		identify_writer(file);
+	return 0;
+}
+
+static void open_stream(struct tailed_file *file)
+{
+	struct awake_file *awake = file->awake;
+	struct origin *origin = &awake->stream.origin;
+	const struct tail_mark *mark = &file->mark;
+
+	if (!mark->offset && !mark->writer.pid)
+		identify_writer(file);
+	*origin = (struct origin){ .name_scope = "tail",
+				   .path = file->path,
+				   .worker = *mark->worker ? mark->worker : NULL,
+				   .default_pid = mark->pid,
+				   .clock = file->config->clock,
+				   .first_line = mark->resting_line,
+				   .replaying = mark->offset && !mark->resting_line };
+	intake_adopt(file->intake, origin, awake->source.data);
+	origin_open(origin, mark->sender);
+	if (mark->flags & TAIL_HAS_CLOCK)
+		origin_set_shift(origin, mark->shift_ns);
+	awake->stream.reader = mark->resting_line ? &chrome_reader : NULL;
+	awake->read_offset = origin->replaying ? 0 : mark->offset;
+	awake->read_hash = tail_hash_before(awake->fd, awake->read_offset);
+	awake->identified = true;
+}
+
+/* Counts a line that was cut short, and emits what the reader held back. */
+static void finish_stream(struct tailed_file *file)
+{
+	struct awake_file *awake = file->awake;
+
+	if (awake->identified && !awake->stream.origin.replaying) {
+		stream_finish(&awake->stream);
+		file->mark.offset = awake->read_offset;
+		file->mark.before_hash = awake->read_hash;
+	}
+}
+
+static void start_over(struct tailed_file *file)
+{
+	intake_begin(file->intake);
+	finish_stream(file);
+	close_stream(file->awake);
+	file->mark = (struct tail_mark){ .device = file->mark.device, .inode = file->mark.inode };
+	store_mark(file, false);
+	intake_end(file->intake);
+}
+
+static bool starts_with_hole(int fd)
+{
+	char first = 1;
+
+	return file_read_at(fd, &first, 1, 0) == 1 && !first;
+}
+
+/* V8 does not append: when its log is truncated, it goes on at its old offset behind a hole, and
+ * its code is still what it logged before. */
+static void go_on_behind_hole(struct tailed_file *file)
+{
+	struct awake_file *awake = file->awake;
+
+	if (awake->identified && awake->stream.unfinished.len) {
+		intake_begin(file->intake);
+		stream_abandon_event(&awake->stream);
+		intake_end(file->intake);
+		file->mark.offset = awake->read_offset;
+	}
+	tail_mark_hash_head(&file->mark, awake->fd);
+	file->mark.before_hash = tail_hash_before(awake->fd, file->mark.offset);
+	awake->read_hash = tail_hash_before(awake->fd, awake->read_offset);
+	awake->truncated = false;
+}
+
+/* Returns false while the file is empty, since what it is has yet to show. */
+static bool follow_rewrite(struct tailed_file *file, const struct stat *status)
+{
+	struct awake_file *awake = file->awake;
+	uint64_t reached = MAX(awake->read_offset, file->mark.offset);
+
+	awake->truncated |= (uint64_t)status->st_size < reached;
+	if (!status->st_size)
+		return false;
+	if (!awake->truncated && tail_mark_matches(&file->mark, awake->fd) &&
+	    (!awake->identified ||
+	     awake->read_hash == tail_hash_before(awake->fd, awake->read_offset)))
+		return true;
+	if ((uint64_t)status->st_size >= reached && starts_with_hole(awake->fd))
+		go_on_behind_hole(file);
+	else
+		start_over(file);
+	return true;
+}
+
+/* The clock must be known before the first event is read, and so must the format. */
+static void set_clock(struct tailed_file *file, const struct stat *status)
+{
+	struct stream *stream = &file->awake->stream;
+	const struct reader *reader = stream->reader;
+
+	if (!reader) {
+		off_t first = lseek(file->awake->fd, 0, SEEK_DATA);
+		char page[2 * PAGE_BYTES] = "";
+		ssize_t len = file_read_at(file->awake->fd, page, sizeof(page) - 1,
+					   (uint64_t)MAX(first, 0));
+
+		reader = reader_of_stream((struct str){ page, (size_t)MAX(len, 0) });
+	}
+	if (!reader->latest_time)
+		return;
+	if (file->config->clock != ORIGIN_CLOCK_KEEP &&
+	    tail_clock_update(&file->mark, file->awake->fd, status, reader, file->intake->chunk))
+		origin_set_shift(&stream->origin, file->mark.shift_ns);
+	stream->origin.recorded_ns =
+		file->mark.shift_ns ? file->mark.shift_ns : timespec_ns(status->st_mtim);
+}
+
+static void advance_mark(struct tailed_file *file)
+{
+	struct awake_file *awake = file->awake;
+	const struct stream *stream = &awake->stream;
+	struct tail_mark *mark = &file->mark;
+	bool head_grows = mark->offset < TAIL_HEAD_BYTES;
+
+	mark->offset = awake->read_offset - stream->unfinished.len;
+	mark->before_hash = stream->unfinished.len ? tail_hash_before(awake->fd, mark->offset)
+						   : awake->read_hash;
+	if (head_grows)
+		tail_mark_hash_head(mark, awake->fd);
+	mark->resting_line = stream->state && stream->reader->resting_line
+				     ? stream->reader->resting_line(stream->state)
+				     : 0;
+	if (stream->origin.has_times) {
+		mark->flags |= TAIL_HAS_CLOCK;
+		mark->shift_ns = stream->origin.shift_ns;
+	}
+	snprintf(mark->sender, sizeof(mark->sender), "%s", stream->origin.sender);
+}
+
+/* The bytes before the chunk are read with it, so that a rewrite cannot slip in after the check. */
+static bool read_chunk(struct tailed_file *file, const struct stat *status)
+{
+	struct awake_file *awake = file->awake;
+	struct chunk *chunk = file->intake->chunk;
+	struct origin *origin = &awake->stream.origin;
+	size_t before = MIN(awake->read_offset, TAIL_BEFORE_BYTES);
+	uint64_t end = origin->replaying ? file->mark.offset : (uint64_t)status->st_size;
+	char *start = (char *)chunk + offsetof(struct chunk, data) - before;
+	ssize_t got = file_read_at(awake->fd, start,
+				   before + MIN(end - awake->read_offset, sizeof(chunk->data)),
+				   awake->read_offset - before);
+
+	if (got <= (ssize_t)before ||
+	    hash_str((struct str){ start, before }, 0) != awake->read_hash)
+		return false;
+	awake->read_offset += (size_t)got - before;
+	awake->read_hash = hash_str(str_after((struct str){ start, (size_t)got },
+					      (size_t)got - MIN((size_t)got, TAIL_BEFORE_BYTES)),
+				    0);
+
+	intake_begin(file->intake);
+	if (stream_feed(&awake->stream, chunk, (size_t)got - before) < 0)
+		file->mark.flags |= TAIL_REFUSED;
+	if (!origin->replaying) {
+		advance_mark(file);
+		store_mark(file, false);
+	}
+	origin->replaying &= awake->read_offset < file->mark.offset;
+	intake_end(file->intake);
+	return true;
+}
+
+static enum tail_progress rest(struct tailed_file *file, const struct stat *status)
+{
+	struct awake_file *awake = file->awake;
+	int64_t now_ns = clock_ns(CLOCK_REALTIME_COARSE);
+	bool is_over = !status->st_nlink;
+
+	file->seen_size = status->st_size;
+	file->seen_change_ns = timespec_ns(status->st_ctim);
+	if (!is_over &&
+	    llabs(awake->next_writer_check_ns - now_ns - WRITER_CHECK_NS / 2) < WRITER_CHECK_NS / 2)
+		return TAIL_WAITING;
+	awake->next_writer_check_ns = now_ns + WRITER_CHECK_NS;
+
+	/* A writer may be gone before its log is first seen, and a file may have many in turn. */
+	bool of_one_process =
+		awake->stream.reader && awake->stream.reader->latest_time && file->mark.writer.pid;
+	bool is_quiet = now_ns - timespec_ns(status->st_mtim) >
+			(of_one_process || !awake->identified ? WRITER_CHECK_NS : DORMANT_AFTER_NS);
+
+	if (!is_over && log_writer_is_alive(file->mark.writer))
+		return TAIL_WAITING;
+	if (is_over || (of_one_process && is_quiet)) {
+		intake_begin(file->intake);
+		finish_stream(file);
+		store_mark(file, false);
+		intake_end(file->intake);
+	}
+	return is_over ? TAIL_DELETED : is_quiet ? TAIL_DORMANT : TAIL_WAITING;
+}
+
+enum tail_progress tailed_file_read(struct tailed_file *file)
+{
+	struct awake_file *awake = file->awake;
+	struct stat status;
+
+	if (fstat(awake->fd, &status) < 0)
+		return TAIL_DELETED;
+	if (!tailed_file_has_changed(file, &status) || !follow_rewrite(file, &status) ||
+	    file->mark.flags & TAIL_REFUSED ||
+	    (uint64_t)status.st_size <= MAX(awake->read_offset, file->mark.offset))
+		return rest(file, &status);
+	if (!awake->identified)
+		open_stream(file);
+	set_clock(file, &status);
+	return read_chunk(file, &status) ? TAIL_READ : TAIL_WAITING;
+}

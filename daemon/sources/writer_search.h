@@ -1,0 +1,17 @@
+/* daemon/sources/writer_search.h: finds the process that writes a log, so that the log and what the
+ * process sends on a socket become one process in the trace. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct log_writer {
+	pid_t pid;            /* as we see it; 0 if not found */
+	pid_t own_pid;        /* as it sees itself */
+	uint64_t start_ticks; /* tells it from a later process of the same pid */
+};
+
+/* `named_pid` is the one in the log's name, or 0. */
+struct log_writer log_writer_find(int fd, pid_t named_pid);
+bool log_writer_is_alive(struct log_writer writer);
