@@ -53,6 +53,8 @@ static void count_unfinished(struct connection *connection)
 	struct connections *owner = connection->owner;
 	size_t bytes = connection->stream.unfinished.len;
 
+	if (bytes < STREAM_ABANDON_MIN_BYTES)
+		bytes = 0;
 	owner->unfinished_bytes += bytes - connection->unfinished_bytes;
 	connection->unfinished_bytes = bytes;
 	if (bytes)

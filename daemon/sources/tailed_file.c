@@ -231,12 +231,6 @@ static void go_on_behind_hole(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
 
-	if (awake->identified && awake->stream.unfinished.len) {
-		intake_begin(file->intake);
-		stream_abandon_event(&awake->stream);
-		intake_end(file->intake);
-		file->mark.offset = awake->read_offset;
-	}
 	tail_mark_hash_head(&file->mark, awake->fd);
 	file->mark.before_hash = tail_hash_before(awake->fd, file->mark.offset);
 	awake->read_hash = tail_hash_before(awake->fd, awake->read_offset);

@@ -15,44 +15,39 @@ void interner_free(struct interner *interner)
 size_t interner_memory_bytes(const struct interner *interner)
 {
 	return interner->keys.len + interner->key_starts_capacity * sizeof(size_t) +
-	       interner->slot_mask * sizeof(struct interner_slot);
+	       interner->slot_mask * sizeof(*interner->slots);
 }
 
-static void place(struct interner *interner, struct interner_slot slot)
+static void place(struct interner *interner, uint32_t id)
 {
-	uint32_t i = slot.hash;
+	struct str key = interner->key_bytes ? (struct str){ interner_struct(interner, id),
+							     interner->key_bytes }
+					     : interner_text(interner, id);
+	uint32_t hash = interner_hash(interner, key), i = hash;
 
-	while (interner->slots[i & interner->slot_mask].hash)
+	while (interner->slots[i & interner->slot_mask])
 		i++;
-	interner->slots[i & interner->slot_mask] = slot;
-}
-
-static void grow_slots(struct interner *interner)
-{
-	struct interner_slot *old = interner->slots;
-	uint32_t old_count = old ? interner->slot_mask + 1 : 0;
-	uint32_t count = old ? old_count * 2 : FIRST_SLOT_COUNT;
-
-	interner->slots = must_alloc(count * sizeof(*old));
-	interner->slot_mask = count - 1;
-	for (uint32_t i = 0; i < old_count; i++)
-		if (old[i].hash)
-			place(interner, old[i]);
-	free(old);
+	interner->slots[i & interner->slot_mask] = (hash & ~interner->slot_mask) | id;
 }
 
 uint32_t interner_add(struct interner *interner, struct str key)
 {
-	uint32_t id = interner->count++;
+	uint32_t id = interner->count++, first_unplaced = id;
 
-	if (id >= interner->slot_mask / 8 * 5)
-		grow_slots(interner);
-	place(interner, (struct interner_slot){ interner_hash(interner, key), id });
 	buffer_append_str(&interner->keys, key);
 	if (!interner->key_bytes) {
 		ARRAY_RESERVE(interner->key_starts, interner->key_starts_capacity, id + 2);
 		interner->key_starts[id + 1] = interner->keys.len;
 	}
+	if (id >= interner->slot_mask / 2) {
+		interner->slot_mask = MAX(interner->slot_mask * 2 + 1, FIRST_SLOT_COUNT - 1);
+		free(interner->slots);
+		interner->slots =
+			must_alloc((interner->slot_mask + 1ul) * sizeof(*interner->slots));
+		first_unplaced = 0;
+	}
+	while (first_unplaced <= id)
+		place(interner, first_unplaced++);
 	return id;
 }
 

@@ -10,16 +10,11 @@
 
 #define INTERNER_MISSING UINT32_MAX
 
-struct interner_slot {
-	uint32_t hash; /* never 0 in a used slot */
-	uint32_t id;
-};
-
 struct interner {
 	size_t key_bytes; /* 0 when lengths vary */
 	uint32_t count;
 	uint32_t slot_mask;
-	struct interner_slot *slots;
+	uint32_t *slots; /* 0, or an id within the mask and the rest of its hash above that */
 	struct buffer keys;
 	size_t *key_starts; /* count + 1 offsets, when lengths vary */
 	size_t key_starts_capacity;
@@ -68,18 +63,18 @@ ALWAYS_INLINE uint32_t interner_probe(const struct interner *interner, struct st
 	uint32_t hash = interner_hash(interner, key);
 
 	for (uint32_t i = hash;; i++) {
-		struct interner_slot slot = interner->slots[i & interner->slot_mask];
+		uint32_t slot = interner->slots[i & interner->slot_mask],
+			 id = slot & interner->slot_mask;
 
-		if (likely(slot.hash == hash)) {
+		if (likely((slot ^ hash) <= interner->slot_mask)) {
 			struct str known =
-				fixed ? (struct str){ interner->keys.data + slot.id * key.len,
-						      key.len }
-				      : interner_text(interner, slot.id);
+				fixed ? (struct str){ interner->keys.data + id * key.len, key.len }
+				      : interner_text(interner, id);
 
 			if (likely(known.len == key.len &&
 				   interner_same_bytes(known.data, key.data, key.len)))
-				return slot.id;
-		} else if (!slot.hash) {
+				return id;
+		} else if (!slot) {
 			return INTERNER_MISSING;
 		}
 	}

@@ -201,10 +201,10 @@ void json_skip(struct json_scanner *scanner)
 		json_number(scanner);
 	} else if (first == '{') {
 		JSON_EACH_MEMBER(scanner, key)
-		json_skip(scanner);
+			json_skip(scanner);
 	} else if (first == '[') {
 		JSON_EACH_ITEM(scanner)
-		json_skip(scanner);
+			json_skip(scanner);
 	} else {
 		json_literal(scanner);
 	}

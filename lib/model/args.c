@@ -47,8 +47,12 @@ void args_merge(struct buffer *out, struct str earlier, struct str later)
 			buffer_append_str(out, str_between(start, at));
 	for (const char *at = later.data, *start = at; at < str_end(later); start = at) {
 		struct arg arg = arg_take_whole(&at);
-		struct arg before =
-			arg.type == ARG_OBJECT ? args_find(earlier, arg.key) : (struct arg){ 0 };
+		/* Only the last of a repeated key counts, and merging into each could square the
+		 * size. */
+		struct arg before = arg.type == ARG_OBJECT && args_find(later, arg.key).text.data ==
+								      arg.text.data
+					    ? args_find(earlier, arg.key)
+					    : (struct arg){ 0 };
 
 		if (before.type == ARG_OBJECT) {
 			arg_append(out, (struct arg){ .type = ARG_OBJECT, .key = arg.key });

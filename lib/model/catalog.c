@@ -10,7 +10,6 @@ void catalog_init(struct catalog *catalog)
 	catalog->tables[TABLE_PROCESSES].key_bytes = sizeof(struct identity);
 	catalog->tables[TABLE_THREADS].key_bytes = sizeof(struct identity);
 	catalog->tables[TABLE_FRAMES].key_bytes = sizeof(struct frame);
-	catalog->tables[TABLE_STACKS].key_bytes = sizeof(struct stack);
 	catalog_reset(catalog);
 }
 
@@ -67,14 +66,4 @@ uint32_t catalog_add_thread(struct catalog *catalog, struct identity thread)
 uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame)
 {
 	return intern_struct(&catalog->tables[TABLE_FRAMES], &frame, sizeof(frame));
-}
-
-const uint32_t *catalog_stack_frames(const struct catalog *catalog, uint32_t stack,
-				     uint32_t frames[STACK_MAX_DEPTH])
-{
-	uint32_t *root = frames + STACK_MAX_DEPTH;
-
-	for (; stack && root > frames; stack = catalog_stack(catalog, stack).caller)
-		*--root = catalog_stack(catalog, stack).frame;
-	return root;
 }

@@ -1,17 +1,13 @@
-/* lib/model/catalog.h: what events refer to by number: texts, processes, threads, frames, stacks.
+/* lib/model/catalog.h: what events refer to by number: texts, processes, threads and frames.
  *
  * A catalog lasts for one segment, so no table grows with uptime. In every
- * table number 0 means none, and an entry refers only to tables above its own
- * or to earlier entries. */
+ * table number 0 means none, and an entry refers only to tables before its own. */
 #pragma once
 
 #include "lib/base/interner.h"
 
 /* The number of a pid or tid that the sender did not give. With a text, that is a thread's name. */
 #define ID_ABSENT INT64_MIN
-
-/* No reader makes a deeper stack: speedscope overflows its own at about 3,000. */
-#define STACK_MAX_DEPTH 2000
 
 /* A process or a thread as its sender knows it. */
 struct identity {
@@ -25,17 +21,12 @@ struct frame {
 	uint32_t line, column; /* from 1; 0 if unknown */
 };
 
-struct stack {
-	uint32_t caller; /* a stack */
-	uint32_t frame;
-};
-
 enum catalog_table {
 	TABLE_TEXTS,
 	TABLE_PROCESSES,
 	TABLE_THREADS,
 	TABLE_FRAMES,
-	TABLE_STACKS,
+
 	TABLE_COUNT
 };
 
@@ -61,17 +52,6 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text);
 uint32_t catalog_add_process(struct catalog *catalog, struct identity process);
 uint32_t catalog_add_thread(struct catalog *catalog, struct identity thread);
 uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame);
-
-ALWAYS_INLINE uint32_t catalog_add_stack(struct catalog *catalog, uint32_t caller, uint32_t frame)
-{
-	struct stack stack = { caller, frame };
-
-	return intern_struct(&catalog->tables[TABLE_STACKS], &stack, sizeof(stack));
-}
-
-/* Puts a stack's frames, root first, at the end of `frames`, and returns where they start. */
-const uint32_t *catalog_stack_frames(const struct catalog *catalog, uint32_t stack,
-				     uint32_t frames[STACK_MAX_DEPTH]);
 
 static inline uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
 {
@@ -102,9 +82,4 @@ static inline uint32_t catalog_process_of(const struct catalog *catalog, uint32_
 static inline struct frame catalog_frame(const struct catalog *catalog, uint32_t frame)
 {
 	return ((const struct frame *)catalog->tables[TABLE_FRAMES].keys.data)[frame];
-}
-
-static inline struct stack catalog_stack(const struct catalog *catalog, uint32_t stack)
-{
-	return ((const struct stack *)catalog->tables[TABLE_STACKS].keys.data)[stack];
 }

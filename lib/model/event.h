@@ -1,6 +1,6 @@
 /* lib/model/event.h: the one record that every stage passes on, and that the spool stores as it is.
  *
- *	struct event | args | extras, as the flags say | flow points bound to it
+ *	struct event | args or stack | extras, as the flags say | flow points bound to it
  *
  * Events lie back to back with no alignment. Changing anything here, or the
  * order of an enum, changes SPOOL_VERSION. */
@@ -66,10 +66,7 @@ struct __attribute__((packed, may_alias)) event {
 	uint16_t flags;
 	uint32_t thread;
 	uint32_t source; /* a text */
-	union {
-		uint32_t name;  /* a text */
-		uint32_t stack; /* of a sample */
-	};
+	uint32_t name;   /* a text */
 	union {
 		uint32_t category; /* a text */
 		uint32_t property;
@@ -103,6 +100,12 @@ struct event_consumer {
 ALWAYS_INLINE struct str event_args(const struct event *event)
 {
 	return (struct str){ (const char *)(event + 1), event->args_bytes };
+}
+
+/* Of a sample: see stack.h. */
+ALWAYS_INLINE struct str event_stack(const struct event *sample)
+{
+	return event_args(sample);
 }
 
 ALWAYS_INLINE size_t event_extras_bytes(unsigned flags)

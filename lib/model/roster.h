@@ -27,6 +27,8 @@ struct roster_thread {
 	bool present;
 	uint16_t kinds; /* a bit for each kind of event on it, async ones aside */
 	int64_t seen_ns;
+	uint64_t stack_bytes,
+		changed_stack_bytes; /* of all its samples; changed from the one before */
 };
 
 /* Set `catalog` and zero the rest. Both arrays are indexed by its numbers. */

@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/model/args.h"
+#include "lib/model/stack.h"
 
 static uint32_t *known(struct translator *translator, enum catalog_table table, uint32_t id)
 {
@@ -14,36 +15,12 @@ static uint32_t translate_text(struct translator *translator, uint32_t text)
 	return translate_id(translator, TABLE_TEXTS, text);
 }
 
-/* Without recursion: a stack may be deeper than ours. */
-static uint32_t add_stack(struct translator *translator, uint32_t id)
-{
-	struct buffer *path = &translator->stack_path;
-
-	for (; id && !*known(translator, TABLE_STACKS, id);
-	     id = catalog_stack(translator->from, id).caller)
-		buffer_append(path, &id, sizeof(id));
-
-	uint32_t stack = *known(translator, TABLE_STACKS, id);
-
-	while (path->len) {
-		path->len -= sizeof(id);
-		id = load_u32(path->data + path->len);
-		stack = catalog_add_stack(translator->to, stack,
-					  translate_id(translator, TABLE_FRAMES,
-						       catalog_stack(translator->from, id).frame));
-		*known(translator, TABLE_STACKS, id) = stack;
-	}
-	return stack;
-}
-
 static uint32_t add(struct translator *translator, enum catalog_table table, uint32_t id)
 {
 	const struct catalog *from = translator->from;
 
 	if (table == TABLE_TEXTS)
 		return catalog_add_text(translator->to, catalog_text(from, id));
-	if (table == TABLE_STACKS)
-		return add_stack(translator, id);
 	if (table == TABLE_FRAMES) {
 		struct frame frame = catalog_frame(from, id);
 
@@ -73,6 +50,24 @@ uint32_t translate_id(struct translator *translator, enum catalog_table table, u
 	return translated;
 }
 
+static void translate_args(struct translator *translator, struct str args, struct buffer *out)
+{
+	for (const char *at = args.data; at < str_end(args);) {
+		struct arg arg = arg_take(&at);
+
+		arg.key = translate_text(translator, arg.key);
+		arg_append(out, arg);
+	}
+}
+
+static void translate_stack(struct translator *translator, struct str stack, struct buffer *out)
+{
+	uint32_t frame;
+
+	EACH_FRAME(frame, stack)
+		stack_push(out, translate_id(translator, TABLE_FRAMES, frame));
+}
+
 struct event *translate_event(struct translator *translator, const struct event *event,
 			      struct buffer *out)
 {
@@ -82,22 +77,16 @@ struct event *translate_event(struct translator *translator, const struct event 
 
 	header.thread = translate_id(translator, TABLE_THREADS, event->thread);
 	header.source = translate_text(translator, event->source);
-	header.name = translate_id(
-		translator, event->kind == EVENT_SAMPLE ? TABLE_STACKS : TABLE_TEXTS, event->name);
+	header.name = translate_text(translator, event->name);
 	if (event->kind != EVENT_PROPERTY)
 		header.category = translate_text(translator, event->category);
 
 	buffer_append(out, &header, sizeof(header));
-	for (const char *at = args.data; at < str_end(args);) {
-		struct arg arg = arg_take(&at);
-
-		arg.key = translate_text(translator, arg.key);
-		arg_append(out, arg);
-	}
+	(event->kind == EVENT_SAMPLE ? translate_stack : translate_args)(translator, args, out);
 	header.args_bytes = (uint32_t)(out->len - start - sizeof(header));
 	buffer_append_str(out, str_between(str_end(args), flows.data));
 	EACH_EVENT(flow, flows)
-	translate_event(translator, flow, out);
+		translate_event(translator, flow, out);
 	header.size = (uint32_t)(out->len - start);
 	return memcpy(out->data + start, &header, sizeof(header));
 }
@@ -106,6 +95,5 @@ void translator_free(struct translator *translator)
 {
 	for (int i = 0; i < TABLE_COUNT; i++)
 		free(translator->known[i].ids);
-	buffer_free(&translator->stack_path);
 	*translator = (struct translator){ .from = translator->from, .to = translator->to };
 }

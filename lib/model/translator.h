@@ -11,7 +11,6 @@ struct translator {
 		uint32_t *ids; /* 0 until first needed */
 		size_t capacity;
 	} known[TABLE_COUNT];
-	struct buffer stack_path;
 };
 
 uint32_t translate_id(struct translator *translator, enum catalog_table table, uint32_t id);

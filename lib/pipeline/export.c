@@ -53,7 +53,8 @@ static void open_route(struct export *export, struct open_route *open, const str
 		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd,
 			    (wanted->gzip ? OUTLET_GZIP : 0) |
 				    (wanted->path && export->options->durable ? OUTLET_DIRECT : 0));
-		open->writers[i] = wanted->format->open(&file->outlet, roster);
+		open->writers[i] = wanted->format->open((struct writer_context){
+			&file->outlet, roster, export->options->scratch_dir });
 	}
 	open->layout = layout_new(&(struct layout_options){
 		.roster = roster,
@@ -91,7 +92,7 @@ ALWAYS_INLINE void count_written(struct tally *tally, const struct event *event)
 
 	tally_of(tally, event->source)->written += event->count;
 	EACH_EVENT(point, points)
-	tally_of(tally, point->source)->written += point->count;
+		tally_of(tally, point->source)->written += point->count;
 }
 
 /* Markers, and values repeated from an earlier file, do not make a file by themselves. */

@@ -52,7 +52,7 @@ static int load_events(struct segment *segment)
 		timeline_add(segment->timeline, block.events);
 		if (segment->count_received)
 			EACH_EVENT(event, block.events)
-		tally_of(&segment->tally, event->source)->received += event->count;
+				tally_of(&segment->tally, event->source)->received += event->count;
 	}
 	/* Someone has removed it; waiting for it would stop all that follow. */
 	if (file.error == -ENOENT)
@@ -72,8 +72,7 @@ static int load_carry(struct segment *segment, uint64_t number)
 	catalog_init(&catalog);
 	block_file_open(&file, path, &catalog);
 	while (block_file_next(&file, &block)) {
-		EACH_EVENT(event, block.events)
-		{
+		EACH_EVENT(event, block.events) {
 			copy.len = 0;
 			timeline_add_carried(segment->timeline,
 					     translate_event(&translator, event, &copy));

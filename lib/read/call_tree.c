@@ -6,10 +6,10 @@
 #define BYTES_PER_NODE 112
 
 struct call_node {
-	struct frame frame;         /* its texts are the tree's own */
-	uint32_t caller;            /* an index; 0 at a root */
-	uint32_t stack, generation; /* the stack is valid in that generation of the catalog */
-	uint16_t depth;
+	struct frame frame; /* its texts are the tree's own */
+	uint32_t caller;    /* an index; 0 at a root */
+	uint32_t catalog_frame,
+		generation; /* the first is valid in that generation of the catalog */
 	uint8_t role;
 };
 
@@ -80,49 +80,49 @@ bool call_tree_link(struct call_tree *tree, uint64_t id, uint64_t caller_id)
 	return index && caller;
 }
 
-static void resolve(struct call_tree *tree, struct call_node *node, const struct call_node *caller)
+uint32_t label_frame(struct catalog *catalog, const char *label)
 {
-	struct catalog *catalog = origin_catalog(tree->origin);
-	struct call_site site = { .name = STR("(deeper frames folded)"), .file = STR("") };
-
-	node->stack = caller->stack;
-	node->depth = caller->depth;
-	if (node->role == CALL_UNDEFINED || node->role == CALL_ROOT ||
-	    caller->depth == STACK_MAX_DEPTH)
-		return;
-	if (++node->depth < STACK_MAX_DEPTH)
-		site = (struct call_site){ interner_text(&tree->texts, node->frame.name),
-					   interner_text(&tree->texts, node->frame.file),
-					   node->frame.line, node->frame.column };
-	node->stack = catalog_add_stack(catalog, caller->stack, call_site_frame(catalog, site));
+	return call_site_frame(catalog,
+			       (struct call_site){ .name = str_of(label), .file = STR("") });
 }
 
-bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack, enum call_role *role)
+static uint32_t frame_of(struct call_tree *tree, struct call_node *node)
 {
-	uint32_t generation = origin_catalog(tree->origin)->generation;
-	uint32_t leaf = (uint32_t)map_get(&tree->index_of_id, id), index = leaf;
+	struct catalog *catalog = origin_catalog(tree->origin);
 
-	if (!leaf || tree->nodes[leaf].role == CALL_UNDEFINED)
-		return false;
-	/* Marking nodes on the way up also ends a cycle, whose last node becomes a root. */
-	for (; index && tree->nodes[index].generation != generation;
-	     index = tree->nodes[index].caller) {
-		tree->nodes[index].generation = generation;
-		tree->nodes[index].stack = tree->nodes[index].depth = 0;
-		buffer_append(&tree->path, &index, sizeof(index));
-	}
-	while (tree->path.len) {
-		struct call_node caller = tree->nodes[index];
+	if (node->generation != catalog->generation)
+		node->catalog_frame = call_site_frame(
+			catalog, (struct call_site){ interner_text(&tree->texts, node->frame.name),
+						     interner_text(&tree->texts, node->frame.file),
+						     node->frame.line, node->frame.column });
+	node->generation = catalog->generation;
+	return node->catalog_frame;
+}
 
-		tree->path.len -= sizeof(index);
-		index = load_u32(tree->path.data + tree->path.len);
-		resolve(tree, &tree->nodes[index], &caller);
+/* Counting up from the leaf keeps the cost of a sample bounded, also where callers form a cycle. */
+enum call_role call_tree_stack(struct call_tree *tree, uint64_t id, struct buffer *stack)
+{
+	struct catalog *catalog = origin_catalog(tree->origin);
+	uint32_t index = (uint32_t)map_get(&tree->index_of_id, id), frames[STACK_MAX_DEPTH];
+	enum call_role role = index ? tree->nodes[index].role : CALL_UNDEFINED;
+	size_t count = 0;
+
+	for (size_t steps = 1; role != CALL_UNDEFINED && index && steps < STACK_MAX_DEPTH;
+	     steps++) {
+		struct call_node *node = &tree->nodes[index];
+
+		if (node->role == CALL_WORK || node->role == CALL_IDLE)
+			frames[count++] = frame_of(tree, node);
+		index = node->caller;
 	}
-	tree->origin->counts->reasons[REASON_STACK_FOLDED] +=
-		tree->nodes[leaf].depth == STACK_MAX_DEPTH;
-	*stack = tree->nodes[leaf].stack;
-	*role = tree->nodes[leaf].role;
-	return true;
+	if (role != CALL_UNDEFINED && index) {
+		tree->origin->counts->reasons[REASON_STACK_FOLDED]++;
+		frames[count++] = label_frame(catalog, "(further callers folded)");
+	}
+	if (!count)
+		frames[count++] = label_frame(catalog, role == CALL_ROOT ? "(root)" : "(unknown)");
+	stack_set_reversed(stack, frames, count);
+	return role;
 }
 
 void call_tree_free(struct call_tree *tree)
@@ -130,7 +130,6 @@ void call_tree_free(struct call_tree *tree)
 	origin_release(tree->origin, tree->reserved_bytes);
 	map_free(&tree->index_of_id);
 	interner_free(&tree->texts);
-	buffer_free(&tree->path);
 	free(tree->nodes);
 	*tree = (struct call_tree){ .origin = tree->origin };
 }

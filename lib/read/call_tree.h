@@ -1,8 +1,9 @@
 /* lib/read/call_tree.h: a sender's own table of stack nodes, which outlasts segments.
  *
- * Nodes may come in any order. Each becomes a catalog stack when first sampled. */
+ * Nodes may come in any order.  */
 #pragma once
 
+#include "lib/model/stack.h"
 #include "lib/read/origin.h"
 
 struct call_site {
@@ -11,6 +12,8 @@ struct call_site {
 };
 
 uint32_t call_site_frame(struct catalog *catalog, struct call_site site);
+/* A frame that is only a name, such as "(idle)". */
+uint32_t label_frame(struct catalog *catalog, const char *label);
 
 enum call_role {
 	CALL_UNDEFINED,
@@ -26,7 +29,6 @@ struct call_tree {
 	struct call_node *nodes;
 	size_t count, capacity;
 	struct interner texts;
-	struct buffer path;
 	size_t reserved_bytes;
 };
 
@@ -34,7 +36,7 @@ struct call_tree {
 bool call_tree_define(struct call_tree *tree, uint64_t id, struct call_site site,
 		      enum call_role role);
 bool call_tree_link(struct call_tree *tree, uint64_t id, uint64_t caller_id);
-/* False if the node was never defined. */
-bool call_tree_stack(struct call_tree *tree, uint64_t id, uint32_t *stack, enum call_role *role);
+/* Makes `stack` hold the node's, which is never empty, and returns the node's role. */
+enum call_role call_tree_stack(struct call_tree *tree, uint64_t id, struct buffer *stack);
 /* Leaves it empty and usable. */
 void call_tree_free(struct call_tree *tree);

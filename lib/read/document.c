@@ -54,15 +54,13 @@ size_t document_skip(struct document *document, struct json_scanner *scanner)
 	if (scanner->depth > LARGE_VALUE_DEPTH || (first != '[' && first != '{')) {
 		json_skip(scanner);
 	} else if (first == '[') {
-		JSON_EACH_ITEM(scanner)
-		{
+		JSON_EACH_ITEM(scanner) {
 			document_skip(document, scanner);
 			document_progress(document, scanner->at);
 			count++;
 		}
 	} else {
-		JSON_EACH_MEMBER(scanner, key)
-		{
+		JSON_EACH_MEMBER(scanner, key) {
 			document_skip(document, scanner);
 			count++;
 		}

@@ -3,14 +3,13 @@
  * It moves to a scratch file where there is one, and else draws on the budget for tables. */
 #pragma once
 
+#include "lib/base/tape.h"
 #include "lib/read/origin.h"
 
 /* Set `origin` and zero the rest. */
 struct holdback {
 	struct origin *origin;
-	struct buffer recent;
-	int fd;
-	uint64_t file_bytes; /* `fd` is open unless this is 0 */
+	struct tape tape;
 };
 
 /* `text` is followed by a NUL and JSON_PADDING_BYTES. */

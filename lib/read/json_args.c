@@ -45,12 +45,12 @@ static void read_entries(struct json_scanner *scanner, struct batch *batch, enum
 
 	if (type == ARG_ARRAY) {
 		JSON_EACH_ITEM(scanner)
-		read_value(scanner, batch, 0);
+			read_value(scanner, batch, 0);
 		return;
 	}
 	JSON_EACH_MEMBER(scanner, key)
-	read_value(scanner, batch,
-		   catalog_add_text(batch->catalog, json_text(key, &batch->scratch)));
+		read_value(scanner, batch,
+			   catalog_add_text(batch->catalog, json_text(key, &batch->scratch)));
 }
 
 void json_read_args(struct json_scanner *scanner, struct batch *batch)

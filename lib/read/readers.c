@@ -32,8 +32,7 @@ const struct reader *reader_of_document(struct str head)
 	struct json_scanner scanner = json_scan(head.data, str_end(head));
 	struct json_string key;
 
-	JSON_EACH_MEMBER(&scanner, key)
-	{
+	JSON_EACH_MEMBER(&scanner, key) {
 		for (size_t i = 0; i < COUNT_OF(readers); i++) {
 			struct json_scanner value = scanner;
 

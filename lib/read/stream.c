@@ -104,12 +104,8 @@ int stream_finish(struct stream *stream)
 
 void stream_abandon_event(struct stream *stream)
 {
-	if (!stream->unfinished.len)
+	if (stream->unfinished.len < STREAM_ABANDON_MIN_BYTES)
 		return;
-	if (!stream->state) {
-		stream->reader = reader_of_stream(buffer_str(&stream->unfinished));
-		stream->state = stream->reader->open(&stream->origin);
-	}
 	memset(buffer_room(&stream->unfinished, 1 + JSON_PADDING_BYTES), 0, 1 + JSON_PADDING_BYTES);
 	origin_begin_chunk(&stream->origin);
 	stream->reader->abandon(stream->state, buffer_str(&stream->unfinished));

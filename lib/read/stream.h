@@ -26,6 +26,9 @@ struct stream {
 int stream_feed(struct stream *stream, struct chunk *chunk, size_t len);
 /* The input is over: reads or rejects what is left. Returns as stream_feed() does. */
 int stream_finish(struct stream *stream);
-/* Rejects the unfinished event to get its memory back. The stream goes on after it. */
+/* Less than this may be a bracket or a key, whose loss would cost more than one event. */
+#define STREAM_ABANDON_MIN_BYTES 256
+
+/* Rejects the unfinished event, if it is that long, to get its memory back. The stream goes on. */
 void stream_abandon_event(struct stream *stream);
 void stream_close(struct stream *stream);

@@ -51,6 +51,12 @@ static uint64_t checksum(struct str head, struct str events)
 	return hash_pair(hash_str(str_after(head, CHECKED_FROM), 0), hash_str(events, 0));
 }
 
+static uint32_t sizes_check(const struct block_header *header)
+{
+	return (uint32_t)hash_pair((uint64_t)header->entries_bytes << 32 | header->marks_bytes,
+				   header->events_bytes);
+}
+
 void block_make_head(struct buffer *head, struct block_chain *chain, const struct catalog *catalog,
 		     struct block block)
 {
@@ -67,6 +73,7 @@ void block_make_head(struct buffer *head, struct block_chain *chain, const struc
 		chain->defined[i] = catalog->tables[i].count;
 	}
 	header.entries_bytes = (uint32_t)(head->len - start - sizeof(header));
+	header.sizes_check = sizes_check(&header);
 	buffer_append_str(head, block.marks);
 	memcpy(head->data + start, &header, sizeof(header));
 	put_u64(head->data + start + offsetof(struct block_header, checksum),
@@ -82,7 +89,8 @@ int64_t block_size(const struct block_header *header)
 		return -EBADMSG;
 	if (header->version != SPOOL_VERSION)
 		return -EPROTONOSUPPORT;
-	return size > BLOCK_MAX_BYTES ? -EBADMSG : (int64_t)size;
+	return size > BLOCK_MAX_BYTES || header->sizes_check != sizes_check(header) ? -EBADMSG
+										    : (int64_t)size;
 }
 
 bool block_open(struct str bytes, struct block *block)

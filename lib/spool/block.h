@@ -20,7 +20,8 @@ struct block_header {
 	uint32_t version;
 	uint64_t checksum;  /* of all that follows, in the block */
 	int64_t arrival_ns; /* wall time of the first event */
-	uint32_t entries_bytes, marks_bytes, events_bytes, reserved;
+	uint32_t entries_bytes, marks_bytes, events_bytes;
+	uint32_t sizes_check; /* tells a garbled size from a block that a crash cut short */
 };
 
 struct block {

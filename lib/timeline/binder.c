@@ -5,7 +5,6 @@
 #include "lib/base/alloc.h"
 
 #define MAX_CANDIDATES 1024
-#define MAX_WAITING_BYTES (64 * KiB)
 #define NO_POINT 0
 #define UNBOUND UINT32_MAX
 
@@ -56,6 +55,10 @@ static void release(struct binder *binder, size_t kept_bytes)
 	}
 	buffer_consume(&binder->queue, at);
 	binder->queue_start += at;
+	for (at = 0;
+	     at < binder->waiting.len && load_u64(binder->waiting.data + at) < binder->queue_start;)
+		at += sizeof(uint64_t);
+	buffer_consume(&binder->waiting, at);
 }
 
 static void bind(struct binder *binder, const struct event *point, const struct candidate *to)
@@ -72,13 +75,22 @@ static void bind(struct binder *binder, const struct event *point, const struct 
 	((struct event *)(binder->queue.data + slice_at))->order = (uint32_t)distance;
 }
 
+/* A waiting point keeps its place in the queue, in case no slice comes. */
 static void bind_waiting(struct binder *binder, const struct candidate *to)
 {
-	struct str waiting = buffer_str(&binder->waiting);
+	struct buffer copy = { 0 };
 
-	EACH_EVENT(point, waiting)
-	bind(binder, point, to);
+	for (size_t at = 0; at < binder->waiting.len; at += sizeof(uint64_t)) {
+		struct event *point =
+			(struct event *)(binder->queue.data + (load_u64(binder->waiting.data + at) -
+							       binder->queue_start));
+
+		point->order = NO_POINT;
+		copy.len = 0;
+		bind(binder, buffer_append(&copy, point, point->size), to);
+	}
 	binder->waiting.len = 0;
+	buffer_free(&copy);
 }
 
 /* The innermost slice around the point, or failing that one that ends just there. */
@@ -110,9 +122,9 @@ static void put_point(struct binder *binder, const struct event *point)
 		bind(binder, point, find_slice(binder, point));
 		return;
 	}
-	if (binder->waiting.len > MAX_WAITING_BYTES)
-		bind_waiting(binder, NULL);
-	buffer_append(&binder->waiting, point, point->size);
+	buffer_append(&binder->waiting, &(uint64_t){ binder->queue_start + binder->queue.len },
+		      sizeof(uint64_t));
+	enqueue(binder, point, UNBOUND);
 }
 
 static void put_candidate(struct binder *binder, const struct event *event)
@@ -135,7 +147,7 @@ void binder_put(struct binder *binder, const struct event *event)
 {
 	while (binder->open_count && binder->open[binder->open_count - 1].end_ns < event->ts_ns)
 		binder->open_count--;
-	if (!binder->open_count)
+	if (!binder->open_count && !binder->waiting.len)
 		release(binder, 0);
 	else if (binder->queue.len > 2 * BINDER_WINDOW_BYTES)
 		release(binder, BINDER_WINDOW_BYTES);
@@ -150,7 +162,6 @@ void binder_put(struct binder *binder, const struct event *event)
 
 void binder_end_thread(struct binder *binder)
 {
-	bind_waiting(binder, NULL);
 	release(binder, 0);
 	binder->open_count = 0;
 }

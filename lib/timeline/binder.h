@@ -16,7 +16,7 @@ struct binder {
 	uint64_t queue_start; /* how many bytes have left the queue */
 	struct candidate *open;
 	size_t open_count, open_capacity;
-	struct buffer waiting; /* points for the next slice */
+	struct buffer waiting; /* the positions of points for the next slice */
 	struct buffer joined;
 };
 

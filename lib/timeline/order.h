@@ -1,6 +1,6 @@
 /* lib/timeline/order.h: the two orders the timeline sorts by. The context of both is the roster.
  *
- * `order` in an event is its place in arrival, from 1; carried events have 0. */
+ * `order` in an event is its place in arrival; carried events come first. */
 #pragma once
 
 #include "lib/model/lane.h"

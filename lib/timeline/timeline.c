@@ -1,6 +1,7 @@
 #include "lib/timeline/timeline.h"
 
 #include "lib/base/alloc.h"
+#include "lib/model/stack.h"
 #include "lib/timeline/arrows.h"
 #include "lib/timeline/drain.h"
 #include "lib/timeline/order.h"
@@ -14,7 +15,7 @@ struct timeline {
 	struct sorter edges, tracks;
 	struct carry carry;
 	struct event_consumer to_tracks, to_left_open;
-	uint32_t arrivals;
+	uint32_t arrivals, carried_order;
 	bool has_times;
 	struct buffer losses, slice;
 	struct map loss_offsets;
@@ -23,7 +24,12 @@ struct timeline {
 
 static void add_to_tracks(struct event_consumer *consumer, const struct event *event)
 {
-	sorter_add(&CONTAINER_OF(consumer, struct timeline, to_tracks)->tracks, event);
+	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_tracks);
+	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
+
+	/* Its end may have come from another process. */
+	process->last_ns = MAX(process->last_ns, event_end_ns(event));
+	sorter_add(&timeline->tracks, event);
 }
 
 static void add_piece(struct timeline *timeline, const struct event *begin, int64_t end_ns,
@@ -59,6 +65,7 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	timeline->edges = timeline->tracks = sorter;
 	timeline->edges.key_of = order_of_edges;
 	timeline->tracks.key_of = order_of_tracks;
+	timeline->arrivals = timeline->carried_order = 2 * CARRY_MAX_BEGINS + 1;
 	timeline->to_tracks.put = add_to_tracks;
 	timeline->to_left_open.put = add_left_open;
 	carry_init(&timeline->carry, &timeline->roster, options->now_ns, options->scratch_dir);
@@ -123,11 +130,29 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 		++timeline->arrivals;
 }
 
+/* A writer that has a choice of encodings needs to know this before it starts. */
+static void measure_stack(struct roster *roster, const struct event *sample,
+			  const struct event *previous)
+{
+	struct roster_thread *thread = &roster->threads[sample->thread];
+
+	if (!previous || previous->thread != sample->thread)
+		return;
+	thread->stack_bytes += sample->args_bytes;
+	thread->changed_stack_bytes +=
+		sample->args_bytes - stack_shared_bytes(event_stack(sample), event_stack(previous));
+}
+
 void timeline_add(struct timeline *timeline, struct str events)
 {
+	const struct event *previous_sample = NULL;
+
 	roster_catch_up(&timeline->roster);
-	EACH_EVENT(event, events)
-	{
+	EACH_EVENT(event, events) {
+		if (unlikely(event->kind == EVENT_SAMPLE)) {
+			measure_stack(&timeline->roster, event, previous_sample);
+			previous_sample = event;
+		}
 		if (likely(event->kind < EVENT_PROPERTY)) {
 			add_timed(timeline, event);
 		} else if (event->kind == EVENT_PROPERTY) {
@@ -177,7 +202,8 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 		process->first_ns = MIN(process->first_ns, event->ts_ns);
 		timeline->roster.threads[event->thread].kinds |=
 			(uint16_t)(!event_is_async(event) << event->kind);
-		sorter_add(&timeline->edges, event)->order = 0;
+		/* They come innermost first, and before all of the segment's own. */
+		sorter_add(&timeline->edges, event)->order = --timeline->carried_order;
 	}
 }
 
@@ -276,8 +302,7 @@ static void place_losses(struct timeline *timeline)
 							 .axis_start_ns = process->axis_start_ns,
 							 .axis_end_ns = process->axis_end_ns };
 	}
-	EACH_EVENT(loss, losses)
-	{
+	EACH_EVENT(loss, losses) {
 		if (timeline->has_times || !timeline->options.carry_out)
 			sorter_add(&timeline->tracks, loss)->ts_ns =
 				MAX(marker_owner->axis_start_ns,
@@ -290,8 +315,8 @@ static void place_losses(struct timeline *timeline)
 int timeline_close(struct timeline *timeline)
 {
 	roster_catch_up(&timeline->roster);
-	roster_settle(&timeline->roster);
 	pair_edges(timeline);
+	roster_settle(&timeline->roster);
 	timeline->error = sorter_free(&timeline->edges);
 	place_losses(timeline);
 	if (timeline->options.carry_out) {

@@ -172,8 +172,7 @@ ALWAYS_INLINE char *put_cpu_time(const struct perfetto *perfetto, char *at, int6
  * before the arrow to it started, but cannot have ended, so a head waits for the end. */
 static char *put_arrows(struct perfetto *perfetto, char *at, struct str points, bool end_follows)
 {
-	EACH_EVENT(point, points)
-	{
+	EACH_EVENT(point, points) {
 		uint64_t arrow = point->arrow;
 
 		if (point->flags & EVENT_ARROW_IN && end_follows)
@@ -276,9 +275,8 @@ static void write_sample(struct perfetto *perfetto, const struct event *sample)
 	at = pb_varint(at, SAMPLE_PID,
 		       (uint64_t)roster_process_of(perfetto->roster, sample->thread)->pid);
 	at = pb_varint(at, SAMPLE_TID, (uint64_t)perfetto->roster->threads[sample->thread].tid);
-	if (sample->stack)
-		at = pb_varint(at, SAMPLE_CALLSTACK,
-			       perfetto_stack_iid(&perfetto->interning, sample->stack));
+	at = pb_varint(at, SAMPLE_CALLSTACK,
+		       perfetto_stack_iid(&perfetto->interning, event_stack(sample)));
 	end_packet(perfetto, &packet, at, true);
 }
 
@@ -385,17 +383,18 @@ static void finish(struct writer *writer)
 	free(perfetto);
 }
 
-struct writer *perfetto_open(struct outlet *outlet, const struct roster *roster)
+struct writer *perfetto_open(struct writer_context context)
 {
 	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
 					       write_point, end_lane,   finish };
 	struct perfetto *perfetto = must_alloc(sizeof(*perfetto));
 
 	perfetto->writer.ops = &ops;
-	perfetto->outlet = outlet;
-	perfetto->roster = roster;
-	perfetto->cpu_uuids = must_alloc(roster->thread_count * sizeof(*perfetto->cpu_uuids));
-	perfetto_interning_init(&perfetto->interning, roster->catalog);
-	perfetto_tracks_begin(&perfetto->tracks, outlet, roster);
+	perfetto->outlet = context.outlet;
+	perfetto->roster = context.roster;
+	perfetto->cpu_uuids =
+		must_alloc(context.roster->thread_count * sizeof(*perfetto->cpu_uuids));
+	perfetto_interning_init(&perfetto->interning, context.roster->catalog);
+	perfetto_tracks_begin(&perfetto->tracks, context.outlet, context.roster);
 	return &perfetto->writer;
 }

@@ -1,8 +1,11 @@
 #include "lib/write/perfetto_interning.h"
 
 #include "lib/base/alloc.h"
+#include "lib/model/stack.h"
 #include "lib/write/format.h"
 #include "lib/write/protobuf.h"
+
+#define MAX_REMEMBERED_STACKS 32768
 
 /* Fields of InternedData and of its entries: see proto/perfetto.proto. */
 enum {
@@ -31,7 +34,6 @@ void perfetto_interning_init(struct perfetto_interning *interning, const struct 
 		.catalog = catalog,
 		.text_uses = must_alloc(catalog_count(catalog, TABLE_TEXTS)),
 		.frame_defined = must_alloc(catalog_count(catalog, TABLE_FRAMES)),
-		.stack_defined = must_alloc(catalog_count(catalog, TABLE_STACKS)),
 	};
 }
 
@@ -39,7 +41,7 @@ void perfetto_interning_free(struct perfetto_interning *interning)
 {
 	free(interning->text_uses);
 	free(interning->frame_defined);
-	free(interning->stack_defined);
+	map_free(&interning->iid_of_stack);
 	buffer_free(&interning->pending);
 	buffer_free(&interning->text);
 	interner_free(&interning->shown_keys);
@@ -162,25 +164,25 @@ static void define_frame(struct perfetto_interning *interning, uint32_t id)
 	interning->frame_defined[id] = true;
 }
 
-uint64_t perfetto_stack_iid(struct perfetto_interning *interning, uint32_t stack)
+uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str stack)
 {
-	if (interning->stack_defined[stack])
-		return stack + 1u;
-
-	uint32_t frames[STACK_MAX_DEPTH];
-	const uint32_t *root = catalog_stack_frames(interning->catalog, stack, frames),
-		       *end = frames + STACK_MAX_DEPTH;
+	uint64_t hash = hash_str(stack, 0), iid = map_get(&interning->iid_of_stack, hash);
+	uint32_t frame;
 	char *body;
 
-	for (const uint32_t *frame = root; frame < end; frame++)
-		if (!interning->frame_defined[*frame])
-			define_frame(interning, *frame);
+	if (iid)
+		return iid;
+	EACH_FRAME(frame, stack)
+		if (unlikely(!interning->frame_defined[frame]))
+			define_frame(interning, frame);
 
-	char *at = begin_entry(interning, CALLSTACKS, stack, (size_t)(end - root) * 6, &body);
+	char *at = begin_entry(interning, CALLSTACKS, interning->stack_count, 3 * stack.len, &body);
 
-	for (const uint32_t *frame = root; frame < end; frame++)
-		at = pb_varint(at, CALLSTACK_FRAME, *frame + 1u);
+	EACH_FRAME(frame, stack)
+		at = pb_varint(at, CALLSTACK_FRAME, frame + 1u);
 	end_entry(interning, body, at);
-	interning->stack_defined[stack] = true;
-	return stack + 1u;
+	if (interning->iid_of_stack.count == MAX_REMEMBERED_STACKS)
+		map_free(&interning->iid_of_stack);
+	map_set(&interning->iid_of_stack, hash, ++interning->stack_count);
+	return interning->stack_count;
 }

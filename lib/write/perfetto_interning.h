@@ -5,6 +5,7 @@
  * which the packet that uses them must carry as its interned data. */
 #pragma once
 
+#include "lib/base/map.h"
 #include "lib/model/catalog.h"
 
 enum interned_use {
@@ -18,7 +19,9 @@ struct perfetto_interning {
 	const struct catalog *catalog;
 	struct buffer pending, text;
 	uint8_t *text_uses; /* a bit for each use that a text is defined for */
-	bool *frame_defined, *stack_defined;
+	bool *frame_defined;
+	struct map iid_of_stack; /* by hash; it forgets, and a stack is then defined again */
+	uint32_t stack_count;
 	struct interner shown_keys;
 };
 
@@ -26,7 +29,7 @@ void perfetto_interning_init(struct perfetto_interning *interning, const struct 
 void perfetto_interning_free(struct perfetto_interning *interning);
 void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,
 			  uint32_t text);
-uint64_t perfetto_stack_iid(struct perfetto_interning *interning, uint32_t stack);
+uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str stack);
 
 ALWAYS_INLINE uint64_t perfetto_text_iid(struct perfetto_interning *interning,
 					 enum interned_use use, uint32_t text)

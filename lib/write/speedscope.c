@@ -1,17 +1,17 @@
-/* Writes each lane as an evented speedscope profile. Samples are written as events too: that keeps
- * their times and gaps, and costs only the frames that change from one to the next. */
+/* Writes each lane as a speedscope profile. */
 #include "lib/base/alloc.h"
-#include "lib/base/decimal.h"
-#include "lib/json/quote.h"
 #include "lib/write/call_sums.h"
 #include "lib/write/format.h"
 #include "lib/write/speedscope_frames.h"
+#include "lib/write/speedscope_profile.h"
 
-#define EVENT_BYTES 128
+/* A sampled profile repeats every frame of every sample. An evented one has only the frames that
+ * change, but each takes this many times the room. */
+#define EVENT_TO_SAMPLE_COST 15
 
 struct open_frame {
 	uint32_t frame, path;
-	uint32_t stack; /* in a lane of samples */
+	uint32_t stack_bytes; /* in a lane of samples: where it ends in `stack` */
 };
 
 struct speedscope {
@@ -22,16 +22,17 @@ struct speedscope {
 	struct speedscope_frames frames;
 	struct call_sums slice_sums, sample_sums;
 	bool merges_slices, merges_samples;
-	struct buffer name;
+	struct speedscope_profile profile;
+	struct buffer name, stack;
 	uint64_t lost_count;
 
-	unsigned profile_count, active_profile;
+	unsigned active_profile;
 	int64_t active_busy_ns;
 	bool active_is_async;
 
 	struct lane lane;
 	struct call_sums *sums; /* if this lane is merged */
-	bool in_profile;        /* it has an event */
+	bool in_profile;
 	unsigned empty_depth;
 	int64_t origin_ns, latest_ns, busy_ns;
 	unsigned depth;
@@ -41,45 +42,6 @@ struct speedscope {
 static struct speedscope *speedscope_of(struct writer *writer)
 {
 	return CONTAINER_OF(writer, struct speedscope, writer);
-}
-
-static void append_time(struct buffer *out, int64_t ns)
-{
-	buffer_commit(out, put_thousandths(buffer_room(out, DECIMAL_MAX_BYTES), (uint64_t)ns));
-}
-
-static void begin_profile(struct speedscope *speedscope, struct str name)
-{
-	struct buffer *out = &speedscope->outlet->buffer;
-
-	buffer_format(
-		out, "%s\n{\"type\":\"evented\",\"name\":", speedscope->profile_count++ ? "," : "");
-	json_append_quoted(out, name);
-	buffer_append_str(out, STR(",\"unit\":\"microseconds\",\"startValue\":0,\"events\":["));
-}
-
-static void end_profile(struct speedscope *speedscope, int64_t end_ns)
-{
-	buffer_append_str(&speedscope->outlet->buffer, STR("],\"endValue\":"));
-	append_time(&speedscope->outlet->buffer, end_ns);
-	buffer_append_str(&speedscope->outlet->buffer, STR("}"));
-	speedscope->in_profile = false;
-}
-
-ALWAYS_INLINE void write_event(struct speedscope *speedscope, bool opens, uint32_t frame,
-			       int64_t at_ns)
-{
-	struct buffer *out = &speedscope->outlet->buffer;
-	char *at = buffer_room(out, EVENT_BYTES);
-
-	*at = ',';
-	at += speedscope->in_profile;
-	at = opens ? PUT_LITERAL(at, "{\"type\":\"O\",\"frame\":")
-		   : PUT_LITERAL(at, "{\"type\":\"C\",\"frame\":");
-	at = PUT_LITERAL(put_unsigned(at, frame), ",\"at\":");
-	buffer_commit(out, put_byte(put_thousandths(at, (uint64_t)at_ns), '}'));
-	speedscope->in_profile = true;
-	outlet_drain(speedscope->outlet);
 }
 
 /* "api (pid 7) / main (tid 7) [overlap 1]"; the roster has put in any id that it had to change. */
@@ -115,7 +77,12 @@ static COLD void begin_lane_profile(struct speedscope *speedscope)
 	}
 	buffer_append_str(name, speedscope->lane.kind == LANE_THREAD ? STR("") : STR(" "));
 	lane_append_label(name, &speedscope->lane);
-	begin_profile(speedscope, buffer_str(name));
+	speedscope_profile_begin(&speedscope->profile, buffer_str(name),
+				 speedscope->lane.kind == LANE_SAMPLES &&
+					 roster->threads[thread].changed_stack_bytes *
+							 EVENT_TO_SAMPLE_COST >
+						 roster->threads[thread].stack_bytes);
+	speedscope->in_profile = true;
 }
 
 /* Gives the time since the last event to the frame on top. */
@@ -140,14 +107,17 @@ ALWAYS_INLINE struct open_frame *push(struct speedscope *speedscope, uint32_t fr
 	top->frame = frame;
 	if (speedscope->sums)
 		top->path = call_sums_path(speedscope->sums, top[-1].path, frame);
-	write_event(speedscope, true, frame, speedscope->latest_ns - speedscope->origin_ns);
+	speedscope_profile_put(&speedscope->profile, true, frame, speedscope->depth,
+			       speedscope->latest_ns - speedscope->origin_ns);
 	return top;
 }
 
 ALWAYS_INLINE void pop(struct speedscope *speedscope)
 {
-	write_event(speedscope, false, speedscope->open[speedscope->depth--].frame,
-		    speedscope->latest_ns - speedscope->origin_ns);
+	speedscope_profile_put(&speedscope->profile, false,
+			       speedscope->open[speedscope->depth].frame, speedscope->depth,
+			       speedscope->latest_ns - speedscope->origin_ns);
+	speedscope->depth--;
 }
 
 /* speedscope shows nothing of a slice without length, and its children have none either. */
@@ -178,30 +148,24 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 
 static void write_sample(struct speedscope *speedscope, const struct event *sample)
 {
-	const struct catalog *catalog = speedscope->roster->catalog;
-	uint32_t path[STACK_MAX_DEPTH];
-	unsigned count = 0, shared = 0;
+	struct str stack = event_stack(sample);
+	size_t shared = sample->ts_ns == speedscope->latest_ns
+				? stack_shared_bytes(stack, buffer_str(&speedscope->stack))
+				: 0;
 
-	/* A caller has a lower number than its callees, so the two stacks are walked up in step. */
-	if (sample->ts_ns == speedscope->latest_ns)
-		shared = speedscope->depth;
-	for (uint32_t stack = sample->stack; stack != speedscope->open[shared].stack;) {
-		if (stack < speedscope->open[shared].stack) {
-			shared--;
-		} else {
-			path[count++] = stack;
-			stack = catalog_stack(catalog, stack).caller;
-		}
-	}
-	while (speedscope->depth > shared)
+	while (speedscope->open[speedscope->depth].stack_bytes > shared)
 		pop(speedscope);
 	advance(speedscope, sample->ts_ns);
-	while (count--)
-		push(speedscope,
-		     speedscope_frame_of_function(&speedscope->frames,
-						  catalog_stack(catalog, path[count]).frame))
-			->stack = path[count];
+	for (const char *at = stack.data + shared; at < str_end(stack);) {
+		struct open_frame *top =
+			push(speedscope, speedscope_frame_of_function(&speedscope->frames,
+								      (uint32_t)take_varint(&at)));
+
+		top->stack_bytes = (uint32_t)(at - stack.data);
+	}
 	advance(speedscope, event_end_ns(sample));
+	speedscope->stack.len = shared;
+	buffer_append_str(&speedscope->stack, str_after(stack, shared));
 }
 
 static void write_point(struct writer *writer, const struct event *event)
@@ -221,6 +185,7 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	speedscope->lane = *lane;
 	speedscope->origin_ns = roster_process_of(speedscope->roster, lane->thread)->axis_start_ns;
 	speedscope->busy_ns = 0;
+	speedscope->stack.len = 0;
 	/* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
 	if (lane->kind == LANE_SAMPLES)
 		speedscope->sums = speedscope->merges_samples ? &speedscope->sample_sums : NULL;
@@ -240,13 +205,15 @@ static void end_lane(struct writer *writer)
 		pop(speedscope);
 	if (!speedscope->in_profile)
 		return;
-	end_profile(speedscope,
-		    roster_process_of(speedscope->roster, speedscope->lane.thread)->axis_end_ns -
-			    speedscope->origin_ns);
+	speedscope->in_profile = false;
+	speedscope_profile_end(
+		&speedscope->profile,
+		roster_process_of(speedscope->roster, speedscope->lane.thread)->axis_end_ns -
+			speedscope->origin_ns);
 	if (is_async == speedscope->active_is_async
 		    ? speedscope->busy_ns > speedscope->active_busy_ns
 		    : !is_async) {
-		speedscope->active_profile = speedscope->profile_count - 1;
+		speedscope->active_profile = speedscope->profile.count - 1;
 		speedscope->active_busy_ns = speedscope->busy_ns;
 		speedscope->active_is_async = is_async;
 	}
@@ -254,19 +221,22 @@ static void end_lane(struct writer *writer)
 
 static void open_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
 {
-	write_event(CONTAINER_OF(visitor, struct speedscope, merged_visitor), true, frame, at_ns);
+	speedscope_profile_put(&CONTAINER_OF(visitor, struct speedscope, merged_visitor)->profile,
+			       true, frame, 0, at_ns);
 }
 
 static void close_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
 {
-	write_event(CONTAINER_OF(visitor, struct speedscope, merged_visitor), false, frame, at_ns);
+	speedscope_profile_put(&CONTAINER_OF(visitor, struct speedscope, merged_visitor)->profile,
+			       false, frame, 0, at_ns);
 }
 
 static void write_merged(struct speedscope *speedscope, struct call_sums *sums, const char *name)
 {
 	if (sums->paths.count > 1) {
-		begin_profile(speedscope, str_of(name));
-		end_profile(speedscope, call_sums_walk(sums, &speedscope->merged_visitor));
+		speedscope_profile_begin(&speedscope->profile, str_of(name), false);
+		speedscope_profile_end(&speedscope->profile,
+				       call_sums_walk(sums, &speedscope->merged_visitor));
 	}
 	call_sums_free(sums);
 }
@@ -279,9 +249,9 @@ static void finish(struct writer *writer)
 	write_merged(speedscope, &speedscope->slice_sums, "All threads, summed");
 	write_merged(speedscope, &speedscope->sample_sums, "All threads, summed [samples]");
 	/* speedscope refuses a file with no profile. */
-	if (!speedscope->profile_count) {
-		begin_profile(speedscope, STR("No slices or samples"));
-		end_profile(speedscope, 0);
+	if (!speedscope->profile.count) {
+		speedscope_profile_begin(&speedscope->profile, STR("No slices or samples"), false);
+		speedscope_profile_end(&speedscope->profile, 0);
 	}
 	buffer_format(out, "],\n\"activeProfileIndex\":%u,", speedscope->active_profile);
 	if (speedscope->lost_count)
@@ -293,7 +263,9 @@ static void finish(struct writer *writer)
 	buffer_append_str(out, STR("}}\n"));
 
 	speedscope_frames_free(&speedscope->frames);
+	speedscope_profile_free(&speedscope->profile);
 	buffer_free(&speedscope->name);
+	buffer_free(&speedscope->stack);
 	free(speedscope);
 }
 
@@ -306,15 +278,17 @@ static bool several_threads_have(const struct roster *roster, unsigned kinds)
 	return count > 1;
 }
 
-struct writer *speedscope_open(struct outlet *outlet, const struct roster *roster)
+struct writer *speedscope_open(struct writer_context context)
 {
+	const struct roster *roster = context.roster;
 	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
 					       write_point, end_lane,   finish };
 	struct speedscope *speedscope = must_alloc(sizeof(*speedscope));
 
 	speedscope->writer.ops = &ops;
 	speedscope->merged_visitor = (struct call_sums_visitor){ open_merged, close_merged };
-	speedscope->outlet = outlet;
+	speedscope->outlet = speedscope->profile.outlet = context.outlet;
+	speedscope->profile.weights.scratch_dir = context.scratch_dir;
 	speedscope->roster = roster;
 	speedscope->active_is_async = true;
 	speedscope->merges_slices =
@@ -323,7 +297,7 @@ struct writer *speedscope_open(struct outlet *outlet, const struct roster *roste
 	speedscope_frames_init(&speedscope->frames, roster->catalog);
 	call_sums_init(&speedscope->slice_sums, SPEEDSCOPE_OTHER_FRAME);
 	call_sums_init(&speedscope->sample_sums, SPEEDSCOPE_OTHER_FRAME);
-	buffer_append_str(&outlet->buffer,
+	buffer_append_str(&context.outlet->buffer,
 			  STR("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
 			      "\"exporter\":\"traced\",\"profiles\":["));
 	return &speedscope->writer;

@@ -56,8 +56,7 @@ static uint64_t arrow_of(const struct recorded *item, int id, enum event_flag en
 {
 	struct str points = event_flows(item->event);
 
-	EACH_EVENT(point, points)
-	{
+	EACH_EVENT(point, points) {
 		if (event_id(point) == (uint64_t)id && point->flags & end)
 			return point->arrow;
 	}

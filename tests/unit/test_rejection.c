@@ -175,8 +175,11 @@ static struct feed *feed_abandoned_at(struct str stream, size_t cut)
 	return feed;
 }
 
-#define STALLING \
-	"{\t\"name\":\"x\",\t\"ts\":1,\t\"args\":{\"s\":\"}\\\",{\\\"a\",\"l\":[{\"ts\":2}]}}"
+/* Long enough to be abandoned from its name on. */
+#define TIMES_4(text) text text text text
+#define STALLING                                 \
+	"{\t\"cat\":\"" TIMES_4(TIMES_4(TIMES_4( \
+		"long"))) "\",\t\"name\":\"x\",\t\"ts\":1,\t\"args\":{\"s\":\"}\\\",{\\\"a\",\"l\":[{\"ts\":2}]}}"
 
 static void abandoning_an_event_costs_only_that_event(void **state)
 {

@@ -23,8 +23,7 @@ struct spool {
 static void dump_events(struct buffer *out, const struct catalog *catalog, struct block block)
 {
 	buffer_format(out, "arrived %" PRId64 "\n", block.arrival_ns);
-	EACH_EVENT(event, block.events)
-	{
+	EACH_EVENT(event, block.events) {
 		dump_event(out, catalog, event);
 	}
 }

@@ -101,7 +101,7 @@ static void skip_value(struct chrome *chrome)
 
 static void skip_damaged(struct chrome *chrome, const char *start)
 {
-	bool compact = is_compact(start), in_lines = chrome->place == IN_LINES;
+	bool compact = *start != '{' || is_compact(start), in_lines = chrome->place == IN_LINES;
 
 	skip_value(chrome);
 	chrome->skipper.ends_with_line = compact && in_lines;
@@ -291,10 +291,10 @@ static const char *read_stack_frame(struct chrome *chrome, const char *start)
 
 	json_key(&scanner, &id);
 	JSON_EACH_MEMBER(&scanner, key)
-	chrome_scan_scalar(&scanner, str_is(key.raw, "name")       ? &name
-				     : str_is(key.raw, "category") ? &category
-				     : str_is(key.raw, "parent")   ? &parent
-								   : &other);
+		chrome_scan_scalar(&scanner, str_is(key.raw, "name")       ? &name
+					     : str_is(key.raw, "category") ? &category
+					     : str_is(key.raw, "parent")   ? &parent
+									   : &other);
 	if (scanner.error)
 		return fail_item(chrome, start, &scanner);
 

@@ -305,21 +305,19 @@ uint64_t chrome_frame_id(struct json_string id)
 
 static struct chrome_verdict emit_sample(struct making *making, struct chrome_tables *tables)
 {
-	uint32_t stack;
-	enum call_role role;
+	struct buffer *stack = &making->origin->context->args;
 
 	lift_args(making);
 	if (tables->stack_frames_may_follow)
 		return (struct chrome_verdict){ .outcome = CHROME_TOO_EARLY };
 	if (!chrome_has(making->fields, FIELD_SF) ||
-	    !call_tree_stack(&tables->stack_frames,
-			     chrome_frame_id(making->fields->scalars[FIELD_SF].text), &stack,
-			     &role))
+	    call_tree_stack(&tables->stack_frames,
+			    chrome_frame_id(making->fields->scalars[FIELD_SF].text),
+			    stack) == CALL_UNDEFINED)
 		return bad_field(
 			"a sample's \"sf\" must be a key of the document's \"stackFrames\"");
-	making->header.stack = stack;
 	making->header.flags = EVENT_UNFINISHED;
-	origin_emit(making->origin, making->header, STR(""), NULL);
+	origin_emit(making->origin, making->header, buffer_str(stack), NULL);
 	return done;
 }
 

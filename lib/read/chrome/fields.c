@@ -137,8 +137,7 @@ static void take_id2(struct json_scanner *scanner, struct chrome_fields *fields)
 		json_skip(scanner);
 		return;
 	}
-	JSON_EACH_MEMBER(scanner, key)
-	{
+	JSON_EACH_MEMBER(scanner, key) {
 		fields->id_scope = str_is(key.raw, "global") ? EVENT_ID_GLOBAL : EVENT_ID_LOCAL;
 		take_scalar(scanner, fields, FIELD_ID);
 	}

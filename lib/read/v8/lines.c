@@ -156,7 +156,6 @@ static void v8_close(void *state)
 	map_free(&log->spaced_urls);
 	buffer_free(&log->labels);
 	buffer_free(&log->program);
-	free(log->recent);
 	free(state);
 }
 

@@ -22,13 +22,6 @@ struct v8_log {
 	struct natives natives;
 	struct map spaced_urls; /* by hash */
 	uint64_t builtins_start, builtins_end, code_range;
-
-	/* The last tick's stack, root first: the next one mostly starts the same. */
-	struct recent_frame {
-		uint32_t frame, stack;
-	} * recent;
-	size_t recent_count, recent_capacity;
-	uint32_t recent_generation;
 };
 
 /* Whether a code-creation record lacks its end, so that its name must go on in the next line. */

@@ -22,8 +22,7 @@ static void find_parts(struct v8_profile *profile, struct json_scanner *scanner,
 {
 	struct json_string key;
 
-	JSON_EACH_MEMBER(scanner, key)
-	{
+	JSON_EACH_MEMBER(scanner, key) {
 		char first = json_peek(scanner);
 
 		if (first == '{' && (str_is(key.raw, "data") || str_is(key.raw, "cpuProfile") ||
@@ -75,25 +74,15 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 	struct origin *origin = profile->nodes.origin;
 	struct catalog *catalog = origin_catalog(origin);
 	struct event sample = { .kind = EVENT_SAMPLE };
-	uint32_t stack = 0;
-	enum call_role role = CALL_WORK;
+	struct buffer *stack = &origin->context->args;
 
 	if (!profile->has_pending)
 		return;
 	profile->has_pending = false;
 
-	bool known = call_tree_stack(&profile->nodes, profile->pending_node, &stack, &role);
+	enum call_role role = call_tree_stack(&profile->nodes, profile->pending_node, stack);
 
-	origin->counts->reasons[REASON_UNKNOWN_NODE] += !known;
-	/* Perfetto drops a sample that has no frame. */
-	if (!stack)
-		stack = catalog_add_stack(
-			catalog, 0,
-			call_site_frame(catalog,
-					(struct call_site){ .name = known ? STR("(root)")
-									  : STR("(unknown)"),
-							    .file = STR("") }));
-	sample.stack = stack;
+	origin->counts->reasons[REASON_UNKNOWN_NODE] += role == CALL_UNDEFINED;
 	sample.thread = origin_thread(origin, identity_of(catalog, profile->pid),
 				      identity_of(catalog, profile->tid));
 	sample.ts_ns = origin_time(origin, profile->latest_ns);
@@ -106,7 +95,7 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 		origin_count_received(origin);
 	sample.count = (uint8_t)(profile->counts_samples + profile->uncounted);
 	profile->uncounted = 0;
-	origin_emit(origin, sample, STR(""), NULL);
+	origin_emit(origin, sample, buffer_str(stack), NULL);
 	origin_describe_process(origin);
 	batch_drain_if_full(origin->context->batch);
 }
@@ -140,8 +129,7 @@ static const char *read_samples(struct v8_profile *profile, const struct parts *
 
 	if (!has_times)
 		profile->clock_ns -= step_ns;
-	JSON_EACH_ITEM(&samples)
-	{
+	JSON_EACH_ITEM(&samples) {
 		struct json_number node = json_number(&samples);
 
 		if (has_times && !more_times)

@@ -37,7 +37,7 @@ static void read_member(struct reading *reading, struct node *node, struct str k
 	if (str_is(key, "callFrame") && !node->counts_from_zero) {
 		node->counts_from_zero = true;
 		JSON_EACH_MEMBER(scanner, inner)
-		read_member(reading, node, inner.raw);
+			read_member(reading, node, inner.raw);
 	} else if (str_is(key, "id")) {
 		node->id = take_integer(scanner);
 	} else if (str_is(key, "parent")) {
@@ -155,7 +155,7 @@ bool v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
 		read_node(&reading, document);
 	else
 		JSON_EACH_ITEM(scanner)
-	read_node(&reading, document);
+			read_node(&reading, document);
 	buffer_free(&reading.open);
 	buffer_free(&reading.children);
 	return reading.fits;

@@ -23,8 +23,8 @@ struct symbol_table {
 	struct read_context *context;
 	struct symbol_table *next;
 	unsigned references;
-	int fd;
-	struct stat file;
+	int fd; /* of `names_file`: the file itself, or its separate debug file */
+	struct stat file, names_file;
 	uint64_t code_end, names_offset;
 	struct entry *entries;
 	size_t count, capacity;
@@ -111,6 +111,36 @@ static void read_symbols(struct symbol_table *table, const GElf_Shdr *section,
 	qsort(table->entries, table->count, sizeof(struct entry), by_offset);
 }
 
+/* Where Debian's and Fedora's debug packages put the symbols that were stripped from a file. */
+static int open_debug_file(Elf *elf)
+{
+	struct buffer path = { 0 };
+	GElf_Shdr header;
+	GElf_Nhdr note;
+	size_t name_at, id_at;
+
+	for (Elf_Scn *section = NULL; !path.len && (section = elf_nextscn(elf, section)) &&
+				      gelf_getshdr(section, &header);) {
+		Elf_Data *data = header.sh_type == SHT_NOTE && header.sh_size < KiB
+					 ? elf_getdata(section, NULL)
+					 : NULL;
+
+		if (!data || !gelf_getnote(data, 0, &note, &name_at, &id_at) ||
+		    note.n_type != NT_GNU_BUILD_ID)
+			continue;
+		buffer_format(&path, "/usr/lib/debug/.build-id/");
+		for (size_t i = 0; i < note.n_descsz; i++)
+			buffer_format(&path, i ? "%02x" : "%02x/",
+				      ((const uint8_t *)data->d_buf)[id_at + i]);
+		buffer_format(&path, ".debug");
+	}
+
+	int fd = path.len ? open(path.data, O_RDONLY | O_CLOEXEC) : -1;
+
+	buffer_free(&path);
+	return fd;
+}
+
 static void load(struct symbol_table *table)
 {
 	GElf_Shdr symbols, names;
@@ -119,12 +149,20 @@ static void load(struct symbol_table *table)
 
 	Elf *elf = elf_begin(table->fd, ELF_C_READ, NULL);
 
-	if (gelf_getclass(elf) == ELFCLASS64 && find_symbol_section(elf, &symbols, &names)) {
-		struct code_segments code = find_code_segments(elf);
+	struct code_segments code = find_code_segments(elf);
+	int debug_fd = open_debug_file(elf);
 
-		for (size_t i = 0; i < code.count; i++)
-			table->code_end = MAX(table->code_end, code.segments[i].p_offset +
-								       code.segments[i].p_filesz);
+	for (size_t i = 0; i < code.count; i++)
+		table->code_end =
+			MAX(table->code_end, code.segments[i].p_offset + code.segments[i].p_filesz);
+	if (debug_fd >= 0) {
+		elf_end(elf);
+		close(table->fd);
+		table->fd = debug_fd;
+		elf = elf_begin(debug_fd, ELF_C_READ, NULL);
+	}
+	if (gelf_getclass(elf) == ELFCLASS64 && fstat(table->fd, &table->names_file) == 0 &&
+	    find_symbol_section(elf, &symbols, &names)) {
 		table->names_offset = names.sh_offset;
 		read_symbols(table, &symbols, &code);
 	}
@@ -211,7 +249,7 @@ bool symbol_table_find(const struct symbol_table *table, uint64_t offset, struct
 	const struct entry *entry = &table->entries[low];
 
 	if (offset - entry->offset >= entry->size || fstat(table->fd, &now) < 0 ||
-	    !is_same_file(&now, &table->file) ||
+	    !is_same_file(&now, &table->names_file) ||
 	    file_read_at(table->fd, mangled, MAX_NAME_BYTES, table->names_offset + entry->name) <=
 		    0 ||
 	    !*mangled)

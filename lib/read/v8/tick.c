@@ -1,5 +1,4 @@
 /* Makes a stack sample of a tick, resolving its addresses against the code map as it is now. */
-#include "lib/base/alloc.h"
 #include "lib/read/v8/log.h"
 
 /* Node 20 runs its builtins from an unlogged copy at the end of the code range. */
@@ -22,8 +21,7 @@ ALWAYS_INLINE void push(struct frames *frames, uint32_t frame)
 
 static void push_label(struct frames *frames, const char *label)
 {
-	push(frames, call_site_frame(frames->catalog,
-				     (struct call_site){ .name = str_of(label), .file = STR("") }));
+	push(frames, label_frame(frames->catalog, label));
 }
 
 /* The frame for a VM state, or NULL where the code that runs says it all. */
@@ -148,30 +146,6 @@ static void push_callers(struct v8_log *log, struct frames *frames, struct str f
 	}
 }
 
-static uint32_t stack_of(struct v8_log *log, const struct frames *frames)
-{
-	const uint32_t *next = frames->items + frames->count;
-	size_t depth = 0;
-
-	if (log->recent_generation != frames->catalog->generation)
-		log->recent_count = 0;
-	log->recent_generation = frames->catalog->generation;
-	ARRAY_RESERVE(log->recent, log->recent_capacity, frames->count);
-	for (;
-	     depth < MIN(log->recent_count, frames->count) && log->recent[depth].frame == next[-1];
-	     depth++)
-		next--;
-
-	uint32_t stack = depth ? log->recent[depth - 1].stack : 0;
-
-	for (; depth < frames->count; depth++) {
-		stack = catalog_add_stack(frames->catalog, stack, *--next);
-		log->recent[depth] = (struct recent_frame){ *next, stack };
-	}
-	log->recent_count = depth;
-	return stack;
-}
-
 /* The layout shows in the line itself, since the oldest logs give no version. */
 bool v8_take_tick_time(struct str *fields, uint64_t *pc, int64_t *ns)
 {
@@ -225,12 +199,13 @@ bool v8_read_tick(struct v8_log *log, struct str fields)
 	push_callers(log, &frames, fields, in_callback ? top_of_stack : pc);
 	if (!frames.count)
 		push_label(&frames, "(interpreter)");
+	stack_set_reversed(&log->origin->context->args, frames.items, frames.count);
 	v8_emit(log,
 		(struct event){ .kind = EVENT_SAMPLE,
 				.flags = EVENT_NOMINAL,
-				.stack = stack_of(log, &frames),
+
 				.ts_ns = ts_ns,
 				.dur_ns = log->interval_ns },
-		STR(""), false);
+		buffer_str(&log->origin->context->args), false);
 	return true;
 }

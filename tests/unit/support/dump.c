@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/model/args.h"
+#include "lib/model/stack.h"
 
 static void dump_entries(struct buffer *out, const struct catalog *catalog, struct str entries,
 			 bool with_keys)
@@ -42,16 +43,16 @@ void dump_args(struct buffer *out, const struct catalog *catalog, struct str arg
 	dump_entries(out, catalog, args, true);
 }
 
-void dump_stack(struct buffer *out, const struct catalog *catalog, uint32_t stack)
+void dump_stack(struct buffer *out, const struct catalog *catalog, struct str stack)
 {
-	if (!stack)
-		return;
+	uint32_t id;
 
-	struct frame frame = catalog_frame(catalog, catalog_stack(catalog, stack).frame);
+	EACH_FRAME(id, stack) {
+		struct frame frame = catalog_frame(catalog, id);
 
-	dump_stack(out, catalog, catalog_stack(catalog, stack).caller);
-	buffer_format(out, "/%.*s@%.*s", STR_ARG(catalog_text(catalog, frame.name)),
-		      STR_ARG(catalog_text(catalog, frame.file)));
+		buffer_format(out, "/%.*s@%.*s", STR_ARG(catalog_text(catalog, frame.name)),
+			      STR_ARG(catalog_text(catalog, frame.file)));
+	}
 }
 
 static void dump_text(struct buffer *out, const struct catalog *catalog, const char *label,
@@ -85,10 +86,11 @@ void dump_event(struct buffer *out, const struct catalog *catalog, const struct 
 	else
 		dump_text(out, catalog, " cat=", event->category);
 	if (event->kind == EVENT_SAMPLE)
-		dump_stack(out, catalog, event->stack);
+		dump_stack(out, catalog, event_stack(event));
 	else
 		dump_text(out, catalog, " name=", event->name);
 	buffer_append_str(out, STR(" args="));
-	dump_args(out, catalog, event_args(event));
+	if (event->kind != EVENT_SAMPLE)
+		dump_args(out, catalog, event_args(event));
 	buffer_append_str(out, STR("\n"));
 }

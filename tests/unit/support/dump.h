@@ -7,6 +7,6 @@
 /* Like JSON without the outer braces, the keys' quotes or any escapes: `a:1,b:["x",{c:null}]`. */
 void dump_args(struct buffer *out, const struct catalog *catalog, struct str args);
 /* The frames from the root: "/main@app.js/work@lib.js". */
-void dump_stack(struct buffer *out, const struct catalog *catalog, uint32_t stack);
+void dump_stack(struct buffer *out, const struct catalog *catalog, struct str stack);
 /* One line, with everything but `order`. */
 void dump_event(struct buffer *out, const struct catalog *catalog, const struct event *event);

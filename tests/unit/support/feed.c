@@ -79,8 +79,7 @@ static struct str dump_each(struct feed *feed, __typeof__(dump_event) *dump)
 	struct str events = buffer_str(&feed->batch.events);
 
 	feed->text.len = 0;
-	EACH_EVENT(event, events)
-	{
+	EACH_EVENT(event, events) {
 		if (event->kind != EVENT_LOSS)
 			dump(&feed->text, &feed->catalog, event);
 	}
@@ -103,8 +102,7 @@ struct str feed_outcome(struct feed *feed)
 	int64_t lost = 0;
 
 	/* Markers are made once a chunk, so only their sum is promised. */
-	EACH_EVENT(event, events)
-	{
+	EACH_EVENT(event, events) {
 		lost += event->kind == EVENT_LOSS ? event->number : 0;
 	}
 	feed_events(feed);

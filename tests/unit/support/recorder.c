@@ -94,7 +94,7 @@ static void finish(struct writer *writer)
 	free(recorder_of(writer));
 }
 
-static struct writer *open_recorder(struct outlet *outlet, const struct roster *roster)
+static struct writer *open_recorder(struct writer_context context)
 {
 	static const struct writer_ops ops = { .begin_lane = begin_lane,
 					       .open = open_slice,
@@ -106,7 +106,7 @@ static struct writer *open_recorder(struct outlet *outlet, const struct roster *
 
 	recorder->writer.ops = &ops;
 	recorder->recording = next_recording;
-	recorder->recording->catalog = roster->catalog;
+	recorder->recording->catalog = context.roster->catalog;
 	return &recorder->writer;
 }
 

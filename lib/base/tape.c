@@ -1,0 +1,61 @@
+/* The file is a run of pieces, each its length and then whole items. */
+#include "lib/base/tape.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+
+void tape_spill(struct tape *tape)
+{
+	uint64_t offset = tape->file_bytes, len = tape->recent.len;
+	int fd = offset ? tape->fd : file_open_scratch(tape->scratch_dir);
+
+	if (fd < 0 || file_write_at(fd, &len, sizeof(len), offset) ||
+	    file_write_at(fd, tape->recent.data, len, offset + sizeof(len))) {
+		if (fd >= 0 && !offset)
+			close(fd);
+		tape->scratch_dir = NULL;
+		return;
+	}
+	tape->fd = fd;
+	tape->file_bytes += sizeof(len) + len;
+	tape->recent.len = 0;
+}
+
+static int play_file(const struct tape *tape, tape_reader *reader, void *context)
+{
+	struct buffer piece = { 0 };
+	int err = 0;
+
+	for (uint64_t offset = 0, len = 0; offset < tape->file_bytes && !err;
+	     offset += sizeof(len) + len) {
+		piece.len = 0;
+		if (file_read_at(tape->fd, &len, sizeof(len), offset) != sizeof(len) ||
+		    file_read_at(tape->fd, buffer_room(&piece, len), len, offset + sizeof(len)) !=
+			    (ssize_t)len) {
+			err = -EIO;
+		} else {
+			piece.len = len;
+			reader(context, &piece);
+		}
+	}
+	buffer_free(&piece);
+	return err;
+}
+
+int tape_play(struct tape *tape, tape_reader *reader, void *context)
+{
+	struct tape played = *tape;
+
+	*tape = (struct tape){ .scratch_dir = played.scratch_dir };
+
+	int err = reader ? play_file(&played, reader, context) : 0;
+
+	if (reader && played.recent.len)
+		reader(context, &played.recent);
+	if (played.file_bytes)
+		close(played.fd);
+	buffer_free(&played.recent);
+	return err;
+}

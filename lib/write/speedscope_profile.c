@@ -1,0 +1,67 @@
+#include "lib/write/speedscope_profile.h"
+
+#include "lib/json/quote.h"
+
+static void append_time(struct buffer *out, int64_t ns)
+{
+	buffer_commit(out, put_thousandths(buffer_room(out, DECIMAL_MAX_BYTES), (uint64_t)ns));
+}
+
+void speedscope_profile_begin(struct speedscope_profile *profile, struct str name, bool sampled)
+{
+	struct buffer *out = &profile->outlet->buffer;
+
+	buffer_format(out, "%s\n{\"type\":\"%s\",\"name\":", profile->count++ ? "," : "",
+		      sampled ? "sampled" : "evented");
+	json_append_quoted(out, name);
+	buffer_format(out, ",\"unit\":\"microseconds\",\"startValue\":0,\"%s\":[",
+		      sampled ? "samples" : "events");
+	profile->sampled = sampled;
+	profile->has_items = false;
+	profile->sampled_until_ns = 0;
+}
+
+/* An empty stack is a gap, and the only way to start later than the axis. */
+void speedscope_profile_sample(struct speedscope_profile *profile, unsigned depth, int64_t at_ns)
+{
+	struct buffer *out = &profile->outlet->buffer, *weights = &profile->weights.recent;
+
+	buffer_append_str(out, profile->has_items ? STR(",[") : STR("["));
+	if (depth)
+		buffer_append(out, profile->stack.data + 1, profile->stack_ends[depth] - 1);
+	buffer_append_str(out, STR("]"));
+	outlet_drain(profile->outlet);
+
+	buffer_append_str(weights, profile->has_items ? STR(",") : STR(""));
+	append_time(weights, at_ns - profile->sampled_until_ns);
+	tape_drain(&profile->weights);
+	profile->has_items = true;
+	profile->sampled_until_ns = at_ns;
+}
+
+static void copy_weights(void *outlet, struct buffer *weights)
+{
+	buffer_append_str(&((struct outlet *)outlet)->buffer, buffer_str(weights));
+	outlet_drain(outlet);
+}
+
+void speedscope_profile_end(struct speedscope_profile *profile, int64_t end_ns)
+{
+	struct outlet *outlet = profile->outlet;
+
+	if (profile->sampled) {
+		buffer_append_str(&outlet->buffer, STR("],\"weights\":["));
+
+		int err = tape_play(&profile->weights, copy_weights, outlet);
+
+		outlet->file.error = outlet->file.error ? outlet->file.error : err;
+	}
+	buffer_append_str(&outlet->buffer, STR("],\"endValue\":"));
+	append_time(&outlet->buffer, end_ns);
+	buffer_append_str(&outlet->buffer, STR("}"));
+}
+
+void speedscope_profile_free(struct speedscope_profile *profile)
+{
+	buffer_free(&profile->stack);
+}

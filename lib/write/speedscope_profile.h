@@ -1,0 +1,58 @@
+/* lib/write/speedscope_profile.h: the text of one speedscope profile, evented or sampled.
+ *
+ * Times are nanoseconds from the profile's start. */
+#pragma once
+
+#include "lib/base/decimal.h"
+#include "lib/base/outlet.h"
+#include "lib/base/tape.h"
+#include "lib/model/stack.h"
+
+/* Set `outlet` and `weights.scratch_dir`, and zero the rest. */
+struct speedscope_profile {
+	struct outlet *outlet;
+	unsigned count; /* of profiles begun */
+	bool sampled, has_items;
+
+	/* A sampled one's current stack as text, and where each frame ends in that. */
+	struct buffer stack;
+	uint32_t stack_ends[STACK_MAX_DEPTH + 1];
+	int64_t sampled_until_ns;
+	struct tape weights;
+};
+
+void speedscope_profile_begin(struct speedscope_profile *profile, struct str name, bool sampled);
+void speedscope_profile_end(struct speedscope_profile *profile, int64_t end_ns);
+void speedscope_profile_free(struct speedscope_profile *profile);
+/* Gives the time up to `at_ns` to the current stack of a sampled profile. */
+void speedscope_profile_sample(struct speedscope_profile *profile, unsigned depth, int64_t at_ns);
+
+/* Opens or closes the frame that makes the stack `depth` deep. */
+ALWAYS_INLINE void speedscope_profile_put(struct speedscope_profile *profile, bool opens,
+					  uint32_t frame, unsigned depth, int64_t at_ns)
+{
+	struct buffer *out = &profile->outlet->buffer;
+	char *at;
+
+	if (unlikely(profile->sampled)) {
+		if (at_ns > profile->sampled_until_ns)
+			speedscope_profile_sample(profile, depth - opens, at_ns);
+		if (opens) {
+			profile->stack.len = profile->stack_ends[depth - 1];
+			at = put_unsigned(
+				put_byte(buffer_room(&profile->stack, DECIMAL_MAX_BYTES), ','),
+				frame);
+			profile->stack_ends[depth] = (uint32_t)(at - profile->stack.data);
+		}
+		return;
+	}
+	at = buffer_room(out, 4 * (size_t)DECIMAL_MAX_BYTES);
+	*at = ',';
+	at += profile->has_items;
+	at = opens ? PUT_LITERAL(at, "{\"type\":\"O\",\"frame\":")
+		   : PUT_LITERAL(at, "{\"type\":\"C\",\"frame\":");
+	at = PUT_LITERAL(put_unsigned(at, frame), ",\"at\":");
+	buffer_commit(out, put_byte(put_thousandths(at, (uint64_t)at_ns), '}'));
+	profile->has_items = true;
+	outlet_drain(profile->outlet);
+}
