@@ -12,6 +12,7 @@
 #include "daemon/state.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
+#include "lib/spool/store.h"
 
 /* On a stop, reading goes on until senders fall silent, so that what they have sent is kept. */
 #define DRAIN_QUIET_MS 10
@@ -197,7 +198,7 @@ static bool open_listeners(struct daemon *daemon)
 		}
 		add_listener(daemon, fd, &address, &config->listens[i]);
 	}
-	return config->listen_count || listen_by_default(daemon);
+	return config->listen_count || config->listens_nowhere || listen_by_default(daemon);
 }
 
 static void greet(const struct daemon *daemon)
@@ -213,7 +214,7 @@ static void greet(const struct daemon *daemon)
 		log_info("tailing %s", config->tails[i].pattern);
 	for (size_t i = 0; i < daemon->listener_count; i++)
 		log_info("listening on %s", address_text(&daemon->listeners[i]->address).text);
-	if (!config->listen_count && uv_exepath(program, &len) == 0)
+	if (daemon->listener_count > config->listen_count && uv_exepath(program, &len) == 0)
 		fprintf(stderr,
 			"Send an event from another terminal:\n  echo '{\"name\":\"hello\",\"dur\":1500}' | '%s' send --to '%s'\n",
 			program, address_text(&daemon->listeners[0]->address).text);
@@ -226,14 +227,16 @@ static void start(struct daemon *daemon, const struct state *state)
 					  .on_progress = on_intake_progress,
 					  .marks = state->marks,
 					  .segment = state->open_segment,
-					  .segment_bytes = state->open_segment_bytes,
-					  .closed_bytes = state->closed_bytes };
+					  .segment_bytes = state->open_segment_bytes };
 	daemon->finisher = (struct finisher){ .config = daemon->config,
 					      .ledger = &daemon->ledger,
 					      .first_own_segment = state->open_segment,
 					      .on_progress = on_finisher_progress };
 	intake_init(&daemon->intake, &daemon->loop);
 	finisher_init(&daemon->finisher, &daemon->loop, state->first_segment);
+	daemon->intake.closed_bytes =
+		store_segment_bytes(daemon->config->state_dir,
+				    finisher_first_needed(&daemon->finisher), state->open_segment);
 	connections_init(&daemon->connections, &daemon->intake);
 	tail_init(&daemon->tail, &daemon->loop, &daemon->intake);
 	uv_timer_init(&daemon->loop, &daemon->drain_timer);
@@ -270,6 +273,8 @@ bool daemon_run(const struct config *config)
 	start(&daemon, &state);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	ledger_log_reasons(&daemon.ledger);
+	if (ledger_total(&daemon.ledger).received)
+		ledger_log_total(&daemon.ledger);
 	ledger_free(&daemon.ledger);
 	free(daemon.listeners);
 	state_close(&state);

@@ -85,6 +85,7 @@ static void on_spooler_progress(struct spooler *spooler)
 void intake_init(struct intake *intake, uv_loop_t *loop)
 {
 	catalog_init(&intake->catalog);
+	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
 	intake->batch = (struct batch){
 		.catalog = &intake->catalog,
 	};
@@ -111,6 +112,7 @@ void intake_close(struct intake *intake)
 	uv_close((uv_handle_t *)&intake->rotate_timer, NULL);
 	spooler_close(&intake->spooler);
 	read_context_free(&intake->reading);
+	redactor_free(&intake->redactor);
 	marks_free(&intake->marks);
 	batch_free(&intake->batch);
 	catalog_free(&intake->catalog);

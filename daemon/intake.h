@@ -5,12 +5,13 @@
  * While the intake is full it must not read. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/ledger.h"
 #include "daemon/log.h"
 #include "daemon/marks.h"
 #include "daemon/spooler.h"
 #include "lib/read/stream.h"
+#include "lib/redact/redactor.h"
 #include "lib/spool/block.h"
 
 /* The longest an event waits in memory. */
@@ -30,6 +31,7 @@ struct intake {
 
 	struct read_context reading;
 	struct catalog catalog;
+	struct redactor redactor;
 	struct batch batch;
 	struct chunk *chunk;
 	struct log_limit input_log;
@@ -40,13 +42,12 @@ struct intake {
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
 	int64_t block_arrival_ns;
-	uint64_t closed_bytes; /* of earlier segments that are still in the spool */
+	uint64_t closed_bytes; /* of earlier segments that some output has yet to finish */
 	uv_timer_t flush_timer, rotate_timer;
 	struct list waiting_for_room, waiting_for_disk;
 };
 
-/* Set `config`, `ledger`, `on_progress`, `marks`, `segment`, `segment_bytes` and `closed_bytes`
- * first. */
+/* Set `config`, `ledger`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
 void intake_init(struct intake *intake, uv_loop_t *loop);
 void intake_close(struct intake *intake);
 
@@ -64,5 +65,5 @@ void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
 void intake_checkpoint(struct intake *intake);
 /* Closes the segment, unless it has no events. */
 void intake_rotate(struct intake *intake);
-/* Segments of this size have left the spool. */
+/* Segments of this size have been finished by all outputs. */
 void intake_release(struct intake *intake, uint64_t bytes);

@@ -21,7 +21,8 @@ void ledger_add_tally(struct ledger *ledger, const struct tally *tally,
 		      const struct catalog *catalog)
 {
 	for (size_t i = 0; i < tally->count; i++)
-		if (tally->rows[i].source)
+		if (tally->rows[i].source && memcmp(&tally->rows[i].counts, &(struct counts){ 0 },
+						    sizeof(struct counts)) != 0)
 			counts_add(ledger_row(ledger, catalog_text(catalog, tally->rows[i].source)),
 				   &tally->rows[i].counts);
 }
@@ -48,10 +49,21 @@ void ledger_log_reasons(const struct ledger *ledger)
 
 		if (count && info->class == CLASS_NOTED)
 			log_info("%s: %s", info->text, format_count(count).text);
-		else if (count)
+		else if (count && reason != REASON_RULE)
 			log_warning("%s event%s %s: %s", format_count(count).text,
 				    count == 1 ? "" : "s", fates[info->class], info->text);
 	}
+}
+
+void ledger_log_total(const struct ledger *ledger)
+{
+	struct counts total = ledger_total(ledger);
+
+	log_info("%s event%s received: %s written, %s filtered, %s rejected",
+		 format_count(total.received).text, total.received == 1 ? "" : "s",
+		 format_count(total.written).text,
+		 format_count(counts_of_class(&total, CLASS_FILTERED)).text,
+		 format_count(counts_of_class(&total, CLASS_REJECTED)).text);
 }
 
 void ledger_free(struct ledger *ledger)

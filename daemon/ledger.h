@@ -18,6 +18,7 @@ struct counts *ledger_row(struct ledger *ledger, struct str source);
 void ledger_add_tally(struct ledger *ledger, const struct tally *tally,
 		      const struct catalog *catalog);
 struct counts ledger_total(const struct ledger *ledger);
-/* Logs a line for each reason that events were rejected, left out or altered. */
+/* Logs a line for each reason that events were rejected, left out or altered, rules aside. */
 void ledger_log_reasons(const struct ledger *ledger);
+void ledger_log_total(const struct ledger *ledger);
 void ledger_free(struct ledger *ledger);

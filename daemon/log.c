@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/clock.h"
@@ -48,6 +49,17 @@ void log_warning(const char *format, ...)
 void log_error(const char *format, ...)
 {
 	WRITE_LINE("error: ", format);
+}
+
+void log_problem(char *problem)
+{
+	char *rest = problem;
+
+	if (rest)
+		log_error("%s", strsep(&rest, "\n"));
+	while (rest)
+		log_warning("%s", strsep(&rest, "\n"));
+	free(problem);
 }
 
 void log_limited(struct log_limit *limit, const char *format, ...)

@@ -11,6 +11,9 @@ void log_info(const char *format, ...) PRINTF_LIKE(1);
 void log_warning(const char *format, ...) PRINTF_LIKE(1);
 void log_error(const char *format, ...) PRINTF_LIKE(1);
 
+/* Logs an error that may have several lines, and frees it. NULL is none. */
+void log_problem(char *problem);
+
 /* For messages that input can cause at any rate. Zero it. */
 struct log_limit {
 	int64_t window_start_ns;

@@ -82,8 +82,6 @@ static int read_spool(struct state *state, const char *dir)
 	for (size_t i = segments.count; i-- && !err && !has_blocks;)
 		err = read_segment(state, dir, segments.numbers[i], &has_blocks);
 	state->first_segment = segments.count ? segments.numbers[0] : state->open_segment;
-	for (size_t i = 0; i < segments.count && segments.numbers[i] < state->open_segment; i++)
-		state->closed_bytes += store_segment_bytes(dir, segments.numbers[i]);
 	free(segments.numbers);
 	return err;
 }

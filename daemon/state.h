@@ -1,7 +1,7 @@
 /* daemon/state.h: takes over a state directory, and finds where the last process left off. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/marks.h"
 
 struct state {
@@ -9,8 +9,7 @@ struct state {
 	uint64_t first_segment; /* the oldest in the spool, or `open_segment` */
 	uint64_t open_segment,
 		open_segment_bytes; /* where to go on writing; it has no events yet */
-	uint64_t closed_bytes;
-	struct marks marks; /* for the caller to take over */
+	struct marks marks;         /* for the caller to take over */
 };
 
 /* Makes the directories and locks the state. Logs and returns a negative errno on failure. */

@@ -32,15 +32,13 @@ enum exit_status usage_error(const struct arguments *arguments, const char *form
 	va_start(values, format);
 	vsnprintf(text, sizeof(text), format, values);
 	va_end(values);
-	log_error("%s", text);
-	fprintf(stderr, "Try 'traced %s --help'.\n", arguments->command->name);
-	return EXIT_USAGE;
+	return usage_problem(arguments, must_strdup(text));
 }
 
 enum exit_status usage_problem(const struct arguments *arguments, char *problem)
 {
-	usage_error(arguments, "%s", problem);
-	free(problem);
+	log_problem(problem);
+	fprintf(stderr, "Try 'traced %s --help'.\n", arguments->command->name);
 	return EXIT_USAGE;
 }
 

@@ -1,4 +1,5 @@
 #include "daemon/commands/command.h"
+#include "daemon/commands/filtering.h"
 #include "daemon/commands/loader.h"
 #include "daemon/commands/targets.h"
 #include "daemon/log.h"
@@ -8,6 +9,9 @@ enum {
 	OUTPUT,
 	FROM,
 	TO,
+	FILTER,
+	CONFIG,
+	RULES_OF,
 	STRICT
 };
 
@@ -16,6 +20,11 @@ static const struct option_spec options[] = {
 		     "a file to write, or - for standard output; may be repeated" },
 	[FROM] = { 0, "from", "FORMAT", "the inputs' format (default: told by their content)" },
 	[TO] = { 0, "to", "FORMAT", "the outputs' format (default: told by their suffixes)" },
+	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
+	[CONFIG] = { 'c', "config", "FILE",
+		     "apply this configuration's rules, and report on each" },
+	[RULES_OF] = { 0, "rules-of", "DIR",
+		       "with -c: also the rules of the output with this dir" },
 	[STRICT] = { 0, "strict", NULL, "fail, and write nothing, if any input is rejected" },
 	{ 0 },
 };
@@ -47,15 +56,18 @@ static char *read_arguments(const struct arguments *arguments, struct loader *lo
 					      arguments->operand_count);
 }
 
-static bool write_targets(struct loader *loader, const struct targets *targets)
+static bool write_targets(struct loader *loader, const struct targets *targets,
+			  struct filtering *filtering)
 {
 	struct export_route route = { .files = targets->files, .file_count = targets->count };
-	struct export_options export = { .tally = &loader->tally,
+	struct export_options export = { .catalog = &loader->catalog,
+					 .tally = &loader->tally,
 					 .memory_bytes = LOADER_SORT_BYTES / 2,
 					 .scratch_dir = loader->scratch_dir,
 					 .mode = 0666,
 					 .write_empty = true };
 
+	filtering_apply(filtering, &export, &route);
 	loader_show_progress(loader, "writing");
 
 	int err = export_timeline(loader->timeline, &route, 1, &export);
@@ -70,19 +82,24 @@ static bool write_targets(struct loader *loader, const struct targets *targets)
 }
 
 static bool convert_files(const struct arguments *arguments, struct loader *loader,
-			  struct targets *targets)
+			  struct targets *targets, struct filtering *filtering)
 {
+	loader->catalog.screen = filtering->screen;
 	if (!targets_prepare(targets) ||
 	    !loader_load(loader, arguments->operands, arguments->operand_count))
 		return false;
 
 	struct counts read = ledger_total(&loader->ledger);
 	bool refused = arguments_get(arguments, STRICT) && counts_of_class(&read, CLASS_REJECTED);
-	bool written = !refused && write_targets(loader, targets);
+	bool written = !refused && write_targets(loader, targets, filtering);
 
 	loader_show_progress(loader, NULL);
 	ledger_add_tally(&loader->ledger, &loader->tally, &loader->catalog);
 	ledger_log_reasons(&loader->ledger);
+	if (written && arguments_get(arguments, CONFIG))
+		filtering_report(filtering);
+	if (written && filtering_has_rules(filtering))
+		ledger_log_total(&loader->ledger);
 	if (refused)
 		log_error("nothing is written, because input was rejected and --strict is given");
 	return written;
@@ -91,15 +108,19 @@ static bool convert_files(const struct arguments *arguments, struct loader *load
 static enum exit_status convert(const struct arguments *arguments)
 {
 	struct targets targets = { 0 };
+	struct filtering filtering;
 	struct loader loader;
+	enum exit_status status =
+		filtering_init(&filtering, arguments, arguments_get(arguments, CONFIG),
+			       arguments_get(arguments, RULES_OF), FILTER);
+	char *problem;
 
 	loader_init(&loader);
-
-	char *problem = read_arguments(arguments, &loader, &targets);
-	enum exit_status status = problem ? usage_problem(arguments, problem)
-				  : convert_files(arguments, &loader, &targets) ? EXIT_DONE
-										: EXIT_FAILED;
-
+	if (!status && (problem = read_arguments(arguments, &loader, &targets)))
+		status = usage_problem(arguments, problem);
+	if (!status && !convert_files(arguments, &loader, &targets, &filtering))
+		status = EXIT_FAILED;
+	filtering_free(&filtering);
 	targets_free(&targets);
 	loader_free(&loader);
 	return status;

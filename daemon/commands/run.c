@@ -1,26 +1,36 @@
 #include "daemon/commands/command.h"
+#include "daemon/config/rules.h"
 #include "daemon/daemon.h"
+#include "daemon/log.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
 enum {
+	CONFIG,
 	LISTEN,
+	ALLOW,
 	TAIL,
 	OUT,
 	FORMAT,
-	ROTATE
+	FILTER,
+	ROTATE,
+	KEEP
 };
 
 static const struct option_spec options[] = {
+	[CONFIG] = { 'c', "config", "FILE", "a configuration file; the other options override it" },
 	[LISTEN] = { 0, "listen", "ADDR", "unix:PATH or tcp:HOST:PORT; may be repeated" },
-	[TAIL] = { 0, "tail", "GLOB",
-		   "follow these v8.log or NDJSON files; quote it; may be repeated" },
+	[ALLOW] = { 0, "allow", "RANGE", "who may use a TCP address, such as 10.0.0.0/8" },
+	[TAIL] = { 0, "tail", "GLOB", "follow these v8.log or NDJSON files; quote it" },
 	[OUT] = { 0, "out", "DIR", "where files go (default: ./traces)" },
 	[FORMAT] = { 0, "format", "LIST", "formats to write (default: perfetto,speedscope)" },
-	[ROTATE] = { 0, "rotate", "DURATION",
-		     "start new files this often (default: 60s), or at a size" },
+	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
+	[ROTATE] = { 0, "rotate", "DURATION", "new files this often (default: 60s), or at a size" },
+	[KEEP] = { 0, "keep", "SIZE", "delete the oldest files past 5GB, 10% or 7d" },
 	{ 0 },
 };
+
+/* Those below return NULL, or what is wrong, to be freed. */
 
 static char *set_rotation(struct config *config, const char *text)
 {
@@ -37,45 +47,91 @@ static char *set_rotation(struct config *config, const char *text)
 	return NULL;
 }
 
-static struct output_config *first_output(struct config *config)
+static char *add_listen(struct config *config, const struct arguments *arguments, const char *text)
 {
-	return config->output_count ? &config->outputs[0] : config_add_output(config);
+	struct listen_config *listen = config_add_listen(config);
+	char *problem = address_parse(text, &listen->address);
+
+	for (size_t i = 0;
+	     i < arguments->option_count && !problem && !address_is_unix(&listen->address); i++)
+		if (arguments->options[i].index == ALLOW)
+			problem = allow_list_add(&listen->allow, arguments->options[i].value);
+	if (!problem && !address_is_local(&listen->address) && !listen->allow.count)
+		return must_format(
+			"other hosts can reach %s, so say which may send, as in --allow 10.0.0.0/8",
+			text);
+	return problem;
 }
 
-/* Returns NULL, or what is wrong, to be freed. */
-static char *apply(struct config *config, struct given_option option)
+static char *apply(struct config *config, const struct arguments *arguments,
+		   struct given_option option)
 {
+	struct output_config *output = &config->outputs[0];
+
+	if (!*option.value)
+		return must_format("--%s needs a value", options[option.index].name);
 	switch (option.index) {
 	case LISTEN:
-		return address_parse(option.value, &config_add_listen(config)->address);
+		return add_listen(config, arguments, option.value);
+	case ALLOW:
+		return arguments_get(arguments, LISTEN) ? NULL
+							: must_strdup("--allow goes with --listen");
 	case TAIL:
 		config_add_tail(config, option.value);
-		return *option.value ? NULL : must_strdup("--tail needs a pattern");
+		return NULL;
 	case OUT:
-		free(first_output(config)->dir);
-		first_output(config)->dir = must_strdup(option.value);
-		return *option.value ? NULL : must_strdup("--out needs a directory");
+		free(output->dir);
+		output->dir = must_strdup(option.value);
+		return NULL;
 	case FORMAT:
-		return config_set_formats(first_output(config), option.value);
-	default:
+		return config_add_formats(output, option.value);
+	case FILTER:
+		return config_add_filter(&config->rules, option.value);
+	case ROTATE:
 		return set_rotation(config, option.value);
+	case KEEP:
+		return config_add_keep(output, option.value);
+	default:
+		return NULL;
 	}
+}
+
+static char *apply_flags(struct config *config, const struct arguments *arguments)
+{
+	char *problem = NULL;
+
+	if (!config->output_count)
+		config_add_output(config);
+	if (arguments_get(arguments, LISTEN))
+		config_clear_listens(config);
+	if (arguments_get(arguments, TAIL))
+		config_clear_tails(config);
+	if (arguments_get(arguments, FORMAT))
+		config->outputs[0].format_count = 0;
+	if (arguments_get(arguments, KEEP))
+		config->outputs[0].keep = (struct retention){ 0 };
+	for (size_t i = 0; i < arguments->option_count && !problem; i++)
+		problem = apply(config, arguments, arguments->options[i]);
+	config_complete(config);
+	return problem ? problem : config_find_conflict(config);
 }
 
 static enum exit_status run(const struct arguments *arguments)
 {
+	const char *file = arguments_get(arguments, CONFIG);
+	enum exit_status status = EXIT_FAILED;
 	struct config config;
-	char *problem = NULL;
 
 	config_init(&config);
-	for (size_t i = 0; i < arguments->option_count && !problem; i++)
-		problem = apply(&config, arguments->options[i]);
-	config_complete(&config);
 
-	enum exit_status status = problem               ? usage_problem(arguments, problem)
-				  : daemon_run(&config) ? EXIT_DONE
-							: EXIT_FAILED;
+	char *problem = file ? config_read_file(&config, file) : NULL;
 
+	if (problem)
+		log_problem(problem);
+	else if ((problem = apply_flags(&config, arguments)))
+		status = usage_problem(arguments, problem);
+	else if (daemon_run(&config))
+		status = EXIT_DONE;
 	config_free(&config);
 	return status;
 }

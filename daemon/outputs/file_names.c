@@ -7,6 +7,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
+#define TIME_FORMAT "%Y%m%dT%H%M%SZ"
+
 char *output_file_path(const struct output_config *output, const struct output_format *format,
 		       int64_t started_ns, uint64_t segment)
 {
@@ -14,22 +16,38 @@ char *output_file_path(const struct output_config *output, const struct output_f
 	struct tm utc;
 	char time[32];
 
-	strftime(time, sizeof(time), "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &utc));
+	strftime(time, sizeof(time), TIME_FORMAT, gmtime_r(&seconds, &utc));
 	return must_format("%s/%s-%06" PRIu64 "%s%s", output->dir, time, segment, format->suffix,
 			   output->compress ? ".gz" : "");
 }
 
-bool output_is_ours(const char *path)
+bool output_parse_name(const char *name, int64_t *started_ns, uint64_t *segment)
 {
-	return !fnmatch(OUTPUT_FILE_PATTERN, basename(path), 0);
+	struct tm utc = { 0 };
+	char *rest = fnmatch(OUTPUT_FILE_PATTERN, name, 0) ? NULL
+							   : strptime(name, TIME_FORMAT "-", &utc);
+	const struct output_format *format = output_format_of_path(name);
+
+	if (!rest || !format || utc.tm_year < 70 || utc.tm_year > 300 ||
+	    strspn(rest, "0123456789") < 6)
+		return false;
+	*started_ns = timegm(&utc) * NS_PER_SECOND;
+	*segment = strtoull(rest, &rest, 10);
+	return *segment < UINT32_MAX && str_starts_with(str_of(rest), format->suffix) &&
+	       (!rest[strlen(format->suffix)] || !strcmp(rest + strlen(format->suffix), ".gz"));
 }
 
-static void note_number(void *context, const char *name)
+bool output_is_ours(const char *path)
 {
-	uint64_t *last = context, number = strtoull(strchr(name, '-') + 1, NULL, 10);
+	return output_parse_name(basename(path), &(int64_t){ 0 }, &(uint64_t){ 0 });
+}
 
-	if (number < UINT32_MAX)
-		*last = MAX(*last, number);
+static void note_number(void *last, const char *name)
+{
+	uint64_t segment;
+
+	if (output_parse_name(name, &(int64_t){ 0 }, &segment))
+		*(uint64_t *)last = MAX(*(uint64_t *)last, segment);
 }
 
 uint64_t output_last_number(const char *dir)

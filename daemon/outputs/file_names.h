@@ -1,7 +1,7 @@
 /* daemon/outputs/file_names.h: how finished files are named: DIR/20270102T031200Z-000042.pftrace */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 #define OUTPUT_FILE_PATTERN \
 	"[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-[0-9]*"
@@ -9,7 +9,8 @@
 /* To be freed. */
 char *output_file_path(const struct output_config *output, const struct output_format *format,
 		       int64_t started_ns, uint64_t segment);
-/* Whether `path` has the name of a finished file. */
+/* False unless `name` is exactly that of a finished file. */
+bool output_parse_name(const char *name, int64_t *started_ns, uint64_t *segment);
 bool output_is_ours(const char *path);
 /* The highest segment number among the files in `dir`, or 0. */
 uint64_t output_last_number(const char *dir);

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "daemon/clock.h"
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
@@ -25,25 +26,29 @@ struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 	return job;
 }
 
-void finish_job_include(struct finish_job *job, size_t output)
+/* The rules of an output that takes no part run all the same: the counts and the carry need them.
+ */
+static void plan_route(struct finish_job *job, size_t index)
 {
-	job->outputs[output].route = &job->routes[job->route_count++];
-}
+	const struct output_config *config = &job->config->outputs[index];
+	struct job_output *output = &job->outputs[index];
+	struct export_route *route = &job->routes[index];
 
-static void plan_route(struct finish_job *job, struct job_output *output,
-		       const struct output_config *config)
-{
+	*route = (struct export_route){ .files = output->files,
+					.rules = &config->rules,
+					.rule_counts = output->rule_counts,
+					.key = store_consumer_key(config->dir) };
+	if (!output->takes_part)
+		return;
 	/* Someone may have cleared out old traces by removing the directory. */
 	file_make_dirs(config->dir, DIR_MODE);
 	for (size_t i = 0; i < config->format_count; i++)
-		output->files[i] =
+		output->files[route->file_count++] =
 			(struct export_file){ .format = config->formats[i],
 					      .gzip = config->compress,
 					      .path = output_file_path(config, config->formats[i],
 								       job->segment.started_ns,
 								       job->segment.number) };
-	*output->route =
-		(struct export_route){ .files = output->files, .file_count = config->format_count };
 }
 
 /* Numbers have gaps where state was lost. */
@@ -62,45 +67,58 @@ static uint64_t segment_after(const struct finish_job *job)
 
 static void move_cursors(struct finish_job *job)
 {
-	uint64_t next_segment = segment_after(job), first_needed = UINT64_MAX, last_passed = 0;
+	const struct config *config = job->config;
+	uint64_t next_segment = segment_after(job), was_needed = UINT64_MAX,
+		 first_needed = UINT64_MAX;
 	struct map cursors = { 0 };
 
-	for (size_t i = 0; i < job->config->output_count; i++) {
+	for (size_t i = 0; i < config->output_count; i++) {
 		struct job_output *output = &job->outputs[i];
 
-		if (output->route && !output->route->error)
+		was_needed = MIN(was_needed, output->next_segment);
+		if (output->takes_part && !job->routes[i].error)
 			output->next_segment = next_segment;
-		map_set(&cursors, store_consumer_key(job->config->outputs[i].dir),
-			output->next_segment);
+		map_set(&cursors, job->routes[i].key, output->next_segment);
 		first_needed = MIN(first_needed, output->next_segment);
-		last_passed = MAX(last_passed, output->next_segment);
 	}
-	/* While the outputs keep in step, removing the segment says it all. If saving fails, a
-	 * later process only writes the same files again. */
-	if (last_passed > first_needed)
-		store_save_cursors(job->config->state_dir, &cursors);
-	/* Its first block has the marks that are about to be removed with this one. */
-	store_sync_segment(job->config->state_dir, next_segment);
-	job->freed_bytes = store_remove_before(job->config->state_dir, first_needed);
+	job->freed_bytes = store_segment_bytes(config->state_dir, was_needed, first_needed);
+	/* If this fails, a later process only writes the same files again. */
+	store_save_cursors(config->state_dir, &cursors);
 	map_free(&cursors);
+
+	/* Its first block has the marks that are about to be removed with this one. */
+	store_sync_segment(config->state_dir, next_segment);
+	if (config_looks_back(config))
+		first_needed =
+			store_first_to_look_back_on(config->state_dir, first_needed,
+						    clock_ns(CLOCK_REALTIME) - config->look_back_ns,
+						    (uint64_t)config->spool_bytes / 2);
+	store_remove_before(config->state_dir, first_needed);
 }
 
 void finish_job_run(struct finish_job *job)
 {
+	const struct config *config = job->config;
+
 	job->error = segment_load(&job->segment);
-	for (size_t i = 0; i < job->config->output_count; i++)
-		if (job->outputs[i].route)
-			plan_route(job, &job->outputs[i], &job->config->outputs[i]);
+	for (size_t i = 0; i < config->output_count; i++)
+		plan_route(job, i);
 	if (!job->error)
 		job->error =
-			segment_export(&job->segment, job->routes, job->route_count, FILE_MODE);
+			segment_export(&job->segment, job->routes, config->output_count,
+				       (struct export_options){ .rules = &config->rules,
+								.rule_counts = job->rule_counts,
+								.mode = FILE_MODE });
 	if (!job->error)
 		move_cursors(job);
+	for (size_t i = 0; i < config->output_count; i++)
+		job->outputs[i].holdings =
+			retention_apply(&config->outputs[i], clock_ns(CLOCK_REALTIME));
 }
 
 void finish_job_free(struct finish_job *job)
 {
-	for (size_t i = 0; i < job->route_count; i++)
+	for (size_t i = 0; i < job->config->output_count; i++)
 		for (size_t file = 0; file < job->routes[i].file_count; file++)
 			free((char *)job->routes[i].files[file].path);
 	segment_free(&job->segment);

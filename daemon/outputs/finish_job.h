@@ -4,13 +4,15 @@
 
 #include <uv.h>
 
-#include "daemon/config.h"
+#include "daemon/outputs/retention.h"
 #include "lib/pipeline/segment.h"
 
 struct job_output {
 	uint64_t
 		next_segment; /* its cursor, which the job moves on if it takes part and succeeds */
-	struct export_route *route; /* NULL unless it takes part */
+	bool takes_part;
+	struct rule_counts rule_counts[RULES_MAX];
+	struct holdings holdings;
 	struct export_file files[CONFIG_MAX_FORMATS];
 };
 
@@ -19,9 +21,9 @@ struct finish_job {
 	const struct config *config;
 	uint64_t open_segment;
 	struct segment segment;
-	struct job_output *outputs; /* one for each in the configuration */
-	struct export_route *routes;
-	size_t route_count;
+	struct job_output *outputs;  /* one for each in the configuration */
+	struct export_route *routes; /* likewise */
+	struct rule_counts rule_counts[RULES_MAX];
 
 	int error; /* in the state directory, which fails every route */
 	uint64_t freed_bytes;
@@ -29,6 +31,5 @@ struct finish_job {
 
 struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  uint64_t open_segment);
-void finish_job_include(struct finish_job *job, size_t output);
 void finish_job_run(struct finish_job *job);
 void finish_job_free(struct finish_job *job);

@@ -15,12 +15,19 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, uint64_t first_se
 {
 	const struct config *config = finisher->config;
 	struct map saved = { 0 };
+	uint64_t unfinished = UINT64_MAX;
 
 	store_load_cursors(config->state_dir, &saved);
 	finisher->cursors = must_alloc(config->output_count * sizeof(*finisher->cursors));
+	/* An output that is new or renamed starts with what the others have not finished. */
+	for (size_t i = 0; i < saved.capacity; i++)
+		if (saved.slots[i].value)
+			unfinished = MIN(unfinished, saved.slots[i].value);
 	for (size_t i = 0; i < config->output_count; i++) {
 		uint64_t next_segment = map_get(&saved, store_consumer_key(config->outputs[i].dir));
 
+		if (!next_segment && saved.count)
+			next_segment = unfinished;
 		finisher->cursors[i].next_segment =
 			MIN(MAX(next_segment, first_segment), finisher->first_own_segment);
 	}
@@ -56,7 +63,8 @@ static void after_job(uv_work_t *work, int status)
 
 	(void)status;
 	for (size_t i = 0; i < job->config->output_count; i++) {
-		const struct export_route *route = job->outputs[i].route;
+		const struct export_route *route =
+			job->outputs[i].takes_part ? &job->routes[i] : NULL;
 
 		if (route && (job->error || route->error)) {
 			note_failure(finisher, &finisher->cursors[i], route);
@@ -118,7 +126,7 @@ static void start_next(struct finisher *finisher)
 		job->outputs[i].next_segment = finisher->cursors[i].next_segment;
 		if (finisher->cursors[i].next_segment == segment &&
 		    is_ready(finisher, &finisher->cursors[i]))
-			finish_job_include(job, i);
+			job->outputs[i].takes_part = true;
 	}
 	job->segment.count_received = segment < finisher->first_own_segment;
 	job->work.data = finisher;
@@ -138,6 +146,15 @@ void finisher_retry_now(struct finisher *finisher)
 	for (size_t i = 0; i < finisher->config->output_count; i++)
 		finisher->cursors[i].retry_at_ms = MIN(finisher->cursors[i].retry_at_ms, 1);
 	start_next(finisher);
+}
+
+uint64_t finisher_first_needed(const struct finisher *finisher)
+{
+	uint64_t first = UINT64_MAX;
+
+	for (size_t i = 0; i < finisher->config->output_count; i++)
+		first = MIN(first, finisher->cursors[i].next_segment);
+	return first;
 }
 
 bool finisher_has_failures(const struct finisher *finisher)

@@ -7,7 +7,7 @@
 
 #include <uv.h>
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/ledger.h"
 
 struct finisher {
@@ -15,7 +15,7 @@ struct finisher {
 	const struct config *config;
 	struct ledger *ledger;
 	uint64_t first_own_segment; /* earlier ones were left by another process */
-	/* After each try; `freed_bytes` of segments have left the spool. */
+	/* After each try; all outputs have now passed `freed_bytes` more. */
 	void (*on_progress)(struct finisher *finisher, uint64_t freed_bytes);
 
 	struct output_cursor {
@@ -32,6 +32,7 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, uint64_t first_se
 void finisher_segments_closed(struct finisher *finisher, uint64_t open_segment);
 /* Gives failed outputs their next try now. */
 void finisher_retry_now(struct finisher *finisher);
+uint64_t finisher_first_needed(const struct finisher *finisher);
 bool finisher_has_failures(const struct finisher *finisher);
 /* Once no job runs. */
 void finisher_close(struct finisher *finisher);

@@ -40,7 +40,7 @@ static char *parse_tcp(const char *text, struct address *address)
 	int err = getaddrinfo(host, colon + 1, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
 			      &found);
 
-	if (err) {
+	if (err || !found) {
 		problem = must_format("cannot find the host \"%s\": %s", host, gai_strerror(err));
 	} else {
 		const struct addrinfo *chosen = found;
@@ -93,6 +93,13 @@ struct address_text address_text(const struct address *address)
 			 address->any.sa_family == AF_INET ? "tcp:%.64s:%d" : "tcp:[%.64s]:%d",
 			 address_host(address).text, ntohs(address->v4.sin_port));
 	return out;
+}
+
+bool address_is_local(const struct address *address)
+{
+	if (address->any.sa_family == AF_INET)
+		return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+	return address->any.sa_family != AF_INET6 || IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
 int address_connect(const struct address *address)

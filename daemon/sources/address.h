@@ -24,6 +24,8 @@ char *address_parse(const char *text, struct address *address);
 struct address_text address_text(const struct address *address);
 /* The IP address alone; one mapped into IPv6 is shown as IPv4. */
 struct address_text address_host(const struct address *address);
+/* Whether only this host can reach it. */
+bool address_is_local(const struct address *address);
 /* Returns a blocking socket, or a negative errno. */
 int address_connect(const struct address *address);
 

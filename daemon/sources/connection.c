@@ -188,6 +188,22 @@ static void open_stream(struct connection *connection, const struct peer *peer,
 	origin_open(origin, peer->sender);
 }
 
+static bool is_refused(struct connections *connections, const struct peer *peer,
+		       const struct listen_config *config)
+{
+	if (!allow_list_allows(&config->allow, &peer->address))
+		log_limited(&connections->refusal_log,
+			    "refused a connection from %s: it is not in the \"allow\" list",
+			    peer->source);
+	else if (connections->count > connections->max_count)
+		log_limited(&connections->refusal_log,
+			    "refused a connection from %s: %zu are open, which is the limit",
+			    peer->source, connections->max_count);
+	else
+		return false;
+	return true;
+}
+
 void connections_accept(struct connections *connections, uv_stream_t *listener,
 			const struct listen_config *config)
 {
@@ -211,11 +227,8 @@ void connections_accept(struct connections *connections, uv_stream_t *listener,
 		return;
 	}
 	peer_identify(fd, ++connections->accepted, &peer);
-	if (connections->count > connections->max_count) {
+	if (is_refused(connections, &peer, config)) {
 		connections->refused++;
-		log_limited(&connections->refusal_log,
-			    "refused a connection from %s: %zu are open, which is the limit",
-			    peer.source, connections->max_count);
 		close_connection(connection);
 		return;
 	}

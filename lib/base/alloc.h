@@ -24,8 +24,9 @@ void *array_grow(void *items, size_t *capacity, size_t count, size_t item_bytes)
 	__attribute__((returns_nonnull));
 
 /* Makes `items[count - 1]` valid. New items are zero. */
-#define ARRAY_RESERVE(items, capacity, count)                                              \
-	do {                                                                               \
-		if (unlikely((count) > (capacity)))                                        \
-			(items) = array_grow(items, &(capacity), count, sizeof(*(items))); \
+#define ARRAY_RESERVE(items, capacity, count)                               \
+	do {                                                                \
+		if (unlikely((count) > (capacity)))                         \
+			(items) = array_grow(items, &(capacity), count,     \
+					     sizeof(__typeof__(*(items)))); \
 	} while (0)

@@ -1,5 +1,7 @@
 #include "lib/model/catalog.h"
 
+#include "lib/base/alloc.h"
+
 /* What later stages keep for each entry, beyond the catalog itself. */
 #define BYTES_PER_TEXT 16
 #define BYTES_PER_TRACK 160
@@ -28,6 +30,9 @@ void catalog_free(struct catalog *catalog)
 {
 	for (int i = 0; i < TABLE_COUNT; i++)
 		interner_free(&catalog->tables[i]);
+	free(catalog->plain_keys);
+	catalog->plain_keys = NULL;
+	catalog->plain_key_capacity = 0;
 }
 
 size_t catalog_memory_bytes(const struct catalog *catalog)
@@ -49,8 +54,31 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 
 	if (likely(id != INTERNER_MISSING))
 		return id;
-	return intern_text(texts, catalog->screen ? catalog->screen->rewrite(catalog->screen, text)
-						  : text);
+	return intern_text(texts, catalog_screen_text(catalog, text));
+}
+
+uint32_t catalog_add_own_text(struct catalog *catalog, struct str text)
+{
+	return intern_text(&catalog->tables[TABLE_TEXTS], text);
+}
+
+screen_place catalog_ask_screen(struct catalog *catalog, screen_place place, uint32_t key)
+{
+	ARRAY_RESERVE(catalog->plain_keys, catalog->plain_key_capacity, key + 1ul);
+	return catalog->screen->descend(catalog->screen, place, catalog_text(catalog, key),
+					&catalog->plain_keys[key]);
+}
+
+uint64_t catalog_identity_key(const struct catalog *catalog, struct identity id, uint64_t seed)
+{
+	return hash_str(catalog_text(catalog, id.text), hash_pair((uint64_t)id.number, seed));
+}
+
+uint64_t catalog_process_key(const struct catalog *catalog, uint32_t process)
+{
+	struct identity id = catalog_process(catalog, process);
+
+	return catalog_identity_key(catalog, id, hash_str(catalog_text(catalog, id.owner), 0));
 }
 
 uint32_t catalog_add_process(struct catalog *catalog, struct identity process)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/interner.h"
+#include "lib/model/screen.h"
 
 /* The number of a pid or tid that the sender did not give. With a text, that is a thread's name. */
 #define ID_ABSENT INT64_MIN
@@ -30,15 +31,12 @@ enum catalog_table {
 	TABLE_COUNT
 };
 
-/* May replace a text before it is first stored. The result is valid until the next call. */
-struct text_screen {
-	struct str (*rewrite)(struct text_screen *screen, struct str text);
-};
-
 struct catalog {
 	struct interner tables[TABLE_COUNT];
-	uint32_t generation; /* never 0; a number remembered from another generation is void */
-	struct text_screen *screen;
+	uint32_t generation;   /* never 0; a number remembered from another generation is void */
+	struct screen *screen; /* may be NULL; change it only when the catalog is new or reset */
+	bool *plain_keys; /* by text: the screen has said that it does not care about this key */
+	size_t plain_key_capacity;
 };
 
 void catalog_init(struct catalog *catalog);
@@ -47,11 +45,34 @@ void catalog_reset(struct catalog *catalog);
 void catalog_free(struct catalog *catalog);
 size_t catalog_memory_bytes(const struct catalog *catalog);
 
-/* `text` is valid UTF-8, and not one of the catalog's own. */
+/* `text` is valid UTF-8, and does not point into the catalog. The first is for a sender's text,
+ * and stores what the screen makes of it; the second is for ours. */
 uint32_t catalog_add_text(struct catalog *catalog, struct str text);
+uint32_t catalog_add_own_text(struct catalog *catalog, struct str text);
 uint32_t catalog_add_process(struct catalog *catalog, struct identity process);
 uint32_t catalog_add_thread(struct catalog *catalog, struct identity thread);
 uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame);
+
+/* Both give the same for an equal identity in any catalog. The first ignores `owner`. */
+uint64_t catalog_identity_key(const struct catalog *catalog, struct identity id, uint64_t seed);
+uint64_t catalog_process_key(const struct catalog *catalog, uint32_t process);
+
+screen_place catalog_ask_screen(struct catalog *catalog, screen_place place, uint32_t key);
+
+/* For a reader of args: what to store for a string, and the place of the value under a key. */
+ALWAYS_INLINE struct str catalog_screen_text(struct catalog *catalog, struct str text)
+{
+	return catalog->screen ? catalog->screen->rewrite(catalog->screen, text) : text;
+}
+
+ALWAYS_INLINE screen_place catalog_screen_key(struct catalog *catalog, screen_place place,
+					      uint32_t key)
+{
+	if (!catalog->screen ||
+	    likely(key < catalog->plain_key_capacity && catalog->plain_keys[key]))
+		return SCREEN_ELSEWHERE;
+	return catalog_ask_screen(catalog, place, key);
+}
 
 static inline uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
 {

@@ -36,6 +36,13 @@ const struct reason_info *reason_info(enum reason reason)
 		[REASON_CODE_FORGOTTEN] = { "code_forgotten",
 					    "names of code that there was no memory to keep",
 					    CLASS_NOTED },
+		[REASON_RULE] = { "rule", "dropped by rules", CLASS_FILTERED },
+		[REASON_TREE_INCOMPLETE] = { "tree_incomplete",
+					     "a kept slice reaches past what could be looked back on, and may lack children",
+					     CLASS_ALTERED },
+		[REASON_PATTERN_GAVE_UP] = { "pattern_gave_up",
+					     "texts on which a pattern hit its limit, and counted as no match",
+					     CLASS_NOTED },
 	};
 
 	return &reasons[reason];
@@ -47,6 +54,13 @@ void counts_add(struct counts *sum, const struct counts *more)
 	sum->written += more->written;
 	for (int i = 0; i < REASON_COUNT; i++)
 		sum->reasons[i] += more->reasons[i];
+
+	/* What an earlier process dropped is new to this one. */
+	uint64_t known = MIN(more->rescued, sum->reasons[REASON_RULE]);
+
+	sum->reasons[REASON_RULE] -= known;
+	sum->received += more->rescued - known;
+	sum->written += more->rescued;
 }
 
 uint64_t counts_of_class(const struct counts *counts, enum reason_class class)

@@ -25,14 +25,17 @@ enum reason {
 	REASON_REJECTED_COUNT,
 	REASON_UNSUPPORTED = REASON_REJECTED_COUNT,
 	REASON_STRAY_END,
+	REASON_RULE,
 	REASON_BAD_UTF8,
 	REASON_DEEP_LANE,
 	REASON_BEGIN_GIVEN_UP,
 	REASON_STACK_FOLDED,
 	REASON_UNKNOWN_NODE,
+	REASON_TREE_INCOMPLETE,
 	REASON_UNKNOWN_RECORD,
 	REASON_UNKNOWN_CODE,
 	REASON_CODE_FORGOTTEN,
+	REASON_PATTERN_GAVE_UP,
 	REASON_COUNT,
 };
 
@@ -47,9 +50,11 @@ const struct reason_info *reason_info(enum reason reason);
 struct counts {
 	uint64_t received;
 	uint64_t written;
+	uint64_t rescued; /* once dropped by rules, and now written after all */
 	uint64_t reasons[REASON_COUNT];
 };
 
+/* What `more` has rescued is moved in `sum`, from dropped to written. */
 void counts_add(struct counts *sum, const struct counts *more);
 uint64_t counts_of_class(const struct counts *counts, enum reason_class class);
 

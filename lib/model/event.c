@@ -14,3 +14,10 @@ struct event *event_append(struct buffer *out, const struct event *header, struc
 	buffer_commit(out, event_seal(event, extras ? extras : &none));
 	return event;
 }
+
+const struct event *event_set_flows(struct buffer *buffer, struct str points)
+{
+	buffer_append_str(buffer, points);
+	((struct event *)buffer->data)->size = (uint32_t)buffer->len;
+	return (const struct event *)buffer->data;
+}

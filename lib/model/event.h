@@ -54,6 +54,7 @@ enum property {
 	PROPERTY_PROCESS_LABELS,
 	PROPERTY_PROCESS_SORT_INDEX, /* the value is in `number` */
 	PROPERTY_CLOCK_SHIFT_NS,
+	PROPERTY_LATEST_NS, /* in a carry: the process's latest time so far */
 	PROPERTY_THREAD_NAME,
 	PROPERTY_THREAD_SORT_INDEX,
 	PROPERTY_COUNT,
@@ -157,6 +158,9 @@ ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *e
 /* Appends an event made of these parts. `extras` may be NULL if the flags name none. */
 struct event *event_append(struct buffer *out, const struct event *header, struct str args,
 			   const struct event_extras *extras);
+
+/* Gives flow points to the one event in `buffer`, and returns that. */
+const struct event *event_set_flows(struct buffer *buffer, struct str points);
 
 /* The flow points that the timeline has bound to a slice or instant. */
 ALWAYS_INLINE struct str event_flows(const struct event *event)

@@ -54,6 +54,10 @@ void roster_set_property(struct roster *roster, const struct event *property)
 	case PROPERTY_CLOCK_SHIFT_NS:
 		process->clock_shift_ns = property->number;
 		break;
+	case PROPERTY_LATEST_NS:
+		process->has_earlier = property->number != INT64_MIN;
+		process->earlier_ns = property->number;
+		break;
 	case PROPERTY_THREAD_NAME:
 		thread->name = property->name;
 		break;
@@ -78,6 +82,8 @@ bool roster_get_property(const struct roster *roster, struct event *event)
 	const int64_t numbers[PROPERTY_COUNT] = {
 		[PROPERTY_PROCESS_SORT_INDEX] = process->sort_index,
 		[PROPERTY_CLOCK_SHIFT_NS] = process->clock_shift_ns,
+		[PROPERTY_LATEST_NS] = MAX(process->has_earlier ? process->earlier_ns : INT64_MIN,
+					   process->timed ? process->last_ns : INT64_MIN),
 		[PROPERTY_THREAD_SORT_INDEX] = thread->sort_index,
 	};
 
@@ -85,7 +91,7 @@ bool roster_get_property(const struct roster *roster, struct event *event)
 	event->kind = EVENT_PROPERTY;
 	event->name = texts[event->property];
 	event->number = numbers[event->property];
-	return event->name || event->number;
+	return event->name || event->number || event->property == PROPERTY_LATEST_NS;
 }
 
 static bool fits_viewers(struct identity id)

@@ -1,98 +1,93 @@
+/* Most routes write as the timeline is drained. One whose rules may reach back gathers what it
+ * keeps in a sorter instead, has the earlier events added to that, and writes last. */
 #include "lib/pipeline/export.h"
 
 #include "lib/base/alloc.h"
-#include "lib/timeline/layout.h"
-
-struct open_file {
-	struct draft draft;
-	struct outlet outlet;
-};
+#include "lib/model/args.h"
+#include "lib/timeline/order.h"
 
 struct open_route {
 	struct export_route *route;
-	struct open_file *files;
-	struct writer **writers;
-	size_t open_count;
-	struct layout *layout; /* NULL if a file could not be opened */
-	bool has_content;
+	struct chain *chain;
+	struct chain *as_before; /* while looking back: tells what the route has written already */
+	struct file_set files;
+	bool gathers, has_content;
+	struct sorter gathered;
 };
 
 struct export
 {
-	struct event_consumer consumer;
+	struct event_consumer to_routes, to_rescue;
 	const struct export_options *options;
-	struct open_route *routes;
-	size_t route_count;
+	struct roster *roster;
+	struct open_route *routes, *routes_end;
+	struct reach *reaches; /* by process */
+	size_t reach_count;
+	int error;
 };
 
-static void fail(struct export_route *route, size_t file, int err)
+#define EACH_ROUTE(open, export) \
+	for (struct open_route * (open) = (export)->routes; (open) < (export)->routes_end; (open)++)
+
+static void note_error(struct export *export, int err)
 {
-	if (err && !route->error) {
-		route->error = err;
-		route->failed_file = file;
-	}
+	export->error = export->error ? export->error : err;
 }
 
-static void open_route(struct export *export, struct open_route *open, const struct roster *roster)
+static struct chain *new_chain(const struct export *export, const struct open_route *open,
+			       bool counted)
 {
-	struct export_route *route = open->route;
-
-	route->written = false;
-	route->error = 0;
-	open->files = must_alloc(route->file_count * sizeof(*open->files));
-	open->writers = must_alloc(route->file_count * sizeof(struct writer *));
-	for (size_t i = 0; i < route->file_count; i = ++open->open_count) {
-		const struct export_file *wanted = &route->files[i];
-		struct open_file *file = &open->files[i];
-
-		if (wanted->path)
-			fail(route, i,
-			     draft_open(&file->draft, wanted->path, export->options->mode));
-		if (route->error)
-			return;
-		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd,
-			    (wanted->gzip ? OUTLET_GZIP : 0) |
-				    (wanted->path && export->options->durable ? OUTLET_DIRECT : 0));
-		open->writers[i] = wanted->format->open((struct writer_context){
-			&file->outlet, roster, export->options->scratch_dir });
-	}
-	open->layout = layout_new(&(struct layout_options){
-		.roster = roster,
-		.tally = open == export->routes ? export->options->tally : NULL,
-		.writers = open->writers,
-		.writer_count = open->open_count,
-		.memory_bytes = export->options->memory_bytes / export->route_count,
-		.scratch_dir = export->options->scratch_dir,
+	return chain_new(&(struct chain_options){
+		.catalog = export->options->catalog,
+		.roster = export->roster,
+		.rules = { export->options->rules, open->route->rules },
+		.counts = { counted && open == export->routes ? export->options->rule_counts : NULL,
+			    counted ? open->route->rule_counts : NULL },
+		.has_neighbours = export->options->past,
+		.saved = open->route->saved,
 	});
 }
 
-static void close_route(struct export *export, struct open_route *open, bool publish)
+static size_t memory_per_route(const struct export *export)
 {
-	struct export_route *route = open->route;
-
-	for (size_t i = 0; i < open->open_count; i++) {
-		open->writers[i]->ops->finish(open->writers[i]);
-		fail(route, i, outlet_close(&open->files[i].outlet));
-	}
-	publish = publish && (open->has_content || export->options->write_empty);
-	for (size_t i = 0; i < open->open_count; i++) {
-		if (publish && !route->error && route->files[i].path)
-			fail(route, i,
-			     draft_publish(&open->files[i].draft, export->options->durable));
-		draft_discard(&open->files[i].draft);
-	}
-	route->written = publish && !route->error;
-	free(open->files);
-	free(open->writers);
+	return export->options->memory_bytes / (size_t)(export->routes_end - export->routes);
 }
 
-ALWAYS_INLINE void count_written(struct tally *tally, const struct event *event)
+static void open_files(struct export *export, struct open_route *open)
+{
+	file_set_open(&open->files,
+		      (struct layout_options){
+			      .roster = export->roster,
+			      .memory_bytes = memory_per_route(export),
+			      .tally = open == export->routes ? export->options->tally : NULL,
+			      .scratch_dir = export->options->scratch_dir });
+}
+
+static void open_route(struct export *export, struct open_route *open, struct export_route *route)
+{
+	open->route = route;
+	open->chain = new_chain(export, open, true);
+	open->files = (struct file_set){ .files = route->files,
+					 .file_count = route->file_count,
+					 .mode = export->options->mode,
+					 .durable = export->options->durable };
+	open->gathers = open->chain && chain_may_reach_back(open->chain);
+	open->gathered = (struct sorter){ .key_of = order_of_tracks,
+					  .key_context = export->roster,
+					  .memory_bytes = memory_per_route(export),
+					  .scratch_dir = export->options->scratch_dir };
+	if (!open->gathers)
+		open_files(export, open);
+}
+
+ALWAYS_INLINE unsigned received_count(const struct event *event)
 {
 	struct str points = event_flows(event);
+	unsigned count = event->count;
 
-	tally_of(tally, event->source)->written += event->count;
 	EACH_EVENT(point, points)
-		tally_of(tally, point->source)->written += point->count;
+		count += point->count;
+	return count;
 }
 
 /* Markers, and values repeated from an earlier file, do not make a file by themselves. */
@@ -102,43 +97,225 @@ ALWAYS_INLINE bool is_content(const struct event *event)
 	       !(event->kind == EVENT_COUNTER && event->flags & EVENT_CONTINUED);
 }
 
+/* Parents come first, and the sorter takes the later of two equal slices for the parent. */
+static void gather(struct open_route *open, const struct event *event)
+{
+	uint32_t serial = (uint32_t)open->gathered.total;
+
+	sorter_add(&open->gathered, event)->order =
+		event->kind == EVENT_SLICE && event->dur_ns ? ~serial : serial;
+}
+
+ALWAYS_INLINE void keep(struct open_route *open, const struct event *event, unsigned count)
+{
+	open->route->kept += count;
+	if (unlikely(!open->has_content))
+		open->has_content = is_content(event);
+	if (open->files.layout)
+		layout_put(open->files.layout, event);
+	else if (open->gathers && open->route->file_count)
+		gather(open, event);
+}
+
 static void put(struct event_consumer *consumer, const struct event *event)
 {
-	struct export *export = CONTAINER_OF(consumer, struct export, consumer);
+	struct export *export = CONTAINER_OF(consumer, struct export, to_routes);
+	unsigned count = received_count(event), takers = 0, late_takers = 0;
 
-	for (struct open_route *open = export->routes; open < export->routes + export->route_count;
-	     open++) {
-		if (unlikely(!open->has_content))
-			open->has_content = is_content(event);
-		if (open->layout)
-			layout_put(open->layout, event);
+	EACH_ROUTE(open, export) {
+		const struct event *kept = open->chain ? chain_apply(open->chain, event) : event;
+
+		if (kept) {
+			keep(open, kept, count);
+			takers++;
+			late_takers += open->chain && open->chain->made_whole;
+		}
 	}
-	count_written(export->options->tally, event);
+
+	struct counts *counts = tally_of(export->options->tally, event->source);
+
+	*(takers ? &counts->written : &counts->reasons[REASON_RULE]) += count;
+	/* No output had taken its begin until now. */
+	counts->rescued += takers && late_takers == takers;
+}
+
+static void rescue(struct event_consumer *consumer, const struct event *event)
+{
+	struct export *export = CONTAINER_OF(consumer, struct export, to_rescue);
+	unsigned count = received_count(event);
+	bool was_written = false, is_written = false;
+
+	/* A begin whose end is not among these events is a piece in the present segment. */
+	if (event->flags & EVENT_UNFINISHED)
+		return;
+	if (export->roster->thread_count <= event->thread)
+		roster_catch_up(export->roster);
+	EACH_ROUTE(open, export) {
+		bool had = !open->as_before || chain_apply(open->as_before, event);
+		const struct event *kept = !had && open->chain->context.looking_back
+						   ? chain_apply(open->chain, event)
+						   : NULL;
+
+		if (kept)
+			keep(open, kept, count);
+		was_written |= had;
+		is_written |= kept != NULL;
+	}
+	if (is_written && !was_written)
+		tally_of(export->options->tally, event->source)->rescued += count;
+}
+
+static bool join_reaches(struct export *export)
+{
+	bool any = false;
+
+	export->reach_count = catalog_count(export->options->catalog, TABLE_PROCESSES);
+	export->reaches = must_alloc(export->reach_count * sizeof(*export->reaches));
+	EACH_ROUTE(open, export) {
+		for (size_t i = 0; open->chain && i < MIN(open->chain->context.reach_capacity,
+							  export->reach_count);
+		     i++) {
+			struct reach reach = open->chain->context.reaches[i];
+
+			if (reach.any) {
+				reach_extend(&export->reaches[i], reach.start_ns, reach.end_ns);
+				open->chain->context.looking_back = any = true;
+			}
+		}
+	}
+	return any;
+}
+
+static void look_back(struct export *export)
+{
+	const struct export_options *options = export->options;
+	struct tally counted_before = { 0 };
+	struct timeline *earlier =
+		timeline_new(&(struct timeline_options){ .catalog = options->catalog,
+							 .tally = &counted_before,
+							 .memory_bytes = options->memory_bytes,
+							 .scratch_dir = options->scratch_dir });
+
+	note_error(export, options->past->load(options->past, export->reaches, export->reach_count,
+					       earlier));
+	note_error(export, timeline_close(earlier));
+	EACH_ROUTE(open, export)
+		open->as_before = new_chain(export, open, false);
+	note_error(export, timeline_drain(earlier, &export->to_rescue));
+	EACH_ROUTE(open, export)
+		chain_free(open->as_before);
+	timeline_free(earlier);
+	tally_free(&counted_before);
+}
+
+/* The time axis, and the threads that a file describes, must take in what came from before. */
+static void settle_roster_for(struct export *export, struct sorter *gathered)
+{
+	roster_catch_up(export->roster);
+	sorter_rewind(gathered);
+	for (const struct event *event; (event = sorter_next(gathered));) {
+		struct roster_process *process = roster_process_of(export->roster, event->thread);
+
+		if (event->kind != EVENT_LOSS) {
+			process->first_ns = MIN(process->first_ns, event->ts_ns);
+			export->roster->threads[event->thread].present = true;
+		}
+	}
+	roster_settle(export->roster);
+}
+
+/* A slice that began before what the spool still holds may lack children. */
+static const struct event *marked_if_incomplete(struct export *export, const struct event *event,
+						struct buffer *copy)
+{
+	struct catalog *catalog = export->options->catalog;
+	uint32_t process = catalog_process_of(catalog, event->thread);
+	struct buffer args = { 0 };
+
+	if (event->kind != EVENT_SLICE || process >= export->reach_count ||
+	    !export->reaches[process].any || event->ts_ns > export->reaches[process].end_ns)
+		return event;
+
+	struct event_extras extras = event_extras(event);
+
+	buffer_append_str(&args, event_args(event));
+	arg_append(&args, (struct arg){ .type = ARG_OBJECT,
+					.key = catalog_add_own_text(catalog, STR("traced")) });
+	arg_append(&args, (struct arg){ .type = ARG_TRUE,
+					.key = catalog_add_own_text(catalog, STR("incomplete")) });
+	arg_append(&args, (struct arg){ .type = ARG_END });
+	copy->len = 0;
+	event_append(copy, event, buffer_str(&args), &extras);
+	buffer_free(&args);
+	tally_of(export->options->tally, event->source)->reasons[REASON_TREE_INCOMPLETE]++;
+	return event_set_flows(copy, event_flows(event));
+}
+
+static void write_gathered(struct export *export, struct open_route *open)
+{
+	struct buffer copy = { 0 };
+
+	settle_roster_for(export, &open->gathered);
+	open_files(export, open);
+	sorter_rewind(&open->gathered);
+	for (const struct event *event;
+	     open->files.layout && (event = sorter_next(&open->gathered));)
+		layout_put(open->files.layout, open->chain->context.looking_back
+						       ? marked_if_incomplete(export, event, &copy)
+						       : event);
+	note_error(export, sorter_free(&open->gathered));
+	note_error(export, file_set_complete(&open->files));
+	buffer_free(&copy);
+}
+
+static void close_route(struct export *export, struct open_route *open)
+{
+	struct export_route *route = open->route;
+
+	route->written =
+		file_set_close(&open->files, !export->error && (open->has_content ||
+								export->options->write_empty));
+	route->error = open->files.error;
+	route->failed_file = open->files.failed_file;
+	if (!open->chain)
+		return;
+
+	struct counts *notes =
+		tally_of(export->options->tally,
+			 catalog_add_own_text(export->options->catalog, STR("(rules)")));
+
+	notes->reasons[REASON_PATTERN_GAVE_UP] += open->chain->context.evaluation.patterns_given_up;
+	notes->reasons[REASON_TREE_INCOMPLETE] += open->chain->context.trees_cut;
+	if (export->options->past)
+		chain_save(open->chain, &route->to_save);
+	chain_free(open->chain);
 }
 
 int export_timeline(struct timeline *timeline, struct export_route *routes, size_t route_count,
 		    const struct export_options *options)
 {
-	struct export export = {
-		{ put }, options, must_alloc(route_count * sizeof(struct open_route)), route_count
-	};
+	struct export export = { .to_routes = { put },
+				 .to_rescue = { rescue },
+				 .options = options,
+				 .roster = timeline_roster(timeline),
+				 .routes = must_alloc(route_count * sizeof(struct open_route)) };
 
-	for (size_t i = 0; i < route_count; i++) {
-		export.routes[i].route = &routes[i];
-		open_route(&export, &export.routes[i], timeline_roster(timeline));
-	}
-
-	int err = timeline_drain(timeline, &export.consumer);
-
-	timeline_shrink(timeline);
-	for (size_t i = 0; i < route_count; i++) {
-		int layout_err =
-			export.routes[i].layout ? layout_finish(export.routes[i].layout) : 0;
-
-		err = err ? err : layout_err;
-	}
+	export.routes_end = export.routes + route_count;
 	for (size_t i = 0; i < route_count; i++)
-		close_route(&export, &export.routes[i], !err);
+		open_route(&export, &export.routes[i], &routes[i]);
+	note_error(&export, timeline_drain(timeline, &export.to_routes));
+	timeline_shrink(timeline);
+	EACH_ROUTE(open, &export)
+		if (!open->gathers)
+			note_error(&export, file_set_complete(&open->files));
+	if (join_reaches(&export) && !export.error)
+		look_back(&export);
+	EACH_ROUTE(open, &export)
+		if (open->gathers)
+			write_gathered(&export, open);
+	EACH_ROUTE(open, &export)
+		close_route(&export, open);
+	free(export.reaches);
 	free(export.routes);
-	return err;
+	return export.error;
 }

@@ -1,36 +1,49 @@
-/* lib/pipeline/export.h: runs a closed timeline into files, in one pass however many there are. */
+/* lib/pipeline/export.h: runs a closed timeline through rules into files, in one pass however many
+ * there are. */
 #pragma once
 
-#include "lib/base/file.h"
+#include "lib/pipeline/file_set.h"
+#include "lib/rules/chain.h"
 #include "lib/timeline/timeline.h"
-#include "lib/write/format.h"
 
-struct export_file {
-	const struct output_format *format;
-	bool gzip;
-	const char *path; /* appears only once it is whole; NULL to write to `fd` instead */
-	int fd;
-};
-
-/* Files that get the same events. They are published together or not at all. */
 struct export_route {
 	const struct export_file *files;
-	size_t file_count;
+	size_t file_count; /* with none, its rules still run, for the counts and the next segment */
+	const struct rules *rules; /* its own; may be NULL, as may their counts */
+	struct rule_counts *rule_counts;
+	uint64_t key;     /* the same for one output in every segment */
+	struct str saved; /* `to_save` of the segment before */
 
-	bool written;       /* false if it failed, or had nothing to write */
-	int error;          /* a negative errno */
-	size_t failed_file; /* with `error` */
+	bool written;          /* false if it failed, or had nothing to write */
+	int error;             /* a negative errno */
+	size_t failed_file;    /* with `error` */
+	uint64_t kept;         /* received events */
+	struct buffer to_save; /* to be freed */
+};
+
+/* Gives the events of earlier segments. */
+struct past {
+	/* Adds to `timeline` those that may lie in a process's reach. Where some of them are gone,
+	 * it leaves that reach `any`, with `end_ns` the latest time of what is gone; else it clears
+	 * it. */
+	int (*load)(struct past *past, struct reach *reaches, size_t count,
+		    struct timeline *timeline);
 };
 
 struct export_options {
-	struct tally *tally; /* gets the fate of each event */
+	struct catalog *catalog;
+	struct tally *tally;       /* gets the fate of each event */
+	const struct rules *rules; /* common to all routes; may be NULL, as may their counts */
+	struct rule_counts *rule_counts;
+	struct past *past; /* NULL if the timeline is all there is */
 	size_t memory_bytes;
 	const char *scratch_dir;
 	mode_t mode;
-	bool durable; /* sync each file before it gets its name */
+	bool durable;
 	bool write_empty;
 };
 
-/* Returns 0, or a negative errno if the scratch files failed: then nothing is published. */
+/* Returns 0, or a negative errno if the scratch files or the past failed: then nothing is
+ * published. */
 int export_timeline(struct timeline *timeline, struct export_route *routes, size_t route_count,
 		    const struct export_options *options);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "lib/base/alloc.h"
+#include "lib/pipeline/spool_past.h"
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
@@ -72,6 +73,7 @@ static int load_carry(struct segment *segment, uint64_t number)
 	catalog_init(&catalog);
 	block_file_open(&file, path, &catalog);
 	while (block_file_next(&file, &block)) {
+		buffer_append_str(&segment->carried_marks, block.marks);
 		EACH_EVENT(event, block.events) {
 			copy.len = 0;
 			timeline_add_carried(segment->timeline,
@@ -105,10 +107,11 @@ int segment_load(struct segment *segment)
 	return err ? err : timeline_close(segment->timeline);
 }
 
-static int save_carry(struct segment *segment)
+static int save_carry(struct segment *segment, struct str marks)
 {
 	char *path = store_path(segment->state_dir, segment->number + 1, STORE_CARRY);
 	struct block block = { .arrival_ns = segment->started_ns,
+			       .marks = marks,
 			       .events = buffer_str(&segment->carried) };
 	struct block_chain chain = { 0 };
 	struct buffer content = { 0 };
@@ -123,23 +126,49 @@ static int save_carry(struct segment *segment)
 	return err;
 }
 
-int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
-		   mode_t mode)
+static struct str key_of(const struct export_route *route)
 {
-	struct export_options options = { .tally = &segment->tally,
-					  .memory_bytes = segment->memory_bytes / 2,
-					  .scratch_dir = segment->state_dir,
-					  .mode = mode,
-					  .durable = true };
+	return (struct str){ (const char *)&route->key, sizeof(route->key) };
+}
+
+static struct str saved_by(const struct segment *segment, const struct export_route *route)
+{
+	for (struct str marks = buffer_str(&segment->carried_marks), key, value;
+	     mark_take(&marks, &key, &value);)
+		if (str_equal(key, key_of(route)))
+			return value;
+	return STR("");
+}
+
+int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
+		   struct export_options options)
+{
+	struct spool_past past = spool_past(segment->state_dir, segment->number, &segment->catalog);
+	struct buffer marks = { 0 };
 
 	if (!segment->timeline)
 		return 0;
+	options.catalog = &segment->catalog;
+	options.tally = &segment->tally;
+	options.past = &past.past;
+	options.memory_bytes = segment->memory_bytes / 2;
+	options.scratch_dir = segment->state_dir;
+	options.durable = true;
+	for (size_t i = 0; i < route_count; i++)
+		routes[i].saved = saved_by(segment, &routes[i]);
 
 	int err = export_timeline(segment->timeline, routes, route_count, &options);
 
 	timeline_free(segment->timeline);
 	segment->timeline = NULL;
-	return err ? err : save_carry(segment);
+	for (size_t i = 0; i < route_count; i++) {
+		mark_append(&marks, key_of(&routes[i]), buffer_str(&routes[i].to_save));
+		buffer_free(&routes[i].to_save);
+	}
+	if (!err)
+		err = save_carry(segment, buffer_str(&marks));
+	buffer_free(&marks);
+	return err;
 }
 
 void segment_free(struct segment *segment)
@@ -148,6 +177,7 @@ void segment_free(struct segment *segment)
 		timeline_free(segment->timeline);
 	translator_free(&segment->to_carry);
 	buffer_free(&segment->carried);
+	buffer_free(&segment->carried_marks);
 	catalog_free(&segment->carry_catalog);
 	catalog_free(&segment->catalog);
 	tally_free(&segment->tally);

@@ -22,12 +22,13 @@ struct segment {
 	struct event_consumer carry_out;
 	struct catalog carry_catalog;
 	struct translator to_carry;
-	struct buffer carried;
+	struct buffer carried, carried_marks;
 };
 
 /* All return 0 or a negative errno. */
 int segment_load(struct segment *segment);
-/* Also writes the carry for the next segment. Each route has its own result. */
+/* Also writes the carry for the next segment. Each route has its own result.
+ * Of `options` only the rules and the mode are read. */
 int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
-		   mode_t mode);
+		   struct export_options options);
 void segment_free(struct segment *segment);

@@ -69,7 +69,7 @@ void origin_begin_chunk(struct origin *origin)
 	if (origin->generation == catalog->generation)
 		return;
 	origin->generation = catalog->generation;
-	origin->source_text = catalog_add_text(catalog, str_of(origin->source));
+	origin->source_text = catalog_add_own_text(catalog, str_of(origin->source));
 	origin->sender_text = origin->thread = origin->announced_process = 0;
 }
 
@@ -82,8 +82,8 @@ void origin_end_chunk(struct origin *origin)
 
 		struct event loss = {
 			.kind = EVENT_LOSS,
-			.name = catalog_add_text(origin_catalog(origin),
-						 str_of(reason_info(reason)->text)),
+			.name = catalog_add_own_text(origin_catalog(origin),
+						     str_of(reason_info(reason)->text)),
 			.ts_ns = origin->has_times ? origin->latest_ns : origin->context->now_ns,
 			.number = (int64_t)origin->unmarked_losses[reason],
 		};
@@ -114,15 +114,10 @@ void origin_name_sender(struct origin *origin, struct str name)
 	origin->has_process_name = true;
 }
 
-uint64_t origin_lasting_key(const struct origin *origin, struct identity id, uint64_t seed)
-{
-	return hash_str(catalog_text(origin_catalog(origin), id.text),
-			hash_pair((uint64_t)id.number, seed));
-}
-
 static uint64_t process_key(const struct origin *origin, struct identity pid)
 {
-	return origin_lasting_key(origin, pid, hash_str(str_of(origin->sender), 0));
+	return catalog_identity_key(origin_catalog(origin), pid,
+				    hash_str(str_of(origin->sender), 0));
 }
 
 static void remember(struct map *map, uint64_t key, uint64_t value)
@@ -150,7 +145,7 @@ uint32_t origin_switch_thread(struct origin *origin, struct identity pid, struct
 	struct catalog *catalog = origin_catalog(origin);
 
 	if (!origin->sender_text)
-		origin->sender_text = catalog_add_text(catalog, str_of(origin->sender));
+		origin->sender_text = catalog_add_own_text(catalog, str_of(origin->sender));
 	pid.owner = origin->sender_text;
 	tid.owner =
 		origin->thread && pid.number == origin->pid.number && pid.text == origin->pid.text
@@ -169,7 +164,7 @@ uint64_t origin_stack_slot(struct origin *origin, struct identity pid, struct id
 	if (!origin->context->live)
 		return 0;
 
-	uint64_t key = origin_lasting_key(origin, tid, process_key(origin, pid));
+	uint64_t key = catalog_identity_key(origin_catalog(origin), tid, process_key(origin, pid));
 	uint64_t slot = map_get(&origin->stack_slots, key);
 
 	if (slot)

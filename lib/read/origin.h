@@ -86,8 +86,6 @@ void origin_end_chunk(struct origin *origin);
 
 /* Moves all later times by this much, whatever they look like. */
 void origin_set_shift(struct origin *origin, int64_t shift_ns);
-/* The same for any identity that is equal, in this segment or another. */
-uint64_t origin_lasting_key(const struct origin *origin, struct identity id, uint64_t seed);
 
 void origin_name_sender(struct origin *origin, struct str name);
 /* Call before naming a process. A different name from the start shows a different sender. */

@@ -7,6 +7,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
+#include "lib/base/units.h"
 #include "lib/spool/block_file.h"
 
 char *store_path(const char *dir, uint64_t number, const char *kind)
@@ -66,45 +67,61 @@ void store_sync_segment(const char *dir, uint64_t segment)
 	free(path);
 }
 
-static uint64_t size_of(const char *path)
-{
-	struct stat status;
-
-	return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
-}
-
-uint64_t store_segment_bytes(const char *dir, uint64_t segment)
+static struct stat status_of(const char *dir, uint64_t segment)
 {
 	char *path = store_path(dir, segment, STORE_SEGMENT);
-	uint64_t bytes = size_of(path);
+	struct stat status;
 
+	if (stat(path, &status) < 0)
+		status = (struct stat){ 0 };
 	free(path);
+	return status;
+}
+
+uint64_t store_segment_bytes(const char *dir, uint64_t first, uint64_t end)
+{
+	struct store_listing segments;
+	uint64_t bytes = 0;
+
+	store_list(dir, STORE_SEGMENT, &segments);
+	for (size_t i = 0; i < segments.count; i++)
+		if (segments.numbers[i] >= first && segments.numbers[i] < end)
+			bytes += (uint64_t)status_of(dir, segments.numbers[i]).st_size;
+	free(segments.numbers);
 	return bytes;
 }
 
-static uint64_t remove_kind_before(const char *dir, const char *kind, uint64_t first_kept)
+uint64_t store_first_to_look_back_on(const char *dir, uint64_t first_needed, int64_t since_ns,
+				     uint64_t max_bytes)
+{
+	for (uint64_t bytes = 0; first_needed; first_needed--) {
+		struct stat status = status_of(dir, first_needed - 1);
+
+		if (timespec_ns(status.st_mtim) <= MAX(since_ns, 0) ||
+		    (bytes += (uint64_t)status.st_size) > max_bytes)
+			break;
+	}
+	return first_needed;
+}
+
+static void remove_kind_before(const char *dir, const char *kind, uint64_t first_kept)
 {
 	struct store_listing listing;
-	uint64_t bytes = 0;
 
 	store_list(dir, kind, &listing);
 	for (size_t i = 0; i < listing.count && listing.numbers[i] < first_kept; i++) {
 		char *path = store_path(dir, listing.numbers[i], kind);
 
-		bytes += size_of(path);
 		unlink(path);
 		free(path);
 	}
 	free(listing.numbers);
-	return bytes;
 }
 
-uint64_t store_remove_before(const char *dir, uint64_t first_needed)
+void store_remove_before(const char *dir, uint64_t first_kept)
 {
-	uint64_t bytes = remove_kind_before(dir, STORE_SEGMENT, first_needed);
-
-	remove_kind_before(dir, STORE_CARRY, store_carry_for(dir, first_needed));
-	return bytes;
+	remove_kind_before(dir, STORE_SEGMENT, first_kept);
+	remove_kind_before(dir, STORE_CARRY, store_carry_for(dir, first_kept));
 }
 
 void store_set_aside(const char *path)

@@ -26,10 +26,14 @@ uint64_t store_carry_for(const char *dir, uint64_t segment);
 /* Makes its content and name survive a power cut. One that is gone has become files, which are
  * synced. */
 void store_sync_segment(const char *dir, uint64_t segment);
-uint64_t store_segment_bytes(const char *dir, uint64_t segment);
-/* Removes the segments before `first_needed`, and the carries that only they start from.
- * Returns the segments' size. */
-uint64_t store_remove_before(const char *dir, uint64_t first_needed);
+/* The size of the segments from `first` up to but not including `end`. */
+uint64_t store_segment_bytes(const char *dir, uint64_t first, uint64_t end);
+/* The oldest segment to keep so that those before `first_needed` reach back to `since_ns`, as far
+ * as `max_bytes` of them do. */
+uint64_t store_first_to_look_back_on(const char *dir, uint64_t first_needed, int64_t since_ns,
+				     uint64_t max_bytes);
+/* Removes the segments before `first_kept`, and the carries that only they start from. */
+void store_remove_before(const char *dir, uint64_t first_kept);
 /* Keeps a damaged file for a person to look at, under its name and ".damaged". */
 void store_set_aside(const char *path);
 

@@ -83,7 +83,7 @@ void carry_offer_properties(struct carry *carry)
 								  : process->seen_ns };
 
 			if ((of_thread || process->first_thread == thread) &&
-			    (roster_get_property(roster, &event) || property == PROPERTY_PROGRAM))
+			    roster_get_property(roster, &event))
 				carry_offer(carry, &event);
 		}
 	}

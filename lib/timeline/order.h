@@ -22,7 +22,7 @@ ALWAYS_INLINE uint64_t track_of(const struct roster *roster, const struct event 
 		thread = 0;
 	else if (kind != LANE_THREAD && kind != LANE_SAMPLES)
 		thread = roster_process_of(roster, event->thread)->first_thread;
-	return thread << 3 | kind;
+	return (uint64_t)(kind == LANE_SAMPLES) << 40 | thread << 3 | kind;
 }
 
 ALWAYS_INLINE uint32_t counter_of(const struct event *event)

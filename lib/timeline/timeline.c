@@ -173,7 +173,7 @@ static void add_carried_property(struct roster *roster, const struct event *prop
 				   : &process->seen_ns;
 	struct event newer = *property;
 
-	if (!roster_get_property(roster, &newer))
+	if (property->property == PROPERTY_LATEST_NS || !roster_get_property(roster, &newer))
 		roster_set_property(roster, property);
 	*seen_ns = MAX(*seen_ns, property->ts_ns);
 	if (!process->source)

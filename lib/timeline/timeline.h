@@ -2,8 +2,8 @@
  *
  * Add events in any order, close it, and drain it. Out come whole slices with
  * their flow points, instants, counters, samples and losses, track by track. In
- * a track they are in time order, and a parent comes before its children. A
- * process's async track comes before its threads' tracks. */
+ * a track they are in time order, and a parent comes before its children.
+ * Samples come after all else. */
 #pragma once
 
 #include "lib/model/counts.h"

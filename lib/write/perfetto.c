@@ -394,7 +394,7 @@ struct writer *perfetto_open(struct writer_context context)
 	perfetto->roster = context.roster;
 	perfetto->cpu_uuids =
 		must_alloc(context.roster->thread_count * sizeof(*perfetto->cpu_uuids));
-	perfetto_interning_init(&perfetto->interning, context.roster->catalog);
+	perfetto->interning.catalog = context.roster->catalog;
 	perfetto_tracks_begin(&perfetto->tracks, context.outlet, context.roster);
 	return &perfetto->writer;
 }

@@ -28,15 +28,6 @@ enum {
 	CALLSTACK_FRAME = 2
 };
 
-void perfetto_interning_init(struct perfetto_interning *interning, const struct catalog *catalog)
-{
-	*interning = (struct perfetto_interning){
-		.catalog = catalog,
-		.text_uses = must_alloc(catalog_count(catalog, TABLE_TEXTS)),
-		.frame_defined = must_alloc(catalog_count(catalog, TABLE_FRAMES)),
-	};
-}
-
 void perfetto_interning_free(struct perfetto_interning *interning)
 {
 	free(interning->text_uses);
@@ -128,6 +119,7 @@ void perfetto_define_text(struct perfetto_interning *interning, enum interned_us
 {
 	struct str value = catalog_text(interning->catalog, text);
 
+	ARRAY_RESERVE(interning->text_uses, interning->text_capacity, text + 1ul);
 	interning->text_uses[text] |= (uint8_t)(1 << use);
 	if (use == USE_MAPPING)
 		define_mapping(interning, text);
@@ -161,6 +153,7 @@ static void define_frame(struct perfetto_interning *interning, uint32_t id)
 	at = pb_varint(pb_varint(at, FRAME_FUNCTION, id + 1u), FRAME_MAPPING, mapping);
 	end_entry(interning, body,
 		  pb_varint(at, FRAME_REL_PC, (uint64_t)frame.column << 32 | frame.line));
+	ARRAY_RESERVE(interning->frame_defined, interning->frame_capacity, id + 1ul);
 	interning->frame_defined[id] = true;
 }
 
@@ -173,7 +166,8 @@ uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str sta
 	if (iid)
 		return iid;
 	EACH_FRAME(frame, stack)
-		if (unlikely(!interning->frame_defined[frame]))
+		if (unlikely(frame >= interning->frame_capacity ||
+			     !interning->frame_defined[frame]))
 			define_frame(interning, frame);
 
 	char *at = begin_entry(interning, CALLSTACKS, interning->stack_count, 3 * stack.len, &body);

@@ -15,17 +15,18 @@ enum interned_use {
 	USE_MAPPING
 };
 
+/* Set `catalog` and zero the rest. */
 struct perfetto_interning {
 	const struct catalog *catalog;
 	struct buffer pending, text;
 	uint8_t *text_uses; /* a bit for each use that a text is defined for */
 	bool *frame_defined;
+	size_t text_capacity, frame_capacity;
 	struct map iid_of_stack; /* by hash; it forgets, and a stack is then defined again */
 	uint32_t stack_count;
 	struct interner shown_keys;
 };
 
-void perfetto_interning_init(struct perfetto_interning *interning, const struct catalog *catalog);
 void perfetto_interning_free(struct perfetto_interning *interning);
 void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,
 			  uint32_t text);
@@ -34,7 +35,7 @@ uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str sta
 ALWAYS_INLINE uint64_t perfetto_text_iid(struct perfetto_interning *interning,
 					 enum interned_use use, uint32_t text)
 {
-	if (unlikely(!(interning->text_uses[text] >> use & 1)))
+	if (unlikely(text >= interning->text_capacity || !(interning->text_uses[text] >> use & 1)))
 		perfetto_define_text(interning, use, text);
 	return text + 1u;
 }

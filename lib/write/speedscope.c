@@ -222,13 +222,13 @@ static void end_lane(struct writer *writer)
 static void open_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
 {
 	speedscope_profile_put(&CONTAINER_OF(visitor, struct speedscope, merged_visitor)->profile,
-			       true, frame, 0, at_ns);
+			       true, frame, 1, at_ns);
 }
 
 static void close_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
 {
 	speedscope_profile_put(&CONTAINER_OF(visitor, struct speedscope, merged_visitor)->profile,
-			       false, frame, 0, at_ns);
+			       false, frame, 1, at_ns);
 }
 
 static void write_merged(struct speedscope *speedscope, struct call_sums *sums, const char *name)

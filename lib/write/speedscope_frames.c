@@ -1,6 +1,5 @@
 #include "lib/write/speedscope_frames.h"
 
-#include "lib/base/alloc.h"
 #include "lib/json/quote.h"
 #include "lib/write/format.h"
 
@@ -13,10 +12,6 @@ void speedscope_frames_init(struct speedscope_frames *frames, const struct catal
 	*frames = (struct speedscope_frames){
 		.catalog = catalog,
 		.frames.key_bytes = sizeof(struct frame),
-		.of_name =
-			must_alloc(catalog_count(catalog, TABLE_TEXTS) * sizeof(*frames->of_name)),
-		.of_frame = must_alloc(catalog_count(catalog, TABLE_FRAMES) *
-				       sizeof(*frames->of_frame)),
 	};
 	speedscope_frames_add(frames, (struct frame){ .name = OTHER_NAME }, false);
 }

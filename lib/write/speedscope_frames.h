@@ -1,6 +1,7 @@
 /* lib/write/speedscope_frames.h: speedscope's shared table of frames, with one index for each. */
 #pragma once
 
+#include "lib/base/alloc.h"
 #include "lib/base/outlet.h"
 #include "lib/model/catalog.h"
 
@@ -15,6 +16,7 @@ struct speedscope_frames {
 		uint32_t category, index;
 	} * of_name;
 	uint32_t *of_frame;
+	size_t name_capacity, frame_capacity;
 };
 
 void speedscope_frames_init(struct speedscope_frames *frames, const struct catalog *catalog);
@@ -27,6 +29,8 @@ void speedscope_frames_write(const struct speedscope_frames *frames, struct outl
 ALWAYS_INLINE uint32_t speedscope_frame_of_slice(struct speedscope_frames *frames, uint32_t name,
 						 uint32_t category)
 {
+	ARRAY_RESERVE(frames->of_name, frames->name_capacity, name + 1ul);
+
 	struct named_frame *known = &frames->of_name[name];
 
 	if (unlikely(!known->index || known->category != category))
@@ -41,6 +45,7 @@ ALWAYS_INLINE uint32_t speedscope_frame_of_slice(struct speedscope_frames *frame
 ALWAYS_INLINE uint32_t speedscope_frame_of_function(struct speedscope_frames *frames,
 						    uint32_t frame)
 {
+	ARRAY_RESERVE(frames->of_frame, frames->frame_capacity, frame + 1ul);
 	if (unlikely(!frames->of_frame[frame]))
 		frames->of_frame[frame] =
 			1 +

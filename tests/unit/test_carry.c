@@ -54,7 +54,9 @@ static void rotate(struct series *series)
 	struct export_route route = recording_route(&series->recording);
 
 	assert_int_equal(segment_load(&series->segment), 0);
-	assert_int_equal(segment_export(&series->segment, &route, 1, 0600), 0);
+	assert_int_equal(segment_export(&series->segment, &route, 1,
+					(struct export_options){ .mode = 0600 }),
+			 0);
 	assert_false(series->segment.damaged);
 	counts_add_tally(&series->counts, &series->segment.tally);
 	assert_counts_add_up(&series->counts);

@@ -182,7 +182,7 @@ static struct str lift_args(struct making *making)
 
 static struct arg find_arg(struct making *making, struct str args, const char *key)
 {
-	return args_find(args, catalog_add_text(making->batch->catalog, str_of(key)));
+	return args_find(args, catalog_add_own_text(making->batch->catalog, str_of(key)));
 }
 
 static struct chrome_verdict skipped(struct making *making)
@@ -369,7 +369,8 @@ static void append_id_arg(struct making *making)
 		arg_append(&making->batch->events,
 			   (struct arg){ .type = ARG_STRING,
 					 .key = key,
-					 .text = text_of(making, FIELD_ID) });
+					 .text = catalog_screen_text(making->batch->catalog,
+								     text_of(making, FIELD_ID)) });
 }
 
 static uint16_t instant_scope(char scope)

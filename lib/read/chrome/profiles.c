@@ -87,8 +87,9 @@ static size_t find_or_add(struct profiles *profiles, uint64_t key, bool starts)
 static void set_thread(const struct profiles *profiles, struct trace_profile *item,
 		       const struct profile_event *event)
 {
-	uint64_t thread_key = origin_lasting_key(
-		profiles->origin, event->tid, origin_lasting_key(profiles->origin, event->pid, 0));
+	uint64_t thread_key = catalog_identity_key(
+		origin_catalog(profiles->origin), event->tid,
+		catalog_identity_key(origin_catalog(profiles->origin), event->pid, 0));
 	bool taken = false;
 
 	for (size_t i = 0; i < profiles->count; i++)
@@ -108,8 +109,8 @@ static void set_thread(const struct profiles *profiles, struct trace_profile *it
 
 void profiles_put(struct profiles *profiles, const struct profile_event *event)
 {
-	uint64_t key = origin_lasting_key(
-		profiles->origin, event->pid,
+	uint64_t key = catalog_identity_key(
+		origin_catalog(profiles->origin), event->pid,
 		event->id + (event->part == PROFILE_WHOLE ? (uint64_t)event->tid.number << 32 : 0));
 	size_t i = find_or_add(profiles, key, event->part != PROFILE_CHUNK);
 	struct trace_profile *item = profiles->items[i];

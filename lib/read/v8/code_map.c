@@ -102,10 +102,14 @@ static void put_in(struct code_map *map, struct code *code)
 	map->count++;
 }
 
+static struct function *function_in(uint64_t map_value)
+{
+	return (struct function *)map_value; // NOLINT(performance-no-int-to-ptr)
+}
+
 struct function *code_map_function(const struct code_map *map, uint64_t sfi)
 {
-	return (struct function *)map_get(&map->function_of_sfi,
-					  sfi); // NOLINT(performance-no-int-to-ptr)
+	return function_in(map_get(&map->function_of_sfi, sfi));
 }
 
 static void forget_sfi(struct code_map *map, uint64_t sfi)
@@ -126,8 +130,7 @@ static void forget_functions_without_code(struct code_map *map)
 
 	map->function_of_sfi = (struct map){ 0 };
 	for (size_t i = 0; i < old.capacity; i++) {
-		struct function *function =
-			(struct function *)old.slots[i].value; // NOLINT(performance-no-int-to-ptr)
+		struct function *function = function_in(old.slots[i].value);
 
 		if (function && function->references > 1) {
 			map_set(&map->function_of_sfi, old.slots[i].key, old.slots[i].value);

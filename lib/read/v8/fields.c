@@ -88,7 +88,7 @@ void v8_append_unescaped(struct buffer *out, struct str text)
 				unit = utf16_join(unit, second);
 				text = rest;
 			}
-		} else if (text.len > 1 && memchr("\\,n", text.data[1], 3)) {
+		} else if (text.len > 1 && text.data[1] && strchr("\\,n", text.data[1])) {
 			unit = text.data[1] == 'n' ? '\n' : (uint32_t)text.data[1];
 			text = str_after(text, 2);
 		} else {

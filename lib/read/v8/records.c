@@ -197,16 +197,25 @@ static bool read_timer_event(struct v8_log *log, struct str fields)
 	return read_timer(log, fields, EVENT_INSTANT);
 }
 
+static void add_plain_arg(struct v8_log *log, struct buffer *args, const char *key, struct str text)
+{
+	struct catalog *catalog = origin_catalog(log->origin);
+	struct arg arg = { .type = ARG_STRING, .key = catalog_add_own_text(catalog, str_of(key)) };
+
+	arg.text = catalog_screen_key(catalog, SCREEN_TOP, arg.key) == SCREEN_SECRET
+			   ? STR(SCREEN_REPLACEMENT)
+			   : catalog_screen_text(catalog, text);
+	if (text.len)
+		arg_append(args, arg);
+}
+
 static void add_arg(struct v8_log *log, struct buffer *args, const char *key, struct str escaped)
 {
 	struct buffer *text = &log->origin->context->batch->scratch;
-	struct arg arg = { .type = ARG_STRING, .key = add_text(log, key, STR("")) };
 
 	text->len = 0;
 	v8_append_unescaped(text, escaped);
-	arg.text = buffer_str(text);
-	if (arg.text.len)
-		arg_append(args, arg);
+	add_plain_arg(log, args, key, buffer_str(text));
 }
 
 static bool read_deopt(struct v8_log *log, struct str fields)
@@ -230,11 +239,9 @@ static bool read_deopt(struct v8_log *log, struct str fields)
 	add_arg(log, args, "reason", reason);
 	add_arg(log, args, "kind", kind);
 	add_arg(log, args, "location", location);
-	if (code && code->function->name_len)
-		arg_append(args, (struct arg){ .type = ARG_STRING,
-					       .key = add_text(log, "function", STR("")),
-					       .text = { code->function->text,
-							 code->function->name_len } });
+	if (code)
+		add_plain_arg(log, args, "function",
+			      (struct str){ code->function->text, code->function->name_len });
 	v8_emit(log,
 		(struct event){ .kind = EVENT_INSTANT,
 				.name = add_text(log, reason.len ? "deopt: " : "deopt", reason),

@@ -1,14 +1,19 @@
-/* daemon/config.h: what the daemon is told to do, and how its memory is shared out. */
+/* daemon/config/config.h: what the daemon is told to do, and how its memory is shared out. */
 #pragma once
 
-#include "daemon/sources/address.h"
+#include "daemon/sources/allow_list.h"
 #include "lib/read/origin.h"
+#include "lib/redact/redaction.h"
+#include "lib/rules/rule.h"
 #include "lib/write/format.h"
 
 #define CONFIG_MAX_FORMATS 8
+#define CONFIG_MAX_OUTPUTS 8
+#define CONFIG_MIN_MEMORY_BYTES 32000000
 
 struct listen_config {
 	struct address address;
+	struct allow_list allow;
 	char *name; /* of the source; NULL to name it after each peer */
 	enum origin_clock clock;
 };
@@ -19,21 +24,33 @@ struct tail_config {
 	enum origin_clock clock;
 };
 
+/* Each is 0 if it sets no limit. */
+struct retention {
+	int64_t bytes, age_ns;
+	double share_of_disk;
+};
+
 struct output_config {
 	char *dir;
 	const struct output_format *formats[CONFIG_MAX_FORMATS];
 	size_t format_count;
 	bool compress;
+	struct rules rules;
+	struct retention keep;
 };
 
 struct config {
 	struct listen_config *listens;
 	size_t listen_count, listen_capacity;
+	bool listens_nowhere; /* with no listener and without this, the default one is used */
 	struct tail_config *tails;
 	size_t tail_count, tail_capacity;
 	struct output_config *outputs;
 	size_t output_count, output_capacity;
 	char *state_dir;
+	struct rules rules;
+	struct redaction redaction;
+	int64_t look_back_ns;
 
 	int64_t rotate_every_ns;
 	int64_t rotate_bytes; /* of spool */
@@ -52,8 +69,21 @@ void config_init(struct config *config);
 struct listen_config *config_add_listen(struct config *config);
 struct tail_config *config_add_tail(struct config *config, const char *pattern);
 struct output_config *config_add_output(struct config *config);
-/* Sets the formats from "perfetto,speedscope". Returns NULL, or what is wrong, to be freed. */
-char *config_set_formats(struct output_config *output, const char *list);
+void config_clear_listens(struct config *config);
+void config_clear_tails(struct config *config);
+
+/* These four return NULL, or what is wrong, to be freed. */
+char *config_read_file(struct config *config, const char *path);
+/* "perfetto,speedscope" */
+char *config_add_formats(struct output_config *output, const char *list);
+/* "5GB", "10%" or "7d" */
+char *config_add_keep(struct output_config *output, const char *text);
+/* Finds settings that are each right, and wrong together. */
+char *config_find_conflict(const struct config *config);
+
+bool is_same_dir(const char *a, const char *b);
+/* Whether any rule needs earlier segments. */
+bool config_looks_back(const struct config *config);
 /* Fills in what is still unset, listeners aside. */
 void config_complete(struct config *config);
 struct memory_shares config_memory_shares(const struct config *config);

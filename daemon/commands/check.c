@@ -1,0 +1,31 @@
+#include "daemon/commands/command.h"
+#include "daemon/config/config.h"
+#include "daemon/log.h"
+
+static enum exit_status check(const struct arguments *arguments)
+{
+	struct config config;
+
+	if (arguments->operand_count != 1)
+		return usage_error(arguments, "name one configuration file");
+	config_init(&config);
+
+	char *problem = config_read_file(&config, arguments->operands[0]);
+	bool valid = !problem;
+
+	if (valid)
+		log_info("%s is valid", arguments->operands[0]);
+	log_problem(problem);
+	config_free(&config);
+	return valid ? EXIT_DONE : EXIT_FAILED;
+}
+
+const struct command check_command = {
+	.name = "check",
+	.operands = "FILE",
+	.summary = "Validate a configuration file",
+	.details = "It creates nothing and opens no socket.\n",
+	.example = "traced check /etc/traced/traced.json",
+	.options = (const struct option_spec[]){ { 0 } },
+	.run = check,
+};

@@ -1,0 +1,26 @@
+/* daemon/commands/filtering.h: the rules that a command applies to saved traces: -c, --rules-of and
+ * --filter. */
+#pragma once
+
+#include "daemon/commands/command.h"
+#include "daemon/config/config.h"
+#include "lib/pipeline/export.h"
+#include "lib/redact/redactor.h"
+
+struct filtering {
+	struct config config;
+	const struct rules *output_rules; /* may be NULL */
+	struct rule_counts counts[2][RULES_MAX];
+	struct redactor redactor;
+	struct screen *screen; /* for the catalog */
+};
+
+/* `file` and `output_dir` may be NULL; `filter_option` is the index of --filter. Logs a failure. */
+enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
+				const char *file, const char *output_dir, int filter_option);
+void filtering_apply(struct filtering *filtering, struct export_options *options,
+		     struct export_route *route);
+bool filtering_has_rules(const struct filtering *filtering);
+/* Says what each rule matched. */
+void filtering_report(const struct filtering *filtering);
+void filtering_free(struct filtering *filtering);

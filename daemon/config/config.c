@@ -1,0 +1,225 @@
+#include "daemon/config/config.h"
+
+#include <unistd.h>
+
+#include "daemon/config/rules.h"
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+
+void config_init(struct config *config)
+{
+	*config = (struct config){
+		.redaction.credentials = true,
+		.look_back_ns = 5 * NS_PER_MINUTE,
+		.rotate_every_ns = NS_PER_MINUTE,
+		.rotate_bytes = 64 * MiB,
+		.memory_bytes = 64 * MiB,
+		.spool_bytes = 1024 * MiB,
+		.max_event_bytes = 4 * MiB,
+		.max_connections = 10000,
+	};
+}
+
+struct listen_config *config_add_listen(struct config *config)
+{
+	ARRAY_RESERVE(config->listens, config->listen_capacity, config->listen_count + 1);
+	return &config->listens[config->listen_count++];
+}
+
+/* A stored path must mean the same to a process that starts elsewhere. */
+struct tail_config *config_add_tail(struct config *config, const char *pattern)
+{
+	char *here = *pattern == '/' ? NULL : getcwd(NULL, 0);
+	struct buffer whole = { 0 };
+
+	for (const char *at = here; at && *at; at++)
+		buffer_format(&whole, "%s%c", strchr("*?[{\\", *at) ? "\\" : "", *at);
+	buffer_format(&whole, "%s%s", *pattern == '/' ? "" : "/", pattern);
+	free(here);
+	ARRAY_RESERVE(config->tails, config->tail_capacity, config->tail_count + 1);
+	config->tails[config->tail_count].pattern = whole.data;
+	return &config->tails[config->tail_count++];
+}
+
+struct output_config *config_add_output(struct config *config)
+{
+	ARRAY_RESERVE(config->outputs, config->output_capacity, config->output_count + 1);
+	return &config->outputs[config->output_count++];
+}
+
+static void add_format(struct output_config *output, const struct output_format *format)
+{
+	for (size_t i = 0; i < output->format_count; i++)
+		if (output->formats[i] == format)
+			return;
+	output->formats[output->format_count++] = format;
+}
+
+char *config_add_formats(struct output_config *output, const char *list)
+{
+	do {
+		list += strspn(list, " ");
+
+		struct str name = { list, strcspn(list, ", ") };
+		const struct output_format *format = output_format_named(name);
+
+		if (!format) {
+			struct buffer problem = { 0 };
+
+			buffer_format(&problem, "unknown format \"%.*s\"; the formats are ",
+				      STR_ARG(name));
+			output_format_list(&problem, false);
+			return problem.data;
+		}
+		add_format(output, format);
+		list = str_end(name);
+	} while (*list++);
+	return NULL;
+}
+
+char *config_add_keep(struct output_config *output, const char *text)
+{
+	int64_t bytes = 0, age_ns = 0;
+	bool is_size = parse_size(str_of(text), &bytes) && bytes,
+	     is_age = parse_duration(str_of(text), &age_ns) && age_ns;
+
+	/* A capital M is megabytes to everyone. For a small one, a wrong guess would delete files.
+	 */
+	if (is_size && is_age && text[strlen(text) - 1] != 'M')
+		return must_format("\"%s\" could be minutes or megabytes; write min or MB", text);
+	if (is_size)
+		output->keep.bytes = bytes;
+	else if (is_age)
+		output->keep.age_ns = age_ns;
+	else if (!parse_percentage(text, &output->keep.share_of_disk))
+		return must_format(
+			"\"%s\" is not what to keep; give a size such as 5GB, a share of the disk such as 10%%, or an age such as 7d",
+			text);
+	return NULL;
+}
+
+/* Absolute, without "." and doubled or closing slashes. It need not exist. */
+static char *normal_path(const char *path)
+{
+	char *here = *path == '/' ? NULL : getcwd(NULL, 0), *real = realpath(path, NULL);
+	struct buffer normal = { 0 };
+
+	buffer_format(&normal, "%s", here && !real && here[1] ? here : "");
+	for (const char *at = real ? real : path; *at; at += strspn(at, "/")) {
+		struct str part = { at, strcspn(at, "/") };
+
+		if (part.len && !str_is(part, "."))
+			buffer_format(&normal, "/%.*s", STR_ARG(part));
+		at += part.len;
+	}
+	free(here);
+	free(real);
+	return normal.data;
+}
+
+bool is_same_dir(const char *a, const char *b)
+{
+	char *left = normal_path(a), *right = normal_path(b);
+	bool same = !strcmp(left, right);
+
+	free(left);
+	free(right);
+	return same;
+}
+
+char *config_find_conflict(const struct config *config)
+{
+	size_t most_rules = config->rules.count;
+
+	if (config->output_count > CONFIG_MAX_OUTPUTS)
+		return must_format("there may be %d outputs at most", CONFIG_MAX_OUTPUTS);
+	for (size_t i = 0; i < config->output_count; i++) {
+		most_rules = MAX(most_rules, config->rules.count + config->outputs[i].rules.count);
+		for (size_t k = 0; k < i; k++)
+			if (is_same_dir(config->outputs[i].dir, config->outputs[k].dir))
+				return must_format(
+					"two outputs write to %s; give each a \"dir\" of its own",
+					config->outputs[i].dir);
+	}
+	return most_rules > RULES_MAX
+		       ? must_format(
+				 "an output may have %d rules, the common ones included; join some with `or`",
+				 RULES_MAX)
+		       : NULL;
+}
+
+bool config_looks_back(const struct config *config)
+{
+	bool any = rules_have_trees(&config->rules);
+
+	for (size_t i = 0; i < config->output_count; i++)
+		any |= rules_have_trees(&config->outputs[i].rules);
+	return any;
+}
+
+void config_complete(struct config *config)
+{
+	if (!config->output_count)
+		config_add_output(config);
+	for (struct output_config *output = config->outputs;
+	     output < config->outputs + config->output_count; output++) {
+		if (!output->dir)
+			output->dir = must_strdup("traces");
+		if (!output->format_count)
+			free(config_add_formats(output, "perfetto,speedscope"));
+	}
+	if (!config->state_dir)
+		config->state_dir = must_format("%s/.state", config->outputs[0].dir);
+}
+
+struct memory_shares config_memory_shares(const struct config *config)
+{
+	size_t part = (size_t)config->memory_bytes / 64;
+
+	return (struct memory_shares){
+		.unfinished_events = MAX(12 * part, (size_t)config->max_event_bytes + MiB),
+		.reader_tables = 12 * part,
+		.symbols = 3 * part,
+		.catalog = 4 * part, /* and as much again for the segment being finished */
+		.spool_queue = 2 * part,
+		.sorting = 12 * part,
+	};
+}
+
+void config_clear_listens(struct config *config)
+{
+	while (config->listen_count) {
+		struct listen_config *listen = &config->listens[--config->listen_count];
+
+		free(listen->name);
+		free(listen->allow.ranges);
+		*listen = (struct listen_config){ 0 };
+	}
+}
+
+void config_clear_tails(struct config *config)
+{
+	while (config->tail_count) {
+		struct tail_config *tail = &config->tails[--config->tail_count];
+
+		free(tail->pattern);
+		free(tail->name);
+		*tail = (struct tail_config){ 0 };
+	}
+}
+
+void config_free(struct config *config)
+{
+	config_clear_listens(config);
+	config_clear_tails(config);
+	for (size_t i = 0; i < config->output_count; i++) {
+		free(config->outputs[i].dir);
+		rules_free(&config->outputs[i].rules);
+	}
+	rules_free(&config->rules);
+	redaction_free(&config->redaction);
+	free(config->tails);
+	free(config->listens);
+	free(config->outputs);
+	free(config->state_dir);
+}

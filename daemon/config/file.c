@@ -1,0 +1,150 @@
+/* The keys of the configuration file. */
+#include "daemon/config/config.h"
+#include "daemon/config/rules.h"
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+
+#define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define GiB (1024 * (int64_t)MiB)
+
+/* A source is its main setting alone, or an object with that under `keys[0]`. */
+static struct setting read_source(const struct setting *item, const char *const *keys, char **name,
+				  enum origin_clock *clock)
+{
+	struct setting main = setting_member(item, keys[0]),
+		       name_setting = setting_member(item, "name"),
+		       clock_setting = setting_member(item, "clock");
+	int index = ORIGIN_CLOCK_AUTO;
+
+	if (!json_object_is_type(item->value, json_type_object))
+		return *item;
+	if (setting_is_object_of(item, keys) && !main.present)
+		setting_fail(item, "\"%s\" is missing", keys[0]);
+	setting_copy_text(&name_setting, name);
+	setting_choice(&clock_setting, KEYS("auto", "keep", "monotonic"), &index);
+	*clock = (enum origin_clock)index;
+	return main;
+}
+
+static void read_listen(struct config *config, const struct setting *item)
+{
+	struct listen_config *listen = config_add_listen(config);
+	struct setting address = read_source(item, KEYS("address", "name", "clock", "allow"),
+					     &listen->name, &listen->clock);
+	struct setting allow = setting_member(item, "allow"), range;
+
+	if (setting_text(&address))
+		setting_check(&address, address_parse(setting_text(&address), &listen->address));
+	EACH_SETTING(range, &allow)
+		if (setting_text(&range))
+			setting_check(&range, allow_list_add(&listen->allow, setting_text(&range)));
+	if (allow.present && address_is_unix(&listen->address))
+		setting_fail(
+			&allow,
+			"this is for TCP; who may use a Unix socket goes by its file's permissions");
+	else if (!address_is_local(&listen->address) && !listen->allow.count)
+		setting_fail(
+			item,
+			"other hosts can reach this address, so say which may send: {\"address\": \"%s\", \"allow\": [\"10.0.0.0/8\"]}",
+			address_text(&listen->address).text);
+}
+
+static void read_tail(struct config *config, const struct setting *item)
+{
+	struct tail_config tail = { 0 };
+	struct setting path =
+		read_source(item, KEYS("path", "name", "clock"), &tail.name, &tail.clock);
+	const char *pattern = setting_text(&path);
+	struct tail_config *added = config_add_tail(config, pattern ? pattern : "");
+
+	if (pattern && (!*pattern || *pattern == '~'))
+		setting_fail(&path,
+			     "expected a pattern such as \"/var/log/v8/*.log\"; ~ is not expanded");
+	added->name = tail.name;
+	added->clock = tail.clock;
+}
+
+static void read_output(struct config *config, const struct setting *item)
+{
+	struct output_config *output = config_add_output(config);
+	struct setting dir = setting_member(item, "dir"), formats = setting_member(item, "formats"),
+		       compress = setting_member(item, "compress");
+	struct setting rules = setting_member(item, "rules"), keep = setting_member(item, "keep"),
+		       part;
+
+	if (setting_is_object_of(item, KEYS("dir", "formats", "compress", "rules", "keep")) &&
+	    !dir.present)
+		setting_fail(item, "\"dir\" is missing: say where its files go");
+	setting_copy_text(&dir, &output->dir);
+	if (formats.present && !setting_count(&formats))
+		setting_fail(&formats, "name at least one format, such as \"perfetto\"");
+	EACH_SETTING(part, &formats)
+		if (setting_text(&part))
+			setting_check(&part, config_add_formats(output, setting_text(&part)));
+	setting_switch(&compress, &output->compress);
+	config_read_rules(&rules, &output->rules, NULL);
+	EACH_SETTING(part, &keep)
+		if (setting_text(&part))
+			setting_check(&part, config_add_keep(output, setting_text(&part)));
+}
+
+static void read_limits(struct config *config, const struct setting *root)
+{
+	struct setting rotate = setting_member(root, "rotate"),
+		       limits = setting_member(root, "limits");
+	struct setting every = setting_member(&rotate, "every"),
+		       size = setting_member(&rotate, "size");
+	struct setting memory = setting_member(root, "memory"),
+		       look_back = setting_member(root, "look_back");
+	struct setting event_size = setting_member(&limits, "event_size"),
+		       connections = setting_member(&limits, "connections");
+	struct setting spool = setting_member(&limits, "spool");
+
+	setting_is_object_of(&rotate, KEYS("every", "size"));
+	setting_is_object_of(&limits, KEYS("event_size", "connections", "spool"));
+	setting_duration(&every, NS_PER_MS, &config->rotate_every_ns);
+	setting_size(&size, KiB, 16 * GiB, &config->rotate_bytes);
+	setting_size(&memory, CONFIG_MIN_MEMORY_BYTES, 64 * GiB, &config->memory_bytes);
+	setting_duration(&look_back, 0, &config->look_back_ns);
+	config->max_event_bytes = MIN(config->max_event_bytes, config->memory_bytes / 15);
+	setting_size(&event_size, KiB, config->memory_bytes / 15, &config->max_event_bytes);
+	setting_integer(&connections, 1, 1000000, &config->max_connections);
+	setting_size(&spool, MiB, 16384 * GiB, &config->spool_bytes);
+}
+
+static void read_root(struct config *config, const struct setting *root)
+{
+	struct setting listen = setting_member(root, "listen"), tail = setting_member(root, "tail"),
+		       rules = setting_member(root, "rules");
+	struct setting outputs = setting_member(root, "outputs"),
+		       state = setting_member(root, "state");
+	struct setting credentials = setting_member(root, "redact_credentials"), item;
+
+	if (!setting_is_object_of(root,
+				  KEYS("listen", "tail", "rules", "outputs", "rotate", "memory",
+				       "state", "look_back", "redact_credentials", "limits")))
+		return;
+	EACH_SETTING(item, &listen)
+		read_listen(config, &item);
+	config->listens_nowhere = listen.present && !config->listen_count;
+	EACH_SETTING(item, &tail)
+		read_tail(config, &item);
+	config_read_rules(&rules, &config->rules, &config->redaction);
+	setting_switch(&credentials, &config->redaction.credentials);
+	EACH_SETTING(item, &outputs)
+		read_output(config, &item);
+	setting_copy_text(&state, &config->state_dir);
+	read_limits(config, root);
+}
+
+char *config_read_file(struct config *config, const char *path)
+{
+	struct settings_file file;
+	struct setting root = settings_load(&file, path);
+
+	read_root(config, &root);
+	if (!file.problem)
+		setting_check(&root, config_find_conflict(config));
+	json_object_put(file.root);
+	return file.problem;
+}

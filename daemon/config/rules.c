@@ -1,0 +1,168 @@
+#include "daemon/config/rules.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/decimal.h"
+
+#define RULE_REDACT (RULE_HIDE_FRAMES + 1)
+
+/* In the order of enum rule_kind, and then the keys that go with some of them. */
+static const char *const rule_keys[] = { "keep",        "drop",   "keep_tree", "sample", "rename",
+					 "hide_frames", "redact", "of",        "to",     NULL };
+
+bool parse_percentage(const char *text, double *share)
+{
+	struct str number = { text, strcspn(text, " %") };
+
+	if (strcmp(str_end(number) + strspn(str_end(number), " "), "%") != 0 ||
+	    !decimal_to_double(number, share))
+		return false;
+	*share /= 100;
+	return *share > 0 && *share <= 1;
+}
+
+static struct expression *read_expression(const struct setting *setting)
+{
+	const char *text = setting_text(setting);
+	char *problem = NULL;
+	struct expression *expression = text ? expression_compile(text, &problem) : NULL;
+
+	setting_check(setting, problem);
+	return expression;
+}
+
+static struct pattern *read_pattern(const struct setting *setting)
+{
+	const char *text = setting_text(setting);
+	struct pattern *pattern = NULL;
+	char *problem = NULL;
+	size_t offset = 0;
+
+	if (text && !*text)
+		setting_fail(setting, "the pattern is empty");
+	else if (text && strchr(text, '\b'))
+		setting_fail(setting,
+			     "in JSON \\b is a backspace; write \\\\b for a word boundary");
+	else if (text && !(pattern = pattern_compile(str_of(text), &problem, &offset)))
+		setting_fail(setting, "%s\n  %s\n  %*s^", problem, text, (int)offset, "");
+	free(problem);
+	return pattern;
+}
+
+static void read_redaction(const struct setting *list, struct redaction *redaction)
+{
+	struct setting item;
+
+	if (!redaction) {
+		setting_fail(
+			list,
+			"secrets are redacted before they reach the disk, so move this rule to the top-level \"rules\"");
+		return;
+	}
+	EACH_SETTING(item, list) {
+		struct setting source = setting_member(&item, "pattern");
+		char *key = NULL;
+
+		if (!json_object_is_type(item.value, json_type_object))
+			setting_copy_text(&item, &key);
+		else if (setting_is_object_of(&item, (const char *const[]){ "pattern", NULL }) &&
+			 !source.present)
+			setting_fail(&item, "expected {\"pattern\": \"...\"}");
+
+		struct pattern *pattern = read_pattern(&source);
+
+		if (key && strpbrk(key, "*\\^$()|"))
+			setting_fail(
+				&item,
+				"a key is matched as it is; for a pattern in values, write {\"pattern\": \"...\"}");
+		else if (key)
+			redaction_add_key(redaction, key);
+		if (pattern)
+			redaction_add_pattern(redaction, pattern);
+		free(key);
+	}
+}
+
+static void read_share(const struct setting *setting, double *share)
+{
+	if (json_object_is_type(setting->value, json_type_string)
+		    ? parse_percentage(json_object_get_string(setting->value), share)
+		    : !json_object_is_type(setting->value, json_type_boolean) &&
+			      (*share = json_object_get_double(setting->value)) > 0 && *share <= 1)
+		return;
+	setting_fail(setting, "expected the share to keep, such as \"10%%\" or 0.1");
+}
+
+static void read_details(const struct setting *object, const struct setting *main,
+			 struct rule *rule)
+{
+	struct setting of = setting_member(object, "of"), to = setting_member(object, "to");
+
+	if (rule->kind == RULE_SAMPLE) {
+		read_share(main, &rule->share);
+		rule->expression = read_expression(&of);
+	} else if (rule->kind == RULE_RENAME || rule->kind == RULE_HIDE_FRAMES) {
+		rule->pattern = read_pattern(main);
+	} else {
+		rule->expression = read_expression(main);
+	}
+	if (rule->kind == RULE_RENAME && !to.present) {
+		setting_fail(
+			object,
+			"give the new name too, as in {\"rename\": \"/user/\\\\d+\", \"to\": \"/user/:id\"}");
+	} else if (rule->pattern && setting_text(&to)) {
+		rule->replacement = must_strdup(setting_text(&to));
+		setting_check(&to,
+			      pattern_check_replacement(rule->pattern, str_of(rule->replacement)));
+	}
+	rule->label = must_format("%s %s", rule_keys[rule->kind],
+				  main->value ? json_object_get_string(main->value) : "");
+}
+
+static void read_rule(const struct setting *object, struct rules *rules,
+		      struct redaction *redaction)
+{
+	int kind = -1, kind_count = 0;
+
+	if (!setting_is_object_of(object, rule_keys))
+		return;
+	for (int i = 0; i <= RULE_REDACT; i++)
+		if (setting_member(object, rule_keys[i]).present)
+			kind = i, kind_count++;
+	if (kind_count != 1) {
+		setting_fail(
+			object,
+			"a rule is exactly one of keep, drop, keep_tree, sample, rename, hide_frames and redact; give each its own {...}");
+		return;
+	}
+
+	struct setting main = setting_member(object, rule_keys[kind]);
+
+	if ((kind != RULE_SAMPLE && setting_member(object, "of").present) ||
+	    (kind != RULE_RENAME && setting_member(object, "to").present))
+		setting_fail(object, "\"of\" goes with sample, and \"to\" with rename");
+	else if (kind == RULE_REDACT)
+		read_redaction(&main, redaction);
+	else
+		read_details(object, &main, rules_add(rules, (enum rule_kind)kind));
+}
+
+void config_read_rules(const struct setting *list, struct rules *rules, struct redaction *redaction)
+{
+	struct setting item;
+
+	EACH_SETTING(item, list)
+		read_rule(&item, rules, redaction);
+}
+
+char *config_add_filter(struct rules *rules, const char *expression)
+{
+	struct rule *rule = rules_add(rules, RULE_KEEP);
+	char *mistake = NULL, *problem = NULL;
+
+	rule->label = must_format("keep %s", expression);
+	rule->expression = expression_compile(expression, &mistake);
+	if (mistake)
+		problem = must_format("--filter: %s", mistake);
+	free(mistake);
+	return problem;
+}

@@ -1,0 +1,14 @@
+/* daemon/config/rules.h: reads the rules of a configuration. */
+#pragma once
+
+#include "daemon/config/setting.h"
+#include "lib/redact/redaction.h"
+#include "lib/rules/rule.h"
+
+/* `redaction` is NULL for an output's rules, which come too late to redact. */
+void config_read_rules(const struct setting *list, struct rules *rules,
+		       struct redaction *redaction);
+/* Adds the rule that --filter is. Returns NULL, or what is wrong, to be freed. */
+char *config_add_filter(struct rules *rules, const char *expression);
+/* "10%" or "0.5 %" as a share of one. */
+bool parse_percentage(const char *text, double *share);

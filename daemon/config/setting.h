@@ -1,0 +1,51 @@
+/* daemon/config/setting.h: typed access to a JSON configuration, with errors that say where and
+ * what to do.
+ *
+ * The first error sticks, so a caller reads on and checks once at the end. */
+#pragma once
+
+#include <json-c/json.h>
+
+#include "lib/base/buffer.h"
+
+struct setting {
+	struct json_object *value;
+	bool present;
+	char path[128]; /* such as outputs[1].formats */
+	struct settings_file *file;
+};
+
+struct settings_file {
+	const char *name;
+	struct json_object *root;
+	char *problem; /* to be freed */
+};
+
+/* Reads JSON with comments. The root is not present if that failed. */
+struct setting settings_load(struct settings_file *file, const char *name);
+
+void setting_fail(const struct setting *setting, const char *format, ...) PRINTF_LIKE(2);
+/* Fails with `problem` unless that is NULL, and frees it. */
+void setting_check(const struct setting *setting, char *problem);
+
+/* Whether it is an object, all of whose keys are among `keys`, which end with NULL. */
+bool setting_is_object_of(const struct setting *setting, const char *const *keys);
+struct setting setting_member(const struct setting *object, const char *key);
+/* A lone value stands for a list of one. */
+size_t setting_count(const struct setting *list);
+struct setting setting_item(const struct setting *list, size_t index);
+
+/* NULL if it is absent or wrong. */
+const char *setting_text(const struct setting *setting);
+/* Each of these sets its result only if the setting is present and right. */
+void setting_copy_text(const struct setting *setting, char **copy);
+void setting_switch(const struct setting *setting, bool *on);
+void setting_choice(const struct setting *setting, const char *const *words, int *index);
+void setting_integer(const struct setting *setting, int64_t least, int64_t most, int64_t *number);
+void setting_size(const struct setting *setting, int64_t least, int64_t most, int64_t *bytes);
+void setting_duration(const struct setting *setting, int64_t least_ns, int64_t *ns);
+
+#define EACH_SETTING(item, list)                                                          \
+	for (size_t index_ = 0;                                                           \
+	     index_ < setting_count(list) && ((item) = setting_item(list, index_), true); \
+	     index_++)

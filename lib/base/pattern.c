@@ -1,0 +1,117 @@
+#include "lib/base/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "lib/base/alloc.h"
+
+#define MAX_GROUPS 32
+#define HEAP_LIMIT_KIB 1024
+#define MAX_RESULT_BYTES (8 * MiB)
+/* Our texts are valid UTF-8 already. */
+#define REPLACE_OPTIONS                                                                \
+	(PCRE2_NO_UTF_CHECK | PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_UNSET_EMPTY | \
+	 PCRE2_SUBSTITUTE_OVERFLOW_LENGTH)
+
+static char *error_text(int code)
+{
+	PCRE2_UCHAR text[256];
+
+	pcre2_get_error_message(code, text, sizeof(text));
+	return must_strdup((const char *)text);
+}
+
+struct pattern *pattern_compile(struct str text, char **problem, size_t *offset)
+{
+	int error;
+	pcre2_code *code = pcre2_compile((PCRE2_SPTR)text.data, text.len,
+					 PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C, &error, offset, NULL);
+
+	if (code)
+		pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+	else
+		*problem = error_text(error);
+	return (struct pattern *)code;
+}
+
+void pattern_free(struct pattern *pattern)
+{
+	pcre2_code_free((pcre2_code *)pattern);
+}
+
+char *pattern_check_replacement(const struct pattern *pattern, struct str replacement)
+{
+	uint32_t groups;
+
+	pcre2_pattern_info((const pcre2_code *)pattern, PCRE2_INFO_CAPTURECOUNT, &groups);
+	if (groups >= MAX_GROUPS)
+		return must_format("a pattern may have at most %d groups", MAX_GROUPS - 1);
+	for (const char *at = replacement.data; at < str_end(replacement); at++) {
+		if (*at != '$' || (++at < str_end(replacement) && *at == '$'))
+			continue;
+
+		const char *digits = at + (*at == '{');
+		char *end;
+		unsigned long group = strtoul(digits, &end, 10);
+
+		if (end == digits || group > groups || (*at == '{' && *end != '}'))
+			return must_format(
+				"after $ comes the number of one of the pattern's %u groups; write $$ for a dollar sign",
+				groups);
+	}
+	return NULL;
+}
+
+static void prepare(struct matcher *matcher)
+{
+	if (matcher->data)
+		return;
+	matcher->data = pcre2_match_data_create(MAX_GROUPS, NULL);
+	matcher->context = pcre2_match_context_create(NULL);
+	pcre2_set_match_limit(matcher->context, PATTERN_MATCH_LIMIT);
+	pcre2_set_heap_limit(matcher->context, HEAP_LIMIT_KIB);
+}
+
+enum pattern_result pattern_find(const struct pattern *pattern, struct matcher *matcher,
+				 struct str text)
+{
+	prepare(matcher);
+
+	int result = pcre2_match((const pcre2_code *)pattern, (PCRE2_SPTR)text.data, text.len, 0,
+				 PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
+
+	return result >= 0                     ? PATTERN_YES
+	       : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO
+					       : PATTERN_GAVE_UP;
+}
+
+enum pattern_result pattern_replace(const struct pattern *pattern, struct matcher *matcher,
+				    struct str text, struct str replacement, struct buffer *out)
+{
+	enum pattern_result found = pattern_find(pattern, matcher, text);
+	PCRE2_SIZE len = text.len + 4 * replacement.len + 1;
+	int result = PCRE2_ERROR_NOMEMORY;
+
+	if (found != PATTERN_YES)
+		return found;
+	out->len = 0;
+	for (int tries = 0;
+	     tries < 2 && result == PCRE2_ERROR_NOMEMORY && len < text.len + MAX_RESULT_BYTES;
+	     tries++)
+		result = pcre2_substitute((const pcre2_code *)pattern, (PCRE2_SPTR)text.data,
+					  text.len, 0, REPLACE_OPTIONS, matcher->data,
+					  matcher->context, (PCRE2_SPTR)replacement.data,
+					  replacement.len, (PCRE2_UCHAR *)buffer_room(out, len),
+					  &len);
+	if (result < 0)
+		return PATTERN_GAVE_UP;
+	out->len = len;
+	return PATTERN_YES;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+	pcre2_match_data_free(matcher->data);
+	pcre2_match_context_free(matcher->context);
+	*matcher = (struct matcher){ 0 };
+}

@@ -1,0 +1,63 @@
+#include "lib/pipeline/file_set.h"
+
+#include "lib/base/alloc.h"
+
+struct open_file {
+	struct draft draft;
+	struct outlet outlet;
+};
+
+static void fail(struct file_set *set, size_t file, int err)
+{
+	if (err && !set->error) {
+		set->error = err;
+		set->failed_file = file;
+	}
+}
+
+void file_set_open(struct file_set *set, struct layout_options layout)
+{
+	set->open = must_alloc(set->file_count * sizeof(*set->open));
+	set->writers = must_alloc(set->file_count * sizeof(struct writer *));
+	for (size_t i = 0; i < set->file_count; i = ++set->open_count) {
+		const struct export_file *wanted = &set->files[i];
+		struct open_file *file = &set->open[i];
+
+		if (wanted->path)
+			fail(set, i, draft_open(&file->draft, wanted->path, set->mode));
+		if (set->error)
+			return;
+		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd,
+			    (wanted->gzip ? OUTLET_GZIP : 0) |
+				    (wanted->path && set->durable ? OUTLET_DIRECT : 0));
+		set->writers[i] = wanted->format->open((struct writer_context){
+			&file->outlet, layout.roster, layout.scratch_dir });
+	}
+	layout.writers = set->writers;
+	layout.writer_count = set->open_count;
+	set->layout = set->file_count ? layout_new(&layout) : NULL;
+}
+
+int file_set_complete(struct file_set *set)
+{
+	int err = set->layout ? layout_finish(set->layout) : 0;
+
+	set->layout = NULL;
+	for (size_t i = 0; i < set->open_count; i++) {
+		set->writers[i]->ops->finish(set->writers[i]);
+		fail(set, i, outlet_close(&set->open[i].outlet));
+	}
+	return err;
+}
+
+bool file_set_close(struct file_set *set, bool publish)
+{
+	for (size_t i = 0; i < set->open_count; i++) {
+		if (publish && !set->error && set->files[i].path)
+			fail(set, i, draft_publish(&set->open[i].draft, set->durable));
+		draft_discard(&set->open[i].draft);
+	}
+	free(set->open);
+	free(set->writers);
+	return publish && set->file_count && !set->error;
+}

@@ -1,0 +1,37 @@
+/* lib/pipeline/file_set.h: files that get the same events, and are published together or not at
+ * all. */
+#pragma once
+
+#include "lib/base/file.h"
+#include "lib/timeline/layout.h"
+#include "lib/write/format.h"
+
+struct export_file {
+	const struct output_format *format;
+	bool gzip;
+	const char *path; /* appears only once it is whole; NULL to write to `fd` instead */
+	int fd;
+};
+
+/* Set the first group and zero the rest. */
+struct file_set {
+	const struct export_file *files;
+	size_t file_count;
+	mode_t mode;
+	bool durable; /* sync each file before it gets its name */
+
+	int error; /* a negative errno */
+	size_t failed_file;
+	struct layout *layout; /* takes the events; NULL unless all files are open */
+
+	struct open_file *open;
+	struct writer **writers;
+	size_t open_count;
+};
+
+/* The writers in `layout` are filled in. */
+void file_set_open(struct file_set *set, struct layout_options layout);
+/* Completes the files. Returns 0, or a negative errno from the scratch files. */
+int file_set_complete(struct file_set *set);
+/* Returns whether they are all published. */
+bool file_set_close(struct file_set *set, bool publish);

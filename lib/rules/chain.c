@@ -1,0 +1,221 @@
+#include "lib/rules/chain.h"
+
+#include "lib/base/alloc.h"
+
+static bool is_tree_step(const struct step *step)
+{
+	return step->rule->kind == RULE_KEEP_TREE || step->rule->kind == RULE_SAMPLE;
+}
+
+static void add_steps(struct chain *chain, const struct rules *rules, struct rule_counts *counts,
+		      struct str *saved)
+{
+	for (size_t i = 0; rules && i < rules->count; i++) {
+		struct step *step = &chain->steps[chain->step_count++];
+
+		step->rule = &rules->items[i];
+		step->counts = counts ? &counts[i] : &chain->uncounted;
+		if (step->rule->expression)
+			evaluator_init(&step->evaluator, &chain->context.evaluation,
+				       step->rule->expression);
+		if (is_tree_step(step))
+			windows_load(&step->inherited, saved);
+	}
+}
+
+struct chain *chain_new(const struct chain_options *options)
+{
+	size_t count = (options->rules[0] ? options->rules[0]->count : 0) +
+		       (options->rules[1] ? options->rules[1]->count : 0);
+	struct str saved = options->saved;
+
+	if (!count)
+		return NULL;
+
+	struct chain *chain = must_alloc(sizeof(*chain));
+
+	chain->context.evaluation =
+		(struct evaluation){ .catalog = options->catalog, .roster = options->roster };
+	chain->context.keys.catalog = options->catalog;
+	chain->context.has_neighbours = options->has_neighbours;
+	chain->steps = must_alloc(count * sizeof(*chain->steps));
+	windows_load(&chain->was_withheld, &saved);
+	for (size_t i = 0; i < chain->was_withheld.count; i++)
+		map_set(&chain->unsettled, chain->was_withheld.items[i].key, 1);
+	add_steps(chain, options->rules[0], options->counts[0], &saved);
+	add_steps(chain, options->rules[1], options->counts[1], &saved);
+	return chain;
+}
+
+/* Most rules are about other names, and an event need not pass through those. */
+static COLD uint64_t find_concerned_steps(struct chain *chain, const struct event *event)
+{
+	struct event labels = { .kind = EVENT_SLICE,
+				.name = event->name,
+				.category = event->category };
+	uint64_t steps = 0;
+
+	for (size_t i = 0; i < chain->step_count; i++) {
+		struct step *step = &chain->steps[i];
+		uint32_t name = step->rule->kind == RULE_RENAME
+					? step_new_name(step, &chain->context, labels.name)
+					: labels.name;
+
+		if (step->rule->kind == RULE_DROP ? !evaluator_rules_out(&step->evaluator, &labels)
+		    : step->rule->kind == RULE_RENAME ? name != labels.name
+						      : step->rule->kind != RULE_HIDE_FRAMES)
+			steps |= UINT64_C(1) << i;
+		labels.name = name;
+	}
+	return steps;
+}
+
+ALWAYS_INLINE uint64_t concerned_steps(struct chain *chain, const struct event *event)
+{
+	if (event->kind >= EVENT_COUNTER)
+		return UINT64_MAX >> (64 - chain->step_count);
+	ARRAY_RESERVE(chain->concerns, chain->concern_capacity, event->name + 1ul);
+
+	struct concern *concern = &chain->concerns[event->name];
+
+	if (unlikely(!concern->known || concern->category != event->category))
+		*concern = (struct concern){ find_concerned_steps(chain, event), event->category,
+					     true };
+	return concern->steps;
+}
+
+/* An event is dropped only when that is certain. The end of an open slice may yet bring args. */
+static enum verdict judge(struct step *step, const struct event *event)
+{
+	enum truth truth = evaluate(&step->evaluator, event);
+
+	step->counts->matched += truth == TRUTH_YES;
+	if (truth == TRUTH_PENDING)
+		return VERDICT_WITHHOLD;
+	if (truth != (step->rule->kind == RULE_KEEP ? TRUTH_NO : TRUTH_YES))
+		return VERDICT_KEEP;
+	return event->flags & EVENT_CONTINUES ? VERDICT_WITHHOLD : VERDICT_DROP;
+}
+
+ALWAYS_INLINE enum verdict run_steps(struct chain *chain, const struct event **event)
+{
+	for (uint64_t left = concerned_steps(chain, *event); left; left &= left - 1) {
+		struct step *step = &chain->steps[__builtin_ctzll(left)];
+		enum verdict verdict = VERDICT_KEEP;
+
+		switch (step->rule->kind) {
+		case RULE_KEEP:
+		case RULE_DROP:
+			verdict = judge(step, *event);
+			break;
+		case RULE_KEEP_TREE:
+			verdict = step_keep_tree(step, &chain->context, *event);
+			break;
+		case RULE_SAMPLE:
+			verdict = step_sample(step, &chain->context, *event);
+			break;
+		case RULE_RENAME:
+			*event = step_rename(step, &chain->context, *event);
+			break;
+		case RULE_HIDE_FRAMES:
+			*event = step_hide_frames(step, &chain->context, *event);
+			break;
+		}
+		if (verdict != VERDICT_KEEP) {
+			step->counts->dropped += verdict == VERDICT_DROP;
+			return verdict;
+		}
+	}
+	return VERDICT_KEEP;
+}
+
+static const struct event *make_whole(struct chain *chain, const struct event *piece)
+{
+	struct buffer *copy = step_copy_buffer(&chain->context, piece);
+	struct event_extras extras = event_extras(piece);
+	struct event whole = *piece;
+
+	whole.ts_ns = extras.began_ns;
+	whole.dur_ns = event_end_ns(piece) - extras.began_ns;
+	whole.flags &= (uint16_t)~EVENT_CONTINUED;
+	event_append(copy, &whole, event_args(piece), &extras);
+	chain->made_whole = true;
+	return event_set_flows(copy, event_flows(piece));
+}
+
+static COLD const struct event *apply_to_piece(struct chain *chain, const struct event *piece)
+{
+	struct window window = window_of(&chain->context.keys, piece);
+	uint64_t key = hash_str(catalog_text(chain->context.evaluation.catalog, piece->name),
+				hash_pair(window.key, (uint64_t)window.start_ns));
+	bool unwritten = !(piece->flags & EVENT_CONTINUED) ||
+			 windows_hold(&chain->was_withheld, (struct window){ .key = key });
+	enum verdict verdict = run_steps(chain, &piece);
+
+	map_remove(&chain->unsettled, key);
+	if (verdict == VERDICT_WITHHOLD && unwritten)
+		windows_add(&chain->withheld, (struct window){ .key = key });
+	if (verdict != VERDICT_KEEP)
+		return NULL;
+	return unwritten && piece->flags & EVENT_CONTINUED ? make_whole(chain, piece) : piece;
+}
+
+const struct event *chain_apply(struct chain *chain, const struct event *event)
+{
+	chain->made_whole = false;
+	if (unlikely(event->kind == EVENT_LOSS))
+		return event;
+	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES)) &&
+	    event->kind == EVENT_SLICE)
+		return apply_to_piece(chain, event);
+	return run_steps(chain, &event) == VERDICT_KEEP ? event : NULL;
+}
+
+bool chain_may_reach_back(const struct chain *chain)
+{
+	for (size_t i = 0; i < chain->step_count; i++)
+		if (is_tree_step(&chain->steps[i]) && chain->context.has_neighbours)
+			return true;
+	return chain->was_withheld.count;
+}
+
+void chain_save(struct chain *chain, struct buffer *out)
+{
+	struct windows silent = { 0 };
+
+	/* A process that sent nothing has no piece in this segment. */
+	for (size_t i = 0; i < chain->was_withheld.count; i++)
+		if (map_get(&chain->unsettled, chain->was_withheld.items[i].key))
+			windows_add(&silent, chain->was_withheld.items[i]);
+	windows_save(out, &silent, &chain->withheld, CHAIN_MAX_WITHHELD);
+	windows_free(&silent);
+	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++)
+		if (is_tree_step(step))
+			windows_save(out, &step->inherited, &step->chosen, TREES_MAX_SAVED);
+}
+
+void chain_free(struct chain *chain)
+{
+	if (!chain)
+		return;
+	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++) {
+		evaluator_free(&step->evaluator);
+		open_trees_free(&step->kept);
+		open_trees_free(&step->dropped);
+		windows_free(&step->inherited);
+		windows_free(&step->chosen);
+		free(step->known);
+	}
+	matcher_free(&chain->context.evaluation.matcher);
+	track_keys_free(&chain->context.keys);
+	buffer_free(&chain->context.copies[0]);
+	buffer_free(&chain->context.copies[1]);
+	buffer_free(&chain->context.text);
+	free(chain->context.reaches);
+	windows_free(&chain->was_withheld);
+	windows_free(&chain->withheld);
+	map_free(&chain->unsettled);
+	free(chain->concerns);
+	free(chain->steps);
+	free(chain);
+}

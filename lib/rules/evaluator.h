@@ -1,0 +1,36 @@
+/* lib/rules/evaluator.h: evaluates one expression on the events of one catalog. */
+#pragma once
+
+#include "lib/model/roster.h"
+#include "lib/rules/expression.h"
+
+enum truth {
+	TRUTH_NO,
+	TRUTH_UNKNOWN, /* it rests on a field that this kind of event never has */
+	TRUTH_PENDING, /* it rests on the duration of a slice that is still open */
+	TRUTH_YES,
+};
+
+/* What the evaluators of one thread share. Set the first two and zero the rest. */
+struct evaluation {
+	struct catalog *catalog;
+	const struct roster *roster;
+	struct matcher matcher;
+	uint64_t patterns_given_up;
+};
+
+struct evaluator {
+	struct evaluation *shared;
+	const struct expression *expression;
+	struct comparison *comparisons;
+};
+
+void evaluator_init(struct evaluator *evaluator, struct evaluation *shared,
+		    const struct expression *expression);
+enum truth evaluate(struct evaluator *evaluator, const struct event *event);
+/* Whether it is TRUTH_NO for every event with that name and category, whatever else it has. */
+bool evaluator_rules_out(struct evaluator *evaluator, const struct event *event);
+void evaluator_free(struct evaluator *evaluator);
+
+/* A pattern that gives up does not match, and is counted. */
+bool evaluation_finds(struct evaluation *shared, const struct pattern *pattern, struct str text);

@@ -1,0 +1,80 @@
+/* lib/rules/expression.h: the language of --filter and of rules, compiled to a tree.
+ *
+ *	expression = and { "or" and }
+ *	and        = unary { "and" unary }
+ *	unary      = "not" unary | "(" expression ")" | field [ operator value | [ "not" ] "in" "["
+ *value, ... "]" ]
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/pattern.h"
+
+#define EXPRESSION_MAX_DEPTH 64
+#define EXPRESSION_MAX_PATH 8
+
+enum field {
+	OF_NAME,
+	OF_CAT,
+	OF_KIND,
+	OF_DUR,
+	OF_PID,
+	OF_TID,
+	OF_PROCESS,
+	OF_THREAD,
+	OF_SOURCE,
+	OF_FRAME,
+	OF_ARGS
+};
+
+enum operation {
+	OP_AND,
+	OP_OR,
+	OP_NOT,
+	OP_PRESENT, /* a bare field of args */
+	OP_EQUAL,   /* to any of the values */
+	OP_MATCH,
+	OP_LESS,
+	OP_AT_MOST,
+	OP_GREATER,
+	OP_AT_LEAST,
+};
+
+struct value {
+	enum {
+		VALUE_TEXT,
+		VALUE_NUMBER,
+		VALUE_TRUE,
+		VALUE_FALSE,
+		VALUE_NULL
+	} type;
+	struct buffer text; /* of a number too */
+	long double number; /* holds any int64; nanoseconds for `dur` */
+};
+
+struct term {
+	enum operation operation;
+	struct term *operands, *next; /* of and, or and not: a list */
+
+	enum field field;
+	unsigned index; /* among the expression's comparisons */
+	struct value *values;
+	size_t value_count, value_capacity;
+	struct pattern *pattern;
+	struct buffer path[EXPRESSION_MAX_PATH]; /* keys below `args`; a number is also an index */
+	unsigned path_length;
+};
+
+struct expression {
+	struct term *root;
+	unsigned comparison_count;
+};
+
+/* The names that `kind` has, ending with NULL. */
+extern const char *const expression_kinds[];
+
+/* Returns NULL after setting `problem`, to be freed: the mistake, the text and a caret, a line
+ * each. */
+struct expression *expression_compile(const char *text, char **problem);
+void expression_free(struct expression *expression);

@@ -1,0 +1,30 @@
+#include "lib/rules/rule.h"
+
+#include "lib/base/alloc.h"
+
+struct rule *rules_add(struct rules *rules, enum rule_kind kind)
+{
+	ARRAY_RESERVE(rules->items, rules->capacity, rules->count + 1);
+	rules->items[rules->count].kind = kind;
+	return &rules->items[rules->count++];
+}
+
+bool rules_have_trees(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].kind == RULE_KEEP_TREE || rules->items[i].kind == RULE_SAMPLE)
+			return true;
+	return false;
+}
+
+void rules_free(struct rules *rules)
+{
+	for (struct rule *rule = rules->items; rules->count; rule++, rules->count--) {
+		free(rule->label);
+		free(rule->replacement);
+		expression_free(rule->expression);
+		pattern_free(rule->pattern);
+	}
+	free(rules->items);
+	*rules = (struct rules){ 0 };
+}

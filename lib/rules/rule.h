@@ -1,0 +1,39 @@
+/* lib/rules/rule.h: the rules as configured. They may be shared between threads. */
+#pragma once
+
+#include "lib/rules/expression.h"
+
+#define RULES_MAX 64 /* for one output, the common ones included */
+
+enum rule_kind {
+	RULE_KEEP,
+	RULE_DROP,
+	RULE_KEEP_TREE,
+	RULE_SAMPLE,
+	RULE_RENAME,
+	RULE_HIDE_FRAMES
+};
+
+/* It owns all it points to. */
+struct rule {
+	enum rule_kind kind;
+	char *label;                   /* as the user wrote it, for reports */
+	struct expression *expression; /* of `sample`, which slices are roots; may be NULL there */
+	double share;
+	struct pattern *pattern;
+	char *replacement;
+};
+
+/* A zeroed one is empty. */
+struct rules {
+	struct rule *items;
+	size_t count, capacity;
+};
+
+struct rule_counts {
+	uint64_t matched, dropped; /* slices and other whole events */
+};
+
+struct rule *rules_add(struct rules *rules, enum rule_kind kind);
+bool rules_have_trees(const struct rules *rules);
+void rules_free(struct rules *rules);

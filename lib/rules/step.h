@@ -1,0 +1,70 @@
+/* lib/rules/step.h: one rule at work on the events of one segment. chain.h runs them in order. */
+#pragma once
+
+#include "lib/rules/evaluator.h"
+#include "lib/rules/rule.h"
+#include "lib/rules/trees.h"
+
+enum verdict {
+	VERDICT_KEEP,
+	VERDICT_DROP,
+	VERDICT_WITHHOLD, /* a slice that is still open, and may yet be kept as a whole */
+};
+
+struct reach {
+	bool any;
+	int64_t start_ns, end_ns;
+};
+
+static inline void reach_extend(struct reach *reach, int64_t start_ns, int64_t end_ns)
+{
+	*reach = (struct reach){ true, reach->any ? MIN(reach->start_ns, start_ns) : start_ns,
+				 reach->any ? MAX(reach->end_ns, end_ns) : end_ns };
+}
+
+/* What the steps of a chain share. */
+struct step_context {
+	struct evaluation evaluation;
+	struct track_keys keys;
+	bool has_neighbours; /* segments before and after this one */
+	bool looking_back;   /* events are of earlier segments, and are kept if a root of this one
+				holds them */
+	struct buffer copies[2]; /* of changed events */
+	struct buffer text;
+	/* For each process, the time that chosen roots reach back over into earlier segments. */
+	struct reach *reaches;
+	size_t reach_capacity;
+	uint64_t trees_cut; /* roots that there was no room to remember */
+};
+
+struct step {
+	const struct rule *rule;
+	struct rule_counts *counts;
+	struct evaluator evaluator;
+	uint32_t *known; /* by text or frame: 0, or 1 + the new name or whether it is hidden */
+	size_t known_capacity;
+	struct open_trees kept, dropped;
+	struct windows inherited, chosen;
+};
+
+enum verdict step_keep_tree(struct step *step, struct step_context *context,
+			    const struct event *event);
+enum verdict step_sample(struct step *step, struct step_context *context,
+			 const struct event *event);
+/* Both return the event, or a changed copy. */
+const struct event *step_rename(struct step *step, struct step_context *context,
+				const struct event *event);
+const struct event *step_hide_frames(struct step *step, struct step_context *context,
+				     const struct event *event);
+/* The name that `name` becomes. */
+uint32_t step_new_name(struct step *step, struct step_context *context, uint32_t name);
+
+/* An empty buffer for a changed copy of `event`. */
+static inline struct buffer *step_copy_buffer(struct step_context *context,
+					      const struct event *event)
+{
+	struct buffer *copy = &context->copies[(const char *)event == context->copies[0].data];
+
+	buffer_reset(copy, MiB);
+	return copy;
+}

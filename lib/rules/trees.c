@@ -1,0 +1,122 @@
+#include "lib/rules/trees.h"
+
+#include "lib/base/alloc.h"
+#include "lib/model/lane.h"
+
+#define FIRST_PRUNE_COUNT 1024
+
+static uint64_t async_key(const struct catalog *catalog, const struct event *event)
+{
+	return hash_pair(event_id(event) + (event->flags & EVENT_ID_HEX ? UINT64_C(1) << 63 : 0),
+			 (uint64_t)catalog_process_of(catalog, event->thread) << 32 |
+				 event->category);
+}
+
+/* Times are far from the least int64, so this is never 0. */
+static uint64_t word_of(int64_t ns)
+{
+	return (uint64_t)ns ^ UINT64_C(1) << 63;
+}
+
+static void prune(struct open_trees *trees, int64_t now_ns)
+{
+	struct map old = trees->async_until;
+
+	trees->async_until = (struct map){ 0 };
+	for (size_t i = 0; i < old.capacity; i++)
+		if (old.slots[i].value >= word_of(now_ns))
+			map_set(&trees->async_until, old.slots[i].key, old.slots[i].value);
+	trees->prune_at = 2 * trees->async_until.count;
+	map_free(&old);
+}
+
+void open_trees_add(struct open_trees *trees, const struct catalog *catalog,
+		    const struct event *root)
+{
+	int64_t reach_ns = event_reach_ns(root);
+
+	if (!event_is_async(root)) {
+		trees->until_ns = trees->any && trees->thread == root->thread
+					  ? MAX(trees->until_ns, reach_ns)
+					  : reach_ns;
+		trees->any = true;
+		trees->thread = root->thread;
+		return;
+	}
+
+	uint64_t key = async_key(catalog, root);
+
+	if (trees->async_until.count > MAX(trees->prune_at, FIRST_PRUNE_COUNT))
+		prune(trees, root->ts_ns);
+	map_set(&trees->async_until, key,
+		MAX(map_get(&trees->async_until, key), word_of(reach_ns)));
+}
+
+bool open_trees_hold(const struct open_trees *trees, const struct catalog *catalog,
+		     const struct event *event)
+{
+	enum lane_kind lane = lane_kind_of(event);
+
+	if (lane == LANE_ASYNC)
+		return trees->async_until.count &&
+		       word_of(event_reach_ns(event)) <=
+			       map_get(&trees->async_until, async_key(catalog, event));
+	return lane == LANE_THREAD && trees->any && trees->thread == event->thread &&
+	       event_reach_ns(event) <= trees->until_ns;
+}
+
+void open_trees_free(struct open_trees *trees)
+{
+	map_free(&trees->async_until);
+}
+
+static uint64_t process_key(struct track_keys *keys, uint32_t process)
+{
+	ARRAY_RESERVE(keys->of_process, keys->process_capacity, process + 1ul);
+	if (!keys->of_process[process])
+		keys->of_process[process] = catalog_process_key(keys->catalog, process);
+	return keys->of_process[process];
+}
+
+static uint64_t thread_key(struct track_keys *keys, uint32_t thread)
+{
+	ARRAY_RESERVE(keys->of_thread, keys->thread_capacity, thread + 1ul);
+	if (!keys->of_thread[thread]) {
+		struct identity id = catalog_thread(keys->catalog, thread);
+
+		keys->of_thread[thread] =
+			catalog_identity_key(keys->catalog, id, process_key(keys, id.owner));
+	}
+	return keys->of_thread[thread];
+}
+
+struct window window_of(struct track_keys *keys, const struct event *event)
+{
+	enum lane_kind lane = lane_kind_of(event);
+	struct window window = { 0, event_extras(event).began_ns,
+				 lane == LANE_SAMPLES ? event->ts_ns : event_end_ns(event) };
+
+	if (lane == LANE_ASYNC)
+		window.key =
+			hash_str(catalog_text(keys->catalog, event->category),
+				 hash_pair(event_id(event),
+					   process_key(keys, catalog_process_of(keys->catalog,
+										event->thread)) +
+						   (event->flags & EVENT_ID_HEX)));
+	else
+		window.key = thread_key(keys, event->thread) + lane;
+	return window;
+}
+
+/* A sample taken as the root ends is of what follows. */
+struct window sample_window_of(struct track_keys *keys, const struct event *root)
+{
+	return (struct window){ thread_key(keys, root->thread) + LANE_SAMPLES,
+				event_extras(root).began_ns, event_end_ns(root) - 1 };
+}
+
+void track_keys_free(struct track_keys *keys)
+{
+	free(keys->of_thread);
+	free(keys->of_process);
+}

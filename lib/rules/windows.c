@@ -1,0 +1,93 @@
+#include "lib/rules/windows.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/bytes.h"
+
+void windows_add(struct windows *windows, struct window window)
+{
+	ARRAY_RESERVE(windows->items, windows->capacity, windows->count + 1);
+	windows->items[windows->count++] = window;
+	free(windows->index);
+	windows->index = NULL;
+}
+
+static int by_key_and_start(const void *left, const void *right)
+{
+	const struct window *a = left, *b = right;
+
+	if (a->key != b->key)
+		return a->key < b->key ? -1 : 1;
+	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static void make_index(struct windows *windows)
+{
+	struct window *index = memcpy(must_alloc(windows->count * sizeof(*index)), windows->items,
+				      windows->count * sizeof(*index));
+
+	qsort(index, windows->count, sizeof(*index), by_key_and_start);
+	for (size_t i = 1; i < windows->count; i++)
+		if (index[i].key == index[i - 1].key)
+			index[i].end_ns = MAX(index[i].end_ns, index[i - 1].end_ns);
+	windows->index = index;
+}
+
+bool windows_hold(struct windows *windows, struct window inner)
+{
+	size_t low = 0, high = windows->count;
+
+	if (windows->count && !windows->index)
+		make_index(windows);
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (by_key_and_start(&windows->index[middle], &inner) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && windows->index[low - 1].key == inner.key &&
+	       windows->index[low - 1].end_ns >= inner.end_ns;
+}
+
+void windows_free(struct windows *windows)
+{
+	free(windows->items);
+	free(windows->index);
+	*windows = (struct windows){ 0 };
+}
+
+static void append_last(struct buffer *out, const struct windows *windows, size_t count)
+{
+	if (count)
+		buffer_append(out, windows->items + windows->count - count,
+			      count * sizeof(struct window));
+}
+
+void windows_save(struct buffer *out, const struct windows *older, const struct windows *newer,
+		  size_t max_count)
+{
+	size_t newer_count = MIN(newer->count, max_count),
+	       older_count = MIN(older->count, max_count - newer_count);
+
+	buffer_append(out, &(uint64_t){ older_count + newer_count }, sizeof(uint64_t));
+	append_last(out, older, older_count);
+	append_last(out, newer, newer_count);
+}
+
+void windows_load(struct windows *windows, struct str *saved)
+{
+	if (saved->len < sizeof(uint64_t))
+		return;
+
+	uint64_t count = load_u64(saved->data);
+
+	for (*saved = str_after(*saved, sizeof(count));
+	     count && saved->len >= sizeof(struct window); count--) {
+		struct window window;
+
+		memcpy(&window, saved->data, sizeof(window));
+		windows_add(windows, window);
+		*saved = str_after(*saved, sizeof(window));
+	}
+}
