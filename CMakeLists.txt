@@ -23,7 +23,7 @@ set(warnings -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TRACED_WERROR}>:-Wer
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libpcre2-8 libprotobuf-c libxxhash zlib)
-pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libuv)
+pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libmicrohttpd libsystemd libuv)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -52,6 +52,9 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT TRACED_TESTS AND NOT CMAKE_CROSSCOM
   set_target_properties(libtraced traced PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
+if(EXISTS ${PROJECT_SOURCE_DIR}/packaging/CMakeLists.txt)
+  add_subdirectory(packaging)
+endif()
 if(TRACED_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

@@ -1,66 +1,34 @@
 #include "daemon/daemon.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "daemon/outputs/finisher.h"
-#include "daemon/sources/listener.h"
-#include "daemon/sources/listening.h"
-#include "daemon/sources/tail.h"
+#include "daemon/clock.h"
+#include "daemon/control/commands.h"
+#include "daemon/control/metrics.h"
 #include "daemon/state.h"
 #include "lib/base/alloc.h"
-#include "lib/base/units.h"
 #include "lib/spool/store.h"
 
 /* On a stop, reading goes on until senders fall silent, so that what they have sent is kept. */
 #define DRAIN_QUIET_MS 10
 #define DRAIN_MAX_MS 2000
-#define MAX_DEFAULT_INSTANCES 100
-
-static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
-
-struct daemon {
-	uv_loop_t loop;
-	const struct config *config;
-	struct ledger ledger;
-	struct intake intake;
-	struct finisher finisher;
-	struct connections connections;
-	struct tail tail;
-	struct listener **listeners;
-	size_t listener_count;
-	uv_signal_t signals[COUNT_OF(handled_signals)];
-
-	enum {
-		RUNNING,
-		DRAINING,
-		FINISHING,
-		CLOSED
-	} phase;
-	uv_timer_t drain_timer; /* runs until the sources have given what they hold */
-	uint64_t drain_deadline_ms, drain_activity;
-	bool failed;
-};
-
-static void close_listeners(struct daemon *daemon)
-{
-	while (daemon->listener_count)
-		listener_close(daemon->listeners[--daemon->listener_count]);
-}
 
 static void close_sources(struct daemon *daemon)
 {
-	daemon->phase = FINISHING;
-	close_listeners(daemon);
+	daemon->phase = DAEMON_FINISHING;
+	listeners_close(&daemon->listeners, false);
 	connections_cut_off(&daemon->connections);
 	tail_close(&daemon->tail);
 }
 
 static void close_all(struct daemon *daemon)
 {
-	daemon->phase = CLOSED;
+	daemon->phase = DAEMON_CLOSED;
+	flushes_answer(daemon);
+	control_server_close(&daemon->control);
+	metrics_close(daemon->metrics);
+	service_close(&daemon->service);
 	connections_close(&daemon->connections);
 	finisher_close(&daemon->finisher);
 	intake_close(&daemon->intake);
@@ -70,11 +38,12 @@ static void close_all(struct daemon *daemon)
 		uv_unref((uv_handle_t *)&daemon->signals[i]);
 }
 
-static void close_if_finished(struct daemon *daemon)
+static void see_progress(struct daemon *daemon)
 {
 	const struct spooler *spooler = &daemon->intake.spooler;
 
-	if (daemon->phase != FINISHING || spooler->writing || daemon->finisher.job)
+	flushes_answer(daemon);
+	if (daemon->phase != DAEMON_FINISHING || spooler->writing || daemon->finisher.job)
 		return;
 	if (spooler->error)
 		log_error(
@@ -86,12 +55,34 @@ static void close_if_finished(struct daemon *daemon)
 	close_all(daemon);
 }
 
+static void describe(struct service *service, struct buffer *out)
+{
+	struct daemon *daemon = CONTAINER_OF(service, struct daemon, service);
+	struct counts total = ledger_total(&daemon->ledger);
+
+	buffer_format(
+		out,
+		"%s%s events received, %s written, %s rejected; %zu connections, %zu tailed files",
+		daemon->intake.spooler.error || finisher_has_failures(&daemon->finisher)
+			? "Cannot write: see 'traced status'. "
+			: "",
+		format_count(total.received).text, format_count(total.written).text,
+		format_count(counts_of_class(&total, CLASS_REJECTED)).text,
+		daemon->connections.count, daemon->tail.count);
+}
+
 static void on_intake_progress(struct intake *intake)
 {
 	struct daemon *daemon = CONTAINER_OF(intake, struct daemon, intake);
 
 	finisher_segments_closed(&daemon->finisher, intake->spooler.written_segment);
-	close_if_finished(daemon);
+	see_progress(daemon);
+}
+
+static void on_file_written(struct finisher *finisher, const char *path)
+{
+	log_info("wrote %s", path);
+	flushes_add_file(CONTAINER_OF(finisher, struct daemon, finisher), path);
 }
 
 static void on_finisher_progress(struct finisher *finisher, uint64_t freed_bytes)
@@ -99,17 +90,8 @@ static void on_finisher_progress(struct finisher *finisher, uint64_t freed_bytes
 	struct daemon *daemon = CONTAINER_OF(finisher, struct daemon, finisher);
 
 	intake_release(&daemon->intake, freed_bytes);
-	close_if_finished(daemon);
-}
-
-static void stop(struct daemon *daemon)
-{
-	close_sources(daemon);
-	intake_rotate(&daemon->intake);
-	if (daemon->intake.marks.changed_count)
-		intake_checkpoint(&daemon->intake);
-	finisher_retry_now(&daemon->finisher);
-	close_if_finished(daemon);
+	service_notify(&daemon->service, "");
+	see_progress(daemon);
 }
 
 /* A rotation that was asked for waits only for tailed files: senders have their receipts. */
@@ -120,7 +102,7 @@ static bool is_drained(struct daemon *daemon)
 		     list_is_empty(&daemon->intake.waiting_for_room);
 
 	daemon->drain_activity = activity;
-	return !daemon->tail.has_backlog && (quiet || daemon->phase == RUNNING);
+	return !daemon->tail.has_backlog && (quiet || daemon->phase == DAEMON_RUNNING);
 }
 
 static void on_drain_tick(uv_timer_t *timer)
@@ -130,80 +112,55 @@ static void on_drain_tick(uv_timer_t *timer)
 	if (!is_drained(daemon) && uv_now(&daemon->loop) < daemon->drain_deadline_ms)
 		return;
 	uv_timer_stop(timer);
-	if (daemon->phase == DRAINING)
-		stop(daemon);
-	else
-		intake_rotate(&daemon->intake);
+	if (daemon->phase == DAEMON_DRAINING)
+		close_sources(daemon);
+	intake_rotate(&daemon->intake);
+	if (daemon->phase == DAEMON_FINISHING && daemon->intake.marks.changed_count)
+		intake_checkpoint(&daemon->intake);
+	flushes_see_rotation(daemon);
+	finisher_retry_now(&daemon->finisher);
+	see_progress(daemon);
+}
+
+void daemon_rotate(struct daemon *daemon, bool promptly)
+{
+	tail_catch_up(&daemon->tail);
+	if (!uv_is_active((uv_handle_t *)&daemon->drain_timer)) {
+		daemon->drain_deadline_ms = uv_now(&daemon->loop) + DRAIN_MAX_MS;
+		uv_timer_start(&daemon->drain_timer, on_drain_tick, DRAIN_QUIET_MS, DRAIN_QUIET_MS);
+	}
+	if (promptly)
+		on_drain_tick(&daemon->drain_timer);
+}
+
+static void begin_stopping(struct daemon *daemon)
+{
+	daemon->phase = DAEMON_DRAINING;
+	daemon->drain_activity = 0;
+	service_notify(&daemon->service, "STOPPING=1\n");
+	/* Whoever connects to a socket of systemd's from now on waits for the next process. */
+	listeners_close(&daemon->listeners, true);
+	daemon_rotate(daemon, true);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
 	struct daemon *daemon = handle->data;
 
-	if (daemon->phase != RUNNING)
+	if (daemon->phase != DAEMON_RUNNING)
 		return;
-	if (number != SIGUSR1)
-		daemon->phase = DRAINING;
-	daemon->drain_deadline_ms = uv_now(&daemon->loop) + DRAIN_MAX_MS;
-	daemon->drain_activity = 0;
-	tail_catch_up(&daemon->tail);
-	uv_timer_start(&daemon->drain_timer, on_drain_tick, DRAIN_QUIET_MS, DRAIN_QUIET_MS);
-	on_drain_tick(&daemon->drain_timer);
-}
-
-static void add_listener(struct daemon *daemon, int fd, const struct address *address,
-			 const struct listen_config *config)
-{
-	daemon->listeners[daemon->listener_count++] =
-		listener_new(&daemon->loop, fd, address, config, &daemon->connections);
-}
-
-/* A second daemon of one user takes the next name. */
-static bool listen_by_default(struct daemon *daemon)
-{
-	static const struct listen_config defaults;
-	struct address address;
-	int fd = -EADDRINUSE;
-
-	for (unsigned instance = 1; fd == -EADDRINUSE && instance <= MAX_DEFAULT_INSTANCES;
-	     instance++) {
-		char *problem = listening_default_address("events", instance, &address);
-
-		if (problem) {
-			log_error("%s", problem);
-			free(problem);
-			return false;
-		}
-		fd = listening_open(&address);
-	}
-	if (fd < 0)
-		listening_log_failure(&address, fd);
+	if (number == SIGUSR1)
+		daemon_rotate(daemon, true);
+	else if (number == SIGHUP)
+		free(daemon_reload(daemon));
 	else
-		add_listener(daemon, fd, &address, &defaults);
-	return fd >= 0;
-}
-
-static bool open_listeners(struct daemon *daemon)
-{
-	const struct config *config = daemon->config;
-
-	daemon->listeners = must_alloc((config->listen_count + 1) * sizeof(struct listener *));
-	for (size_t i = 0; i < config->listen_count; i++) {
-		struct address address = config->listens[i].address;
-		int fd = listening_open(&address);
-
-		if (fd < 0) {
-			listening_log_failure(&address, fd);
-			return false;
-		}
-		add_listener(daemon, fd, &address, &config->listens[i]);
-	}
-	return config->listen_count || config->listens_nowhere || listen_by_default(daemon);
+		begin_stopping(daemon);
 }
 
 static void greet(const struct daemon *daemon)
 {
 	const struct config *config = daemon->config;
+	const struct address *own = listeners_default_address(&daemon->listeners);
 	char program[PATH_MAX];
 	size_t len = sizeof(program);
 
@@ -212,41 +169,57 @@ static void greet(const struct daemon *daemon)
 			 format_duration(config->rotate_every_ns).text);
 	for (size_t i = 0; i < config->tail_count; i++)
 		log_info("tailing %s", config->tails[i].pattern);
-	for (size_t i = 0; i < daemon->listener_count; i++)
-		log_info("listening on %s", address_text(&daemon->listeners[i]->address).text);
-	if (daemon->listener_count > config->listen_count && uv_exepath(program, &len) == 0)
+	listeners_announce(&daemon->listeners);
+	if (own && uv_exepath(program, &len) == 0)
 		fprintf(stderr,
 			"Send an event from another terminal:\n  echo '{\"name\":\"hello\",\"dur\":1500}' | '%s' send --to '%s'\n",
-			program, address_text(&daemon->listeners[0]->address).text);
+			program, address_text(own).text);
 }
 
-static void start(struct daemon *daemon, const struct state *state)
+static void init_parts(struct daemon *daemon, const struct state *state)
 {
+	static const int numbers[COUNT_OF(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
+
 	daemon->intake = (struct intake){ .config = daemon->config,
 					  .ledger = &daemon->ledger,
 					  .on_progress = on_intake_progress,
 					  .marks = state->marks,
 					  .segment = state->open_segment,
 					  .segment_bytes = state->open_segment_bytes };
-	daemon->finisher = (struct finisher){ .config = daemon->config,
-					      .ledger = &daemon->ledger,
+	daemon->finisher = (struct finisher){ .ledger = &daemon->ledger,
 					      .first_own_segment = state->open_segment,
-					      .on_progress = on_finisher_progress };
+					      .on_progress = on_finisher_progress,
+					      .on_written = on_file_written };
 	intake_init(&daemon->intake, &daemon->loop);
-	finisher_init(&daemon->finisher, &daemon->loop, state->first_segment);
+	finisher_init(&daemon->finisher, &daemon->loop, daemon->config, state->first_segment);
 	daemon->intake.closed_bytes =
 		store_segment_bytes(daemon->config->state_dir,
 				    finisher_first_needed(&daemon->finisher), state->open_segment);
 	connections_init(&daemon->connections, &daemon->intake);
+	listeners_init(&daemon->listeners, &daemon->loop, &daemon->connections);
 	tail_init(&daemon->tail, &daemon->loop, &daemon->intake);
+	control_server_init(&daemon->control, &daemon->loop, control_dispatch);
+	service_init(&daemon->service, &daemon->loop, describe);
+	list_init(&daemon->flushes);
 	uv_timer_init(&daemon->loop, &daemon->drain_timer);
 	for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
 		uv_signal_init(&daemon->loop, &daemon->signals[i]);
-		uv_signal_start(&daemon->signals[i], on_signal, handled_signals[i]);
+		uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
 		daemon->signals[i].data = daemon;
 	}
-	daemon->failed = !open_listeners(daemon);
-	if (daemon->failed) {
+}
+
+static void start(struct daemon *daemon)
+{
+	char *problem = listeners_configure(&daemon->listeners, daemon->config);
+
+	if (!problem)
+		problem = control_server_listen(&daemon->control, daemon->config);
+	if (!problem)
+		problem = metrics_open(daemon, daemon->config, &daemon->metrics);
+	daemon->failed = problem;
+	if (problem) {
+		log_problem(problem);
 		close_sources(daemon);
 		close_all(daemon);
 		return;
@@ -255,28 +228,32 @@ static void start(struct daemon *daemon, const struct state *state)
 	intake_checkpoint(&daemon->intake);
 	tail_catch_up(&daemon->tail);
 	greet(daemon);
+	service_notify(&daemon->service, "READY=1\n");
 }
 
-bool daemon_run(const struct config *config)
+bool daemon_run(struct config *config, config_loader *load_config, const void *load_context)
 {
 	/* Static, since its signal handles stay open until the process ends. */
 	static struct daemon daemon;
 	struct state state;
 
 	signal(SIGPIPE, SIG_IGN);
-	if (state_open(&state, config) < 0) {
-		state_close(&state);
-		return false;
+	daemon = (struct daemon){ .config = config,
+				  .load_config = load_config,
+				  .load_context = load_context,
+				  .started_ns = clock_ns(CLOCK_BOOTTIME) };
+	daemon.failed = state_open(&state, config) < 0;
+	if (!daemon.failed) {
+		uv_loop_init(&daemon.loop);
+		init_parts(&daemon, &state);
+		start(&daemon);
+		uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	}
-	daemon.config = config;
-	uv_loop_init(&daemon.loop);
-	start(&daemon, &state);
-	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	ledger_log_reasons(&daemon.ledger);
 	if (ledger_total(&daemon.ledger).received)
 		ledger_log_total(&daemon.ledger);
 	ledger_free(&daemon.ledger);
-	free(daemon.listeners);
+	config_release(daemon.config);
 	state_close(&state);
 	return !daemon.failed;
 }

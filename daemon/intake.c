@@ -82,24 +82,34 @@ static void on_spooler_progress(struct spooler *spooler)
 	intake->on_progress(intake);
 }
 
+static void apply_config(struct intake *intake)
+{
+	struct memory_shares shares = config_memory_shares(intake->config);
+
+	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
+	intake->reading.max_event_bytes = (size_t)intake->config->max_event_bytes;
+	intake->reading.max_table_bytes = shares.reader_tables;
+	intake->reading.max_symbol_bytes = MAX(shares.symbols, intake->reading.symbol_bytes);
+}
+
+void intake_configure(struct intake *intake, const struct config *config)
+{
+	intake_rotate(intake);
+	redactor_free(&intake->redactor);
+	intake->config = config;
+	apply_config(intake);
+	wake_waiters(intake);
+}
+
 void intake_init(struct intake *intake, uv_loop_t *loop)
 {
 	catalog_init(&intake->catalog);
-	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
-	intake->batch = (struct batch){
-		.catalog = &intake->catalog,
-	};
-	intake->reading = (struct read_context){
-		.batch = &intake->batch,
-		.max_event_bytes = (size_t)intake->config->max_event_bytes,
-		.max_table_bytes = config_memory_shares(intake->config).reader_tables,
-		.max_symbol_bytes = config_memory_shares(intake->config).symbols,
-		.live = true,
-	};
+	intake->batch = (struct batch){ .catalog = &intake->catalog };
+	intake->reading = (struct read_context){ .batch = &intake->batch, .live = true };
+	apply_config(intake);
 	intake->chunk = must_alloc(sizeof(*intake->chunk));
-	intake->spooler.state_dir = intake->config->state_dir;
 	intake->spooler.on_progress = on_spooler_progress;
-	spooler_init(&intake->spooler, loop);
+	spooler_init(&intake->spooler, loop, intake->config->state_dir);
 	uv_timer_init(loop, &intake->flush_timer);
 	uv_timer_init(loop, &intake->rotate_timer);
 	list_init(&intake->waiting_for_room);

@@ -27,6 +27,7 @@ struct intake_waiter {
 struct intake {
 	const struct config *config;
 	struct ledger *ledger;
+	struct tail *tail;                          /* sets itself, for `reading.sender_of_log` */
 	void (*on_progress)(struct intake *intake); /* the spooler has moved on, or failed to */
 
 	struct read_context reading;
@@ -49,6 +50,8 @@ struct intake {
 
 /* Set `config`, `ledger`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
 void intake_init(struct intake *intake, uv_loop_t *loop);
+/* Closes the segment, and goes on by `config`. */
+void intake_configure(struct intake *intake, const struct config *config);
 void intake_close(struct intake *intake);
 
 /* Fills in what the origins of all live sources have in common. */

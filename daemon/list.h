@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "lib/base/compiler.h"
+
 /* A head, or a member's link. Either points to itself when alone. */
 struct list {
 	struct list *next, *previous;
@@ -35,3 +37,11 @@ static inline void list_append(struct list *list, struct list *link)
 	list->previous->next = link;
 	list->previous = link;
 }
+
+/* Visits members of `type`, whose links are in `field`. The one visited may be removed.
+ * `break` only ends the turn. */
+#define EACH_IN_LIST(member, head, type, field)                                             \
+	for (struct list *link_ = (head)->next, *next_ = link_->next; link_ != (head);      \
+	     link_ = next_, next_ = link_->next)                                            \
+		for (__typeof__(type) *(member) = CONTAINER_OF(link_, type, field); member; \
+		     (member) = NULL)

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <syslog.h>
 #include <unistd.h>
 
 #include "daemon/clock.h"
@@ -14,41 +16,73 @@
 #define LIMIT_PER_WINDOW 10
 #define MAX_LINE_BYTES 2048
 
-static void write_line(const char *prefix, const char *format, va_list arguments)
+static struct logged recent[LOG_REMEMBERED];
+static unsigned recent_count;
+
+const struct logged *log_recent(unsigned age)
+{
+	return &recent[(recent_count + LOG_REMEMBERED - 1 - age) % LOG_REMEMBERED];
+}
+
+/* The variable is inherited, so it counts only if it names our standard error. */
+static bool is_journal(void)
+{
+	const char *stream = getenv("JOURNAL_STREAM");
+	struct stat status;
+	char ours[48];
+
+	if (!stream || fstat(STDERR_FILENO, &status) < 0)
+		return false;
+	snprintf(ours, sizeof(ours), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+	return !strcmp(stream, ours);
+}
+
+static void write_line(int priority, const char *format, va_list arguments)
 {
 	char text[MAX_LINE_BYTES];
 	struct buffer line = { 0 };
 
 	vsnprintf(text, sizeof(text), format, arguments);
-	buffer_format(&line, "traced: %s", prefix);
+	if (priority <= LOG_WARNING) {
+		struct logged *logged = &recent[recent_count];
+
+		recent_count = (recent_count + 1) % LOG_REMEMBERED;
+		logged->time = time(NULL);
+		snprintf(logged->text, sizeof(logged->text), "%.*s", (int)sizeof(logged->text) - 1,
+			 text);
+	}
+	if (is_journal())
+		buffer_format(&line, "<%d>", priority);
+	else
+		buffer_format(&line, "traced: %s", priority == LOG_ERR ? "error: " : "");
 	utf8_append_printable(&line, str_of(text));
 	buffer_append_str(&line, STR("\n"));
 	file_write(STDERR_FILENO, line.data, line.len);
 	buffer_free(&line);
 }
 
-#define WRITE_LINE(prefix, format)                     \
-	do {                                           \
-		va_list arguments;                     \
-                                                       \
-		va_start(arguments, format);           \
-		write_line(prefix, format, arguments); \
-		va_end(arguments);                     \
+#define WRITE_LINE(priority, format)                     \
+	do {                                             \
+		va_list arguments;                       \
+                                                         \
+		va_start(arguments, format);             \
+		write_line(priority, format, arguments); \
+		va_end(arguments);                       \
 	} while (0)
 
 void log_info(const char *format, ...)
 {
-	WRITE_LINE("", format);
+	WRITE_LINE(LOG_INFO, format);
 }
 
 void log_warning(const char *format, ...)
 {
-	WRITE_LINE("", format);
+	WRITE_LINE(LOG_WARNING, format);
 }
 
 void log_error(const char *format, ...)
 {
-	WRITE_LINE("error: ", format);
+	WRITE_LINE(LOG_ERR, format);
 }
 
 void log_problem(char *problem)
@@ -58,7 +92,7 @@ void log_problem(char *problem)
 	if (rest)
 		log_error("%s", strsep(&rest, "\n"));
 	while (rest)
-		log_warning("%s", strsep(&rest, "\n"));
+		log_info("%s", strsep(&rest, "\n"));
 	free(problem);
 }
 
@@ -77,5 +111,5 @@ void log_limited(struct log_limit *limit, const char *format, ...)
 		return;
 	}
 	limit->in_window++;
-	WRITE_LINE("", format);
+	WRITE_LINE(LOG_WARNING, format);
 }

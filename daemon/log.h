@@ -1,9 +1,10 @@
-/* daemon/log.h: messages on standard error, a line each. Control characters in them are spelled
- * out. */
+/* daemon/log.h: messages on standard error, a line each, with control characters spelled out.
+ * Under systemd they carry the journal's priorities. Only the main thread logs. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "lib/base/compiler.h"
 
@@ -23,3 +24,13 @@ struct log_limit {
 
 /* A warning, unless too many have come lately; the next one then says how many were left out. */
 void log_limited(struct log_limit *limit, const char *format, ...) PRINTF_LIKE(2);
+
+#define LOG_REMEMBERED 10
+
+struct logged {
+	time_t time; /* 0 if there have not been that many */
+	char text[400];
+};
+
+/* The latest warning or error for an `age` of 0, and so on back. */
+const struct logged *log_recent(unsigned age);

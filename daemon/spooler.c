@@ -19,8 +19,9 @@ static struct spooled_block *block_of(struct list *link)
 	return CONTAINER_OF(link, struct spooled_block, link);
 }
 
-void spooler_init(struct spooler *spooler, uv_loop_t *loop)
+void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir)
 {
+	snprintf(spooler->state_dir, sizeof(spooler->state_dir), "%s", state_dir);
 	list_init(&spooler->queue);
 	list_init(&spooler->spare);
 	uv_timer_init(loop, &spooler->retry_timer);

@@ -3,6 +3,7 @@
  * A block that cannot be written stays first in the queue and is tried again. */
 #pragma once
 
+#include <limits.h>
 #include <uv.h>
 
 #include "daemon/list.h"
@@ -19,8 +20,8 @@ struct spooled_block {
 };
 
 struct spooler {
-	/* Set these before spooler_init(). */
-	const char *state_dir;
+	char state_dir[PATH_MAX]; /* a copy, since a sync may outlast any configuration */
+	/* Set this before spooler_init(). */
 	void (*on_progress)(struct spooler *spooler); /* after a write, or a failure to */
 
 	uint64_t added_count, written_count; /* blocks */
@@ -42,7 +43,7 @@ struct spooler {
 	uint64_t file_segment;
 };
 
-void spooler_init(struct spooler *spooler, uv_loop_t *loop);
+void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir);
 /* An empty block to fill in and add. */
 struct spooled_block *spooler_new_block(struct spooler *spooler);
 void spooler_add(struct spooler *spooler, struct spooled_block *block);

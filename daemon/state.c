@@ -7,6 +7,7 @@
 
 #include "daemon/log.h"
 #include "daemon/outputs/file_names.h"
+#include "daemon/outputs/finish_job.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/spool/block_file.h"
@@ -92,7 +93,7 @@ int state_open(struct state *state, const struct config *config)
 
 	*state = (struct state){ .lock_fd = -1, .open_segment = 1 };
 	for (size_t i = 0; i < config->output_count && !err; i++)
-		err = make_dir(config->outputs[i].dir, 0750);
+		err = make_dir(config->outputs[i].dir, OUTPUT_DIR_MODE);
 	if (err || (err = make_dir(config->state_dir, 0700)) ||
 	    (err = lock(state, config->state_dir)))
 		return err;

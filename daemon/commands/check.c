@@ -4,19 +4,17 @@
 
 static enum exit_status check(const struct arguments *arguments)
 {
-	struct config config;
-
 	if (arguments->operand_count != 1)
 		return usage_error(arguments, "name one configuration file");
-	config_init(&config);
 
-	char *problem = config_read_file(&config, arguments->operands[0]);
+	struct config *config = config_new();
+	char *problem = config_read_file(config, arguments->operands[0]);
 	bool valid = !problem;
 
 	if (valid)
 		log_info("%s is valid", arguments->operands[0]);
 	log_problem(problem);
-	config_free(&config);
+	config_release(config);
 	return valid ? EXIT_DONE : EXIT_FAILED;
 }
 

@@ -6,7 +6,7 @@
 
 static bool choose_output(struct filtering *filtering, const char *dir)
 {
-	const struct config *config = &filtering->config;
+	const struct config *config = filtering->config;
 
 	for (const struct output_config *output = config->outputs;
 	     output < config->outputs + config->output_count; output++) {
@@ -25,10 +25,9 @@ static bool choose_output(struct filtering *filtering, const char *dir)
 enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
 				const char *file, const char *output_dir, int filter_option)
 {
-	struct config *config = &filtering->config;
+	struct config *config = config_new();
 
-	*filtering = (struct filtering){ 0 };
-	config_init(config);
+	*filtering = (struct filtering){ .config = config };
 	config->redaction.credentials = file;
 
 	char *problem = file ? config_read_file(config, file) : NULL;
@@ -54,7 +53,7 @@ enum exit_status filtering_init(struct filtering *filtering, const struct argume
 void filtering_apply(struct filtering *filtering, struct export_options *options,
 		     struct export_route *route)
 {
-	options->rules = &filtering->config.rules;
+	options->rules = &filtering->config->rules;
 	options->rule_counts = filtering->counts[0];
 	route->rules = filtering->output_rules;
 	route->rule_counts = filtering->counts[1];
@@ -62,7 +61,7 @@ void filtering_apply(struct filtering *filtering, struct export_options *options
 
 bool filtering_has_rules(const struct filtering *filtering)
 {
-	return filtering->config.rules.count ||
+	return filtering->config->rules.count ||
 	       (filtering->output_rules && filtering->output_rules->count);
 }
 
@@ -76,12 +75,12 @@ static void report(const struct rules *rules, const struct rule_counts *counts)
 
 void filtering_report(const struct filtering *filtering)
 {
-	report(&filtering->config.rules, filtering->counts[0]);
+	report(&filtering->config->rules, filtering->counts[0]);
 	report(filtering->output_rules, filtering->counts[1]);
 }
 
 void filtering_free(struct filtering *filtering)
 {
 	redactor_free(&filtering->redactor);
-	config_free(&filtering->config);
+	config_release(filtering->config);
 }

@@ -8,7 +8,7 @@
 #include "lib/redact/redactor.h"
 
 struct filtering {
-	struct config config;
+	struct config *config;
 	const struct rules *output_rules; /* may be NULL */
 	struct rule_counts counts[2][RULES_MAX];
 	struct redactor redactor;

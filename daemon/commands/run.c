@@ -14,7 +14,8 @@ enum {
 	FORMAT,
 	FILTER,
 	ROTATE,
-	KEEP
+	KEEP,
+	CONTROL
 };
 
 static const struct option_spec options[] = {
@@ -27,6 +28,7 @@ static const struct option_spec options[] = {
 	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
 	[ROTATE] = { 0, "rotate", "DURATION", "new files this often (default: 60s), or at a size" },
 	[KEEP] = { 0, "keep", "SIZE", "delete the oldest files past 5GB, 10% or 7d" },
+	[CONTROL] = { 0, "control", "PATH", "the socket for status, flush and reload" },
 	{ 0 },
 };
 
@@ -91,6 +93,11 @@ static char *apply(struct config *config, const struct arguments *arguments,
 		return set_rotation(config, option.value);
 	case KEEP:
 		return config_add_keep(output, option.value);
+	case CONTROL:
+		free(config->control_path);
+		config->control_path = must_strdup(option.value);
+		config->control_mode = 0600;
+		return NULL;
 	default:
 		return NULL;
 	}
@@ -116,31 +123,42 @@ static char *apply_flags(struct config *config, const struct arguments *argument
 	return problem ? problem : config_find_conflict(config);
 }
 
-static enum exit_status run(const struct arguments *arguments)
+static struct config *load(const struct arguments *arguments, char **problem, bool *is_usage)
 {
 	const char *file = arguments_get(arguments, CONFIG);
-	enum exit_status status = EXIT_FAILED;
-	struct config config;
+	struct config *config = config_new();
 
-	config_init(&config);
+	*problem = file ? config_read_file(config, file) : NULL;
+	*is_usage = !*problem;
+	if (!*problem && !(*problem = apply_flags(config, arguments)))
+		return config;
+	config_release(config);
+	return NULL;
+}
 
-	char *problem = file ? config_read_file(&config, file) : NULL;
+static struct config *load_again(const void *arguments, char **problem)
+{
+	return load(arguments, problem, &(bool){ false });
+}
 
-	if (problem)
-		log_problem(problem);
-	else if ((problem = apply_flags(&config, arguments)))
-		status = usage_problem(arguments, problem);
-	else if (daemon_run(&config))
-		status = EXIT_DONE;
-	config_free(&config);
-	return status;
+static enum exit_status run(const struct arguments *arguments)
+{
+	char *problem;
+	bool is_usage;
+	struct config *config = load(arguments, &problem, &is_usage);
+
+	if (problem && is_usage)
+		return usage_problem(arguments, problem);
+	log_problem(problem);
+	return config && daemon_run(config, load_again, arguments) ? EXIT_DONE : EXIT_FAILED;
 }
 
 const struct command run_command = {
 	.name = "run",
 	.summary = "Collect trace events and write rotating files",
 	.details = "With no options it listens on a socket that only you can reach.\n"
-		   "SIGUSR1 finishes the current files; SIGTERM and SIGINT finish them and stop.\n",
+		   "SIGUSR1 finishes the current files; SIGTERM and SIGINT finish them and stop;\n"
+		   "SIGHUP reloads the configuration.\n",
 	.example = "traced run --listen tcp:127.0.0.1:7447 --tail 'logs/*v8.log' --rotate 10s",
 	.options = options,
 	.run = run,

@@ -3,9 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/commands/command.h"
+#include "daemon/commands/client.h"
 #include "daemon/log.h"
-#include "daemon/sources/listening.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
@@ -14,7 +13,8 @@ enum {
 };
 
 static const struct option_spec options[] = {
-	[TO] = { 0, "to", "ADDR", "unix:PATH or tcp:HOST:PORT (default: your own daemon)" },
+	[TO] = { 0, "to", "ADDR",
+		 "unix:PATH or tcp:HOST:PORT (default: $TRACED_SOCKET, yours, the system's)" },
 	{ 0 },
 };
 
@@ -45,21 +45,19 @@ static enum exit_status await_receipt(int fd)
 
 static enum exit_status send_input(const struct arguments *arguments)
 {
-	const char *to = arguments_get(arguments, TO);
+	const char *to = arguments_get(arguments, TO) ? arguments_get(arguments, TO)
+						      : getenv("TRACED_SOCKET");
 	struct address address;
 	char *problem =
-		to ? address_parse(to, &address) : listening_default_address("events", 1, &address);
+		to ? (strchr(to, ':') ? address_parse : address_of_path)(to, &address) : NULL;
 
 	if (problem)
 		return usage_problem(arguments, problem);
 
-	int fd = address_connect(&address);
+	int fd = client_connect(to ? &address : NULL, "events", SYSTEM_EVENTS_SOCKET);
 
-	if (fd < 0) {
-		log_error("cannot connect to %s: %s; is 'traced run' running?",
-			  address_text(&address).text, strerror(-fd));
+	if (fd < 0)
 		return EXIT_FAILED;
-	}
 	signal(SIGPIPE, SIG_IGN);
 
 	int err = copy_input(fd);

@@ -6,9 +6,12 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
-void config_init(struct config *config)
+struct config *config_new(void)
 {
+	struct config *config = must_alloc(sizeof(*config));
+
 	*config = (struct config){
+		.references = 1,
 		.redaction.credentials = true,
 		.look_back_ns = 5 * NS_PER_MINUTE,
 		.rotate_every_ns = NS_PER_MINUTE,
@@ -18,6 +21,13 @@ void config_init(struct config *config)
 		.max_event_bytes = 4 * MiB,
 		.max_connections = 10000,
 	};
+	return config;
+}
+
+struct config *config_retain(struct config *config)
+{
+	config->references++;
+	return config;
 }
 
 struct listen_config *config_add_listen(struct config *config)
@@ -208,8 +218,10 @@ void config_clear_tails(struct config *config)
 	}
 }
 
-void config_free(struct config *config)
+void config_release(struct config *config)
 {
+	if (!config || --config->references)
+		return;
 	config_clear_listens(config);
 	config_clear_tails(config);
 	for (size_t i = 0; i < config->output_count; i++) {
@@ -222,4 +234,7 @@ void config_free(struct config *config)
 	free(config->listens);
 	free(config->outputs);
 	free(config->state_dir);
+	free(config->control_path);
+	free(config->metrics.allow.ranges);
+	free(config);
 }

@@ -40,6 +40,7 @@ struct output_config {
 };
 
 struct config {
+	unsigned references;
 	struct listen_config *listens;
 	size_t listen_count, listen_capacity;
 	bool listens_nowhere; /* with no listener and without this, the default one is used */
@@ -48,6 +49,9 @@ struct config {
 	struct output_config *outputs;
 	size_t output_count, output_capacity;
 	char *state_dir;
+	char *control_path; /* NULL for the default */
+	mode_t control_mode;
+	struct listen_config metrics; /* off while its address has no length */
 	struct rules rules;
 	struct redaction redaction;
 	int64_t look_back_ns;
@@ -65,7 +69,12 @@ struct memory_shares {
 	size_t unfinished_events, reader_tables, symbols, catalog, spool_queue, sorting;
 };
 
-void config_init(struct config *config);
+/* With the defaults and one reference. Only the loop thread counts references. */
+struct config *config_new(void);
+struct config *config_retain(struct config *config);
+/* NULL is none. */
+void config_release(struct config *config);
+
 struct listen_config *config_add_listen(struct config *config);
 struct tail_config *config_add_tail(struct config *config, const char *pattern);
 struct output_config *config_add_output(struct config *config);
@@ -87,4 +96,3 @@ bool config_looks_back(const struct config *config);
 /* Fills in what is still unset, listeners aside. */
 void config_complete(struct config *config);
 struct memory_shares config_memory_shares(const struct config *config);
-void config_free(struct config *config);

@@ -20,17 +20,17 @@ static struct setting read_source(const struct setting *item, const char *const 
 		return *item;
 	if (setting_is_object_of(item, keys) && !main.present)
 		setting_fail(item, "\"%s\" is missing", keys[0]);
-	setting_copy_text(&name_setting, name);
+	if (!item->file->problem)
+		setting_copy_text(&name_setting, name);
 	setting_choice(&clock_setting, KEYS("auto", "keep", "monotonic"), &index);
 	*clock = (enum origin_clock)index;
 	return main;
 }
 
-static void read_listen(struct config *config, const struct setting *item)
+static void read_listen(struct listen_config *listen, const struct setting *item,
+			const char *const *keys)
 {
-	struct listen_config *listen = config_add_listen(config);
-	struct setting address = read_source(item, KEYS("address", "name", "clock", "allow"),
-					     &listen->name, &listen->clock);
+	struct setting address = read_source(item, keys, &listen->name, &listen->clock);
 	struct setting allow = setting_member(item, "allow"), range;
 
 	if (setting_text(&address))
@@ -45,7 +45,7 @@ static void read_listen(struct config *config, const struct setting *item)
 	else if (!address_is_local(&listen->address) && !listen->allow.count)
 		setting_fail(
 			item,
-			"other hosts can reach this address, so say which may send: {\"address\": \"%s\", \"allow\": [\"10.0.0.0/8\"]}",
+			"other hosts can reach this address, so say which may: {\"address\": \"%s\", \"allow\": [\"10.0.0.0/8\"]}",
 			address_text(&listen->address).text);
 }
 
@@ -120,12 +120,13 @@ static void read_root(struct config *config, const struct setting *root)
 		       state = setting_member(root, "state");
 	struct setting credentials = setting_member(root, "redact_credentials"), item;
 
-	if (!setting_is_object_of(root,
-				  KEYS("listen", "tail", "rules", "outputs", "rotate", "memory",
-				       "state", "look_back", "redact_credentials", "limits")))
+	if (!setting_is_object_of(root, KEYS("listen", "tail", "rules", "outputs", "rotate",
+					     "memory", "state", "look_back", "redact_credentials",
+					     "limits", "control", "metrics")))
 		return;
 	EACH_SETTING(item, &listen)
-		read_listen(config, &item);
+		read_listen(config_add_listen(config), &item,
+			    KEYS("address", "name", "clock", "allow"));
 	config->listens_nowhere = listen.present && !config->listen_count;
 	EACH_SETTING(item, &tail)
 		read_tail(config, &item);
@@ -135,6 +136,17 @@ static void read_root(struct config *config, const struct setting *root)
 		read_output(config, &item);
 	setting_copy_text(&state, &config->state_dir);
 	read_limits(config, root);
+
+	struct setting control = setting_member(root, "control"),
+		       metrics = setting_member(root, "metrics");
+	struct address unused;
+
+	setting_copy_text(&control, &config->control_path);
+	config->control_mode = 0660;
+	if (config->control_path)
+		setting_check(&control, address_of_path(config->control_path, &unused));
+	if (metrics.present)
+		read_listen(&config->metrics, &metrics, KEYS("address", "allow"));
 }
 
 char *config_read_file(struct config *config, const char *path)

@@ -7,10 +7,6 @@
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
 
-/* Traces hold URLs and arguments, so other users get no access. */
-#define FILE_MODE 0640
-#define DIR_MODE 0750
-
 struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  uint64_t open_segment)
 {
@@ -41,7 +37,7 @@ static void plan_route(struct finish_job *job, size_t index)
 	if (!output->takes_part)
 		return;
 	/* Someone may have cleared out old traces by removing the directory. */
-	file_make_dirs(config->dir, DIR_MODE);
+	file_make_dirs(config->dir, OUTPUT_DIR_MODE);
 	for (size_t i = 0; i < config->format_count; i++)
 		output->files[route->file_count++] =
 			(struct export_file){ .format = config->formats[i],
@@ -96,7 +92,7 @@ static void move_cursors(struct finish_job *job)
 	store_remove_before(config->state_dir, first_needed);
 }
 
-void finish_job_run(struct finish_job *job)
+static void finish_segment(struct finish_job *job)
 {
 	const struct config *config = job->config;
 
@@ -108,12 +104,18 @@ void finish_job_run(struct finish_job *job)
 			segment_export(&job->segment, job->routes, config->output_count,
 				       (struct export_options){ .rules = &config->rules,
 								.rule_counts = job->rule_counts,
-								.mode = FILE_MODE });
+								.mode = OUTPUT_FILE_MODE });
 	if (!job->error)
 		move_cursors(job);
-	for (size_t i = 0; i < config->output_count; i++)
+}
+
+void finish_job_run(struct finish_job *job)
+{
+	if (job->segment.number)
+		finish_segment(job);
+	for (size_t i = 0; i < job->config->output_count; i++)
 		job->outputs[i].holdings =
-			retention_apply(&config->outputs[i], clock_ns(CLOCK_REALTIME));
+			retention_apply(&job->config->outputs[i], clock_ns(CLOCK_REALTIME));
 }
 
 void finish_job_free(struct finish_job *job)

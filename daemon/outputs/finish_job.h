@@ -7,6 +7,10 @@
 #include "daemon/outputs/retention.h"
 #include "lib/pipeline/segment.h"
 
+/* Traces hold URLs and arguments, so other users get no access. */
+#define OUTPUT_FILE_MODE 0640
+#define OUTPUT_DIR_MODE 0750
+
 struct job_output {
 	uint64_t
 		next_segment; /* its cursor, which the job moves on if it takes part and succeeds */
@@ -29,6 +33,7 @@ struct finish_job {
 	uint64_t freed_bytes;
 };
 
+/* With a `segment` of 0 it only applies retention. */
 struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  uint64_t open_segment);
 void finish_job_run(struct finish_job *job);

@@ -5,20 +5,29 @@
 #include "daemon/log.h"
 #include "daemon/outputs/finish_job.h"
 #include "lib/base/alloc.h"
+#include "lib/base/units.h"
 #include "lib/spool/store.h"
 
 #define RETRY_MS 2000
+#define MAX_SWEEP_EVERY_MS 60000
 
 static void start_next(struct finisher *finisher);
 
-void finisher_init(struct finisher *finisher, uv_loop_t *loop, uint64_t first_segment)
+static uint64_t now_ms(const struct finisher *finisher)
 {
-	const struct config *config = finisher->config;
+	return uv_now(finisher->timer.loop);
+}
+
+void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *config,
+		   uint64_t first_segment)
+{
 	struct map saved = { 0 };
 	uint64_t unfinished = UINT64_MAX;
 
+	finisher->config = config_retain(config);
+	finisher->outputs = must_alloc(config->output_count * sizeof(*finisher->outputs));
+	finisher->sweep_at_ms = 1;
 	store_load_cursors(config->state_dir, &saved);
-	finisher->cursors = must_alloc(config->output_count * sizeof(*finisher->cursors));
 	/* An output that is new or renamed starts with what the others have not finished. */
 	for (size_t i = 0; i < saved.capacity; i++)
 		if (saved.slots[i].value)
@@ -28,31 +37,83 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, uint64_t first_se
 
 		if (!next_segment && saved.count)
 			next_segment = unfinished;
-		finisher->cursors[i].next_segment =
+		finisher->outputs[i].next_segment =
 			MIN(MAX(next_segment, first_segment), finisher->first_own_segment);
 	}
 	map_free(&saved);
-	uv_timer_init(loop, &finisher->retry_timer);
+	uv_timer_init(loop, &finisher->timer);
 }
 
-static void run_job(uv_work_t *work)
+static void add_rule_counts(struct rule_counts *sums, const struct rule_counts *more)
 {
-	finish_job_run(CONTAINER_OF(work, struct finish_job, work));
+	for (size_t i = 0; i < RULES_MAX; i++)
+		sums[i] = (struct rule_counts){ sums[i].matched + more[i].matched,
+						sums[i].dropped + more[i].dropped };
 }
 
 /* Says so once, however long the failure lasts. */
-static void note_failure(struct finisher *finisher, struct output_cursor *cursor,
+static void note_failure(struct finisher *finisher, struct output_state *output,
 			 const struct export_route *route)
 {
 	const struct finish_job *job = finisher->job;
+	char *failure = job->error ? must_format("cannot finish segment %" PRIu64 " in %s: %s",
+						 job->segment.number, job->config->state_dir,
+						 strerror(-job->error))
+				   : must_format("cannot write %s: %s",
+						 route->files[route->failed_file].path,
+						 strerror(-route->error));
 
-	if (!cursor->retry_at_ms && job->error)
-		log_error("cannot finish segment %" PRIu64 " in %s: %s; it is kept and retried",
-			  job->segment.number, job->config->state_dir, strerror(-job->error));
-	else if (!cursor->retry_at_ms)
-		log_error("cannot write %s: %s; its events are kept and it is retried",
-			  route->files[route->failed_file].path, strerror(-route->error));
-	cursor->retry_at_ms = uv_now(finisher->retry_timer.loop) + RETRY_MS;
+	if (!output->failure)
+		log_error("%s; its events are kept and it is retried", failure);
+	free(output->failure);
+	output->failure = failure;
+	output->retry_at_ms = now_ms(finisher) + RETRY_MS;
+}
+
+static void note_success(struct finisher *finisher, struct output_state *output,
+			 const struct export_route *route, const struct job_output *done)
+{
+	free(output->failure);
+	output->failure = NULL;
+	output->retry_at_ms = 0;
+	output->next_segment = done->next_segment;
+	output->events += route->kept;
+	add_rule_counts(output->rule_counts, done->rule_counts);
+	for (size_t i = 0; route->written && i < route->file_count; i++) {
+		output->files++;
+		finisher->on_written(finisher, route->files[i].path);
+	}
+}
+
+/* A segment is counted once, when the first output has it. */
+static void count_segment(struct finisher *finisher, const struct finish_job *job)
+{
+	if (job->segment.number < finisher->first_uncounted)
+		return;
+	finisher->first_uncounted = job->segment.number + 1;
+	ledger_add_tally(finisher->ledger, &job->segment.tally, &job->segment.catalog);
+	add_rule_counts(finisher->rule_counts, job->rule_counts);
+	if (job->segment.damaged)
+		log_warning(
+			"segment %" PRIu64
+			" is damaged: what was whole is written, and the rest is kept in %s/*.damaged",
+			job->segment.number, job->config->state_dir);
+}
+
+/* Files grow old while no segment comes. */
+static void schedule_sweep(struct finisher *finisher)
+{
+	uint64_t every_ms = UINT64_MAX;
+
+	for (size_t i = 0; i < finisher->config->output_count; i++)
+		if (finisher->config->outputs[i].keep.age_ns && finisher->outputs[i].held.files)
+			every_ms =
+				MIN(every_ms, (uint64_t)(finisher->config->outputs[i].keep.age_ns /
+							 NS_PER_MS / 4));
+	finisher->sweep_at_ms =
+		every_ms == UINT64_MAX
+			? 0
+			: now_ms(finisher) + MAX(MIN(every_ms, MAX_SWEEP_EVERY_MS), 100);
 }
 
 static void after_job(uv_work_t *work, int status)
@@ -63,74 +124,145 @@ static void after_job(uv_work_t *work, int status)
 
 	(void)status;
 	for (size_t i = 0; i < job->config->output_count; i++) {
-		const struct export_route *route =
-			job->outputs[i].takes_part ? &job->routes[i] : NULL;
+		struct output_state *output = &finisher->outputs[i];
 
-		if (route && (job->error || route->error)) {
-			note_failure(finisher, &finisher->cursors[i], route);
-		} else if (route) {
-			finisher->cursors[i] =
-				(struct output_cursor){ .next_segment =
-								job->outputs[i].next_segment };
-			for (size_t file = 0; route->written && file < route->file_count; file++)
-				log_info("wrote %s", route->files[file].path);
-		}
-		if (finisher->cursors[i].next_segment > job->segment.number && route &&
-		    job->segment.number >= finisher->first_uncounted) {
-			finisher->first_uncounted = job->segment.number + 1;
-			ledger_add_tally(finisher->ledger, &job->segment.tally,
-					 &job->segment.catalog);
-			if (job->segment.damaged)
-				log_warning(
-					"segment %" PRIu64
-					" is damaged: what was whole is written, and the rest is kept in %s/*.damaged",
-					job->segment.number, job->config->state_dir);
+		output->held = job->outputs[i].holdings;
+		output->deleted_files += output->held.deleted_files;
+		if (job->outputs[i].takes_part && (job->error || job->routes[i].error)) {
+			note_failure(finisher, output, &job->routes[i]);
+		} else if (job->outputs[i].takes_part) {
+			note_success(finisher, output, &job->routes[i], &job->outputs[i]);
+			count_segment(finisher, job);
 		}
 	}
 	finish_job_free(job);
 	finisher->job = NULL;
+	schedule_sweep(finisher);
 	start_next(finisher);
 	finisher->on_progress(finisher, freed_bytes);
 }
 
-static void on_retry(uv_timer_t *timer)
+static void run_job(uv_work_t *work)
 {
-	start_next(CONTAINER_OF(timer, struct finisher, retry_timer));
+	finish_job_run(CONTAINER_OF(work, struct finish_job, work));
 }
 
-static bool is_ready(const struct finisher *finisher, const struct output_cursor *cursor)
+static bool is_ready(const struct finisher *finisher, const struct output_state *output)
 {
-	return cursor->retry_at_ms <= uv_now(finisher->retry_timer.loop);
+	return output->retry_at_ms <= now_ms(finisher);
+}
+
+/* The earliest segment that an output is ready for, or else the open one. */
+static uint64_t next_segment(const struct finisher *finisher)
+{
+	uint64_t segment = finisher->open_segment;
+
+	for (size_t i = 0; i < finisher->config->output_count; i++)
+		if (is_ready(finisher, &finisher->outputs[i]))
+			segment = MIN(segment, finisher->outputs[i].next_segment);
+	return segment;
+}
+
+/* A rule keeps its counts if it is still the same rule in the same place. */
+static void keep_rule_counts(struct rule_counts *counts, const struct rules *old,
+			     const struct rules *new)
+{
+	for (size_t i = 0; i < RULES_MAX; i++)
+		if (i >= old->count || i >= new->count ||
+		    strcmp(old->items[i].label, new->items[i].label) != 0)
+			counts[i] = (struct rule_counts){ 0 };
+}
+
+static void free_outputs(struct finisher *finisher)
+{
+	for (size_t i = 0; i < finisher->config->output_count; i++)
+		free(finisher->outputs[i].failure);
+	free(finisher->outputs);
+	config_release(finisher->config);
+}
+
+/* An output keeps its place. A new one starts where the slowest is: it may be replacing that. */
+static void switch_config(struct finisher *finisher)
+{
+	const struct config *old = finisher->config;
+	struct config *new = finisher->later[0].config;
+	struct output_state *outputs = must_alloc(new->output_count * sizeof(*outputs));
+
+	for (size_t i = 0; i < new->output_count; i++) {
+		outputs[i].next_segment = finisher_first_needed(finisher);
+		for (size_t k = 0; k < old->output_count; k++) {
+			if (strcmp(old->outputs[k].dir, new->outputs[i].dir) != 0)
+				continue;
+			outputs[i] = finisher->outputs[k];
+			finisher->outputs[k].failure = NULL;
+			keep_rule_counts(outputs[i].rule_counts, &old->outputs[k].rules,
+					 &new->outputs[i].rules);
+		}
+	}
+	keep_rule_counts(finisher->rule_counts, &old->rules, &new->rules);
+	free_outputs(finisher);
+	finisher->config = new;
+	finisher->outputs = outputs;
+	finisher->sweep_at_ms = 1;
+	memmove(finisher->later, finisher->later + 1,
+		--finisher->later_count * sizeof(*finisher->later));
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+	start_next(CONTAINER_OF(timer, struct finisher, timer));
+}
+
+static void wait_for_timer(struct finisher *finisher)
+{
+	uint64_t due_ms = finisher->sweep_at_ms ? finisher->sweep_at_ms : UINT64_MAX;
+
+	for (size_t i = 0; i < finisher->config->output_count; i++)
+		if (!is_ready(finisher, &finisher->outputs[i]))
+			due_ms = MIN(due_ms, finisher->outputs[i].retry_at_ms);
+	if (due_ms != UINT64_MAX)
+		uv_timer_start(&finisher->timer, on_timer, due_ms - now_ms(finisher), 0);
 }
 
 static void start_next(struct finisher *finisher)
 {
-	size_t count = finisher->config->output_count;
-	uint64_t segment = finisher->open_segment;
-
-	if (finisher->job)
+	if (finisher->job || !finisher->open_segment)
 		return;
-	for (size_t i = 0; i < count; i++)
-		if (is_ready(finisher, &finisher->cursors[i]))
-			segment = MIN(segment, finisher->cursors[i].next_segment);
-	if (segment == finisher->open_segment) {
-		if (finisher_has_failures(finisher))
-			uv_timer_start(&finisher->retry_timer, on_retry, RETRY_MS, 0);
+	while (finisher->later_count && next_segment(finisher) >= finisher->later[0].first_segment)
+		switch_config(finisher);
+
+	uint64_t segment = next_segment(finisher);
+	bool has_segment = segment < finisher->open_segment;
+
+	if (!has_segment && (!finisher->sweep_at_ms || finisher->sweep_at_ms > now_ms(finisher))) {
+		wait_for_timer(finisher);
 		return;
 	}
 
 	struct finish_job *job = finisher->job =
-		finish_job_new(finisher->config, segment, finisher->open_segment);
+		finish_job_new(finisher->config, has_segment ? segment : 0, finisher->open_segment);
 
-	for (size_t i = 0; i < count; i++) {
-		job->outputs[i].next_segment = finisher->cursors[i].next_segment;
-		if (finisher->cursors[i].next_segment == segment &&
-		    is_ready(finisher, &finisher->cursors[i]))
-			job->outputs[i].takes_part = true;
+	for (size_t i = 0; i < finisher->config->output_count; i++) {
+		job->outputs[i].next_segment = finisher->outputs[i].next_segment;
+		job->outputs[i].takes_part = has_segment &&
+					     finisher->outputs[i].next_segment == segment &&
+					     is_ready(finisher, &finisher->outputs[i]);
 	}
 	job->segment.count_received = segment < finisher->first_own_segment;
 	job->work.data = finisher;
-	uv_queue_work(finisher->retry_timer.loop, &job->work, run_job, after_job);
+	uv_queue_work(finisher->timer.loop, &job->work, run_job, after_job);
+}
+
+void finisher_configure(struct finisher *finisher, struct config *config, uint64_t first_segment)
+{
+	/* One that no segment came under is passed over. */
+	if (finisher->later_count &&
+	    finisher->later[finisher->later_count - 1].first_segment == first_segment)
+		config_release(finisher->later[--finisher->later_count].config);
+	ARRAY_RESERVE(finisher->later, finisher->later_capacity, finisher->later_count + 1);
+	finisher->later[finisher->later_count++] =
+		(struct later_config){ config_retain(config), first_segment };
+	start_next(finisher);
 }
 
 void finisher_segments_closed(struct finisher *finisher, uint64_t open_segment)
@@ -144,7 +276,7 @@ void finisher_segments_closed(struct finisher *finisher, uint64_t open_segment)
 void finisher_retry_now(struct finisher *finisher)
 {
 	for (size_t i = 0; i < finisher->config->output_count; i++)
-		finisher->cursors[i].retry_at_ms = MIN(finisher->cursors[i].retry_at_ms, 1);
+		finisher->outputs[i].retry_at_ms = 0;
 	start_next(finisher);
 }
 
@@ -153,20 +285,36 @@ uint64_t finisher_first_needed(const struct finisher *finisher)
 	uint64_t first = UINT64_MAX;
 
 	for (size_t i = 0; i < finisher->config->output_count; i++)
-		first = MIN(first, finisher->cursors[i].next_segment);
+		first = MIN(first, finisher->outputs[i].next_segment);
 	return first;
 }
 
 bool finisher_has_failures(const struct finisher *finisher)
 {
 	for (size_t i = 0; i < finisher->config->output_count; i++)
-		if (finisher->cursors[i].retry_at_ms)
+		if (finisher->outputs[i].failure)
 			return true;
 	return false;
 }
 
+bool finisher_has_tried(const struct finisher *finisher, uint64_t segment, const char **failure)
+{
+	for (size_t i = 0; i < finisher->config->output_count; i++) {
+		const struct output_state *output = &finisher->outputs[i];
+
+		if (output->next_segment < segment && !output->retry_at_ms)
+			return false;
+		if (output->next_segment < segment)
+			*failure = output->failure;
+	}
+	return true;
+}
+
 void finisher_close(struct finisher *finisher)
 {
-	uv_close((uv_handle_t *)&finisher->retry_timer, NULL);
-	free(finisher->cursors);
+	uv_close((uv_handle_t *)&finisher->timer, NULL);
+	free_outputs(finisher);
+	while (finisher->later_count)
+		config_release(finisher->later[--finisher->later_count].config);
+	free(finisher->later);
 }

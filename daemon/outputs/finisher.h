@@ -7,32 +7,54 @@
 
 #include <uv.h>
 
-#include "daemon/config/config.h"
 #include "daemon/ledger.h"
+#include "daemon/outputs/retention.h"
+
+struct output_state {
+	uint64_t next_segment;
+	char *failure; /* NULL unless its last try failed */
+	uint64_t retry_at_ms;
+	uint64_t events, files, deleted_files;
+	struct holdings held;
+	struct rule_counts rule_counts[RULES_MAX];
+};
 
 struct finisher {
 	/* Set these before finisher_init(). */
-	const struct config *config;
 	struct ledger *ledger;
 	uint64_t first_own_segment; /* earlier ones were left by another process */
+	void (*on_written)(struct finisher *finisher, const char *path);
 	/* After each try; all outputs have now passed `freed_bytes` more. */
 	void (*on_progress)(struct finisher *finisher, uint64_t freed_bytes);
 
-	struct output_cursor {
-		uint64_t next_segment;
-		uint64_t retry_at_ms; /* 0 unless its last try failed */
-	} * cursors;
+	struct config *config; /* of the segments being finished */
+	struct later_config {
+		struct config *config;
+		uint64_t first_segment;
+	} * later;
+	size_t later_count, later_capacity;
+
+	struct output_state *outputs;
+	struct rule_counts rule_counts[RULES_MAX];
 	uint64_t open_segment; /* all before it are closed */
 	uint64_t first_uncounted;
-	uv_timer_t retry_timer;
+	uint64_t sweep_at_ms; /* when retention is next due without a segment; 0 for never */
+	uv_timer_t timer;
 	struct finish_job *job; /* while one runs */
 };
 
-void finisher_init(struct finisher *finisher, uv_loop_t *loop, uint64_t first_segment);
+void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *config,
+		   uint64_t first_segment);
+/* It applies from that segment on. */
+void finisher_configure(struct finisher *finisher, struct config *config, uint64_t first_segment);
 void finisher_segments_closed(struct finisher *finisher, uint64_t open_segment);
 /* Gives failed outputs their next try now. */
 void finisher_retry_now(struct finisher *finisher);
+
 uint64_t finisher_first_needed(const struct finisher *finisher);
 bool finisher_has_failures(const struct finisher *finisher);
+/* Whether each output has finished all before `segment`, or failed; then `failure` is set if one
+ * did. */
+bool finisher_has_tried(const struct finisher *finisher, uint64_t segment, const char **failure);
 /* Once no job runs. */
 void finisher_close(struct finisher *finisher);

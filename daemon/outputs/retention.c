@@ -72,7 +72,7 @@ static bool remove_file(const char *dir, const char *name)
 struct holdings retention_apply(const struct output_config *output, int64_t now_ns)
 {
 	struct listing listing = { .dir = output->dir };
-	struct holdings held = { .limit_bytes = limit_of(output) };
+	struct holdings held = { .limit_bytes = limit_of(output), .measured_ns = now_ns };
 	bool deleting = false;
 
 	file_list(output->dir, OUTPUT_FILE_PATTERN, see_file, &listing);

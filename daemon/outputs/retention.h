@@ -10,6 +10,7 @@ struct holdings {
 	uint64_t files, bytes;
 	uint64_t limit_bytes; /* 0 if there is none */
 	int64_t oldest_ns;    /* when the oldest file's segment started */
+	int64_t measured_ns;
 	uint64_t deleted_files;
 };
 

@@ -9,8 +9,9 @@
 #include "lib/base/alloc.h"
 #include "lib/base/decimal.h"
 
-static char *parse_unix(const char *path, struct address *address)
+char *address_of_path(const char *path, struct address *address)
 {
+	memset(address, 0, sizeof(*address));
 	if (!*path)
 		return must_strdup("a path must follow \"unix:\"");
 	if (strlen(path) >= sizeof(address->local.sun_path))
@@ -62,7 +63,7 @@ char *address_parse(const char *text, struct address *address)
 {
 	memset(address, 0, sizeof(*address));
 	if (str_starts_with(str_of(text), "unix:"))
-		return parse_unix(text + strlen("unix:"), address);
+		return address_of_path(text + strlen("unix:"), address);
 	if (str_starts_with(str_of(text), "tcp:"))
 		return parse_tcp(text + strlen("tcp:"), address);
 	return must_format("the address \"%s\" must be unix:PATH or tcp:HOST:PORT", text);
@@ -93,6 +94,11 @@ struct address_text address_text(const struct address *address)
 			 address->any.sa_family == AF_INET ? "tcp:%.64s:%d" : "tcp:[%.64s]:%d",
 			 address_host(address).text, ntohs(address->v4.sin_port));
 	return out;
+}
+
+bool address_equal(const struct address *a, const struct address *b)
+{
+	return !strcmp(address_text(a).text, address_text(b).text);
 }
 
 bool address_is_local(const struct address *address)

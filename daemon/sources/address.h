@@ -21,6 +21,9 @@ struct address_text {
 
 /* Returns NULL, or what is wrong, to be freed. A host name is looked up, which may block. */
 char *address_parse(const char *text, struct address *address);
+/* The same for the path of a Unix socket. */
+char *address_of_path(const char *path, struct address *address);
+bool address_equal(const struct address *a, const struct address *b);
 struct address_text address_text(const struct address *address);
 /* The IP address alone; one mapped into IPv6 is shown as IPv4. */
 struct address_text address_host(const struct address *address);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "daemon/sources/peer.h"
 #include "lib/base/alloc.h"
@@ -10,12 +11,7 @@
 #define RESERVED_DESCRIPTORS 32
 
 struct connection {
-	union {
-		uv_handle_t handle;
-		uv_stream_t stream;
-		uv_pipe_t pipe;
-		uv_tcp_t tcp;
-	} uv;
+	union socket_handle uv;
 	struct connections *owner;
 	struct list link, stalled_link;
 	struct intake_waiter waiter;
@@ -39,11 +35,16 @@ static size_t connection_limit(size_t wanted)
 	return MIN(wanted, MAX(limit.rlim_cur, RESERVED_DESCRIPTORS + 1) - RESERVED_DESCRIPTORS);
 }
 
+void connections_configure(struct connections *connections)
+{
+	connections->max_count =
+		connection_limit((size_t)connections->intake->config->max_connections);
+}
+
 void connections_init(struct connections *connections, struct intake *intake)
 {
-	*connections = (struct connections){ .intake = intake,
-					     .max_count = connection_limit(
-						     (size_t)intake->config->max_connections) };
+	*connections = (struct connections){ .intake = intake };
+	connections_configure(connections);
 	list_init(&connections->all);
 	list_init(&connections->stalled);
 }
@@ -184,6 +185,7 @@ static void open_stream(struct connection *connection, const struct peer *peer,
 	origin->program = connection->program = *peer->program ? must_strdup(peer->program) : NULL;
 	origin->default_pid = peer->pid ? peer->pid : ID_ABSENT;
 	origin->clock = config->clock;
+	origin->user = address_is_unix(&peer->address) ? peer->uid : (uid_t)-1;
 	intake_adopt(connection->owner->intake, origin, connection->source);
 	origin_open(origin, peer->sender);
 }
@@ -239,14 +241,26 @@ void connections_accept(struct connections *connections, uv_stream_t *listener,
 	start_reading(connection);
 }
 
+/* From the shutdown on the sender's writes fail, so it knows what got here and what did not. */
+static void read_what_was_accepted(struct connection *connection)
+{
+	struct chunk *chunk = connection->owner->intake->chunk;
+	int fd;
+
+	if (connection->uv.handle.type != UV_NAMED_PIPE ||
+	    uv_fileno(&connection->uv.handle, &fd) < 0 || shutdown(fd, SHUT_RD) < 0)
+		return;
+	for (ssize_t len; !connection->owner->intake->spooler.error &&
+			  (len = read(fd, chunk->data, sizeof(chunk->data))) > 0;)
+		if (feed(connection, (size_t)len) < 0)
+			break;
+}
+
 void connections_cut_off(struct connections *connections)
 {
-	for (struct list *link = connections->all.next, *next; link != &connections->all;
-	     link = next) {
-		struct connection *connection = CONTAINER_OF(link, struct connection, link);
-
-		next = link->next;
+	EACH_IN_LIST(connection, &connections->all, struct connection, link) {
 		if (!connection->reading_over) {
+			read_what_was_accepted(connection);
 			end_stream(connection);
 			close_connection(connection);
 		}

@@ -3,6 +3,13 @@
 
 #include "daemon/intake.h"
 
+union socket_handle {
+	uv_handle_t handle;
+	uv_stream_t stream;
+	uv_pipe_t pipe;
+	uv_tcp_t tcp;
+};
+
 struct connections {
 	struct intake *intake;
 	size_t count, max_count;
@@ -14,10 +21,13 @@ struct connections {
 };
 
 void connections_init(struct connections *connections, struct intake *intake);
+/* After the intake's configuration has changed. */
+void connections_configure(struct connections *connections);
 /* Takes the connection that waits on `listener`. */
 void connections_accept(struct connections *connections, uv_stream_t *listener,
 			const struct listen_config *config);
-/* Ends every stream where it stands. Those that were complete still get their receipt. */
+/* Ends every stream, after all that a Unix socket has accepted. Those that were complete still get
+ * their receipt. */
 void connections_cut_off(struct connections *connections);
 /* Closes the rest, with no receipt. */
 void connections_close(struct connections *connections);

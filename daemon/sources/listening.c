@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
@@ -63,27 +62,32 @@ static int listen_on_path(int fd, struct address *address)
 	return err;
 }
 
-int listening_open(struct address *address)
+int listening_open(struct address *address, mode_t mode)
 {
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return -errno;
+	/* The file takes its mode from the socket, less the umask, so it is never too open. */
+	if (mode)
+		fchmod(fd, mode);
 
 	int err = address_is_unix(address) ? listen_on_path(fd, address)
 					   : bind_and_listen(fd, address);
 
 	if (err)
 		close(fd);
+	else if (mode)
+		chmod(address->local.sun_path, mode);
 	return err ? err : fd;
 }
 
-void listening_log_failure(const struct address *address, int err)
+char *listening_problem(const struct address *address, int err)
 {
-	log_error("cannot listen on %s: %s", address_text(address).text,
-		  err == -EADDRINUSE ? "it is already in use by another program"
-		  : err == -ENOTSOCK ? "that path exists and is not a socket"
-				     : strerror(-err));
+	return must_format("cannot listen on %s: %s", address_text(address).text,
+			   err == -EADDRINUSE ? "it is already in use by another program"
+			   : err == -ENOTSOCK ? "that path exists and is not a socket"
+					      : strerror(-err));
 }
 
 char *listening_default_address(const char *name, unsigned instance, struct address *address)
@@ -107,4 +111,19 @@ char *listening_default_address(const char *name, unsigned instance, struct addr
 	free(text);
 	free(dir);
 	return problem;
+}
+
+int listening_open_default(const char *name, struct address *address, char **problem)
+{
+	int fd = -EADDRINUSE;
+
+	for (unsigned instance = 1; fd == -EADDRINUSE && instance <= LISTENING_MAX_INSTANCES;
+	     instance++) {
+		if ((*problem = listening_default_address(name, instance, address)))
+			return -EINVAL;
+		fd = listening_open(address, 0600);
+	}
+	if (fd < 0)
+		*problem = listening_problem(address, fd);
+	return fd;
 }

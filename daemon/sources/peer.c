@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "daemon/sources/cgroup.h"
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"
 
@@ -35,8 +36,9 @@ static void identify_process(int fd, unsigned long serial, struct peer *peer)
 		snprintf(peer->sender, sizeof(peer->sender), PEER_PROCESS_SENDER, peer->pid);
 	else
 		snprintf(peer->sender, sizeof(peer->sender), "connection:%lu", serial);
-	snprintf(peer->source, sizeof(peer->source), "%s",
-		 *peer->program ? peer->program : peer->scope);
+	if (!cgroup_name_of(peer->pid, peer->source, sizeof(peer->source)))
+		snprintf(peer->source, sizeof(peer->source), "%s",
+			 *peer->program ? peer->program : peer->scope);
 }
 
 void peer_identify(int fd, unsigned long serial, struct peer *peer)

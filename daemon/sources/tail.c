@@ -24,13 +24,13 @@ static uint64_t now_ms(const struct tail *tail)
 	return uv_now(tail->timer.loop);
 }
 
-static void remove_file(struct tail *tail, size_t i)
+static void remove_file(struct tail *tail, size_t i, bool forget)
 {
 	struct tailed_file *file = tail->files[i];
 
 	map_remove(&tail->index_of_key, tail_mark_key(file->mark.device, file->mark.inode));
 	tail->awake_count -= file->awake != NULL;
-	tailed_file_free(file, true);
+	tailed_file_free(file, forget);
 	if (i == --tail->count)
 		return;
 	file = tail->files[i] = tail->files[tail->count];
@@ -92,6 +92,7 @@ static void see_file(struct tail *tail, const struct tail_config *config, const 
 	if (file->matched)
 		return;
 	file->matched = true;
+	file->config = config;
 	tailed_file_rename(file, path);
 	if (!file->awake && tailed_file_has_changed(file, status))
 		wake(tail, file);
@@ -188,7 +189,7 @@ static void search(struct tail *tail)
 	for (size_t i = tail->count; i--;)
 		if (!tail->files[i]->matched && !tail->files[i]->awake &&
 		    !tailed_file_exists(tail->files[i]))
-			remove_file(tail, i);
+			remove_file(tail, i, true);
 	tail->next_search_ms = now_ms(tail) + SEARCH_EVERY_MS;
 }
 
@@ -199,7 +200,7 @@ static bool take_turn(struct tail *tail, size_t i)
 	enum tail_progress progress = file->awake ? tailed_file_read(file) : TAIL_WAITING;
 
 	if (progress == TAIL_DELETED) {
-		remove_file(tail, i);
+		remove_file(tail, i, true);
 	} else if (progress == TAIL_DORMANT) {
 		tailed_file_sleep(file);
 		tail->awake_count--;
@@ -299,11 +300,43 @@ static void on_inotify(uv_poll_t *poll, int status, int events)
 	}
 }
 
+/* A file that no pattern matches any more keeps its mark, in case one does again. */
+void tail_configure(struct tail *tail)
+{
+	for (size_t i = 0; i < tail->count; i++)
+		if (tail->files[i]->matched || !tail->intake->config->tail_count)
+			tail->files[i]->config = NULL;
+		else
+			tail->files[i]->config = &tail->intake->config->tails[0];
+	search(tail);
+	for (size_t i = tail->count; i--;)
+		if (!tail->files[i]->config)
+			remove_file(tail, i, false);
+	take_turns(tail);
+}
+
+static const char *sender_of_log(struct read_context *context, uint64_t inode, uint32_t user)
+{
+	const struct tail *tail = CONTAINER_OF(context, struct intake, reading)->tail;
+	struct stat status;
+
+	for (size_t i = 0; i < tail->count; i++) {
+		const struct tailed_file *file = tail->files[i];
+
+		if (file->mark.inode == inode && *file->mark.sender &&
+		    lstat(file->path, &status) == 0 && status.st_uid == user)
+			return file->mark.sender;
+	}
+	return NULL;
+}
+
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake)
 {
 	*tail = (struct tail){ .intake = intake,
 			       .waiter.wake = on_room,
 			       .inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC) };
+	intake->tail = tail;
+	intake->reading.sender_of_log = sender_of_log;
 	list_init(&tail->waiter.link);
 	uv_timer_init(loop, &tail->timer);
 	uv_idle_init(loop, &tail->backlog);
@@ -318,6 +351,7 @@ void tail_close(struct tail *tail)
 	for (size_t i = 0; i < tail->count; i++)
 		tailed_file_free(tail->files[i], false);
 	free(tail->files);
+	tail->count = tail->awake_count = 0;
 	map_free(&tail->index_of_key);
 	list_remove(&tail->waiter.link);
 	uv_close((uv_handle_t *)&tail->timer, NULL);

@@ -30,4 +30,6 @@ struct tail {
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake);
 /* Looks for new files and growth now. `has_backlog` is true until all that was found is read. */
 void tail_catch_up(struct tail *tail);
+/* After the intake's configuration has changed. */
+void tail_configure(struct tail *tail);
 void tail_close(struct tail *tail);

@@ -31,7 +31,12 @@ bool tail_clock_update(struct tail_mark *mark, int fd, const struct stat *status
 		end = start;
 	}
 
-	int64_t changed_ns = timespec_ns(status->st_mtim);
+	struct timespec resolution;
+
+	/* A file's time lags by up to one step of the coarse clock. */
+	clock_getres(CLOCK_REALTIME_COARSE, &resolution);
+
+	int64_t changed_ns = timespec_ns(status->st_mtim) + timespec_ns(resolution) / 2;
 	int64_t start_ns = (changed_ns - latest_ns) / NS_PER_US * NS_PER_US;
 
 	if (!first && (!found || (start_ns > mark->shift_ns - WORTHWHILE_NS &&

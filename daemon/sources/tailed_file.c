@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/clock.h"
+#include "daemon/sources/cgroup.h"
 #include "daemon/sources/peer.h"
 #include "daemon/sources/tail_clock.h"
 #include "lib/base/alloc.h"
@@ -113,39 +114,43 @@ void tailed_file_sleep(struct tailed_file *file)
 }
 
 /* A worker's log may be made long after the process started, or be seen only when it has ended. */
-static void adopt_main_isolates_writer(struct tailed_file *file, struct str dir)
+static bool adopt_main_isolates_sender(struct tailed_file *file, struct str dir)
 {
 	const struct marks *marks = &file->intake->marks;
 
-	for (size_t i = 0; i < marks->count; i++) {
+	for (size_t i = marks->count; i--;) {
 		struct tail_mark other;
 		struct str path;
 
 		if (tail_mark_decode(buffer_str(&marks->items[i].value), &other, &path) &&
-		    other.pid == file->mark.pid && !*other.worker && other.writer.pid &&
-		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len))))
+		    other.pid == file->mark.pid && !*other.worker &&
+		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len)))) {
 			file->mark.writer = other.writer;
+			memcpy(file->mark.sender, other.sender, sizeof(other.sender));
+			return true;
+		}
 	}
+	return false;
 }
 
-/* The logs of one process have the same directory and pid, and so the same sender. */
+/* Two main isolates are two processes, even with one directory and pid, or one path in turn. */
 static void identify_writer(struct tailed_file *file)
 {
 	struct tail_mark *mark = &file->mark;
 	struct v8_log_name name = v8_log_name(file->path);
-	struct str place =
-		name.pid ? str_between(file->path, strrchr(file->path, '/')) : str_of(file->path);
+	struct str place = *name.worker ? str_between(file->path, strrchr(file->path, '/'))
+					: str_of(file->path);
 
 	mark->writer = log_writer_find(file->awake->fd, (pid_t)name.pid);
 	mark->pid = name.pid ? name.pid : mark->writer.pid ? mark->writer.own_pid : ID_ABSENT;
 	memcpy(mark->worker, name.worker, sizeof(mark->worker));
-	if (*name.worker && !mark->writer.pid)
-		adopt_main_isolates_writer(file, place);
+	if (*name.worker && !mark->writer.certain && adopt_main_isolates_sender(file, place))
+		return;
 	if (mark->writer.pid)
 		snprintf(mark->sender, sizeof(mark->sender), PEER_PROCESS_SENDER, mark->writer.pid);
 	else
 		snprintf(mark->sender, sizeof(mark->sender), "path:%016" PRIx64,
-			 hash_str(place, 0));
+			 hash_str(place, *name.worker ? 0 : (uint64_t)clock_ns(CLOCK_REALTIME)));
 }
 
 int tailed_file_wake(struct tailed_file *file)
@@ -161,14 +166,24 @@ int tailed_file_wake(struct tailed_file *file)
 	}
 	file->awake = must_alloc(sizeof(*file->awake));
 	file->awake->fd = fd;
-	utf8_append_repaired(
-		&file->awake->source,
-		str_of(file->config->name ? file->config->name : file->config->pattern));
-	buffer_append(&file->awake->source, "", 1);
 	/* Now, since a short-lived writer may be gone by the time there is something to read. */
 	if (!file->mark.offset)
 		identify_writer(file);
 	return 0;
+}
+
+static void name_source(struct tailed_file *file)
+{
+	struct buffer *source = &file->awake->source;
+	const char *name = file->config->name;
+	char unit[64];
+
+	if (!name && log_writer_is_alive(file->mark.writer) &&
+	    cgroup_name_of(file->mark.writer.pid, unit, sizeof(unit)))
+		name = unit;
+	source->len = 0;
+	utf8_append_repaired(source, str_of(name ? name : file->config->pattern));
+	buffer_append(source, "", 1);
 }
 
 static void open_stream(struct tailed_file *file)
@@ -179,6 +194,7 @@ static void open_stream(struct tailed_file *file)
 
 	if (!mark->offset && !mark->writer.pid)
 		identify_writer(file);
+	name_source(file);
 	*origin = (struct origin){ .name_scope = "tail",
 				   .path = file->path,
 				   .worker = *mark->worker ? mark->worker : NULL,

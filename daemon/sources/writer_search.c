@@ -1,5 +1,6 @@
 /* Where we may look at a process's descriptors, they settle it. Where we may not, it is the process
- * of the right user and pid that started last before the log was made. */
+ * of the right user and pid that started last before the log was made, unless another came close.
+ */
 #include "daemon/sources/writer_search.h"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 
 /* From the start of a program to its log, with time for a script that runs it. */
 #define MAX_START_TO_LOG_NS (5 * NS_PER_MINUTE)
+#define TOO_CLOSE_SECONDS 2
 /* Both clocks are coarse. */
 #define CLOCK_SLACK_NS (30 * NS_PER_MS)
 
@@ -21,7 +23,7 @@ struct search {
 	int64_t born_since_boot_ns;
 	pid_t named_pid;
 	struct log_writer best;
-	bool certain;
+	uint64_t runner_up_ticks;
 
 	char descriptors[32]; /* the directory of the process being looked at */
 	bool writes_log;
@@ -90,7 +92,7 @@ static void see_process(void *context, const char *name)
 	struct stat status;
 
 	snprintf(search->descriptors, sizeof(search->descriptors), "/proc/%d", process.pid);
-	if (search->certain || stat(search->descriptors, &status) < 0 ||
+	if (search->best.certain || stat(search->descriptors, &status) < 0 ||
 	    status.st_uid != search->log.st_uid)
 		return;
 	process.own_pid = own_pid_of(process.pid);
@@ -107,9 +109,13 @@ static void see_process(void *context, const char *name)
 	int64_t lead_ns = search->born_since_boot_ns -
 			  (int64_t)process.start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 
-	search->certain = may_look;
-	if (may_look || (lead_ns > -CLOCK_SLACK_NS && lead_ns < MAX_START_TO_LOG_NS &&
-			 process.start_ticks > search->best.start_ticks))
+	process.certain = may_look;
+	if (process.pid == search->best.pid ||
+	    (!may_look && (lead_ns < -CLOCK_SLACK_NS || lead_ns > MAX_START_TO_LOG_NS)))
+		return;
+	search->runner_up_ticks =
+		MAX(search->runner_up_ticks, MIN(process.start_ticks, search->best.start_ticks));
+	if (may_look || process.start_ticks > search->best.start_ticks)
 		search->best = process;
 }
 
@@ -126,8 +132,13 @@ struct log_writer log_writer_find(int fd, pid_t named_pid)
 	/* Outside a container that is the answer, and spares looking at every process. */
 	snprintf(own_view, sizeof(own_view), "%d", named_pid);
 	see_process(&search, own_view);
-	if (!search.certain)
+	if (!search.best.certain)
 		file_list("/proc", "[0-9]*", see_process, &search);
+	/* No join is better than a wrong one. */
+	if (!search.best.certain && search.runner_up_ticks &&
+	    search.best.start_ticks - search.runner_up_ticks <
+		    TOO_CLOSE_SECONDS * (uint64_t)sysconf(_SC_CLK_TCK))
+		return (struct log_writer){ 0 };
 	return search.best;
 }
 

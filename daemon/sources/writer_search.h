@@ -10,6 +10,7 @@ struct log_writer {
 	pid_t pid;            /* as we see it; 0 if not found */
 	pid_t own_pid;        /* as it sees itself */
 	uint64_t start_ticks; /* tells it from a later process of the same pid */
+	uint64_t certain;     /* its descriptors were seen */
 };
 
 /* `named_pid` is the one in the log's name, or 0. */

@@ -52,6 +52,7 @@ void counts_add(struct counts *sum, const struct counts *more)
 {
 	sum->received += more->received;
 	sum->written += more->written;
+	sum->bytes += more->bytes;
 	for (int i = 0; i < REASON_COUNT; i++)
 		sum->reasons[i] += more->reasons[i];
 

@@ -50,6 +50,7 @@ const struct reason_info *reason_info(enum reason reason);
 struct counts {
 	uint64_t received;
 	uint64_t written;
+	uint64_t bytes;   /* that a live source has put in the spool */
 	uint64_t rescued; /* once dropped by rules, and now written after all */
 	uint64_t reasons[REASON_COUNT];
 };

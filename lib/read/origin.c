@@ -61,8 +61,8 @@ void origin_begin_chunk(struct origin *origin)
 {
 	struct catalog *catalog = origin_catalog(origin);
 
+	origin->batch_len_before = origin->context->batch->events.len;
 	if (origin->replaying) {
-		origin->real_batch_len = origin->context->batch->events.len;
 		origin->real_counts = origin->counts;
 		origin->counts = &origin->context->replayed_counts;
 	}
@@ -92,20 +92,37 @@ void origin_end_chunk(struct origin *origin)
 		origin->unmarked_losses[reason] = 0;
 	}
 	if (origin->replaying) {
-		origin->context->batch->events.len = origin->real_batch_len;
+		origin->context->batch->events.len = origin->batch_len_before;
 		origin->counts = origin->real_counts;
+	} else if (origin->context->live) {
+		origin->counts->bytes +=
+			origin->context->batch->events.len - origin->batch_len_before;
 	}
 }
 
-static void change_sender(struct origin *origin, const char *scope, struct str name)
+static void set_sender(struct origin *origin, char *sender)
 {
-	/* A hash, since the name may be long or hold a NUL. */
-	char *sender = must_format("%s/%016llx", scope, (unsigned long long)hash_str(name, 0));
-
 	free(origin->sender);
 	origin->sender = sender;
 	origin->sender_text = origin->thread = origin->announced_process = 0;
 	map_free(&origin->announced_pids);
+}
+
+/* By hash, since the name may be long or hold a NUL. */
+static void change_sender(struct origin *origin, const char *scope, struct str name)
+{
+	set_sender(origin, must_format("%s/%016" PRIx64, scope, hash_str(name, 0)));
+}
+
+void origin_claim_log(struct origin *origin, uint64_t inode)
+{
+	struct read_context *context = origin->context;
+	const char *sender = context->sender_of_log && !origin->path
+				     ? context->sender_of_log(context, inode, origin->user)
+				     : NULL;
+
+	if (sender)
+		set_sender(origin, must_strdup(sender));
 }
 
 void origin_name_sender(struct origin *origin, struct str name)

@@ -15,6 +15,9 @@ struct read_context {
 	size_t max_table_bytes; /* for what all readers together remember */
 	size_t max_symbol_bytes;
 	const char *scratch_dir; /* NULL where the disk must not be waited for */
+	/* May be NULL. The sender of the tailed file that has this inode and belongs to `user`, or
+	 * NULL. */
+	const char *(*sender_of_log)(struct read_context *context, uint64_t inode, uint32_t user);
 	bool live;      /* streams arrive as they happen: the two times below are kept current */
 	int64_t now_ns; /* wall clock */
 	int64_t monotonic_shift_ns; /* wall clock minus monotonic clock */
@@ -57,6 +60,7 @@ struct origin {
 	bool replaying; /* to rebuild a reader's tables: nothing is emitted, counted or reported */
 	const char *program; /* may be NULL */
 	int64_t default_pid; /* or ID_ABSENT */
+	uint32_t user;       /* of a process on this host */
 	enum origin_clock clock;
 	struct counts *counts;
 	/* Tells the user of a rejection, or gives a hint. `text` never quotes the input. */
@@ -72,8 +76,8 @@ struct origin {
 	struct identity pid, tid; /* of `thread` */
 	struct map announced_pids, stack_slots;
 	uint32_t unmarked_losses[REASON_REJECTED_COUNT];
-	/* What to put back after replaying a chunk. */
-	size_t real_batch_len;
+	/* From the start of the chunk, to put back after replaying it. */
+	size_t batch_len_before;
 	struct counts *real_counts;
 };
 
@@ -88,6 +92,8 @@ void origin_end_chunk(struct origin *origin);
 void origin_set_shift(struct origin *origin, int64_t shift_ns);
 
 void origin_name_sender(struct origin *origin, struct str name);
+/* The sender says that it writes that log, and so is the same process. */
+void origin_claim_log(struct origin *origin, uint64_t inode);
 /* Call before naming a process. A different name from the start shows a different sender. */
 void origin_see_process_name(struct origin *origin, struct identity pid, struct str name);
 

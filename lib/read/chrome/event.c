@@ -210,7 +210,7 @@ static struct chrome_verdict emit_metadata(struct making *making)
 {
 	static const struct {
 		const char *name, *key;
-		enum property property; /* PROPERTY_COUNT names the sender */
+		enum property property; /* PROPERTY_COUNT says who the sender is */
 		enum arg_type type;
 	} known[] = {
 		{ "thread_name", "name", PROPERTY_THREAD_NAME, ARG_STRING },
@@ -219,6 +219,7 @@ static struct chrome_verdict emit_metadata(struct making *making)
 		{ "process_sort_index", "sort_index", PROPERTY_PROCESS_SORT_INDEX, ARG_INTEGER },
 		{ "thread_sort_index", "sort_index", PROPERTY_THREAD_SORT_INDEX, ARG_INTEGER },
 		{ "sender", "name", PROPERTY_COUNT, ARG_STRING },
+		{ "v8_log", "inode", PROPERTY_COUNT, ARG_INTEGER },
 	};
 	struct str args = lift_args(making), name = text_of(making, FIELD_NAME);
 	struct event *header = &making->header;
@@ -235,7 +236,10 @@ static struct chrome_verdict emit_metadata(struct making *making)
 	if (i == COUNT_OF(known) || value.type != known[i].type)
 		return skipped(making);
 	if (known[i].property == PROPERTY_COUNT) {
-		origin_name_sender(making->origin, value.text);
+		if (value.type == ARG_STRING)
+			origin_name_sender(making->origin, value.text);
+		else
+			origin_claim_log(making->origin, (uint64_t)value.integer);
 		making->origin->counts->written++;
 		return done;
 	}

@@ -8,7 +8,7 @@
 #define BYTES_PER_CODE 80
 #define BYTES_PER_FUNCTION (sizeof(struct function) + 16)
 #define BYTES_PER_SFI 48
-#define MAX_TEXT_BYTES 2048
+#define MAX_TEXT_BYTES (16 * KiB)
 #define MIN_CODES_TO_SHED 64
 
 static int compare_ranges(const void *left, const void *right)

@@ -114,7 +114,13 @@ static const char *find_split(const struct v8_log *log, struct str text)
 	return before_url ? before_url : str_starts_with(text, " ") ? text.data : last;
 }
 
-static struct call_site function_site(const struct v8_log *log, const struct creation *creation,
+static void remember_url(struct v8_log *log, struct str url)
+{
+	if (memchr(url.data, ' ', url.len) && log->spaced_urls.count < MAX_SPACED_URLS)
+		map_set(&log->spaced_urls, hash_str(url, 0), 1);
+}
+
+static struct call_site function_site(struct v8_log *log, const struct creation *creation,
 				      struct buffer *text)
 {
 	struct str name = creation->text, url = STR("");
@@ -130,6 +136,9 @@ static struct call_site function_site(const struct v8_log *log, const struct cre
 
 		url = space ? str_between(space + 1, str_end(name)) : name;
 		name.len = space ? (size_t)(space - name.data) : 0;
+		/* A script's top level comes first and has no name, so its URL is certain. */
+		if (!name.len)
+			remember_url(log, url);
 	}
 	if (creation->quoted || !log->major || log->major >= FIRST_MAJOR_WITH_RAW_NAMES)
 		utf8_append_repaired(text, name);
@@ -196,11 +205,7 @@ bool v8_read_code_creation(struct v8_log *log, struct str fields)
 bool v8_read_script_source(struct v8_log *log, struct str fields)
 {
 	v8_take_field(&fields);
-
-	struct str url = v8_take_field(&fields);
-
-	if (memchr(url.data, ' ', url.len) && log->spaced_urls.count < MAX_SPACED_URLS)
-		map_set(&log->spaced_urls, hash_str(url, 0), 1);
+	remember_url(log, v8_take_field(&fields));
 	return true;
 }
 

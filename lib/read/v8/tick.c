@@ -6,6 +6,8 @@
 #define CODE_RANGE_BYTES (512 * MiB)
 #define BUILTINS_ALIGNMENT (256 * KiB)
 
+static const char idle[] = "(idle)";
+
 /* The stack being made, leaf first. */
 struct frames {
 	uint32_t items[V8_MAX_FRAMES];
@@ -28,8 +30,7 @@ static void push_label(struct frames *frames, const char *label)
 static const char *state_label(const struct v8_log *log, int64_t state)
 {
 	static const char gc[] = "(garbage collector)", compiler[] = "(compiler)",
-			  parser[] = "(parser)", bytecode[] = "(bytecode compiler)",
-			  idle[] = "(idle)";
+			  parser[] = "(parser)", bytecode[] = "(bytecode compiler)";
 	static const char *const in_2013[11] = { NULL, gc, compiler, compiler };
 	static const char *const to_v6[11] = { NULL, gc,   compiler, NULL,
 					       NULL, idle, parser,   bytecode };
@@ -200,12 +201,13 @@ bool v8_read_tick(struct v8_log *log, struct str fields)
 	if (!frames.count)
 		push_label(&frames, "(interpreter)");
 	stack_set_reversed(&log->origin->context->args, frames.items, frames.count);
+	/* An idle tick weighs nothing, so that it is a gap in a flame graph. */
 	v8_emit(log,
 		(struct event){ .kind = EVENT_SAMPLE,
 				.flags = EVENT_NOMINAL,
 
 				.ts_ns = ts_ns,
-				.dur_ns = log->interval_ns },
+				.dur_ns = label == idle ? 0 : log->interval_ns },
 		buffer_str(&log->origin->context->args), false);
 	return true;
 }

@@ -1,0 +1,31 @@
+#include <stdio.h>
+
+#include "daemon/commands/client.h"
+#include "daemon/json.h"
+#include "daemon/log.h"
+
+enum {
+	CONTROL
+};
+
+static enum exit_status flush(const struct arguments *arguments)
+{
+	struct json_object *reply = client_ask(arguments_get(arguments, CONTROL),
+					       client_request("flush")),
+			   *file;
+
+	EACH_ROW(file, reply, "files")
+		puts(json_object_get_string(file));
+	if (reply && !json_row_at(reply, "files", 0) && !*json_text_at(reply, "error"))
+		log_info("there was nothing new to write");
+	return client_conclude(reply);
+}
+
+const struct command flush_command = {
+	.name = "flush",
+	.summary = "Finish the current files now, and print their names",
+	.details = "",
+	.example = "traced flush | grep pftrace",
+	.options = (const struct option_spec[]){ [CONTROL] = CONTROL_OPTION, { 0 } },
+	.run = flush,
+};

@@ -1,0 +1,150 @@
+#include <stdio.h>
+
+#include "daemon/commands/client.h"
+#include "daemon/json.h"
+#include "lib/base/units.h"
+
+enum {
+	JSON,
+	CONTROL
+};
+
+#define COUNT_AT(object, key) format_count(json_count_at(object, key)).text
+#define SIZE_AT(object, key) format_size(json_count_at(object, key)).text
+
+/* Names come from senders, so they are not given to a terminal as they are. */
+static void print_text(const char *before, const struct json_object *object, const char *key,
+		       const char *after)
+{
+	struct buffer text = { 0 };
+
+	utf8_append_printable(&text, str_of(json_text_at(object, key)));
+	printf("%s%.*s%s", before, STR_ARG(buffer_str(&text)), after);
+	buffer_free(&text);
+}
+
+static void print_fates(const struct json_object *fates)
+{
+	printf("%13s %13s %13s %11s %11s  ", COUNT_AT(fates, "received"),
+	       COUNT_AT(fates, "written"), COUNT_AT(fates, "filtered"), COUNT_AT(fates, "rejected"),
+	       COUNT_AT(fates, "pending"));
+}
+
+static void print_reasons(const struct json_object *source)
+{
+	struct json_object_iter class, reason;
+
+	json_object_object_foreachC(json_object_object_get(source, "reasons"), class)
+		json_object_object_foreachC(class.val, reason)
+			printf("%67s  %s %s: %s\n", "",
+			       format_count(json_object_get_uint64(reason.val)).text, class.key,
+			       reason.key);
+}
+
+static void print_events(const struct json_object *status)
+{
+	struct json_object *source;
+
+	printf("\n%13s %13s %13s %11s %11s  %s\n", "received", "written", "filtered", "rejected",
+	       "pending", "source");
+	EACH_ROW(source, status, "sources") {
+		print_fates(source);
+		print_text("", source, "name", "\n");
+		print_reasons(source);
+	}
+	print_fates(json_object_object_get(status, "events"));
+	puts("(all)");
+	if (*json_text_at(status, "largest_source"))
+		print_text("The largest source is ", status, "largest_source", ".\n");
+}
+
+static void print_rules(const struct json_object *status)
+{
+	struct json_object *rule;
+
+	if (json_row_at(status, "rules", 0))
+		printf("\n%13s %13s  %s\n", "matched", "dropped", "rule");
+	EACH_ROW(rule, status, "rules") {
+		printf("%13s %13s  ", COUNT_AT(rule, "matched"), COUNT_AT(rule, "dropped"));
+		print_text("", rule, "rule", "");
+		if (*json_text_at(rule, "output"))
+			print_text(" (", rule, "output", ")");
+		puts("");
+	}
+}
+
+static void print_output(const struct json_object *output)
+{
+	double hours = json_object_get_double(json_object_object_get(output, "holds_hours"));
+
+	print_text("output ", output, "dir", ": ");
+	printf("%s files, %s", COUNT_AT(output, "files"), SIZE_AT(output, "bytes"));
+	if (json_count_at(output, "limit_bytes"))
+		printf(" of %s", SIZE_AT(output, "limit_bytes"));
+	if (hours > 0)
+		printf(hours < 100 ? "; that holds about %.2g hours"
+				   : "; that holds about %.0f hours",
+		       hours);
+	else if (!json_count_at(output, "limit_bytes"))
+		printf("; nothing is deleted");
+	if (*json_text_at(output, "error"))
+		print_text("\n  FAILING: ", output, "error", "");
+	puts("");
+}
+
+static void print_status(const struct json_object *status)
+{
+	struct json_object *memory = json_object_object_get(status, "memory"),
+			   *spool = json_object_object_get(status, "spool");
+	struct json_object *connections = json_object_object_get(status, "connections"), *row;
+
+	printf("traced %s, pid %s, up %s\n", json_text_at(status, "version"),
+	       json_text_at(status, "pid"),
+	       format_duration((int64_t)json_count_at(status, "uptime_seconds") * NS_PER_SECOND)
+		       .text);
+	printf("memory %s of %s, at most %s so far\n", SIZE_AT(memory, "resident_bytes"),
+	       SIZE_AT(memory, "limit_bytes"), SIZE_AT(memory, "peak_bytes"));
+	printf("connections %s open, %s accepted, %s refused; tailed files %s\n",
+	       COUNT_AT(connections, "open"), COUNT_AT(connections, "accepted"),
+	       COUNT_AT(connections, "refused"),
+	       COUNT_AT(json_object_object_get(status, "tail"), "files"));
+	printf("spool %s of %s%s\n", SIZE_AT(spool, "bytes"), SIZE_AT(spool, "limit_bytes"),
+	       json_count_at(spool, "senders_paused") ? "; senders are waiting" : "");
+	if (*json_text_at(spool, "error"))
+		print_text("  FAILING: ", spool, "error", "\n");
+	EACH_ROW(row, status, "outputs")
+		print_output(row);
+	print_events(status);
+	print_rules(status);
+	if (json_row_at(status, "errors", 0))
+		puts("\nLast errors:");
+	EACH_ROW(row, status, "errors") {
+		print_text("  ", row, "time", "  ");
+		print_text("", row, "text", "\n");
+	}
+}
+
+static enum exit_status show_status(const struct arguments *arguments)
+{
+	struct json_object *reply =
+		client_ask(arguments_get(arguments, CONTROL), client_request("status"));
+
+	if (reply && arguments_get(arguments, JSON))
+		puts(json_object_to_json_string_ext(reply, JSON_C_TO_STRING_PRETTY |
+								   JSON_C_TO_STRING_SPACED |
+								   JSON_C_TO_STRING_NOSLASHESCAPE));
+	else if (reply)
+		print_status(reply);
+	return client_conclude(reply);
+}
+
+const struct command status_command = {
+	.name = "status",
+	.summary = "Show what a running daemon has received, written and lost",
+	.details = "",
+	.example = "traced status --json | jq .events",
+	.options = (const struct option_spec[]){ [JSON] = { 0, "json", NULL, "print JSON" },
+						 [CONTROL] = CONTROL_OPTION,
+						 { 0 } },
+	.run = show_status,
+};

@@ -1,0 +1,113 @@
+#include "daemon/control/exposition.h"
+
+#include <inttypes.h>
+
+#include "daemon/json.h"
+
+/* A name that ends in _total is a counter. `part` is an object of the status, or an array of rows.
+ */
+static const struct metric {
+	const char *name, *part, *key, *help;
+} metrics[] = {
+	{ "events_received_total", "sources", "received", "Events received." },
+	{ "events_written_total", "sources", "written", "Events that at least one output wrote." },
+	{ "events_rejected_total", "sources", "rejected", "Events rejected as bad input." },
+	{ "events_filtered", "sources", "filtered",
+	  "Events that no output kept. It falls when a tree rule takes some after all." },
+	{ "events_pending", "sources", "pending",
+	  "Events that wait for their segment to be finished." },
+	{ "source_bytes_total", "sources", "bytes", "Bytes that a source has put in the spool." },
+	{ "rule_matched_total", "rules", "matched",
+	  "Slices and other events that a rule matched." },
+	{ "rule_dropped_total", "rules", "dropped",
+	  "Slices and other events that a rule dropped." },
+	{ "output_events_total", "outputs", "events_written", "Events written." },
+	{ "output_files_written_total", "outputs", "files_written", "Files written." },
+	{ "output_files_deleted_total", "outputs", "files_deleted", "Files deleted by retention." },
+	{ "output_segments_behind", "outputs", "segments_behind",
+	  "Closed segments that are not written yet." },
+	{ "output_bytes", "outputs", "bytes", "Size of the files held." },
+	{ "output_failing", "outputs", "error", "1 while it cannot be written." },
+	{ "memory_resident_bytes", "memory", "resident_bytes", "Resident memory." },
+	{ "memory_limit_bytes", "memory", "limit_bytes", "The configured bound on memory." },
+	{ "spool_bytes", "spool", "bytes", "Size of the segments that are not finished." },
+	{ "spool_failing", "spool", "error", "1 while the spool cannot be written." },
+	{ "senders_paused", "spool", "senders_paused", "1 while senders are made to wait." },
+	{ "connections", "connections", "open", "Open connections." },
+	{ "connections_accepted_total", "connections", "accepted", "Connections accepted." },
+	{ "connections_refused_total", "connections", "refused", "Connections refused." },
+	{ "tailed_files", "tail", "files", "Files being followed." },
+};
+
+static void append_label(struct buffer *out, const char *label, const char *value)
+{
+	buffer_format(out, "%s%s=\"", out->data[out->len - 1] == '{' ? "" : ",", label);
+	for (const char *at = value; *at; at++) {
+		buffer_append(out, "\\", *at == '\n' || *at == '"' || *at == '\\');
+		buffer_append(out, *at == '\n' ? "n" : at, 1);
+	}
+	buffer_format(out, "\"");
+}
+
+static void append_heading(struct buffer *out, const char *name, const char *help)
+{
+	buffer_format(out, "# HELP traced_%s %s\n# TYPE traced_%s %s\n", name, help, name,
+		      str_ends_with(str_of(name), "_total") ? "counter" : "gauge");
+}
+
+static uint64_t value_of(const struct json_object *object, const char *key)
+{
+	return !strcmp(key, "error") ? *json_text_at(object, key) != '\0'
+				     : json_count_at(object, key);
+}
+
+static void append_metric(struct buffer *out, const struct json_object *status,
+			  const struct metric *metric)
+{
+	struct json_object *part = json_object_object_get(status, metric->part), *row;
+
+	append_heading(out, metric->name, metric->help);
+	if (json_object_is_type(part, json_type_object))
+		buffer_format(out, "traced_%s %" PRIu64 "\n", metric->name,
+			      value_of(part, metric->key));
+	EACH_ROW(row, status, metric->part) {
+		buffer_format(out, "traced_%s{", metric->name);
+		if (!strcmp(metric->part, "sources"))
+			append_label(out, "source", json_text_at(row, "name"));
+		else
+			append_label(out, "output",
+				     json_text_at(row, !strcmp(metric->part, "rules") ? "output"
+										      : "dir"));
+		if (!strcmp(metric->part, "rules")) {
+			append_label(out, "number", json_text_at(row, "number"));
+			append_label(out, "rule", json_text_at(row, "rule"));
+		}
+		buffer_format(out, "} %" PRIu64 "\n", value_of(row, metric->key));
+	}
+}
+
+static void append_reasons(struct buffer *out, const struct json_object *source)
+{
+	struct json_object_iter class, reason;
+
+	json_object_object_foreachC(json_object_object_get(source, "reasons"), class) {
+		json_object_object_foreachC(class.val, reason) {
+			buffer_format(out, "traced_reasons{");
+			append_label(out, "source", json_text_at(source, "name"));
+			append_label(out, "class", class.key);
+			append_label(out, "reason", reason.key);
+			buffer_format(out, "} %" PRIu64 "\n", json_object_get_uint64(reason.val));
+		}
+	}
+}
+
+void exposition_append(struct buffer *out, const struct json_object *status)
+{
+	struct json_object *source;
+
+	for (size_t i = 0; i < COUNT_OF(metrics); i++)
+		append_metric(out, status, &metrics[i]);
+	append_heading(out, "reasons", "Why events were rejected, filtered or altered.");
+	EACH_ROW(source, status, "sources")
+		append_reasons(out, source);
+}

@@ -1,0 +1,159 @@
+#include "daemon/control/server.h"
+
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "daemon/sources/listening.h"
+#include "lib/base/alloc.h"
+
+#define MAX_CLIENTS 16
+
+struct control_client {
+	uv_pipe_t pipe;
+	uv_write_t write;
+	struct control_server *server;
+	struct list link;
+	bool has_asked;
+	char *reply;
+	size_t len;
+	char request[4 * KiB];
+};
+
+static void on_closed(uv_handle_t *handle)
+{
+	struct control_client *client = CONTAINER_OF(handle, struct control_client, pipe);
+
+	free(client->reply);
+	free(client);
+}
+
+static void close_client(struct control_client *client)
+{
+	if (uv_is_closing((uv_handle_t *)&client->pipe))
+		return;
+	client->server->client_count--;
+	list_remove(&client->link);
+	uv_close((uv_handle_t *)&client->pipe, on_closed);
+}
+
+static void on_written(uv_write_t *write, int status)
+{
+	(void)status;
+	close_client(CONTAINER_OF(write, struct control_client, write));
+}
+
+void control_reply(struct control_client *client, struct json_object *reply)
+{
+	client->reply =
+		must_format("%s\n", json_object_to_json_string_ext(reply, JSON_C_TO_STRING_PLAIN));
+	json_object_put(reply);
+	if (uv_write(&client->write, (uv_stream_t *)&client->pipe,
+		     &(uv_buf_t){ client->reply, strlen(client->reply) }, 1, on_written) < 0)
+		close_client(client);
+}
+
+void control_reply_error(struct control_client *client, const char *text)
+{
+	struct json_object *reply = json_object_new_object();
+
+	json_object_object_add(reply, "error", json_object_new_string(text));
+	control_reply(client, reply);
+}
+
+static void lend_room(uv_handle_t *handle, size_t suggested_bytes, uv_buf_t *buffer)
+{
+	struct control_client *client = CONTAINER_OF(handle, struct control_client, pipe);
+
+	(void)suggested_bytes;
+	*buffer = (uv_buf_t){ client->request + client->len,
+			      sizeof(client->request) - 1 - client->len };
+}
+
+static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
+{
+	struct control_client *client = CONTAINER_OF(stream, struct control_client, pipe);
+
+	if (len < 0) {
+		close_client(client);
+		return;
+	}
+	client->len += (size_t)len;
+	if (!memchr(buffer->base, '\n', (size_t)len))
+		return;
+
+	struct json_object *request = json_tokener_parse(client->request);
+
+	uv_read_stop(stream);
+	client->has_asked = true;
+	client->server->handle(client->server, client, request);
+	json_object_put(request);
+}
+
+/* One that says nothing, or does not take its reply, must not lock the others out. */
+static void make_room(struct control_server *server, struct control_client *newest)
+{
+	EACH_IN_LIST(client, &server->clients, struct control_client, link)
+		if (server->client_count > MAX_CLIENTS &&
+		    (!client->has_asked || client->reply || client == newest))
+			close_client(client);
+}
+
+static void on_connection(uv_stream_t *listener, int status)
+{
+	struct control_server *server = CONTAINER_OF(listener, struct control_server, pipe);
+
+	if (status < 0)
+		return;
+
+	struct control_client *client = must_alloc(sizeof(*client));
+
+	client->server = server;
+	list_init(&client->link);
+	list_append(&server->clients, &client->link);
+	server->client_count++;
+	uv_pipe_init(listener->loop, &client->pipe, 0);
+	if (uv_accept(listener, (uv_stream_t *)&client->pipe) < 0 ||
+	    uv_read_start((uv_stream_t *)&client->pipe, lend_room, on_read) < 0)
+		close_client(client);
+	make_room(server, client);
+}
+
+void control_server_init(struct control_server *server, uv_loop_t *loop, control_handler *handle)
+{
+	*server = (struct control_server){ .handle = handle };
+	list_init(&server->clients);
+	uv_pipe_init(loop, &server->pipe, 0);
+}
+
+char *control_server_listen(struct control_server *server, const struct config *config)
+{
+	char *problem = NULL;
+	int fd = -1;
+
+	if (!config->control_path)
+		fd = listening_open_default("control", &server->address, &problem);
+	else if (!(problem = address_of_path(config->control_path, &server->address)) &&
+		 (fd = listening_open(&server->address, config->control_mode)) < 0)
+		problem = listening_problem(&server->address, fd);
+	/* Nobody asked for the default one, so the daemon can do without it. */
+	if (problem && !config->control_path) {
+		log_warning("no control socket: %s", problem);
+		free(problem);
+		return NULL;
+	}
+	if (problem)
+		return problem;
+	server->listening = true;
+	uv_pipe_open(&server->pipe, fd);
+	uv_listen((uv_stream_t *)&server->pipe, MAX_CLIENTS, on_connection);
+	return NULL;
+}
+
+void control_server_close(struct control_server *server)
+{
+	if (server->listening)
+		unlink(server->address.local.sun_path);
+	uv_close((uv_handle_t *)&server->pipe, NULL);
+	EACH_IN_LIST(client, &server->clients, struct control_client, link)
+		close_client(client);
+}

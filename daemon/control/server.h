@@ -1,0 +1,36 @@
+/* daemon/control/server.h: the control socket. A client sends a line of JSON and gets one back.
+ *
+ * The protocol is between two parts of one program, and changes with it. */
+#pragma once
+
+#include <json-c/json.h>
+#include <uv.h>
+
+#include "daemon/config/config.h"
+#include "daemon/list.h"
+
+struct control_client;
+struct control_server;
+
+/* It must see to one control_reply(), now or later. `request` lasts only for the call. */
+typedef void control_handler(struct control_server *server, struct control_client *client,
+			     struct json_object *request);
+
+struct control_server {
+	uv_pipe_t pipe;
+	struct address address;
+	bool listening;
+	control_handler *handle;
+	struct list clients;
+	size_t client_count;
+};
+
+void control_server_init(struct control_server *server, uv_loop_t *loop, control_handler *handle);
+/* Returns NULL, or what is wrong, to be freed. */
+char *control_server_listen(struct control_server *server, const struct config *config);
+/* Every request must have had its reply. */
+void control_server_close(struct control_server *server);
+
+/* Both end the client. The first takes over `reply`. */
+void control_reply(struct control_client *client, struct json_object *reply);
+void control_reply_error(struct control_client *client, const char *text);

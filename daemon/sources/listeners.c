@@ -1,0 +1,187 @@
+#include "daemon/sources/listeners.h"
+
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "daemon/sources/listening.h"
+#include "lib/base/alloc.h"
+
+enum listener_kind {
+	CONFIGURED,
+	DEFAULT,
+	INHERITED
+};
+
+struct listener {
+	union socket_handle uv;
+	struct list link;
+	struct connections *connections;
+	enum listener_kind kind;
+	struct address asked, address; /* the second has the real port */
+	const struct listen_config *config,
+		*next_config; /* NULL for one that is not, or no longer, configured */
+	bool announced, is_new;
+};
+
+#define EACH_LISTENER(listener, listeners) \
+	EACH_IN_LIST(listener, &(listeners)->all, struct listener, link)
+
+static void on_connection(uv_stream_t *stream, int status)
+{
+	static const struct listen_config unconfigured;
+	struct listener *listener = CONTAINER_OF(stream, struct listener, uv.stream);
+
+	if (status < 0)
+		log_limited(&listener->connections->refusal_log, "cannot accept on %s: %s",
+			    address_text(&listener->address).text, uv_strerror(status));
+	else
+		connections_accept(listener->connections, stream,
+				   listener->config ? listener->config : &unconfigured);
+}
+
+static struct listener *add(struct listeners *listeners, int fd, const struct address *address,
+			    enum listener_kind kind)
+{
+	struct listener *listener = must_alloc(sizeof(*listener));
+
+	*listener = (struct listener){ .connections = listeners->connections,
+				       .kind = kind,
+				       .asked = *address,
+				       .address = *address,
+				       .is_new = kind != INHERITED };
+	list_init(&listener->link);
+	list_append(&listeners->all, &listener->link);
+	if (address_is_unix(address)) {
+		uv_pipe_init(listeners->loop, &listener->uv.pipe, 0);
+		uv_pipe_open(&listener->uv.pipe, fd);
+	} else {
+		uv_tcp_init(listeners->loop, &listener->uv.tcp);
+		uv_tcp_open(&listener->uv.tcp, fd);
+	}
+	uv_listen(&listener->uv.stream, SOMAXCONN, on_connection);
+	return listener;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+	free(CONTAINER_OF(handle, struct listener, uv.handle));
+}
+
+static void close_listener(struct listener *listener)
+{
+	if (listener->kind != INHERITED && address_is_unix(&listener->address))
+		unlink(listener->address.local.sun_path);
+	list_remove(&listener->link);
+	uv_close(&listener->uv.handle, on_closed);
+}
+
+void listeners_init(struct listeners *listeners, uv_loop_t *loop, struct connections *connections)
+{
+	*listeners = (struct listeners){ .loop = loop, .connections = connections };
+	list_init(&listeners->all);
+	for (int fd = SD_LISTEN_FDS_START, end = fd + MAX(sd_listen_fds(0), 0); fd < end; fd++) {
+		struct address address = { .len = sizeof(address.local) };
+
+		if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) > 0 &&
+		    getsockname(fd, &address.any, &address.len) == 0)
+			add(listeners, fd, &address, INHERITED);
+	}
+}
+
+static char *want(struct listeners *listeners, const struct listen_config *config)
+{
+	struct address address = config->address;
+
+	EACH_LISTENER(listener, listeners) {
+		if (!listener->next_config && address_equal(&listener->asked, &address)) {
+			listener->next_config = config;
+			return NULL;
+		}
+	}
+
+	int fd = listening_open(&address, 0);
+
+	if (fd < 0)
+		return listening_problem(&address, fd);
+
+	struct listener *listener = add(listeners, fd, &address, CONFIGURED);
+
+	listener->asked = config->address;
+	listener->next_config = config;
+	return NULL;
+}
+
+static char *want_default(struct listeners *listeners)
+{
+	struct address address;
+	char *problem = NULL;
+
+	EACH_LISTENER(listener, listeners)
+		if (listener->kind != CONFIGURED)
+			return NULL;
+
+	int fd = listening_open_default("events", &address, &problem);
+
+	if (!problem)
+		add(listeners, fd, &address, DEFAULT);
+	return problem;
+}
+
+static char *find_unguarded(struct listeners *listeners)
+{
+	EACH_LISTENER(listener, listeners)
+		if (listener->kind == INHERITED && !listener->next_config &&
+		    !address_is_local(&listener->address))
+			return must_format(
+				"other hosts can reach %s, which systemd passed; put it under \"listen\" with an \"allow\" list",
+				address_text(&listener->address).text);
+	return NULL;
+}
+
+char *listeners_configure(struct listeners *listeners, const struct config *config)
+{
+	bool wants_default = !config->listen_count && !config->listens_nowhere;
+	char *problem = wants_default ? want_default(listeners) : NULL;
+
+	for (size_t i = 0; i < config->listen_count && !problem; i++)
+		problem = want(listeners, &config->listens[i]);
+	if (!problem)
+		problem = find_unguarded(listeners);
+	EACH_LISTENER(listener, listeners) {
+		bool unwanted =
+			!listener->next_config && (listener->kind == CONFIGURED ||
+						   (listener->kind == DEFAULT && !wants_default));
+
+		if (problem ? listener->is_new : unwanted)
+			close_listener(listener);
+		else if (!problem)
+			listener->config = listener->next_config;
+		listener->next_config = NULL;
+		listener->is_new = false;
+	}
+	return problem;
+}
+
+void listeners_announce(const struct listeners *listeners)
+{
+	EACH_LISTENER(listener, listeners) {
+		if (!listener->announced)
+			log_info("listening on %s", address_text(&listener->address).text);
+		listener->announced = true;
+	}
+}
+
+const struct address *listeners_default_address(const struct listeners *listeners)
+{
+	EACH_LISTENER(listener, listeners)
+		if (listener->kind == DEFAULT)
+			return &listener->address;
+	return NULL;
+}
+
+void listeners_close(struct listeners *listeners, bool only_inherited)
+{
+	EACH_LISTENER(listener, listeners)
+		if (!only_inherited || listener->kind == INHERITED)
+			close_listener(listener);
+}
