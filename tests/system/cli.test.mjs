@@ -23,7 +23,7 @@ test('--help lists the commands', async () => {
 });
 
 for (const [command, flags] of Object.entries({
-  run: ['--listen', '--out', '--format', '--rotate'],
+  run: ['--listen', '--tail', '--out', '--format', '--rotate'],
   convert: ['-o', '--to', '--strict'],
   send: ['--to'],
 })) {

@@ -4,13 +4,13 @@ import assert from 'node:assert/strict';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import test from 'node:test';
+import { assertWithinBound } from './support/assertions.mjs';
 import { startDaemon } from './support/daemon.mjs';
 import { scratchFile, TRACED } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { Child } from './support/process.mjs';
 import { connect } from './support/sender.mjs';
 
-const BOUND_MIB = 64;
 const COUNT = 1_000_000;
 
 /** One endless line of over 80 MB, latest event first, so that all of it has to be sorted. */
@@ -25,10 +25,6 @@ function* backwardsTrace() {
       )
       .join('');
   }
-}
-
-function assertWithinBound(peakMiB) {
-  assert.ok(peakMiB <= BOUND_MIB, `peak of ${peakMiB} MiB`);
 }
 
 test('convert sorts a million events within 64 MiB', async (t) => {

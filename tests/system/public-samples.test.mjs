@@ -8,12 +8,12 @@ import test from 'node:test';
 import { gunzipSync } from 'node:zlib';
 import { assertHolds, assertOutline, outline } from './support/assertions.mjs';
 import { convertFiles } from './support/cli.mjs';
-import { parse } from './support/json.mjs';
-import { ROOT } from './support/paths.mjs';
+import { parse, stringify } from './support/json.mjs';
+import { SAMPLES, scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
 
-const DIR = path.join(ROOT, '../shared/samples/public');
+const DIR = path.join(SAMPLES, 'public');
 const options = { skip: !fs.existsSync(DIR) && `no public samples in ${DIR}` };
 
 const convertSample = (file) => convertFiles([path.join(DIR, file), '--strict']);
@@ -85,8 +85,13 @@ for (const file of [
 ]) {
   test(`${path.basename(file)} loses and changes no slice`, options, async (t) => {
     const document = parse(gunzipSync(fs.readFileSync(path.join(DIR, file))).toString());
-    // The P events are a V8 profile, which holds no slices.
-    const events = (document.traceEvents ?? document).filter((e) => e.ph !== 'P');
-    await assertHolds(t, await convertSample(file), events);
+    // A V8 profile holds no slices, but its samples move the end of unfinished ones. These files
+    // are converted whole in cpuprofile.test.mjs.
+    const isProfile = (e) => e.ph === 'P' || e.name === 'CpuProfile';
+    const traceEvents = (document.traceEvents ?? document).filter((e) => !isProfile(e));
+    const input = scratchFile(
+      stringify(document.traceEvents ? { ...document, traceEvents } : traceEvents),
+    );
+    await assertHolds(t, await convertFiles([input, '--strict']), traceEvents);
   });
 }

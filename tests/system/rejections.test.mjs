@@ -70,10 +70,7 @@ test('a file says that it lacks rejected lines', async (t) => {
   const daemon = await startDaemon(t);
   await daemon.send(input);
   await inPerfetto(t, [await convert(input), await daemon.stopWithOneSegment()], (...traces) => {
-    for (const { lossMarkers } of traces) {
-      const lost = lossMarkers.reduce((sum, { name }) => sum + parseInt(name, 10), 0);
-      assert.equal(lost, 2);
-    }
+    for (const { lost } of traces) assert.equal(lost, 2);
   });
 });
 

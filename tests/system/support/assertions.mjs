@@ -61,6 +61,11 @@ export function assertSameLines(actual, expected, optional = []) {
   assert.ok(!differences, `of ${expected.length} expected, ${differences}`);
 }
 
+/** A process's peak is within the memory bound. */
+export function assertWithinBound(peakMiB) {
+  assert.ok(peakMiB <= 64, `peak of ${peakMiB} MiB`);
+}
+
 const place = ({ pid, tid, name, ts, dur }) => `${pid}/${tid} ${name} ts ${ts} dur ${dur}`;
 
 function describe(slice) {

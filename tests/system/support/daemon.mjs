@@ -12,14 +12,15 @@ export const ANY_TCP_PORT = 'tcp:127.0.0.1:0';
 export const newUnixAddress = () => `unix:${path.join(scratchDir(), 'events.sock')}`;
 
 export class Daemon extends Child {
-  /** Runs `traced run ARGS`, which must write to `out`. It is killed when test `t` ends. */
-  constructor(t, args, out, options) {
-    super(TRACED, ['run', ...args], options);
+  /**
+   * Runs `traced run ARGS`, which must write to `out`, through the command `wrapper` if there is
+   * one. It is killed when test `t` ends.
+   */
+  constructor(t, args, out, { wrapper = [], ...options } = {}) {
+    const [command, ...rest] = [...wrapper, TRACED, 'run', ...args];
+    super(command, rest, options);
     this.out = out;
-    t.after(() => {
-      this.process.kill('SIGKILL');
-      return this.ended;
-    });
+    t.after(() => this.kill());
   }
 
   #logged(pattern) {
@@ -94,11 +95,28 @@ export class Daemon extends Child {
   }
 }
 
-/** Resolves to a daemon that is ready, by default on one Unix socket. */
+/** Resolves to a daemon that is ready, by default on one Unix socket. `tail` lists globs. */
 export async function startDaemon(t, options = {}) {
-  const { listen = [newUnixAddress()], out = path.join(scratchDir(), 'out'), args = [] } = options;
-  const flags = [...listen.flatMap((address) => ['--listen', address]), '--out', out, ...args];
-  const daemon = new Daemon(t, flags, out, { cwd: scratchDir() });
+  const { listen = [newUnixAddress()], out = path.join(scratchDir(), 'out') } = options;
+  const { tail = [], args = [], wrapper } = options;
+  const each = (flag, values) => values.flatMap((value) => [flag, value]);
+  const flags = [...each('--listen', listen), ...each('--tail', tail), '--out', out, ...args];
+  const daemon = new Daemon(t, flags, out, { cwd: scratchDir(), wrapper });
   await daemon.untilListening(listen.length);
+  for (const glob of tail) {
+    await daemon.until(() => daemon.stderr.includes(`tailing ${glob}`), `tailing ${glob}`);
+  }
   return daemon;
+}
+
+/** A directory of logs. Each daemon that `start` gives tails it, and has the same output. */
+export function tailedDir(t, glob = '*.log') {
+  const dir = scratchDir();
+  const out = path.join(scratchDir(), 'out');
+  return {
+    dir,
+    out,
+    file: (name) => path.join(dir, name),
+    start: (options) => startDaemon(t, { tail: [path.join(dir, glob)], out, ...options }),
+  };
 }

@@ -7,6 +7,8 @@ import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 export const TRACED = path.resolve(process.env.TRACED || path.join(ROOT, 'build/traced'));
+/** Other projects' samples, which are there only if a copy lies beside the checkout. */
+export const SAMPLES = path.join(ROOT, '../shared/samples');
 
 // One parent for all, so that a directory outlives every process that a test started in it.
 const parent = fs.mkdtempSync(path.join(os.tmpdir(), 'traced-test-'));

@@ -23,15 +23,29 @@ const ARGS = `select arg_set_id argSet, substr(key, length('debug.') + 1) key, v
 const COUNTERS = `select p.pid, k.name, ts, value from counter c
   join process_counter_track k on k.id = c.track_id join process p using (upid) order by k.name, ts`;
 
-const SAMPLES = `with recursive path(id, stack) as (
-    select c.id, f.name from stack_profile_callsite c
-      join stack_profile_frame f on f.id = c.frame_id where c.parent_id is null
-    union all
-    select c.id, stack || ';' || f.name from path
-      join stack_profile_callsite c on c.parent_id = path.id
-      join stack_profile_frame f on f.id = c.frame_id)
-  select tid, ts, stack from perf_sample s join thread using (utid)
-    left join path on path.id = s.callsite_id order by ts`;
+const LABELS = `select string_value label from process join args using (arg_set_id)
+  where key like '%label%'`;
+
+const SAMPLES = `select pid, p.name process, tid, t.name thread, ts, callsite_id callsite
+  from perf_sample s join thread t using (utid) left join process p using (upid) order by ts, s.id`;
+
+const CALLSITES = `select c.id, c.parent_id parent, f.name, m.name file
+  from stack_profile_callsite c join stack_profile_frame f on f.id = c.frame_id
+  join stack_profile_mapping m on m.id = f.mapping order by c.depth`;
+
+function readSamples(query) {
+  const stacks = new Map([[null, { frames: [], stack: null }]]);
+  for (const { id, parent, name, file } of query(CALLSITES)) {
+    const frames = [...stacks.get(parent).frames, name];
+    stacks.set(id, { frames, stack: frames.join(';'), leaf: name, file });
+  }
+  return query(SAMPLES).map(({ pid, tid, callsite, ...rest }) => ({
+    pid: Number(pid),
+    tid: Number(tid),
+    ...rest,
+    ...stacks.get(callsite),
+  }));
+}
 
 function readSlices(query) {
   const argSets = new Map();
@@ -70,8 +84,14 @@ async function readPerfetto(file) {
     get lossMarkers() {
       return all().filter(isLoss);
     },
+    /** How many events the file says that it lacks. */
+    get lost() {
+      return this.lossMarkers.reduce((sum, { name }) => sum + parseInt(name, 10), 0);
+    },
     counters: () => query(COUNTERS),
-    samples: () => query(SAMPLES),
+    /** In time order. `frames` are names from the root, and `file` is the leaf's. */
+    samples: () => readSamples(query),
+    labels: () => query(LABELS).map(({ label }) => label),
     arrows() {
       const byId = new Map(all().map((slice) => [slice.id, slice]));
       return query('select slice_out, slice_in from flow').map((flow) => ({

@@ -40,6 +40,19 @@ export class Child {
     });
   }
 
+  /** The CPU time of the threads of the process, which must be alive. */
+  cpuSeconds() {
+    const tasks = `/proc/${this.process.pid}/task`;
+    const ns = (tid) => parseInt(fs.readFileSync(`${tasks}/${tid}/schedstat`, 'utf8'), 10);
+    return fs.readdirSync(tasks).reduce((sum, tid) => sum + ns(tid), 0) / 1e9;
+  }
+
+  /** Ends the process at once, and resolves as `ended`. */
+  kill() {
+    this.process.kill('SIGKILL');
+    return this.ended;
+  }
+
   /** The most resident memory that the process, which must be alive, has had. */
   peakMiB() {
     const status = fs.readFileSync(`/proc/${this.process.pid}/status`, 'utf8');

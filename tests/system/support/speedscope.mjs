@@ -72,6 +72,12 @@ function weightsOf(profile) {
   return weights;
 }
 
+function framesOf(profile) {
+  const frames = [];
+  profile.forEachFrame(({ name, file, line, col }) => frames.push({ name, file, line, col }));
+  return frames;
+}
+
 function kindOf(name) {
   if (name.startsWith('All threads')) return 'merged';
   return /\b(async|samples)\b/.exec(name)?.[1] ?? 'thread';
@@ -86,6 +92,7 @@ function readProfile(profile) {
     width: toNs(profile.getTotalWeight()),
     slices: slicesOf(profile),
     weights: weightsOf(profile),
+    frames: framesOf(profile),
   };
 }
 
@@ -106,5 +113,7 @@ export async function readSpeedscope(outputs) {
     ofKind,
     /** The slices of every thread and lane. */
     slices: ofKind('thread', 'async').flatMap((profile) => profile.slices),
+    /** The calls that the samples of every thread add up to, as slices. */
+    calls: ofKind('samples').flatMap((profile) => profile.slices),
   };
 }
