@@ -5,14 +5,20 @@ import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { measure, start } from './measure.mjs';
 import { BENCH_DIR, TRACED, withScratchDir } from './paths.mjs';
 
 const SUFFIXES = ['.pftrace', '.speedscope.json'];
 const SEND_BYTES = 1 << 20;
+// A tailed file has no receipt. Waiting costs no CPU time, and the files show if it was too short.
+const TAIL_MS = 3000;
 
-/** Runs `write(dir)` and checks its files. They go to the build's disk: /tmp may be memory. */
-function withOutputs(write) {
+/**
+ * Runs `write(dir)` and checks its files, with `input.checkPerfetto(files)` too if there is one.
+ * They go to the build's disk: /tmp may be memory.
+ */
+function withOutputs(input, write) {
   return withScratchDir(BENCH_DIR, async (dir) => {
     const cost = await write(dir);
     const files = fs.readdirSync(dir);
@@ -24,6 +30,8 @@ function withOutputs(write) {
         assert.ok(fs.statSync(path.join(dir, file)).size > 0, `${file} is empty`);
       }
     }
+    const traces = written.filter((file) => file.endsWith(SUFFIXES[0]));
+    await input.checkPerfetto?.(traces.map((file) => path.join(dir, file)));
     return cost;
   });
 }
@@ -38,7 +46,7 @@ function send(file, address) {
 
 /** The daemon's whole life: it starts, takes the input, and finishes its files on SIGTERM. */
 function streamToDaemon(input, listen) {
-  return withOutputs(async (dir) => {
+  return withOutputs(input, async (dir) => {
     const daemon = start(TRACED, ['run', '--listen', listen, '--out', dir]);
     let receipt, cost;
     try {
@@ -56,13 +64,29 @@ function streamToDaemon(input, listen) {
 }
 
 // A socket's path is limited to 108 bytes, which a deep checkout would pass.
-export const overUnixSocket = (input) =>
-  withScratchDir(os.tmpdir(), (dir) => streamToDaemon(input, `unix:${dir}/events.sock`));
+const withUnixAddress = (work) =>
+  withScratchDir(os.tmpdir(), (dir) => work(`unix:${dir}/events.sock`));
+
+export const overUnixSocket = (input) => withUnixAddress((listen) => streamToDaemon(input, listen));
 
 export const overTcp = (input) => streamToDaemon(input, 'tcp:127.0.0.1:0');
 
+/** The daemon's whole life, with the input as a file to tail. */
+export const tail = (input) =>
+  withUnixAddress((listen) =>
+    withOutputs(input, async (dir) => {
+      const daemon = start(TRACED, ['run', '--listen', listen, '--tail', input.file, '--out', dir]);
+      await daemon.logged(/tailing /);
+      await sleep(TAIL_MS);
+      daemon.stop();
+      return daemon.finished;
+    }),
+  );
+
+export const profProcess = (input) => measure(process.execPath, ['--prof-process', input.file]);
+
 export function convert(input) {
-  return withOutputs((dir) => {
+  return withOutputs(input, (dir) => {
     const outputs = SUFFIXES.flatMap((suffix) => ['-o', path.join(dir, `out${suffix}`)]);
     return measure(TRACED, ['convert', '--strict', input.file, ...outputs]);
   });

@@ -1,10 +1,12 @@
-// The inputs: real NDJSON recordings, made on first use and kept in build/recordings.
+// The inputs: real recordings, made on first use and kept in build/recordings.
 // An input is { file, bytes, events }.
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import readline from 'node:readline';
 import { pipeline } from 'node:stream/promises';
+import { recordTypeScript } from '../system/support/node.mjs';
+import { ticksIn } from '../system/support/v8-log.mjs';
 import { ROOT } from './paths.mjs';
 
 const SCALE = '10';
@@ -88,4 +90,17 @@ export async function tenfoldRecording(producer) {
     fs.renameSync(`${file}.part`, file);
   }
   return describe(file);
+}
+
+/** A v8.log of 100 MB or more: the TypeScript compiler at work on itself. Its events are ticks. */
+export function typeScriptLog() {
+  const file = path.join(ROOT, 'build/recordings/v8/typescript.log');
+  // A log older than its Node has lost the names of its native code.
+  if (!fs.existsSync(file) || fs.statSync(file).mtimeMs < fs.statSync(process.execPath).ctimeMs) {
+    console.error(`writing ${path.relative(ROOT, file)}`);
+    fs.mkdirSync(path.dirname(file), { recursive: true });
+    recordTypeScript(`${file}.part`, '_tsc.js', 100e6);
+    fs.renameSync(`${file}.part`, file);
+  }
+  return { file, bytes: fs.statSync(file).size, events: ticksIn(file) };
 }
