@@ -1,0 +1,135 @@
+#include "lib/redact/redactor.h"
+#include "tests/unit/support/dump.h"
+#include "tests/unit/support/feed.h"
+#include "tests/unit/support/test.h"
+
+/* Both take pairs of an input and what it becomes, and free the redaction. */
+
+static void assert_texts(struct redaction *redaction, const char *const cases[][2], size_t count)
+{
+	struct redactor redactor;
+	struct screen *screen = redactor_init(&redactor, redaction);
+
+	for (size_t i = 0; i < count; i++)
+		assert_text(screen->rewrite(screen, str_of(cases[i][0])), str_of(cases[i][1]));
+	redactor_free(&redactor);
+	redaction_free(redaction);
+}
+
+/* One catalog reads them all, so what it remembers of a key is tested too. */
+static void assert_args(struct redaction *redaction, const char *const cases[][2], size_t count)
+{
+	struct redactor redactor;
+	struct feed *feed = feed_new();
+	struct buffer json = { 0 }, expected = { 0 }, actual = { 0 };
+
+	feed->catalog.screen = redactor_init(&redactor, redaction);
+	for (size_t i = 0; i < count; i++) {
+		buffer_format(&json, "{\"ph\":\"i\",\"ts\":1,\"args\":%s}\n", cases[i][0]);
+		buffer_format(&expected, "%s\n", cases[i][1]);
+	}
+	feed_finish(feed, buffer_str(&json));
+	EACH_EVENT(event, buffer_str(&feed->batch.events)) {
+		dump_args(&actual, &feed->catalog, event_args(event));
+		buffer_format(&actual, "\n");
+	}
+	assert_text(buffer_str(&actual), buffer_str(&expected));
+	buffer_free(&json);
+	buffer_free(&expected);
+	buffer_free(&actual);
+	feed_free(feed);
+	redactor_free(&redactor);
+	redaction_free(redaction);
+}
+
+static void add_pattern(struct redaction *redaction, const char *text)
+{
+	char *problem = NULL;
+	size_t offset;
+	struct pattern *pattern = pattern_compile(str_of(text), &problem, &offset);
+
+	check(pattern, "%s", problem);
+	redaction_add_pattern(redaction, pattern);
+}
+
+static void credentials_are_told_from_keys_that_look_like_them(void **state)
+{
+	static const char *const secret[] = { "Authorization", "set-cookie",  "DB_PASSWORD",
+					      "x-api-key",     "accessToken", "token",
+					      "auth.token",    "password.old" };
+	static const char *const plain[] = {
+		"", ".", "key", "author", "frame_token", "tokens", "password_length", "secretary"
+	};
+	const struct redaction redaction = { .credentials = true };
+
+	for (size_t i = 0; i < COUNT_OF(secret); i++)
+		check(redaction_is_secret_key(&redaction, str_of(secret[i])), "%s", secret[i]);
+	for (size_t i = 0; i < COUNT_OF(plain); i++)
+		check(!redaction_is_secret_key(&redaction, str_of(plain[i])), "%s", plain[i]);
+}
+
+static void only_the_value_of_a_parameter_is_replaced(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "/?a=1&token=x&b=2&sig=y#top", "/?a=1&token=[redacted]&b=2&sig=[redacted]#top" },
+		{ "/?user[password]=x=y", "/?user[password]=[redacted]" },
+		{ "run --password='a b' -v", "run --password='[redacted]' -v" },
+		{ "password=\"never closed", "password=\"[redacted]" },
+		{ "amqp://ann:p@ss@host:1/a@b", "amqp://ann:[redacted]@host:1/a@b" },
+		{ "/?token=[redacted]", "/?token=[redacted]" },
+		{ "/?token=&a", "/?token=&a" },
+		{ "key=1 token=", "key=1 token=" },
+		{ "ssh://git@host:22/", "ssh://git@host:22/" },
+		{ "=", "=" },
+	};
+
+	assert_texts(&(struct redaction){ .credentials = true }, cases, COUNT_OF(cases));
+}
+
+static void patterns_apply_in_turn_and_one_that_gives_up_takes_all(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "sk_a, sk_b and 1234", "[redacted], [redacted] and [redacted]" },
+		{ "pin: 77", "pin: [redacted]" },
+		{ "password=x", "password=x" },
+		{ "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!", "[redacted]" },
+	};
+	struct redaction redaction = { 0 };
+
+	add_pattern(&redaction, "sk_\\w+");
+	add_pattern(&redaction, "\\d{4}|pin: \\K\\d+");
+	add_pattern(&redaction, "^(a+)+$");
+	assert_texts(&redaction, cases, COUNT_OF(cases));
+}
+
+static void a_key_is_secret_anywhere_and_a_path_in_one_place(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "{\"email\":1,\"a\":{\"user\":{\"email\":2}}}", "email:1,a:{user:{email:2}}" },
+		{ "{\"user\":{\"E-Mail\":1,\"id\":2},\"email\":3}",
+		  "user:{E-Mail:\"[redacted]\",id:2},email:3" },
+		{ "{\"user\":{\"a\":{\"email\":1},\"email\":2}}",
+		  "user:{a:{email:1},email:\"[redacted]\"}" },
+		{ "{\"user.email\":1,\"user.id\":2}", "user.email:\"[redacted]\",user.id:2" },
+		{ "{\"a\":[{\"SSN\":{\"b\":[1]}},2]}", "a:[{SSN:\"[redacted]\"},2]" },
+		{ "{\"ssn\":1.5,\"a\":{\"ssn\":false},\"b\":{\"ssn\":null}}",
+		  "ssn:\"[redacted]\",a:{ssn:false},b:{ssn:null}" },
+	};
+	struct redaction redaction = { 0 };
+
+	redaction_add_key(&redaction, "ssn");
+	redaction_add_key(&redaction, "args.user.email");
+	assert_args(&redaction, cases, COUNT_OF(cases));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(credentials_are_told_from_keys_that_look_like_them),
+		TEST(only_the_value_of_a_parameter_is_replaced),
+		TEST(patterns_apply_in_turn_and_one_that_gives_up_takes_all),
+		TEST(a_key_is_secret_anywhere_and_a_path_in_one_place),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
