@@ -28,10 +28,14 @@ async function start(t, cwd, out, ...args) {
 
 test('the default, moved under a scratch root, listens and writes compressed files', async (t) => {
   const root = scratchDir();
-  fs.mkdirSync(path.join(root, 'run/traced'), { recursive: true });
+  for (const dir of ['run/traced', 'run/traced-control']) {
+    fs.mkdirSync(path.join(root, dir), { recursive: true });
+  }
   const moved = DEFAULT.replace(/\/(run|var\/log|var\/lib)\/traced/g, `${root}$&`);
   const daemon = await start(t, root, 'var/lib/traced', '-c', configFile(moved));
   await send(`unix:${root}/run/traced/events.sock`, ndjson([X('a', 0, 1)]));
+  const reload = await traced(['reload', '--control', `${root}/run/traced-control/control.sock`]);
+  assert.equal(reload.status, 0, reload.stderr);
   await daemon.stop();
   assert.ok(daemon.stderr.includes(`tailing ${root}/var/log/traced/*.log`), daemon.stderr);
 
