@@ -195,7 +195,7 @@ static void init_parts(struct daemon *daemon, const struct state *state)
 	daemon->intake.closed_bytes =
 		store_segment_bytes(daemon->config->state_dir,
 				    finisher_first_needed(&daemon->finisher), state->open_segment);
-	connections_init(&daemon->connections, &daemon->intake);
+	connections_init(&daemon->connections, &daemon->intake, &daemon->loop);
 	listeners_init(&daemon->listeners, &daemon->loop, &daemon->connections);
 	tail_init(&daemon->tail, &daemon->loop, &daemon->intake);
 	control_server_init(&daemon->control, &daemon->loop, control_dispatch);

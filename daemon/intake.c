@@ -5,6 +5,7 @@
 
 /* Each block costs a hand-over between threads and a write. */
 #define BLOCK_BYTES (768 * KiB)
+#define MAX_NAME_BYTES (64 * KiB)
 /* A smaller difference between the two clocks is the time it took to read them. */
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
 
@@ -87,6 +88,7 @@ static void apply_config(struct intake *intake)
 	struct memory_shares shares = config_memory_shares(intake->config);
 
 	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
+	intake->catalog.max_text_bytes = MAX_NAME_BYTES;
 	intake->reading.max_event_bytes = (size_t)intake->config->max_event_bytes;
 	intake->reading.max_table_bytes = shares.reader_tables;
 	intake->reading.max_symbol_bytes = MAX(shares.symbols, intake->reading.symbol_bytes);
@@ -140,8 +142,9 @@ static void report(struct origin *origin, struct position position, const char *
 void intake_adopt(struct intake *intake, struct origin *origin, const char *source)
 {
 	origin->context = &intake->reading;
-	origin->source = source;
 	origin->counts = ledger_row(intake->ledger, str_of(source));
+	origin->source =
+		ledger_has_row(intake->ledger, str_of(source)) ? source : LEDGER_OTHER_SOURCES;
 	origin->report = report;
 }
 
@@ -161,12 +164,20 @@ void intake_begin(struct intake *intake)
 		intake->block_arrival_ns = reading->now_ns;
 }
 
+/* Finishing a segment takes a few times its size again, so the spool leaves that free. */
+static uint64_t spool_budget(const struct intake *intake)
+{
+	return MIN((uint64_t)intake->config->spool_bytes,
+		   MAX(intake->spooler.disk_free_bytes / 4, 256 * KiB));
+}
+
 void intake_end(struct intake *intake)
 {
 	const struct config *config = intake->config;
 	size_t unwritten_bytes = intake->batch.events.len;
 
 	buffer_reset(&intake->batch.scratch, BATCH_FULL_BYTES);
+	buffer_reset(&intake->reading.args, BATCH_FULL_BYTES);
 	if ((unwritten_bytes || intake->segment_has_events) &&
 	    !uv_is_active((uv_handle_t *)&intake->rotate_timer))
 		uv_timer_start(&intake->rotate_timer, on_rotation_due,
@@ -175,7 +186,8 @@ void intake_end(struct intake *intake)
 		flush(intake);
 	else if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
-	if (intake->segment_bytes + intake->batch.events.len >= (uint64_t)config->rotate_bytes ||
+	if (intake->segment_bytes + intake->batch.events.len >=
+		    MIN((uint64_t)config->rotate_bytes, spool_budget(intake) / 2) ||
 	    catalog_memory_bytes(&intake->catalog) >= config_memory_shares(config).catalog)
 		intake_rotate(intake);
 }
@@ -183,7 +195,16 @@ void intake_end(struct intake *intake)
 bool intake_is_full(const struct intake *intake)
 {
 	return intake->spooler.queued_bytes >= config_memory_shares(intake->config).spool_queue ||
-	       intake->closed_bytes >= (uint64_t)intake->config->spool_bytes;
+	       intake->closed_bytes >= spool_budget(intake);
+}
+
+bool intake_is_overfull(const struct intake *intake)
+{
+	return intake->spooler.queued_bytes >= config_memory_shares(intake->config).spool_queue +
+						       (intake->spooler.error ? 0 : MiB) ||
+	       intake->closed_bytes >=
+		       spool_budget(intake) + MIN(spool_budget(intake) / 4,
+						  (uint64_t)intake->config->rotate_bytes * 2);
 }
 
 void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter)

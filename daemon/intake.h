@@ -60,6 +60,8 @@ void intake_begin(struct intake *intake);
 void intake_end(struct intake *intake);
 
 bool intake_is_full(const struct intake *intake);
+/* Past that there is a little more room, for senders that send little. */
+bool intake_is_overfull(const struct intake *intake);
 void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter);
 /* Wakes it, perhaps at once, when all that has been read so far is in the spool. */
 void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);

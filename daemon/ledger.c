@@ -11,10 +11,15 @@ struct counts *ledger_row(struct ledger *ledger, struct str source)
 	if (id == INTERNER_MISSING)
 		id = intern_text(&ledger->sources, ledger->sources.count < LEDGER_MAX_SOURCES
 							   ? source
-							   : STR("(other sources)"));
+							   : STR(LEDGER_OTHER_SOURCES));
 	if (!ledger->rows[id])
 		ledger->rows[id] = must_alloc(sizeof(struct counts));
 	return ledger->rows[id];
+}
+
+bool ledger_has_row(const struct ledger *ledger, struct str source)
+{
+	return interner_find_text(&ledger->sources, source) != INTERNER_MISSING;
 }
 
 void ledger_add_tally(struct ledger *ledger, const struct tally *tally,

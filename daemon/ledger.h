@@ -6,6 +6,7 @@
 
 /* Further sources share one row. */
 #define LEDGER_MAX_SOURCES 1000
+#define LEDGER_OTHER_SOURCES "(other sources)"
 
 /* A zeroed ledger is empty. */
 struct ledger {
@@ -15,6 +16,7 @@ struct ledger {
 
 /* Valid as long as the ledger. */
 struct counts *ledger_row(struct ledger *ledger, struct str source);
+bool ledger_has_row(const struct ledger *ledger, struct str source);
 void ledger_add_tally(struct ledger *ledger, const struct tally *tally,
 		      const struct catalog *catalog);
 struct counts ledger_total(const struct ledger *ledger);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "daemon/log.h"
@@ -10,7 +11,8 @@
 #include "lib/spool/store.h"
 
 #define RETRY_MS 1000
-#define USUAL_BLOCK_BYTES (3 * MiB)
+#define USUAL_BLOCK_BYTES (2 * MiB)
+#define MAX_SPARE_BLOCKS 2
 
 static void start_writing(struct spooler *spooler);
 
@@ -22,6 +24,7 @@ static struct spooled_block *block_of(struct list *link)
 void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir)
 {
 	snprintf(spooler->state_dir, sizeof(spooler->state_dir), "%s", state_dir);
+	spooler->disk_free_bytes = spooler->batch_free_bytes = UINT64_MAX;
 	list_init(&spooler->queue);
 	list_init(&spooler->spare);
 	uv_timer_init(loop, &spooler->retry_timer);
@@ -54,6 +57,7 @@ static int open_file(struct spooler *spooler, const struct spooled_block *first)
 static void write_batch(uv_work_t *work)
 {
 	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write_work);
+	struct statvfs disk;
 	int err = 0;
 
 	if (!spooler->file.pages || spooler->file_segment != spooler->batch[0]->segment)
@@ -67,6 +71,8 @@ static void write_batch(uv_work_t *work)
 	spooler->batch_error = err ? err : page_writer_commit(&spooler->file);
 	if (spooler->batch_error)
 		close_file(spooler);
+	else if (fstatvfs(spooler->file.fd, &disk) == 0 && disk.f_blocks)
+		spooler->batch_free_bytes = disk.f_bavail * disk.f_frsize;
 }
 
 static void sync_segments(uv_work_t *work)
@@ -102,6 +108,14 @@ static void on_retry(uv_timer_t *timer)
 	start_writing(CONTAINER_OF(timer, struct spooler, retry_timer));
 }
 
+static void free_block(struct spooled_block *block)
+{
+	list_remove(&block->link);
+	buffer_free(&block->head);
+	buffer_free(&block->events);
+	free(block);
+}
+
 static void retire(struct spooler *spooler, struct spooled_block *block)
 {
 	spooler->written_count++;
@@ -115,6 +129,10 @@ static void retire(struct spooler *spooler, struct spooled_block *block)
 	buffer_reset(&block->events, USUAL_BLOCK_BYTES);
 	/* To the front: the warmest buffer is used next. */
 	list_append(spooler->spare.next, &block->link);
+	if (++spooler->spare_count > MAX_SPARE_BLOCKS) {
+		spooler->spare_count--;
+		free_block(block_of(spooler->spare.previous));
+	}
 }
 
 static void after_write(uv_work_t *work, int status)
@@ -123,6 +141,7 @@ static void after_write(uv_work_t *work, int status)
 
 	(void)status;
 	spooler->writing = false;
+	spooler->disk_free_bytes = spooler->batch_free_bytes;
 	for (size_t i = 0; i < spooler->batch_count && !spooler->batch_error; i++)
 		retire(spooler, spooler->batch[i]);
 	if (spooler->batch_error && !spooler->error)
@@ -154,8 +173,10 @@ static void start_writing(struct spooler *spooler)
 
 struct spooled_block *spooler_new_block(struct spooler *spooler)
 {
-	if (!list_is_empty(&spooler->spare))
+	if (spooler->spare_count) {
+		spooler->spare_count--;
 		return block_of(spooler->spare.next);
+	}
 
 	struct spooled_block *block = must_alloc(sizeof(*block));
 
@@ -172,15 +193,10 @@ void spooler_add(struct spooler *spooler, struct spooled_block *block)
 		start_writing(spooler);
 }
 
-static void free_blocks(struct list *list)
+static void free_blocks(struct list *blocks)
 {
-	for (struct list *link = list->next, *next; link != list; link = next) {
-		next = link->next;
-		buffer_free(&block_of(link)->head);
-		buffer_free(&block_of(link)->events);
-		free(block_of(link));
-	}
-	list_init(list);
+	EACH_IN_LIST(block, blocks, struct spooled_block, link)
+		free_block(block);
 }
 
 void spooler_close(struct spooler *spooler)

@@ -27,9 +27,11 @@ struct spooler {
 	uint64_t added_count, written_count; /* blocks */
 	uint64_t written_segment; /* of the last one written: all before it are complete */
 	size_t queued_bytes;
-	int error; /* of the last try */
+	int error;                /* of the last try */
+	uint64_t disk_free_bytes; /* after the last write */
 
 	struct list queue, spare;
+	size_t spare_count;
 	uv_timer_t retry_timer, sync_timer;
 	uv_work_t write_work, sync_work;
 	bool writing, syncing;
@@ -39,6 +41,7 @@ struct spooler {
 	struct spooled_block *batch[16];
 	size_t batch_count;
 	int batch_error;
+	uint64_t batch_free_bytes;
 	struct page_writer file; /* open while it has pages */
 	uint64_t file_segment;
 };

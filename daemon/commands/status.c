@@ -87,6 +87,9 @@ static void print_output(const struct json_object *output)
 		       hours);
 	else if (!json_count_at(output, "limit_bytes"))
 		printf("; nothing is deleted");
+	if (json_count_at(output, "segments_skipped"))
+		printf("\n  it lacks %s segments that it gave up while it was failing",
+		       COUNT_AT(output, "segments_skipped"));
 	if (*json_text_at(output, "error"))
 		print_text("\n  FAILING: ", output, "error", "");
 	puts("");

@@ -6,6 +6,9 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
+/* Code, libraries, stacks and buffers of fixed size. */
+#define FIXED_BYTES (12 * MiB)
+
 struct config *config_new(void)
 {
 	struct config *config = must_alloc(sizeof(*config));
@@ -184,15 +187,17 @@ void config_complete(struct config *config)
 
 struct memory_shares config_memory_shares(const struct config *config)
 {
-	size_t part = (size_t)config->memory_bytes / 64;
+	/* Each is a MiB by default. */
+	size_t part = ((size_t)config->memory_bytes - FIXED_BYTES) / 52;
 
 	return (struct memory_shares){
-		.unfinished_events = MAX(12 * part, (size_t)config->max_event_bytes + MiB),
-		.reader_tables = 12 * part,
-		.symbols = 3 * part,
-		.catalog = 4 * part, /* and as much again for the segment being finished */
-		.spool_queue = 2 * part,
-		.sorting = 12 * part,
+		.senders = 20 * part,
+		.unfinished_events = 12 * part,
+		.reader_tables = 10 * part,
+		.symbols = 2 * part,
+		.catalog = 3 * part, /* and as much again for the segment being finished */
+		.spool_queue = MIN(2 * part, 8 * MiB),
+		.sorting = 10 * part,
 	};
 }
 

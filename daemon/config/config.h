@@ -21,6 +21,7 @@ struct listen_config {
 struct tail_config {
 	char *pattern; /* absolute */
 	char *name;    /* of the source; NULL to name it after the pattern */
+	bool owned;    /* its files are ours to punch out and delete */
 	enum origin_clock clock;
 };
 
@@ -66,7 +67,9 @@ struct config {
 
 /* The parts of `memory_bytes` that have a limit of their own. The rest is for code and buffers. */
 struct memory_shares {
-	size_t unfinished_events, reader_tables, symbols, catalog, spool_queue, sorting;
+	size_t senders; /* for connections and the next three together */
+	size_t unfinished_events, reader_tables, symbols;
+	size_t catalog, spool_queue, sorting;
 };
 
 /* With the defaults and one reference. Only the loop thread counts references. */

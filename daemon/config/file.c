@@ -53,13 +53,15 @@ static void read_tail(struct config *config, const struct setting *item)
 {
 	struct tail_config tail = { 0 };
 	struct setting path =
-		read_source(item, KEYS("path", "name", "clock"), &tail.name, &tail.clock);
+		read_source(item, KEYS("path", "name", "clock", "owned"), &tail.name, &tail.clock);
+	struct setting owned = setting_member(item, "owned");
 	const char *pattern = setting_text(&path);
 	struct tail_config *added = config_add_tail(config, pattern ? pattern : "");
 
 	if (pattern && (!*pattern || *pattern == '~'))
 		setting_fail(&path,
 			     "expected a pattern such as \"/var/log/v8/*.log\"; ~ is not expanded");
+	setting_switch(&owned, &added->owned);
 	added->name = tail.name;
 	added->clock = tail.clock;
 }
@@ -106,8 +108,13 @@ static void read_limits(struct config *config, const struct setting *root)
 	setting_size(&size, KiB, 16 * GiB, &config->rotate_bytes);
 	setting_size(&memory, CONFIG_MIN_MEMORY_BYTES, 64 * GiB, &config->memory_bytes);
 	setting_duration(&look_back, 0, &config->look_back_ns);
-	config->max_event_bytes = MIN(config->max_event_bytes, config->memory_bytes / 15);
-	setting_size(&event_size, KiB, config->memory_bytes / 15, &config->max_event_bytes);
+
+	/* One event is copied several times on its way to a file. */
+	int64_t most_event_bytes =
+		(int64_t)(config_memory_shares(config).unfinished_events * 7 / 19);
+
+	config->max_event_bytes = MIN(config->max_event_bytes, most_event_bytes);
+	setting_size(&event_size, KiB, most_event_bytes, &config->max_event_bytes);
 	setting_integer(&connections, 1, 1000000, &config->max_connections);
 	setting_size(&spool, MiB, 16384 * GiB, &config->spool_bytes);
 }

@@ -26,6 +26,8 @@ static const struct metric {
 	{ "output_files_deleted_total", "outputs", "files_deleted", "Files deleted by retention." },
 	{ "output_segments_behind", "outputs", "segments_behind",
 	  "Closed segments that are not written yet." },
+	{ "output_segments_skipped_total", "outputs", "segments_skipped",
+	  "Segments it gave up while it was failing." },
 	{ "output_bytes", "outputs", "bytes", "Size of the files held." },
 	{ "output_failing", "outputs", "error", "1 while it cannot be written." },
 	{ "memory_resident_bytes", "memory", "resident_bytes", "Resident memory." },

@@ -100,6 +100,7 @@ static void add_output(struct json_object *rows, const struct output_config *con
 	json_put_count(row, "files_deleted", state->deleted_files);
 	json_put_count(row, "segments_behind",
 		       open_segment - MIN(state->next_segment, open_segment));
+	json_put_count(row, "segments_skipped", state->skipped_segments);
 	json_put_count(row, "files", state->held.files);
 	json_put_count(row, "bytes", state->held.bytes);
 	if (state->held.limit_bytes)
@@ -192,10 +193,13 @@ struct json_object *status_of(const struct daemon *daemon)
 	json_put_count(part, "accepted",
 		       daemon->connections.accepted - daemon->connections.refused);
 	json_put_count(part, "refused", daemon->connections.refused);
+	json_put_count(part, "displaced", daemon->connections.displaced);
 
 	part = json_put(status, "tail", json_object_new_object());
 	json_put_count(part, "files", daemon->tail.count);
 	json_put_count(part, "open", daemon->tail.awake_count);
+	json_put_count(part, "punched_bytes", daemon->tail.reclaimer.punched_bytes);
+	json_put_count(part, "deleted_files", daemon->tail.reclaimer.deleted_files);
 
 	put_errors(json_put(status, "errors", json_object_new_array()));
 	return status;

@@ -1,8 +1,10 @@
 #include "daemon/outputs/finish_job.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include "daemon/clock.h"
+#include "daemon/outputs/fault_guard.h"
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
@@ -61,6 +63,28 @@ static uint64_t segment_after(const struct finish_job *job)
 	return next;
 }
 
+/* While another output works, a broken one must not fill the spool and so stop that too. */
+static void skip_for_failing_outputs(struct finish_job *job)
+{
+	const struct config *config = job->config;
+	uint64_t healthy_next = UINT64_MAX, first_kept = 0;
+
+	for (size_t i = 0; i < config->output_count; i++)
+		if (!job->outputs[i].is_failing)
+			healthy_next = MIN(healthy_next, job->outputs[i].next_segment);
+	for (size_t i = 0; i < config->output_count && healthy_next != UINT64_MAX; i++) {
+		struct job_output *output = &job->outputs[i];
+
+		if (output->is_failing && !first_kept)
+			first_kept = store_first_to_look_back_on(config->state_dir, healthy_next, 0,
+								 (uint64_t)config->spool_bytes / 2);
+		if (output->is_failing && output->next_segment < first_kept) {
+			output->skipped_segments = first_kept - output->next_segment;
+			output->next_segment = first_kept;
+		}
+	}
+}
+
 static void move_cursors(struct finish_job *job)
 {
 	const struct config *config = job->config;
@@ -72,12 +96,17 @@ static void move_cursors(struct finish_job *job)
 		struct job_output *output = &job->outputs[i];
 
 		was_needed = MIN(was_needed, output->next_segment);
-		if (output->takes_part && !job->routes[i].error)
+		if (output->takes_part)
+			output->is_failing = job->routes[i].error;
+		if (output->takes_part && !output->is_failing)
 			output->next_segment = next_segment;
-		map_set(&cursors, job->routes[i].key, output->next_segment);
-		first_needed = MIN(first_needed, output->next_segment);
 	}
-	job->freed_bytes = store_segment_bytes(config->state_dir, was_needed, first_needed);
+	skip_for_failing_outputs(job);
+	for (size_t i = 0; i < config->output_count; i++) {
+		map_set(&cursors, job->routes[i].key, job->outputs[i].next_segment);
+		first_needed = MIN(first_needed, job->outputs[i].next_segment);
+	}
+	job->freed_bytes += store_segment_bytes(config->state_dir, was_needed, first_needed);
 	/* If this fails, a later process only writes the same files again. */
 	store_save_cursors(config->state_dir, &cursors);
 	map_free(&cursors);
@@ -92,10 +121,29 @@ static void move_cursors(struct finish_job *job)
 	store_remove_before(config->state_dir, first_needed);
 }
 
+/* The fault may as well lie in what it starts from. */
+static void set_aside(struct finish_job *job)
+{
+	const char *dir = job->config->state_dir;
+	char *paths[] = { store_path(dir, job->segment.number, STORE_SEGMENT),
+			  store_path(dir, store_carry_for(dir, job->segment.number), STORE_CARRY) };
+
+	job->freed_bytes = store_segment_bytes(dir, job->segment.number, job->segment.number + 1);
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		store_set_aside(paths[i]);
+		unlink(paths[i]);
+		free(paths[i]);
+	}
+}
+
 static void finish_segment(struct finish_job *job)
 {
 	const struct config *config = job->config;
 
+	job->is_set_aside = fault_guard_begin(config->state_dir, job->segment.number) >=
+			    FAULTS_BEFORE_SETTING_ASIDE;
+	if (job->is_set_aside)
+		set_aside(job);
 	job->error = segment_load(&job->segment);
 	for (size_t i = 0; i < config->output_count; i++)
 		plan_route(job, i);
@@ -107,6 +155,7 @@ static void finish_segment(struct finish_job *job)
 								.mode = OUTPUT_FILE_MODE });
 	if (!job->error)
 		move_cursors(job);
+	fault_guard_end();
 }
 
 void finish_job_run(struct finish_job *job)

@@ -14,7 +14,8 @@
 struct job_output {
 	uint64_t
 		next_segment; /* its cursor, which the job moves on if it takes part and succeeds */
-	bool takes_part;
+	bool takes_part, is_failing;
+	uint64_t skipped_segments;
 	struct rule_counts rule_counts[RULES_MAX];
 	struct holdings holdings;
 	struct export_file files[CONFIG_MAX_FORMATS];
@@ -30,6 +31,7 @@ struct finish_job {
 	struct rule_counts rule_counts[RULES_MAX];
 
 	int error; /* in the state directory, which fails every route */
+	bool is_set_aside;
 	uint64_t freed_bytes;
 };
 

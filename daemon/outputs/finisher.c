@@ -76,7 +76,6 @@ static void note_success(struct finisher *finisher, struct output_state *output,
 	free(output->failure);
 	output->failure = NULL;
 	output->retry_at_ms = 0;
-	output->next_segment = done->next_segment;
 	output->events += route->kept;
 	add_rule_counts(output->rule_counts, done->rule_counts);
 	for (size_t i = 0; route->written && i < route->file_count; i++) {
@@ -93,7 +92,12 @@ static void count_segment(struct finisher *finisher, const struct finish_job *jo
 	finisher->first_uncounted = job->segment.number + 1;
 	ledger_add_tally(finisher->ledger, &job->segment.tally, &job->segment.catalog);
 	add_rule_counts(finisher->rule_counts, job->rule_counts);
-	if (job->segment.damaged)
+	if (job->is_set_aside)
+		log_error(
+			"finishing segment %" PRIu64
+			" has crashed twice, so it is set aside as %s/*.damaged; please report this",
+			job->segment.number, job->config->state_dir);
+	else if (job->segment.damaged)
 		log_warning(
 			"segment %" PRIu64
 			" is damaged: what was whole is written, and the rest is kept in %s/*.damaged",
@@ -126,6 +130,12 @@ static void after_job(uv_work_t *work, int status)
 	for (size_t i = 0; i < job->config->output_count; i++) {
 		struct output_state *output = &finisher->outputs[i];
 
+		if (job->outputs[i].skipped_segments && !output->skipped_segments)
+			log_error(
+				"%s has been failing for as long as the spool can hold; it loses its oldest segments, so that the other outputs can go on",
+				job->config->outputs[i].dir);
+		output->skipped_segments += job->outputs[i].skipped_segments;
+		output->next_segment = job->outputs[i].next_segment;
 		output->held = job->outputs[i].holdings;
 		output->deleted_files += output->held.deleted_files;
 		if (job->outputs[i].takes_part && (job->error || job->routes[i].error)) {
@@ -244,6 +254,7 @@ static void start_next(struct finisher *finisher)
 
 	for (size_t i = 0; i < finisher->config->output_count; i++) {
 		job->outputs[i].next_segment = finisher->outputs[i].next_segment;
+		job->outputs[i].is_failing = finisher->outputs[i].failure;
 		job->outputs[i].takes_part = has_segment &&
 					     finisher->outputs[i].next_segment == segment &&
 					     is_ready(finisher, &finisher->outputs[i]);

@@ -14,7 +14,7 @@ struct output_state {
 	uint64_t next_segment;
 	char *failure; /* NULL unless its last try failed */
 	uint64_t retry_at_ms;
-	uint64_t events, files, deleted_files;
+	uint64_t events, files, deleted_files, skipped_segments;
 	struct holdings held;
 	struct rule_counts rule_counts[RULES_MAX];
 };

@@ -5,10 +5,15 @@
 #include <unistd.h>
 
 #include "daemon/sources/peer.h"
+#include "daemon/sources/tail.h"
 #include "lib/base/alloc.h"
 
-/* For the spool, outputs, listeners and tailed files. */
+/* For the spool, outputs, listeners and controls. */
 #define RESERVED_DESCRIPTORS 32
+/* With its reader and its names. */
+#define BYTES_PER_CONNECTION 1400
+/* A sender of less than this a second goes on while others are made to wait. */
+#define QUIET_BYTES (64 * KiB)
 
 struct connection {
 	union socket_handle uv;
@@ -17,14 +22,16 @@ struct connection {
 	struct intake_waiter waiter;
 	struct stream stream;
 	size_t unfinished_bytes; /* as the owner has it counted */
+	uint64_t holder;         /* 0 until it is let in */
+	uint32_t second, bytes_this_second;
 	bool reading_over;
-	char *source, *scope, *program;
+	char *names; /* those that its origin borrows */
 };
 
 static void start_reading(struct connection *connection);
 
 /* libuv closes waiting clients without a word when descriptors run out, so we refuse first. */
-static size_t connection_limit(size_t wanted)
+static size_t connection_limit(size_t wanted, size_t reserved)
 {
 	struct rlimit limit;
 
@@ -32,18 +39,24 @@ static size_t connection_limit(size_t wanted)
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
 	getrlimit(RLIMIT_NOFILE, &limit);
-	return MIN(wanted, MAX(limit.rlim_cur, RESERVED_DESCRIPTORS + 1) - RESERVED_DESCRIPTORS);
+	reserved = RESERVED_DESCRIPTORS + MIN(reserved, limit.rlim_cur / 4);
+	return MIN(wanted, MAX(limit.rlim_cur, reserved + 1) - reserved);
 }
 
 void connections_configure(struct connections *connections)
 {
-	connections->max_count =
-		connection_limit((size_t)connections->intake->config->max_connections);
+	const struct config *config = connections->intake->config;
+
+	connections->max_count = connection_limit(
+		(size_t)config->max_connections,
+		8 * (config->output_count - 1) + (config->tail_count ? TAIL_MAX_AWAKE + 64 : 0));
 }
 
-void connections_init(struct connections *connections, struct intake *intake)
+void connections_init(struct connections *connections, struct intake *intake, uv_loop_t *loop)
 {
 	*connections = (struct connections){ .intake = intake };
+	uv_idle_init(loop, &connections->next_turn);
+	list_init(&connections->yielded);
 	connections_configure(connections);
 	list_init(&connections->all);
 	list_init(&connections->stalled);
@@ -66,8 +79,15 @@ static void count_unfinished(struct connection *connection)
 
 static void evict_stalled(struct connections *connections)
 {
-	size_t max_bytes = config_memory_shares(connections->intake->config).unfinished_events;
+	const struct read_context *reading = &connections->intake->reading;
+	struct memory_shares shares = config_memory_shares(connections->intake->config);
+	size_t others_bytes = connections->count * BYTES_PER_CONNECTION + reading->table_bytes +
+			      reading->symbol_bytes;
+	size_t max_bytes =
+		MIN(shares.unfinished_events, shares.senders - MIN(others_bytes, shares.senders));
 
+	/* There is always room for one of the largest. */
+	max_bytes = MAX(max_bytes, reading->max_event_bytes + 2 * STREAM_CHUNK_BYTES);
 	while (connections->unfinished_bytes > max_bytes) {
 		struct connection *longest =
 			CONTAINER_OF(connections->stalled.next, struct connection, stalled_link);
@@ -81,15 +101,26 @@ static void on_closed(uv_handle_t *handle)
 {
 	struct connection *connection = CONTAINER_OF(handle, struct connection, uv.handle);
 
-	free(connection->source);
-	free(connection->scope);
-	free(connection->program);
+	free(connection->names);
 	free(connection);
+}
+
+static void count_holder(struct connection *connection, int change)
+{
+	struct map *counts = &connection->owner->count_of_holder;
+	uint64_t count = map_get(counts, connection->holder) + (uint64_t)change;
+
+	if (count)
+		map_set(counts, connection->holder, count);
+	else
+		map_remove(counts, connection->holder);
 }
 
 static void close_connection(struct connection *connection)
 {
 	connection->owner->count--;
+	if (connection->holder)
+		count_holder(connection, -1);
 	list_remove(&connection->link);
 	list_remove(&connection->waiter.link);
 	uv_close(&connection->uv.handle, on_closed);
@@ -125,14 +156,42 @@ static void resume(struct intake_waiter *waiter)
 	start_reading(CONTAINER_OF(waiter, struct connection, waiter));
 }
 
+static void on_next_turn(uv_idle_t *idle)
+{
+	struct connections *connections = CONTAINER_OF(idle, struct connections, next_turn);
+
+	EACH_IN_LIST(connection, &connections->yielded, struct connection, waiter.link) {
+		list_remove(&connection->waiter.link);
+		start_reading(connection);
+	}
+	uv_idle_stop(idle);
+}
+
+/* libuv would read on, up to 32 chunks, while everyone else waits. */
+static void yield(struct connection *connection)
+{
+	uv_read_stop(&connection->uv.stream);
+	list_append(&connection->owner->yielded, &connection->waiter.link);
+	uv_idle_start(&connection->owner->next_turn, on_next_turn);
+}
+
 /* All connections read into one chunk; giving none makes libuv report UV_ENOBUFS. */
 static void lend_chunk(uv_handle_t *handle, size_t suggested_bytes, uv_buf_t *buffer)
 {
-	struct intake *intake = CONTAINER_OF(handle, struct connection, uv.handle)->owner->intake;
+	struct connection *connection = CONTAINER_OF(handle, struct connection, uv.handle);
+	struct intake *intake = connection->owner->intake;
+	uint32_t second = (uint32_t)(uv_now(handle->loop) / 1000);
 
 	(void)suggested_bytes;
-	*buffer = uv_buf_init(intake->chunk->data,
-			      intake_is_full(intake) ? 0 : sizeof(intake->chunk->data));
+	if (connection->second != second)
+		connection->bytes_this_second = 0;
+	connection->second = second;
+	*buffer = (uv_buf_t){ intake->chunk->data, sizeof(intake->chunk->data) };
+	if (intake_is_full(intake))
+		buffer->len =
+			intake_is_overfull(intake) || connection->bytes_this_second >= QUIET_BYTES
+				? 0
+				: QUIET_BYTES;
 }
 
 static int feed(struct connection *connection, size_t len)
@@ -140,6 +199,7 @@ static int feed(struct connection *connection, size_t len)
 	struct intake *intake = connection->owner->intake;
 
 	connection->owner->bytes_read += len;
+	connection->bytes_this_second += (uint32_t)MIN(len, QUIET_BYTES);
 	intake_begin(intake);
 
 	int err = stream_feed(&connection->stream, intake->chunk, len);
@@ -155,7 +215,6 @@ static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
 	struct connection *connection = CONTAINER_OF(stream, struct connection, uv.stream);
 	struct intake *intake = connection->owner->intake;
 
-	(void)buffer;
 	if (len == UV_ENOBUFS) {
 		uv_read_stop(stream);
 		connection->waiter.wake = resume;
@@ -167,6 +226,8 @@ static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
 	} else if (len < 0 || (len && feed(connection, (size_t)len) < 0)) {
 		end_stream(connection);
 		close_connection(connection);
+	} else if ((size_t)len == buffer->len) {
+		yield(connection);
 	}
 }
 
@@ -180,14 +241,73 @@ static void open_stream(struct connection *connection, const struct peer *peer,
 {
 	struct origin *origin = &connection->stream.origin;
 
-	connection->source = must_strdup(config->name ? config->name : peer->source);
-	origin->name_scope = connection->scope = must_strdup(peer->scope);
-	origin->program = connection->program = *peer->program ? must_strdup(peer->program) : NULL;
+	const char *source = config->name ? config->name : peer->source;
+
+	connection->names = must_format("%s%c%s%c%s", source, 0, peer->scope, 0, peer->program);
+	origin->name_scope = connection->names + strlen(source) + 1;
+	origin->program = *peer->program ? origin->name_scope + strlen(peer->scope) + 1 : NULL;
 	origin->default_pid = peer->pid ? peer->pid : ID_ABSENT;
 	origin->clock = config->clock;
 	origin->user = address_is_unix(&peer->address) ? peer->uid : (uid_t)-1;
-	intake_adopt(connection->owner->intake, origin, connection->source);
+	intake_adopt(connection->owner->intake, origin, connection->names);
 	origin_open(origin, peer->sender);
+}
+
+/* From the shutdown on the sender's writes fail, so it knows what got here and what did not. */
+static void read_what_was_accepted(struct connection *connection)
+{
+	struct chunk *chunk = connection->owner->intake->chunk;
+	int fd;
+
+	if (connection->uv.handle.type != UV_NAMED_PIPE ||
+	    uv_fileno(&connection->uv.handle, &fd) < 0 || shutdown(fd, SHUT_RD) < 0)
+		return;
+	for (ssize_t len; !connection->owner->intake->spooler.error &&
+			  (len = read(fd, chunk->data, sizeof(chunk->data))) > 0;)
+		if (feed(connection, (size_t)len) < 0)
+			break;
+}
+
+static void cut_off(struct connection *connection)
+{
+	read_what_was_accepted(connection);
+	end_stream(connection);
+	close_connection(connection);
+}
+
+static uint64_t holder_of(const struct peer *peer)
+{
+	return hash_str(str_of(address_is_unix(&peer->address) ? peer->scope : peer->sender), 0) |
+	       1;
+}
+
+/* So that nobody can take all connections: closes the newest of whoever holds most, if that is more
+ * than the newcomer would. */
+static bool displace_for(struct connections *connections, const struct peer *peer)
+{
+	const struct map *counts = &connections->count_of_holder;
+	struct map_slot most = { 0, map_get(counts, holder_of(peer)) + 1 };
+	struct connection *newest = NULL;
+
+	for (size_t i = 0; i < counts->capacity; i++)
+		if (counts->slots[i].value > most.value)
+			most = counts->slots[i];
+	for (struct list *link = connections->all.previous;
+	     most.key && !newest && link != &connections->all; link = link->previous) {
+		struct connection *connection = CONTAINER_OF(link, struct connection, link);
+
+		if (connection->holder == most.key && !connection->reading_over)
+			newest = connection;
+	}
+	if (!newest)
+		return false;
+	log_limited(
+		&connections->refusal_log,
+		"closed a connection from %s, whose user or address holds the most, to let in one from %s",
+		newest->names, peer->source);
+	connections->displaced++;
+	cut_off(newest);
+	return true;
 }
 
 static bool is_refused(struct connections *connections, const struct peer *peer,
@@ -197,7 +317,7 @@ static bool is_refused(struct connections *connections, const struct peer *peer,
 		log_limited(&connections->refusal_log,
 			    "refused a connection from %s: it is not in the \"allow\" list",
 			    peer->source);
-	else if (connections->count > connections->max_count)
+	else if (connections->count > connections->max_count && !displace_for(connections, peer))
 		log_limited(&connections->refusal_log,
 			    "refused a connection from %s: %zu are open, which is the limit",
 			    peer->source, connections->max_count);
@@ -237,38 +357,23 @@ void connections_accept(struct connections *connections, uv_stream_t *listener,
 	/* A host that vanishes would otherwise hold its connection for ever. */
 	if (listener->type == UV_TCP)
 		uv_tcp_keepalive(&connection->uv.tcp, 1, 60);
+	connection->holder = holder_of(&peer);
+	count_holder(connection, 1);
 	open_stream(connection, &peer, config);
 	start_reading(connection);
 }
 
-/* From the shutdown on the sender's writes fail, so it knows what got here and what did not. */
-static void read_what_was_accepted(struct connection *connection)
-{
-	struct chunk *chunk = connection->owner->intake->chunk;
-	int fd;
-
-	if (connection->uv.handle.type != UV_NAMED_PIPE ||
-	    uv_fileno(&connection->uv.handle, &fd) < 0 || shutdown(fd, SHUT_RD) < 0)
-		return;
-	for (ssize_t len; !connection->owner->intake->spooler.error &&
-			  (len = read(fd, chunk->data, sizeof(chunk->data))) > 0;)
-		if (feed(connection, (size_t)len) < 0)
-			break;
-}
-
 void connections_cut_off(struct connections *connections)
 {
-	EACH_IN_LIST(connection, &connections->all, struct connection, link) {
-		if (!connection->reading_over) {
-			read_what_was_accepted(connection);
-			end_stream(connection);
-			close_connection(connection);
-		}
-	}
+	EACH_IN_LIST(connection, &connections->all, struct connection, link)
+		if (!connection->reading_over)
+			cut_off(connection);
 }
 
 void connections_close(struct connections *connections)
 {
-	while (!list_is_empty(&connections->all))
-		close_connection(CONTAINER_OF(connections->all.next, struct connection, link));
+	EACH_IN_LIST(connection, &connections->all, struct connection, link)
+		close_connection(connection);
+	uv_close((uv_handle_t *)&connections->next_turn, NULL);
+	map_free(&connections->count_of_holder);
 }

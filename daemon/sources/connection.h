@@ -13,14 +13,17 @@ union socket_handle {
 struct connections {
 	struct intake *intake;
 	size_t count, max_count;
-	uint64_t accepted, refused, bytes_read;
+	uint64_t accepted, refused, displaced, bytes_read;
+	struct map count_of_holder; /* a local user, or an address */
+	struct list yielded;        /* those that have had their turn */
+	uv_idle_t next_turn;
 	struct list all;
 	struct list stalled; /* those that hold half an event, longest ago first */
 	size_t unfinished_bytes;
 	struct log_limit refusal_log;
 };
 
-void connections_init(struct connections *connections, struct intake *intake);
+void connections_init(struct connections *connections, struct intake *intake, uv_loop_t *loop);
 /* After the intake's configuration has changed. */
 void connections_configure(struct connections *connections);
 /* Takes the connection that waits on `listener`. */

@@ -83,7 +83,7 @@ static void see_file(struct tail *tail, const struct tail_config *config, const 
 	if (!index) {
 		index = ++tail->count;
 		ARRAY_RESERVE(tail->files, tail->capacity, index);
-		tail->files[index - 1] = tailed_file_new(tail->intake, config, path, status);
+		tail->files[index - 1] = tailed_file_new(&tail->reclaimer, config, path, status);
 		map_set(&tail->index_of_key, key, index);
 	}
 
@@ -168,8 +168,10 @@ static void settle_stored_marks(struct tail *tail)
 		*strrchr(lost.dir, '/') = '\0';
 		if (!in_place && tail->intake->config->tail_count)
 			file_list(lost.dir, "*", see_renamed, &lost);
-		if (!in_place && !map_get(&tail->index_of_key, key))
+		if (!in_place && !map_get(&tail->index_of_key, key)) {
 			marks_set(marks, key, STR(""));
+			checkpoint_remove(tail->intake->config->state_dir, &lost.mark);
+		}
 		free(lost.dir);
 	}
 }
@@ -240,7 +242,6 @@ static void take_turns(struct tail *tail)
 		if (take_turn(tail, tail->next_turn)) {
 			quiet_count = 0;
 			chunks++;
-			tail->chunks_read++;
 			tail->active_until_ms = now_ms(tail) + ACTIVE_FOR_MS;
 		}
 	}
@@ -333,6 +334,7 @@ static const char *sender_of_log(struct read_context *context, uint64_t inode, u
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake)
 {
 	*tail = (struct tail){ .intake = intake,
+			       .reclaimer.intake = intake,
 			       .waiter.wake = on_room,
 			       .inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC) };
 	intake->tail = tail;
@@ -350,6 +352,7 @@ void tail_close(struct tail *tail)
 {
 	for (size_t i = 0; i < tail->count; i++)
 		tailed_file_free(tail->files[i], false);
+	reclaimer_close(&tail->reclaimer);
 	free(tail->files);
 	tail->count = tail->awake_count = 0;
 	map_free(&tail->index_of_key);

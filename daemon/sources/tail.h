@@ -15,7 +15,7 @@ struct tail {
 	struct tailed_file **files;
 	size_t count, capacity, awake_count, next_turn;
 	struct map index_of_key;
-	uint64_t chunks_read;
+	struct reclaimer reclaimer;
 	struct log_limit log;
 
 	int inotify_fd;

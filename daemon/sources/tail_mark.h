@@ -16,6 +16,8 @@
 enum tail_flag {
 	TAIL_HAS_CLOCK = 1 << 0, /* `shift_ns` is decided */
 	TAIL_REFUSED = 1 << 1,   /* it is no trace */
+	TAIL_HAS_EVENTS = 1 << 2,
+	TAIL_OF_ONE_PROCESS = 1 << 3, /* a v8.log: nobody else will write to it */
 };
 
 /* Stored as it is, and followed by the path. A change here changes SPOOL_VERSION. */

@@ -14,6 +14,8 @@
 #include "lib/read/readers.h"
 #include "lib/read/v8/log_name.h"
 
+#define PUNCH_EVERY_BYTES (16 * MiB)
+#define WRITER_SEARCH_NS NS_PER_MINUTE
 #define WRITER_CHECK_NS (2 * NS_PER_SECOND)
 /* For a file whose writer is not known. */
 #define DORMANT_AFTER_NS (10 * NS_PER_MINUTE)
@@ -22,24 +24,28 @@ struct awake_file {
 	int fd;
 	struct buffer source;
 	struct stream stream;
-	bool identified, truncated;
+	bool identified, truncated, writer_gone;
 	uint64_t read_offset; /* past the mark by the unfinished event, or short of it while
 				 replaying */
 	uint64_t read_hash;   /* of the bytes before that */
-	int64_t next_writer_check_ns;
+	uint64_t punched_offset;
+	int64_t next_writer_check_ns, next_writer_search_ns;
 };
 
-struct tailed_file *tailed_file_new(struct intake *intake, const struct tail_config *config,
+struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct tail_config *config,
 				    const char *path, const struct stat *status)
 {
 	struct tailed_file *file = must_alloc(sizeof(*file));
+	struct intake *intake = reclaimer->intake;
 	struct str stored =
 			   marks_get(&intake->marks, tail_mark_key(status->st_dev, status->st_ino)),
 		   stored_path;
 
-	*file = (struct tailed_file){
-		.intake = intake, .config = config, .path = must_strdup(path), .seen_size = -1
-	};
+	*file = (struct tailed_file){ .intake = intake,
+				      .reclaimer = reclaimer,
+				      .config = config,
+				      .path = must_strdup(path),
+				      .seen_size = -1 };
 	if (!tail_mark_decode(stored, &file->mark, &stored_path))
 		file->mark =
 			(struct tail_mark){ .device = status->st_dev, .inode = status->st_ino };
@@ -60,8 +66,10 @@ static void store_mark(struct tailed_file *file, bool remove)
 void tailed_file_free(struct tailed_file *file, bool forget)
 {
 	tailed_file_sleep(file);
-	if (forget)
+	if (forget) {
 		store_mark(file, true);
+		checkpoint_remove(file->intake->config->state_dir, &file->mark);
+	}
 	free(file->path);
 	free(file);
 }
@@ -186,6 +194,18 @@ static void name_source(struct tailed_file *file)
 	buffer_append(source, "", 1);
 }
 
+/* Returns the offset from which the rest must be read again. */
+static uint64_t restore_checkpoint(struct tailed_file *file)
+{
+	struct buffer saved = { 0 };
+	uint64_t offset = checkpoint_load(file->intake->config->state_dir, &file->mark, &saved);
+
+	if (offset)
+		stream_restore(&file->awake->stream, &v8_log_reader, buffer_str(&saved));
+	buffer_free(&saved);
+	return offset;
+}
+
 static void open_stream(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
@@ -207,7 +227,8 @@ static void open_stream(struct tailed_file *file)
 	if (mark->flags & TAIL_HAS_CLOCK)
 		origin_set_shift(origin, mark->shift_ns);
 	awake->stream.reader = mark->resting_line ? &chrome_reader : NULL;
-	awake->read_offset = origin->replaying ? 0 : mark->offset;
+	awake->read_offset = origin->replaying ? restore_checkpoint(file) : mark->offset;
+	origin->replaying = awake->read_offset < mark->offset;
 	awake->read_hash = tail_hash_before(awake->fd, awake->read_offset);
 	awake->identified = true;
 }
@@ -311,6 +332,10 @@ static void advance_mark(struct tailed_file *file)
 	mark->resting_line = stream->state && stream->reader->resting_line
 				     ? stream->reader->resting_line(stream->state)
 				     : 0;
+	if (stream->origin.received > stream->origin.rejected)
+		mark->flags |= TAIL_HAS_EVENTS;
+	if (stream->reader && stream->reader->latest_time)
+		mark->flags |= TAIL_OF_ONE_PROCESS;
 	if (stream->origin.has_times) {
 		mark->flags |= TAIL_HAS_CLOCK;
 		mark->shift_ns = stream->origin.shift_ns;
@@ -351,34 +376,80 @@ static bool read_chunk(struct tailed_file *file, const struct stat *status)
 	return true;
 }
 
+static bool is_ours(const struct tailed_file *file)
+{
+	return file->config->owned && file->matched &&
+	       file->mark.flags & (TAIL_HAS_EVENTS | TAIL_OF_ONE_PROCESS);
+}
+
+static void punch_if_due(struct tailed_file *file)
+{
+	struct awake_file *awake = file->awake;
+	const struct stream *stream = &awake->stream;
+	struct buffer saved = { 0 };
+
+	if (!is_ours(file) || !stream->state || stream->origin.replaying || file->reclaimer->job ||
+	    file->mark.offset < awake->punched_offset + PUNCH_EVERY_BYTES)
+		return;
+	if ((file->mark.resting_line ||
+	     (stream->reader->save && stream->reader->save(stream->state, &saved))) &&
+	    reclaimer_punch(file->reclaimer, &file->mark, file->path, &saved))
+		awake->punched_offset = file->mark.offset;
+	buffer_free(&saved);
+}
+
+/* Where the writer was never found, that takes a look at every process, so it is seldom asked. */
+static bool writer_is_gone(struct tailed_file *file, int64_t now_ns)
+{
+	struct awake_file *awake = file->awake;
+
+	if (file->mark.writer.certain)
+		return true;
+	if (now_ns < awake->next_writer_search_ns)
+		return awake->writer_gone;
+	awake->next_writer_search_ns =
+		now_ns + (file->mark.writer.pid ? WRITER_CHECK_NS : WRITER_SEARCH_NS);
+	awake->writer_gone = !log_may_have_writer(awake->fd, (pid_t)v8_log_name(file->path).pid);
+	return awake->writer_gone;
+}
+
+static void finish_and_mark(struct tailed_file *file)
+{
+	intake_begin(file->intake);
+	finish_stream(file);
+	store_mark(file, false);
+	intake_end(file->intake);
+}
+
 static enum tail_progress rest(struct tailed_file *file, const struct stat *status)
 {
 	struct awake_file *awake = file->awake;
-	int64_t now_ns = clock_ns(CLOCK_REALTIME_COARSE);
-	bool is_over = !status->st_nlink;
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE),
+		quiet_ns = clock_ns(CLOCK_REALTIME_COARSE) - timespec_ns(status->st_mtim);
 
 	file->seen_size = status->st_size;
 	file->seen_change_ns = timespec_ns(status->st_ctim);
-	if (!is_over &&
-	    llabs(awake->next_writer_check_ns - now_ns - WRITER_CHECK_NS / 2) < WRITER_CHECK_NS / 2)
+	if (!status->st_nlink) {
+		finish_and_mark(file);
+		return TAIL_DELETED;
+	}
+	punch_if_due(file);
+	if (quiet_ns < WRITER_CHECK_NS || now_ns < awake->next_writer_check_ns)
 		return TAIL_WAITING;
 	awake->next_writer_check_ns = now_ns + WRITER_CHECK_NS;
-
-	/* A writer may be gone before its log is first seen, and a file may have many in turn. */
-	bool of_one_process =
-		awake->stream.reader && awake->stream.reader->latest_time && file->mark.writer.pid;
-	bool is_quiet = now_ns - timespec_ns(status->st_mtim) >
-			(of_one_process || !awake->identified ? WRITER_CHECK_NS : DORMANT_AFTER_NS);
-
-	if (!is_over && log_writer_is_alive(file->mark.writer))
+	if (log_writer_is_alive(file->mark.writer))
 		return TAIL_WAITING;
-	if (is_over || (of_one_process && is_quiet)) {
-		intake_begin(file->intake);
-		finish_stream(file);
-		store_mark(file, false);
-		intake_end(file->intake);
+	/* Other files may have many writers in turn, so half a line there is never given up. */
+	if (!(file->mark.flags & TAIL_OF_ONE_PROCESS) || !writer_is_gone(file, now_ns))
+		return quiet_ns > DORMANT_AFTER_NS || !(awake->identified || is_ours(file))
+			       ? TAIL_DORMANT
+			       : TAIL_WAITING;
+	finish_and_mark(file);
+	if (is_ours(file) && !reclaimer_delete(file->reclaimer, &file->mark, file->path)) {
+		awake->next_writer_check_ns = 0;
+		return TAIL_WAITING;
 	}
-	return is_over ? TAIL_DELETED : is_quiet ? TAIL_DORMANT : TAIL_WAITING;
+	return TAIL_DORMANT;
 }
 
 enum tail_progress tailed_file_read(struct tailed_file *file)
@@ -394,6 +465,7 @@ enum tail_progress tailed_file_read(struct tailed_file *file)
 		return rest(file, &status);
 	if (!awake->identified)
 		open_stream(file);
+	punch_if_due(file);
 	set_clock(file, &status);
 	return read_chunk(file, &status) ? TAIL_READ : TAIL_WAITING;
 }

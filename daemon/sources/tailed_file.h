@@ -4,11 +4,11 @@
  * and a reader that needs earlier lines gets them again when it wakes. */
 #pragma once
 
-#include "daemon/intake.h"
-#include "daemon/sources/tail_mark.h"
+#include "daemon/sources/reclaimer.h"
 
 struct tailed_file {
 	struct intake *intake;
+	struct reclaimer *reclaimer;
 	const struct tail_config *config;
 	char *path;
 	struct tail_mark mark;
@@ -20,7 +20,7 @@ struct tailed_file {
 };
 
 /* Goes on from the stored mark, if there is one. */
-struct tailed_file *tailed_file_new(struct intake *intake, const struct tail_config *config,
+struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct tail_config *config,
 				    const char *path, const struct stat *status);
 /* Unless `forget`, the mark stays for the next process. */
 void tailed_file_free(struct tailed_file *file, bool forget);

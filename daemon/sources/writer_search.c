@@ -14,6 +14,8 @@
 
 /* From the start of a program to its log, with time for a script that runs it. */
 #define MAX_START_TO_LOG_NS (5 * NS_PER_MINUTE)
+/* Lower ones are the kernel's here, and anybody's in a container. */
+#define FIRST_ORDINARY_PID 300
 #define TOO_CLOSE_SECONDS 2
 /* Both clocks are coarse. */
 #define CLOCK_SLACK_NS (30 * NS_PER_MS)
@@ -24,6 +26,7 @@ struct search {
 	pid_t named_pid;
 	struct log_writer best;
 	uint64_t runner_up_ticks;
+	bool is_possible; /* some process could not be ruled out */
 
 	char descriptors[32]; /* the directory of the process being looked at */
 	bool writes_log;
@@ -92,8 +95,12 @@ static void see_process(void *context, const char *name)
 	struct stat status;
 
 	snprintf(search->descriptors, sizeof(search->descriptors), "/proc/%d", process.pid);
-	if (search->best.certain || stat(search->descriptors, &status) < 0 ||
-	    status.st_uid != search->log.st_uid)
+	if (search->best.certain || stat(search->descriptors, &status) < 0)
+		return;
+	/* A program may change its user after it has made its log; a pid that is not reused soon
+	 * tells. */
+	if (status.st_uid != search->log.st_uid &&
+	    (process.pid != search->named_pid || process.pid < FIRST_ORDINARY_PID))
 		return;
 	process.own_pid = own_pid_of(process.pid);
 	if (search->named_pid && process.own_pid != search->named_pid)
@@ -102,6 +109,7 @@ static void see_process(void *context, const char *name)
 
 	bool may_look = file_list(search->descriptors, "[0-9]*", see_descriptor, search) == 0;
 
+	search->is_possible |= !may_look || search->writes_log;
 	if (may_look ? !search->writes_log : !search->named_pid)
 		return;
 	process.start_ticks = start_ticks_of(process.pid);
@@ -119,7 +127,7 @@ static void see_process(void *context, const char *name)
 		search->best = process;
 }
 
-struct log_writer log_writer_find(int fd, pid_t named_pid)
+static struct search search_for(int fd, pid_t named_pid)
 {
 	struct search search = { .named_pid = named_pid,
 				 .born_since_boot_ns = file_birth_ns(fd) -
@@ -127,13 +135,24 @@ struct log_writer log_writer_find(int fd, pid_t named_pid)
 						       clock_ns(CLOCK_BOOTTIME) };
 	char own_view[16];
 
-	if (fstat(fd, &search.log) < 0)
-		return search.best;
+	search.is_possible = fstat(fd, &search.log) < 0;
 	/* Outside a container that is the answer, and spares looking at every process. */
 	snprintf(own_view, sizeof(own_view), "%d", named_pid);
 	see_process(&search, own_view);
 	if (!search.best.certain)
 		file_list("/proc", "[0-9]*", see_process, &search);
+	return search;
+}
+
+bool log_may_have_writer(int fd, pid_t named_pid)
+{
+	return search_for(fd, named_pid).is_possible;
+}
+
+struct log_writer log_writer_find(int fd, pid_t named_pid)
+{
+	struct search search = search_for(fd, named_pid);
+
 	/* No join is better than a wrong one. */
 	if (!search.best.certain && search.runner_up_ticks &&
 	    search.best.start_ticks - search.runner_up_ticks <

@@ -9,7 +9,7 @@ static void *checked(void *memory)
 {
 	if (!memory) {
 		fputs("traced: out of memory\n", stderr);
-		_Exit(1);
+		abort();
 	}
 	return memory;
 }

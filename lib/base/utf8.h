@@ -18,6 +18,15 @@ void utf8_append_repaired(struct buffer *out, struct str text);
 /* Appends `text` with control characters spelled out, so that it stays text on a terminal. */
 void utf8_append_printable(struct buffer *out, struct str text);
 
+/* The whole characters of valid `text` that fit in `max_bytes`. */
+static inline struct str utf8_prefix(struct str text, size_t max_bytes)
+{
+	if (text.len > max_bytes)
+		for (text.len = max_bytes; (text.data[text.len] & 0xc0) == 0x80;)
+			text.len--;
+	return text;
+}
+
 static inline bool utf16_is_pair(uint32_t first, uint32_t second)
 {
 	return (first & ~0x3ffu) == 0xd800 && (second & ~0x3ffu) == 0xdc00;

@@ -1,10 +1,13 @@
 #include "lib/model/catalog.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/utf8.h"
 
 /* What later stages keep for each entry, beyond the catalog itself. */
 #define BYTES_PER_TEXT 16
 #define BYTES_PER_TRACK 160
+/* More than a chunk of small events can bring; the segment closes after that chunk. */
+#define MAX_NEW_TEXTS 49152
 
 void catalog_init(struct catalog *catalog)
 {
@@ -47,6 +50,24 @@ size_t catalog_memory_bytes(const struct catalog *catalog)
 	return bytes;
 }
 
+static uint32_t add_within_limits(struct catalog *catalog, struct str text)
+{
+	struct buffer shortened = { 0 };
+
+	if (catalog_count(catalog, TABLE_TEXTS) - catalog->texts_before > MAX_NEW_TEXTS) {
+		buffer_append_str(&shortened, STR("(too many names)"));
+	} else if (text.len > catalog->max_text_bytes) {
+		buffer_append_str(&shortened, utf8_prefix(text, catalog->max_text_bytes));
+		buffer_append_str(&shortened, STR("..."));
+	}
+
+	uint32_t id = catalog_add_own_text(catalog, shortened.len ? buffer_str(&shortened) : text);
+
+	catalog->shortened_count += shortened.len > 0;
+	buffer_free(&shortened);
+	return id;
+}
+
 uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 {
 	struct interner *texts = &catalog->tables[TABLE_TEXTS];
@@ -54,7 +75,9 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 
 	if (likely(id != INTERNER_MISSING))
 		return id;
-	return intern_text(texts, catalog_screen_text(catalog, text));
+	text = catalog_screen_text(catalog, text);
+	return catalog->max_text_bytes ? add_within_limits(catalog, text)
+				       : intern_text(texts, text);
 }
 
 uint32_t catalog_add_own_text(struct catalog *catalog, struct str text)

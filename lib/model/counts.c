@@ -43,6 +43,9 @@ const struct reason_info *reason_info(enum reason reason)
 		[REASON_PATTERN_GAVE_UP] = { "pattern_gave_up",
 					     "texts on which a pattern hit its limit, and counted as no match",
 					     CLASS_NOTED },
+		[REASON_NAME_SHORTENED] = { "name_shortened",
+					    "names that were too long or too many, and were cut or replaced",
+					    CLASS_NOTED },
 	};
 
 	return &reasons[reason];

@@ -169,7 +169,10 @@ static bool join_reaches(struct export *export)
 {
 	bool any = false;
 
-	export->reach_count = catalog_count(export->options->catalog, TABLE_PROCESSES);
+	EACH_ROUTE(open, export)
+		if (open->chain)
+			export->reach_count = catalog_count(open->chain->context.evaluation.catalog,
+							    TABLE_PROCESSES);
 	export->reaches = must_alloc(export->reach_count * sizeof(*export->reaches));
 	EACH_ROUTE(open, export) {
 		for (size_t i = 0; open->chain && i < MIN(open->chain->context.reach_capacity,

@@ -17,6 +17,7 @@ void read_context_free(struct read_context *context)
 {
 	map_free(&context->stack_claims);
 	map_free(&context->process_names);
+	map_free(&context->announced);
 	buffer_free(&context->args);
 	free(context->code_maps);
 }
@@ -52,7 +53,6 @@ void origin_close(struct origin *origin)
 				   claim_key(held.key, held.value - 1));
 	}
 	map_free(&origin->stack_slots);
-	map_free(&origin->announced_pids);
 	free(origin->sender);
 	origin->sender = NULL;
 }
@@ -61,6 +61,7 @@ void origin_begin_chunk(struct origin *origin)
 {
 	struct catalog *catalog = origin_catalog(origin);
 
+	catalog->texts_before = catalog_count(catalog, TABLE_TEXTS);
 	origin->batch_len_before = origin->context->batch->events.len;
 	if (origin->replaying) {
 		origin->real_counts = origin->counts;
@@ -91,6 +92,8 @@ void origin_end_chunk(struct origin *origin)
 		origin_emit(origin, loss, STR(""), NULL);
 		origin->unmarked_losses[reason] = 0;
 	}
+	origin->counts->reasons[REASON_NAME_SHORTENED] += origin_catalog(origin)->shortened_count;
+	origin_catalog(origin)->shortened_count = 0;
 	if (origin->replaying) {
 		origin->context->batch->events.len = origin->batch_len_before;
 		origin->counts = origin->real_counts;
@@ -105,7 +108,6 @@ static void set_sender(struct origin *origin, char *sender)
 	free(origin->sender);
 	origin->sender = sender;
 	origin->sender_text = origin->thread = origin->announced_process = 0;
-	map_free(&origin->announced_pids);
 }
 
 /* By hash, since the name may be long or hold a NUL. */
@@ -214,7 +216,6 @@ void origin_set_shift(struct origin *origin, int64_t shift_ns)
 	origin->has_times = true;
 	origin->shift_ns = shift_ns;
 	origin->announced_process = 0;
-	map_free(&origin->announced_pids);
 }
 
 void origin_choose_clock(struct origin *origin, int64_t ts_ns)
@@ -240,12 +241,21 @@ void origin_announce_process(struct origin *origin)
 {
 	bool is_own =
 		origin->program && !origin->pid.text && origin->pid.number == origin->default_pid;
-	uint64_t key = (uint64_t)origin->pid.number;
+	struct read_context *context = origin->context;
 
 	origin->announced_process = origin->tid.owner;
-	if ((!is_own && !origin->shift_ns) || map_get(&origin->announced_pids, key))
+	if (!is_own && !origin->shift_ns)
 		return;
-	remember(&origin->announced_pids, key, 1);
+	if (context->announced_generation != origin->generation)
+		map_free(&context->announced);
+	context->announced_generation = origin->generation;
+
+	uint64_t key =
+		hash_pair((uint64_t)origin->shift_ns, (uint64_t)origin->tid.owner << 1 | is_own);
+
+	if (origin->replaying || map_get(&context->announced, key))
+		return;
+	remember(&context->announced, key, 1);
 	if (is_own)
 		origin_emit_property(origin, origin->thread, PROPERTY_PROGRAM,
 				     str_of(origin->program));

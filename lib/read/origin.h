@@ -27,6 +27,8 @@ struct read_context {
 	struct symbol_table *symbol_tables;
 	struct map stack_claims;  /* stack slots in use by live streams */
 	struct map process_names; /* the first name given to each process */
+	struct map announced;     /* processes whose program and shift this generation has */
+	uint32_t announced_generation;
 	struct buffer args;
 	struct counts replayed_counts;
 };
@@ -74,7 +76,7 @@ struct origin {
 	/* Catalog numbers, valid for one generation. */
 	uint32_t generation, source_text, sender_text, thread, announced_process;
 	struct identity pid, tid; /* of `thread` */
-	struct map announced_pids, stack_slots;
+	struct map stack_slots;
 	uint32_t unmarked_losses[REASON_REJECTED_COUNT];
 	/* From the start of the chunk, to put back after replaying it. */
 	size_t batch_len_before;

@@ -29,6 +29,10 @@ struct reader {
 	 * stream: it finds the last time in a piece of it. */
 	uint64_t (*resting_line)(const void *state);
 	bool (*latest_time)(struct str text, int64_t *ns, bool *is_last_line);
+	/* May be NULL. What a fresh reader needs in place of the text used so far; false if not
+	 * now. */
+	bool (*save)(const void *state, struct buffer *out);
+	void (*restore)(void *state, struct str saved);
 };
 
 extern const struct reader chrome_reader, v8_log_reader, cpuprofile_reader;

@@ -113,6 +113,13 @@ void stream_abandon_event(struct stream *stream)
 	buffer_free(&stream->unfinished);
 }
 
+void stream_restore(struct stream *stream, const struct reader *reader, struct str saved)
+{
+	stream->reader = reader;
+	stream->state = reader->open(&stream->origin);
+	reader->restore(stream->state, saved);
+}
+
 void stream_close(struct stream *stream)
 {
 	if (stream->state)

@@ -31,4 +31,6 @@ int stream_finish(struct stream *stream);
 
 /* Rejects the unfinished event, if it is that long, to get its memory back. The stream goes on. */
 void stream_abandon_event(struct stream *stream);
+/* Starts `reader` from what it has saved. */
+void stream_restore(struct stream *stream, const struct reader *reader, struct str saved);
 void stream_close(struct stream *stream);

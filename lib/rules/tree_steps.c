@@ -24,7 +24,7 @@ static void choose(struct step *step, struct step_context *context, const struct
 	bool has_samples =
 		context->evaluation.roster->threads[root->thread].kinds & 1 << EVENT_SAMPLE;
 
-	open_trees_add(&step->kept, context->evaluation.catalog, root);
+	context->trees_cut += !open_trees_add(&step->kept, context->evaluation.catalog, root);
 	if (!context->has_neighbours) {
 		if (with_samples && has_samples)
 			windows_add(&step->chosen, sample_window_of(&context->keys, root));

@@ -26,11 +26,13 @@ static void prune(struct open_trees *trees, int64_t now_ns)
 	for (size_t i = 0; i < old.capacity; i++)
 		if (old.slots[i].value >= word_of(now_ns))
 			map_set(&trees->async_until, old.slots[i].key, old.slots[i].value);
-	trees->prune_at = 2 * trees->async_until.count;
+	trees->prune_at =
+		MIN(2 * trees->async_until.count,
+		    MAX(trees->async_until.count + FIRST_PRUNE_COUNT, TREES_MAX_WINDOWS - 2));
 	map_free(&old);
 }
 
-void open_trees_add(struct open_trees *trees, const struct catalog *catalog,
+bool open_trees_add(struct open_trees *trees, const struct catalog *catalog,
 		    const struct event *root)
 {
 	int64_t reach_ns = event_reach_ns(root);
@@ -41,15 +43,18 @@ void open_trees_add(struct open_trees *trees, const struct catalog *catalog,
 					  : reach_ns;
 		trees->any = true;
 		trees->thread = root->thread;
-		return;
+		return true;
 	}
 
 	uint64_t key = async_key(catalog, root);
 
 	if (trees->async_until.count > MAX(trees->prune_at, FIRST_PRUNE_COUNT))
 		prune(trees, root->ts_ns);
+	if (trees->async_until.count >= TREES_MAX_WINDOWS)
+		return false;
 	map_set(&trees->async_until, key,
 		MAX(map_get(&trees->async_until, key), word_of(reach_ns)));
+	return true;
 }
 
 bool open_trees_hold(const struct open_trees *trees, const struct catalog *catalog,

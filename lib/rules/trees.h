@@ -21,7 +21,8 @@ struct open_trees {
 	size_t prune_at;
 };
 
-void open_trees_add(struct open_trees *trees, const struct catalog *catalog,
+/* False if too many are open at once. */
+bool open_trees_add(struct open_trees *trees, const struct catalog *catalog,
 		    const struct event *root);
 bool open_trees_hold(const struct open_trees *trees, const struct catalog *catalog,
 		     const struct event *event);

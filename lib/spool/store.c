@@ -140,7 +140,18 @@ uint64_t store_consumer_key(const char *name)
 	return hash_str(str_of(name), 0);
 }
 
-/* The cursors file is one block of marks, for the sake of its version and checksum. */
+int store_save_marks(const char *path, struct str marks)
+{
+	struct buffer content = { 0 };
+
+	block_make_head(&content, NULL, NULL, (struct block){ .marks = marks });
+
+	int err = file_replace(path, buffer_str(&content));
+
+	buffer_free(&content);
+	return err;
+}
+
 void store_load_cursors(const char *dir, struct map *cursors)
 {
 	char *path = must_format("%s/cursors", dir);
@@ -159,19 +170,17 @@ void store_load_cursors(const char *dir, struct map *cursors)
 int store_save_cursors(const char *dir, const struct map *cursors)
 {
 	char *path = must_format("%s/cursors", dir);
-	struct buffer marks = { 0 }, content = { 0 };
+	struct buffer marks = { 0 };
 
 	for (const struct map_slot *slot = cursors->slots;
 	     slot && slot < cursors->slots + cursors->capacity; slot++)
 		if (slot->value)
 			mark_append(&marks, (struct str){ (const char *)&slot->key, 8 },
 				    (struct str){ (const char *)&slot->value, 8 });
-	block_make_head(&content, NULL, NULL, (struct block){ .marks = buffer_str(&marks) });
 
-	int err = file_replace(path, buffer_str(&content));
+	int err = store_save_marks(path, buffer_str(&marks));
 
 	buffer_free(&marks);
-	buffer_free(&content);
 	free(path);
 	return err;
 }

@@ -2,6 +2,8 @@
  *
  *	000042.segment	the blocks of segment 42
  *	000042.carry	what the segments before it hand on: names, open begins, counters
+ *	000042.faults	a byte for each time that finishing it crashed
+ *	HASH.code	the code map of a log whose earlier lines are punched out
  *	cursors		the next segment that each consumer needs
  */
 #pragma once
@@ -36,6 +38,9 @@ uint64_t store_first_to_look_back_on(const char *dir, uint64_t first_needed, int
 void store_remove_before(const char *dir, uint64_t first_kept);
 /* Keeps a damaged file for a person to look at, under its name and ".damaged". */
 void store_set_aside(const char *path);
+
+/* Replaces a small file with one block of marks, for the sake of its version and checksum. */
+int store_save_marks(const char *path, struct str marks);
 
 /* Cursors map store_consumer_key() to a segment's number. */
 uint64_t store_consumer_key(const char *name);

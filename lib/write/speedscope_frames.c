@@ -3,6 +3,9 @@
 #include "lib/json/quote.h"
 #include "lib/write/format.h"
 
+/* Names times categories could be far more than either; past this many extra, categories are left
+ * out. */
+#define MAX_FRAMES_WITH_CATEGORY 32768
 /* Names that are in no catalog. */
 #define OTHER_NAME UINT32_MAX
 #define ANONYMOUS_NAME (UINT32_MAX - 1)
@@ -28,6 +31,11 @@ uint32_t speedscope_frames_add(struct speedscope_frames *frames, struct frame fr
 {
 	if (is_function && !frame.name)
 		frame.name = ANONYMOUS_NAME;
+	if (!is_function &&
+	    frames->frames.count >=
+		    MAX_FRAMES_WITH_CATEGORY + catalog_count(frames->catalog, TABLE_TEXTS) &&
+	    interner_find_struct(&frames->frames, &frame, sizeof(frame)) == INTERNER_MISSING)
+		frame.file = 0;
 	return intern_struct(&frames->frames, &frame, sizeof(frame));
 }
 

@@ -4,6 +4,9 @@
 
 #include "lib/base/alloc.h"
 
+#define BYTES_PER_PROFILE (2 * KiB)
+#define NO_ROOM SIZE_MAX
+
 struct trace_profile {
 	struct v8_profile profile;
 	uint64_t key, thread_key;
@@ -57,6 +60,7 @@ static void end_profile(struct profiles *profiles, size_t i, bool flush)
 	holdback_release(&item->early_chunks, flush ? reject_chunk : NULL, profiles->origin);
 	v8_profile_free(&item->profile);
 	free(item);
+	origin_release(profiles->origin, BYTES_PER_PROFILE);
 	memmove(profiles->items + i, profiles->items + i + 1,
 		(--profiles->count - i) * sizeof(struct trace_profile *));
 }
@@ -73,6 +77,8 @@ static size_t find_or_add(struct profiles *profiles, uint64_t key, bool starts)
 	}
 	if (profiles->count == PROFILES_MAX)
 		end_profile(profiles, 0, true);
+	if (!origin_reserve(profiles->origin, BYTES_PER_PROFILE))
+		return NO_ROOM;
 
 	struct trace_profile *item = must_alloc(sizeof(*item));
 
@@ -113,6 +119,13 @@ void profiles_put(struct profiles *profiles, const struct profile_event *event)
 		origin_catalog(profiles->origin), event->pid,
 		event->id + (event->part == PROFILE_WHOLE ? (uint64_t)event->tid.number << 32 : 0));
 	size_t i = find_or_add(profiles, key, event->part != PROFILE_CHUNK);
+
+	if (i == NO_ROOM) {
+		origin_reject(profiles->origin, REASON_NO_MEMORY, event->position,
+			      "there is no memory for another CPU profile");
+		return;
+	}
+
 	struct trace_profile *item = profiles->items[i];
 
 	if (event->part == PROFILE_CHUNK && !item->profile.started) {

@@ -3,6 +3,7 @@
 #include <search.h>
 
 #include "lib/base/alloc.h"
+#include "lib/base/utf8.h"
 
 /* With the tree's node and malloc's headers. */
 #define BYTES_PER_CODE 80
@@ -142,10 +143,28 @@ static void forget_functions_without_code(struct code_map *map)
 	map_free(&old);
 }
 
-static void collect(const void *node, VISIT visit, void *next)
+struct visiting {
+	void (*visit)(void *context, const struct code *code);
+	void *context;
+};
+
+static void visit_node(const void *node, VISIT when, void *context)
 {
-	if (visit == postorder || visit == leaf)
-		*(*(struct code ***)next)++ = *(struct code *const *)node;
+	const struct visiting *visiting = context;
+
+	if (when == postorder || when == leaf)
+		visiting->visit(visiting->context, *(struct code *const *)node);
+}
+
+void code_map_visit(const struct code_map *map,
+		    void (*visit)(void *context, const struct code *code), void *context)
+{
+	twalk_r(map->tree, visit_node, &(struct visiting){ visit, context });
+}
+
+static void collect(void *next, const struct code *code)
+{
+	*(*(const struct code ***)next)++ = code;
 }
 
 /* Builtins go last: they are logged first, and any of them may be needed at any time. */
@@ -166,7 +185,7 @@ static void shed(struct code_map *map, size_t shed_count)
 {
 	struct code **codes = must_alloc(map->count * sizeof(struct code *)), **next = codes;
 
-	twalk_r(map->tree, collect, &next);
+	code_map_visit(map, collect, &next);
 	if (shed_count < map->count)
 		qsort_r(codes, map->count, sizeof(struct code *), compare_worth, map);
 	for (size_t i = 0; i < shed_count; i++)
@@ -192,20 +211,20 @@ static bool reserve(struct code_map *map, size_t bytes)
 	return true;
 }
 
-static struct str shortened(struct str text)
+struct call_site function_site(const struct function *function)
 {
-	if (text.len > MAX_TEXT_BYTES)
-		for (text.len = MAX_TEXT_BYTES; (text.data[text.len] & 0xc0) == 0x80;)
-			text.len--;
-	return text;
+	return (struct call_site){ { function->text, function->name_len },
+				   { function->text + function->name_len, function->file_len },
+				   function->line,
+				   function->column };
 }
 
 static bool is_at(const struct function *function, struct call_site site)
 {
-	return function->line == site.line && function->column == site.column &&
-	       str_equal((struct str){ function->text, function->name_len }, site.name) &&
-	       str_equal((struct str){ function->text + function->name_len, function->file_len },
-			 site.file);
+	struct call_site own = function_site(function);
+
+	return own.line == site.line && own.column == site.column &&
+	       str_equal(own.name, site.name) && str_equal(own.file, site.file);
 }
 
 static struct function *new_function(struct call_site site)
@@ -225,8 +244,10 @@ static struct function *new_function(struct call_site site)
 struct code *code_map_add(struct code_map *map, uint64_t start, uint32_t size,
 			  struct call_site site, uint64_t sfi)
 {
-	site.name = shortened(site.name);
-	site.file = shortened(site.file);
+	map->origin->counts->reasons[REASON_NAME_SHORTENED] +=
+		MAX(site.name.len, site.file.len) > MAX_TEXT_BYTES;
+	site.name = utf8_prefix(site.name, MAX_TEXT_BYTES);
+	site.file = utf8_prefix(site.file, MAX_TEXT_BYTES);
 
 	size_t function_bytes =
 		BYTES_PER_FUNCTION + site.name.len + site.file.len + (sfi ? BYTES_PER_SFI : 0);
@@ -320,12 +341,7 @@ struct inlining *code_map_add_inlining(struct code_map *map, uint64_t start, uin
 
 void function_make_frame(struct function *function, struct catalog *catalog)
 {
-	struct call_site site = { { function->text, function->name_len },
-				  { function->text + function->name_len, function->file_len },
-				  function->line,
-				  function->column };
-
-	function->frame = call_site_frame(catalog, site);
+	function->frame = call_site_frame(catalog, function_site(function));
 	function->generation = catalog->generation;
 }
 

@@ -82,6 +82,10 @@ struct function *code_map_function(const struct code_map *map, uint64_t sfi);
 struct inlining *code_map_add_inlining(struct code_map *map, uint64_t start, uint32_t range_count,
 				       uint32_t call_count);
 
+void code_map_visit(const struct code_map *map,
+		    void (*visit)(void *context, const struct code *code), void *context);
+struct call_site function_site(const struct function *function);
+
 struct code *code_map_search(struct code_map *map, uint64_t address);
 void function_make_frame(struct function *function, struct catalog *catalog);
 

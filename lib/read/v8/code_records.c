@@ -116,12 +116,14 @@ static const char *find_split(const struct v8_log *log, struct str text)
 
 static void remember_url(struct v8_log *log, struct str url)
 {
-	if (memchr(url.data, ' ', url.len) && log->spaced_urls.count < MAX_SPACED_URLS)
+	if (memchr(url.data, ' ', url.len) && log->spaced_urls.count < MAX_SPACED_URLS &&
+	    !map_get(&log->spaced_urls, hash_str(url, 0)) &&
+	    origin_reserve(log->origin, V8_BYTES_PER_URL))
 		map_set(&log->spaced_urls, hash_str(url, 0), 1);
 }
 
-static struct call_site function_site(struct v8_log *log, const struct creation *creation,
-				      struct buffer *text)
+static struct call_site site_of_function(struct v8_log *log, const struct creation *creation,
+					 struct buffer *text)
 {
 	struct str name = creation->text, url = STR("");
 	struct call_site site = { 0 };
@@ -175,7 +177,7 @@ bool v8_read_code_creation(struct v8_log *log, struct str fields)
 
 	text->len = 0;
 	if (creation.is_function) {
-		site = function_site(log, &creation, text);
+		site = site_of_function(log, &creation, text);
 	} else {
 		/* A builtin's name speaks for itself; that of a stub or a pattern does not. */
 		if (!str_is(creation.type, "Builtin")) {

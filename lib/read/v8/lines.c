@@ -153,6 +153,7 @@ static void v8_close(void *state)
 
 	code_map_free(&log->code);
 	natives_free(&log->natives);
+	origin_release(log->origin, log->spaced_urls.count * V8_BYTES_PER_URL);
 	map_free(&log->spaced_urls);
 	buffer_free(&log->labels);
 	buffer_free(&log->program);
@@ -182,6 +183,25 @@ static bool v8_latest_time(struct str text, int64_t *ns, bool *is_last_line)
 	return false;
 }
 
+static bool v8_save_lines(const void *state, struct buffer *out)
+{
+	const struct v8_lines *lines = state;
+
+	if (lines->skipping)
+		return false;
+	buffer_append(out, &lines->line, sizeof(lines->line));
+	v8_save(&lines->log, out);
+	return true;
+}
+
+static void v8_restore_lines(void *state, struct str saved)
+{
+	struct v8_lines *lines = state;
+
+	lines->line = load_u64(saved.data);
+	v8_restore(&lines->log, saved.data + sizeof(lines->line));
+}
+
 const struct reader v8_log_reader = {
 	.name = "v8log",
 	.recognises = v8_recognises,
@@ -190,4 +210,6 @@ const struct reader v8_log_reader = {
 	.abandon = v8_abandon,
 	.close = v8_close,
 	.latest_time = v8_latest_time,
+	.save = v8_save_lines,
+	.restore = v8_restore_lines,
 };

@@ -10,6 +10,8 @@
 /* V8 cuts a stack at 255 frames; inlining and the state add to it. */
 #define V8_MAX_FRAMES 1024
 
+#define V8_BYTES_PER_URL 64
+
 struct v8_log {
 	struct origin *origin;
 	int64_t major, minor; /* 0 in logs from before 2015 */
@@ -36,6 +38,10 @@ bool v8_take_tick_time(struct str *fields, uint64_t *pc, int64_t *ns);
 
 /* Counts and emits an event of the isolate's thread, or of its track of timers. */
 void v8_emit(struct v8_log *log, struct event header, struct str args, bool is_timer);
+
+void v8_save(const struct v8_log *log, struct buffer *out);
+/* Into a log that has read nothing. */
+void v8_restore(struct v8_log *log, const char *saved);
 
 /* Reads one record of any kind. False if it is malformed. */
 bool v8_read_record(struct v8_log *log, struct str line);

@@ -5,14 +5,6 @@
 #include "lib/base/alloc.h"
 #include "lib/read/v8/symbols.h"
 
-struct library {
-	char *path;
-	uint64_t start, end; /* `start` is where the file's first byte would lie */
-	struct symbol_table *symbols;
-	bool tried;
-	uint32_t frame, generation;
-};
-
 void natives_init(struct natives *natives, struct origin *origin)
 {
 	*natives = (struct natives){ 0 };

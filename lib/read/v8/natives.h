@@ -5,6 +5,14 @@
 
 #define NATIVES_MAX_LIBRARIES 1024
 
+struct library {
+	char *path;
+	uint64_t start, end; /* `start` is where the file's first byte would lie */
+	struct symbol_table *symbols;
+	bool tried;
+	uint32_t frame, generation;
+};
+
 struct natives {
 	struct library *libraries;
 	size_t count, capacity, reserved_bytes;
