@@ -74,6 +74,10 @@ static void read_redaction(const struct setting *list, struct redaction *redacti
 			setting_fail(
 				&item,
 				"a key is matched as it is; for a pattern in values, write {\"pattern\": \"...\"}");
+		else if (key && strchr(key, '['))
+			setting_fail(
+				&item,
+				"write a path with dots alone, as in args.list.email: it passes through lists");
 		else if (key)
 			redaction_add_key(redaction, key);
 		if (pattern)

@@ -9,10 +9,11 @@
 
 /* A key that ends with one of these, such as "db_password" or "Set-Cookie". */
 static const char *const credential_endings[] = {
-	"authorization", "cookie",        "password",  "passwd",     "passphrase",
-	"secret",        "secretkey",     "apikey",    "accesskey",  "privatekey",
-	"accesstoken",   "refreshtoken",  "idtoken",   "authtoken",  "apitoken",
-	"sessiontoken",  "securitytoken", "csrftoken", "bearertoken"
+	"authorization", "cookie",        "password",  "passwd",      "passphrase",
+	"secret",        "secretkey",     "apikey",    "accesskey",   "privatekey",
+	"accesstoken",   "refreshtoken",  "idtoken",   "authtoken",   "apitoken",
+	"sessiontoken",  "securitytoken", "csrftoken", "bearertoken", "githubtoken",
+	"gitlabtoken",   "slacktoken",    "npmtoken",  "bottoken",    "vaulttoken"
 };
 /* As endings these would also match Chromium's "frame_token" and "site_for_cookies". */
 static const char *const credential_keys[] = { "token", "cookies", "pwd", "jwt", "credentials" };

@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import test from 'node:test';
 import { assertHolds, assertSameLines } from './support/assertions.mjs';
 import { convertFiles } from './support/cli.mjs';
+import { configFile } from './support/configured.mjs';
 import { ANY_TCP_PORT, newUnixAddress, startDaemon } from './support/daemon.mjs';
 import { PRODUCERS, recording } from './support/recordings.mjs';
 
@@ -52,7 +53,9 @@ for (const producer of PRODUCERS) {
       ['streamed as written over TCP', original, ANY_TCP_PORT],
     ]) {
       await t.test(how, async (t) => {
-        const daemon = await startDaemon(t, { listen: [address], args: ['--rotate', '1GiB'] });
+        // Chromium's own requests carry an API key.
+        const args = ['--rotate', '1GiB', '-c', configFile({ redact_credentials: false })];
+        const daemon = await startDaemon(t, { listen: [address], args });
         const receipt = await daemon.send(fs.readFileSync(file));
         assert.deepEqual(receipt, { received: events.length, rejected: 0 });
         const segment = await daemon.stopWithOneSegment();

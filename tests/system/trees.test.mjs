@@ -191,7 +191,10 @@ for (const form of Object.keys(FORMS)) {
 
     const daemon = await startConfigured(t, { rules: [{ sample: 0.1 }] });
     // Segments end inside a kept request and the one after it in turn, so none is empty.
-    const cuts = once.filter((_, k) => k % 4 === 2).map((i, k) => i + (k % 2));
+    // Children that leave before their root is known draw their own lots, so that form is cut
+    // only where the root is kept.
+    const step = form.includes('children first') ? 0 : 1;
+    const cuts = once.filter((_, k) => k % 4 === 2).map((i, k) => i + (k % 2) * step);
     let sent = 0;
     for (const i of cuts) {
       const upTo = events.findIndex(({ name }) => name === `render ${i}`);

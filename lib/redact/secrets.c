@@ -1,0 +1,213 @@
+#include "lib/redact/secrets.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#define MAX_NAME_BYTES 128
+#define VALUE_ENDS "&#\" \t\r\n"
+
+typedef char lanes __attribute__((vector_size(16)));
+
+static bool is_one_of(char byte, const char *bytes)
+{
+	return byte && strchr(bytes, byte);
+}
+
+static const char *skip_until(const char *at, const char *end, const char *stops)
+{
+	while (at < end && !is_one_of(*at, stops))
+		at++;
+	return at;
+}
+
+static bool has_at(struct str text, const char *at, const char *word)
+{
+	return at >= text.data && (size_t)(str_end(text) - at) >= strlen(word) &&
+	       !strncasecmp(at, word, strlen(word));
+}
+
+static struct str name_before(struct str text, const char *end, const char *punctuation)
+{
+	const char *name = end;
+
+	while (name > text.data && end - name < MAX_NAME_BYTES &&
+	       (isalnum((unsigned char)name[-1]) || name[-1] & 0x80 ||
+		is_one_of(name[-1], punctuation)))
+		name--;
+	return str_between(name, end);
+}
+
+static bool names_secret(const struct redaction *redaction, struct str name, bool in_query)
+{
+	return redaction_is_secret_key(redaction, name) ||
+	       (in_query && redaction_is_secret_parameter(redaction, name));
+}
+
+/* The values of these hold spaces: "Bearer x", "a=1; b=2". */
+static bool is_secret_header(struct str text, struct str name)
+{
+	return has_at(text, str_end(name) - MIN(name.len, strlen("cookie")), "cookie") ||
+	       has_at(text, str_end(name) - MIN(name.len, strlen("authorization")),
+		      "authorization");
+}
+
+/* What stands in quotes at `at`, or else up to one of `stops`. */
+static struct str value_at(struct str text, const char *at, const char *stops)
+{
+	const char *end = str_end(text);
+
+	if (at == end || !is_one_of(*at, "\"'"))
+		return str_between(at, skip_until(at, end, stops));
+
+	const char *close = at + 1;
+
+	while (close < end && *close != *at)
+		close += *close == '\\' && close + 1 < end ? 2 : 1;
+	return str_between(at + 1, close);
+}
+
+/* NAME=VALUE, in a query or anywhere else. The short names count only in a query. */
+static struct str find_parameter(const struct redaction *redaction, struct str text, const char *at)
+{
+	for (; (at = memchr(at, '=', (size_t)(str_end(text) - at))); at++) {
+		struct str name = name_before(text, at, "-_.%[]");
+		bool in_query = name.data > text.data && is_one_of(name.data[-1], "?&#;");
+
+		if (!names_secret(redaction, name, in_query))
+			continue;
+
+		struct str value = value_at(text, at + 1,
+					    is_secret_header(text, name) ? "&\"\r\n" : VALUE_ENDS);
+
+		if (value.len)
+			return value;
+	}
+	return (struct str){ 0 };
+}
+
+/* Whether ?, & or # stands at `at`, as an escape that begins with `percent`. */
+static bool has_escaped_separator(struct str text, const char *at, struct str percent)
+{
+	const char *code = at + percent.len;
+
+	return str_starts_with(str_between(at, str_end(text)), percent.len == 1 ? "%" : "%25") &&
+	       (has_at(text, code, "3f") || has_at(text, code, "26") || has_at(text, code, "23"));
+}
+
+/* NAME%3DVALUE: a parameter of a URL that is itself a parameter, once or twice over. */
+static struct str find_escaped_parameter(const struct redaction *redaction, struct str text,
+					 const char *at)
+{
+	for (; (at = memchr(at, '%', (size_t)(str_end(text) - at))); at++) {
+		struct str percent = { at, has_at(text, at, "%25") ? 3 : 1 };
+
+		if (!has_at(text, str_end(percent), "3d"))
+			continue;
+
+		struct str name = name_before(text, at, "-_.");
+		bool follows_escape = name.data > text.data && name.data[-1] == '%';
+		bool in_query =
+			follows_escape && has_escaped_separator(text, name.data - 1, percent);
+
+		if (follows_escape)
+			name = str_after(name, MIN(name.len, percent.len + 1));
+		if (!names_secret(redaction, name, in_query))
+			continue;
+
+		const char *value = str_end(percent) + 2, *end = value;
+
+		while (end < str_end(text) && !is_one_of(*end, VALUE_ENDS) &&
+		       !has_escaped_separator(text, end, percent))
+			end++;
+		if (end > value)
+			return str_between(value, end);
+	}
+	return (struct str){ 0 };
+}
+
+/* A header line, or "NAME": VALUE in a JSON body. */
+static struct str find_labelled(const struct redaction *redaction, struct str text, const char *at)
+{
+	for (; (at = memchr(at, ':', (size_t)(str_end(text) - at))); at++) {
+		bool is_member = at > text.data && at[-1] == '"';
+		bool is_spaced = has_at(text, at, ": ");
+
+		if (!is_member && !is_spaced)
+			continue;
+
+		struct str name = name_before(text, at - is_member, "-_.");
+		const char *start = at + 1 + is_spaced;
+
+		if ((!is_member && !is_secret_header(text, name)) ||
+		    !redaction_is_secret_key(redaction, name))
+			continue;
+
+		struct str value = value_at(text, start,
+					    !is_member                 ? "\"'\r\n"
+					    : has_at(text, start, "[") ? "]"
+					    : has_at(text, start, "{") ? "}"
+								       : ",}]");
+
+		if (value.len)
+			return value;
+	}
+	return (struct str){ 0 };
+}
+
+/* SCHEME://USER:PASSWORD@HOST */
+static struct str find_url_password(const struct redaction *redaction, struct str text,
+				    const char *at)
+{
+	while (redaction->credentials &&
+	       (at = memmem(at, (size_t)(str_end(text) - at), "://", 3))) {
+		const char *start = at + 3;
+
+		at = skip_until(start, str_end(text), "/?#\" \t\r\n");
+
+		const char *host = memrchr(start, '@', (size_t)(at - start));
+		const char *colon = host ? memchr(start, ':', (size_t)(host - start)) : NULL;
+
+		if (colon)
+			return str_between(colon + 1, host);
+	}
+	return (struct str){ 0 };
+}
+
+secret_finder *const secret_finders[] = { find_url_password, find_parameter, find_escaped_parameter,
+					  find_labelled, NULL };
+
+/* Reads one byte more than the lanes hold. */
+ALWAYS_INLINE lanes marks_at(const char *at)
+{
+	lanes here, next;
+
+	memcpy(&here, at, sizeof(here));
+	memcpy(&next, at + 1, sizeof(next));
+	return (lanes)((here == '=') | (here == '@') | (here == '%') | (here == '"') |
+		       ((here == ':') & (next == ' ')));
+}
+
+/* Every form has a mark before its last byte, so that byte need not be looked at. */
+bool may_hold_secrets(struct str text)
+{
+	uint64_t halves[2];
+	lanes marks;
+
+	if (text.len <= sizeof(lanes)) {
+		for (size_t i = 0; i + 1 < text.len; i++) {
+			char byte = text.data[i];
+
+			if (byte == '=' || byte == '@' || byte == '%' || byte == '"' || byte == ':')
+				return true;
+		}
+		return false;
+	}
+
+	const char *last = str_end(text) - sizeof(lanes) - 1;
+
+	marks = marks_at(last);
+	for (const char *at = text.data; at < last; at += sizeof(lanes))
+		marks |= marks_at(at);
+	memcpy(halves, &marks, sizeof(halves));
+	return halves[0] | halves[1];
+}
