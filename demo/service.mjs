@@ -5,20 +5,22 @@
 // It prints its URL, and serves until its standard input ends.
 
 import http from 'node:http';
+import { configure, span, traceRuntime } from '../clients/node/index.js';
 import { findRepeatCustomers, listLargestOrders } from './shop.mjs';
-import { connect } from './spans.mjs';
 
 /** @type {Map<string | undefined, () => unknown>} */
 const routes = new Map();
 routes.set('/orders', listLargestOrders);
 routes.set('/report', findRepeatCustomers);
 
-const tracer = connect(process.argv[2], 'shop');
+configure({ name: 'shop', address: process.argv[2] });
+traceRuntime();
+
 let requests = 0;
 
 /** @type {http.RequestListener} */
 function handleRequest({ method, url }, response) {
-  tracer.span(`${method} ${url}`, { request: ++requests }, () => {
+  span(`${method} ${url}`, { request: ++requests }, () => {
     const route = routes.get(url);
     response.writeHead(route ? 200 : 404, { 'content-type': 'application/json' });
     response.end(JSON.stringify(route?.() ?? null));
@@ -31,6 +33,6 @@ const server = http.createServer(handleRequest).listen(0, '127.0.0.1', () => {
 });
 
 process.stdin.resume().on('end', () => {
-  server.close(tracer.close);
+  server.close();
   server.closeAllConnections();
 });
