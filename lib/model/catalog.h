@@ -35,8 +35,7 @@ struct catalog {
 	struct interner tables[TABLE_COUNT];
 	uint32_t generation;   /* never 0; a number remembered from another generation is void */
 	struct screen *screen; /* may be NULL; change it only when the catalog is new or reset */
-	/* Unless 0, a sender's longer text is cut, and one chunk can bring only so many new ones.
-	 */
+	/* Unless 0, a longer text is cut, and one chunk can bring only so many new ones. */
 	size_t max_text_bytes;
 	uint32_t texts_before; /* at the start of the chunk */
 	uint64_t shortened_count;
