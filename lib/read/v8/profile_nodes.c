@@ -26,7 +26,11 @@ static int64_t take_integer(struct json_scanner *scanner)
 
 	struct json_number number = json_number(scanner);
 
-	return number.is_integer ? number.integer : -1;
+	struct fixed_point exact;
+
+	if (likely(number.is_integer))
+		return number.integer;
+	return decimal_to_fixed_point(number.raw, 0, &exact) && !exact.fraction ? exact.whole : -1;
 }
 
 static void read_member(struct reading *reading, struct node *node, struct str key)
