@@ -52,8 +52,11 @@ void suggest_word(struct buffer *out, struct str word, const char *const *words)
 			nearest = *candidate;
 		}
 	}
-	buffer_format(out, "did you mean \"%s\"?", nearest);
-	for (const char *const *candidate = words; *candidate && least > 2; candidate++)
-		buffer_format(out, "%s%s", candidate == words ? " The choices are " : ", ",
+	if (least <= 2 && least < word.len) {
+		buffer_format(out, "did you mean \"%s\"?", nearest);
+		return;
+	}
+	for (const char *const *candidate = words; *candidate; candidate++)
+		buffer_format(out, "%s%s", candidate == words ? "the choices are " : ", ",
 			      *candidate);
 }
