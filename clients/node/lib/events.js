@@ -13,9 +13,11 @@ const MAX_NAME_LENGTH = 1024;
 /** Keeps our async ids apart from those of other threads, and of other copies of this package. */
 const ID_PREFIX = (0x100000 + Math.floor(Math.random() * 0xf00000)).toString(16);
 
+/** A missing tid means the pid, and bytes are most of what a span costs. */
+const IDS = tid === pid ? `"pid":${pid},` : `"pid":${pid},"tid":${tid},`;
+
 /** @type {(phase: string, more?: string) => Buffer} */
-const opening = (phase, more = '') =>
-  Buffer.from(`{"ph":"${phase}","pid":${pid},"tid":${tid},${more}"name":"`);
+const opening = (phase, more = '') => Buffer.from(`{"ph":"${phase}",${IDS}${more}"name":"`);
 const CATEGORY = '"cat":"app",';
 const SLICE = opening('X', CATEGORY);
 const GC_SLICE = opening('X', '"cat":"gc",');

@@ -6,15 +6,25 @@
 
 const { writeSync } = require('node:fs');
 const net = require('node:net');
+const { setTimeout } = require('node:timers');
 const { findEndpoint } = require('./address.js');
 const { greeting } = require('./identity.js');
 
-/** Node cannot unref a TCP handshake, so this is how long one can delay the process's end. */
-const HANDSHAKE_MS = 1000;
+/**
+ * A pending connect keeps the process alive, unref or not, and Node takes a full socket for one
+ * that is still connecting. So a connect is given up after two idle periods of this length.
+ */
+const CONNECT_CHECK_MS = 500;
 
 class Link {
   /** Whether the daemon's side has accepted anything. */
   established = false;
+  /**
+   * Whether to write before the event loop has seen the connect. A Unix socket is connected, or
+   * refused, as soon as the call returns.
+   */
+  eager = false;
+  #progressed = true;
   /** @type {net.Socket | undefined} */
   #socket;
   #greeting = Buffer.alloc(0);
@@ -28,11 +38,8 @@ class Link {
       this.#greeting = greeting(name, this.#isLocal);
       const socket = (this.#socket = net.connect(endpoint));
       const close = () => this.#close();
-      socket.on('error', close).on('end', close).unref().resume();
-      if (!this.#isLocal) {
-        socket.setNoDelay().setTimeout(HANDSHAKE_MS, close);
-        socket.on('connect', () => socket.setTimeout(0));
-      }
+      socket.on('error', close).on('end', close).setNoDelay().unref().resume();
+      this.#watchConnect();
     } catch {
       this.#close();
     }
@@ -52,16 +59,24 @@ class Link {
   }
 
   #put(/** @type {Buffer} */ bytes) {
-    // A Unix socket is connected, or refused, as soon as connect() returns.
-    if (!this.#socket || (this.#socket.connecting && !this.#isLocal)) return 0;
+    if (!this.#socket || (this.#socket.connecting && !(this.eager && this.#isLocal))) return 0;
     try {
       const written = writeSync(/** @type {any} */ (this.#socket)._handle.fd, bytes);
-      this.established = true;
+      this.established = this.#progressed = true;
       return written;
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'EAGAIN') this.#close();
       return 0;
     }
+  }
+
+  #watchConnect() {
+    setTimeout(() => {
+      if (!this.#socket?.connecting) return;
+      if (this.#progressed) this.#watchConnect();
+      else this.#close();
+      this.#progressed = false;
+    }, CONNECT_CHECK_MS).unref();
   }
 
   #close() {

@@ -82,7 +82,11 @@ function connect() {
   refusedAt = Infinity;
   // A line that the old connection got a part of is sent again whole.
   if (sentBytes) sentBytes = queue[0].bytes.lastIndexOf(NEWLINE, sentBytes - 1) + 1;
-  return (link = new Link(options));
+  // A script may do all its work before its event loop first turns.
+  const eager = !link || exiting;
+  link = new Link(options);
+  link.eager = eager;
+  return link;
 }
 
 /** Writes the queue until the socket is full. Returns whether all of it went. */
@@ -137,6 +141,7 @@ function send() {
 function finish() {
   exiting = true;
   connectedAt = -Infinity;
+  if (link) link.eager = true;
   const deadline = now() + MAX_EXIT_MS;
   while (!writeAll() && link?.established && isDaemonReading() && now() < deadline) {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);

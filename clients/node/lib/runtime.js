@@ -1,8 +1,9 @@
 // The event loop's delay, and the garbage collector's pauses.
 'use strict';
 
-const { constants, monitorEventLoopDelay, PerformanceObserver } = require('node:perf_hooks');
+const { constants, PerformanceObserver } = require('node:perf_hooks');
 const { clearInterval, setInterval } = require('node:timers');
+const { now } = require('./clock.js');
 const { gcPause } = require('./events.js');
 const { counter } = require('./spans.js');
 
@@ -23,34 +24,39 @@ function reportPauses(/** @type {import('node:perf_hooks').PerformanceEntry[]} *
   }
 }
 
-/** The histogram holds the time between the runs of a timer, of which the period is no delay. */
-const delayMs = (/** @type {number} */ ns) =>
-  Math.max(0, Math.round(ns / 1000) - RESOLUTION_MS * 1000) / 1000;
+/**
+ * Measures how late a timer runs. monitorEventLoopDelay() would miss a stall that starts just
+ * after its histogram is reset.
+ * @param {number} intervalMs
+ */
+function watchDelay(intervalMs) {
+  const round = (/** @type {number} */ ms) => Math.round(ms * 1000) / 1000;
+  let last = now();
+  let delays = { since: last, count: 0, sum: 0, max: 0 };
+  return setInterval(() => {
+    const time = now();
+    const delay = Math.max(0, time - last - RESOLUTION_MS);
+    last = time;
+    delays.count++;
+    delays.sum += delay;
+    delays.max = Math.max(delays.max, delay);
+    if (time - delays.since < intervalMs) return;
+    const { count, sum, max } = delays;
+    counter('event loop delay', { mean_ms: round(sum / count), max_ms: round(max) });
+    delays = { since: time, count: 0, sum: 0, max: 0 };
+  }, RESOLUTION_MS).unref();
+}
 
 /** @type {typeof import('../types.js').traceRuntime} */
 function traceRuntime(options) {
   stopActive?.();
   const observer = new PerformanceObserver((list) => reportPauses(list.getEntries()));
   observer.observe({ entryTypes: ['gc'] });
-
-  const histogram = monitorEventLoopDelay({ resolution: RESOLUTION_MS });
-  histogram.enable();
-  const reportDelay = () => {
-    if (!histogram.count) return;
-    counter('event loop delay', {
-      mean_ms: delayMs(histogram.mean),
-      max_ms: delayMs(histogram.max),
-    });
-    histogram.reset();
-  };
-  const intervalMs = options?.intervalMs;
-  const timer = setInterval(reportDelay, Number.isFinite(intervalMs) ? intervalMs : 1000).unref();
+  const timer = watchDelay(typeof options?.intervalMs === 'number' ? options.intervalMs : 1000);
 
   return (stopActive = () => {
     observer.disconnect();
     clearInterval(timer);
-    reportDelay();
-    histogram.disable();
   });
 }
 

@@ -25,6 +25,9 @@ let lastId = 0;
 /** The open spans whose begin is not sent, as a list from the newest. @type {Span | undefined} */
 let newest;
 let watching = false;
+/** How many open spans have their begin sent, and what the trace was last told of that. */
+let begun = 0;
+let shownBegun = 0;
 
 class Span {
   /**
@@ -132,8 +135,9 @@ class Span {
     this.args = undefined;
     if (error) args = `{"error":${JSON.stringify(error)}${args ? `,${args.slice(1)}` : '}'}`;
     this.releaseHeld();
-    if (this.isBeginSent) events.end(this.name, this.root.id, time, args);
-    else this.root.emit(this.name, this.start, time, args);
+    if (!this.isBeginSent) return this.root.emit(this.name, this.start, time, args);
+    begun--;
+    events.end(this.name, this.root.id, time, args);
   }
 }
 
@@ -157,6 +161,7 @@ function sendBegins(/** @type {number} */ time) {
   for (const [i, span] of due.reverse().entries()) {
     span.makeAsync();
     span.isBeginSent = events.begin(span.name, span.root.id, span.start, events.toArgs(span.args));
+    if (span.isBeginSent) begun++;
     if (span.isBeginSent || i >= MAX_WAITING) span.unlist();
   }
 }
@@ -165,8 +170,10 @@ function watchForHangs() {
   watching = true;
   setTimeout(() => {
     sendBegins(now() - HUNG_MS);
+    // The daemon draws an open span up to its process's latest event, so time must be seen to pass.
+    if (begun || shownBegun) counter('long-running spans', (shownBegun = begun));
     watching = false;
-    if (newest) watchForHangs();
+    if (newest || begun) watchForHangs();
   }, HUNG_MS).unref();
 }
 
