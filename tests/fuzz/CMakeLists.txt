@@ -1,0 +1,27 @@
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+file(GLOB target_sources CONFIGURE_DEPENDS fuzz_*.c)
+add_compile_definitions(FUZZ_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter)
+link_libraries(libtraced PkgConfig::DAEMON_DEPS)
+
+# Without libFuzzer they are only compiled, for the warnings and the linter.
+if(NOT TRACED_FUZZ)
+  add_library(fuzz_sources OBJECT ${support_sources} ${target_sources})
+  return()
+endif()
+
+# The linker takes from this what a target needs.
+set(daemon_parts ${daemon_sources})
+list(FILTER daemon_parts INCLUDE REGEX "/daemon/(config/.*|marks|sources/(address|allow_list|tail_mark))\\.c$")
+add_library(fuzz_support STATIC ${support_sources} ${daemon_parts})
+
+add_custom_target(fuzzers)
+foreach(source ${target_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support libtraced)
+  # See support/confinement.c.
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer
+    LINKER:--wrap=getaddrinfo,--wrap=freeaddrinfo,--wrap=realpath)
+  add_dependencies(fuzzers ${name})
+endforeach()

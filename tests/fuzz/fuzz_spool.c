@@ -1,0 +1,147 @@
+/* A file of blocks, and the marks in them. What lies behind a valid checksum is trusted, and no
+ * fuzzer finds one, so the input is also made into sound blocks and then says how to damage them.
+ */
+#include <errno.h>
+
+#include "daemon/marks.h"
+#include "daemon/sources/tail_mark.h"
+#include "lib/spool/block_file.h"
+#include "tests/fuzz/support/fuzz.h"
+
+#define MAX_BLOCKS 8
+
+struct spool {
+	struct buffer bytes;
+	size_t count;
+	size_t ends[MAX_BLOCKS];
+	struct block blocks[MAX_BLOCKS];
+};
+
+static size_t take_u16(struct str *input)
+{
+	size_t low = take_byte(input);
+
+	return low | (size_t)take_byte(input) << 8;
+}
+
+/* Up to the next `end`, which is taken too. */
+static struct str take_until(struct str *input, char end)
+{
+	const char *found = memchr(input->data, end, input->len);
+	struct str taken = found ? str_between(input->data, found) : *input;
+
+	*input = str_after(*input, taken.len + !!found);
+	return taken;
+}
+
+static void check_tail_mark(struct str value)
+{
+	struct tail_mark mark;
+	struct str path;
+
+	if (!tail_mark_decode(value, &mark, &path))
+		return;
+
+	struct buffer again = { 0 };
+
+	tail_mark_encode(&mark, "", &again);
+	buffer_append_str(&again, path);
+	REQUIRE(str_equal(buffer_str(&again), value));
+	/* Any offset must be safe to check. The path is the input's, and so is not opened. */
+	tail_mark_matches(&mark, -1);
+	buffer_free(&again);
+}
+
+/* A checkpoint must give back the same marks. */
+static void check_marks(struct str encoded)
+{
+	struct marks marks = { 0 }, restored = { 0 };
+	struct buffer checkpoint = { 0 };
+
+	marks_read(&marks, encoded);
+	marks_write(&marks, &checkpoint, true);
+	marks_read(&restored, buffer_str(&checkpoint));
+	REQUIRE(restored.count == marks.count);
+	for (struct mark *mark = marks.items; mark && mark < marks.items + marks.count; mark++) {
+		REQUIRE(str_equal(marks_get(&restored, mark->key), buffer_str(&mark->value)));
+		check_tail_mark(buffer_str(&mark->value));
+	}
+	buffer_free(&checkpoint);
+	marks_free(&restored);
+	marks_free(&marks);
+}
+
+/* Blocks are separated by "|", and their marks, new text and events by ";". */
+static void make_spool(struct spool *spool, struct str input)
+{
+	struct block_chain chain = { 0 };
+	struct catalog catalog;
+
+	catalog_init(&catalog);
+	while (input.len && spool->count < MAX_BLOCKS) {
+		struct block *block = &spool->blocks[spool->count];
+
+		block->events = take_until(&input, '|');
+		block->marks = take_until(&block->events, ';');
+		catalog_add_text(&catalog, take_until(&block->events, ';'));
+		block_make_head(&spool->bytes, &chain, &catalog, *block);
+		buffer_append_str(&spool->bytes, block->events);
+		spool->ends[spool->count++] = spool->bytes.len;
+	}
+	catalog_free(&catalog);
+}
+
+/* Every block before `intact_bytes` must come back as it was, and none after. */
+static void check_spool(const struct spool *spool, size_t intact_bytes, bool only_cut)
+{
+	struct catalog catalog;
+	struct block_file file;
+	struct block block;
+
+	catalog_init(&catalog);
+	block_file_open(&file, memory_file(buffer_str(&spool->bytes)).path, &catalog);
+	for (size_t i = 0; i < spool->count && spool->ends[i] <= intact_bytes; i++) {
+		REQUIRE(block_file_next(&file, &block) && file.offset == spool->ends[i]);
+		REQUIRE(str_equal(block.marks, spool->blocks[i].marks));
+		REQUIRE(str_equal(block.events, spool->blocks[i].events));
+		check_marks(block.marks);
+	}
+	REQUIRE(!block_file_next(&file, &block));
+	REQUIRE(!only_cut || (!file.damaged && !file.error));
+	block_file_close(&file);
+	catalog_free(&catalog);
+}
+
+static void read_as_it_is(struct str input)
+{
+	struct block_file file;
+	struct block block;
+
+	block_file_open(&file, memory_file(input).path, NULL);
+	while (block_file_next(&file, &block))
+		REQUIRE(file.offset <= input.len);
+
+	int err = block_file_close(&file);
+
+	REQUIRE(!err || err == -EPROTONOSUPPORT);
+}
+
+void fuzz(struct str input)
+{
+	struct spool spool = { 0 };
+
+	read_as_it_is(input);
+
+	size_t cut_bytes = take_u16(&input), flip_at = take_u16(&input);
+	uint8_t flip = take_byte(&input);
+
+	make_spool(&spool, input);
+	spool.bytes.len -= cut_bytes <= spool.bytes.len ? cut_bytes : 0;
+
+	bool flipped = flip && flip_at < spool.bytes.len;
+
+	if (flipped)
+		spool.bytes.data[flip_at] ^= (char)flip;
+	check_spool(&spool, flipped ? flip_at : spool.bytes.len, !flipped);
+	buffer_free(&spool.bytes);
+}
