@@ -10,16 +10,19 @@ if(NOT TRACED_FUZZ)
   return()
 endif()
 
-# The linker takes from this what a target needs.
+# A few bytes may ask for ten million samples, which here would look like a hang.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/read/v8/profile.c TARGET_DIRECTORY libtraced
+  PROPERTIES COMPILE_DEFINITIONS MAX_COUNTED_HITS=1000)
+
 set(daemon_parts ${daemon_sources})
 list(FILTER daemon_parts INCLUDE REGEX "/daemon/(config/.*|marks|sources/(address|allow_list|tail_mark))\\.c$")
-add_library(fuzz_support STATIC ${support_sources} ${daemon_parts})
+add_library(fuzz_support OBJECT ${support_sources} ${daemon_parts})
 
 add_custom_target(fuzzers)
 foreach(source ${target_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE fuzz_support libtraced)
+  target_link_libraries(${name} PRIVATE fuzz_support)
   # See support/confinement.c.
   target_link_options(${name} PRIVATE -fsanitize=fuzzer
     LINKER:--wrap=getaddrinfo,--wrap=freeaddrinfo,--wrap=realpath)

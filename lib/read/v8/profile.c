@@ -5,7 +5,9 @@
 #include "lib/read/v8/profile_nodes.h"
 
 /* Beyond any real profile; hit counts are the one place where a few bytes make many samples. */
+#ifndef MAX_COUNTED_HITS
 #define MAX_COUNTED_HITS 10000000
+#endif
 #define MAX_TIME_NS (EVENT_MAX_NS / 2)
 
 /* Where the parts lie, since they may come in any order. */
