@@ -1,0 +1,115 @@
+// Whenever the daemon dies, the next one finishes its work: no event is lost, and none repeated.
+
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import test from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { killRepeatedly } from './support/kills.mjs';
+import {
+  completed,
+  flushed,
+  launch,
+  logLines,
+  startObserved,
+  stateDir,
+  untilStatus,
+} from './support/observed.mjs';
+import { scratchDir } from './support/paths.mjs';
+import { seeds } from './support/random.mjs';
+import { connect } from './support/sender.mjs';
+import { assertSequences, audit, eventLines, sendSequence } from './support/sequences.mjs';
+import { readSpeedscope } from './support/speedscope.mjs';
+
+test('the checker finds a gap, a short end, a repeat and what was never sent', () => {
+  const faults = (times, length) => audit(new Map([['a', times]]), { a: length }).faults;
+  assert.deepEqual(faults([1, 1, 1], 3), []);
+  assert.deepEqual(faults([1, 1], [0, 3]), []);
+  assert.deepEqual(faults([1, 0, 1], [0, 3]), ['a: 1 lost from 1']);
+  assert.deepEqual(faults([1, 1], 3), ['a: 1 lost from 2']);
+  assert.deepEqual(faults([1, 2, 1], 3), ['a: 1 repeated from 1']);
+  assert.deepEqual(faults([1, 1, 1], 2), ['a: 1 invented from 2']);
+});
+
+for (const seed of seeds(1)) {
+  test(`20 kills under load lose and repeat nothing (seed ${seed})`, async (t) => {
+    const { segments, expected } = await killRepeatedly(t, { seed, kills: 20 });
+    await assertSequences(t, segments, expected);
+    for (const segment of segments) await readSpeedscope(segment);
+  });
+}
+
+test('an event that arrived a second before a kill needs no receipt', async (t) => {
+  const daemon = await startObserved(t);
+  await (await connect(daemon.address)).write(eventLines('unanswered', 0, 100));
+  await untilStatus(daemon, ({ events }) => events.received === 100);
+  await sleep(1000);
+  await daemon.kill();
+
+  const next = await startObserved(t, daemon.config);
+  const { events } = await flushed(next);
+  assert.deepEqual(events, { received: 100, rejected: 0, filtered: 0, pending: 0, written: 100 });
+  await assertSequences(t, await next.stop(), { unanswered: 100 });
+});
+
+for (const format of ['perfetto', 'speedscope']) {
+  test(`a crash that left out the ${format} file is made good with the same pair`, async (t) => {
+    const daemon = await startObserved(t);
+    await sendSequence(daemon, 'a', 1000);
+    await daemon.kill();
+    const [state, saved] = [stateDir(daemon.config), scratchDir()];
+    fs.cpSync(state, saved, { recursive: true });
+
+    const recover = async () => (await startObserved(t, daemon.config)).stopWithOneSegment();
+    const contents = (pair) => Object.values(pair).map((file) => [file, fs.readFileSync(file)]);
+    const pair = await recover();
+    const before = contents(pair);
+    fs.rmSync(pair[format]);
+    fs.rmSync(state, { recursive: true });
+    fs.cpSync(saved, state, { recursive: true });
+    assert.deepEqual(contents(await recover()), before);
+  });
+}
+
+const SLOW_COUNT = 200_000;
+
+/** Leaves a spool whose first segment takes a while to finish, and resolves to its configuration. */
+async function leaveSlowSegment(t) {
+  const outputs = [{ dir: path.join(scratchDir(), 'out'), compress: true }];
+  const daemon = await startObserved(t, completed({ outputs }));
+  await sendSequence(daemon, 'slow', SLOW_COUNT);
+  await daemon.kill();
+  return daemon.config;
+}
+
+/** Starts a daemon, and ends it with `signal` while it writes a file under a hidden name. */
+async function interruptRecovery(t, config, signal) {
+  const drafts = () => fs.readdirSync(config.outputs[0].dir).filter((name) => /^\.\d/.test(name));
+  const wrapper = ['prlimit', '--core=0'];
+  const daemon = launch(t, config, { wrapper });
+  await daemon.untilListening(); // By now it has removed the drafts of the last one.
+  await daemon.until(() => drafts().length > 0, 'a draft');
+  daemon.process.kill(signal);
+  assert.equal((await daemon.ended).status, signal);
+  assert.deepEqual(daemon.files(), []);
+}
+
+test('a segment whose recovery faults twice is set aside, and the daemon goes on', async (t) => {
+  const config = await leaveSlowSegment(t);
+  for (const signal of ['SIGSEGV', 'SIGBUS']) await interruptRecovery(t, config, signal);
+
+  const daemon = await startObserved(t, { ...config, outputs: [{ dir: config.outputs[0].dir }] });
+  await sendSequence(daemon, 'later', 10);
+  await assertSequences(t, await daemon.stop(), { later: 10 });
+  assert.equal(logLines(daemon, /set aside/).length, 1, daemon.stderr);
+  const aside = fs.statSync(path.join(stateDir(config), '000001.segment.damaged'));
+  assert.ok(aside.size > SLOW_COUNT, 'its events are kept');
+});
+
+test('kills during recovery, and a single fault, set nothing aside', async (t) => {
+  const config = await leaveSlowSegment(t);
+  for (const signal of ['SIGKILL', 'SIGFPE', 'SIGKILL']) await interruptRecovery(t, config, signal);
+
+  const daemon = await startObserved(t, { ...config, outputs: [{ dir: config.outputs[0].dir }] });
+  await assertSequences(t, await daemon.stop(), { slow: SLOW_COUNT });
+});
