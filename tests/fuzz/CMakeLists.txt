@@ -25,6 +25,6 @@ foreach(source ${target_sources})
   target_link_libraries(${name} PRIVATE fuzz_support)
   # See support/confinement.c.
   target_link_options(${name} PRIVATE -fsanitize=fuzzer
-    LINKER:--wrap=getaddrinfo,--wrap=freeaddrinfo,--wrap=realpath)
+    LINKER:--wrap=getaddrinfo,--wrap=freeaddrinfo,--wrap=realpath,--wrap=fsync,--wrap=fdatasync)
   add_dependencies(fuzzers ${name})
 endforeach()

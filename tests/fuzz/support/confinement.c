@@ -1,5 +1,5 @@
 /* The linker puts these in place of the calls through which a fuzzed configuration would reach the
- * network or the file system. */
+ * network or the file system, and of those that would wait for the disk. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
@@ -32,4 +32,14 @@ char *__wrap_realpath(const char *path, char *resolved)
 {
 	errno = ENOENT;
 	return NULL;
+}
+
+int __wrap_fsync(int fd)
+{
+	return 0;
+}
+
+int __wrap_fdatasync(int fd)
+{
+	return 0;
 }

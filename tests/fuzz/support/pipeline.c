@@ -1,16 +1,12 @@
 #include "tests/fuzz/support/pipeline.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
-#include "lib/pipeline/export.h"
 #include "lib/read/readers.h"
 #include "lib/read/stream.h"
 #include "lib/redact/redactor.h"
+#include "tests/fuzz/support/sink.h"
 
-#define SORT_BYTES (256 * KiB)
 /* Each costs as much as a whole run without. */
 #define MAX_ROTATIONS 2
 
@@ -21,70 +17,12 @@ struct pipeline {
 	struct read_context context;
 	struct stream stream;
 	struct counts counts;
+	struct sink sink;
 };
-
-static const char *scratch_dir(void)
-{
-	const char *dir = getenv("TMPDIR");
-
-	return dir && *dir ? dir : P_tmpdir;
-}
 
 static void report(struct origin *origin, struct position position, const char *text)
 {
 	REQUIRE(strlen(text) > 0);
-}
-
-static void export(struct pipeline *pipeline, struct timeline *timeline, struct tally *tally)
-{
-	const struct output_config *outputs = pipeline->options->outputs;
-	size_t count = pipeline->options->output_count;
-	int fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	struct export_file files[] = {
-		{ .format = output_format_named(STR("perfetto")), .fd = fd },
-		{ .format = output_format_named(STR("speedscope")), .fd = fd },
-	};
-	struct export_route routes[CONFIG_MAX_OUTPUTS];
-	struct export_options options = { .catalog = &pipeline->catalog,
-					  .tally = tally,
-					  .rules = &pipeline->options->config->rules,
-					  .memory_bytes = SORT_BYTES,
-					  .scratch_dir = scratch_dir() };
-
-	for (size_t i = 0; i < count; i++)
-		routes[i] = (struct export_route){ .files = files,
-						   .file_count = COUNT_OF(files),
-						   .rules = &outputs[i].rules };
-	REQUIRE(export_timeline(timeline, routes, count, &options) == 0);
-	for (size_t i = 0; i < count; i++) {
-		REQUIRE(routes[i].error == 0);
-		buffer_free(&routes[i].to_save);
-	}
-	close(fd);
-}
-
-/* Writes all that has been read, and starts on a new catalog. */
-static void rotate(struct pipeline *pipeline)
-{
-	struct counts *counts = &pipeline->counts;
-	struct tally tally = { 0 };
-	struct timeline *timeline =
-		timeline_new(&(struct timeline_options){ .catalog = &pipeline->catalog,
-							 .tally = &tally,
-							 .memory_bytes = SORT_BYTES,
-							 .scratch_dir = scratch_dir() });
-
-	timeline_add(timeline, buffer_str(&pipeline->batch.events));
-	REQUIRE(timeline_close(timeline) == 0);
-	export(pipeline, timeline, &tally);
-	for (size_t i = 0; i < tally.count; i++)
-		counts_add(counts, &tally.rows[i].counts);
-	REQUIRE(counts->received == counts->written + counts_of_class(counts, CLASS_FILTERED) +
-					    counts_of_class(counts, CLASS_REJECTED));
-	timeline_free(timeline);
-	tally_free(&tally);
-	pipeline->batch.events.len = 0;
-	catalog_reset(&pipeline->catalog);
 }
 
 /* Swaps the reader for one that has only what it saved, as a restart does for a tailed log. */
@@ -128,7 +66,7 @@ static void read_stream(struct pipeline *pipeline, struct str text)
 		if (options->mode & MODE_STALLING)
 			stream_abandon_event(&pipeline->stream);
 		if (options->mode & MODE_ROTATING && (unrotated_bytes += len) > segment_bytes) {
-			rotate(pipeline);
+			sink_rotate(&pipeline->sink, &pipeline->batch);
 			restart_reader(&pipeline->stream);
 			unrotated_bytes = 0;
 		}
@@ -177,8 +115,8 @@ static void open_stream(struct pipeline *pipeline)
 		.max_table_bytes = cramped ? 2 * KiB : 12 * MiB,
 		.scratch_dir = live ? NULL : scratch_dir(),
 		.live = live,
-		.now_ns = 1700000000 * NS_PER_SECOND,
-		.monotonic_shift_ns = 1699990000 * NS_PER_SECOND,
+		.now_ns = SINK_NOW_NS,
+		.monotonic_shift_ns = SINK_NOW_NS - 10000 * NS_PER_SECOND,
 	};
 	pipeline->stream.origin = (struct origin){ .context = &pipeline->context,
 						   .source = "fuzz",
@@ -190,12 +128,24 @@ static void open_stream(struct pipeline *pipeline)
 	origin_open(&pipeline->stream.origin, "sender");
 }
 
+static void require_accounted_for(const struct counts *counts, uint64_t received)
+{
+	REQUIRE(counts->received == counts->written + counts_of_class(counts, CLASS_FILTERED) +
+					    counts_of_class(counts, CLASS_REJECTED));
+	/* Or counts_add() has made up for a rescue of what was never dropped. */
+	REQUIRE(counts->received == received);
+}
+
 void pipeline_run(const struct pipeline_options *options, struct str text)
 {
 	const struct reader *reader = choose_reader(options, text);
 	struct pipeline pipeline = { .options = options,
 				     .batch.catalog = &pipeline.catalog,
-				     .stream.reader = reader };
+				     .stream.reader = reader,
+				     .sink = { .rules = &options->config->rules,
+					       .outputs = options->outputs,
+					       .output_count = options->output_count,
+					       .counts = &pipeline.counts } };
 	struct redactor redactor;
 
 	catalog_init(&pipeline.catalog);
@@ -203,7 +153,10 @@ void pipeline_run(const struct pipeline_options *options, struct str text)
 	open_stream(&pipeline);
 	(reader && reader->read_document ? read_document : read_stream)(&pipeline, text);
 	stream_close(&pipeline.stream);
-	rotate(&pipeline);
+	(options->mode & MODE_ROTATING ? sink_rotate : sink_convert)(&pipeline.sink,
+								     &pipeline.batch);
+	require_accounted_for(&pipeline.counts, pipeline.stream.origin.received);
+	sink_free(&pipeline.sink);
 	read_context_free(&pipeline.context);
 	batch_free(&pipeline.batch);
 	catalog_free(&pipeline.catalog);

@@ -8,7 +8,7 @@
 
 enum mode {
 	MODE_LIVE = 1 << 0,     /* as from a socket, and not a saved file */
-	MODE_ROTATING = 1 << 1, /* on the way, files are written and the reader restarts */
+	MODE_ROTATING = 1 << 1, /* in several segments, and the reader restarts */
 	MODE_CRAMPED = 1 << 2,  /* limits so low that a short input passes them */
 	MODE_GUESSED = 1 << 3,  /* the content decides the format */
 	MODE_STALLING = 1 << 4, /* unfinished events are abandoned */

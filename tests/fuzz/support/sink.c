@@ -1,0 +1,125 @@
+#include "tests/fuzz/support/sink.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+#include "lib/pipeline/segment.h"
+#include "lib/spool/block.h"
+#include "lib/spool/store.h"
+#include "lib/timeline/sorter.h"
+#include "tests/fuzz/support/fuzz.h"
+
+const char *scratch_dir(void)
+{
+	const char *dir = getenv("TMPDIR");
+
+	return dir && *dir ? dir : P_tmpdir;
+}
+
+static void plan_routes(const struct sink *sink, struct export_route *routes)
+{
+	static struct export_file files[2];
+
+	if (!files[0].format) {
+		files[0].format = output_format_named(STR("perfetto"));
+		files[1].format = output_format_named(STR("speedscope"));
+		files[0].fd = files[1].fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	}
+	for (size_t i = 0; i < sink->output_count; i++)
+		routes[i] = (struct export_route){ .files = files,
+						   .file_count = COUNT_OF(files),
+						   .rules = &sink->outputs[i].rules,
+						   .key = i };
+}
+
+static void conclude(struct sink *sink, struct export_route *routes, const struct tally *tally)
+{
+	for (size_t i = 0; i < sink->output_count; i++) {
+		REQUIRE(routes[i].error == 0);
+		buffer_free(&routes[i].to_save);
+	}
+	for (size_t i = 0; i < tally->count; i++)
+		counts_add(sink->counts, &tally->rows[i].counts);
+}
+
+void sink_convert(struct sink *sink, struct batch *batch)
+{
+	struct export_route routes[CONFIG_MAX_OUTPUTS];
+	struct tally tally = { 0 };
+	struct timeline *timeline =
+		timeline_new(&(struct timeline_options){ .catalog = batch->catalog,
+							 .tally = &tally,
+							 .memory_bytes = SORTER_MIN_BYTES,
+							 .scratch_dir = scratch_dir() });
+	struct export_options options = { .catalog = batch->catalog,
+					  .tally = &tally,
+					  .rules = sink->rules,
+					  .memory_bytes = SORTER_MIN_BYTES,
+					  .scratch_dir = scratch_dir() };
+
+	timeline_add(timeline, buffer_str(&batch->events));
+	REQUIRE(timeline_close(timeline) == 0);
+	plan_routes(sink, routes);
+	REQUIRE(export_timeline(timeline, routes, sink->output_count, &options) == 0);
+	conclude(sink, routes, &tally);
+	timeline_free(timeline);
+	tally_free(&tally);
+}
+
+static void spool_batch(struct sink *sink, struct batch *batch)
+{
+	char *path = store_path(sink->state_dir, ++sink->segment_count, STORE_SEGMENT);
+	struct block block = { .arrival_ns =
+				       SINK_NOW_NS + (int64_t)sink->segment_count * NS_PER_MINUTE,
+			       .events = buffer_str(&batch->events) };
+	struct buffer content = { 0 };
+
+	block_make_head(&content, &(struct block_chain){ 0 }, batch->catalog, block);
+	buffer_append_str(&content, block.events);
+	REQUIRE(file_replace(path, buffer_str(&content)) == 0);
+	batch->events.len = 0;
+	catalog_reset(batch->catalog);
+	buffer_free(&content);
+	free(path);
+}
+
+void sink_rotate(struct sink *sink, struct batch *batch)
+{
+	if (!sink->state_dir) {
+		sink->state_dir = must_format("%s/traced-fuzz-XXXXXX", scratch_dir());
+		REQUIRE(mkdtemp(sink->state_dir));
+	}
+	spool_batch(sink, batch);
+
+	struct export_route routes[CONFIG_MAX_OUTPUTS];
+	struct segment segment = { .state_dir = sink->state_dir,
+				   .number = sink->segment_count,
+				   .memory_bytes = 2 * SORTER_MIN_BYTES };
+
+	REQUIRE(segment_load(&segment) == 0 && !segment.damaged);
+	plan_routes(sink, routes);
+	REQUIRE(segment_export(&segment, routes, sink->output_count,
+			       (struct export_options){ .rules = sink->rules }) == 0);
+	conclude(sink, routes, &segment.tally);
+	segment_free(&segment);
+}
+
+static void remove_file(const struct sink *sink, uint64_t number, const char *kind)
+{
+	char *path = store_path(sink->state_dir, number, kind);
+
+	unlink(path);
+	free(path);
+}
+
+void sink_free(struct sink *sink)
+{
+	for (uint64_t number = 1; number <= sink->segment_count; number++) {
+		remove_file(sink, number, STORE_SEGMENT);
+		remove_file(sink, number + 1, STORE_CARRY);
+	}
+	REQUIRE(!sink->state_dir || rmdir(sink->state_dir) == 0);
+	free(sink->state_dir);
+}
