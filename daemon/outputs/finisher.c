@@ -27,7 +27,10 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *co
 	finisher->config = config_retain(config);
 	finisher->outputs = must_alloc(config->output_count * sizeof(*finisher->outputs));
 	finisher->sweep_at_ms = 1;
-	store_load_cursors(config->state_dir, &saved);
+	if (!store_load_cursors(config->state_dir, &saved))
+		log_error(
+			"%s/cursors is damaged and set aside; files that are still in the spool are written again",
+			config->state_dir);
 	/* An output that is new or renamed starts with what the others have not finished. */
 	for (size_t i = 0; i < saved.capacity; i++)
 		if (saved.slots[i].value)

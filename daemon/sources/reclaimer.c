@@ -49,6 +49,11 @@ uint64_t checkpoint_load(const char *state_dir, const struct tail_mark *mark,
 		stored.offset = 0;
 	if (stored.offset)
 		buffer_append_str(reader_state, value);
+	if (block_file_set_aside_unless_whole(&file, path)) {
+		log_error("%s is damaged and set aside; older code of its log will be (unknown)",
+			  path);
+		unlink(path);
+	}
 	block_file_close(&file);
 	free(path);
 	return stored.offset;

@@ -203,7 +203,14 @@ static uint64_t restore_checkpoint(struct tailed_file *file)
 	if (offset)
 		stream_restore(&file->awake->stream, &v8_log_reader, buffer_str(&saved));
 	buffer_free(&saved);
-	return offset;
+
+	off_t hole = offset || !file->config->owned ? -1 : lseek(file->awake->fd, 0, SEEK_HOLE);
+
+	if (hole <= 0 || (uint64_t)hole >= file->mark.offset)
+		return offset;
+	/* What lies before the hole may name code that was replaced inside it. */
+	file->awake->stream.reader = &v8_log_reader;
+	return MIN((uint64_t)lseek(file->awake->fd, hole, SEEK_DATA), file->mark.offset);
 }
 
 static void open_stream(struct tailed_file *file)

@@ -14,12 +14,8 @@ static void carry_out(struct event_consumer *consumer, const struct event *event
 	translate_event(&segment->to_carry, event, &segment->carried);
 }
 
-static int close_file(struct segment *segment, struct block_file *file, char *path)
+static int close_file(struct block_file *file, char *path)
 {
-	if (file->damaged) {
-		store_set_aside(path);
-		segment->damaged = true;
-	}
 	free(path);
 	return block_file_close(file);
 }
@@ -55,10 +51,13 @@ static int load_events(struct segment *segment)
 			EACH_EVENT(event, block.events)
 				tally_of(&segment->tally, event->source)->received += event->count;
 	}
+	if (file.damaged)
+		store_set_aside(path);
+	segment->damaged |= file.damaged;
 	/* Someone has removed it; waiting for it would stop all that follow. */
 	if (file.error == -ENOENT)
 		file.error = 0;
-	return close_file(segment, &file, path);
+	return close_file(&file, path);
 }
 
 static int load_carry(struct segment *segment, uint64_t number)
@@ -80,12 +79,11 @@ static int load_carry(struct segment *segment, uint64_t number)
 					     translate_event(&translator, event, &copy));
 		}
 	}
-	/* It is written whole or not at all, so one that ends early is damaged too. */
-	file.damaged = !file.error && (!file.size || file.offset < file.size);
+	segment->damaged |= block_file_set_aside_unless_whole(&file, path);
 	buffer_free(&copy);
 	translator_free(&translator);
 	catalog_free(&catalog);
-	return close_file(segment, &file, path);
+	return close_file(&file, path);
 }
 
 int segment_load(struct segment *segment)

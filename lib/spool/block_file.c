@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/spool/store.h"
+
 void block_file_open(struct block_file *file, const char *path, struct catalog *catalog)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -46,8 +48,10 @@ bool block_file_next(struct block_file *file, struct block *block)
 				(header.magic[0] || file->offset + PAGE_BYTES <= file->size);
 		return false;
 	}
-	if (!read_bytes(file, (size_t)size, &bytes))
+	if (!read_bytes(file, (size_t)size, &bytes)) {
+		file->damaged = !file->error;
 		return false;
+	}
 	file->damaged =
 		!block_open(bytes, block) || (file->catalog && !block_define(block, file->catalog));
 	if (!file->damaged)
@@ -61,4 +65,13 @@ int block_file_close(struct block_file *file)
 		close(file->reader.fd);
 	page_reader_free(&file->reader);
 	return file->error;
+}
+
+bool block_file_set_aside_unless_whole(const struct block_file *file, const char *path)
+{
+	bool is_damaged = !file->error && (!file->size || file->offset < file->size);
+
+	if (is_damaged)
+		store_set_aside(path);
+	return is_damaged;
 }

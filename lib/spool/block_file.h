@@ -10,12 +10,14 @@ struct block_file {
 	uint64_t size;
 	uint64_t offset; /* after the last whole block */
 	int error;    /* a negative errno: the file could not be read, or is of a later version */
-	bool damaged; /* what follows `offset` is garbled, and not just cut short by a crash */
+	bool damaged; /* what follows `offset` is garbled or cut short */
 };
 
 /* Any failure shows in `error`, and close it all the same. */
 void block_file_open(struct block_file *file, const char *path, struct catalog *catalog);
 /* The block is valid until the next call. False at the end of what can be read. */
 bool block_file_next(struct block_file *file, struct block *block);
+/* After reading a file that is written whole or not at all. True if it was damaged. */
+bool block_file_set_aside_unless_whole(const struct block_file *file, const char *path);
 /* Returns `error`. */
 int block_file_close(struct block_file *file);

@@ -152,7 +152,7 @@ int store_save_marks(const char *path, struct str marks)
 	return err;
 }
 
-void store_load_cursors(const char *dir, struct map *cursors)
+bool store_load_cursors(const char *dir, struct map *cursors)
 {
 	char *path = must_format("%s/cursors", dir);
 	struct block_file file;
@@ -163,8 +163,14 @@ void store_load_cursors(const char *dir, struct map *cursors)
 	if (block_file_next(&file, &block))
 		while (mark_take(&block.marks, &key, &value) && key.len == 8 && value.len == 8)
 			map_set(cursors, load_u64(key.data), load_u64(value.data));
+
+	bool is_damaged = block_file_set_aside_unless_whole(&file, path);
+
+	if (is_damaged)
+		unlink(path);
 	block_file_close(&file);
 	free(path);
+	return !is_damaged;
 }
 
 int store_save_cursors(const char *dir, const struct map *cursors)

@@ -44,6 +44,7 @@ int store_save_marks(const char *path, struct str marks);
 
 /* Cursors map store_consumer_key() to a segment's number. */
 uint64_t store_consumer_key(const char *name);
-/* A missing or garbled file gives none: consumers then repeat what is left, which is harmless. */
-void store_load_cursors(const char *dir, struct map *cursors);
+/* A missing or garbled file gives none: consumers then repeat what is left, which is harmless.
+ * False if it was garbled, and so set aside. */
+bool store_load_cursors(const char *dir, struct map *cursors);
 int store_save_cursors(const char *dir, const struct map *cursors);

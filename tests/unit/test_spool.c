@@ -104,12 +104,13 @@ static void blocks_give_back_their_events_marks_and_catalog(void **state)
 		struct spool spool = random_spool(1 + random_magnitude(7));
 		struct block_file file = read_back(&spool, buffer_str(&spool.bytes), SIZE_MAX);
 
-		assert_false(file.damaged || file.error);
+		assert_int_equal(file.error, 0);
+		assert_int_equal(file.damaged, len >= file.offset + sizeof(struct block_header));
 		spool_free(&spool);
 	}
 }
 
-static void a_file_cut_anywhere_gives_its_whole_blocks_and_is_not_damaged(void **state)
+static void a_file_cut_anywhere_gives_its_whole_blocks_and_tells_of_a_cut_one(void **state)
 {
 	EACH_SEED(1)
 	{
@@ -125,8 +126,7 @@ static void a_file_cut_anywhere_gives_its_whole_blocks_and_is_not_damaged(void *
 	}
 }
 
-/* Taken for a cut, it would lose the blocks after it without a word. */
-static void a_garbled_byte_anywhere_stops_reading_and_is_told_from_a_cut(void **state)
+static void a_garbled_byte_anywhere_stops_reading_and_is_noticed(void **state)
 {
 	EACH_SEED(1)
 	{
@@ -236,8 +236,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(blocks_give_back_their_events_marks_and_catalog),
-		TEST(a_file_cut_anywhere_gives_its_whole_blocks_and_is_not_damaged),
-		TEST(a_garbled_byte_anywhere_stops_reading_and_is_told_from_a_cut),
+		TEST(a_file_cut_anywhere_gives_its_whole_blocks_and_tells_of_a_cut_one),
+		TEST(a_garbled_byte_anywhere_stops_reading_and_is_noticed),
 		TEST(a_block_whose_predecessor_is_missing_is_damaged),
 		TEST(a_file_of_a_later_version_is_an_error_and_not_damage),
 		TEST(cursors_come_back_as_last_saved),
