@@ -8,8 +8,9 @@ static bool choose_output(struct filtering *filtering, const char *dir)
 {
 	const struct config *config = filtering->config;
 
-	for (const struct output_config *output = config->outputs;
-	     output < config->outputs + config->output_count; output++) {
+	for (size_t i = 0; i < config->output_count; i++) {
+		const struct output_config *output = &config->outputs[i];
+
 		/* The rules of an only output are all the rules there are. */
 		if (dir ? !strcmp(dir, output->dir) || !strcmp(dir, basename(output->dir))
 			: config->output_count == 1)

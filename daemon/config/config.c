@@ -187,8 +187,9 @@ void config_complete(struct config *config)
 
 struct memory_shares config_memory_shares(const struct config *config)
 {
-	/* Each is a MiB by default. */
-	size_t part = ((size_t)config->memory_bytes - FIXED_BYTES) / 52;
+	size_t bytes = (size_t)config->memory_bytes;
+	/* Each is a MiB by default. With less, fixed limits such as the carry's weigh more. */
+	size_t part = MIN((bytes - FIXED_BYTES) / 52, (bytes - FIXED_BYTES - 4 * MiB) / 48);
 
 	return (struct memory_shares){
 		.senders = 20 * part,

@@ -78,6 +78,8 @@ static void skip_for_failing_outputs(struct finish_job *job)
 		if (output->is_failing && !first_kept)
 			first_kept = store_first_to_look_back_on(config->state_dir, healthy_next, 0,
 								 (uint64_t)config->spool_bytes / 2);
+		/* It keeps the newest, or it would have nothing to try again with. */
+		first_kept = MIN(first_kept, healthy_next - 1);
 		if (output->is_failing && output->next_segment < first_kept) {
 			output->skipped_segments = first_kept - output->next_segment;
 			output->next_segment = first_kept;

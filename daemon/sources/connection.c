@@ -47,8 +47,11 @@ void connections_configure(struct connections *connections)
 {
 	const struct config *config = connections->intake->config;
 
+	/* The rest of the senders' share is for their unfinished events and code maps. */
+	size_t affordable = config_memory_shares(config).senders / 10 * 7 / BYTES_PER_CONNECTION;
+
 	connections->max_count = connection_limit(
-		(size_t)config->max_connections,
+		MIN((size_t)config->max_connections, affordable),
 		8 * (config->output_count - 1) + (config->tail_count ? TAIL_MAX_AWAKE + 64 : 0));
 }
 

@@ -112,7 +112,9 @@ static struct nest *find_parent(struct layout *layout, const struct event *slice
 	struct nest *parent = encloses(&layout->main, reach_ns) ? &layout->main : NULL;
 
 	layout->sides_open = 0;
-	for (struct nest *side = layout->sides; side < layout->sides + layout->side_count; side++) {
+	for (size_t i = 0; i < layout->side_count; i++) {
+		struct nest *side = &layout->sides[i];
+
 		while (side->depth && side->open[side->depth - 1].reach_ns <= slice->ts_ns)
 			side->depth--;
 		layout->sides_open += side->depth > 0;
@@ -124,9 +126,9 @@ static struct nest *find_parent(struct layout *layout, const struct event *slice
 
 static struct nest *find_idle_side(struct layout *layout, uint32_t deeper)
 {
-	for (struct nest *side = layout->sides; side < layout->sides + layout->side_count; side++)
-		if (!side->depth && (side->number & DEEPER_LANE) == deeper)
-			return side;
+	for (size_t i = 0; i < layout->side_count; i++)
+		if (!layout->sides[i].depth && (layout->sides[i].number & DEEPER_LANE) == deeper)
+			return &layout->sides[i];
 	if (layout->side_count == MAX_SIDE_LANES)
 		return NULL;
 	if (!layout->sides)

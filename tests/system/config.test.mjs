@@ -92,7 +92,7 @@ const MISTAKES = [
   ['a share above all', { rules: [{ sample: 10 }] }, /sample: .*"10%"/],
   ['an open port with no allow', { listen: 'tcp:0.0.0.0:7447' }, /listen: .*"allow"/],
   ['a bad range', { listen: { address: ANY_TCP_PORT, allow: '10/8' } }, /allow: .*10\.0\.0\.0\/8/],
-  ['an unknown clock', { tail: { path: 'a', clock: 'monotonous' } }, /clock: .*"monotonic"/],
+  ['an unknown clock', { tail: { path: 'a', clock: 'monotonous' } }, /clock: .*keep, monotonic/],
 ];
 
 for (const [what, config, message] of MISTAKES) {

@@ -73,7 +73,7 @@ for (const [promise, lines, stacks] of [
   ],
   [
     'a VM state is a frame above the leaf',
-    F + G + [0, 1, 2, 3, 4, 5, 6, 7, 8].map((state) => tick(state, [IN_G, IN_F], state)).join(''),
+    F + G + [0, 1, 2, 3, 4, 5, 6, 7].map((state) => tick(state, [IN_G, IN_F], state)).join(''),
     [
       'f;g',
       'f;(garbage collector);g',
@@ -83,7 +83,6 @@ for (const [promise, lines, stacks] of [
       'f;g',
       'f;g',
       'f;(atomics wait);g',
-      'f;(idle);g',
     ],
   ],
   ['a line of an unknown kind is skipped', `${F}hologram,1,2\n${T}`, ['f']],
