@@ -44,7 +44,7 @@ set_target_properties(libtraced PROPERTIES PREFIX "")
 target_include_directories(libtraced PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(libtraced SYSTEM PUBLIC ${generated})
 target_compile_options(libtraced PRIVATE ${warnings})
-target_link_libraries(libtraced PUBLIC PkgConfig::LIB_DEPS iberty)
+target_link_libraries(libtraced PUBLIC PkgConfig::LIB_DEPS iberty m)
 
 file(GLOB_RECURSE daemon_sources CONFIGURE_DEPENDS daemon/*.c)
 add_executable(traced ${daemon_sources})

@@ -56,28 +56,33 @@ static char *read_arguments(const struct arguments *arguments, struct loader *lo
 					      arguments->operand_count);
 }
 
+/* What one output lacks and another has is not left out. */
+static void log_left_out(const struct targets *targets, unsigned contents)
+{
+	unsigned left_out = contents;
+	struct buffer list = { 0 };
+
+	for (size_t i = 0; i < targets->count; i++)
+		left_out &= ~output_format_keeps(targets->files[i].format, contents);
+	content_list(&list, left_out);
+	if (left_out)
+		log_info("left out, as %s no place for them: %s",
+			 targets->count > 1 ? "these formats have" : "this format has", list.data);
+	buffer_free(&list);
+}
+
 static bool write_targets(struct loader *loader, const struct targets *targets,
 			  struct filtering *filtering)
 {
 	struct export_route route = { .files = targets->files, .file_count = targets->count };
-	struct export_options export = { .catalog = &loader->catalog,
-					 .tally = &loader->tally,
-					 .memory_bytes = LOADER_SORT_BYTES / 2,
-					 .scratch_dir = loader->scratch_dir,
-					 .mode = 0666,
-					 .write_empty = true };
 
-	filtering_apply(filtering, &export, &route);
-	loader_show_progress(loader, "writing");
-
-	int err = export_timeline(loader->timeline, &route, 1, &export);
-
-	loader_show_progress(loader, NULL);
-	if (err)
-		loader_log_scratch_failure(loader, err);
-	else if (route.error)
+	if (!loader_export(loader, filtering, &route))
+		return false;
+	if (route.error)
 		log_error("cannot write %s: %s", targets->names[route.failed_file],
 			  strerror(-route.error));
+	if (route.written)
+		log_left_out(targets, route.contents);
 	return route.written;
 }
 
@@ -93,9 +98,7 @@ static bool convert_files(const struct arguments *arguments, struct loader *load
 	bool refused = arguments_get(arguments, STRICT) && counts_of_class(&read, CLASS_REJECTED);
 	bool written = !refused && write_targets(loader, targets, filtering);
 
-	loader_show_progress(loader, NULL);
-	ledger_add_tally(&loader->ledger, &loader->tally, &loader->catalog);
-	ledger_log_reasons(&loader->ledger);
+	loader_log_reasons(loader);
 	if (written && arguments_get(arguments, CONFIG))
 		filtering_report(filtering);
 	if (written && filtering_has_rules(filtering))
@@ -130,8 +133,12 @@ const struct command convert_command = {
 	.name = "convert",
 	.operands = "IN... -o OUT",
 	.summary = "Convert and merge saved traces",
-	.details = "Inputs may be gzipped, and - is standard input. Outputs end in .pftrace or\n"
-		   ".speedscope.json; a further .gz compresses.\n",
+	.details =
+		"Inputs are Chrome traces, v8.log, .cpuprofile, Perfetto, speedscope, Firefox,\n"
+		"folded stacks or .kuitrace. They may be gzipped; - is standard input, and a\n"
+		"directory means the daemon's files in it. Outputs end in .pftrace,\n"
+		".speedscope.json, .firefox.json, .json (Chrome), .ndjson or .folded; a further\n"
+		".gz compresses.\n",
 	.example = "traced convert trace.json.gz -o trace.pftrace -o trace.speedscope.json",
 	.options = options,
 	.run = convert,

@@ -8,6 +8,7 @@
 
 #include "daemon/clock.h"
 #include "daemon/log.h"
+#include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"
@@ -231,18 +232,66 @@ static bool load_file(struct loader *loader, const char *path)
 	return !problem;
 }
 
-void loader_log_scratch_failure(struct loader *loader, int err)
+static void log_scratch_failure(struct loader *loader, int err)
 {
 	loader_show_progress(loader, NULL);
 	log_error("cannot use scratch files in %s: %s; set TMPDIR to a directory with room",
 		  loader->scratch_dir, strerror(-err));
 }
 
+static bool load_directory(struct loader *loader, const char *dir)
+{
+	struct finished_files files;
+	int err = finished_files_list(dir, &files);
+	bool loaded = !err && files.count;
+
+	if (err)
+		log_error("cannot read %s: %s", dir, strerror(-err));
+	else if (!files.count)
+		log_error("%s holds no file of the daemon's; name the files to read", dir);
+	loader->file_total += files.count - 1;
+	for (size_t i = 0; i < files.count && loaded; i++)
+		loaded = load_file(loader, files.items[i].path);
+	finished_files_free(&files);
+	return loaded;
+}
+
+bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route)
+{
+	struct export_options export = { .catalog = &loader->catalog,
+					 .tally = &loader->tally,
+					 .memory_bytes = LOADER_SORT_BYTES / 2,
+					 .scratch_dir = loader->scratch_dir,
+					 .mode = 0666,
+					 .write_empty = true };
+
+	filtering_apply(filtering, &export, route);
+	loader_show_progress(loader, "writing");
+
+	int err = export_timeline(loader->timeline, route, 1, &export);
+
+	loader_show_progress(loader, NULL);
+	if (err)
+		log_scratch_failure(loader, err);
+	return !err;
+}
+
+void loader_log_reasons(struct loader *loader)
+{
+	loader_show_progress(loader, NULL);
+	ledger_add_tally(&loader->ledger, &loader->tally, &loader->catalog);
+	ledger_log_reasons(&loader->ledger);
+}
+
 bool loader_load(struct loader *loader, char *const *paths, size_t count)
 {
+	struct stat status;
+
 	loader->file_total = count;
 	for (size_t i = 0; i < count; i++)
-		if (!load_file(loader, paths[i]))
+		if (!(stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode)
+			      ? load_directory
+			      : load_file)(loader, paths[i]))
 			return false;
 	drain_batch(&loader->batch);
 	loader_show_progress(loader, "sorting");
@@ -250,7 +299,7 @@ bool loader_load(struct loader *loader, char *const *paths, size_t count)
 	int err = timeline_close(loader->timeline);
 
 	if (err)
-		loader_log_scratch_failure(loader, err);
+		log_scratch_failure(loader, err);
 	return !err;
 }
 

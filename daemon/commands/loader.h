@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "daemon/commands/filtering.h"
 #include "daemon/ledger.h"
 #include "lib/read/readers.h"
 #include "lib/read/stream.h"
@@ -29,11 +30,15 @@ struct loader {
 };
 
 void loader_init(struct loader *loader);
-/* Reads the files ("-" is standard input) and closes the timeline. Logs and returns false on
- * failure. */
+/* Reads the files ("-" is standard input, and a directory the daemon's files in it) and closes the
+ * timeline. Logs and returns false on failure. */
 bool loader_load(struct loader *loader, char *const *paths, size_t count);
 /* Shows what is going on, if standard error is a terminal and it is taking a while. NULL clears it.
  */
 void loader_show_progress(struct loader *loader, const char *text);
-void loader_log_scratch_failure(struct loader *loader, int err);
+/* Runs what is loaded through the rules into the route's files. Logs and returns false if the
+ * scratch files fail. */
+bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route);
+/* Says what became of the events that were not simply written. */
+void loader_log_reasons(struct loader *loader);
 void loader_free(struct loader *loader);

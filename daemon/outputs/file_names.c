@@ -57,3 +57,51 @@ uint64_t output_last_number(const char *dir)
 	file_list(dir, OUTPUT_FILE_PATTERN, note_number, &last);
 	return last;
 }
+
+static void note_file(void *list, const char *name)
+{
+	struct finished_files *files = list;
+	struct finished_file file = { .format = output_format_of_path(name) };
+
+	if (!output_parse_name(name, &file.started_ns, &file.segment))
+		return;
+	file.path = must_format("%s/%s", files->dir, name);
+	ARRAY_RESERVE(files->items, files->capacity, files->count + 1);
+	files->items[files->count++] = file;
+}
+
+static int by_segment_and_merit(const void *a, const void *b)
+{
+	const struct finished_file *first = a, *second = b;
+
+	if (first->segment != second->segment)
+		return first->segment < second->segment ? -1 : 1;
+	return __builtin_popcount(second->format->keeps) - __builtin_popcount(first->format->keeps);
+}
+
+int finished_files_list(const char *dir, struct finished_files *files)
+{
+	size_t kept = 0;
+
+	*files = (struct finished_files){ .dir = dir };
+
+	int err = file_list(dir, OUTPUT_FILE_PATTERN, note_file, files);
+
+	if (files->count)
+		qsort(files->items, files->count, sizeof(*files->items), by_segment_and_merit);
+	for (size_t i = 0; i < files->count; i++) {
+		if (kept && files->items[kept - 1].segment == files->items[i].segment)
+			free(files->items[i].path);
+		else
+			files->items[kept++] = files->items[i];
+	}
+	files->count = kept;
+	return err;
+}
+
+void finished_files_free(struct finished_files *files)
+{
+	for (size_t i = 0; i < files->count; i++)
+		free(files->items[i].path);
+	free(files->items);
+}

@@ -14,3 +14,19 @@ bool output_parse_name(const char *name, int64_t *started_ns, uint64_t *segment)
 bool output_is_ours(const char *path);
 /* The highest segment number among the files in `dir`, or 0. */
 uint64_t output_last_number(const char *dir);
+
+/* One file for each segment, oldest first: the one in the format that keeps most. */
+struct finished_files {
+	const char *dir;
+	struct finished_file {
+		char *path;
+		int64_t started_ns;
+		uint64_t segment;
+		const struct output_format *format;
+	} * items;
+	size_t count, capacity;
+};
+
+/* Returns 0 or a negative errno; free the list either way. */
+int finished_files_list(const char *dir, struct finished_files *files);
+void finished_files_free(struct finished_files *files);

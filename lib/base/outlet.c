@@ -58,3 +58,19 @@ int outlet_close(struct outlet *outlet)
 	buffer_free(&outlet->buffer);
 	return page_writer_finish(&outlet->file);
 }
+
+void outlet_fail(struct outlet *outlet, int err)
+{
+	outlet->file.error = outlet->file.error ? outlet->file.error : err;
+}
+
+static void copy_items(void *outlet, struct buffer *items)
+{
+	buffer_append_str(&((struct outlet *)outlet)->buffer, buffer_str(items));
+	outlet_drain(outlet);
+}
+
+void outlet_play(struct outlet *outlet, struct tape *tape)
+{
+	outlet_fail(outlet, tape_play(tape, copy_items, outlet));
+}

@@ -6,6 +6,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/pages.h"
+#include "lib/base/tape.h"
 
 /* Small enough to stay in the CPU's nearest cache. */
 #define OUTLET_FLUSH_BYTES (16 * KiB)
@@ -24,6 +25,10 @@ enum outlet_flag {
 /* The descriptor is borrowed. */
 void outlet_open(struct outlet *outlet, int fd, unsigned flags);
 void outlet_flush(struct outlet *outlet);
+/* Appends all that is on the tape, and empties it. */
+void outlet_play(struct outlet *outlet, struct tape *tape);
+/* Makes `err` the error, unless there is one. */
+void outlet_fail(struct outlet *outlet, int err);
 /* Returns 0, or the first error as a negative errno. */
 int outlet_close(struct outlet *outlet);
 

@@ -27,6 +27,11 @@ static inline struct str utf8_prefix(struct str text, size_t max_bytes)
 	return text;
 }
 
+static inline struct str utf8_without_bom(struct str text)
+{
+	return str_after(text, str_starts_with(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0);
+}
+
 static inline bool utf16_is_pair(uint32_t first, uint32_t second)
 {
 	return (first & ~0x3ffu) == 0xd800 && (second & ~0x3ffu) == 0xdc00;

@@ -1,6 +1,8 @@
 #include "lib/json/quote.h"
 
-#include "lib/base/bytes.h"
+#include <stdlib.h>
+
+#include "lib/base/decimal.h"
 
 void json_append_quoted(struct buffer *out, struct str text)
 {
@@ -10,7 +12,9 @@ void json_append_quoted(struct buffer *out, struct str text)
 	for (size_t i = 0; i < text.len; i++) {
 		uint8_t byte = (uint8_t)text.data[i];
 
-		if (byte == '\n') {
+		if (likely(byte > '"' && byte != '\\')) {
+			*at++ = (char)byte;
+		} else if (byte == '\n') {
 			at = PUT_LITERAL(at, "\\n");
 		} else if (byte < 0x20) {
 			at = PUT_LITERAL(at, "\\u00");
@@ -23,4 +27,46 @@ void json_append_quoted(struct buffer *out, struct str text)
 		}
 	}
 	buffer_commit(out, put_byte(at, '"'));
+}
+
+void json_append_scaled(struct buffer *out, int64_t number, int decimals)
+{
+	uint64_t size = number < 0 ? -(uint64_t)number : (uint64_t)number;
+	char *at = buffer_room(out, 2 * (size_t)DECIMAL_MAX_BYTES);
+
+	*at = '-';
+	at += number < 0;
+	if (decimals == 6) {
+		unsigned rest = (unsigned)(size % 1000000);
+
+		at = put_unsigned(at, size / 1000000);
+		*at = '.';
+		for (at += rest > 0; rest; rest = rest % 100000 * 10)
+			at = put_byte(at, '0' + rest / 100000);
+	} else {
+		at = decimals ? put_thousandths(at, size) : put_unsigned(at, size);
+	}
+	buffer_commit(out, at);
+}
+
+void json_append_double(struct buffer *out, double value)
+{
+	size_t start = out->len;
+
+	if (!__builtin_isfinite(value)) {
+		buffer_append_str(out, value > 0   ? STR("Infinity")
+				       : value < 0 ? STR("-Infinity")
+						   : STR("NaN"));
+		return;
+	}
+	if (__builtin_fabs(value) < 0x1p53 && value == (double)(int64_t)value) {
+		json_append_scaled(out, (int64_t)value, 0);
+		return;
+	}
+	for (int digits = 15; digits <= 17; digits++) {
+		out->len = start;
+		buffer_format(out, "%.*g", digits, value);
+		if (strtod(out->data + start, NULL) == value)
+			break;
+	}
 }

@@ -75,6 +75,14 @@ static inline struct json_scanner json_scan(const char *at, const char *end)
 	return (struct json_scanner){ .at = at, .end = end };
 }
 
+/* Pads the buffer's text, outside its `len`. */
+static inline struct json_scanner json_scan_buffer(struct buffer *text)
+{
+	char *end = memset(buffer_room(text, 1 + JSON_PADDING_BYTES), 0, 1 + JSON_PADDING_BYTES);
+
+	return json_scan(text->data, end);
+}
+
 /* The first byte of the next token. */
 ALWAYS_INLINE char json_peek(struct json_scanner *scanner)
 {

@@ -43,6 +43,8 @@ const struct reason_info *reason_info(enum reason reason)
 		[REASON_PATTERN_GAVE_UP] = { "pattern_gave_up",
 					     "texts on which a pattern hit its limit, and counted as no match",
 					     CLASS_NOTED },
+		[REASON_REPAIRED] = { "repaired", "out of order or badly nested, and repaired",
+				      CLASS_ALTERED },
 		[REASON_NAME_SHORTENED] = { "name_shortened",
 					    "names that were too long or too many, and were cut or replaced",
 					    CLASS_NOTED },

@@ -33,11 +33,12 @@ enum event_flag {
 	EVENT_HAS_CPU = 1 << 1,
 	EVENT_CONTINUED = 1 << 2, /* carried over from an earlier segment */
 
-	EVENT_CONTINUES = 1 << 3,    /* cut, and carried on to the next segment */
-	EVENT_UNFINISHED = 1 << 4,   /* no end came; the timeline works out `dur_ns` */
-	EVENT_ID_HEX = 1 << 5,       /* written "0x1", which is another id than 1 */
-	EVENT_ID_LOCAL = 1 << 6,     /* holds within its process, not its whole sender */
-	EVENT_ID_GLOBAL = 1 << 7,    /* holds across senders */
+	EVENT_CONTINUES = 1 << 3,  /* cut, and carried on to the next segment */
+	EVENT_UNFINISHED = 1 << 4, /* no end came; the timeline works out `dur_ns`. An end with this
+				      is an instant if no begin came */
+	EVENT_ID_HEX = 1 << 5,     /* written "0x1", which is another id than 1 */
+	EVENT_ID_LOCAL = 1 << 6,   /* holds within its process, not its whole sender */
+	EVENT_ID_GLOBAL = 1 << 7,  /* holds across senders */
 	EVENT_PROCESS_WIDE = 1 << 8, /* an instant's scope */
 	EVENT_TRACE_WIDE = 1 << 9,
 	EVENT_BINDS_NEXT = 1 << 10, /* a flow point for the next slice, not the enclosing one */
@@ -57,8 +58,19 @@ enum property {
 	PROPERTY_LATEST_NS, /* in a carry: the process's latest time so far */
 	PROPERTY_THREAD_NAME,
 	PROPERTY_THREAD_SORT_INDEX,
+	PROPERTY_SAMPLE_UNIT, /* comes before the thread's samples */
 	PROPERTY_COUNT,
 };
+
+/* What a thread's samples weigh. A count or a byte takes up NS_PER_WEIGHT of the time axis. */
+enum sample_unit {
+	UNIT_TICKS, /* one each, however long it lasts */
+	UNIT_TIME,
+	UNIT_COUNT,
+	UNIT_BYTES,
+};
+
+#define NS_PER_WEIGHT 1000
 
 struct __attribute__((packed, may_alias)) event {
 	uint32_t size; /* bytes, with all that follows */

@@ -13,6 +13,9 @@
 /* Processes this far apart are on different clocks, and one axis would show neither. */
 #define AXIS_MAX_GAP_NS (30 * NS_PER_DAY)
 
+#define MAX_REPEATED_COUNTS 2000000
+#define MAX_REPEATED_OTHERS 10000
+
 void roster_catch_up(struct roster *roster)
 {
 	uint32_t count = catalog_count(roster->catalog, TABLE_THREADS);
@@ -64,6 +67,9 @@ void roster_set_property(struct roster *roster, const struct event *property)
 	case PROPERTY_THREAD_SORT_INDEX:
 		thread->sort_index = to_sort_index(property->number);
 		break;
+	case PROPERTY_SAMPLE_UNIT:
+		thread->unit = (enum sample_unit)property->number;
+		break;
 	case PROPERTY_COUNT:
 		break;
 	}
@@ -92,6 +98,27 @@ bool roster_get_property(const struct roster *roster, struct event *event)
 	event->name = texts[event->property];
 	event->number = numbers[event->property];
 	return event->name || event->number || event->property == PROPERTY_LATEST_NS;
+}
+
+/* Weights are kept exactly, unless that would take far more samples than there are. */
+struct sample_repeats roster_sample_repeats(const struct roster *roster, const struct event *sample)
+{
+	const struct roster_thread *thread = &roster->threads[sample->thread];
+
+	if (thread->unit == UNIT_TICKS)
+		return (struct sample_repeats){ 1, 0 };
+
+	uint64_t most = MAX(4 * thread->sample_count,
+			    thread->unit == UNIT_COUNT ? MAX_REPEATED_COUNTS : MAX_REPEATED_OTHERS);
+	uint64_t exact_ns =
+		thread->unit == UNIT_COUNT && thread->weight_divisor_ns % NS_PER_WEIGHT == 0
+			? NS_PER_WEIGHT
+			: thread->weight_divisor_ns;
+	uint64_t step_ns = MAX(exact_ns, thread->weight_ns / most + 1);
+	uint64_t ahead_ns = (uint64_t)sample->ts_ns % step_ns;
+
+	return (struct sample_repeats){ (int64_t)((ahead_ns + (uint64_t)sample->dur_ns) / step_ns),
+					(int64_t)step_ns };
 }
 
 static bool fits_viewers(struct identity id)
@@ -251,4 +278,66 @@ void roster_append_thread_name(const struct roster *roster, uint32_t thread, str
 	else
 		append_name_and_id(roster, name || id.number != ID_ABSENT ? name : id.text, "tid",
 				   id, out);
+}
+
+/* A name has any id that had to change in it already. */
+static void append_shown_id(struct buffer *out, size_t start, const char *kind, struct identity id,
+			    int32_t shown_id)
+{
+	bool named = out->len > start;
+
+	if (!named || (!id.text && id.number == shown_id))
+		buffer_format(out, named ? " (%s %d)" : "%s %d", kind, shown_id);
+}
+
+void roster_append_process_title(const struct roster *roster, uint32_t process, struct buffer *out)
+{
+	size_t start = out->len;
+
+	roster_append_process_name(roster, process, out);
+	append_shown_id(out, start, "pid", catalog_process(roster->catalog, process),
+			roster->processes[process].pid);
+}
+
+void roster_append_thread_title(const struct roster *roster, uint32_t thread, struct buffer *out)
+{
+	struct identity id = catalog_thread(roster->catalog, thread);
+
+	roster_append_process_title(roster, id.owner, out);
+	/* A file that knows no ids has one thread, and no use for a made-up number. */
+	if (id.number == ID_ABSENT && !id.text && !roster->threads[thread].name &&
+	    catalog_process(roster->catalog, id.owner).number == ID_ABSENT)
+		return;
+	buffer_append_str(out, STR(" / "));
+
+	size_t start = out->len;
+
+	roster_append_thread_name(roster, thread, out);
+	append_shown_id(out, start, "tid", id, roster->threads[thread].tid);
+}
+
+uint32_t roster_threads_with(const struct roster *roster, unsigned kinds)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = 1; i < roster->thread_count; i++)
+		count += (roster->threads[i].kinds & kinds) != 0;
+	return count;
+}
+
+uint32_t roster_span(const struct roster *roster, int64_t *start_ns, int64_t *end_ns)
+{
+	uint32_t first = 0;
+
+	*start_ns = *end_ns = 0;
+	for (uint32_t i = 1; i < roster->thread_count; i++) {
+		const struct roster_process *process = roster_process_of(roster, i);
+
+		if (process->timed) {
+			*start_ns = first ? MIN(*start_ns, process->first_ns) : process->first_ns;
+			*end_ns = first ? MAX(*end_ns, process->last_ns) : process->last_ns;
+			first = first ? first : i;
+		}
+	}
+	return first;
 }

@@ -29,6 +29,8 @@ struct roster_thread {
 	bool present;
 	uint16_t kinds; /* a bit for each kind of event on it, async ones aside */
 	int64_t seen_ns;
+	enum sample_unit unit;
+	uint64_t sample_count, weight_ns, weight_divisor_ns; /* unless the unit is ticks */
 	uint64_t stack_bytes,
 		changed_stack_bytes; /* of all its samples; changed from the one before */
 };
@@ -54,9 +56,22 @@ void roster_free(struct roster *roster);
 /* Append the name a viewer shows, if any. Where the id had to change, it tells the original. */
 void roster_append_process_name(const struct roster *roster, uint32_t process, struct buffer *out);
 void roster_append_thread_name(const struct roster *roster, uint32_t thread, struct buffer *out);
+/* The same with ids, and never empty: "api (pid 7)", and "api (pid 7) / main (tid 7)". */
+void roster_append_process_title(const struct roster *roster, uint32_t process, struct buffer *out);
+void roster_append_thread_title(const struct roster *roster, uint32_t thread, struct buffer *out);
+/* How many threads have any of these kinds of event. */
+uint32_t roster_threads_with(const struct roster *roster, unsigned kinds);
+/* The first and last time of all processes. Returns the first thread of one that has any, else 0.
+ */
+uint32_t roster_span(const struct roster *roster, int64_t *start_ns, int64_t *end_ns);
 /* Appends "pid 7" or "tid worker", as the sender gave it. */
 void roster_append_id(const struct roster *roster, const char *kind, struct identity id,
 		      struct buffer *out);
+
+/* For a viewer that only counts samples: how many to give it for this one, and how far apart. */
+struct sample_repeats {
+	int64_t count, step_ns;
+} roster_sample_repeats(const struct roster *roster, const struct event *sample);
 
 static inline struct roster_process *roster_process_of(const struct roster *roster, uint32_t thread)
 {

@@ -127,6 +127,8 @@ static void put(struct event_consumer *consumer, const struct event *event)
 
 		if (kept) {
 			keep(open, kept, count);
+			if (export->options->write_empty)
+				open->route->contents |= content_of(export->roster, kept);
 			takers++;
 			late_takers += open->chain && open->chain->made_whole;
 		}

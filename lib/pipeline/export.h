@@ -14,6 +14,7 @@ struct export_route {
 	uint64_t key;     /* the same for one output in every segment */
 	struct str saved; /* `to_save` of the segment before */
 
+	unsigned contents;     /* of what it kept; only if `write_empty` */
 	bool written;          /* false if it failed, or had nothing to write */
 	int error;             /* a negative errno */
 	size_t failed_file;    /* with `error` */

@@ -31,7 +31,7 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 			    (wanted->gzip ? OUTLET_GZIP : 0) |
 				    (wanted->path && set->durable ? OUTLET_DIRECT : 0));
 		set->writers[i] = wanted->format->open((struct writer_context){
-			&file->outlet, layout.roster, layout.scratch_dir });
+			&file->outlet, layout.roster, layout.scratch_dir, wanted->sink });
 	}
 	layout.writers = set->writers;
 	layout.writer_count = set->open_count;

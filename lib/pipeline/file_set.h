@@ -11,6 +11,7 @@ struct export_file {
 	bool gzip;
 	const char *path; /* appears only once it is whole; NULL to write to `fd` instead */
 	int fd;
+	void *sink; /* for the writer */
 };
 
 /* Set the first group and zero the rest. */

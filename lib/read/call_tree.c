@@ -86,6 +86,36 @@ uint32_t label_frame(struct catalog *catalog, const char *label)
 			       (struct call_site){ .name = str_of(label), .file = STR("") });
 }
 
+static uint32_t folded_frame(struct origin *origin)
+{
+	origin->counts->reasons[REASON_STACK_FOLDED]++;
+	return label_frame(origin_catalog(origin), "(further callers folded)");
+}
+
+void stack_set_folded(struct origin *origin, struct buffer *stack, uint32_t *frames, size_t count,
+		      bool has_more)
+{
+	if (has_more)
+		frames[count++] = folded_frame(origin);
+	stack_set_reversed(stack, frames, count);
+}
+
+void stack_set_from_root(struct origin *origin, struct buffer *stack, const uint32_t *frames,
+			 size_t count)
+{
+	size_t first = count > STACK_MAX_DEPTH ? count - (STACK_MAX_DEPTH - 1) : 0;
+
+	stack->len = 0;
+	if (first)
+		stack_push(stack, folded_frame(origin));
+
+	char *at = buffer_room(stack, 5 * (count - first));
+
+	for (size_t i = first; i < count; i++)
+		at = put_varint(at, frames[i]);
+	buffer_commit(stack, at);
+}
+
 static uint32_t frame_of(struct call_tree *tree, struct call_node *node)
 {
 	struct catalog *catalog = origin_catalog(tree->origin);
@@ -115,13 +145,11 @@ enum call_role call_tree_stack(struct call_tree *tree, uint64_t id, struct buffe
 			frames[count++] = frame_of(tree, node);
 		index = node->caller;
 	}
-	if (role != CALL_UNDEFINED && index) {
-		tree->origin->counts->reasons[REASON_STACK_FOLDED]++;
-		frames[count++] = label_frame(catalog, "(further callers folded)");
-	}
-	if (!count)
+	bool has_more = role != CALL_UNDEFINED && index;
+
+	if (!count && !has_more)
 		frames[count++] = label_frame(catalog, role == CALL_ROOT ? "(root)" : "(unknown)");
-	stack_set_reversed(stack, frames, count);
+	stack_set_folded(tree->origin, stack, frames, count, has_more);
 	return role;
 }
 

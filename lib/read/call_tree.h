@@ -15,6 +15,14 @@ uint32_t call_site_frame(struct catalog *catalog, struct call_site site);
 /* A frame that is only a name, such as "(idle)". */
 uint32_t label_frame(struct catalog *catalog, const char *label);
 
+/* Makes `stack` hold fewer than STACK_MAX_DEPTH `frames`, which are given leaf first and have room
+ * for one more, under a marked frame if there were further callers. */
+void stack_set_folded(struct origin *origin, struct buffer *stack, uint32_t *frames, size_t count,
+		      bool has_more);
+/* The same for any number of frames that are given root first. */
+void stack_set_from_root(struct origin *origin, struct buffer *stack, const uint32_t *frames,
+			 size_t count);
+
 enum call_role {
 	CALL_UNDEFINED,
 	CALL_WORK,

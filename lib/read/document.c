@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "lib/base/alloc.h"
+#include "lib/base/suggest.h"
 #include "lib/base/utf8.h"
 
 /* Tables lie within this depth; below it values are small. */
@@ -16,6 +18,7 @@ int document_open(struct document *document, struct origin *origin, int fd, size
 
 	if (text == MAP_FAILED)
 		return -errno;
+	origin->context->document_count++;
 	*document = (struct document){ origin, { text, size }, mapped_bytes, text };
 	if (!size || mmap(text, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) != MAP_FAILED)
 		return 0;
@@ -33,15 +36,58 @@ void document_close(struct document *document)
 
 struct json_scanner document_scan(const struct document *document)
 {
-	struct str text = document->text;
+	return document_scan_at(document, utf8_without_bom(document->text).data);
+}
 
-	return json_scan(text.data + (str_starts_with(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0),
-			 str_end(text));
+struct json_scanner document_scan_at(const struct document *document, const char *at)
+{
+	return json_scan(at ? at : str_end(document->text), str_end(document->text));
+}
+
+void document_find(struct document *document, struct json_scanner *scanner, const char *const *keys,
+		   const char **found)
+{
+	struct json_string key;
+
+	if (json_peek(scanner) != '{') {
+		document_skip(document, scanner);
+		return;
+	}
+	JSON_EACH_MEMBER(scanner, key) {
+		int index = word_index(key.raw, keys);
+
+		if (index >= 0 && json_peek(scanner) != 'n')
+			found[index] = scanner->at;
+		document_skip(document, scanner);
+	}
+}
+
+void document_find_at(struct document *document, const char *at, const char *const *keys,
+		      const char **found)
+{
+	struct json_scanner scanner = document_scan_at(document, at);
+
+	document_find(document, &scanner, keys, found);
+}
+
+struct str document_text_at(const struct document *document, const char *at)
+{
+	struct json_scanner scanner = document_scan_at(document, at);
+
+	return json_take_text(&scanner, &document->origin->context->batch->scratch);
+}
+
+int64_t document_integer_at(const struct document *document, const char *at, int64_t otherwise)
+{
+	struct json_scanner scanner = document_scan_at(document, at);
+
+	return json_take_integer(&scanner, otherwise);
 }
 
 void document_release(struct document *document, const char *at)
 {
-	madvise((void *)document->text.data, document->text.len, MADV_DONTNEED);
+	if (document->mapped_bytes)
+		madvise((void *)document->text.data, document->text.len, MADV_DONTNEED);
 	document->released_at = at;
 }
 
@@ -55,7 +101,10 @@ size_t document_skip(struct document *document, struct json_scanner *scanner)
 		json_skip(scanner);
 	} else if (first == '[') {
 		JSON_EACH_ITEM(scanner) {
-			document_skip(document, scanner);
+			if (is_digit(*scanner->at))
+				json_number(scanner);
+			else
+				document_skip(document, scanner);
 			document_progress(document, scanner->at);
 			count++;
 		}
@@ -91,4 +140,13 @@ bool document_check(struct document *document, const struct json_scanner *scanne
 	else if (problem)
 		origin_reject(document->origin, REASON_BAD_FIELD, (struct position){ 0 }, problem);
 	return !scanner->error && !problem;
+}
+
+void document_reject_at(struct document *document, enum reason reason, const char *at,
+			const char *cause)
+{
+	char *text = must_format("at byte %td: %s", at - document->text.data, cause);
+
+	origin_reject(document->origin, reason, (struct position){ 0 }, text);
+	free(text);
 }

@@ -4,15 +4,15 @@
  * passed are given back, so memory does not grow with the file. */
 #pragma once
 
-#include "lib/json/scanner.h"
+#include "lib/json/lenient.h"
 #include "lib/read/origin.h"
 
 #define DOCUMENT_RESIDENT_BYTES (2 * MiB)
 
 struct document {
 	struct origin *origin;
-	struct str text; /* followed by a NUL and JSON_PADDING_BYTES */
-	size_t mapped_bytes;
+	struct str text;     /* followed by a NUL and JSON_PADDING_BYTES */
+	size_t mapped_bytes; /* 0 for a document inside another's string */
 	const char *released_at;
 };
 
@@ -20,9 +20,23 @@ struct document {
 int document_open(struct document *document, struct origin *origin, int fd, size_t size);
 void document_close(struct document *document);
 struct json_scanner document_scan(const struct document *document);
+/* In all of these `at` is where a value starts, or NULL for one that is missing. */
+struct json_scanner document_scan_at(const struct document *document, const char *at);
+/* Both take a value, and note where each of `keys`, which end with NULL, has one other than null.
+ */
+void document_find(struct document *document, struct json_scanner *scanner, const char *const *keys,
+		   const char **found);
+void document_find_at(struct document *document, const char *at, const char *const *keys,
+		      const char **found);
+/* Valid until the batch's scratch is used again. */
+struct str document_text_at(const struct document *document, const char *at);
+int64_t document_integer_at(const struct document *document, const char *at, int64_t otherwise);
 void document_release(struct document *document, const char *at);
 /* Takes any value. Returns how many items or members it has. `document` may be NULL. */
 size_t document_skip(struct document *document, struct json_scanner *scanner);
+/* For a binary format: rejects one event, and names the byte where it starts. */
+void document_reject_at(struct document *document, enum reason reason, const char *at,
+			const char *cause);
 /* Rejects the document for the scanner's error, else for `problem` if there is one. True if
  * neither. */
 bool document_check(struct document *document, const struct json_scanner *scanner,

@@ -104,3 +104,20 @@ void json_read_args(struct json_scanner *scanner, struct batch *batch)
 	if (arg.type == ARG_NULL || (arg.type == ARG_ARRAY && !arg.text.len))
 		batch->events.len = start;
 }
+
+void json_read_args_into(struct json_scanner *scanner, struct batch *batch, struct buffer *args)
+{
+	size_t start = batch->events.len;
+
+	json_read_args(scanner, batch);
+	if (!scanner->error)
+		buffer_append_str(args, str_after(buffer_str(&batch->events), start));
+	batch->events.len = start;
+}
+
+void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer *args)
+{
+	struct json_scanner scanner = json_scan_buffer(json);
+
+	json_read_args_into(&scanner, batch, args);
+}

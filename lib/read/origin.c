@@ -18,6 +18,7 @@ void read_context_free(struct read_context *context)
 	map_free(&context->stack_claims);
 	map_free(&context->process_names);
 	map_free(&context->announced);
+	map_free(&context->begun_pieces);
 	buffer_free(&context->args);
 	free(context->code_maps);
 }
@@ -285,6 +286,31 @@ void origin_emit(struct origin *origin, struct event header, struct str args,
 {
 	header.source = origin->source_text;
 	event_append(&origin->context->batch->events, &header, args, extras);
+}
+
+void origin_accept(struct origin *origin, struct event header, struct str args,
+		   const struct event_extras *extras)
+{
+	header.count = 1;
+	origin_count_received(origin);
+	origin_emit(origin, header, args, extras);
+	batch_drain_if_full(origin->context->batch);
+}
+
+void origin_skip(struct origin *origin)
+{
+	origin_count_received(origin);
+	origin->counts->reasons[REASON_UNSUPPORTED]++;
+}
+
+void origin_emit_unit(struct origin *origin, uint32_t thread, enum sample_unit unit)
+{
+	struct event event = { .kind = EVENT_PROPERTY,
+			       .thread = thread,
+			       .property = PROPERTY_SAMPLE_UNIT,
+			       .number = unit };
+
+	origin_emit(origin, event, STR(""), NULL);
 }
 
 void origin_emit_property(struct origin *origin, uint32_t thread, enum property property,

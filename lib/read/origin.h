@@ -29,6 +29,8 @@ struct read_context {
 	struct map process_names; /* the first name given to each process */
 	struct map announced;     /* processes whose program and shift this generation has */
 	uint32_t announced_generation;
+	struct map begun_pieces; /* slices that rotation cut, of which a piece has been read */
+	uint64_t document_count;
 	struct buffer args;
 	struct counts replayed_counts;
 };
@@ -108,6 +110,12 @@ void origin_reject(struct origin *origin, enum reason reason, struct position po
 /* Appends an event, with its source filled in. It counts nothing. */
 void origin_emit(struct origin *origin, struct event header, struct str args,
 		 const struct event_extras *extras);
+/* For a document: counts an event as received, appends it, and drains a full batch. */
+void origin_accept(struct origin *origin, struct event header, struct str args,
+		   const struct event_extras *extras);
+void origin_emit_unit(struct origin *origin, uint32_t thread, enum sample_unit unit);
+/* Counts one received event of a kind that the model has no place for. */
+void origin_skip(struct origin *origin);
 void origin_emit_property(struct origin *origin, uint32_t thread, enum property property,
 			  struct str text);
 

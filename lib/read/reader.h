@@ -13,6 +13,8 @@ struct reader {
 	 * is. The second judges one member of a saved JSON object, and may scan into its value. */
 	bool (*recognises)(struct str head);
 	bool (*recognises_member)(struct str key, struct json_scanner *value);
+	/* May be NULL. Judges the start of a saved file that is not JSON. */
+	bool (*recognises_file)(struct str head);
 
 	void (*read_document)(struct document *document);
 
@@ -35,4 +37,5 @@ struct reader {
 	void (*restore)(void *state, struct str saved);
 };
 
-extern const struct reader chrome_reader, v8_log_reader, cpuprofile_reader;
+extern const struct reader chrome_reader, v8_log_reader, cpuprofile_reader, firefox_reader,
+	speedscope_reader, perfetto_reader, kuitrace_reader, folded_reader;

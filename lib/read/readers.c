@@ -1,7 +1,11 @@
 #include "lib/read/readers.h"
 
-static const struct reader *const readers[] = { &chrome_reader, &v8_log_reader,
-						&cpuprofile_reader };
+#include "lib/base/utf8.h"
+
+static const struct reader *const readers[] = { &chrome_reader,     &v8_log_reader,
+						&cpuprofile_reader, &firefox_reader,
+						&speedscope_reader, &perfetto_reader,
+						&kuitrace_reader,   &folded_reader };
 
 const struct reader *reader_named(const char *name)
 {
@@ -26,21 +30,35 @@ const struct reader *reader_of_stream(struct str head)
 	return &chrome_reader;
 }
 
-/* The first member that any reader knows decides. */
+static const struct reader *reader_of_member(struct str key, const struct json_scanner *scanner)
+{
+	for (size_t i = 0; i < COUNT_OF(readers); i++) {
+		struct json_scanner value = *scanner;
+
+		if (readers[i]->recognises_member && readers[i]->recognises_member(key, &value))
+			return readers[i];
+	}
+	return NULL;
+}
+
+/* The first member that any reader knows decides, except that a trace may have any members. */
 const struct reader *reader_of_document(struct str head)
 {
-	struct json_scanner scanner = json_scan(head.data, str_end(head));
+	for (size_t i = 0; i < COUNT_OF(readers); i++)
+		if (readers[i]->recognises_file && readers[i]->recognises_file(head))
+			return readers[i];
+
+	struct json_scanner scanner = json_scan(utf8_without_bom(head).data, str_end(head));
+	const struct reader *first = NULL;
 	struct json_string key;
 
 	JSON_EACH_MEMBER(&scanner, key) {
-		for (size_t i = 0; i < COUNT_OF(readers); i++) {
-			struct json_scanner value = scanner;
+		const struct reader *reader = reader_of_member(key.raw, &scanner);
 
-			if (readers[i]->recognises_member &&
-			    readers[i]->recognises_member(key.raw, &value))
-				return readers[i]->read_document ? readers[i] : NULL;
-		}
+		if (reader && !reader->read_document)
+			return NULL;
+		first = first ? first : reader;
 		json_skip(&scanner);
 	}
-	return NULL;
+	return first;
 }

@@ -28,6 +28,9 @@ void order_of_edges(const void *roster, const struct event *edge, struct sort_ke
 	int64_t ts_ns =
 		unlikely(edge->flags & EVENT_CONTINUED) ? event_extras(edge).began_ns : edge->ts_ns;
 
+	/* Points that come as the two ends of an arrow need no time to tell which is which. */
+	if (unlikely(edge->flags & (EVENT_ARROW_OUT | EVENT_ARROW_IN)))
+		ts_ns = 0;
 	*key = (struct sort_key){ { group_of_edge(roster, edge), sort_word(ts_ns),
 				    event_is_flow(edge) ? edge->kind : 0,
 				    (uint64_t)edge->order << 32 } };

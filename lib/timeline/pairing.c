@@ -31,7 +31,19 @@ static size_t hold(struct pairing *pairing, const struct event *event)
 
 static void count_stray(struct pairing *pairing, const struct event *end)
 {
-	tally_of(pairing->tally, end->source)->reasons[REASON_STRAY_END] += end->count;
+	if (!(end->flags & EVENT_UNFINISHED)) {
+		tally_of(pairing->tally, end->source)->reasons[REASON_STRAY_END] += end->count;
+		return;
+	}
+
+	struct buffer copy = { 0 };
+	struct event *instant = buffer_append(&copy, end, end->size);
+
+	instant->kind = EVENT_INSTANT;
+	instant->flags &= (uint16_t)~EVENT_UNFINISHED;
+	instant->dur_ns = 0;
+	pairing->slices->put(pairing->slices, instant);
+	buffer_free(&copy);
 }
 
 /* Leaves the args to the caller. */

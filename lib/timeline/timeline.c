@@ -130,12 +130,23 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 		++timeline->arrivals;
 }
 
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+	return b ? common_divisor(b, a % b) : a;
+}
+
 /* A writer that has a choice of encodings needs to know this before it starts. */
 static void measure_stack(struct roster *roster, const struct event *sample,
 			  const struct event *previous)
 {
 	struct roster_thread *thread = &roster->threads[sample->thread];
 
+	if (unlikely(thread->unit != UNIT_TICKS)) {
+		thread->sample_count++;
+		thread->weight_ns += MIN((uint64_t)sample->dur_ns, UINT64_MAX - thread->weight_ns);
+		thread->weight_divisor_ns =
+			common_divisor((uint64_t)sample->dur_ns, thread->weight_divisor_ns);
+	}
 	if (!previous || previous->thread != sample->thread)
 		return;
 	thread->stack_bytes += sample->args_bytes;

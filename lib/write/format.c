@@ -1,10 +1,43 @@
 #include "lib/write/format.h"
 
+#define CONTENT_ALL ((1u << CONTENT_KIND_COUNT) - 1)
+
 /* A suffix comes before any that it ends with. */
 static const struct output_format formats[] = {
-	{ "perfetto", ".pftrace", perfetto_open },
-	{ "speedscope", ".speedscope.json", speedscope_open },
+	{ "perfetto", ".pftrace", perfetto_open, CONTENT_ALL },
+	{ "speedscope", ".speedscope.json", speedscope_open,
+	  CONTENT_SLICES | CONTENT_ASYNC | CONTENT_SAMPLES | CONTENT_UNITS },
+	{ "firefox", ".firefox.json", gecko_open,
+	  CONTENT_ALL & ~(unsigned)(CONTENT_ARROWS | CONTENT_UNITS) },
+	{ "chrome", ".json", chrome_json_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS },
+	{ "ndjson", ".ndjson", ndjson_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS },
+	{ "folded", ".folded", folded_open,
+	  CONTENT_SAMPLES | CONTENT_UNITS | CONTENT_SLICES_ALONE },
 };
+
+unsigned output_format_keeps(const struct output_format *format, unsigned contents)
+{
+	return format->keeps |
+	       (format->keeps & CONTENT_SLICES_ALONE && !(contents & CONTENT_SAMPLES)
+			? CONTENT_SLICES
+			: 0);
+}
+
+void content_list(struct buffer *out, unsigned contents)
+{
+	static const char *const names[CONTENT_KIND_COUNT] = { "slices",   "async slices",
+							       "samples",  "instants",
+							       "counters", "args",
+							       "arrows",   "the unit of weights" };
+
+	for (unsigned i = 0, listed = 0; i < CONTENT_KIND_COUNT; i++)
+		if (contents & 1u << i)
+			buffer_format(out, "%s%s",
+				      !listed++                             ? ""
+				      : (contents & CONTENT_ALL) >> (i + 1) ? ", "
+									    : " and ",
+				      names[i]);
+}
 
 const struct output_format *output_format_named(struct str name)
 {

@@ -10,12 +10,43 @@ struct writer_context {
 	struct outlet *outlet;
 	const struct roster *roster;
 	const char *scratch_dir;
+	void *sink; /* for a writer that gathers a report instead */
 };
+
+/* What a recording may hold that some format has no place for. */
+enum content {
+	CONTENT_SLICES = 1 << 0,
+	CONTENT_ASYNC = 1 << 1,
+	CONTENT_SAMPLES = 1 << 2,
+	CONTENT_INSTANTS = 1 << 3,
+	CONTENT_COUNTERS = 1 << 4,
+	CONTENT_ARGS = 1 << 5,
+	CONTENT_ARROWS = 1 << 6,
+	CONTENT_UNITS = 1 << 7,
+	CONTENT_KIND_COUNT = 8,
+	CONTENT_SLICES_ALONE =
+		1 << CONTENT_KIND_COUNT, /* a format keeps slices if there are no samples */
+};
+
+ALWAYS_INLINE unsigned content_of(const struct roster *roster, const struct event *event)
+{
+	if (unlikely(event->kind == EVENT_SAMPLE))
+		return CONTENT_SAMPLES |
+		       (roster->threads[event->thread].unit >= UNIT_COUNT ? CONTENT_UNITS : 0);
+	if (unlikely(event->kind >= EVENT_COUNTER))
+		return event->kind == EVENT_COUNTER ? CONTENT_COUNTERS : 0;
+	return (event->kind != EVENT_SLICE    ? CONTENT_INSTANTS
+		: event->flags & EVENT_HAS_ID ? CONTENT_ASYNC
+					      : CONTENT_SLICES) |
+	       (event->args_bytes ? CONTENT_ARGS : 0u) |
+	       (event_flows(event).len ? CONTENT_ARROWS : 0u);
+}
 
 struct output_format {
 	const char *name;
 	const char *suffix;
 	struct writer *(*open)(struct writer_context context);
+	unsigned keeps;
 };
 
 /* Both return NULL if there is none. A further ".gz" is allowed after the suffix. */
@@ -24,6 +55,15 @@ const struct output_format *output_format_of_path(const char *path);
 /* Appends the names or the suffixes, for a message. */
 void output_format_list(struct buffer *out, bool suffixes);
 
+/* What it keeps of a recording with these contents. */
+unsigned output_format_keeps(const struct output_format *format, unsigned contents);
+/* Appends "instants, args and arrows". */
+void content_list(struct buffer *out, unsigned contents);
+
+struct writer *chrome_json_open(struct writer_context context);
+struct writer *folded_open(struct writer_context context);
+struct writer *gecko_open(struct writer_context context);
+struct writer *ndjson_open(struct writer_context context);
 struct writer *perfetto_open(struct writer_context context);
 struct writer *speedscope_open(struct writer_context context);
 

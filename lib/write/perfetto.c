@@ -35,7 +35,8 @@ enum {
 enum {
 	SAMPLE_PID = 2,
 	SAMPLE_TID = 3,
-	SAMPLE_CALLSTACK = 4
+	SAMPLE_CALLSTACK = 4,
+	SAMPLE_LENGTH = 999
 };
 enum event_type {
 	TYPE_BEGIN = 1,
@@ -269,15 +270,24 @@ static void write_counter(struct perfetto *perfetto, const struct event *counter
 
 static void write_sample(struct perfetto *perfetto, const struct event *sample)
 {
-	struct packet packet = { .length_bytes = 1 };
-	char *at = begin_packet(perfetto, &packet, sample->ts_ns, PERF_SAMPLE, 0);
+	struct sample_repeats repeats = roster_sample_repeats(perfetto->roster, sample);
+	uint64_t stack =
+		repeats.count ? perfetto_stack_iid(&perfetto->interning, event_stack(sample)) : 0;
 
-	at = pb_varint(at, SAMPLE_PID,
-		       (uint64_t)roster_process_of(perfetto->roster, sample->thread)->pid);
-	at = pb_varint(at, SAMPLE_TID, (uint64_t)perfetto->roster->threads[sample->thread].tid);
-	at = pb_varint(at, SAMPLE_CALLSTACK,
-		       perfetto_stack_iid(&perfetto->interning, event_stack(sample)));
-	end_packet(perfetto, &packet, at, true);
+	for (int64_t i = 0; i < repeats.count; i++) {
+		struct packet packet = { .length_bytes = 1 };
+		char *at = begin_packet(perfetto, &packet, sample->ts_ns + i * repeats.step_ns,
+					PERF_SAMPLE, 0);
+
+		at = pb_varint(at, SAMPLE_PID,
+			       (uint64_t)roster_process_of(perfetto->roster, sample->thread)->pid);
+		at = pb_varint(at, SAMPLE_TID,
+			       (uint64_t)perfetto->roster->threads[sample->thread].tid);
+		at = pb_varint(at, SAMPLE_CALLSTACK, stack);
+		if (!i)
+			at = pb_varint(at, SAMPLE_LENGTH, (uint64_t)sample->dur_ns);
+		end_packet(perfetto, &packet, at, true);
+	}
 }
 
 static void write_loss(struct perfetto *perfetto, const struct event *loss)

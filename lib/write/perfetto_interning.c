@@ -22,6 +22,7 @@ enum {
 	IID = 1,
 	TEXT = 2,
 	MAPPING_PATH = 7,
+	MAPPING_IS_RELATIVE = 999,
 	FRAME_FUNCTION = 2,
 	FRAME_MAPPING = 3,
 	FRAME_REL_PC = 4,
@@ -111,7 +112,10 @@ static void define_mapping(struct perfetto_interning *interning, uint32_t file)
 
 	char *at = begin_entry(interning, MAPPINGS, file, 0, &body);
 
-	end_entry(interning, body, file ? pb_varint(at, MAPPING_PATH, file + 1u) : at);
+	if (file)
+		at = pb_varint(pb_varint(at, MAPPING_PATH, file + 1u), MAPPING_IS_RELATIVE,
+			       *path.data != '/');
+	end_entry(interning, body, at);
 }
 
 void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,

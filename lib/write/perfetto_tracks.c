@@ -99,6 +99,8 @@ static void describe_thread(struct perfetto_tracks *tracks, uint32_t id)
 	thread.name = bytes_of(buffer_str(&tracks->name));
 	thread.has_sort_index = entry->sort_index != 0;
 	thread.sort_index = entry->sort_index;
+	thread.has_sample_unit = entry->unit != UNIT_TICKS;
+	thread.sample_unit = entry->unit;
 	descriptor.thread = &thread;
 	write_descriptor(tracks, &descriptor, perfetto_thread_uuid(id));
 }

@@ -22,6 +22,7 @@ struct speedscope {
 	struct speedscope_frames frames;
 	struct call_sums slice_sums, sample_sums;
 	bool merges_slices, merges_samples;
+	enum sample_unit summed_unit; /* of the first lane of samples */
 	struct speedscope_profile profile;
 	struct buffer name, stack;
 	uint64_t lost_count;
@@ -44,40 +45,28 @@ static struct speedscope *speedscope_of(struct writer *writer)
 	return CONTAINER_OF(writer, struct speedscope, writer);
 }
 
-/* "api (pid 7) / main (tid 7) [overlap 1]"; the roster has put in any id that it had to change. */
-static void append_id(struct buffer *name, size_t start, const char *kind, struct identity id,
-		      int32_t shown_id)
+static enum sample_unit unit_of_lane(const struct speedscope *speedscope)
 {
-	bool named = name->len > start;
-
-	if (named && (id.text || id.number != shown_id))
-		return;
-	buffer_format(name, named ? " (%s %d)" : "%s %d", kind, shown_id);
+	return speedscope->lane.kind == LANE_SAMPLES
+		       ? MAX(speedscope->roster->threads[speedscope->lane.thread].unit, UNIT_TIME)
+		       : UNIT_TIME;
 }
 
 static COLD void begin_lane_profile(struct speedscope *speedscope)
 {
 	const struct roster *roster = speedscope->roster;
-	uint32_t thread = speedscope->lane.thread,
-		 process = catalog_process_of(roster->catalog, thread);
+	uint32_t thread = speedscope->lane.thread;
 	struct buffer *name = &speedscope->name;
 
 	name->len = 0;
-	roster_append_process_name(roster, process, name);
-	append_id(name, 0, "pid", catalog_process(roster->catalog, process),
-		  roster->processes[process].pid);
-	if (speedscope->lane.kind != LANE_ASYNC) {
-		buffer_append_str(name, STR(" / "));
-
-		size_t start = name->len;
-
-		roster_append_thread_name(roster, thread, name);
-		append_id(name, start, "tid", catalog_thread(roster->catalog, thread),
-			  roster->threads[thread].tid);
-	}
+	if (speedscope->lane.kind == LANE_ASYNC)
+		roster_append_process_title(roster, catalog_process_of(roster->catalog, thread),
+					    name);
+	else
+		roster_append_thread_title(roster, thread, name);
 	buffer_append_str(name, speedscope->lane.kind == LANE_THREAD ? STR("") : STR(" "));
 	lane_append_label(name, &speedscope->lane);
-	speedscope_profile_begin(&speedscope->profile, buffer_str(name),
+	speedscope_profile_begin(&speedscope->profile, buffer_str(name), unit_of_lane(speedscope),
 				 speedscope->lane.kind == LANE_SAMPLES &&
 					 roster->threads[thread].changed_stack_bytes *
 							 EVENT_TO_SAMPLE_COST >
@@ -187,8 +176,13 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	speedscope->busy_ns = 0;
 	speedscope->stack.len = 0;
 	/* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
+	if (lane->kind == LANE_SAMPLES && !speedscope->summed_unit)
+		speedscope->summed_unit = unit_of_lane(speedscope);
 	if (lane->kind == LANE_SAMPLES)
-		speedscope->sums = speedscope->merges_samples ? &speedscope->sample_sums : NULL;
+		speedscope->sums = speedscope->merges_samples && unit_of_lane(speedscope) ==
+									 speedscope->summed_unit
+					   ? &speedscope->sample_sums
+					   : NULL;
 	else
 		speedscope->sums = speedscope->merges_slices && (lane->kind == LANE_THREAD ||
 								 lane->kind == LANE_OVERLAP)
@@ -231,10 +225,11 @@ static void close_merged(struct call_sums_visitor *visitor, uint32_t frame, int6
 			       false, frame, 1, at_ns);
 }
 
-static void write_merged(struct speedscope *speedscope, struct call_sums *sums, const char *name)
+static void write_merged(struct speedscope *speedscope, struct call_sums *sums, const char *name,
+			 enum sample_unit unit)
 {
 	if (sums->paths.count > 1) {
-		speedscope_profile_begin(&speedscope->profile, str_of(name), false);
+		speedscope_profile_begin(&speedscope->profile, str_of(name), unit, false);
 		speedscope_profile_end(&speedscope->profile,
 				       call_sums_walk(sums, &speedscope->merged_visitor));
 	}
@@ -246,11 +241,13 @@ static void finish(struct writer *writer)
 	struct speedscope *speedscope = speedscope_of(writer);
 	struct buffer *out = &speedscope->outlet->buffer;
 
-	write_merged(speedscope, &speedscope->slice_sums, "All threads, summed");
-	write_merged(speedscope, &speedscope->sample_sums, "All threads, summed [samples]");
+	write_merged(speedscope, &speedscope->slice_sums, "All threads, summed", UNIT_TIME);
+	write_merged(speedscope, &speedscope->sample_sums, "All threads, summed [samples]",
+		     speedscope->summed_unit);
 	/* speedscope refuses a file with no profile. */
 	if (!speedscope->profile.count) {
-		speedscope_profile_begin(&speedscope->profile, STR("No slices or samples"), false);
+		speedscope_profile_begin(&speedscope->profile, STR("No slices or samples"),
+					 UNIT_TIME, false);
 		speedscope_profile_end(&speedscope->profile, 0);
 	}
 	buffer_format(out, "],\n\"activeProfileIndex\":%u,", speedscope->active_profile);
@@ -269,15 +266,6 @@ static void finish(struct writer *writer)
 	free(speedscope);
 }
 
-static bool several_threads_have(const struct roster *roster, unsigned kinds)
-{
-	unsigned count = 0;
-
-	for (uint32_t i = 1; i < roster->thread_count; i++)
-		count += (roster->threads[i].kinds & kinds) != 0;
-	return count > 1;
-}
-
 struct writer *speedscope_open(struct writer_context context)
 {
 	const struct roster *roster = context.roster;
@@ -292,8 +280,8 @@ struct writer *speedscope_open(struct writer_context context)
 	speedscope->roster = roster;
 	speedscope->active_is_async = true;
 	speedscope->merges_slices =
-		several_threads_have(roster, 1 << EVENT_SLICE | 1 << EVENT_BEGIN);
-	speedscope->merges_samples = several_threads_have(roster, 1 << EVENT_SAMPLE);
+		roster_threads_with(roster, 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
+	speedscope->merges_samples = roster_threads_with(roster, 1 << EVENT_SAMPLE) > 1;
 	speedscope_frames_init(&speedscope->frames, roster->catalog);
 	call_sums_init(&speedscope->slice_sums, SPEEDSCOPE_OTHER_FRAME);
 	call_sums_init(&speedscope->sample_sums, SPEEDSCOPE_OTHER_FRAME);

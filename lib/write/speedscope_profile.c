@@ -7,14 +7,18 @@ static void append_time(struct buffer *out, int64_t ns)
 	buffer_commit(out, put_thousandths(buffer_room(out, DECIMAL_MAX_BYTES), (uint64_t)ns));
 }
 
-void speedscope_profile_begin(struct speedscope_profile *profile, struct str name, bool sampled)
+void speedscope_profile_begin(struct speedscope_profile *profile, struct str name,
+			      enum sample_unit unit, bool sampled)
 {
 	struct buffer *out = &profile->outlet->buffer;
 
 	buffer_format(out, "%s\n{\"type\":\"%s\",\"name\":", profile->count++ ? "," : "",
 		      sampled ? "sampled" : "evented");
 	json_append_quoted(out, name);
-	buffer_format(out, ",\"unit\":\"microseconds\",\"startValue\":0,\"%s\":[",
+	buffer_format(out, ",\"unit\":\"%s\",\"startValue\":0,\"%s\":[",
+		      unit == UNIT_BYTES   ? "bytes"
+		      : unit == UNIT_COUNT ? "none"
+					   : "microseconds",
 		      sampled ? "samples" : "events");
 	profile->sampled = sampled;
 	profile->has_items = false;
@@ -39,22 +43,13 @@ void speedscope_profile_sample(struct speedscope_profile *profile, unsigned dept
 	profile->sampled_until_ns = at_ns;
 }
 
-static void copy_weights(void *outlet, struct buffer *weights)
-{
-	buffer_append_str(&((struct outlet *)outlet)->buffer, buffer_str(weights));
-	outlet_drain(outlet);
-}
-
 void speedscope_profile_end(struct speedscope_profile *profile, int64_t end_ns)
 {
 	struct outlet *outlet = profile->outlet;
 
 	if (profile->sampled) {
 		buffer_append_str(&outlet->buffer, STR("],\"weights\":["));
-
-		int err = tape_play(&profile->weights, copy_weights, outlet);
-
-		outlet->file.error = outlet->file.error ? outlet->file.error : err;
+		outlet_play(outlet, &profile->weights);
 	}
 	buffer_append_str(&outlet->buffer, STR("],\"endValue\":"));
 	append_time(&outlet->buffer, end_ns);

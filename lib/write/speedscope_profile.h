@@ -6,6 +6,7 @@
 #include "lib/base/decimal.h"
 #include "lib/base/outlet.h"
 #include "lib/base/tape.h"
+#include "lib/model/event.h"
 #include "lib/model/stack.h"
 
 /* Set `outlet` and `weights.scratch_dir`, and zero the rest. */
@@ -21,7 +22,8 @@ struct speedscope_profile {
 	struct tape weights;
 };
 
-void speedscope_profile_begin(struct speedscope_profile *profile, struct str name, bool sampled);
+void speedscope_profile_begin(struct speedscope_profile *profile, struct str name,
+			      enum sample_unit unit, bool sampled);
 void speedscope_profile_end(struct speedscope_profile *profile, int64_t end_ns);
 void speedscope_profile_free(struct speedscope_profile *profile);
 /* Gives the time up to `at_ns` to the current stack of a sampled profile. */

@@ -17,22 +17,6 @@ struct reading {
 	bool fits;
 };
 
-static int64_t take_integer(struct json_scanner *scanner)
-{
-	if (!json_starts_number(json_peek(scanner))) {
-		json_skip(scanner);
-		return -1;
-	}
-
-	struct json_number number = json_number(scanner);
-
-	struct fixed_point exact;
-
-	if (likely(number.is_integer))
-		return number.integer;
-	return decimal_to_fixed_point(number.raw, 0, &exact) && !exact.fraction ? exact.whole : -1;
-}
-
 static void read_member(struct reading *reading, struct node *node, struct str key)
 {
 	struct json_scanner *scanner = reading->scanner;
@@ -43,15 +27,15 @@ static void read_member(struct reading *reading, struct node *node, struct str k
 		JSON_EACH_MEMBER(scanner, inner)
 			read_member(reading, node, inner.raw);
 	} else if (str_is(key, "id")) {
-		node->id = take_integer(scanner);
+		node->id = json_take_integer(scanner, -1);
 	} else if (str_is(key, "parent")) {
-		node->parent = take_integer(scanner);
+		node->parent = json_take_integer(scanner, -1);
 	} else if (str_is(key, "hitCount")) {
-		node->hits = take_integer(scanner);
+		node->hits = json_take_integer(scanner, -1);
 	} else if (str_is(key, "lineNumber")) {
-		node->line = take_integer(scanner);
+		node->line = json_take_integer(scanner, -1);
 	} else if (str_is(key, "columnNumber")) {
-		node->column = take_integer(scanner);
+		node->column = json_take_integer(scanner, -1);
 	} else if (json_peek(scanner) == '"' &&
 		   (str_is(key, "functionName") || str_is(key, "url"))) {
 		*(str_is(key, "url") ? &node->url : &node->name) = json_string(scanner);
@@ -135,7 +119,8 @@ static void read_node(struct reading *reading, struct document *document)
 			in_children = false;
 			more = open_node(reading);
 		} else if (in_children) {
-			buffer_append(&reading->children, &(int64_t){ take_integer(scanner) },
+			buffer_append(&reading->children,
+				      &(int64_t){ json_take_integer(scanner, -1) },
 				      sizeof(int64_t));
 			more = json_continue(scanner, ']');
 		} else if (json_key(scanner, &key) && str_is(key.raw, "children") &&

@@ -1,0 +1,182 @@
+#include "lib/report/diff.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "daemon/commands/summary.h"
+#include "daemon/log.h"
+#include "lib/base/decimal.h"
+#include "lib/base/units.h"
+
+enum {
+	JSON,
+	FAIL_ABOVE,
+	FILTER,
+	TOP
+};
+
+static const struct option_spec options[] = {
+	[JSON] = { 0, "json", NULL, "print JSON, with every row" },
+	[FAIL_ABOVE] = { 0, "fail-above", "PERCENT",
+			 "exit with 1 if anything grew by more than this" },
+	[FILTER] = { 0, "filter", "EXPR", "compare only what matches" },
+	[TOP] = { 0, "top", "N", "rows to show (default: 20)" },
+	{ 0 },
+};
+
+static struct quantity_text format_side(const struct change *change, double value, uint64_t count)
+{
+	struct quantity_text out = { "-" };
+
+	if (change->kind == CHANGE_OF_FUNCTION)
+		snprintf(out.text, sizeof(out.text), "%.1f%%", 100 * value);
+	else if (count)
+		out = format_duration((int64_t)fmin(value, 0x1p62));
+	return out;
+}
+
+static void print_change(const struct change *change)
+{
+	if (change->count_before && change->count_after && isfinite(change_percent(change)))
+		printf("%+8.0f%%", change_percent(change));
+	else
+		printf("%9s", change->after > change->before ? "new" : "gone");
+	printf(" %9s %9s %11s %11s  ",
+	       format_side(change, change->before, change->count_before).text,
+	       format_side(change, change->after, change->count_after).text,
+	       format_count(change->count_before).text, format_count(change->count_after).text);
+	if (change->kind == CHANGE_OF_SPAN)
+		print_span_name(change->name, change->is_async);
+	else
+		print_function_name(change->name, change->file, change->line);
+}
+
+static void print_table(const struct change *changes, size_t count, size_t rows)
+{
+	static const char *const titles[] = { [CHANGE_OF_SPAN] = "SLICE, BY MEAN LENGTH",
+					      [CHANGE_OF_FUNCTION] = "FUNCTION, BY SHARE OF SELF" };
+	bool has_printed = false;
+
+	for (unsigned kind = 0; kind < COUNT_OF(titles); kind++) {
+		size_t shown = 0;
+
+		for (size_t i = 0; i < count; i++) {
+			if (changes[i].kind != kind)
+				continue;
+			if (!shown)
+				printf("%s%9s %9s %9s %11s %11s  %s\n", has_printed ? "\n" : "",
+				       "CHANGE", "BEFORE", "AFTER", "N BEFORE", "N AFTER",
+				       titles[kind]);
+			if (shown++ < rows)
+				print_change(&changes[i]);
+			has_printed = true;
+		}
+		print_rest(shown, rows);
+	}
+	if (!count)
+		puts("No change is larger than the noise.");
+}
+
+static struct json_object *as_json(const struct change *changes, size_t count)
+{
+	struct json_object *report = json_object_new_object(),
+			   *list = json_put(report, "changes", json_object_new_array());
+
+	for (const struct change *change = changes; change < changes + count; change++) {
+		struct json_object *row = json_add_row(list);
+		bool has_percent = change->count_before && change->count_after &&
+				   isfinite(change_percent(change));
+
+		json_put_text(row, "kind",
+			      change->kind == CHANGE_OF_FUNCTION ? STR("function")
+			      : change->is_async                 ? STR("async")
+								 : STR("slice"));
+		json_put_text(row, "name", change->name);
+		json_put_text(row, "file", change->file);
+		json_put(row, "before", json_object_new_double(change->before));
+		json_put(row, "after", json_object_new_double(change->after));
+		json_put(row, "percent",
+			 has_percent ? json_object_new_double(change_percent(change)) : NULL);
+		json_put_count(row, "count_before", change->count_before);
+		json_put_count(row, "count_after", change->count_after);
+		json_put(row, "weight", json_object_new_double(change->weight));
+	}
+	return report;
+}
+
+static bool read_percent(const char *text, double *percent)
+{
+	struct str number = str_of(text);
+
+	number.len -= str_ends_with(number, "%");
+	return number.len && decimal_to_double(number, percent) && isfinite(*percent) &&
+	       *percent >= 0;
+}
+
+static enum exit_status compare(const struct arguments *arguments, const struct summary *sides,
+				size_t rows, double limit)
+{
+	const struct stats *before = &sides[0].stats, *after = &sides[1].stats;
+	size_t count, above = 0;
+
+	/* A check in CI must not pass because it had nothing to look at. */
+	if (!(before->span_count && after->span_count) &&
+	    !(before->function_count && after->function_count)) {
+		log_error(
+			"there is nothing to compare: both recordings need slices, or both samples");
+		return EXIT_FAILED;
+	}
+
+	struct change *changes =
+		diff_recordings((struct recording){ before, &sides[0].loader.catalog },
+				(struct recording){ after, &sides[1].loader.catalog }, &count);
+
+	if (arguments_get(arguments, JSON))
+		print_json(as_json(changes, MIN(count, rows)));
+	else
+		print_table(changes, count, rows);
+	fflush(stdout);
+	for (size_t i = 0; i < count; i++)
+		above += change_percent(&changes[i]) > limit;
+	if (above)
+		log_error("%zu grew by more than %g%%", above, limit);
+	free(changes);
+	return above ? EXIT_FAILED : EXIT_DONE;
+}
+
+static enum exit_status diff(const struct arguments *arguments)
+{
+	const char *fail_above = arguments_get(arguments, FAIL_ABOVE);
+	enum exit_status status = EXIT_DONE;
+	struct summary sides[2];
+	double limit = INFINITY;
+	size_t rows, loaded = 0;
+
+	if (arguments->operand_count != 2)
+		return usage_error(arguments,
+				   "name two recordings: the one before, and the one after");
+	if (!summary_read_rows(arguments_get(arguments, TOP), arguments_get(arguments, JSON),
+			       &rows))
+		return usage_error(arguments, "--top takes a count, such as 50");
+	if (fail_above && !read_percent(fail_above, &limit))
+		return usage_error(arguments, "--fail-above takes a percentage, such as 10");
+	for (; loaded < 2 && !status; loaded++)
+		status = summary_load(&sides[loaded], arguments, FILTER,
+				      &arguments->operands[loaded], 1);
+	if (!status)
+		status = compare(arguments, sides, rows, limit);
+	while (loaded--)
+		summary_free(&sides[loaded]);
+	return status;
+}
+
+const struct command diff_command = {
+	.name = "diff",
+	.operands = "BEFORE AFTER",
+	.summary = "Show what changed between two saved traces",
+	.details = "Slices are compared by their mean length and functions by their share of the\n"
+		   "samples, so a longer run is no change. What could be noise is not shown.\n",
+	.example = "traced diff main.json branch.json --fail-above 10",
+	.options = options,
+	.run = diff,
+};

@@ -1,0 +1,256 @@
+#include <stdio.h>
+
+#include "daemon/commands/summary.h"
+#include "lib/base/units.h"
+
+/* Times from 2001 on are taken for the wall clock's. */
+#define FIRST_WALL_TIME_NS (INT64_C(1000000000) * NS_PER_SECOND)
+
+enum {
+	JSON,
+	FILTER,
+	TOP
+};
+
+static const struct option_spec options[] = {
+	[JSON] = { 0, "json", NULL, "print JSON, with every row and times in nanoseconds" },
+	[FILTER] = { 0, "filter", "EXPR", "count only what matches, such as \"cat == 'db'\"" },
+	[TOP] = { 0, "top", "N", "rows in each table (default: 20)" },
+	{ 0 },
+};
+
+static struct quantity_text format_moment(const struct stats *stats, int64_t ns)
+{
+	struct quantity_text out = format_duration(ns - stats->start_ns);
+	time_t seconds = ns / NS_PER_SECOND;
+	struct tm local;
+
+	if (ns >= FIRST_WALL_TIME_NS) {
+		size_t len = strftime(out.text, sizeof(out.text), "%F %T",
+				      localtime_r(&seconds, &local));
+
+		snprintf(out.text + len, sizeof(out.text) - len, ".%03d",
+			 (int)(ns % NS_PER_SECOND / NS_PER_MS));
+	}
+	return out;
+}
+
+static struct quantity_text format_weight(const struct stats *stats, int64_t ns)
+{
+	uint64_t count = (uint64_t)ns / NS_PER_WEIGHT;
+
+	return stats->unit == UNIT_BYTES   ? format_size(count)
+	       : stats->unit == UNIT_COUNT ? format_count(count)
+					   : format_duration(ns);
+}
+
+static void print_count(const char *before, uint64_t count, const char *one, const char *many)
+{
+	printf("%s%s %s", before, format_count(count).text, count == 1 ? one : many);
+}
+
+static void print_overview(const struct stats *stats)
+{
+	if (stats->slices || stats->unit < UNIT_COUNT)
+		printf("%s", format_duration(stats->end_ns - stats->start_ns).text);
+	else
+		printf("A weight of %s", format_weight(stats, stats->sampled_ns).text);
+	if (stats->start_ns >= FIRST_WALL_TIME_NS)
+		printf(" from %s", format_moment(stats, stats->start_ns).text);
+	print_count(", on ", stats->threads, "thread", "threads");
+	print_count(" of ", stats->processes, "process", "processes");
+	print_count("\n", stats->slices, "slice", "slices");
+	print_count(", ", stats->instants, "instant", "instants");
+	print_count(", ", stats->counter_values, "counter value", "counter values");
+	print_count(", ", stats->samples, "sample", "samples");
+	print_count("; ", stats->lost, "event lost\n", "events lost\n");
+	if (stats->samples_of_other_units)
+		print_count("", stats->samples_of_other_units,
+			    "sample in another unit is left out\n",
+			    "samples in other units are left out\n");
+}
+
+static void print_spans(const struct stats *stats, const struct catalog *catalog, size_t rows)
+{
+	printf("\n%11s %9s %9s %9s %9s %9s %9s  %s\n", "COUNT", "TOTAL", "SELF", "MEDIAN", "P95",
+	       "P99", "WORST", "SLICE");
+	for (const struct span_stats *span = stats->spans;
+	     span < stats->spans + MIN(stats->span_count, rows); span++) {
+		printf("%11s %9s %9s %9s %9s %9s %9s  ", format_count(span->count).text,
+		       format_duration(span->total_ns).text, format_duration(span->self_ns).text,
+		       format_duration(span->median_ns).text, format_duration(span->p95_ns).text,
+		       format_duration(span->p99_ns).text, format_duration(span->worst_ns).text);
+		print_span_name(catalog_text(catalog, span->name), span->is_async);
+	}
+	print_rest(stats->span_count, rows);
+}
+
+static void print_worst(const struct stats *stats, const struct catalog *catalog, size_t rows)
+{
+	const struct span_stats *end = stats->spans + MIN(stats->span_count, rows);
+	int moment_width = stats->end_ns >= FIRST_WALL_TIME_NS ? 23 : 9, file_width = 4;
+	struct buffer file = { 0 };
+
+	for (const struct span_stats *span = stats->spans; span < end; span++)
+		file_width = MAX(file_width, (int)catalog_text(catalog, span->worst_source).len);
+	printf("\n%11s %*s  %-*s  %s\n", "WORST", moment_width, "BEGAN AT", file_width, "FILE",
+	       "SLICE");
+	for (const struct span_stats *span = stats->spans; span < end; span++) {
+		file.len = 0;
+		utf8_append_printable(&file, catalog_text(catalog, span->worst_source));
+		printf("%11s %*s  %-*.*s  ", format_duration(span->worst_ns).text, moment_width,
+		       format_moment(stats, span->worst_at_ns).text, file_width,
+		       STR_ARG(buffer_str(&file)));
+		print_span_name(catalog_text(catalog, span->name), span->is_async);
+	}
+	buffer_free(&file);
+}
+
+static int by_total(const void *a, const void *b)
+{
+	int64_t first = ((const struct function_stats *)a)->total_ns,
+		second = ((const struct function_stats *)b)->total_ns;
+
+	return (first < second) - (first > second);
+}
+
+static void print_functions(const struct stats *stats, const struct catalog *catalog, size_t rows,
+			    const char *order)
+{
+	printf("\n%11s %6s %11s %6s  FUNCTION, BY %s\n", "SELF", "", "TOTAL", "", order);
+	for (size_t i = 0; i < MIN(stats->function_count, rows); i++) {
+		const struct function_stats *function = &stats->functions[i];
+		struct frame frame = catalog_frame(catalog, function->frame);
+		double percent = 100 / (double)stats->sampled_ns;
+
+		printf("%11s %5.1f%% %11s %5.1f%%  ", format_weight(stats, function->self_ns).text,
+		       percent * (double)function->self_ns,
+		       format_weight(stats, function->total_ns).text,
+		       percent * (double)function->total_ns);
+		print_function_name(catalog_text(catalog, frame.name),
+				    catalog_text(catalog, frame.file), frame.line);
+	}
+	print_rest(stats->function_count, rows);
+}
+
+static void print_tables(struct stats *stats, const struct catalog *catalog, size_t rows)
+{
+	print_overview(stats);
+	if (stats->span_count) {
+		print_spans(stats, catalog, rows);
+		print_worst(stats, catalog, rows);
+	}
+	if (stats->function_count) {
+		print_functions(stats, catalog, rows, "SELF");
+		qsort(stats->functions, stats->function_count, sizeof(*stats->functions), by_total);
+		print_functions(stats, catalog, rows, "TOTAL");
+	}
+}
+
+static void put_number(struct json_object *object, const char *key, int64_t number)
+{
+	json_put(object, key, json_object_new_int64(number));
+}
+
+static void put_weight(struct json_object *object, const char *key, const struct stats *stats,
+		       int64_t ns)
+{
+	if (stats->unit >= UNIT_COUNT && ns % NS_PER_WEIGHT)
+		json_put(object, key, json_object_new_double((double)ns / NS_PER_WEIGHT));
+	else
+		put_number(object, key, stats->unit >= UNIT_COUNT ? ns / NS_PER_WEIGHT : ns);
+}
+
+static void put_span(struct json_object *row, const struct span_stats *span,
+		     const struct catalog *catalog)
+{
+	json_put_text(row, "name", catalog_text(catalog, span->name));
+	json_put(row, "async", json_object_new_boolean(span->is_async));
+	json_put_count(row, "count", span->count);
+	json_put_count(row, "unfinished", span->unfinished);
+	put_number(row, "total_ns", span->total_ns);
+	put_number(row, "self_ns", span->self_ns);
+	put_number(row, "median_ns", span->median_ns);
+	put_number(row, "p95_ns", span->p95_ns);
+	put_number(row, "p99_ns", span->p99_ns);
+	put_number(row, "worst_ns", span->worst_ns);
+	put_number(row, "worst_at_ns", span->worst_at_ns);
+	json_put_text(row, "worst_file", catalog_text(catalog, span->worst_source));
+}
+
+static void put_function(struct json_object *row, const struct stats *stats,
+			 const struct function_stats *function, const struct catalog *catalog)
+{
+	struct frame frame = catalog_frame(catalog, function->frame);
+
+	json_put_text(row, "name",
+		      frame.name ? catalog_text(catalog, frame.name) : STR(UNNAMED_FUNCTION));
+	json_put_text(row, "file", catalog_text(catalog, frame.file));
+	json_put_count(row, "line", frame.line);
+	json_put_count(row, "column", frame.column);
+	json_put_count(row, "self_samples", function->self_samples);
+	put_weight(row, "self", stats, function->self_ns);
+	put_weight(row, "total", stats, function->total_ns);
+}
+
+static struct json_object *as_json(const struct stats *stats, const struct catalog *catalog,
+				   size_t rows)
+{
+	struct json_object *report = json_object_new_object(), *list;
+
+	put_number(report, "start_ns", stats->start_ns);
+	put_number(report, "span_ns", stats->end_ns - stats->start_ns);
+	json_put_count(report, "processes", stats->processes);
+	json_put_count(report, "threads", stats->threads);
+	json_put_count(report, "slices", stats->slices);
+	json_put_count(report, "instants", stats->instants);
+	json_put_count(report, "counter_values", stats->counter_values);
+	json_put_count(report, "samples", stats->samples);
+	json_put_count(report, "samples_of_other_units", stats->samples_of_other_units);
+	json_put_count(report, "lost", stats->lost);
+	json_put_text(report, "unit",
+		      stats->unit == UNIT_BYTES   ? STR("bytes")
+		      : stats->unit == UNIT_COUNT ? STR("count")
+						  : STR("ns"));
+	put_weight(report, "sampled", stats, stats->sampled_ns);
+	list = json_put(report, "spans", json_object_new_array());
+	for (size_t i = 0; i < MIN(stats->span_count, rows); i++)
+		put_span(json_add_row(list), &stats->spans[i], catalog);
+	list = json_put(report, "functions", json_object_new_array());
+	for (size_t i = 0; i < MIN(stats->function_count, rows); i++)
+		put_function(json_add_row(list), stats, &stats->functions[i], catalog);
+	return report;
+}
+
+static enum exit_status show_stats(const struct arguments *arguments)
+{
+	bool is_json = arguments_get(arguments, JSON);
+	struct summary summary;
+	size_t rows;
+
+	if (!arguments->operand_count)
+		return usage_error(arguments, "name a trace, or a directory of the daemon's files");
+	if (!summary_read_rows(arguments_get(arguments, TOP), is_json, &rows))
+		return usage_error(arguments, "--top takes a count, such as 50");
+
+	enum exit_status status = summary_load(&summary, arguments, FILTER, arguments->operands,
+					       arguments->operand_count);
+
+	if (!status && is_json)
+		print_json(as_json(&summary.stats, &summary.loader.catalog, rows));
+	else if (!status)
+		print_tables(&summary.stats, &summary.loader.catalog, rows);
+	summary_free(&summary);
+	return status;
+}
+
+const struct command stats_command = {
+	.name = "stats",
+	.operands = "IN...",
+	.summary = "Show the slowest slices and hottest functions of saved traces",
+	.details = "It reads what convert reads. A directory means the daemon's files in it, with\n"
+		   "the slices that rotation cut joined again.\n",
+	.example = "traced stats traces --filter \"name == 'request'\"",
+	.options = options,
+	.run = show_stats,
+};

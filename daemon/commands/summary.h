@@ -1,0 +1,31 @@
+/* daemon/commands/summary.h: saved traces read into figures, and what the reports share in showing
+ * those. */
+#pragma once
+
+#include "daemon/commands/filtering.h"
+#include "daemon/commands/loader.h"
+#include "daemon/json.h"
+#include "lib/report/stats.h"
+
+#define SUMMARY_DEFAULT_ROWS 20
+
+struct summary {
+	struct loader loader;
+	struct filtering filtering;
+	struct stats stats;
+};
+
+/* `filter_option` is the index of --filter. Logs a failure; free it either way. */
+enum exit_status summary_load(struct summary *summary, const struct arguments *arguments,
+			      int filter_option, char *const *paths, size_t count);
+void summary_free(struct summary *summary);
+
+/* Reads the value of --top, which may be NULL. False if it is no count. */
+bool summary_read_rows(const char *text, bool is_json, size_t *rows);
+/* Both end the line, and keep a sender's text from acting on a terminal. */
+void print_span_name(struct str name, bool is_async);
+void print_function_name(struct str name, struct str file, uint32_t line);
+/* Says how many rows a table has left out, if any. */
+void print_rest(size_t count, size_t rows);
+/* Prints and frees it. */
+void print_json(struct json_object *report);

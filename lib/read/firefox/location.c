@@ -1,0 +1,178 @@
+#include "lib/read/firefox/location.h"
+
+#include <inttypes.h>
+
+#include "lib/base/alloc.h"
+
+#define FIRST_VERSION_WITHOUT_ENTRY_PREFIX 14
+#define FIRST_VERSION_WITH_SOURCE_SUFFIX 32
+
+static int by_start(const void *a, const void *b)
+{
+	int64_t first = ((const struct library *)a)->start,
+		second = ((const struct library *)b)->start;
+
+	return (first > second) - (first < second);
+}
+
+void locations_read_libraries(struct locations *locations, struct document *document,
+			      const char *at)
+{
+	enum {
+		START,
+		END,
+		OFFSET,
+		NAME,
+		COUNT
+	};
+	struct json_scanner scanner = document_scan_at(document, at);
+
+	JSON_EACH_ITEM(&scanner) {
+		const char *found[COUNT] = { 0 };
+
+		document_find(document, &scanner,
+			      (const char *const[]){ "start", "end", "offset", "name", NULL },
+			      found);
+
+		struct str name = document_text_at(document, found[NAME]);
+		const char *slash = memrchr(name.data, '/', name.len);
+
+		ARRAY_RESERVE(locations->libraries, locations->capacity, locations->count + 1);
+		locations->libraries[locations->count++] = (struct library){
+			document_integer_at(document, found[START], 0),
+			document_integer_at(document, found[END], 0),
+			document_integer_at(document, found[OFFSET], 0),
+			catalog_add_text(origin_catalog(document->origin),
+					 slash ? str_between(slash + 1, str_end(name)) : name),
+		};
+	}
+	if (locations->count)
+		qsort(locations->libraries, locations->count, sizeof(struct library), by_start);
+}
+
+static int holds_address(const void *address, const void *entry)
+{
+	const struct library *library = entry;
+
+	return (*(const int64_t *)address >= library->end) -
+	       (*(const int64_t *)address < library->start);
+}
+
+/* "libxul.so+0x1f3" is the same in every process and run, which the address is not. */
+static uint32_t address_frame(struct catalog *catalog, const struct locations *locations,
+			      struct str text)
+{
+	uint64_t address = 0;
+
+	if (!locations->count || !str_starts_with(text, "0x") || text.len > 18)
+		return 0;
+	for (size_t i = 2; i < text.len; i++) {
+		if (hex_digit(text.data[i]) < 0)
+			return 0;
+		address = address << 4 | (uint64_t)hex_digit(text.data[i]);
+	}
+
+	const struct library *library = bsearch(&address, locations->libraries, locations->count,
+						sizeof(*library), holds_address);
+
+	if (!library || !library->name)
+		return 0;
+
+	char *name = must_format("%.*s+0x%" PRIx64, STR_ARG(catalog_text(catalog, library->name)),
+				 address - (uint64_t)library->start + (uint64_t)library->offset);
+	struct frame frame = { .name = catalog_add_text(catalog, str_of(name)),
+			       .file = library->name };
+
+	free(name);
+	return catalog_add_frame(catalog, frame);
+}
+
+/* Takes `mark` and digits off the end. */
+static bool take_last_number(struct str *text, char mark, uint32_t *number)
+{
+	const char *digits = str_end(*text);
+	int64_t value;
+
+	while (digits > text->data && is_digit(digits[-1]))
+		digits--;
+	if (digits == text->data || digits[-1] != mark ||
+	    !decimal_to_integer(str_between(digits, str_end(*text)), &value) || value > UINT32_MAX)
+		return false;
+	*number = (uint32_t)value;
+	*text = str_between(text->data, digits - 1);
+	return true;
+}
+
+/* "url:line" or "url:line:column", and of "a -> b" the last. */
+static bool read_place(struct str text, struct call_site *site)
+{
+	uint32_t last, before;
+
+	if (!take_last_number(&text, ':', &last))
+		return false;
+
+	bool has_column = take_last_number(&text, ':', &before);
+
+	for (const char *arrow; (arrow = memmem(text.data, text.len, " -> ", 4));)
+		text = str_between(arrow + 4, str_end(text));
+	site->file = text;
+	site->line = has_column ? before : last;
+	site->column = has_column ? last : 0;
+	return true;
+}
+
+/* "f (in lib)", which " + 12" or " (file:3)" may follow. */
+static bool read_native(struct str text, struct call_site *site)
+{
+	const char *in = memmem(text.data, text.len, " (in ", 5);
+	const char *close = in ? memchr(in, ')', (size_t)(str_end(text) - in)) : NULL;
+	struct str rest = close ? str_between(close + 1, str_end(text)) : STR("");
+
+	if (!close || (rest.len && !str_starts_with(rest, " + ") && !str_starts_with(rest, " (")))
+		return false;
+	site->name = str_between(text.data, in);
+	site->file = str_between(in + 5, close);
+	return true;
+}
+
+/* "f (url:3:9)" */
+static bool read_script(struct str text, struct call_site *site)
+{
+	if (!str_ends_with(text, ")"))
+		return false;
+	for (size_t open = text.len - 1; open > 0; open--) {
+		if (text.data[open] == '(' && text.data[open - 1] == ' ' &&
+		    read_place(str_between(text.data + open + 1, str_end(text) - 1), site)) {
+			site->name = (struct str){ text.data, open - 1 };
+			return true;
+		}
+	}
+	return false;
+}
+
+uint32_t location_frame(struct catalog *catalog, const struct locations *locations, struct str text)
+{
+	uint32_t frame = address_frame(catalog, locations, text), source;
+
+	if (frame)
+		return frame;
+	if (locations->version < FIRST_VERSION_WITHOUT_ENTRY_PREFIX &&
+	    str_starts_with(text, "AutoEntryScript "))
+		text = str_after(text, strlen("AutoEntryScript "));
+
+	struct call_site site = { .name = text, .file = STR("") };
+	struct str bare = { text.data, text.len - 1 };
+
+	if (locations->version < FIRST_VERSION_WITH_SOURCE_SUFFIX || !str_ends_with(text, "]") ||
+	    !take_last_number(&bare, '[', &source))
+		bare = text;
+	if (read_native(text, &site) || read_script(bare, &site) || !read_place(bare, &site))
+		return call_site_frame(catalog, site);
+
+	char *name = must_format("(root scope) %.*s", STR_ARG(site.file));
+
+	site.name = str_of(name);
+	frame = call_site_frame(catalog, site);
+	free(name);
+	return frame;
+}

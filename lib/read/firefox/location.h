@@ -1,0 +1,20 @@
+/* lib/read/firefox/location.h: makes a frame of the one string that Gecko has for it. */
+#pragma once
+
+#include "lib/read/call_tree.h"
+#include "lib/read/document.h"
+
+/* Of one process. Set `version` and zero the rest. */
+struct locations {
+	int64_t version;
+	struct library {
+		int64_t start, end, offset;
+		uint32_t name;
+	} * libraries; /* by start */
+	size_t count, capacity;
+};
+
+void locations_read_libraries(struct locations *locations, struct document *document,
+			      const char *at);
+uint32_t location_frame(struct catalog *catalog, const struct locations *locations,
+			struct str text);

@@ -1,0 +1,213 @@
+/* Markers become slices and instants, and their payloads args. */
+#include "lib/json/quote.h"
+#include "lib/read/firefox/profile.h"
+#include "lib/read/json_args.h"
+
+#define FIRST_VERSION_WITH_EVENT_TYPE 7
+/* Our writer puts this before each key, so that none means anything to the viewer. */
+#define OUR_KEY_PREFIX "args."
+
+enum phase {
+	PHASE_INSTANT,
+	PHASE_INTERVAL,
+	PHASE_START,
+	PHASE_END
+};
+enum {
+	NAME,
+	START,
+	END,
+	PHASE,
+	CATEGORY,
+	PAYLOAD,
+	OLD_TIME
+};
+enum {
+	PAYLOAD_TYPE,
+	PAYLOAD_INTERVAL,
+	PAYLOAD_START,
+	PAYLOAD_END,
+	PAYLOAD_COUNT
+};
+
+static uint64_t field_key(uint64_t type, struct str key)
+{
+	return hash_str(key, type);
+}
+
+static void read_fields(struct firefox_process *process, uint64_t type, const char *at)
+{
+	enum {
+		KEY,
+		FORMAT,
+		COUNT
+	};
+	struct document *document = process->document;
+	struct json_scanner fields = document_scan_at(document, at);
+
+	JSON_EACH_ITEM(&fields) {
+		const char *field[COUNT] = { 0 };
+
+		document_find(document, &fields, (const char *const[]){ "key", "format", NULL },
+			      field);
+
+		struct str format = document_text_at(document, field[FORMAT]);
+
+		if (str_is(format, "unique-string") || str_ends_with(format, "flow-id"))
+			map_set(&process->file->string_fields,
+				field_key(type, document_text_at(document, field[KEY])), 1);
+	}
+}
+
+void firefox_read_marker_schemas(struct firefox_process *process, const char *at)
+{
+	enum {
+		TYPE,
+		DATA,
+		FIELDS,
+		COUNT
+	};
+	struct document *document = process->document;
+	struct json_scanner schemas = document_scan_at(document, at);
+
+	JSON_EACH_ITEM(&schemas) {
+		const char *schema[COUNT] = { 0 };
+
+		document_find(document, &schemas,
+			      (const char *const[]){ "name", "data", "fields", NULL }, schema);
+		read_fields(process, hash_str(document_text_at(document, schema[TYPE]), 0),
+			    schema[schema[FIELDS] ? FIELDS : DATA]);
+	}
+}
+
+static bool time_at(struct firefox_process *process, const char *at, int64_t *ns)
+{
+	struct json_scanner scanner = document_scan_at(process->document, at);
+
+	return json_number_scaled(json_take_number(&scanner), 6, ns);
+}
+
+/* Before phases, the payload told. */
+static int64_t old_phase(struct firefox_process *process, const char *const *payload,
+			 int64_t *start_ns, int64_t *end_ns)
+{
+	int64_t first_ns, last_ns;
+
+	if (str_is(document_text_at(process->document, payload[PAYLOAD_TYPE]), "tracing")) {
+		struct str interval =
+			document_text_at(process->document, payload[PAYLOAD_INTERVAL]);
+
+		return str_is(interval, "start") ? PHASE_START
+		       : str_is(interval, "end") ? PHASE_END
+						 : PHASE_INSTANT;
+	}
+	if (!time_at(process, payload[PAYLOAD_START], &first_ns) ||
+	    !time_at(process, payload[PAYLOAD_END], &last_ns) || first_ns == last_ns)
+		return PHASE_INSTANT;
+	*start_ns = first_ns;
+	*end_ns = last_ns;
+	return PHASE_INTERVAL;
+}
+
+/* A stack is rows of the file's tables, and the rest of these are in the event itself. */
+static bool is_left_out(const struct firefox_process *process, struct str key, char first,
+			bool is_old)
+{
+	if (process->file->is_ours)
+		return !str_starts_with(key, OUR_KEY_PREFIX) && !str_is(key, "traced");
+	return (first == '{' && (str_is(key, "stack") || str_is(key, "cause"))) ||
+	       (is_old &&
+		(str_is(key, "interval") || str_is(key, "startTime") || str_is(key, "endTime")));
+}
+
+static void read_payload(struct firefox_process *process, const char *at, uint64_t type,
+			 bool is_old, bool is_old_dom_event)
+{
+	struct firefox_file *file = process->file;
+	struct buffer *json = &file->origin->context->args;
+	struct json_scanner scanner = document_scan_at(process->document, at);
+	struct json_string key;
+
+	file->args.len = json->len = 0;
+	JSON_EACH_MEMBER(&scanner, key) {
+		char first = json_peek(&scanner);
+		const char *value = scanner.at;
+
+		json_skip(&scanner);
+		if (is_left_out(process, key.raw, first, is_old))
+			continue;
+		if (file->is_ours && str_starts_with(key.raw, OUR_KEY_PREFIX))
+			key.raw = str_after(key.raw, strlen(OUR_KEY_PREFIX));
+		buffer_append_str(json, json->len ? STR(",\"") : STR("{\""));
+		if (is_old_dom_event && str_is(key.raw, "type"))
+			buffer_append_str(json, STR("type\":\"DOMEvent\",\"eventType"));
+		else
+			buffer_append_str(json, key.raw);
+		buffer_append_str(json, STR("\":"));
+		if (is_digit(first) && map_get(&file->string_fields, field_key(type, key.raw)))
+			json_append_quoted(
+				json,
+				stacks_string(&process->stacks,
+					      document_integer_at(process->document, value, -1)));
+		else
+			buffer_append_str(json, str_between(value, scanner.at));
+	}
+	if (json->len) {
+		buffer_append_str(json, STR("}"));
+		json_read_args_from(json, file->origin->context->batch, &file->args);
+	}
+}
+
+static void read_marker(struct firefox_process *process, const struct table *table,
+			struct event event)
+{
+	static const uint8_t kinds[] = { EVENT_INSTANT, EVENT_SLICE, EVENT_BEGIN, EVENT_END };
+	struct origin *origin = process->file->origin;
+	const char *payload[PAYLOAD_COUNT] = { 0 };
+	bool is_old = !table->has_column[PHASE];
+	int64_t start_ns = 0, end_ns = 0, phase = cell_index(table, PHASE);
+	bool has_start = cell_ns(table, is_old ? OLD_TIME : START, &start_ns),
+	     has_end = cell_ns(table, is_old ? OLD_TIME : END, &end_ns);
+
+	document_find_at(process->document, table->cells[PAYLOAD].at,
+			 (const char *const[]){ "type", "interval", "startTime", "endTime", NULL },
+			 payload);
+	if (is_old)
+		phase = old_phase(process, payload, &start_ns, &end_ns);
+	if (phase < PHASE_INSTANT || phase > PHASE_END || (phase != PHASE_END && !has_start) ||
+	    ((phase == PHASE_END || phase == PHASE_INTERVAL) && !has_end)) {
+		origin_reject(origin, REASON_BAD_FIELD, (struct position){ 0 },
+			      "a marker needs a phase from 0 to 3, and the times that go with it");
+		return;
+	}
+	event.kind = kinds[phase];
+	event.name = stacks_text(&process->stacks, cell_index(table, NAME));
+	event.category = numbers_get(&process->file->categories, cell_index(table, CATEGORY));
+	event.ts_ns = process->start_ns + (phase == PHASE_END ? end_ns : start_ns);
+	/* An end closes only a start of its own name, which may be from before the recording. */
+	event.flags = phase == PHASE_END ? EVENT_UNFINISHED : 0;
+	event.stack_slot = phase >= PHASE_START ? event.name : 0;
+	if (phase == PHASE_INTERVAL) {
+		origin->counts->reasons[REASON_REPAIRED] += end_ns < start_ns;
+		event.dur_ns = MAX(end_ns - start_ns, 0);
+	}
+	read_payload(process, table->cells[PAYLOAD].at,
+		     hash_str(document_text_at(process->document, payload[PAYLOAD_TYPE]), 0),
+		     is_old,
+		     !process->file->is_processed &&
+			     process->locations.version < FIRST_VERSION_WITH_EVENT_TYPE &&
+			     str_is(catalog_text(origin_catalog(origin), event.name), "DOMEvent"));
+	origin_accept(origin, event, buffer_str(&process->file->args), NULL);
+}
+
+bool firefox_read_markers(struct firefox_process *process, uint32_t thread, const char *at)
+{
+	static const char *const columns[] = { "name",     "startTime", "endTime", "phase",
+					       "category", "data",      "time",    NULL };
+	struct table table;
+	bool any = false;
+
+	for (table_open(&table, process->document, at, columns); table_next(&table); any = true)
+		read_marker(process, &table, (struct event){ .thread = thread });
+	return any;
+}

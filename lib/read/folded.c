@@ -1,0 +1,134 @@
+/* Folded stacks: "main;parse 12" on each line. The counts are laid end to end. */
+#include <ctype.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/utf8.h"
+#include "lib/read/call_tree.h"
+#include "lib/read/reader.h"
+
+#define JUDGED_LINES 32
+
+struct folding {
+	struct origin *origin;
+	uint32_t *frames;
+	size_t capacity;
+	/* Sorted lines mostly start as the one before did. */
+	struct str previous;
+	struct buffer name;
+};
+
+static struct str take_line(struct str *text)
+{
+	const char *newline = memchr(text->data, '\n', text->len);
+	struct str line = str_between(text->data, newline ? newline : str_end(*text));
+
+	*text = str_after(*text, MIN(line.len + 1, text->len));
+	while (line.len && isspace((unsigned char)str_end(line)[-1]))
+		line.len--;
+	return line;
+}
+
+/* Leaves the stack in `line`. */
+static bool split_count(struct str *line, int64_t *weight_ns)
+{
+	const char *count = str_end(*line);
+
+	while (count > line->data && (is_digit(count[-1]) || count[-1] == '.'))
+		count--;
+	if (count - line->data < 2 || (count[-1] != ' ' && count[-1] != '\t') ||
+	    !json_number_scaled((struct json_number){ .raw = str_between(count, str_end(*line)) },
+				3, weight_ns))
+		return false;
+	*line = str_between(line->data, count - 1);
+	return true;
+}
+
+static bool is_remark(struct str line)
+{
+	return !line.len || *line.data == '#' || str_starts_with(line, "//");
+}
+
+static bool recognises_file(struct str head)
+{
+	unsigned stacks = 0, others = 0;
+	int64_t weight_ns;
+
+	head = utf8_without_bom(head);
+	while (head.len && stacks + others < JUDGED_LINES) {
+		struct str line = take_line(&head);
+
+		if (memchr(line.data, '\0', line.len) || memmem(line.data, line.len, "\":", 2))
+			others += stacks ? 1 : JUDGED_LINES;
+		else if (split_count(&line, &weight_ns))
+			stacks++;
+		else
+			others += !is_remark(line);
+	}
+	return stacks > others;
+}
+
+static size_t read_frames(struct folding *folding, struct str text)
+{
+	size_t count = 0, same = 0, len = MIN(text.len, folding->previous.len);
+	const char *at = text.data;
+
+	for (; same < len && text.data[same] == folding->previous.data[same]; same++) {
+		if (text.data[same] == ';') {
+			count++;
+			at = text.data + same + 1;
+		}
+	}
+	for (const char *end; at <= str_end(text); at = end + 1) {
+		end = memchr(at, ';', (size_t)(str_end(text) - at));
+		end = end ? end : str_end(text);
+		folding->name.len = 0;
+		utf8_append_repaired(&folding->name, str_between(at, end));
+		ARRAY_RESERVE(folding->frames, folding->capacity, count + 1);
+		folding->frames[count++] = call_site_frame(
+			origin_catalog(folding->origin),
+			(struct call_site){ .name = buffer_str(&folding->name), .file = STR("") });
+	}
+	folding->previous = text;
+	return count;
+}
+
+static void read_document(struct document *document)
+{
+	struct origin *origin = document->origin;
+	struct folding folding = { .origin = origin };
+	struct identity id = identity_of_number(ID_ABSENT);
+	struct event sample = { .kind = EVENT_SAMPLE, .thread = origin_thread(origin, id, id) };
+	struct buffer *stack = &origin->context->args;
+	struct str text = utf8_without_bom(document->text);
+
+	origin_emit_unit(origin, sample.thread, UNIT_COUNT);
+	for (struct position position = { .line = 1 }; text.len; position.line++) {
+		struct str line = take_line(&text);
+		int64_t weight_ns;
+
+		if (!split_count(&line, &weight_ns)) {
+			if (!is_remark(line))
+				origin_reject(origin, REASON_NOT_AN_EVENT, position,
+					      "expected a stack, a space and a count");
+		} else if (sample.ts_ns + weight_ns >= EVENT_MAX_NS) {
+			origin_reject(origin, REASON_BAD_FIELD, position,
+				      "the counts add up to more than 4 x 10^15");
+		} else {
+			size_t count = read_frames(&folding, line);
+
+			stack_set_from_root(origin, stack, folding.frames, count);
+			sample.dur_ns = weight_ns;
+			origin_accept(origin, sample, buffer_str(stack), NULL);
+			sample.ts_ns += weight_ns;
+		}
+		document_progress(document, text.data);
+	}
+	free(folding.frames);
+	buffer_free(&folding.name);
+}
+
+const struct reader folded_reader = {
+	.name = "folded",
+	.recognises_file = recognises_file,
+	.read_document = read_document,
+};

@@ -1,0 +1,212 @@
+/* What a sequence of packets remembers: interned names and stacks, defaults and clocks. */
+#include "lib/base/alloc.h"
+#include "lib/base/utf8.h"
+#include "lib/read/call_tree.h"
+#include "lib/read/perfetto/trace.h"
+
+#define STATE_CLEARED 1
+#define CLOCK_OF_BOOT 6
+#define FIRST_SEQUENCE_CLOCK (PERFETTO_CLOCK_COUNT / 2)
+#define MAX_TIME_NS (EVENT_MAX_NS - EVENT_MAX_NS / 4)
+
+uint32_t perfetto_add_text(struct perfetto_trace *trace, ProtobufCBinaryData bytes)
+{
+	trace->text.len = 0;
+	utf8_append_repaired(&trace->text, str_of_bytes(bytes));
+	return catalog_add_text(origin_catalog(trace->origin), buffer_str(&trace->text));
+}
+
+static void remember(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
+		     uint64_t value)
+{
+	if (value)
+		map_set(&trace->sequence->interned[table], iid, value);
+	else
+		map_remove(&trace->sequence->interned[table], iid);
+}
+
+static void intern_texts(struct perfetto_trace *trace, enum interned_table table,
+			 Pf__InternedText **texts, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		remember(trace, table, texts[i]->iid,
+			 trace->is_ours && table == INTERNED_NAME &&
+					 str_is(str_of_bytes(texts[i]->text), "(unnamed)")
+				 ? 0
+				 : perfetto_add_text(trace, texts[i]->text));
+}
+
+static void intern_mapping(struct perfetto_trace *trace, const Pf__Mapping *mapping)
+{
+	struct catalog *catalog = origin_catalog(trace->origin);
+
+	trace->text.len = 0;
+	for (size_t i = 0; i < mapping->n_path_iids && trace->text.len < MiB; i++) {
+		buffer_append_str(&trace->text, mapping->is_relative ? STR("") : STR("/"));
+		buffer_append_str(&trace->text,
+				  catalog_text(catalog, perfetto_interned(trace, INTERNED_PATH,
+									  mapping->path_iids[i])));
+	}
+	remember(trace, INTERNED_MAPPING, mapping->iid,
+		 catalog_add_text(catalog, buffer_str(&trace->text)));
+}
+
+static void intern_frame(struct perfetto_trace *trace, const Pf__Frame *interned)
+{
+	struct catalog *catalog = origin_catalog(trace->origin);
+	struct frame frame = {
+		.name = perfetto_interned(trace, INTERNED_FUNCTION, interned->function_name_iid),
+		.file = perfetto_interned(trace, INTERNED_MAPPING, interned->mapping_iid)
+	};
+
+	if (trace->is_ours) {
+		frame.line = (uint32_t)interned->rel_pc;
+		frame.column = (uint32_t)(interned->rel_pc >> 32);
+		if (frame.file && str_starts_with(catalog_text(catalog, frame.name), "(anonymous)"))
+			frame.name = 0;
+	}
+	remember(trace, INTERNED_FRAME, interned->iid,
+		 frame.name || frame.file ? catalog_add_frame(catalog, frame) : 0);
+}
+
+static void intern_stack(struct perfetto_trace *trace, const Pf__Callstack *interned)
+{
+	struct buffer *stacks = &trace->sequence->stacks;
+	uint32_t *frames = trace->allocator.alloc(trace, interned->n_frame_iids * sizeof(*frames));
+
+	for (size_t i = 0; i < interned->n_frame_iids; i++)
+		if (!(frames[i] =
+			      perfetto_interned(trace, INTERNED_FRAME, interned->frame_iids[i])))
+			frames[i] = label_frame(origin_catalog(trace->origin), "(unknown)");
+	stack_set_from_root(trace->origin, &trace->args, frames, interned->n_frame_iids);
+	remember(trace, INTERNED_STACK, interned->iid, trace->args.len ? stacks->len + 1 : 0);
+	buffer_commit(stacks, put_varint(buffer_room(stacks, VARINT_MAX_BYTES), trace->args.len));
+	buffer_append_str(stacks, buffer_str(&trace->args));
+}
+
+static void intern(struct perfetto_trace *trace, const Pf__InternedData *data)
+{
+	intern_texts(trace, INTERNED_CATEGORY, data->categories, data->n_categories);
+	intern_texts(trace, INTERNED_NAME, data->event_names, data->n_event_names);
+	intern_texts(trace, INTERNED_ARG_KEY, data->annotation_names, data->n_annotation_names);
+	intern_texts(trace, INTERNED_ARG_TEXT, data->annotation_texts, data->n_annotation_texts);
+	intern_texts(trace, INTERNED_FUNCTION, data->function_names, data->n_function_names);
+	intern_texts(trace, INTERNED_PATH, data->mapping_paths, data->n_mapping_paths);
+	for (size_t i = 0; i < data->n_mappings; i++)
+		intern_mapping(trace, data->mappings[i]);
+	for (size_t i = 0; i < data->n_frames; i++)
+		intern_frame(trace, data->frames[i]);
+	for (size_t i = 0; i < data->n_callstacks; i++)
+		intern_stack(trace, data->callstacks[i]);
+}
+
+static void clear(struct sequence *sequence)
+{
+	for (int table = 0; table < INTERNED_TABLE_COUNT; table++)
+		map_free(&sequence->interned[table]);
+	buffer_free(&sequence->stacks);
+	sequence->track_uuid = sequence->clock_id = 0;
+}
+
+static struct perfetto_clock *clock_numbered(struct perfetto_trace *trace, uint32_t id)
+{
+	if (id < FIRST_SEQUENCE_CLOCK)
+		return &trace->shared_clocks[id ? id : CLOCK_OF_BOOT];
+
+	size_t index = map_get(&trace->sequence->clock_of_id, id);
+
+	if (!index) {
+		index = ++trace->clock_count;
+		ARRAY_RESERVE(trace->clocks, trace->clock_capacity, index);
+		map_set(&trace->sequence->clock_of_id, id, index);
+	}
+	return &trace->clocks[index - 1];
+}
+
+static bool to_ns(uint64_t reading, const struct perfetto_clock *clock, int64_t *ns)
+{
+	return !__builtin_mul_overflow(reading, MAX(clock->unit_ns, 1), ns) && *ns < MAX_TIME_NS;
+}
+
+/* A snapshot reads several clocks at one moment. They are all tied to the one of them that is the
+ * trace's own, or else to the first that is shared. */
+static void read_snapshot(struct perfetto_trace *trace, const Pf__ClockSnapshot *snapshot)
+{
+	const Pf__Clock *anchor = NULL;
+
+	if (!trace->primary_clock)
+		trace->primary_clock =
+			snapshot->primary_clock ? snapshot->primary_clock : CLOCK_OF_BOOT;
+	for (size_t i = 0; i < snapshot->n_clocks; i++)
+		if (snapshot->clocks[i]->id == trace->primary_clock ||
+		    (!anchor && snapshot->clocks[i]->id < FIRST_SEQUENCE_CLOCK))
+			anchor = snapshot->clocks[i];
+
+	int64_t moment_ns =
+		anchor && anchor->timestamp < MAX_TIME_NS
+			? (int64_t)anchor->timestamp + clock_numbered(trace, anchor->id)->shift_ns
+			: -1;
+
+	for (size_t i = 0; i < snapshot->n_clocks; i++) {
+		const Pf__Clock *reading = snapshot->clocks[i];
+		struct perfetto_clock *clock = clock_numbered(trace, reading->id);
+
+		clock->is_incremental = reading->is_incremental;
+		clock->unit_ns = (int64_t)MIN(reading->unit_ns, MAX_TIME_NS);
+		if (!to_ns(reading->timestamp, clock, &clock->latest_ns))
+			clock->latest_ns = 0;
+		else if (moment_ns >= 0 && moment_ns < MAX_TIME_NS)
+			clock->shift_ns = moment_ns - clock->latest_ns;
+	}
+}
+
+static bool read_time(struct perfetto_trace *trace, const Pf__Packet *packet)
+{
+	struct perfetto_clock *clock = clock_numbered(
+		trace, packet->has_clock_id ? packet->clock_id : trace->sequence->clock_id);
+	int64_t ns;
+
+	if (!to_ns(packet->timestamp, clock, &ns) ||
+	    (ns += clock->is_incremental ? clock->latest_ns : 0) >= MAX_TIME_NS)
+		return false;
+	clock->latest_ns = ns;
+	trace->ts_ns = ns + clock->shift_ns;
+	return trace->ts_ns < MAX_TIME_NS;
+}
+
+bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packet)
+{
+	size_t index = map_get(&trace->sequence_of_id, packet->sequence_id);
+
+	if (!index) {
+		index = ++trace->sequence_count;
+		ARRAY_RESERVE(trace->sequences, trace->sequence_capacity, index);
+		map_set(&trace->sequence_of_id, packet->sequence_id, index);
+	}
+	trace->sequence = &trace->sequences[index - 1];
+	if (packet->sequence_flags & STATE_CLEARED || packet->state_cleared)
+		clear(trace->sequence);
+	if (packet->defaults) {
+		trace->sequence->clock_id = packet->defaults->clock_id;
+		trace->sequence->track_uuid = packet->defaults->track_event
+						      ? packet->defaults->track_event->track_uuid
+						      : 0;
+	}
+	if (packet->interned_data)
+		intern(trace, packet->interned_data);
+	if (!packet->clock_snapshot)
+		return read_time(trace, packet);
+	read_snapshot(trace, packet->clock_snapshot);
+	return true;
+}
+
+void perfetto_free_sequences(struct perfetto_trace *trace)
+{
+	for (size_t i = 0; i < trace->sequence_count; i++) {
+		clear(&trace->sequences[i]);
+		map_free(&trace->sequences[i].clock_of_id);
+	}
+	map_free(&trace->sequence_of_id);
+	free(trace->sequences);
+	free(trace->clocks);
+}

@@ -1,0 +1,197 @@
+#include "lib/report/diff.h"
+
+#include <math.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/map.h"
+
+/* Hundreds of names are compared at once, so two or three standard errors would be met by chance.
+ */
+#define MIN_STANDARD_ERRORS 4
+/* Two runs of one program differ by this much, however long they are. */
+#define MIN_CHANGE 0.05
+#define MIN_WEIGHT 0.005
+/* A few calls say little of their spread: it is taken to be at least this share of their mean. */
+#define MIN_SPREAD 0.05
+
+enum {
+	BEFORE,
+	AFTER
+};
+
+struct pair {
+	struct change change;
+	double variance[2]; /* of the mean */
+};
+
+struct pairs {
+	struct map index_of_key;
+	struct pair *items;
+	size_t count, capacity;
+};
+
+static struct pair *pair_of(struct pairs *pairs, struct change change)
+{
+	/* Lines move between builds, so only a function with no name is told by its line. */
+	uint64_t key = hash_str(
+		change.name,
+		hash_str(change.file, (change.name.len ? 0 : (uint64_t)change.line << 2) |
+					      (uint64_t)change.is_async << 1 | change.kind));
+	size_t index = map_get(&pairs->index_of_key, key);
+
+	if (!index) {
+		index = ++pairs->count;
+		ARRAY_RESERVE(pairs->items, pairs->capacity, index);
+		pairs->items[index - 1].change = change;
+		map_set(&pairs->index_of_key, key, index);
+	}
+	return &pairs->items[index - 1];
+}
+
+static void add_spans(struct pairs *pairs, struct recording recording, int side)
+{
+	for (size_t i = 0; i < recording.stats->span_count; i++) {
+		const struct span_stats *span = &recording.stats->spans[i];
+		struct pair *pair = pair_of(
+			pairs, (struct change){ .kind = CHANGE_OF_SPAN,
+						.name = catalog_text(recording.catalog, span->name),
+						.file = STR(""),
+						.is_async = span->is_async });
+		double count = (double)span->count, least = MIN_SPREAD * span->mean_ns;
+
+		*(side == AFTER ? &pair->change.after : &pair->change.before) = span->mean_ns;
+		*(side == AFTER ? &pair->change.count_after : &pair->change.count_before) =
+			span->count;
+		pair->variance[side] =
+			fmax(span->squared_deviations / fmax(count - 1, 1), least * least) / count;
+	}
+}
+
+/* Builds lie in different directories. */
+static struct str last_part(struct str path)
+{
+	const char *slash = memrchr(path.data, '/', path.len);
+
+	return slash ? str_between(slash + 1, str_end(path)) : path;
+}
+
+static bool has_files(struct recording recording)
+{
+	for (size_t i = 0; i < recording.stats->function_count; i++)
+		if (catalog_frame(recording.catalog, recording.stats->functions[i].frame).file)
+			return true;
+	return false;
+}
+
+static void add_functions(struct pairs *pairs, struct recording recording, int side, bool by_file)
+{
+	const struct stats *stats = recording.stats;
+
+	for (size_t i = 0; i < stats->function_count && stats->functions[i].self_ns; i++) {
+		const struct function_stats *function = &stats->functions[i];
+		struct frame frame = catalog_frame(recording.catalog, function->frame);
+		struct change *change =
+			&pair_of(pairs,
+				 (struct change){
+					 .kind = CHANGE_OF_FUNCTION,
+					 .name = frame.name || by_file
+							 ? catalog_text(recording.catalog,
+									frame.name)
+							 : STR(UNNAMED_FUNCTION),
+					 .file = by_file ? last_part(catalog_text(recording.catalog,
+										  frame.file))
+							 : STR(""),
+					 .line = by_file ? frame.line : 0 })
+				 ->change;
+
+		*(side == AFTER ? &change->after : &change->before) +=
+			(double)function->self_ns / (double)stats->sampled_ns;
+		*(side == AFTER ? &change->count_after : &change->count_before) +=
+			stats->unit == UNIT_COUNT ? (uint64_t)function->self_ns / NS_PER_WEIGHT
+						  : function->self_samples;
+	}
+}
+
+static double observations(const struct stats *stats)
+{
+	return fmax(stats->unit == UNIT_COUNT ? (double)stats->sampled_ns / NS_PER_WEIGHT
+					      : (double)stats->samples,
+		    1);
+}
+
+/* Async slices are on no thread, so a recording of only those is as busy as it is long. */
+static double busy_ns(const struct stats *stats, bool is_async)
+{
+	return fmax(is_async || !stats->busy_ns
+			    ? fmax((double)stats->busy_ns,
+				   (double)stats->end_ns - (double)stats->start_ns)
+			    : (double)stats->busy_ns,
+		    1);
+}
+
+static bool is_more_than_noise(struct pair *pair, const struct stats *before,
+			       const struct stats *after)
+{
+	struct change *change = &pair->change;
+	double difference = fabs(change->after - change->before),
+	       variance = pair->variance[BEFORE] + pair->variance[AFTER];
+
+	if (change->kind == CHANGE_OF_FUNCTION) {
+		double first = observations(before), second = observations(after);
+		double share = (change->before * first + change->after * second) / (first + second);
+
+		variance = share * (1 - share) * (1 / first + 1 / second);
+		change->weight = difference;
+	} else if (change->count_before && change->count_after) {
+		change->weight =
+			difference * (double)change->count_after / busy_ns(after, change->is_async);
+	} else {
+		variance = 0;
+		change->weight = difference * (double)(change->count_before + change->count_after) /
+				 busy_ns(change->count_after ? after : before, change->is_async);
+	}
+	return change->weight >= MIN_WEIGHT && difference >= MIN_CHANGE * change->before &&
+	       difference * difference >= MIN_STANDARD_ERRORS * MIN_STANDARD_ERRORS * variance;
+}
+
+static int by_weight(const void *a, const void *b)
+{
+	double first = ((const struct change *)a)->weight,
+	       second = ((const struct change *)b)->weight;
+
+	return (first < second) - (first > second);
+}
+
+struct change *diff_recordings(struct recording before, struct recording after, size_t *count)
+{
+	struct pairs pairs = { 0 };
+
+	if (before.stats->span_count && after.stats->span_count) {
+		add_spans(&pairs, before, BEFORE);
+		add_spans(&pairs, after, AFTER);
+	}
+	if (before.stats->function_count && after.stats->function_count) {
+		bool by_file = has_files(before) && has_files(after);
+
+		add_functions(&pairs, before, BEFORE, by_file);
+		add_functions(&pairs, after, AFTER, by_file);
+	}
+
+	struct change *changes = must_alloc((pairs.count + 1) * sizeof(*changes));
+
+	*count = 0;
+	for (size_t i = 0; i < pairs.count; i++)
+		if (is_more_than_noise(&pairs.items[i], before.stats, after.stats))
+			changes[(*count)++] = pairs.items[i].change;
+	qsort(changes, *count, sizeof(*changes), by_weight);
+	map_free(&pairs.index_of_key);
+	free(pairs.items);
+	return changes;
+}
+
+double change_percent(const struct change *change)
+{
+	if (change->kind == CHANGE_OF_SPAN && (!change->count_before || !change->count_after))
+		return 0;
+	return change->before > 0 ? 100 * (change->after / change->before - 1) : INFINITY;
+}

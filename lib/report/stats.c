@@ -1,0 +1,225 @@
+#include "lib/report/stats.h"
+
+#include "lib/base/alloc.h"
+#include "lib/model/stack.h"
+#include "lib/report/durations.h"
+#include "lib/write/call_sums.h"
+
+struct gatherer {
+	struct writer writer;
+	struct stats *stats;
+	const struct roster *roster;
+	struct durations durations;
+	uint32_t *span_of_name; /* by twice the name, plus 1 if async; an index + 1 */
+	size_t name_capacity, span_capacity, frame_capacity;
+	bool *is_thread_seen, *is_process_seen;
+	enum lane_kind lane;
+	unsigned depth;
+	uint32_t open[LANE_MAX_DEPTH + 1];
+};
+
+static struct gatherer *gatherer_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct gatherer, writer);
+}
+
+ALWAYS_INLINE void note_event(struct gatherer *gatherer, const struct event *event)
+{
+	struct stats *stats = gatherer->stats;
+
+	if (unlikely(!gatherer->is_thread_seen[event->thread])) {
+		bool *is_process_seen = &gatherer->is_process_seen[catalog_process_of(
+			gatherer->roster->catalog, event->thread)];
+
+		if (!stats->threads++)
+			stats->start_ns = stats->end_ns = event->ts_ns;
+		stats->processes += !*is_process_seen;
+		gatherer->is_thread_seen[event->thread] = *is_process_seen = true;
+	}
+	stats->start_ns = MIN(stats->start_ns, event->ts_ns);
+	stats->end_ns = MAX(stats->end_ns, event_end_ns(event));
+}
+
+static uint32_t span_of(struct gatherer *gatherer, const struct event *slice)
+{
+	struct stats *stats = gatherer->stats;
+	size_t key = 2 * (size_t)slice->name + event_is_async(slice);
+
+	ARRAY_RESERVE(gatherer->span_of_name, gatherer->name_capacity, key + 1);
+	if (!gatherer->span_of_name[key]) {
+		ARRAY_RESERVE(stats->spans, gatherer->span_capacity, stats->span_count + 1);
+		stats->spans[stats->span_count++] = (struct span_stats){
+			.name = slice->name, .is_async = event_is_async(slice), .worst_ns = -1
+		};
+		gatherer->span_of_name[key] = (uint32_t)stats->span_count;
+	}
+	return gatherer->span_of_name[key] - 1;
+}
+
+static void open_slice(struct writer *writer, const struct event *slice)
+{
+	struct gatherer *gatherer = gatherer_of(writer);
+	struct stats *stats = gatherer->stats;
+	uint32_t index = span_of(gatherer, slice);
+	struct span_stats *span = &stats->spans[index];
+	double deviation = (double)slice->dur_ns - span->mean_ns;
+
+	note_event(gatherer, slice);
+	stats->slices++;
+	span->count++;
+	span->unfinished += (slice->flags & EVENT_UNFINISHED) != 0;
+	span->mean_ns += deviation / (double)span->count;
+	span->squared_deviations += deviation * ((double)slice->dur_ns - span->mean_ns);
+	span->self_ns = saturating_sum(span->self_ns, slice->dur_ns);
+	if (!span->open_count++)
+		span->total_ns = saturating_sum(span->total_ns, slice->dur_ns);
+	if (slice->dur_ns > span->worst_ns) {
+		span->worst_ns = slice->dur_ns;
+		span->worst_at_ns = slice->ts_ns;
+		span->worst_source = slice->source;
+		span->worst_thread = slice->thread;
+	}
+	durations_add(&gatherer->durations, index, slice->dur_ns);
+	if (gatherer->depth) {
+		struct span_stats *parent = &stats->spans[gatherer->open[gatherer->depth - 1]];
+
+		parent->self_ns -= MIN(parent->self_ns, slice->dur_ns);
+	} else if (gatherer->lane == LANE_THREAD) {
+		stats->busy_ns = saturating_sum(stats->busy_ns, slice->dur_ns);
+	}
+	gatherer->open[gatherer->depth++] = index;
+}
+
+static void close_slice(struct writer *writer, int64_t end_ns)
+{
+	struct gatherer *gatherer = gatherer_of(writer);
+
+	(void)end_ns;
+	gatherer->stats->spans[gatherer->open[--gatherer->depth]].open_count--;
+}
+
+/* Until the end, `functions` is indexed by frame. */
+static void add_sample(struct gatherer *gatherer, const struct event *sample)
+{
+	struct stats *stats = gatherer->stats;
+	enum sample_unit unit = MAX(gatherer->roster->threads[sample->thread].unit, UNIT_TIME);
+	struct function_stats *function = NULL;
+	uint32_t frame;
+
+	stats->unit = stats->unit ? stats->unit : unit;
+	if (unit != stats->unit) {
+		stats->samples_of_other_units++;
+		return;
+	}
+	stats->samples++;
+	stats->sampled_ns = saturating_sum(stats->sampled_ns, sample->dur_ns);
+	EACH_FRAME(frame, event_stack(sample)) {
+		ARRAY_RESERVE(stats->functions, gatherer->frame_capacity, frame + 1ul);
+		function = &stats->functions[frame];
+		/* A recursive function counts once in a sample. */
+		if (function->latest_sample != stats->samples)
+			function->total_ns = saturating_sum(function->total_ns, sample->dur_ns);
+		function->latest_sample = stats->samples;
+	}
+	if (function) {
+		function->self_ns = saturating_sum(function->self_ns, sample->dur_ns);
+		function->self_samples++;
+	}
+}
+
+static void add_point(struct writer *writer, const struct event *event)
+{
+	struct gatherer *gatherer = gatherer_of(writer);
+
+	if (event->kind == EVENT_LOSS) {
+		gatherer->stats->lost += (uint64_t)event->number;
+		return;
+	}
+	note_event(gatherer, event);
+	if (event->kind == EVENT_SAMPLE)
+		add_sample(gatherer, event);
+	else if (event->kind == EVENT_COUNTER)
+		gatherer->stats->counter_values++;
+	else
+		gatherer->stats->instants++;
+}
+
+static void begin_lane(struct writer *writer, const struct lane *lane)
+{
+	gatherer_of(writer)->lane = lane->kind;
+}
+
+static void end_lane(struct writer *writer)
+{
+	(void)writer;
+}
+
+#define DESCENDING(first, second) (((first) < (second)) - ((first) > (second)))
+
+static int by_total(const void *a, const void *b)
+{
+	const struct span_stats *first = a, *second = b;
+
+	return first->total_ns != second->total_ns ? DESCENDING(first->total_ns, second->total_ns)
+						   : DESCENDING(second->name, first->name);
+}
+
+static int by_self(const void *a, const void *b)
+{
+	const struct function_stats *first = a, *second = b;
+
+	return first->self_ns != second->self_ns ? DESCENDING(first->self_ns, second->self_ns)
+						 : DESCENDING(first->total_ns, second->total_ns);
+}
+
+static void finish(struct writer *writer)
+{
+	struct gatherer *gatherer = gatherer_of(writer);
+	struct stats *stats = gatherer->stats;
+
+	durations_settle(&gatherer->durations);
+	for (uint32_t i = 0; i < stats->span_count; i++) {
+		struct span_stats *span = &stats->spans[i];
+
+		span->median_ns = durations_percentile(&gatherer->durations, i, span->count, 50);
+		span->p95_ns = durations_percentile(&gatherer->durations, i, span->count, 95);
+		span->p99_ns = durations_percentile(&gatherer->durations, i, span->count, 99);
+	}
+	for (uint32_t frame = 0; frame < gatherer->frame_capacity; frame++) {
+		stats->functions[frame].frame = frame;
+		if (stats->functions[frame].total_ns)
+			stats->functions[stats->function_count++] = stats->functions[frame];
+	}
+	if (stats->span_count)
+		qsort(stats->spans, stats->span_count, sizeof(*stats->spans), by_total);
+	if (stats->function_count)
+		qsort(stats->functions, stats->function_count, sizeof(*stats->functions), by_self);
+	durations_free(&gatherer->durations);
+	free(gatherer->span_of_name);
+	free(gatherer->is_thread_seen);
+	free(gatherer->is_process_seen);
+	free(gatherer);
+}
+
+static struct writer *stats_open(struct writer_context context)
+{
+	static const struct writer_ops ops = { begin_lane, open_slice, close_slice,
+					       add_point,  end_lane,   finish };
+	struct gatherer *gatherer = must_alloc(sizeof(*gatherer));
+
+	gatherer->writer.ops = &ops;
+	gatherer->stats = context.sink;
+	gatherer->roster = context.roster;
+	gatherer->is_thread_seen = must_alloc(context.roster->thread_count);
+	gatherer->is_process_seen =
+		must_alloc(catalog_count(context.roster->catalog, TABLE_PROCESSES));
+	return &gatherer->writer;
+}
+
+const struct output_format stats_format = { .name = "stats", .open = stats_open };
+
+void stats_free(struct stats *stats)
+{
+	free(stats->spans);
+	free(stats->functions);
+}

@@ -1,0 +1,42 @@
+/* lib/report/stats.h: what a recording holds, by the name of a slice and by function.
+ *
+ * It gathers as a writer does, so it sees just what a file would have. */
+#pragma once
+
+#include "lib/write/format.h"
+
+struct span_stats {
+	uint32_t name;
+	bool is_async;
+	uint64_t count, unfinished;
+	int64_t total_ns; /* a slice inside another of its name is not counted twice */
+	int64_t self_ns, median_ns, p95_ns, p99_ns;
+	double mean_ns, squared_deviations;
+	int64_t worst_ns, worst_at_ns;
+	uint32_t worst_source, worst_thread;
+	uint32_t open_count;
+};
+
+struct function_stats {
+	uint32_t frame;
+	uint64_t self_samples;
+	int64_t self_ns, total_ns; /* or weights: see `unit` */
+	uint64_t latest_sample;
+};
+
+/* Zero it, and give it as the `sink` of a file of stats_format. */
+struct stats {
+	int64_t start_ns, end_ns;
+	uint64_t processes, threads, slices, instants, counter_values, samples, lost;
+	int64_t busy_ns;    /* in the outermost slices of threads */
+	int64_t sampled_ns; /* of the samples in `unit` */
+	enum sample_unit unit;
+	uint64_t samples_of_other_units;
+	struct span_stats *spans;         /* by total, largest first */
+	struct function_stats *functions; /* by self */
+	size_t span_count, function_count;
+};
+
+extern const struct output_format stats_format;
+
+void stats_free(struct stats *stats);

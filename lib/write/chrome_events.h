@@ -1,0 +1,20 @@
+/* lib/write/chrome_events.h: the text of Chrome trace events, in a document or one to a line. */
+#pragma once
+
+#include "lib/base/outlet.h"
+#include "lib/json/quote.h"
+#include "lib/model/roster.h"
+
+struct chrome_events {
+	struct outlet *outlet;
+	const struct roster *roster;
+	bool is_document, has_events;
+	uint32_t thread; /* whose ids are in `ids` */
+	struct buffer ids;
+};
+
+/* Ends the event before, and writes the next up to and with its time. Its members follow, each
+ * after a comma. */
+struct buffer *chrome_begin_event(struct chrome_events *events, uint32_t thread, struct str name,
+				  int64_t ts_ns);
+void chrome_end_file(struct chrome_events *events);
