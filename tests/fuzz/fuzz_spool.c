@@ -107,7 +107,8 @@ static void check_spool(const struct spool *spool, size_t intact_bytes, bool onl
 		check_marks(block.marks);
 	}
 	REQUIRE(!block_file_next(&file, &block));
-	REQUIRE(!only_cut || (!file.damaged && !file.error));
+	REQUIRE(!only_cut || !file.error);
+	REQUIRE(!file.damaged || file.offset < spool->bytes.len);
 	block_file_close(&file);
 	catalog_free(&catalog);
 }
