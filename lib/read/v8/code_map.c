@@ -310,6 +310,11 @@ void code_map_move_sfi(struct code_map *map, uint64_t from, uint64_t to)
 {
 	uint64_t function = map_get(&map->function_of_sfi, from);
 
+	/* An address of 0 means none. */
+	if (!to) {
+		forget_sfi(map, from);
+		return;
+	}
 	map_remove(&map->function_of_sfi, from);
 	forget_sfi(map, to);
 	if (function)
