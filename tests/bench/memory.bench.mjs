@@ -16,6 +16,7 @@ async function measureCase(name, memoryMiB, bytes) {
     ...checkTarget(name, status.memory.peak_bytes / MIB, { atMost: memoryMiB, unit: ' MiB' }),
     events: status.events.received,
     segments: status.spool.segment - 1,
+    refused: status.connections.refused,
     counted: reasons.join(', '),
   };
 }

@@ -53,7 +53,8 @@ async function hold(address, count, start, rest) {
   return Promise.all(
     connections.map(async (connection) => {
       await connection.write(rest);
-      return connection.finish();
+      connection.socket.end();
+      return JSON.parse((await connection.closed) || '{"received":0,"rejected":0,"refused":1}');
     }),
   );
 }
@@ -135,12 +136,14 @@ export async function grow(daemon, name, { memoryMiB, bytes, connections }) {
   const eventBytes = largestEvent(memoryMiB) - 1024;
   const target = { address: daemon.address, bytes, eventBytes, connections };
   const receipts = await GROWTH_CASES[name](target);
-  const total = (key) => receipts.reduce((sum, receipt) => sum + receipt[key], 0);
+  const total = (key) => receipts.reduce((sum, receipt) => sum + (receipt[key] ?? 0), 0);
   const status = await flushed(daemon);
   const [received, rejected] = [total('received'), total('rejected')];
   // The end of a begin that was given up has nothing to close.
   const filtered = status.reasons.filtered.stray_end ?? 0;
   const written = received - rejected - filtered;
   assert.deepEqual(status.events, { received, rejected, filtered, pending: 0, written });
+  assert.equal(status.connections.refused, total('refused'));
+  if (memoryMiB >= 64) assert.equal(total('refused'), 0, 'only a small bound costs connections');
   return status;
 }
