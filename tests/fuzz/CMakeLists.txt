@@ -11,8 +11,7 @@ if(NOT TRACED_FUZZ)
 endif()
 
 # A few bytes may ask for ten million samples, which here would look like a hang.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/read/v8/profile.c TARGET_DIRECTORY libtraced
-  PROPERTIES COMPILE_DEFINITIONS MAX_COUNTED_HITS=1000)
+target_compile_definitions(libtraced PRIVATE MAX_COUNTED_HITS=1000 MAX_REPEATS=1000 MAX_REPEATED_COUNTS=200)
 
 set(daemon_parts ${daemon_sources})
 list(FILTER daemon_parts INCLUDE REGEX "/daemon/(config/.*|marks|sources/(address|allow_list|tail_mark))\\.c$")

@@ -14,7 +14,9 @@
 #define NEWEST_PROCESSED 70
 #define MAX_PROCESS_DEPTH 16
 /* Weights are the one place where a few bytes make many samples. */
+#ifndef MAX_REPEATS
 #define MAX_REPEATS 10000000
+#endif
 
 enum {
 	META,

@@ -1,4 +1,4 @@
-/* tests/fuzz/support/pipeline.h: takes bytes through a reader, redaction and rules to both writers,
+/* tests/fuzz/support/pipeline.h: takes bytes through a reader, redaction and rules to the writers,
  * and requires that every event is accounted for. */
 #pragma once
 

@@ -20,12 +20,13 @@ const char *scratch_dir(void)
 
 static void plan_routes(const struct sink *sink, struct export_route *routes)
 {
-	static struct export_file files[2];
+	static const char *const names[] = { "perfetto", "speedscope", "firefox", "chrome",
+					     "folded" };
+	static struct export_file files[COUNT_OF(names)];
 
-	if (!files[0].format) {
-		files[0].format = output_format_named(STR("perfetto"));
-		files[1].format = output_format_named(STR("speedscope"));
-		files[0].fd = files[1].fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	for (size_t i = 0; i < COUNT_OF(names) && !files[i].format; i++) {
+		files[i].format = output_format_named(str_of(names[i]));
+		files[i].fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
 	}
 	for (size_t i = 0; i < sink->output_count; i++)
 		routes[i] = (struct export_route){ .files = files,

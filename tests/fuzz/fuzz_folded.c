@@ -1,0 +1,7 @@
+/* Folded stacks. */
+#include "tests/fuzz/support/reader.h"
+
+void fuzz(struct str input)
+{
+	fuzz_reader(&folded_reader, input);
+}
