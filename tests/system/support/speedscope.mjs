@@ -7,7 +7,7 @@ import path from 'node:path';
 import vm from 'node:vm';
 import { ROOT } from './paths.mjs';
 
-async function loadImporter() {
+export async function loadImporter() {
   const dir = path.join(ROOT, 'node_modules/speedscope/dist/release');
   const bundle = fs.readdirSync(dir).find((name) => /^speedscope.*\.js$/.test(name));
   const source = fs.readFileSync(path.join(dir, bundle), 'utf8');
