@@ -7,7 +7,7 @@ import path from 'node:path';
 import vm from 'node:vm';
 import { ROOT } from './paths.mjs';
 
-export async function loadImporter() {
+async function loadImporter() {
   const dir = path.join(ROOT, 'node_modules/speedscope/dist/release');
   const bundle = fs.readdirSync(dir).find((name) => /^speedscope.*\.js$/.test(name));
   const source = fs.readFileSync(path.join(dir, bundle), 'utf8');
@@ -38,6 +38,9 @@ export async function loadImporter() {
   return (file) =>
     importProfilesFromArrayBuffer(path.basename(file), new PageBytes(fs.readFileSync(file)).buffer);
 }
+
+/** speedscope's own group of profiles, for a file of any format and unit. */
+export const importInSpeedscope = async (file) => (importer ??= await loadImporter())(file);
 
 const toNs = (us) => BigInt(Math.round(us * 1000));
 
@@ -100,8 +103,7 @@ let importer;
 
 /** Loads the speedscope file of `outputs`, and rejects if speedscope does. */
 export async function readSpeedscope(outputs) {
-  importer ??= await loadImporter();
-  const group = await importer(outputs.speedscope);
+  const group = await importInSpeedscope(outputs.speedscope);
   assert.ok(group?.profiles.length > 0, `speedscope finds nothing in ${outputs.speedscope}`);
 
   const profiles = Array.from(group.profiles, readProfile);
