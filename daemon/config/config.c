@@ -188,8 +188,8 @@ void config_complete(struct config *config)
 struct memory_shares config_memory_shares(const struct config *config)
 {
 	size_t bytes = (size_t)config->memory_bytes;
-	/* Each is a MiB by default. With less, fixed limits such as the carry's weigh more. */
-	size_t part = MIN((bytes - FIXED_BYTES) / 52, (bytes - FIXED_BYTES - 4 * MiB) / 48);
+	/* Each is a MiB by default. With less, what is of fixed size weighs more. */
+	size_t part = MIN((bytes - FIXED_BYTES) / 52, (bytes - 2 * FIXED_BYTES) / 40);
 
 	return (struct memory_shares){
 		.senders = 20 * part,
@@ -199,6 +199,8 @@ struct memory_shares config_memory_shares(const struct config *config)
 		.catalog = 3 * part, /* and as much again for the segment being finished */
 		.spool_queue = MIN(2 * part, 8 * MiB),
 		.sorting = 10 * part,
+		.carry_halvings =
+			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),
 	};
 }
 

@@ -16,9 +16,11 @@ struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 
 	job->config = config;
 	job->open_segment = open_segment;
-	job->segment = (struct segment){ .state_dir = config->state_dir,
-					 .number = segment,
-					 .memory_bytes = config_memory_shares(config).sorting };
+	job->segment =
+		(struct segment){ .state_dir = config->state_dir,
+				  .number = segment,
+				  .memory_bytes = config_memory_shares(config).sorting,
+				  .carry_halvings = config_memory_shares(config).carry_halvings };
 	job->outputs = must_alloc(config->output_count * sizeof(*job->outputs));
 	job->routes = must_alloc(config->output_count * sizeof(*job->routes));
 	return job;

@@ -28,6 +28,7 @@ static void start_timeline(struct segment *segment)
 		.memory_bytes = segment->memory_bytes,
 		.scratch_dir = segment->state_dir,
 		.carry_out = &segment->carry_out,
+		.carry_halvings = segment->carry_halvings,
 		.now_ns = segment->started_ns,
 	});
 }

@@ -11,6 +11,7 @@ struct segment {
 	const char *state_dir;
 	uint64_t number;
 	size_t memory_bytes;
+	unsigned carry_halvings;
 	bool count_received; /* for a segment that an earlier process left */
 
 	struct catalog catalog;

@@ -104,9 +104,9 @@ struct event *carry_next(struct carry *carry, bool *kept)
 		carry->kind = kind;
 		carry->count = carry->bytes = 0;
 	}
-	*kept = carry->count < limits[kind].max_count &&
+	*kept = carry->count < limits[kind].max_count >> carry->halvings &&
 		age_ns(carry, event) <= limits[kind].max_age_ns &&
-		carry->bytes < CARRY_MAX_BYTES_PER_KIND;
+		carry->bytes < CARRY_MAX_BYTES_PER_KIND >> carry->halvings;
 	if (*kept) {
 		carry->count++;
 		carry->bytes += bytes;

@@ -18,6 +18,7 @@
 struct carry {
 	const struct roster *roster;
 	int64_t now_ns;
+	unsigned halvings; /* of the limits on count and size; may be set after carry_init() */
 	struct sorter offers;
 	unsigned kind; /* of the offers being taken, and what is kept of it so far */
 	size_t count, bytes;

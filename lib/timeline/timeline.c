@@ -69,6 +69,7 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	timeline->to_tracks.put = add_to_tracks;
 	timeline->to_left_open.put = add_left_open;
 	carry_init(&timeline->carry, &timeline->roster, options->now_ns, options->scratch_dir);
+	timeline->carry.halvings = options->carry_halvings;
 	roster_catch_up(&timeline->roster);
 	return timeline;
 }

@@ -13,6 +13,7 @@ struct timeline_options {
 	struct catalog *catalog;
 	struct tally *tally; /* gets the events that end here: properties and stray ends */
 	size_t memory_bytes;
+	unsigned carry_halvings; /* of its limits, where memory is short */
 	const char *scratch_dir;
 	/* Gets what the next segment must add as carried. With none, open begins stay unfinished.
 	 */
