@@ -147,21 +147,22 @@ static void write_samples(void *context, struct buffer *items)
 	}
 }
 
-/* The viewer parses this text, and would take a bare name that ends in ":80" for a script's line.
- */
+/* The viewer parses this text. It would take the end of "host:80" for a script's line, and that of
+ * "f (in libc)" for a library, unless a library follows. */
 static struct str location_of(struct gecko_threads *threads, struct frame frame)
 {
 	struct str name = frame.name ? catalog_text(threads->roster->catalog, frame.name)
 				     : STR(UNNAMED_FUNCTION);
 	struct str file = catalog_text(threads->roster->catalog, frame.file);
 	struct buffer *text = &threads->text;
+	bool names_library = memmem(name.data, name.len, " (in ", 5);
 
 	text->len = 0;
 	buffer_append_str(text, name);
-	if (file.len && frame.line)
+	if (file.len && frame.line && !names_library)
 		buffer_format(text, frame.column ? " (%.*s:%u:%u)" : " (%.*s:%u)", STR_ARG(file),
 			      frame.line, frame.column);
-	else if (file.len || memchr(name.data, ':', name.len))
+	else if (file.len || names_library || memchr(name.data, ':', name.len))
 		buffer_format(text, " (in %.*s)",
 			      STR_ARG(memchr(file.data, ')', file.len) ? STR("") : file));
 	return buffer_str(text);

@@ -121,10 +121,19 @@ static bool read_place(struct str text, struct call_site *site)
 	return true;
 }
 
+static const char *find_last(struct str text, struct str part)
+{
+	const char *last = NULL;
+
+	for (const char *at; (at = memmem(text.data, text.len, part.data, part.len)); last = at)
+		text = str_between(at + 1, str_end(text));
+	return last;
+}
+
 /* "f (in lib)", which " + 12" or " (file:3)" may follow. */
 static bool read_native(struct str text, struct call_site *site)
 {
-	const char *in = memmem(text.data, text.len, " (in ", 5);
+	const char *in = find_last(text, STR(" (in "));
 	const char *close = in ? memchr(in, ')', (size_t)(str_end(text) - in)) : NULL;
 	struct str rest = close ? str_between(close + 1, str_end(text)) : STR("");
 

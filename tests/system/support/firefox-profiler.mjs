@@ -1,0 +1,103 @@
+// What the Firefox Profiler shows for a file, by its own command line. Times are milliseconds.
+
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import { NODES } from './node.mjs';
+import { ROOT, scratchDir } from './paths.mjs';
+import { run } from './process.mjs';
+
+const CLI = path.join(ROOT, 'node_modules/@firefox-devtools/profiler-cli/dist/profiler-cli.js');
+const SESSION = 't';
+
+const node = NODES.find(({ version }) => parseInt(version.slice(1), 10) >= 24);
+const missing =
+  !node &&
+  'needs Node 24 or later: install micromamba or conda and run ./dev test, or set NODE_NEWEST';
+
+function viewerOf(ask) {
+  return {
+    /** Each has `threadHandle`, `name`, `processName`, `pid`, `tid` and `markerCount`. */
+    threads: async () => (await ask('thread', 'list', '--limit', '0')).threads,
+    /** In time order. `fields` are the labels and values that the viewer lists. */
+    async markers({ threadHandle }) {
+      const shown = await ask(
+        'thread',
+        'markers',
+        '--thread',
+        threadHandle,
+        '--list',
+        '--limit',
+        '0',
+      );
+      return shown.flatMarkers.map(({ name, category, start, duration, fields = [] }) => ({
+        name,
+        category,
+        start,
+        duration,
+        fields: Object.fromEntries(fields.map((field) => [field.label, field.formattedValue])),
+      }));
+    },
+    /** A Map from each function's name to its self and total count of samples. */
+    async weights({ threadHandle }) {
+      const shown = await ask(
+        'thread',
+        'functions',
+        '--thread',
+        threadHandle,
+        '--include-idle',
+        '--limit',
+        '0',
+      );
+      const weights = new Map();
+      for (const { name, selfSamples, totalSamples } of shown.functions) {
+        const { self, total } = weights.get(name) ?? { self: 0, total: 0 };
+        weights.set(name, { self: self + selfSamples, total: total + totalSamples });
+      }
+      return weights;
+    },
+    counters: async () => (await ask('counter', 'list')).counters,
+    /** The answer to any other command. */
+    ask,
+  };
+}
+
+/** A daemon that hangs ignores `stop`, and its session file stays. */
+function killDaemon(sessionFile) {
+  try {
+    process.kill(JSON.parse(fs.readFileSync(sessionFile, 'utf8')).pid, 'SIGKILL');
+  } catch (error) {
+    if (error.code !== 'ENOENT' && error.code !== 'ESRCH') throw error;
+  }
+}
+
+async function withViewer(file, check) {
+  assert.ok(node, missing);
+  const dir = scratchDir();
+  // Without the first, it would ask a symbol server.
+  const env = { PROFILER_CLI_NO_SYMBOLICATE: '1', PROFILER_CLI_SESSION_DIR: dir };
+  const cli = (...args) => run(node.file, [CLI, ...args], { env });
+  async function succeed(...args) {
+    const { status, stdout, stderr } = await cli(...args, '--session', SESSION);
+    assert.equal(status, 0, `profiler-cli ${args.join(' ')}: ${stderr}`);
+    return stdout;
+  }
+
+  try {
+    await succeed('load', file);
+    await check(viewerOf(async (...args) => JSON.parse(await succeed(...args, '--json'))));
+  } finally {
+    // The daemon stays even after a load that failed.
+    await cli('stop', SESSION);
+    killDaemon(path.join(dir, `${SESSION}.json`));
+  }
+}
+
+/**
+ * Calls `check` with the viewer that has `file` loaded. It is a subtest, so that without a new
+ * enough Node the rest of test `t` still runs. In CI it is never skipped.
+ */
+export function inFirefoxProfiler(t, file, check) {
+  const skip = process.env.CI !== 'true' && missing;
+  return t.test('in the Firefox Profiler', { skip }, () => withViewer(file, check));
+}
