@@ -19,10 +19,16 @@ struct folding {
 
 static struct str take_line(struct str *text)
 {
-	const char *newline = memchr(text->data, '\n', text->len);
-	struct str line = str_between(text->data, newline ? newline : str_end(*text));
+	const char *end = text->data;
 
-	*text = str_after(*text, MIN(line.len + 1, text->len));
+	/* A NUL follows the text, and may also be in it. */
+	while ((end += strcspn(end, "\r\n")) < str_end(*text) && !*end)
+		end++;
+
+	struct str line = str_between(text->data, MIN(end, str_end(*text)));
+
+	*text = str_after(*text, line.len);
+	*text = str_after(*text, str_starts_with(*text, "\r\n") ? 2 : MIN(1, text->len));
 	while (line.len && isspace((unsigned char)str_end(line)[-1]))
 		line.len--;
 	return line;
@@ -48,6 +54,17 @@ static bool is_remark(struct str line)
 	return !line.len || *line.data == '#' || str_starts_with(line, "//");
 }
 
+/* Laid out with its commas first, JSON too has lines that end in a space and a number. */
+static bool is_json(struct str line)
+{
+	const char *start = line.data + strspn(line.data, " \t");
+
+	if (start >= str_end(line) || !strchr("{[,\"", *start))
+		return false;
+	line = str_between(start, str_end(line));
+	return memmem(line.data, line.len, "\":", 2) || memmem(line.data, line.len, "\" :", 3);
+}
+
 static bool recognises_file(struct str head)
 {
 	unsigned stacks = 0, others = 0;
@@ -57,7 +74,10 @@ static bool recognises_file(struct str head)
 	while (head.len && stacks + others < JUDGED_LINES) {
 		struct str line = take_line(&head);
 
-		if (memchr(line.data, '\0', line.len) || memmem(line.data, line.len, "\":", 2))
+		/* Events may lie among lines of a log, which end in numbers as often as not. */
+		if (is_json(line) && !is_digit(str_end(line)[-1]))
+			return false;
+		if (memchr(line.data, '\0', line.len) || is_json(line))
 			others += stacks ? 1 : JUDGED_LINES;
 		else if (split_count(&line, &weight_ns))
 			stacks++;

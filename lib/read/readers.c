@@ -60,5 +60,6 @@ const struct reader *reader_of_document(struct str head)
 		first = first ? first : reader;
 		json_skip(&scanner);
 	}
-	return first;
+	/* A document is alone in its file. */
+	return !scanner.error && json_peek(&scanner) == '{' ? NULL : first;
 }

@@ -48,6 +48,14 @@ static void release_all(struct perfetto_trace *trace)
 	trace->arena.len = trace->overflow.len = 0;
 }
 
+static bool has_control_bytes(struct str bytes)
+{
+	for (size_t i = 0; i < bytes.len; i++)
+		if ((unsigned char)bytes.data[i] < '\t')
+			return true;
+	return false;
+}
+
 /* A text may start with a line break too, so the packets must also unpack. */
 static bool recognises_file(struct str head)
 {
@@ -64,8 +72,7 @@ static bool recognises_file(struct str head)
 								      (const uint8_t *)bytes.data);
 
 		if (!packet)
-			return wire.failed &&
-			       (count || (head.len > 3 && head.data[1] & head.data[2] & 0x80));
+			return wire.failed && (count || has_control_bytes(head));
 		pf__packet__free_unpacked(packet, NULL);
 	}
 	return count;
