@@ -13,6 +13,8 @@
 #define MIN_WEIGHT 0.005
 /* A few calls say little of their spread: it is taken to be at least this share of their mean. */
 #define MIN_SPREAD 0.05
+/* Fewer may have a common factor by chance. */
+#define MIN_COUNTS_FOR_PERIOD 8
 
 enum {
 	BEFORE,
@@ -112,10 +114,14 @@ static void add_functions(struct pairs *pairs, struct recording recording, int s
 	}
 }
 
+/* Counts with a common factor are samples times a period, as perf and our own writer give. */
 static double observations(const struct stats *stats)
 {
-	return fmax(stats->unit == UNIT_COUNT ? (double)stats->sampled_ns / NS_PER_WEIGHT
-					      : (double)stats->samples,
+	int64_t grain_ns = stats->samples >= MIN_COUNTS_FOR_PERIOD ? stats->grain_ns : 0;
+
+	return fmax(stats->unit == UNIT_COUNT
+			    ? (double)stats->sampled_ns / (double)MAX(grain_ns, NS_PER_WEIGHT)
+			    : (double)stats->samples,
 		    1);
 }
 

@@ -98,6 +98,11 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 	gatherer->stats->spans[gatherer->open[--gatherer->depth]].open_count--;
 }
 
+static int64_t common_divisor(int64_t a, int64_t b)
+{
+	return b ? common_divisor(b, a % b) : a;
+}
+
 /* Until the end, `functions` is indexed by frame. */
 static void add_sample(struct gatherer *gatherer, const struct event *sample)
 {
@@ -112,6 +117,8 @@ static void add_sample(struct gatherer *gatherer, const struct event *sample)
 		return;
 	}
 	stats->samples++;
+	if (unit == UNIT_COUNT)
+		stats->grain_ns = common_divisor(sample->dur_ns, stats->grain_ns);
 	stats->sampled_ns = saturating_sum(stats->sampled_ns, sample->dur_ns);
 	EACH_FRAME(frame, event_stack(sample)) {
 		ARRAY_RESERVE(stats->functions, gatherer->frame_capacity, frame + 1ul);

@@ -30,6 +30,7 @@ struct stats {
 	uint64_t processes, threads, slices, instants, counter_values, samples, lost;
 	int64_t busy_ns;    /* in the outermost slices of threads */
 	int64_t sampled_ns; /* of the samples in `unit` */
+	int64_t grain_ns;   /* the greatest common divisor of their weights */
 	enum sample_unit unit;
 	uint64_t samples_of_other_units;
 	struct span_stats *spans;         /* by total, largest first */
