@@ -160,8 +160,11 @@ void origin_see_process_name(struct origin *origin, struct identity pid, struct 
 	origin->has_process_name = true;
 }
 
-uint32_t origin_switch_thread(struct origin *origin, struct identity pid, struct identity tid)
+uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t pid_number,
+			      uint32_t tid_text, int64_t tid_number)
 {
+	struct identity pid = { .text = pid_text, .number = pid_number },
+			tid = { .text = tid_text, .number = tid_number };
 	struct catalog *catalog = origin_catalog(origin);
 
 	if (!origin->sender_text)

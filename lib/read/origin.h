@@ -124,7 +124,8 @@ bool origin_reserve(struct origin *origin, size_t bytes);
 void origin_release(struct origin *origin, size_t bytes);
 
 /* The uncommon halves of the functions below. */
-uint32_t origin_switch_thread(struct origin *origin, struct identity pid, struct identity tid);
+uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t pid_number,
+			      uint32_t tid_text, int64_t tid_number);
 void origin_choose_clock(struct origin *origin, int64_t ts_ns);
 void origin_announce_process(struct origin *origin);
 
@@ -152,7 +153,8 @@ ALWAYS_INLINE uint32_t origin_thread(struct origin *origin, struct identity pid,
 		   pid.number == origin->pid.number && tid.text == origin->tid.text &&
 		   pid.text == origin->pid.text))
 		return origin->thread;
-	return origin_switch_thread(origin, pid, tid);
+	/* In parts: a wide load of what was just stored narrow stalls the CPU. */
+	return origin_switch_thread(origin, pid.text, pid.number, tid.text, tid.number);
 }
 
 /* Moves a time from the sender's clock to the timeline's. */

@@ -2,6 +2,7 @@
  * they are, or each text after its length. All these numbers are 32 bits. */
 #include "lib/spool/block.h"
 
+#include "lib/base/checksum.h"
 #include <errno.h>
 
 #define CHECKED_FROM offsetof(struct block_header, arrival_ns)
@@ -46,9 +47,9 @@ static void append_entries(struct buffer *out, const struct interner *table, uin
 			append_counted(out, interner_text(table, id));
 }
 
-static uint64_t checksum(struct str head, struct str events)
+static uint64_t checksum_of(struct str head, struct str events)
 {
-	return hash_pair(hash_str(str_after(head, CHECKED_FROM), 0), hash_str(events, 0));
+	return hash_pair(hash_str(str_after(head, CHECKED_FROM), 0), checksum(events));
 }
 
 static uint32_t sizes_check(const struct block_header *header)
@@ -77,7 +78,7 @@ void block_make_head(struct buffer *head, struct block_chain *chain, const struc
 	buffer_append_str(head, block.marks);
 	memcpy(head->data + start, &header, sizeof(header));
 	put_u64(head->data + start + offsetof(struct block_header, checksum),
-		checksum(str_after(buffer_str(head), start), block.events));
+		checksum_of(str_after(buffer_str(head), start), block.events));
 }
 
 int64_t block_size(const struct block_header *header)
@@ -103,7 +104,7 @@ bool block_open(struct str bytes, struct block *block)
 	block->marks = (struct str){ str_end(block->entries), header.marks_bytes };
 	block->events = (struct str){ str_end(block->marks), header.events_bytes };
 	return header.checksum ==
-	       checksum(str_between(bytes.data, block->events.data), block->events);
+	       checksum_of(str_between(bytes.data, block->events.data), block->events);
 }
 
 static bool define_entries(struct str *entries, struct interner *table)
