@@ -118,9 +118,10 @@ test('the packaged service', { skip: unlessBootable }, async (t) => {
   for (const umask of ['000', '077']) {
     await t.test(`a log dropped with umask ${umask} is tailed, and private`, async (t) => {
       const log = numberedLog(`umask${umask}_`, 30);
-      const file = `${DROP}/umask${umask}.log`;
+      // The daemon deletes a log whose writer has gone, so access is tried on a twin.
+      const file = `${DROP}/umask${umask}`;
       const segments = await segmentsFrom(async () => {
-        await run(`umask ${umask}; cat >${file}`, { ...alice, input: log.whole });
+        await run(`umask ${umask}; tee ${file} >${file}.log`, { ...alice, input: log.whole });
         await run('traced flush');
       });
       await inPerfetto(t, segments, (...traces) => {
@@ -134,7 +135,7 @@ test('the packaged service', { skip: unlessBootable }, async (t) => {
         }
       }
       const enter = `nsenter --mount --target ${await property('MainPID')}`;
-      await run(`${enter} runuser -u traced -- sh -ec ': >>${file}; rm ${file}'`);
+      await run(`${enter} runuser -u traced -- sh -ec ': >>${file}; rm -f ${file} ${file}.log'`);
     });
   }
 
