@@ -105,6 +105,8 @@ static struct piece read_piece(struct perfetto_trace *trace, const Pf__Annotatio
 
 		piece.continues |= str_is(name, "continues");
 		piece.continued |= str_is(name, "continued");
+		if (str_is(name, "id"))
+			piece.id = (uint64_t)mark->int_value;
 		if (str_is(name, "began_ns") && mark->int_value > -EVENT_MAX_NS / 4)
 			piece.began_ns = MIN(mark->int_value, trace->ts_ns);
 	}

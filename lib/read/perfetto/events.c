@@ -34,21 +34,31 @@ static uint32_t category_of(struct perfetto_trace *trace, const Pf__TrackEvent *
 	return perfetto_add_text(trace, (ProtobufCBinaryData){ list->len, (uint8_t *)list->data });
 }
 
-static double value_on(struct track *track, double reading)
+/* A counter that goes in steps starts from 0 again when its sequence is cleared. */
+static double value_on(const struct perfetto_trace *trace, struct track *track, double reading)
 {
-	track->latest = reading * track->unit + (track->is_incremental ? track->latest : 0);
+	bool adds = track->is_incremental && track->clearings == trace->sequence->clearings;
+
+	track->clearings = trace->sequence->clearings;
+	track->latest = reading * track->unit + (adds ? track->latest : 0);
 	return track->latest;
 }
 
 /* Negative if the event does not tell. */
 static int64_t cpu_ns_of(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
-	for (size_t i = 0;
-	     i < MIN(event->n_extra_counter_values, event->n_extra_counter_track_uuids); i++) {
-		size_t index = map_get(&trace->track_of_uuid, event->extra_counter_track_uuids[i]);
+	const uint64_t *uuids = event->extra_counter_track_uuids;
+	size_t count = event->n_extra_counter_track_uuids;
+
+	if (!count) {
+		uuids = (const uint64_t *)trace->sequence->counter_uuids.data;
+		count = trace->sequence->counter_uuids.len / sizeof(*uuids);
+	}
+	for (size_t i = 0; i < MIN(event->n_extra_counter_values, count); i++) {
+		size_t index = map_get(&trace->track_of_uuid, uuids[i]);
 
 		if (index && trace->tracks[index - 1].kind == TRACK_OF_CPU) {
-			double ns = value_on(&trace->tracks[index - 1],
+			double ns = value_on(trace, &trace->tracks[index - 1],
 					     (double)event->extra_counter_values[i]);
 
 			return ns >= 0 && ns < 0x1p61 ? (int64_t)ns : -1;
@@ -88,58 +98,69 @@ static void read_flows(struct perfetto_trace *trace, const struct event *owner,
 		   true);
 }
 
-static struct event *innermost(const struct track *track)
+/* A stack holds events, each followed by its size. */
+static void push(struct buffer *stack, struct event event, struct str args,
+		 struct event_extras extras)
 {
-	const char *end = track->open.data + track->open.len - sizeof(uint32_t);
+	uint32_t size = event_append(stack, &event, args, &extras)->size;
 
-	return (struct event *)(end - load_u32(end));
+	buffer_append(stack, &size, sizeof(size));
 }
 
-/* The pieces of one slice, in whichever files they come, have one key and make one begin and one
- * end. */
-static uint64_t piece_key(const struct track *track, const struct event *piece)
+/* It lasts until the next push. */
+static const struct event *pop(struct buffer *stack)
 {
-	uint64_t key =
-		hash_pair((uint64_t)piece->ts_ns, (uint64_t)piece->thread << 32 | piece->name);
+	stack->len -= sizeof(uint32_t);
+	stack->len -= load_u32(stack->data + stack->len);
+	return (const struct event *)(stack->data + stack->len);
+}
 
-	/* Nested ones may be alike in all of that. */
-	if (track->depth && innermost(track)->kind == EVENT_BEGIN &&
-	    innermost(track)->ts_ns == piece->ts_ns)
-		key = hash_pair(key, innermost(track)->stack_slot);
-	return key;
+/* The pieces of one slice, in whichever files they come, have one key. */
+static uint64_t piece_key(const struct event *piece, uint64_t id)
+{
+	return hash_pair(hash_pair((uint64_t)piece->ts_ns, id),
+			 hash_pair((uint64_t)piece->thread << 32 | piece->name, piece->category));
+}
+
+/* Nested slices may be alike in all of their key: there are as many as any one file has. */
+static bool is_first_piece(struct perfetto_trace *trace, uint64_t key)
+{
+	struct map *begun = &trace->origin->context->begun_pieces;
+	uint64_t count = map_get(&trace->pieces_of_key, key) + 1;
+
+	map_set(&trace->pieces_of_key, key, count);
+	if (count <= map_get(begun, key))
+		return false;
+	map_set(begun, key, count);
+	return true;
 }
 
 static void begin(struct perfetto_trace *trace, struct track *track, struct event slice,
 		  struct piece piece, int64_t cpu_ns)
 {
-	struct map *begun = &trace->origin->context->begun_pieces;
 	bool is_piece = piece.continues || piece.continued;
 
 	slice.kind = is_piece ? EVENT_BEGIN : EVENT_SLICE;
 	if (is_piece) {
 		slice.ts_ns = piece.began_ns;
-		slice.stack_slot = piece_key(track, &slice);
+		slice.stack_slot = piece_key(&slice, piece.id);
 	} else if (cpu_ns >= 0) {
 		slice.flags |= EVENT_HAS_CPU;
 	}
 	if (!track->depth)
-		track->tree_id = is_piece ? slice.stack_slot
+		track->tree_id = is_piece ? piece.id
 					  : ++trace->tree_count +
 						    (trace->origin->context->document_count << 48);
 
-	struct event_extras extras = { .id = track->tree_id,
+	struct event_extras extras = { .id = is_piece ? piece.id : track->tree_id,
 				       .cpu_ts_ns = cpu_ns,
 				       .cpu_dur_ns = -1 };
 
-	if (is_piece && !map_get(begun, slice.stack_slot)) {
-		map_set(begun, slice.stack_slot, 1);
+	if (is_piece && is_first_piece(trace, slice.stack_slot))
 		origin_accept(trace->origin, slice, buffer_str(&trace->args), &extras);
-	}
 	slice.flags |= piece.continues ? EVENT_CONTINUES : 0;
-
-	uint32_t size = event_append(&track->open, &slice, buffer_str(&trace->args), &extras)->size;
-
-	buffer_append(&track->open, &size, sizeof(size));
+	track->leaf_begin_ns = trace->ts_ns;
+	push(&track->open, slice, buffer_str(&trace->args), extras);
 	track->depth++;
 }
 
@@ -147,12 +168,13 @@ static void begin(struct perfetto_trace *trace, struct track *track, struct even
 static void end(struct perfetto_trace *trace, struct track *track, const Pf__TrackEvent *event,
 		int64_t cpu_ns)
 {
-	const struct event *open = innermost(track);
+	const struct event *open = pop(&track->open);
 	struct event slice = *open;
 	struct event_extras extras = event_extras(open);
 	struct str args = event_args(open);
+	bool is_empty = trace->ts_ns == track->leaf_begin_ns;
 
-	track->open.len -= open->size + sizeof(uint32_t);
+	track->leaf_begin_ns = INT64_MIN;
 	track->depth--;
 	if (event && trace->args.len) {
 		trace->json.len = 0;
@@ -162,9 +184,15 @@ static void end(struct perfetto_trace *trace, struct track *track, const Pf__Tra
 	if (event)
 		read_flows(trace, &slice, event);
 	if (slice.kind == EVENT_BEGIN) {
+		if (!event || slice.flags & EVENT_CONTINUES)
+			return;
 		slice.kind = EVENT_END;
 		slice.ts_ns = trace->ts_ns;
-		if (event && !(slice.flags & EVENT_CONTINUES))
+		/* Empty pieces lie side by side, the outermost first, but must end innermost first.
+		 */
+		if (is_empty)
+			push(&trace->late_ends, slice, args, extras);
+		else
 			origin_accept(trace->origin, slice, args, &extras);
 		return;
 	}
@@ -197,9 +225,9 @@ static void read_value(struct perfetto_trace *trace, struct track *track,
 				 .name = track->name,
 				 .ts_ns = trace->ts_ns };
 
-	counter.value =
-		value_on(track, event->has_double_counter_value ? event->double_counter_value
-								: (double)event->counter_value);
+	counter.value = value_on(trace, track,
+				 event->has_double_counter_value ? event->double_counter_value
+								 : (double)event->counter_value);
 	if (counter.name && __builtin_isfinite(counter.value))
 		origin_accept(trace->origin, counter, STR(""), NULL);
 	else
@@ -207,9 +235,15 @@ static void read_value(struct perfetto_trace *trace, struct track *track,
 }
 
 static void read_instant(struct perfetto_trace *trace, const struct track *track,
-			 struct event instant)
+			 const Pf__TrackEvent *event, struct event instant)
 {
-	instant.kind = EVENT_INSTANT;
+	bool has_flows = event->n_flow_ids || event->n_old_flow_ids ||
+			 event->n_terminating_flow_ids || event->n_old_terminating_flow_ids;
+
+	/* An arrow would pass over an instant, and bind to the slice around it. */
+	instant.kind = has_flows && !trace->is_ours && track->kind == TRACK_OF_THREAD
+			       ? EVENT_SLICE
+			       : EVENT_INSTANT;
 	if (!track->depth && (track->kind == TRACK_OF_PROCESS || track->kind == TRACK_OF_TRACE))
 		instant.flags =
 			track->kind == TRACK_OF_PROCESS ? EVENT_PROCESS_WIDE : EVENT_TRACE_WIDE;
@@ -248,7 +282,7 @@ void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *eve
 		origin_count_received(trace->origin);
 		trace->origin->counts->reasons[REASON_STRAY_END]++;
 	} else if (event->type == TYPE_INSTANT) {
-		read_instant(trace, track, header);
+		read_instant(trace, track, event, header);
 	} else if (event->type == TYPE_COUNTER) {
 		read_value(trace, track, event);
 	} else {
@@ -288,8 +322,16 @@ void perfetto_end_tracks(struct perfetto_trace *trace)
 			end(trace, &trace->tracks[i], NULL, -1);
 		buffer_free(&trace->tracks[i].open);
 	}
+	while (trace->late_ends.len) {
+		const struct event *late = pop(&trace->late_ends);
+		struct event_extras extras = event_extras(late);
+
+		origin_accept(trace->origin, *late, event_args(late), &extras);
+	}
+	buffer_free(&trace->late_ends);
 	free(trace->tracks);
 	map_free(&trace->track_of_uuid);
 	map_free(&trace->thread_of_ids);
 	map_free(&trace->name_of_pid);
+	map_free(&trace->pieces_of_key);
 }

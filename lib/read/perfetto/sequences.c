@@ -105,7 +105,21 @@ static void clear(struct sequence *sequence)
 	for (int table = 0; table < INTERNED_TABLE_COUNT; table++)
 		map_free(&sequence->interned[table]);
 	buffer_free(&sequence->stacks);
+	buffer_free(&sequence->counter_uuids);
+	sequence->clearings++;
 	sequence->track_uuid = sequence->clock_id = 0;
+}
+
+static void set_defaults(struct sequence *sequence, const Pf__Defaults *defaults)
+{
+	const Pf__TrackEventDefaults *of_events = defaults->track_event;
+
+	sequence->clock_id = defaults->clock_id;
+	sequence->track_uuid = of_events ? of_events->track_uuid : 0;
+	sequence->counter_uuids.len = 0;
+	if (of_events && of_events->n_extra_counter_track_uuids)
+		buffer_append(&sequence->counter_uuids, of_events->extra_counter_track_uuids,
+			      of_events->n_extra_counter_track_uuids * sizeof(uint64_t));
 }
 
 static struct perfetto_clock *clock_numbered(struct perfetto_trace *trace, uint32_t id)
@@ -186,12 +200,8 @@ bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packe
 	trace->sequence = &trace->sequences[index - 1];
 	if (packet->sequence_flags & STATE_CLEARED || packet->state_cleared)
 		clear(trace->sequence);
-	if (packet->defaults) {
-		trace->sequence->clock_id = packet->defaults->clock_id;
-		trace->sequence->track_uuid = packet->defaults->track_event
-						      ? packet->defaults->track_event->track_uuid
-						      : 0;
-	}
+	if (packet->defaults)
+		set_defaults(trace->sequence, packet->defaults);
 	if (packet->interned_data)
 		intern(trace, packet->interned_data);
 	if (!packet->clock_snapshot)

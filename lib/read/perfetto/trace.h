@@ -30,6 +30,9 @@ struct sequence {
 	struct map interned[INTERNED_TABLE_COUNT];
 	struct buffer stacks; /* each a length and that many bytes */
 	uint64_t track_uuid;
+	struct buffer
+		counter_uuids; /* the tracks of an event's extra values, unless it names them */
+	uint64_t clearings;
 	uint32_t clock_id;
 	struct map clock_of_id;
 };
@@ -48,15 +51,17 @@ struct track {
 	struct identity pid;
 	bool is_incremental;
 	double unit, latest;
+	uint64_t clearings; /* of the sequence, when it gave `latest` */
 	struct buffer open; /* each an event, and then its size */
 	size_t depth;
-	uint64_t tree_id; /* of the outermost open slice, on a track of ids */
+	int64_t leaf_begin_ns; /* of the latest begin, until an end follows */
+	uint64_t tree_id;      /* of the outermost open slice, on a track of ids */
 };
 
 struct perfetto_trace {
 	struct origin *origin;
 	bool is_ours;
-	struct map sequence_of_id, track_of_uuid, thread_of_ids, name_of_pid;
+	struct map sequence_of_id, track_of_uuid, thread_of_ids, name_of_pid, pieces_of_key;
 	struct sequence *sequences;
 	struct track *tracks;
 	struct perfetto_clock *clocks;
@@ -65,6 +70,7 @@ struct perfetto_trace {
 	struct perfetto_clock shared_clocks[PERFETTO_CLOCK_COUNT / 2];
 	uint32_t primary_clock;
 	uint64_t tree_count;
+	struct buffer late_ends; /* of cut slices, laid out as a track's `open` */
 	struct buffer text, json, args;
 
 	/* Of the packet being read. Whatever is unpacked lasts as long. */
@@ -78,6 +84,7 @@ struct perfetto_trace {
 struct piece {
 	bool continues, continued;
 	int64_t began_ns;
+	uint64_t id; /* of an async slice */
 };
 
 static inline struct str str_of_bytes(ProtobufCBinaryData bytes)
