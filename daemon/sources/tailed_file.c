@@ -149,7 +149,7 @@ static void identify_writer(struct tailed_file *file)
 	struct str place = *name.worker ? str_between(file->path, strrchr(file->path, '/'))
 					: str_of(file->path);
 
-	mark->writer = log_writer_find(file->awake->fd, (pid_t)name.pid);
+	mark->writer = log_writer_find(file->awake->fd, file->path);
 	mark->pid = name.pid ? name.pid : mark->writer.pid ? mark->writer.own_pid : ID_ABSENT;
 	memcpy(mark->worker, name.worker, sizeof(mark->worker));
 	if (*name.worker && !mark->writer.certain && adopt_main_isolates_sender(file, place))
@@ -416,7 +416,7 @@ static bool writer_is_gone(struct tailed_file *file, int64_t now_ns)
 		return awake->writer_gone;
 	awake->next_writer_search_ns =
 		now_ns + (file->mark.writer.pid ? WRITER_CHECK_NS : WRITER_SEARCH_NS);
-	awake->writer_gone = !log_may_have_writer(awake->fd, (pid_t)v8_log_name(file->path).pid);
+	awake->writer_gone = !log_may_have_writer(awake->fd, file->path);
 	return awake->writer_gone;
 }
 

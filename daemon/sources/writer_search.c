@@ -11,6 +11,7 @@
 #include "daemon/clock.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
+#include "lib/read/v8/log_name.h"
 
 /* From the start of a program to its log, with time for a script that runs it. */
 #define MAX_START_TO_LOG_NS (5 * NS_PER_MINUTE)
@@ -21,6 +22,7 @@
 #define CLOCK_SLACK_NS (30 * NS_PER_MS)
 
 struct search {
+	const char *path;
 	struct stat log;
 	int64_t born_since_boot_ns;
 	pid_t named_pid;
@@ -88,6 +90,22 @@ static void see_descriptor(void *context, const char *name)
 			target.st_dev == search->log.st_dev && target.st_ino == search->log.st_ino;
 }
 
+/* Services in containers often have one user and one pid, but seldom one name for their logs. */
+static bool asks_for_another_log(const struct search *search, pid_t pid)
+{
+	static const char option[] = "--logfile=";
+	struct buffer words = { 0 };
+
+	read_proc(pid, "cmdline", option, &words);
+
+	const char *value = memmem(buffer_str(&words).data, words.len, option, strlen(option));
+	bool is_another = value && !strchr(value, '%') &&
+			  !str_ends_with(str_of(search->path), basename(value + strlen(option)));
+
+	buffer_free(&words);
+	return is_another;
+}
+
 static void see_process(void *context, const char *name)
 {
 	struct search *search = context;
@@ -110,7 +128,8 @@ static void see_process(void *context, const char *name)
 	bool may_look = file_list(search->descriptors, "[0-9]*", see_descriptor, search) == 0;
 
 	search->is_possible |= !may_look || search->writes_log;
-	if (may_look ? !search->writes_log : !search->named_pid)
+	if (may_look ? !search->writes_log
+		     : !search->named_pid || asks_for_another_log(search, process.pid))
 		return;
 	process.start_ticks = start_ticks_of(process.pid);
 
@@ -127,9 +146,10 @@ static void see_process(void *context, const char *name)
 		search->best = process;
 }
 
-static struct search search_for(int fd, pid_t named_pid)
+static struct search search_for(int fd, const char *path)
 {
-	struct search search = { .named_pid = named_pid,
+	struct search search = { .path = path,
+				 .named_pid = (pid_t)v8_log_name(path).pid,
 				 .born_since_boot_ns = file_birth_ns(fd) -
 						       clock_ns(CLOCK_REALTIME) +
 						       clock_ns(CLOCK_BOOTTIME) };
@@ -137,21 +157,21 @@ static struct search search_for(int fd, pid_t named_pid)
 
 	search.is_possible = fstat(fd, &search.log) < 0;
 	/* Outside a container that is the answer, and spares looking at every process. */
-	snprintf(own_view, sizeof(own_view), "%d", named_pid);
+	snprintf(own_view, sizeof(own_view), "%d", search.named_pid);
 	see_process(&search, own_view);
 	if (!search.best.certain)
 		file_list("/proc", "[0-9]*", see_process, &search);
 	return search;
 }
 
-bool log_may_have_writer(int fd, pid_t named_pid)
+bool log_may_have_writer(int fd, const char *path)
 {
-	return search_for(fd, named_pid).is_possible;
+	return search_for(fd, path).is_possible;
 }
 
-struct log_writer log_writer_find(int fd, pid_t named_pid)
+struct log_writer log_writer_find(int fd, const char *path)
 {
-	struct search search = search_for(fd, named_pid);
+	struct search search = search_for(fd, path);
 
 	/* No join is better than a wrong one. */
 	if (!search.best.certain && search.runner_up_ticks &&

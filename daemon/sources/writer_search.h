@@ -13,8 +13,7 @@ struct log_writer {
 	uint64_t certain;     /* its descriptors were seen */
 };
 
-/* `named_pid` is the one in the log's name, or 0. */
-struct log_writer log_writer_find(int fd, pid_t named_pid);
+struct log_writer log_writer_find(int fd, const char *path);
 /* Whether any process that we can see might be writing it. */
-bool log_may_have_writer(int fd, pid_t named_pid);
+bool log_may_have_writer(int fd, const char *path);
 bool log_writer_is_alive(struct log_writer writer);

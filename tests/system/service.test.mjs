@@ -168,7 +168,7 @@ test('the packaged service', { skip: unlessBootable }, async (t) => {
 
   await t.test('two services that are pid 1 each have their span over their samples', async (t) => {
     const script = system.share(path.join(ROOT, 'tests/system/support/pid-one-service.cjs'));
-    const services = { shop: 'alice', search: 'bob' };
+    const services = { shop: 'alice', search: 'alice' };
     for (const [name, user] of Object.entries(services)) {
       await run(`systemd-run --unit=${name} unshare --pid --fork --mount-proc \\
         setpriv --reuid=${user} --regid=${user} --clear-groups \\
