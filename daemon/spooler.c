@@ -125,14 +125,15 @@ static void retire(struct spooler *spooler, struct spooled_block *block)
 		spooler->first_unsynced = block->segment;
 		uv_timer_start(&spooler->sync_timer, on_sync_due, SPOOLER_SYNC_MS, RETRY_MS);
 	}
+	if (spooler->spare_count == MAX_SPARE_BLOCKS) {
+		free_block(block);
+		return;
+	}
 	buffer_reset(&block->head, USUAL_BLOCK_BYTES / 16);
 	buffer_reset(&block->events, USUAL_BLOCK_BYTES);
 	/* To the front: the warmest buffer is used next. */
 	list_append(spooler->spare.next, &block->link);
-	if (++spooler->spare_count > MAX_SPARE_BLOCKS) {
-		spooler->spare_count--;
-		free_block(block_of(spooler->spare.previous));
-	}
+	spooler->spare_count++;
 }
 
 static void after_write(uv_work_t *work, int status)

@@ -82,8 +82,8 @@ static void print_output(const struct json_object *output)
 	if (json_count_at(output, "limit_bytes"))
 		printf(" of %s", SIZE_AT(output, "limit_bytes"));
 	if (hours > 0)
-		printf(hours < 100 ? "; that holds about %.2g hours"
-				   : "; that holds about %.0f hours",
+		printf(hours < 10 ? "; that holds about %.2g hours"
+				  : "; that holds about %.0f hours",
 		       hours);
 	else if (!json_count_at(output, "limit_bytes"))
 		printf("; nothing is deleted");
@@ -103,7 +103,8 @@ static void print_status(const struct json_object *status)
 
 	printf("traced %s, pid %s, up %s\n", json_text_at(status, "version"),
 	       json_text_at(status, "pid"),
-	       format_duration((int64_t)json_count_at(status, "uptime_seconds") * NS_PER_SECOND)
+	       format_duration((int64_t)MAX(json_count_at(status, "uptime_seconds"), 1) *
+			       NS_PER_SECOND)
 		       .text);
 	printf("memory %s of %s, at most %s so far\n", SIZE_AT(memory, "resident_bytes"),
 	       SIZE_AT(memory, "limit_bytes"), SIZE_AT(memory, "peak_bytes"));

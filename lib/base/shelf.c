@@ -18,7 +18,7 @@ static void spill(struct shelf *shelf)
 	buffer_reset(&shelf->recent, 2 * TAPE_MEMORY_BYTES);
 }
 
-static struct shelf_run *start_run(struct shelf *shelf, uint64_t key)
+static void start_run(struct shelf *shelf, uint64_t key)
 {
 	size_t last = map_get(&shelf->last_run, key);
 
@@ -30,17 +30,14 @@ static struct shelf_run *start_run(struct shelf *shelf, uint64_t key)
 	else
 		map_set(&shelf->first_run, key, shelf->run_count);
 	map_set(&shelf->last_run, key, shelf->run_count);
-	return &shelf->runs[shelf->run_count - 1];
 }
 
 /* A run is never partly in the file. */
 void shelf_put(struct shelf *shelf, uint64_t key, struct str item)
 {
-	struct shelf_run *run = shelf->recent.len ? &shelf->runs[shelf->run_count - 1] : NULL;
-
-	if (!run || run->key != key)
-		run = start_run(shelf, key);
-	run->len += item.len;
+	if (!shelf->recent.len || shelf->runs[shelf->run_count - 1].key != key)
+		start_run(shelf, key);
+	shelf->runs[shelf->run_count - 1].len += item.len;
 	buffer_append_str(&shelf->recent, item);
 	if (shelf->recent.len >= TAPE_MEMORY_BYTES && shelf->scratch_dir)
 		spill(shelf);

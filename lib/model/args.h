@@ -39,7 +39,7 @@ ALWAYS_INLINE bool arg_has_entries(enum arg_type type)
 /* Reads one entry and moves past it: into it, if it is an object or array. */
 ALWAYS_INLINE struct arg arg_take(const char **at)
 {
-	struct arg arg = { .type = (enum arg_type)(*(*at)++) };
+	struct arg arg = { .type = (enum arg_type)(*(*at)++), .text = STR("") };
 
 	if (arg.type == ARG_END)
 		return arg;

@@ -121,6 +121,7 @@ static void put(struct event_consumer *consumer, const struct event *event)
 {
 	struct export *export = CONTAINER_OF(consumer, struct export, to_routes);
 	unsigned count = received_count(event), takers = 0, late_takers = 0;
+	uint32_t source = event->source;
 
 	EACH_ROUTE(open, export) {
 		const struct event *kept = open->chain ? chain_apply(open->chain, event) : event;
@@ -134,7 +135,7 @@ static void put(struct event_consumer *consumer, const struct event *event)
 		}
 	}
 
-	struct counts *counts = tally_of(export->options->tally, event->source);
+	struct counts *counts = tally_of(export->options->tally, source);
 
 	*(takers ? &counts->written : &counts->reasons[REASON_RULE]) += count;
 	/* No output had taken its begin until now. */

@@ -8,9 +8,9 @@
 
 struct export_file {
 	const struct output_format *format;
-	bool gzip;
 	const char *path; /* appears only once it is whole; NULL to write to `fd` instead */
 	int fd;
+	bool gzip;
 	void *sink; /* for the writer */
 };
 

@@ -115,7 +115,7 @@ static size_t read_frames(struct folding *folding, struct str text)
 static void read_document(struct document *document)
 {
 	struct origin *origin = document->origin;
-	struct folding folding = { .origin = origin };
+	struct folding folding = { .origin = origin, .previous = STR("") };
 	struct identity id = identity_of_number(ID_ABSENT);
 	struct event sample = { .kind = EVENT_SAMPLE, .thread = origin_thread(origin, id, id) };
 	struct buffer *stack = &origin->context->args;

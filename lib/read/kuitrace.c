@@ -96,6 +96,8 @@ static bool decode(struct recording *recording, const char *layout)
 			recording->strings[i] = wire_bytes(body, *layout == 's' ? wire_varint(body)
 								 : *layout == 'f' ? 4
 										  : 8);
+			if (*layout == 'F' && !body->failed)
+				recording->fields[i] = load_u64(recording->strings[i].data);
 		}
 	}
 	return fits && !body->failed;
@@ -382,7 +384,7 @@ static void read_record(struct recording *recording, enum tag tag)
 		put_value(recording, fields[1], 0, now_ns(recording));
 		break;
 	case GAUGE:
-		memcpy(&reading, recording->strings[1].data, sizeof(reading));
+		memcpy(&reading, &fields[1], sizeof(reading));
 		put_value(recording, fields[0], reading, now_ns(recording));
 		break;
 	case MARK:

@@ -104,8 +104,7 @@ static void blocks_give_back_their_events_marks_and_catalog(void **state)
 		struct spool spool = random_spool(1 + random_magnitude(7));
 		struct block_file file = read_back(&spool, buffer_str(&spool.bytes), SIZE_MAX);
 
-		assert_int_equal(file.error, 0);
-		assert_int_equal(file.damaged, len >= file.offset + sizeof(struct block_header));
+		assert_false(file.error || file.damaged);
 		spool_free(&spool);
 	}
 }
@@ -120,7 +119,9 @@ static void a_file_cut_anywhere_gives_its_whole_blocks_and_tells_of_a_cut_one(vo
 			struct block_file file =
 				read_back(&spool, (struct str){ spool.bytes.data, len }, len);
 
-			assert_false(file.damaged || file.error);
+			assert_int_equal(file.error, 0);
+			assert_int_equal(file.damaged,
+					 len >= file.offset + sizeof(struct block_header));
 		}
 		spool_free(&spool);
 	}

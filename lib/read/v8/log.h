@@ -41,7 +41,7 @@ void v8_emit(struct v8_log *log, struct event header, struct str args, bool is_t
 
 void v8_save(const struct v8_log *log, struct buffer *out);
 /* Into a log that has read nothing. */
-void v8_restore(struct v8_log *log, const char *saved);
+void v8_restore(struct v8_log *log, const char *at);
 
 /* Reads one record of any kind. False if it is malformed. */
 bool v8_read_record(struct v8_log *log, struct str line);

@@ -123,7 +123,8 @@ export const GROWTH_CASES = {
   'all at once': allAtOnce,
 };
 
-const largestEvent = (memoryMiB) => Math.floor(Math.min((memoryMiB - 12) / 13, (memoryMiB - 30) / 8.5) * 2 ** 20);
+const largestEvent = (memoryMiB) =>
+  Math.floor(Math.min((memoryMiB - 12) / 13, (memoryMiB - 30) / 8.5) * 2 ** 20);
 
 /** The settings for a memory bound, with events about as large as it allows. */
 export const boundedTo = (memoryMiB) => ({
