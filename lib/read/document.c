@@ -6,6 +6,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/suggest.h"
 #include "lib/base/utf8.h"
+#include "lib/json/skim.h"
 
 /* Tables lie within this depth; below it values are small. */
 #define LARGE_VALUE_DEPTH 12
@@ -19,7 +20,7 @@ int document_open(struct document *document, struct origin *origin, int fd, size
 	if (text == MAP_FAILED)
 		return -errno;
 	origin->context->document_count++;
-	*document = (struct document){ origin, { text, size }, mapped_bytes, text };
+	*document = (struct document){ origin, { text, size }, mapped_bytes, text, false };
 	if (!size || mmap(text, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) != MAP_FAILED)
 		return 0;
 
@@ -91,12 +92,32 @@ void document_release(struct document *document, const char *at)
 	document->released_at = at;
 }
 
+/* False if the list does not end, which a full scan can explain. */
+static bool skim_list(struct document *document, struct json_scanner *scanner)
+{
+	struct json_skim skim = { 0 };
+	const char *at = scanner->at;
+
+	while (at < scanner->end && !skim.done) {
+		at = json_skim_run(
+			&skim, at,
+			at + MIN((size_t)(scanner->end - at), DOCUMENT_RESIDENT_BYTES / 2));
+		document_progress(document, at);
+	}
+	document->skims = skim.done;
+	if (skim.done)
+		scanner->at = at;
+	return skim.done;
+}
+
 size_t document_skip(struct document *document, struct json_scanner *scanner)
 {
 	char first = json_peek(scanner);
 	struct json_string key;
 	size_t count = 0;
 
+	if (first == '[' && document && document->skims && skim_list(document, scanner))
+		return 0;
 	if (scanner->depth > LARGE_VALUE_DEPTH || (first != '[' && first != '{')) {
 		json_skip(scanner);
 	} else if (first == '[') {

@@ -84,6 +84,8 @@ static void read_frames(struct speedscope_file *file, const char *shared)
 							    : label_frame(catalog, "");
 		document_progress(document, scanner.at);
 	}
+	if (list)
+		document_check(document, &scanner, NULL);
 }
 
 static uint32_t frame_numbered(const struct speedscope_file *file, int64_t index)
@@ -176,6 +178,8 @@ static void read_event(struct speedscope_file *file, struct json_scanner *scanne
 
 	bool opens = str_is(type, "O");
 
+	if (scanner->error)
+		return;
 	if (!has_time || !frame || (!opens && !str_is(type, "C"))) {
 		reject(file,
 		       "an event needs a \"type\" of O or C, an \"at\", and a \"frame\" that the file has");
@@ -201,6 +205,7 @@ static void read_events(struct speedscope_file *file, const char *events, int64_
 		read_event(file, &scanner);
 		document_progress(file->document, scanner.at);
 	}
+	document_check(file->document, &scanner, NULL);
 	file->origin->counts->reasons[REASON_REPAIRED] += file->depth;
 	advance(file, MAX(end_ns, file->now_ns));
 	while (file->depth)
@@ -248,6 +253,7 @@ static void read_samples(struct speedscope_file *file, const char *samples, cons
 		advance(file, file->now_ns + weight_ns);
 		document_progress(file->document, stacks.at);
 	}
+	document_check(file->document, stacks.error || !weight_list ? &stacks : &weights, NULL);
 	file->depth = 0;
 }
 
@@ -308,6 +314,8 @@ static void read_profile(struct speedscope_file *file, struct json_scanner *scan
 	const char *at[COUNT] = { 0 };
 
 	document_find(document, scanner, keys, at);
+	if (scanner->error)
+		return;
 
 	struct str text = document_text_at(document, at[UNIT]);
 	int time_unit = word_index(text, units);
@@ -357,6 +365,7 @@ static void read_document(struct document *document)
 	struct json_scanner scanner = document_scan(document);
 	const char *at[COUNT] = { 0 };
 
+	document->skims = true;
 	document_find(document, &scanner,
 		      (const char *const[]){ "shared", "profiles", "exporter", NULL }, at);
 	if (!document_check(
@@ -370,6 +379,7 @@ static void read_document(struct document *document)
 	scanner = document_scan_at(document, at[PROFILES]);
 	JSON_EACH_ITEM(&scanner)
 		read_profile(&file, &scanner);
+	document_check(document, &scanner, NULL);
 	free(file.frames);
 	free(file.stack);
 	free(file.opened_ns);

@@ -17,6 +17,8 @@ const SUFFIXES = ['.pftrace', '.speedscope.json', '.firefox.json', '.json', '.nd
 const IMPORTED_BY_SPEEDSCOPE = ['.speedscope.json', '.json', '.folded'];
 // Below this, starting Node is most of what the importer's time would be.
 const LARGE_BYTES = 10 * MB;
+// Above this it takes minutes and many gigabytes.
+const HUGE_BYTES = 200 * MB;
 const IMPORTER = fileURLToPath(new URL('import-in-speedscope.mjs', import.meta.url));
 
 const seconds = ({ cpuSeconds }) => cpuSeconds.toFixed(2);
@@ -43,7 +45,10 @@ async function measureFormats(label, input, dir, rounds, targets) {
     );
     const bytes = fs.statSync(file).size;
     const imported =
-      targets && IMPORTED_BY_SPEEDSCOPE.includes(suffix) && bytes >= LARGE_BYTES
+      targets &&
+      IMPORTED_BY_SPEEDSCOPE.includes(suffix) &&
+      bytes >= LARGE_BYTES &&
+      bytes < HUGE_BYTES
         ? await measure(process.execPath, ['--max-old-space-size=8192', IMPORTER, file])
         : undefined;
     rows.push({
