@@ -221,7 +221,8 @@ static void describe(struct chrome *chrome, uint32_t thread, const char *name, c
 
 	struct buffer *out = begin(chrome, thread, str_of(name), 0);
 
-	buffer_format(out, ",\"ph\":\"M\",\"args\":{\"%s\":", key);
+	/* speedscope looks for samples only if the first event has a category. */
+	buffer_format(out, ",\"cat\":\"__metadata\",\"ph\":\"M\",\"args\":{\"%s\":", key);
 	if (number)
 		json_append_scaled(out, number, 0);
 	else
