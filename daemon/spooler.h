@@ -10,8 +10,8 @@
 #include "lib/base/buffer.h"
 #include "lib/base/pages.h"
 
-/* The most that a power cut can lose of what was written. */
-#define SPOOLER_SYNC_MS 5000
+/* With the time that a sync takes, a power cut loses at most 5 s. */
+#define SPOOLER_SYNC_MS 4000
 
 struct spooled_block {
 	struct list link;

@@ -33,6 +33,7 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 		set->writers[i] = wanted->format->open((struct writer_context){
 			&file->outlet, layout.roster, layout.scratch_dir, wanted->sink });
 	}
+	layout.max_depth = set->file_count == 1 ? set->files[0].format->max_depth : 0;
 	layout.writers = set->writers;
 	layout.writer_count = set->open_count;
 	set->layout = set->file_count ? layout_new(&layout) : NULL;

@@ -5,6 +5,9 @@
 #include "lib/report/durations.h"
 #include "lib/write/call_sums.h"
 
+/* No viewer limits it here, and a slice in another lane would stay in its parent's self time. */
+#define MAX_DEPTH 65536
+
 struct gatherer {
 	struct writer writer;
 	struct stats *stats;
@@ -15,7 +18,7 @@ struct gatherer {
 	bool *is_thread_seen, *is_process_seen;
 	enum lane_kind lane;
 	unsigned depth;
-	uint32_t open[LANE_MAX_DEPTH + 1];
+	uint32_t open[MAX_DEPTH];
 };
 
 static struct gatherer *gatherer_of(struct writer *writer)
@@ -223,7 +226,9 @@ static struct writer *stats_open(struct writer_context context)
 	return &gatherer->writer;
 }
 
-const struct output_format stats_format = { .name = "stats", .open = stats_open };
+const struct output_format stats_format = { .name = "stats",
+					    .open = stats_open,
+					    .max_depth = MAX_DEPTH };
 
 void stats_free(struct stats *stats)
 {

@@ -19,7 +19,8 @@ void arrows_put(struct arrows *arrows, struct event *point)
 		pass_on(arrows, point, EVENT_ARROW_IN);
 		arrows->tail_passed_on = true;
 		/* A slice's "flow_out" feeds every slice that has its id as "flow_in". */
-		if (point->kind == EVENT_FLOW_FINISH && (point->flags & (EVENT_BINDS_OWN | EVENT_ID_GLOBAL)) == EVENT_BINDS_OWN)
+		if (point->kind == EVENT_FLOW_FINISH &&
+		    (point->flags & (EVENT_BINDS_OWN | EVENT_ID_GLOBAL)) == EVENT_BINDS_OWN)
 			return;
 	}
 	arrows_end_flow(arrows);

@@ -21,7 +21,8 @@ struct nest {
 	struct {
 		int64_t reach_ns, end_ns;
 		uint64_t serial; /* higher for one opened later */
-	} open[LANE_MAX_DEPTH];
+	} * open;
+	size_t capacity;
 };
 
 struct layout {
@@ -51,6 +52,8 @@ struct layout *layout_new(const struct layout_options *options)
 	struct layout *layout = must_alloc(sizeof(*layout));
 
 	layout->options = *options;
+	if (!options->max_depth)
+		layout->options.max_depth = LANE_MAX_DEPTH;
 	layout->later = (struct sorter){ .key_of = key_of_lane,
 					 .memory_bytes = options->memory_bytes,
 					 .scratch_dir = options->scratch_dir };
@@ -90,6 +93,7 @@ static void begin_lane(struct layout *layout, struct lane lane)
 
 ALWAYS_INLINE void push(struct layout *layout, struct nest *nest, const struct event *slice)
 {
+	ARRAY_RESERVE(nest->open, nest->capacity, nest->depth + 1ul);
 	nest->open[nest->depth].reach_ns = event_reach_ns(slice);
 	nest->open[nest->depth].end_ns = event_end_ns(slice);
 	nest->open[nest->depth++].serial = ++layout->serial;
@@ -145,7 +149,8 @@ static struct nest *find_idle_side(struct layout *layout, uint32_t deeper)
 static bool divert(struct layout *layout, const struct event *slice)
 {
 	struct nest *nest = find_parent(layout, slice);
-	uint32_t deeper = nest && nest->depth == LANE_MAX_DEPTH ? DEEPER_LANE : 0, number;
+	uint32_t deeper = nest && nest->depth == layout->options.max_depth ? DEEPER_LANE : 0,
+		 number;
 
 	if (!deeper && (nest ? nest == &layout->main : !layout->main.depth))
 		return false;
@@ -176,8 +181,8 @@ ALWAYS_INLINE void put_in_lane(struct layout *layout, const struct event *event)
 		return;
 	}
 
-	bool fits = !main->depth ||
-		    (main->depth < LANE_MAX_DEPTH && encloses(main, event_reach_ns(event)));
+	bool fits = !main->depth || (main->depth < layout->options.max_depth &&
+				     encloses(main, event_reach_ns(event)));
 
 	if (unlikely(!fits || layout->sides_open) && divert(layout, event))
 		return;
@@ -258,6 +263,9 @@ int layout_finish(struct layout *layout)
 	while (layout->later.total && !err)
 		err = run_round(layout);
 	sorter_free(&layout->later);
+	for (size_t i = 0; layout->sides && i < MAX_SIDE_LANES; i++)
+		free(layout->sides[i].open);
+	free(layout->main.open);
 	free(layout->sides);
 	free(layout->async_lane_counts);
 	free(layout->side_lane_counts);

@@ -13,6 +13,7 @@ struct layout_options {
 	struct tally *tally; /* may be NULL; gets the slices that lay too deep */
 	struct writer **writers;
 	size_t writer_count;
+	unsigned max_depth; /* 0 for LANE_MAX_DEPTH */
 	size_t memory_bytes;
 	const char *scratch_dir;
 };

@@ -4,15 +4,15 @@
 
 /* A suffix comes before any that it ends with. */
 static const struct output_format formats[] = {
-	{ "perfetto", ".pftrace", perfetto_open, CONTENT_ALL },
+	{ "perfetto", ".pftrace", perfetto_open, CONTENT_ALL, 0 },
 	{ "speedscope", ".speedscope.json", speedscope_open,
-	  CONTENT_SLICES | CONTENT_ASYNC | CONTENT_SAMPLES | CONTENT_UNITS },
+	  CONTENT_SLICES | CONTENT_ASYNC | CONTENT_SAMPLES | CONTENT_UNITS, 0 },
 	{ "firefox", ".firefox.json", gecko_open,
-	  CONTENT_ALL & ~(unsigned)(CONTENT_ARROWS | CONTENT_UNITS) },
-	{ "chrome", ".json", chrome_json_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS },
-	{ "ndjson", ".ndjson", ndjson_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS },
-	{ "folded", ".folded", folded_open,
-	  CONTENT_SAMPLES | CONTENT_UNITS | CONTENT_SLICES_ALONE },
+	  CONTENT_ALL & ~(unsigned)(CONTENT_ARROWS | CONTENT_UNITS), 0 },
+	{ "chrome", ".json", chrome_json_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS, 0 },
+	{ "ndjson", ".ndjson", ndjson_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS, 0 },
+	{ "folded", ".folded", folded_open, CONTENT_SAMPLES | CONTENT_UNITS | CONTENT_SLICES_ALONE,
+	  0 },
 };
 
 unsigned output_format_keeps(const struct output_format *format, unsigned contents)

@@ -47,6 +47,7 @@ struct output_format {
 	const char *suffix;
 	struct writer *(*open)(struct writer_context context);
 	unsigned keeps;
+	unsigned max_depth; /* 0 for LANE_MAX_DEPTH; a format with more is written alone */
 };
 
 /* Both return NULL if there is none. A further ".gz" is allowed after the suffix. */

@@ -103,9 +103,10 @@ char *perfetto_put_piece_args(char *at, const struct event *slice, int64_t shift
 		at = put_named(at, DICT_ENTRIES, STR("began_ns"), INT_VALUE,
 			       event_extras(slice).began_ns + shift_ns);
 	}
-/* Without it, the pieces of slices that are otherwise alike could not be told apart. */
-if (event_is_async(slice))
-		at = put_named(at, DICT_ENTRIES, STR("id"), INT_VALUE, (int64_t)event_extras(slice).id);
+	/* Without it, the pieces of slices that are otherwise alike could not be told apart. */
+	if (event_is_async(slice))
+		at = put_named(at, DICT_ENTRIES, STR("id"), INT_VALUE,
+			       (int64_t)event_extras(slice).id);
 	return pb_end(body, at, 1);
 }
 

@@ -85,7 +85,7 @@ async function measureService(address, mode) {
 }
 
 async function idleRows(daemon, seconds) {
-  await sleep(1500); // Its start is not idleness.
+  await sleep(5000); // Its start, up to the sync of the new spool, is not idleness.
   const before = daemon.cpuSeconds();
   await sleep(seconds * 1000);
   const percent = (100 * (daemon.cpuSeconds() - before)) / seconds;

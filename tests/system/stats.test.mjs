@@ -182,3 +182,9 @@ test('wrong usage exits with 2, and an input of no use with 1', async () => {
     assert.deepEqual([status, stdout.length], [expected, 0], args.join(' '));
   }
 });
+
+test('slices nested deeper than a viewer takes count once', async () => {
+  const nested = Array.from({ length: 600 }, (_, i) => X('recursive', i, 1200 - 2 * i));
+  const [row] = (await statsOf(fileOf(nested))).spans;
+  assert.deepEqual([row.count, row.total_ns, row.self_ns], [600, 1_200_000, 1_200_000]);
+});
