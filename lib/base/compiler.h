@@ -24,7 +24,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored formats are li
 ALWAYS_INLINE void prefetch_for_writing(const char *address)
 {
 #ifdef __x86_64__
-	__asm__("prefetchw %a0" : : "p"(address));
+	__asm__("prefetchw (%0)" : : "r"(address));
 #else
 	__builtin_prefetch(address, 1);
 #endif
