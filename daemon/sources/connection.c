@@ -229,7 +229,7 @@ static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
 	} else if (len < 0 || (len && feed(connection, (size_t)len) < 0)) {
 		end_stream(connection);
 		close_connection(connection);
-	} else if ((size_t)len == buffer->len) {
+	} else if ((size_t)len == buffer->len && connection->owner->count > 1) {
 		yield(connection);
 	}
 }
