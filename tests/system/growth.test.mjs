@@ -33,9 +33,11 @@ const DEGRADATIONS = {
 };
 
 for (const name of Object.keys(GROWTH_CASES)) {
-  test(`${name}: within ${SIZE.memoryMiB} MiB`, async (t) => {
-    const daemon = await startObserved(t, completed(boundedTo(SIZE.memoryMiB)));
-    const status = await grow(daemon, name, SIZE);
+  // With less, no event is large enough to pass the cap on new keys.
+  const memoryMiB = name === 'huge args: distinct keys' ? 64 : SIZE.memoryMiB;
+  test(`${name}: within ${memoryMiB} MiB`, async (t) => {
+    const daemon = await startObserved(t, completed(boundedTo(memoryMiB)));
+    const status = await grow(daemon, name, { ...SIZE, memoryMiB });
     const peakMiB = daemon.peakMiB();
     const segments = await daemon.stop();
 
@@ -46,6 +48,6 @@ for (const name of Object.keys(GROWTH_CASES)) {
       assert.ok(rows.some((n) => n > 0n));
     });
     (DEGRADATIONS[name] ?? costsNothing)(status);
-    assert.ok(peakMiB <= SIZE.memoryMiB, `peak of ${peakMiB} MiB`);
+    assert.ok(peakMiB <= memoryMiB, `peak of ${peakMiB} MiB`);
   });
 }

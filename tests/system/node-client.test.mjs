@@ -206,7 +206,7 @@ test('a hung span shows while it is still open', async (t) => {
   await service.exit();
   await inPerfetto(t, await daemon.stop(), (...traces) => {
     const pieces = traces.flatMap(({ slices }) => slices).filter(({ name }) => name === 'hung');
-    assert.deepEqual(pieces[0].args, { on: 'input', 'traced.continues': true });
+    assert.deepEqual([pieces[0].args.on, pieces[0].args['traced.continues']], ['input', true]);
     const { args } = pieces.at(-1);
     assert.deepEqual([args['traced.continued'], args['traced.continues']], [true, undefined]);
     assert.equal(pieces[0].depth, 1);

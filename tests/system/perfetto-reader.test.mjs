@@ -164,9 +164,15 @@ test(
 
     // Legacy events are left. Chromium uses them only for marks, which have no length.
     const line = (s) => `${s.name} [${s.category}] ${s.ts} ${s.dur}`;
+    const start = (s) => `${s.name} [${s.category}] ${s.ts}`;
+    const end = (s) => `${s.ts + s.dur}`;
     const hasLength = ({ dur }) => dur !== 0n;
-    assertSameLines(ours.filter(hasLength).map(line), theirs.filter(hasLength).map(line));
-    assertSameLines(theirs.map(line), ours.map(line), theirs.map(line));
+    assertSameLines(theirs.map(start), ours.map(start), theirs.map(start));
+    assertSameLines(ours.filter(hasLength).map(start), theirs.filter(hasLength).map(start));
+    // Chromium writes some slices that cross on one track. Perfetto pairs their ends by time, and
+    // so swaps them; we pair them as they were written.
+    const hasEnd = ({ dur }) => dur > 0n;
+    assertSameLines(ours.filter(hasEnd).map(end), theirs.filter(hasEnd).map(end));
 
     const isTask = (s) => s.name?.endsWith('RunTask') && s.dur > 0n;
     const tasks = (slices) => slices.filter(isTask).map((s) => `${line(s)} ${s.tid} cpu ${s.cpu}`);
