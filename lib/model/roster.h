@@ -13,6 +13,7 @@ struct roster_process {
 	bool present; /* in this segment, and not only remembered */
 	bool timed;   /* first_ns and last_ns are set */
 	int64_t first_ns, last_ns;
+	int64_t unended; /* its begins less its ends, carried ones included */
 	bool has_earlier;
 	int64_t earlier_ns; /* its latest time in the segments before */
 	int64_t seen_ns;    /* wall time of the last segment it was present in */

@@ -42,9 +42,15 @@ static int64_t age_ns(const struct carry *carry, const struct event *event)
 	return carry->now_ns - process->seen_ns;
 }
 
-static void key_of(const void *carry, const struct event *event, struct sort_key *key)
+/* A process that leaks begins loses its own, and not the older ones of the others. */
+static void key_of(const void *context, const struct event *event, struct sort_key *key)
 {
-	*key = (struct sort_key){ { kind_of(event), sort_word(age_ns(carry, event)) } };
+	const struct carry *carry = context;
+	bool leaks = event->kind == EVENT_BEGIN &&
+		     roster_process_of(carry->roster, event->thread)->unended >
+			     (CARRY_MAX_BEGINS >> carry->halvings) / 4;
+
+	*key = (struct sort_key){ { kind_of(event), leaks, sort_word(age_ns(carry, event)) } };
 }
 
 void carry_init(struct carry *carry, const struct roster *roster, int64_t now_ns,

@@ -127,6 +127,7 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 	process->first_ns = MIN(process->first_ns, event->ts_ns);
 	process->last_ns = MAX(process->last_ns, event_end_ns(event));
 	thread->kinds |= (uint16_t)(!event_is_async(event) << event->kind);
+	process->unended += (event->kind == EVENT_BEGIN) - (event->kind == EVENT_END);
 	sorter_add(is_edge ? &timeline->edges : &timeline->tracks, event)->order =
 		++timeline->arrivals;
 }
@@ -198,6 +199,7 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 
 	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
 
+	process->unended += event->kind == EVENT_BEGIN;
 	if (event->kind == EVENT_PROPERTY) {
 		add_carried_property(&timeline->roster, event);
 	} else if (event->kind == EVENT_LOSS) {

@@ -204,3 +204,14 @@ test('an open slice alone makes no further file', async (t) => {
   const { slices } = await readSpeedscope(await daemon.stopWithOneSegment());
   assert.deepEqual(outline(slices), ['open 0 2', '>a 1 1']);
 });
+
+test("a process that leaks begins loses its own, and not another's older one", async (t) => {
+  const leaked = Array.from({ length: 9000 }, (_, i) => B('leak', 500, { pid: 2, tid: i + 1 }));
+  const segments = await segmentsOf(
+    t,
+    [B('open', 0), X('near', 90, 10), ...leaked],
+    [E('open', 300)],
+  );
+  const { slices } = await readSpeedscope(segments[1]);
+  assert.deepEqual(outline(slices), ['open 0 200']);
+});
