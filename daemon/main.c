@@ -34,7 +34,7 @@ int main(int argc, char **argv)
 {
 	/* By default glibc keeps large freed blocks, and a heap for each thread: both would make
 	 * resident memory the sum of past peaks. */
-	mallopt(M_MMAP_THRESHOLD, 256 * KiB);
+	mallopt(M_MMAP_THRESHOLD, 64 * KiB);
 	mallopt(M_ARENA_MAX, 1);
 	/* A file size limit is then an ordinary write error. */
 	signal(SIGXFSZ, SIG_IGN);

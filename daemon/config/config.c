@@ -189,11 +189,11 @@ struct memory_shares config_memory_shares(const struct config *config)
 {
 	size_t bytes = (size_t)config->memory_bytes;
 	/* Each is a MiB by default. With less, what is of fixed size weighs more. */
-	size_t part = MIN((bytes - FIXED_BYTES) / 52, (bytes - 2 * FIXED_BYTES) / 40);
+	size_t part = MIN((bytes - FIXED_BYTES) / 52, (bytes - FIXED_BYTES - 8 * MiB) / 44);
 
 	return (struct memory_shares){
 		.senders = 20 * part,
-		.unfinished_events = 12 * part,
+		.unfinished_events = 9 * part,
 		.reader_tables = 10 * part,
 		.symbols = 2 * part,
 		.catalog = 3 * part, /* and as much again for the segment being finished */

@@ -112,7 +112,7 @@ static void read_limits(struct config *config, const struct setting *root)
 	/* On its way to a file an event is copied many times, into room that the rest must spare.
 	 */
 	int64_t most_event_bytes =
-		MIN((int64_t)(config_memory_shares(config).unfinished_events / 3),
+		MIN((int64_t)(config_memory_shares(config).unfinished_events * 4 / 9),
 		    (config->memory_bytes - 30 * (int64_t)MiB) * 2 / 17);
 
 	config->max_event_bytes = MIN(config->max_event_bytes, most_event_bytes);

@@ -14,6 +14,7 @@
 #define BYTES_PER_CONNECTION 1400
 /* A sender of less than this a second goes on while others are made to wait. */
 #define QUIET_BYTES (64 * KiB)
+#define ALWAYS_ALLOWED_EVENT_BYTES (512 * KiB)
 
 struct connection {
 	union socket_handle uv;
@@ -43,6 +44,23 @@ static size_t connection_limit(size_t wanted, size_t reserved)
 	return MIN(wanted, MAX(limit.rlim_cur, reserved + 1) - reserved);
 }
 
+/* Code maps and large events, which are copied many times, give way to many connections. */
+static void share_memory(struct connections *connections)
+{
+	const struct config *config = connections->intake->config;
+	struct read_context *reading = &connections->intake->reading;
+	struct memory_shares shares = config_memory_shares(config);
+	size_t spare =
+		shares.senders - MIN(connections->count * BYTES_PER_CONNECTION, shares.senders);
+	size_t for_events = spare - MIN(shares.reader_tables, spare);
+	size_t for_tables = spare - MIN(2 * (size_t)config->max_event_bytes, spare);
+
+	reading->max_event_bytes = MIN((size_t)config->max_event_bytes,
+				       MAX(for_events / 2, ALWAYS_ALLOWED_EVENT_BYTES));
+	reading->max_table_bytes =
+		MIN(shares.reader_tables, MAX(for_tables, shares.reader_tables / 5));
+}
+
 void connections_configure(struct connections *connections)
 {
 	const struct config *config = connections->intake->config;
@@ -53,6 +71,7 @@ void connections_configure(struct connections *connections)
 	connections->max_count = connection_limit(
 		MIN((size_t)config->max_connections, affordable),
 		8 * (config->output_count - 1) + (config->tail_count ? TAIL_MAX_AWAKE + 64 : 0));
+	share_memory(connections);
 }
 
 void connections_init(struct connections *connections, struct intake *intake, uv_loop_t *loop)
@@ -124,6 +143,7 @@ static void close_connection(struct connection *connection)
 	connection->owner->count--;
 	if (connection->holder)
 		count_holder(connection, -1);
+	share_memory(connection->owner);
 	list_remove(&connection->link);
 	list_remove(&connection->waiter.link);
 	uv_close(&connection->uv.handle, on_closed);
@@ -362,6 +382,7 @@ void connections_accept(struct connections *connections, uv_stream_t *listener,
 		uv_tcp_keepalive(&connection->uv.tcp, 1, 60);
 	connection->holder = holder_of(&peer);
 	count_holder(connection, 1);
+	share_memory(connections);
 	open_stream(connection, &peer, config);
 	start_reading(connection);
 }
