@@ -11,6 +11,8 @@
 #define PARK_ABOVE_BYTES (8 * KiB)
 #define RUN_BUFFER_MIN_BYTES (2 * PARK_ABOVE_BYTES)
 #define RUN_BUFFER_MAX_BYTES (128 * KiB)
+/* A direct read costs as much as copying hundreds of kilobytes. */
+#define DIRECT_RUN_BUFFER_MAX_BYTES MiB
 #define BYTES_PER_KEY (2 * sizeof(struct sort_key))
 #define PREFETCH_DISTANCE 12
 /* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
@@ -36,7 +38,7 @@ static COLD void open_file(struct sorter *sorter)
 {
 	int fd = file_open_scratch(sorter->scratch_dir);
 
-	page_writer_open(&sorter->file, fd, 0, false);
+	page_writer_open(&sorter->file, fd, 0, sorter->direct);
 	if (fd < 0)
 		sorter->error = sorter->file.error = fd;
 }
@@ -55,14 +57,18 @@ static void commit(struct sorter *sorter)
 		sorter->error = page_writer_commit(&sorter->file);
 }
 
-static bool read_back(struct sorter *sorter, void *data, size_t len, uint64_t offset)
+/* Reads the whole pages that hold those bytes, and returns where the first byte is, or NULL. */
+static char *read_back(struct sorter *sorter, char *pages, size_t len, uint64_t offset)
 {
-	ssize_t got =
-		sorter->error ? sorter->error : file_read_at(sorter->file.fd, data, len, offset);
+	size_t skipped = offset % PAGE_BYTES,
+	       wanted = (skipped + len + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+	ssize_t got = sorter->error
+			      ? sorter->error
+			      : file_read_at(sorter->file.fd, pages, wanted, offset - skipped);
 
-	if (got != (ssize_t)len)
+	if (got < (ssize_t)(skipped + len))
 		sorter->error = got < 0 ? (int)got : -EIO;
-	return !sorter->error;
+	return sorter->error ? NULL : pages + skipped;
 }
 
 static void sort_memory(struct sorter *sorter)
@@ -150,9 +156,11 @@ static COLD struct event *unpark(struct sorter *sorter, const struct event *stub
 	memcpy(&parking, event_flows(stub).data, sizeof(parking));
 	buffer_reset(&sorter->large_event, parking.size + 64 * KiB);
 
-	struct event *event = (struct event *)buffer_room(&sorter->large_event, parking.size);
+	char *room = buffer_room(&sorter->large_event, parking.size + 3 * PAGE_BYTES);
+	struct event *event = (struct event *)read_back(
+		sorter, room + -(uintptr_t)room % PAGE_BYTES, parking.size, parking.offset);
 
-	if (!read_back(sorter, event, parking.size, parking.offset))
+	if (!event)
 		return NULL;
 
 	/* The stub's header is the one that may have been changed. */
@@ -181,25 +189,36 @@ struct event *sorter_add(struct sorter *sorter, const struct event *event)
 	return copy;
 }
 
+/* A buffer is room for the start of a cut event, and then whole pages. Only a run's first read
+ * starts inside a page, and then nothing is kept. */
 static bool refill(struct sorter *sorter, struct run_cursor *cursor)
 {
+	uint64_t offset = cursor->unread.start;
 	size_t kept = (size_t)(cursor->filled - cursor->at);
-	size_t len = MIN(cursor->buffer_bytes - kept, cursor->unread.end - cursor->unread.start);
+	size_t len = MIN(cursor->buffer_bytes - PARK_ABOVE_BYTES - offset % PAGE_BYTES,
+			 cursor->unread.end - offset);
+	char *pages = cursor->buffer + PARK_ABOVE_BYTES;
 
-	cursor->at = memmove(cursor->buffer, cursor->at, kept);
-	cursor->filled = cursor->at + kept + len;
+	memmove(pages - kept, cursor->at, kept);
+
+	char *first = len ? read_back(sorter, pages, len, offset) : NULL;
+
+	if (!first)
+		return false;
+	cursor->at = first - kept;
+	cursor->filled = first + len;
 	cursor->unread.start += len;
-	return len && read_back(sorter, cursor->at + kept, len, cursor->unread.start - len);
+	return true;
 }
 
 /* Makes the event at `at` whole and takes its key. False at the end of the run. */
 ALWAYS_INLINE bool load(struct sorter *sorter, struct run_cursor *cursor)
 {
-	size_t left = (size_t)(cursor->filled - cursor->at);
-
-	if (unlikely(left < sizeof(struct event) || left < load_u32(cursor->at)) &&
-	    !refill(sorter, cursor))
-		return false;
+	for (size_t left;
+	     unlikely((left = (size_t)(cursor->filled - cursor->at)) < sizeof(struct event) ||
+		      left < load_u32(cursor->at));)
+		if (!refill(sorter, cursor))
+			return false;
 	sorter->key_of(sorter->key_context, (const struct event *)cursor->at, &cursor->key);
 	cursor->key.words[SORT_KEY_WORDS - 1] |= (uint64_t)(cursor - sorter->cursors);
 	return true;
@@ -221,7 +240,9 @@ ALWAYS_INLINE void sift_down(struct sorter *sorter, size_t i)
 
 static void start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count)
 {
-	size_t buffer_bytes = MIN(sorter->room_bytes / count, RUN_BUFFER_MAX_BYTES);
+	size_t buffer_bytes =
+		MIN(sorter->room_bytes / count / PAGE_BYTES * PAGE_BYTES,
+		    sorter->direct ? DIRECT_RUN_BUFFER_MAX_BYTES : RUN_BUFFER_MAX_BYTES);
 
 	sorter->cursors = must_realloc(sorter->cursors, count * sizeof(struct run_cursor));
 	sorter->heap = must_realloc(sorter->heap, count * sizeof(struct run_cursor *));
@@ -328,6 +349,7 @@ int sorter_free(struct sorter *sorter)
 	*sorter = (struct sorter){ .key_of = sorter->key_of,
 				   .key_context = sorter->key_context,
 				   .memory_bytes = sorter->memory_bytes,
-				   .scratch_dir = sorter->scratch_dir };
+				   .scratch_dir = sorter->scratch_dir,
+				   .direct = sorter->direct };
 	return error;
 }

@@ -20,6 +20,7 @@ struct sorter {
 	const void *key_context;
 	size_t memory_bytes;
 	const char *scratch_dir;
+	bool direct; /* the scratch file bypasses the page cache: less CPU, but more waiting */
 
 	int error;
 	uint64_t total; /* events added */

@@ -58,7 +58,8 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	struct timeline *timeline = must_alloc(sizeof(*timeline));
 	struct sorter sorter = { .key_context = &timeline->roster,
 				 .memory_bytes = options->memory_bytes / 2,
-				 .scratch_dir = options->scratch_dir };
+				 .scratch_dir = options->scratch_dir,
+				 .direct = options->carry_out != NULL };
 
 	timeline->options = *options;
 	timeline->roster.catalog = options->catalog;
