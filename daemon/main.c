@@ -7,8 +7,9 @@
 #include "daemon/log.h"
 
 static const struct command *const commands[] = {
-	&run_command,   &convert_command, &stats_command, &diff_command,   &open_command,
-	&check_command, &status_command,  &flush_command, &reload_command, &send_command
+	&run_command,   &record_command, &convert_command, &stats_command,
+	&diff_command,  &open_command,   &check_command,   &status_command,
+	&flush_command, &reload_command, &send_command
 };
 
 static void print_help(FILE *out)

@@ -1,0 +1,203 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/commands/command.h"
+#include "daemon/commands/loader.h"
+#include "daemon/commands/targets.h"
+#include "daemon/log.h"
+#include "daemon/outputs/file_names.h"
+#include "daemon/record/collector.h"
+#include "daemon/record/keeper.h"
+#include "lib/base/alloc.h"
+
+/* As in a shell. */
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+#define STATUS_SIGNALLED 128
+
+enum {
+	OUTPUT,
+	TO,
+	FILTER,
+	CONFIG
+};
+
+static const struct option_spec options[] = {
+	[OUTPUT] = { 'o', "output", "OUT",
+		     "a file to write, or - for standard output; may be repeated" },
+	[TO] = { 0, "to", "FORMAT", "the outputs' format (default: told by their suffixes)" },
+	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
+	[CONFIG] = { 'c', "config", "FILE", "apply this configuration's rules" },
+	{ 0 },
+};
+
+struct recorder {
+	const struct arguments *arguments;
+	struct targets targets;
+	struct filtering filtering;
+	struct loader loader;
+	struct workspace workspace;
+	struct launch launch;
+	struct keeper keeper;
+};
+
+/* Returns NULL, or what is wrong, to be freed. */
+static char *read_arguments(struct recorder *recorder)
+{
+	const struct arguments *arguments = recorder->arguments;
+	char *problem = NULL;
+
+	if (!arguments->operand_count)
+		return must_strdup("name a command to run, such as -- node app.js");
+	for (size_t i = 0; i < arguments->option_count && !problem; i++) {
+		struct given_option option = arguments->options[i];
+
+		if (option.index != OUTPUT)
+			continue;
+		problem =
+			targets_add(&recorder->targets, option.value, arguments_get(arguments, TO));
+		recorder->launch.yields_stdout |= !strcmp(option.value, "-");
+	}
+	if (!problem && !recorder->targets.count)
+		return must_strdup("name a file to write with -o, such as -o trace.pftrace");
+	return problem;
+}
+
+static bool has_segments(const struct workspace *workspace)
+{
+	struct finished_files files;
+	bool any = finished_files_list(workspace->segments, &files) < 0 || files.count;
+
+	finished_files_free(&files);
+	return any;
+}
+
+static bool write_targets(struct recorder *recorder)
+{
+	const struct targets *targets = &recorder->targets;
+	struct export_route route = { .files = targets->files, .file_count = targets->count };
+	struct loader *loader = &recorder->loader;
+	bool has_events = has_segments(&recorder->workspace);
+
+	if (!has_events)
+		log_warning("the command ran no Node, and sent nothing to $TRACED_SOCKET");
+	loader->catalog.screen = recorder->filtering.screen;
+	if (!loader_load(loader, &recorder->workspace.segments, has_events) ||
+	    !loader_export(loader, &recorder->filtering, &route))
+		return false;
+	if (route.error)
+		log_error("cannot write %s: %s", targets->names[route.failed_file],
+			  strerror(-route.error));
+	loader_log_reasons(loader);
+	return route.written;
+}
+
+/* Returns whether the targets have all that the command sent. */
+static bool record_in_workspace(struct recorder *recorder)
+{
+	const struct arguments *arguments = recorder->arguments;
+	const struct outcome *outcome = &recorder->keeper.outcome;
+	pid_t collector = collector_start(&recorder->workspace);
+
+	if (collector < 0)
+		return false;
+
+	bool ran = launch_prepare(&recorder->launch, &recorder->workspace, arguments->operands,
+				  arguments->operand_count) &&
+		   keeper_run(&recorder->keeper, &recorder->launch, &recorder->workspace);
+	bool complete = collector_stop(collector);
+
+	if (outcome->start_error)
+		log_error("cannot run %s: %s", arguments->operands[0],
+			  strerror(outcome->start_error));
+	if (!ran || outcome->start_error)
+		return false;
+	if (outcome->has_survivors)
+		log_warning("the command left processes running, which are recorded no further");
+	/* Writing can take a while, so it can be interrupted. The keeper then tidies up. */
+	keeper_release_signals(&recorder->keeper);
+	return write_targets(recorder) && complete;
+}
+
+static bool record_command_line(struct recorder *recorder)
+{
+	if (!targets_prepare(&recorder->targets))
+		return false;
+	/* With `-o -` that is a copy of standard output, which the command must not hold open. */
+	for (size_t i = 0; i < recorder->targets.count; i++)
+		if (recorder->targets.files[i].fd >= 0)
+			fcntl(recorder->targets.files[i].fd, F_SETFD, FD_CLOEXEC);
+	keeper_hold_signals(&recorder->keeper);
+	if (!workspace_create(&recorder->workspace, recorder->loader.scratch_dir))
+		return false;
+
+	bool recorded = record_in_workspace(recorder);
+
+	keeper_dismiss(&recorder->keeper, &recorder->workspace);
+	return recorded;
+}
+
+/* A shell stops its script only for a child that really died of Ctrl-C. */
+static void die_of(int number)
+{
+	sigset_t none;
+
+	/* The core worth having is the command's. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+	signal(number, SIG_DFL);
+	raise(number);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+/* Returns if the command succeeded, or was never tried. */
+static void end_as_command_did(struct outcome outcome)
+{
+	if (outcome.start_error)
+		exit(outcome.start_error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+	if (WIFSIGNALED(outcome.wait_status)) {
+		die_of(WTERMSIG(outcome.wait_status));
+		/* A container's first process cannot signal itself. */
+		exit(STATUS_SIGNALLED + WTERMSIG(outcome.wait_status));
+	}
+	if (outcome.wait_status)
+		exit(WEXITSTATUS(outcome.wait_status));
+}
+
+static enum exit_status record(const struct arguments *arguments)
+{
+	struct recorder recorder = { .arguments = arguments };
+	enum exit_status status = filtering_init(&recorder.filtering, arguments,
+						 arguments_get(arguments, CONFIG), NULL, FILTER);
+	char *problem;
+
+	loader_init(&recorder.loader);
+	if (!status && (problem = read_arguments(&recorder)))
+		status = usage_problem(arguments, problem);
+	if (!status && !record_command_line(&recorder))
+		status = EXIT_FAILED;
+	launch_free(&recorder.launch);
+	workspace_free(&recorder.workspace);
+	filtering_free(&recorder.filtering);
+	targets_free(&recorder.targets);
+	loader_free(&recorder.loader);
+	end_as_command_did(recorder.keeper.outcome);
+	return status;
+}
+
+const struct command record_command = {
+	.name = "record",
+	.operands = "-o OUT -- COMMAND...",
+	.summary = "Run a command and write its trace",
+	.details =
+		"Every Node that it starts is profiled, workers and children included, and any\n"
+		"program can send events to the socket in $TRACED_SOCKET. Signals, standard\n"
+		"streams and the exit status pass through. Outputs are as for convert; with -o -\n"
+		"the command's own output goes to standard error.\n",
+	.example = "traced record -o test.pftrace -- npm test",
+	.options = options,
+	.run = record,
+};

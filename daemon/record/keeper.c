@@ -1,0 +1,186 @@
+#include "daemon/record/keeper.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "daemon/log.h"
+#include "daemon/record/helper.h"
+
+/* For descendants that end just after the command, as a shell's do on Ctrl-C. */
+#define LINGER_MS 1000
+#define LINGER_STEP_MS 5
+
+/* Job control must stop and continue the recorder itself, for its shell to notice. */
+static sigset_t passed_signals(void)
+{
+	static const int own[] = { SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
+	sigset_t set;
+
+	sigfillset(&set);
+	for (size_t i = 0; i < COUNT_OF(own); i++)
+		sigdelset(&set, own[i]);
+	return set;
+}
+
+static sigset_t only(int number)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, number);
+	return set;
+}
+
+static bool take_pending(sigset_t set)
+{
+	return sigtimedwait(&set, NULL, &(struct timespec){ 0 }) > 0;
+}
+
+void keeper_hold_signals(struct keeper *keeper)
+{
+	sigset_t set = passed_signals();
+
+	/* Ignoring it, which is inherited, would discard exit statuses. */
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &set, &keeper->user_mask);
+}
+
+void keeper_release_signals(const struct keeper *keeper)
+{
+	while (take_pending(passed_signals()))
+		continue;
+	sigprocmask(SIG_SETMASK, &keeper->user_mask, NULL);
+}
+
+/* Waits until a signal comes, which it returns, or `channel` is readable, which gives 0. */
+static int await_signal(int signals, int channel)
+{
+	struct pollfd fds[] = { { .fd = signals, .events = POLLIN },
+				{ .fd = channel, .events = POLLIN } };
+	struct signalfd_siginfo info;
+
+	while (poll(fds, COUNT_OF(fds), -1) < 0)
+		continue;
+	return fds[0].revents && read(signals, &info, sizeof(info)) > 0 ? (int)info.ssi_signo : 0;
+}
+
+/* Linux signals a group's newest process first, so ours is pending before the recorder has its own.
+ */
+static void pass_on(pid_t command, int number)
+{
+	if (!take_pending(only(number)) || getpgid(command) != getpgrp())
+		kill(command, number);
+}
+
+/* Returns the command's wait status. */
+static int attend(pid_t command)
+{
+	sigset_t children = only(SIGCHLD);
+	int signals = signalfd(-1, &children, 0), channel = HELPER_FD, status, number;
+
+	for (;;) {
+		for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
+			if (ended == command)
+				return status;
+		if (await_signal(signals, channel))
+			continue;
+		if (read(channel, &number, sizeof(number)) > 0) {
+			pass_on(command, number);
+		} else {
+			/* The recorder got the one signal that it cannot tell us of. */
+			kill(command, SIGKILL);
+			channel = -1;
+		}
+	}
+}
+
+static bool descendants_end_soon(void)
+{
+	for (int waited_ms = 0; waited_ms < LINGER_MS; waited_ms += LINGER_STEP_MS) {
+		pid_t ended;
+
+		while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
+			continue;
+		if (ended < 0)
+			return true;
+		poll(NULL, 0, LINGER_STEP_MS);
+	}
+	return false;
+}
+
+static void keep(const struct keeper *keeper, int channel, const struct launch *launch,
+		 const struct workspace *workspace)
+{
+	struct outcome outcome = { 0 };
+	sigset_t all;
+	int number;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	/* What came before the command exists has yet to reach it. */
+	while (take_pending(all))
+		continue;
+
+	pid_t command = launch_start(launch, &keeper->user_mask);
+
+	helper_detach("trace-keeper", channel);
+	if (command < 0)
+		outcome.start_error = -command;
+	else
+		outcome.wait_status = attend(command);
+	outcome.has_survivors = !descendants_end_soon();
+	send(HELPER_FD, &outcome, sizeof(outcome), MSG_NOSIGNAL);
+	while (read(HELPER_FD, &number, sizeof(number)) > 0)
+		continue;
+	while (wait(NULL) > 0)
+		continue;
+	workspace_remove(workspace);
+}
+
+bool keeper_run(struct keeper *keeper, const struct launch *launch,
+		const struct workspace *workspace)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
+	    (keeper->pid = fork()) < 0) {
+		log_error("cannot start a process: %s", strerror(errno));
+		return false;
+	}
+	if (keeper->pid == 0) {
+		close(ends[0]);
+		keep(keeper, ends[1], launch, workspace);
+		_exit(0);
+	}
+	close(ends[1]);
+	keeper->channel = ends[0];
+
+	sigset_t passed = passed_signals();
+	int signals = signalfd(-1, &passed, SFD_CLOEXEC);
+
+	for (int number; (number = await_signal(signals, keeper->channel));)
+		send(keeper->channel, &number, sizeof(number), MSG_NOSIGNAL);
+	close(signals);
+	if (read(keeper->channel, &keeper->outcome, sizeof(keeper->outcome)) > 0)
+		return true;
+	log_error("the process that watched the command was killed");
+	return false;
+}
+
+void keeper_dismiss(struct keeper *keeper, const struct workspace *workspace)
+{
+	if (keeper->outcome.has_survivors)
+		workspace_remove_segments(workspace);
+	else
+		workspace_remove(workspace);
+	if (keeper->pid <= 0)
+		return;
+	close(keeper->channel);
+	if (!keeper->outcome.has_survivors)
+		waitpid(keeper->pid, NULL, 0);
+}

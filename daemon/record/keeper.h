@@ -1,0 +1,35 @@
+/* daemon/record/keeper.h: a process between the recorder and the command.
+ *
+ * It does what the recorder cannot do for itself:
+ * - It shares the command's process group, so a signal that it gets too has already reached the
+ *   command, and is not passed on a second time.
+ * - It removes the workspace, however the recorder ends. A Node that the command left running needs
+ *   the workspace to start workers and children, so that waits for the last descendant. */
+#pragma once
+
+#include <signal.h>
+
+#include "daemon/record/launch.h"
+
+struct keeper {
+	pid_t pid;
+	int channel;
+	sigset_t user_mask;
+	struct outcome {
+		int start_error; /* an errno if the command never ran */
+		int wait_status;
+		bool has_survivors;
+	} outcome;
+};
+
+/* From here on the signals that can be passed on wait, and do not end the caller. */
+void keeper_hold_signals(struct keeper *keeper);
+/* Forgets those that came meanwhile. */
+void keeper_release_signals(const struct keeper *keeper);
+
+/* Runs the command, passing signals on, and sets `outcome` when it has ended. Logs and returns
+ * false if there is none. Call keeper_dismiss() either way. */
+bool keeper_run(struct keeper *keeper, const struct launch *launch,
+		const struct workspace *workspace);
+/* Removes the workspace, or leaves that to the keeper if there are survivors. */
+void keeper_dismiss(struct keeper *keeper, const struct workspace *workspace);

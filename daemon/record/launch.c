@@ -1,0 +1,147 @@
+#include "daemon/record/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+
+/* preload.cjs knows a run of these by its middle one. */
+#define PROF_FLAG "--prof"
+#define NO_SOURCE_FLAG "--no-log-source-code"
+#define FLAG_COUNT 3
+
+/* Runs the `node` that comes after it in PATH. */
+#define SHIM                                                                     \
+	"#!/bin/sh\n"                                                            \
+	"node=$(PATH=${PATH##*%s:}; command -v node)\n"                          \
+	"case $node in ''|%s/node) echo 'node: not found' >&2; exit 127; esac\n" \
+	"exec \"$node\" " PROF_FLAG " %s " NO_SOURCE_FLAG " \"$@\"\n"
+
+/* The file is one call of embed(). */
+static const char *preload_text(void)
+{
+#define embed(...) return "(" #__VA_ARGS__ ")();\n"
+#include "daemon/record/preload.cjs"
+#undef embed
+}
+
+static int write_file(const char *dir, const char *name, const char *content)
+{
+	char *path = must_format("%s/%s", dir, name);
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+	int err = fd < 0 ? -errno : file_write(fd, content, strlen(content));
+
+	if (err)
+		log_error("cannot write %s: %s", path, strerror(-err));
+	if (fd >= 0)
+		close(fd);
+	free(path);
+	return err;
+}
+
+/* Frees `value`. */
+static void prepend_to_variable(const char *name, char *value, const char *separator)
+{
+	const char *old = getenv(name);
+	char *both = old && *old ? must_format("%s%s%s", value, separator, old) : NULL;
+
+	setenv(name, both ? both : value, 1);
+	free(both);
+	free(value);
+}
+
+/* Where there is no Node, a script that looks for one must not find ours. */
+static bool path_has_node(void)
+{
+	bool found = false;
+
+	for (const char *at = getenv("PATH"); at && *at && !found; at += strspn(at, ":")) {
+		int len = (int)strcspn(at, ":");
+		char *file = must_format("%.*s/node", len, at);
+
+		found = access(file, X_OK) == 0;
+		free(file);
+		at += len;
+	}
+	return found;
+}
+
+static int add_shim(const struct workspace *workspace, const char *log_flag)
+{
+	char *dir = must_format("%s/bin", workspace->dir);
+	char *script = must_format(SHIM, dir, dir, log_flag);
+
+	mkdir(dir, 0700);
+
+	int err = write_file(dir, "node", script);
+
+	prepend_to_variable("PATH", dir, ":");
+	free(script);
+	return err;
+}
+
+/* A bare `node` is left to the shim. */
+static bool is_node(const char *program)
+{
+	return str_ends_with(str_of(program), "/node") || !strcmp(basename(program), "nodejs");
+}
+
+bool launch_prepare(struct launch *launch, const struct workspace *workspace, char *const *words,
+		    size_t count)
+{
+	char **next = launch->argv = must_alloc((count + FLAG_COUNT + 1) * sizeof(*next));
+
+	/* With the time in its name, a worker that gets an earlier one's address spares its log. */
+	launch->log_flag = must_format("--logfile=%s/%%t-v8.log", workspace->logs);
+	*next++ = words[0];
+	if (is_node(words[0])) {
+		*next++ = PROF_FLAG;
+		*next++ = launch->log_flag;
+		*next++ = NO_SOURCE_FLAG;
+	}
+	memcpy(next, words + 1, (count - 1) * sizeof(*next));
+	setenv("TRACED_SOCKET", workspace->socket, 1);
+	prepend_to_variable("NODE_OPTIONS", must_format("--require=%s/preload.cjs", workspace->dir),
+			    " ");
+	return write_file(workspace->dir, "preload.cjs", preload_text()) == 0 &&
+	       (!path_has_node() || add_shim(workspace, launch->log_flag) == 0);
+}
+
+/* posix_spawn() would not run a script that has no #! line, as a shell and execvp() do. */
+pid_t launch_start(const struct launch *launch, const sigset_t *mask)
+{
+	int failure[2], err = 0;
+
+	if (pipe2(failure, O_CLOEXEC) < 0)
+		return -errno;
+
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		if (launch->yields_stdout)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		signal(SIGXFSZ, SIG_DFL); /* main() ignores it */
+		sigprocmask(SIG_SETMASK, mask, NULL);
+		execvp(launch->argv[0], launch->argv);
+		err = errno;
+		file_write(failure[1], &err, sizeof(err));
+		_exit(1);
+	}
+	if (pid < 0)
+		err = errno;
+	close(failure[1]);
+	if (read(failure[0], &err, sizeof(err)) < 0)
+		err = errno;
+	close(failure[0]);
+	return err ? -err : pid;
+}
+
+void launch_free(struct launch *launch)
+{
+	free(launch->argv);
+	free(launch->log_flag);
+}

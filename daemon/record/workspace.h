@@ -1,0 +1,20 @@
+/* daemon/record/workspace.h: the private directory that lasts for one recording. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Absolute paths that need no quoting in PATH, a shell, a pattern or V8's flags. */
+struct workspace {
+	char *dir;
+	char *socket, *control;
+	char *logs;     /* a directory, for v8.log files */
+	char *segments; /* a directory, for what the collector writes */
+};
+
+/* Makes it in `parent`, or in /var/tmp if that name is too long for a socket or has special
+ * characters. Logs and returns false on failure. */
+bool workspace_create(struct workspace *workspace, const char *parent);
+/* Both take whatever is in the directory with it. */
+void workspace_remove_segments(const struct workspace *workspace);
+void workspace_remove(const struct workspace *workspace);
+void workspace_free(struct workspace *workspace);
