@@ -1,21 +1,225 @@
-#include "daemon/commands/command.h"
-#include "daemon/log.h"
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
 
-static const struct option_spec options[] = { { 0 } };
+#include "daemon/clock.h"
+#include "daemon/commands/viewable.h"
+#include "daemon/viewers/browser.h"
+#include "daemon/viewers/handover.h"
+#include "lib/base/alloc.h"
+
+#define DEFAULT_TIMEOUT_NS (2 * NS_PER_MINUTE)
+/* Time enough to log in once more. */
+#define DEFAULT_SSH_TIMEOUT_NS (5 * NS_PER_MINUTE)
+#define CHECK_EVERY_MS 100
+
+enum {
+	IN,
+	VIEWER_URL,
+	PORT,
+	TIMEOUT,
+	NO_BROWSER,
+	FILTER
+};
+
+static const struct option_spec options[] = {
+	[IN] = { 0, "in", "VIEWER",
+		 "perfetto, speedscope or firefox (default: by suffix, else perfetto)" },
+	[VIEWER_URL] = { 0, "viewer-url", "URL", "the address of a self-hosted viewer" },
+	[PORT] = { 0, "port", "PORT", "where to serve (default: 9001 for Perfetto, else any)" },
+	[TIMEOUT] = { 0, "timeout", "DURATION",
+		      "how long to wait for the viewer (default: 2m, or 5m over SSH)" },
+	[NO_BROWSER] = { 0, "no-browser", NULL, "only print the link" },
+	[FILTER] = { 0, "filter", "EXPR", "show only what matches, such as 'dur > 1ms'" },
+	{ 0 },
+};
+
+struct plan {
+	struct site site;
+	uint16_t port;
+	int64_t timeout_ns;
+};
+
+static char *unknown_viewer(const char *name)
+{
+	struct buffer problem = { 0 };
+
+	buffer_format(&problem, "unknown viewer \"%s\"; the viewers are ", name);
+	viewer_list(&problem);
+	return problem.data;
+}
+
+static const char *url_of(const struct arguments *arguments, const struct viewer *viewer)
+{
+	const char *given = arguments_get(arguments, VIEWER_URL),
+		   *usual = getenv(viewer->url_variable);
+
+	if (given)
+		return given;
+	return usual && *usual ? usual : viewer->default_url;
+}
+
+/* These two return NULL, or what is wrong, to be freed. */
+static char *read_port(const char *text, uint16_t *port)
+{
+	char *end;
+	unsigned long number = strtoul(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || number > UINT16_MAX)
+		return must_format("--port takes a number up to 65535, not \"%s\"", text);
+	*port = (uint16_t)number;
+	return NULL;
+}
+
+static char *read_options(const struct arguments *arguments, const struct viewer *viewer,
+			  struct plan *plan)
+{
+	const char *port = arguments_get(arguments, PORT);
+	const char *timeout = arguments_get(arguments, TIMEOUT);
+	char *problem = site_init(&plan->site, viewer, url_of(arguments, viewer));
+
+	plan->port = viewer->only_port;
+	plan->timeout_ns = browser_is_beyond_ssh() ? DEFAULT_SSH_TIMEOUT_NS : DEFAULT_TIMEOUT_NS;
+	if (problem)
+		return problem;
+	if (timeout &&
+	    (!parse_duration(str_of(timeout), &plan->timeout_ns) || plan->timeout_ns <= 0))
+		return must_format("--timeout takes a duration such as 30s, not \"%s\"", timeout);
+	return port ? read_port(port, &plan->port) : NULL;
+}
+
+static bool take_port(const struct plan *plan, struct handover *handover)
+{
+	const struct viewer *viewer = plan->site.viewer;
+	int err = handover_listen(handover, plan->port);
+
+	if (err)
+		log_error("cannot listen on 127.0.0.1:%u: %s", plan->port, strerror(-err));
+	if (!viewer->only_port)
+		return !err;
+	if (err == -EADDRINUSE && plan->port == viewer->only_port)
+		log_info("%s fetches from no other port by default; stop what holds it, such as "
+			 "trace_processor or another 'traced open', or give --port or --in",
+			 viewer->title);
+	if (!err && handover->port != viewer->only_port)
+		log_info("%s fetches from a port other than %u only with its flag \"%s\" enabled",
+			 viewer->title, viewer->only_port, viewer->port_flag);
+	return !err;
+}
+
+/* Returns the browser's process, or 0. */
+static pid_t announce(const struct arguments *arguments, const struct plan *plan,
+		      const struct handover *handover)
+{
+	char *link = site_link(&plan->site, handover->port, handover->path);
+	pid_t browser = 0;
+
+	log_info("waiting up to %s for %s to fetch the trace",
+		 format_duration(plan->timeout_ns).text, plan->site.viewer->title);
+	if (browser_is_beyond_ssh()) {
+		char *command = browser_forwarding_command(handover->port);
+
+		log_info(
+			"run this on the machine that has your browser, then open the link there:");
+		puts(command);
+		free(command);
+	}
+	puts(link);
+	fflush(stdout);
+	if (!browser_is_beyond_ssh() && !arguments_get(arguments, NO_BROWSER))
+		browser = browser_launch(link);
+	free(link);
+	return browser;
+}
+
+static bool serve(const struct arguments *arguments, const struct plan *plan,
+		  struct handover *handover, int file)
+{
+	const struct viewer *viewer = plan->site.viewer;
+	char *name = viewer_file_name(viewer, arguments->operands[0]);
+	int err = handover_start(handover, file, name, plan->site.origin);
+
+	free(name);
+	if (err) {
+		log_error("cannot serve the trace: %s", strerror(-err));
+		return false;
+	}
+
+	pid_t browser = announce(arguments, plan, handover);
+	int64_t start_ns = clock_ns(CLOCK_BOOTTIME);
+
+	/* A transfer that has begun may finish, however slow the tunnel. */
+	while (!handover->delivered &&
+	       (handover->transfers || clock_ns(CLOCK_BOOTTIME) - start_ns < plan->timeout_ns)) {
+		handover_run(handover, CHECK_EVERY_MS);
+		browser_check(&browser);
+	}
+	if (handover->delivered)
+		log_info("sent %s to %s", format_size(handover->file_bytes).text, viewer->title);
+	else
+		log_error("%s did not fetch the trace within %s; --timeout allows longer",
+			  viewer->title, format_duration(plan->timeout_ns).text);
+	return handover->delivered;
+}
+
+static bool show(const struct arguments *arguments, const struct plan *plan,
+		 struct filtering *filtering)
+{
+	struct handover handover;
+	/* The port comes first, so that no long conversion is wasted. */
+	int file = take_port(plan, &handover)
+			   ? viewable_open(plan->site.viewer, arguments->operands,
+					   arguments->operand_count, filtering)
+			   : -1;
+	bool shown = file >= 0 && serve(arguments, plan, &handover, file);
+
+	handover_close(&handover);
+	if (file >= 0)
+		close(file);
+	return shown;
+}
 
 static enum exit_status open_trace(const struct arguments *arguments)
 {
-	(void)arguments;
-	log_error("open is not implemented yet");
-	return EXIT_FAILED;
+	if (!arguments->operand_count)
+		return usage_error(arguments, "name a trace to open, or - for standard input");
+
+	const char *name = arguments_get(arguments, IN);
+	const struct viewer *viewer =
+		name ? viewer_named(name) : viewer_of_path(arguments->operands[0]);
+
+	if (!viewer)
+		return usage_problem(arguments, unknown_viewer(name));
+
+	struct plan plan;
+	struct filtering filtering;
+	char *problem = read_options(arguments, viewer, &plan);
+
+	if (problem) {
+		site_free(&plan.site);
+		return usage_problem(arguments, problem);
+	}
+
+	enum exit_status status = filtering_init(&filtering, arguments, NULL, NULL, FILTER);
+
+	if (!status && !show(arguments, &plan, &filtering))
+		status = EXIT_FAILED;
+	filtering_free(&filtering);
+	site_free(&plan.site);
+	return status;
 }
 
 const struct command open_command = {
 	.name = "open",
-	.operands = "FILE",
+	.operands = "FILE...",
 	.summary = "Show a saved trace in Perfetto, speedscope or the Firefox Profiler",
-	.details = "",
-	.example = "traced open trace.json.gz",
+	.details =
+		"It takes whatever convert does, and serves it once, on loopback, to the viewer's\n"
+		"origin only. It prints the link and starts $BROWSER or xdg-open; over SSH it\n"
+		"prints the forwarding command instead. TRACED_PERFETTO_URL,\n"
+		"TRACED_SPEEDSCOPE_URL and TRACED_FIREFOX_URL name self-hosted viewers.\n",
+	.example = "traced open trace.json.gz --in speedscope",
 	.options = options,
 	.run = open_trace,
 };

@@ -1,0 +1,178 @@
+#include "daemon/viewers/handover.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <microhttpd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/sources/listening.h"
+#include "lib/base/alloc.h"
+
+#define MAX_CLIENTS 32u
+#define CLIENT_TIMEOUT_SECONDS 30u
+
+int handover_listen(struct handover *handover, uint16_t port)
+{
+	struct address address = { .v4 = { .sin_family = AF_INET,
+					   .sin_port = htons(port),
+					   .sin_addr.s_addr = htonl(INADDR_LOOPBACK) },
+				   .len = sizeof(address.v4) };
+
+	*handover = (struct handover){ .listener = listening_open(&address, 0) };
+	handover->port = ntohs(address.v4.sin_port);
+	return MIN(handover->listener, 0);
+}
+
+static const char *header(struct MHD_Connection *connection, const char *name)
+{
+	const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+
+	return value ? value : "";
+}
+
+/* A page whose own name has been pointed at loopback still sends that name. */
+static bool is_our_host(const struct handover *handover, const char *host)
+{
+	char ours[sizeof("127.0.0.1:65535")];
+
+	snprintf(ours, sizeof(ours), "127.0.0.1:%u", handover->port);
+	return !strcmp(host, ours) || (handover->port == 80 && !strcmp(host, "127.0.0.1"));
+}
+
+/* The time it takes does not tell how much of a guess was right. */
+static bool is_our_path(const struct handover *handover, const char *path)
+{
+	size_t len = strlen(handover->path);
+	int difference = 0;
+
+	if (strlen(path) != len)
+		return false;
+	for (size_t i = 0; i < len; i++)
+		difference |= path[i] ^ handover->path[i];
+	return !difference;
+}
+
+static unsigned judge(struct handover *handover, struct MHD_Connection *connection,
+		      const char *path, const char *method)
+{
+	const char *origin = header(connection, MHD_HTTP_HEADER_ORIGIN);
+
+	if (!is_our_host(handover, header(connection, MHD_HTTP_HEADER_HOST)))
+		return MHD_HTTP_FORBIDDEN;
+	/* Perfetto asks its port for /status, and would take a 200 for a trace processor. */
+	if (!is_our_path(handover, path))
+		return MHD_HTTP_NOT_FOUND;
+	if (strcmp(origin, handover->origin) != 0) {
+		log_limited(&handover->refusals,
+			    "refused a request from %s: only %s may read the trace",
+			    *origin ? origin : "no origin", handover->origin);
+		return MHD_HTTP_FORBIDDEN;
+	}
+	if (!strcmp(method, MHD_HTTP_METHOD_OPTIONS))
+		return MHD_HTTP_NO_CONTENT;
+	return strcmp(method, MHD_HTTP_METHOD_GET) ? MHD_HTTP_METHOD_NOT_ALLOWED : MHD_HTTP_OK;
+}
+
+/* The response closes its descriptor, and a failed transfer may be tried again. */
+static struct MHD_Response *file_response(const struct handover *handover)
+{
+	int fd = fcntl(handover->file, F_DUPFD_CLOEXEC, 0);
+	struct MHD_Response *response =
+		fd < 0 ? NULL : MHD_create_response_from_fd64(handover->file_bytes, fd);
+
+	if (response)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
+					"application/octet-stream");
+	else if (fd >= 0)
+		close(fd);
+	return response;
+}
+
+static enum MHD_Result respond(void *context, struct MHD_Connection *connection, const char *path,
+			       const char *method, const char *version, const char *upload,
+			       size_t *upload_len, void **transfer)
+{
+	struct handover *handover = context;
+	unsigned status = judge(handover, connection, path, method);
+	struct MHD_Response *response =
+		status == MHD_HTTP_OK
+			? file_response(handover)
+			: MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+
+	(void)version, (void)upload, (void)upload_len;
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+	if (status == MHD_HTTP_OK || status == MHD_HTTP_NO_CONTENT)
+		MHD_add_response_header(response, "Access-Control-Allow-Origin", handover->origin);
+	/* Some versions of Chromium ask this before a public page may reach loopback. */
+	if (status == MHD_HTTP_NO_CONTENT)
+		MHD_add_response_header(response, "Access-Control-Allow-Private-Network", "true");
+	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, OPTIONS");
+
+	enum MHD_Result queued = MHD_queue_response(connection, status, response);
+
+	MHD_destroy_response(response);
+	if (queued == MHD_YES && status == MHD_HTTP_OK) {
+		*transfer = handover;
+		handover->transfers++;
+	}
+	return queued;
+}
+
+static void on_request_ended(void *context, struct MHD_Connection *connection, void **transfer,
+			     enum MHD_RequestTerminationCode how)
+{
+	struct handover *handover = context;
+
+	(void)connection;
+	if (!*transfer)
+		return;
+	handover->transfers--;
+	handover->delivered |= how == MHD_REQUEST_TERMINATED_COMPLETED_OK;
+}
+
+int handover_start(struct handover *handover, int file, const char *name, const char *origin)
+{
+	uint64_t secret[2];
+	struct stat status;
+
+	if (getentropy(secret, sizeof(secret)) < 0 || fstat(file, &status) < 0)
+		return -errno;
+	handover->path =
+		must_format("/%016" PRIx64 "%016" PRIx64 "/%s", secret[0], secret[1], name);
+	handover->file = file;
+	handover->file_bytes = (uint64_t)status.st_size;
+	handover->origin = origin;
+	/* A tab may be closed in the middle of sendfile(). */
+	signal(SIGPIPE, SIG_IGN);
+	errno = 0;
+	handover->server = MHD_start_daemon(
+		MHD_USE_EPOLL, 0, NULL, NULL, respond, handover, MHD_OPTION_LISTEN_SOCKET,
+		handover->listener, MHD_OPTION_NOTIFY_COMPLETED, on_request_ended, handover,
+		MHD_OPTION_CONNECTION_LIMIT, MAX_CLIENTS, MHD_OPTION_CONNECTION_TIMEOUT,
+		CLIENT_TIMEOUT_SECONDS, MHD_OPTION_END);
+	if (!handover->server)
+		return errno ? -errno : -EIO;
+	return 0;
+}
+
+void handover_run(struct handover *handover, int wait_ms)
+{
+	MHD_run_wait(handover->server, wait_ms);
+}
+
+void handover_close(struct handover *handover)
+{
+	if (handover->server)
+		MHD_stop_daemon(handover->server);
+	else if (handover->listener >= 0)
+		close(handover->listener);
+	free(handover->path);
+}
