@@ -7,12 +7,15 @@
 #include "daemon/log.h"
 #include "lib/base/decimal.h"
 #include "lib/base/units.h"
+#include "lib/report/by_arg.h"
 
 enum {
 	JSON,
 	FAIL_ABOVE,
 	FILTER,
-	TOP
+	TOP,
+	TOTAL,
+	BY
 };
 
 static const struct option_spec options[] = {
@@ -21,6 +24,8 @@ static const struct option_spec options[] = {
 			 "exit with 1 if anything grew by more than this" },
 	[FILTER] = { 0, "filter", "EXPR", "compare only what matches" },
 	[TOP] = { 0, "top", "N", "rows to show (default: 20)" },
+	[TOTAL] = { 0, "total", NULL, "compare slices by their total time, as for two builds" },
+	[BY] = { 0, "by", "ARG", "tell slices of one name apart by this arg" },
 	{ 0 },
 };
 
@@ -51,10 +56,11 @@ static void print_change(const struct change *change)
 		print_function_name(change->name, change->file, change->line);
 }
 
-static void print_table(const struct change *changes, size_t count, size_t rows)
+static void print_table(const struct change *changes, size_t count, size_t rows, bool by_total)
 {
-	static const char *const titles[] = { [CHANGE_OF_SPAN] = "SLICE, BY MEAN LENGTH",
-					      [CHANGE_OF_FUNCTION] = "FUNCTION, BY SHARE OF SELF" };
+	const char *const titles[] = { [CHANGE_OF_SPAN] = by_total ? "SLICE, BY TOTAL"
+								   : "SLICE, BY MEAN LENGTH",
+				       [CHANGE_OF_FUNCTION] = "FUNCTION, BY SHARE OF SELF" };
 	bool has_printed = false;
 
 	for (unsigned kind = 0; kind < COUNT_OF(titles); kind++) {
@@ -117,6 +123,7 @@ static enum exit_status compare(const struct arguments *arguments, const struct 
 				size_t rows, double limit)
 {
 	const struct stats *before = &sides[0].stats, *after = &sides[1].stats;
+	bool by_total = arguments_get(arguments, TOTAL);
 	size_t count, above = 0;
 
 	/* A check in CI must not pass because it had nothing to look at. */
@@ -127,14 +134,14 @@ static enum exit_status compare(const struct arguments *arguments, const struct 
 		return EXIT_FAILED;
 	}
 
-	struct change *changes =
-		diff_recordings((struct recording){ before, &sides[0].loader.catalog },
-				(struct recording){ after, &sides[1].loader.catalog }, &count);
+	struct change *changes = diff_recordings(
+		(struct recording){ before, &sides[0].loader.catalog },
+		(struct recording){ after, &sides[1].loader.catalog }, by_total, &count);
 
 	if (arguments_get(arguments, JSON))
 		print_json(as_json(changes, MIN(count, rows)));
 	else
-		print_table(changes, count, rows);
+		print_table(changes, count, rows, by_total);
 	fflush(stdout);
 	for (size_t i = 0; i < count; i++)
 		above += change_percent(&changes[i]) > limit;
@@ -142,6 +149,35 @@ static enum exit_status compare(const struct arguments *arguments, const struct 
 		log_error("%zu grew by more than %g%%", above, limit);
 	free(changes);
 	return above ? EXIT_FAILED : EXIT_DONE;
+}
+
+/* As summary_load(), for --by. */
+static enum exit_status load_by_arg(struct summary *side, const struct arguments *arguments,
+				    char *path)
+{
+	const char *key = arguments_get(arguments, BY);
+	struct by_arg by_arg = { .stats = &side->stats };
+	struct output_format format = by_arg_format();
+	struct export_file file = { .format = &format, .fd = -1, .sink = &by_arg };
+	struct export_route route = { .files = &file, .file_count = 1 };
+	enum exit_status status = filtering_init(&side->filtering, arguments, NULL, NULL, FILTER);
+
+	side->stats = (struct stats){ 0 };
+	loader_init(&side->loader);
+	if (status)
+		return status;
+	by_arg.key = catalog_add_own_text(&side->loader.catalog, str_of(key));
+
+	bool loaded = loader_load(&side->loader, &path, 1) &&
+		      loader_export(&side->loader, &side->filtering, &route);
+
+	by_arg_settle(&by_arg, &side->loader.catalog);
+	if (!loaded)
+		return EXIT_FAILED;
+	loader_log_reasons(&side->loader);
+	if (!by_arg.found)
+		log_warning("no slice in %s has the arg \"%s\"", path, key);
+	return EXIT_DONE;
 }
 
 static enum exit_status diff(const struct arguments *arguments)
@@ -161,8 +197,11 @@ static enum exit_status diff(const struct arguments *arguments)
 	if (fail_above && !read_percent(fail_above, &limit))
 		return usage_error(arguments, "--fail-above takes a percentage, such as 10");
 	for (; loaded < 2 && !status; loaded++)
-		status = summary_load(&sides[loaded], arguments, FILTER,
-				      &arguments->operands[loaded], 1);
+		status = arguments_get(arguments, BY)
+				 ? load_by_arg(&sides[loaded], arguments,
+					       arguments->operands[loaded])
+				 : summary_load(&sides[loaded], arguments, FILTER,
+						&arguments->operands[loaded], 1);
 	if (!status)
 		status = compare(arguments, sides, rows, limit);
 	while (loaded--)

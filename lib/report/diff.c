@@ -23,7 +23,7 @@ enum {
 
 struct pair {
 	struct change change;
-	double variance[2]; /* of the mean */
+	double variance[2]; /* of the mean or total */
 };
 
 struct pairs {
@@ -50,7 +50,7 @@ static struct pair *pair_of(struct pairs *pairs, struct change change)
 	return &pairs->items[index - 1];
 }
 
-static void add_spans(struct pairs *pairs, struct recording recording, int side)
+static void add_spans(struct pairs *pairs, struct recording recording, int side, bool by_total)
 {
 	for (size_t i = 0; i < recording.stats->span_count; i++) {
 		const struct span_stats *span = &recording.stats->spans[i];
@@ -61,11 +61,13 @@ static void add_spans(struct pairs *pairs, struct recording recording, int side)
 						.is_async = span->is_async });
 		double count = (double)span->count, least = MIN_SPREAD * span->mean_ns;
 
-		*(side == AFTER ? &pair->change.after : &pair->change.before) = span->mean_ns;
+		*(side == AFTER ? &pair->change.after : &pair->change.before) =
+			by_total ? (double)span->total_ns : span->mean_ns;
 		*(side == AFTER ? &pair->change.count_after : &pair->change.count_before) =
 			span->count;
 		pair->variance[side] =
-			fmax(span->squared_deviations / fmax(count - 1, 1), least * least) / count;
+			fmax(span->squared_deviations / fmax(count - 1, 1), least * least) *
+			(by_total ? count : 1 / count);
 	}
 }
 
@@ -136,7 +138,7 @@ static double busy_ns(const struct stats *stats, bool is_async)
 }
 
 static bool is_more_than_noise(struct pair *pair, const struct stats *before,
-			       const struct stats *after)
+			       const struct stats *after, bool by_total)
 {
 	struct change *change = &pair->change;
 	double difference = fabs(change->after - change->before),
@@ -148,6 +150,11 @@ static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 
 		variance = share * (1 - share) * (1 / first + 1 / second);
 		change->weight = difference;
+	} else if (by_total) {
+		if (!change->count_before || !change->count_after)
+			variance = 0;
+		change->weight = difference / fmax(busy_ns(before, change->is_async),
+						   busy_ns(after, change->is_async));
 	} else if (change->count_before && change->count_after) {
 		change->weight =
 			difference * (double)change->count_after / busy_ns(after, change->is_async);
@@ -168,13 +175,14 @@ static int by_weight(const void *a, const void *b)
 	return (first < second) - (first > second);
 }
 
-struct change *diff_recordings(struct recording before, struct recording after, size_t *count)
+struct change *diff_recordings(struct recording before, struct recording after, bool by_total,
+			       size_t *count)
 {
 	struct pairs pairs = { 0 };
 
 	if (before.stats->span_count && after.stats->span_count) {
-		add_spans(&pairs, before, BEFORE);
-		add_spans(&pairs, after, AFTER);
+		add_spans(&pairs, before, BEFORE, by_total);
+		add_spans(&pairs, after, AFTER, by_total);
 	}
 	if (before.stats->function_count && after.stats->function_count) {
 		bool by_file = has_files(before) && has_files(after);
@@ -187,7 +195,7 @@ struct change *diff_recordings(struct recording before, struct recording after, 
 
 	*count = 0;
 	for (size_t i = 0; i < pairs.count; i++)
-		if (is_more_than_noise(&pairs.items[i], before.stats, after.stats))
+		if (is_more_than_noise(&pairs.items[i], before.stats, after.stats, by_total))
 			changes[(*count)++] = pairs.items[i].change;
 	qsort(changes, *count, sizeof(*changes), by_weight);
 	map_free(&pairs.index_of_key);

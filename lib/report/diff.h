@@ -19,14 +19,16 @@ struct change {
 	struct str name, file; /* borrowed from a catalog */
 	uint32_t line;
 	bool is_async;
-	double before, after; /* nanoseconds a call, or a share of 1 */
+	double before, after; /* nanoseconds a call or in all, or a share of 1 */
 	uint64_t count_before,
 		count_after; /* of calls or samples; a span with none is new or gone */
 	double weight;       /* the share of the recording's time that it amounts to */
 };
 
-/* Returns them largest first, to be freed. */
-struct change *diff_recordings(struct recording before, struct recording after, size_t *count);
+/* Returns them largest first, to be freed. `by_total` is for recordings of the same work: a span is
+ * then judged by the time of all its calls. */
+struct change *diff_recordings(struct recording before, struct recording after, bool by_total,
+			       size_t *count);
 /* Infinite for a function that is new; 0 for a span that is new or gone, whose time shows in its
  * parent. */
 double change_percent(const struct change *change);
