@@ -56,23 +56,26 @@ void keeper_release_signals(const struct keeper *keeper)
 	sigprocmask(SIG_SETMASK, &keeper->user_mask, NULL);
 }
 
-/* Waits until a signal comes, which it returns, or `channel` is readable, which gives 0. */
-static int await_signal(int signals, int channel)
+/* Waits until a signal comes, or `channel` is readable, which gives false. */
+static bool await_signal(int signals, int channel, struct signalfd_siginfo *info)
 {
 	struct pollfd fds[] = { { .fd = signals, .events = POLLIN },
 				{ .fd = channel, .events = POLLIN } };
-	struct signalfd_siginfo info;
 
 	while (poll(fds, COUNT_OF(fds), -1) < 0)
 		continue;
-	return fds[0].revents && read(signals, &info, sizeof(info)) > 0 ? (int)info.ssi_signo : 0;
+	return fds[0].revents && read(signals, info, sizeof(*info)) > 0;
 }
 
 /* Linux signals a group's newest process first, so ours is pending before the recorder has its own.
- */
-static void pass_on(pid_t command, int number)
+ * Two in quick succession merge into one, which is why keys are also told by their code. */
+static void pass_on(pid_t command, const struct signalfd_siginfo *info)
 {
-	if (!take_pending(only(number)) || getpgid(command) != getpgrp())
+	int number = (int)info->ssi_signo;
+	bool is_key = info->ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+	bool reached_group = take_pending(only(number)) || is_key;
+
+	if (!reached_group || getpgid(command) != getpgrp())
 		kill(command, number);
 }
 
@@ -80,16 +83,17 @@ static void pass_on(pid_t command, int number)
 static int attend(pid_t command)
 {
 	sigset_t children = only(SIGCHLD);
-	int signals = signalfd(-1, &children, 0), channel = HELPER_FD, status, number;
+	int signals = signalfd(-1, &children, 0), channel = HELPER_FD, status;
+	struct signalfd_siginfo info;
 
 	for (;;) {
 		for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
 			if (ended == command)
 				return status;
-		if (await_signal(signals, channel))
+		if (await_signal(signals, channel, &info))
 			continue;
-		if (read(channel, &number, sizeof(number)) > 0) {
-			pass_on(command, number);
+		if (read(channel, &info, sizeof(info)) > 0) {
+			pass_on(command, &info);
 		} else {
 			/* The recorder got the one signal that it cannot tell us of. */
 			kill(command, SIGKILL);
@@ -117,7 +121,6 @@ static void keep(const struct keeper *keeper, int channel, const struct launch *
 {
 	struct outcome outcome = { 0 };
 	sigset_t all;
-	int number;
 
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
@@ -135,7 +138,7 @@ static void keep(const struct keeper *keeper, int channel, const struct launch *
 		outcome.wait_status = attend(command);
 	outcome.has_survivors = !descendants_end_soon();
 	send(HELPER_FD, &outcome, sizeof(outcome), MSG_NOSIGNAL);
-	while (read(HELPER_FD, &number, sizeof(number)) > 0)
+	while (read(HELPER_FD, &(char){ 0 }, 1) > 0)
 		continue;
 	while (wait(NULL) > 0)
 		continue;
@@ -163,8 +166,8 @@ bool keeper_run(struct keeper *keeper, const struct launch *launch,
 	sigset_t passed = passed_signals();
 	int signals = signalfd(-1, &passed, SFD_CLOEXEC);
 
-	for (int number; (number = await_signal(signals, keeper->channel));)
-		send(keeper->channel, &number, sizeof(number), MSG_NOSIGNAL);
+	for (struct signalfd_siginfo info; await_signal(signals, keeper->channel, &info);)
+		send(keeper->channel, &info, sizeof(info), MSG_NOSIGNAL);
 	close(signals);
 	if (read(keeper->channel, &keeper->outcome, sizeof(keeper->outcome)) > 0)
 		return true;

@@ -13,6 +13,8 @@
 #define PROF_FLAG "--prof"
 #define NO_SOURCE_FLAG "--no-log-source-code"
 #define FLAG_COUNT 3
+/* As in Linux. */
+#define MAX_SHEBANG_BYTES 256
 
 /* Runs the `node` that comes after it in PATH. */
 #define SHIM                                                                     \
@@ -54,20 +56,26 @@ static void prepend_to_variable(const char *name, char *value, const char *separ
 	free(value);
 }
 
-/* Where there is no Node, a script that looks for one must not find ours. */
-static bool path_has_node(void)
+static bool is_program(const char *path)
 {
-	bool found = false;
+	struct stat status;
 
-	for (const char *at = getenv("PATH"); at && *at && !found; at += strspn(at, ":")) {
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+/* Returns NULL, or the first `node` in PATH, to be freed. */
+static char *find_node(void)
+{
+	for (const char *at = getenv("PATH"); at && *at; at += strspn(at, ":")) {
 		int len = (int)strcspn(at, ":");
 		char *file = must_format("%.*s/node", len, at);
 
-		found = access(file, X_OK) == 0;
+		if (is_program(file))
+			return file;
 		free(file);
 		at += len;
 	}
-	return found;
+	return NULL;
 }
 
 static int add_shim(const struct workspace *workspace, const char *log_flag)
@@ -84,31 +92,66 @@ static int add_shim(const struct workspace *workspace, const char *log_flag)
 	return err;
 }
 
-/* A bare `node` is left to the shim. */
 static bool is_node(const char *program)
 {
-	return str_ends_with(str_of(program), "/node") || !strcmp(basename(program), "nodejs");
+	return !strcmp(basename(program), "node") || !strcmp(basename(program), "nodejs");
+}
+
+/* Returns NULL, or the Node that a script's #! line names with no argument, to be freed. */
+static char *node_of_script(const char *script)
+{
+	char head[MAX_SHEBANG_BYTES] = "";
+	int fd =
+		strchr(script, '/') && is_program(script) ? open(script, O_RDONLY | O_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return NULL;
+	file_read_at(fd, head, sizeof(head) - 1, 0);
+	close(fd);
+	head[strcspn(head, "\n")] = 0;
+	return str_starts_with(str_of(head), "#!/") && !strpbrk(head, " \t") && is_node(head)
+		       ? must_strdup(head + strlen("#!"))
+		       : NULL;
+}
+
+/* `node` is the one in PATH, or NULL. */
+static void set_command(struct launch *launch, char *const *words, size_t count, const char *node)
+{
+	char **next = launch->argv = must_alloc((count + FLAG_COUNT + 2) * sizeof(*next));
+
+	if ((launch->file = node_of_script(words[0]))) {
+		*next++ = launch->file;
+	} else {
+		launch->file = must_strdup(node && !strcmp(words[0], "node") ? node : words[0]);
+		*next++ = *words++;
+		count--;
+	}
+	if (is_node(launch->file)) {
+		*next++ = PROF_FLAG;
+		*next++ = launch->log_flag;
+		*next++ = NO_SOURCE_FLAG;
+	}
+	memcpy(next, words, count * sizeof(*next));
 }
 
 bool launch_prepare(struct launch *launch, const struct workspace *workspace, char *const *words,
 		    size_t count)
 {
-	char **next = launch->argv = must_alloc((count + FLAG_COUNT + 1) * sizeof(*next));
+	char *node = find_node();
 
 	/* With the time in its name, a worker that gets an earlier one's address spares its log. */
 	launch->log_flag = must_format("--logfile=%s/%%t-v8.log", workspace->logs);
-	*next++ = words[0];
-	if (is_node(words[0])) {
-		*next++ = PROF_FLAG;
-		*next++ = launch->log_flag;
-		*next++ = NO_SOURCE_FLAG;
-	}
-	memcpy(next, words + 1, (count - 1) * sizeof(*next));
+	set_command(launch, words, count, node);
 	setenv("TRACED_SOCKET", workspace->socket, 1);
 	prepend_to_variable("NODE_OPTIONS", must_format("--require=%s/preload.cjs", workspace->dir),
 			    " ");
-	return write_file(workspace->dir, "preload.cjs", preload_text()) == 0 &&
-	       (!path_has_node() || add_shim(workspace, launch->log_flag) == 0);
+
+	/* Where there is no Node, a script that looks for one must not find ours. */
+	bool prepared = write_file(workspace->dir, "preload.cjs", preload_text()) == 0 &&
+			(!node || add_shim(workspace, launch->log_flag) == 0);
+
+	free(node);
+	return prepared;
 }
 
 /* posix_spawn() would not run a script that has no #! line, as a shell and execvp() do. */
@@ -126,7 +169,7 @@ pid_t launch_start(const struct launch *launch, const sigset_t *mask)
 			dup2(STDERR_FILENO, STDOUT_FILENO);
 		signal(SIGXFSZ, SIG_DFL); /* main() ignores it */
 		sigprocmask(SIG_SETMASK, mask, NULL);
-		execvp(launch->argv[0], launch->argv);
+		execvp(launch->file, launch->argv);
 		err = errno;
 		file_write(failure[1], &err, sizeof(err));
 		_exit(1);
@@ -142,6 +185,7 @@ pid_t launch_start(const struct launch *launch, const sigset_t *mask)
 
 void launch_free(struct launch *launch)
 {
+	free(launch->file);
 	free(launch->argv);
 	free(launch->log_flag);
 }

@@ -11,6 +11,7 @@
 #include "lib/base/compiler.h"
 
 struct launch {
+	char *file;
 	char **argv;
 	char *log_flag;
 	bool yields_stdout; /* the command's output goes to standard error */

@@ -28,6 +28,12 @@ embed(() => {
   /** As traced-client numbers them, so that a thread's samples and spans meet. */
   const ids = { pid: process.pid, tid: isMainThread ? process.pid : 2 ** 22 + threadId };
 
+  /** --cpu-prof silences the log. */
+  function writesLog() {
+    const flags = [...process.execArgv, ...(process.env.NODE_OPTIONS ?? '').split(' ')];
+    return flags.includes('--prof') && !flags.includes('--cpu-prof');
+  }
+
   /** Programs give their execArgv to `new Worker`, which refuses V8's flags. */
   function hideFlags() {
     const { execArgv } = process;
@@ -140,7 +146,7 @@ embed(() => {
 
   try {
     // V8's flags are the whole process's, whatever execArgv a worker was given.
-    const isLogged = threads.getEnvironmentData(__dirname) ?? process.execArgv.includes('--prof');
+    const isLogged = threads.getEnvironmentData(__dirname) ?? writesLog();
     threads.setEnvironmentData(__dirname, isLogged);
     hideFlags();
     addFlagsToChildren();
