@@ -1,0 +1,6 @@
+#include "common.hpp"
+
+std::string greet(const std::string &name)
+{
+	return "Hello, " + name;
+}
