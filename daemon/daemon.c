@@ -6,6 +6,7 @@
 #include "daemon/clock.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/metrics.h"
+#include "daemon/control/recent.h"
 #include "daemon/state.h"
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
@@ -26,6 +27,7 @@ static void close_all(struct daemon *daemon)
 {
 	daemon->phase = DAEMON_CLOSED;
 	flushes_answer(daemon);
+	recent_answer(daemon);
 	control_server_close(&daemon->control);
 	metrics_close(daemon->metrics);
 	service_close(&daemon->service);
@@ -43,7 +45,9 @@ static void see_progress(struct daemon *daemon)
 	const struct spooler *spooler = &daemon->intake.spooler;
 
 	flushes_answer(daemon);
-	if (daemon->phase != DAEMON_FINISHING || spooler->writing || daemon->finisher.job)
+	recent_answer(daemon);
+	if (daemon->phase != DAEMON_FINISHING || spooler->writing || daemon->finisher.job ||
+	    !finisher_conclude(&daemon->finisher))
 		return;
 	if (spooler->error)
 		log_error(
@@ -201,6 +205,7 @@ static void init_parts(struct daemon *daemon, const struct state *state)
 	control_server_init(&daemon->control, &daemon->loop, control_dispatch);
 	service_init(&daemon->service, &daemon->loop, describe);
 	list_init(&daemon->flushes);
+	list_init(&daemon->recent_requests);
 	uv_timer_init(&daemon->loop, &daemon->drain_timer);
 	for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
 		uv_signal_init(&daemon->loop, &daemon->signals[i]);

@@ -38,7 +38,7 @@ struct daemon {
 	} phase;
 	uv_timer_t drain_timer; /* runs until the sources have given what they hold */
 	uint64_t drain_deadline_ms, drain_activity;
-	struct list flushes;
+	struct list flushes, recent_requests;
 	bool failed;
 };
 

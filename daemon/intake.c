@@ -17,6 +17,9 @@ static void add_block(struct intake *intake)
 	block->events = intake->batch.events;
 	intake->batch.events = spare;
 	marks_write(&intake->marks, &marks, !intake->segment_bytes);
+	if (intake->arrivals.len)
+		mark_append(&marks, STR(BLOCK_ARRIVALS_KEY), buffer_str(&intake->arrivals));
+	intake->arrivals.len = intake->last_arrival.offset = 0;
 	block_make_head(&block->head, &intake->chain, &intake->catalog,
 			(struct block){ .arrival_ns = intake->block_arrival_ns,
 					.marks = buffer_str(&marks),
@@ -31,7 +34,7 @@ static void add_block(struct intake *intake)
 	spooler_add(&intake->spooler, block);
 }
 
-static void flush(struct intake *intake)
+void intake_flush(struct intake *intake)
 {
 	if (intake->batch.events.len)
 		add_block(intake);
@@ -44,7 +47,7 @@ void intake_checkpoint(struct intake *intake)
 
 static void on_flush_due(uv_timer_t *timer)
 {
-	flush(CONTAINER_OF(timer, struct intake, flush_timer));
+	intake_flush(CONTAINER_OF(timer, struct intake, flush_timer));
 }
 
 static void on_rotation_due(uv_timer_t *timer)
@@ -70,7 +73,7 @@ static void wake_waiters(struct intake *intake)
 		wake_first(for_disk);
 	/* Those who came during the last write share the next. */
 	if (!list_is_empty(for_disk) && !intake->spooler.queued_bytes)
-		flush(intake);
+		intake_flush(intake);
 	while (!list_is_empty(&intake->waiting_for_room) && !intake_is_full(intake))
 		wake_first(&intake->waiting_for_room);
 }
@@ -116,6 +119,7 @@ void intake_init(struct intake *intake, uv_loop_t *loop)
 	uv_timer_init(loop, &intake->rotate_timer);
 	list_init(&intake->waiting_for_room);
 	list_init(&intake->waiting_for_disk);
+	intake_begin(intake);
 }
 
 void intake_close(struct intake *intake)
@@ -126,6 +130,7 @@ void intake_close(struct intake *intake)
 	read_context_free(&intake->reading);
 	redactor_free(&intake->redactor);
 	marks_free(&intake->marks);
+	buffer_free(&intake->arrivals);
 	batch_free(&intake->batch);
 	catalog_free(&intake->catalog);
 	free(intake->chunk);
@@ -148,6 +153,24 @@ void intake_adopt(struct intake *intake, struct origin *origin, const char *sour
 	origin->report = report;
 }
 
+static void note_arrival(struct intake *intake)
+{
+	struct arrival arrival = { (uint32_t)intake->batch.events.len, intake->reading.now_ns };
+
+	if (!arrival.offset) {
+		intake->block_arrival_ns = arrival.ns;
+	} else if (arrival.offset == intake->last_arrival.offset) {
+		/* That read brought no event. */
+		put_u64(intake->arrivals.data + intake->arrivals.len - sizeof(int64_t),
+			(uint64_t)arrival.ns);
+	} else if (arrival.ns / NS_PER_MS != intake->last_arrival.ns / NS_PER_MS) {
+		buffer_append(&intake->arrivals, &arrival, sizeof(arrival));
+	} else {
+		return;
+	}
+	intake->last_arrival = arrival;
+}
+
 /* Times are whole microseconds, as the events' own mostly are. */
 void intake_begin(struct intake *intake)
 {
@@ -160,8 +183,7 @@ void intake_begin(struct intake *intake)
 	    clock_ns(CLOCK_MONOTONIC) - monotonic_ns < CLOCK_STEP_NS)
 		reading->monotonic_shift_ns = (now_ns - monotonic_ns) / NS_PER_US * NS_PER_US;
 	reading->now_ns = now_ns / NS_PER_US * NS_PER_US;
-	if (!intake->batch.events.len)
-		intake->block_arrival_ns = reading->now_ns;
+	note_arrival(intake);
 }
 
 /* Finishing a segment takes a few times its size again, so the spool leaves that free. */
@@ -183,7 +205,7 @@ void intake_end(struct intake *intake)
 		uv_timer_start(&intake->rotate_timer, on_rotation_due,
 			       (uint64_t)(config->rotate_every_ns / NS_PER_MS), 0);
 	if (unwritten_bytes >= BLOCK_BYTES)
-		flush(intake);
+		intake_flush(intake);
 	else if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
 	if (intake->segment_bytes + intake->batch.events.len >=
@@ -221,7 +243,7 @@ void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter)
 
 void intake_rotate(struct intake *intake)
 {
-	flush(intake);
+	intake_flush(intake);
 	uv_timer_stop(&intake->rotate_timer);
 	/* Rejected input can fill the catalog without making an event. */
 	catalog_reset(&intake->catalog);

@@ -43,6 +43,8 @@ struct intake {
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
 	int64_t block_arrival_ns;
+	struct buffer arrivals; /* of the batch */
+	struct arrival last_arrival;
 	uint64_t closed_bytes; /* of earlier segments that some output has yet to finish */
 	uv_timer_t flush_timer, rotate_timer;
 	struct list waiting_for_room, waiting_for_disk;
@@ -66,6 +68,8 @@ void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter);
 /* Wakes it, perhaps at once, when all that has been read so far is in the spool. */
 void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
 
+/* Sends what has been read so far on its way to the spool. */
+void intake_flush(struct intake *intake);
 /* Writes a block even if there is no event, for the sake of the marks. */
 void intake_checkpoint(struct intake *intake);
 /* Closes the segment, unless it has no events. */

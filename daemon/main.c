@@ -7,8 +7,8 @@
 #include "daemon/log.h"
 
 static const struct command *const commands[] = {
-	&run_command,   &record_command, &convert_command, &stats_command,
-	&diff_command,  &open_command,   &check_command,   &status_command,
+	&run_command,   &record_command, &convert_command,  &stats_command, &diff_command,
+	&open_command,  &check_command,  &snapshot_command, &top_command,   &status_command,
 	&flush_command, &reload_command, &send_command
 };
 

@@ -53,9 +53,7 @@ void marks_write(struct marks *marks, struct buffer *encoded, bool all)
 		struct mark *mark = &marks->items[i];
 
 		if (all || mark->changed)
-			mark_append(encoded,
-				    (struct str){ (const char *)&mark->key, sizeof(mark->key) },
-				    buffer_str(&mark->value));
+			mark_append(encoded, STR_OF_VALUE(mark->key), buffer_str(&mark->value));
 		marks->changed_count -= mark->changed;
 		mark->changed = false;
 		if (!mark->value.len)

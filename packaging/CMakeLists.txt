@@ -39,6 +39,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd | systemd-sysusers, systemd | systemd-tmpfiles")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nats-server, xdg-utils")
 # It has a traced.service and a traced executable too.
 set(CPACK_DEBIAN_PACKAGE_CONFLICTS perfetto)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA CONFIGURE_DEPENDS debian/*)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "daemon/control/server.h"
 #include "daemon/json.h"
 #include "daemon/log.h"
 #include "daemon/sources/listening.h"
@@ -53,30 +54,60 @@ struct json_object *client_request(const char *command)
 	return request;
 }
 
-struct json_object *client_ask(const char *path, struct json_object *request)
+/* Takes over `request`. Returns the socket, or -1. */
+static int send_request(const char *path, struct json_object *request)
 {
 	char *line = must_format("%s\n",
 				 json_object_to_json_string_ext(request, JSON_C_TO_STRING_PLAIN));
-	struct json_object *reply = NULL;
 	struct address given;
 	char *problem = path ? address_of_path(path, &given) : NULL;
 	int fd = problem ? -1
 			 : client_connect(path ? &given : NULL, "control", SYSTEM_CONTROL_SOCKET);
 
 	log_problem(problem);
+	/* A failure shows as no answer. */
 	if (fd >= 0) {
-		if (send(fd, line, strlen(line), MSG_NOSIGNAL) < 0 || shutdown(fd, SHUT_WR) < 0 ||
-		    !(reply = json_object_from_fd(fd)) ||
-		    json_object_object_get(reply, "received")) {
-			log_error("the daemon gave no answer; is this its control socket?");
-			json_object_put(reply);
-			reply = NULL;
-		}
-		close(fd);
+		send(fd, line, strlen(line), MSG_NOSIGNAL);
+		shutdown(fd, SHUT_WR);
 	}
 	json_object_put(request);
 	free(line);
+	return fd;
+}
+
+struct json_object *client_ask(const char *path, struct json_object *request)
+{
+	int fd = send_request(path, request);
+	struct json_object *reply = fd < 0 ? NULL : json_object_from_fd(fd);
+
+	if (fd >= 0 && (!reply || json_object_object_get(reply, "received"))) {
+		log_error("the daemon gave no answer; is this its control socket?");
+		json_object_put(reply);
+		reply = NULL;
+	}
+	if (fd >= 0)
+		close(fd);
 	return reply;
+}
+
+int client_ask_for_file(const char *path, struct json_object *request)
+{
+	union control_rights rights;
+	int fd = send_request(path, request), file = 0;
+	struct msghdr message = { .msg_iov = &(struct iovec){ &file, sizeof(file) },
+				  .msg_iovlen = 1,
+				  .msg_control = &rights,
+				  .msg_controllen = sizeof(rights) };
+
+	if (fd < 0 || recvmsg(fd, &message, MSG_CMSG_CLOEXEC) != sizeof(file))
+		file = -ECONNRESET;
+	else if (CMSG_FIRSTHDR(&message))
+		memcpy(&file, CMSG_DATA(&rights.header), sizeof(file));
+	else if (file >= 0)
+		file = -ECONNRESET;
+	if (fd >= 0)
+		close(fd);
+	return file;
 }
 
 enum exit_status client_conclude(struct json_object *reply)

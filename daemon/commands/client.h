@@ -22,6 +22,8 @@ int client_connect(const struct address *given, const char *name, const char *sy
 /* Sends `request`, which it takes over, to the control socket at `path`, which may be NULL.
  * Returns the reply, which may hold an "error", or NULL. */
 struct json_object *client_ask(const char *path, struct json_object *request);
+/* The same for a file of the spool. Returns a descriptor, or a negative errno. */
+int client_ask_for_file(const char *path, struct json_object *request);
 struct json_object *client_request(const char *command);
 /* Logs the reply's error, if any, and frees it. */
 enum exit_status client_conclude(struct json_object *reply);

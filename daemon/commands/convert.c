@@ -10,17 +10,18 @@ enum {
 	FROM,
 	TO,
 	FILTER,
+	TREE,
 	CONFIG,
 	RULES_OF,
 	STRICT
 };
 
 static const struct option_spec options[] = {
-	[OUTPUT] = { 'o', "output", "OUT",
-		     "a file to write, or - for standard output; may be repeated" },
+	[OUTPUT] = OUTPUT_OPTION,
 	[FROM] = { 0, "from", "FORMAT", "the inputs' format (default: told by their content)" },
 	[TO] = { 0, "to", "FORMAT", "the outputs' format (default: told by their suffixes)" },
-	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
+	[FILTER] = FILTER_OPTION,
+	[TREE] = TREE_OPTION,
 	[CONFIG] = { 'c', "config", "FILE",
 		     "apply this configuration's rules, and report on each" },
 	[RULES_OF] = { 0, "rules-of", "DIR",
@@ -34,7 +35,7 @@ static char *read_arguments(const struct arguments *arguments, struct loader *lo
 			    struct targets *targets)
 {
 	const char *from = arguments_get(arguments, FROM);
-	char *problem = NULL;
+	char *problem;
 
 	if (!arguments->operand_count)
 		return must_strdup("name a trace to read, or - for standard input");
@@ -45,45 +46,10 @@ static char *read_arguments(const struct arguments *arguments, struct loader *lo
 		reader_list(&text);
 		return text.data;
 	}
-	for (size_t i = 0; i < arguments->option_count && !problem; i++)
-		if (arguments->options[i].index == OUTPUT)
-			problem = targets_add(targets, arguments->options[i].value,
-					      arguments_get(arguments, TO));
-	if (!problem && !targets->count)
-		return must_strdup("name a file to write with -o, such as -o trace.pftrace");
+	problem = targets_read(targets, arguments, OUTPUT, arguments_get(arguments, TO));
 	return problem ? problem
 		       : targets_check_inputs(targets, arguments->operands,
 					      arguments->operand_count);
-}
-
-/* What one output lacks and another has is not left out. */
-static void log_left_out(const struct targets *targets, unsigned contents)
-{
-	unsigned left_out = contents;
-	struct buffer list = { 0 };
-
-	for (size_t i = 0; i < targets->count; i++)
-		left_out &= ~output_format_keeps(targets->files[i].format, contents);
-	content_list(&list, left_out);
-	if (left_out)
-		log_info("left out, as %s no place for them: %s",
-			 targets->count > 1 ? "these formats have" : "this format has", list.data);
-	buffer_free(&list);
-}
-
-static bool write_targets(struct loader *loader, const struct targets *targets,
-			  struct filtering *filtering)
-{
-	struct export_route route = { .files = targets->files, .file_count = targets->count };
-
-	if (!loader_export(loader, filtering, &route))
-		return false;
-	if (route.error)
-		log_error("cannot write %s: %s", targets->names[route.failed_file],
-			  strerror(-route.error));
-	if (route.written)
-		log_left_out(targets, route.contents);
-	return route.written;
 }
 
 static bool convert_files(const struct arguments *arguments, struct loader *loader,
@@ -96,7 +62,7 @@ static bool convert_files(const struct arguments *arguments, struct loader *load
 
 	struct counts read = ledger_total(&loader->ledger);
 	bool refused = arguments_get(arguments, STRICT) && counts_of_class(&read, CLASS_REJECTED);
-	bool written = !refused && write_targets(loader, targets, filtering);
+	bool written = !refused && targets_write(targets, loader, filtering, NULL);
 
 	loader_log_reasons(loader);
 	if (written && arguments_get(arguments, CONFIG))

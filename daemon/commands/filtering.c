@@ -44,20 +44,30 @@ enum exit_status filtering_init(struct filtering *filtering, const struct argume
 			output_dir);
 	for (size_t i = 0; i < arguments->option_count && !problem; i++)
 		if (arguments->options[i].index == filter_option)
-			problem = config_add_filter(&config->rules, arguments->options[i].value);
+			problem = config_add_filter(&config->rules, RULE_KEEP,
+						    arguments->options[i].value);
+		else if (!strcmp(arguments->command->options[arguments->options[i].index].name,
+				 "tree"))
+			problem = config_add_filter(&config->rules, RULE_KEEP_TREE,
+						    arguments->options[i].value);
 	if (problem || (problem = config_find_conflict(config)))
 		return usage_problem(arguments, problem);
 	filtering->screen = redactor_init(&filtering->redactor, &config->redaction);
 	return EXIT_DONE;
 }
 
-void filtering_apply(struct filtering *filtering, struct export_options *options,
+bool filtering_apply(struct filtering *filtering, struct export_options *options,
 		     struct export_route *route)
 {
 	options->rules = &filtering->config->rules;
 	options->rule_counts = filtering->counts[0];
 	route->rules = filtering->output_rules;
 	route->rule_counts = filtering->counts[1];
+	if (!route->rules || options->rules->count + route->rules->count <= RULES_MAX)
+		return true;
+	log_error("with the daemon's rules these are more than %d; join some with `and`",
+		  RULES_MAX);
+	return false;
 }
 
 bool filtering_has_rules(const struct filtering *filtering)

@@ -7,6 +7,15 @@
 #include "lib/pipeline/export.h"
 #include "lib/redact/redactor.h"
 
+#define FILTER_OPTION                                                              \
+	{                                                                          \
+		0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" \
+	}
+#define TREE_OPTION                                                                         \
+	{                                                                                   \
+		0, "tree", "EXPR", "keep matching slices with all inside them, samples too" \
+	}
+
 struct filtering {
 	struct config *config;
 	const struct rules *output_rules; /* may be NULL */
@@ -18,7 +27,8 @@ struct filtering {
 /* `file` and `output_dir` may be NULL; `filter_option` is the index of --filter. Logs a failure. */
 enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
 				const char *file, const char *output_dir, int filter_option);
-void filtering_apply(struct filtering *filtering, struct export_options *options,
+/* Logs and returns false if there are too many. */
+bool filtering_apply(struct filtering *filtering, struct export_options *options,
 		     struct export_route *route);
 bool filtering_has_rules(const struct filtering *filtering);
 /* Says what each rule matched. */

@@ -30,11 +30,40 @@ struct input {
 	struct v8_log_name log_name;
 };
 
+/* A begin or an end is judged later, as its slice. */
+static void sift(struct sieve *sieve, struct buffer *events)
+{
+	size_t kept = 0;
+
+	for (size_t at = 0, size; at < events->len; at += size) {
+		const struct event *event = (const struct event *)(events->data + at);
+
+		size = event->size;
+		if (event->kind == EVENT_BEGIN || event->kind == EVENT_END ||
+		    sieve->passes(sieve, event)) {
+			memmove(events->data + kept, event, size);
+			kept += size;
+		}
+	}
+	events->len = kept;
+}
+
 static void drain_batch(struct batch *batch)
 {
-	timeline_add(CONTAINER_OF(batch, struct loader, batch)->timeline,
-		     buffer_str(&batch->events));
+	struct loader *loader = CONTAINER_OF(batch, struct loader, batch);
+
+	if (loader->sieve)
+		sift(loader->sieve, &batch->events);
+	timeline_add(loader->timeline, buffer_str(&batch->events));
 	buffer_reset(&batch->events, 4 * BATCH_FULL_BYTES);
+}
+
+struct timeline_options loader_timeline_options(struct loader *loader)
+{
+	return (struct timeline_options){ .catalog = &loader->catalog,
+					  .tally = &loader->tally,
+					  .memory_bytes = LOADER_SORT_BYTES,
+					  .scratch_dir = loader->scratch_dir };
 }
 
 void loader_init(struct loader *loader)
@@ -45,11 +74,10 @@ void loader_init(struct loader *loader)
 	*loader = (struct loader){ .scratch_dir =
 					   scratch_dir && *scratch_dir ? scratch_dir : "/var/tmp" };
 	catalog_init(&loader->catalog);
-	loader->timeline =
-		timeline_new(&(struct timeline_options){ .catalog = &loader->catalog,
-							 .tally = &loader->tally,
-							 .memory_bytes = LOADER_SORT_BYTES,
-							 .scratch_dir = loader->scratch_dir });
+
+	struct timeline_options timeline = loader_timeline_options(loader);
+
+	loader->timeline = timeline_new(&timeline);
 	loader->batch = (struct batch){ .catalog = &loader->catalog, .drain = drain_batch };
 	loader->reading = (struct read_context){ .batch = &loader->batch,
 						 .max_event_bytes = LOADER_MAX_EVENT_BYTES,
@@ -224,7 +252,7 @@ static bool load_file(struct loader *loader, const char *path)
 		loader_show_progress(loader, NULL);
 	if (problem)
 		log_error("cannot read %s: %s", path, problem);
-	else if (!input.stream.origin.received)
+	else if (!input.stream.origin.received && !loader->allows_empty)
 		log_warning("%s holds no events", path);
 	input_file_close(&input.file);
 	stream_close(&input.stream);
@@ -248,7 +276,9 @@ static bool load_directory(struct loader *loader, const char *dir)
 	if (err)
 		log_error("cannot read %s: %s", dir, strerror(-err));
 	else if (!files.count)
-		log_error("%s holds no file of the daemon's; name the files to read", dir);
+		log_error(
+			"%s holds no file of the daemon's; name the files to read, or first merge them with 'traced convert %s/*.json -o all.pftrace'",
+			dir, dir);
 	loader->file_total += files.count - 1;
 	for (size_t i = 0; i < files.count && loaded; i++)
 		loaded = load_file(loader, files.items[i].path);
@@ -262,10 +292,12 @@ bool loader_export(struct loader *loader, struct filtering *filtering, struct ex
 					 .tally = &loader->tally,
 					 .memory_bytes = LOADER_SORT_BYTES / 2,
 					 .scratch_dir = loader->scratch_dir,
+					 .sieve = loader->sieve,
 					 .mode = 0666,
 					 .write_empty = true };
 
-	filtering_apply(filtering, &export, route);
+	if (!filtering_apply(filtering, &export, route))
+		return false;
 	loader_show_progress(loader, "writing");
 
 	int err = export_timeline(loader->timeline, route, 1, &export);

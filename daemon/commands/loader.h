@@ -14,6 +14,8 @@
 
 struct loader {
 	const struct reader *reader; /* may be set after loader_init(); else the content decides */
+	struct sieve *sieve;         /* likewise: what it refuses is passed over */
+	bool allows_empty;           /* likewise: a file with no events draws no warning */
 	const char *scratch_dir;
 	struct catalog catalog;
 	struct tally tally;
@@ -30,6 +32,7 @@ struct loader {
 };
 
 void loader_init(struct loader *loader);
+struct timeline_options loader_timeline_options(struct loader *loader);
 /* Reads the files ("-" is standard input, and a directory the daemon's files in it) and closes the
  * timeline. Logs and returns false on failure. */
 bool loader_load(struct loader *loader, char *const *paths, size_t count);

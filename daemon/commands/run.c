@@ -28,7 +28,7 @@ static const struct option_spec options[] = {
 	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
 	[ROTATE] = { 0, "rotate", "DURATION", "new files this often (default: 60s), or at a size" },
 	[KEEP] = { 0, "keep", "SIZE", "delete the oldest files past 5GB, 10% or 7d" },
-	[CONTROL] = { 0, "control", "PATH", "the socket for status, flush and reload" },
+	[CONTROL] = { 0, "control", "PATH", "the socket for status, snapshot, top and the like" },
 	{ 0 },
 };
 
@@ -88,7 +88,7 @@ static char *apply(struct config *config, const struct arguments *arguments,
 	case FORMAT:
 		return config_add_formats(output, option.value);
 	case FILTER:
-		return config_add_filter(&config->rules, option.value);
+		return config_add_filter(&config->rules, RULE_KEEP, option.value);
 	case ROTATE:
 		return set_rotation(config, option.value);
 	case KEEP:

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "daemon/commands/summary.h"
+#include "daemon/commands/wall_time.h"
 #include "lib/base/units.h"
 
 /* Times from 2001 on are taken for the wall clock's. */
@@ -9,30 +10,22 @@
 enum {
 	JSON,
 	FILTER,
+	TREE,
 	TOP
 };
 
 static const struct option_spec options[] = {
 	[JSON] = { 0, "json", NULL, "print JSON, with every row and times in nanoseconds" },
 	[FILTER] = { 0, "filter", "EXPR", "count only what matches, such as \"cat == 'db'\"" },
+	[TREE] = TREE_OPTION,
 	[TOP] = { 0, "top", "N", "rows in each table (default: 20)" },
 	{ 0 },
 };
 
 static struct quantity_text format_moment(const struct stats *stats, int64_t ns)
 {
-	struct quantity_text out = format_duration(ns - stats->start_ns);
-	time_t seconds = ns / NS_PER_SECOND;
-	struct tm local;
-
-	if (ns >= FIRST_WALL_TIME_NS) {
-		size_t len = strftime(out.text, sizeof(out.text), "%F %T",
-				      localtime_r(&seconds, &local));
-
-		snprintf(out.text + len, sizeof(out.text) - len, ".%03d",
-			 (int)(ns % NS_PER_SECOND / NS_PER_MS));
-	}
-	return out;
+	return ns >= FIRST_WALL_TIME_NS ? wall_time_format(ns)
+					: format_duration(ns - stats->start_ns);
 }
 
 static struct quantity_text format_weight(const struct stats *stats, int64_t ns)

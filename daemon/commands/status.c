@@ -87,6 +87,9 @@ static void print_output(const struct json_object *output)
 		       hours);
 	else if (!json_count_at(output, "limit_bytes"))
 		printf("; nothing is deleted");
+	if (json_object_object_get(output, "incidents"))
+		printf("\n  its trigger has fired %s times, and passed over %s matches in cool-downs",
+		       COUNT_AT(output, "incidents"), COUNT_AT(output, "matches_suppressed"));
 	if (json_count_at(output, "segments_skipped"))
 		printf("\n  it lacks %s segments that it gave up while it was failing",
 		       COUNT_AT(output, "segments_skipped"));

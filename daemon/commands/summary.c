@@ -7,11 +7,17 @@
 
 #define MAX_SHOWN_NAME_BYTES 160
 
+bool summary_gather(struct loader *loader, struct filtering *filtering, struct stats *stats)
+{
+	struct export_file file = { .format = &stats_format, .fd = -1, .sink = stats };
+
+	return loader_export(loader, filtering,
+			     &(struct export_route){ .files = &file, .file_count = 1 });
+}
+
 enum exit_status summary_load(struct summary *summary, const struct arguments *arguments,
 			      int filter_option, char *const *paths, size_t count)
 {
-	struct export_file file = { .format = &stats_format, .fd = -1, .sink = &summary->stats };
-	struct export_route route = { .files = &file, .file_count = 1 };
 	enum exit_status status =
 		filtering_init(&summary->filtering, arguments, NULL, NULL, filter_option);
 
@@ -20,7 +26,7 @@ enum exit_status summary_load(struct summary *summary, const struct arguments *a
 	if (status)
 		return status;
 	if (!loader_load(&summary->loader, paths, count) ||
-	    !loader_export(&summary->loader, &summary->filtering, &route))
+	    !summary_gather(&summary->loader, &summary->filtering, &summary->stats))
 		return EXIT_FAILED;
 	loader_log_reasons(&summary->loader);
 	return EXIT_DONE;
@@ -43,30 +49,47 @@ bool summary_read_rows(const char *text, bool is_json, size_t *rows)
 	return true;
 }
 
-static void print_text(struct str text)
+static void append_text(struct buffer *out, struct str text)
 {
 	struct str shown = utf8_prefix(text, MAX_SHOWN_NAME_BYTES);
-	struct buffer printable = { 0 };
 
-	utf8_append_printable(&printable, shown);
-	printf("%.*s%s", STR_ARG(buffer_str(&printable)), shown.len < text.len ? "..." : "");
-	buffer_free(&printable);
+	utf8_append_printable(out, shown);
+	buffer_format(out, "%s", shown.len < text.len ? "..." : "");
+}
+
+void append_span_name(struct buffer *out, struct str name, bool is_async)
+{
+	append_text(out, name.len ? name : STR(UNNAMED_SLICE));
+	buffer_format(out, "%s", is_async ? " (async)" : "");
+}
+
+void append_function_name(struct buffer *out, struct str name, struct str file, uint32_t line)
+{
+	append_text(out, name.len ? name : STR(UNNAMED_FUNCTION));
+	if (file.len) {
+		buffer_format(out, "  ");
+		append_text(out, file);
+	}
+	if (file.len && line)
+		buffer_format(out, ":%u", line);
 }
 
 void print_span_name(struct str name, bool is_async)
 {
-	print_text(name.len ? name : STR(UNNAMED_SLICE));
-	puts(is_async ? " (async)" : "");
+	struct buffer text = { 0 };
+
+	append_span_name(&text, name, is_async);
+	puts(text.data);
+	buffer_free(&text);
 }
 
 void print_function_name(struct str name, struct str file, uint32_t line)
 {
-	print_text(name.len ? name : STR(UNNAMED_FUNCTION));
-	if (file.len) {
-		fputs("  ", stdout);
-		print_text(file);
-	}
-	printf(file.len && line ? ":%u\n" : "\n", line);
+	struct buffer text = { 0 };
+
+	append_function_name(&text, name, file, line);
+	puts(text.data);
+	buffer_free(&text);
 }
 
 void print_rest(size_t count, size_t rows)

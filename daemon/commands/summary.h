@@ -18,11 +18,15 @@ struct summary {
 /* `filter_option` is the index of --filter. Logs a failure; free it either way. */
 enum exit_status summary_load(struct summary *summary, const struct arguments *arguments,
 			      int filter_option, char *const *paths, size_t count);
+/* Fills in zeroed `stats` from what is loaded. Logs a failure. */
+bool summary_gather(struct loader *loader, struct filtering *filtering, struct stats *stats);
 void summary_free(struct summary *summary);
 
 /* Reads the value of --top, which may be NULL. False if it is no count. */
 bool summary_read_rows(const char *text, bool is_json, size_t *rows);
-/* Both end the line, and keep a sender's text from acting on a terminal. */
+/* These keep a sender's text from acting on a terminal. Those that print end the line. */
+void append_span_name(struct buffer *out, struct str name, bool is_async);
+void append_function_name(struct buffer *out, struct str name, struct str file, uint32_t line);
 void print_span_name(struct str name, bool is_async);
 void print_function_name(struct str name, struct str file, uint32_t line);
 /* Says how many rows a table has left out, if any. */

@@ -17,19 +17,18 @@ static bool is_standard(const char *name)
 	return !strcmp(name, "-");
 }
 
-static char *unknown_format(const char *name, const char *format)
+static char *unknown_format(const char *name, const char *format, const char *option)
 {
 	struct buffer problem = { 0 };
 
 	if (format)
 		buffer_format(&problem, "unknown format \"%s\"; the formats are ", format);
 	else if (is_standard(name))
-		buffer_format(&problem, "-o - needs --to with one of ");
+		buffer_format(&problem, "-o - needs %s with one of ", option);
 	else
-		buffer_format(
-			&problem,
-			"cannot tell the format of %s; give --to, or end its name with one of ",
-			name);
+		buffer_format(&problem,
+			      "cannot tell the format of %s; give %s, or end its name with one of ",
+			      name, option);
 	output_format_list(&problem, !format && !is_standard(name));
 	return problem.data;
 }
@@ -42,7 +41,8 @@ char *targets_add(struct targets *targets, const char *name, const char *format)
 				    .fd = -1 };
 
 	if (!file.format)
-		return unknown_format(name, format);
+		return unknown_format(name, format,
+				      targets->format_option ? targets->format_option : "--to");
 	if (targets->count == TARGETS_MAX)
 		return must_format("at most %d outputs can be written at once", TARGETS_MAX);
 	for (size_t i = 0; i < targets->count; i++)
@@ -51,6 +51,19 @@ char *targets_add(struct targets *targets, const char *name, const char *format)
 	targets->names[targets->count] = name;
 	targets->files[targets->count++] = file;
 	return NULL;
+}
+
+char *targets_read(struct targets *targets, const struct arguments *arguments, int option,
+		   const char *format)
+{
+	char *problem = NULL;
+
+	for (size_t i = 0; i < arguments->option_count && !problem; i++)
+		if (arguments->options[i].index == option)
+			problem = targets_add(targets, arguments->options[i].value, format);
+	if (!problem && !targets->count)
+		return must_strdup("name a file to write with -o, such as -o trace.pftrace");
+	return problem;
 }
 
 static bool stat_regular(const char *name, int standard_fd, struct stat *status)
@@ -124,6 +137,38 @@ bool targets_prepare(struct targets *targets)
 		if (signal(interruptions[i], on_interrupt) == SIG_IGN)
 			signal(interruptions[i], SIG_IGN);
 	return true;
+}
+
+/* What one output lacks and another has is not left out. */
+static void log_left_out(const struct targets *targets, unsigned contents)
+{
+	unsigned left_out = contents;
+	struct buffer list = { 0 };
+
+	for (size_t i = 0; i < targets->count; i++)
+		left_out &= ~output_format_keeps(targets->files[i].format, contents);
+	content_list(&list, left_out);
+	if (left_out)
+		log_info("left out, as %s no place for them: %s",
+			 targets->count > 1 ? "these formats have" : "this format has", list.data);
+	buffer_free(&list);
+}
+
+bool targets_write(const struct targets *targets, struct loader *loader,
+		   struct filtering *filtering, uint64_t *event_count)
+{
+	struct export_route route = { .files = targets->files, .file_count = targets->count };
+
+	if (!loader_export(loader, filtering, &route))
+		return false;
+	if (route.error)
+		log_error("cannot write %s: %s", targets->names[route.failed_file],
+			  strerror(-route.error));
+	if (route.written)
+		log_left_out(targets, route.contents);
+	if (event_count)
+		*event_count = route.kept;
+	return route.written;
 }
 
 void targets_free(struct targets *targets)

@@ -166,7 +166,8 @@ bool config_looks_back(const struct config *config)
 	bool any = rules_have_trees(&config->rules);
 
 	for (size_t i = 0; i < config->output_count; i++)
-		any |= rules_have_trees(&config->outputs[i].rules);
+		any |= rules_have_trees(&config->outputs[i].rules) ||
+		       config->outputs[i].trigger.when;
 	return any;
 }
 
@@ -235,6 +236,7 @@ void config_release(struct config *config)
 	for (size_t i = 0; i < config->output_count; i++) {
 		free(config->outputs[i].dir);
 		rules_free(&config->outputs[i].rules);
+		expression_free(config->outputs[i].trigger.when);
 	}
 	rules_free(&config->rules);
 	redaction_free(&config->redaction);

@@ -31,6 +31,12 @@ struct retention {
 	double share_of_disk;
 };
 
+/* An output that has one writes only the time around each event that matches. */
+struct trigger {
+	struct expression *when; /* NULL if there is none */
+	int64_t before_ns, after_ns, cooldown_ns;
+};
+
 struct output_config {
 	char *dir;
 	const struct output_format *formats[CONFIG_MAX_FORMATS];
@@ -38,6 +44,7 @@ struct output_config {
 	bool compress;
 	struct rules rules;
 	struct retention keep;
+	struct trigger trigger;
 };
 
 struct config {
@@ -95,7 +102,7 @@ char *config_add_keep(struct output_config *output, const char *text);
 char *config_find_conflict(const struct config *config);
 
 bool is_same_dir(const char *a, const char *b);
-/* Whether any rule needs earlier segments. */
+/* Whether any rule or trigger needs earlier segments. */
 bool config_looks_back(const struct config *config);
 /* Fills in what is still unset, listeners aside. */
 void config_complete(struct config *config);

@@ -66,6 +66,26 @@ static void read_tail(struct config *config, const struct setting *item)
 	added->clock = tail.clock;
 }
 
+static void read_trigger(struct trigger *trigger, const struct setting *item)
+{
+	struct setting when = setting_member(item, "when"), before = setting_member(item, "before"),
+		       after = setting_member(item, "after"),
+		       cooldown = setting_member(item, "cooldown");
+
+	*trigger = (struct trigger){ .before_ns = 10 * NS_PER_SECOND,
+				     .after_ns = 2 * NS_PER_SECOND,
+				     .cooldown_ns = NS_PER_MINUTE };
+	if (!json_object_is_type(item->value, json_type_object))
+		when = *item;
+	else if (setting_is_object_of(item, KEYS("when", "before", "after", "cooldown")) &&
+		 !when.present)
+		setting_fail(item, "\"when\" is missing: give an expression such as \"dur > 1s\"");
+	trigger->when = config_read_expression(&when);
+	setting_duration(&before, 0, &trigger->before_ns);
+	setting_duration(&after, 0, &trigger->after_ns);
+	setting_duration(&cooldown, 0, &trigger->cooldown_ns);
+}
+
 static void read_output(struct config *config, const struct setting *item)
 {
 	struct output_config *output = config_add_output(config);
@@ -74,7 +94,8 @@ static void read_output(struct config *config, const struct setting *item)
 	struct setting rules = setting_member(item, "rules"), keep = setting_member(item, "keep"),
 		       part;
 
-	if (setting_is_object_of(item, KEYS("dir", "formats", "compress", "rules", "keep")) &&
+	if (setting_is_object_of(item,
+				 KEYS("dir", "formats", "compress", "rules", "keep", "trigger")) &&
 	    !dir.present)
 		setting_fail(item, "\"dir\" is missing: say where its files go");
 	setting_copy_text(&dir, &output->dir);
@@ -85,6 +106,8 @@ static void read_output(struct config *config, const struct setting *item)
 			setting_check(&part, config_add_formats(output, setting_text(&part)));
 	setting_switch(&compress, &output->compress);
 	config_read_rules(&rules, &output->rules, NULL);
+	part = setting_member(item, "trigger");
+	read_trigger(&output->trigger, &part);
 	EACH_SETTING(part, &keep)
 		if (setting_text(&part))
 			setting_check(&part, config_add_keep(output, setting_text(&part)));

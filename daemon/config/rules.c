@@ -20,7 +20,7 @@ bool parse_percentage(const char *text, double *share)
 	return *share > 0 && *share <= 1;
 }
 
-static struct expression *read_expression(const struct setting *setting)
+struct expression *config_read_expression(const struct setting *setting)
 {
 	const char *text = setting_text(setting);
 	char *problem = NULL;
@@ -103,11 +103,11 @@ static void read_details(const struct setting *object, const struct setting *mai
 
 	if (rule->kind == RULE_SAMPLE) {
 		read_share(main, &rule->share);
-		rule->expression = read_expression(&of);
+		rule->expression = config_read_expression(&of);
 	} else if (rule->kind == RULE_RENAME || rule->kind == RULE_HIDE_FRAMES) {
 		rule->pattern = read_pattern(main);
 	} else {
-		rule->expression = read_expression(main);
+		rule->expression = config_read_expression(main);
 	}
 	if (rule->kind == RULE_RENAME && !to.present) {
 		setting_fail(
@@ -118,6 +118,7 @@ static void read_details(const struct setting *object, const struct setting *mai
 		setting_check(&to,
 			      pattern_check_replacement(rule->pattern, str_of(rule->replacement)));
 	}
+	rule->setting = must_strdup(json_object_to_json_string(object->value));
 	rule->label = must_format("%s %s", rule_keys[rule->kind],
 				  main->value ? json_object_get_string(main->value) : "");
 }
@@ -158,15 +159,19 @@ void config_read_rules(const struct setting *list, struct rules *rules, struct r
 		read_rule(&item, rules, redaction);
 }
 
-char *config_add_filter(struct rules *rules, const char *expression)
+char *config_add_filter(struct rules *rules, enum rule_kind kind, const char *expression)
 {
-	struct rule *rule = rules_add(rules, RULE_KEEP);
+	struct rule *rule = rules_add(rules, kind);
+	struct json_object *setting = json_object_new_object();
 	char *mistake = NULL, *problem = NULL;
 
-	rule->label = must_format("keep %s", expression);
+	json_object_object_add(setting, rule_keys[kind], json_object_new_string(expression));
+	rule->setting = must_strdup(json_object_to_json_string(setting));
+	rule->label = must_format("%s %s", rule_keys[kind], expression);
 	rule->expression = expression_compile(expression, &mistake);
 	if (mistake)
-		problem = must_format("--filter: %s", mistake);
+		problem = must_format("--%s: %s", kind == RULE_KEEP ? "filter" : "tree", mistake);
+	json_object_put(setting);
 	free(mistake);
 	return problem;
 }

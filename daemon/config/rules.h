@@ -8,7 +8,11 @@
 /* `redaction` is NULL for an output's rules, which come too late to redact. */
 void config_read_rules(const struct setting *list, struct rules *rules,
 		       struct redaction *redaction);
-/* Adds the rule that --filter is. Returns NULL, or what is wrong, to be freed. */
-char *config_add_filter(struct rules *rules, const char *expression);
+/* NULL if it is absent or wrong. */
+struct expression *config_read_expression(const struct setting *setting);
+
+/* Adds the rule that --filter or --tree is. Returns NULL, or what is wrong, to be freed. */
+char *config_add_filter(struct rules *rules, enum rule_kind kind, const char *expression);
+
 /* "10%" or "0.5 %" as a share of one. */
 bool parse_percentage(const char *text, double *share);

@@ -1,7 +1,10 @@
 #include "daemon/control/commands.h"
 
+#include "daemon/control/recent.h"
 #include "daemon/control/status.h"
+#include "daemon/json.h"
 #include "lib/base/alloc.h"
+#include "lib/spool/store.h"
 
 struct flush {
 	struct list link;
@@ -88,10 +91,15 @@ void control_dispatch(struct control_server *server, struct control_client *clie
 
 	if (str_is(command, "status"))
 		control_reply(client, status_of(daemon));
+	else if (str_is(command, STORE_SEGMENT) || str_is(command, STORE_CARRY))
+		control_reply_file(client, store_open(daemon->config->state_dir,
+						      json_count_at(request, "number"), text));
 	else if (daemon->phase != DAEMON_RUNNING)
 		control_reply_error(client, "the daemon is stopping");
 	else if (str_is(command, "flush"))
 		start_flush(daemon, client);
+	else if (str_is(command, "recent"))
+		recent_start(daemon, client);
 	else if (str_is(command, "reload"))
 		reload(daemon, client);
 	else

@@ -28,6 +28,7 @@ static const struct metric {
 	  "Closed segments that are not written yet." },
 	{ "output_segments_skipped_total", "outputs", "segments_skipped",
 	  "Segments it gave up while it was failing." },
+	{ "output_incidents_total", "outputs", "incidents", "Times that its trigger has fired." },
 	{ "output_bytes", "outputs", "bytes", "Size of the files held." },
 	{ "output_failing", "outputs", "error", "1 while it cannot be written." },
 	{ "memory_resident_bytes", "memory", "resident_bytes", "Resident memory." },

@@ -60,6 +60,27 @@ void control_reply_error(struct control_client *client, const char *text)
 	control_reply(client, reply);
 }
 
+void control_reply_file(struct control_client *client, int fd)
+{
+	union control_rights rights = { .header = { .cmsg_len = CMSG_LEN(sizeof(int)),
+						    .cmsg_level = SOL_SOCKET,
+						    .cmsg_type = SCM_RIGHTS } };
+	struct msghdr message = { .msg_iov = &(struct iovec){ &fd, sizeof(fd) }, .msg_iovlen = 1 };
+	int socket_fd;
+
+	if (fd >= 0) {
+		memcpy(CMSG_DATA(&rights.header), &fd, sizeof(fd));
+		message.msg_control = &rights;
+		message.msg_controllen = sizeof(rights);
+	}
+	/* It is all that is ever written, so the socket has room. */
+	if (uv_fileno((uv_handle_t *)&client->pipe, &socket_fd) == 0)
+		sendmsg(socket_fd, &message, MSG_NOSIGNAL);
+	if (fd >= 0)
+		close(fd);
+	close_client(client);
+}
+
 static void lend_room(uv_handle_t *handle, size_t suggested_bytes, uv_buf_t *buffer)
 {
 	struct control_client *client = CONTAINER_OF(handle, struct control_client, pipe);

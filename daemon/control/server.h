@@ -34,3 +34,11 @@ void control_server_close(struct control_server *server);
 /* Both end the client. The first takes over `reply`. */
 void control_reply(struct control_client *client, struct json_object *reply);
 void control_reply_error(struct control_client *client, const char *text);
+/* Ends it with an int in place of JSON: a negative errno, or a descriptor, which is passed along
+ * and closed. */
+void control_reply_file(struct control_client *client, int fd);
+
+union control_rights {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(sizeof(int))];
+};

@@ -101,6 +101,10 @@ static void add_output(struct json_object *rows, const struct output_config *con
 	json_put_count(row, "segments_behind",
 		       open_segment - MIN(state->next_segment, open_segment));
 	json_put_count(row, "segments_skipped", state->skipped_segments);
+	if (config->trigger.when) {
+		json_put_count(row, "incidents", state->incidents);
+		json_put_count(row, "matches_suppressed", state->suppressed);
+	}
 	json_put_count(row, "files", state->held.files);
 	json_put_count(row, "bytes", state->held.bytes);
 	if (state->held.limit_bytes)

@@ -9,16 +9,25 @@
 
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 
-char *output_file_path(const struct output_config *output, const struct output_format *format,
-		       int64_t started_ns, uint64_t segment)
+size_t output_plan_files(const struct output_config *output, int64_t started_ns, uint64_t segment,
+			 struct export_file *files)
 {
 	time_t seconds = started_ns / NS_PER_SECOND;
 	struct tm utc;
 	char time[32];
 
+	/* Someone may have cleared out old traces by removing the directory. */
+	file_make_dirs(output->dir, OUTPUT_DIR_MODE);
 	strftime(time, sizeof(time), TIME_FORMAT, gmtime_r(&seconds, &utc));
-	return must_format("%s/%s-%06" PRIu64 "%s%s", output->dir, time, segment, format->suffix,
-			   output->compress ? ".gz" : "");
+	for (size_t i = 0; i < output->format_count; i++)
+		files[i] = (struct export_file){
+			.format = output->formats[i],
+			.gzip = output->compress,
+			.path = must_format("%s/%s-%06" PRIu64 "%s%s", output->dir, time, segment,
+					    output->formats[i]->suffix,
+					    output->compress ? ".gz" : ""),
+		};
+	return output->format_count;
 }
 
 bool output_parse_name(const char *name, int64_t *started_ns, uint64_t *segment)
@@ -76,6 +85,8 @@ static int by_segment_and_merit(const void *a, const void *b)
 
 	if (first->segment != second->segment)
 		return first->segment < second->segment ? -1 : 1;
+	if (first->started_ns != second->started_ns)
+		return first->started_ns < second->started_ns ? -1 : 1;
 	return __builtin_popcount(second->format->keeps) - __builtin_popcount(first->format->keeps);
 }
 
@@ -90,7 +101,8 @@ int finished_files_list(const char *dir, struct finished_files *files)
 	if (files->count)
 		qsort(files->items, files->count, sizeof(*files->items), by_segment_and_merit);
 	for (size_t i = 0; i < files->count; i++) {
-		if (kept && files->items[kept - 1].segment == files->items[i].segment)
+		if (kept && files->items[kept - 1].segment == files->items[i].segment &&
+		    files->items[kept - 1].started_ns == files->items[i].started_ns)
 			free(files->items[i].path);
 		else
 			files->items[kept++] = files->items[i];

@@ -2,20 +2,26 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "lib/pipeline/file_set.h"
 
 #define OUTPUT_FILE_PATTERN \
 	"[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-[0-9]*"
 
-/* To be freed. */
-char *output_file_path(const struct output_config *output, const struct output_format *format,
-		       int64_t started_ns, uint64_t segment);
+/* Traces hold URLs and arguments, so other users get no access. */
+#define OUTPUT_FILE_MODE 0640
+#define OUTPUT_DIR_MODE 0750
+
+/* Makes the directory, and fills in a file for each format. Returns how many; free their paths. */
+size_t output_plan_files(const struct output_config *output, int64_t started_ns, uint64_t segment,
+			 struct export_file *files);
+
 /* False unless `name` is exactly that of a finished file. */
 bool output_parse_name(const char *name, int64_t *started_ns, uint64_t *segment);
 bool output_is_ours(const char *path);
 /* The highest segment number among the files in `dir`, or 0. */
 uint64_t output_last_number(const char *dir);
 
-/* One file for each segment, oldest first: the one in the format that keeps most. */
+/* One file for each segment or incident, oldest first: the one in the format that keeps most. */
 struct finished_files {
 	const char *dir;
 	struct finished_file {

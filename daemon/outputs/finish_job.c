@@ -1,6 +1,7 @@
 #include "daemon/outputs/finish_job.h"
 
 #include <malloc.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "daemon/clock.h"
@@ -8,6 +9,12 @@
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
+
+/* A trigger knows when its cause arrived to this share of a segment. */
+#define MOMENTS_PER_SEGMENT 8192
+/* An event that arrived this long ago is in the spool. */
+#define SPOOLED_AFTER_NS (500 * NS_PER_MS)
+#define RETRY_NS (2 * NS_PER_SECOND)
 
 struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  uint64_t open_segment)
@@ -23,6 +30,15 @@ struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  .carry_halvings = config_memory_shares(config).carry_halvings };
 	job->outputs = must_alloc(config->output_count * sizeof(*job->outputs));
 	job->routes = must_alloc(config->output_count * sizeof(*job->routes));
+	job->next_due_ns = INT64_MAX;
+	catalog_init(&job->sources);
+	for (size_t i = 0; i < config->output_count; i++) {
+		job->outputs[i].incidents =
+			(struct incidents){ .config = config, .output = &config->outputs[i] };
+		if (config->outputs[i].trigger.when)
+			job->segment.moment_ns =
+				MAX(config->rotate_every_ns / MOMENTS_PER_SEGMENT, NS_PER_MS);
+	}
 	return job;
 }
 
@@ -38,17 +54,13 @@ static void plan_route(struct finish_job *job, size_t index)
 					.rules = &config->rules,
 					.rule_counts = output->rule_counts,
 					.key = store_consumer_key(config->dir) };
-	if (!output->takes_part)
-		return;
-	/* Someone may have cleared out old traces by removing the directory. */
-	file_make_dirs(config->dir, OUTPUT_DIR_MODE);
-	for (size_t i = 0; i < config->format_count; i++)
-		output->files[route->file_count++] =
-			(struct export_file){ .format = config->formats[i],
-					      .gzip = config->compress,
-					      .path = output_file_path(config, config->formats[i],
-								       job->segment.started_ns,
-								       job->segment.number) };
+	if (config->trigger.when && job->segment.timeline) {
+		lookout_init(&output->lookout, &job->segment, config->trigger.when);
+		route->watcher = &output->lookout.consumer;
+	} else if (!config->trigger.when && output->takes_part) {
+		route->file_count = output_plan_files(config, job->segment.started_ns,
+						      job->segment.number, output->files);
+	}
 }
 
 /* Numbers have gaps where state was lost. */
@@ -117,12 +129,6 @@ static void move_cursors(struct finish_job *job)
 
 	/* Its first block has the marks that are about to be removed with this one. */
 	store_sync_segment(config->state_dir, next_segment);
-	if (config_looks_back(config))
-		first_needed =
-			store_first_to_look_back_on(config->state_dir, first_needed,
-						    clock_ns(CLOCK_REALTIME) - config->look_back_ns,
-						    (uint64_t)config->spool_bytes / 2);
-	store_remove_before(config->state_dir, first_needed);
 }
 
 /* The fault may as well lie in what it starts from. */
@@ -157,25 +163,112 @@ static void finish_segment(struct finish_job *job)
 				       (struct export_options){ .rules = &config->rules,
 								.rule_counts = job->rule_counts,
 								.mode = OUTPUT_FILE_MODE });
+	for (size_t i = 0; i < config->output_count && !job->error; i++)
+		if (job->routes[i].watcher && job->outputs[i].takes_part)
+			job->error = incidents_note(&job->outputs[i].incidents,
+						    &job->outputs[i].lookout);
 	if (!job->error)
 		move_cursors(job);
 	fault_guard_end();
 }
 
+/* All that arrived before this time is in the segments before `next_segment`. */
+static int64_t settled_ns(const struct finish_job *job, uint64_t next_segment)
+{
+	int64_t now_ns = clock_ns(CLOCK_REALTIME);
+	int64_t started_ns = store_started_ns(job->config->state_dir, next_segment);
+
+	return started_ns ? started_ns : now_ns - SPOOLED_AFTER_NS;
+}
+
+/* An event counts as written for an incident only where no other output can have counted it. */
+static void write_incidents(struct finish_job *job, struct job_output *output)
+{
+	struct incidents *incidents = &output->incidents;
+	int64_t now_ns = clock_ns(CLOCK_REALTIME);
+	bool counts = output == job->outputs;
+
+	for (size_t i = 0; i < job->config->output_count; i++)
+		counts &= job->config->outputs[i].trigger.when != NULL;
+	output->incident_error = incidents_write(
+		incidents, job->is_last ? INT64_MAX : settled_ns(job, output->next_segment),
+		output->next_segment - 1, counts ? &job->in_incidents : NULL, &job->sources);
+	if (!incidents->count)
+		return;
+
+	int64_t due_ns = incidents->pending[0].to_ns + SPOOLED_AFTER_NS;
+
+	job->next_due_ns = MIN(job->next_due_ns, due_ns > now_ns ? due_ns : now_ns + RETRY_NS);
+}
+
+static uint64_t look_back_budget(const struct config *config)
+{
+	uint64_t budget = (uint64_t)config->spool_bytes / 2;
+	struct statvfs disk;
+
+	if (statvfs(config->state_dir, &disk) == 0 && disk.f_blocks)
+		budget = MIN(budget, disk.f_bavail * disk.f_frsize / 8);
+	return budget;
+}
+
+/* Finished segments stay a while for snapshots, triggers and tree rules. */
+static void remove_old_segments(struct finish_job *job)
+{
+	const struct config *config = job->config;
+	uint64_t first_needed = UINT64_MAX;
+	int64_t look_back_ns = config->look_back_ns, since_ns = INT64_MAX;
+
+	for (size_t i = 0; i < config->output_count; i++) {
+		const struct incidents *incidents = &job->outputs[i].incidents;
+
+		first_needed = MIN(first_needed, job->outputs[i].next_segment);
+		if (config->outputs[i].trigger.when)
+			look_back_ns = MAX(look_back_ns,
+					   config->outputs[i].trigger.before_ns + NS_PER_MINUTE);
+		for (size_t k = 0; k < incidents->count; k++)
+			since_ns = MIN(since_ns, incidents->pending[k].from_ns);
+	}
+	if (look_back_ns && (!job->is_last || config_looks_back(config)))
+		since_ns = MIN(since_ns, settled_ns(job, first_needed) - look_back_ns);
+
+	uint64_t first_kept = store_first_to_look_back_on(config->state_dir, first_needed, since_ns,
+							  look_back_budget(config));
+
+	store_remove_before(config->state_dir, first_kept);
+	if (first_kept < first_needed)
+		job->next_due_ns =
+			MIN(job->next_due_ns,
+			    clock_ns(CLOCK_REALTIME) + MAX(look_back_ns / 4, NS_PER_SECOND));
+}
+
 void finish_job_run(struct finish_job *job)
 {
+	const struct config *config = job->config;
+
+	for (size_t i = 0; i < config->output_count; i++)
+		if (config->outputs[i].trigger.when)
+			incidents_load(&job->outputs[i].incidents);
 	if (job->segment.number)
 		finish_segment(job);
-	for (size_t i = 0; i < job->config->output_count; i++)
+	for (size_t i = 0; i < config->output_count; i++) {
+		if (job->outputs[i].incidents.count && !job->error)
+			write_incidents(job, &job->outputs[i]);
 		job->outputs[i].holdings =
-			retention_apply(&job->config->outputs[i], clock_ns(CLOCK_REALTIME));
+			retention_apply(&config->outputs[i], clock_ns(CLOCK_REALTIME));
+	}
+	remove_old_segments(job);
 }
 
 void finish_job_free(struct finish_job *job)
 {
-	for (size_t i = 0; i < job->config->output_count; i++)
+	for (size_t i = 0; i < job->config->output_count; i++) {
 		for (size_t file = 0; file < job->routes[i].file_count; file++)
 			free((char *)job->routes[i].files[file].path);
+		lookout_free(&job->outputs[i].lookout);
+		incidents_free(&job->outputs[i].incidents);
+	}
+	tally_free(&job->in_incidents);
+	catalog_free(&job->sources);
 	segment_free(&job->segment);
 	free(job->outputs);
 	free(job->routes);

@@ -4,12 +4,10 @@
 
 #include <uv.h>
 
+#include "daemon/outputs/file_names.h"
+#include "daemon/outputs/incidents.h"
 #include "daemon/outputs/retention.h"
 #include "lib/pipeline/segment.h"
-
-/* Traces hold URLs and arguments, so other users get no access. */
-#define OUTPUT_FILE_MODE 0640
-#define OUTPUT_DIR_MODE 0750
 
 struct job_output {
 	uint64_t
@@ -19,12 +17,17 @@ struct job_output {
 	struct rule_counts rule_counts[RULES_MAX];
 	struct holdings holdings;
 	struct export_file files[CONFIG_MAX_FORMATS];
+	/* If it has a trigger. */
+	struct lookout lookout;
+	struct incidents incidents;
+	int incident_error;
 };
 
 struct finish_job {
 	uv_work_t work;
 	const struct config *config;
 	uint64_t open_segment;
+	bool is_last; /* the daemon stops after it */
 	struct segment segment;
 	struct job_output *outputs;  /* one for each in the configuration */
 	struct export_route *routes; /* likewise */
@@ -33,9 +36,12 @@ struct finish_job {
 	int error; /* in the state directory, which fails every route */
 	bool is_set_aside;
 	uint64_t freed_bytes;
+	struct tally in_incidents; /* by texts of `sources` */
+	struct catalog sources;
+	int64_t next_due_ns; /* when time alone gives more to do; INT64_MAX for never */
 };
 
-/* With a `segment` of 0 it only applies retention. */
+/* With a `segment` of 0 it only does what time has made due. */
 struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  uint64_t open_segment);
 void finish_job_run(struct finish_job *job);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/clock.h"
 #include "daemon/log.h"
 #include "daemon/outputs/finish_job.h"
 #include "lib/base/alloc.h"
@@ -54,30 +55,59 @@ static void add_rule_counts(struct rule_counts *sums, const struct rule_counts *
 						sums[i].dropped + more[i].dropped };
 }
 
-/* Says so once, however long the failure lasts. */
+/* Says so once, however long the failure lasts. It takes over `failure`. */
+static void set_failure(struct output_state *output, char *failure)
+{
+	if (failure && !output->failure)
+		log_error("%s; its events are kept and it is retried", failure);
+	free(output->failure);
+	output->failure = failure;
+}
+
 static void note_failure(struct finisher *finisher, struct output_state *output,
 			 const struct export_route *route)
 {
 	const struct finish_job *job = finisher->job;
-	char *failure = job->error ? must_format("cannot finish segment %" PRIu64 " in %s: %s",
-						 job->segment.number, job->config->state_dir,
-						 strerror(-job->error))
-				   : must_format("cannot write %s: %s",
-						 route->files[route->failed_file].path,
-						 strerror(-route->error));
 
-	if (!output->failure)
-		log_error("%s; its events are kept and it is retried", failure);
-	free(output->failure);
-	output->failure = failure;
+	set_failure(output, job->error ? must_format("cannot finish segment %" PRIu64 " in %s: %s",
+						     job->segment.number, job->config->state_dir,
+						     strerror(-job->error))
+				       : must_format("cannot write %s: %s",
+						     route->files[route->failed_file].path,
+						     strerror(-route->error)));
 	output->retry_at_ms = now_ms(finisher) + RETRY_MS;
+}
+
+static void note_incidents(struct finisher *finisher, struct output_state *output,
+			   const struct job_output *done)
+{
+	const struct incidents *incidents = &done->incidents;
+	const char *dir = incidents->output->dir;
+
+	output->incidents += incidents->fired;
+	output->suppressed += incidents->suppressed;
+	output->events += incidents->events;
+	for (size_t at = 0; at < incidents->paths.len;
+	     at += strlen(incidents->paths.data + at) + 1) {
+		output->files++;
+		finisher->on_written(finisher, incidents->paths.data + at);
+	}
+	if (incidents->lacks_start)
+		log_warning(
+			"an incident in %s lacks part of its window; raise \"look_back\", \"limits.spool\" or \"memory\"",
+			dir);
+	if (done->incident_error)
+		set_failure(output, must_format("cannot write an incident to %s: %s", dir,
+						strerror(-done->incident_error)));
+	else if (!output->retry_at_ms)
+		set_failure(output, NULL);
 }
 
 static void note_success(struct finisher *finisher, struct output_state *output,
 			 const struct export_route *route, const struct job_output *done)
 {
-	free(output->failure);
-	output->failure = NULL;
+	if (!done->incident_error)
+		set_failure(output, NULL);
 	output->retry_at_ms = 0;
 	output->events += route->kept;
 	add_rule_counts(output->rule_counts, done->rule_counts);
@@ -107,10 +137,13 @@ static void count_segment(struct finisher *finisher, const struct finish_job *jo
 			job->segment.number, job->config->state_dir);
 }
 
-/* Files grow old while no segment comes. */
-static void schedule_sweep(struct finisher *finisher)
+/* Files grow old, and the windows of incidents end, while no segment comes. */
+static void schedule_sweep(struct finisher *finisher, int64_t due_ns)
 {
-	uint64_t every_ms = UINT64_MAX;
+	uint64_t every_ms =
+		due_ns == INT64_MAX
+			? UINT64_MAX
+			: (uint64_t)MAX(due_ns - clock_ns(CLOCK_REALTIME), 0) / NS_PER_MS + 10;
 
 	for (size_t i = 0; i < finisher->config->output_count; i++)
 		if (finisher->config->outputs[i].keep.age_ns && finisher->outputs[i].held.files)
@@ -147,10 +180,13 @@ static void after_job(uv_work_t *work, int status)
 			note_success(finisher, output, &job->routes[i], &job->outputs[i]);
 			count_segment(finisher, job);
 		}
+		if (job->config->outputs[i].trigger.when && !job->error)
+			note_incidents(finisher, output, &job->outputs[i]);
 	}
+	ledger_add_tally(finisher->ledger, &job->in_incidents, &job->sources);
+	schedule_sweep(finisher, job->next_due_ns);
 	finish_job_free(job);
 	finisher->job = NULL;
-	schedule_sweep(finisher);
 	start_next(finisher);
 	finisher->on_progress(finisher, freed_bytes);
 }
@@ -263,6 +299,7 @@ static void start_next(struct finisher *finisher)
 					     is_ready(finisher, &finisher->outputs[i]);
 	}
 	job->segment.count_received = segment < finisher->first_own_segment;
+	job->is_last = finisher->is_concluding;
 	job->work.data = finisher;
 	uv_queue_work(finisher->timer.loop, &job->work, run_job, after_job);
 }
@@ -292,6 +329,16 @@ void finisher_retry_now(struct finisher *finisher)
 	for (size_t i = 0; i < finisher->config->output_count; i++)
 		finisher->outputs[i].retry_at_ms = 0;
 	start_next(finisher);
+}
+
+bool finisher_conclude(struct finisher *finisher)
+{
+	if (!finisher->is_concluding) {
+		finisher->is_concluding = true;
+		finisher->sweep_at_ms = 1;
+		start_next(finisher);
+	}
+	return !finisher->job;
 }
 
 uint64_t finisher_first_needed(const struct finisher *finisher)

@@ -15,6 +15,7 @@ struct output_state {
 	char *failure; /* NULL unless its last try failed */
 	uint64_t retry_at_ms;
 	uint64_t events, files, deleted_files, skipped_segments;
+	uint64_t incidents, suppressed; /* of a trigger; the second count matches in a cool-down */
 	struct holdings held;
 	struct rule_counts rule_counts[RULES_MAX];
 };
@@ -38,7 +39,8 @@ struct finisher {
 	struct rule_counts rule_counts[RULES_MAX];
 	uint64_t open_segment; /* all before it are closed */
 	uint64_t first_uncounted;
-	uint64_t sweep_at_ms; /* when retention is next due without a segment; 0 for never */
+	uint64_t sweep_at_ms; /* when a job is next due without a segment; 0 for never */
+	bool is_concluding;
 	uv_timer_t timer;
 	struct finish_job *job; /* while one runs */
 };
@@ -50,6 +52,9 @@ void finisher_configure(struct finisher *finisher, struct config *config, uint64
 void finisher_segments_closed(struct finisher *finisher, uint64_t open_segment);
 /* Gives failed outputs their next try now. */
 void finisher_retry_now(struct finisher *finisher);
+
+/* After the last segment: writes waiting incidents as far as they go. True once that is done. */
+bool finisher_conclude(struct finisher *finisher);
 
 uint64_t finisher_first_needed(const struct finisher *finisher);
 bool finisher_has_failures(const struct finisher *finisher);

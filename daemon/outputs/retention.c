@@ -43,7 +43,9 @@ static int oldest_first(const void *left, const void *right)
 {
 	const struct held_file *a = left, *b = right;
 
-	return (a->segment > b->segment) - (a->segment < b->segment);
+	if (a->segment != b->segment)
+		return a->segment > b->segment ? 1 : -1;
+	return (a->started_ns > b->started_ns) - (a->started_ns < b->started_ns);
 }
 
 static uint64_t limit_of(const struct output_config *output)
@@ -83,11 +85,11 @@ struct holdings retention_apply(const struct output_config *output, int64_t now_
 	for (size_t i = 0; i < listing.count; i++) {
 		const struct held_file *file = &listing.files[i];
 
-		if (!i || file->segment != file[-1].segment)
+		if (!i || oldest_first(file, file - 1))
 			deleting = (output->keep.age_ns &&
 				    now_ns - file->written_ns > output->keep.age_ns) ||
 				   (held.limit_bytes && held.bytes > held.limit_bytes &&
-				    file->segment != listing.files[listing.count - 1].segment);
+				    oldest_first(file, &listing.files[listing.count - 1]));
 		if (deleting && remove_file(output->dir, file->name)) {
 			held.bytes -= file->bytes;
 			held.deleted_files++;

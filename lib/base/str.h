@@ -10,6 +10,8 @@ struct str {
 };
 
 #define STR(literal) ((struct str){ literal, sizeof(literal) - 1 })
+/* The bytes of a number or a struct. */
+#define STR_OF_VALUE(value) ((struct str){ (const char *)&(value), sizeof(value) })
 /* For "%.*s". */
 #define STR_ARG(s) (int)(s).len, (s).data
 
@@ -51,4 +53,12 @@ static inline bool str_starts_with(struct str s, const char *prefix)
 static inline bool str_ends_with(struct str s, const char *suffix)
 {
 	return s.len >= strlen(suffix) && str_is(str_after(s, s.len - strlen(suffix)), suffix);
+}
+
+/* What follows the last slash of a path, or all of it. */
+static inline struct str str_last_part(struct str path)
+{
+	const char *slash = memrchr(path.data, '/', path.len);
+
+	return slash ? str_between(slash + 1, str_end(path)) : path;
 }

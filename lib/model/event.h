@@ -209,3 +209,8 @@ ALWAYS_INLINE int64_t event_reach_ns(const struct event *event)
 	for (const struct event *(variable) = (const struct event *)(events).data; \
 	     (const char *)(variable) < str_end(events);                           \
 	     (variable) = (const struct event *)((const char *)(variable) + (variable)->size))
+
+/* Chooses among events. */
+struct sieve {
+	bool (*passes)(struct sieve *sieve, const struct event *event);
+};

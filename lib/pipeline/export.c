@@ -123,10 +123,15 @@ static void put(struct event_consumer *consumer, const struct event *event)
 	unsigned count = received_count(event), takers = 0, late_takers = 0;
 	uint32_t source = event->source;
 
+	if (unlikely(export->options->sieve) &&
+	    !export->options->sieve->passes(export->options->sieve, event))
+		return;
 	EACH_ROUTE(open, export) {
 		const struct event *kept = open->chain ? chain_apply(open->chain, event) : event;
 
-		if (kept) {
+		if (kept && unlikely(open->route->watcher)) {
+			open->route->watcher->put(open->route->watcher, kept);
+		} else if (kept) {
 			keep(open, kept, count);
 			if (export->options->write_empty)
 				open->route->contents |= content_of(export->roster, kept);
@@ -154,6 +159,9 @@ static void rescue(struct event_consumer *consumer, const struct event *event)
 	if (export->roster->thread_count <= event->thread)
 		roster_catch_up(export->roster);
 	EACH_ROUTE(open, export) {
+		if (open->route->watcher)
+			continue;
+
 		bool had = !open->as_before || chain_apply(open->as_before, event);
 		const struct event *kept = !had && open->chain->context.looking_back
 						   ? chain_apply(open->chain, event)

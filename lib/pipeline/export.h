@@ -9,7 +9,8 @@
 struct export_route {
 	const struct export_file *files;
 	size_t file_count; /* with none, its rules still run, for the counts and the next segment */
-	const struct rules *rules; /* its own; may be NULL, as may their counts */
+	struct event_consumer *watcher; /* may be NULL; sees what the rules keep, and takes none */
+	const struct rules *rules;      /* its own; may be NULL, as may their counts */
 	struct rule_counts *rule_counts;
 	uint64_t key;     /* the same for one output in every segment */
 	struct str saved; /* `to_save` of the segment before */
@@ -36,6 +37,8 @@ struct export_options {
 	struct tally *tally;       /* gets the fate of each event */
 	const struct rules *rules; /* common to all routes; may be NULL, as may their counts */
 	struct rule_counts *rule_counts;
+	/* May be NULL. What it refuses is passed over, uncounted. */
+	struct sieve *sieve;
 	struct past *past; /* NULL if the timeline is all there is */
 	size_t memory_bytes;
 	const char *scratch_dir;

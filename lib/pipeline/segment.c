@@ -14,12 +14,6 @@ static void carry_out(struct event_consumer *consumer, const struct event *event
 	translate_event(&segment->to_carry, event, &segment->carried);
 }
 
-static int close_file(struct block_file *file, char *path)
-{
-	free(path);
-	return block_file_close(file);
-}
-
 static void start_timeline(struct segment *segment)
 {
 	segment->timeline = timeline_new(&(struct timeline_options){
@@ -31,6 +25,24 @@ static void start_timeline(struct segment *segment)
 		.carry_halvings = segment->carry_halvings,
 		.now_ns = segment->started_ns,
 	});
+}
+
+static void add_with_moments(struct segment *segment, const struct block *block)
+{
+	struct arrivals arrivals = block_arrivals(block);
+	struct str events;
+
+	for (int64_t ns; arrivals_take(&arrivals, &events, &ns);) {
+		size_t count = segment->moment_count;
+
+		if (!count || ns - segment->moments[count - 1].first_ns >= segment->moment_ns) {
+			ARRAY_RESERVE(segment->moments, segment->moment_capacity, count + 1);
+			segment->moments[segment->moment_count++] =
+				(struct moment){ timeline_next_place(segment->timeline), ns, ns };
+		}
+		segment->moments[segment->moment_count - 1].last_ns = ns;
+		timeline_add(segment->timeline, events);
+	}
 }
 
 static int load_events(struct segment *segment)
@@ -47,7 +59,10 @@ static int load_events(struct segment *segment)
 			segment->started_ns = block.arrival_ns;
 			start_timeline(segment);
 		}
-		timeline_add(segment->timeline, block.events);
+		if (segment->moment_ns)
+			add_with_moments(segment, &block);
+		else
+			timeline_add(segment->timeline, block.events);
 		if (segment->count_received)
 			EACH_EVENT(event, block.events)
 				tally_of(&segment->tally, event->source)->received += event->count;
@@ -58,33 +73,42 @@ static int load_events(struct segment *segment)
 	/* Someone has removed it; waiting for it would stop all that follow. */
 	if (file.error == -ENOENT)
 		file.error = 0;
-	return close_file(&file, path);
+	free(path);
+	return block_file_close(&file);
+}
+
+void segment_read_carry(struct block_file *file, struct catalog *catalog, struct timeline *timeline,
+			struct buffer *marks)
+{
+	struct translator translator = { .from = file->catalog, .to = catalog };
+	struct buffer copy = { 0 };
+	struct block block;
+
+	while (block_file_next(file, &block)) {
+		if (marks)
+			buffer_append_str(marks, block.marks);
+		EACH_EVENT(event, block.events) {
+			copy.len = 0;
+			timeline_add_carried(timeline, translate_event(&translator, event, &copy));
+		}
+	}
+	buffer_free(&copy);
+	translator_free(&translator);
 }
 
 static int load_carry(struct segment *segment, uint64_t number)
 {
 	char *path = store_path(segment->state_dir, number, STORE_CARRY);
 	struct catalog catalog;
-	struct translator translator = { .from = &catalog, .to = &segment->catalog };
-	struct buffer copy = { 0 };
 	struct block_file file;
-	struct block block;
 
 	catalog_init(&catalog);
 	block_file_open(&file, path, &catalog);
-	while (block_file_next(&file, &block)) {
-		buffer_append_str(&segment->carried_marks, block.marks);
-		EACH_EVENT(event, block.events) {
-			copy.len = 0;
-			timeline_add_carried(segment->timeline,
-					     translate_event(&translator, event, &copy));
-		}
-	}
+	segment_read_carry(&file, &segment->catalog, segment->timeline, &segment->carried_marks);
 	segment->damaged |= block_file_set_aside_unless_whole(&file, path);
-	buffer_free(&copy);
-	translator_free(&translator);
 	catalog_free(&catalog);
-	return close_file(&file, path);
+	free(path);
+	return block_file_close(&file);
 }
 
 int segment_load(struct segment *segment)
@@ -125,16 +149,11 @@ static int save_carry(struct segment *segment, struct str marks)
 	return err;
 }
 
-static struct str key_of(const struct export_route *route)
-{
-	return (struct str){ (const char *)&route->key, sizeof(route->key) };
-}
-
 static struct str saved_by(const struct segment *segment, const struct export_route *route)
 {
 	for (struct str marks = buffer_str(&segment->carried_marks), key, value;
 	     mark_take(&marks, &key, &value);)
-		if (str_equal(key, key_of(route)))
+		if (str_equal(key, STR_OF_VALUE(route->key)))
 			return value;
 	return STR("");
 }
@@ -161,7 +180,7 @@ int segment_export(struct segment *segment, struct export_route *routes, size_t 
 	timeline_free(segment->timeline);
 	segment->timeline = NULL;
 	for (size_t i = 0; i < route_count; i++) {
-		mark_append(&marks, key_of(&routes[i]), buffer_str(&routes[i].to_save));
+		mark_append(&marks, STR_OF_VALUE(routes[i].key), buffer_str(&routes[i].to_save));
 		buffer_free(&routes[i].to_save);
 	}
 	if (!err)
@@ -180,4 +199,5 @@ void segment_free(struct segment *segment)
 	catalog_free(&segment->carry_catalog);
 	catalog_free(&segment->catalog);
 	tally_free(&segment->tally);
+	free(segment->moments);
 }

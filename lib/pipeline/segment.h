@@ -5,6 +5,7 @@
 
 #include "lib/model/translator.h"
 #include "lib/pipeline/export.h"
+#include "lib/spool/block_file.h"
 
 struct segment {
 	/* Set these and zero the rest. */
@@ -14,6 +15,13 @@ struct segment {
 	unsigned carry_halvings;
 	bool count_received; /* for a segment that an earlier process left */
 
+	int64_t moment_ns; /* unless 0, arrivals are told apart this finely in `moments` */
+
+	struct moment {
+		uint32_t first_place; /* in the timeline */
+		int64_t first_ns, last_ns;
+	} * moments;
+	size_t moment_count, moment_capacity;
 	struct catalog catalog;
 	struct tally tally;
 	int64_t started_ns; /* when its first event arrived; 0 if it has none */
@@ -33,3 +41,7 @@ int segment_load(struct segment *segment);
 int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
 		   struct export_options options);
 void segment_free(struct segment *segment);
+
+/* Adds the events of an open carry to a timeline of `catalog`. `marks` may be NULL. */
+void segment_read_carry(struct block_file *file, struct catalog *catalog, struct timeline *timeline,
+			struct buffer *marks);

@@ -21,6 +21,7 @@ void rules_free(struct rules *rules)
 {
 	for (struct rule *rule = rules->items; rules->count; rule++, rules->count--) {
 		free(rule->label);
+		free(rule->setting);
 		free(rule->replacement);
 		expression_free(rule->expression);
 		pattern_free(rule->pattern);

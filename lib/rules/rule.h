@@ -18,6 +18,7 @@ enum rule_kind {
 struct rule {
 	enum rule_kind kind;
 	char *label;                   /* as the user wrote it, for reports */
+	char *setting;                 /* as JSON, for another process to apply it too */
 	struct expression *expression; /* of `sample`, which slices are roots; may be NULL there */
 	double share;
 	struct pattern *pattern;

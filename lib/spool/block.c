@@ -143,3 +143,30 @@ bool mark_take(struct str *marks, struct str *key, struct str *value)
 {
 	return take_counted(marks, key) && take_counted(marks, value);
 }
+
+struct arrivals block_arrivals(const struct block *block)
+{
+	struct arrivals arrivals = { block->events, STR(""), { 0, block->arrival_ns } };
+
+	for (struct str marks = block->marks, key, value; mark_take(&marks, &key, &value);)
+		if (str_is(key, BLOCK_ARRIVALS_KEY))
+			arrivals.later = value;
+	return arrivals;
+}
+
+bool arrivals_take(struct arrivals *arrivals, struct str *events, int64_t *arrival_ns)
+{
+	struct arrival taken = arrivals->next;
+	struct str bytes;
+
+	if (taken.offset >= arrivals->events.len)
+		return false;
+	if (take_bytes(&arrivals->later, sizeof(taken), &bytes))
+		memcpy(&arrivals->next, bytes.data, sizeof(taken));
+	if (arrivals->next.offset <= taken.offset || arrivals->next.offset > arrivals->events.len)
+		arrivals->next.offset = (uint32_t)arrivals->events.len;
+	*events = (struct str){ arrivals->events.data + taken.offset,
+				arrivals->next.offset - taken.offset };
+	*arrival_ns = taken.ns;
+	return true;
+}

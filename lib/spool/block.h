@@ -46,6 +46,24 @@ bool block_open(struct str bytes, struct block *block);
  * not. */
 bool block_define(const struct block *block, struct catalog *catalog);
 
+/* When each of a block's events arrived is in a mark of this key, after the sources' own: a run of
+ * these. Events before the first arrived at the block's `arrival_ns`. */
+#define BLOCK_ARRIVALS_KEY "arrival"
+
+struct __attribute__((packed)) arrival {
+	uint32_t offset; /* of the first event that came at this time */
+	int64_t ns;
+};
+
+struct arrivals {
+	struct str events, later;
+	struct arrival next;
+};
+
+struct arrivals block_arrivals(const struct block *block);
+/* Takes the next events that arrived within one millisecond. False if there are none. */
+bool arrivals_take(struct arrivals *arrivals, struct str *events, int64_t *arrival_ns);
+
 void mark_append(struct buffer *marks, struct str key, struct str value);
 /* Takes the first of `marks`. False if there is none. */
 bool mark_take(struct str *marks, struct str *key, struct str *value);

@@ -7,17 +7,23 @@
 
 #include "lib/spool/store.h"
 
-void block_file_open(struct block_file *file, const char *path, struct catalog *catalog)
+void block_file_adopt(struct block_file *file, int fd, struct catalog *catalog)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	struct stat status;
 
 	*file = (struct block_file){ .catalog = catalog };
 	if (fd < 0 || fstat(fd, &status) < 0)
-		file->error = -errno;
+		file->error = fd < 0 ? fd : -errno;
 	else
 		file->size = (uint64_t)status.st_size;
 	page_reader_open(&file->reader, fd);
+}
+
+void block_file_open(struct block_file *file, const char *path, struct catalog *catalog)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	block_file_adopt(file, fd < 0 ? -errno : fd, catalog);
 }
 
 static bool read_bytes(struct block_file *file, size_t len, struct str *bytes)

@@ -15,6 +15,8 @@ struct block_file {
 
 /* Any failure shows in `error`, and close it all the same. */
 void block_file_open(struct block_file *file, const char *path, struct catalog *catalog);
+/* Takes over a descriptor, or the negative errno of a failure to open one. */
+void block_file_adopt(struct block_file *file, int fd, struct catalog *catalog);
 /* The block is valid until the next call. False at the end of what can be read. */
 bool block_file_next(struct block_file *file, struct block *block);
 /* After reading a file that is written whole or not at all. True if it was damaged. */

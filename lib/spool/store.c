@@ -1,5 +1,6 @@
 #include "lib/spool/store.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -13,6 +14,28 @@
 char *store_path(const char *dir, uint64_t number, const char *kind)
 {
 	return must_format("%s/%06" PRIu64 ".%s", dir, number, kind);
+}
+
+int store_open(const char *dir, uint64_t number, const char *kind)
+{
+	char *path = store_path(dir, number, kind);
+	int fd = open(path, O_RDONLY | O_CLOEXEC), err = -errno;
+
+	free(path);
+	return fd < 0 ? err : fd;
+}
+
+int64_t store_started_ns(const char *dir, uint64_t segment)
+{
+	struct block_file file;
+	struct block block;
+	int64_t started_ns = 0;
+
+	block_file_adopt(&file, store_open(dir, segment, STORE_SEGMENT), NULL);
+	while (!started_ns && block_file_next(&file, &block))
+		started_ns = block.events.len ? block.arrival_ns : 0;
+	block_file_close(&file);
+	return started_ns;
 }
 
 static void add_number(void *context, const char *name)
@@ -152,25 +175,35 @@ int store_save_marks(const char *path, struct str marks)
 	return err;
 }
 
-bool store_load_cursors(const char *dir, struct map *cursors)
+bool store_load_marks(const char *path, struct buffer *marks)
 {
-	char *path = must_format("%s/cursors", dir);
 	struct block_file file;
 	struct block block;
-	struct str key, value;
 
 	block_file_open(&file, path, NULL);
 	if (block_file_next(&file, &block))
-		while (mark_take(&block.marks, &key, &value) && key.len == 8 && value.len == 8)
-			map_set(cursors, load_u64(key.data), load_u64(value.data));
+		buffer_append_str(marks, block.marks);
 
 	bool is_damaged = block_file_set_aside_unless_whole(&file, path);
 
 	if (is_damaged)
 		unlink(path);
 	block_file_close(&file);
-	free(path);
 	return !is_damaged;
+}
+
+bool store_load_cursors(const char *dir, struct map *cursors)
+{
+	char *path = must_format("%s/cursors", dir);
+	struct buffer saved = { 0 };
+	bool is_whole = store_load_marks(path, &saved);
+
+	for (struct str marks = buffer_str(&saved), key, value;
+	     mark_take(&marks, &key, &value) && key.len == 8 && value.len == 8;)
+		map_set(cursors, load_u64(key.data), load_u64(value.data));
+	buffer_free(&saved);
+	free(path);
+	return is_whole;
 }
 
 int store_save_cursors(const char *dir, const struct map *cursors)
@@ -181,8 +214,7 @@ int store_save_cursors(const char *dir, const struct map *cursors)
 	for (const struct map_slot *slot = cursors->slots;
 	     slot && slot < cursors->slots + cursors->capacity; slot++)
 		if (slot->value)
-			mark_append(&marks, (struct str){ (const char *)&slot->key, 8 },
-				    (struct str){ (const char *)&slot->value, 8 });
+			mark_append(&marks, STR_OF_VALUE(slot->key), STR_OF_VALUE(slot->value));
 
 	int err = store_save_marks(path, buffer_str(&marks));
 

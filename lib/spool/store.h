@@ -4,10 +4,12 @@
  *	000042.carry	what the segments before it hand on: names, open begins, counters
  *	000042.faults	a byte for each time that finishing it crashed
  *	HASH.code	the code map of a log whose earlier lines are punched out
+ *	HASH.incidents	what a trigger has seen and has yet to write
  *	cursors		the next segment that each consumer needs
  */
 #pragma once
 
+#include "lib/base/buffer.h"
 #include "lib/base/map.h"
 #include "lib/base/str.h"
 
@@ -16,6 +18,11 @@
 
 /* To be freed. */
 char *store_path(const char *dir, uint64_t number, const char *kind);
+
+/* Returns a descriptor for reading, or a negative errno. */
+int store_open(const char *dir, uint64_t number, const char *kind);
+/* When its first event arrived; 0 if it has none. */
+int64_t store_started_ns(const char *dir, uint64_t segment);
 
 struct store_listing {
 	uint64_t *numbers; /* ascending; to be freed */
@@ -41,6 +48,9 @@ void store_set_aside(const char *path);
 
 /* Replaces a small file with one block of marks, for the sake of its version and checksum. */
 int store_save_marks(const char *path, struct str marks);
+
+/* Appends its marks; a missing file has none. False if it was garbled, and so set aside. */
+bool store_load_marks(const char *path, struct buffer *marks);
 
 /* Cursors map store_consumer_key() to a segment's number. */
 uint64_t store_consumer_key(const char *name);

@@ -7,6 +7,9 @@
 #include "lib/model/roster.h"
 #include "lib/timeline/sorter.h"
 
+/* In the `order` of all but a slice that is known to hold nothing. */
+#define ORDER_OF_ANY_PARENT (UINT32_C(1) << 31)
+
 /* Begins, ends and flow points, grouped by what they pair on, and then by time. */
 sort_key_fn order_of_edges;
 /* Everything else, by track, time and nesting. */

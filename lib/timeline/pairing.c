@@ -7,6 +7,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/model/args.h"
+#include "lib/timeline/order.h"
 
 #define MAX_DOUBTFUL 64
 #define NOT_FOUND SIZE_MAX
@@ -79,7 +80,8 @@ static void emit_slice(struct pairing *pairing, const struct event *begin, const
 	/* Of two slices with the same times the later is the parent, unless nothing came inside it.
 	 */
 	if (slice.dur_ns)
-		slice.order = end->order - begin->order > 1 ? end->order : 0;
+		slice.order = end->order - begin->order > 1 ? end->order
+							    : end->order & ~ORDER_OF_ANY_PARENT;
 	if (begin->flags & end->flags & EVENT_HAS_CPU)
 		extras.cpu_dur_ns = event_extras(end).cpu_ts_ns - extras.cpu_ts_ns;
 

@@ -66,7 +66,8 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	timeline->edges = timeline->tracks = sorter;
 	timeline->edges.key_of = order_of_edges;
 	timeline->tracks.key_of = order_of_tracks;
-	timeline->arrivals = timeline->carried_order = 2 * CARRY_MAX_BEGINS + 1;
+	timeline->arrivals = timeline->carried_order =
+		ORDER_OF_ANY_PARENT + 2 * CARRY_MAX_BEGINS + 1;
 	timeline->to_tracks.put = add_to_tracks;
 	timeline->to_left_open.put = add_left_open;
 	carry_init(&timeline->carry, &timeline->roster, options->now_ns, options->scratch_dir);
@@ -339,6 +340,16 @@ int timeline_close(struct timeline *timeline)
 		settle_offers(timeline);
 	}
 	return timeline->error ? timeline->error : timeline->tracks.error;
+}
+
+uint32_t timeline_next_place(const struct timeline *timeline)
+{
+	return (timeline->arrivals + 1) & ~ORDER_OF_ANY_PARENT;
+}
+
+uint32_t timeline_place_of(const struct event *event)
+{
+	return event->order & ~ORDER_OF_ANY_PARENT;
 }
 
 struct roster *timeline_roster(struct timeline *timeline)

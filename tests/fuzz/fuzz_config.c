@@ -26,8 +26,9 @@ void fuzz(struct str input)
 {
 	struct config *config = config_new();
 	char *expression = must_format("%.*s", STR_ARG(input));
-	char *problem = *expression == '{' ? config_read_file(config, memory_file(input).path)
-					   : config_add_filter(&config->rules, expression);
+	char *problem = *expression == '{'
+				? config_read_file(config, memory_file(input).path)
+				: config_add_filter(&config->rules, RULE_KEEP, expression);
 
 	if (!problem) {
 		config_complete(config);

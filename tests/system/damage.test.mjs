@@ -22,7 +22,7 @@ async function killWithState(t) {
   await sendSequence(daemon, 'first', 10);
   await sendSequence(daemon, 'last', 500);
   await daemon.kill();
-  assert.deepEqual(fs.readdirSync(stateDir(daemon.config)).sort(), FILES);
+  assert.deepEqual(fs.readdirSync(stateDir(daemon.config)).sort(), ['000001.segment', ...FILES]);
   return daemon.config;
 }
 

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
-import { traced } from './cli.mjs';
+import { outputsAt, traced } from './cli.mjs';
 import { Daemon, newUnixAddress } from './daemon.mjs';
 import { eventually } from './eventually.mjs';
 import { scratchDir } from './paths.mjs';
@@ -77,4 +77,13 @@ export async function startControlled(t, config = {}, dir = scratchDir()) {
   const daemon = new ControlledDaemon(t, dir, config);
   await daemon.untilListening(config.listen?.length);
   return daemon;
+}
+
+/** Runs `traced snapshot FLAGS` to both formats. Resolves to the outputs and what it said. */
+export async function snapshot(daemon, ...flags) {
+  const outputs = outputsAt(path.join(scratchDir(), 'snapshot'));
+  const files = Object.values(outputs).flatMap((file) => ['-o', file]);
+  const { status, stderr } = await daemon.tryTo('snapshot', ...flags, ...files);
+  assert.equal(status, 0, stderr);
+  return { ...outputs, stderr };
 }

@@ -1,0 +1,235 @@
+/* The spool knows when each event arrived, and is read first. Only what is older comes from
+ * finished files: the spool's part is then written as one more of those, so that reading them all
+ * joins the slices that rotation cut. */
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/clock.h"
+#include "daemon/commands/client.h"
+#include "daemon/commands/recent_past.h"
+#include "daemon/commands/targets.h"
+#include "daemon/commands/wall_time.h"
+#include "daemon/log.h"
+#include "daemon/outputs/file_names.h"
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+
+#define DEFAULT_LAST_NS (5 * NS_PER_MINUTE)
+/* An event that ends further than this from when its file was open is on a clock of its own. */
+#define MAX_CLOCK_GAP_NS (10 * NS_PER_MINUTE)
+
+enum {
+	OUTPUT,
+	LAST,
+	FROM,
+	TO,
+	FILTER,
+	TREE,
+	FORMAT,
+	CONTROL
+};
+
+static const struct option_spec options[] = {
+	[OUTPUT] = OUTPUT_OPTION,
+	[LAST] = { 0, "last", "DURATION", "how far back to go (default: 5m)" },
+	[FROM] = { 0, "from", "TIME", "start here instead: 03:12, or '2027-01-02 03:12:30'" },
+	[TO] = { 0, "to", "TIME", "end here (default: now)" },
+	[FILTER] = FILTER_OPTION,
+	[TREE] = TREE_OPTION,
+	[FORMAT] = { 0, "format", "FORMAT",
+		     "the outputs' format (default: told by their suffixes)" },
+	[CONTROL] = CONTROL_OPTION,
+	{ 0 },
+};
+
+struct snapshot {
+	struct sieve sieve; /* for finished files, which do not say when an event arrived */
+	int64_t from_ns, to_ns;
+	int64_t kept_since_ns, files_since_ns;
+	struct targets targets;
+	struct filtering filtering;
+	struct recent_past past;
+	struct finished_files files;
+	char **paths; /* of those in the window, with room for one more */
+	size_t path_count;
+};
+
+/* Returns NULL, or what is wrong, to be freed. */
+static char *read_window(struct snapshot *snapshot, const struct arguments *arguments,
+			 int64_t now_ns)
+{
+	const char *last = arguments_get(arguments, LAST), *from = arguments_get(arguments, FROM),
+		   *to = arguments_get(arguments, TO), *bad_time = NULL;
+	int64_t last_ns = DEFAULT_LAST_NS;
+
+	snapshot->to_ns = INT64_MAX;
+	if (last && from)
+		return must_strdup("give --last or --from, not both");
+	if (last && (!parse_duration(str_of(last), &last_ns) || !last_ns))
+		return must_format("--last takes a duration such as 30s or 5m, not \"%s\"", last);
+	if (from && !wall_time_parse(from, now_ns, &snapshot->from_ns))
+		bad_time = from;
+	/* A time of day is the first after --from, unless that is far off: then the two are
+	 * swapped. */
+	else if (to && !wall_time_parse(to, from ? snapshot->from_ns + NS_PER_DAY / 2 : now_ns,
+					&snapshot->to_ns))
+		bad_time = to;
+	if (bad_time)
+		return must_format(
+			"\"%s\" is no time; write 03:12, 03:12:30 or '2027-01-02 03:12', with Z or +01:00 for another zone",
+			bad_time);
+	if (!from)
+		snapshot->from_ns = MAX(MIN(snapshot->to_ns, now_ns) - last_ns, 0);
+	if (snapshot->from_ns >= MIN(snapshot->to_ns, now_ns + 1))
+		return must_format("--from is %s, which is not before %s",
+				   wall_time_format(snapshot->from_ns).text,
+				   snapshot->to_ns < now_ns ? "--to" : "now");
+	return NULL;
+}
+
+static bool overlaps_window(struct sieve *sieve, const struct event *event)
+{
+	const struct snapshot *snapshot = CONTAINER_OF(sieve, struct snapshot, sieve);
+	int64_t end_ns = event_end_ns(event);
+
+	if (event->kind == EVENT_PROPERTY || end_ns < snapshot->files_since_ns - MAX_CLOCK_GAP_NS ||
+	    end_ns > snapshot->past.now_ns + MAX_CLOCK_GAP_NS)
+		return true;
+	return event_reach_ns(event) >= snapshot->from_ns && event->ts_ns < snapshot->to_ns;
+}
+
+/* A file's events arrived after the time in its name, and before it or the next was written. */
+static bool choose_files(struct snapshot *snapshot)
+{
+	const char *dir = snapshot->past.files_dir;
+	int err = *dir ? finished_files_list(dir, &snapshot->files) : 0;
+
+	if (err)
+		log_error("cannot read %s, which holds the older events: %s", dir, strerror(-err));
+	snapshot->paths = must_alloc((snapshot->files.count + 1) * sizeof(char *));
+	for (size_t i = 0; i < snapshot->files.count; i++) {
+		const struct finished_file *file = &snapshot->files.items[i];
+		struct stat status;
+
+		if (file->segment >= snapshot->past.window.first_segment ||
+		    stat(file->path, &status) < 0)
+			continue;
+		snapshot->kept_since_ns = MIN(snapshot->kept_since_ns, file->started_ns);
+		if (file->started_ns >= snapshot->to_ns ||
+		    timespec_ns(status.st_mtim) + 10 * NS_PER_MS < snapshot->from_ns ||
+		    (i + 1 < snapshot->files.count &&
+		     file[1].started_ns + NS_PER_SECOND <= snapshot->from_ns))
+			continue;
+		if (!snapshot->path_count)
+			snapshot->files_since_ns = file->started_ns;
+		snapshot->paths[snapshot->path_count++] = file->path;
+	}
+	return !err;
+}
+
+static bool write_spool_part(struct recent_past *past, int fd)
+{
+	struct export_file file = { .format = output_format_named(STR("perfetto")), .fd = fd };
+	struct export_route route = { .files = &file, .file_count = 1 };
+	struct loader loader;
+
+	loader_init(&loader);
+	past->window.keeps_cuts = true;
+
+	bool is_done =
+		recent_past_load(past, &loader) && loader_export(&loader, &past->filtering, &route);
+
+	if (route.error)
+		log_error("cannot write to %s: %s", loader.scratch_dir, strerror(-route.error));
+	loader_free(&loader);
+	return is_done && route.written;
+}
+
+static bool load_with_files(struct snapshot *snapshot, struct loader *loader)
+{
+	bool needs_spool = snapshot->past.window.kept_since_ns < snapshot->past.window.to_ns;
+	int fd = needs_spool ? file_open_scratch(loader->scratch_dir) : -1;
+	char *spool_part = must_format("/proc/self/fd/%d", fd);
+
+	if (needs_spool && fd < 0)
+		log_error("cannot write to %s: %s", loader->scratch_dir, strerror(-fd));
+	snapshot->paths[snapshot->path_count] = spool_part;
+	loader->sieve = &snapshot->sieve;
+	loader->allows_empty = true;
+
+	bool is_loaded = (!needs_spool || (fd >= 0 && write_spool_part(&snapshot->past, fd))) &&
+			 loader_load(loader, snapshot->paths, snapshot->path_count + needs_spool);
+
+	if (fd >= 0)
+		close(fd);
+	free(spool_part);
+	return is_loaded;
+}
+
+static bool take(struct snapshot *snapshot, struct loader *loader)
+{
+	struct recent_past *past = &snapshot->past;
+	struct filtering *filtering = &snapshot->filtering;
+	uint64_t count;
+
+	if (!recent_past_find(past, snapshot->from_ns, snapshot->to_ns))
+		return false;
+	snapshot->kept_since_ns = past->window.kept_since_ns;
+	if (snapshot->kept_since_ns >= snapshot->from_ns && !choose_files(snapshot))
+		return false;
+	if (!snapshot->path_count) {
+		past->filtering.output_rules = &filtering->config->rules;
+		filtering = &past->filtering;
+	}
+	if (snapshot->kept_since_ns > snapshot->from_ns)
+		log_warning("the window reaches past what is kept, which starts at %s",
+			    wall_time_format(snapshot->kept_since_ns).text);
+	if (!(snapshot->path_count ? load_with_files(snapshot, loader)
+				   : recent_past_load(past, loader)) ||
+	    !targets_write(&snapshot->targets, loader, filtering, &count))
+		return false;
+	log_info("%s event%s from %s to %s", format_count(count).text, count == 1 ? "" : "s",
+		 wall_time_format(snapshot->from_ns).text,
+		 wall_time_format(MIN(snapshot->to_ns, past->now_ns)).text);
+	return true;
+}
+
+static enum exit_status take_snapshot(const struct arguments *arguments)
+{
+	struct snapshot snapshot = { .sieve = { overlaps_window } };
+	enum exit_status status =
+		filtering_init(&snapshot.filtering, arguments, NULL, NULL, FILTER);
+	char *problem = status ? NULL : read_window(&snapshot, arguments, clock_ns(CLOCK_REALTIME));
+	struct loader loader;
+
+	snapshot.targets.format_option = "--format";
+	if (!status && !problem)
+		problem = targets_read(&snapshot.targets, arguments, OUTPUT,
+				       arguments_get(arguments, FORMAT));
+	if (problem)
+		status = usage_problem(arguments, problem);
+	loader_init(&loader);
+	if (!status && !(targets_prepare(&snapshot.targets) &&
+			 recent_past_open(&snapshot.past, arguments_get(arguments, CONTROL)) &&
+			 take(&snapshot, &loader)))
+		status = EXIT_FAILED;
+	loader_free(&loader);
+	free(snapshot.paths);
+	finished_files_free(&snapshot.files);
+	recent_past_free(&snapshot.past);
+	filtering_free(&snapshot.filtering);
+	targets_free(&snapshot.targets);
+	return status;
+}
+
+const struct command snapshot_command = {
+	.name = "snapshot",
+	.summary = "Save a running daemon's recent past as one file",
+	.details =
+		"The window goes by when events arrived. Slices that rotation cut are joined, and\n"
+		"those still open are shown. The daemon's own files lose nothing by it.\n",
+	.example = "traced snapshot --from 03:11:30 --to 03:13 -o slow.pftrace",
+	.options = options,
+	.run = take_snapshot,
+};

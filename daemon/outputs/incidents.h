@@ -1,0 +1,40 @@
+/* daemon/outputs/incidents.h: what an output with a trigger has seen, and has yet to write.
+ *
+ * An incident is noted when the segment that holds its cause is finished, and written once all of
+ * its window has been. In between it is in the state directory, so that a crash costs none.
+ * Everything here blocks on the disk, and returns 0 or a negative errno. */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "lib/pipeline/lookout.h"
+
+struct incidents {
+	/* Set these and zero the rest. */
+	const struct config *config;
+	const struct output_config *output;
+
+	/* Both are stored as they are. A change here changes SPOOL_VERSION. */
+	struct incidents_state {
+		uint64_t seen_segment;
+		int64_t quiet_until_ns, written_until_ns;
+	} state;
+	struct incident {
+		uint64_t segment;
+		int64_t at_ns, from_ns, to_ns;
+	} * pending;
+	size_t count, capacity;
+
+	/* Since loading. */
+	uint64_t fired, suppressed, events;
+	struct buffer paths; /* of the files written, each with its NUL */
+	bool lacks_start;    /* a window began before what the spool held, or had to be narrowed */
+};
+
+void incidents_load(struct incidents *incidents);
+int incidents_note(struct incidents *incidents, const struct lookout *lookout);
+
+/* Writes those whose windows end before `settled_ns`, from the segments up to `last_segment`.
+ * `written`, unless NULL, counts their events by texts of `sources`. */
+int incidents_write(struct incidents *incidents, int64_t settled_ns, uint64_t last_segment,
+		    struct tally *written, struct catalog *sources);
+void incidents_free(struct incidents *incidents);

@@ -1,0 +1,35 @@
+/* lib/pipeline/window.h: the events that arrived between two times, read back from the spool.
+ *
+ * It changes nothing, so it may run beside the daemon, and in another process. */
+#pragma once
+
+#include "lib/timeline/timeline.h"
+
+struct window_of_spool {
+	/* Set these and zero the rest. */
+	int (*open)(void *context, uint64_t segment, const char *kind); /* or a negative errno */
+	void *context;
+	uint64_t last_segment;
+	int64_t from_ns, to_ns;   /* to the millisecond; `to_ns` is outside */
+	int64_t counted_until_ns; /* what arrived earlier answers for no received event */
+	size_t max_catalog_bytes; /* 0 for no limit */
+	bool keeps_cuts; /* a slice that began earlier is a piece, to be joined with an older file's
+			  */
+
+	/* Set by window_find(). */
+	uint64_t first_segment;
+	int64_t kept_since_ns; /* the spool has all that arrived after this */
+
+	int first_fds[2]; /* that segment and its carry, the next to be removed */
+
+	bool is_damaged;
+};
+
+/* Both return 0 or a negative errno. */
+int window_find(struct window_of_spool *window);
+
+/* Adds to `timeline`, which was made with `options`, the events and all that was named or still
+ * open when the window began. -E2BIG past `max_catalog_bytes`; -ENOENT if a segment has gone. */
+int window_load(struct window_of_spool *window, struct timeline *timeline,
+		struct timeline_options options);
+void window_free(struct window_of_spool *window);

@@ -1,0 +1,209 @@
+// `traced snapshot` holds just what arrived in its window, and takes nothing from the daemon.
+
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import test from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { traced } from './support/cli.mjs';
+import { snapshot, startControlled } from './support/controlled.mjs';
+import { B, E, EPOCH_NS, onWallClock, processName, threadName, X } from './support/events.mjs';
+import { eventually } from './support/eventually.mjs';
+import { inPerfetto } from './support/perfetto.mjs';
+import { connect } from './support/sender.mjs';
+import { readSpeedscope } from './support/speedscope.mjs';
+
+const names = (trace) => trace.slices.map(({ name }) => name).sort();
+const PAST_WHAT_IS_KEPT = /reaches past what is kept, which starts at \d{4}-/;
+
+/** A time that lies between what was sent before and what is sent after. */
+async function moment() {
+  await sleep(5);
+  const now = new Date().toISOString();
+  await sleep(5);
+  return now;
+}
+
+const now = () => Date.now() * 1000;
+
+for (const [where, config] of [
+  ['the spool', {}],
+  ['finished files', { look_back: '0' }],
+  ['compressed files', { look_back: '0', outputs: [{ dir: 'out', compress: true }] }],
+]) {
+  test(`slices are joined across rotations, and open ones shown, from ${where}`, async (t) => {
+    const daemon = await startControlled(t, config);
+    const start = now();
+    await daemon.send([processName('shop'), threadName('main'), B('open', start)]);
+    await daemon.send([B('long', start + 1), X('first', start + 2, 5)]);
+    await daemon.flush();
+    await daemon.send([X('second', start + 10, 5)]);
+    await daemon.flush();
+    await daemon.send([E('long', start + 100), X('third', start + 200, 5)]);
+
+    const taken = await snapshot(daemon, '--last', '1m');
+    assert.match(taken.stderr, PAST_WHAT_IS_KEPT);
+    await inPerfetto(t, taken, ({ slices }) => {
+      assert.deepEqual(
+        slices.map((s) => [s.name, s.dur, s.depth, s.process, s.thread, s.args]),
+        [
+          ['open', -1n, 0, 'shop', 'main', {}],
+          ['long', 99_000n, 1, 'shop', 'main', {}],
+          ['first', 5000n, 2, 'shop', 'main', {}],
+          ['second', 5000n, 2, 'shop', 'main', {}],
+          ['third', 5000n, 1, 'shop', 'main', {}],
+        ],
+      );
+    });
+    assert.equal((await readSpeedscope(taken)).slices.length, 5);
+
+    assert.equal((await daemon.flush()).length, 2, 'the open segment was left to the output');
+    assert.equal((await daemon.report()).events.written, 8);
+  });
+
+  test(`--from and --to cut inside a segment of ${where}`, async (t) => {
+    const daemon = await startControlled(t, config);
+    await daemon.send([B('over', now()), { name: 'early' }, E('over', now() + 1)]);
+    await daemon.send([B('around', now())]);
+    const from = await moment();
+    await daemon.send([{ name: 'a' }]);
+    await daemon.flush();
+    await daemon.send([{ name: 'b' }, E('around', now())]);
+    const to = await moment();
+    await daemon.send([{ name: 'late' }, B('later', now())]);
+    await daemon.flush();
+
+    const taken = await snapshot(daemon, '--from', from, '--to', to);
+    assert.doesNotMatch(taken.stderr, PAST_WHAT_IS_KEPT);
+    await inPerfetto(t, taken, (trace) => {
+      assert.deepEqual(names(trace), ['a', 'around', 'b']);
+      assert.ok(trace.slices[0].dur >= 10_000_000n, 'it is whole');
+    });
+  });
+
+  test(`the daemon's rules apply once, and then --filter, from ${where}`, async (t) => {
+    const rules = [{ keep: "name ~ '^user'" }, { rename: '^user \\d+', to: 'someone' }];
+    const daemon = await startControlled(t, { ...config, rules });
+    const events = [X('user 1', 0, 10), X('user 2', 20, 1), X('noise', 30, 10)];
+    await daemon.send(events);
+    await daemon.flush();
+    await daemon.send(events.map((e) => ({ ...e, ts: e.ts + 100 })));
+
+    const taken = await snapshot(daemon, '--filter', "name == 'someone' and dur > 5us");
+    await inPerfetto(t, taken, (trace) => assert.deepEqual(names(trace), ['someone', 'someone']));
+  });
+}
+
+test('the window goes by arrival, whatever the clock of the events', async (t) => {
+  const daemon = await startControlled(t);
+  await daemon.send(onWallClock([threadName('main'), B('a', 0), B('b', 0), X('old', 5, 1)]));
+  const from = await moment();
+  await daemon.send(onWallClock([X('new', 1, 1), E('b', 9)]));
+
+  await inPerfetto(t, await snapshot(daemon, '--from', from), ({ slices }) => {
+    assert.deepEqual(
+      slices.map((s) => [s.name, s.ts - EPOCH_NS, s.dur, s.depth, s.thread]),
+      [
+        ['a', 0n, -1n, 0, 'main'],
+        ['b', 0n, 9000n, 1, 'main'],
+        ['new', 1000n, 1000n, 2, 'main'],
+      ],
+    );
+  });
+});
+
+test('a slice of a process that has hung since before the window is shown', async (t) => {
+  const daemon = await startControlled(t);
+  await daemon.send([processName('stuck'), B('query', now())]);
+  await daemon.flush();
+  await inPerfetto(t, await snapshot(daemon, '--from', await moment()), ({ slices }) => {
+    assert.deepEqual(
+      slices.map((s) => [s.name, s.dur, s.process]),
+      [['query', -1n, 'stuck']],
+    );
+  });
+});
+
+test('under full load it holds exactly the events of its window', async (t) => {
+  const daemon = await startControlled(t, { rotate: { size: '2MiB' } });
+  const connection = await connect(daemon.address);
+  let sent = 0;
+  const floodUntil = async (isOver) => {
+    while (!isOver()) {
+      // With no time of their own, they are stamped as they arrive.
+      const line = () => `{"name":"e","args":{"n":${sent++}}}\n`;
+      await connection.write(Array.from({ length: 2000 }, line).join(''));
+    }
+  };
+  await floodUntil(() => sent >= 50_000);
+  const from = Date.now();
+  await floodUntil(() => sent >= 150_000);
+  const to = Date.now();
+  await floodUntil(() => sent >= 170_000);
+  let taken;
+  const iso = (ms) => new Date(ms).toISOString();
+  const taking = snapshot(daemon, '--from', iso(from), '--to', iso(to)).then((s) => (taken = s));
+  await Promise.all([taking, floodUntil(() => taken || sent >= 400_000)]);
+  assert.deepEqual(await connection.finish(), { received: sent, rejected: 0 });
+  const segments = await daemon.stop();
+
+  await inPerfetto(t, [taken, ...segments], (window, ...files) => {
+    const totals = (traces, where) =>
+      traces
+        .map(({ query }) =>
+          query(`select count(*) count, coalesce(sum(int_value), 0) sum
+            from slice join args using (arg_set_id) where key = 'debug.n' and ${where}`),
+        )
+        .reduce((all, [row]) => [all[0] + row.count, all[1] + row.sum], [0n, 0n]);
+    const expected = totals(files, `ts >= ${from}000000 and ts < ${to}000000`);
+    assert.ok(expected[0] > 50_000n, `${expected[0]} events in the window`);
+    assert.deepEqual(totals([window], 'true'), expected);
+    assert.equal(totals(files, 'true')[0], BigInt(sent));
+  });
+});
+
+test('finished segments leave the spool after look_back, and on exit', async (t) => {
+  const daemon = await startControlled(t, { look_back: '1s' });
+  const segments = () =>
+    fs.readdirSync(path.join(daemon.out, '.state')).filter((name) => name.endsWith('.segment'));
+  await daemon.send([{ name: 'a' }]);
+  await daemon.flush();
+  await eventually(() => assert.deepEqual(segments(), ['000002.segment']));
+  await daemon.send([{ name: 'b' }]);
+  await daemon.stop();
+  assert.deepEqual(segments(), ['000003.segment']);
+});
+
+test('a time of day is local, and the last one that has been', async (t) => {
+  const daemon = await startControlled(t);
+  const env = { TZ: 'Asia/Kolkata' };
+  const local = (ms) => new Date(ms + 5.5 * 3600e3).toISOString().replace('T', ' ').slice(0, 16);
+  for (const [asked, meant] of [
+    [Date.now() - 3600e3, Date.now() - 3600e3],
+    [Date.now() + 3600e3, Date.now() - 23 * 3600e3],
+  ]) {
+    const flags = ['--from', local(asked).slice(11), '--to', local(asked + 120e3).slice(11)];
+    const command = ['snapshot', ...flags, '-o', 'x.json', '--control', daemon.control];
+    const { stderr } = await traced(command, { env });
+    assert.ok(stderr.includes(`from ${local(meant)}:00.000 to ${local(meant + 120e3)}:00`), stderr);
+  }
+});
+
+for (const [flags, status, message] of [
+  [['--last', '5'], 2, /--last takes a duration/],
+  [['--last', '5m', '--from', '03:12'], 2, /not both/],
+  [['--from', 'yesterday'], 2, /"yesterday" is no time/],
+  [['--from', '25:00'], 2, /is no time/],
+  [['--from', '2020-01-02 03:12', '--to', '03:11'], 2, /not before --to/],
+  [['--from', '2099-01-01 00:00'], 2, /not before now/],
+  [['--filter', 'dur >'], 2, /--filter:/],
+  [['-o', 'x.txt'], 2, /give --format/],
+  [['-o', '/nowhere/x.json'], 1, /cannot write \/nowhere/],
+  [[], 1, /cannot connect to .*none\.sock/],
+]) {
+  test(`snapshot ${flags.join(' ')} is refused`, async () => {
+    const ended = await traced(['snapshot', '-o', 'x.json', '--control', 'none.sock', ...flags]);
+    assert.equal(ended.status, status);
+    assert.match(ended.stderr, message);
+  });
+}
