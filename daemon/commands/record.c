@@ -22,14 +22,15 @@ enum {
 	OUTPUT,
 	TO,
 	FILTER,
+	TREE,
 	CONFIG
 };
 
 static const struct option_spec options[] = {
-	[OUTPUT] = { 'o', "output", "OUT",
-		     "a file to write, or - for standard output; may be repeated" },
+	[OUTPUT] = OUTPUT_OPTION,
 	[TO] = { 0, "to", "FORMAT", "the outputs' format (default: told by their suffixes)" },
-	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
+	[FILTER] = FILTER_OPTION,
+	[TREE] = TREE_OPTION,
 	[CONFIG] = { 'c', "config", "FILE", "apply this configuration's rules" },
 	{ 0 },
 };
@@ -48,22 +49,10 @@ struct recorder {
 static char *read_arguments(struct recorder *recorder)
 {
 	const struct arguments *arguments = recorder->arguments;
-	char *problem = NULL;
 
 	if (!arguments->operand_count)
 		return must_strdup("name a command to run, such as -- node app.js");
-	for (size_t i = 0; i < arguments->option_count && !problem; i++) {
-		struct given_option option = arguments->options[i];
-
-		if (option.index != OUTPUT)
-			continue;
-		problem =
-			targets_add(&recorder->targets, option.value, arguments_get(arguments, TO));
-		recorder->launch.yields_stdout |= !strcmp(option.value, "-");
-	}
-	if (!problem && !recorder->targets.count)
-		return must_strdup("name a file to write with -o, such as -o trace.pftrace");
-	return problem;
+	return targets_read(&recorder->targets, arguments, OUTPUT, arguments_get(arguments, TO));
 }
 
 static bool has_segments(const struct workspace *workspace)
@@ -77,22 +66,18 @@ static bool has_segments(const struct workspace *workspace)
 
 static bool write_targets(struct recorder *recorder)
 {
-	const struct targets *targets = &recorder->targets;
-	struct export_route route = { .files = targets->files, .file_count = targets->count };
 	struct loader *loader = &recorder->loader;
 	bool has_events = has_segments(&recorder->workspace);
 
 	if (!has_events)
 		log_warning("the command ran no Node script, and sent nothing to $TRACED_SOCKET");
 	loader->catalog.screen = recorder->filtering.screen;
-	if (!loader_load(loader, &recorder->workspace.segments, has_events) ||
-	    !loader_export(loader, &recorder->filtering, &route))
-		return false;
-	if (route.error)
-		log_error("cannot write %s: %s", targets->names[route.failed_file],
-			  strerror(-route.error));
+
+	bool written = loader_load(loader, &recorder->workspace.segments, has_events) &&
+		       targets_write(&recorder->targets, loader, &recorder->filtering, NULL);
+
 	loader_log_reasons(loader);
-	return route.written;
+	return written;
 }
 
 /* Returns whether the targets have all that the command sent. */
@@ -126,10 +111,12 @@ static bool record_command_line(struct recorder *recorder)
 {
 	if (!targets_prepare(&recorder->targets))
 		return false;
-	/* With `-o -` that is a copy of standard output, which the command must not hold open. */
-	for (size_t i = 0; i < recorder->targets.count; i++)
-		if (recorder->targets.files[i].fd >= 0)
-			fcntl(recorder->targets.files[i].fd, F_SETFD, FD_CLOEXEC);
+	for (size_t i = 0; i < recorder->targets.count; i++) {
+		if (strcmp(recorder->targets.names[i], "-") != 0)
+			continue;
+		recorder->launch.yields_stdout = true;
+		fcntl(recorder->targets.files[i].fd, F_SETFD, FD_CLOEXEC);
+	}
 	keeper_hold_signals(&recorder->keeper);
 	if (!workspace_create(&recorder->workspace, recorder->loader.scratch_dir))
 		return false;

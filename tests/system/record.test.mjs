@@ -266,6 +266,14 @@ test('--filter applies, and bad input is reported', async () => {
   assert.match(recording.stderr, /traced: 1 event rejected/);
 });
 
+test('--tree keeps a span with its samples, and no others', async () => {
+  const flags = ['--tree', "name == 'second'"];
+  const recording = await record(['node', PROGRAM, 'spans'], { flags });
+  assert.deepEqual(await sliceNames(recording), ['second']);
+  await assertSpun(recording, 'inSecond');
+  assert.equal(await timeIn(recording, 'inFirst'), 0);
+});
+
 test('credentials are redacted, and the rules of -c apply', async (t) => {
   const config = scratchFile(JSON.stringify({ rules: [{ rename: 'login', to: 'sign in' }] }));
   const input = '{"name":"login","dur":5,"args":{"password":"hunter2"}}\n';
