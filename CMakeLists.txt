@@ -27,8 +27,8 @@ endif()
 set(warnings -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TRACED_WERROR}>:-Werror>)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libpcre2-8 libprotobuf-c libxxhash zlib)
-pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libmicrohttpd libsystemd libuv)
+pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libpcre2-8 libprotobuf-c libxxhash libzstd zlib)
+pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libmicrohttpd libnats libsystemd libuv)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -21,6 +21,8 @@ static void close_sources(struct daemon *daemon)
 	listeners_close(&daemon->listeners, false);
 	connections_cut_off(&daemon->connections);
 	tail_close(&daemon->tail);
+	if (daemon->fleet.collector)
+		collector_pause(daemon->fleet.collector);
 }
 
 static void close_all(struct daemon *daemon)
@@ -47,7 +49,7 @@ static void see_progress(struct daemon *daemon)
 	flushes_answer(daemon);
 	recent_answer(daemon);
 	if (daemon->phase != DAEMON_FINISHING || spooler->writing || daemon->finisher.job ||
-	    !finisher_conclude(&daemon->finisher))
+	    !finisher_conclude(&daemon->finisher) || !fleet_stop(&daemon->fleet))
 		return;
 	if (spooler->error)
 		log_error(
@@ -83,6 +85,20 @@ static void on_intake_progress(struct intake *intake)
 	see_progress(daemon);
 }
 
+static void on_fleet_stopped(struct fleet *fleet)
+{
+	see_progress(CONTAINER_OF(fleet, struct daemon, fleet));
+}
+
+static void on_outbox_written(struct finisher *finisher)
+{
+	struct forwarder *forwarder =
+		CONTAINER_OF(finisher, struct daemon, finisher)->fleet.forwarder;
+
+	if (forwarder)
+		forwarder_wake(forwarder);
+}
+
 static void on_file_written(struct finisher *finisher, const char *path)
 {
 	log_info("wrote %s", path);
@@ -103,7 +119,8 @@ static bool is_drained(struct daemon *daemon)
 {
 	uint64_t activity = 1 + daemon->connections.bytes_read + daemon->connections.accepted;
 	bool quiet = activity == daemon->drain_activity &&
-		     list_is_empty(&daemon->intake.waiting_for_room);
+		     list_is_empty(&daemon->intake.waiting_for_room) &&
+		     !(daemon->fleet.collector && collector_has_backlog(daemon->fleet.collector));
 
 	daemon->drain_activity = activity;
 	return !daemon->tail.has_backlog && (quiet || daemon->phase == DAEMON_RUNNING);
@@ -169,8 +186,11 @@ static void greet(const struct daemon *daemon)
 	size_t len = sizeof(program);
 
 	for (size_t i = 0; i < config->output_count; i++)
-		log_info("writing to %s, every %s and on exit", config->outputs[i].dir,
-			 format_duration(config->rotate_every_ns).text);
+		log_info("%s to %s, every %s and on exit",
+			 config->outputs[i].forward        ? "forwarding"
+			 : config->outputs[i].trigger.when ? "writing incidents"
+							   : "writing",
+			 config->outputs[i].dir, format_duration(config->rotate_every_ns).text);
 	for (size_t i = 0; i < config->tail_count; i++)
 		log_info("tailing %s", config->tails[i].pattern);
 	listeners_announce(&daemon->listeners);
@@ -193,12 +213,16 @@ static void init_parts(struct daemon *daemon, const struct state *state)
 	daemon->finisher = (struct finisher){ .ledger = &daemon->ledger,
 					      .first_own_segment = state->open_segment,
 					      .on_progress = on_finisher_progress,
-					      .on_written = on_file_written };
+					      .on_written = on_file_written,
+					      .on_outbox_written = on_outbox_written };
+	daemon->fleet = (struct fleet){ .loop = &daemon->loop,
+					.intake = &daemon->intake,
+					.on_stopped = on_fleet_stopped };
 	intake_init(&daemon->intake, &daemon->loop);
 	finisher_init(&daemon->finisher, &daemon->loop, daemon->config, state->first_segment);
 	daemon->intake.closed_bytes =
-		store_segment_bytes(daemon->config->state_dir,
-				    finisher_first_needed(&daemon->finisher), state->open_segment);
+		store_bytes(daemon->config->state_dir, STORE_SEGMENT,
+			    finisher_first_needed(&daemon->finisher), state->open_segment);
 	connections_init(&daemon->connections, &daemon->intake, &daemon->loop);
 	listeners_init(&daemon->listeners, &daemon->loop, &daemon->connections);
 	tail_init(&daemon->tail, &daemon->loop, &daemon->intake);
@@ -233,6 +257,7 @@ static void start(struct daemon *daemon)
 	intake_checkpoint(&daemon->intake);
 	tail_catch_up(&daemon->tail);
 	greet(daemon);
+	fleet_configure(&daemon->fleet, daemon->config);
 	service_notify(&daemon->service, "READY=1\n");
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/control/server.h"
+#include "daemon/fleet/fleet.h"
 #include "daemon/outputs/finisher.h"
 #include "daemon/service.h"
 #include "daemon/sources/listeners.h"
@@ -25,6 +26,7 @@ struct daemon {
 	struct connections connections;
 	struct listeners listeners;
 	struct tail tail;
+	struct fleet fleet;
 	struct control_server control;
 	struct metrics *metrics; /* NULL if off */
 	struct service service;

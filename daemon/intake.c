@@ -25,6 +25,8 @@ static void add_block(struct intake *intake)
 					.marks = buffer_str(&marks),
 					.events = buffer_str(&block->events) });
 	buffer_free(&marks);
+	block->wants_sync = intake->wants_sync;
+	intake->wants_sync = false;
 	block->segment = intake->segment;
 	block->offset = intake->segment_bytes;
 	intake->segment_bytes += block->head.len + block->events.len;
@@ -193,6 +195,21 @@ static uint64_t spool_budget(const struct intake *intake)
 		   MAX(intake->spooler.disk_free_bytes / 4, 256 * KiB));
 }
 
+/* So that one file has the same stretch of time from all hosts, they rotate together by the wall
+ * clock, and a collector halfway in between. One that is nearly there gets in step the next time.
+ */
+static int64_t time_to_rotation_ns(const struct intake *intake)
+{
+	const struct config *config = intake->config;
+	int64_t every_ns = config->rotate_every_ns;
+	int64_t phase_ns = config->collect ? every_ns / 2 : 0;
+	int64_t left_ns = every_ns - (intake->reading.now_ns + phase_ns) % every_ns;
+
+	if (!config->collect && !config_forward(config))
+		return every_ns;
+	return left_ns < every_ns / 4 ? every_ns / 2 : left_ns;
+}
+
 void intake_end(struct intake *intake)
 {
 	const struct config *config = intake->config;
@@ -203,7 +220,7 @@ void intake_end(struct intake *intake)
 	if ((unwritten_bytes || intake->segment_has_events) &&
 	    !uv_is_active((uv_handle_t *)&intake->rotate_timer))
 		uv_timer_start(&intake->rotate_timer, on_rotation_due,
-			       (uint64_t)(config->rotate_every_ns / NS_PER_MS), 0);
+			       (uint64_t)(time_to_rotation_ns(intake) / NS_PER_MS), 0);
 	if (unwritten_bytes >= BLOCK_BYTES)
 		intake_flush(intake);
 	else if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))

@@ -42,6 +42,7 @@ struct intake {
 	struct block_chain chain;
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
+	bool wants_sync; /* a source may set it: see spooled_block */
 	int64_t block_arrival_ns;
 	struct buffer arrivals; /* of the batch */
 	struct arrival last_arrival;

@@ -11,6 +11,9 @@
 static char *check_outputs(const struct config *config)
 {
 	for (size_t i = 0; i < config->output_count; i++) {
+		if (config->outputs[i].forward)
+			continue;
+
 		int err = file_make_dirs(config->outputs[i].dir, OUTPUT_DIR_MODE);
 
 		if (err || access(config->outputs[i].dir, W_OK) < 0)
@@ -54,6 +57,7 @@ static void switch_to(struct daemon *daemon, struct config *config)
 	connections_configure(&daemon->connections);
 	finisher_configure(&daemon->finisher, config, daemon->intake.segment);
 	tail_configure(&daemon->tail);
+	fleet_configure(&daemon->fleet, config);
 	listeners_announce(&daemon->listeners);
 	config_release(old);
 	daemon->reloads++;

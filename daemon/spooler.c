@@ -50,6 +50,19 @@ static int open_file(struct spooler *spooler, const struct spooled_block *first)
 	if (fd >= 0)
 		page_writer_open(&spooler->file, fd, first->offset, true);
 	spooler->file_segment = first->segment;
+	spooler->is_name_synced = false;
+	return err;
+}
+
+static int sync_file(struct spooler *spooler)
+{
+	char *path = store_path(spooler->state_dir, spooler->file_segment, STORE_SEGMENT);
+	int err = fdatasync(spooler->file.fd) < 0 ? -errno
+		  : spooler->is_name_synced       ? 0
+						  : file_sync_name(path);
+
+	spooler->is_name_synced = !err;
+	free(path);
 	return err;
 }
 
@@ -58,6 +71,7 @@ static void write_batch(uv_work_t *work)
 {
 	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write_work);
 	struct statvfs disk;
+	bool wants_sync = false;
 	int err = 0;
 
 	if (!spooler->file.pages || spooler->file_segment != spooler->batch[0]->segment)
@@ -67,8 +81,11 @@ static void write_batch(uv_work_t *work)
 
 		page_writer_append(&spooler->file, block->head.data, block->head.len);
 		page_writer_append(&spooler->file, block->events.data, block->events.len);
+		wants_sync |= block->wants_sync;
 	}
 	spooler->batch_error = err ? err : page_writer_commit(&spooler->file);
+	if (wants_sync && !spooler->batch_error)
+		spooler->batch_error = sync_file(spooler);
 	if (spooler->batch_error)
 		close_file(spooler);
 	else if (fstatvfs(spooler->file.fd, &disk) == 0 && disk.f_blocks)

@@ -17,6 +17,7 @@ struct spooled_block {
 	struct list link;
 	uint64_t segment, offset;
 	struct buffer head, events;
+	bool wants_sync; /* it counts as written only once it would survive a power cut */
 };
 
 struct spooler {
@@ -44,6 +45,7 @@ struct spooler {
 	uint64_t batch_free_bytes;
 	struct page_writer file; /* open while it has pages */
 	uint64_t file_segment;
+	bool is_name_synced;
 };
 
 void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir);

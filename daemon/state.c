@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "daemon/fleet/host.h"
 #include "daemon/log.h"
 #include "daemon/outputs/file_names.h"
 #include "daemon/outputs/finish_job.h"
@@ -82,6 +83,9 @@ static int read_spool(struct state *state, const char *dir)
 		log_error("cannot read %s: %s", dir, strerror(-err));
 	for (size_t i = segments.count; i-- && !err && !has_blocks;)
 		err = read_segment(state, dir, segments.numbers[i], &has_blocks);
+	/* Numbers may start again, and under the old id a collector would take them for repeats. */
+	if (!segments.count)
+		host_forget_id(dir);
 	state->first_segment = segments.count ? segments.numbers[0] : state->open_segment;
 	free(segments.numbers);
 	return err;
@@ -93,17 +97,29 @@ int state_open(struct state *state, const struct config *config)
 
 	*state = (struct state){ .lock_fd = -1, .open_segment = 1 };
 	for (size_t i = 0; i < config->output_count && !err; i++)
-		err = make_dir(config->outputs[i].dir, OUTPUT_DIR_MODE);
+		err = config->outputs[i].forward
+			      ? 0
+			      : make_dir(config->outputs[i].dir, OUTPUT_DIR_MODE);
 	if (err || (err = make_dir(config->state_dir, 0700)) ||
 	    (err = lock(state, config->state_dir)))
 		return err;
 	draft_remove_leftovers(config->state_dir, "*");
 	/* Even if the state was deleted, no earlier file's number is used again. */
 	for (size_t i = 0; i < config->output_count; i++) {
+		if (config->outputs[i].forward)
+			continue;
 		draft_remove_leftovers(config->outputs[i].dir, OUTPUT_FILE_PATTERN);
 		state->open_segment =
 			MAX(state->open_segment, output_last_number(config->outputs[i].dir) + 1);
 	}
+
+	struct store_listing outbox;
+
+	store_list(config->state_dir, STORE_OUTBOX, &outbox);
+	if (outbox.count)
+		state->open_segment =
+			MAX(state->open_segment, outbox.numbers[outbox.count - 1] + 1);
+	free(outbox.numbers);
 	return read_spool(state, config->state_dir);
 }
 

@@ -9,8 +9,8 @@
 #include "daemon/commands/targets.h"
 #include "daemon/log.h"
 #include "daemon/outputs/file_names.h"
-#include "daemon/record/collector.h"
 #include "daemon/record/keeper.h"
+#include "daemon/record/private_daemon.h"
 #include "lib/base/alloc.h"
 
 /* As in a shell. */
@@ -85,7 +85,7 @@ static bool record_in_workspace(struct recorder *recorder)
 {
 	const struct arguments *arguments = recorder->arguments;
 	const struct outcome *outcome = &recorder->keeper.outcome;
-	pid_t collector = collector_start(&recorder->workspace);
+	pid_t collector = private_daemon_start(&recorder->workspace);
 
 	if (collector < 0)
 		return false;
@@ -93,7 +93,7 @@ static bool record_in_workspace(struct recorder *recorder)
 	bool ran = launch_prepare(&recorder->launch, &recorder->workspace, arguments->operands,
 				  arguments->operand_count) &&
 		   keeper_run(&recorder->keeper, &recorder->launch, &recorder->workspace);
-	bool complete = collector_stop(collector);
+	bool complete = private_daemon_stop(collector);
 
 	if (outcome->start_error)
 		log_error("cannot run %s: %s", arguments->operands[0],

@@ -15,12 +15,16 @@ enum {
 	FILTER,
 	ROTATE,
 	KEEP,
-	CONTROL
+	CONTROL,
+	FORWARD,
+	HOST,
+	PARTITIONS
 };
 
 static const struct option_spec options[] = {
 	[CONFIG] = { 'c', "config", "FILE", "a configuration file; the other options override it" },
-	[LISTEN] = { 0, "listen", "ADDR", "unix:PATH or tcp:HOST:PORT; may be repeated" },
+	[LISTEN] = { 0, "listen", "ADDR",
+		     "unix:PATH, tcp:HOST:PORT or nats://HOST:PORT; may be repeated" },
 	[ALLOW] = { 0, "allow", "RANGE", "who may use a TCP address, such as 10.0.0.0/8" },
 	[TAIL] = { 0, "tail", "GLOB", "follow these v8.log or NDJSON files; quote it" },
 	[OUT] = { 0, "out", "DIR", "where files go (default: ./traces)" },
@@ -29,6 +33,11 @@ static const struct option_spec options[] = {
 	[ROTATE] = { 0, "rotate", "DURATION", "new files this often (default: 60s), or at a size" },
 	[KEEP] = { 0, "keep", "SIZE", "delete the oldest files past 5GB, 10% or 7d" },
 	[CONTROL] = { 0, "control", "PATH", "the socket for status, snapshot, top and the like" },
+	[FORWARD] = { 0, "forward", "URL",
+		      "send events on to nats://HOST:PORT; files need --out too" },
+	[HOST] = { 0, "host", "NAME", "the name to forward under (default: the machine's)" },
+	[PARTITIONS] = { 0, "partitions", "LIST",
+			 "which hosts to collect from nats://, such as 0-7 of 0-15" },
 	{ 0 },
 };
 
@@ -65,16 +74,42 @@ static char *add_listen(struct config *config, const struct arguments *arguments
 	return problem;
 }
 
+static char *set_collect(struct config *config, const char *text)
+{
+	config->listens_nowhere = true;
+	return config->collect
+		       ? must_strdup(
+				 "one broker is the most; list a cluster's servers in one address, with commas")
+		       : broker_parse(text, &config->collect);
+}
+
+static char *set_forward(struct config *config, const char *text)
+{
+	struct broker *broker;
+	char *problem = broker_parse(text, &broker);
+
+	if (!problem)
+		config_set_forward(config, broker);
+	return problem;
+}
+
+static char *set_partitions(struct config *config, const char *text)
+{
+	if (!config->collect)
+		return must_strdup("--partitions goes with --listen nats://HOST:PORT");
+	config->collect->partitions = 0;
+	return broker_parse_partitions(text, &config->collect->partitions);
+}
+
 static char *apply(struct config *config, const struct arguments *arguments,
 		   struct given_option option)
 {
-	struct output_config *output = &config->outputs[0];
-
 	if (!*option.value)
 		return must_format("--%s needs a value", options[option.index].name);
 	switch (option.index) {
 	case LISTEN:
-		return add_listen(config, arguments, option.value);
+		return is_broker_url(option.value) ? set_collect(config, option.value)
+						   : add_listen(config, arguments, option.value);
 	case ALLOW:
 		return arguments_get(arguments, LISTEN) ? NULL
 							: must_strdup("--allow goes with --listen");
@@ -82,22 +117,26 @@ static char *apply(struct config *config, const struct arguments *arguments,
 		config_add_tail(config, option.value);
 		return NULL;
 	case OUT:
-		free(output->dir);
-		output->dir = must_strdup(option.value);
+		free(config_first_files(config)->dir);
+		config_first_files(config)->dir = must_strdup(option.value);
 		return NULL;
 	case FORMAT:
-		return config_add_formats(output, option.value);
+		return config_add_formats(config_first_files(config), option.value);
 	case FILTER:
 		return config_add_filter(&config->rules, RULE_KEEP, option.value);
 	case ROTATE:
 		return set_rotation(config, option.value);
 	case KEEP:
-		return config_add_keep(output, option.value);
+		return config_add_keep(config_first_files(config), option.value);
 	case CONTROL:
 		free(config->control_path);
 		config->control_path = must_strdup(option.value);
 		config->control_mode = 0600;
 		return NULL;
+	case FORWARD:
+		return set_forward(config, option.value);
+	case HOST:
+		return config_set_host_name(config, option.value);
 	default:
 		return NULL;
 	}
@@ -107,18 +146,18 @@ static char *apply_flags(struct config *config, const struct arguments *argument
 {
 	char *problem = NULL;
 
-	if (!config->output_count)
-		config_add_output(config);
 	if (arguments_get(arguments, LISTEN))
 		config_clear_listens(config);
 	if (arguments_get(arguments, TAIL))
 		config_clear_tails(config);
 	if (arguments_get(arguments, FORMAT))
-		config->outputs[0].format_count = 0;
+		config_first_files(config)->format_count = 0;
 	if (arguments_get(arguments, KEEP))
-		config->outputs[0].keep = (struct retention){ 0 };
+		config_first_files(config)->keep = (struct retention){ 0 };
 	for (size_t i = 0; i < arguments->option_count && !problem; i++)
 		problem = apply(config, arguments, arguments->options[i]);
+	if (!problem && arguments_get(arguments, PARTITIONS))
+		problem = set_partitions(config, arguments_get(arguments, PARTITIONS));
 	config_complete(config);
 	return problem ? problem : config_find_conflict(config);
 }

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "daemon/commands/client.h"
+#include "daemon/config/broker.h"
 #include "daemon/json.h"
 #include "lib/base/units.h"
 
@@ -78,14 +79,18 @@ static void print_output(const struct json_object *output)
 	double hours = json_object_get_double(json_object_object_get(output, "holds_hours"));
 
 	print_text("output ", output, "dir", ": ");
-	printf("%s files, %s", COUNT_AT(output, "files"), SIZE_AT(output, "bytes"));
+	if (is_broker_url(json_text_at(output, "dir")))
+		printf("%s events", COUNT_AT(output, "events_written"));
+	else
+		printf("%s files, %s", COUNT_AT(output, "files"), SIZE_AT(output, "bytes"));
 	if (json_count_at(output, "limit_bytes"))
 		printf(" of %s", SIZE_AT(output, "limit_bytes"));
 	if (hours > 0)
 		printf(hours < 10 ? "; that holds about %.2g hours"
 				  : "; that holds about %.0f hours",
 		       hours);
-	else if (!json_count_at(output, "limit_bytes"))
+	else if (!json_count_at(output, "limit_bytes") &&
+		 !is_broker_url(json_text_at(output, "dir")))
 		printf("; nothing is deleted");
 	if (json_object_object_get(output, "incidents"))
 		printf("\n  its trigger has fired %s times, and passed over %s matches in cool-downs",
@@ -96,6 +101,30 @@ static void print_output(const struct json_object *output)
 	if (*json_text_at(output, "error"))
 		print_text("\n  FAILING: ", output, "error", "");
 	puts("");
+}
+
+static void print_link(const struct json_object *link, const char *verb, const char *backlog)
+{
+	double lag = json_object_get_double(json_object_object_get(link, "lag_seconds"));
+
+	print_text(verb, link, "address", ": ");
+	printf("backlog %s, lag %s\n", backlog,
+	       format_duration((int64_t)(lag * NS_PER_SECOND)).text);
+	if (*json_text_at(link, "error"))
+		print_text("  FAILING: ", link, "error", "\n");
+}
+
+static void print_fleet(const struct json_object *status)
+{
+	struct json_object *forward = json_object_object_get(status, "forward"),
+			   *collect = json_object_object_get(status, "collect");
+	char batches[48];
+
+	snprintf(batches, sizeof(batches), "%s batches", COUNT_AT(collect, "backlog_batches"));
+	if (collect)
+		print_link(collect, "collecting from ", batches);
+	if (forward)
+		print_link(forward, "forwarding to ", SIZE_AT(forward, "backlog_bytes"));
 }
 
 static void print_status(const struct json_object *status)
@@ -121,6 +150,7 @@ static void print_status(const struct json_object *status)
 		print_text("  FAILING: ", spool, "error", "\n");
 	EACH_ROW(row, status, "outputs")
 		print_output(row);
+	print_fleet(status);
 	print_events(status);
 	print_rules(status);
 	if (json_row_at(status, "errors", 0))

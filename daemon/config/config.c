@@ -5,9 +5,13 @@
 #include "daemon/config/rules.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
+#include "lib/base/utf8.h"
+#include "lib/fleet/parcel.h"
 
 /* Code, libraries, stacks and buffers of fixed size. */
 #define FIXED_BYTES (12 * MiB)
+
+#define DEFAULT_DIR "traces"
 
 struct config *config_new(void)
 {
@@ -58,6 +62,51 @@ struct output_config *config_add_output(struct config *config)
 {
 	ARRAY_RESERVE(config->outputs, config->output_capacity, config->output_count + 1);
 	return &config->outputs[config->output_count++];
+}
+
+void config_set_forward(struct config *config, struct broker *broker)
+{
+	struct output_config *output = config->outputs;
+
+	while (output < config->outputs + config->output_count && !output->forward)
+		output++;
+	if (output == config->outputs + config->output_count)
+		output = config_add_output(config);
+	broker_free(output->forward);
+	free(output->dir);
+	output->forward = broker;
+	output->dir = must_strdup(broker->shown);
+}
+
+static struct output_config *find_first_files(const struct config *config)
+{
+	for (size_t i = 0; i < config->output_count; i++)
+		if (!config->outputs[i].forward)
+			return &config->outputs[i];
+	return NULL;
+}
+
+struct output_config *config_first_files(struct config *config)
+{
+	return find_first_files(config) ? find_first_files(config) : config_add_output(config);
+}
+
+const struct broker *config_forward(const struct config *config)
+{
+	for (size_t i = 0; i < config->output_count; i++)
+		if (config->outputs[i].forward)
+			return config->outputs[i].forward;
+	return NULL;
+}
+
+char *config_set_host_name(struct config *config, const char *name)
+{
+	if (strlen(name) >= HOST_NAME_BYTES || !utf8_is_valid(str_of(name)))
+		return must_format("a host's name is text of at most %d bytes",
+				   HOST_NAME_BYTES - 1);
+	free(config->host_name);
+	config->host_name = must_strdup(name);
+	return NULL;
 }
 
 static void add_format(struct output_config *output, const struct output_format *format)
@@ -144,6 +193,10 @@ char *config_find_conflict(const struct config *config)
 {
 	size_t most_rules = config->rules.count;
 
+	if (config->collect && config_forward(config) &&
+	    !strcmp(config->collect->shown, config_forward(config)->shown))
+		return must_format("it would forward to %s what it collects there, for ever",
+				   config->collect->shown);
 	if (config->output_count > CONFIG_MAX_OUTPUTS)
 		return must_format("there may be %d outputs at most", CONFIG_MAX_OUTPUTS);
 	for (size_t i = 0; i < config->output_count; i++) {
@@ -178,12 +231,14 @@ void config_complete(struct config *config)
 	for (struct output_config *output = config->outputs;
 	     output < config->outputs + config->output_count; output++) {
 		if (!output->dir)
-			output->dir = must_strdup("traces");
+			output->dir = must_strdup(DEFAULT_DIR);
 		if (!output->format_count)
 			free(config_add_formats(output, "perfetto,speedscope"));
 	}
 	if (!config->state_dir)
-		config->state_dir = must_format("%s/.state", config->outputs[0].dir);
+		config->state_dir = must_format("%s/.state", find_first_files(config)
+								     ? find_first_files(config)->dir
+								     : DEFAULT_DIR);
 }
 
 struct memory_shares config_memory_shares(const struct config *config)
@@ -207,6 +262,8 @@ struct memory_shares config_memory_shares(const struct config *config)
 
 void config_clear_listens(struct config *config)
 {
+	broker_free(config->collect);
+	config->collect = NULL;
 	while (config->listen_count) {
 		struct listen_config *listen = &config->listens[--config->listen_count];
 
@@ -235,6 +292,7 @@ void config_release(struct config *config)
 	config_clear_tails(config);
 	for (size_t i = 0; i < config->output_count; i++) {
 		free(config->outputs[i].dir);
+		broker_free(config->outputs[i].forward);
 		rules_free(&config->outputs[i].rules);
 		expression_free(config->outputs[i].trigger.when);
 	}
@@ -244,6 +302,7 @@ void config_release(struct config *config)
 	free(config->listens);
 	free(config->outputs);
 	free(config->state_dir);
+	free(config->host_name);
 	free(config->control_path);
 	free(config->metrics.allow.ranges);
 	free(config);

@@ -1,6 +1,7 @@
 /* daemon/config/config.h: what the daemon is told to do, and how its memory is shared out. */
 #pragma once
 
+#include "daemon/config/broker.h"
 #include "daemon/sources/allow_list.h"
 #include "lib/read/origin.h"
 #include "lib/redact/redaction.h"
@@ -38,7 +39,8 @@ struct trigger {
 };
 
 struct output_config {
-	char *dir;
+	struct broker *forward; /* NULL for one that writes files */
+	char *dir;              /* of one that forwards, the address: it stands for the output */
 	const struct output_format *formats[CONFIG_MAX_FORMATS];
 	size_t format_count;
 	bool compress;
@@ -51,12 +53,14 @@ struct config {
 	unsigned references;
 	struct listen_config *listens;
 	size_t listen_count, listen_capacity;
-	bool listens_nowhere; /* with no listener and without this, the default one is used */
+	bool listens_nowhere;   /* with no listener and without this, the default one is used */
+	struct broker *collect; /* may be NULL */
 	struct tail_config *tails;
 	size_t tail_count, tail_capacity;
 	struct output_config *outputs;
 	size_t output_count, output_capacity;
 	char *state_dir;
+	char *host_name;    /* NULL for the machine's */
 	char *control_path; /* NULL for the default */
 	mode_t control_mode;
 	struct listen_config metrics; /* off while its address has no length */
@@ -92,12 +96,20 @@ struct output_config *config_add_output(struct config *config);
 void config_clear_listens(struct config *config);
 void config_clear_tails(struct config *config);
 
-/* These four return NULL, or what is wrong, to be freed. */
+/* Adds an output that forwards, or gives the one there is this broker, which it takes over. */
+void config_set_forward(struct config *config, struct broker *broker);
+/* The first output that writes files; it is added if there is none. */
+struct output_config *config_first_files(struct config *config);
+/* NULL if it forwards nothing. */
+const struct broker *config_forward(const struct config *config);
+
+/* These return NULL, or what is wrong, to be freed. */
 char *config_read_file(struct config *config, const char *path);
 /* "perfetto,speedscope" */
 char *config_add_formats(struct output_config *output, const char *list);
 /* "5GB", "10%" or "7d" */
 char *config_add_keep(struct output_config *output, const char *text);
+char *config_set_host_name(struct config *config, const char *name);
 /* Finds settings that are each right, and wrong together. */
 char *config_find_conflict(const struct config *config);
 

@@ -49,6 +49,23 @@ static void read_listen(struct listen_config *listen, const struct setting *item
 			address_text(&listen->address).text);
 }
 
+static void read_listen_or_collect(struct config *config, const struct setting *item)
+{
+	bool is_object = json_object_is_type(item->value, json_type_object);
+	struct setting address = is_object ? setting_member(item, "address") : *item;
+
+	if (!setting_text(&address) || !is_broker_url(setting_text(&address)))
+		read_listen(config_add_listen(config), item,
+			    KEYS("address", "name", "clock", "allow"));
+	else if (config->collect)
+		setting_fail(
+			item,
+			"one broker is the most; list a cluster's servers in one address, with commas");
+	else if (!is_object ||
+		 setting_is_object_of(item, KEYS("address", "partitions", BROKER_KEYS)))
+		config->collect = broker_read(item, &address);
+}
+
 static void read_tail(struct config *config, const struct setting *item)
 {
 	struct tail_config tail = { 0 };
@@ -86,6 +103,24 @@ static void read_trigger(struct trigger *trigger, const struct setting *item)
 	setting_duration(&cooldown, 0, &trigger->cooldown_ns);
 }
 
+static void read_forward(struct config *config, const struct setting *item)
+{
+	struct setting address = setting_member(item, "forward"),
+		       rules = setting_member(item, "rules");
+	struct broker *broker = NULL;
+
+	if (config_forward(config))
+		setting_fail(
+			item,
+			"one output may forward; list a cluster's servers in one address, with commas");
+	else if (setting_is_object_of(item, KEYS("forward", "rules", "backlog", BROKER_KEYS)))
+		broker = broker_read(item, &address);
+	if (!broker)
+		return;
+	config_set_forward(config, broker);
+	config_read_rules(&rules, &config->outputs[config->output_count - 1].rules, NULL);
+}
+
 static void read_output(struct config *config, const struct setting *item)
 {
 	struct output_config *output = config_add_output(config);
@@ -94,8 +129,8 @@ static void read_output(struct config *config, const struct setting *item)
 	struct setting rules = setting_member(item, "rules"), keep = setting_member(item, "keep"),
 		       part;
 
-	if (setting_is_object_of(item,
-				 KEYS("dir", "formats", "compress", "rules", "keep", "trigger")) &&
+	if (setting_is_object_of(item, KEYS("dir", "formats", "compress", "rules", "keep",
+					    "trigger", "forward")) &&
 	    !dir.present)
 		setting_fail(item, "\"dir\" is missing: say where its files go");
 	setting_copy_text(&dir, &output->dir);
@@ -154,18 +189,21 @@ static void read_root(struct config *config, const struct setting *root)
 
 	if (!setting_is_object_of(root, KEYS("listen", "tail", "rules", "outputs", "rotate",
 					     "memory", "state", "look_back", "redact_credentials",
-					     "limits", "control", "metrics")))
+					     "limits", "control", "metrics", "host")))
 		return;
 	EACH_SETTING(item, &listen)
-		read_listen(config_add_listen(config), &item,
-			    KEYS("address", "name", "clock", "allow"));
+		read_listen_or_collect(config, &item);
 	config->listens_nowhere = listen.present && !config->listen_count;
 	EACH_SETTING(item, &tail)
 		read_tail(config, &item);
 	config_read_rules(&rules, &config->rules, &config->redaction);
 	setting_switch(&credentials, &config->redaction.credentials);
 	EACH_SETTING(item, &outputs)
-		read_output(config, &item);
+		(setting_member(&item, "forward").present ? read_forward : read_output)(config,
+											&item);
+	item = setting_member(root, "host");
+	if (setting_text(&item))
+		setting_check(&item, config_set_host_name(config, setting_text(&item)));
 	setting_copy_text(&state, &config->state_dir);
 	read_limits(config, root);
 

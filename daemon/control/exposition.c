@@ -31,6 +31,20 @@ static const struct metric {
 	{ "output_incidents_total", "outputs", "incidents", "Times that its trigger has fired." },
 	{ "output_bytes", "outputs", "bytes", "Size of the files held." },
 	{ "output_failing", "outputs", "error", "1 while it cannot be written." },
+	{ "forward_backlog_bytes", "forward", "backlog_bytes",
+	  "Size of the batches that wait for the broker." },
+	{ "forward_lag_seconds", "forward", "lag_seconds",
+	  "How long the oldest of them has waited." },
+	{ "forward_bytes_total", "forward", "bytes_sent", "Bytes that the broker has taken." },
+	{ "forward_failing", "forward", "error", "1 while the broker takes nothing." },
+	{ "collect_backlog_batches", "collect", "backlog_batches",
+	  "Batches that wait in the broker for this collector." },
+	{ "collect_lag_seconds", "collect", "lag_seconds",
+	  "How long the oldest of them has waited." },
+	{ "collect_bytes_total", "collect", "bytes_received", "Bytes taken from the broker." },
+	{ "collect_repeats_total", "collect", "batches_repeated",
+	  "Batches that came again, and were dropped." },
+	{ "collect_failing", "collect", "error", "1 while the broker does not answer." },
 	{ "memory_resident_bytes", "memory", "resident_bytes", "Resident memory." },
 	{ "memory_limit_bytes", "memory", "limit_bytes", "The configured bound on memory." },
 	{ "spool_bytes", "spool", "bytes", "Size of the segments that are not finished." },
@@ -58,10 +72,14 @@ static void append_heading(struct buffer *out, const char *name, const char *hel
 		      str_ends_with(str_of(name), "_total") ? "counter" : "gauge");
 }
 
-static uint64_t value_of(const struct json_object *object, const char *key)
+static const char *value_of(const struct json_object *object, const char *key)
 {
-	return !strcmp(key, "error") ? *json_text_at(object, key) != '\0'
-				     : json_count_at(object, key);
+	const struct json_object *value = json_object_object_get(object, key);
+
+	if (json_object_is_type(value, json_type_int) ||
+	    json_object_is_type(value, json_type_double))
+		return json_text_at(object, key);
+	return json_object_get_boolean(value) ? "1" : "0";
 }
 
 static void append_metric(struct buffer *out, const struct json_object *status,
@@ -69,10 +87,11 @@ static void append_metric(struct buffer *out, const struct json_object *status,
 {
 	struct json_object *part = json_object_object_get(status, metric->part), *row;
 
+	if (!part)
+		return;
 	append_heading(out, metric->name, metric->help);
 	if (json_object_is_type(part, json_type_object))
-		buffer_format(out, "traced_%s %" PRIu64 "\n", metric->name,
-			      value_of(part, metric->key));
+		buffer_format(out, "traced_%s %s\n", metric->name, value_of(part, metric->key));
 	EACH_ROW(row, status, metric->part) {
 		buffer_format(out, "traced_%s{", metric->name);
 		if (!strcmp(metric->part, "sources"))
@@ -85,7 +104,7 @@ static void append_metric(struct buffer *out, const struct json_object *status,
 			append_label(out, "number", json_text_at(row, "number"));
 			append_label(out, "rule", json_text_at(row, "rule"));
 		}
-		buffer_format(out, "} %" PRIu64 "\n", value_of(row, metric->key));
+		buffer_format(out, "} %s\n", value_of(row, metric->key));
 	}
 }
 

@@ -33,7 +33,7 @@ static const struct output_config *fullest_output(const struct config *config)
 	const struct output_config *fullest = NULL;
 
 	for (size_t i = 0; i < config->output_count; i++)
-		if (!config->outputs[i].trigger.when &&
+		if (!config->outputs[i].trigger.when && !config->outputs[i].forward &&
 		    (!fullest || (fullest->rules.count && !config->outputs[i].rules.count)))
 			fullest = &config->outputs[i];
 	return fullest;

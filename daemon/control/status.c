@@ -189,6 +189,7 @@ struct json_object *status_of(const struct daemon *daemon)
 	json_put_count(status, "reloads", daemon->reloads);
 	put_events(status, &daemon->ledger);
 	put_outputs(status, &daemon->finisher);
+	fleet_describe(&daemon->fleet, status);
 	put_memory(json_put(status, "memory", json_object_new_object()), daemon);
 	put_spool(json_put(status, "spool", json_object_new_object()), &daemon->intake);
 

@@ -1,10 +1,12 @@
 #include "daemon/outputs/finish_job.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "daemon/clock.h"
+#include "daemon/fleet/host.h"
 #include "daemon/outputs/fault_guard.h"
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
@@ -42,6 +44,36 @@ struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 	return job;
 }
 
+/* No more than one `share` of what the state directory's disk has free. */
+static uint64_t disk_budget(const struct config *config, uint64_t wanted_bytes, unsigned share)
+{
+	struct statvfs disk;
+
+	return statvfs(config->state_dir, &disk) == 0 && disk.f_blocks
+		       ? MIN(wanted_bytes, disk.f_bavail * disk.f_frsize / share)
+		       : wanted_bytes;
+}
+
+static void plan_outbox(struct finish_job *job, size_t index)
+{
+	const struct config *config = job->config;
+	struct job_output *output = &job->outputs[index];
+	uint64_t waiting_bytes = store_bytes(config->state_dir, STORE_OUTBOX, 0, UINT64_MAX);
+
+	output->outbox.segment = job->segment.number;
+	output->files[0] = (struct export_file){
+		.format = &outbox_format,
+		.path = store_path(config->state_dir, job->segment.number, STORE_OUTBOX),
+		.sink = &output->outbox,
+	};
+	output->refusal =
+		waiting_bytes > disk_budget(config,
+					    (uint64_t)config->outputs[index].forward->backlog_bytes,
+					    2)
+			? -EDQUOT
+			: host_load(config, &output->outbox.host);
+}
+
 /* The rules of an output that takes no part run all the same: the counts and the carry need them.
  */
 static void plan_route(struct finish_job *job, size_t index)
@@ -57,6 +89,9 @@ static void plan_route(struct finish_job *job, size_t index)
 	if (config->trigger.when && job->segment.timeline) {
 		lookout_init(&output->lookout, &job->segment, config->trigger.when);
 		route->watcher = &output->lookout.consumer;
+	} else if (config->forward) {
+		route->needs_ends = true;
+		route->file_count = output->takes_part && !output->refusal;
 	} else if (!config->trigger.when && output->takes_part) {
 		route->file_count = output_plan_files(config, job->segment.started_ns,
 						      job->segment.number, output->files);
@@ -122,7 +157,7 @@ static void move_cursors(struct finish_job *job)
 		map_set(&cursors, job->routes[i].key, job->outputs[i].next_segment);
 		first_needed = MIN(first_needed, job->outputs[i].next_segment);
 	}
-	job->freed_bytes += store_segment_bytes(config->state_dir, was_needed, first_needed);
+	job->freed_bytes += store_bytes(config->state_dir, STORE_SEGMENT, was_needed, first_needed);
 	/* If this fails, a later process only writes the same files again. */
 	store_save_cursors(config->state_dir, &cursors);
 	map_free(&cursors);
@@ -138,7 +173,8 @@ static void set_aside(struct finish_job *job)
 	char *paths[] = { store_path(dir, job->segment.number, STORE_SEGMENT),
 			  store_path(dir, store_carry_for(dir, job->segment.number), STORE_CARRY) };
 
-	job->freed_bytes = store_segment_bytes(dir, job->segment.number, job->segment.number + 1);
+	job->freed_bytes =
+		store_bytes(dir, STORE_SEGMENT, job->segment.number, job->segment.number + 1);
 	for (size_t i = 0; i < COUNT_OF(paths); i++) {
 		store_set_aside(paths[i]);
 		unlink(paths[i]);
@@ -149,12 +185,18 @@ static void set_aside(struct finish_job *job)
 static void finish_segment(struct finish_job *job)
 {
 	const struct config *config = job->config;
+	bool is_wanted = false;
 
 	job->is_set_aside = fault_guard_begin(config->state_dir, job->segment.number) >=
 			    FAULTS_BEFORE_SETTING_ASIDE;
 	if (job->is_set_aside)
 		set_aside(job);
-	job->error = segment_load(&job->segment);
+	for (size_t i = 0; i < config->output_count; i++) {
+		if (config->outputs[i].forward && job->outputs[i].takes_part)
+			plan_outbox(job, i);
+		is_wanted |= job->outputs[i].takes_part && !job->outputs[i].refusal;
+	}
+	job->error = is_wanted ? segment_load(&job->segment) : 0;
 	for (size_t i = 0; i < config->output_count; i++)
 		plan_route(job, i);
 	if (!job->error)
@@ -163,6 +205,9 @@ static void finish_segment(struct finish_job *job)
 				       (struct export_options){ .rules = &config->rules,
 								.rule_counts = job->rule_counts,
 								.mode = OUTPUT_FILE_MODE });
+	for (size_t i = 0; i < config->output_count; i++)
+		if (job->outputs[i].refusal)
+			job->routes[i].error = job->outputs[i].refusal;
 	for (size_t i = 0; i < config->output_count && !job->error; i++)
 		if (job->routes[i].watcher && job->outputs[i].takes_part)
 			job->error = incidents_note(&job->outputs[i].incidents,
@@ -201,16 +246,6 @@ static void write_incidents(struct finish_job *job, struct job_output *output)
 	job->next_due_ns = MIN(job->next_due_ns, due_ns > now_ns ? due_ns : now_ns + RETRY_NS);
 }
 
-static uint64_t look_back_budget(const struct config *config)
-{
-	uint64_t budget = (uint64_t)config->spool_bytes / 2;
-	struct statvfs disk;
-
-	if (statvfs(config->state_dir, &disk) == 0 && disk.f_blocks)
-		budget = MIN(budget, disk.f_bavail * disk.f_frsize / 8);
-	return budget;
-}
-
 /* Finished segments stay a while for snapshots, triggers and tree rules. */
 static void remove_old_segments(struct finish_job *job)
 {
@@ -231,8 +266,9 @@ static void remove_old_segments(struct finish_job *job)
 	if (look_back_ns && (!job->is_last || config_looks_back(config)))
 		since_ns = MIN(since_ns, settled_ns(job, first_needed) - look_back_ns);
 
-	uint64_t first_kept = store_first_to_look_back_on(config->state_dir, first_needed, since_ns,
-							  look_back_budget(config));
+	uint64_t first_kept = store_first_to_look_back_on(
+		config->state_dir, first_needed, since_ns,
+		disk_budget(config, (uint64_t)config->spool_bytes / 2, 8));
 
 	store_remove_before(config->state_dir, first_kept);
 	if (first_kept < first_needed)
@@ -253,8 +289,9 @@ void finish_job_run(struct finish_job *job)
 	for (size_t i = 0; i < config->output_count; i++) {
 		if (job->outputs[i].incidents.count && !job->error)
 			write_incidents(job, &job->outputs[i]);
-		job->outputs[i].holdings =
-			retention_apply(&config->outputs[i], clock_ns(CLOCK_REALTIME));
+		if (!config->outputs[i].forward)
+			job->outputs[i].holdings =
+				retention_apply(&config->outputs[i], clock_ns(CLOCK_REALTIME));
 	}
 	remove_old_segments(job);
 }
@@ -262,8 +299,8 @@ void finish_job_run(struct finish_job *job)
 void finish_job_free(struct finish_job *job)
 {
 	for (size_t i = 0; i < job->config->output_count; i++) {
-		for (size_t file = 0; file < job->routes[i].file_count; file++)
-			free((char *)job->routes[i].files[file].path);
+		for (size_t file = 0; file < CONFIG_MAX_FORMATS; file++)
+			free((char *)job->outputs[i].files[file].path);
 		lookout_free(&job->outputs[i].lookout);
 		incidents_free(&job->outputs[i].incidents);
 	}

@@ -7,6 +7,7 @@
 #include "daemon/outputs/file_names.h"
 #include "daemon/outputs/incidents.h"
 #include "daemon/outputs/retention.h"
+#include "lib/fleet/outbox.h"
 #include "lib/pipeline/segment.h"
 
 struct job_output {
@@ -17,6 +18,9 @@ struct job_output {
 	struct rule_counts rule_counts[RULES_MAX];
 	struct holdings holdings;
 	struct export_file files[CONFIG_MAX_FORMATS];
+	/* If it forwards. */
+	struct outbox_sink outbox;
+	int refusal; /* a negative errno, if it cannot take the segment */
 	/* If it has a trigger. */
 	struct lookout lookout;
 	struct incidents incidents;

@@ -69,12 +69,17 @@ static void note_failure(struct finisher *finisher, struct output_state *output,
 {
 	const struct finish_job *job = finisher->job;
 
-	set_failure(output, job->error ? must_format("cannot finish segment %" PRIu64 " in %s: %s",
-						     job->segment.number, job->config->state_dir,
-						     strerror(-job->error))
-				       : must_format("cannot write %s: %s",
-						     route->files[route->failed_file].path,
-						     strerror(-route->error)));
+	set_failure(
+		output,
+		route->error == -EDQUOT && route->needs_ends
+			? must_strdup(
+				  "the batches that wait for the broker have filled \"backlog\"")
+		: job->error
+			? must_format("cannot finish segment %" PRIu64 " in %s: %s",
+				      job->segment.number, job->config->state_dir,
+				      strerror(-job->error))
+			: must_format("cannot write %s: %s", route->files[route->failed_file].path,
+				      strerror(-route->error)));
 	output->retry_at_ms = now_ms(finisher) + RETRY_MS;
 }
 
@@ -111,6 +116,13 @@ static void note_success(struct finisher *finisher, struct output_state *output,
 	output->retry_at_ms = 0;
 	output->events += route->kept;
 	add_rule_counts(output->rule_counts, done->rule_counts);
+	if (route->written && route->needs_ends) {
+		finisher->on_outbox_written(finisher);
+		if (done->outbox.cut_count)
+			ledger_row(finisher->ledger, STR("(forwarding)"))
+				->reasons[REASON_ARGS_CUT] += done->outbox.cut_count;
+		return;
+	}
 	for (size_t i = 0; route->written && i < route->file_count; i++) {
 		output->files++;
 		finisher->on_written(finisher, route->files[i].path);

@@ -25,6 +25,7 @@ struct finisher {
 	struct ledger *ledger;
 	uint64_t first_own_segment; /* earlier ones were left by another process */
 	void (*on_written)(struct finisher *finisher, const char *path);
+	void (*on_outbox_written)(struct finisher *finisher);
 	/* After each try; all outputs have now passed `freed_bytes` more. */
 	void (*on_progress)(struct finisher *finisher, uint64_t freed_bytes);
 

@@ -64,6 +64,10 @@ char *address_parse(const char *text, struct address *address)
 	memset(address, 0, sizeof(*address));
 	if (str_starts_with(str_of(text), "unix:"))
 		return address_of_path(text + strlen("unix:"), address);
+	/* It may be a broker's, misspelt, with a password. */
+	if (strchr(text, '@'))
+		return must_strdup(
+			"an address with a user or password must start with nats:// or tls://");
 	if (str_starts_with(str_of(text), "tcp:"))
 		return parse_tcp(text + strlen("tcp:"), address);
 	return must_format("the address \"%s\" must be unix:PATH or tcp:HOST:PORT", text);

@@ -43,6 +43,20 @@ static unsigned first_character_bytes(struct str text)
 	return utf8_sequence_bytes(terminated);
 }
 
+bool utf8_is_valid(struct str text)
+{
+	while (text.len) {
+		unsigned len = text.len >= 8 && !(load_u64(text.data) & 0x8080808080808080)
+				       ? 8
+				       : first_character_bytes(text);
+
+		if (!len)
+			return false;
+		text = str_after(text, len);
+	}
+	return true;
+}
+
 static void append_checked(struct buffer *out, struct str text, bool printable)
 {
 	size_t plain = 0;

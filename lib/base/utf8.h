@@ -13,6 +13,7 @@
 unsigned utf8_sequence_bytes(const char *at);
 /* Writes up to four bytes; a surrogate becomes the replacement character. */
 char *utf8_put(char *at, uint32_t code_point);
+bool utf8_is_valid(struct str text);
 /* Appends `text` with each malformed byte replaced. */
 void utf8_append_repaired(struct buffer *out, struct str text);
 /* Appends `text` with control characters spelled out, so that it stays text on a terminal. */

@@ -59,6 +59,7 @@ enum property {
 	PROPERTY_THREAD_NAME,
 	PROPERTY_THREAD_SORT_INDEX,
 	PROPERTY_SAMPLE_UNIT, /* comes before the thread's samples */
+	PROPERTY_HOST,        /* of a process that a collector has from another daemon */
 	PROPERTY_COUNT,
 };
 

@@ -46,6 +46,11 @@ struct writer {
 	const struct writer_ops *ops;
 };
 
+/* For a writer that has nothing to do at that point. */
+void writer_ignore_lane(struct writer *writer, const struct lane *lane);
+void writer_ignore_close(struct writer *writer, int64_t end_ns);
+void writer_ignore_end(struct writer *writer);
+
 /* The first lane for an event; slices may move on from there. */
 ALWAYS_INLINE enum lane_kind lane_kind_of(const struct event *event)
 {

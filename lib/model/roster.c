@@ -72,6 +72,9 @@ void roster_set_property(struct roster *roster, const struct event *property)
 	case PROPERTY_SAMPLE_UNIT:
 		thread->unit = (enum sample_unit)property->number;
 		break;
+	case PROPERTY_HOST:
+		process->host = property->name;
+		break;
 	case PROPERTY_COUNT:
 		break;
 	}
@@ -86,6 +89,7 @@ bool roster_get_property(const struct roster *roster, struct event *event)
 		[PROPERTY_PROGRAM] = process->program,
 		[PROPERTY_PROCESS_LABELS] = process->labels,
 		[PROPERTY_THREAD_NAME] = thread->name,
+		[PROPERTY_HOST] = process->host,
 	};
 	const int64_t numbers[PROPERTY_COUNT] = {
 		[PROPERTY_PROCESS_SORT_INDEX] = process->sort_index,
@@ -93,6 +97,7 @@ bool roster_get_property(const struct roster *roster, struct event *event)
 		[PROPERTY_LATEST_NS] = MAX(process->has_earlier ? process->earlier_ns : INT64_MIN,
 					   process->timed ? process->last_ns : INT64_MIN),
 		[PROPERTY_THREAD_SORT_INDEX] = thread->sort_index,
+		[PROPERTY_SAMPLE_UNIT] = thread->unit,
 	};
 
 	event->size = sizeof(*event);
@@ -264,6 +269,9 @@ void roster_append_process_name(const struct roster *roster, uint32_t process, s
 	struct identity id = catalog_process(roster->catalog, process);
 	uint32_t name = entry->name ? entry->name : entry->program;
 
+	if (entry->host && name)
+		buffer_format(out, "%.*s: ", STR_ARG(catalog_text(roster->catalog, entry->host)));
+	name = name ? name : entry->host;
 	if (fits_viewers(id) && id.number == entry->pid)
 		buffer_append_str(out, catalog_text(roster->catalog, name));
 	else

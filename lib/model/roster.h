@@ -6,7 +6,7 @@
 #include "lib/model/event.h"
 
 struct roster_process {
-	uint32_t name, program, labels, source; /* texts */
+	uint32_t name, program, labels, source, host; /* texts */
 	uint32_t first_thread; /* stands for the process where tracks are sorted by thread */
 	int32_t sort_index;
 	int64_t clock_shift_ns;
@@ -81,5 +81,5 @@ static inline struct roster_process *roster_process_of(const struct roster *rost
 
 static inline bool property_is_of_thread(enum property property)
 {
-	return property >= PROPERTY_THREAD_NAME;
+	return property >= PROPERTY_THREAD_NAME && property <= PROPERTY_SAMPLE_UNIT;
 }

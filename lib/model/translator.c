@@ -4,13 +4,7 @@
 #include "lib/model/args.h"
 #include "lib/model/stack.h"
 
-static uint32_t *known(struct translator *translator, enum catalog_table table, uint32_t id)
-{
-	ARRAY_RESERVE(translator->known[table].ids, translator->known[table].capacity, id + 1u);
-	return &translator->known[table].ids[id];
-}
-
-static uint32_t translate_text(struct translator *translator, uint32_t text)
+ALWAYS_INLINE uint32_t translate_text(struct translator *translator, uint32_t text)
 {
 	return translate_id(translator, TABLE_TEXTS, text);
 }
@@ -39,15 +33,11 @@ static uint32_t add(struct translator *translator, enum catalog_table table, uin
 			 : catalog_add_process(translator->to, identity);
 }
 
-uint32_t translate_id(struct translator *translator, enum catalog_table table, uint32_t id)
+uint32_t translate_new_id(struct translator *translator, enum catalog_table table, uint32_t id)
 {
-	uint32_t translated = *known(translator, table, id);
+	uint32_t translated = add(translator, table, id);
 
-	if (!translated && id) {
-		translated = add(translator, table, id);
-		*known(translator, table, id) = translated;
-	}
-	return translated;
+	return *translator_entry(translator, table, id) = translated;
 }
 
 static void translate_args(struct translator *translator, struct str args, struct buffer *out)
@@ -72,28 +62,36 @@ struct event *translate_event(struct translator *translator, const struct event 
 			      struct buffer *out)
 {
 	struct str args = event_args(event), flows = event_flows(event);
-	struct event header = *event;
 	size_t start = out->len;
 
-	header.thread = translate_id(translator, TABLE_THREADS, event->thread);
-	header.source = translate_text(translator, event->source);
-	header.name = translate_text(translator, event->name);
-	if (event->kind != EVENT_PROPERTY)
-		header.category = translate_text(translator, event->category);
+	buffer_append(out, event, sizeof(*event));
+	if (event->kind == EVENT_SAMPLE)
+		translate_stack(translator, args, out);
+	else if (args.len)
+		(translator->translate_args ? translator->translate_args
+					    : translate_args)(translator, args, out);
 
-	buffer_append(out, &header, sizeof(header));
-	(event->kind == EVENT_SAMPLE ? translate_stack : translate_args)(translator, args, out);
-	header.args_bytes = (uint32_t)(out->len - start - sizeof(header));
+	size_t args_bytes = out->len - start - sizeof(*event);
+
 	buffer_append_str(out, str_between(str_end(args), flows.data));
 	EACH_EVENT(flow, flows)
 		translate_event(translator, flow, out);
-	header.size = (uint32_t)(out->len - start);
-	return memcpy(out->data + start, &header, sizeof(header));
+
+	struct event *copy = (struct event *)(out->data + start);
+
+	copy->size = (uint32_t)(out->len - start);
+	copy->args_bytes = (uint32_t)args_bytes;
+	copy->thread = translate_id(translator, TABLE_THREADS, event->thread);
+	copy->source = translate_text(translator, event->source);
+	copy->name = translate_text(translator, event->name);
+	if (event->kind != EVENT_PROPERTY)
+		copy->category = translate_text(translator, event->category);
+	return copy;
 }
 
 void translator_free(struct translator *translator)
 {
 	for (int i = 0; i < TABLE_COUNT; i++)
 		free(translator->known[i].ids);
-	*translator = (struct translator){ .from = translator->from, .to = translator->to };
+	memset(translator->known, 0, sizeof(translator->known));
 }

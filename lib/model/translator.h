@@ -1,19 +1,45 @@
 /* lib/model/translator.h: copies events from one catalog's numbers to another's. */
 #pragma once
 
+#include "lib/base/alloc.h"
 #include "lib/model/batch.h"
 
 /* Set `from` and `to` and zero the rest. Neither catalog may be reset while it is in use. */
 struct translator {
 	const struct catalog *from;
 	struct catalog *to;
+	/* May be set, to append something else than the same args. */
+	void (*translate_args)(struct translator *translator, struct str args, struct buffer *out);
 	struct {
 		uint32_t *ids; /* 0 until first needed */
 		size_t capacity;
 	} known[TABLE_COUNT];
 };
 
-uint32_t translate_id(struct translator *translator, enum catalog_table table, uint32_t id);
+/* Where the translation of a number is kept. */
+ALWAYS_INLINE uint32_t *translator_entry(struct translator *translator, enum catalog_table table,
+					 uint32_t id)
+{
+	ARRAY_RESERVE(translator->known[table].ids, translator->known[table].capacity, id + 1ul);
+	return &translator->known[table].ids[id];
+}
+
+ALWAYS_INLINE bool translator_knows(struct translator *translator, enum catalog_table table,
+				    uint32_t id)
+{
+	return *translator_entry(translator, table, id);
+}
+
+uint32_t translate_new_id(struct translator *translator, enum catalog_table table, uint32_t id);
+
+ALWAYS_INLINE uint32_t translate_id(struct translator *translator, enum catalog_table table,
+				    uint32_t id)
+{
+	uint32_t known = *translator_entry(translator, table, id);
+
+	return likely(known) || !id ? known : translate_new_id(translator, table, id);
+}
+
 /* Appends the copy to `out` and returns it. */
 struct event *translate_event(struct translator *translator, const struct event *event,
 			      struct buffer *out);

@@ -117,6 +117,16 @@ ALWAYS_INLINE void keep(struct open_route *open, const struct event *event, unsi
 		gather(open, event);
 }
 
+static COLD void keep_bare_end(struct open_route *open, const struct event *piece)
+{
+	struct event_extras extras = event_extras(piece);
+	struct buffer bare = { 0 };
+
+	event_append(&bare, piece, STR(""), &extras)->count = 0;
+	keep(open, (const struct event *)bare.data, 0);
+	buffer_free(&bare);
+}
+
 static void put(struct event_consumer *consumer, const struct event *event)
 {
 	struct export *export = CONTAINER_OF(consumer, struct export, to_routes);
@@ -137,6 +147,8 @@ static void put(struct event_consumer *consumer, const struct event *event)
 				open->route->contents |= content_of(export->roster, kept);
 			takers++;
 			late_takers += open->chain && open->chain->made_whole;
+		} else if (unlikely(open->chain->left_open) && open->route->needs_ends) {
+			keep_bare_end(open, event);
 		}
 	}
 

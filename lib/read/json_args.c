@@ -8,8 +8,7 @@
 static void read_entries(struct json_scanner *scanner, struct batch *batch, enum arg_type type,
 			 screen_place place);
 
-/* Headers also come as ["Cookie", "a=1"] and as {"name": "Cookie", "value": "a=1"}. */
-static bool labels_a_secret(struct catalog *catalog, struct str text)
+bool text_labels_a_secret(struct catalog *catalog, struct str text)
 {
 	bool plain;
 
@@ -71,14 +70,14 @@ static void read_entries(struct json_scanner *scanner, struct batch *batch, enum
 		JSON_EACH_ITEM(scanner)
 			label = read_value(scanner, batch, 0,
 					   label.len && catalog->screen &&
-							   labels_a_secret(catalog, label)
+							   text_labels_a_secret(catalog, label)
 						   ? SCREEN_SECRET
 						   : place);
 		return;
 	}
 	JSON_EACH_MEMBER(scanner, key) {
 		bool labelled = label.len && str_is(key.raw, "value") && catalog->screen &&
-				labels_a_secret(catalog, label);
+				text_labels_a_secret(catalog, label);
 		uint32_t id = catalog_add_text(catalog, json_text(key, &batch->scratch));
 
 		label = read_value(scanner, batch, id,

@@ -12,3 +12,7 @@ void json_read_args_into(struct json_scanner *scanner, struct batch *batch, stru
 /* For a reader of another format, which spells out an object so that secrets are screened in one
  * place. `json` gets padded. */
 void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer *args);
+
+/* Headers also come as ["Cookie", "a=1"] and as {"name": "Cookie", "value": "a=1"}. The catalog has
+ * a screen. */
+bool text_labels_a_secret(struct catalog *catalog, struct str text);

@@ -159,11 +159,6 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	gatherer_of(writer)->lane = lane->kind;
 }
 
-static void end_lane(struct writer *writer)
-{
-	(void)writer;
-}
-
 #define DESCENDING(first, second) (((first) < (second)) - ((first) > (second)))
 
 static int by_total(const void *a, const void *b)
@@ -213,8 +208,8 @@ static void finish(struct writer *writer)
 
 static struct writer *stats_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { begin_lane, open_slice, close_slice,
-					       add_point,  end_lane,   finish };
+	static const struct writer_ops ops = { begin_lane, open_slice,        close_slice,
+					       add_point,  writer_ignore_end, finish };
 	struct gatherer *gatherer = must_alloc(sizeof(*gatherer));
 
 	gatherer->writer.ops = &ops;

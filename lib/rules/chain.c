@@ -155,6 +155,8 @@ static COLD const struct event *apply_to_piece(struct chain *chain, const struct
 	map_remove(&chain->unsettled, key);
 	if (verdict == VERDICT_WITHHOLD && unwritten)
 		windows_add(&chain->withheld, (struct window){ .key = key });
+	chain->left_open =
+		verdict != VERDICT_KEEP && !unwritten && !(piece->flags & EVENT_CONTINUES);
 	if (verdict != VERDICT_KEEP)
 		return NULL;
 	return unwritten && piece->flags & EVENT_CONTINUED ? make_whole(chain, piece) : piece;
@@ -162,7 +164,7 @@ static COLD const struct event *apply_to_piece(struct chain *chain, const struct
 
 const struct event *chain_apply(struct chain *chain, const struct event *event)
 {
-	chain->made_whole = false;
+	chain->made_whole = chain->left_open = false;
 	if (unlikely(event->kind == EVENT_LOSS))
 		return event;
 	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES)) &&

@@ -33,7 +33,8 @@ struct chain {
 
 	struct windows was_withheld, withheld;
 	struct map unsettled; /* the keys of `was_withheld` that have not come again */
-	bool made_whole;      /* of the event last kept */
+	bool left_open;  /* of the event last dropped: it ends a slice that was written so far */
+	bool made_whole; /* of the event last kept */
 };
 
 /* NULL if there are no rules. */

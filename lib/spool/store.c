@@ -90,9 +90,9 @@ void store_sync_segment(const char *dir, uint64_t segment)
 	free(path);
 }
 
-static struct stat status_of(const char *dir, uint64_t segment)
+struct stat store_status(const char *dir, uint64_t number, const char *kind)
 {
-	char *path = store_path(dir, segment, STORE_SEGMENT);
+	char *path = store_path(dir, number, kind);
 	struct stat status;
 
 	if (stat(path, &status) < 0)
@@ -101,16 +101,16 @@ static struct stat status_of(const char *dir, uint64_t segment)
 	return status;
 }
 
-uint64_t store_segment_bytes(const char *dir, uint64_t first, uint64_t end)
+uint64_t store_bytes(const char *dir, const char *kind, uint64_t first, uint64_t end)
 {
-	struct store_listing segments;
+	struct store_listing files;
 	uint64_t bytes = 0;
 
-	store_list(dir, STORE_SEGMENT, &segments);
-	for (size_t i = 0; i < segments.count; i++)
-		if (segments.numbers[i] >= first && segments.numbers[i] < end)
-			bytes += (uint64_t)status_of(dir, segments.numbers[i]).st_size;
-	free(segments.numbers);
+	store_list(dir, kind, &files);
+	for (size_t i = 0; i < files.count; i++)
+		if (files.numbers[i] >= first && files.numbers[i] < end)
+			bytes += (uint64_t)store_status(dir, files.numbers[i], kind).st_size;
+	free(files.numbers);
 	return bytes;
 }
 
@@ -118,7 +118,7 @@ uint64_t store_first_to_look_back_on(const char *dir, uint64_t first_needed, int
 				     uint64_t max_bytes)
 {
 	for (uint64_t bytes = 0; first_needed; first_needed--) {
-		struct stat status = status_of(dir, first_needed - 1);
+		struct stat status = store_status(dir, first_needed - 1, STORE_SEGMENT);
 
 		if (timespec_ns(status.st_mtim) <= MAX(since_ns, 0) ||
 		    (bytes += (uint64_t)status.st_size) > max_bytes)

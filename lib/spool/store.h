@@ -2,12 +2,16 @@
  *
  *	000042.segment	the blocks of segment 42
  *	000042.carry	what the segments before it hand on: names, open begins, counters
+ *	000042.outbox	its events as parcels, until the broker has them
  *	000042.faults	a byte for each time that finishing it crashed
  *	HASH.code	the code map of a log whose earlier lines are punched out
  *	HASH.incidents	what a trigger has seen and has yet to write
+ *	host		the id that it forwards under
  *	cursors		the next segment that each consumer needs
  */
 #pragma once
+
+#include <sys/stat.h>
 
 #include "lib/base/buffer.h"
 #include "lib/base/map.h"
@@ -15,6 +19,7 @@
 
 #define STORE_SEGMENT "segment"
 #define STORE_CARRY "carry"
+#define STORE_OUTBOX "outbox"
 
 /* To be freed. */
 char *store_path(const char *dir, uint64_t number, const char *kind);
@@ -35,8 +40,10 @@ uint64_t store_carry_for(const char *dir, uint64_t segment);
 /* Makes its content and name survive a power cut. One that is gone has become files, which are
  * synced. */
 void store_sync_segment(const char *dir, uint64_t segment);
-/* The size of the segments from `first` up to but not including `end`. */
-uint64_t store_segment_bytes(const char *dir, uint64_t first, uint64_t end);
+/* Zeroed if there is no such file. */
+struct stat store_status(const char *dir, uint64_t number, const char *kind);
+/* The size of the files from `first` up to but not including `end`. */
+uint64_t store_bytes(const char *dir, const char *kind, uint64_t first, uint64_t end);
 /* The oldest segment to keep so that those before `first_needed` reach back to `since_ns`, as far
  * as `max_bytes` of them do. */
 uint64_t store_first_to_look_back_on(const char *dir, uint64_t first_needed, int64_t since_ns,

@@ -375,11 +375,6 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	perfetto->uuid = uuid_of_lane(perfetto, lane);
 }
 
-static void end_lane(struct writer *writer)
-{
-	(void)writer;
-}
-
 static void finish(struct writer *writer)
 {
 	struct perfetto *perfetto = perfetto_of(writer);
@@ -395,8 +390,8 @@ static void finish(struct writer *writer)
 
 struct writer *perfetto_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
-					       write_point, end_lane,   finish };
+	static const struct writer_ops ops = { begin_lane,  open_slice,        close_slice,
+					       write_point, writer_ignore_end, finish };
 	struct perfetto *perfetto = must_alloc(sizeof(*perfetto));
 
 	perfetto->writer.ops = &ops;

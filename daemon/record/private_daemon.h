@@ -1,4 +1,5 @@
-/* daemon/record/collector.h: the daemon, as a quiet child process that works in a workspace. */
+/* daemon/record/private_daemon.h: the daemon, as a quiet child process that works in a workspace.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -6,6 +7,6 @@
 #include "daemon/record/workspace.h"
 
 /* Returns its pid once it listens. Logs and returns -1 on failure. It dies with the caller. */
-pid_t collector_start(const struct workspace *workspace);
+pid_t private_daemon_start(const struct workspace *workspace);
 /* Has it read what is left and finish its files. Logs and returns false if events were lost. */
-bool collector_stop(pid_t pid);
+bool private_daemon_stop(pid_t pid);

@@ -1,4 +1,4 @@
-#include "daemon/record/collector.h"
+#include "daemon/record/private_daemon.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -74,7 +74,7 @@ static bool collect(const struct workspace *workspace, pid_t recorder)
 	return complete;
 }
 
-pid_t collector_start(const struct workspace *workspace)
+pid_t private_daemon_start(const struct workspace *workspace)
 {
 	pid_t recorder = getpid(), pid = fork();
 
@@ -95,7 +95,7 @@ pid_t collector_start(const struct workspace *workspace)
 	return pid;
 }
 
-bool collector_stop(pid_t pid)
+bool private_daemon_stop(pid_t pid)
 {
 	int status = 0;
 

@@ -1,0 +1,204 @@
+#include "daemon/config/broker.h"
+
+#include <stdlib.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/buffer.h"
+#include "lib/base/decimal.h"
+
+#define ALL_PARTITIONS ((1u << FLEET_PARTITIONS) - 1)
+#define DEFAULT_BACKLOG_BYTES (1024 * (int64_t)MiB)
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
+
+bool is_broker_url(const char *text)
+{
+	return str_starts_with(str_of(text), "nats://") || str_starts_with(str_of(text), "tls://");
+}
+
+static char *percent_decoded(struct str text)
+{
+	char *decoded = must_alloc(text.len + 1), *to = decoded;
+
+	for (size_t i = 0; i < text.len; i++) {
+		bool is_escape = text.data[i] == '%' && i + 2 < text.len &&
+				 hex_digit(text.data[i + 1]) >= 0 &&
+				 hex_digit(text.data[i + 2]) >= 0;
+
+		*to++ = text.data[i];
+		if (is_escape) {
+			to[-1] = (char)(hex_digit(text.data[i + 1]) << 4 |
+					hex_digit(text.data[i + 2]));
+			i += 2;
+		}
+	}
+	return decoded;
+}
+
+/* Takes what comes before the last '@' of one URL, and returns what follows. */
+static struct str take_user(struct broker *broker, struct str rest)
+{
+	const char *at = memrchr(rest.data, '@', rest.len);
+	const char *colon = at ? memchr(rest.data, ':', (size_t)(at - rest.data)) : NULL;
+
+	if (at && !broker->user) {
+		broker->user = percent_decoded(str_between(rest.data, colon ? colon : at));
+		broker->password = colon ? percent_decoded(str_between(colon + 1, at)) : NULL;
+	}
+	return at ? str_between(at + 1, str_end(rest)) : rest;
+}
+
+static bool add_server(struct broker *broker, struct str scheme, struct str host)
+{
+	host.len -= str_ends_with(host, "/");
+
+	const char *colon = str_ends_with(host, "]") ? NULL : memrchr(host.data, ':', host.len);
+	int64_t port = 1;
+
+	if (!host.len || colon == host.data || strspn(host.data, HOST_CHARACTERS) < host.len ||
+	    broker->server_count == BROKER_MAX_SERVERS ||
+	    (colon && !decimal_to_integer(str_between(colon + 1, str_end(host)), &port)) ||
+	    port < 1 || port > UINT16_MAX)
+		return false;
+	broker->servers[broker->server_count++] =
+		must_format("%.*s%.*s", STR_ARG(scheme), STR_ARG(host));
+	return true;
+}
+
+/* One URL ends where the next starts, so a password may hold a comma. */
+static bool add_servers(struct broker *broker, const char *urls)
+{
+	bool is_valid = is_broker_url(urls);
+
+	while (is_valid && *urls) {
+		struct str scheme = str_between(urls, strstr(urls, "//") + 2);
+
+		for (urls = str_end(scheme); *urls && !(*urls == ',' && is_broker_url(urls + 1));)
+			urls++;
+
+		struct str hosts = take_user(broker, str_between(str_end(scheme), urls));
+
+		for (const char *at = hosts.data; is_valid && at <= str_end(hosts);
+		     at += strcspn(at, ",") + 1)
+			is_valid = add_server(broker, scheme, (struct str){ at, strcspn(at, ",") });
+		urls += *urls == ',';
+	}
+	return is_valid;
+}
+
+char *broker_parse(const char *urls, struct broker **result)
+{
+	struct broker *broker = must_alloc(sizeof(*broker));
+	struct buffer shown = { 0 };
+
+	broker->partitions = ALL_PARTITIONS;
+	broker->backlog_bytes = DEFAULT_BACKLOG_BYTES;
+	if (!add_servers(broker, urls)) {
+		broker_free(broker);
+		return must_format(
+			"a broker's address is nats://HOST:PORT or tls://HOST:PORT, with any USER:PASSWORD@ before the host; up to %d may follow each other, with commas",
+			BROKER_MAX_SERVERS);
+	}
+	for (size_t i = 0; i < broker->server_count; i++)
+		buffer_format(&shown, "%s%s", i ? "," : "", broker->servers[i]);
+	broker->shown = shown.data;
+	*result = broker;
+	return NULL;
+}
+
+char *broker_parse_partitions(const char *text, unsigned *partitions)
+{
+	for (const char *at = text;; at++) {
+		char *end;
+		unsigned long first = strtoul(at, &end, 10), last = first;
+
+		if (end > at && *end == '-' && is_digit(end[1]))
+			last = strtoul(end + 1, &end, 10);
+		if (end == at || first > last || last >= FLEET_PARTITIONS || (*end && *end != ','))
+			return must_format(
+				"partitions are numbers from 0 to %d, such as \"0-7\" or \"0,4,8-11\"",
+				FLEET_PARTITIONS - 1);
+		*partitions |= (2u << last) - (1u << first);
+		if (!*(at = end))
+			return NULL;
+	}
+}
+
+static void read_partitions(struct broker *broker, const struct setting *list)
+{
+	struct setting item;
+
+	if (list->present)
+		broker->partitions = 0;
+	EACH_SETTING(item, list)
+		setting_check(&item, broker_parse_partitions(
+					     item.value ? json_object_get_string(item.value) : "",
+					     &broker->partitions));
+	if (!broker->partitions)
+		setting_fail(list, "name at least one partition");
+}
+
+static void read_path(const struct setting *object, const char *key, char **path)
+{
+	struct setting member = setting_member(object, key);
+
+	setting_copy_text(&member, path);
+}
+
+struct broker *broker_read(const struct setting *object, const struct setting *address)
+{
+	struct setting replicas = setting_member(object, "replicas"),
+		       backlog = setting_member(object, "backlog"),
+		       partitions = setting_member(object, "partitions");
+	struct broker *broker = NULL;
+
+	if (setting_text(address))
+		setting_check(address, broker_parse(setting_text(address), &broker));
+	if (!broker)
+		return NULL;
+	read_path(object, "password_file", &broker->password_file);
+	read_path(object, "credentials", &broker->credentials_file);
+	read_path(object, "ca", &broker->ca_file);
+	read_path(object, "cert", &broker->cert_file);
+	read_path(object, "key", &broker->key_file);
+	setting_integer(&replicas, 1, 5, &broker->replicas);
+	setting_size(&backlog, KiB, INT64_C(1) << 44, &broker->backlog_bytes);
+	read_partitions(broker, &partitions);
+	if (!broker->cert_file != !broker->key_file)
+		setting_fail(object, "\"cert\" and \"key\" go together");
+	return broker;
+}
+
+/* Every text that it owns, `servers` aside. */
+#define TEXTS_OF(broker)                                                                      \
+	{                                                                                     \
+		(broker)->shown, (broker)->user, (broker)->password, (broker)->password_file, \
+			(broker)->credentials_file, (broker)->ca_file, (broker)->cert_file,   \
+			(broker)->key_file                                                    \
+	}
+
+bool broker_equal(const struct broker *a, const struct broker *b)
+{
+	if (!a || !b)
+		return a == b;
+
+	const char *left[] = TEXTS_OF(a), *right[] = TEXTS_OF(b);
+	bool is_equal = a->replicas == b->replicas && a->partitions == b->partitions;
+
+	for (size_t i = 0; i < COUNT_OF(left); i++)
+		is_equal &= !strcmp(left[i] ? left[i] : "", right[i] ? right[i] : "");
+	return is_equal;
+}
+
+void broker_free(struct broker *broker)
+{
+	if (!broker)
+		return;
+
+	char *texts[] = TEXTS_OF(broker);
+
+	for (size_t i = 0; i < COUNT_OF(texts); i++)
+		free(texts[i]);
+	for (size_t i = 0; i < broker->server_count; i++)
+		free(broker->servers[i]);
+	free(broker);
+}

@@ -1,0 +1,37 @@
+/* daemon/config/broker.h: how to reach a NATS broker. */
+#pragma once
+
+#include "daemon/config/setting.h"
+
+/* Hosts are spread over this many by their id. Changing it would put their batches out of order. */
+#define FLEET_PARTITIONS 16
+#define BROKER_MAX_SERVERS 16
+
+struct broker {
+	/* Without the user and password, so that these can be shown. */
+	char *servers[BROKER_MAX_SERVERS];
+	size_t server_count;
+	char *shown; /* all of them */
+
+	char *user, *password; /* a user alone is a token */
+	char *password_file, *credentials_file, *ca_file, *cert_file, *key_file;
+	int64_t replicas;      /* of a new stream; 0 for three, or one on a single server */
+	int64_t backlog_bytes; /* to forward */
+	unsigned partitions;   /* to collect, a bit each */
+};
+
+/* The keys that go with the address in a configuration. */
+#define BROKER_KEYS "password_file", "credentials", "ca", "cert", "key", "replicas"
+
+bool is_broker_url(const char *text);
+
+/* Both return NULL, or what is wrong, to be freed; it never quotes a password. */
+char *broker_parse(const char *urls, struct broker **result);
+/* "0-7,12" */
+char *broker_parse_partitions(const char *text, unsigned *partitions);
+
+/* `object` may be the address alone. NULL if that is wrong. */
+struct broker *broker_read(const struct setting *object, const struct setting *address);
+/* Either may be NULL. */
+bool broker_equal(const struct broker *a, const struct broker *b);
+void broker_free(struct broker *broker);

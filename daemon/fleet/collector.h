@@ -1,0 +1,20 @@
+/* daemon/fleet/collector.h: takes parcels from the broker into the intake.
+ *
+ * Each partition has a durable consumer that hands out one message at a time, so not even a
+ * redelivery can change the order. A message is acknowledged once it is synced to the spool. */
+#pragma once
+
+#include "daemon/fleet/link.h"
+
+struct fleet;
+
+struct collector *collector_start(struct fleet *fleet, struct config *config,
+				  const struct broker *broker);
+const struct broker *collector_broker(const struct collector *collector);
+/* Whether the broker is known to hold more for it. */
+bool collector_has_backlog(struct collector *collector);
+/* It takes no more; what it has taken is still acknowledged. */
+void collector_pause(struct collector *collector);
+/* It frees itself afterwards. */
+void collector_stop(struct collector *collector);
+void collector_describe(struct collector *collector, struct json_object *status);

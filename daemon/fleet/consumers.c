@@ -1,0 +1,80 @@
+#include "daemon/fleet/consumers.h"
+
+#include <stdlib.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+
+#define CONSUMER_NAME "partition-%u"
+/* A message is delivered again only when asked for, so this need not cover a slow disk: it is just
+ * how long a partition rests after a collector has died. */
+#define ACK_WAIT_NS (2 * NS_PER_SECOND)
+
+static natsStatus add_consumer(struct link *link, unsigned partition, const char *name,
+			       jsConsumerInfo **info)
+{
+	char *subjects = must_format(SUBJECT_PREFIX "%u.*", partition);
+	jsConsumerConfig consumer;
+
+	jsConsumerConfig_Init(&consumer);
+	consumer.Durable = name;
+	consumer.FilterSubject = subjects;
+	consumer.DeliverPolicy = js_DeliverAll;
+	consumer.AckPolicy = js_AckExplicit;
+	consumer.AckWait = ACK_WAIT_NS;
+	consumer.MaxAckPending = 1;
+
+	natsStatus status = js_AddConsumer(info, link->js, STREAM_NAME, &consumer, NULL, NULL);
+
+	free(subjects);
+	return status;
+}
+
+bool consumer_find(struct link *link, unsigned partition, struct consumer_state *state)
+{
+	char *name = must_format(CONSUMER_NAME, partition);
+	jsConsumerInfo *info = NULL;
+	natsStatus status = js_GetConsumerInfo(&info, link->js, STREAM_NAME, name, NULL, NULL);
+
+	if (status == NATS_NOT_FOUND)
+		status = add_consumer(link, partition, name, &info);
+	if (!status)
+		*state = (struct consumer_state){ info->NumPending + (uint64_t)info->NumAckPending,
+						  info->NumWaiting > 1 };
+	jsConsumerInfo_Destroy(info);
+	free(name);
+	return !status || link_check(link, status);
+}
+
+void consumer_pull(struct link *link, unsigned partition, const char *inbox)
+{
+	char *subject =
+		must_format("$JS.API.CONSUMER.MSG.NEXT." STREAM_NAME "." CONSUMER_NAME, partition);
+	char *request = must_format("{\"batch\":1,\"expires\":%lld}",
+				    (long long)PULL_LAPSES_MS * NS_PER_MS);
+
+	natsConnection_PublishRequestString(link->connection, subject, inbox, request);
+	free(subject);
+	free(request);
+}
+
+bool consumer_describe(natsMsg *message, struct delivery *delivery)
+{
+	struct str subject = str_of(natsMsg_GetSubject(message));
+	jsMsgMetaData *about = NULL;
+
+	if (!str_starts_with(subject, SUBJECT_PREFIX) || natsMsg_GetMetaData(&about, message))
+		return false;
+	*delivery = (struct delivery){ (unsigned)strtoul(subject.data + strlen(SUBJECT_PREFIX),
+							 NULL, 10) %
+					       FLEET_PARTITIONS,
+				       about->Timestamp, about->NumPending };
+	jsMsgMetaData_Destroy(about);
+	return true;
+}
+
+/* If it is lost, the message comes again and is known for a repeat. */
+void consumer_acknowledge(struct link *link, natsMsg *message)
+{
+	natsConnection_PublishString(link->connection, natsMsg_GetReply(message), "+ACK");
+}

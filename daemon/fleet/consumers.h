@@ -1,0 +1,31 @@
+/* daemon/fleet/consumers.h: JetStream's pull consumers, one for each partition.
+ *
+ * libnats pulls by blocking, which would take a thread for each partition. Here the requests are
+ * published by hand, and all replies come to one inbox. It all runs on the link's thread. */
+#pragma once
+
+#include "daemon/fleet/link.h"
+
+/* An unanswered request to pull lapses after this. */
+#define PULL_LAPSES_MS 2000
+
+struct consumer_state {
+	uint64_t backlog; /* messages */
+	bool is_shared;   /* someone else is waiting on it too */
+};
+
+/* Makes it if there is none. Sets the link's problem on failure. */
+bool consumer_find(struct link *link, unsigned partition, struct consumer_state *state);
+/* Asks for its next message. */
+void consumer_pull(struct link *link, unsigned partition, const char *inbox);
+
+/* What the broker says of a message that it delivers. */
+struct delivery {
+	unsigned partition;
+	int64_t stored_ns;
+	uint64_t more; /* that wait behind it */
+};
+
+/* False if it is only a notice, such as that a request has lapsed. For any thread. */
+bool consumer_describe(natsMsg *message, struct delivery *delivery);
+void consumer_acknowledge(struct link *link, natsMsg *message);

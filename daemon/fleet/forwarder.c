@@ -1,0 +1,310 @@
+#include "daemon/fleet/forwarder.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/clock.h"
+#include "daemon/fleet/fleet.h"
+#include "daemon/log.h"
+#include "lib/base/alloc.h"
+#include "lib/fleet/parcel.h"
+#include "lib/spool/block_file.h"
+#include "lib/spool/store.h"
+
+/* Long enough for a cluster to elect a leader. */
+#define DRAIN_MS 15000
+#define IDLE_CHECK_MS 5000
+/* A message's headers count towards the broker's limit. */
+#define HEADER_BYTES 256
+
+struct backlog {
+	uint64_t segments, bytes;
+	int64_t oldest_ns;
+};
+
+struct forwarder {
+	struct link link;
+	struct fleet *fleet;
+
+	/* The thread's. */
+	bool has_stream, gave_up;
+	uint64_t stocktaking_at_ms;
+
+	/* Under the lock. */
+	uint64_t give_up_at_ms, wakings;
+	struct backlog backlog;
+	uint64_t sent_parcels, sent_bytes, cut_events, damaged_files;
+
+	uint64_t logged_cut_events, logged_damaged_files;
+};
+
+/* Lists the files, to be freed, and notes how much they are. The more, the longer that lasts. */
+static struct store_listing take_stock(struct forwarder *forwarder)
+{
+	const char *dir = forwarder->link.config->state_dir;
+	struct backlog backlog = { 0 };
+	struct store_listing files;
+
+	uv_mutex_lock(&forwarder->link.lock);
+
+	uint64_t wakings = forwarder->wakings;
+
+	uv_mutex_unlock(&forwarder->link.lock);
+	store_list(dir, STORE_OUTBOX, &files);
+	forwarder->stocktaking_at_ms = link_now_ms() + files.count;
+	for (size_t i = files.count; i--;) {
+		struct stat status = store_status(dir, files.numbers[i], STORE_OUTBOX);
+
+		backlog = (struct backlog){ files.count, backlog.bytes + (uint64_t)status.st_size,
+					    timespec_ns(status.st_mtim) };
+	}
+	uv_mutex_lock(&forwarder->link.lock);
+	if (wakings == forwarder->wakings)
+		forwarder->backlog = backlog;
+	uv_mutex_unlock(&forwarder->link.lock);
+	return files;
+}
+
+/* A stop waits for a broker that is there but not ready, and not for one that cannot be reached. */
+static bool should_give_up(struct forwarder *forwarder, bool is_reachable)
+{
+	uv_mutex_lock(&forwarder->link.lock);
+	forwarder->gave_up |= forwarder->link.is_stopping &&
+			      link_now_ms() + (is_reachable ? 0 : DRAIN_MS - LINK_TIMEOUT_MS / 2) >=
+				      forwarder->give_up_at_ms;
+	uv_mutex_unlock(&forwarder->link.lock);
+	return forwarder->gave_up;
+}
+
+static bool prepare(struct forwarder *forwarder)
+{
+	if (!link_connect(&forwarder->link))
+		forwarder->has_stream = false;
+	else if (!forwarder->has_stream)
+		forwarder->has_stream = link_find_stream(&forwarder->link);
+	return forwarder->has_stream;
+}
+
+static void wait_to_retry(struct forwarder *forwarder)
+{
+	forwarder->has_stream = false;
+	if (should_give_up(forwarder, link_connect(&forwarder->link)))
+		return;
+	link_sleep(&forwarder->link, LINK_RETRY_MS);
+	if (link_now_ms() >= forwarder->stocktaking_at_ms)
+		free(take_stock(forwarder).numbers);
+}
+
+static bool publish_once(struct forwarder *forwarder, struct str parcel,
+			 const struct parcel_header *header)
+{
+	struct host_id_text host = host_id_text(&header->host);
+	char *subject = must_format(SUBJECT_PREFIX "%d.%s", header->host.id[0] % FLEET_PARTITIONS,
+				    host.text);
+	char *id = must_format("%s-%" PRIu64 "-%" PRIu64 "-%" PRIu64, host.text, header->segment,
+			       header->first, header->count);
+	/* On a slow network a large one takes a while. */
+	jsPubOptions options = { .MsgId = id,
+				 .MaxWait = LINK_TIMEOUT_MS + (int64_t)parcel.len / 20 };
+	bool is_sent = link_check(&forwarder->link,
+				  js_Publish(NULL, forwarder->link.js, subject, parcel.data,
+					     (int)parcel.len, &options, NULL));
+
+	uv_mutex_lock(&forwarder->link.lock);
+	forwarder->sent_parcels += is_sent;
+	forwarder->sent_bytes += is_sent ? parcel.len : 0;
+	uv_mutex_unlock(&forwarder->link.lock);
+	free(subject);
+	free(id);
+	return is_sent;
+}
+
+static void publish(struct forwarder *forwarder, struct str parcel);
+
+static void publish_part(struct parcel_packer *packer, struct str parcel)
+{
+	publish(packer->context, parcel);
+}
+
+/* For a broker whose limit is lower than the usual one. */
+static void publish_in_parts(struct forwarder *forwarder, struct str bytes, size_t max_bytes)
+{
+	struct parcel_packer packer = { .max_bytes = max_bytes,
+					.usual_bytes = max_bytes,
+					.on_parcel = publish_part,
+					.context = forwarder };
+	struct parcel parcel = { 0 };
+	int err = parcel_open(&parcel, bytes);
+
+	if (!err)
+		parcel_repack(&parcel, &packer);
+	uv_mutex_lock(&forwarder->link.lock);
+	forwarder->cut_events += packer.cut_count;
+	forwarder->damaged_files += err != 0;
+	uv_mutex_unlock(&forwarder->link.lock);
+	parcel_packer_free(&packer);
+	parcel_free(&parcel);
+}
+
+/* Returns when the broker has it, or `gave_up` is set. */
+static void publish(struct forwarder *forwarder, struct str parcel)
+{
+	struct parcel_header header;
+
+	parcel_read_header(parcel, &header);
+	for (; !should_give_up(forwarder, true); wait_to_retry(forwarder)) {
+		if (!prepare(forwarder))
+			continue;
+
+		int64_t max_bytes =
+			natsConnection_GetMaxPayload(forwarder->link.connection) - HEADER_BYTES;
+
+		if (max_bytes < (int64_t)KiB) {
+			link_set_problem(&forwarder->link, "its max_payload is too small");
+		} else if ((int64_t)parcel.len > max_bytes) {
+			publish_in_parts(forwarder, parcel, (size_t)max_bytes);
+			return;
+		} else if (publish_once(forwarder, parcel, &header)) {
+			return;
+		}
+	}
+}
+
+/* Returns whether the file is done with. */
+static bool send_file(struct forwarder *forwarder, uint64_t segment)
+{
+	char *path = store_path(forwarder->link.config->state_dir, segment, STORE_OUTBOX);
+	struct parcel_header header;
+	struct block_file file;
+	struct block block;
+
+	block_file_open(&file, path, NULL);
+	while (!forwarder->gave_up && block_file_next(&file, &block) &&
+	       !(file.error = parcel_read_header(block.marks, &header)))
+		publish(forwarder, block.marks);
+
+	bool is_damaged = !forwarder->gave_up && block_file_set_aside_unless_whole(&file, path);
+	int err = block_file_close(&file);
+
+	if (!err && !forwarder->gave_up && unlink(path) < 0)
+		err = -errno;
+	if (err && err != -ENOENT)
+		link_set_problem(&forwarder->link, "%s: %s", path,
+				 err == -EPROTONOSUPPORT ? "it is from a later version"
+							 : strerror(-err));
+	uv_mutex_lock(&forwarder->link.lock);
+	forwarder->damaged_files += is_damaged;
+	uv_mutex_unlock(&forwarder->link.lock);
+	link_notify(&forwarder->link);
+	free(path);
+	return !err && !forwarder->gave_up;
+}
+
+static void run(struct link *link)
+{
+	struct forwarder *forwarder = CONTAINER_OF(link, struct forwarder, link);
+
+	while (!forwarder->gave_up) {
+		/* In this order: the last file comes before the stop. */
+		bool is_stopping = link_is_stopping(link);
+		struct store_listing files = take_stock(forwarder);
+		size_t sent = 0;
+
+		while (sent < files.count &&
+		       (!sent || link_now_ms() < forwarder->stocktaking_at_ms) &&
+		       send_file(forwarder, files.numbers[sent]))
+			sent++;
+		free(files.numbers);
+		if (files.count && !sent)
+			wait_to_retry(forwarder);
+		else if (!files.count && is_stopping)
+			break;
+		else if (!files.count)
+			link_sleep(link, prepare(forwarder) && link_check(link, NATS_OK)
+						 ? IDLE_CHECK_MS
+						 : LINK_TIMEOUT_MS / 2);
+	}
+	free(take_stock(forwarder).numbers);
+}
+
+static void on_news(struct link *link)
+{
+	struct forwarder *forwarder = CONTAINER_OF(link, struct forwarder, link);
+
+	uv_mutex_lock(&link->lock);
+	if (forwarder->damaged_files > forwarder->logged_damaged_files)
+		log_error(
+			"batches to forward are damaged: those that were whole are sent, and the rest is kept in %s/*.damaged",
+			link->config->state_dir);
+	if (forwarder->cut_events > forwarder->logged_cut_events)
+		log_warning(
+			"events larger than the broker's max_payload are forwarded without their args");
+	forwarder->logged_damaged_files = forwarder->damaged_files;
+	forwarder->logged_cut_events = forwarder->cut_events;
+	uv_mutex_unlock(&link->lock);
+}
+
+static void on_closed(struct link *link)
+{
+	struct forwarder *forwarder = CONTAINER_OF(link, struct forwarder, link);
+
+	if (forwarder->backlog.segments && forwarder->fleet->is_stopping)
+		log_warning("stopping with %s not yet forwarded, in %s; the next start sends it",
+			    format_size(forwarder->backlog.bytes).text, link->config->state_dir);
+	fleet_link_closed(forwarder->fleet);
+	free(forwarder);
+}
+
+struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
+				  const struct broker *broker)
+{
+	static const struct link_ops ops = { "forward to", "batches wait on disk", run, on_news,
+					     on_closed };
+	struct forwarder *forwarder = must_alloc(sizeof(*forwarder));
+
+	forwarder->fleet = fleet;
+	link_start(&forwarder->link, &ops, fleet->loop, config, broker);
+	return forwarder;
+}
+
+const struct broker *forwarder_broker(const struct forwarder *forwarder)
+{
+	return forwarder->link.broker;
+}
+
+/* Until the thread has looked, the status must not say that nothing waits. */
+void forwarder_wake(struct forwarder *forwarder)
+{
+	uv_mutex_lock(&forwarder->link.lock);
+	forwarder->wakings++;
+	if (!forwarder->backlog.segments++)
+		forwarder->backlog.oldest_ns = clock_ns(CLOCK_REALTIME);
+	uv_mutex_unlock(&forwarder->link.lock);
+	link_wake(&forwarder->link);
+}
+
+void forwarder_stop(struct forwarder *forwarder, bool drains)
+{
+	uv_mutex_lock(&forwarder->link.lock);
+	forwarder->give_up_at_ms = link_now_ms() + (drains ? DRAIN_MS : 0);
+	uv_mutex_unlock(&forwarder->link.lock);
+	link_stop(&forwarder->link);
+}
+
+void forwarder_describe(struct forwarder *forwarder, struct json_object *status)
+{
+	const struct backlog *backlog = &forwarder->backlog;
+
+	uv_mutex_lock(&forwarder->link.lock);
+	link_describe(&forwarder->link, status);
+	json_put_count(status, "backlog_segments", backlog->segments);
+	json_put_count(status, "backlog_bytes", backlog->bytes);
+	fleet_put_lag(status, backlog->segments ? backlog->oldest_ns : 0);
+	json_put_count(status, "batches_sent", forwarder->sent_parcels);
+	json_put_count(status, "bytes_sent", forwarder->sent_bytes);
+	json_put_count(status, "events_cut", forwarder->cut_events);
+	uv_mutex_unlock(&forwarder->link.lock);
+}

@@ -1,0 +1,18 @@
+/* daemon/fleet/forwarder.h: publishes the state directory's outbox files, oldest first.
+ *
+ * One parcel is under way at a time, which keeps them in order. A file goes once the broker has
+ * acknowledged all of it; after a restart it is sent again, and the repeats are dropped. */
+#pragma once
+
+#include "daemon/fleet/link.h"
+
+struct fleet;
+
+struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
+				  const struct broker *broker);
+const struct broker *forwarder_broker(const struct forwarder *forwarder);
+/* There is a new file. */
+void forwarder_wake(struct forwarder *forwarder);
+/* If `drains`, it first sends what it can in a few seconds. It frees itself afterwards. */
+void forwarder_stop(struct forwarder *forwarder, bool drains);
+void forwarder_describe(struct forwarder *forwarder, struct json_object *status);

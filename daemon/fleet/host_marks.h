@@ -1,0 +1,15 @@
+/* daemon/fleet/host_marks.h: takes a host's parcels into the intake, each event once.
+ *
+ * How far a host has got is a mark, and so is stored in the same block as its events. */
+#pragma once
+
+#include "daemon/intake.h"
+#include "lib/fleet/parcel.h"
+
+/* Past this, the host that has been silent longest is forgotten. */
+#define MAX_REMEMBERED_HOSTS 16384
+
+/* Returns false if all of it is a repeat. */
+bool intake_take_parcel(struct intake *intake, const struct parcel *parcel);
+/* Counts and marks a message that is no parcel. */
+void intake_reject_parcel(struct intake *intake, const char *source);

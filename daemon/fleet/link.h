@@ -1,0 +1,72 @@
+/* daemon/fleet/link.h: a connection to the broker, and the thread that may wait on it.
+ *
+ * libnats blocks, so each user of the broker runs in a thread of its own and tells the loop by
+ * link_notify(). What both touch is guarded by `lock`. */
+#pragma once
+
+#include <nats/nats.h>
+#include <uv.h>
+
+#include "daemon/config/config.h"
+#include "daemon/json.h"
+
+#define STREAM_NAME "traced"
+/* A subject is this, the partition, and the host's id. */
+#define SUBJECT_PREFIX STREAM_NAME "."
+#define LINK_TIMEOUT_MS 2000
+#define LINK_RETRY_MS 250
+
+struct link;
+
+struct link_ops {
+	const char *verb, *meanwhile; /* for the log: "forward to", and what a failure means */
+	void (*run)(struct link *link);
+	/* On the loop. The first may be NULL; after the second the link is no longer in use. */
+	void (*on_news)(struct link *link);
+	void (*on_closed)(struct link *link);
+};
+
+struct link {
+	const struct link_ops *ops;
+	struct config *config;
+	const struct broker *broker;
+
+	/* The thread's. */
+	natsConnection *connection;
+	jsCtx *js;
+
+	uv_mutex_t lock;
+	uv_cond_t wake;
+	bool is_woken, is_stopping, has_ended;
+	char problem[256]; /* empty while all is well */
+	uint64_t problem_since_ms;
+
+	/* The loop's. */
+	uv_thread_t thread;
+	uv_async_t news;
+	bool has_logged_problem;
+};
+
+/* For the loop. */
+void link_start(struct link *link, const struct link_ops *ops, uv_loop_t *loop,
+		struct config *config, const struct broker *broker);
+/* `run` should then return soon. */
+void link_stop(struct link *link);
+/* Adds "address", and "error" if there is one. Hold the lock. */
+void link_describe(const struct link *link, struct json_object *status);
+
+/* For any thread. */
+void link_wake(struct link *link);
+void link_notify(struct link *link);
+
+/* For its own thread. */
+uint64_t link_now_ms(void);
+bool link_is_stopping(struct link *link);
+/* Waits that long, or until woken. */
+void link_sleep(struct link *link, uint64_t ms);
+/* Both say whether all is well, and else set the problem. The first makes one try. */
+bool link_connect(struct link *link);
+bool link_find_stream(struct link *link);
+/* Sets the problem from the last call of libnats on this thread, or clears it for NATS_OK. */
+bool link_check(struct link *link, natsStatus status);
+void link_set_problem(struct link *link, const char *format, ...) PRINTF_LIKE(2);

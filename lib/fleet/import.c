@@ -1,0 +1,117 @@
+#include "lib/fleet/import.h"
+
+#include <stdlib.h>
+
+#include "lib/base/alloc.h"
+#include "lib/model/args.h"
+#include "lib/model/translator.h"
+#include "lib/read/json_args.h"
+
+/* The collector's own secrets are redacted too, by the same tests as in lib/read/json_args.c.
+ * Copies entries up to `end` or an ARG_END, and returns where it stopped. */
+static const char *screen_entries(struct translator *translator, const char *at, const char *end,
+				  bool in_array, screen_place place, struct buffer *out)
+{
+	struct catalog *catalog = translator->to;
+	struct str label = { 0 };
+
+	while (at < end && *at != ARG_END) {
+		const char *start = at;
+		struct arg arg = arg_take(&at);
+		bool labelled =
+			label.len &&
+			(in_array || str_is(catalog_text(translator->from, arg.key), "value")) &&
+			text_labels_a_secret(catalog, label);
+
+		arg.key = translate_id(translator, TABLE_TEXTS, arg.key);
+
+		screen_place inner = labelled   ? SCREEN_SECRET
+				     : in_array ? place
+						: catalog_screen_key(catalog, place, arg.key);
+
+		if (unlikely(inner == SCREEN_SECRET) &&
+		    (arg.type < ARG_FALSE || arg.type > ARG_NULL)) {
+			arg_take_whole(&start);
+			at = start;
+			arg = (struct arg){ .type = ARG_STRING,
+					    .key = arg.key,
+					    .text = STR(SCREEN_REPLACEMENT) };
+		} else if (arg.type == ARG_STRING) {
+			arg.text = catalog_screen_text(catalog, arg.text);
+		}
+		label = arg.type == ARG_STRING ? arg.text : (struct str){ 0 };
+		arg_append(out, arg);
+		if (arg_has_entries(arg.type)) {
+			at = screen_entries(translator, at, end, arg.type == ARG_ARRAY, inner,
+					    out) +
+			     1;
+			arg_append(out, (struct arg){ .type = ARG_END });
+		}
+	}
+	return at;
+}
+
+static void screen_args(struct translator *translator, struct str args, struct buffer *out)
+{
+	screen_entries(translator, args.data, str_end(args), false, SCREEN_TOP, out);
+}
+
+/* Senders of different hosts never meet, whatever they call themselves. */
+static void adopt_processes(const struct parcel *parcel, struct translator *translator,
+			    struct origin *origin)
+{
+	const struct catalog *from = &parcel->catalog;
+	uint32_t host_name = catalog_add_own_text(translator->to, str_of(parcel->header.host.name));
+	struct buffer sender = { 0 };
+
+	for (uint32_t thread = 1; thread < catalog_count(from, TABLE_THREADS); thread++) {
+		uint32_t process = catalog_process_of(from, thread);
+		struct identity id = catalog_process(from, process);
+
+		if (translator_knows(translator, TABLE_PROCESSES, process))
+			continue;
+		sender.len = 0;
+		buffer_format(&sender, "%s/", host_id_text(&parcel->header.host).text);
+		buffer_append_str(&sender, catalog_text(from, id.owner));
+		id.owner = catalog_add_own_text(translator->to, buffer_str(&sender));
+		id.text = translate_id(translator, TABLE_TEXTS, id.text);
+		*translator_entry(translator, TABLE_PROCESSES, process) =
+			catalog_add_process(translator->to, id);
+		origin_emit(
+			origin,
+			(struct event){ .kind = EVENT_PROPERTY,
+					.thread = translate_id(translator, TABLE_THREADS, thread),
+					.property = PROPERTY_HOST,
+					.name = host_name },
+			STR(""), NULL);
+	}
+	buffer_free(&sender);
+}
+
+void parcel_import(const struct parcel *parcel, uint64_t skipped, struct origin *origin)
+{
+	struct buffer *out = &origin->context->batch->events;
+	struct translator translator = { .from = &parcel->catalog, .to = origin_catalog(origin) };
+	struct str all = str_between(parcel->properties.data, str_end(parcel->events));
+	uint64_t received = 0;
+
+	if (translator.to->screen)
+		translator.translate_args = screen_args;
+	adopt_processes(parcel, &translator, origin);
+	EACH_EVENT(event, all) {
+		if (unlikely(skipped) && event->kind != EVENT_PROPERTY) {
+			skipped--;
+			continue;
+		}
+
+		struct event *copy = translate_event(&translator, event, out);
+
+		copy->source = origin->source_text;
+		received += copy->count;
+		if (unlikely(copy->kind == EVENT_LOSS) && !copy->name)
+			copy->name = catalog_add_own_text(translator.to,
+							  STR("too large for the broker"));
+	}
+	origin->counts->received += received;
+	translator_free(&translator);
+}

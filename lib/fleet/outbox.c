@@ -1,0 +1,184 @@
+/* Whole slices go back to what a reader might have made of them, so that a collector can run its
+ * own timeline: flow points stand alone, and the pieces of a cut slice are a begin and an end. */
+#include "lib/fleet/outbox.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "lib/base/alloc.h"
+#include "lib/spool/block.h"
+
+/* Of events. More would compress little better, and fall out of the CPU's cache. */
+#define GATHER_BYTES MiB
+/* Under a broker's default limit of 1 MiB, with room for its headers. */
+#define MAX_PARCEL_BYTES (MiB - KiB)
+/* A collector may hold one parcel for each partition. */
+#define USUAL_PARCEL_BYTES (256 * KiB)
+#define MAX_TIE_BYTES (32 * KiB)
+
+struct outbox {
+	struct writer writer;
+	struct outbox_sink *sink;
+	struct parcel_packer packer;
+	struct buffer events, moved;
+	struct event last_slice, last_point;
+	uint64_t last_point_id;
+	size_t tie_start; /* in `events`, of the slices that have the times of `last_slice` */
+};
+
+static struct outbox *outbox_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct outbox, writer);
+}
+
+static void store(struct parcel_packer *packer, struct str parcel)
+{
+	struct outlet *outlet = packer->context;
+
+	block_make_head(&outlet->buffer, NULL, NULL, (struct block){ .marks = parcel });
+	outlet_drain(outlet);
+}
+
+static void pack(struct outbox *outbox)
+{
+	parcel_pack(&outbox->packer, buffer_str(&outbox->events));
+	buffer_reset(&outbox->events, 3 * GATHER_BYTES);
+	outbox->last_slice.thread = 0;
+}
+
+/* A point that is on several arrows comes once for each, and those follow each other. */
+static void add_flow_point(struct outbox *outbox, const struct event *point)
+{
+	const struct event *last = &outbox->last_point;
+	bool is_repeat = point->arrow && last->arrow && point->kind == last->kind &&
+			 point->thread == last->thread && point->ts_ns == last->ts_ns &&
+			 point->name == last->name && event_id(point) == outbox->last_point_id;
+
+	if (is_repeat) {
+		((struct event *)(outbox->events.data + outbox->events.len - last->size))->count |=
+			point->count;
+		return;
+	}
+
+	struct event *copy = buffer_append(&outbox->events, point, point->size);
+
+	outbox->last_point = *point;
+	outbox->last_point_id = event_id(point);
+	copy->flags &= (uint16_t) ~(EVENT_ARROW_IN | EVENT_ARROW_OUT);
+	copy->arrow = 0;
+}
+
+static void add_piece(struct outbox *outbox, const struct event *piece)
+{
+	const struct catalog *catalog = outbox->packer.roster->catalog;
+	struct event_extras extras = event_extras(piece);
+	struct event edge = *piece;
+
+	if (piece->flags & EVENT_CONTINUED && piece->flags & EVENT_CONTINUES)
+		return;
+	edge.kind = piece->flags & EVENT_CONTINUES ? EVENT_BEGIN : EVENT_END;
+	edge.ts_ns = edge.kind == EVENT_BEGIN ? piece->ts_ns : event_end_ns(piece);
+	edge.flags &=
+		(uint16_t) ~(EVENT_CONTINUED | EVENT_CONTINUES | EVENT_UNFINISHED | EVENT_HAS_CPU);
+	edge.stack_slot = hash_str(catalog_text(catalog, piece->name), (uint64_t)extras.began_ns);
+	event_append(&outbox->events, &edge, event_args(piece), &extras);
+}
+
+/* Parents come first here, but of two slices with the same times a timeline takes the later for the
+ * parent. So the one just added moves ahead of those it ties with. */
+static void order_ties(struct outbox *outbox, const struct event *slice, size_t start)
+{
+	const struct event *last = &outbox->last_slice;
+	struct buffer *events = &outbox->events;
+
+	if (!slice->dur_ns || slice->thread != last->thread || slice->ts_ns != last->ts_ns ||
+	    slice->dur_ns != last->dur_ns || start - outbox->tie_start > MAX_TIE_BYTES) {
+		outbox->last_slice = *slice;
+		outbox->tie_start = start;
+		return;
+	}
+	outbox->moved.len = 0;
+	buffer_append(&outbox->moved, events->data + outbox->tie_start, start - outbox->tie_start);
+	memmove(events->data + outbox->tie_start, events->data + start, events->len - start);
+	memcpy(events->data + events->len - outbox->moved.len, outbox->moved.data,
+	       outbox->moved.len);
+}
+
+static void add(struct writer *writer, const struct event *event)
+{
+	struct outbox *outbox = outbox_of(writer);
+	struct str points = event_flows(event);
+
+	if (event_is_flow(event)) {
+		add_flow_point(outbox, event);
+		return;
+	}
+	/* The collector repeats a counter's last value itself. */
+	if (event->kind == EVENT_COUNTER && event->flags & EVENT_CONTINUED)
+		return;
+	if (outbox->events.len + event->size > GATHER_BYTES)
+		pack(outbox);
+
+	size_t start = outbox->events.len;
+
+	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES)))
+		add_piece(outbox, event);
+	else
+		((struct event *)buffer_append(&outbox->events, event, event->size - points.len))
+			->size -= (uint32_t)points.len;
+	if (event->kind == EVENT_SLICE)
+		order_ties(outbox, event, start);
+	outbox->last_point.arrow = 0;
+	EACH_EVENT(point, points)
+		add_flow_point(outbox, point);
+	outbox->last_point.arrow = 0;
+}
+
+static void add_point(struct writer *writer, const struct event *event)
+{
+	struct outbox *outbox = outbox_of(writer);
+
+	if (outbox->events.len > 2 * GATHER_BYTES) {
+		pack(outbox);
+		outbox->last_point.arrow = 0;
+	}
+	add(writer, event);
+}
+
+static void finish(struct writer *writer)
+{
+	struct outbox *outbox = outbox_of(writer);
+
+	pack(outbox);
+	outbox->sink->cut_count = outbox->packer.cut_count;
+	parcel_packer_free(&outbox->packer);
+	buffer_free(&outbox->events);
+	buffer_free(&outbox->moved);
+	free(outbox);
+}
+
+static struct writer *outbox_open(struct writer_context context)
+{
+	static const struct writer_ops ops = { writer_ignore_lane,  add,
+					       writer_ignore_close, add_point,
+					       writer_ignore_end,   finish };
+	struct outbox *outbox = must_alloc(sizeof(*outbox));
+	struct outbox_sink *sink = context.sink;
+
+	outbox->writer.ops = &ops;
+	outbox->sink = sink;
+	outbox->packer = (struct parcel_packer){
+		.roster = context.roster,
+		.next = { .host = sink->host, .segment = sink->segment },
+		.max_bytes = MAX_PARCEL_BYTES,
+		.usual_bytes = USUAL_PARCEL_BYTES,
+		.on_parcel = store,
+		.context = context.outlet,
+	};
+	return &outbox->writer;
+}
+
+/* Slices that lie too deep are for the collector to move. */
+const struct output_format outbox_format = { .name = "outbox",
+					     .open = outbox_open,
+					     .max_depth = UINT_MAX };

@@ -1,0 +1,283 @@
+#include "lib/fleet/parcel.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <zstd.h>
+
+#include "lib/base/utf8.h"
+#include "lib/fleet/validity.h"
+#include "lib/model/args.h"
+#include "lib/model/translator.h"
+#include "lib/spool/block.h"
+
+#define ZSTD_LEVEL 3
+
+/* The last of each number that is stored as a difference. */
+struct latest {
+	uint64_t ts_ns, id, cpu_ts_ns;
+};
+
+ALWAYS_INLINE void step(char *at, uint64_t *latest, bool to_difference)
+{
+	uint64_t stored = load_u64(at);
+
+	put_u64(at, to_difference ? stored - *latest : stored + *latest);
+	*latest = to_difference ? stored : stored + *latest;
+}
+
+ALWAYS_INLINE void step_event(struct event *event, struct latest *latest, bool to_difference)
+{
+	char *extras = (char *)(event + 1) + event->args_bytes;
+
+	step((char *)event + offsetof(struct event, ts_ns), &latest->ts_ns, to_difference);
+	if (event->flags & EVENT_HAS_ID) {
+		step(extras, &latest->id, to_difference);
+		extras += sizeof(uint64_t);
+	}
+	if (event->flags & EVENT_HAS_CPU)
+		step(extras, &latest->cpu_ts_ns, to_difference);
+}
+
+/* A collector gives it a source and an order of its own. */
+static void append_event(struct translator *translator, const struct event *event,
+			 struct latest *latest, struct buffer *out)
+{
+	struct event *copy = translate_event(translator, event, out);
+
+	copy->source = copy->order = 0;
+	step_event(copy, latest, true);
+}
+
+static void append_properties(const struct roster *roster, struct translator *translator,
+			      struct str events, struct latest *latest, struct buffer *out)
+{
+	EACH_EVENT(event, events) {
+		if (!event->thread || translator_knows(translator, TABLE_THREADS, event->thread))
+			continue;
+
+		bool is_new_process =
+			!translator_knows(translator, TABLE_PROCESSES,
+					  catalog_process_of(roster->catalog, event->thread));
+
+		translate_id(translator, TABLE_THREADS, event->thread);
+		for (enum property property = 0; property < PROPERTY_COUNT; property++) {
+			struct event value = { .thread = event->thread, .property = property };
+
+			if (property != PROPERTY_LATEST_NS &&
+			    (is_new_process || property_is_of_thread(property)) &&
+			    roster_get_property(roster, &value))
+				append_event(translator, &value, latest, out);
+		}
+	}
+}
+
+/* Makes `block`, and sets the count of the next parcel. */
+static void make_block(struct parcel_packer *packer, struct str events)
+{
+	struct catalog catalog;
+	struct translator translator = { .from = packer->roster->catalog, .to = &catalog };
+	struct latest latest = { 0 };
+
+	catalog_init(&catalog);
+	packer->events.len = packer->block.len = packer->next.count = 0;
+	append_properties(packer->roster, &translator, events, &latest, &packer->events);
+	EACH_EVENT(event, events) {
+		append_event(&translator, event, &latest, &packer->events);
+		packer->next.count++;
+	}
+	block_make_head(&packer->block, &(struct block_chain){ 0 }, &catalog,
+			(struct block){ .events = buffer_str(&packer->events) });
+	buffer_append_str(&packer->block, buffer_str(&packer->events));
+	translator_free(&translator);
+	catalog_free(&catalog);
+}
+
+/* False if it comes out larger than `max_bytes`. */
+static bool send_block(struct parcel_packer *packer, size_t max_bytes)
+{
+	struct buffer *parcel = &packer->parcel;
+
+	if (packer->block.len > PARCEL_MAX_BLOCK_BYTES || max_bytes < sizeof(packer->next))
+		return false;
+	memcpy(packer->next.magic, PARCEL_MAGIC, sizeof(packer->next.magic));
+	packer->next.version = PARCEL_VERSION;
+	parcel->len = 0;
+	buffer_append_str(parcel, STR_OF_VALUE(packer->next));
+	packer->zstd = packer->zstd ? packer->zstd : ZSTD_createCCtx();
+
+	size_t room = MIN(max_bytes - parcel->len, ZSTD_compressBound(packer->block.len));
+	size_t len = ZSTD_compressCCtx(packer->zstd, buffer_room(parcel, room), room,
+				       packer->block.data, packer->block.len, ZSTD_LEVEL);
+
+	if (ZSTD_isError(len))
+		return false;
+	parcel->len += len;
+	packer->on_parcel(packer, buffer_str(parcel));
+	packer->next.first += packer->next.count;
+	return true;
+}
+
+/* It goes without its args, or failing that as a loss. Either way it keeps its number. */
+static void pack_too_large(struct parcel_packer *packer, const struct event *event)
+{
+	struct event_extras extras = event_extras(event);
+	struct buffer smaller = { 0 };
+	bool is_sent = false;
+
+	packer->cut_count++;
+	if (event->kind != EVENT_SAMPLE) {
+		event_append(&smaller, event, STR(""), &extras);
+		make_block(packer, buffer_str(&smaller));
+		is_sent = send_block(packer, packer->max_bytes);
+	}
+	if (!is_sent) {
+		smaller.len = 0;
+		event_append(
+			&smaller,
+			&(struct event){ .kind = EVENT_LOSS, .ts_ns = event->ts_ns, .number = 1 },
+			STR(""), NULL);
+		make_block(packer, buffer_str(&smaller));
+		packer->next.first += !send_block(packer, packer->max_bytes);
+	}
+	buffer_free(&smaller);
+}
+
+void parcel_pack(struct parcel_packer *packer, struct str events)
+{
+	if (!events.len)
+		return;
+
+	const struct event *first = (const struct event *)events.data;
+	bool is_single = first->size == events.len;
+
+	make_block(packer, events);
+	if (send_block(packer,
+		       is_single ? packer->max_bytes : MIN(packer->usual_bytes, packer->max_bytes)))
+		return;
+	if (is_single) {
+		pack_too_large(packer, first);
+		return;
+	}
+
+	size_t half = first->size;
+
+	while (half + load_u32(events.data + half) <= events.len / 2)
+		half += load_u32(events.data + half);
+	parcel_pack(packer, (struct str){ events.data, half });
+	parcel_pack(packer, str_after(events, half));
+}
+
+void parcel_packer_free(struct parcel_packer *packer)
+{
+	ZSTD_freeCCtx(packer->zstd);
+	buffer_free(&packer->events);
+	buffer_free(&packer->block);
+	buffer_free(&packer->parcel);
+}
+
+int parcel_read_header(struct str bytes, struct parcel_header *header)
+{
+	if (bytes.len < offsetof(struct parcel_header, host) ||
+	    !str_starts_with(bytes, PARCEL_MAGIC))
+		return -EBADMSG;
+	if (load_u32(bytes.data + offsetof(struct parcel_header, version)) > PARCEL_VERSION)
+		return -EPROTONOSUPPORT;
+	if (bytes.len < sizeof(*header))
+		return -EBADMSG;
+	memcpy(header, bytes.data, sizeof(*header));
+	return header->host.name[HOST_NAME_BYTES - 1] || !*header->host.name ||
+			       !utf8_is_valid(str_of(header->host.name)) ||
+			       header->first > INT64_MAX
+		       ? -EBADMSG
+		       : 0;
+}
+
+static int open_block(struct parcel *parcel, struct str packed, struct block *block)
+{
+	unsigned long long len = ZSTD_getFrameContentSize(packed.data, packed.len);
+	struct block_header header;
+
+	if (len > PARCEL_MAX_BLOCK_BYTES || len < sizeof(header))
+		return -EBADMSG;
+	parcel->zstd = parcel->zstd ? parcel->zstd : ZSTD_createDCtx();
+	buffer_reset(&parcel->block, 2 * MiB);
+
+	/* What follows lets a check run off a cut varint, and find that out afterwards. */
+	char *bytes = buffer_room(&parcel->block, len + ARG_MAX_HEAD_BYTES);
+
+	memset(bytes + len, 0, ARG_MAX_HEAD_BYTES);
+	if (ZSTD_decompressDCtx(parcel->zstd, bytes, len, packed.data, packed.len) != len)
+		return -EBADMSG;
+	memcpy(&header, bytes, sizeof(header));
+
+	int64_t size = block_size(&header);
+
+	if (size < 0)
+		return (int)size;
+	catalog_free(&parcel->catalog);
+	catalog_init(&parcel->catalog);
+	return (size_t)size == len && block_open((struct str){ bytes, len }, block) &&
+			       block_define(block, &parcel->catalog) &&
+			       catalog_is_valid(&parcel->catalog)
+		       ? 0
+		       : -EBADMSG;
+}
+
+int parcel_open(struct parcel *parcel, struct str bytes)
+{
+	struct latest latest = { 0 };
+	struct block block;
+	uint64_t count = 0;
+	int err = parcel_read_header(bytes, &parcel->header);
+
+	if (err || (err = open_block(parcel, str_after(bytes, sizeof(parcel->header)), &block)))
+		return err;
+	parcel->properties = (struct str){ block.events.data, 0 };
+	for (struct str rest = block.events; rest.len;) {
+		struct event *event = (struct event *)rest.data;
+
+		if (!event_is_whole(rest))
+			return -EBADMSG;
+		step_event(event, &latest, false);
+		if (!event_is_valid(event, &parcel->catalog) ||
+		    (count && event->kind == EVENT_PROPERTY))
+			return -EBADMSG;
+		if (event->kind == EVENT_PROPERTY)
+			parcel->properties.len += event->size;
+		else
+			count++;
+		rest = str_after(rest, event->size);
+	}
+	parcel->events = str_after(block.events, parcel->properties.len);
+	return count == parcel->header.count ? 0 : -EBADMSG;
+}
+
+void parcel_repack(const struct parcel *parcel, struct parcel_packer *packer)
+{
+	struct roster roster = { .catalog = &parcel->catalog };
+
+	roster_catch_up(&roster);
+	EACH_EVENT(property, parcel->properties)
+		roster_set_property(&roster, property);
+	packer->roster = &roster;
+	packer->next = parcel->header;
+	parcel_pack(packer, parcel->events);
+	packer->roster = NULL;
+	roster_free(&roster);
+}
+
+void parcel_free(struct parcel *parcel)
+{
+	ZSTD_freeDCtx(parcel->zstd);
+	catalog_free(&parcel->catalog);
+	buffer_free(&parcel->block);
+}
+
+struct host_id_text host_id_text(const struct host *host)
+{
+	struct host_id_text out;
+
+	for (size_t i = 0; i < sizeof(host->id); i++)
+		snprintf(out.text + 2 * i, 3, "%02x", host->id[i]);
+	return out;
+}

@@ -1,0 +1,67 @@
+/* lib/fleet/parcel.h: a batch of one host's events, as it goes through the broker.
+ *
+ *	header | one spool block, compressed by zstd
+ *
+ * The block has a catalog of its own, and the properties of every thread in it. Its other events
+ * are numbered through their segment, so a collector knows a repeat however it was cut. Their times
+ * and ids are differences from the event before, which is what makes them small. */
+#pragma once
+
+#include "lib/model/roster.h"
+
+#define PARCEL_VERSION 1
+#define PARCEL_MAGIC "TRCP"
+#define PARCEL_MAX_BLOCK_BYTES (5 * MiB)
+#define HOST_NAME_BYTES 64
+
+struct host {
+	uint8_t id[16];             /* random */
+	char name[HOST_NAME_BYTES]; /* ends with a NUL */
+};
+
+struct parcel_header {
+	char magic[4];
+	uint32_t version;
+	struct host host;
+	uint64_t segment;
+	uint64_t first, count; /* of its events, properties aside */
+};
+
+/* Set the first group and zero the rest. */
+struct parcel_packer {
+	const struct roster *roster;
+	struct parcel_header next; /* set `host`, `segment` and `first` */
+	size_t max_bytes;          /* of a parcel */
+	size_t usual_bytes;        /* only a single event makes a larger one */
+	void (*on_parcel)(struct parcel_packer *packer, struct str parcel);
+	void *context;
+
+	uint64_t cut_count; /* events that were too large, and lost their args or were left out */
+	struct ZSTD_CCtx_s *zstd;
+	struct buffer events, block, parcel;
+};
+
+/* Makes as many parcels as it takes. The events have no properties or flow points bound. */
+void parcel_pack(struct parcel_packer *packer, struct str events);
+void parcel_packer_free(struct parcel_packer *packer);
+
+/* A zeroed one is ready, and can be used again. */
+struct parcel {
+	struct parcel_header header;
+	struct catalog catalog;
+	struct str properties, events;
+	struct ZSTD_DCtx_s *zstd;
+	struct buffer block;
+};
+
+/* Both return 0, -EPROTONOSUPPORT for a later version, or -EBADMSG. The second checks all of it, so
+ * that nothing a broker delivers can mislead a later stage. */
+int parcel_read_header(struct str bytes, struct parcel_header *header);
+int parcel_open(struct parcel *parcel, struct str bytes);
+/* Cuts an open parcel into smaller ones. It sets the packer's `roster` and `next`. */
+void parcel_repack(const struct parcel *parcel, struct parcel_packer *packer);
+void parcel_free(struct parcel *parcel);
+
+struct host_id_text {
+	char text[2 * sizeof((struct host){ 0 }.id) + 1];
+} host_id_text(const struct host *host);

@@ -1,0 +1,20 @@
+/* lib/fleet/validity.h: whether stored events from another host are ones that a reader could have
+ * made. All later stages take that for granted. */
+#pragma once
+
+#include "lib/model/catalog.h"
+#include "lib/model/event.h"
+
+bool catalog_is_valid(const struct catalog *catalog);
+
+/* Whether `bytes` starts with an event whose parts add up to its size. */
+ALWAYS_INLINE bool event_is_whole(struct str bytes)
+{
+	const struct event *event = (const struct event *)bytes.data;
+
+	return bytes.len >= sizeof(*event) && event->size <= bytes.len &&
+	       event->size == sizeof(*event) + event->args_bytes + event_extras_bytes(event->flags);
+}
+
+/* Of a whole event, after which ARG_MAX_HEAD_BYTES can be read. */
+bool event_is_valid(const struct event *event, const struct catalog *catalog);
