@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -11,11 +12,16 @@
 #include "lib/base/file.h"
 
 #define HOME "\x1b[H"
+#define ERASE_RIGHT "\x1b[K"
 #define ERASE_BELOW "\x1b[J"
 #define INVERSE "\x1b[7m"
 #define PLAIN "\x1b[m"
+#define OWN_SCREEN "\x1b[?1049h"
+#define USERS_SCREEN "\x1b[?1049l"
 #define HIDE_CURSOR "\x1b[?25l"
 #define SHOW_CURSOR "\x1b[?25h"
+
+#define MAX_HELD_MESSAGE_BYTES 4096
 
 static void say(struct str text)
 {
@@ -31,6 +37,38 @@ static void measure(struct terminal *terminal)
 	terminal->rows = size.ws_row ? size.ws_row : 24;
 }
 
+/* A message would be drawn over, or vanish with the screen. */
+static void hold_messages(struct terminal *terminal)
+{
+	int held = isatty(STDERR_FILENO) ? memfd_create("messages", 0) : -1;
+
+	terminal->stderr_fd = held < 0 ? -1 : dup(STDERR_FILENO);
+	if (terminal->stderr_fd >= 0)
+		dup2(held, STDERR_FILENO);
+	if (held >= 0)
+		close(held);
+}
+
+static void release_messages(const struct terminal *terminal)
+{
+	char text[MAX_HELD_MESSAGE_BYTES];
+
+	if (terminal->stderr_fd < 0)
+		return;
+
+	ssize_t len = pread(STDERR_FILENO, text, sizeof(text), 0);
+
+	dup2(terminal->stderr_fd, STDERR_FILENO);
+	close(terminal->stderr_fd);
+	file_write(STDERR_FILENO, text, (size_t)MAX(len, 0));
+}
+
+void terminal_forget_messages(const struct terminal *terminal)
+{
+	if (terminal->stderr_fd >= 0 && ftruncate(STDERR_FILENO, 0) == 0)
+		lseek(STDERR_FILENO, 0, SEEK_SET);
+}
+
 static void take_over(struct terminal *terminal)
 {
 	terminal->reads_keys = tcgetattr(STDIN_FILENO, &terminal->settings) == 0;
@@ -40,7 +78,8 @@ static void take_over(struct terminal *terminal)
 		raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
 		tcsetattr(STDIN_FILENO, TCSANOW, &raw);
 	}
-	say(STR(HIDE_CURSOR));
+	say(STR(OWN_SCREEN HIDE_CURSOR));
+	hold_messages(terminal);
 	measure(terminal);
 }
 
@@ -48,7 +87,8 @@ static void give_back(const struct terminal *terminal)
 {
 	if (terminal->reads_keys)
 		tcsetattr(STDIN_FILENO, TCSANOW, &terminal->settings);
-	say(STR(SHOW_CURSOR "\n"));
+	say(STR(SHOW_CURSOR USERS_SCREEN));
+	release_messages(terminal);
 }
 
 void terminal_open(struct terminal *terminal)
@@ -84,12 +124,14 @@ static unsigned append_what_fits(struct buffer *out, struct str line, unsigned c
 	return columns;
 }
 
+/* Each line is written over the last page's: a screen that is cleared first flickers. Erasing at
+ * the end of a full line would take its last character. */
 void terminal_draw(const struct terminal *terminal, struct str page)
 {
 	struct buffer out = { 0 };
 	unsigned row = 0;
 
-	buffer_append_str(&out, STR(HOME ERASE_BELOW));
+	buffer_append_str(&out, STR(HOME));
 	for (const char *end; row < terminal->rows && (end = memchr(page.data, '\n', page.len));
 	     page = str_between(end + 1, str_end(page))) {
 		bool is_heading = str_starts_with(page, TERMINAL_HEADING);
@@ -101,7 +143,11 @@ void terminal_draw(const struct terminal *terminal, struct str page)
 
 		if (is_heading)
 			buffer_format(&out, "%*s" PLAIN, (int)left, "");
+		else if (left)
+			buffer_append_str(&out, STR(ERASE_RIGHT));
 	}
+	if (row < terminal->rows)
+		buffer_append_str(&out, STR("\r\n" ERASE_BELOW));
 	say(buffer_str(&out));
 	buffer_free(&out);
 }

@@ -9,11 +9,14 @@
 struct terminal {
 	unsigned columns, rows;
 	int signal_fd;
+	int stderr_fd; /* the real one while messages are held back, else -1 */
 	bool reads_keys;
 	struct termios settings;
 };
 
+/* What is logged to the terminal from here on is held back until it is closed. */
 void terminal_open(struct terminal *terminal);
+void terminal_forget_messages(const struct terminal *terminal);
 /* Shows as many of the page's lines as fit, each cut to the width. */
 void terminal_draw(const struct terminal *terminal, struct str page);
 

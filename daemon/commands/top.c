@@ -108,6 +108,7 @@ static bool watch(const struct top *top)
 		int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 		struct top_view view;
 
+		terminal_forget_messages(&terminal);
 		if ((is_seen = look(top, &view)))
 			wish = show_until(
 				&terminal, &view,

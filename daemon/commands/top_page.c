@@ -57,15 +57,16 @@ static void append_title(struct page *page)
 
 	EACH_ROW(output, view->status, "outputs")
 		is_failing |= *json_text_at(output, "error") != '\0';
-	buffer_format(page->out, "%.8s  %s%slast %s: %s events, %s/s; memory %s\n",
+	buffer_format(page->out, "%.8s  %s%slast %s: %s event%s, %s/s; memory %s%s\n",
 		      wall_time_format(view->now_ns).text + strlen("2027-01-02 "),
 		      is_failing ? "CANNOT WRITE  " : "",
 		      json_count_at(spool, "senders_paused") ? "SENDERS WAIT  " : "",
 		      format_duration(view->length_ns).text, format_count(events_of(&total)).text,
-		      format_rate(view, events_of(&total)).text,
+		      events_of(&total) == 1 ? "" : "s", format_rate(view, events_of(&total)).text,
 		      format_size(json_count_at(json_object_object_get(view->status, "memory"),
 						"resident_bytes"))
-			      .text);
+			      .text,
+		      *page->heading ? "; q quits" : "");
 }
 
 struct source_row {

@@ -11,5 +11,5 @@ struct top_view {
 };
 
 /* Appends the lines. Those of headings start with `heading`. */
-void top_page_append(struct buffer *page, const struct top_view *view, unsigned columns,
+void top_page_append(struct buffer *out, const struct top_view *view, unsigned columns,
 		     unsigned rows, const char *heading);

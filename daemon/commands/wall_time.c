@@ -25,6 +25,17 @@ static int64_t seconds_of(struct tm fields, bool has_zone)
 	return has_zone ? timegm(&fields) - offset : mktime(&fields);
 }
 
+/* strptime() takes 31 days in any month. */
+static bool is_real_day(struct tm fields)
+{
+	struct tm day = { .tm_year = fields.tm_year,
+			  .tm_mon = fields.tm_mon,
+			  .tm_mday = fields.tm_mday };
+
+	timegm(&day);
+	return day.tm_mday == fields.tm_mday;
+}
+
 bool wall_time_parse(const char *text, int64_t latest_ns, int64_t *ns)
 {
 	time_t tomorrow = (latest_ns + NS_PER_DAY) / NS_PER_SECOND;
@@ -44,7 +55,7 @@ bool wall_time_parse(const char *text, int64_t latest_ns, int64_t *ns)
 
 	bool has_zone = take(&text, " %z", &fields);
 
-	if (*text || fields.tm_year < 70 || fields.tm_year > 200)
+	if (*text || fields.tm_year < 70 || fields.tm_year > 200 || !is_real_day(fields))
 		return false;
 	do {
 		*ns = seconds_of(fields, has_zone) * NS_PER_SECOND + fraction_ns;

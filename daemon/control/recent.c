@@ -27,14 +27,25 @@ void recent_start(struct daemon *daemon, struct control_client *client)
 	recent_answer(daemon);
 }
 
-/* The one that keeps most: with no rules of its own if there is such, and no trigger. */
+/* For a snapshot, files must above all tell the time; then be complete; then join at their cuts. */
+static unsigned merit_of(const struct output_config *output)
+{
+	bool tells_time = false, joins = false;
+
+	for (size_t i = 0; i < output->format_count; i++) {
+		tells_time |= (output->formats[i]->keeps & CONTENT_INSTANTS) != 0;
+		joins |= output->formats[i] == output_format_named(STR("perfetto"));
+	}
+	return 4u * tells_time + 2u * !output->rules.count + joins;
+}
+
 static const struct output_config *fullest_output(const struct config *config)
 {
 	const struct output_config *fullest = NULL;
 
 	for (size_t i = 0; i < config->output_count; i++)
 		if (!config->outputs[i].trigger.when && !config->outputs[i].forward &&
-		    (!fullest || (fullest->rules.count && !config->outputs[i].rules.count)))
+		    (!fullest || merit_of(&config->outputs[i]) > merit_of(fullest)))
 			fullest = &config->outputs[i];
 	return fullest;
 }

@@ -96,11 +96,11 @@ static void add_whole_begins(struct loading *loading)
 		struct event header = *stack[count];
 
 		header.ts_ns = extras.began_ns;
-		header.flags &= (uint16_t)~EVENT_CONTINUED;
+		if (!loading->window->keeps_cuts)
+			header.flags &= (uint16_t)~EVENT_CONTINUED;
 		event_append(&loading->copies, &header, event_args(stack[count]), &extras);
 	}
 	timeline_add(loading->timeline, buffer_str(&loading->copies));
-	loading->open_begins.len = 0;
 	free(stack);
 }
 
@@ -124,8 +124,7 @@ static int end_lead_in(struct loading *loading)
 
 	timeline_free(loading->lead_in);
 	loading->lead_in = NULL;
-	if (!loading->window->keeps_cuts)
-		add_whole_begins(loading);
+	add_whole_begins(loading);
 	return err;
 }
 
@@ -211,10 +210,7 @@ int window_load(struct window_of_spool *window, struct timeline *timeline,
 		err = load_segment(&loading, segment, &is_over);
 
 	int lead_in_err = end_lead_in(&loading);
-	struct str pieces = buffer_str(&loading.open_begins);
 
-	EACH_EVENT(piece, pieces)
-		timeline_add_carried(timeline, piece);
 	tally_free(&loading.lead_in_tally);
 	buffer_free(&loading.open_begins);
 	buffer_free(&loading.copies);

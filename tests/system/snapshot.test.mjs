@@ -1,7 +1,9 @@
 // `traced snapshot` holds just what arrived in its window, and takes nothing from the daemon.
 
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import test from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -9,6 +11,7 @@ import { traced } from './support/cli.mjs';
 import { snapshot, startControlled } from './support/controlled.mjs';
 import { B, E, EPOCH_NS, onWallClock, processName, threadName, X } from './support/events.mjs';
 import { eventually } from './support/eventually.mjs';
+import { scratchDir, TRACED } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { connect } from './support/sender.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
@@ -124,6 +127,138 @@ test('a slice of a process that has hung since before the window is shown', asyn
   });
 });
 
+test('a silent process shows as hung in a window that needs files', async (t) => {
+  const daemon = await startControlled(t, { look_back: '0' });
+  await daemon.send([processName('stuck'), B('request', now() - 1), B('query', now())]);
+  await daemon.flush();
+  await sleep(20);
+  const from = await moment();
+  await daemon.send([{ name: 'inside', pid: 2 }]);
+  const to = await moment();
+  await daemon.send([B('later', now(), { pid: 3 })]);
+  await daemon.flush();
+
+  const windows = [
+    await snapshot(daemon, '--from', from, '--to', to),
+    await snapshot(daemon, '--from', from),
+  ];
+  await inPerfetto(t, windows, (...traces) => {
+    const shown = [
+      ['request', -1n, 0],
+      ['query', -1n, 1],
+      ['inside', 0n, 0],
+    ];
+    assert.deepEqual(
+      traces.map(({ slices }) => slices.map((s) => [s.name, s.dur, s.depth])),
+      [shown, [...shown, ['later', -1n, 0]]],
+    );
+  });
+});
+
+test('a window before all that is kept has no slice that began after it', async (t) => {
+  const daemon = await startControlled(t, { look_back: '0' });
+  await daemon.send([B('later', now())]);
+  await daemon.flush();
+  const taken = await snapshot(daemon, '--to', new Date(Date.now() - 60e3).toISOString());
+  assert.match(taken.stderr, PAST_WHAT_IS_KEPT);
+  await inPerfetto(t, taken, (trace) => assert.deepEqual(names(trace), []));
+});
+
+for (const [formats, expected, warning] of [
+  [['speedscope'], ['new'], /speedscope files, which lack the time of day and are left out/],
+  [['folded'], ['new'], /folded files, which lack the time of day/],
+  [['chrome'], ['new', 'old'], /chrome files, whose cut slices cannot be joined/],
+  [['chrome', 'firefox', 'perfetto'], ['new', 'old'], /^(?![^]*older events)/],
+]) {
+  test(`older events in ${formats} files have their time, or are left out`, async (t) => {
+    const daemon = await startControlled(t, { look_back: '0', outputs: [{ dir: 'out', formats }] });
+    const start = now();
+    await daemon.send([X('old', start, 5)]);
+    await daemon.flush();
+    await daemon.send([X('new', start + 10, 5)]);
+    const taken = await snapshot(daemon);
+    assert.match(taken.stderr, warning);
+    await inPerfetto(t, taken, (trace) => {
+      assert.deepEqual(names(trace), expected);
+      assert.ok(trace.slices.every(({ ts }) => ts >= BigInt(start) * 1000n));
+    });
+  });
+}
+
+test(
+  "a user of the socket's group who may not read the files gets the spool's part",
+  { skip: process.getuid() !== 0 && 'only root can be another user' },
+  async (t) => {
+    const home = fs.mkdtempSync(path.join(os.tmpdir(), 'traced-group-'));
+    t.after(() => fs.rmSync(home, { recursive: true, force: true }));
+    const user = { uid: 4243, gid: 4242 };
+    const daemon = await startControlled(t, { outputs: [{ dir: scratchDir() }] }, home);
+    fs.chownSync(home, user.uid, user.gid);
+    fs.chownSync(daemon.control, 0, user.gid);
+    fs.chmodSync(daemon.control, 0o660);
+    fs.chmodSync(daemon.out, 0o700);
+    fs.copyFileSync(TRACED, path.join(home, 'traced'));
+    await daemon.send([{ name: 'recent' }]);
+
+    const perfetto = path.join(home, 'mine.pftrace');
+    const command = ['snapshot', '-o', perfetto, '--control', daemon.control];
+    const ended = spawnSync(path.join(home, 'traced'), command, { ...user, encoding: 'utf8' });
+    assert.equal(ended.status, 0, ended.stderr);
+    assert.match(ended.stderr, /older events are left out: .*Permission denied/);
+    assert.equal(fs.statSync(perfetto).uid, user.uid);
+    await inPerfetto(t, { perfetto }, (trace) => assert.deepEqual(names(trace), ['recent']));
+  },
+);
+
+test('older events come from the output that serves best', async (t) => {
+  const outputs = [
+    { dir: 'out', formats: ['speedscope'] },
+    { dir: 'some', rules: [{ drop: "name == 'old'" }] },
+    { dir: 'all', formats: ['perfetto'] },
+  ];
+  const daemon = await startControlled(t, { look_back: '0', outputs });
+  await daemon.send([X('old', now(), 5)]);
+  await daemon.flush();
+  await inPerfetto(t, await snapshot(daemon), (trace) => assert.deepEqual(names(trace), ['old']));
+});
+
+test('snapshots beside a busy retention succeed, and have no holes', async (t) => {
+  const daemon = await startControlled(t, {
+    look_back: '0',
+    rotate: { every: '20ms' },
+    outputs: [{ dir: 'out', formats: ['perfetto'], keep: '30KB' }],
+  });
+  let [sent, isOver] = [0, false];
+  const send = () =>
+    daemon.send(Array.from({ length: 300 }, () => ({ name: 'e', args: { n: sent++ } })));
+  await send();
+  const sending = (async () => {
+    while (!isOver) await send().then(() => sleep(5));
+  })();
+  const takeSome = async () => {
+    for (let i = 0; i < 10; i++) {
+      const text = await daemon.ask('snapshot', '-o', '-', '--format', 'ndjson');
+      const numbers = Array.from(text.matchAll(/"n":(\d+)/g), (match) => Number(match[1]));
+      assert.equal(Math.max(...numbers) - Math.min(...numbers) + 1, numbers.length);
+    }
+  };
+  await Promise.all([takeSome(), takeSome(), takeSome()]).finally(() => {
+    isOver = true;
+    return sending;
+  });
+});
+
+test('a time of day for --to may be most of a day after --from', async (t) => {
+  const taken = await snapshot(
+    await startControlled(t),
+    '--from',
+    '2020-01-02 08:00',
+    '--to',
+    '21:00',
+  );
+  assert.match(taken.stderr, /from 2020-01-02 08:00:00.000 to 2020-01-02 21:00:00.000/);
+});
+
 test('under full load it holds exactly the events of its window', async (t) => {
   const daemon = await startControlled(t, { rotate: { size: '2MiB' } });
   const connection = await connect(daemon.address);
@@ -193,6 +328,7 @@ for (const [flags, status, message] of [
   [['--last', '5'], 2, /--last takes a duration/],
   [['--last', '5m', '--from', '03:12'], 2, /not both/],
   [['--from', 'yesterday'], 2, /"yesterday" is no time/],
+  [['--from', '2020-02-30 03:12'], 2, /is no time/],
   [['--from', '25:00'], 2, /is no time/],
   [['--from', '2020-01-02 03:12', '--to', '03:11'], 2, /not before --to/],
   [['--from', '2099-01-01 00:00'], 2, /not before now/],

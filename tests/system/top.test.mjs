@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { traced } from './support/cli.mjs';
@@ -28,11 +29,11 @@ async function startBusy(t) {
 }
 
 /** Runs `top` in a terminal of a tmux server of its own. */
-function inTerminal(t, daemon, columns, rows) {
+function inTerminal(t, daemon, columns, rows, flags = '') {
   const server = ['-u', '-f', '/dev/null', '-S', path.join(scratchDir(), 'tmux')];
   const env = { ...process.env, LC_ALL: 'C.UTF-8' };
   const tmux = (...args) => execFileSync('tmux', [...server, ...args], { encoding: 'utf8', env });
-  const top = `trap : INT; '${TRACED}' top --control '${daemon.control}'; echo "status $?"; stty -a; sleep 60`;
+  const top = `trap : INT; echo earlier output; '${TRACED}' top ${flags} --control '${daemon.control}'; echo "status $?"; stty -a; sleep 60`;
   tmux('new-session', '-d', '-x', String(columns), '-y', String(rows), 'sh', '-c', top);
   t.after(() => tmux('kill-server'));
   const screen = (...flags) => tmux('capture-pane', '-p', ...flags);
@@ -75,7 +76,7 @@ test('it fills 80 by 24, follows new events, and names stay text', async (t) => 
   await showing(/SLOWEST SLICES *\n +7 s .*brand new/);
 
   tmux('send-keys', 'q');
-  await showing(/status 0[^]* icanon .* echo /, '-S', '-', '-J');
+  await showing(/^earlier output\nstatus 0[^]* icanon .* echo /, '-S', '-', '-J');
   assert.equal(format('cursor_flag'), '1');
 });
 
@@ -95,10 +96,24 @@ test('it fits any size that the terminal takes, and Ctrl-C ends it', async (t) =
   await eventually(() => assert.equal(format('cursor_flag'), '1'));
 });
 
+test('a shorter page leaves nothing of the last, and the screen is never blanked', async (t) => {
+  const daemon = await startControlled(t);
+  const { tmux, showing } = inTerminal(t, daemon, 80, 24, '--last 2s');
+  const written = path.join(scratchDir(), 'written');
+  tmux('pipe-pane', `cat > '${written}'`);
+  await daemon.send([X('passing', 0, 5)]);
+  await showing(/passing/);
+  await showing(/^[^\n]* 0 events, 0\.0\/s; [^\n]*q quits\n\n.*SOURCE *\n.*\n+$/);
+
+  const pages = fs.readFileSync(written, 'utf8').split('\x1b[H').slice(1);
+  assert.ok(pages.length >= 2);
+  for (const page of pages) assert.match(page, /^\d\d:/);
+});
+
 test('it says so when the daemon stops', async (t) => {
   const daemon = await startControlled(t);
   const { showing } = inTerminal(t, daemon, 120, 40);
   await showing(/Nothing has arrived yet/);
   await daemon.stop();
-  await showing(/error: [^]*status 1/);
+  await showing(/^earlier output\ntraced: error: [^]*status 1/);
 });

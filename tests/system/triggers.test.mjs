@@ -5,10 +5,11 @@ import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { gunzipSync } from 'node:zlib';
 import { traced } from './support/cli.mjs';
 import { configFile, segmentsIn } from './support/configured.mjs';
 import { startControlled } from './support/controlled.mjs';
-import { B, E, onWallClock, X } from './support/events.mjs';
+import { B, E, event, onWallClock, X } from './support/events.mjs';
 import { logTo } from './support/node.mjs';
 import { ROOT, scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
@@ -31,9 +32,9 @@ test('triggers', { concurrency: true }, async (t) => {
   const also = (name, body) => cases.push(t.test(name, body));
 
   also('an incident has all sources from before and after, once', async (t) => {
-    const daemon = await startControlled(t, recorder());
+    const daemon = await startControlled(t, recorder({ before: '3s', after: '3s' }));
     await daemon.send([{ name: 'long before' }]);
-    await sleep(1500);
+    await sleep(3500);
     await sendFromAnotherProcess(daemon.address, [{ name: 'before' }]);
     await sleep(350);
     await daemon.send([SLOW, SLOW, { name: 'request', dur: 1 }]);
@@ -87,6 +88,37 @@ test('triggers', { concurrency: true }, async (t) => {
           ['step', 1000n, 1],
         ],
       );
+    });
+  });
+
+  also('an async span fires, through a reload, with tree rules and compression', async (t) => {
+    const { trigger } = recorder().outputs[0];
+    const outputs = [
+      { dir: 'out', trigger, rules: [{ keep_tree: WHEN }] },
+      { dir: 'packed', trigger, compress: true },
+    ];
+    const daemon = await startControlled(t, { outputs });
+    const edge = (ph, name, ts) => event(ph, name, ts, { cat: 'http', id: 1 });
+    await daemon.send(
+      onWallClock([edge('b', 'request', 0), edge('b', 'db', 5), edge('e', 'db', 9)]),
+    );
+    await daemon.flush();
+    await daemon.send(onWallClock([X('noise', 7, 1, { tid: 2 }), edge('e', 'request', 60_000)]));
+    await daemon.flush();
+    await daemon.reloadWith({ look_back: '1min' });
+
+    const tree = await daemon.stopWithOneSegment();
+    const packed = path.join(daemon.dir, 'packed');
+    const all = fs.readdirSync(packed).filter((name) => name.endsWith('.pftrace.gz'));
+    const files = [tree, ...all.map((name) => ({ perfetto: path.join(scratchDir(), name) }))];
+    assert.equal(all.length, 1);
+    fs.writeFileSync(files[1].perfetto, gunzipSync(fs.readFileSync(path.join(packed, all[0]))));
+    await inPerfetto(t, files, (...traces) => {
+      assert.deepEqual(traces.map(names), [
+        ['db', 'request'],
+        ['db', 'noise', 'request'],
+      ]);
+      assert.equal(traces[0].slices[0].dur, 60_000_000n);
     });
   });
 
