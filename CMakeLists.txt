@@ -27,7 +27,7 @@ endif()
 set(warnings -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TRACED_WERROR}>:-Werror>)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libpcre2-8 libprotobuf-c libxxhash libzstd zlib)
+pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libisal libpcre2-8 libprotobuf-c libxxhash libzstd zlib)
 pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libmicrohttpd libnats libsystemd libuv)
 find_program(PROTOC_C protoc-c REQUIRED)
 

@@ -3,48 +3,51 @@
 #include "daemon/clock.h"
 #include "lib/base/alloc.h"
 
-/* Each block costs a hand-over between threads and a write. */
-#define BLOCK_BYTES (768 * KiB)
+/* Small enough to be copied to the spooler from the CPU's cache. */
+#define BLOCK_BYTES (64 * KiB)
+/* One run is being written, and one may wait. */
+#define SPOOL_QUEUE_BYTES HUGE_PAGE_BYTES
 #define MAX_NAME_BYTES (64 * KiB)
 /* A smaller difference between the two clocks is the time it took to read them. */
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
 
 static void add_block(struct intake *intake)
 {
-	struct spooled_block *block = spooler_new_block(&intake->spooler);
-	struct buffer spare = block->events, marks = { 0 };
+	struct buffer *events = &intake->batch.events, marks = { 0 };
 
-	block->events = intake->batch.events;
-	intake->batch.events = spare;
 	marks_write(&intake->marks, &marks, !intake->segment_bytes);
 	if (intake->arrivals.len)
 		mark_append(&marks, STR(BLOCK_ARRIVALS_KEY), buffer_str(&intake->arrivals));
-	intake->arrivals.len = intake->last_arrival.offset = 0;
-	block_make_head(&block->head, &intake->chain, &intake->catalog,
+	block_make_head(&intake->head, &intake->chain, &intake->catalog,
 			(struct block){ .arrival_ns = intake->block_arrival_ns,
 					.marks = buffer_str(&marks),
-					.events = buffer_str(&block->events) });
-	buffer_free(&marks);
-	block->wants_sync = intake->wants_sync;
-	intake->wants_sync = false;
-	block->segment = intake->segment;
-	block->offset = intake->segment_bytes;
-	intake->segment_bytes += block->head.len + block->events.len;
-	intake->segment_has_events |= block->events.len > 0;
+					.events = buffer_str(events) });
+	spooler_add(&intake->spooler,
+		    &(struct spooled_block){ intake->segment, intake->segment_bytes,
+					     buffer_str(&intake->head), buffer_str(events),
+					     intake->wants_sync });
+	intake->segment_bytes += intake->head.len + events->len;
+	intake->segment_has_events |= events->len > 0;
 	intake->block_arrival_ns = intake->reading.now_ns;
-	uv_timer_stop(&intake->flush_timer);
-	spooler_add(&intake->spooler, block);
+	intake->arrivals.len = intake->last_arrival.offset = 0;
+	intake->wants_sync = false;
+	buffer_reset(&intake->head, BLOCK_BYTES);
+	buffer_reset(events, 3 * MiB);
+	buffer_free(&marks);
 }
 
 void intake_flush(struct intake *intake)
 {
 	if (intake->batch.events.len)
 		add_block(intake);
+	uv_timer_stop(&intake->flush_timer);
+	spooler_flush(&intake->spooler);
 }
 
 void intake_checkpoint(struct intake *intake)
 {
 	add_block(intake);
+	intake_flush(intake);
 }
 
 static void on_flush_due(uv_timer_t *timer)
@@ -74,7 +77,7 @@ static void wake_waiters(struct intake *intake)
 		       intake->spooler.written_count)
 		wake_first(for_disk);
 	/* Those who came during the last write share the next. */
-	if (!list_is_empty(for_disk) && !intake->spooler.queued_bytes)
+	if (!list_is_empty(for_disk) && !intake->spooler.run)
 		intake_flush(intake);
 	while (!list_is_empty(&intake->waiting_for_room) && !intake_is_full(intake))
 		wake_first(&intake->waiting_for_room);
@@ -116,7 +119,7 @@ void intake_init(struct intake *intake, uv_loop_t *loop)
 	apply_config(intake);
 	intake->chunk = must_alloc(sizeof(*intake->chunk));
 	intake->spooler.on_progress = on_spooler_progress;
-	spooler_init(&intake->spooler, loop, intake->config->state_dir);
+	spooler_init(&intake->spooler, loop, intake->config->state_dir, intake->segment, intake->segment_bytes);
 	uv_timer_init(loop, &intake->flush_timer);
 	uv_timer_init(loop, &intake->rotate_timer);
 	list_init(&intake->waiting_for_room);
@@ -133,6 +136,7 @@ void intake_close(struct intake *intake)
 	redactor_free(&intake->redactor);
 	marks_free(&intake->marks);
 	buffer_free(&intake->arrivals);
+	buffer_free(&intake->head);
 	batch_free(&intake->batch);
 	catalog_free(&intake->catalog);
 	free(intake->chunk);
@@ -222,8 +226,8 @@ void intake_end(struct intake *intake)
 		uv_timer_start(&intake->rotate_timer, on_rotation_due,
 			       (uint64_t)(time_to_rotation_ns(intake) / NS_PER_MS), 0);
 	if (unwritten_bytes >= BLOCK_BYTES)
-		intake_flush(intake);
-	else if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
+		add_block(intake);
+	if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
 	if (intake->segment_bytes + intake->batch.events.len >=
 		    MIN((uint64_t)config->rotate_bytes, spool_budget(intake) / 2) ||
@@ -233,14 +237,13 @@ void intake_end(struct intake *intake)
 
 bool intake_is_full(const struct intake *intake)
 {
-	return intake->spooler.queued_bytes >= config_memory_shares(intake->config).spool_queue ||
+	return intake->spooler.waiting_bytes > SPOOL_QUEUE_BYTES ||
 	       intake->closed_bytes >= spool_budget(intake);
 }
 
 bool intake_is_overfull(const struct intake *intake)
 {
-	return intake->spooler.queued_bytes >= config_memory_shares(intake->config).spool_queue +
-						       (intake->spooler.error ? 0 : MiB) ||
+	return intake->spooler.waiting_bytes > SPOOL_QUEUE_BYTES + (intake->spooler.error ? 0 : MiB) ||
 	       intake->closed_bytes >=
 		       spool_budget(intake) + MIN(spool_budget(intake) / 4,
 						  (uint64_t)intake->config->rotate_bytes * 2);
@@ -273,7 +276,7 @@ void intake_rotate(struct intake *intake)
 	intake->chain = (struct block_chain){ 0 };
 	/* Its first block is what tells everyone, a later process included, that the last is
 	 * complete. */
-	add_block(intake);
+	intake_checkpoint(intake);
 }
 
 void intake_release(struct intake *intake, uint64_t bytes)

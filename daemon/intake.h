@@ -40,6 +40,7 @@ struct intake {
 	struct spooler spooler;
 	struct marks marks; /* a change is written with the next block */
 	struct block_chain chain;
+	struct buffer head;
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
 	bool wants_sync; /* a source may set it: see spooled_block */

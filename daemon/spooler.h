@@ -1,22 +1,21 @@
 /* daemon/spooler.h: writes blocks to the spool, in order and off the loop thread.
  *
- * A block that cannot be written stays first in the queue and is tried again. */
+ * Blocks gather in a run of pages, which is written when it is full or flushed. A run that cannot be
+ * written stays first in the queue and is tried again. */
 #pragma once
 
 #include <limits.h>
 #include <uv.h>
 
 #include "daemon/list.h"
-#include "lib/base/buffer.h"
 #include "lib/base/pages.h"
 
 /* With the time that a sync takes, a power cut loses at most 5 s. */
 #define SPOOLER_SYNC_MS 4000
 
 struct spooled_block {
-	struct list link;
 	uint64_t segment, offset;
-	struct buffer head, events;
+	struct str head, events;
 	bool wants_sync; /* it counts as written only once it would survive a power cut */
 };
 
@@ -27,30 +26,32 @@ struct spooler {
 
 	uint64_t added_count, written_count; /* blocks */
 	uint64_t written_segment; /* of the last one written: all before it are complete */
-	size_t queued_bytes;
+	size_t waiting_bytes;     /* of memory, for what is behind the write under way */
 	int error;                /* of the last try */
 	uint64_t disk_free_bytes; /* after the last write */
 
+	struct spool_run *filling;
 	struct list queue, spare;
-	size_t spare_count;
+	bool wants_flush;
+	char last_page[PAGE_BYTES]; /* a run starts with what the one before left of its last page */
 	uv_timer_t retry_timer, sync_timer;
 	uv_work_t write_work, sync_work;
 	bool writing, syncing;
 	uint64_t first_unsynced, sync_from, sync_to; /* segments */
 
 	/* The worker's, while `writing`. */
-	struct spooled_block *batch[16];
-	size_t batch_count;
-	int batch_error;
-	uint64_t batch_free_bytes;
-	struct page_writer file; /* open while it has pages */
-	uint64_t file_segment;
+	struct spool_run *run;
+	int run_error, fd;
+	uint64_t run_free_bytes, file_segment;
 	bool is_name_synced;
 };
 
-void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir);
-/* An empty block to fill in and add. */
-struct spooled_block *spooler_new_block(struct spooler *spooler);
-void spooler_add(struct spooler *spooler, struct spooled_block *block);
+/* It goes on from `offset` in that segment. */
+void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir, uint64_t segment,
+		  uint64_t offset);
+/* Copies the block. */
+void spooler_add(struct spooler *spooler, const struct spooled_block *block);
+/* Has all blocks so far written, as soon as the disk is free. */
+void spooler_flush(struct spooler *spooler);
 /* Once nothing is being written: closes its handles and drops what is queued. */
 void spooler_close(struct spooler *spooler);

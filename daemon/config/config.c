@@ -253,7 +253,6 @@ struct memory_shares config_memory_shares(const struct config *config)
 		.reader_tables = 10 * part,
 		.symbols = 2 * part,
 		.catalog = 3 * part, /* and as much again for the segment being finished */
-		.spool_queue = MIN(2 * part, 8 * MiB),
 		.sorting = 10 * part,
 		.carry_halvings =
 			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),

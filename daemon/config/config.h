@@ -80,7 +80,7 @@ struct config {
 struct memory_shares {
 	size_t senders; /* for connections and the next three together */
 	size_t unfinished_events, reader_tables, symbols;
-	size_t catalog, spool_queue, sorting;
+	size_t catalog, sorting;
 	unsigned carry_halvings;
 };
 

@@ -20,12 +20,3 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored formats are little-endian");
 
-/* On x86-64 the builtin would only fetch it for reading. A CPU without the instruction skips it. */
-ALWAYS_INLINE void prefetch_for_writing(const char *address)
-{
-#ifdef __x86_64__
-	__asm__("prefetchw (%0)" : : "r"(address));
-#else
-	__builtin_prefetch(address, 1);
-#endif
-}

@@ -1,46 +1,58 @@
 #include "lib/base/outlet.h"
 
-#include <errno.h>
-#include <zlib.h>
+#include <isa-l/igzip_lib.h>
 
 #include "lib/base/alloc.h"
 
-#define GZIP_LEVEL 4
-#define GZIP_WINDOW_BITS (15 + 16)
+/* Of 3. The last takes twice the time for a few percent. */
+#define GZIP_LEVEL 2
 
-void outlet_open(struct outlet *outlet, int fd, unsigned flags)
+struct gzip {
+	struct isal_zstream stream;
+	uint8_t tables[ISAL_DEF_LVL2_DEFAULT];
+};
+
+void outlet_open(struct outlet *outlet, int fd, char *pages, unsigned flags)
 {
 	*outlet = (struct outlet){ 0 };
-	page_writer_open(&outlet->file, fd, 0, flags & OUTLET_DIRECT);
+	page_writer_open(&outlet->file, fd, pages, flags & OUTLET_DIRECT);
 	if (!(flags & OUTLET_GZIP))
 		return;
 	outlet->gzip = must_alloc(sizeof(*outlet->gzip));
-	if (deflateInit2(outlet->gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
-			 Z_DEFAULT_STRATEGY))
-		outlet->file.error = -ENOMEM;
+
+	struct isal_zstream *stream = &outlet->gzip->stream;
+
+	isal_deflate_init(stream);
+	stream->gzip_flag = IGZIP_GZIP;
+	stream->level = GZIP_LEVEL;
+	stream->level_buf = outlet->gzip->tables;
+	stream->level_buf_size = sizeof(outlet->gzip->tables);
 }
 
-static void append_gzipped(struct outlet *outlet, int flush)
+static void append_gzipped(struct outlet *outlet, bool last)
 {
-	z_stream *gzip = outlet->gzip;
-	unsigned char packed[32 * KiB];
+	struct isal_zstream *stream = &outlet->gzip->stream;
+	uint8_t packed[32 * KiB];
 
-	gzip->next_in = (unsigned char *)outlet->buffer.data;
-	gzip->avail_in = (uInt)outlet->buffer.len;
+	stream->next_in = (uint8_t *)outlet->buffer.data;
+	stream->avail_in = (uint32_t)outlet->buffer.len;
+	stream->end_of_stream = last;
 	do {
-		gzip->next_out = packed;
-		gzip->avail_out = sizeof(packed);
-		deflate(gzip, flush);
-		page_writer_append(&outlet->file, packed, sizeof(packed) - gzip->avail_out);
-	} while (!gzip->avail_out);
+		stream->next_out = packed;
+		stream->avail_out = sizeof(packed);
+		isal_deflate(stream);
+		page_writer_append(&outlet->file, packed, sizeof(packed) - stream->avail_out);
+	} while (stream->avail_in || (last && stream->internal_state.state != ZSTATE_END));
 }
 
 static void pass_on(struct outlet *outlet, bool last)
 {
+	struct str bytes = buffer_str(&outlet->buffer);
+
 	if (!outlet->gzip)
-		page_writer_append(&outlet->file, outlet->buffer.data, outlet->buffer.len);
+		page_writer_append(&outlet->file, bytes.data, bytes.len);
 	else if (!outlet->file.error)
-		append_gzipped(outlet, last ? Z_FINISH : Z_NO_FLUSH);
+		append_gzipped(outlet, last);
 	buffer_reset(&outlet->buffer, MiB);
 }
 
@@ -52,8 +64,6 @@ void outlet_flush(struct outlet *outlet)
 int outlet_close(struct outlet *outlet)
 {
 	pass_on(outlet, true);
-	if (outlet->gzip)
-		deflateEnd(outlet->gzip);
 	free(outlet->gzip);
 	buffer_free(&outlet->buffer);
 	return page_writer_finish(&outlet->file);

@@ -14,7 +14,7 @@
 struct outlet {
 	struct buffer buffer;
 	struct page_writer file;
-	struct z_stream_s *gzip;
+	struct gzip *gzip;
 };
 
 enum outlet_flag {
@@ -22,8 +22,8 @@ enum outlet_flag {
 	OUTLET_DIRECT = 1 << 1, /* for a new file that will be synced: see pages.h */
 };
 
-/* The descriptor is borrowed. */
-void outlet_open(struct outlet *outlet, int fd, unsigned flags);
+/* It borrows the descriptor, and `pages` as a page_writer does. */
+void outlet_open(struct outlet *outlet, int fd, char *pages, unsigned flags);
 void outlet_flush(struct outlet *outlet);
 /* Appends all that is on the tape, and empties it. */
 void outlet_play(struct outlet *outlet, struct tape *tape);

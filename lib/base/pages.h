@@ -13,35 +13,60 @@
 
 #define PAGE_BYTES (4 * KiB)
 #define PAGE_RUN_BYTES MiB
+/* Memory in these costs one fault, and goes to the disk in one piece. */
+#define HUGE_PAGE_BYTES (2 * MiB)
+
+static inline uint64_t pages_round_down(uint64_t bytes)
+{
+	return bytes / PAGE_BYTES * PAGE_BYTES;
+}
+
+static inline uint64_t pages_round_up(uint64_t bytes)
+{
+	return pages_round_down(bytes + PAGE_BYTES - 1);
+}
+
+bool pages_go_direct(int fd);
+/* Fills up the last page with zeros, and writes all. Returns 0 or a negative errno. */
+int pages_write(int fd, char *pages, size_t len, uint64_t offset);
 
 /* The first error sticks, and later bytes are dropped. */
 struct page_writer {
 	int fd; /* borrowed */
 	int error;
 	bool direct;
-	char *pages;
+	char *pages; /* borrowed: PAGE_RUN_BYTES from must_map() */
 	size_t len;
 	uint64_t offset; /* of `pages` in the file */
 };
 
-/* Goes on from `offset`, which is 0 for a pipe. */
-void page_writer_open(struct page_writer *writer, int fd, uint64_t offset, bool direct);
-void page_writer_append(struct page_writer *writer, const void *data, size_t len);
+void page_writer_open(struct page_writer *writer, int fd, char *pages, bool direct);
+void page_writer_append_across(struct page_writer *writer, const void *data, size_t len);
 /* Puts all so far in the file; a direct one then ends in zeros up to a page. Returns `error`. */
 int page_writer_commit(struct page_writer *writer);
-/* Commits, leaves the file at its exact length, and frees the writer. Returns `error`. */
+/* Commits, and leaves the file at its exact length. Returns `error`. */
 int page_writer_finish(struct page_writer *writer);
-void page_writer_free(struct page_writer *writer);
+
+ALWAYS_INLINE void page_writer_append(struct page_writer *writer, const void *data, size_t len)
+{
+	if (unlikely(len >= PAGE_RUN_BYTES - writer->len)) {
+		page_writer_append_across(writer, data, len);
+		return;
+	}
+	memcpy(writer->pages + writer->len, data, len);
+	writer->len += len;
+}
 
 struct page_reader {
 	int fd; /* borrowed */
+	uint64_t file_bytes;
 	char *pages;
 	size_t len, capacity;
 	uint64_t offset;
 };
 
 /* Always direct. */
-void page_reader_open(struct page_reader *reader, int fd);
+void page_reader_open(struct page_reader *reader, int fd, uint64_t file_bytes);
 /* Points `bytes` at up to `len` bytes, fewer at the end of the file, until the next call.
  * Returns 0 or a negative errno. */
 int page_reader_get(struct page_reader *reader, uint64_t offset, size_t len, struct str *bytes);

@@ -5,7 +5,6 @@
 #include "lib/model/event.h"
 
 #define BATCH_FULL_BYTES (256 * KiB)
-#define BATCH_PREFETCH_BYTES (4 * KiB)
 
 struct batch {
 	struct catalog *catalog;
@@ -15,21 +14,7 @@ struct batch {
 	void (*drain)(struct batch *batch);
 	/* For decoded text; shared by the readers, so that an idle one owns no buffer. */
 	struct buffer scratch;
-	size_t prefetched; /* of `events` */
 };
-
-/* The disk has had the memory of the events last, and a store that waits for it holds up later
- * loads. */
-ALWAYS_INLINE void batch_prefetch(struct batch *batch)
-{
-	size_t len = batch->events.len,
-	       end = MIN(len + BATCH_PREFETCH_BYTES, batch->events.capacity);
-	size_t at = batch->prefetched - len <= 2 * BATCH_PREFETCH_BYTES ? batch->prefetched : len;
-
-	for (; at < end; at += 64)
-		prefetch_for_writing(batch->events.data + at);
-	batch->prefetched = at;
-}
 
 /* Call between events. */
 ALWAYS_INLINE void batch_drain_if_full(struct batch *batch)

@@ -17,6 +17,7 @@ static void fail(struct file_set *set, size_t file, int err)
 
 void file_set_open(struct file_set *set, struct layout_options layout)
 {
+	set->pages = set->file_count ? must_map(set->file_count * PAGE_RUN_BYTES) : NULL;
 	set->open = must_alloc(set->file_count * sizeof(*set->open));
 	set->writers = must_alloc(set->file_count * sizeof(struct writer *));
 	for (size_t i = 0; i < set->file_count; i = ++set->open_count) {
@@ -27,7 +28,7 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 			fail(set, i, draft_open(&file->draft, wanted->path, set->mode));
 		if (set->error)
 			return;
-		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd,
+		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd, set->pages + i * PAGE_RUN_BYTES,
 			    (wanted->gzip ? OUTLET_GZIP : 0) |
 				    (wanted->path && set->durable ? OUTLET_DIRECT : 0));
 		set->writers[i] = wanted->format->open((struct writer_context){
@@ -48,6 +49,7 @@ int file_set_complete(struct file_set *set)
 		set->writers[i]->ops->finish(set->writers[i]);
 		fail(set, i, outlet_close(&set->open[i].outlet));
 	}
+	unmap(set->pages, set->file_count * PAGE_RUN_BYTES);
 	return err;
 }
 

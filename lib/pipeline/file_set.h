@@ -26,6 +26,7 @@ struct file_set {
 	struct layout *layout; /* takes the events; NULL unless all files are open */
 
 	struct open_file *open;
+	char *pages; /* of all outlets: two fill a huge page */
 	struct writer **writers;
 	size_t open_count;
 };

@@ -16,7 +16,7 @@ void block_file_adopt(struct block_file *file, int fd, struct catalog *catalog)
 		file->error = fd < 0 ? fd : -errno;
 	else
 		file->size = (uint64_t)status.st_size;
-	page_reader_open(&file->reader, fd);
+	page_reader_open(&file->reader, fd, file->size);
 }
 
 void block_file_open(struct block_file *file, const char *path, struct catalog *catalog)

@@ -34,11 +34,15 @@ struct parking {
 	uint64_t offset, size;
 };
 
+static void make_room(struct sorter *sorter);
+
 static COLD void open_file(struct sorter *sorter)
 {
 	int fd = file_open_scratch(sorter->scratch_dir);
 
-	page_writer_open(&sorter->file, fd, 0, sorter->direct);
+	while (sorter->room_bytes <= SMALL_BYTES)
+		make_room(sorter);
+	page_writer_open(&sorter->file, fd, sorter->memory + sorter->room_bytes, sorter->direct);
 	if (fd < 0)
 		sorter->error = sorter->file.error = fd;
 }
@@ -60,8 +64,7 @@ static void commit(struct sorter *sorter)
 /* Reads the whole pages that hold those bytes, and returns where the first byte is, or NULL. */
 static char *read_back(struct sorter *sorter, char *pages, size_t len, uint64_t offset)
 {
-	size_t skipped = offset % PAGE_BYTES,
-	       wanted = (skipped + len + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+	size_t skipped = offset % PAGE_BYTES, wanted = pages_round_up(skipped + len);
 	ssize_t got = sorter->error
 			      ? sorter->error
 			      : file_read_at(sorter->file.fd, pages, wanted, offset - skipped);
@@ -71,34 +74,45 @@ static char *read_back(struct sorter *sorter, char *pages, size_t len, uint64_t 
 	return sorter->error ? NULL : pages + skipped;
 }
 
+ALWAYS_INLINE struct sort_key *keys_of(const struct sorter *sorter)
+{
+	return (struct sort_key *)sorter->memory;
+}
+
+/* An event's place is how far it lies before the end of the room. */
+ALWAYS_INLINE struct event *event_at(const struct sorter *sorter, uint32_t place)
+{
+	return (struct event *)(sorter->memory + sorter->room_bytes - place);
+}
+
+/* Left until its header can no longer change, which is while it is still in the CPU's cache. */
+ALWAYS_INLINE void take_last_key(struct sorter *sorter)
+{
+	struct sort_key *key = &keys_of(sorter)[sorter->count - 1];
+	uint32_t place = (uint32_t)sorter->used_bytes;
+
+	sorter->key_of(sorter->key_context, event_at(sorter, place), key);
+	key->words[SORT_KEY_WORDS - 1] |= place;
+}
+
 static void sort_memory(struct sorter *sorter)
 {
-	struct sort_key *keys =
-		(struct sort_key *)(sorter->memory + ((sorter->used_bytes + 63) & ~(size_t)63));
-
-	for (size_t i = 0, offset = 0; i < sorter->count; i++) {
-		const struct event *event = (const struct event *)(sorter->memory + offset);
-
-		sorter->key_of(sorter->key_context, event, &keys[i]);
-		keys[i].words[SORT_KEY_WORDS - 1] |= offset;
-		offset += event->size;
-	}
-	keysort(keys, keys + sorter->count, sorter->count);
-	sorter->keys = keys;
+	take_last_key(sorter);
+	keysort(keys_of(sorter), keys_of(sorter) + sorter->count, sorter->count);
+	sorter->is_sorted = true;
 }
 
 ALWAYS_INLINE struct event *sorted_event(const struct sorter *sorter, size_t i)
 {
+	const struct sort_key *keys = keys_of(sorter);
+
 	if (i + PREFETCH_DISTANCE < sorter->count) {
-		char *soon =
-			sorter->memory +
-			(uint32_t)sorter->keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1];
+		const char *soon = (const char *)event_at(sorter, (uint32_t)keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1]);
 
 		__builtin_prefetch(soon);
 		__builtin_prefetch(soon + 64);
 	}
-	return (struct event *)(sorter->memory +
-				(uint32_t)sorter->keys[i].words[SORT_KEY_WORDS - 1]);
+	return event_at(sorter, (uint32_t)keys[i].words[SORT_KEY_WORDS - 1]);
 }
 
 static void spill(struct sorter *sorter)
@@ -120,10 +134,12 @@ static void make_room(struct sorter *sorter)
 		sorter->room_bytes = SMALL_BYTES;
 	} else if (sorter->room_bytes == SMALL_BYTES) {
 		char *small = sorter->memory;
+		size_t used_bytes = sorter->used_bytes;
 
-		sorter->room_bytes =
-			MIN(MAX(sorter->memory_bytes, SORTER_MIN_BYTES), (size_t)UINT32_MAX);
-		sorter->memory = memcpy(must_map(sorter->room_bytes), small, sorter->used_bytes);
+		sorter->room_bytes = pages_round_down(MIN(MAX(sorter->memory_bytes, SORTER_MIN_BYTES), (size_t)UINT32_MAX));
+		sorter->memory = memcpy(must_map(sorter->room_bytes + PAGE_RUN_BYTES), small,
+					sorter->count * sizeof(struct sort_key));
+		memcpy(event_at(sorter, (uint32_t)used_bytes), small + SMALL_BYTES - used_bytes, used_bytes);
 		free(small);
 	} else {
 		spill(sorter);
@@ -181,12 +197,12 @@ struct event *sorter_add(struct sorter *sorter, const struct event *event)
 		     sorter->room_bytes))
 		make_room(sorter);
 
-	struct event *copy = memcpy(sorter->memory + sorter->used_bytes, event, event->size);
-
+	if (likely(sorter->count))
+		take_last_key(sorter);
 	sorter->used_bytes += event->size;
 	sorter->count++;
 	sorter->total++;
-	return copy;
+	return memcpy(event_at(sorter, (uint32_t)sorter->used_bytes), event, event->size);
 }
 
 /* A buffer is room for the start of a cut event, and then whole pages. Only a run's first read
@@ -241,7 +257,7 @@ ALWAYS_INLINE void sift_down(struct sorter *sorter, size_t i)
 static void start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count)
 {
 	size_t buffer_bytes =
-		MIN(sorter->room_bytes / count / PAGE_BYTES * PAGE_BYTES,
+		MIN(pages_round_down(sorter->room_bytes / count),
 		    sorter->direct ? DIRECT_RUN_BUFFER_MAX_BYTES : RUN_BUFFER_MAX_BYTES);
 
 	sorter->cursors = must_realloc(sorter->cursors, count * sizeof(struct run_cursor));
@@ -304,7 +320,7 @@ void sorter_rewind(struct sorter *sorter)
 	sorter->next = 0;
 	if (!sorter->run_count) {
 		commit(sorter);
-		if (!sorter->keys && sorter->count)
+		if (!sorter->is_sorted && sorter->count)
 			sort_memory(sorter);
 		return;
 	}
@@ -325,7 +341,7 @@ struct event *sorter_next(struct sorter *sorter)
 	} else {
 		if (sorter->next == sorter->count)
 			return NULL;
-		sorter->group = sorter->keys[sorter->next].words[0];
+		sorter->group = keys_of(sorter)[sorter->next].words[0];
 		event = sorted_event(sorter, sorter->next++);
 	}
 	return unlikely(event->flags & EVENT_PARKED) ? unpark(sorter, event) : event;
@@ -337,11 +353,10 @@ int sorter_free(struct sorter *sorter)
 
 	if (sorter->file_bytes && sorter->file.fd >= 0)
 		close(sorter->file.fd);
-	page_writer_free(&sorter->file);
 	if (sorter->room_bytes == SMALL_BYTES)
 		free(sorter->memory);
 	else
-		unmap(sorter->memory, sorter->room_bytes);
+		unmap(sorter->memory, sorter->room_bytes + PAGE_RUN_BYTES);
 	free(sorter->runs);
 	free(sorter->cursors);
 	free(sorter->heap);

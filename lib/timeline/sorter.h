@@ -25,9 +25,11 @@ struct sorter {
 	int error;
 	uint64_t total; /* events added */
 
-	char *memory; /* events, then their keys; while merging, a buffer for each run */
+	/* Keys from the start of the room and events from its end; while merging, a buffer for each
+	 * run. After the room come the pages of `file`. */
+	char *memory;
 	size_t room_bytes, used_bytes, count;
-	const struct sort_key *keys; /* once sorted */
+	bool is_sorted;
 	size_t next;
 	uint64_t group;
 

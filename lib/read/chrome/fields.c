@@ -181,7 +181,6 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 	fields->event_offset = batch->events.len;
 	buffer_commit(&batch->events,
 		      buffer_room(&batch->events, sizeof(struct event)) + sizeof(struct event));
-	batch_prefetch(batch);
 
 	for (bool more = json_enter(scanner, '{', '}'); more; more = json_continue(scanner, '}')) {
 		json_peek(scanner);
