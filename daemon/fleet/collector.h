@@ -1,7 +1,6 @@
 /* daemon/fleet/collector.h: takes parcels from the broker into the intake.
  *
- * Each partition has a durable consumer that hands out one message at a time, so not even a
- * redelivery can change the order. A message is acknowledged once it is synced to the spool. */
+ * A puller brings them. Each is acknowledged once it is synced to the spool. */
 #pragma once
 
 #include "daemon/fleet/link.h"

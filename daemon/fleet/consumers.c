@@ -6,9 +6,6 @@
 #include "lib/base/units.h"
 
 #define CONSUMER_NAME "partition-%u"
-/* A message is delivered again only when asked for, so this need not cover a slow disk: it is just
- * how long a partition rests after a collector has died. */
-#define ACK_WAIT_NS (2 * NS_PER_SECOND)
 
 static natsStatus add_consumer(struct link *link, unsigned partition, const char *name,
 			       jsConsumerInfo **info)
@@ -21,7 +18,7 @@ static natsStatus add_consumer(struct link *link, unsigned partition, const char
 	consumer.FilterSubject = subjects;
 	consumer.DeliverPolicy = js_DeliverAll;
 	consumer.AckPolicy = js_AckExplicit;
-	consumer.AckWait = ACK_WAIT_NS;
+	consumer.AckWait = ACK_WAIT_MS * NS_PER_MS;
 	consumer.MaxAckPending = 1;
 
 	natsStatus status = js_AddConsumer(info, link->js, STREAM_NAME, &consumer, NULL, NULL);
@@ -40,8 +37,19 @@ bool consumer_find(struct link *link, unsigned partition, struct consumer_state 
 		status = add_consumer(link, partition, name, &info);
 	if (!status)
 		*state = (struct consumer_state){ info->NumPending + (uint64_t)info->NumAckPending,
-						  info->NumWaiting > 1 };
+						  info->Delivered.Consumer, info->NumWaiting > 1 };
 	jsConsumerInfo_Destroy(info);
+	free(name);
+	return !status || link_check(link, status);
+}
+
+bool consumer_remake(struct link *link, unsigned partition)
+{
+	char *name = must_format(CONSUMER_NAME, partition);
+	natsStatus status = js_DeleteConsumer(link->js, STREAM_NAME, name, NULL, NULL);
+
+	if (!status)
+		status = add_consumer(link, partition, name, NULL);
 	free(name);
 	return !status || link_check(link, status);
 }

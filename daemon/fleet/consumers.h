@@ -8,14 +8,20 @@
 
 /* An unanswered request to pull lapses after this. */
 #define PULL_LAPSES_MS 2000
+/* A message is delivered again only when asked for, so this need not cover a slow disk: it is just
+ * how long a partition rests after a collector has died. */
+#define ACK_WAIT_MS 2000
 
 struct consumer_state {
-	uint64_t backlog; /* messages */
-	bool is_shared;   /* someone else is waiting on it too */
+	uint64_t backlog;    /* messages */
+	uint64_t deliveries; /* so far, to anyone */
+	bool is_shared;      /* someone else is waiting on it too */
 };
 
 /* Makes it if there is none. Sets the link's problem on failure. */
 bool consumer_find(struct link *link, unsigned partition, struct consumer_state *state);
+/* Replaces it by one that starts at the oldest message. Sets the link's problem on failure. */
+bool consumer_remake(struct link *link, unsigned partition);
 /* Asks for its next message. */
 void consumer_pull(struct link *link, unsigned partition, const char *inbox);
 

@@ -1,7 +1,6 @@
 #include "daemon/fleet/forwarder.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,7 +16,11 @@
 /* Long enough for a cluster to elect a leader. */
 #define DRAIN_MS 15000
 #define IDLE_CHECK_MS 5000
-/* A message's headers count towards the broker's limit. */
+/* A broker that is full is sent a whole parcel at each try, by every host. */
+#define MAX_PAUSE_MS 4000
+/* The slowest network on which a parcel still gets through. */
+#define MIN_BYTES_PER_MS 10
+/* The headers that a broker adds to a message count towards its limit. */
 #define HEADER_BYTES 256
 
 struct backlog {
@@ -32,6 +35,8 @@ struct forwarder {
 	/* The thread's. */
 	bool has_stream, gave_up;
 	uint64_t stocktaking_at_ms;
+	uint64_t publish_took_ms; /* the last one, whatever came of it */
+	uint64_t pause_ms;        /* before the next try; it grows while the broker refuses */
 
 	/* Under the lock. */
 	uint64_t give_up_at_ms, wakings;
@@ -93,32 +98,41 @@ static void wait_to_retry(struct forwarder *forwarder)
 	forwarder->has_stream = false;
 	if (should_give_up(forwarder, link_connect(&forwarder->link)))
 		return;
-	link_sleep(&forwarder->link, LINK_RETRY_MS);
+	link_sleep(&forwarder->link, link_is_stopping(&forwarder->link)
+					     ? LINK_RETRY_MS
+					     : MAX(forwarder->pause_ms, LINK_RETRY_MS));
 	if (link_now_ms() >= forwarder->stocktaking_at_ms)
 		free(take_stock(forwarder).numbers);
 }
 
+/* It has no Nats-Msg-Id, and only collectors drop repeats. The replicas of nats-server 2.9 count
+ * the repeats that they refuse in memory alone, so that after a crash they number messages
+ * differently, and an acknowledgement deletes the wrong one. */
 static bool publish_once(struct forwarder *forwarder, struct str parcel,
 			 const struct parcel_header *header)
 {
 	struct host_id_text host = host_id_text(&header->host);
 	char *subject = must_format(SUBJECT_PREFIX "%d.%s", header->host.id[0] % FLEET_PARTITIONS,
 				    host.text);
-	char *id = must_format("%s-%" PRIu64 "-%" PRIu64 "-%" PRIu64, host.text, header->segment,
-			       header->first, header->count);
-	/* On a slow network a large one takes a while. */
-	jsPubOptions options = { .MsgId = id,
-				 .MaxWait = LINK_TIMEOUT_MS + (int64_t)parcel.len / 20 };
+	/* One that went to a dead leader is never answered, and on a slow network one takes long.
+	 */
+	uint64_t start_ms = link_now_ms(),
+		 wait_ms = LINK_TIMEOUT_MS +
+			   MIN(2 * forwarder->publish_took_ms, parcel.len / MIN_BYTES_PER_MS);
+	jsPubOptions options = { .MaxWait = (int64_t)wait_ms };
+	jsErrCode refusal = 0;
 	bool is_sent = link_check(&forwarder->link,
 				  js_Publish(NULL, forwarder->link.js, subject, parcel.data,
-					     (int)parcel.len, &options, NULL));
+					     (int)parcel.len, &options, &refusal));
 
+	forwarder->publish_took_ms = link_now_ms() - start_ms;
+	forwarder->pause_ms =
+		refusal ? MIN(2 * forwarder->pause_ms + LINK_RETRY_MS, MAX_PAUSE_MS) : 0;
 	uv_mutex_lock(&forwarder->link.lock);
 	forwarder->sent_parcels += is_sent;
 	forwarder->sent_bytes += is_sent ? parcel.len : 0;
 	uv_mutex_unlock(&forwarder->link.lock);
 	free(subject);
-	free(id);
 	return is_sent;
 }
 

@@ -231,6 +231,8 @@ static void on_closed(uv_handle_t *handle)
 	struct link *link = CONTAINER_OF(handle, struct link, news);
 	struct config *config = link->config;
 
+	uv_cond_destroy(&link->wake);
+	uv_mutex_destroy(&link->lock);
 	link->ops->on_closed(link);
 	config_release(config);
 }
@@ -266,6 +268,8 @@ void link_start(struct link *link, const struct link_ops *ops, uv_loop_t *loop,
 		struct config *config, const struct broker *broker)
 {
 	*link = (struct link){ .ops = ops, .config = config_retain(config), .broker = broker };
+	/* Of two threads that open it at once, one fails. Without spinning, its locks cost less. */
+	nats_Open(0);
 	uv_mutex_init(&link->lock);
 	uv_cond_init(&link->wake);
 	uv_async_init(loop, &link->news, on_news);

@@ -1,0 +1,287 @@
+#include "daemon/fleet/puller.h"
+
+#define CHECK_EVERY_MS 10000
+/* Long enough for a lapsed request to be gone, so that only another collector makes two. */
+#define PULL_AGAIN_MS (PULL_LAPSES_MS + 100)
+/* By then even a message that a dead collector held has come again. */
+#define STUCK_AFTER_MS (ACK_WAIT_MS + 2 * PULL_AGAIN_MS)
+
+enum stage puller_stage(struct puller *puller, unsigned index)
+{
+	uv_mutex_lock(&puller->link.lock);
+
+	enum stage stage = puller->partitions[index].stage;
+
+	uv_mutex_unlock(&puller->link.lock);
+	return stage;
+}
+
+void puller_set_stage(struct puller *puller, unsigned index, enum stage stage)
+{
+	struct partition *partition = &puller->partitions[index];
+
+	uv_mutex_lock(&puller->link.lock);
+	partition->stage = stage;
+	if (stage == STAGE_SAFE)
+		partition->backlog -= partition->backlog > 0;
+	uv_mutex_unlock(&puller->link.lock);
+	if (stage >= STAGE_SAFE)
+		link_wake(&puller->link);
+}
+
+struct str puller_message(const struct puller *puller, unsigned index)
+{
+	const natsMsg *message = puller->partitions[index].message;
+
+	return (struct str){ natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message) };
+}
+
+uint64_t puller_backlog(const struct puller *puller, int64_t *oldest_ns)
+{
+	uint64_t count = 0;
+
+	*oldest_ns = 0;
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
+		const struct partition *partition = &puller->partitions[index];
+
+		count += partition->backlog;
+		if (partition->backlog && partition->stored_ns)
+			*oldest_ns = *oldest_ns ? MIN(*oldest_ns, partition->stored_ns)
+						: partition->stored_ns;
+	}
+	return count;
+}
+
+/* On a thread of libnats. One that comes while another is held is delivered again later. */
+static void on_message(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
+		       void *context)
+{
+	struct puller *puller = context;
+	struct delivery delivery;
+	bool is_delivery = consumer_describe(message, &delivery);
+	struct partition *partition = &puller->partitions[is_delivery ? delivery.partition : 0];
+	const char *status = "";
+
+	(void)connection, (void)subscription;
+	if (!is_delivery)
+		natsMsgHeader_Get(message, "Status", &status);
+	uv_mutex_lock(&puller->link.lock);
+	if (is_delivery && partition->stage == STAGE_EMPTY) {
+		partition->stage = STAGE_DELIVERED;
+		partition->message = message;
+		partition->backlog = 1 + delivery.more;
+		partition->stored_ns = delivery.stored_ns;
+		link_notify(&puller->link);
+	} else {
+		puller->wants_check |= !is_delivery && status && strcmp(status, "408") != 0;
+		natsMsg_Destroy(message);
+	}
+	uv_mutex_unlock(&puller->link.lock);
+}
+
+static void on_unsubscribed(void *context)
+{
+	struct puller *puller = context;
+
+	uv_mutex_lock(&puller->link.lock);
+	puller->is_subscribed = false;
+	uv_cond_signal(&puller->link.wake);
+	uv_mutex_unlock(&puller->link.lock);
+}
+
+/* Returns once libnats can no longer call on_message(). */
+static void unsubscribe(struct puller *puller)
+{
+	natsSubscription_Destroy(puller->subscription);
+	puller->subscription = NULL;
+	uv_mutex_lock(&puller->link.lock);
+	while (puller->is_subscribed)
+		uv_cond_wait(&puller->link.wake, &puller->link.lock);
+	uv_mutex_unlock(&puller->link.lock);
+}
+
+static bool subscribe(struct puller *puller)
+{
+	struct link *link = &puller->link;
+
+	if (natsSubscription_IsValid(puller->subscription))
+		return true;
+	unsubscribe(puller);
+
+	natsStatus status = natsConnection_Subscribe(&puller->subscription, link->connection,
+						     puller->inbox, on_message, puller);
+
+	if (status)
+		return link_check(link, status);
+	uv_mutex_lock(&link->lock);
+	puller->is_subscribed = true;
+	uv_mutex_unlock(&link->lock);
+	if (natsSubscription_SetOnCompleteCB(puller->subscription, on_unsubscribed, puller))
+		on_unsubscribed(puller);
+	return true;
+}
+
+/* Lets go of a message that the loop is done with. The next may follow its acknowledgement at once,
+ * so its place is free before that. */
+static void settle(struct puller *puller, unsigned index)
+{
+	struct partition *partition = &puller->partitions[index];
+	enum stage stage = puller_stage(puller, index);
+
+	if (stage < STAGE_SAFE)
+		return;
+
+	natsMsg *message = partition->message;
+
+	partition->message = NULL;
+	partition->pull_at_ms = 0;
+	puller_set_stage(puller, index, STAGE_EMPTY);
+	if (stage == STAGE_SAFE && puller->link.connection) {
+		consumer_acknowledge(&puller->link, message);
+		partition->acknowledged_at_ms = link_now_ms();
+	}
+	natsMsg_Destroy(message);
+}
+
+/* Returns when it next has something to do without being woken. */
+static uint64_t serve(struct puller *puller, unsigned index, bool pulls)
+{
+	struct partition *partition = &puller->partitions[index];
+
+	settle(puller, index);
+	if (!pulls || !puller_takes(puller, index) || puller_stage(puller, index) != STAGE_EMPTY)
+		return UINT64_MAX;
+	if (partition->pull_at_ms <= link_now_ms()) {
+		consumer_pull(&puller->link, index, puller->inbox);
+		partition->pull_at_ms = link_now_ms() + PULL_AGAIN_MS;
+	}
+	return partition->pull_at_ms;
+}
+
+/* Keeps `since_ms` up to date, and returns how long it has been so. */
+static uint64_t lasted_ms(uint64_t *since_ms, bool is_so)
+{
+	uint64_t now_ms = link_now_ms();
+
+	*since_ms = !is_so ? 0 : *since_ms ? *since_ms : now_ms;
+	return is_so ? now_ms - *since_ms : 0;
+}
+
+/* A server that is killed may have deleted a message and not yet noted its acknowledgement. Its
+ * consumer then waits for that, and delivers nothing. A new one starts at what is still there. */
+static bool check_consumer(struct puller *puller, unsigned index)
+{
+	struct partition *partition = &puller->partitions[index];
+	/* The broker's count may not yet reflect an acknowledgement that is on its way. */
+	bool is_settled = link_now_ms() - partition->acknowledged_at_ms > LINK_RETRY_MS;
+	struct consumer_state state;
+
+	if (!consumer_find(&puller->link, index, &state))
+		return false;
+	if (state.deliveries != partition->deliveries)
+		partition->stuck_since_ms = 0;
+	partition->deliveries = state.deliveries;
+	uv_mutex_lock(&puller->link.lock);
+
+	bool is_stuck =
+		lasted_ms(&partition->stuck_since_ms,
+			  state.backlog && partition->stage == STAGE_EMPTY) >= STUCK_AFTER_MS;
+
+	if (is_settled && partition->stage != STAGE_SAFE)
+		partition->backlog = state.backlog;
+	/* Requests of our own overlap too, for a moment, when the broker has been held up. */
+	partition->is_shared |=
+		lasted_ms(&partition->shared_since_ms, state.is_shared && !partition->is_shared) >=
+		PULL_AGAIN_MS;
+	partition->was_remade |= is_stuck;
+	uv_mutex_unlock(&puller->link.lock);
+	if (!is_stuck)
+		return true;
+	partition->stuck_since_ms = partition->pull_at_ms = 0;
+	return consumer_remake(&puller->link, index);
+}
+
+/* Makes the stream and the consumers, at first and whenever they may have gone. */
+static void check_broker(struct puller *puller)
+{
+	struct link *link = &puller->link;
+	uint64_t start_ms = link_now_ms(), again_ms = CHECK_EVERY_MS;
+	bool is_well = link_find_stream(link);
+
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
+		struct partition *partition = &puller->partitions[index];
+
+		if (!puller_takes(puller, index))
+			continue;
+		/* Requests do not outlive a connection, and nothing could come without one. */
+		if (!puller->check_at_ms)
+			partition->pull_at_ms = partition->stuck_since_ms = 0;
+		is_well = is_well && !link_is_stopping(link) && check_consumer(puller, index);
+		if (!is_well)
+			partition->stuck_since_ms = partition->shared_since_ms = 0;
+		if (partition->stuck_since_ms || partition->shared_since_ms)
+			again_ms = PULL_AGAIN_MS;
+		serve(puller, index, is_well);
+	}
+	/* While one consumer does not answer, the others still get half of the time. */
+	if (is_well)
+		link_check(link, NATS_OK);
+	else
+		again_ms = MAX(LINK_RETRY_MS, link_now_ms() - start_ms);
+	puller->check_at_ms = link_now_ms() + again_ms;
+	uv_mutex_lock(&link->lock);
+	puller->has_checked = true;
+	uv_mutex_unlock(&link->lock);
+	link_notify(link);
+}
+
+/* Does what is due, and returns when to come again. */
+static uint64_t take_turn(struct puller *puller)
+{
+	struct link *link = &puller->link;
+	bool is_ready = link_connect(link) && subscribe(puller);
+
+	uv_mutex_lock(&link->lock);
+	if (puller->wants_check)
+		puller->check_at_ms = MIN(puller->check_at_ms, link_now_ms() + LINK_RETRY_MS);
+	puller->wants_check = false;
+	uv_mutex_unlock(&link->lock);
+	if (!is_ready)
+		puller->check_at_ms = 0;
+	else if (puller->check_at_ms <= link_now_ms())
+		check_broker(puller);
+
+	uint64_t due_ms = is_ready ? puller->check_at_ms : link_now_ms() + LINK_RETRY_MS;
+
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
+		uint64_t next_ms = serve(puller, index, is_ready);
+
+		due_ms = MIN(due_ms, next_ms);
+	}
+	return due_ms;
+}
+
+void puller_run(struct link *link)
+{
+	struct puller *puller = CONTAINER_OF(link, struct puller, link);
+
+	natsInbox_Create(&puller->inbox);
+	while (!link_is_stopping(link)) {
+		uint64_t due_ms = take_turn(puller), now_ms = link_now_ms();
+
+		link_sleep(link, due_ms - MIN(now_ms, due_ms));
+	}
+	unsubscribe(puller);
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
+		settle(puller, index);
+	if (link->connection &&
+	    natsConnection_Status(link->connection) == NATS_CONN_STATUS_CONNECTED)
+		natsConnection_FlushTimeout(link->connection, LINK_TIMEOUT_MS);
+	natsInbox_Destroy(puller->inbox);
+}
+
+void puller_free(struct puller *puller)
+{
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
+		natsMsg_Destroy(puller->partitions[index].message);
+}
