@@ -8,11 +8,20 @@
 
 #define ALL_PARTITIONS ((1u << FLEET_PARTITIONS) - 1)
 #define DEFAULT_BACKLOG_BYTES (1024 * (int64_t)MiB)
-#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
+#define IPV6_CHARACTERS "abcdefABCDEF0123456789.:"
+
+static bool has_scheme(const char *text)
+{
+	return str_starts_with(str_of(text), "nats://") || str_starts_with(str_of(text), "tls://");
+}
 
 bool is_broker_url(const char *text)
 {
-	return str_starts_with(str_of(text), "nats://") || str_starts_with(str_of(text), "tls://");
+	const char *colon = strchr(text, ':');
+
+	return has_scheme(text) || (colon && strchr(colon, '@') && *text != '/' &&
+				    !str_starts_with(str_of(text), "unix:"));
 }
 
 static char *percent_decoded(struct str text)
@@ -34,69 +43,84 @@ static char *percent_decoded(struct str text)
 	return decoded;
 }
 
-/* Takes what comes before the last '@' of one URL, and returns what follows. */
-static struct str take_user(struct broker *broker, struct str rest)
+static void set_user(struct broker *broker, struct str user)
 {
-	const char *at = memrchr(rest.data, '@', rest.len);
-	const char *colon = at ? memchr(rest.data, ':', (size_t)(at - rest.data)) : NULL;
+	const char *colon = memchr(user.data, ':', user.len);
 
-	if (at && !broker->user) {
-		broker->user = percent_decoded(str_between(rest.data, colon ? colon : at));
-		broker->password = colon ? percent_decoded(str_between(colon + 1, at)) : NULL;
-	}
-	return at ? str_between(at + 1, str_end(rest)) : rest;
+	broker->user = percent_decoded(colon ? str_between(user.data, colon) : user);
+	broker->password = colon ? percent_decoded(str_between(colon + 1, str_end(user))) : NULL;
 }
 
-static bool add_server(struct broker *broker, struct str scheme, struct str host)
+/* Strict, since what passes is shown: with its '@' forgotten, a password stands here. */
+static bool is_host_and_port(struct str text)
 {
-	host.len -= str_ends_with(host, "/");
+	bool is_ipv6 = str_starts_with(text, "[");
+	size_t len = strspn(text.data + is_ipv6, is_ipv6 ? IPV6_CHARACTERS : NAME_CHARACTERS);
+	int64_t port;
 
-	const char *colon = str_ends_with(host, "]") ? NULL : memrchr(host.data, ':', host.len);
-	int64_t port = 1;
-
-	if (!host.len || colon == host.data || strspn(host.data, HOST_CHARACTERS) < host.len ||
-	    broker->server_count == BROKER_MAX_SERVERS ||
-	    (colon && !decimal_to_integer(str_between(colon + 1, str_end(host)), &port)) ||
-	    port < 1 || port > UINT16_MAX)
+	if (!len || (is_ipv6 && text.data[1 + len] != ']'))
 		return false;
-	broker->servers[broker->server_count++] =
-		must_format("%.*s%.*s", STR_ARG(scheme), STR_ARG(host));
+	text = str_after(text, is_ipv6 ? len + 2 : len);
+	return !text.len || (*text.data == ':' && decimal_to_integer(str_after(text, 1), &port) &&
+			     port >= 1 && port <= UINT16_MAX);
+}
+
+static bool add_hosts(struct broker *broker, struct str scheme, struct str hosts)
+{
+	for (const char *at = hosts.data; at <= str_end(hosts); at += strcspn(at, ",") + 1) {
+		struct str host = { at, strcspn(at, ",") };
+
+		host.len -= str_ends_with(host, "/");
+		if (!is_host_and_port(host) || broker->server_count == BROKER_MAX_SERVERS)
+			return false;
+		broker->servers[broker->server_count++] =
+			must_format("%.*s%.*s", STR_ARG(scheme), STR_ARG(host));
+	}
 	return true;
 }
 
-/* One URL ends where the next starts, so a password may hold a comma. */
-static bool add_servers(struct broker *broker, const char *urls)
+/* One URL ends where the next starts, and its user at its last '@', so a password may hold both a
+ * comma and an '@'. */
+static char *add_servers(struct broker *broker, const char *urls)
 {
-	bool is_valid = is_broker_url(urls);
+	struct str user = { 0 };
+	bool is_valid = has_scheme(urls);
 
 	while (is_valid && *urls) {
 		struct str scheme = str_between(urls, strstr(urls, "//") + 2);
+		const char *start = str_end(scheme);
 
-		for (urls = str_end(scheme); *urls && !(*urls == ',' && is_broker_url(urls + 1));)
+		for (urls = start; *urls && !(*urls == ',' && has_scheme(urls + 1));)
 			urls++;
 
-		struct str hosts = take_user(broker, str_between(str_end(scheme), urls));
+		const char *at = memrchr(start, '@', (size_t)(urls - start));
 
-		for (const char *at = hosts.data; is_valid && at <= str_end(hosts);
-		     at += strcspn(at, ",") + 1)
-			is_valid = add_server(broker, scheme, (struct str){ at, strcspn(at, ",") });
+		if (at && user.data && !str_equal(user, str_between(start, at)))
+			return must_strdup("a cluster's servers take one user and password");
+		user = at ? str_between(start, at) : user;
+		is_valid = add_hosts(broker, scheme, str_between(at ? at + 1 : start, urls));
 		urls += *urls == ',';
 	}
-	return is_valid;
+	if (!is_valid)
+		return must_format(
+			"a broker's address is nats://HOST:PORT or tls://HOST:PORT, with any USER:PASSWORD@ before the host; up to %d may follow each other, with commas",
+			BROKER_MAX_SERVERS);
+	if (user.len)
+		set_user(broker, user);
+	return NULL;
 }
 
 char *broker_parse(const char *urls, struct broker **result)
 {
 	struct broker *broker = must_alloc(sizeof(*broker));
+	char *problem = add_servers(broker, urls);
 	struct buffer shown = { 0 };
 
 	broker->partitions = ALL_PARTITIONS;
 	broker->backlog_bytes = DEFAULT_BACKLOG_BYTES;
-	if (!add_servers(broker, urls)) {
+	if (problem) {
 		broker_free(broker);
-		return must_format(
-			"a broker's address is nats://HOST:PORT or tls://HOST:PORT, with any USER:PASSWORD@ before the host; up to %d may follow each other, with commas",
-			BROKER_MAX_SERVERS);
+		return problem;
 	}
 	for (size_t i = 0; i < broker->server_count; i++)
 		buffer_format(&shown, "%s%s", i ? "," : "", broker->servers[i]);
@@ -113,7 +137,8 @@ char *broker_parse_partitions(const char *text, unsigned *partitions)
 
 		if (end > at && *end == '-' && is_digit(end[1]))
 			last = strtoul(end + 1, &end, 10);
-		if (end == at || first > last || last >= FLEET_PARTITIONS || (*end && *end != ','))
+		if (!is_digit(*at) || first > last || last >= FLEET_PARTITIONS ||
+		    (*end && *end != ','))
 			return must_format(
 				"partitions are numbers from 0 to %d, such as \"0-7\" or \"0,4,8-11\"",
 				FLEET_PARTITIONS - 1);
@@ -165,6 +190,9 @@ struct broker *broker_read(const struct setting *object, const struct setting *a
 	read_partitions(broker, &partitions);
 	if (!broker->cert_file != !broker->key_file)
 		setting_fail(object, "\"cert\" and \"key\" go together");
+	if (broker->password && broker->password_file)
+		setting_fail(object,
+			     "give the password in the address or in \"password_file\", not both");
 	return broker;
 }
 

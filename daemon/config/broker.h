@@ -23,6 +23,7 @@ struct broker {
 /* The keys that go with the address in a configuration. */
 #define BROKER_KEYS "password_file", "credentials", "ca", "cert", "key", "replicas"
 
+/* Also true of a mistyped one that may hold a password, which another parser would quote. */
 bool is_broker_url(const char *text);
 
 /* Both return NULL, or what is wrong, to be freed; it never quotes a password. */

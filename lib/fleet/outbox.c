@@ -7,6 +7,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/spool/block.h"
+#include "lib/timeline/order.h"
 
 /* Of events. More would compress little better, and fall out of the CPU's cache. */
 #define GATHER_BYTES MiB
@@ -15,14 +16,15 @@
 /* A collector may hold one parcel for each partition. */
 #define USUAL_PARCEL_BYTES (256 * KiB)
 #define MAX_TIE_BYTES (32 * KiB)
+#define ARROW_FLAGS (EVENT_ARROW_IN | EVENT_ARROW_OUT)
 
 struct outbox {
 	struct writer writer;
 	struct outbox_sink *sink;
 	struct parcel_packer packer;
 	struct buffer events, moved;
-	struct event last_slice, last_point;
-	uint64_t last_point_id;
+	struct event last_slice;
+	size_t last_point_bytes; /* 0 unless `events` ends with a flow point that is on an arrow */
 	size_t tie_start; /* in `events`, of the slices that have the times of `last_slice` */
 };
 
@@ -46,28 +48,44 @@ static void pack(struct outbox *outbox)
 	outbox->last_slice.thread = 0;
 }
 
-/* A point that is on several arrows comes once for each, and those follow each other. */
+static void make_room(struct outbox *outbox, const struct event *event)
+{
+	if (outbox->events.len + event->size > GATHER_BYTES)
+		pack(outbox);
+}
+
+/* A point that is on several arrows comes once for each. Those follow each other, and one of them
+ * has its count. */
+static bool is_copy(const struct event *point, const struct event *last)
+{
+	return point->kind == last->kind && !((point->flags ^ last->flags) & ~ARROW_FLAGS) &&
+	       point->thread == last->thread && point->ts_ns == last->ts_ns &&
+	       point->name == last->name && point->category == last->category &&
+	       event_id(point) == event_id(last) && !(point->count && last->count);
+}
+
 static void add_flow_point(struct outbox *outbox, const struct event *point)
 {
-	const struct event *last = &outbox->last_point;
-	bool is_repeat = point->arrow && last->arrow && point->kind == last->kind &&
-			 point->thread == last->thread && point->ts_ns == last->ts_ns &&
-			 point->name == last->name && event_id(point) == outbox->last_point_id;
+	if (point->arrow && outbox->last_point_bytes) {
+		struct event *last = (struct event *)(outbox->events.data + outbox->events.len -
+						      outbox->last_point_bytes);
 
-	if (is_repeat) {
-		((struct event *)(outbox->events.data + outbox->events.len - last->size))->count |=
-			point->count;
-		return;
+		if (is_copy(point, last)) {
+			last->count |= point->count;
+			return;
+		}
 	}
+	make_room(outbox, point);
 
 	struct event *copy = buffer_append(&outbox->events, point, point->size);
 
-	outbox->last_point = *point;
-	outbox->last_point_id = event_id(point);
-	copy->flags &= (uint16_t) ~(EVENT_ARROW_IN | EVENT_ARROW_OUT);
+	outbox->last_point_bytes = point->arrow ? point->size : 0;
+	copy->flags &= (uint16_t)~ARROW_FLAGS;
 	copy->arrow = 0;
 }
 
+/* The end stays EVENT_CONTINUED, so a timeline sorts it by when it began: next to its own begin,
+ * whatever else has that name and id. */
 static void add_piece(struct outbox *outbox, const struct event *piece)
 {
 	const struct catalog *catalog = outbox->packer.roster->catalog;
@@ -78,8 +96,7 @@ static void add_piece(struct outbox *outbox, const struct event *piece)
 		return;
 	edge.kind = piece->flags & EVENT_CONTINUES ? EVENT_BEGIN : EVENT_END;
 	edge.ts_ns = edge.kind == EVENT_BEGIN ? piece->ts_ns : event_end_ns(piece);
-	edge.flags &=
-		(uint16_t) ~(EVENT_CONTINUED | EVENT_CONTINUES | EVENT_UNFINISHED | EVENT_HAS_CPU);
+	edge.flags &= (uint16_t) ~(EVENT_CONTINUES | EVENT_UNFINISHED | EVENT_HAS_CPU);
 	edge.stack_slot = hash_str(catalog_text(catalog, piece->name), (uint64_t)extras.began_ns);
 	event_append(&outbox->events, &edge, event_args(piece), &extras);
 }
@@ -88,11 +105,16 @@ static void add_piece(struct outbox *outbox, const struct event *piece)
  * parent. So the one just added moves ahead of those it ties with. */
 static void order_ties(struct outbox *outbox, const struct event *slice, size_t start)
 {
+	const struct roster *roster = outbox->packer.roster;
 	const struct event *last = &outbox->last_slice;
 	struct buffer *events = &outbox->events;
 
-	if (!slice->dur_ns || slice->thread != last->thread || slice->ts_ns != last->ts_ns ||
-	    slice->dur_ns != last->dur_ns || start - outbox->tie_start > MAX_TIE_BYTES) {
+	/* The last piece of a slice may have no length, where the whole has. */
+	bool has_length = slice->dur_ns || slice->flags & last->flags & EVENT_CONTINUED;
+
+	if (!has_length || slice->ts_ns != last->ts_ns || slice->dur_ns != last->dur_ns ||
+	    !last->thread || track_of(roster, slice) != track_of(roster, last) ||
+	    start - outbox->tie_start > MAX_TIE_BYTES) {
 		outbox->last_slice = *slice;
 		outbox->tie_start = start;
 		return;
@@ -116,8 +138,7 @@ static void add(struct writer *writer, const struct event *event)
 	/* The collector repeats a counter's last value itself. */
 	if (event->kind == EVENT_COUNTER && event->flags & EVENT_CONTINUED)
 		return;
-	if (outbox->events.len + event->size > GATHER_BYTES)
-		pack(outbox);
+	make_room(outbox, event);
 
 	size_t start = outbox->events.len;
 
@@ -126,23 +147,15 @@ static void add(struct writer *writer, const struct event *event)
 	else
 		((struct event *)buffer_append(&outbox->events, event, event->size - points.len))
 			->size -= (uint32_t)points.len;
-	if (event->kind == EVENT_SLICE)
+	/* A begin stays ahead of what it holds: it is the place of its end that counts. */
+	if (event->flags & EVENT_CONTINUES)
+		outbox->last_slice.thread = 0;
+	else if (event->kind == EVENT_SLICE)
 		order_ties(outbox, event, start);
-	outbox->last_point.arrow = 0;
+	outbox->last_point_bytes = 0;
 	EACH_EVENT(point, points)
 		add_flow_point(outbox, point);
-	outbox->last_point.arrow = 0;
-}
-
-static void add_point(struct writer *writer, const struct event *event)
-{
-	struct outbox *outbox = outbox_of(writer);
-
-	if (outbox->events.len > 2 * GATHER_BYTES) {
-		pack(outbox);
-		outbox->last_point.arrow = 0;
-	}
-	add(writer, event);
+	outbox->last_point_bytes = 0;
 }
 
 static void finish(struct writer *writer)
@@ -159,9 +172,8 @@ static void finish(struct writer *writer)
 
 static struct writer *outbox_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { writer_ignore_lane,  add,
-					       writer_ignore_close, add_point,
-					       writer_ignore_end,   finish };
+	static const struct writer_ops ops = { writer_ignore_lane, add,   writer_ignore_close, add,
+					       writer_ignore_end,  finish };
 	struct outbox *outbox = must_alloc(sizeof(*outbox));
 	struct outbox_sink *sink = context.sink;
 

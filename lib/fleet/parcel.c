@@ -92,6 +92,20 @@ static void make_block(struct parcel_packer *packer, struct str events)
 	catalog_free(&catalog);
 }
 
+/* A garbled number would make a collector take all of the host's later parcels for repeats. */
+static uint64_t checksum_of(const struct parcel_header *header)
+{
+	return hash_str(
+		(struct str){ (const char *)header, offsetof(struct parcel_header, checksum) }, 0);
+}
+
+void parcel_seal_header(struct parcel_header *header)
+{
+	memcpy(header->magic, PARCEL_MAGIC, sizeof(header->magic));
+	header->version = PARCEL_VERSION;
+	header->checksum = checksum_of(header);
+}
+
 /* False if it comes out larger than `max_bytes`. */
 static bool send_block(struct parcel_packer *packer, size_t max_bytes)
 {
@@ -99,8 +113,7 @@ static bool send_block(struct parcel_packer *packer, size_t max_bytes)
 
 	if (packer->block.len > PARCEL_MAX_BLOCK_BYTES || max_bytes < sizeof(packer->next))
 		return false;
-	memcpy(packer->next.magic, PARCEL_MAGIC, sizeof(packer->next.magic));
-	packer->next.version = PARCEL_VERSION;
+	parcel_seal_header(&packer->next);
 	parcel->len = 0;
 	buffer_append_str(parcel, STR_OF_VALUE(packer->next));
 	packer->zstd = packer->zstd ? packer->zstd : ZSTD_createCCtx();
@@ -185,8 +198,8 @@ int parcel_read_header(struct str bytes, struct parcel_header *header)
 	if (bytes.len < sizeof(*header))
 		return -EBADMSG;
 	memcpy(header, bytes.data, sizeof(*header));
-	return header->host.name[HOST_NAME_BYTES - 1] || !*header->host.name ||
-			       !utf8_is_valid(str_of(header->host.name)) ||
+	return header->checksum != checksum_of(header) || header->host.name[HOST_NAME_BYTES - 1] ||
+			       !*header->host.name || !utf8_is_valid(str_of(header->host.name)) ||
 			       header->first > INT64_MAX
 		       ? -EBADMSG
 		       : 0;

@@ -25,7 +25,11 @@ struct parcel_header {
 	struct host host;
 	uint64_t segment;
 	uint64_t first, count; /* of its events, properties aside */
+	uint64_t checksum;     /* of the above */
 };
+
+/* Sets `magic`, `version` and `checksum`. */
+void parcel_seal_header(struct parcel_header *header);
 
 /* Set the first group and zero the rest. */
 struct parcel_packer {

@@ -12,7 +12,7 @@ static const uint16_t allowed_flags[EVENT_KIND_COUNT] = {
 	[EVENT_SLICE] = ID_FLAGS | EVENT_HAS_CPU | EVENT_UNFINISHED,
 	[EVENT_INSTANT] = ID_FLAGS | EVENT_HAS_CPU | EVENT_PROCESS_WIDE | EVENT_TRACE_WIDE,
 	[EVENT_BEGIN] = ID_FLAGS,
-	[EVENT_END] = ID_FLAGS,
+	[EVENT_END] = ID_FLAGS | EVENT_CONTINUED,
 	[EVENT_FLOW_START] = FLOW_FLAGS,
 	[EVENT_FLOW_STEP] = FLOW_FLAGS,
 	[EVENT_FLOW_FINISH] = FLOW_FLAGS,
@@ -119,8 +119,8 @@ static bool payload_is_valid(const struct event *event, const struct catalog *ca
 {
 	bool is_timed = event->kind == EVENT_SLICE || event->kind == EVENT_SAMPLE;
 
-	if (is_timed &&
-	    (event->dur_ns < 0 || !is_time(event->dur_ns) || !is_time(event_end_ns(event))))
+	/* Unsigned, so that a negative length is too long. */
+	if (is_timed && (uint64_t)event->dur_ns >= (uint64_t)EVENT_MAX_NS - (uint64_t)event->ts_ns)
 		return false;
 	switch ((enum event_kind)event->kind) {
 	case EVENT_SAMPLE:
@@ -147,12 +147,14 @@ bool event_is_valid(const struct event *event, const struct catalog *catalog)
 {
 	uint32_t texts = catalog_count(catalog, TABLE_TEXTS);
 	struct event_extras extras = event_extras(event);
+	int64_t cpu_end_ns;
 
 	return event->kind < EVENT_KIND_COUNT && !(event->flags & ~allowed_flags[event->kind]) &&
 	       event->count <= 2 && !event->source && event->name < texts &&
 	       (event->category < texts || event->kind == EVENT_PROPERTY) &&
 	       event->thread < catalog_count(catalog, TABLE_THREADS) &&
 	       (event->thread || event->kind == EVENT_LOSS) && is_time(event->ts_ns) &&
-	       is_time(extras.cpu_ts_ns) && is_time(extras.cpu_dur_ns / 2) &&
+	       is_time(extras.began_ns) && is_time(extras.cpu_ts_ns) &&
+	       !__builtin_add_overflow(extras.cpu_ts_ns, extras.cpu_dur_ns, &cpu_end_ns) &&
 	       payload_is_valid(event, catalog);
 }

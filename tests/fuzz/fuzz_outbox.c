@@ -1,0 +1,115 @@
+/* A stream, through a host. A collector refuses a whole parcel for one event that it thinks no
+ * reader could have made, so it must accept all that a host does make.
+ *
+ * The input is as for a reader's target, and its first two bytes say where a segment ends. */
+#include "lib/fleet/outbox.h"
+#include "lib/pipeline/export.h"
+#include "lib/read/stream.h"
+#include "lib/spool/block_file.h"
+#include "lib/timeline/sorter.h"
+#include "tests/fuzz/support/fuzz.h"
+#include "tests/fuzz/support/sink.h"
+
+struct carried {
+	struct event_consumer consumer;
+	struct buffer events;
+};
+
+static void carry(struct event_consumer *consumer, const struct event *event)
+{
+	buffer_append(&CONTAINER_OF(consumer, struct carried, consumer)->events, event,
+		      event->size);
+}
+
+static void check_parcels(const char *path)
+{
+	struct parcel parcel = { 0 };
+	struct block_file file;
+	struct block block;
+
+	block_file_open(&file, path, NULL);
+	for (uint64_t count = 0; block_file_next(&file, &block); count += parcel.header.count)
+		REQUIRE(parcel_open(&parcel, block.marks) == 0 && parcel.header.first == count);
+	REQUIRE(!file.damaged && block_file_close(&file) == 0);
+	parcel_free(&parcel);
+}
+
+static void forward(struct batch *batch, struct carried *carried)
+{
+	struct memory_file outbox = memory_file(STR(""));
+	struct outbox_sink sink = { .host.name = "fuzz" };
+	struct export_file file = { .format = &outbox_format, .fd = outbox.fd, .sink = &sink };
+	struct export_route route = { .files = &file, .file_count = 1, .needs_ends = true };
+	struct tally tally = { 0 };
+	struct export_options options = { .catalog = batch->catalog,
+					  .tally = &tally,
+					  .memory_bytes = SORTER_MIN_BYTES,
+					  .scratch_dir = scratch_dir() };
+	struct timeline *timeline =
+		timeline_new(&(struct timeline_options){ .catalog = batch->catalog,
+							 .tally = &tally,
+							 .memory_bytes = SORTER_MIN_BYTES,
+							 .scratch_dir = scratch_dir(),
+							 .now_ns = SINK_NOW_NS,
+							 .carry_out = &carried->consumer });
+
+	timeline_add(timeline, buffer_str(&batch->events));
+	EACH_EVENT(event, buffer_str(&carried->events))
+		timeline_add_carried(timeline, event);
+	batch->events.len = carried->events.len = 0;
+	REQUIRE(timeline_close(timeline) == 0);
+	REQUIRE(export_timeline(timeline, &route, 1, &options) == 0 && !route.error);
+	check_parcels(outbox.path);
+	buffer_free(&route.to_save);
+	timeline_free(timeline);
+	tally_free(&tally);
+}
+
+static void report(struct origin *origin, struct position position, const char *text)
+{
+}
+
+static int feed(struct stream *stream, struct str text)
+{
+	static struct chunk chunk;
+
+	memcpy(chunk.data, text.data, MIN(text.len, sizeof(chunk.data)));
+	return text.len ? stream_feed(stream, &chunk, MIN(text.len, sizeof(chunk.data))) : 0;
+}
+
+void fuzz(struct str input)
+{
+	size_t low = take_byte(&input), high = take_byte(&input);
+	struct str first = { input.data, (high << 8 | low) % (input.len + 1) };
+	struct carried carried = { .consumer.put = carry };
+	struct counts counts = { 0 };
+	struct catalog catalog;
+	struct batch batch = { .catalog = &catalog };
+	struct read_context context = { .batch = &batch,
+					.max_event_bytes = 4 * MiB,
+					.max_table_bytes = 12 * MiB,
+					.live = true,
+					.now_ns = SINK_NOW_NS,
+					.monotonic_shift_ns = SINK_NOW_NS / 2 };
+	struct stream stream = { .origin = { .context = &context,
+					     .source = "fuzz",
+					     .name_scope = "fuzz",
+					     .default_pid = 1,
+					     .counts = &counts,
+					     .report = report } };
+
+	catalog_init(&catalog);
+	catalog.max_text_bytes = 16;
+	origin_open(&stream.origin, "sender");
+	if (!feed(&stream, first)) {
+		forward(&batch, &carried);
+		feed(&stream, str_after(input, first.len));
+	}
+	stream_finish(&stream);
+	stream_close(&stream);
+	forward(&batch, &carried);
+	buffer_free(&carried.events);
+	read_context_free(&context);
+	batch_free(&batch);
+	catalog_free(&catalog);
+}

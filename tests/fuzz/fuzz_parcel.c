@@ -1,0 +1,151 @@
+/* What a broker delivers, through a collector. No fuzzer gets past zstd and two checksums, so the
+ * input is also taken for what they guard:
+ *
+ *	mode | the length of the entries, in 16 bits | a block's entries | its events */
+#include <zstd.h>
+
+#include "lib/fleet/import.h"
+#include "lib/redact/redactor.h"
+#include "lib/spool/block.h"
+#include "tests/fuzz/support/fuzz.h"
+#include "tests/fuzz/support/sink.h"
+
+#define SMALL_PARCEL_BYTES 400
+
+enum {
+	ROTATING = 1 << 0,
+	SKIPPING = 1 << 1,
+	REPACKING = 1 << 2,
+	SIZES_AS_GIVEN = 1 << 3,
+	MODES = 1 << 4
+};
+
+/* Returns how many events the header should claim. */
+static uint64_t mend_sizes(struct buffer *events)
+{
+	uint64_t count = 0;
+	size_t at = 0;
+
+	while (events->len - at >= sizeof(struct event)) {
+		struct event *event = (struct event *)(events->data + at);
+		size_t size = sizeof(*event) + event->args_bytes + event_extras_bytes(event->flags);
+
+		if (size > events->len - at)
+			break;
+		at += event->size = (uint32_t)size;
+		count += event->kind != EVENT_PROPERTY;
+	}
+	events->len = at;
+	return count;
+}
+
+static void wrap(struct str input, unsigned mode, struct buffer *out)
+{
+	size_t low = take_byte(&input), high = take_byte(&input);
+	struct str entries = { input.data, MIN(high << 8 | low, input.len) };
+	struct parcel_header header = { .host.name = "fuzz" };
+	struct buffer events = { 0 }, bytes = { 0 };
+	struct catalog catalog;
+
+	buffer_append_str(&events, str_after(input, entries.len));
+	header.count = mend_sizes(&events);
+	parcel_seal_header(&header);
+	buffer_append_str(out, STR_OF_VALUE(header));
+
+	struct block block = { .entries = entries,
+			       .events = mode & SIZES_AS_GIVEN ? str_after(input, entries.len)
+							       : buffer_str(&events) };
+
+	catalog_init(&catalog);
+	block_define(&block, &catalog);
+	block_make_head(&bytes, &(struct block_chain){ 0 }, &catalog, block);
+	buffer_append_str(&bytes, block.events);
+
+	size_t room = ZSTD_compressBound(bytes.len);
+	size_t len = ZSTD_compress(buffer_room(out, room), room, bytes.data, bytes.len, 1);
+
+	REQUIRE(!ZSTD_isError(len));
+	out->len += len;
+	catalog_free(&catalog);
+	buffer_free(&events);
+	buffer_free(&bytes);
+}
+
+static void check_part(struct parcel_packer *packer, struct str bytes)
+{
+	struct parcel part = { 0 };
+	uint64_t *count = packer->context;
+
+	REQUIRE(bytes.len <= packer->max_bytes && parcel_open(&part, bytes) == 0);
+	REQUIRE(part.header.first == *count);
+	*count += part.header.count;
+	parcel_free(&part);
+}
+
+static void check_repacking(const struct parcel *parcel)
+{
+	uint64_t count = 0;
+	struct parcel_packer packer = { .max_bytes = SMALL_PARCEL_BYTES,
+					.usual_bytes = SMALL_PARCEL_BYTES,
+					.on_parcel = check_part,
+					.context = &count };
+
+	parcel_repack(parcel, &packer);
+	REQUIRE(count == parcel->header.count);
+	parcel_packer_free(&packer);
+}
+
+static void collect(const struct parcel *parcel, unsigned mode, const struct config *config)
+{
+	struct counts counts = { 0 };
+	struct catalog catalog;
+	struct redactor redactor;
+	struct batch batch = { .catalog = &catalog };
+	struct read_context context = { .batch = &batch, .live = true, .now_ns = SINK_NOW_NS };
+	struct origin origin = { .context = &context, .source = "fuzz", .counts = &counts };
+	struct sink sink = { .rules = &config->rules,
+			     .outputs = &config->outputs[mode / MODES % config->output_count],
+			     .output_count = 1,
+			     .counts = &counts };
+
+	catalog_init(&catalog);
+	catalog.screen = redactor_init(&redactor, &config->redaction);
+	catalog.max_text_bytes = KiB;
+	for (int left = mode & ROTATING ? 2 : 1; left; left--) {
+		origin_begin_chunk(&origin);
+		parcel_import(parcel, mode & SKIPPING ? parcel->header.count / 2 : 0, &origin);
+		origin_end_chunk(&origin);
+		(mode & ROTATING ? sink_rotate : sink_convert)(&sink, &batch);
+	}
+	REQUIRE(counts.received == counts.written + counts_of_class(&counts, CLASS_FILTERED) +
+					   counts_of_class(&counts, CLASS_REJECTED));
+	sink_free(&sink);
+	read_context_free(&context);
+	batch_free(&batch);
+	catalog_free(&catalog);
+	redactor_free(&redactor);
+}
+
+void fuzz(struct str input)
+{
+	static struct config *config;
+	struct parcel parcel = { 0 };
+	struct buffer bytes = { 0 };
+
+	if (!config) {
+		config = config_new();
+		REQUIRE(!config_read_file(config, FUZZ_DIR "/support/rules.json"));
+	}
+	parcel_open(&parcel, input);
+
+	unsigned mode = take_byte(&input);
+
+	wrap(input, mode, &bytes);
+	if (parcel_open(&parcel, buffer_str(&bytes)) == 0) {
+		if (mode & REPACKING)
+			check_repacking(&parcel);
+		collect(&parcel, mode, config);
+	}
+	parcel_free(&parcel);
+	buffer_free(&bytes);
+}

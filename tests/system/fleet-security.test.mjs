@@ -1,0 +1,189 @@
+// Passwords and TLS between daemons and the broker, and configurations that are refused.
+
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import path from 'node:path';
+import test from 'node:test';
+import { traced } from './support/cli.mjs';
+import { configFile } from './support/configured.mjs';
+import { ANY_TCP_PORT, newUnixAddress } from './support/daemon.mjs';
+import { numbered } from './support/events.mjs';
+import { assertNames, collected, metricsOf, untilFailing } from './support/fleet.mjs';
+import { startCollector, startHost, startServer } from './support/nats.mjs';
+import { scratchDir, scratchFile } from './support/paths.mjs';
+
+const SECRET = 'hunter2';
+const PASSWORD = `${SECRET}:@,/ é`;
+const WITH_USER = `authorization { user: ann, password: "${PASSWORD}" }`;
+const WITH_TOKEN = `authorization { token: "${SECRET}" }`;
+const EVENTS = numbered('e', 10);
+const WATCHED = { metrics: ANY_TCP_PORT };
+
+const at = (server, userInfo) => server.url.replace('//', `//${userInfo}@`);
+
+async function assertKeepsSecret(daemon) {
+  const shown = [await metricsOf(daemon), JSON.stringify(await daemon.report())];
+  shown.push((await daemon.tryTo('status')).stdout.toString(), daemon.stderr);
+  for (const text of shown) assert.ok(text && !text.includes(SECRET), text);
+}
+
+async function startBoth(t, url, keys) {
+  const host = await startHost(t, url, { ...WATCHED, forward: keys });
+  await host.send(EVENTS);
+  await host.flush();
+  return { host, collector: await startCollector(t, url, { ...WATCHED, collect: keys }) };
+}
+
+async function assertAdmitted(t, server, url, keys) {
+  const { host, collector } = await startBoth(t, url, keys);
+  await collector.untilReceived(EVENTS.length);
+  for (const daemon of [host, collector]) await assertKeepsSecret(daemon);
+  await assertNames(await collected({ server, host, collector }), EVENTS);
+}
+
+async function assertRefused(t, server, url, keys, reason) {
+  const { host, collector } = await startBoth(t, url, keys);
+  assert.equal((await untilFailing(host, 'forward', reason)).backlog_segments, 1);
+  await untilFailing(collector, 'collect', reason);
+  for (const daemon of [host, collector]) await assertKeepsSecret(daemon);
+  assert.equal(await server.stream(), undefined);
+  await Promise.all([host.kill(), collector.kill()]);
+}
+
+test('a password is taken from the address or a file, and is never shown', async (t) => {
+  const server = await startServer(t, WITH_USER);
+  await assertRefused(t, server, at(server, `ann:${SECRET}`), {}, /authoriz/i);
+  await assertRefused(t, server, at(server, 'ann'), { password_file: 'none' }, /cannot read none/);
+  await assertAdmitted(t, server, at(server, `ann:${PASSWORD}`));
+  await assertAdmitted(t, server, at(server, `ann:${encodeURIComponent(PASSWORD)}`));
+  await assertAdmitted(t, server, at(server, 'ann'), {
+    password_file: scratchFile(`${PASSWORD}\n`),
+  });
+});
+
+test('a token is taken from the address or a file, and is never shown', async (t) => {
+  const server = await startServer(t, WITH_TOKEN);
+  await assertRefused(t, server, at(server, `${SECRET}0`), {}, /authoriz/i);
+  await assertAdmitted(t, server, at(server, SECRET));
+  await assertAdmitted(t, server, server.url, { password_file: scratchFile(SECRET) });
+});
+
+/** A new `{ cert, key }`: an authority's, or one that `issuer` gives to `names`. */
+function certificate(issuer, names) {
+  const [cert, key] = ['cert.pem', 'key.pem'].map((name) => path.join(scratchDir(), name));
+  const args = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'.split(' ');
+  args.push('-subj', `/CN=${issuer ? 'leaf' : 'authority'}`, '-out', cert, '-keyout', key);
+  if (issuer)
+    args.push('-CA', issuer.cert, '-CAkey', issuer.key, '-addext', `subjectAltName=${names}`);
+  execFileSync('openssl', args, { stdio: 'pipe' });
+  return { cert, key };
+}
+
+async function startTlsServer(t, authority, names, more = '') {
+  const { cert, key } = certificate(authority, names);
+  const files = `cert_file: "${cert}", key_file: "${key}", ca_file: "${authority.cert}"`;
+  const server = await startServer(t, `tls { ${files}${more} }`);
+  return Object.assign(server, { url: server.url.replace('nats:', 'tls:') });
+}
+
+test('TLS trusts only the given authority', async (t) => {
+  const authority = certificate();
+  const server = await startTlsServer(t, authority, 'IP:127.0.0.1');
+  await assertRefused(t, server, server.url, { ca: certificate().cert }, /SSL|TLS|certificate/);
+  await assertRefused(t, server, server.url, {}, /SSL|TLS|certificate/);
+  await assertRefused(
+    t,
+    server,
+    server.url.replace('tls:', 'nats:'),
+    {},
+    /SSL|TLS|certificate|[Ss]ecure/,
+  );
+  await assertAdmitted(t, server, server.url, { ca: authority.cert });
+});
+
+test("TLS refuses another host's certificate", async (t) => {
+  const authority = certificate();
+  const server = await startTlsServer(t, authority, 'DNS:elsewhere.invalid');
+  for (const url of [server.url, server.url.replace('127.0.0.1', 'localhost')]) {
+    await assertRefused(t, server, url, { ca: authority.cert }, /SSL|TLS|certificate/);
+  }
+});
+
+test('tls:// does not fall back to a plain connection', async (t) => {
+  const server = await startServer(t);
+  await assertRefused(t, server, server.url.replace('nats:', 'tls:'), {}, /secure|TLS/i);
+});
+
+test("a broker that asks for a client's certificate gets it", async (t) => {
+  const authority = certificate();
+  const server = await startTlsServer(t, authority, 'IP:127.0.0.1', ', verify: true');
+  const ca = authority.cert;
+  await assertRefused(t, server, server.url, { ca }, /./);
+  await assertAdmitted(t, server, server.url, { ca, ...certificate(authority, 'DNS:web') });
+});
+
+async function assertBadUsage(args, pattern) {
+  const { status, stdout, stderr } = await traced(['run', ...args]);
+  assert.equal(status, args[0] === '-c' ? 1 : 2, `${args}: ${stderr}`);
+  assert.match(stderr, pattern);
+  assert.ok(!`${stdout}${stderr}`.includes(SECRET), stderr);
+}
+
+const withConfig = (config) => ['-c', configFile({ listen: [newUnixAddress()], ...config })];
+
+test('a malformed address is refused without its password', async () => {
+  const user = `ann:${SECRET}`;
+  for (const url of [
+    `nats://${user}`,
+    `nats://${user}@`,
+    `nats://${user}@:1`,
+    `nats://${user}@127.0.0.1:0`,
+    `nats://${user}@127.0.0.1:65536`,
+    `nats://${user}@127.0.0.1:1/path`,
+    `nats://${user}@127.0.0.1:1,`,
+    `nats://${user}:1`,
+    `nats://${user}.127.0.0.1:1`,
+    `nats://[${user}]`,
+    `nats://bob:x@127.0.0.1:1,nats://${user}@127.0.0.1:2`,
+    `nats:/${user}@127.0.0.1:1`,
+    `NATS://${user}@127.0.0.1:1`,
+    `tcp://${user}@127.0.0.1:1`,
+    `${user}@127.0.0.1:1`,
+  ]) {
+    for (const args of [
+      ['--listen', newUnixAddress(), '--forward', url],
+      ['--listen', url],
+      withConfig({ outputs: [{ forward: url }] }),
+      withConfig({ listen: [url] }),
+    ]) {
+      await assertBadUsage(args, /nats:\/\/HOST:PORT|one user/);
+    }
+  }
+});
+
+test('a wrong configuration says what is wrong', async () => {
+  const url = `nats://ann:${SECRET}@127.0.0.1:1`;
+  const forward = (keys) => withConfig({ outputs: [{ forward: url, ...keys }] });
+  const collect = (keys) => withConfig({ listen: [{ address: url, ...keys }] });
+  for (const [args, pattern] of [
+    [forward({ cert: 'a.pem' }), /"cert" and "key" go together/],
+    [forward({ replicas: 6 }), /replicas: .* from 1 to 5/],
+    [forward({ backlog: 'lots' }), /backlog: /],
+    [forward({ dir: 'out' }), /unknown key "dir"/],
+    [forward({ partitions: '1' }), /unknown key "partitions"/],
+    [forward({ password_file: 'file' }), /not both/],
+    [collect({ partitions: [] }), /at least one partition/],
+    ...['16', '3-1', '1,', '', '-1', '+1', ' 1', '1-', 'all', 1.5, null].map((partitions) => [
+      collect({ partitions }),
+      /partitions are numbers from 0 to 15/,
+    ]),
+    [withConfig({ listen: [url, url] }), /one broker is the most/],
+    [withConfig({ outputs: [{ forward: url }, { forward: url }] }), /one output may forward/],
+    [withConfig({ listen: [url], outputs: [{ forward: url }] }), /for ever/],
+    [withConfig({ host: 'h'.repeat(64) }), /at most 63 bytes/],
+    [['-c', configFile(`{"listen": ["${url}" oops]}`)], /traced\.json:1/],
+    [['--listen', newUnixAddress(), '--partitions', '1'], /goes with --listen nats/],
+  ]) {
+    await assertBadUsage(args, pattern);
+  }
+});
