@@ -76,7 +76,7 @@ static void log_findings(struct collector *collector)
 				index);
 		if (partition->was_remade)
 			log_warning(
-				"the broker's consumer for partition %u is stuck; it is made again, and nothing is lost",
+				"the broker's consumer for partition %u is stuck or has passed over batches, as after a crash; it is made again",
 				index);
 		collector->has_logged_sharing |= partition->is_shared;
 		partition->was_remade = false;

@@ -36,8 +36,13 @@ bool consumer_find(struct link *link, unsigned partition, struct consumer_state 
 	if (status == NATS_NOT_FOUND)
 		status = add_consumer(link, partition, name, &info);
 	if (!status)
-		*state = (struct consumer_state){ info->NumPending + (uint64_t)info->NumAckPending,
-						  info->Delivered.Consumer, info->NumWaiting > 1 };
+		*state = (struct consumer_state){
+			.backlog = info->NumPending + (uint64_t)info->NumAckPending,
+			.deliveries = info->Delivered.Consumer,
+			.done_up_to = info->NumAckPending ? info->AckFloor.Stream
+							  : info->Delivered.Stream,
+			.is_shared = info->NumWaiting > 1,
+		};
 	jsConsumerInfo_Destroy(info);
 	free(name);
 	return !status || link_check(link, status);
@@ -54,6 +59,29 @@ bool consumer_remake(struct link *link, unsigned partition)
 	return !status || link_check(link, status);
 }
 
+static unsigned partition_of(const natsMsg *message)
+{
+	struct str subject = str_of(natsMsg_GetSubject(message));
+
+	if (!str_starts_with(subject, SUBJECT_PREFIX))
+		return FLEET_PARTITIONS;
+
+	char *end;
+	unsigned long partition = strtoul(subject.data + strlen(SUBJECT_PREFIX), &end, 10);
+
+	return *end == '.' ? (unsigned)MIN(partition, FLEET_PARTITIONS) : FLEET_PARTITIONS;
+}
+
+unsigned consumer_of_message(struct link *link, uint64_t number)
+{
+	natsMsg *message = NULL;
+	natsStatus status = js_GetMsg(&message, link->js, STREAM_NAME, number, NULL, NULL);
+	unsigned partition = status ? FLEET_PARTITIONS : partition_of(message);
+
+	natsMsg_Destroy(message);
+	return partition;
+}
+
 void consumer_pull(struct link *link, unsigned partition, const char *inbox)
 {
 	char *subject =
@@ -68,15 +96,12 @@ void consumer_pull(struct link *link, unsigned partition, const char *inbox)
 
 bool consumer_describe(natsMsg *message, struct delivery *delivery)
 {
-	struct str subject = str_of(natsMsg_GetSubject(message));
+	unsigned partition = partition_of(message);
 	jsMsgMetaData *about = NULL;
 
-	if (!str_starts_with(subject, SUBJECT_PREFIX) || natsMsg_GetMetaData(&about, message))
+	if (partition == FLEET_PARTITIONS || natsMsg_GetMetaData(&about, message))
 		return false;
-	*delivery = (struct delivery){ (unsigned)strtoul(subject.data + strlen(SUBJECT_PREFIX),
-							 NULL, 10) %
-					       FLEET_PARTITIONS,
-				       about->Timestamp, about->NumPending };
+	*delivery = (struct delivery){ partition, about->Timestamp, about->NumPending };
 	jsMsgMetaData_Destroy(about);
 	return true;
 }

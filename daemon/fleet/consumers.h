@@ -15,6 +15,7 @@
 struct consumer_state {
 	uint64_t backlog;    /* messages */
 	uint64_t deliveries; /* so far, to anyone */
+	uint64_t done_up_to; /* the number of a message */
 	bool is_shared;      /* someone else is waiting on it too */
 };
 
@@ -22,6 +23,8 @@ struct consumer_state {
 bool consumer_find(struct link *link, unsigned partition, struct consumer_state *state);
 /* Replaces it by one that starts at the oldest message. Sets the link's problem on failure. */
 bool consumer_remake(struct link *link, unsigned partition);
+/* FLEET_PARTITIONS if the stream has no message of that number, or it is in no partition. */
+unsigned consumer_of_message(struct link *link, uint64_t number);
 /* Asks for its next message. */
 void consumer_pull(struct link *link, unsigned partition, const char *inbox);
 

@@ -205,6 +205,7 @@ bool link_find_stream(struct link *link)
 	jsErrCode code = 0;
 	natsStatus status = js_GetStreamInfo(&info, link->js, STREAM_NAME, NULL, &code);
 
+	link->oldest_message = info && info->State.Msgs ? info->State.FirstSeq : 0;
 	jsStreamInfo_Destroy(info);
 	if (code == JSStreamNotFoundErr)
 		status = add_stream(link, replicas ? replicas : CLUSTER_REPLICAS, &code);

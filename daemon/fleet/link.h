@@ -34,6 +34,7 @@ struct link {
 	/* The thread's. */
 	natsConnection *connection;
 	jsCtx *js;
+	uint64_t oldest_message; /* its number when the stream was last found, or 0 */
 
 	uv_mutex_t lock;
 	uv_cond_t wake;

@@ -167,8 +167,24 @@ static uint64_t lasted_ms(uint64_t *since_ms, bool is_so)
 	return is_so ? now_ms - *since_ms : 0;
 }
 
+/* The new consumer starts at what is still there, and what comes twice is known for a repeat. */
+static bool remake(struct puller *puller, unsigned index)
+{
+	struct partition *partition = &puller->partitions[index];
+
+	if (!consumer_remake(&puller->link, index))
+		return false;
+	partition->stuck_since_ms = partition->pull_at_ms = 0;
+	partition->remade_at = partition->state.done_up_to;
+	partition->state = (struct consumer_state){ 0 };
+	uv_mutex_lock(&puller->link.lock);
+	partition->was_remade = true;
+	uv_mutex_unlock(&puller->link.lock);
+	return true;
+}
+
 /* A server that is killed may have deleted a message and not yet noted its acknowledgement. Its
- * consumer then waits for that, and delivers nothing. A new one starts at what is still there. */
+ * consumer then waits for that, and delivers nothing. */
 static bool check_consumer(struct puller *puller, unsigned index)
 {
 	struct partition *partition = &puller->partitions[index];
@@ -178,9 +194,9 @@ static bool check_consumer(struct puller *puller, unsigned index)
 
 	if (!consumer_find(&puller->link, index, &state))
 		return false;
-	if (state.deliveries != partition->deliveries)
+	if (state.deliveries != partition->state.deliveries)
 		partition->stuck_since_ms = 0;
-	partition->deliveries = state.deliveries;
+	partition->state = state;
 	uv_mutex_lock(&puller->link.lock);
 
 	bool is_stuck =
@@ -193,12 +209,43 @@ static bool check_consumer(struct puller *puller, unsigned index)
 	partition->is_shared |=
 		lasted_ms(&partition->shared_since_ms, state.is_shared && !partition->is_shared) >=
 		PULL_AGAIN_MS;
-	partition->was_remade |= is_stuck;
 	uv_mutex_unlock(&puller->link.lock);
-	if (!is_stuck)
-		return true;
-	partition->stuck_since_ms = partition->pull_at_ms = 0;
-	return consumer_remake(&puller->link, index);
+	return !is_stuck || remake(puller, index);
+}
+
+static bool is_passed(const struct puller *puller, unsigned index, uint64_t message)
+{
+	return index < FLEET_PARTITIONS && message &&
+	       message <= puller->partitions[index].state.done_up_to;
+}
+
+/* A server that is killed may also get back messages that it had deleted, or use the number of one
+ * again. Their consumer is past them, so they would stay for ever. A new one gets to try, and
+ * what even that passes over cannot be delivered, and is deleted. Returns whether to look again
+ * soon. */
+static bool check_oldest(struct puller *puller)
+{
+	uint64_t oldest = puller->link.oldest_message;
+	bool may_be_passed = false;
+
+	if (oldest != puller->leftover)
+		puller->leftover_since_ms = 0;
+	puller->leftover = oldest;
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
+		may_be_passed |= is_passed(puller, index, oldest);
+	if (!may_be_passed)
+		return false;
+
+	unsigned index = consumer_of_message(&puller->link, oldest);
+	bool is_leftover = is_passed(puller, index, oldest);
+
+	if (lasted_ms(&puller->leftover_since_ms, is_leftover) < PULL_AGAIN_MS)
+		return is_leftover;
+	if (oldest <= puller->partitions[index].remade_at)
+		js_DeleteMsg(puller->link.js, STREAM_NAME, oldest, NULL, NULL);
+	else
+		remake(puller, index);
+	return true;
 }
 
 /* Makes the stream and the consumers, at first and whenever they may have gone. */
@@ -223,6 +270,8 @@ static void check_broker(struct puller *puller)
 			again_ms = PULL_AGAIN_MS;
 		serve(puller, index, is_well);
 	}
+	if (is_well && check_oldest(puller))
+		again_ms = PULL_AGAIN_MS;
 	/* While one consumer does not answer, the others still get half of the time. */
 	if (is_well)
 		link_check(link, NATS_OK);

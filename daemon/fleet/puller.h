@@ -18,7 +18,8 @@ enum stage {
 struct partition {
 	/* The thread's. */
 	uint64_t pull_at_ms, acknowledged_at_ms;
-	uint64_t deliveries; /* as the broker counted them at the last check */
+	struct consumer_state state; /* at the last check */
+	uint64_t remade_at;          /* `done_up_to` of the consumer that was last replaced */
 	/* Since when each check has found it so, or 0. */
 	uint64_t stuck_since_ms, shared_since_ms;
 
@@ -39,6 +40,7 @@ struct puller {
 	natsSubscription *subscription;
 	natsInbox *inbox;
 	uint64_t check_at_ms;
+	uint64_t leftover, leftover_since_ms; /* see check_oldest() */
 
 	bool is_subscribed, wants_check, has_checked; /* under the lock */
 };

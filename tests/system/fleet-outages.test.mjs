@@ -268,6 +268,31 @@ test('a consumer that waits for a message which is gone is made again', async (t
   await assertSequences(t, await collector.stop(), { behind: 1000 });
 });
 
+// A server that is killed may forget its last deletions.
+test('batches that come back after they were acknowledged are cleared away', async (t) => {
+  const server = await startServer(t);
+  const host = await startHost(t, server.url);
+  const expected = {};
+  for (let i = 0; i < 3; i++) await sendSegment(host, expected, 1000);
+  await forwardAll(host);
+  const messages = path.join(server.dir, 'jetstream/$G/streams', STREAM, 'msgs');
+  const saved = scratchDir();
+  fs.cpSync(messages, saved, { recursive: true });
+  const collector = await startCollector(t, server.url);
+  await untilDrained(server);
+
+  server.child.process.kill('SIGTERM');
+  await server.child.ended;
+  fs.rmSync(messages, { recursive: true });
+  fs.cpSync(saved, messages, { recursive: true });
+  await server.start();
+  // Once this is acknowledged, the server can no longer deliver the last of the three.
+  await sendSegment(host, expected, 1000);
+  await forwardAll(host);
+  await untilReport(collector, ({ collect }) => collect.batches_repeated >= 2);
+  await assertCollected(t, server, expected, collector);
+});
+
 // Refused repeats make the replicas of nats-server 2.9 disagree after a crash.
 test('a batch has no id by which the broker would refuse a repeat', async (t) => {
   const server = await startServer(t);
