@@ -93,13 +93,11 @@ static void on_spooler_progress(struct spooler *spooler)
 
 static void apply_config(struct intake *intake)
 {
-	struct memory_shares shares = config_memory_shares(intake->config);
-
+	intake->shares = config_memory_shares(intake->config);
 	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
 	intake->catalog.max_text_bytes = MAX_NAME_BYTES;
-	intake->reading.max_event_bytes = (size_t)intake->config->max_event_bytes;
-	intake->reading.max_table_bytes = shares.reader_tables;
-	intake->reading.max_symbol_bytes = MAX(shares.symbols, intake->reading.symbol_bytes);
+	intake->reading.max_symbol_bytes =
+		MAX(intake->shares.symbols, intake->reading.symbol_bytes);
 }
 
 void intake_configure(struct intake *intake, const struct config *config)
@@ -119,7 +117,8 @@ void intake_init(struct intake *intake, uv_loop_t *loop)
 	apply_config(intake);
 	intake->chunk = must_alloc(sizeof(*intake->chunk));
 	intake->spooler.on_progress = on_spooler_progress;
-	spooler_init(&intake->spooler, loop, intake->config->state_dir, intake->segment, intake->segment_bytes);
+	spooler_init(&intake->spooler, loop, intake->config->state_dir, intake->segment,
+		     intake->segment_bytes);
 	uv_timer_init(loop, &intake->flush_timer);
 	uv_timer_init(loop, &intake->rotate_timer);
 	list_init(&intake->waiting_for_room);
@@ -231,7 +230,7 @@ void intake_end(struct intake *intake)
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
 	if (intake->segment_bytes + intake->batch.events.len >=
 		    MIN((uint64_t)config->rotate_bytes, spool_budget(intake) / 2) ||
-	    catalog_memory_bytes(&intake->catalog) >= config_memory_shares(config).catalog)
+	    catalog_memory_bytes(&intake->catalog) >= intake->shares.catalog)
 		intake_rotate(intake);
 }
 
@@ -243,7 +242,8 @@ bool intake_is_full(const struct intake *intake)
 
 bool intake_is_overfull(const struct intake *intake)
 {
-	return intake->spooler.waiting_bytes > SPOOL_QUEUE_BYTES + (intake->spooler.error ? 0 : MiB) ||
+	return intake->spooler.waiting_bytes >
+		       SPOOL_QUEUE_BYTES + (intake->spooler.error ? 0 : MiB) ||
 	       intake->closed_bytes >=
 		       spool_budget(intake) + MIN(spool_budget(intake) / 4,
 						  (uint64_t)intake->config->rotate_bytes * 2);

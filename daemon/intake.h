@@ -30,7 +30,8 @@ struct intake {
 	struct tail *tail;                          /* sets itself, for `reading.sender_of_log` */
 	void (*on_progress)(struct intake *intake); /* the spooler has moved on, or failed to */
 
-	struct read_context reading;
+	struct memory_shares shares;
+	struct read_context reading; /* connections set its limits, by how many they are */
 	struct catalog catalog;
 	struct redactor redactor;
 	struct batch batch;

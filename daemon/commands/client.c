@@ -9,6 +9,8 @@
 #include "daemon/sources/listening.h"
 #include "lib/base/alloc.h"
 
+#define PATIENCE_SECONDS 20
+
 static int connect_to_own(const char *name, struct address *address)
 {
 	int fd = -ENOENT;
@@ -65,8 +67,12 @@ static int send_request(const char *path, struct json_object *request)
 			 : client_connect(path ? &given : NULL, "control", SYSTEM_CONTROL_SOCKET);
 
 	log_problem(problem);
-	/* A failure shows as no answer. */
+	/* A failure shows as no answer. Only a flush waits for work of any length. */
 	if (fd >= 0) {
+		if (strcmp(json_text_at(request, "command"), "flush") != 0)
+			setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO,
+				   &(struct timeval){ .tv_sec = PATIENCE_SECONDS },
+				   sizeof(struct timeval));
 		send(fd, line, strlen(line), MSG_NOSIGNAL);
 		shutdown(fd, SHUT_WR);
 	}
@@ -81,7 +87,8 @@ struct json_object *client_ask(const char *path, struct json_object *request)
 	struct json_object *reply = fd < 0 ? NULL : json_object_from_fd(fd);
 
 	if (fd >= 0 && (!reply || json_object_object_get(reply, "received"))) {
-		log_error("the daemon gave no answer; is this its control socket?");
+		log_error(
+			"the daemon gave no answer; is it stopped, or is this not its control socket?");
 		json_object_put(reply);
 		reply = NULL;
 	}

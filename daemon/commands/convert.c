@@ -81,7 +81,7 @@ static enum exit_status convert(const struct arguments *arguments)
 	struct loader loader;
 	enum exit_status status =
 		filtering_init(&filtering, arguments, arguments_get(arguments, CONFIG),
-			       arguments_get(arguments, RULES_OF), FILTER);
+			       arguments_get(arguments, RULES_OF));
 	char *problem;
 
 	loader_init(&loader);

@@ -152,32 +152,24 @@ static enum exit_status compare(const struct arguments *arguments, const struct 
 }
 
 /* As summary_load(), for --by. */
-static enum exit_status load_by_arg(struct summary *side, const struct arguments *arguments,
-				    char *path)
+static enum exit_status load_side(struct summary *side, const struct arguments *arguments,
+				  char *path)
 {
 	const char *key = arguments_get(arguments, BY);
 	struct by_arg by_arg = { .stats = &side->stats };
 	struct output_format format = by_arg_format();
-	struct export_file file = { .format = &format, .fd = -1, .sink = &by_arg };
-	struct export_route route = { .files = &file, .file_count = 1 };
-	enum exit_status status = filtering_init(&side->filtering, arguments, NULL, NULL, FILTER);
+	enum exit_status status = summary_open(side, arguments);
 
-	side->stats = (struct stats){ 0 };
-	loader_init(&side->loader);
-	if (status)
-		return status;
+	if (status || !key)
+		return status ? status : summary_load(side, &path, 1);
 	by_arg.key = catalog_add_own_text(&side->loader.catalog, str_of(key));
-
-	bool loaded = loader_load(&side->loader, &path, 1) &&
-		      loader_export(&side->loader, &side->filtering, &route);
-
+	side->file.format = &format;
+	side->file.sink = &by_arg;
+	status = summary_load(side, &path, 1);
 	by_arg_settle(&by_arg, &side->loader.catalog);
-	if (!loaded)
-		return EXIT_FAILED;
-	loader_log_reasons(&side->loader);
-	if (!by_arg.found)
+	if (!status && !by_arg.found)
 		log_warning("no slice in %s has the arg \"%s\"", path, key);
-	return EXIT_DONE;
+	return status;
 }
 
 static enum exit_status diff(const struct arguments *arguments)
@@ -197,11 +189,7 @@ static enum exit_status diff(const struct arguments *arguments)
 	if (fail_above && !read_percent(fail_above, &limit))
 		return usage_error(arguments, "--fail-above takes a percentage, such as 10");
 	for (; loaded < 2 && !status; loaded++)
-		status = arguments_get(arguments, BY)
-				 ? load_by_arg(&sides[loaded], arguments,
-					       arguments->operands[loaded])
-				 : summary_load(&sides[loaded], arguments, FILTER,
-						&arguments->operands[loaded], 1);
+		status = load_side(&sides[loaded], arguments, arguments->operands[loaded]);
 	if (!status)
 		status = compare(arguments, sides, rows, limit);
 	while (loaded--)

@@ -24,7 +24,7 @@ static bool choose_output(struct filtering *filtering, const char *dir)
 }
 
 enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
-				const char *file, const char *output_dir, int filter_option)
+				const char *file, const char *output_dir)
 {
 	struct config *config = config_new();
 
@@ -42,14 +42,15 @@ enum exit_status filtering_init(struct filtering *filtering, const struct argume
 			arguments,
 			"--rules-of needs -c with a configuration that has the output %s",
 			output_dir);
-	for (size_t i = 0; i < arguments->option_count && !problem; i++)
-		if (arguments->options[i].index == filter_option)
-			problem = config_add_filter(&config->rules, RULE_KEEP,
-						    arguments->options[i].value);
-		else if (!strcmp(arguments->command->options[arguments->options[i].index].name,
-				 "tree"))
-			problem = config_add_filter(&config->rules, RULE_KEEP_TREE,
-						    arguments->options[i].value);
+	for (size_t i = 0; i < arguments->option_count && !problem; i++) {
+		struct given_option option = arguments->options[i];
+		struct str name = str_of(arguments->command->options[option.index].name);
+
+		if (str_is(name, "filter") || str_is(name, "tree"))
+			problem = config_add_filter(
+				&config->rules, str_is(name, "tree") ? RULE_KEEP_TREE : RULE_KEEP,
+				option.value);
+	}
 	if (problem || (problem = config_find_conflict(config)))
 		return usage_problem(arguments, problem);
 	filtering->screen = redactor_init(&filtering->redactor, &config->redaction);

@@ -24,9 +24,9 @@ struct filtering {
 	struct screen *screen; /* for the catalog */
 };
 
-/* `file` and `output_dir` may be NULL; `filter_option` is the index of --filter. Logs a failure. */
+/* `file` and `output_dir` may be NULL. Logs a failure. */
 enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
-				const char *file, const char *output_dir, int filter_option);
+				const char *file, const char *output_dir);
 /* Logs and returns false if there are too many. */
 bool filtering_apply(struct filtering *filtering, struct export_options *options,
 		     struct export_route *route);

@@ -260,7 +260,7 @@ static bool load_file(struct loader *loader, const char *path)
 	return !problem;
 }
 
-static void log_scratch_failure(struct loader *loader, int err)
+void loader_log_scratch_failure(struct loader *loader, int err)
 {
 	loader_show_progress(loader, NULL);
 	log_error("cannot use scratch files in %s: %s; set TMPDIR to a directory with room",
@@ -290,7 +290,7 @@ bool loader_export(struct loader *loader, struct filtering *filtering, struct ex
 {
 	struct export_options export = { .catalog = &loader->catalog,
 					 .tally = &loader->tally,
-					 .memory_bytes = LOADER_SORT_BYTES / 2,
+					 .memory_bytes = LOADER_SORT_BYTES / 4,
 					 .scratch_dir = loader->scratch_dir,
 					 .sieve = loader->sieve,
 					 .mode = 0666,
@@ -304,7 +304,7 @@ bool loader_export(struct loader *loader, struct filtering *filtering, struct ex
 
 	loader_show_progress(loader, NULL);
 	if (err)
-		log_scratch_failure(loader, err);
+		loader_log_scratch_failure(loader, err);
 	return !err;
 }
 
@@ -331,7 +331,7 @@ bool loader_load(struct loader *loader, char *const *paths, size_t count)
 	int err = timeline_close(loader->timeline);
 
 	if (err)
-		log_scratch_failure(loader, err);
+		loader_log_scratch_failure(loader, err);
 	return !err;
 }
 

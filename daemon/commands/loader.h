@@ -10,7 +10,7 @@
 
 /* A file's events may be far larger than a socket's, since it has the memory to itself. */
 #define LOADER_MAX_EVENT_BYTES (256 * MiB)
-#define LOADER_SORT_BYTES (16 * MiB)
+#define LOADER_SORT_BYTES (20 * MiB)
 
 struct loader {
 	const struct reader *reader; /* may be set after loader_init(); else the content decides */
@@ -44,4 +44,5 @@ void loader_show_progress(struct loader *loader, const char *text);
 bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route);
 /* Says what became of the events that were not simply written. */
 void loader_log_reasons(struct loader *loader);
+void loader_log_scratch_failure(struct loader *loader, int err);
 void loader_free(struct loader *loader);

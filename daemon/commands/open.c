@@ -201,7 +201,7 @@ static enum exit_status open_trace(const struct arguments *arguments)
 		return usage_problem(arguments, problem);
 	}
 
-	enum exit_status status = filtering_init(&filtering, arguments, NULL, NULL, FILTER);
+	enum exit_status status = filtering_init(&filtering, arguments, NULL, NULL);
 
 	if (!status && !show(arguments, &plan, &filtering))
 		status = EXIT_FAILED;

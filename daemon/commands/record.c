@@ -158,7 +158,7 @@ static enum exit_status record(const struct arguments *arguments)
 {
 	struct recorder recorder = { .arguments = arguments };
 	enum exit_status status = filtering_init(&recorder.filtering, arguments,
-						 arguments_get(arguments, CONFIG), NULL, FILTER);
+						 arguments_get(arguments, CONFIG), NULL);
 	char *problem;
 
 	loader_init(&recorder.loader);

@@ -208,7 +208,7 @@ static bool write_spool_part(struct recent_past *past, int fd)
 		recent_past_load(past, &loader) && loader_export(&loader, &past->filtering, &route);
 
 	if (route.error)
-		log_error("cannot write to %s: %s", loader.scratch_dir, strerror(-route.error));
+		loader_log_scratch_failure(&loader, route.error);
 	loader_free(&loader);
 	return is_done && route.written;
 }
@@ -219,7 +219,7 @@ static bool load_with_files(struct snapshot *snapshot, struct loader *loader)
 	int fd = file_open_scratch(loader->scratch_dir);
 
 	if (fd < 0) {
-		log_error("cannot write to %s: %s", loader->scratch_dir, strerror(-fd));
+		loader_log_scratch_failure(loader, fd);
 		return false;
 	}
 
@@ -273,8 +273,7 @@ static bool take(struct snapshot *snapshot, struct loader *loader)
 static enum exit_status take_snapshot(const struct arguments *arguments)
 {
 	struct snapshot snapshot = { .sieve = { overlaps_window } };
-	enum exit_status status =
-		filtering_init(&snapshot.filtering, arguments, NULL, NULL, FILTER);
+	enum exit_status status = filtering_init(&snapshot.filtering, arguments, NULL, NULL);
 	char *problem = status ? NULL : read_window(&snapshot, arguments, clock_ns(CLOCK_REALTIME));
 	struct loader loader;
 

@@ -226,9 +226,10 @@ static enum exit_status show_stats(const struct arguments *arguments)
 	if (!summary_read_rows(arguments_get(arguments, TOP), is_json, &rows))
 		return usage_error(arguments, "--top takes a count, such as 50");
 
-	enum exit_status status = summary_load(&summary, arguments, FILTER, arguments->operands,
-					       arguments->operand_count);
+	enum exit_status status = summary_open(&summary, arguments);
 
+	if (!status)
+		status = summary_load(&summary, arguments->operands, arguments->operand_count);
 	if (!status && is_json)
 		print_json(as_json(&summary.stats, &summary.loader.catalog, rows));
 	else if (!status)

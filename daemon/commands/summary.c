@@ -15,18 +15,21 @@ bool summary_gather(struct loader *loader, struct filtering *filtering, struct s
 			     &(struct export_route){ .files = &file, .file_count = 1 });
 }
 
-enum exit_status summary_load(struct summary *summary, const struct arguments *arguments,
-			      int filter_option, char *const *paths, size_t count)
+enum exit_status summary_open(struct summary *summary, const struct arguments *arguments)
 {
-	enum exit_status status =
-		filtering_init(&summary->filtering, arguments, NULL, NULL, filter_option);
-
 	summary->stats = (struct stats){ 0 };
+	summary->file =
+		(struct export_file){ .format = &stats_format, .fd = -1, .sink = &summary->stats };
 	loader_init(&summary->loader);
-	if (status)
-		return status;
+	return filtering_init(&summary->filtering, arguments, NULL, NULL);
+}
+
+enum exit_status summary_load(struct summary *summary, char *const *paths, size_t count)
+{
+	struct export_route route = { .files = &summary->file, .file_count = 1 };
+
 	if (!loader_load(&summary->loader, paths, count) ||
-	    !summary_gather(&summary->loader, &summary->filtering, &summary->stats))
+	    !loader_export(&summary->loader, &summary->filtering, &route))
 		return EXIT_FAILED;
 	loader_log_reasons(&summary->loader);
 	return EXIT_DONE;

@@ -130,7 +130,7 @@ static enum exit_status show_top(const struct arguments *arguments)
 		return usage_error(arguments,
 				   "--last takes a duration such as 10s or 5m, not \"%s\"", last);
 
-	enum exit_status status = filtering_init(&top.filtering, arguments, NULL, NULL, FILTER);
+	enum exit_status status = filtering_init(&top.filtering, arguments, NULL, NULL);
 
 	if (!status && !(isatty(STDOUT_FILENO) ? watch : print_once)(&top))
 		status = EXIT_FAILED;

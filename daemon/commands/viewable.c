@@ -68,8 +68,7 @@ static int write_scratch(struct loader *loader, const struct viewer *viewer,
 		return file.fd;
 	}
 	if (route.error)
-		log_error("cannot use scratch files in %s: %s; set TMPDIR to a directory with room",
-			  loader->scratch_dir, strerror(-route.error));
+		loader_log_scratch_failure(loader, route.error);
 	if (file.fd >= 0)
 		close(file.fd);
 	return -1;

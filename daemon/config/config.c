@@ -253,7 +253,7 @@ struct memory_shares config_memory_shares(const struct config *config)
 		.reader_tables = 10 * part,
 		.symbols = 2 * part,
 		.catalog = 3 * part, /* and as much again for the segment being finished */
-		.sorting = 10 * part,
+		.sorting = 12 * part,
 		.carry_halvings =
 			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),
 	};

@@ -110,7 +110,7 @@ static int export_files(struct incidents *incidents, const struct incident *inci
 				&(struct export_options){ .catalog = options.catalog,
 							  .tally = options.tally,
 							  .rules = &incidents->config->rules,
-							  .memory_bytes = options.memory_bytes / 2,
+							  .memory_bytes = options.memory_bytes / 4,
 							  .scratch_dir = options.scratch_dir,
 							  .mode = OUTPUT_FILE_MODE,
 							  .durable = true });

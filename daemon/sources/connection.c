@@ -49,7 +49,7 @@ static void share_memory(struct connections *connections)
 {
 	const struct config *config = connections->intake->config;
 	struct read_context *reading = &connections->intake->reading;
-	struct memory_shares shares = config_memory_shares(config);
+	struct memory_shares shares = connections->intake->shares;
 	size_t spare =
 		shares.senders - MIN(connections->count * BYTES_PER_CONNECTION, shares.senders);
 	size_t for_events = spare - MIN(shares.reader_tables, spare);
@@ -66,7 +66,7 @@ void connections_configure(struct connections *connections)
 	const struct config *config = connections->intake->config;
 
 	/* The rest of the senders' share is for their unfinished events and code maps. */
-	size_t affordable = config_memory_shares(config).senders / 10 * 7 / BYTES_PER_CONNECTION;
+	size_t affordable = connections->intake->shares.senders / 10 * 7 / BYTES_PER_CONNECTION;
 
 	connections->max_count = connection_limit(
 		MIN((size_t)config->max_connections, affordable),
@@ -102,7 +102,7 @@ static void count_unfinished(struct connection *connection)
 static void evict_stalled(struct connections *connections)
 {
 	const struct read_context *reading = &connections->intake->reading;
-	struct memory_shares shares = config_memory_shares(connections->intake->config);
+	struct memory_shares shares = connections->intake->shares;
 	size_t others_bytes = connections->count * BYTES_PER_CONNECTION + reading->table_bytes +
 			      reading->symbol_bytes;
 	size_t max_bytes =

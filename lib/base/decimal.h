@@ -34,12 +34,12 @@ ALWAYS_INLINE bool is_digit(char c)
 	return (unsigned char)(c - '0') < 10;
 }
 
-/* The value of a hexadecimal digit, or -1. */
+extern const uint8_t hex_digits_plus_one[256];
+
+/* The value of a hexadecimal digit, or -1. By table: which kind comes next cannot be predicted. */
 ALWAYS_INLINE int hex_digit(char c)
 {
-	unsigned letter = (unsigned)(c | 0x20) - 'a';
-
-	return is_digit(c) ? c - '0' : letter < 6 ? (int)letter + 10 : -1;
+	return hex_digits_plus_one[(unsigned char)c] - 1;
 }
 
 /* Reads up to eight digits at once and returns how many. Eight bytes must be readable. */
@@ -86,26 +86,55 @@ ALWAYS_INLINE uint64_t decimal_spread_eight(uint64_t value)
 
 char *put_large_unsigned(char *at, uint64_t value);
 
+/* "00" to "99" */
+extern const char decimal_pairs[201];
+
+/* Of a value below 10,000, with any leading zeros. */
+ALWAYS_INLINE uint32_t decimal_four_digits(unsigned value)
+{
+	uint16_t high, low;
+
+	memcpy(&high, &decimal_pairs[2 * (size_t)(value / 100)], sizeof(high));
+	memcpy(&low, &decimal_pairs[2 * (size_t)(value % 100)], sizeof(low));
+	return high | (uint32_t)low << 16;
+}
+
+ALWAYS_INLINE char *put_four_digits(char *at, unsigned value)
+{
+	return put_bytes(at, &(uint32_t){ decimal_four_digits(value) }, sizeof(uint32_t));
+}
+
 ALWAYS_INLINE char *put_unsigned(char *at, uint64_t value)
 {
+	if (value < 10000) {
+		unsigned missing = (unsigned)(value < 1000) + (value < 100) + (value < 10);
+
+		return put_bytes(at,
+				 &(uint32_t){ decimal_four_digits((unsigned)value) >> 8 * missing },
+				 sizeof(uint32_t)) -
+		       missing;
+	}
 	if (value >= 100000000)
 		return put_large_unsigned(at, value);
 
 	uint64_t digits = decimal_spread_eight(value);
-	unsigned zeros = (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+	unsigned zeros = (unsigned)__builtin_ctzll(digits) / 8;
 
 	return put_u64(at, (digits | 0x3030303030303030) >> 8 * zeros) - zeros;
+}
+
+/* Writes a point and as many decimals as it takes, or nothing for 0. */
+ALWAYS_INLINE char *put_decimals(char *at, unsigned thousandths)
+{
+	if (!thousandths)
+		return at;
+	put_four_digits(at, thousandths);
+	*at = '.';
+	return at + 4 - (thousandths % 10 == 0) - (thousandths % 100 == 0);
 }
 
 /* Writes `value` / 1000 with no more decimals than it needs: nanoseconds as microseconds. */
 ALWAYS_INLINE char *put_thousandths(char *at, uint64_t value)
 {
-	unsigned rest = (unsigned)(value % 1000);
-
-	at = put_unsigned(at, value / 1000);
-	if (rest)
-		*at++ = '.';
-	for (; rest; rest = rest % 100 * 10)
-		at = put_byte(at, '0' + rest / 100);
-	return at;
+	return put_decimals(put_unsigned(at, value / 1000), (unsigned)(value % 1000));
 }

@@ -21,3 +21,13 @@ ALWAYS_INLINE uint64_t hash_pair(uint64_t a, uint64_t b)
 {
 	return XXH3_64bits_withSeed(&a, sizeof(a), b);
 }
+
+/* For a table in memory: one multiplication. `seed` should be something that senders cannot know.
+ */
+ALWAYS_INLINE uint64_t hash_mix(uint64_t value, uint64_t seed)
+{
+	__extension__ unsigned __int128 product =
+		(unsigned __int128)(value ^ seed) * UINT64_C(0x9e3779b97f4a7c15);
+
+	return (uint64_t)(product >> 64) ^ (uint64_t)product >> 16;
+}

@@ -34,6 +34,7 @@ uint32_t interner_add(struct interner *interner, struct str key)
 {
 	uint32_t id = interner->count++, first_unplaced = id;
 
+	buffer_room(&interner->keys, key.len + INTERNER_PADDING_BYTES);
 	buffer_append_str(&interner->keys, key);
 	if (!interner->key_bytes) {
 		ARRAY_RESERVE(interner->key_starts, interner->key_starts_capacity, id + 2);

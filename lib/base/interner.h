@@ -9,13 +9,14 @@
 #include "lib/base/hash.h"
 
 #define INTERNER_MISSING UINT32_MAX
+#define INTERNER_PADDING_BYTES 64
 
 struct interner {
 	size_t key_bytes; /* 0 when lengths vary */
 	uint32_t count;
 	uint32_t slot_mask;
-	uint32_t *slots; /* 0, or an id within the mask and the rest of its hash above that */
-	struct buffer keys;
+	uint32_t *slots;    /* 0, or an id within the mask and the rest of its hash above that */
+	struct buffer keys; /* INTERNER_PADDING_BYTES after them can be read */
 	size_t *key_starts; /* count + 1 offsets, when lengths vary */
 	size_t key_starts_capacity;
 };
@@ -42,7 +43,14 @@ ALWAYS_INLINE const void *interner_struct(const struct interner *interner, uint3
 ALWAYS_INLINE uint32_t interner_hash(const struct interner *interner, struct str key)
 {
 	/* The table's own address is a seed that senders cannot know. */
-	return (uint32_t)hash_str(key, (uintptr_t)interner) | 1u << 31;
+	uint64_t seed = (uintptr_t)interner;
+
+	if (key.len == 8 || key.len == 16)
+		return (uint32_t)hash_mix(load_u64(key.data),
+					  key.len == 8 ? seed
+						       : hash_mix(load_u64(key.data + 8), seed)) |
+		       1u << 31;
+	return (uint32_t)hash_str(key, seed) | 1u << 31;
 }
 
 /* Most keys are too short to be worth a call to memcmp. */

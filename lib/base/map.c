@@ -8,7 +8,7 @@
 static size_t home_of(const struct map *map, uint64_t key)
 {
 	/* The table's own address is a seed that senders cannot know. */
-	return hash_pair(key, (uintptr_t)map->slots) & (map->capacity - 1);
+	return hash_mix(key, (uintptr_t)map->slots) & (map->capacity - 1);
 }
 
 /* The key's slot, or the unused one where it would go. */

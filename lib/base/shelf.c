@@ -1,22 +1,6 @@
 #include "lib/base/shelf.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #include "lib/base/alloc.h"
-#include "lib/base/file.h"
-
-static void spill(struct shelf *shelf)
-{
-	if (!shelf->file_bytes)
-		shelf->fd = file_open_scratch(shelf->scratch_dir);
-	if (!shelf->error)
-		shelf->error = shelf->fd < 0 ? shelf->fd
-					     : file_write(shelf->fd, shelf->recent.data,
-							  shelf->recent.len);
-	shelf->file_bytes += shelf->recent.len;
-	buffer_reset(&shelf->recent, 2 * TAPE_MEMORY_BYTES);
-}
 
 static void start_run(struct shelf *shelf, uint64_t key)
 {
@@ -24,7 +8,7 @@ static void start_run(struct shelf *shelf, uint64_t key)
 
 	ARRAY_RESERVE(shelf->runs, shelf->run_capacity, shelf->run_count + 1);
 	shelf->runs[shelf->run_count++] =
-		(struct shelf_run){ .key = key, .offset = shelf->file_bytes + shelf->recent.len };
+		(struct shelf_run){ .key = key, .offset = tape_place(&shelf->tape) };
 	if (last)
 		shelf->runs[last - 1].next = shelf->run_count;
 	else
@@ -32,15 +16,13 @@ static void start_run(struct shelf *shelf, uint64_t key)
 	map_set(&shelf->last_run, key, shelf->run_count);
 }
 
-/* A run is never partly in the file. */
 void shelf_put(struct shelf *shelf, uint64_t key, struct str item)
 {
-	if (!shelf->recent.len || shelf->runs[shelf->run_count - 1].key != key)
+	if (!shelf->tape.recent.len || shelf->runs[shelf->run_count - 1].key != key)
 		start_run(shelf, key);
 	shelf->runs[shelf->run_count - 1].len += item.len;
-	buffer_append_str(&shelf->recent, item);
-	if (shelf->recent.len >= TAPE_MEMORY_BYTES && shelf->scratch_dir)
-		spill(shelf);
+	buffer_append_str(&shelf->tape.recent, item);
+	tape_drain(&shelf->tape);
 }
 
 void shelf_play(struct shelf *shelf, uint64_t key, tape_reader *reader, void *context)
@@ -50,30 +32,17 @@ void shelf_play(struct shelf *shelf, uint64_t key, tape_reader *reader, void *co
 	for (size_t next = map_get(&shelf->first_run, key); next && !shelf->error;
 	     next = shelf->runs[next - 1].next) {
 		const struct shelf_run *run = &shelf->runs[next - 1];
-		ssize_t len = (ssize_t)run->len;
 
 		items.len = 0;
-		if (run->offset >= shelf->file_bytes)
-			buffer_append(&items,
-				      shelf->recent.data + (run->offset - shelf->file_bytes),
-				      run->len);
-		else
-			len = file_read_at(shelf->fd, buffer_room(&items, run->len), run->len,
-					   run->offset);
-		items.len = run->len;
-		if (len == (ssize_t)run->len)
+		if (!(shelf->error = tape_copy(&shelf->tape, run->offset, run->len, &items)))
 			reader(context, &items);
-		else
-			shelf->error = len < 0 ? (int)len : -EIO;
 	}
 	buffer_free(&items);
 }
 
 int shelf_free(struct shelf *shelf)
 {
-	if (shelf->file_bytes && shelf->fd >= 0)
-		close(shelf->fd);
-	buffer_free(&shelf->recent);
+	tape_play(&shelf->tape, NULL, NULL);
 	free(shelf->runs);
 	map_free(&shelf->first_run);
 	map_free(&shelf->last_run);

@@ -6,12 +6,9 @@
 #include "lib/base/map.h"
 #include "lib/base/tape.h"
 
-/* Set `scratch_dir` and zero the rest. */
+/* Set `tape.scratch_dir` and zero the rest. */
 struct shelf {
-	const char *scratch_dir;
-	struct buffer recent;
-	int fd; /* open unless `file_bytes` is 0 */
-	uint64_t file_bytes;
+	struct tape tape;
 	int error; /* the first, as a negative errno */
 	struct shelf_run {
 		uint64_t key, offset;

@@ -23,6 +23,24 @@ void tape_spill(struct tape *tape)
 	tape->recent.len = 0;
 }
 
+uint64_t tape_place(const struct tape *tape)
+{
+	return tape->file_bytes + sizeof(uint64_t) + tape->recent.len;
+}
+
+int tape_copy(const struct tape *tape, uint64_t place, size_t len, struct buffer *out)
+{
+	char *room = buffer_room(out, len);
+
+	if (place > tape->file_bytes)
+		memcpy(room, tape->recent.data + (place - tape->file_bytes - sizeof(uint64_t)),
+		       len);
+	else if (file_read_at(tape->fd, room, len, place) != (ssize_t)len)
+		return -EIO;
+	out->len += len;
+	return 0;
+}
+
 static int play_file(const struct tape *tape, tape_reader *reader, void *context)
 {
 	struct buffer piece = { 0 };
@@ -31,14 +49,11 @@ static int play_file(const struct tape *tape, tape_reader *reader, void *context
 	for (uint64_t offset = 0, len = 0; offset < tape->file_bytes && !err;
 	     offset += sizeof(len) + len) {
 		piece.len = 0;
-		if (file_read_at(tape->fd, &len, sizeof(len), offset) != sizeof(len) ||
-		    file_read_at(tape->fd, buffer_room(&piece, len), len, offset + sizeof(len)) !=
-			    (ssize_t)len) {
-			err = -EIO;
-		} else {
-			piece.len = len;
+		err = file_read_at(tape->fd, &len, sizeof(len), offset) == sizeof(len)
+			      ? tape_copy(tape, offset + sizeof(len), len, &piece)
+			      : -EIO;
+		if (!err)
 			reader(context, &piece);
-		}
 	}
 	buffer_free(&piece);
 	return err;

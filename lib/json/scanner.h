@@ -83,6 +83,14 @@ static inline struct json_scanner json_scan_buffer(struct buffer *text)
 	return json_scan(text->data, end);
 }
 
+/* A branch, which the CPU predicts, and not a sum, which it would have to wait for. */
+ALWAYS_INLINE const char *json_past_one_space(const char *at)
+{
+	if (unlikely(*at == ' '))
+		__asm__ volatile("" : "=r"(at) : "0"(at + 1));
+	return at;
+}
+
 /* The first byte of the next token. */
 ALWAYS_INLINE char json_peek(struct json_scanner *scanner)
 {
@@ -152,20 +160,29 @@ static inline void json_append_text(struct buffer *out, struct json_string strin
 		buffer_append_str(out, string.raw);
 }
 
+/* The end of the plain, unsigned integer at `start`, or NULL if anything else is there. */
+ALWAYS_INLINE const char *json_plain_integer(const char *start, uint64_t *value)
+{
+	const char *end = decimal_take_digits(start, value);
+	size_t digits = (size_t)(end - start);
+
+	return likely(digits - 1 < 18 && *end != '.' && (*end | 0x20) != 'e' &&
+		      (*start != '0') + (digits == 1))
+		       ? end
+		       : NULL;
+}
+
 ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
 {
 	json_peek(scanner);
 
-	const char *start = scanner->at;
 	uint64_t value;
-	const char *end = decimal_take_digits(start, &value);
-	size_t digits = (size_t)(end - start);
+	const char *start = scanner->at, *end = json_plain_integer(start, &value);
 
-	if (unlikely(digits - 1 >= 18 || *end == '.' || (*end | 0x20) == 'e' ||
-		     (*start == '0' && digits > 1)))
+	if (unlikely(!end))
 		return json_unusual_number(scanner);
 	scanner->at = end;
-	return (struct json_number){ { start, digits }, true, (int64_t)value };
+	return (struct json_number){ str_between(start, end), true, (int64_t)value };
 }
 
 /* Enters an object or array. False if it is empty, and so left again. */

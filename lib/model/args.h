@@ -60,11 +60,11 @@ ALWAYS_INLINE void arg_append(struct buffer *out, struct arg arg)
 	char *at = put_byte(buffer_room(out, ARG_MAX_HEAD_BYTES + arg.text.len), arg.type);
 
 	if (arg.type != ARG_END)
-		at = put_varint(at, arg.key);
+		at = put_short_varint(at, arg.key);
 	if (arg.type == ARG_INTEGER)
-		at = put_varint(at, zigzag(arg.integer));
+		at = put_long_varint(at, zigzag(arg.integer));
 	else if (arg.type == ARG_STRING || arg.type == ARG_NUMBER)
-		at = put_bytes(put_varint(at, arg.text.len), arg.text.data, arg.text.len);
+		at = put_bytes(put_short_varint(at, arg.text.len), arg.text.data, arg.text.len);
 	buffer_commit(out, at);
 }
 

@@ -26,6 +26,7 @@ void catalog_reset(struct catalog *catalog)
 	for (int i = 0; i < TABLE_COUNT; i++)
 		interner_add(&catalog->tables[i],
 			     (struct str){ zeros, catalog->tables[i].key_bytes });
+	memset(catalog->recent_texts, 0, sizeof(catalog->recent_texts));
 	catalog->generation++;
 }
 
@@ -78,6 +79,18 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 	text = catalog_screen_text(catalog, text);
 	return catalog->max_text_bytes ? add_within_limits(catalog, text)
 				       : intern_text(texts, text);
+}
+
+uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
+				  struct recent_text *guess)
+{
+	uint32_t id = catalog_add_text(catalog, text);
+	size_t start = catalog->tables[TABLE_TEXTS].key_starts[id],
+	       len = catalog_text(catalog, id).len;
+
+	if (start < 1 << 24 && len <= UINT8_MAX)
+		*guess = (struct recent_text){ id, start & 0xffffff, len & 0xff };
+	return id;
 }
 
 uint32_t catalog_add_own_text(struct catalog *catalog, struct str text)

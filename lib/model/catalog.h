@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/interner.h"
+#include "lib/base/padded.h"
 #include "lib/model/screen.h"
 
 /* The number of a pid or tid that the sender did not give. With a text, that is a thread's name. */
@@ -31,6 +32,8 @@ enum catalog_table {
 	TABLE_COUNT
 };
 
+#define CATALOG_RECENT_BITS 11
+
 struct catalog {
 	struct interner tables[TABLE_COUNT];
 	uint32_t generation;   /* never 0; a number remembered from another generation is void */
@@ -41,6 +44,11 @@ struct catalog {
 	uint64_t shortened_count;
 	bool *plain_keys; /* by text: the screen has said that it does not care about this key */
 	size_t plain_key_capacity;
+
+	/* Guesses, by a quick hash. A zeroed one is the empty text. */
+	struct recent_text {
+		uint32_t id, start : 24, len : 8;
+	} recent_texts[1 << CATALOG_RECENT_BITS];
 };
 
 void catalog_init(struct catalog *catalog);
@@ -107,4 +115,27 @@ static inline uint32_t catalog_process_of(const struct catalog *catalog, uint32_
 static inline struct frame catalog_frame(const struct catalog *catalog, uint32_t frame)
 {
 	return ((const struct frame *)catalog->tables[TABLE_FRAMES].keys.data)[frame];
+}
+
+uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
+				  struct recent_text *guess);
+
+/* catalog_add_text() for a text of which 64 bytes can be read, however short it is. Nearly all of
+ * a trace's names are repeats, and this finds those with no branch on their length. */
+ALWAYS_INLINE uint32_t catalog_add_padded_text(struct catalog *catalog, struct str text)
+{
+	size_t last = MAX(text.len, 8) - 8;
+	unsigned unused_bits = 64 - 8 * (unsigned)MIN(text.len, 8);
+	uint64_t mixed = (load_u64(text.data) + 3 * load_u64(text.data + last / 2) +
+			  5 * load_u64(text.data + last))
+			 << unused_bits % 64;
+	struct recent_text *guess = &catalog->recent_texts[(mixed ^ mixed >> 29 ^ text.len) *
+								   UINT64_C(0x9e3779b97f4a7c15) >>
+							   (64 - CATALOG_RECENT_BITS)];
+
+	if (likely(guess->len == text.len &&
+		   padded_bytes_equal(catalog->tables[TABLE_TEXTS].keys.data + guess->start,
+				      text.data, text.len)))
+		return guess->id;
+	return catalog_add_guessed_text(catalog, text, guess);
 }

@@ -11,6 +11,8 @@
 
 /* Times and their differences stay within int64 while each is inside this. */
 #define EVENT_MAX_NS (INT64_C(1) << 62)
+/* For a time that offsets are yet to be added to. */
+#define EVENT_MAX_BASE_NS (EVENT_MAX_NS - EVENT_MAX_NS / 4)
 
 enum event_kind {
 	EVENT_SLICE,

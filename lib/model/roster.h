@@ -29,6 +29,7 @@ struct roster_thread {
 	int32_t tid; /* set by roster_settle() */
 	bool present;
 	uint16_t kinds; /* a bit for each kind of event on it, async ones aside */
+	uint64_t event_count;
 	int64_t seen_ns;
 	enum sample_unit unit;
 	uint64_t sample_count, weight_ns, weight_divisor_ns; /* unless the unit is ticks */

@@ -169,7 +169,7 @@ int segment_export(struct segment *segment, struct export_route *routes, size_t 
 	options.catalog = &segment->catalog;
 	options.tally = &segment->tally;
 	options.past = &past.past;
-	options.memory_bytes = segment->memory_bytes / 2;
+	options.memory_bytes = segment->memory_bytes / 4;
 	options.scratch_dir = segment->state_dir;
 	options.durable = true;
 	for (size_t i = 0; i < route_count; i++)

@@ -85,6 +85,13 @@ int64_t document_integer_at(const struct document *document, const char *at, int
 	return json_take_integer(&scanner, otherwise);
 }
 
+bool document_scaled_at(const struct document *document, const char *at, int scale, int64_t *scaled)
+{
+	struct json_scanner scanner = document_scan_at(document, at);
+
+	return json_number_scaled(json_take_number(&scanner), scale, scaled);
+}
+
 void document_release(struct document *document, const char *at)
 {
 	if (document->mapped_bytes)

@@ -32,6 +32,9 @@ void document_find_at(struct document *document, const char *at, const char *con
 /* Valid until the batch's scratch is used again. */
 struct str document_text_at(const struct document *document, const char *at);
 int64_t document_integer_at(const struct document *document, const char *at, int64_t otherwise);
+/* The number times 10^`scale`. False if there is none in range. */
+bool document_scaled_at(const struct document *document, const char *at, int scale,
+			int64_t *scaled);
 void document_release(struct document *document, const char *at);
 /* Takes any value. Returns how many items or members it has. `document` may be NULL. */
 size_t document_skip(struct document *document, struct json_scanner *scanner);

@@ -78,7 +78,7 @@ static void read_entries(struct json_scanner *scanner, struct batch *batch, enum
 	JSON_EACH_MEMBER(scanner, key) {
 		bool labelled = label.len && str_is(key.raw, "value") && catalog->screen &&
 				text_labels_a_secret(catalog, label);
-		uint32_t id = catalog_add_text(catalog, json_text(key, &batch->scratch));
+		uint32_t id = json_text_id(batch, key);
 
 		label = read_value(scanner, batch, id,
 				   unlikely(labelled) ? SCREEN_SECRET

@@ -16,3 +16,11 @@ void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer
 /* Headers also come as ["Cookie", "a=1"] and as {"name": "Cookie", "value": "a=1"}. The catalog has
  * a screen. */
 bool text_labels_a_secret(struct catalog *catalog, struct str text);
+
+/* The catalog's number for a string that the scanner has taken. */
+ALWAYS_INLINE uint32_t json_text_id(struct batch *batch, struct json_string string)
+{
+	return likely(!string.encoded)
+		       ? catalog_add_padded_text(batch->catalog, string.raw)
+		       : catalog_add_text(batch->catalog, json_text(string, &batch->scratch));
+}

@@ -259,9 +259,7 @@ static void read_samples(struct speedscope_file *file, const char *samples, cons
 
 static int64_t time_at(const struct speedscope_file *file, const char *at, int64_t otherwise)
 {
-	struct json_scanner scanner = document_scan_at(file->document, at);
-
-	json_number_scaled(json_take_number(&scanner), file->scale, &otherwise);
+	document_scaled_at(file->document, at, file->scale, &otherwise);
 	return otherwise;
 }
 

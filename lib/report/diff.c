@@ -72,13 +72,6 @@ static void add_spans(struct pairs *pairs, struct recording recording, int side,
 }
 
 /* Builds lie in different directories. */
-static struct str last_part(struct str path)
-{
-	const char *slash = memrchr(path.data, '/', path.len);
-
-	return slash ? str_between(slash + 1, str_end(path)) : path;
-}
-
 static bool has_files(struct recording recording)
 {
 	for (size_t i = 0; i < recording.stats->function_count; i++)
@@ -102,8 +95,8 @@ static void add_functions(struct pairs *pairs, struct recording recording, int s
 							 ? catalog_text(recording.catalog,
 									frame.name)
 							 : STR(UNNAMED_FUNCTION),
-					 .file = by_file ? last_part(catalog_text(recording.catalog,
-										  frame.file))
+					 .file = by_file ? str_last_part(catalog_text(
+								   recording.catalog, frame.file))
 							 : STR(""),
 					 .line = by_file ? frame.line : 0 })
 				 ->change;

@@ -1,9 +1,9 @@
 #include "lib/report/stats.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/arithmetic.h"
 #include "lib/model/stack.h"
 #include "lib/report/durations.h"
-#include "lib/write/call_sums.h"
 
 /* No viewer limits it here, and a slice in another lane would stay in its parent's self time. */
 #define MAX_DEPTH 65536
@@ -101,11 +101,6 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 	gatherer->stats->spans[gatherer->open[--gatherer->depth]].open_count--;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-	return b ? common_divisor(b, a % b) : a;
-}
-
 /* Until the end, `functions` is indexed by frame. */
 static void add_sample(struct gatherer *gatherer, const struct event *sample)
 {
@@ -121,7 +116,8 @@ static void add_sample(struct gatherer *gatherer, const struct event *sample)
 	}
 	stats->samples++;
 	if (unit == UNIT_COUNT)
-		stats->grain_ns = common_divisor(sample->dur_ns, stats->grain_ns);
+		stats->grain_ns = (int64_t)common_divisor((uint64_t)sample->dur_ns,
+							  (uint64_t)stats->grain_ns);
 	stats->sampled_ns = saturating_sum(stats->sampled_ns, sample->dur_ns);
 	EACH_FRAME(frame, event_stack(sample)) {
 		ARRAY_RESERVE(stats->functions, gatherer->frame_capacity, frame + 1ul);

@@ -14,14 +14,25 @@ static struct packed_lane *take_lane(struct packer *packer, int64_t start_ns, ui
 	while (packer->busy.count && packer->busy.items[0].key <= start_ns) {
 		uint32_t index = heap_pop(&packer->busy);
 
-		heap_push(&packer->idle, index, index);
+		packer->idle[index / 64] |= UINT64_C(1) << index % 64;
+		packer->first_idle_word = MIN(packer->first_idle_word, index / 64);
 	}
-	if (packer->idle.count)
-		return &packer->lanes[heap_pop(&packer->idle)];
+	for (; packer->first_idle_word * 64 < packer->count; packer->first_idle_word++) {
+		uint64_t *word = &packer->idle[packer->first_idle_word];
+
+		if (*word) {
+			size_t index =
+				packer->first_idle_word * 64 + (unsigned)__builtin_ctzll(*word);
+
+			*word &= *word - 1;
+			return &packer->lanes[index];
+		}
+	}
 	++*last_number;
 	if (packer->count == PACKER_MAX_LANES)
 		return NULL;
 	ARRAY_RESERVE(packer->lanes, packer->capacity, packer->count + 1);
+	ARRAY_RESERVE(packer->idle, packer->idle_capacity, packer->count / 64 + 1);
 	packer->lanes[packer->count].number = *last_number;
 	return &packer->lanes[packer->count++];
 }
@@ -49,7 +60,8 @@ uint32_t packer_place(struct packer *packer, int64_t start_ns, int64_t end_ns, u
 		map_set(&packer->lane_of_group, group, index + 1);
 	lane->end_ns = end_ns;
 	lane->group = group;
-	heap_push(&packer->busy, end_ns, index);
+	if (end_ns != INT64_MAX)
+		heap_push(&packer->busy, end_ns, index);
 	return lane->number;
 }
 
@@ -57,7 +69,7 @@ void packer_free(struct packer *packer)
 {
 	free(packer->lanes);
 	heap_free(&packer->busy);
-	heap_free(&packer->idle);
+	free(packer->idle);
 	map_free(&packer->lane_of_group);
 	*packer = (struct packer){ 0 };
 }

@@ -12,7 +12,9 @@
 struct packer {
 	struct packed_lane *lanes;
 	size_t count, capacity;
-	struct heap busy, idle;
+	struct heap busy;
+	uint64_t *idle; /* a bit for each lane; none before `first_idle_word` is set */
+	size_t idle_capacity, first_idle_word;
 	struct map lane_of_group;
 };
 

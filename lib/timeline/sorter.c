@@ -40,9 +40,9 @@ static COLD void open_file(struct sorter *sorter)
 {
 	int fd = file_open_scratch(sorter->scratch_dir);
 
-	while (sorter->room_bytes <= SMALL_BYTES)
+	while (!sorter->mapping)
 		make_room(sorter);
-	page_writer_open(&sorter->file, fd, sorter->memory + sorter->room_bytes, sorter->direct);
+	page_writer_open(&sorter->file, fd, sorter->mapping, sorter->direct);
 	if (fd < 0)
 		sorter->error = sorter->file.error = fd;
 }
@@ -107,7 +107,8 @@ ALWAYS_INLINE struct event *sorted_event(const struct sorter *sorter, size_t i)
 	const struct sort_key *keys = keys_of(sorter);
 
 	if (i + PREFETCH_DISTANCE < sorter->count) {
-		const char *soon = (const char *)event_at(sorter, (uint32_t)keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1]);
+		const char *soon = (const char *)event_at(
+			sorter, (uint32_t)keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1]);
 
 		__builtin_prefetch(soon);
 		__builtin_prefetch(soon + 64);
@@ -127,20 +128,40 @@ static void spill(struct sorter *sorter)
 	sorter->used_bytes = sorter->count = 0;
 }
 
+static void move_to(struct sorter *sorter, char *memory, size_t room_bytes)
+{
+	memmove(memory + room_bytes - sorter->used_bytes,
+		event_at(sorter, (uint32_t)sorter->used_bytes), sorter->used_bytes);
+	if (memory != sorter->memory)
+		memcpy(memory, sorter->memory, sorter->count * sizeof(struct sort_key));
+	sorter->memory = memory;
+	sorter->room_bytes = room_bytes;
+}
+
+static size_t usable_bytes(size_t bytes)
+{
+	return pages_round_down(MIN(MAX(bytes, SORTER_MIN_BYTES), (size_t)UINT32_MAX));
+}
+
+/* What is mapped and not yet used takes no memory. */
 static void make_room(struct sorter *sorter)
 {
+	size_t most_bytes = usable_bytes(sorter->memory_bytes +
+					 (sorter->spare_bytes ? *sorter->spare_bytes : 0));
+	char *small = sorter->memory;
+
 	if (!sorter->memory) {
 		sorter->memory = must_realloc(NULL, SMALL_BYTES);
 		sorter->room_bytes = SMALL_BYTES;
-	} else if (sorter->room_bytes == SMALL_BYTES) {
-		char *small = sorter->memory;
-		size_t used_bytes = sorter->used_bytes;
-
-		sorter->room_bytes = pages_round_down(MIN(MAX(sorter->memory_bytes, SORTER_MIN_BYTES), (size_t)UINT32_MAX));
-		sorter->memory = memcpy(must_map(sorter->room_bytes + PAGE_RUN_BYTES), small,
-					sorter->count * sizeof(struct sort_key));
-		memcpy(event_at(sorter, (uint32_t)used_bytes), small + SMALL_BYTES - used_bytes, used_bytes);
+	} else if (!sorter->mapping) {
+		sorter->mapping_bytes = PAGE_RUN_BYTES + most_bytes;
+		sorter->mapping = must_map(sorter->mapping_bytes);
+		move_to(sorter, sorter->mapping + PAGE_RUN_BYTES,
+			usable_bytes(sorter->memory_bytes));
 		free(small);
+	} else if (sorter->spare_bytes && most_bytes > sorter->room_bytes) {
+		move_to(sorter, sorter->memory, most_bytes);
+		*sorter->spare_bytes = 0;
 	} else {
 		spill(sorter);
 	}
@@ -286,6 +307,9 @@ ALWAYS_INLINE struct event *next_merged(struct sorter *sorter)
 		struct run_cursor *top = sorter->heap[0];
 
 		top->at += load_u32(top->at);
+		/* The disk has put it there, so no cache has it. */
+		__builtin_prefetch(top->at + 512);
+		__builtin_prefetch(top->at + 576);
 		if (!load(sorter, top))
 			sorter->heap[0] = sorter->heap[--sorter->heap_count];
 		sift_down(sorter, 0);
@@ -353,10 +377,9 @@ int sorter_free(struct sorter *sorter)
 
 	if (sorter->file_bytes && sorter->file.fd >= 0)
 		close(sorter->file.fd);
-	if (sorter->room_bytes == SMALL_BYTES)
+	if (!sorter->mapping)
 		free(sorter->memory);
-	else
-		unmap(sorter->memory, sorter->room_bytes + PAGE_RUN_BYTES);
+	unmap(sorter->mapping, sorter->mapping_bytes);
 	free(sorter->runs);
 	free(sorter->cursors);
 	free(sorter->heap);

@@ -19,6 +19,7 @@ struct sorter {
 	sort_key_fn *key_of;
 	const void *key_context;
 	size_t memory_bytes;
+	size_t *spare_bytes; /* may be NULL; more memory, for the first sorter that runs out */
 	const char *scratch_dir;
 	bool direct; /* the scratch file bypasses the page cache: less CPU, but more waiting */
 
@@ -26,9 +27,10 @@ struct sorter {
 	uint64_t total; /* events added */
 
 	/* Keys from the start of the room and events from its end; while merging, a buffer for each
-	 * run. After the room come the pages of `file`. */
+	 * run. */
 	char *memory;
-	size_t room_bytes, used_bytes, count;
+	char *mapping; /* unless the room is small: the pages of `file`, and then the room */
+	size_t mapping_bytes, room_bytes, used_bytes, count;
 	bool is_sorted;
 	size_t next;
 	uint64_t group;

@@ -1,6 +1,7 @@
 #include "lib/timeline/timeline.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/arithmetic.h"
 #include "lib/model/stack.h"
 #include "lib/timeline/arrows.h"
 #include "lib/timeline/drain.h"
@@ -13,6 +14,7 @@ struct timeline {
 	struct timeline_options options;
 	struct roster roster;
 	struct sorter edges, tracks;
+	size_t spare_bytes; /* most traces are mainly of one kind or the other */
 	struct carry carry;
 	struct event_consumer to_tracks, to_left_open;
 	uint32_t arrivals, carried_order;
@@ -37,9 +39,8 @@ static void add_piece(struct timeline *timeline, const struct event *begin, int6
 {
 	struct event *piece = slice_of_begin(&timeline->slice, begin, end_ns, flags);
 
-	/* Begins left open come innermost first, and the later of two equal slices is the parent.
-	 */
-	piece->order = ++timeline->arrivals;
+	/* Of two equal slices the later is the parent: here that is the one begun first. */
+	piece->order = ~begin->order | ORDER_OF_ANY_PARENT;
 	sorter_add(&timeline->tracks, piece);
 }
 
@@ -57,11 +58,13 @@ struct timeline *timeline_new(const struct timeline_options *options)
 {
 	struct timeline *timeline = must_alloc(sizeof(*timeline));
 	struct sorter sorter = { .key_context = &timeline->roster,
-				 .memory_bytes = options->memory_bytes / 2,
+				 .memory_bytes = options->memory_bytes / 4,
+				 .spare_bytes = &timeline->spare_bytes,
 				 .scratch_dir = options->scratch_dir,
 				 .direct = options->carry_out != NULL };
 
 	timeline->options = *options;
+	timeline->spare_bytes = options->memory_bytes / 2;
 	timeline->roster.catalog = options->catalog;
 	timeline->edges = timeline->tracks = sorter;
 	timeline->edges.key_of = order_of_edges;
@@ -129,14 +132,10 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 	process->first_ns = MIN(process->first_ns, event->ts_ns);
 	process->last_ns = MAX(process->last_ns, event_end_ns(event));
 	thread->kinds |= (uint16_t)(!event_is_async(event) << event->kind);
+	thread->event_count++;
 	process->unended += (event->kind == EVENT_BEGIN) - (event->kind == EVENT_END);
 	sorter_add(is_edge ? &timeline->edges : &timeline->tracks, event)->order =
 		++timeline->arrivals;
-}
-
-static uint64_t common_divisor(uint64_t a, uint64_t b)
-{
-	return b ? common_divisor(b, a % b) : a;
 }
 
 /* A writer that has a choice of encodings needs to know this before it starts. */

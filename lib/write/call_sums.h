@@ -1,6 +1,7 @@
 /* lib/write/call_sums.h: adds up time by call path, across threads. */
 #pragma once
 
+#include "lib/base/arithmetic.h"
 #include "lib/base/interner.h"
 
 /* Past this, time on new paths is gathered under one frame beneath the last known caller. */
@@ -35,13 +36,6 @@ ALWAYS_INLINE uint32_t call_sums_path(struct call_sums *sums, uint32_t caller, u
 	uint32_t id = interner_find_struct(&sums->paths, &path, sizeof(path));
 
 	return likely(id != INTERNER_MISSING) ? id : call_sums_new_path(sums, path);
-}
-
-ALWAYS_INLINE int64_t saturating_sum(int64_t a, int64_t b)
-{
-	int64_t sum;
-
-	return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
 }
 
 ALWAYS_INLINE void call_sums_add(struct call_sums *sums, uint32_t path, int64_t self_ns)

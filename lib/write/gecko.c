@@ -54,17 +54,6 @@ static void put(struct writer *writer, const struct event *event)
 		  (struct str){ (const char *)event, event->size });
 }
 
-static void close_slice(struct writer *writer, int64_t end_ns)
-{
-	(void)writer;
-	(void)end_ns;
-}
-
-static void end_lane(struct writer *writer)
-{
-	(void)writer;
-}
-
 /* A counter of this category is drawn as the running sum of its rows. */
 static void write_counters(void *context, struct buffer *items)
 {
@@ -267,15 +256,14 @@ static void finish(struct writer *writer)
 
 struct writer *gecko_open(struct writer_context context)
 {
-	static const struct writer_ops ops = {
-		begin_lane, put, close_slice, put, end_lane, finish
-	};
+	static const struct writer_ops ops = { begin_lane,        put,   writer_ignore_close, put,
+					       writer_ignore_end, finish };
 	struct gecko *gecko = must_alloc(sizeof(*gecko));
 	int64_t start_ns;
 
 	gecko->writer.ops = &ops;
 	gecko->first_thread = roster_span(context.roster, &start_ns, &gecko->end_ns);
-	gecko->shelf.scratch_dir = gecko->threads.stack_rows.scratch_dir = context.scratch_dir;
+	gecko->shelf.tape.scratch_dir = gecko->threads.stack_rows.scratch_dir = context.scratch_dir;
 	gecko->threads.outlet = context.outlet;
 	gecko->threads.roster = context.roster;
 	gecko->threads.shelf = &gecko->shelf;

@@ -4,13 +4,9 @@
 
 #include "lib/base/alloc.h"
 #include "lib/json/quote.h"
+#include "lib/model/gecko_numbers.h"
 #include "lib/write/format.h"
 #include "lib/write/json_args.h"
-
-enum {
-	PHASE_INSTANT,
-	PHASE_INTERVAL
-};
 
 static uint32_t row_of(struct gecko_rows *rows, uint32_t id)
 {
@@ -106,7 +102,9 @@ static void write_markers(void *context, struct buffer *items)
 
 		append_cell(out, event->ts_ns - threads->start_ns, 6);
 		append_cell(out, event_end_ns(event) - threads->start_ns, 6);
-		append_cell(out, event->kind == EVENT_SLICE ? PHASE_INTERVAL : PHASE_INSTANT, 0);
+		append_cell(out,
+			    event->kind == EVENT_SLICE ? GECKO_PHASE_INTERVAL : GECKO_PHASE_INSTANT,
+			    0);
 		append_cell(out,
 			    event->category ? row_of(&threads->categories, event->category) + 1 : 0,
 			    0);

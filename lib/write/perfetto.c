@@ -38,18 +38,14 @@ enum {
 	SAMPLE_CALLSTACK = 4,
 	SAMPLE_LENGTH = 999
 };
-enum event_type {
-	TYPE_BEGIN = 1,
-	TYPE_END,
-	TYPE_INSTANT,
-	TYPE_COUNTER
-};
-
-#define SEQUENCE_USES_INTERNING 2
 /* For a packet's fields of fixed size. */
 #define PACKET_BYTES 256
 /* The UI draws async tracks of one name as one row. Further names share a row. */
 #define MAX_ASYNC_ROWS 256
+
+/* A thread with this many events gets a sequence of its own, whose times are steps: they take half
+ * the room, and compress far better. It has to define its names again, which pays only then. */
+#define MIN_EVENTS_FOR_STEPS 2000
 
 struct open_slice {
 	int64_t cpu_end_ns; /* negative if unknown */
@@ -66,7 +62,7 @@ struct perfetto {
 	struct outlet *outlet;
 	const struct roster *roster;
 	struct perfetto_tracks tracks;
-	struct perfetto_interning interning;
+	struct perfetto_interning shared_interning, lane_interning, *interning;
 	uint64_t *cpu_uuids; /* by thread */
 	struct map row_of_name;
 	struct async_row rows[MAX_ASYNC_ROWS + 1];
@@ -74,7 +70,9 @@ struct perfetto {
 
 	struct lane lane;
 	uint64_t lane_serial, uuid;
+	uint32_t sequence;
 	int64_t shift_ns;
+	uint64_t step_mask, stepped_ns; /* both are 0 unless times are steps */
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
 	struct buffer arrows; /* that end in open slices */
@@ -94,18 +92,19 @@ static struct perfetto *perfetto_of(struct writer *writer)
 ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
 				 unsigned field, size_t room)
 {
-	char *at = packet->body =
-		pb_begin(buffer_room(&perfetto->outlet->buffer, PACKET_BYTES + room), PACKET,
-			 packet->length_bytes);
+	uint64_t time = (uint64_t)(ts_ns + perfetto->shift_ns), step = time - perfetto->stepped_ns;
+	uint32_t sequence = perfetto->sequence;
+	char *at = buffer_room(&perfetto->outlet->buffer, PACKET_BYTES + room);
 
-	at = pb_long_varint(at, TIMESTAMP, (uint64_t)(ts_ns + perfetto->shift_ns));
-	at = pb_varint(at, SEQUENCE_ID, PERFETTO_SEQUENCE_ID);
+	perfetto->stepped_ns = time & perfetto->step_mask;
+	at = packet->body = pb_begin(at, PACKET, packet->length_bytes);
+	at = pb_varint(pb_long_varint(at, TIMESTAMP, step), SEQUENCE_ID, sequence);
 	return packet->message = pb_begin(at, field, packet->length_bytes);
 }
 
 static COLD char *put_definitions(struct perfetto *perfetto, struct packet *packet, char *at)
 {
-	struct buffer *out = &perfetto->outlet->buffer, *pending = &perfetto->interning.pending;
+	struct buffer *out = &perfetto->outlet->buffer, *pending = &perfetto->interning->pending;
 	size_t body_bytes = (size_t)(at - packet->body);
 
 	buffer_commit(out, at);
@@ -121,8 +120,8 @@ ALWAYS_INLINE void end_packet(struct perfetto *perfetto, struct packet *packet, 
 {
 	at = pb_end(packet->message, at, packet->length_bytes);
 	if (uses_interning) {
-		at = pb_varint(at, SEQUENCE_FLAGS, SEQUENCE_USES_INTERNING);
-		if (unlikely(perfetto->interning.pending.len))
+		at = pb_varint(at, SEQUENCE_FLAGS, PERFETTO_USES_INTERNING);
+		if (unlikely(perfetto->interning->pending.len))
 			at = put_definitions(perfetto, packet, at);
 	}
 	buffer_commit(&perfetto->outlet->buffer, pb_end(packet->body, at, packet->length_bytes));
@@ -130,7 +129,7 @@ ALWAYS_INLINE void end_packet(struct perfetto *perfetto, struct packet *packet, 
 }
 
 ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
-				enum event_type type, size_t room)
+				enum perfetto_event_type type, size_t room)
 {
 	char *at = begin_packet(perfetto, packet, ts_ns, TRACK_EVENT, room);
 
@@ -187,13 +186,13 @@ static char *put_arrows(struct perfetto *perfetto, char *at, struct str points, 
 }
 
 /* A slice's begin or an instant. */
-ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *event,
-			       enum event_type type)
+ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event *event,
+				  enum perfetto_event_type type, unsigned length_bytes)
 {
 	struct str points = event_is_flow(event) ? (struct str){ (const char *)event, event->size }
 						 : event_flows(event);
-	struct packet packet = { .length_bytes = event->args_bytes < 72 ? 1 : 2 };
-	bool has_cpu = type == TYPE_BEGIN && event->flags & EVENT_HAS_CPU;
+	struct packet packet = { .length_bytes = length_bytes };
+	bool has_cpu = type == PERFETTO_BEGIN && event->flags & EVENT_HAS_CPU;
 
 	if (perfetto->lane.kind == LANE_ASYNC && !perfetto->depth)
 		choose_async_row(perfetto, event->name);
@@ -205,22 +204,31 @@ ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *ev
 	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
 			       perfetto_args_max_bytes(event) + points.len);
 
-	at = pb_varint(at, NAME_IID,
-		       perfetto_text_iid(&perfetto->interning, USE_NAME, event->name));
+	at = pb_short_varint(at, NAME_IID,
+			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
 	if (event->category)
-		at = pb_varint(
+		at = pb_short_varint(
 			at, CATEGORY_IID,
-			perfetto_text_iid(&perfetto->interning, USE_CATEGORY, event->category));
+			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
 	if (has_cpu)
 		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
 	if (event->args_bytes)
-		at = perfetto_put_args(at, &perfetto->interning, event_args(event));
+		at = perfetto_put_args(at, perfetto->interning, event_args(event));
 	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES)))
 		at = perfetto_put_piece_args(at, event, perfetto->shift_ns);
 	if (points.len)
 		at = put_arrows(perfetto, at, points,
-				type == TYPE_BEGIN && !(event->flags & EVENT_UNFINISHED));
+				type == PERFETTO_BEGIN && !(event->flags & EVENT_UNFINISHED));
 	end_packet(perfetto, &packet, at, true);
+}
+
+ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *event,
+			       enum perfetto_event_type type)
+{
+	if (event->args_bytes)
+		write_named_as(perfetto, event, type, 2);
+	else
+		write_named_as(perfetto, event, type, 1);
 }
 
 static void open_slice(struct writer *writer, const struct event *slice)
@@ -230,7 +238,7 @@ static void open_slice(struct writer *writer, const struct event *slice)
 
 	if (slice->flags & EVENT_HAS_CPU && event_extras(slice).cpu_dur_ns >= 0)
 		open.cpu_end_ns = event_extras(slice).cpu_ts_ns + event_extras(slice).cpu_dur_ns;
-	write_named(perfetto, slice, TYPE_BEGIN);
+	write_named(perfetto, slice, PERFETTO_BEGIN);
 	perfetto->open[perfetto->depth++] = open;
 }
 
@@ -244,7 +252,7 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 	if (unlikely(open->unfinished))
 		return;
 
-	char *at = begin_event(perfetto, &packet, end_ns, TYPE_END,
+	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END,
 			       2 * (arrows->len - open->arrows_start));
 
 	if (open->cpu_end_ns >= 0)
@@ -258,7 +266,7 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 static void write_counter(struct perfetto *perfetto, const struct event *counter)
 {
 	struct packet packet = { .length_bytes = 1 };
-	char *at = begin_event(perfetto, &packet, counter->ts_ns, TYPE_COUNTER, 0);
+	char *at = begin_event(perfetto, &packet, counter->ts_ns, PERFETTO_COUNTER, 0);
 	double value = counter->value;
 
 	if (value >= 0 && value < 0x1p53 && value == (double)(int64_t)value)
@@ -272,7 +280,7 @@ static void write_sample(struct perfetto *perfetto, const struct event *sample)
 {
 	struct sample_repeats repeats = roster_sample_repeats(perfetto->roster, sample);
 	uint64_t stack =
-		repeats.count ? perfetto_stack_iid(&perfetto->interning, event_stack(sample)) : 0;
+		repeats.count ? perfetto_stack_iid(perfetto->interning, event_stack(sample)) : 0;
 
 	for (int64_t i = 0; i < repeats.count; i++) {
 		struct packet packet = { .length_bytes = 1 };
@@ -295,7 +303,7 @@ static void write_loss(struct perfetto *perfetto, const struct event *loss)
 	struct str cause = catalog_text(perfetto->roster->catalog, loss->name);
 	struct str source = catalog_text(perfetto->roster->catalog, loss->source);
 	struct packet packet = { .length_bytes = 1 };
-	char *at = begin_event(perfetto, &packet, loss->ts_ns, TYPE_INSTANT,
+	char *at = begin_event(perfetto, &packet, loss->ts_ns, PERFETTO_INSTANT,
 			       PACKET_BYTES + cause.len + source.len);
 
 	perfetto->text.len = 0;
@@ -323,7 +331,7 @@ static void write_point(struct writer *writer, const struct event *event)
 	else if (event->kind == EVENT_LOSS)
 		write_loss(perfetto, event);
 	else
-		write_named(perfetto, event, TYPE_INSTANT);
+		write_named(perfetto, event, PERFETTO_INSTANT);
 }
 
 static uint64_t add_side_track(struct perfetto *perfetto, const struct lane *lane)
@@ -365,6 +373,17 @@ static uint64_t uuid_of_lane(struct perfetto *perfetto, const struct lane *lane)
 	return 0;
 }
 
+static void choose_sequence(struct perfetto *perfetto, bool is_stepped)
+{
+	perfetto->sequence = is_stepped ? perfetto_add_stepped_sequence(&perfetto->tracks)
+					: PERFETTO_SHARED_SEQUENCE;
+	perfetto->interning = is_stepped ? &perfetto->lane_interning : &perfetto->shared_interning;
+	perfetto->step_mask = is_stepped ? UINT64_MAX : 0;
+	perfetto->stepped_ns = 0;
+	if (is_stepped)
+		perfetto_interning_forget(perfetto->interning);
+}
+
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
 	struct perfetto *perfetto = perfetto_of(writer);
@@ -373,6 +392,9 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	perfetto->lane_serial++;
 	perfetto->shift_ns = perfetto_shift_ns(roster_process_of(perfetto->roster, lane->thread));
 	perfetto->uuid = uuid_of_lane(perfetto, lane);
+	choose_sequence(perfetto, lane->kind == LANE_THREAD &&
+					  perfetto->roster->threads[lane->thread].event_count >=
+						  MIN_EVENTS_FOR_STEPS);
 }
 
 static void finish(struct writer *writer)
@@ -380,7 +402,8 @@ static void finish(struct writer *writer)
 	struct perfetto *perfetto = perfetto_of(writer);
 
 	perfetto_tracks_free(&perfetto->tracks);
-	perfetto_interning_free(&perfetto->interning);
+	perfetto_interning_free(&perfetto->shared_interning);
+	perfetto_interning_free(&perfetto->lane_interning);
 	map_free(&perfetto->row_of_name);
 	buffer_free(&perfetto->arrows);
 	buffer_free(&perfetto->text);
@@ -399,7 +422,8 @@ struct writer *perfetto_open(struct writer_context context)
 	perfetto->roster = context.roster;
 	perfetto->cpu_uuids =
 		must_alloc(context.roster->thread_count * sizeof(*perfetto->cpu_uuids));
-	perfetto->interning.catalog = context.roster->catalog;
+	perfetto->shared_interning.catalog = perfetto->lane_interning.catalog =
+		context.roster->catalog;
 	perfetto_tracks_begin(&perfetto->tracks, context.outlet, context.roster);
 	return &perfetto->writer;
 }

@@ -16,7 +16,8 @@ enum {
 	STRING_VALUE = 6,
 	NAME = 10,
 	DICT_ENTRIES = 11,
-	ARRAY_VALUES = 12
+	ARRAY_VALUES = 12,
+	STRING_VALUE_IID = 17
 };
 
 /* A double would round a long integer, and Perfetto reads NaN back as no value: those stay text. */
@@ -45,16 +46,18 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 		if (arg.type == ARG_END)
 			break;
 
-		unsigned length_bytes = arg.text.len < 120 ? 1 : 2;
+		uint64_t iid = arg.type == ARG_STRING ? perfetto_value_iid(interning, arg.text) : 0;
+		unsigned length_bytes = iid || arg.text.len < 120 ? 1 : 2;
 		char *body = at = pb_begin(at, field, length_bytes);
 
 		if (field != ARRAY_VALUES)
-			at = pb_varint(at, NAME_IID,
-				       perfetto_text_iid(interning, USE_ARG_KEY, arg.key));
+			at = pb_short_varint(at, NAME_IID,
+					     perfetto_text_iid(interning, USE_ARG_KEY, arg.key));
 		if (arg.type == ARG_STRING) {
-			at = pb_bytes(at, STRING_VALUE, arg.text);
+			at = iid ? pb_short_varint(at, STRING_VALUE_IID, iid)
+				 : pb_bytes(at, STRING_VALUE, arg.text);
 		} else if (arg.type == ARG_INTEGER) {
-			at = pb_varint(at, INT_VALUE, (uint64_t)arg.integer);
+			at = pb_long_varint(at, INT_VALUE, (uint64_t)arg.integer);
 		} else if (arg.type == ARG_NUMBER) {
 			at = put_number(at, arg.text);
 		} else if (arg.type == ARG_NULL) {

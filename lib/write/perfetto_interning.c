@@ -6,6 +6,8 @@
 #include "lib/write/protobuf.h"
 
 #define MAX_REMEMBERED_STACKS 32768
+#define RECENT_VALUES 4096
+#define MIN_INTERNED_VALUE_BYTES 8
 
 /* Fields of InternedData and of its entries: see proto/perfetto.proto. */
 enum {
@@ -16,7 +18,8 @@ enum {
 	FRAMES = 6,
 	CALLSTACKS = 7,
 	MAPPING_PATHS = 17,
-	MAPPINGS = 19
+	MAPPINGS = 19,
+	ANNOTATION_TEXTS = 29
 };
 enum {
 	IID = 1,
@@ -29,9 +32,20 @@ enum {
 	CALLSTACK_FRAME = 2
 };
 
+void perfetto_interning_forget(struct perfetto_interning *interning)
+{
+	if (interning->text_uses)
+		memset(interning->text_uses, 0, interning->text_capacity);
+	interner_free(&interning->shown_keys);
+	free(interning->values);
+	interning->values = must_alloc(RECENT_VALUES * sizeof(*interning->values));
+	interning->value_count = 0;
+}
+
 void perfetto_interning_free(struct perfetto_interning *interning)
 {
 	free(interning->text_uses);
+	free(interning->values);
 	free(interning->frame_defined);
 	map_free(&interning->iid_of_stack);
 	buffer_free(&interning->pending);
@@ -59,6 +73,23 @@ static void define(struct perfetto_interning *interning, unsigned table, uint32_
 	char *body, *at = begin_entry(interning, table, id, text.len, &body);
 
 	end_entry(interning, body, pb_bytes(at, TEXT, text));
+}
+
+uint64_t perfetto_value_iid(struct perfetto_interning *interning, struct str value)
+{
+	if (!interning->values || value.len < MIN_INTERNED_VALUE_BYTES)
+		return 0;
+
+	uint64_t hash = hash_str(value, 0);
+	struct recent_value *recent = &interning->values[hash % RECENT_VALUES];
+
+	if (unlikely(recent->hash != hash)) {
+		*recent = (struct recent_value){ hash, 0 };
+	} else if (unlikely(!recent->iid)) {
+		define(interning, ANNOTATION_TEXTS, interning->value_count, value);
+		recent->iid = ++interning->value_count;
+	}
+	return recent->iid;
 }
 
 /* Perfetto cuts a name at a NUL; U+2400 is the sign for one. */
@@ -142,14 +173,10 @@ static void define_frame(struct perfetto_interning *interning, uint32_t id)
 
 	shown_name(interning, catalog_text(interning->catalog, frame.name), UNNAMED_FUNCTION);
 	/* The flame graph goes by name, and would make one function of all anonymous ones. */
-	if (!frame.name && frame.file && frame.line) {
-		struct str file = catalog_text(interning->catalog, frame.file);
-		const char *slash = memrchr(file.data, '/', file.len);
-
+	if (!frame.name && frame.file && frame.line)
 		buffer_format(&interning->text, " %.*s:%u",
-			      STR_ARG(str_between(slash ? slash + 1 : file.data, str_end(file))),
+			      STR_ARG(str_last_part(catalog_text(interning->catalog, frame.file))),
 			      frame.line);
-	}
 	define(interning, FUNCTION_NAMES, id, buffer_str(&interning->text));
 
 	char *at = begin_entry(interning, FRAMES, id, 0, &body);

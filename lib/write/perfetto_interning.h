@@ -25,12 +25,23 @@ struct perfetto_interning {
 	struct map iid_of_stack; /* by hash; it forgets, and a stack is then defined again */
 	uint32_t stack_count;
 	struct interner shown_keys;
+	/* May be NULL. The latest strings in args, by their hash; `iid` is 0 for one seen only
+	 * once. */
+	struct recent_value {
+		uint64_t hash, iid;
+	} * values;
+	uint32_t value_count;
 };
 
+/* For a new sequence of one thread's slices. Only such a one interns the strings in args. */
+void perfetto_interning_forget(struct perfetto_interning *interning);
 void perfetto_interning_free(struct perfetto_interning *interning);
 void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,
 			  uint32_t text);
 uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str stack);
+
+/* 0 if the string is better written out. */
+uint64_t perfetto_value_iid(struct perfetto_interning *interning, struct str value);
 
 ALWAYS_INLINE uint64_t perfetto_text_iid(struct perfetto_interning *interning,
 					 enum interned_use use, uint32_t text)

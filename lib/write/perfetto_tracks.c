@@ -5,11 +5,6 @@
 #include "lib/write/protobuf.h"
 #include "perfetto.pb-c.h"
 
-#define SEQUENCE_STARTS_INTERNING 1
-#define COUNTER_OF_THREAD_CPU_TIME 1
-/* Perfetto guesses the format from the first 128 bytes, so no user's text may be in them. */
-#define MARKER_COUNT 7
-
 static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packet)
 {
 	struct buffer *out = &tracks->outlet->buffer;
@@ -33,9 +28,18 @@ static void write_descriptor(struct perfetto_tracks *tracks, Pf__TrackDescriptor
 	descriptor->has_uuid = true;
 	descriptor->uuid = uuid;
 	packet.has_sequence_id = true;
-	packet.sequence_id = PERFETTO_SEQUENCE_ID;
+	packet.sequence_id = PERFETTO_SHARED_SEQUENCE;
 	packet.track_descriptor = descriptor;
 	write_packet(tracks, &packet);
+}
+
+static void start_sequence(struct perfetto_tracks *tracks, Pf__Packet *first, uint32_t sequence)
+{
+	first->has_sequence_id = first->has_sequence_flags = first->has_first_on_sequence = true;
+	first->sequence_id = sequence;
+	first->sequence_flags = PERFETTO_STARTS_INTERNING;
+	first->first_on_sequence = true;
+	write_packet(tracks, first);
 }
 
 static void write_start(struct perfetto_tracks *tracks)
@@ -45,13 +49,33 @@ static void write_start(struct perfetto_tracks *tracks)
 	marker.has_synchronization_marker = true;
 	marker.synchronization_marker =
 		bytes_of(STR("\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79"));
-	for (int i = 0; i < MARKER_COUNT; i++)
+	for (int i = 0; i < PERFETTO_MARKER_COUNT; i++)
 		write_packet(tracks, &marker);
-	first.has_sequence_id = first.has_sequence_flags = first.has_first_on_sequence = true;
-	first.sequence_id = PERFETTO_SEQUENCE_ID;
-	first.sequence_flags = SEQUENCE_STARTS_INTERNING;
-	first.first_on_sequence = true;
-	write_packet(tracks, &first);
+	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE);
+}
+
+/* All its clocks are tied at 0, since the trace's own may not go back from one snapshot to the
+ * next. */
+uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks)
+{
+	Pf__Clock trace_clock = PF__CLOCK__INIT, own_clock = PF__CLOCK__INIT;
+	Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
+	Pf__Defaults defaults = PF__DEFAULTS__INIT;
+	Pf__Packet first = PF__PACKET__INIT;
+
+	trace_clock.has_id = trace_clock.has_timestamp = true;
+	trace_clock.id = PERFETTO_CLOCK_OF_BOOT;
+	own_clock.has_id = own_clock.has_timestamp = own_clock.has_is_incremental = true;
+	own_clock.id = PERFETTO_FIRST_SEQUENCE_CLOCK;
+	own_clock.is_incremental = true;
+	snapshot.n_clocks = 2;
+	snapshot.clocks = (Pf__Clock *[]){ &trace_clock, &own_clock };
+	defaults.has_clock_id = true;
+	defaults.clock_id = own_clock.id;
+	first.clock_snapshot = &snapshot;
+	first.defaults = &defaults;
+	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE + ++tracks->stepped_count);
+	return first.sequence_id;
 }
 
 static void describe_process(struct perfetto_tracks *tracks, uint32_t id)
@@ -134,7 +158,7 @@ uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_
 	descriptor.has_name = name.len > 0;
 	descriptor.name = bytes_of(name);
 	counter.has_type = kind == TRACK_OF_CPU_TIME;
-	counter.type = COUNTER_OF_THREAD_CPU_TIME;
+	counter.type = PERFETTO_COUNTER_OF_CPU_TIME;
 	descriptor.counter = kind == TRACK_OF_SLICES ? NULL : &counter;
 	write_descriptor(tracks, &descriptor, ++tracks->last_uuid);
 	return tracks->last_uuid;

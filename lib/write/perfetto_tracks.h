@@ -2,14 +2,16 @@
 #pragma once
 
 #include "lib/base/outlet.h"
+#include "lib/model/perfetto_numbers.h"
 #include "lib/model/roster.h"
 
-#define PERFETTO_SEQUENCE_ID 1
+#define PERFETTO_SHARED_SEQUENCE 1
 
 struct perfetto_tracks {
 	struct outlet *outlet;
 	const struct roster *roster;
 	uint64_t last_uuid;
+	uint32_t stepped_count;
 	struct buffer name;
 };
 
@@ -25,6 +27,8 @@ void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet
 /* Describes a further track and returns its uuid. `parent_uuid` is 0 for one of the whole trace. */
 uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
 			    uint64_t parent_uuid, struct str name);
+/* Starts a sequence in which each time is the step from the one before, and returns its id. */
+uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks);
 void perfetto_tracks_free(struct perfetto_tracks *tracks);
 
 static inline uint64_t perfetto_thread_uuid(uint32_t thread)

@@ -25,6 +25,11 @@ ALWAYS_INLINE char *pb_varint(char *at, unsigned field, uint64_t value)
 	return put_varint(pb_tag(at, field, WIRE_VARINT), value);
 }
 
+ALWAYS_INLINE char *pb_short_varint(char *at, unsigned field, uint64_t value)
+{
+	return put_short_varint(pb_tag(at, field, WIRE_VARINT), value);
+}
+
 ALWAYS_INLINE char *pb_long_varint(char *at, unsigned field, uint64_t value)
 {
 	return put_long_varint(pb_tag(at, field, WIRE_VARINT), value);
@@ -42,7 +47,7 @@ ALWAYS_INLINE char *pb_double(char *at, unsigned field, double value)
 
 ALWAYS_INLINE char *pb_bytes(char *at, unsigned field, struct str bytes)
 {
-	return put_bytes(put_varint(pb_tag(at, field, WIRE_BYTES), bytes.len), bytes.data,
+	return put_bytes(put_short_varint(pb_tag(at, field, WIRE_BYTES), bytes.len), bytes.data,
 			 bytes.len);
 }
 

@@ -18,6 +18,11 @@ struct speedscope_profile {
 	/* A sampled one's current stack as text, and where each frame ends in that. */
 	struct buffer stack;
 	uint32_t stack_ends[STACK_MAX_DEPTH + 1];
+	/* An evented one's latest time, but for its last four digits: mostly the next has it too.
+	 */
+	uint64_t time_head;
+	char time_head_text[DECIMAL_MAX_BYTES];
+	size_t time_head_len;
 	int64_t sampled_until_ns;
 	struct tape weights;
 };
@@ -28,6 +33,25 @@ void speedscope_profile_end(struct speedscope_profile *profile, int64_t end_ns);
 void speedscope_profile_free(struct speedscope_profile *profile);
 /* Gives the time up to `at_ns` to the current stack of a sampled profile. */
 void speedscope_profile_sample(struct speedscope_profile *profile, unsigned depth, int64_t at_ns);
+
+ALWAYS_INLINE char *speedscope_put_time(struct speedscope_profile *profile, char *at, uint64_t ns)
+{
+	uint64_t head = ns / 10000000;
+	unsigned rest_ns = (unsigned)(ns % 10000000);
+
+	if (unlikely(!head))
+		return put_thousandths(at, ns);
+	if (unlikely(head != profile->time_head)) {
+		profile->time_head = head;
+		profile->time_head_len = (size_t)(put_unsigned(profile->time_head_text, head) -
+						  profile->time_head_text);
+	}
+
+	size_t head_len = profile->time_head_len;
+
+	memcpy(at, profile->time_head_text, 16);
+	return put_decimals(put_four_digits(at + head_len, rest_ns / 1000), rest_ns % 1000);
+}
 
 /* Opens or closes the frame that makes the stack `depth` deep. */
 ALWAYS_INLINE void speedscope_profile_put(struct speedscope_profile *profile, bool opens,
@@ -54,7 +78,7 @@ ALWAYS_INLINE void speedscope_profile_put(struct speedscope_profile *profile, bo
 	at = opens ? PUT_LITERAL(at, "{\"type\":\"O\",\"frame\":")
 		   : PUT_LITERAL(at, "{\"type\":\"C\",\"frame\":");
 	at = PUT_LITERAL(put_unsigned(at, frame), ",\"at\":");
-	buffer_commit(out, put_byte(put_thousandths(at, (uint64_t)at_ns), '}'));
+	buffer_commit(out, put_byte(speedscope_put_time(profile, at, (uint64_t)at_ns), '}'));
 	profile->has_items = true;
 	outlet_drain(profile->outlet);
 }

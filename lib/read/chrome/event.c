@@ -1,6 +1,7 @@
 #include "lib/read/chrome/event.h"
 
 #include "lib/model/args.h"
+#include "lib/read/json_args.h"
 
 #define COUNTER_MAX_SERIES 1024
 
@@ -31,7 +32,7 @@ ALWAYS_INLINE struct str text_of(struct making *making, enum chrome_field field)
 ALWAYS_INLINE uint32_t text_id_of(struct making *making, enum chrome_field field)
 {
 	return chrome_has(making->fields, field)
-		       ? catalog_add_text(making->batch->catalog, text_of(making, field))
+		       ? json_text_id(making->batch, making->fields->scalars[field].text)
 		       : 0;
 }
 
@@ -70,15 +71,17 @@ static bool parse_hex_id(struct str text, uint64_t *id)
 	if (text.len < 3 || text.len > 18 || !str_starts_with(text, "0x") ||
 	    (text.data[2] == '0' && text.len > 3))
 		return false;
-	*id = 0;
+	uint64_t value = 0;
+	int invalid = 0;
+
 	for (size_t i = 2; i < text.len; i++) {
 		int digit = hex_digit(text.data[i]);
 
-		if (digit < 0)
-			return false;
-		*id = *id << 4 | (uint64_t)digit;
+		invalid |= digit;
+		value = value << 4 | (uint64_t)digit;
 	}
-	return true;
+	*id = value;
+	return invalid >= 0;
 }
 
 /* Numbers stay numbers: that keeps them readable, and near each other when sorted. */
@@ -496,7 +499,18 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making *making, struct chrome_ta
 
 	struct event *event = (struct event *)(events->data + fields->event_offset);
 
-	*event = making->header;
+	/* Field by field: a wide load of what was just stored narrow stalls the CPU. */
+	event->kind = making->header.kind;
+	event->count = 1;
+	event->flags = making->header.flags;
+	event->thread = making->header.thread;
+	event->source = making->origin->source_text;
+	event->name = making->header.name;
+	event->category = making->header.category;
+	event->args_bytes = making->header.args_bytes;
+	event->order = 0;
+	event->ts_ns = making->header.ts_ns;
+	event->dur_ns = making->header.dur_ns;
 	buffer_commit(events, event_seal(event, &making->extras));
 	if (unlikely(chrome_has(fields, FIELD_BIND_ID)))
 		emit_own_flow(making);
@@ -507,12 +521,15 @@ struct chrome_verdict chrome_emit(struct chrome_tables *tables, const struct chr
 				  bool is_sample)
 {
 	struct origin *origin = tables->origin;
-	struct making making = {
-		.origin = origin,
-		.batch = origin->context->batch,
-		.fields = fields,
-		.header = { .count = 1, .source = origin->source_text },
-	};
+	struct making making;
+
+	/* In parts: all at once would take a slow instruction. */
+	making.origin = origin;
+	making.batch = origin->context->batch;
+	making.fields = fields;
+	making.header = (struct event){ .count = 1, .source = origin->source_text };
+	making.extras = (struct event_extras){ 0 };
+
 	struct chrome_verdict verdict = emit(&making, tables, is_sample);
 
 	if (unlikely(verdict.outcome != CHROME_DONE)) {

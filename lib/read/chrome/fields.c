@@ -99,8 +99,8 @@ static COLD void mistyped(struct chrome_fields *fields, enum chrome_field field,
 		fields->problem = problems[field];
 }
 
-ALWAYS_INLINE void take_scalar(struct json_scanner *scanner, struct chrome_fields *fields,
-			       enum chrome_field field)
+static void take_any_scalar(struct json_scanner *scanner, struct chrome_fields *fields,
+			    enum chrome_field field)
 {
 	json_peek(scanner);
 
@@ -111,8 +111,8 @@ ALWAYS_INLINE void take_scalar(struct json_scanner *scanner, struct chrome_field
 		mistyped(fields, field, value);
 }
 
-ALWAYS_INLINE void take_time(struct json_scanner *scanner, struct chrome_fields *fields,
-			     enum chrome_field field)
+static void take_any_time(struct json_scanner *scanner, struct chrome_fields *fields,
+			  enum chrome_field field)
 {
 	struct fixed_point *ns = &fields->times_ns[field - FIELD_TS];
 	struct chrome_scalar us;
@@ -139,7 +139,7 @@ static void take_id2(struct json_scanner *scanner, struct chrome_fields *fields)
 	}
 	JSON_EACH_MEMBER(scanner, key) {
 		fields->id_scope = str_is(key.raw, "global") ? EVENT_ID_GLOBAL : EVENT_ID_LOCAL;
-		take_scalar(scanner, fields, FIELD_ID);
+		take_any_scalar(scanner, fields, FIELD_ID);
 	}
 }
 
@@ -153,75 +153,171 @@ static void take_switch(struct json_scanner *scanner, struct chrome_fields *fiel
 	json_skip(scanner);
 }
 
-ALWAYS_INLINE void take_args(struct json_scanner *scanner, struct batch *batch,
-			     struct chrome_fields *fields)
+/* The usual forms of the hot fields follow. Each is given where its value starts and returns where
+ * that ends, so that the place stays in a register, and gives NULL for any other form. */
+
+ALWAYS_INLINE const char *take_text(const char *at, struct chrome_fields *fields,
+				    enum chrome_field field)
 {
-	fields->present |= 1u << FIELD_ARGS;
+	const char *end = likely(*at == '"') ? json_plain_end(at + 1) : at;
+
+	if (unlikely(*end != '"'))
+		return NULL;
+	fields->scalars[field].text = (struct json_string){ str_between(at + 1, end), false };
+	fields->scalars[field].is_integer = false;
+	return end + 1;
+}
+
+ALWAYS_INLINE const char *take_letter(const char *at, struct chrome_fields *fields,
+				      enum chrome_field field)
+{
+	if (unlikely(at[0] != '"' || at[2] != '"' || (unsigned)(at[1] | 0x20) - 'a' >= 26))
+		return NULL;
+	fields->scalars[field].text = (struct json_string){ { at + 1, 1 }, false };
+	return at + 3;
+}
+
+ALWAYS_INLINE const char *take_id(const char *at, struct chrome_fields *fields,
+				  enum chrome_field field)
+{
+	uint64_t number;
+	const char *end = json_plain_integer(at, &number);
+
+	fields->scalars[field].is_integer = true;
+	fields->scalars[field].integer = (int64_t)number;
+	return end;
+}
+
+/* Microseconds, with up to three decimals. */
+ALWAYS_INLINE const char *take_time(const char *at, struct chrome_fields *fields,
+				    enum chrome_field field)
+{
+	static const uint16_t ns_per_unit[] = { 0, 100, 10, 1 };
+	uint64_t us, decimals = 0;
+	const char *end = decimal_take_digits(at, &us);
+	size_t digits = (size_t)(end - at);
+
+	if (unlikely(digits - 1 >= 18 || us >= EVENT_MAX_NS / NS_PER_US - 10 ||
+		     (*at == '0') & (digits > 1)))
+		return NULL;
+	if (*end == '.') {
+		unsigned places = decimal_take_eight(end + 1, &decimals);
+
+		if (unlikely(places - 1 >= 3))
+			return NULL;
+		decimals *= ns_per_unit[places];
+		end += 1 + places;
+	}
+	fields->times_ns[field - FIELD_TS] =
+		(struct fixed_point){ (int64_t)(us * NS_PER_US + decimals), 0 };
+	return unlikely((*end | 0x20) == 'e') ? NULL : end;
+}
+
+ALWAYS_INLINE const char *take_args(struct json_scanner *scanner, const char *at,
+				    struct batch *batch, struct chrome_fields *fields)
+{
+	const char *end = at + 2;
+
 	batch->events.len = fields->event_offset + sizeof(struct event);
-	fields->args_json.data = scanner->at;
-	if (scanner->at[0] == '{' && scanner->at[1] == '}')
-		scanner->at += 2;
-	else
+	if (at[0] != '{' || at[1] != '}') {
+		scanner->at = at;
 		json_read_args(scanner, batch);
-	fields->args_json.len = (size_t)(scanner->at - fields->args_json.data);
+		end = scanner->at;
+	}
+	fields->args_json = str_between(at, end);
+	return end;
+}
+
+/* Returns false if the object turns out to be a document. */
+static bool take_any(struct json_scanner *scanner, struct batch *batch,
+		     struct chrome_fields *fields, enum chrome_field field)
+{
+	if (field == FIELD_UNKNOWN) {
+		json_peek(scanner);
+		field = take_other_key(scanner, batch);
+	}
+	if (field == FIELD_TRACE_EVENTS || field == FIELD_DOCUMENT_TABLE) {
+		fields->is_document =
+			field == FIELD_TRACE_EVENTS || !chrome_looks_like_event(fields);
+		field = FIELD_UNKNOWN;
+	}
+	if (field < FIELD_TS) {
+		take_any_scalar(scanner, fields, field);
+	} else if (field < FIELD_ARGS) {
+		take_any_time(scanner, fields, field);
+	} else if (field == FIELD_ID2) {
+		take_id2(scanner, fields);
+	} else if (field == FIELD_FLOW_IN || field == FIELD_FLOW_OUT) {
+		take_switch(scanner, fields, field);
+	} else if (field == FIELD_ARGS) {
+		fields->present |= 1u << field;
+		scanner->at = take_args(scanner, scanner->at, batch, fields);
+	} else if (!fields->is_document) {
+		fields->present |= 1u << field;
+		json_skip(scanner);
+	}
+	return !fields->is_document;
 }
 
 /* Each hot field has a case, and so branches, of its own for the CPU to learn. */
-#define CASE(field, take)                     \
-	case field:                           \
-		take(scanner, fields, field); \
+#define CASE(field, take)                      \
+	case field:                            \
+		end = take(at, fields, field); \
 		break
 
 void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 			struct chrome_fields *fields)
 {
+	unsigned present = 0;
+
 	fields->present = fields->id_scope = 0;
 	fields->is_document = false;
 	fields->problem = NULL;
 	fields->event_offset = batch->events.len;
 	buffer_commit(&batch->events,
 		      buffer_room(&batch->events, sizeof(struct event)) + sizeof(struct event));
+	if (!json_enter(scanner, '{', '}'))
+		return;
+	for (const char *at = scanner->at;;) {
+		const char *end = NULL;
+		enum chrome_field field = take_known_key(&at);
 
-	for (bool more = json_enter(scanner, '{', '}'); more; more = json_continue(scanner, '}')) {
-		json_peek(scanner);
-
-		enum chrome_field field = take_known_key(&scanner->at);
-
-		if (unlikely(field == FIELD_UNKNOWN))
-			field = take_other_key(scanner, batch);
+		at = json_past_one_space(at);
 		switch (field) {
 			CASE(FIELD_TS, take_time);
 			CASE(FIELD_DUR, take_time);
 			CASE(FIELD_TTS, take_time);
 			CASE(FIELD_TDUR, take_time);
-			CASE(FIELD_NAME, take_scalar);
-			CASE(FIELD_CAT, take_scalar);
-			CASE(FIELD_PH, take_scalar);
-			CASE(FIELD_PID, take_scalar);
-			CASE(FIELD_TID, take_scalar);
+			CASE(FIELD_NAME, take_text);
+			CASE(FIELD_CAT, take_text);
+			CASE(FIELD_ID, take_text);
+			CASE(FIELD_PH, take_letter);
+			CASE(FIELD_PID, take_id);
+			CASE(FIELD_TID, take_id);
 		case FIELD_ARGS:
-			take_args(scanner, batch, fields);
-			break;
-		case FIELD_ID2:
-			take_id2(scanner, fields);
-			break;
-		case FIELD_FLOW_IN:
-		case FIELD_FLOW_OUT:
-			take_switch(scanner, fields, field);
-			break;
-		case FIELD_TRACE_EVENTS:
-		case FIELD_DOCUMENT_TABLE:
-			fields->is_document =
-				field == FIELD_TRACE_EVENTS || !chrome_looks_like_event(fields);
-			if (fields->is_document)
-				return;
-			/* fall through */
-		case FIELD_UNKNOWN:
-			fields->present |= 1u << FIELD_UNKNOWN;
-			json_skip(scanner);
+			end = take_args(scanner, at, batch, fields);
 			break;
 		default:
-			take_scalar(scanner, fields, field);
+			break;
 		}
+		if (likely(end)) {
+			present |= 1u << field;
+		} else {
+			fields->present = present;
+			scanner->at = at;
+			if (!take_any(scanner, batch, fields, field))
+				return;
+			present = fields->present;
+			end = scanner->at;
+		}
+		if (likely(*end == ',')) {
+			at = json_past_one_space(end + 1);
+			continue;
+		}
+		scanner->at = end;
+		if (!json_continue(scanner, '}'))
+			break;
+		at = scanner->at;
 	}
+	fields->present = present;
 }

@@ -35,15 +35,13 @@ void locations_read_libraries(struct locations *locations, struct document *docu
 			      found);
 
 		struct str name = document_text_at(document, found[NAME]);
-		const char *slash = memrchr(name.data, '/', name.len);
 
 		ARRAY_RESERVE(locations->libraries, locations->capacity, locations->count + 1);
 		locations->libraries[locations->count++] = (struct library){
 			document_integer_at(document, found[START], 0),
 			document_integer_at(document, found[END], 0),
 			document_integer_at(document, found[OFFSET], 0),
-			catalog_add_text(origin_catalog(document->origin),
-					 slash ? str_between(slash + 1, str_end(name)) : name),
+			catalog_add_text(origin_catalog(document->origin), str_last_part(name)),
 		};
 	}
 	if (locations->count)

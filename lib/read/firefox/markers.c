@@ -1,5 +1,6 @@
 /* Markers become slices and instants, and their payloads args. */
 #include "lib/json/quote.h"
+#include "lib/model/gecko_numbers.h"
 #include "lib/read/firefox/profile.h"
 #include "lib/read/json_args.h"
 
@@ -7,12 +8,6 @@
 /* Our writer puts this before each key, so that none means anything to the viewer. */
 #define OUR_KEY_PREFIX "args."
 
-enum phase {
-	PHASE_INSTANT,
-	PHASE_INTERVAL,
-	PHASE_START,
-	PHASE_END
-};
 enum {
 	NAME,
 	START,
@@ -80,13 +75,6 @@ void firefox_read_marker_schemas(struct firefox_process *process, const char *at
 	}
 }
 
-static bool time_at(struct firefox_process *process, const char *at, int64_t *ns)
-{
-	struct json_scanner scanner = document_scan_at(process->document, at);
-
-	return json_number_scaled(json_take_number(&scanner), 6, ns);
-}
-
 /* Before phases, the payload told. */
 static int64_t old_phase(struct firefox_process *process, const char *const *payload,
 			 int64_t *start_ns, int64_t *end_ns)
@@ -97,16 +85,17 @@ static int64_t old_phase(struct firefox_process *process, const char *const *pay
 		struct str interval =
 			document_text_at(process->document, payload[PAYLOAD_INTERVAL]);
 
-		return str_is(interval, "start") ? PHASE_START
-		       : str_is(interval, "end") ? PHASE_END
-						 : PHASE_INSTANT;
+		return str_is(interval, "start") ? GECKO_PHASE_START
+		       : str_is(interval, "end") ? GECKO_PHASE_END
+						 : GECKO_PHASE_INSTANT;
 	}
-	if (!time_at(process, payload[PAYLOAD_START], &first_ns) ||
-	    !time_at(process, payload[PAYLOAD_END], &last_ns) || first_ns == last_ns)
-		return PHASE_INSTANT;
+	if (!document_scaled_at(process->document, payload[PAYLOAD_START], 6, &first_ns) ||
+	    !document_scaled_at(process->document, payload[PAYLOAD_END], 6, &last_ns) ||
+	    first_ns == last_ns)
+		return GECKO_PHASE_INSTANT;
 	*start_ns = first_ns;
 	*end_ns = last_ns;
-	return PHASE_INTERVAL;
+	return GECKO_PHASE_INTERVAL;
 }
 
 /* A stack is rows of the file's tables, and the rest of these are in the event itself. */
@@ -174,8 +163,9 @@ static void read_marker(struct firefox_process *process, const struct table *tab
 			 payload);
 	if (is_old)
 		phase = old_phase(process, payload, &start_ns, &end_ns);
-	if (phase < PHASE_INSTANT || phase > PHASE_END || (phase != PHASE_END && !has_start) ||
-	    ((phase == PHASE_END || phase == PHASE_INTERVAL) && !has_end)) {
+	if (phase < GECKO_PHASE_INSTANT || phase > GECKO_PHASE_END ||
+	    (phase != GECKO_PHASE_END && !has_start) ||
+	    ((phase == GECKO_PHASE_END || phase == GECKO_PHASE_INTERVAL) && !has_end)) {
 		origin_reject(origin, REASON_BAD_FIELD, (struct position){ 0 },
 			      "a marker needs a phase from 0 to 3, and the times that go with it");
 		return;
@@ -183,11 +173,11 @@ static void read_marker(struct firefox_process *process, const struct table *tab
 	event.kind = kinds[phase];
 	event.name = stacks_text(&process->stacks, cell_index(table, NAME));
 	event.category = numbers_get(&process->file->categories, cell_index(table, CATEGORY));
-	event.ts_ns = process->start_ns + (phase == PHASE_END ? end_ns : start_ns);
+	event.ts_ns = process->start_ns + (phase == GECKO_PHASE_END ? end_ns : start_ns);
 	/* An end closes only a start of its own name, which may be from before the recording. */
-	event.flags = phase == PHASE_END ? EVENT_UNFINISHED : 0;
-	event.stack_slot = phase >= PHASE_START ? event.name : 0;
-	if (phase == PHASE_INTERVAL) {
+	event.flags = phase == GECKO_PHASE_END ? EVENT_UNFINISHED : 0;
+	event.stack_slot = phase >= GECKO_PHASE_START ? event.name : 0;
+	if (phase == GECKO_PHASE_INTERVAL) {
 		origin->counts->reasons[REASON_REPAIRED] += end_ns < start_ns;
 		event.dur_ns = MAX(end_ns - start_ns, 0);
 	}

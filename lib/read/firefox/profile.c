@@ -216,8 +216,7 @@ static int64_t milliseconds_at(const struct document *document, const char *at,
 
 	/* A time since 1970 is beyond what other numbers may be. */
 	return number.raw.len && decimal_to_fixed_point(number.raw, 6, &ns) &&
-			       ns.whole > -EVENT_MAX_NS / 4 &&
-			       ns.whole < EVENT_MAX_NS - EVENT_MAX_NS / 4
+			       ns.whole > -EVENT_MAX_NS / 4 && ns.whole < EVENT_MAX_BASE_NS
 		       ? fixed_point_round(ns)
 		       : otherwise_ns;
 }
@@ -236,7 +235,14 @@ static bool read_meta(struct firefox_process *process, const char *meta, bool is
 	}
 	process->locations.version = document_integer_at(
 		document, at[file->is_processed ? PROCESSED_VERSION : VERSION], -1);
-	process->start_ns = milliseconds_at(document, at[START_TIME], 0);
+	process->start_ns =
+		milliseconds_at(document, at[START_TIME], at[START_TIME] ? INT64_MIN : 0);
+	if (process->start_ns == INT64_MIN) {
+		origin_reject(
+			file->origin, REASON_BAD_FIELD, (struct position){ 0 },
+			"\"meta.startTime\" must be milliseconds since 1970; this process is read as starting at 0");
+		process->start_ns = 0;
+	}
 	process->interval_ns =
 		MAX(1, MIN(milliseconds_at(document, at[INTERVAL], NS_PER_MS), NS_PER_HOUR));
 	firefox_read_marker_schemas(process, at[SCHEMAS]);

@@ -17,8 +17,7 @@ static bool take_time(struct firefox_process *process, const struct table *table
 		*ns = process->start_ns + value;
 		return true;
 	}
-	if (cell_ns(table, TIME_DELTA, &value) &&
-	    llabs(*ns + value) < EVENT_MAX_NS - EVENT_MAX_NS / 4) {
+	if (cell_ns(table, TIME_DELTA, &value) && llabs(*ns + value) < EVENT_MAX_BASE_NS) {
 		*ns += value;
 		return true;
 	}

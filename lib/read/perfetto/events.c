@@ -3,13 +3,6 @@
 #include "lib/model/args.h"
 #include "lib/read/perfetto/trace.h"
 
-enum {
-	TYPE_BEGIN = 1,
-	TYPE_END,
-	TYPE_INSTANT,
-	TYPE_COUNTER
-};
-
 static uint32_t category_of(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
 	struct catalog *catalog = origin_catalog(trace->origin);
@@ -262,7 +255,7 @@ void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *eve
 						 : EVENT_HAS_ID | EVENT_ID_LOCAL };
 	int64_t cpu_ns = cpu_ns_of(trace, event);
 
-	if (event->type == TYPE_BEGIN || event->type == TYPE_INSTANT) {
+	if (event->type == PERFETTO_BEGIN || event->type == PERFETTO_INSTANT) {
 		header.name = event->has_name
 				      ? perfetto_add_text(trace, event->name)
 				      : perfetto_interned(trace, INTERNED_NAME, event->name_iid);
@@ -274,16 +267,16 @@ void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *eve
 
 	if (track->kind == TRACK_OF_LOSSES) {
 		read_loss(trace);
-	} else if (event->type == TYPE_BEGIN) {
+	} else if (event->type == PERFETTO_BEGIN) {
 		begin(trace, track, header, piece, cpu_ns);
-	} else if (event->type == TYPE_END && track->depth) {
+	} else if (event->type == PERFETTO_END && track->depth) {
 		end(trace, track, event, cpu_ns);
-	} else if (event->type == TYPE_END) {
+	} else if (event->type == PERFETTO_END) {
 		origin_count_received(trace->origin);
 		trace->origin->counts->reasons[REASON_STRAY_END]++;
-	} else if (event->type == TYPE_INSTANT) {
+	} else if (event->type == PERFETTO_INSTANT) {
 		read_instant(trace, track, event, header);
-	} else if (event->type == TYPE_COUNTER) {
+	} else if (event->type == PERFETTO_COUNTER) {
 		read_value(trace, track, event);
 	} else {
 		origin_skip(trace->origin);

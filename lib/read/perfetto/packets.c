@@ -7,8 +7,7 @@
 #include "lib/read/wire.h"
 
 #define PACKET_TAG 0x0a
-/* Our files start with this many synchronisation markers, which no other writer does. */
-#define OUR_START_BYTES (7 * OUR_MARKER_BYTES)
+#define OUR_START_BYTES (PERFETTO_MARKER_COUNT * OUR_MARKER_BYTES)
 #define OUR_MARKER_BYTES ((size_t)21)
 #define ARENA_BYTES MiB
 #define MAX_INFLATED_BYTES (64 * MiB)

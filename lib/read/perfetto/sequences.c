@@ -4,11 +4,6 @@
 #include "lib/read/call_tree.h"
 #include "lib/read/perfetto/trace.h"
 
-#define STATE_CLEARED 1
-#define CLOCK_OF_BOOT 6
-#define FIRST_SEQUENCE_CLOCK (PERFETTO_CLOCK_COUNT / 2)
-#define MAX_TIME_NS (EVENT_MAX_NS - EVENT_MAX_NS / 4)
-
 uint32_t perfetto_add_text(struct perfetto_trace *trace, ProtobufCBinaryData bytes)
 {
 	trace->text.len = 0;
@@ -124,8 +119,8 @@ static void set_defaults(struct sequence *sequence, const Pf__Defaults *defaults
 
 static struct perfetto_clock *clock_numbered(struct perfetto_trace *trace, uint32_t id)
 {
-	if (id < FIRST_SEQUENCE_CLOCK)
-		return &trace->shared_clocks[id ? id : CLOCK_OF_BOOT];
+	if (id < PERFETTO_FIRST_SEQUENCE_CLOCK)
+		return &trace->shared_clocks[id ? id : PERFETTO_CLOCK_OF_BOOT];
 
 	size_t index = map_get(&trace->sequence->clock_of_id, id);
 
@@ -139,7 +134,8 @@ static struct perfetto_clock *clock_numbered(struct perfetto_trace *trace, uint3
 
 static bool to_ns(uint64_t reading, const struct perfetto_clock *clock, int64_t *ns)
 {
-	return !__builtin_mul_overflow(reading, MAX(clock->unit_ns, 1), ns) && *ns < MAX_TIME_NS;
+	return !__builtin_mul_overflow(reading, MAX(clock->unit_ns, 1), ns) &&
+	       *ns < EVENT_MAX_BASE_NS;
 }
 
 /* A snapshot reads several clocks at one moment. They are all tied to the one of them that is the
@@ -150,14 +146,14 @@ static void read_snapshot(struct perfetto_trace *trace, const Pf__ClockSnapshot 
 
 	if (!trace->primary_clock)
 		trace->primary_clock =
-			snapshot->primary_clock ? snapshot->primary_clock : CLOCK_OF_BOOT;
+			snapshot->primary_clock ? snapshot->primary_clock : PERFETTO_CLOCK_OF_BOOT;
 	for (size_t i = 0; i < snapshot->n_clocks; i++)
 		if (snapshot->clocks[i]->id == trace->primary_clock ||
-		    (!anchor && snapshot->clocks[i]->id < FIRST_SEQUENCE_CLOCK))
+		    (!anchor && snapshot->clocks[i]->id < PERFETTO_FIRST_SEQUENCE_CLOCK))
 			anchor = snapshot->clocks[i];
 
 	int64_t moment_ns =
-		anchor && anchor->timestamp < MAX_TIME_NS
+		anchor && anchor->timestamp < EVENT_MAX_BASE_NS
 			? (int64_t)anchor->timestamp + clock_numbered(trace, anchor->id)->shift_ns
 			: -1;
 
@@ -166,10 +162,10 @@ static void read_snapshot(struct perfetto_trace *trace, const Pf__ClockSnapshot 
 		struct perfetto_clock *clock = clock_numbered(trace, reading->id);
 
 		clock->is_incremental = reading->is_incremental;
-		clock->unit_ns = (int64_t)MIN(reading->unit_ns, MAX_TIME_NS);
+		clock->unit_ns = (int64_t)MIN(reading->unit_ns, EVENT_MAX_BASE_NS);
 		if (!to_ns(reading->timestamp, clock, &clock->latest_ns))
 			clock->latest_ns = 0;
-		else if (moment_ns >= 0 && moment_ns < MAX_TIME_NS)
+		else if (moment_ns >= 0 && moment_ns < EVENT_MAX_BASE_NS)
 			clock->shift_ns = moment_ns - clock->latest_ns;
 	}
 }
@@ -181,11 +177,11 @@ static bool read_time(struct perfetto_trace *trace, const Pf__Packet *packet)
 	int64_t ns;
 
 	if (!to_ns(packet->timestamp, clock, &ns) ||
-	    (ns += clock->is_incremental ? clock->latest_ns : 0) >= MAX_TIME_NS)
+	    (ns += clock->is_incremental ? clock->latest_ns : 0) >= EVENT_MAX_BASE_NS)
 		return false;
 	clock->latest_ns = ns;
 	trace->ts_ns = ns + clock->shift_ns;
-	return trace->ts_ns < MAX_TIME_NS;
+	return trace->ts_ns < EVENT_MAX_BASE_NS;
 }
 
 bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packet)
@@ -198,7 +194,7 @@ bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packe
 		map_set(&trace->sequence_of_id, packet->sequence_id, index);
 	}
 	trace->sequence = &trace->sequences[index - 1];
-	if (packet->sequence_flags & STATE_CLEARED || packet->state_cleared)
+	if (packet->sequence_flags & PERFETTO_STARTS_INTERNING || packet->state_cleared)
 		clear(trace->sequence);
 	if (packet->defaults)
 		set_defaults(trace->sequence, packet->defaults);

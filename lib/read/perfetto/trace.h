@@ -1,6 +1,7 @@
 /* lib/read/perfetto/trace.h: what the parts of the Perfetto reader share. */
 #pragma once
 
+#include "lib/model/perfetto_numbers.h"
 #include "lib/read/document.h"
 #include "perfetto.pb-c.h"
 
@@ -16,9 +17,6 @@ enum interned_table {
 	INTERNED_STACK, /* a place in `stacks` */
 	INTERNED_TABLE_COUNT
 };
-
-/* Clocks 64 and up belong to a sequence, and may count in steps from the packet before. */
-#define PERFETTO_CLOCK_COUNT 128
 
 struct perfetto_clock {
 	int64_t shift_ns, unit_ns, latest_ns;
@@ -67,7 +65,7 @@ struct perfetto_trace {
 	struct perfetto_clock *clocks;
 	size_t sequence_count, sequence_capacity, track_count, track_capacity, clock_count,
 		clock_capacity;
-	struct perfetto_clock shared_clocks[PERFETTO_CLOCK_COUNT / 2];
+	struct perfetto_clock shared_clocks[PERFETTO_FIRST_SEQUENCE_CLOCK];
 	uint32_t primary_clock;
 	uint64_t tree_count;
 	struct buffer late_ends; /* of cut slices, laid out as a track's `open` */

@@ -2,8 +2,6 @@
 #include "lib/base/alloc.h"
 #include "lib/read/perfetto/trace.h"
 
-#define COUNTER_OF_THREAD_CPU_TIME 1
-
 /* In our own files a pid with one name is one process, so that rotated files merge. */
 uint32_t perfetto_thread(struct perfetto_trace *trace, struct identity pid, struct identity tid)
 {
@@ -108,8 +106,8 @@ static void describe_other(struct perfetto_trace *trace, struct track *track,
 	track->thread = parent && parent->thread ? parent->thread
 						 : perfetto_thread(trace, track->pid, track->pid);
 	if (counter) {
-		track->kind = counter->type == COUNTER_OF_THREAD_CPU_TIME ? TRACK_OF_CPU
-									  : TRACK_OF_VALUES;
+		track->kind = counter->type == PERFETTO_COUNTER_OF_CPU_TIME ? TRACK_OF_CPU
+									    : TRACK_OF_VALUES;
 		track->is_incremental = counter->is_incremental;
 		track->unit = counter->unit_multiplier ? (double)counter->unit_multiplier : 1;
 	} else if (trace->is_ours && parent) {

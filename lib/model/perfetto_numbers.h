@@ -1,0 +1,23 @@
+/* lib/model/perfetto_numbers.h: the values that the Perfetto reader and writer agree on. */
+#pragma once
+
+enum perfetto_event_type {
+	PERFETTO_BEGIN = 1,
+	PERFETTO_END,
+	PERFETTO_INSTANT,
+	PERFETTO_COUNTER
+};
+
+/* A packet's sequence flags. */
+#define PERFETTO_STARTS_INTERNING 1
+#define PERFETTO_USES_INTERNING 2
+
+#define PERFETTO_CLOCK_OF_BOOT 6
+/* This and later clocks belong to a sequence, and may count in steps from the packet before. */
+#define PERFETTO_FIRST_SEQUENCE_CLOCK 64
+
+#define PERFETTO_COUNTER_OF_CPU_TIME 1
+
+/* Our files start with this many synchronisation markers, which no other writer does. Perfetto
+ * guesses the format from the first 128 bytes, so no user's text may be in them. */
+#define PERFETTO_MARKER_COUNT 7
