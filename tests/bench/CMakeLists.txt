@@ -8,3 +8,14 @@ add_executable(rusage rusage.c)
 
 add_executable(json_c_parse json_c_parse.c)
 target_link_libraries(json_c_parse PRIVATE PkgConfig::BENCH_JSON_C)
+
+# Optional, so that nothing else needs a C++ compiler.
+include(CheckLanguage)
+check_language(CXX)
+find_library(SIMDJSON simdjson)
+if(SIMDJSON AND CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  add_executable(simdjson_parse simdjson_parse.cpp)
+  target_compile_features(simdjson_parse PRIVATE cxx_std_17)
+  target_link_libraries(simdjson_parse PRIVATE ${SIMDJSON})
+endif()

@@ -1,94 +1,115 @@
-// The ways to process an input. Each resolves to its cost, and throws unless the work was done.
+// The ways in which traced processes an input, and the yardstick. Each resolves to its cost, and
+// throws unless the work was done.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
-import net from 'node:net';
-import os from 'node:os';
 import path from 'node:path';
-import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { accountOf, configFile } from '../system/support/configured.mjs';
+import { ANY_TCP_PORT, newUnixAddress } from '../system/support/daemon.mjs';
+import { scratchDir } from '../system/support/paths.mjs';
 import { measure, start } from './measure.mjs';
 import { BENCH_DIR, TRACED, withScratchDir } from './paths.mjs';
+import { inBulk } from './senders.mjs';
 
-const SUFFIXES = ['.pftrace', '.speedscope.json'];
-const SEND_BYTES = 1 << 20;
-// A tailed file has no receipt. Waiting costs no CPU time, and the files show if it was too short.
-const TAIL_MS = 3000;
+const BOTH = ['.pftrace', '.speedscope.json'];
+// These have no place for some slices.
+const LOSSY = /\.(speedscope\.json|folded)(\.gz)?$/;
+const POLL_MS = 250;
+
+/** `traced stats`. Its cost has the number of slices and samples `found`. */
+export async function stats({ file }) {
+  const cost = await measure(TRACED, ['stats', '--json', '--top', '1', file]);
+  const { slices, samples } = JSON.parse(cost.stdout);
+  assert.ok(slices + samples > 0, `stats finds nothing in ${file}`);
+  return { ...cost, found: slices + samples };
+}
+
+/** Fails unless `file`, or the daemon's directory, has the input's slices and samples. */
+async function assertHolds(file, input, { rules }) {
+  const { found } = await stats({ file });
+  if (rules || LOSSY.test(file)) return;
+  input.found ??= (await stats(input)).found;
+  assert.equal(found, input.found, `slices and samples of ${input.file} in ${file}`);
+}
 
 /**
- * Runs `write(dir)` and checks its files, with `input.checkPerfetto(files)` too if there is one.
+ * Runs `write(dir)`, which must leave each trace with every one of `suffixes`, and calls
+ * `input.checkPerfetto(files)` if there is one. Adds the size of the Perfetto files to the cost.
  * They go to the build's disk: /tmp may be memory.
  */
-function withOutputs(input, write) {
+function withOutputs(input, suffixes, write) {
   return withScratchDir(BENCH_DIR, async (dir) => {
     const cost = await write(dir);
-    const files = fs.readdirSync(dir);
-    const written = files.filter((file) => SUFFIXES.some((suffix) => file.endsWith(suffix)));
-    assert.ok(written.length > 0, 'traced wrote no file');
-    for (const stem of new Set(written.map((file) => file.split('.')[0]))) {
-      for (const file of SUFFIXES.map((suffix) => stem + suffix)) {
-        assert.ok(files.includes(file), `${file} is missing`);
-        assert.ok(fs.statSync(path.join(dir, file)).size > 0, `${file} is empty`);
-      }
+    const names = fs.readdirSync(dir).filter((name) => !name.startsWith('.'));
+    assert.ok(names.length > 0, 'traced wrote no file');
+    const bytesOf = (name) => fs.statSync(path.join(dir, name)).size;
+    for (const stem of new Set(names.map((name) => name.split('.')[0]))) {
+      for (const suffix of suffixes) assert.ok(bytesOf(stem + suffix) > 0, `empty ${suffix}`);
     }
-    const traces = written.filter((file) => file.endsWith(SUFFIXES[0]));
-    await input.checkPerfetto?.(traces.map((file) => path.join(dir, file)));
-    return cost;
+    const traces = names.filter((name) => name.includes('.pftrace'));
+    await input.checkPerfetto?.(traces.map((name) => path.join(dir, name)));
+    return { ...cost, perfettoBytes: traces.reduce((sum, name) => sum + bytesOf(name), 0) };
   });
 }
 
-/** Sends a file, half-closes, and resolves to the answer. */
-function send(file, address) {
-  const [, host, port] = address.match(/^tcp:(.*):(\d+)$/) ?? [];
-  const socket = port ? net.connect(Number(port), host) : net.connect(address.replace('unix:', ''));
-  fs.createReadStream(file, { highWaterMark: SEND_BYTES }).pipe(socket);
-  return text(socket);
-}
+const gzipIf = (compress, suffixes) => suffixes.map((suffix) => suffix + (compress ? '.gz' : ''));
 
-/** The daemon's whole life: it starts, takes the input, and finishes its files on SIGTERM. */
-function streamToDaemon(input, listen) {
-  return withOutputs(input, async (dir) => {
-    const daemon = start(TRACED, ['run', '--listen', listen, '--out', dir]);
-    let receipt, cost;
+/**
+ * The daemon's whole life: it starts, takes the input during `feed(address, control)`, and
+ * finishes its files on SIGTERM. Its cost has the number of events `filtered`.
+ */
+function throughDaemon(input, { compress = false, ...settings }, feed) {
+  return withOutputs(input, gzipIf(compress, BOTH), async (dir) => {
+    const control = path.join(scratchDir(), 'control.sock');
+    const config = { listen: newUnixAddress(), control, outputs: [{ dir, compress }], ...settings };
+    const daemon = start(TRACED, ['run', '-c', configFile(config)]);
+    let cost;
     try {
       const [, address] = await daemon.logged(/listening on (\S+)\s/);
-      receipt = await send(input.file, address);
+      await feed(address, control);
     } finally {
       // If the daemon failed, its log says more than the sender's broken pipe.
       daemon.stop();
       cost = await daemon.finished;
     }
-    assert.ok(receipt, 'the daemon closed the connection without a receipt');
-    assert.deepEqual(JSON.parse(receipt), { received: input.events, rejected: 0 });
-    return cost;
+    const { filtered, rejected } = accountOf({ stderr: (await daemon.logged(/received: /)).input });
+    assert.equal(rejected, 0, 'rejected events');
+    await assertHolds(dir, input, settings);
+    return { ...cost, filtered };
   });
 }
 
-// A socket's path is limited to 108 bytes, which a deep checkout would pass.
-const withUnixAddress = (work) =>
-  withScratchDir(os.tmpdir(), (dir) => work(`unix:${dir}/events.sock`));
+/** `send` is one of senders.mjs. The settings are `compress` and keys of the configuration. */
+export function overUnixSocket(input, { send = inBulk, ...settings } = {}) {
+  return throughDaemon(input, settings, async (address) => {
+    const receipts = await send(input, address);
+    const received = receipts.reduce((sum, receipt) => sum + receipt.received, 0);
+    assert.equal(received, input.events, 'events in the receipts');
+  });
+}
 
-export const overUnixSocket = (input) => withUnixAddress((listen) => streamToDaemon(input, listen));
+export const overTcp = (input) => overUnixSocket(input, { listen: ANY_TCP_PORT });
 
-export const overTcp = (input) => streamToDaemon(input, 'tcp:127.0.0.1:0');
+/** A tailed file has no receipt, so the daemon is asked until its count has stopped rising. */
+export function tail(input) {
+  return throughDaemon(input, { tail: input.file }, async (_, control) => {
+    for (let before = -1, received; received !== before;) {
+      await sleep(POLL_MS);
+      const { stdout } = await measure(TRACED, ['status', '--json', '--control', control]);
+      [before, received] = [received, JSON.parse(stdout).events.received];
+    }
+  });
+}
 
-/** The daemon's whole life, with the input as a file to tail. */
-export const tail = (input) =>
-  withUnixAddress((listen) =>
-    withOutputs(input, async (dir) => {
-      const daemon = start(TRACED, ['run', '--listen', listen, '--tail', input.file, '--out', dir]);
-      await daemon.logged(/tailing /);
-      await sleep(TAIL_MS);
-      daemon.stop();
-      return daemon.finished;
-    }),
-  );
-
-export const profProcess = (input) => measure(process.execPath, ['--prof-process', input.file]);
-
-export function convert(input) {
-  return withOutputs(input, (dir) => {
-    const outputs = SUFFIXES.flatMap((suffix) => ['-o', path.join(dir, `out${suffix}`)]);
-    return measure(TRACED, ['convert', '--strict', input.file, ...outputs]);
+export function convert(input, { to = BOTH, compress = false, rules = undefined } = {}) {
+  const suffixes = gzipIf(compress, to);
+  return withOutputs(input, suffixes, async (dir) => {
+    const files = suffixes.map((suffix) => path.join(dir, `out${suffix}`));
+    const flags = files.flatMap((file) => ['-o', file]);
+    if (rules) flags.push('-c', configFile({ rules }));
+    const cost = await measure(TRACED, ['convert', '--strict', input.file, ...flags]);
+    await assertHolds(files[0], input, { rules });
+    return cost;
   });
 }
 

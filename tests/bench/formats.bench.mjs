@@ -1,40 +1,30 @@
-// Every reader and writer, beside speedscope's importer where it reads the format, and `stats`
-// beside json-c. --quick runs one round, and leaves out the tenfold input.
-import assert from 'node:assert/strict';
+// Every reader and writer, beside speedscope's importer where it reads the format.
+// --quick runs one round, and leaves out the tenfold input.
 import fs from 'node:fs';
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { parseWithJsonC } from './contenders.mjs';
+import { SUFFIXES } from '../system/support/formats.mjs';
+import { stats } from './contenders.mjs';
 import { compare, measure } from './measure.mjs';
 import { BENCH_DIR, TRACED, withScratchDir } from './paths.mjs';
+import { importInSpeedscope } from './peers.mjs';
 import { recording, tenfoldRecording, typeScriptLog } from './recordings.mjs';
 import { checkTarget, MB, MIB, printTable } from './report.mjs';
 
 const ROUNDS = 3;
 const IMPORTER_TARGET = { atLeast: 10, unit: 'x' };
-const STATS_TARGET = { atLeast: 3, unit: 'x' };
-const SUFFIXES = ['.pftrace', '.speedscope.json', '.firefox.json', '.json', '.ndjson', '.folded'];
 const IMPORTED_BY_SPEEDSCOPE = ['.speedscope.json', '.json', '.folded'];
 // Below this, starting Node is most of what the importer's time would be.
 const LARGE_BYTES = 10 * MB;
 // Above this it takes minutes and many gigabytes.
 const HUGE_BYTES = 200 * MB;
-const IMPORTER = fileURLToPath(new URL('import-in-speedscope.mjs', import.meta.url));
 
 const seconds = ({ cpuSeconds }) => cpuSeconds.toFixed(2);
 const mib = ({ peakRssBytes }) => (peakRssBytes / MIB).toFixed(0);
 
-async function stats(file) {
-  const cost = await measure(TRACED, ['stats', '--json', '--top', '1', file]);
-  const { slices, samples } = JSON.parse(cost.stdout);
-  assert.ok(slices + samples > 0, `stats finds nothing in ${file}`);
-  return cost;
-}
-
 /** Writes the input in each format, and converts each to Perfetto. `targets` is optional. */
 async function measureFormats(label, input, dir, rounds, targets) {
   const rows = [];
-  for (const suffix of SUFFIXES) {
+  for (const suffix of Object.values(SUFFIXES)) {
     const file = path.join(dir, `in${suffix}`);
     const { write, read } = await compare(
       {
@@ -49,7 +39,7 @@ async function measureFormats(label, input, dir, rounds, targets) {
       IMPORTED_BY_SPEEDSCOPE.includes(suffix) &&
       bytes >= LARGE_BYTES &&
       bytes < HUGE_BYTES
-        ? await measure(process.execPath, ['--max-old-space-size=8192', IMPORTER, file])
+        ? await importInSpeedscope(file)
         : undefined;
     rows.push({
       [label]: suffix,
@@ -64,7 +54,7 @@ async function measureFormats(label, input, dir, rounds, targets) {
       const ratio = imported.cpuSeconds / read.cpuSeconds;
       targets.push(checkTarget(`${label}, ${suffix}: to the importer`, ratio, IMPORTER_TARGET));
     }
-    await stats(file);
+    await stats({ file });
     fs.rmSync(file);
   }
   printTable(rows);
@@ -81,13 +71,6 @@ export default async function formats({ quick }) {
     // The importer is left out here, for want of the memory.
     const input = await tenfoldRecording('chrome');
     await withScratchDir(BENCH_DIR, (dir) => measureFormats('Chromium x 10', input, dir, 1));
-  }
-  for (const producer of ['chrome', 'node', 'clang']) {
-    const input = await recording(producer);
-    const contenders = { ours: () => stats(input.file), jsonC: () => parseWithJsonC(input) };
-    const { ours, jsonC } = await compare(contenders, rounds);
-    const ratio = jsonC.cpuSeconds / ours.cpuSeconds;
-    targets.push(checkTarget(`stats of ${producer}: to json-c`, ratio, STATS_TARGET));
   }
   printTable(targets);
 }

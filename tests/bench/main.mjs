@@ -24,5 +24,7 @@ console.log(describeMachine());
 for (const name of names.length ? names : available) {
   console.log(`\n# ${name}`);
   const benchmark = await import(`./${name}${SUFFIX}`);
+  const startMs = performance.now();
   await benchmark.default({ quick });
+  console.log(`\n${name} took ${((performance.now() - startMs) / 1000).toFixed(0)} s.`);
 }

@@ -1,4 +1,5 @@
 // Measures programs. A cost is { cpuSeconds, peakRssBytes }, from the kernel's own accounting.
+// That of a single run also has its wallSeconds.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import path from 'node:path';
@@ -62,4 +63,10 @@ export async function compare(contenders, rounds) {
     }
   }
   return costs;
+}
+
+/** As compare(), for `contenders` that take an input. */
+export function compareOn(input, contenders, rounds) {
+  const runs = Object.entries(contenders).map(([name, run]) => [name, () => run(input)]);
+  return compare(Object.fromEntries(runs), rounds);
 }

@@ -1,39 +1,22 @@
 // What rules cost the daemon, and `convert --filter` beside jq on the same selection.
 // --quick runs one round.
-import assert from 'node:assert/strict';
-import fs from 'node:fs';
 import path from 'node:path';
 import { assertSameLines, names } from '../system/support/assertions.mjs';
 import { outputsAt } from '../system/support/cli.mjs';
-import { accountOf, configFile } from '../system/support/configured.mjs';
-import { newUnixAddress } from '../system/support/daemon.mjs';
 import { parse } from '../system/support/json.mjs';
 import { expectedSlices } from '../system/support/reference.mjs';
-import { send } from '../system/support/sender.mjs';
 import { readSpeedscope } from '../system/support/speedscope.mjs';
-import { compare, measure, start } from './measure.mjs';
+import { overUnixSocket } from './contenders.mjs';
+import { compare, measure } from './measure.mjs';
 import { BENCH_DIR, TRACED, withScratchDir } from './paths.mjs';
 import { recording } from './recordings.mjs';
 import { checkTarget, MB, printTable } from './report.mjs';
+import { TEN_RULES } from './ten-rules.mjs';
 
 const ROUNDS = 5;
 const JQ_ROUNDS = 2;
 const COST_TARGET = { atMost: 15, unit: '%' };
 const JQ_TARGET = { atLeast: 10, unit: 'x' };
-
-// They drop little on purpose: the writing that a drop saves would hide the cost of the rules.
-const TEN_RULES = [
-  { redact: ['email', 'args.user.name', { pattern: 'sk_live_\\w+' }] },
-  { drop: "name in ['GET /health', 'GET /metrics']" },
-  { drop: "cat == 'node.fs.sync' and dur < 50us" },
-  { drop: "name ~ '^(Paint|Verifier)' and dur < 10us" },
-  { drop: "args.level == 'debug'" },
-  { drop: "thread == 'MemoryInfra'" },
-  { keep: "process != 'cron'" },
-  { rename: '/\\d+(?=/|$)', to: '/:id' },
-  { rename: '<.*>', to: '<>' },
-  { hide_frames: '^node:internal' },
-];
 
 /** Each recording, with the name to select and the duration in microseconds that it must pass. */
 const PRODUCERS = {
@@ -42,32 +25,13 @@ const PRODUCERS = {
   clang: { label: 'clang', name: 'InstantiateFunction', overUs: 1000 },
 };
 
-/** The daemon's whole life. Resolves to its cost and the share of the events that it filtered. */
-function withRules(input, rules) {
-  return withScratchDir(BENCH_DIR, async (dir) => {
-    const listen = newUnixAddress();
-    const daemon = start(TRACED, ['run', '-c', configFile({ listen, rules }), '--out', dir]);
-    try {
-      await daemon.logged(/listening on /);
-      const receipt = await send(listen, fs.readFileSync(input.file));
-      assert.deepEqual(receipt, { received: input.events, rejected: 0 });
-    } finally {
-      daemon.stop();
-    }
-    const cost = await daemon.finished;
-    await daemon.logged(/wrote \S+\.pftrace[^]*wrote \S+\.speedscope\.json/);
-    const { filtered } = accountOf({ stderr: (await daemon.logged(/received: /)).input });
-    return { ...cost, filtered: filtered / input.events };
-  });
-}
-
 async function measureRules(input, rounds) {
   let filtered = 0;
   const contenders = {
-    none: () => withRules(input, []),
+    none: () => overUnixSocket(input),
     async ten() {
-      const cost = await withRules(input, TEN_RULES);
-      filtered = cost.filtered;
+      const cost = await overUnixSocket(input, { rules: TEN_RULES });
+      filtered = cost.filtered / input.events;
       return cost;
     },
   };

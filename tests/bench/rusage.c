@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define REPORT_FD 3
@@ -20,6 +21,14 @@
 static double seconds(struct timeval time)
 {
 	return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+static double now_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static int fail(const char *what)
@@ -46,6 +55,7 @@ int main(int argc, char **argv)
 	/* A harness that dies must not leave a daemon behind. */
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 
+	double start_seconds = now_seconds();
 	pid_t child = fork();
 	if (child < 0)
 		return fail("fork");
@@ -67,7 +77,8 @@ int main(int argc, char **argv)
 	if (ended < 0)
 		return fail("wait4");
 
-	dprintf(REPORT_FD, "{\"cpuSeconds\":%.6f,\"peakRssBytes\":%ld}\n",
-		seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss * 1024);
+	dprintf(REPORT_FD, "{\"cpuSeconds\":%.6f,\"wallSeconds\":%.6f,\"peakRssBytes\":%ld}\n",
+		seconds(usage.ru_utime) + seconds(usage.ru_stime), now_seconds() - start_seconds,
+		usage.ru_maxrss * 1024);
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -6,8 +6,9 @@ import { tailedDir } from '../system/support/daemon.mjs';
 import { Service } from '../system/support/node.mjs';
 import { unnamedShares } from '../system/support/samples.mjs';
 import { load } from '../system/support/trace-processor.mjs';
-import { convert, profProcess, tail } from './contenders.mjs';
+import { convert, tail } from './contenders.mjs';
 import { compare } from './measure.mjs';
+import { profProcess } from './peers.mjs';
 import { typeScriptLog } from './recordings.mjs';
 import { checkTarget, MB, MIB, printTable } from './report.mjs';
 
@@ -17,7 +18,7 @@ const CONTENDERS = { 'traced convert': convert, 'traced run --tail': tail };
 const IDLE_LOGS = 20;
 const IDLE_SECONDS = 10;
 
-const RATIO_TARGET = { atLeast: 100, unit: 'x' };
+const RATIO_TARGET = { atLeast: 200, unit: 'x' };
 const RSS_TARGET = { atMost: 64, unit: ' MiB' };
 const UNKNOWN_TARGET = { atMost: 1, unit: '%' };
 const IDLE_TARGET = { atMost: 0.1, unit: '% of a core' };
