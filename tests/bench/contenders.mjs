@@ -27,7 +27,8 @@ export async function stats({ file }) {
 /** Fails unless `file`, or the daemon's directory, has the input's slices and samples. */
 async function assertHolds(file, input, { rules }) {
   const { found } = await stats({ file });
-  if (rules || LOSSY.test(file)) return;
+  // The weights of folded stacks are resampled for Perfetto.
+  if (rules || LOSSY.test(file) || input.file.endsWith('.folded')) return;
   input.found ??= (await stats(input)).found;
   assert.equal(found, input.found, `slices and samples of ${input.file} in ${file}`);
 }
