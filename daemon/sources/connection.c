@@ -7,6 +7,7 @@
 #include "daemon/sources/peer.h"
 #include "daemon/sources/tail.h"
 #include "lib/base/alloc.h"
+#include "lib/base/units.h"
 
 /* For the spool, outputs, listeners and controls. */
 #define RESERVED_DESCRIPTORS 32
@@ -14,6 +15,11 @@
 #define BYTES_PER_CONNECTION 1400
 /* A sender of less than this a second goes on while others are made to wait. */
 #define QUIET_BYTES (64 * KiB)
+/* Waking for each small write costs ten times what its event does. So when those follow each other
+ * closely, the loop naps and finds several. It is too short for a sender's buffer to fill. */
+#define SMALL_READ_BYTES (16 * KiB)
+#define SMALL_READS_BEFORE_NAPPING 16
+#define NAP_NS (150 * NS_PER_US)
 #define ALWAYS_ALLOWED_EVENT_BYTES (512 * KiB)
 
 struct connection {
@@ -74,10 +80,33 @@ void connections_configure(struct connections *connections)
 	share_memory(connections);
 }
 
+static void on_turn_over(uv_check_t *check)
+{
+	struct connections *connections = CONTAINER_OF(check, struct connections, turn_over);
+
+	uv_check_stop(check);
+	if (connections->small_reads < SMALL_READS_BEFORE_NAPPING)
+		return;
+	nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
+}
+
+static void note_read(struct connections *connections, size_t len)
+{
+	int64_t now_ns = connections->intake->reading.now_ns;
+	bool is_close = now_ns - connections->last_read_ns < 3 * NAP_NS;
+
+	connections->last_read_ns = now_ns;
+	connections->small_reads =
+		is_close && len && len < SMALL_READ_BYTES ? connections->small_reads + 1 : 0;
+	if (connections->small_reads >= SMALL_READS_BEFORE_NAPPING)
+		uv_check_start(&connections->turn_over, on_turn_over);
+}
+
 void connections_init(struct connections *connections, struct intake *intake, uv_loop_t *loop)
 {
 	*connections = (struct connections){ .intake = intake };
 	uv_idle_init(loop, &connections->next_turn);
+	uv_check_init(loop, &connections->turn_over);
 	list_init(&connections->yielded);
 	connections_configure(connections);
 	list_init(&connections->all);
@@ -154,6 +183,7 @@ static void end_stream(struct connection *connection)
 	connection->reading_over = true;
 	uv_read_stop(&connection->uv.stream);
 	intake_begin(connection->owner->intake);
+	note_read(connection->owner, 0);
 	stream_finish(&connection->stream);
 	stream_close(&connection->stream);
 	count_unfinished(connection);
@@ -229,6 +259,7 @@ static int feed(struct connection *connection, size_t len)
 
 	count_unfinished(connection);
 	evict_stalled(connection->owner);
+	note_read(connection->owner, len);
 	intake_end(intake);
 	return err;
 }
@@ -399,5 +430,6 @@ void connections_close(struct connections *connections)
 	EACH_IN_LIST(connection, &connections->all, struct connection, link)
 		close_connection(connection);
 	uv_close((uv_handle_t *)&connections->next_turn, NULL);
+	uv_close((uv_handle_t *)&connections->turn_over, NULL);
 	map_free(&connections->count_of_holder);
 }

@@ -17,6 +17,9 @@ struct connections {
 	struct map count_of_holder; /* a local user, or an address */
 	struct list yielded;        /* those that have had their turn */
 	uv_idle_t next_turn;
+	uv_check_t turn_over;
+	uint64_t small_reads; /* in close succession */
+	int64_t last_read_ns;
 	struct list all;
 	struct list stalled; /* those that hold half an event, longest ago first */
 	size_t unfinished_bytes;

@@ -52,19 +52,6 @@ ALWAYS_INLINE char *put_varint(char *at, uint64_t value)
 	return put_byte(at, (unsigned)value);
 }
 
-/* The same without a branch to mispredict, for values of one or two bytes. It may scribble on two.
- */
-ALWAYS_INLINE char *put_short_varint(char *at, uint64_t value)
-{
-	if (unlikely(value >> 14))
-		return put_varint(at, value);
-
-	unsigned is_long = (unsigned)(value + 0x3f80) >> 14;
-	uint16_t bytes = (uint16_t)(value + (value & 0x3f80) + (is_long << 7));
-
-	return put_bytes(at, &bytes, sizeof(bytes)) - 1 + is_long;
-}
-
 /* The same without a loop, for values that are usually long. It may scribble on all ten bytes. */
 ALWAYS_INLINE char *put_long_varint(char *at, uint64_t value)
 {

@@ -113,18 +113,24 @@ bool decimal_to_integer(struct str text, int64_t *number)
 }
 
 /* Up to 15 digits over a power of ten: both are exact doubles, so one division rounds rightly. */
-static bool to_short_double(const struct parts *parts, double *number)
+static bool to_short_double(struct str text, double *number)
 {
-	int64_t count = (int64_t)(parts->whole.len + parts->decimals.len);
+	bool negative = take(&text, '-'), has_point = false;
 	int64_t digits = 0, divisor = 1;
 
-	if (parts->exponent || count > 15)
+	if (text.len > 15 || !text.len || !is_digit(*text.data))
 		return false;
-	for (int64_t i = 0; i < count; i++)
-		digits = digits * 10 + digit_at(parts, i);
-	for (size_t i = 0; i < parts->decimals.len; i++)
-		divisor *= 10;
-	*number = (parts->negative ? -(double)digits : (double)digits) / (double)divisor;
+	for (size_t i = 0; i < text.len; i++) {
+		if (is_digit(text.data[i])) {
+			digits = digits * 10 + text.data[i] - '0';
+			divisor *= has_point ? 10 : 1;
+		} else if (text.data[i] != '.' || has_point) {
+			return false;
+		} else {
+			has_point = true;
+		}
+	}
+	*number = (negative ? -(double)digits : (double)digits) / (double)divisor;
 	return true;
 }
 
@@ -132,13 +138,11 @@ bool decimal_to_double(struct str text, double *number)
 {
 	struct parts parts;
 
-	if (split(text, &parts)) {
-		if (to_short_double(&parts, number))
-			return true;
-	} else if (!str_is(text, "NaN") && !str_is(text, "Infinity") &&
-		   !str_is(text, "-Infinity")) {
+	if (to_short_double(text, number))
+		return true;
+	if (!split(text, &parts) && !str_is(text, "NaN") && !str_is(text, "Infinity") &&
+	    !str_is(text, "-Infinity"))
 		return false;
-	}
 
 	char *terminated = memcpy(must_alloc(text.len + 1), text.data, text.len);
 

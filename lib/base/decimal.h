@@ -26,6 +26,8 @@ bool decimal_to_double(struct str text, double *number);
 
 static inline int64_t fixed_point_round(struct fixed_point number)
 {
+	if (likely(!number.fraction))
+		return number.whole;
 	return number.whole + (number.fraction + DECIMAL_FRACTION_ONE / 2) / DECIMAL_FRACTION_ONE;
 }
 
@@ -71,6 +73,28 @@ ALWAYS_INLINE const char *decimal_take_digits(const char *at, uint64_t *value)
 		*value = *value * tens[count] + more;
 	}
 	return at + count;
+}
+
+/* The same by branches, for numbers that mostly have as many digits as the last one at that place
+ * in the code: the CPU then knows where the next token starts without waiting. `step` is how many
+ * digits they usually have at least: 1, 4 or 8. */
+ALWAYS_INLINE const char *decimal_take_steady_digits(const char *at, unsigned step, uint64_t *value)
+{
+	uint64_t sum = 0, eight;
+	uint32_t four;
+
+	for (; step == 8 && decimal_take_eight(at, &eight) == 8; at += 8)
+		sum = sum * 100000000 + eight;
+	for (; step >= 4 &&
+	       (four = load_u32(at) ^ 0x30303030, !(((four + 0x76767676) | four) & 0x80808080));
+	     at += 4) {
+		four = (four * 10 + (four >> 8)) & 0x00ff00ff;
+		sum = sum * 10000 + ((four * (1 + (100 << 16))) >> 16);
+	}
+	for (uint64_t digit; (digit = (uint64_t)(unsigned char)*at - '0') < 10; at++)
+		sum = sum * 10 + digit;
+	*value = sum;
+	return at;
 }
 
 /* The eight digits of a value below 10^8, a byte each, the first in the lowest. */

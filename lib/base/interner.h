@@ -9,7 +9,7 @@
 #include "lib/base/hash.h"
 
 #define INTERNER_MISSING UINT32_MAX
-#define INTERNER_PADDING_BYTES 64
+#define INTERNER_PADDING_BYTES 16
 
 struct interner {
 	size_t key_bytes; /* 0 when lengths vary */

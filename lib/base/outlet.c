@@ -12,10 +12,10 @@ struct gzip {
 	uint8_t tables[ISAL_DEF_LVL2_DEFAULT];
 };
 
-void outlet_open(struct outlet *outlet, int fd, char *pages, unsigned flags)
+void outlet_open(struct outlet *outlet, int fd, char *pages, size_t page_bytes, unsigned flags)
 {
 	*outlet = (struct outlet){ 0 };
-	page_writer_open(&outlet->file, fd, pages, flags & OUTLET_DIRECT);
+	page_writer_open(&outlet->file, fd, pages, page_bytes, flags & OUTLET_DIRECT);
 	if (!(flags & OUTLET_GZIP))
 		return;
 	outlet->gzip = must_alloc(sizeof(*outlet->gzip));

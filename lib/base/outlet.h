@@ -19,11 +19,11 @@ struct outlet {
 
 enum outlet_flag {
 	OUTLET_GZIP = 1 << 0,
-	OUTLET_DIRECT = 1 << 1, /* for a new file that will be synced: see pages.h */
+	OUTLET_DIRECT = 1 << 1, /* for a new file: see pages.h */
 };
 
 /* It borrows the descriptor, and `pages` as a page_writer does. */
-void outlet_open(struct outlet *outlet, int fd, char *pages, unsigned flags);
+void outlet_open(struct outlet *outlet, int fd, char *pages, size_t page_bytes, unsigned flags);
 void outlet_flush(struct outlet *outlet);
 /* Appends all that is on the tape, and empties it. */
 void outlet_play(struct outlet *outlet, struct tape *tape);

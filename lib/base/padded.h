@@ -1,6 +1,5 @@
-/* lib/base/padded.h: short runs of bytes, of which 64 can be read or written whatever their length.
- *
- * The C library must branch on the length, which the CPU mispredicts when lengths vary. */
+/* lib/base/padded.h: compares short runs of bytes, after which 16 more can be read, without a call.
+ */
 #pragma once
 
 #ifdef __x86_64__
@@ -9,30 +8,20 @@
 
 #include "lib/base/bytes.h"
 
-#define PADDED_BYTES 64
-
 ALWAYS_INLINE bool padded_bytes_equal(const char *a, const char *b, size_t len)
 {
 #ifdef __x86_64__
-	uint64_t same = 0;
+	for (;; a += 16, b += 16, len -= 16) {
+		__m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)a),
+					      _mm_loadu_si128((const __m128i *)b));
+		unsigned count = (unsigned)__builtin_ctz(~(unsigned)_mm_movemask_epi8(same));
 
-	if (likely(len < PADDED_BYTES)) {
-#pragma GCC unroll 4
-		for (unsigned i = 0; i < PADDED_BYTES; i += 16)
-			same |= (uint64_t)(unsigned)_mm_movemask_epi8(
-					_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(a + i)),
-						       _mm_loadu_si128((const __m128i *)(b + i))))
-				<< i;
-		return !(~same & ((UINT64_C(1) << len) - 1));
+		if (count >= len)
+			return true;
+		if (unlikely(count < 16))
+			return false;
 	}
-#endif
+#else
 	return memcmp(a, b, len) == 0;
-}
-
-ALWAYS_INLINE char *put_padded_bytes(char *at, const char *data, size_t len)
-{
-	if (unlikely(len > PADDED_BYTES))
-		return put_bytes(at, data, len);
-	memcpy(at, data, PADDED_BYTES);
-	return at + len;
+#endif
 }

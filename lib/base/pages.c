@@ -21,9 +21,11 @@ int pages_write(int fd, char *pages, size_t len, uint64_t offset)
 	return file_write_at(fd, pages, pages_round_up(len), offset);
 }
 
-void page_writer_open(struct page_writer *writer, int fd, char *pages, bool direct)
+void page_writer_open(struct page_writer *writer, int fd, char *pages, size_t capacity, bool direct)
 {
-	*writer = (struct page_writer){ .fd = fd, .direct = direct && pages_go_direct(fd) };
+	*writer = (struct page_writer){ .fd = fd,
+					.capacity = capacity,
+					.direct = direct && pages_go_direct(fd) };
 	writer->pages = pages;
 }
 
@@ -32,24 +34,25 @@ int page_writer_commit(struct page_writer *writer)
 	size_t len = writer->len, done = writer->direct ? pages_round_down(len) : len;
 
 	if (!writer->error)
-		writer->error = writer->direct ? pages_write(writer->fd, writer->pages, len, writer->offset)
-					       : file_write(writer->fd, writer->pages, len);
+		writer->error =
+			writer->direct ? pages_write(writer->fd, writer->pages, len, writer->offset)
+				       : file_write(writer->fd, writer->pages, len);
 	writer->offset += done;
 	writer->len -= done;
 	memmove(writer->pages, writer->pages + done, writer->len);
 	return writer->error;
 }
 
-void page_writer_append_across(struct page_writer *writer, const void *data, size_t len)
+void page_writer_append(struct page_writer *writer, const void *data, size_t len)
 {
 	for (const char *at = data; len;) {
-		size_t part = MIN(len, PAGE_RUN_BYTES - writer->len);
+		size_t part = MIN(len, writer->capacity - writer->len);
 
 		memcpy(writer->pages + writer->len, at, part);
 		writer->len += part;
 		at += part;
 		len -= part;
-		if (writer->len == PAGE_RUN_BYTES)
+		if (writer->len == writer->capacity)
 			page_writer_commit(writer);
 	}
 }
@@ -83,7 +86,9 @@ static int slide(struct page_reader *reader, uint64_t start, size_t len)
 		memmove(pages, reader->pages + (start - reader->offset), kept);
 	if (pages != reader->pages)
 		page_reader_free(reader);
-	*reader = (struct page_reader){ reader->fd, reader->file_bytes, pages, kept, capacity, start };
+	*reader = (struct page_reader){
+		reader->fd, reader->file_bytes, pages, kept, capacity, start
+	};
 	do
 		got = pread(reader->fd, pages + kept, capacity - kept, (off_t)(start + kept));
 	while (got < 0 && errno == EINTR);

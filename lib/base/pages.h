@@ -12,7 +12,6 @@
 #include "lib/base/str.h"
 
 #define PAGE_BYTES (4 * KiB)
-#define PAGE_RUN_BYTES MiB
 /* Memory in these costs one fault, and goes to the disk in one piece. */
 #define HUGE_PAGE_BYTES (2 * MiB)
 
@@ -35,27 +34,20 @@ struct page_writer {
 	int fd; /* borrowed */
 	int error;
 	bool direct;
-	char *pages; /* borrowed: PAGE_RUN_BYTES from must_map() */
-	size_t len;
+	char *pages; /* borrowed */
+	size_t len, capacity;
 	uint64_t offset; /* of `pages` in the file */
 };
 
-void page_writer_open(struct page_writer *writer, int fd, char *pages, bool direct);
-void page_writer_append_across(struct page_writer *writer, const void *data, size_t len);
+/* Each request to the disk costs as much as copying hundreds of kilobytes, so give it many pages.
+ */
+void page_writer_open(struct page_writer *writer, int fd, char *pages, size_t capacity,
+		      bool direct);
+void page_writer_append(struct page_writer *writer, const void *data, size_t len);
 /* Puts all so far in the file; a direct one then ends in zeros up to a page. Returns `error`. */
 int page_writer_commit(struct page_writer *writer);
 /* Commits, and leaves the file at its exact length. Returns `error`. */
 int page_writer_finish(struct page_writer *writer);
-
-ALWAYS_INLINE void page_writer_append(struct page_writer *writer, const void *data, size_t len)
-{
-	if (unlikely(len >= PAGE_RUN_BYTES - writer->len)) {
-		page_writer_append_across(writer, data, len);
-		return;
-	}
-	memcpy(writer->pages + writer->len, data, len);
-	writer->len += len;
-}
 
 struct page_reader {
 	int fd; /* borrowed */

@@ -17,7 +17,7 @@ static const char *screen_entries(struct translator *translator, const char *at,
 
 	while (at < end && *at != ARG_END) {
 		const char *start = at;
-		struct arg arg = arg_take(&at);
+		struct arg arg = arg_take(translator->from, &at);
 		bool labelled =
 			label.len &&
 			(in_array || str_is(catalog_text(translator->from, arg.key), "value")) &&
@@ -31,12 +31,14 @@ static const char *screen_entries(struct translator *translator, const char *at,
 
 		if (unlikely(inner == SCREEN_SECRET) &&
 		    (arg.type < ARG_FALSE || arg.type > ARG_NULL)) {
-			arg_take_whole(&start);
+			arg_take_whole(translator->from, &start);
 			at = start;
 			arg = (struct arg){ .type = ARG_STRING,
 					    .key = arg.key,
 					    .text = STR(SCREEN_REPLACEMENT) };
-		} else if (arg.type == ARG_STRING) {
+		} else if (arg.type == ARG_STRING &&
+			   !(arg.shared &&
+			     (arg.shared = translate_shared(translator, arg.shared)))) {
 			arg.text = catalog_screen_text(catalog, arg.text);
 		}
 		label = arg.type == ARG_STRING ? arg.text : (struct str){ 0 };

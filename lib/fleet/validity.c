@@ -83,8 +83,10 @@ static bool args_are_valid(struct str args, uint32_t texts)
 				return false;
 			continue;
 		}
-		if (type > ARG_ARRAY || !take_checked(&at, &key) || key >= texts ||
-		    (type <= ARG_NUMBER && !take_checked(&at, &value)) || at > end ||
+		if (type > ARG_SHARED_STRING || !take_checked(&at, &key) || key >= texts ||
+		    ((type <= ARG_NUMBER || type == ARG_SHARED_STRING) &&
+		     !take_checked(&at, &value)) ||
+		    (type == ARG_SHARED_STRING && value - 1 >= texts - 1) || at > end ||
 		    (depth += arg_has_entries(type)) > JSON_MAX_DEPTH)
 			return false;
 		if (type != ARG_STRING && type != ARG_NUMBER)

@@ -29,12 +29,12 @@ ALWAYS_INLINE const char *json_plain_end_portable(const char *at)
 ALWAYS_INLINE unsigned json_special_bits(const char *at)
 {
 	__m128i bytes = _mm_loadu_si128((const __m128i *)at);
-	/* The comparison is signed, so it also finds bytes above ASCII. */
-	__m128i found = _mm_cmplt_epi8(bytes, _mm_set1_epi8(0x20));
+	/* The change puts the quote next to the control bytes, and the space after them. The
+	 * comparison is signed, so it also finds bytes above ASCII. */
+	__m128i plain = _mm_cmpgt_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(2)), _mm_set1_epi8(0x20));
 
-	found = _mm_or_si128(found, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
-	found = _mm_or_si128(found, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-	return (unsigned)_mm_movemask_epi8(found);
+	return 0xffff ^ (unsigned)_mm_movemask_epi8(_mm_andnot_si128(
+				_mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')), plain));
 }
 
 const char *json_plain_end_sse2(const char *at);
@@ -42,10 +42,12 @@ const char *json_plain_end_avx2(const char *at);
 
 ALWAYS_INLINE const char *json_plain_end(const char *at)
 {
-	unsigned bits = json_special_bits(at) | json_special_bits(at + 16) << 16;
+	unsigned bits = json_special_bits(at);
 
-	if (likely(bits))
-		return at + __builtin_ctz(bits);
+	if (bits)
+		return at + (unsigned)__builtin_ctz(bits);
+	if (likely(bits = json_special_bits(at + 16)))
+		return at + 16 + (unsigned)__builtin_ctz(bits);
 	return __builtin_cpu_supports("avx2") ? json_plain_end_avx2(at + 32)
 					      : json_plain_end_sse2(at + 32);
 }

@@ -160,14 +160,15 @@ static inline void json_append_text(struct buffer *out, struct json_string strin
 		buffer_append_str(out, string.raw);
 }
 
-/* The end of the plain, unsigned integer at `start`, or NULL if anything else is there. */
-ALWAYS_INLINE const char *json_plain_integer(const char *start, uint64_t *value)
+/* The end of the plain, unsigned integer at `start`, or NULL if anything else is there. `step` is
+ * as for decimal_take_steady_digits(). */
+ALWAYS_INLINE const char *json_plain_integer(const char *start, unsigned step, uint64_t *value)
 {
-	const char *end = decimal_take_digits(start, value);
+	const char *end = decimal_take_steady_digits(start, step, value);
 	size_t digits = (size_t)(end - start);
 
 	return likely(digits - 1 < 18 && *end != '.' && (*end | 0x20) != 'e' &&
-		      (*start != '0') + (digits == 1))
+		      (*start != '0' || digits == 1))
 		       ? end
 		       : NULL;
 }
@@ -177,7 +178,7 @@ ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
 	json_peek(scanner);
 
 	uint64_t value;
-	const char *start = scanner->at, *end = json_plain_integer(start, &value);
+	const char *start = scanner->at, *end = json_plain_integer(start, 4, &value);
 
 	if (unlikely(!end))
 		return json_unusual_number(scanner);
@@ -219,6 +220,34 @@ ALWAYS_INLINE bool json_key(struct json_scanner *scanner, struct json_string *ke
 {
 	*key = json_quoted(scanner, JSON_EXPECTED_KEY);
 	return json_expect(scanner, ':', JSON_EXPECTED_COLON);
+}
+
+/* The two above for a caller that keeps its place in a register, and not in the scanner. They
+ * return where the value or the next item starts, or NULL for false. */
+ALWAYS_INLINE const char *json_key_at(struct json_scanner *scanner, const char *at,
+				      struct json_string *key)
+{
+	const char *end = likely(*at == '"') ? json_plain_end(at + 1) : at;
+
+	if (likely(end[0] == '"' && end[1] == ':')) {
+		*key = (struct json_string){ str_between(at + 1, end), false };
+		return json_past_one_space(end + 2);
+	}
+	scanner->at = at;
+	return json_key(scanner, key) ? scanner->at : NULL;
+}
+
+ALWAYS_INLINE const char *json_continue_at(struct json_scanner *scanner, const char *at, char close)
+{
+	if (*at == ',')
+		return json_past_one_space(at + 1);
+	if (likely(*at == close)) {
+		scanner->at = at + 1;
+		scanner->depth--;
+		return NULL;
+	}
+	scanner->at = at;
+	return json_continue(scanner, close) ? scanner->at : NULL;
 }
 
 /* The body takes exactly one value. */

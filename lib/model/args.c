@@ -3,9 +3,9 @@
 /* Merging compares every pair of keys. Past this both sides are kept, and viewers show the last. */
 #define MERGE_MAX_BYTES (16 * KiB)
 
-struct arg arg_take_whole(const char **at)
+struct arg arg_take_whole(const struct catalog *catalog, const char **at)
 {
-	struct arg arg = arg_take(at);
+	struct arg arg = arg_take(catalog, at);
 
 	if (!arg_has_entries(arg.type))
 		return arg;
@@ -13,7 +13,7 @@ struct arg arg_take_whole(const char **at)
 	const char *start = *at;
 
 	for (size_t depth = 1; depth;) {
-		enum arg_type type = arg_take(at).type;
+		enum arg_type type = arg_take(NULL, at).type;
 
 		depth += arg_has_entries(type);
 		depth -= type == ARG_END;
@@ -22,12 +22,12 @@ struct arg arg_take_whole(const char **at)
 	return arg;
 }
 
-struct arg args_find(struct str args, uint32_t key)
+struct arg args_find(const struct catalog *catalog, struct str args, uint32_t key)
 {
 	struct arg found = { .type = ARG_END };
 
 	for (const char *at = args.data; at < str_end(args);) {
-		struct arg arg = arg_take_whole(&at);
+		struct arg arg = arg_take_whole(catalog, &at);
 
 		if (arg.key == key)
 			found = arg;
@@ -43,16 +43,17 @@ void args_merge(struct buffer *out, struct str earlier, struct str later)
 		return;
 	}
 	for (const char *at = earlier.data, *start = at; at < str_end(earlier); start = at)
-		if (args_find(later, arg_take_whole(&at).key).type == ARG_END)
+		if (args_find(NULL, later, arg_take_whole(NULL, &at).key).type == ARG_END)
 			buffer_append_str(out, str_between(start, at));
 	for (const char *at = later.data, *start = at; at < str_end(later); start = at) {
-		struct arg arg = arg_take_whole(&at);
+		struct arg arg = arg_take_whole(NULL, &at);
 		/* Only the last of a repeated key counts, and merging into each could square the
 		 * size. */
-		struct arg before = arg.type == ARG_OBJECT && args_find(later, arg.key).text.data ==
-								      arg.text.data
-					    ? args_find(earlier, arg.key)
-					    : (struct arg){ 0 };
+		struct arg before =
+			arg.type == ARG_OBJECT &&
+					args_find(NULL, later, arg.key).text.data == arg.text.data
+				? args_find(NULL, earlier, arg.key)
+				: (struct arg){ 0 };
 
 		if (before.type == ARG_OBJECT) {
 			arg_append(out, (struct arg){ .type = ARG_OBJECT, .key = arg.key });

@@ -3,12 +3,14 @@
  *	type byte | key, a varint text number; 0 inside an array | value
  *
  * An integer is a zigzag varint; a string or other number is a varint length
- * and text. The entries of an object or array follow it, up to an ARG_END,
- * which is a lone byte. The encoding is about as long as the JSON it came from. */
+ * and text. A string that keeps coming is a text number instead. The entries of an object or array
+ *follow it, up to an ARG_END, which is a lone byte. The encoding is about as long as the JSON it
+ *came from. */
 #pragma once
 
 #include "lib/base/buffer.h"
 #include "lib/base/bytes.h"
+#include "lib/model/catalog.h"
 
 enum arg_type {
 	ARG_END,
@@ -20,6 +22,7 @@ enum arg_type {
 	ARG_NULL,
 	ARG_OBJECT,
 	ARG_ARRAY,
+	ARG_SHARED_STRING, /* only as stored: it is read as an ARG_STRING */
 };
 
 #define ARG_MAX_HEAD_BYTES (1 + 2 * VARINT_MAX_BYTES)
@@ -27,17 +30,19 @@ enum arg_type {
 struct arg {
 	enum arg_type type;
 	uint32_t key;
+	uint32_t shared; /* the number of a string's text, if the catalog has it */
 	int64_t integer;
 	struct str text;
 };
 
 ALWAYS_INLINE bool arg_has_entries(enum arg_type type)
 {
-	return type >= ARG_OBJECT;
+	return type == ARG_OBJECT || type == ARG_ARRAY;
 }
 
-/* Reads one entry and moves past it: into it, if it is an object or array. */
-ALWAYS_INLINE struct arg arg_take(const char **at)
+/* Reads one entry and moves past it: into it, if it is an object or array. A shared string is
+ * valid until the next text is added, and empty if `catalog` is NULL. */
+ALWAYS_INLINE struct arg arg_take(const struct catalog *catalog, const char **at)
 {
 	struct arg arg = { .type = (enum arg_type)(*(*at)++), .text = STR("") };
 
@@ -50,6 +55,10 @@ ALWAYS_INLINE struct arg arg_take(const char **at)
 		arg.text.len = take_varint(at);
 		arg.text.data = *at;
 		*at += arg.text.len;
+	} else if (arg.type == ARG_SHARED_STRING) {
+		arg.type = ARG_STRING;
+		arg.shared = (uint32_t)take_varint(at);
+		arg.text = catalog ? catalog_text(catalog, arg.shared) : arg.text;
 	}
 	return arg;
 }
@@ -57,20 +66,23 @@ ALWAYS_INLINE struct arg arg_take(const char **at)
 /* Appends one entry; the caller follows an object or array with its entries and an ARG_END. */
 ALWAYS_INLINE void arg_append(struct buffer *out, struct arg arg)
 {
-	char *at = put_byte(buffer_room(out, ARG_MAX_HEAD_BYTES + arg.text.len), arg.type);
+	char *at = put_byte(buffer_room(out, ARG_MAX_HEAD_BYTES + arg.text.len),
+			    arg.shared ? ARG_SHARED_STRING : arg.type);
 
 	if (arg.type != ARG_END)
-		at = put_short_varint(at, arg.key);
-	if (arg.type == ARG_INTEGER)
-		at = put_long_varint(at, zigzag(arg.integer));
+		at = put_varint(at, arg.key);
+	if (arg.shared)
+		at = put_varint(at, arg.shared);
+	else if (arg.type == ARG_INTEGER)
+		at = put_varint(at, zigzag(arg.integer));
 	else if (arg.type == ARG_STRING || arg.type == ARG_NUMBER)
-		at = put_bytes(put_short_varint(at, arg.text.len), arg.text.data, arg.text.len);
+		at = put_bytes(put_varint(at, arg.text.len), arg.text.data, arg.text.len);
 	buffer_commit(out, at);
 }
 
 /* Like arg_take(), but moves past the entries of an object or array, and gives them in `text`. */
-struct arg arg_take_whole(const char **at);
+struct arg arg_take_whole(const struct catalog *catalog, const char **at);
 /* Finds the last entry with `key` at the top of `args`. Its type is ARG_END if there is none. */
-struct arg args_find(struct str args, uint32_t key);
+struct arg args_find(const struct catalog *catalog, struct str args, uint32_t key);
 /* Appends the entries of both. Objects under one key merge in turn; otherwise `later` wins. */
 void args_merge(struct buffer *out, struct str earlier, struct str later);

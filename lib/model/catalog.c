@@ -8,6 +8,9 @@
 #define BYTES_PER_TRACK 160
 /* More than a chunk of small events can bring; the segment closes after that chunk. */
 #define MAX_NEW_TEXTS 49152
+#define SIGHTING_SLOTS 4096
+/* It is also their mask. */
+#define SIGHTINGS_TO_SHARE 3u
 
 void catalog_init(struct catalog *catalog)
 {
@@ -35,6 +38,9 @@ void catalog_free(struct catalog *catalog)
 	for (int i = 0; i < TABLE_COUNT; i++)
 		interner_free(&catalog->tables[i]);
 	free(catalog->plain_keys);
+	free(catalog->sightings);
+	catalog->sightings = NULL;
+	catalog->shared_bytes = 0;
 	catalog->plain_keys = NULL;
 	catalog->plain_key_capacity = 0;
 }
@@ -81,16 +87,57 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 				       : intern_text(texts, text);
 }
 
-uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
-				  struct recent_text *guess)
+static uint32_t remember(struct catalog *catalog, uint32_t id, struct recent_text *guess)
 {
-	uint32_t id = catalog_add_text(catalog, text);
 	size_t start = catalog->tables[TABLE_TEXTS].key_starts[id],
 	       len = catalog_text(catalog, id).len;
 
-	if (start < 1 << 24 && len <= UINT8_MAX)
-		*guess = (struct recent_text){ id, start & 0xffffff, len & 0xff };
+	if (id && start < 1 << 22 && len <= CATALOG_MAX_GUESSED_BYTES)
+		*guess = (struct recent_text){ id, start & 0x3fffff,
+					       len & CATALOG_MAX_GUESSED_BYTES };
 	return id;
+}
+
+uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
+				  struct recent_text *guess)
+{
+	return remember(catalog, catalog_add_text(catalog, text), guess);
+}
+
+uint32_t catalog_share_string(struct catalog *catalog, struct str text)
+{
+	struct interner *texts = &catalog->tables[TABLE_TEXTS];
+	uint32_t id = interner_find_text(texts, text);
+
+	if (id != INTERNER_MISSING)
+		return id;
+	if (catalog->shared_bytes >= CATALOG_MAX_SHARED_BYTES)
+		return 0;
+	catalog->shared_bytes += text.len + 2 * (size_t)BYTES_PER_TEXT;
+	return interner_add(texts, text);
+}
+
+/* An id that a few events have in common would only take up the room. */
+uint32_t catalog_sight_string(struct catalog *catalog, struct str *text, struct recent_text *guess)
+{
+	struct str raw = *text;
+
+	*text = catalog_screen_text(catalog, raw);
+	if (text->data != raw.data || raw.len > CATALOG_MAX_GUESSED_BYTES)
+		return 0;
+	if (unlikely(!catalog->sightings))
+		catalog->sightings = must_alloc(SIGHTING_SLOTS * sizeof(*catalog->sightings));
+
+	uint64_t hash = hash_str(raw, 0);
+	uint32_t *slot = &catalog->sightings[hash % SIGHTING_SLOTS],
+		 tag = (uint32_t)(hash >> 32) & ~SIGHTINGS_TO_SHARE;
+
+	if ((*slot & ~SIGHTINGS_TO_SHARE) != tag)
+		*slot = tag;
+	if ((*slot & SIGHTINGS_TO_SHARE) == SIGHTINGS_TO_SHARE)
+		return remember(catalog, catalog_share_string(catalog, raw), guess);
+	++*slot;
+	return 0;
 }
 
 uint32_t catalog_add_own_text(struct catalog *catalog, struct str text)

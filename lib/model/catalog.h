@@ -32,7 +32,11 @@ enum catalog_table {
 	TABLE_COUNT
 };
 
-#define CATALOG_RECENT_BITS 11
+#define CATALOG_RECENT_BITS 12
+#define CATALOG_MAX_GUESSED_BYTES 1023
+/* A string in args is shared if it is at least this long, while there is room for it. */
+#define CATALOG_MIN_SHARED_BYTES 8
+#define CATALOG_MAX_SHARED_BYTES MiB
 
 struct catalog {
 	struct interner tables[TABLE_COUNT];
@@ -47,8 +51,10 @@ struct catalog {
 
 	/* Guesses, by a quick hash. A zeroed one is the empty text. */
 	struct recent_text {
-		uint32_t id, start : 24, len : 8;
+		uint32_t id, start : 22, len : 10;
 	} recent_texts[1 << CATALOG_RECENT_BITS];
+	uint32_t *sightings; /* of strings in args, by hash: the rest of that, and how often */
+	size_t shared_bytes;
 };
 
 void catalog_init(struct catalog *catalog);
@@ -68,6 +74,9 @@ uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame);
 /* Both give the same for an equal identity in any catalog. The first ignores `owner`. */
 uint64_t catalog_identity_key(const struct catalog *catalog, struct identity id, uint64_t seed);
 uint64_t catalog_process_key(const struct catalog *catalog, uint32_t process);
+
+/* The number of a string in args that is screened already, or 0 if there is no room for more. */
+uint32_t catalog_share_string(struct catalog *catalog, struct str text);
 
 screen_place catalog_ask_screen(struct catalog *catalog, screen_place place, uint32_t key);
 
@@ -117,25 +126,51 @@ static inline struct frame catalog_frame(const struct catalog *catalog, uint32_t
 	return ((const struct frame *)catalog->tables[TABLE_FRAMES].keys.data)[frame];
 }
 
+/* Below, 16 bytes after `text` can be read. Nearly all of a trace's texts are repeats, and a guess
+ * finds those in a few instructions. */
+ALWAYS_INLINE struct recent_text *catalog_guess(struct catalog *catalog, struct str text)
+{
+	uint64_t mixed = text.len >= 8
+				 ? load_u64(text.data) + 2 * load_u64(str_end(text) - 8) + text.len
+				 : load_u64(text.data) << 8 << (56 - 8 * text.len);
+
+	return &catalog->recent_texts[(mixed * UINT64_C(0x9e3779b97f4a7c15)) >>
+				      (64 - CATALOG_RECENT_BITS)];
+}
+
+ALWAYS_INLINE bool catalog_guess_is_right(const struct catalog *catalog,
+					  const struct recent_text *guess, struct str text)
+{
+	return guess->len == text.len &&
+	       padded_bytes_equal(catalog->tables[TABLE_TEXTS].keys.data + guess->start, text.data,
+				  text.len);
+}
+
+/* The uncommon halves of the two below. */
 uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
 				  struct recent_text *guess);
+uint32_t catalog_sight_string(struct catalog *catalog, struct str *text, struct recent_text *guess);
 
-/* catalog_add_text() for a text of which 64 bytes can be read, however short it is. Nearly all of
- * a trace's names are repeats, and this finds those with no branch on their length. */
 ALWAYS_INLINE uint32_t catalog_add_padded_text(struct catalog *catalog, struct str text)
 {
-	size_t last = MAX(text.len, 8) - 8;
-	unsigned unused_bits = 64 - 8 * (unsigned)MIN(text.len, 8);
-	uint64_t mixed = (load_u64(text.data) + 3 * load_u64(text.data + last / 2) +
-			  5 * load_u64(text.data + last))
-			 << unused_bits % 64;
-	struct recent_text *guess = &catalog->recent_texts[(mixed ^ mixed >> 29 ^ text.len) *
-								   UINT64_C(0x9e3779b97f4a7c15) >>
-							   (64 - CATALOG_RECENT_BITS)];
+	struct recent_text *guess = catalog_guess(catalog, text);
 
-	if (likely(guess->len == text.len &&
-		   padded_bytes_equal(catalog->tables[TABLE_TEXTS].keys.data + guess->start,
-				      text.data, text.len)))
-		return guess->id;
-	return catalog_add_guessed_text(catalog, text, guess);
+	return likely(catalog_guess_is_right(catalog, guess, text))
+		       ? guess->id
+		       : catalog_add_guessed_text(catalog, text, guess);
+}
+
+/* For a string in args. Returns its number if it keeps coming; else 0, after screening it. */
+ALWAYS_INLINE uint32_t catalog_share_padded_string(struct catalog *catalog, struct str *text)
+{
+	if (text->len < CATALOG_MIN_SHARED_BYTES) {
+		*text = catalog_screen_text(catalog, *text);
+		return 0;
+	}
+
+	struct recent_text *guess = catalog_guess(catalog, *text);
+
+	return catalog_guess_is_right(catalog, guess, *text)
+		       ? guess->id
+		       : catalog_sight_string(catalog, text, guess);
 }

@@ -30,7 +30,7 @@ enum event_kind {
 };
 
 enum event_flag {
-	/* These three say which extras are present. */
+	/* These three say which extras are present, and their values give the sizes of those. */
 	EVENT_HAS_ID = 1 << 0, /* a flow point, or async: tied to its id and not to its thread */
 	EVENT_HAS_CPU = 1 << 1,
 	EVENT_CONTINUED = 1 << 2, /* carried over from an earlier segment */
@@ -126,8 +126,7 @@ ALWAYS_INLINE struct str event_stack(const struct event *sample)
 
 ALWAYS_INLINE size_t event_extras_bytes(unsigned flags)
 {
-	return (flags & EVENT_HAS_ID ? 8u : 0) + (flags & EVENT_HAS_CPU ? 16u : 0) +
-	       (flags & EVENT_CONTINUED ? 8u : 0);
+	return 8 * (flags & (EVENT_HAS_ID | EVENT_HAS_CPU)) + 2 * (flags & EVENT_CONTINUED);
 }
 
 ALWAYS_INLINE uint64_t event_id(const struct event *event)
@@ -168,6 +167,17 @@ ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *e
 		at = put_u64(at, (uint64_t)extras->began_ns);
 	event->size = (uint32_t)(at - (char *)event);
 	return at;
+}
+
+/* Most are little more than a header, and not worth a call. */
+ALWAYS_INLINE struct event *event_copy(void *to, const struct event *event)
+{
+	size_t size = event->size, last = size - sizeof(*event);
+
+	if (size > 2 * sizeof(*event))
+		return memcpy(to, event, size);
+	memcpy((char *)to + last, (const char *)event + last, sizeof(*event));
+	return memcpy(to, event, sizeof(*event));
 }
 
 /* Appends an event made of these parts. `extras` may be NULL if the flags name none. */

@@ -40,12 +40,26 @@ uint32_t translate_new_id(struct translator *translator, enum catalog_table tabl
 	return *translator_entry(translator, table, id) = translated;
 }
 
+uint32_t translate_shared(struct translator *translator, uint32_t text)
+{
+	uint32_t *known = translator_entry(translator, TABLE_TEXTS, text);
+
+	if (unlikely(!*known)) {
+		struct str screened =
+			catalog_screen_text(translator->to, catalog_text(translator->from, text));
+
+		*known = catalog_share_string(translator->to, screened);
+	}
+	return *known;
+}
+
 static void translate_args(struct translator *translator, struct str args, struct buffer *out)
 {
 	for (const char *at = args.data; at < str_end(args);) {
-		struct arg arg = arg_take(&at);
+		struct arg arg = arg_take(translator->from, &at);
 
 		arg.key = translate_text(translator, arg.key);
+		arg.shared = arg.shared ? translate_shared(translator, arg.shared) : 0;
 		arg_append(out, arg);
 	}
 }

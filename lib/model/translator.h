@@ -40,6 +40,8 @@ ALWAYS_INLINE uint32_t translate_id(struct translator *translator, enum catalog_
 	return likely(known) || !id ? known : translate_new_id(translator, table, id);
 }
 
+/* Of a shared string; 0 if it has to be spelled out. */
+uint32_t translate_shared(struct translator *translator, uint32_t text);
 /* Appends the copy to `out` and returns it. */
 struct event *translate_event(struct translator *translator, const struct event *event,
 			      struct buffer *out);

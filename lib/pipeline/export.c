@@ -1,3 +1,5 @@
+#define MIN_PAGE_BYTES (256 * KiB)
+
 /* Most routes write as the timeline is drained. One whose rules may reach back gathers what it
  * keeps in a sorter instead, has the earlier events added to that, and writes last. */
 #include "lib/pipeline/export.h"
@@ -22,7 +24,7 @@ struct export
 	struct roster *roster;
 	struct open_route *routes, *routes_end;
 	struct reach *reaches; /* by process */
-	size_t reach_count;
+	size_t reach_count, page_bytes;
 	int error;
 };
 
@@ -69,6 +71,7 @@ static void open_route(struct export *export, struct open_route *open, struct ex
 	open->chain = new_chain(export, open, true);
 	open->files = (struct file_set){ .files = route->files,
 					 .file_count = route->file_count,
+					 .page_bytes = export->page_bytes,
 					 .mode = export->options->mode,
 					 .durable = export->options->durable };
 	open->gathers = open->chain && chain_may_reach_back(open->chain);
@@ -106,9 +109,12 @@ static void gather(struct open_route *open, const struct event *event)
 		event->kind == EVENT_SLICE && event->dur_ns ? ~serial : serial;
 }
 
-ALWAYS_INLINE void keep(struct open_route *open, const struct event *event, unsigned count)
+ALWAYS_INLINE void keep(const struct export *export, struct open_route *open,
+			const struct event *event, unsigned count)
 {
 	open->route->kept += count;
+	if (export->options->write_empty)
+		open->route->contents |= content_of(export->roster, event);
 	if (unlikely(!open->has_content))
 		open->has_content = is_content(event);
 	if (open->files.layout)
@@ -117,14 +123,25 @@ ALWAYS_INLINE void keep(struct open_route *open, const struct event *event, unsi
 		gather(open, event);
 }
 
-static COLD void keep_bare_end(struct open_route *open, const struct event *piece)
+static COLD void keep_bare_end(const struct export *export, struct open_route *open,
+			       const struct event *piece)
 {
 	struct event_extras extras = event_extras(piece);
 	struct buffer bare = { 0 };
 
 	event_append(&bare, piece, STR(""), &extras)->count = 0;
-	keep(open, (const struct event *)bare.data, 0);
+	keep(export, open, (const struct event *)bare.data, 0);
 	buffer_free(&bare);
+}
+
+/* For the usual case: one route, which takes everything. */
+static void put_unruled(struct event_consumer *consumer, const struct event *event)
+{
+	struct export *export = CONTAINER_OF(consumer, struct export, to_routes);
+	unsigned count = received_count(event);
+
+	tally_of(export->options->tally, event->source)->written += count;
+	keep(export, export->routes, event, count);
 }
 
 static void put(struct event_consumer *consumer, const struct event *event)
@@ -142,13 +159,11 @@ static void put(struct event_consumer *consumer, const struct event *event)
 		if (kept && unlikely(open->route->watcher)) {
 			open->route->watcher->put(open->route->watcher, kept);
 		} else if (kept) {
-			keep(open, kept, count);
-			if (export->options->write_empty)
-				open->route->contents |= content_of(export->roster, kept);
+			keep(export, open, kept, count);
 			takers++;
 			late_takers += open->chain && open->chain->made_whole;
 		} else if (unlikely(open->chain->left_open) && open->route->needs_ends) {
-			keep_bare_end(open, event);
+			keep_bare_end(export, open, event);
 		}
 	}
 
@@ -180,7 +195,7 @@ static void rescue(struct event_consumer *consumer, const struct event *event)
 						   : NULL;
 
 		if (kept)
-			keep(open, kept, count);
+			keep(export, open, kept, count);
 		was_written |= had;
 		is_written |= kept != NULL;
 	}
@@ -317,6 +332,18 @@ static void close_route(struct export *export, struct open_route *open)
 	chain_free(open->chain);
 }
 
+static size_t page_bytes_per_file(const struct export_route *routes, size_t route_count,
+				  const struct export_options *options)
+{
+	size_t files = 0;
+
+	for (size_t i = 0; i < route_count; i++)
+		files += routes[i].file_count;
+	return MAX(MIN(pages_round_down(options->memory_bytes / 3 * 4 / MAX(files, 1)),
+		       HUGE_PAGE_BYTES),
+		   MIN_PAGE_BYTES);
+}
+
 int export_timeline(struct timeline *timeline, struct export_route *routes, size_t route_count,
 		    const struct export_options *options)
 {
@@ -327,8 +354,11 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 				 .routes = must_alloc(route_count * sizeof(struct open_route)) };
 
 	export.routes_end = export.routes + route_count;
+	export.page_bytes = page_bytes_per_file(routes, route_count, options);
 	for (size_t i = 0; i < route_count; i++)
 		open_route(&export, &export.routes[i], &routes[i]);
+	if (route_count == 1 && !export.routes->chain && !routes->watcher && !options->sieve)
+		export.to_routes.put = put_unruled;
 	note_error(&export, timeline_drain(timeline, &export.to_routes));
 	timeline_shrink(timeline);
 	EACH_ROUTE(open, &export)

@@ -17,7 +17,7 @@ static void fail(struct file_set *set, size_t file, int err)
 
 void file_set_open(struct file_set *set, struct layout_options layout)
 {
-	set->pages = set->file_count ? must_map(set->file_count * PAGE_RUN_BYTES) : NULL;
+	set->pages = set->file_count ? must_map(set->file_count * set->page_bytes) : NULL;
 	set->open = must_alloc(set->file_count * sizeof(*set->open));
 	set->writers = must_alloc(set->file_count * sizeof(struct writer *));
 	for (size_t i = 0; i < set->file_count; i = ++set->open_count) {
@@ -28,9 +28,9 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 			fail(set, i, draft_open(&file->draft, wanted->path, set->mode));
 		if (set->error)
 			return;
-		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd, set->pages + i * PAGE_RUN_BYTES,
-			    (wanted->gzip ? OUTLET_GZIP : 0) |
-				    (wanted->path && set->durable ? OUTLET_DIRECT : 0));
+		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd,
+			    set->pages + i * set->page_bytes, set->page_bytes,
+			    (wanted->gzip ? OUTLET_GZIP : 0) | (wanted->path ? OUTLET_DIRECT : 0));
 		set->writers[i] = wanted->format->open((struct writer_context){
 			&file->outlet, layout.roster, layout.scratch_dir, wanted->sink });
 	}
@@ -49,7 +49,7 @@ int file_set_complete(struct file_set *set)
 		set->writers[i]->ops->finish(set->writers[i]);
 		fail(set, i, outlet_close(&set->open[i].outlet));
 	}
-	unmap(set->pages, set->file_count * PAGE_RUN_BYTES);
+	unmap(set->pages, set->file_count * set->page_bytes);
 	return err;
 }
 

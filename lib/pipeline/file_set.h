@@ -18,6 +18,7 @@ struct export_file {
 struct file_set {
 	const struct export_file *files;
 	size_t file_count;
+	size_t page_bytes; /* for each file to gather its writes in */
 	mode_t mode;
 	bool durable; /* sync each file before it gets its name */
 
@@ -26,7 +27,7 @@ struct file_set {
 	struct layout *layout; /* takes the events; NULL unless all files are open */
 
 	struct open_file *open;
-	char *pages; /* of all outlets: two fill a huge page */
+	char *pages; /* of all outlets */
 	struct writer **writers;
 	size_t open_count;
 };

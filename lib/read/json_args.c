@@ -5,8 +5,8 @@
 /* Longer than any header's name. */
 #define MAX_LABEL_BYTES 40
 
-static void read_entries(struct json_scanner *scanner, struct batch *batch, enum arg_type type,
-			 screen_place place);
+static void read_items(struct json_scanner *scanner, struct batch *batch, screen_place place);
+static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place);
 
 bool text_labels_a_secret(struct catalog *catalog, struct str text)
 {
@@ -15,6 +15,19 @@ bool text_labels_a_secret(struct catalog *catalog, struct str text)
 	return text.len <= MAX_LABEL_BYTES &&
 	       catalog->screen->descend(catalog->screen, SCREEN_ELSEWHERE, text, &plain) ==
 		       SCREEN_SECRET;
+}
+
+/* `text` is as the scanner found it, and becomes what is stored. */
+ALWAYS_INLINE void append_plain_string(struct batch *batch, uint32_t key, struct str *text)
+{
+	uint32_t shared = catalog_share_padded_string(batch->catalog, text);
+
+	if (shared)
+		arg_append(&batch->events,
+			   (struct arg){ .type = ARG_STRING, .key = key, .shared = shared });
+	else
+		arg_append(&batch->events,
+			   (struct arg){ .type = ARG_STRING, .key = key, .text = *text });
 }
 
 /* Returns its text if it is a string. */
@@ -31,10 +44,16 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 					      .key = key,
 					      .text = STR(SCREEN_REPLACEMENT) });
 	} else if (first == '"') {
+		struct json_string string = json_string(scanner);
+
 		arg.type = ARG_STRING;
-		arg.text = catalog_screen_text(batch->catalog,
-					       json_text(json_string(scanner), &batch->scratch));
-		arg_append(out, arg);
+		arg.text = json_text(string, &batch->scratch);
+		if (string.encoded) {
+			arg.text = catalog_screen_text(batch->catalog, arg.text);
+			arg_append(out, arg);
+		} else {
+			append_plain_string(batch, key, &arg.text);
+		}
 	} else if (json_starts_number(first)) {
 		struct json_number number = json_number(scanner);
 
@@ -49,7 +68,7 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 	} else if (first == '{' || first == '[') {
 		arg.type = first == '{' ? ARG_OBJECT : ARG_ARRAY;
 		arg_append(out, arg);
-		read_entries(scanner, batch, arg.type, place);
+		(first == '{' ? read_members : read_items)(scanner, batch, place);
 		arg_append(out, (struct arg){ .type = ARG_END });
 	} else {
 		json_literal(scanner);
@@ -59,37 +78,77 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 	return arg.text;
 }
 
-static void read_entries(struct json_scanner *scanner, struct batch *batch, enum arg_type type,
-			 screen_place place)
+static void read_items(struct json_scanner *scanner, struct batch *batch, screen_place place)
 {
 	struct catalog *catalog = batch->catalog;
 	struct str label = { 0 }; /* the value before, if that may name this one */
-	struct json_string key;
 
-	if (type == ARG_ARRAY) {
-		JSON_EACH_ITEM(scanner)
-			label = read_value(scanner, batch, 0,
-					   label.len && catalog->screen &&
-							   text_labels_a_secret(catalog, label)
-						   ? SCREEN_SECRET
-						   : place);
-		return;
+	JSON_EACH_ITEM(scanner)
+		label = read_value(scanner, batch, 0,
+				   label.len && catalog->screen &&
+						   text_labels_a_secret(catalog, label)
+					   ? SCREEN_SECRET
+					   : place);
+}
+
+/* The usual values, with the place kept in a register. NULL for any other. */
+ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, uint32_t key,
+					   struct str *text)
+{
+	const char *end;
+	uint64_t number;
+
+	if (*at != '"') {
+		if ((end = json_plain_integer(at, 4, &number)))
+			arg_append(&batch->events, (struct arg){ .type = ARG_INTEGER,
+								 .key = key,
+								 .integer = (int64_t)number });
+		text->len = 0;
+		return end;
 	}
-	JSON_EACH_MEMBER(scanner, key) {
-		bool labelled = label.len && str_is(key.raw, "value") && catalog->screen &&
+	if (unlikely(*(end = json_plain_end(at + 1)) != '"'))
+		return NULL;
+	*text = str_between(at + 1, end);
+	append_plain_string(batch, key, text);
+	return end + 1;
+}
+
+static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place)
+{
+	struct catalog *catalog = batch->catalog;
+	struct str label = { 0 };
+
+	if (!json_enter(scanner, '{', '}'))
+		return;
+	for (const char *at = scanner->at; at;) {
+		struct json_string key;
+
+		if (!(at = json_key_at(scanner, at, &key)))
+			return;
+
+		bool labelled = unlikely(key.raw.len == 5) && label.len &&
+				str_is(key.raw, "value") && catalog->screen &&
 				text_labels_a_secret(catalog, label);
 		uint32_t id = json_text_id(batch, key);
+		screen_place inner =
+			unlikely(labelled) ? SCREEN_SECRET : catalog_screen_key(catalog, place, id);
+		const char *end = likely(inner != SCREEN_SECRET && *at != '{')
+					  ? read_plain_value(at, batch, id, &label)
+					  : NULL;
 
-		label = read_value(scanner, batch, id,
-				   unlikely(labelled) ? SCREEN_SECRET
-						      : catalog_screen_key(catalog, place, id));
+		if (!end) {
+			scanner->at = at;
+			label = read_value(scanner, batch, id, inner);
+			end = scanner->at;
+		}
+		at = json_continue_at(scanner, end, '}');
 	}
 }
 
 void json_read_args(struct json_scanner *scanner, struct batch *batch)
 {
 	if (likely(json_peek(scanner) == '{')) {
-		read_entries(scanner, batch, ARG_OBJECT, SCREEN_TOP);
+		read_members(scanner, batch, SCREEN_TOP);
 		return;
 	}
 
@@ -98,7 +157,7 @@ void json_read_args(struct json_scanner *scanner, struct batch *batch)
 	read_value(scanner, batch, catalog_add_own_text(batch->catalog, STR("args")), SCREEN_TOP);
 
 	const char *at = batch->events.data + start;
-	struct arg arg = arg_take_whole(&at);
+	struct arg arg = arg_take_whole(NULL, &at);
 
 	if (arg.type == ARG_NULL || (arg.type == ARG_ARRAY && !arg.text.len))
 		batch->events.len = start;

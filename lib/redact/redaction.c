@@ -6,19 +6,27 @@
 #include "lib/base/decimal.h"
 
 #define MAX_KEY_BYTES 256
+#define WORD(literal)                        \
+	{                                    \
+		literal, sizeof(literal) - 1 \
+	}
 
 /* A key that ends with one of these, such as "db_password" or "Set-Cookie". */
-static const char *const credential_endings[] = {
-	"authorization", "cookie",        "password",  "passwd",      "passphrase",
-	"secret",        "secretkey",     "apikey",    "accesskey",   "privatekey",
-	"accesstoken",   "refreshtoken",  "idtoken",   "authtoken",   "apitoken",
-	"sessiontoken",  "securitytoken", "csrftoken", "bearertoken", "githubtoken",
-	"gitlabtoken",   "slacktoken",    "npmtoken",  "bottoken",    "vaulttoken"
+static const struct str credential_endings[] = {
+	WORD("authorization"), WORD("cookie"),     WORD("password"),    WORD("passwd"),
+	WORD("passphrase"),    WORD("secret"),     WORD("secretkey"),   WORD("apikey"),
+	WORD("accesskey"),     WORD("privatekey"), WORD("accesstoken"), WORD("refreshtoken"),
+	WORD("idtoken"),       WORD("authtoken"),  WORD("apitoken"),    WORD("sessiontoken"),
+	WORD("securitytoken"), WORD("csrftoken"),  WORD("bearertoken"), WORD("githubtoken"),
+	WORD("gitlabtoken"),   WORD("slacktoken"), WORD("npmtoken"),    WORD("bottoken"),
+	WORD("vaulttoken")
 };
 /* As endings these would also match Chromium's "frame_token" and "site_for_cookies". */
-static const char *const credential_keys[] = { "token", "cookies", "pwd", "jwt", "credentials" };
-static const char *const credential_parameters[] = { "key", "auth",      "pass",
-						     "sig", "signature", "xamzsignature" };
+static const struct str credential_keys[] = { WORD("token"), WORD("cookies"), WORD("pwd"),
+					      WORD("jwt"), WORD("credentials") };
+static const struct str credential_parameters[] = { WORD("key"),       WORD("auth"),
+						    WORD("pass"),      WORD("sig"),
+						    WORD("signature"), WORD("xamzsignature") };
 
 struct folded {
 	char bytes[MAX_KEY_BYTES + 1];
@@ -141,11 +149,14 @@ void redaction_free(struct redaction *redaction)
 	free(redaction->patterns);
 }
 
-static bool is_among(struct str folded, const char *const *words, size_t count,
-		     bool (*compare)(struct str, const char *))
+/* `folded` is not empty. Nearly all words are ruled out by their length or last letter. */
+ALWAYS_INLINE bool is_among(struct str folded, const struct str *words, size_t count,
+			    bool as_ending)
 {
-	for (size_t i = 0; i < count; i++)
-		if (compare(folded, words[i]))
+	for (const struct str *word = words; word < words + count; word++)
+		if ((as_ending ? word->len <= folded.len : word->len == folded.len) &&
+		    str_end(*word)[-1] == str_end(folded)[-1] &&
+		    str_equal(str_after(folded, folded.len - word->len), *word))
 			return true;
 	return false;
 }
@@ -157,16 +168,15 @@ static bool is_secret(const struct redaction *redaction, struct str key, bool in
 	fold(key, &folded);
 	if (!folded.text.len)
 		return false;
-	if (is_among(folded.text, (const char *const *)redaction->keys, redaction->key_count,
-		     str_is))
-		return true;
+	for (size_t i = 0; i < redaction->key_count; i++)
+		if (str_is(folded.text, redaction->keys[i]))
+			return true;
 	return redaction->credentials &&
-	       (is_among(folded.text, credential_endings, COUNT_OF(credential_endings),
-			 str_ends_with) ||
-		is_among(folded.text, credential_keys, COUNT_OF(credential_keys), str_is) ||
+	       (is_among(folded.text, credential_endings, COUNT_OF(credential_endings), true) ||
+		is_among(folded.text, credential_keys, COUNT_OF(credential_keys), false) ||
 		(in_url && (str_ends_with(folded.text, "token") ||
 			    is_among(folded.text, credential_parameters,
-				     COUNT_OF(credential_parameters), str_is))));
+				     COUNT_OF(credential_parameters), false))));
 }
 
 /* "http.request.header.authorization" is how flat attributes spell a nested key. */

@@ -3,10 +3,13 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "lib/base/bytes.h"
+
 #define MAX_NAME_BYTES 128
 #define VALUE_ENDS "&#\" \t\r\n"
 
 typedef char lanes __attribute__((vector_size(16)));
+typedef char wide_lanes __attribute__((vector_size(32)));
 
 static bool is_one_of(char byte, const char *bytes)
 {
@@ -176,38 +179,54 @@ static struct str find_url_password(const struct redaction *redaction, struct st
 secret_finder *const secret_finders[] = { find_url_password, find_parameter, find_escaped_parameter,
 					  find_labelled, NULL };
 
-/* Reads one byte more than the lanes hold. */
-ALWAYS_INLINE lanes marks_at(const char *at)
-{
-	lanes here, next;
+/* A macro, for lanes of either width. */
+#define MARKS(here, next)                                                        \
+	(((here) == '=') | ((here) == '@') | ((here) == '%') | ((here) == '"') | \
+	 (((here) == ':') & ((next) == ' ')))
 
-	memcpy(&here, at, sizeof(here));
-	memcpy(&next, at + 1, sizeof(next));
-	return (lanes)((here == '=') | (here == '@') | (here == '%') | (here == '"') |
-		       ((here == ':') & (next == ' ')));
+WIDE_CLONES static bool long_text_has_marks(struct str text)
+{
+	const char *last = str_end(text) - sizeof(wide_lanes) - 1;
+	wide_lanes here, next, marks = { 0 };
+	uint64_t words[4];
+
+	for (const char *at = text.data;; at = MIN(at + sizeof(here), last)) {
+		memcpy(&here, at, sizeof(here));
+		memcpy(&next, at + 1, sizeof(next));
+		marks |= (wide_lanes)MARKS(here, next);
+		if (at == last)
+			break;
+	}
+	memcpy(words, &marks, sizeof(words));
+	return words[0] | words[1] | words[2] | words[3];
 }
 
 /* Every form has a mark before its last byte, so that byte need not be looked at. */
 bool may_hold_secrets(struct str text)
 {
-	uint64_t halves[2];
-	lanes marks;
+	uint64_t words[2];
+	lanes marks, first, last;
 
-	if (text.len <= sizeof(lanes)) {
-		for (size_t i = 0; i + 1 < text.len; i++) {
-			char byte = text.data[i];
+	/* As in "k=v". */
+	if (text.len < 4)
+		return text.len == 3 && text.data[1] == '=';
+	if (text.len > sizeof(wide_lanes))
+		return long_text_has_marks(text);
+	if (text.len > sizeof(lanes)) {
+		lanes after_first, after_last;
 
-			if (byte == '=' || byte == '@' || byte == '%' || byte == '"' || byte == ':')
-				return true;
-		}
-		return false;
+		memcpy(&first, text.data, sizeof(first));
+		memcpy(&after_first, text.data + 1, sizeof(first));
+		memcpy(&last, str_end(text) - sizeof(last) - 1, sizeof(last));
+		memcpy(&after_last, str_end(text) - sizeof(last), sizeof(last));
+		marks = (lanes)(MARKS(first, after_first) | MARKS(last, after_last));
+	} else {
+		words[0] = text.len >= 8 ? load_u64(text.data) : load_u32(text.data);
+		words[1] =
+			text.len >= 8 ? load_u64(str_end(text) - 8) : load_u32(str_end(text) - 4);
+		memcpy(&first, words, sizeof(first));
+		marks = (lanes)(MARKS(first, first) | (first == ':'));
 	}
-
-	const char *last = str_end(text) - sizeof(lanes) - 1;
-
-	marks = marks_at(last);
-	for (const char *at = text.data; at < last; at += sizeof(lanes))
-		marks |= marks_at(at);
-	memcpy(halves, &marks, sizeof(halves));
-	return halves[0] | halves[1];
+	memcpy(words, &marks, sizeof(words));
+	return words[0] | words[1];
 }

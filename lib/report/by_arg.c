@@ -42,7 +42,8 @@ static void open_slice(struct writer *writer, const struct event *slice)
 
 	renamer->name.len = 0;
 	buffer_append_str(&renamer->name, catalog_text(renamer->catalog, slice->name));
-	by_arg->found |= append_value(&renamer->name, args_find(event_args(slice), by_arg->key));
+	by_arg->found |= append_value(&renamer->name,
+				      args_find(renamer->catalog, event_args(slice), by_arg->key));
 	renamed.name = intern_text(&by_arg->names, buffer_str(&renamer->name));
 	renamer->gatherer->ops->open(renamer->gatherer, &renamed);
 }

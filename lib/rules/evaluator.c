@@ -200,14 +200,14 @@ ALWAYS_INLINE bool remembered(struct evaluator *evaluator, const struct term *te
 	return comparison->known[id] - 1;
 }
 
-static struct arg find_path(const struct comparison *comparison, unsigned length, unsigned from,
-			    struct str entries, bool in_array)
+static struct arg find_path(const struct catalog *catalog, const struct comparison *comparison,
+			    unsigned length, unsigned from, struct str entries, bool in_array)
 {
 	struct arg found = { .type = ARG_END };
 	int64_t index = 0;
 
 	for (const char *at = entries.data; at < str_end(entries); index++) {
-		struct arg arg = arg_take_whole(&at);
+		struct arg arg = arg_take_whole(catalog, &at);
 
 		for (unsigned k = from; k < (in_array ? from + 1 : length); k++) {
 			if (in_array ? index != comparison->indexes[k]
@@ -216,8 +216,8 @@ static struct arg find_path(const struct comparison *comparison, unsigned length
 
 			struct arg inner = k + 1 == length ? arg
 					   : arg_has_entries(arg.type)
-						   ? find_path(comparison, length, k + 1, arg.text,
-							       arg.type == ARG_ARRAY)
+						   ? find_path(catalog, comparison, length, k + 1,
+							       arg.text, arg.type == ARG_ARRAY)
 						   : found;
 
 			found = inner.type == ARG_END ? found : inner;
@@ -228,8 +228,8 @@ static struct arg find_path(const struct comparison *comparison, unsigned length
 
 static bool compare_arg(struct evaluator *evaluator, const struct term *term, struct str args)
 {
-	struct arg arg =
-		find_path(&evaluator->comparisons[term->index], term->path_length, 0, args, false);
+	struct arg arg = find_path(evaluator->shared->catalog, &evaluator->comparisons[term->index],
+				   term->path_length, 0, args, false);
 
 	if (term->operation == OP_PRESENT)
 		return arg.type != ARG_END && arg.type != ARG_NULL && arg.type != ARG_FALSE;

@@ -82,7 +82,7 @@ static double lot_of(struct step_context *context, const struct event *root)
 {
 	struct catalog *catalog = context->evaluation.catalog;
 	struct arg trace = root->args_bytes
-				   ? args_find(event_args(root),
+				   ? args_find(catalog, event_args(root),
 					       catalog_add_own_text(catalog, STR("trace_id")))
 				   : (struct arg){ 0 };
 	int64_t began_ns =

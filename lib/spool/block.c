@@ -88,7 +88,7 @@ int64_t block_size(const struct block_header *header)
 
 	if (memcmp(header->magic, BLOCK_MAGIC, sizeof(header->magic)) != 0)
 		return -EBADMSG;
-	if (header->version != SPOOL_VERSION)
+	if (header->version - 1 >= SPOOL_VERSION)
 		return -EPROTONOSUPPORT;
 	return size > BLOCK_MAX_BYTES || header->sizes_check != sizes_check(header) ? -EBADMSG
 										    : (int64_t)size;

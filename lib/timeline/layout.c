@@ -11,9 +11,14 @@
 #define MAX_SIDE_LANES 32
 #define DEEPER_LANE (UINT32_C(1) << 31)
 
-#define EACH_WRITER(layout, call, ...)                                 \
-	for (size_t i_ = 0; i_ < (layout)->options.writer_count; i_++) \
-	(layout)->options.writers[i_]->ops->call((layout)->options.writers[i_], ##__VA_ARGS__)
+#define EACH_WRITER(layout, call, ...)                                                     \
+	for (const struct target *target_ = (layout)->targets; target_->writer; target_++) \
+	target_->ops.call(target_->writer, ##__VA_ARGS__)
+
+struct target {
+	struct writer *writer; /* NULL after the last */
+	struct writer_ops ops;
+};
 
 struct nest {
 	unsigned depth;
@@ -27,6 +32,7 @@ struct nest {
 
 struct layout {
 	struct layout_options options;
+	struct target *targets;
 	struct sorter later;
 	uint32_t last_number;
 	uint64_t serial;
@@ -57,6 +63,10 @@ struct layout *layout_new(const struct layout_options *options)
 	layout->later = (struct sorter){ .key_of = key_of_lane,
 					 .memory_bytes = options->memory_bytes,
 					 .scratch_dir = options->scratch_dir };
+	layout->targets = must_alloc((options->writer_count + 1) * sizeof(*layout->targets));
+	for (size_t i = 0; i < options->writer_count; i++)
+		layout->targets[i] =
+			(struct target){ options->writers[i], *options->writers[i]->ops };
 	layout->track = UINT64_MAX;
 	layout->async_lane_counts =
 		must_alloc(options->roster->process_capacity * sizeof(uint32_t));
@@ -267,6 +277,7 @@ int layout_finish(struct layout *layout)
 		free(layout->sides[i].open);
 	free(layout->main.open);
 	free(layout->sides);
+	free(layout->targets);
 	free(layout->async_lane_counts);
 	free(layout->side_lane_counts);
 	free(layout);

@@ -1,10 +1,12 @@
 #include "lib/timeline/order.h"
 
+#define GROUP_SEED UINT64_C(0x243f6a8885a308d3)
+
 /* Equal for edges that can pair. */
 static uint64_t group_of_edge(const struct roster *roster, const struct event *edge)
 {
 	if (!(edge->flags & EVENT_HAS_ID))
-		return hash_pair(edge->thread, edge->stack_slot);
+		return hash_mix(hash_mix(edge->stack_slot, GROUP_SEED), edge->thread);
 
 	uint32_t process = catalog_process_of(roster->catalog, edge->thread);
 	unsigned kind =
@@ -19,7 +21,8 @@ static uint64_t group_of_edge(const struct roster *roster, const struct event *e
 			owner = 0;
 	}
 	/* Added, not mixed in: ids mostly count up, and then arrive already sorted. */
-	return hash_pair(label, owner << 32 | kind << 2 | (event_is_flow(edge) ? 3 : 1)) +
+	return hash_mix(hash_mix(label, GROUP_SEED),
+			owner << 32 | kind << 2 | (event_is_flow(edge) ? 3 : 1)) +
 	       event_id(edge);
 }
 

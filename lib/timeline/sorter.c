@@ -10,9 +10,8 @@
  * small buffer for each run is always enough. */
 #define PARK_ABOVE_BYTES (8 * KiB)
 #define RUN_BUFFER_MIN_BYTES (2 * PARK_ABOVE_BYTES)
-#define RUN_BUFFER_MAX_BYTES (128 * KiB)
-/* A direct read costs as much as copying hundreds of kilobytes. */
-#define DIRECT_RUN_BUFFER_MAX_BYTES MiB
+#define RUN_BUFFER_MAX_BYTES (2 * MiB)
+#define FILE_PAGE_BYTES MiB
 #define BYTES_PER_KEY (2 * sizeof(struct sort_key))
 #define PREFETCH_DISTANCE 12
 /* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
@@ -42,7 +41,7 @@ static COLD void open_file(struct sorter *sorter)
 
 	while (!sorter->mapping)
 		make_room(sorter);
-	page_writer_open(&sorter->file, fd, sorter->mapping, sorter->direct);
+	page_writer_open(&sorter->file, fd, sorter->mapping, FILE_PAGE_BYTES, true);
 	if (fd < 0)
 		sorter->error = sorter->file.error = fd;
 }
@@ -51,7 +50,10 @@ ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event)
 {
 	if (unlikely(!sorter->file_bytes))
 		open_file(sorter);
-	page_writer_append(&sorter->file, event, event->size);
+	if (likely(event->size < sorter->file.capacity - sorter->file.len))
+		sorter->file.len += event_copy(sorter->file.pages + sorter->file.len, event)->size;
+	else
+		page_writer_append(&sorter->file, event, event->size);
 	sorter->file_bytes += event->size;
 }
 
@@ -154,9 +156,9 @@ static void make_room(struct sorter *sorter)
 		sorter->memory = must_realloc(NULL, SMALL_BYTES);
 		sorter->room_bytes = SMALL_BYTES;
 	} else if (!sorter->mapping) {
-		sorter->mapping_bytes = PAGE_RUN_BYTES + most_bytes;
+		sorter->mapping_bytes = FILE_PAGE_BYTES + most_bytes;
 		sorter->mapping = must_map(sorter->mapping_bytes);
-		move_to(sorter, sorter->mapping + PAGE_RUN_BYTES,
+		move_to(sorter, sorter->mapping + FILE_PAGE_BYTES,
 			usable_bytes(sorter->memory_bytes));
 		free(small);
 	} else if (sorter->spare_bytes && most_bytes > sorter->room_bytes) {
@@ -223,7 +225,7 @@ struct event *sorter_add(struct sorter *sorter, const struct event *event)
 	sorter->used_bytes += event->size;
 	sorter->count++;
 	sorter->total++;
-	return memcpy(event_at(sorter, (uint32_t)sorter->used_bytes), event, event->size);
+	return event_copy(event_at(sorter, (uint32_t)sorter->used_bytes), event);
 }
 
 /* A buffer is room for the start of a cut event, and then whole pages. Only a run's first read
@@ -278,8 +280,7 @@ ALWAYS_INLINE void sift_down(struct sorter *sorter, size_t i)
 static void start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count)
 {
 	size_t buffer_bytes =
-		MIN(pages_round_down(sorter->room_bytes / count),
-		    sorter->direct ? DIRECT_RUN_BUFFER_MAX_BYTES : RUN_BUFFER_MAX_BYTES);
+		MIN(pages_round_down(sorter->room_bytes / count), RUN_BUFFER_MAX_BYTES);
 
 	sorter->cursors = must_realloc(sorter->cursors, count * sizeof(struct run_cursor));
 	sorter->heap = must_realloc(sorter->heap, count * sizeof(struct run_cursor *));
@@ -387,7 +388,6 @@ int sorter_free(struct sorter *sorter)
 	*sorter = (struct sorter){ .key_of = sorter->key_of,
 				   .key_context = sorter->key_context,
 				   .memory_bytes = sorter->memory_bytes,
-				   .scratch_dir = sorter->scratch_dir,
-				   .direct = sorter->direct };
+				   .scratch_dir = sorter->scratch_dir };
 	return error;
 }

@@ -21,7 +21,6 @@ struct sorter {
 	size_t memory_bytes;
 	size_t *spare_bytes; /* may be NULL; more memory, for the first sorter that runs out */
 	const char *scratch_dir;
-	bool direct; /* the scratch file bypasses the page cache: less CPU, but more waiting */
 
 	int error;
 	uint64_t total; /* events added */

@@ -60,8 +60,7 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	struct sorter sorter = { .key_context = &timeline->roster,
 				 .memory_bytes = options->memory_bytes / 4,
 				 .spare_bytes = &timeline->spare_bytes,
-				 .scratch_dir = options->scratch_dir,
-				 .direct = options->carry_out != NULL };
+				 .scratch_dir = options->scratch_dir };
 
 	timeline->options = *options;
 	timeline->spare_bytes = options->memory_bytes / 2;

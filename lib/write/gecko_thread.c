@@ -81,7 +81,7 @@ static void append_payload(struct gecko_threads *threads, struct buffer *out,
 		return;
 	buffer_append_str(out, STR(",{\"type\":\"traced\""));
 	for (const char *at = args.data; at < str_end(args);)
-		append_field(threads, out, arg_take_whole(&at));
+		append_field(threads, out, arg_take_whole(threads->roster->catalog, &at));
 	if (piece)
 		buffer_format(out, ",\"traced\":\"%s\"",
 			      piece & EVENT_UNFINISHED  ? "unfinished"

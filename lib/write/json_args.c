@@ -22,7 +22,7 @@ static const char *append_entries(struct buffer *out, const struct catalog *cata
 				  const char *end, bool has_keys)
 {
 	for (bool is_first = true; at < end; is_first = false) {
-		struct arg arg = arg_take(&at);
+		struct arg arg = arg_take(catalog, &at);
 
 		if (arg.type == ARG_END)
 			break;

@@ -2,6 +2,7 @@
  * order among equal times, so lane after lane is all the order it needs. */
 #include "lib/base/alloc.h"
 #include "lib/base/map.h"
+#include "lib/base/units.h"
 #include "lib/write/format.h"
 #include "lib/write/perfetto_args.h"
 #include "lib/write/perfetto_tracks.h"
@@ -17,6 +18,7 @@ enum {
 	TRACK_EVENT = 11,
 	INTERNED_DATA = 12,
 	SEQUENCE_FLAGS = 13,
+	CLOCK_ID = 58,
 	PERF_SAMPLE = 66
 };
 enum {
@@ -54,7 +56,8 @@ struct open_slice {
 };
 
 struct async_row {
-	uint64_t lane_serial, uuid;
+	uint64_t lane_serial;
+	struct pb_ready track_field;
 };
 
 struct perfetto {
@@ -69,10 +72,16 @@ struct perfetto {
 	struct buffer text;
 
 	struct lane lane;
-	uint64_t lane_serial, uuid;
-	uint32_t sequence;
+	uint64_t lane_serial;
+	struct pb_ready sequence_field, track_field, cpu_field;
 	int64_t shift_ns;
-	uint64_t step_mask, stepped_ns; /* both are 0 unless times are steps */
+	enum {
+		TIMES_WHOLE,
+		TIMES_UNDECIDED, /* until the lane's first event */
+		TIMES_IN_NS_STEPS,
+		TIMES_IN_US_STEPS
+	} times;
+	uint64_t stepped_ns;
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
 	struct buffer arrows; /* that end in open slices */
@@ -89,17 +98,46 @@ static struct perfetto *perfetto_of(struct writer *writer)
 	return CONTAINER_OF(writer, struct perfetto, writer);
 }
 
+ALWAYS_INLINE char *put_time(struct perfetto *perfetto, char *at, uint64_t ns)
+{
+	uint64_t step = ns - perfetto->stepped_ns;
+
+	if (perfetto->times == TIMES_WHOLE)
+		return pb_long_varint(at, TIMESTAMP, ns);
+	if (perfetto->times == TIMES_IN_US_STEPS) {
+		if (unlikely(step % NS_PER_US))
+			return pb_varint(pb_varint(at, TIMESTAMP, ns), CLOCK_ID,
+					 PERFETTO_CLOCK_OF_BOOT);
+		step /= NS_PER_US;
+	}
+	perfetto->stepped_ns = ns;
+	return pb_varint(at, TIMESTAMP, step);
+}
+
 ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
 				 unsigned field, size_t room)
 {
-	uint64_t time = (uint64_t)(ts_ns + perfetto->shift_ns), step = time - perfetto->stepped_ns;
-	uint32_t sequence = perfetto->sequence;
 	char *at = buffer_room(&perfetto->outlet->buffer, PACKET_BYTES + room);
 
-	perfetto->stepped_ns = time & perfetto->step_mask;
 	at = packet->body = pb_begin(at, PACKET, packet->length_bytes);
-	at = pb_varint(pb_long_varint(at, TIMESTAMP, step), SEQUENCE_ID, sequence);
+	at = pb_put_ready(put_time(perfetto, at, (uint64_t)(ts_ns + perfetto->shift_ns)),
+			  perfetto->sequence_field);
 	return packet->message = pb_begin(at, field, packet->length_bytes);
+}
+
+/* A lane that starts on a whole microsecond mostly goes on so. */
+static COLD void start_steps(struct perfetto *perfetto, const struct event *first)
+{
+	bool in_us = (first->ts_ns + perfetto->shift_ns) % NS_PER_US == 0 &&
+		     (event_end_ns(first) - first->ts_ns) % NS_PER_US == 0;
+
+	perfetto->times = in_us ? TIMES_IN_US_STEPS : TIMES_IN_NS_STEPS;
+	perfetto->stepped_ns = 0;
+	perfetto->sequence_field =
+		pb_ready_varint(SEQUENCE_ID, perfetto_add_stepped_sequence(&perfetto->tracks,
+									   in_us ? NS_PER_US : 1));
+	perfetto->interning = &perfetto->lane_interning;
+	perfetto_interning_forget(perfetto->interning);
 }
 
 static COLD char *put_definitions(struct perfetto *perfetto, struct packet *packet, char *at)
@@ -133,7 +171,7 @@ ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet
 {
 	char *at = begin_packet(perfetto, packet, ts_ns, TRACK_EVENT, room);
 
-	return pb_varint(pb_varint(at, TYPE, type), TRACK_UUID, perfetto->uuid);
+	return pb_put_ready(pb_varint(at, TYPE, type), perfetto->track_field);
 }
 
 static uint64_t process_uuid(const struct perfetto *perfetto)
@@ -155,17 +193,30 @@ static void choose_async_row(struct perfetto *perfetto, uint32_t name)
 
 	if (row->lane_serial != perfetto->lane_serial) {
 		row->lane_serial = perfetto->lane_serial;
-		row->uuid = perfetto_add_track(
-			&perfetto->tracks, TRACK_OF_SLICES, process_uuid(perfetto),
-			index ? catalog_text(perfetto->roster->catalog, name) : STR("Async"));
+		row->track_field = pb_ready_varint(
+			TRACK_UUID,
+			perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES,
+					   process_uuid(perfetto),
+					   index ? catalog_text(perfetto->roster->catalog, name)
+						 : STR("Async")));
 	}
-	perfetto->uuid = row->uuid;
+	perfetto->track_field = row->track_field;
+}
+
+static COLD void choose_cpu_track(struct perfetto *perfetto)
+{
+	uint64_t *uuid = &perfetto->cpu_uuids[perfetto->lane.thread];
+
+	if (!*uuid)
+		*uuid = perfetto_add_track(&perfetto->tracks, TRACK_OF_CPU_TIME,
+					   perfetto_thread_uuid(perfetto->lane.thread), STR(""));
+	perfetto->cpu_field = pb_ready_varint(EXTRA_COUNTER_UUID, *uuid);
 }
 
 ALWAYS_INLINE char *put_cpu_time(const struct perfetto *perfetto, char *at, int64_t cpu_ns)
 {
-	at = pb_varint(at, EXTRA_COUNTER_UUID, perfetto->cpu_uuids[perfetto->lane.thread]);
-	return pb_long_varint(at, EXTRA_COUNTER_VALUE, (uint64_t)cpu_ns);
+	return pb_long_varint(pb_put_ready(at, perfetto->cpu_field), EXTRA_COUNTER_VALUE,
+			      (uint64_t)cpu_ns);
 }
 
 /* Perfetto draws an arrow only if its tail's packet is the earlier one. A slice may have begun
@@ -196,18 +247,15 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 
 	if (perfetto->lane.kind == LANE_ASYNC && !perfetto->depth)
 		choose_async_row(perfetto, event->name);
-	if (has_cpu && unlikely(!perfetto->cpu_uuids[perfetto->lane.thread]))
-		perfetto->cpu_uuids[perfetto->lane.thread] =
-			perfetto_add_track(&perfetto->tracks, TRACK_OF_CPU_TIME,
-					   perfetto_thread_uuid(perfetto->lane.thread), STR(""));
+	if (has_cpu && unlikely(!perfetto->cpu_field.len))
+		choose_cpu_track(perfetto);
 
 	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
 			       perfetto_args_max_bytes(event) + points.len);
 
-	at = pb_short_varint(at, NAME_IID,
-			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
+	at = pb_varint(at, NAME_IID, perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
 	if (event->category)
-		at = pb_short_varint(
+		at = pb_varint(
 			at, CATEGORY_IID,
 			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
 	if (has_cpu)
@@ -225,6 +273,8 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *event,
 			       enum perfetto_event_type type)
 {
+	if (unlikely(perfetto->times == TIMES_UNDECIDED))
+		start_steps(perfetto, event);
 	if (event->args_bytes)
 		write_named_as(perfetto, event, type, 2);
 	else
@@ -373,17 +423,6 @@ static uint64_t uuid_of_lane(struct perfetto *perfetto, const struct lane *lane)
 	return 0;
 }
 
-static void choose_sequence(struct perfetto *perfetto, bool is_stepped)
-{
-	perfetto->sequence = is_stepped ? perfetto_add_stepped_sequence(&perfetto->tracks)
-					: PERFETTO_SHARED_SEQUENCE;
-	perfetto->interning = is_stepped ? &perfetto->lane_interning : &perfetto->shared_interning;
-	perfetto->step_mask = is_stepped ? UINT64_MAX : 0;
-	perfetto->stepped_ns = 0;
-	if (is_stepped)
-		perfetto_interning_forget(perfetto->interning);
-}
-
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
 	struct perfetto *perfetto = perfetto_of(writer);
@@ -391,10 +430,15 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	perfetto->lane = *lane;
 	perfetto->lane_serial++;
 	perfetto->shift_ns = perfetto_shift_ns(roster_process_of(perfetto->roster, lane->thread));
-	perfetto->uuid = uuid_of_lane(perfetto, lane);
-	choose_sequence(perfetto, lane->kind == LANE_THREAD &&
-					  perfetto->roster->threads[lane->thread].event_count >=
-						  MIN_EVENTS_FOR_STEPS);
+	perfetto->track_field = pb_ready_varint(TRACK_UUID, uuid_of_lane(perfetto, lane));
+	perfetto->cpu_field.len = 0;
+	perfetto->sequence_field = pb_ready_varint(SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE);
+	perfetto->interning = &perfetto->shared_interning;
+	perfetto->times =
+		lane->kind == LANE_THREAD && perfetto->roster->threads[lane->thread].event_count >=
+						     MIN_EVENTS_FOR_STEPS
+			? TIMES_UNDECIDED
+			: TIMES_WHOLE;
 }
 
 static void finish(struct writer *writer)

@@ -41,23 +41,23 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 	const char *next = *from;
 
 	while (next < end) {
-		struct arg arg = arg_take(&next);
+		struct arg arg = arg_take(interning->catalog, &next);
 
 		if (arg.type == ARG_END)
 			break;
 
-		uint64_t iid = arg.type == ARG_STRING ? perfetto_value_iid(interning, arg.text) : 0;
+		uint64_t iid = arg.type == ARG_STRING ? perfetto_value_iid(interning, arg) : 0;
 		unsigned length_bytes = iid || arg.text.len < 120 ? 1 : 2;
 		char *body = at = pb_begin(at, field, length_bytes);
 
 		if (field != ARRAY_VALUES)
-			at = pb_short_varint(at, NAME_IID,
-					     perfetto_text_iid(interning, USE_ARG_KEY, arg.key));
+			at = pb_varint(at, NAME_IID,
+				       perfetto_text_iid(interning, USE_ARG_KEY, arg.key));
 		if (arg.type == ARG_STRING) {
-			at = iid ? pb_short_varint(at, STRING_VALUE_IID, iid)
+			at = iid ? pb_varint(at, STRING_VALUE_IID, iid)
 				 : pb_bytes(at, STRING_VALUE, arg.text);
 		} else if (arg.type == ARG_INTEGER) {
-			at = pb_long_varint(at, INT_VALUE, (uint64_t)arg.integer);
+			at = pb_varint(at, INT_VALUE, (uint64_t)arg.integer);
 		} else if (arg.type == ARG_NUMBER) {
 			at = put_number(at, arg.text);
 		} else if (arg.type == ARG_NULL) {

@@ -7,7 +7,6 @@
 
 #define MAX_REMEMBERED_STACKS 32768
 #define RECENT_VALUES 4096
-#define MIN_INTERNED_VALUE_BYTES 8
 
 /* Fields of InternedData and of its entries: see proto/perfetto.proto. */
 enum {
@@ -75,19 +74,17 @@ static void define(struct perfetto_interning *interning, unsigned table, uint32_
 	end_entry(interning, body, pb_bytes(at, TEXT, text));
 }
 
-uint64_t perfetto_value_iid(struct perfetto_interning *interning, struct str value)
+uint64_t perfetto_unshared_value_iid(struct perfetto_interning *interning, struct str value)
 {
-	if (!interning->values || value.len < MIN_INTERNED_VALUE_BYTES)
-		return 0;
-
 	uint64_t hash = hash_str(value, 0);
 	struct recent_value *recent = &interning->values[hash % RECENT_VALUES];
 
 	if (unlikely(recent->hash != hash)) {
 		*recent = (struct recent_value){ hash, 0 };
 	} else if (unlikely(!recent->iid)) {
-		define(interning, ANNOTATION_TEXTS, interning->value_count, value);
-		recent->iid = ++interning->value_count;
+		interning->value_count += 2;
+		recent->iid = interning->value_count;
+		define(interning, ANNOTATION_TEXTS, interning->value_count - 1, value);
 	}
 	return recent->iid;
 }
@@ -158,6 +155,8 @@ void perfetto_define_text(struct perfetto_interning *interning, enum interned_us
 	interning->text_uses[text] |= (uint8_t)(1 << use);
 	if (use == USE_MAPPING)
 		define_mapping(interning, text);
+	else if (use == USE_ARG_VALUE)
+		define(interning, ANNOTATION_TEXTS, 2 * text, value);
 	else if (use == USE_ARG_KEY)
 		define(interning, ANNOTATION_NAMES, text, shown_key(interning, value));
 	else

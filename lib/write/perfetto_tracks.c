@@ -56,7 +56,7 @@ static void write_start(struct perfetto_tracks *tracks)
 
 /* All its clocks are tied at 0, since the trace's own may not go back from one snapshot to the
  * next. */
-uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks)
+uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint64_t unit_ns)
 {
 	Pf__Clock trace_clock = PF__CLOCK__INIT, own_clock = PF__CLOCK__INIT;
 	Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
@@ -67,7 +67,8 @@ uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks)
 	trace_clock.id = PERFETTO_CLOCK_OF_BOOT;
 	own_clock.has_id = own_clock.has_timestamp = own_clock.has_is_incremental = true;
 	own_clock.id = PERFETTO_FIRST_SEQUENCE_CLOCK;
-	own_clock.is_incremental = true;
+	own_clock.is_incremental = own_clock.has_unit_ns = true;
+	own_clock.unit_ns = unit_ns;
 	snapshot.n_clocks = 2;
 	snapshot.clocks = (Pf__Clock *[]){ &trace_clock, &own_clock };
 	defaults.has_clock_id = true;

@@ -25,11 +25,6 @@ ALWAYS_INLINE char *pb_varint(char *at, unsigned field, uint64_t value)
 	return put_varint(pb_tag(at, field, WIRE_VARINT), value);
 }
 
-ALWAYS_INLINE char *pb_short_varint(char *at, unsigned field, uint64_t value)
-{
-	return put_short_varint(pb_tag(at, field, WIRE_VARINT), value);
-}
-
 ALWAYS_INLINE char *pb_long_varint(char *at, unsigned field, uint64_t value)
 {
 	return put_long_varint(pb_tag(at, field, WIRE_VARINT), value);
@@ -47,7 +42,7 @@ ALWAYS_INLINE char *pb_double(char *at, unsigned field, double value)
 
 ALWAYS_INLINE char *pb_bytes(char *at, unsigned field, struct str bytes)
 {
-	return put_bytes(put_short_varint(pb_tag(at, field, WIRE_BYTES), bytes.len), bytes.data,
+	return put_bytes(put_varint(pb_tag(at, field, WIRE_BYTES), bytes.len), bytes.data,
 			 bytes.len);
 }
 
@@ -71,4 +66,24 @@ ALWAYS_INLINE char *pb_end(char *body, char *end, unsigned length_bytes)
 		length = put_byte(length, (unsigned)len | 0x80);
 	put_byte(length, (unsigned)(len >> 7 * (length_bytes - 1)));
 	return end;
+}
+
+/* A field that is written many times, of a number below 2^42. */
+struct pb_ready {
+	uint64_t bytes;
+	size_t len;
+};
+
+static inline struct pb_ready pb_ready_varint(unsigned field, uint64_t value)
+{
+	char bytes[PB_FIELD_BYTES] = { 0 };
+	size_t len = (size_t)(pb_varint(bytes, field, value) - bytes);
+
+	return (struct pb_ready){ load_u64(bytes), len };
+}
+
+ALWAYS_INLINE char *pb_put_ready(char *at, struct pb_ready ready)
+{
+	put_u64(at, ready.bytes);
+	return at + ready.len;
 }

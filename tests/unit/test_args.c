@@ -35,7 +35,8 @@ static void merge_free(struct merge *merge)
 
 static struct arg find(struct merge *merge, struct str args, const char *key)
 {
-	return args_find(args, catalog_add_text(&merge->feed->catalog, str_of(key)));
+	return args_find(&merge->feed->catalog, args,
+			 catalog_add_text(&merge->feed->catalog, str_of(key)));
 }
 
 static void objects_merge_in_turn_and_otherwise_the_later_wins(void **state)

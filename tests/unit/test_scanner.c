@@ -99,7 +99,7 @@ static json_object *tree_of(const struct catalog *catalog, struct arg arg)
 		arg.type == ARG_OBJECT ? json_object_new_object() : json_object_new_array();
 
 	for (const char *at = arg.text.data; at < str_end(arg.text);) {
-		struct arg entry = arg_take_whole(&at);
+		struct arg entry = arg_take_whole(catalog, &at);
 		char *key = must_format("%.*s", STR_ARG(catalog_text(catalog, entry.key)));
 
 		if (arg.type == ARG_OBJECT)

@@ -13,8 +13,7 @@ static struct sorter smallest_sorter(const char *dir)
 {
 	return (struct sorter){ .key_of = by_thread_and_id,
 				.memory_bytes = SORTER_MIN_BYTES,
-				.scratch_dir = dir,
-				.direct = random_below(2) };
+				.scratch_dir = dir };
 }
 
 /* An event's args are a stretch of this, starting at its `number`. */

@@ -445,6 +445,8 @@ static size_t chrome_read(void *state, struct str text, bool last)
 			}
 		} else if (*at == '{' && likely(chrome->place <= IN_SAMPLES)) {
 			next = read_event(chrome, at);
+			if (likely(next && *next == '\n' && !chrome->skipping))
+				pass_newline(chrome, next++);
 		} else if (*at == '\n') {
 			pass_newline(chrome, at);
 		} else if (!is_separator(*at)) {

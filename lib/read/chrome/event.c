@@ -185,7 +185,8 @@ static struct str lift_args(struct making *making)
 
 static struct arg find_arg(struct making *making, struct str args, const char *key)
 {
-	return args_find(args, catalog_add_own_text(making->batch->catalog, str_of(key)));
+	return args_find(making->batch->catalog, args,
+			 catalog_add_own_text(making->batch->catalog, str_of(key)));
 }
 
 static struct chrome_verdict skipped(struct making *making)
@@ -251,8 +252,10 @@ static struct chrome_verdict emit_metadata(struct making *making)
 	set_thread(making);
 	header->kind = EVENT_PROPERTY;
 	header->property = known[i].property;
-	header->name =
-		value.type == ARG_STRING ? catalog_add_text(making->batch->catalog, value.text) : 0;
+	header->name = value.shared ? value.shared
+		       : value.type == ARG_STRING
+			       ? catalog_add_text(making->batch->catalog, value.text)
+			       : 0;
 	header->number = value.integer;
 	origin_emit(making->origin, *header, STR(""), NULL);
 	return done;
@@ -289,7 +292,7 @@ static struct chrome_verdict emit_counters(struct making *making)
 	unsigned series = 0;
 
 	for (const char *at = args.data; at < str_end(args);) {
-		struct arg arg = arg_take_whole(&at);
+		struct arg arg = arg_take_whole(making->batch->catalog, &at);
 		double value;
 
 		if (!to_counter_value(arg, &value))

@@ -181,35 +181,53 @@ ALWAYS_INLINE const char *take_id(const char *at, struct chrome_fields *fields,
 				  enum chrome_field field)
 {
 	uint64_t number;
-	const char *end = json_plain_integer(at, &number);
+	const char *end = json_plain_integer(at, 4, &number);
 
 	fields->scalars[field].is_integer = true;
 	fields->scalars[field].integer = (int64_t)number;
 	return end;
 }
 
-/* Microseconds, with up to three decimals. */
+/* Takes the digits after the point. Three are nanoseconds, and the nine after those their fraction.
+ */
+ALWAYS_INLINE const char *take_decimals(const char *at, struct fixed_point *ns)
+{
+	static const uint32_t tens[] = { 1,      10,      100,      1000,      10000,
+					 100000, 1000000, 10000000, 100000000, 1000000000 };
+	uint32_t whole = 0;
+	unsigned places = 0;
+
+	for (; places < 3 && is_digit(*at); places++)
+		whole = whole * 10 + (uint32_t)(*at++ - '0');
+	ns->whole += whole * tens[3 - places];
+	if (likely(!is_digit(*at)))
+		return places ? at : NULL;
+	for (places = 0; places < 9 && is_digit(*at); places++)
+		ns->fraction = ns->fraction * 10 + (uint32_t)(*at++ - '0');
+	ns->fraction *= tens[9 - places];
+	while (is_digit(*at))
+		at++;
+	return at;
+}
+
 ALWAYS_INLINE const char *take_time(const char *at, struct chrome_fields *fields,
 				    enum chrome_field field)
 {
-	static const uint16_t ns_per_unit[] = { 0, 100, 10, 1 };
-	uint64_t us, decimals = 0;
-	const char *end = decimal_take_digits(at, &us);
+	uint64_t us;
+	const char *end = decimal_take_steady_digits(at,
+						     field == FIELD_TS    ? 8
+						     : field == FIELD_TTS ? 4
+									  : 1,
+						     &us);
 	size_t digits = (size_t)(end - at);
+	struct fixed_point ns = { (int64_t)(us * NS_PER_US), 0 };
 
-	if (unlikely(digits - 1 >= 18 || us >= EVENT_MAX_NS / NS_PER_US - 10 ||
-		     (*at == '0') & (digits > 1)))
+	if (unlikely(digits - 1 >= 16 || (digits == 16 && us >= EVENT_MAX_NS / NS_PER_US - 10) ||
+		     (digits > 1 && *at == '0')))
 		return NULL;
-	if (*end == '.') {
-		unsigned places = decimal_take_eight(end + 1, &decimals);
-
-		if (unlikely(places - 1 >= 3))
-			return NULL;
-		decimals *= ns_per_unit[places];
-		end += 1 + places;
-	}
-	fields->times_ns[field - FIELD_TS] =
-		(struct fixed_point){ (int64_t)(us * NS_PER_US + decimals), 0 };
+	if (*end == '.' && unlikely(!(end = take_decimals(end + 1, &ns))))
+		return NULL;
+	fields->times_ns[field - FIELD_TS] = ns;
 	return unlikely((*end | 0x20) == 'e') ? NULL : end;
 }
 
@@ -278,7 +296,7 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 		      buffer_room(&batch->events, sizeof(struct event)) + sizeof(struct event));
 	if (!json_enter(scanner, '{', '}'))
 		return;
-	for (const char *at = scanner->at;;) {
+	for (const char *at = scanner->at; at;) {
 		const char *end = NULL;
 		enum chrome_field field = take_known_key(&at);
 
@@ -310,14 +328,7 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 			present = fields->present;
 			end = scanner->at;
 		}
-		if (likely(*end == ',')) {
-			at = json_past_one_space(end + 1);
-			continue;
-		}
-		scanner->at = end;
-		if (!json_continue(scanner, '}'))
-			break;
-		at = scanner->at;
+		at = json_continue_at(scanner, end, '}');
 	}
 	fields->present = present;
 }

@@ -200,8 +200,8 @@ static void read_loss(struct perfetto_trace *trace)
 {
 	struct catalog *catalog = origin_catalog(trace->origin);
 	struct str args = buffer_str(&trace->args);
-	struct arg count = args_find(args, catalog_add_own_text(catalog, STR("count")));
-	struct arg cause = args_find(args, catalog_add_own_text(catalog, STR("cause")));
+	struct arg count = args_find(catalog, args, catalog_add_own_text(catalog, STR("count")));
+	struct arg cause = args_find(catalog, args, catalog_add_own_text(catalog, STR("cause")));
 	struct event loss = { .kind = EVENT_LOSS,
 			      .ts_ns = trace->ts_ns,
 			      .number = MAX(1, MIN(count.integer, UINT32_MAX)) };

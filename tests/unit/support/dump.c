@@ -17,7 +17,7 @@ static void dump_entries(struct buffer *out, const struct catalog *catalog, stru
 		if (at > entries.data)
 			buffer_append_str(out, STR(","));
 
-		struct arg arg = arg_take_whole(&at);
+		struct arg arg = arg_take_whole(catalog, &at);
 
 		if (with_keys) {
 			buffer_append_str(out, catalog_text(catalog, arg.key));
