@@ -28,7 +28,16 @@ set(warnings -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TRACED_WERROR}>:-Wer
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libisal libpcre2-8 libprotobuf-c libxxhash libzstd zlib)
-pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libmicrohttpd libnats libsystemd libuv)
+pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libsystemd libuv)
+# These are loaded on first use, by the names that the linker would have recorded.
+foreach(library libmicrohttpd libnats)
+  pkg_check_modules(${library} REQUIRED ${library})
+  include_directories(SYSTEM ${${library}_INCLUDE_DIRS})
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${${library}_LINK_LIBRARIES} OUTPUT_VARIABLE headers)
+  string(REGEX MATCH "${library}\\.so\\.[0-9.]+" ${library}_soname "${headers}")
+  string(TOUPPER ${library} macro)
+  add_compile_definitions(${macro}="${${library}_soname}")
+endforeach()
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/commands/command.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/command.h"
 
 static const struct command *const commands[] = {
 	&run_command,   &record_command, &convert_command,  &stats_command, &diff_command,

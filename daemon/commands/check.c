@@ -1,6 +1,6 @@
-#include "daemon/commands/command.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/command.h"
 #include "daemon/config/config.h"
-#include "daemon/log.h"
 
 static enum exit_status check(const struct arguments *arguments)
 {

@@ -1,8 +1,8 @@
-#include "daemon/commands/command.h"
-#include "daemon/commands/filtering.h"
-#include "daemon/commands/loader.h"
-#include "daemon/commands/targets.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/command.h"
+#include "daemon/cli/filtering.h"
+#include "daemon/cli/loader.h"
+#include "daemon/cli/targets.h"
 #include "lib/base/alloc.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "daemon/commands/summary.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/summary.h"
 #include "lib/base/decimal.h"
 #include "lib/base/units.h"
 #include "lib/report/by_arg.h"

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "daemon/commands/client.h"
-#include "daemon/json.h"
-#include "daemon/log.h"
+#include "daemon/base/json.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/client.h"
 
 enum {
 	CONTROL
@@ -16,7 +16,9 @@ static enum exit_status flush(const struct arguments *arguments)
 
 	EACH_ROW(file, reply, "files")
 		puts(json_object_get_string(file));
-	if (reply && !json_row_at(reply, "files", 0) && !*json_text_at(reply, "error"))
+	if (json_count_at(reply, "forwarded"))
+		log_info("the new events are queued for the broker");
+	else if (reply && !json_row_at(reply, "files", 0) && !*json_text_at(reply, "error"))
 		log_info("there was nothing new to write");
 	return client_conclude(reply);
 }

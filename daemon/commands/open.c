@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/clock.h"
-#include "daemon/commands/viewable.h"
+#include "daemon/base/clock.h"
+#include "daemon/cli/viewable.h"
 #include "daemon/viewers/browser.h"
 #include "daemon/viewers/handover.h"
 #include "lib/base/alloc.h"

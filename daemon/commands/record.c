@@ -4,10 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/commands/command.h"
-#include "daemon/commands/loader.h"
-#include "daemon/commands/targets.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/command.h"
+#include "daemon/cli/loader.h"
+#include "daemon/cli/targets.h"
 #include "daemon/outputs/file_names.h"
 #include "daemon/record/keeper.h"
 #include "daemon/record/private_daemon.h"

@@ -1,5 +1,5 @@
-#include "daemon/commands/client.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/client.h"
 
 enum {
 	CONTROL

@@ -1,7 +1,7 @@
-#include "daemon/commands/command.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/command.h"
 #include "daemon/config/rules.h"
-#include "daemon/daemon.h"
-#include "daemon/log.h"
+#include "daemon/core/daemon.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 

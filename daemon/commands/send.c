@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/commands/client.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/client.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 

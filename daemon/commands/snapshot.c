@@ -7,12 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/clock.h"
-#include "daemon/commands/client.h"
-#include "daemon/commands/recent_past.h"
-#include "daemon/commands/targets.h"
-#include "daemon/commands/wall_time.h"
-#include "daemon/log.h"
+#include "daemon/base/clock.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/client.h"
+#include "daemon/cli/recent_past.h"
+#include "daemon/cli/targets.h"
+#include "daemon/cli/wall_time.h"
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
-#include "daemon/commands/summary.h"
-#include "daemon/commands/wall_time.h"
+#include "daemon/cli/summary.h"
+#include "daemon/cli/wall_time.h"
 #include "lib/base/units.h"
 
 /* Times from 2001 on are taken for the wall clock's. */

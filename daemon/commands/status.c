@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "daemon/commands/client.h"
+#include "daemon/base/json.h"
+#include "daemon/cli/client.h"
 #include "daemon/config/broker.h"
-#include "daemon/json.h"
 #include "lib/base/units.h"
 
 enum {

@@ -1,11 +1,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/clock.h"
-#include "daemon/commands/client.h"
-#include "daemon/commands/recent_past.h"
-#include "daemon/commands/terminal.h"
-#include "daemon/commands/top_page.h"
+#include "daemon/base/clock.h"
+#include "daemon/cli/client.h"
+#include "daemon/cli/recent_past.h"
+#include "daemon/cli/terminal.h"
+#include "daemon/cli/top_page.h"
 #include "lib/base/units.h"
 
 #define DEFAULT_LAST_NS (30 * NS_PER_SECOND)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/config/broker.h"
-#include "daemon/sources/allow_list.h"
+#include "daemon/net/allow_list.h"
 #include "lib/read/origin.h"
 #include "lib/redact/redaction.h"
 #include "lib/rules/rule.h"

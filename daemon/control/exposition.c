@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/json.h"
+#include "daemon/base/json.h"
 
 /* A name that ends in _total is a counter. `part` is an object of the status, or an array of rows.
  */

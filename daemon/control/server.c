@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "daemon/log.h"
-#include "daemon/sources/listening.h"
+#include "daemon/base/log.h"
+#include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
 
 #define MAX_CLIENTS 16

@@ -6,8 +6,8 @@
 #include <json-c/json.h>
 #include <uv.h>
 
+#include "daemon/base/list.h"
 #include "daemon/config/config.h"
-#include "daemon/list.h"
 
 struct control_client;
 struct control_server;

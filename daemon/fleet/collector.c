@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/base/log.h"
 #include "daemon/fleet/fleet.h"
 #include "daemon/fleet/host_marks.h"
 #include "daemon/fleet/puller.h"
-#include "daemon/log.h"
 #include "lib/base/alloc.h"
 
 /* A partition's message, on its way to the disk. */

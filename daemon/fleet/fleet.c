@@ -1,6 +1,6 @@
 #include "daemon/fleet/fleet.h"
 
-#include "daemon/clock.h"
+#include "daemon/base/clock.h"
 
 static void stop_forwarder(struct fleet *fleet)
 {

@@ -3,7 +3,7 @@
 
 #include "daemon/fleet/collector.h"
 #include "daemon/fleet/forwarder.h"
-#include "daemon/intake.h"
+#include "daemon/intake/intake.h"
 
 /* Set the first group and zero the rest. */
 struct fleet {

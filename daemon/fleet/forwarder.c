@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/clock.h"
+#include "daemon/base/clock.h"
+#include "daemon/base/log.h"
 #include "daemon/fleet/fleet.h"
-#include "daemon/log.h"
 #include "lib/base/alloc.h"
 #include "lib/fleet/parcel.h"
 #include "lib/spool/block_file.h"

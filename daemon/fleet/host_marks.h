@@ -3,7 +3,7 @@
  * How far a host has got is a mark, and so is stored in the same block as its events. */
 #pragma once
 
-#include "daemon/intake.h"
+#include "daemon/intake/intake.h"
 #include "lib/fleet/parcel.h"
 
 /* Past this, the host that has been silent longest is forgotten. */

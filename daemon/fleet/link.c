@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
 

@@ -4,11 +4,11 @@
  * link_notify(). What both touch is guarded by `lock`. */
 #pragma once
 
-#include <nats/nats.h>
 #include <uv.h>
 
+#include "daemon/base/json.h"
 #include "daemon/config/config.h"
-#include "daemon/json.h"
+#include "daemon/fleet/libnats.h"
 
 #define STREAM_NAME "traced"
 /* A subject is this, the partition, and the host's id. */

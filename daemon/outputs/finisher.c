@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "daemon/clock.h"
-#include "daemon/log.h"
+#include "daemon/base/clock.h"
+#include "daemon/base/log.h"
 #include "daemon/outputs/finish_job.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"

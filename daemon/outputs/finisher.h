@@ -7,7 +7,7 @@
 
 #include <uv.h>
 
-#include "daemon/ledger.h"
+#include "daemon/base/ledger.h"
 #include "daemon/outputs/retention.h"
 
 struct output_state {

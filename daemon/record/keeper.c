@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/record/helper.h"
 
 /* For descendants that end just after the command, as a shell's do on Ctrl-C. */

@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "daemon/daemon.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/core/daemon.h"
 #include "daemon/record/helper.h"
 #include "lib/base/alloc.h"
 

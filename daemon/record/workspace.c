@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "lib/base/alloc.h"
 
 #define FALLBACK_PARENT "/var/tmp"

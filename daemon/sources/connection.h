@@ -1,7 +1,7 @@
 /* daemon/sources/connection.h: the connections of all listeners: reading, pausing and receipts. */
 #pragma once
 
-#include "daemon/intake.h"
+#include "daemon/intake/intake.h"
 
 union socket_handle {
 	uv_handle_t handle;

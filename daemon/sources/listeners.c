@@ -3,7 +3,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "daemon/sources/listening.h"
+#include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
 
 enum listener_kind {

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/sources/address.h"
+#include "daemon/net/address.h"
 
 /* The sender that a process on this host is, given its pid as we see it. */
 #define PEER_PROCESS_SENDER "pid:%d"

@@ -5,7 +5,7 @@
  * needed to read on, would survive a power cut. One file is done at a time. */
 #pragma once
 
-#include "daemon/intake.h"
+#include "daemon/intake/intake.h"
 #include "daemon/sources/tail_mark.h"
 
 struct reclaimer {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "daemon/clock.h"
+#include "daemon/base/clock.h"
 #include "daemon/sources/cgroup.h"
 #include "daemon/sources/peer.h"
 #include "daemon/sources/tail_clock.h"

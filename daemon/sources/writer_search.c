@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/clock.h"
+#include "daemon/base/clock.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/read/v8/log_name.h"

@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <microhttpd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/sources/listening.h"
+#include "daemon/net/libmicrohttpd.h"
+#include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
 
 #define MAX_CLIENTS 32u

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 struct handover {
 	uint16_t port;

@@ -87,6 +87,26 @@ test('with the broker down a host stops at once, and its next start sends', asyn
   await assertCollected(t, server, { a: 1000 });
 });
 
+test('a copy of a state directory is a host of its own', async (t) => {
+  const server = await startServer(t);
+  const collector = await startCollector(t, server.url);
+  const first = await startHost(t, server.url);
+  const expected = {};
+  await sendSegment(first, expected, 1000);
+  await forwardAll(first);
+  await first.stop();
+
+  const copy = scratchDir();
+  fs.cpSync(path.join(first.dir, 'state'), path.join(copy, 'state'), { recursive: true });
+  for (const [name, dir] of Object.entries({ original: first.dir, copy })) {
+    const host = await startHost(t, server.url, {}, dir);
+    await sendSequence(host, name, (expected[name] = 1000));
+    assert.match((await host.tryTo('flush')).stderr, /queued for the broker/);
+    await host.stop();
+  }
+  await assertCollected(t, server, expected, collector);
+});
+
 test('a host and a collector stop although the broker hangs', async (t) => {
   const server = await startServer(t);
   const [host, collector] = [await startHost(t, server.url), await startCollector(t, server.url)];

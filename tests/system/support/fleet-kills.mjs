@@ -17,9 +17,6 @@ const range = (length) => Array.from({ length }, (_, index) => index);
 /** Elections take seconds each, and may have to be repeated. */
 const patiently = (check) => eventually(check).catch(() => eventually(check));
 
-/** spawn() ends a Child after a minute, by a timer that the first listener for 'exit' clears. */
-const liftTimeLimit = (child) => child.process.listeners('exit')[0]();
-
 /** One daemon after another on the same state. `launch(dir)` resolves to the next. */
 class Member {
   daemon = undefined;
@@ -32,7 +29,7 @@ class Member {
 
   async start() {
     this.daemon = await this.launch(this.daemon?.dir);
-    liftTimeLimit(this.daemon);
+    this.daemon.liftTimeLimit();
     return this;
   }
 
@@ -75,7 +72,7 @@ class Fleet {
 
   async start() {
     this.cluster = await startCluster(this.t);
-    for (const server of this.cluster.servers) liftTimeLimit(server.child);
+    for (const server of this.cluster.servers) server.child.liftTimeLimit();
     const startAll = (items, start, configOf) =>
       Promise.all(
         items.map((item) =>
@@ -127,7 +124,7 @@ class Fleet {
 
   async #revive(servers) {
     await Promise.all(servers.map((server) => server.start()));
-    for (const server of servers) liftTimeLimit(server.child);
+    for (const server of servers) server.child.liftTimeLimit();
   }
 
   async #killOneOf(members) {

@@ -20,15 +20,16 @@ export class Child {
   stderr = '';
   /** The exit status or the signal's name, once the process has ended. */
   status = undefined;
+  #timeLimit;
 
   constructor(command, args, { cwd = undefined, env = {} } = {}) {
     const stdout = [];
     this.process = spawn(command, args, {
       cwd,
       env: { ...process.env, ...env },
-      timeout: 2 * PATIENCE_MS,
-      killSignal: 'SIGKILL',
     });
+    this.#timeLimit = setTimeout(() => this.kill(), 2 * PATIENCE_MS).unref();
+    this.process.on('exit', () => this.liftTimeLimit());
     this.process.stdin.on('error', () => {}); // A command may exit without reading its input.
     this.process.stdout.on('data', (chunk) => stdout.push(chunk));
     this.process.stderr.setEncoding('utf8').on('data', (text) => (this.stderr += text));
@@ -38,6 +39,11 @@ export class Child {
         resolve({ status: this.status, stdout: Buffer.concat(stdout), stderr: this.stderr });
       });
     });
+  }
+
+  /** Lets it live longer than a minute. */
+  liftTimeLimit() {
+    clearTimeout(this.#timeLimit);
   }
 
   /** The CPU time of the threads of the process, which must be alive. */

@@ -1,0 +1,79 @@
+#include "daemon/base/ledger.h"
+
+#include "daemon/base/log.h"
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+
+struct counts *ledger_row(struct ledger *ledger, struct str source)
+{
+	uint32_t id = interner_find_text(&ledger->sources, source);
+
+	if (id == INTERNER_MISSING)
+		id = intern_text(&ledger->sources, ledger->sources.count < LEDGER_MAX_SOURCES
+							   ? source
+							   : STR(LEDGER_OTHER_SOURCES));
+	if (!ledger->rows[id])
+		ledger->rows[id] = must_alloc(sizeof(struct counts));
+	return ledger->rows[id];
+}
+
+bool ledger_has_row(const struct ledger *ledger, struct str source)
+{
+	return interner_find_text(&ledger->sources, source) != INTERNER_MISSING;
+}
+
+void ledger_add_tally(struct ledger *ledger, const struct tally *tally,
+		      const struct catalog *catalog)
+{
+	for (size_t i = 0; i < tally->count; i++)
+		if (tally->rows[i].source && memcmp(&tally->rows[i].counts, &(struct counts){ 0 },
+						    sizeof(struct counts)) != 0)
+			counts_add(ledger_row(ledger, catalog_text(catalog, tally->rows[i].source)),
+				   &tally->rows[i].counts);
+}
+
+struct counts ledger_total(const struct ledger *ledger)
+{
+	struct counts total = { 0 };
+
+	for (uint32_t i = 0; i < ledger->sources.count; i++)
+		counts_add(&total, ledger->rows[i]);
+	return total;
+}
+
+void ledger_log_reasons(const struct ledger *ledger)
+{
+	static const char *const fates[] = { [CLASS_REJECTED] = "rejected",
+					     [CLASS_FILTERED] = "left out",
+					     [CLASS_ALTERED] = "altered" };
+	struct counts total = ledger_total(ledger);
+
+	for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+		const struct reason_info *info = reason_info(reason);
+		uint64_t count = total.reasons[reason];
+
+		if (count && info->class == CLASS_NOTED)
+			log_info("%s: %s", info->text, format_count(count).text);
+		else if (count && reason != REASON_RULE)
+			log_warning("%s event%s %s: %s", format_count(count).text,
+				    count == 1 ? "" : "s", fates[info->class], info->text);
+	}
+}
+
+void ledger_log_total(const struct ledger *ledger)
+{
+	struct counts total = ledger_total(ledger);
+
+	log_info("%s event%s received: %s written, %s filtered, %s rejected",
+		 format_count(total.received).text, total.received == 1 ? "" : "s",
+		 format_count(total.written).text,
+		 format_count(counts_of_class(&total, CLASS_FILTERED)).text,
+		 format_count(counts_of_class(&total, CLASS_REJECTED)).text);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+	for (uint32_t i = 0; i < ledger->sources.count; i++)
+		free(ledger->rows[i]);
+	interner_free(&ledger->sources);
+}

@@ -1,0 +1,36 @@
+/* daemon/base/log.h: messages on standard error, a line each, with control characters spelled out.
+ * Under systemd they carry the journal's priorities. Only the main thread logs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "lib/base/compiler.h"
+
+void log_info(const char *format, ...) PRINTF_LIKE(1);
+void log_warning(const char *format, ...) PRINTF_LIKE(1);
+void log_error(const char *format, ...) PRINTF_LIKE(1);
+
+/* Logs an error that may have several lines, and frees it. NULL is none. */
+void log_problem(char *problem);
+
+/* For messages that input can cause at any rate. Zero it. */
+struct log_limit {
+	int64_t window_start_ns;
+	unsigned in_window;
+	uint64_t held_back;
+};
+
+/* A warning, unless too many have come lately; the next one then says how many were left out. */
+void log_limited(struct log_limit *limit, const char *format, ...) PRINTF_LIKE(2);
+
+#define LOG_REMEMBERED 10
+
+struct logged {
+	time_t time; /* 0 if there have not been that many */
+	char text[400];
+};
+
+/* The latest warning or error for an `age` of 0, and so on back. */
+const struct logged *log_recent(unsigned age);

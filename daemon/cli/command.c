@@ -1,0 +1,116 @@
+#include "daemon/cli/command.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "daemon/base/log.h"
+#include "lib/base/alloc.h"
+
+#define MAX_OPTIONS 24
+#define FIRST_LONG_ONLY 256
+
+static void print_help(const struct command *command)
+{
+	printf("Usage: traced %s [OPTION...]%s%s\n\n%s.\n%s\nOptions:\n", command->name,
+	       command->operands ? " " : "", command->operands ? command->operands : "",
+	       command->summary, command->details);
+	for (const struct option_spec *option = command->options; option->name; option++) {
+		int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+
+		width += printf("--%s %s", option->name, option->value ? option->value : "");
+		printf("%*s%s\n", MAX(26 - width, 1), "", option->help);
+	}
+	printf("  -h, --help              show this help\n\nExample:\n  %s\n", command->example);
+}
+
+enum exit_status usage_error(const struct arguments *arguments, const char *format, ...)
+{
+	char text[1024];
+	va_list values;
+
+	va_start(values, format);
+	vsnprintf(text, sizeof(text), format, values);
+	va_end(values);
+	return usage_problem(arguments, must_strdup(text));
+}
+
+enum exit_status usage_problem(const struct arguments *arguments, char *problem)
+{
+	log_problem(problem);
+	fprintf(stderr, "Try 'traced %s --help'.\n", arguments->command->name);
+	return EXIT_USAGE;
+}
+
+const char *arguments_get(const struct arguments *arguments, int index)
+{
+	for (size_t i = arguments->option_count; i--;)
+		if (arguments->options[i].index == index)
+			return arguments->options[i].value;
+	return NULL;
+}
+
+static int code_of(const struct option_spec *options, int index)
+{
+	return options[index].letter ? options[index].letter : FIRST_LONG_ONLY + index;
+}
+
+/* Returns whether the command should run; if not, `status` is the result. */
+static bool parse(struct arguments *arguments, int argc, char **argv, enum exit_status *status)
+{
+	const struct option_spec *specs = arguments->command->options;
+	struct option longs[MAX_OPTIONS + 2] = { { "help", no_argument, NULL, 'h' } };
+	char shorts[2 * MAX_OPTIONS + 3] = ":h", *next_short = shorts + 2;
+
+	for (int i = 0; specs[i].name; i++) {
+		longs[i + 1] = (struct option){ specs[i].name,
+						specs[i].value ? required_argument : no_argument,
+						NULL, code_of(specs, i) };
+		if (specs[i].letter)
+			next_short += sprintf(next_short, "%c%s", specs[i].letter,
+					      specs[i].value ? ":" : "");
+	}
+	for (int code; (code = getopt_long(argc, argv, shorts, longs, NULL)) != -1;) {
+		int index = 0;
+
+		if (code == 'h') {
+			print_help(arguments->command);
+			*status = EXIT_DONE;
+			return false;
+		}
+		if (code == '?' || code == ':') {
+			*status = usage_error(
+				arguments, code == ':' ? "%s needs a value" : "unknown option %s",
+				argv[optind - 1]);
+			return false;
+		}
+		while (code_of(specs, index) != code)
+			index++;
+		arguments->options =
+			must_realloc(arguments->options,
+				     (arguments->option_count + 1) * sizeof(*arguments->options));
+		arguments->options[arguments->option_count++] =
+			(struct given_option){ index, optarg ? optarg : "" };
+	}
+	arguments->operands = argv + optind;
+	arguments->operand_count = (size_t)(argc - optind);
+	if (arguments->operand_count && !arguments->command->operands) {
+		*status = usage_error(
+			arguments,
+			"unexpected argument \"%s\"; if the shell expanded a pattern, put that in quotes",
+			arguments->operands[0]);
+		return false;
+	}
+	return true;
+}
+
+enum exit_status command_main(const struct command *command, int argc, char **argv)
+{
+	struct arguments arguments = { .command = command };
+	enum exit_status status = EXIT_USAGE;
+
+	if (parse(&arguments, argc, argv, &status))
+		status = command->run(&arguments);
+	free(arguments.options);
+	return status;
+}

@@ -1,0 +1,36 @@
+/* daemon/cli/filtering.h: the rules that a command applies to saved traces: -c, --rules-of and
+ * --filter. */
+#pragma once
+
+#include "daemon/cli/command.h"
+#include "daemon/config/config.h"
+#include "lib/pipeline/export.h"
+#include "lib/redact/redactor.h"
+
+#define FILTER_OPTION                                                              \
+	{                                                                          \
+		0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" \
+	}
+#define TREE_OPTION                                                                         \
+	{                                                                                   \
+		0, "tree", "EXPR", "keep matching slices with all inside them, samples too" \
+	}
+
+struct filtering {
+	struct config *config;
+	const struct rules *output_rules; /* may be NULL */
+	struct rule_counts counts[2][RULES_MAX];
+	struct redactor redactor;
+	struct screen *screen; /* for the catalog */
+};
+
+/* `file` and `output_dir` may be NULL. Logs a failure. */
+enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
+				const char *file, const char *output_dir);
+/* Logs and returns false if there are too many. */
+bool filtering_apply(struct filtering *filtering, struct export_options *options,
+		     struct export_route *route);
+bool filtering_has_rules(const struct filtering *filtering);
+/* Says what each rule matched. */
+void filtering_report(const struct filtering *filtering);
+void filtering_free(struct filtering *filtering);

@@ -1,0 +1,48 @@
+/* daemon/cli/loader.h: reads saved traces into one timeline, telling the user what was wrong.
+ */
+#pragma once
+
+#include "daemon/base/ledger.h"
+#include "daemon/cli/filtering.h"
+#include "lib/read/readers.h"
+#include "lib/read/stream.h"
+#include "lib/timeline/timeline.h"
+
+/* A file's events may be far larger than a socket's, since it has the memory to itself. */
+#define LOADER_MAX_EVENT_BYTES (256 * MiB)
+#define LOADER_SORT_BYTES (20 * MiB)
+
+struct loader {
+	const struct reader *reader; /* may be set after loader_init(); else the content decides */
+	struct sieve *sieve;         /* likewise: what it refuses is passed over */
+	bool allows_empty;           /* likewise: a file with no events draws no warning */
+	const char *scratch_dir;
+	struct catalog catalog;
+	struct tally tally;
+	struct ledger ledger;
+	struct timeline *timeline;
+
+	struct batch batch;
+	struct read_context reading;
+	struct chunk *chunk;
+	size_t file_total;
+	unsigned file_count, report_count;
+	bool on_terminal, progress_shown;
+	int64_t progress_due_ns;
+};
+
+void loader_init(struct loader *loader);
+struct timeline_options loader_timeline_options(struct loader *loader);
+/* Reads the files ("-" is standard input, and a directory the daemon's files in it) and closes the
+ * timeline. Logs and returns false on failure. */
+bool loader_load(struct loader *loader, char *const *paths, size_t count);
+/* Shows what is going on, if standard error is a terminal and it is taking a while. NULL clears it.
+ */
+void loader_show_progress(struct loader *loader, const char *text);
+/* Runs what is loaded through the rules into the route's files. Logs and returns false if the
+ * scratch files fail. */
+bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route);
+/* Says what became of the events that were not simply written. */
+void loader_log_reasons(struct loader *loader);
+void loader_log_scratch_failure(struct loader *loader, int err);
+void loader_free(struct loader *loader);

@@ -1,0 +1,34 @@
+/* daemon/cli/targets.h: the files that a command was asked to write with -o. */
+#pragma once
+
+#include "daemon/cli/loader.h"
+
+#define TARGETS_MAX 16
+#define OUTPUT_OPTION                                                                              \
+	{                                                                                          \
+		'o', "output", "OUT", "a file to write, or - for standard output; may be repeated" \
+	}
+
+/* A zeroed one has none. */
+struct targets {
+	struct export_file files[TARGETS_MAX];
+	const char *names[TARGETS_MAX]; /* as the user gave them */
+	size_t count;
+	const char *format_option; /* for messages; NULL for --to */
+};
+
+/* `format` is the value of --to, or NULL. Returns NULL, or what is wrong with the usage, to be
+ * freed. */
+char *targets_add(struct targets *targets, const char *name, const char *format);
+/* The same for each use of that option, of which there must be one. */
+char *targets_read(struct targets *targets, const struct arguments *arguments, int option,
+		   const char *format);
+/* Returns as above if a target is one of the inputs. */
+char *targets_check_inputs(const struct targets *targets, char *const *inputs, size_t count);
+/* Finds out before the work whether they can be written, and sees that an interruption leaves no
+ * half file. Logs and returns false on failure. */
+bool targets_prepare(struct targets *targets);
+/* Writes what is loaded, and says what the formats leave out. `event_count` may be NULL. */
+bool targets_write(const struct targets *targets, struct loader *loader,
+		   struct filtering *filtering, uint64_t *event_count);
+void targets_free(struct targets *targets);

@@ -1,7 +1,0 @@
-/* daemon/control/status.h: the daemon's account of itself. Its metrics are made from the same. */
-#pragma once
-
-#include "daemon/daemon.h"
-
-/* What `traced status --json` prints. */
-struct json_object *status_of(const struct daemon *daemon);

@@ -1,0 +1,87 @@
+/* Changes the configuration of a running daemon. All that can fail comes first, so that it is the
+ * whole of the new one or the whole of the old. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "daemon/core/daemon.h"
+#include "daemon/core/metrics.h"
+#include "daemon/outputs/finish_job.h"
+#include "lib/base/alloc.h"
+
+static char *check_outputs(const struct config *config)
+{
+	for (size_t i = 0; i < config->output_count; i++) {
+		if (config->outputs[i].forward)
+			continue;
+
+		int err = file_make_dirs(config->outputs[i].dir, OUTPUT_DIR_MODE);
+
+		if (err || access(config->outputs[i].dir, W_OK) < 0)
+			return must_format("cannot write to %s: %s", config->outputs[i].dir,
+					   strerror(err ? -err : errno));
+	}
+	return NULL;
+}
+
+static void keep_until_restart(char **wanted, const char *current, const char *what)
+{
+	if (*wanted && (!current || !is_same_dir(*wanted, current)))
+		log_warning("%s moves to %s only with a restart", what, *wanted);
+	free(*wanted);
+	*wanted = current ? must_strdup(current) : NULL;
+}
+
+static char *open_sockets(struct daemon *daemon, const struct config *config)
+{
+	struct metrics *metrics = daemon->metrics;
+	char *problem = metrics_open(daemon, config, &metrics);
+
+	if (!problem)
+		problem = listeners_configure(&daemon->listeners, config);
+	if (metrics != daemon->metrics)
+		metrics_close(problem ? metrics : daemon->metrics);
+	if (!problem)
+		daemon->metrics = metrics;
+	return problem;
+}
+
+/* What has arrived is finished by the old rules, so the change starts a segment. */
+static void switch_to(struct daemon *daemon, struct config *config)
+{
+	struct config *old = daemon->config;
+
+	keep_until_restart(&config->state_dir, old->state_dir, "the state");
+	keep_until_restart(&config->control_path, old->control_path, "the control socket");
+	daemon->config = config;
+	intake_configure(&daemon->intake, config);
+	connections_configure(&daemon->connections);
+	finisher_configure(&daemon->finisher, config, daemon->intake.segment);
+	tail_configure(&daemon->tail);
+	fleet_configure(&daemon->fleet, config);
+	listeners_announce(&daemon->listeners);
+	config_release(old);
+	daemon->reloads++;
+}
+
+char *daemon_reload(struct daemon *daemon)
+{
+	char *problem = NULL;
+
+	service_notify(&daemon->service, "RELOADING=1\n");
+
+	struct config *config = daemon->load_config(daemon->load_context, &problem);
+
+	if (!problem)
+		problem = check_outputs(config);
+	if (!problem)
+		problem = open_sockets(daemon, config);
+	if (problem) {
+		log_problem(must_format("not reloaded; the old configuration stays: %s", problem));
+		config_release(config);
+	} else {
+		switch_to(daemon, config);
+		log_info("reloaded the configuration");
+	}
+	service_notify(&daemon->service, "READY=1\n");
+	return problem;
+}

@@ -1,0 +1,18 @@
+/* daemon/core/service.h: tells systemd how the daemon is doing. Without systemd it does nothing. */
+#pragma once
+
+#include <uv.h>
+
+#include "lib/base/buffer.h"
+
+struct service {
+	void (*describe)(struct service *service, struct buffer *out); /* appends the status line */
+	uv_timer_t watchdog;
+	bool is_watched;
+};
+
+void service_init(struct service *service, uv_loop_t *loop,
+		  void (*describe)(struct service *service, struct buffer *out));
+/* `state` is lines such as "READY=1\n". The status line goes with it. */
+void service_notify(struct service *service, const char *state);
+void service_close(struct service *service);

@@ -1,0 +1,17 @@
+/* daemon/core/state.h: takes over a state directory, and finds where the last process left off. */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/intake/marks.h"
+
+struct state {
+	int lock_fd;
+	uint64_t first_segment; /* the oldest in the spool, or `open_segment` */
+	uint64_t open_segment,
+		open_segment_bytes; /* where to go on writing; it has no events yet */
+	struct marks marks;         /* for the caller to take over */
+};
+
+/* Makes the directories and locks the state. Logs and returns a negative errno on failure. */
+int state_open(struct state *state, const struct config *config);
+void state_close(struct state *state);

@@ -1,0 +1,286 @@
+#include "daemon/intake/intake.h"
+
+#include "daemon/base/clock.h"
+#include "lib/base/alloc.h"
+
+/* Small enough to be copied to the spooler from the CPU's cache. */
+#define BLOCK_BYTES (64 * KiB)
+/* One run is being written, and one may wait. */
+#define SPOOL_QUEUE_BYTES HUGE_PAGE_BYTES
+#define MAX_NAME_BYTES (64 * KiB)
+/* A smaller difference between the two clocks is the time it took to read them. */
+#define CLOCK_STEP_NS (5 * NS_PER_MS)
+
+static void add_block(struct intake *intake)
+{
+	struct buffer *events = &intake->batch.events, marks = { 0 };
+
+	marks_write(&intake->marks, &marks, !intake->segment_bytes);
+	if (intake->arrivals.len)
+		mark_append(&marks, STR(BLOCK_ARRIVALS_KEY), buffer_str(&intake->arrivals));
+	block_make_head(&intake->head, &intake->chain, &intake->catalog,
+			(struct block){ .arrival_ns = intake->block_arrival_ns,
+					.marks = buffer_str(&marks),
+					.events = buffer_str(events) });
+	spooler_add(&intake->spooler,
+		    &(struct spooled_block){ intake->segment, intake->segment_bytes,
+					     buffer_str(&intake->head), buffer_str(events),
+					     intake->wants_sync });
+	intake->segment_bytes += intake->head.len + events->len;
+	intake->segment_has_events |= events->len > 0;
+	intake->block_arrival_ns = intake->reading.now_ns;
+	intake->arrivals.len = intake->last_arrival.offset = 0;
+	intake->wants_sync = false;
+	buffer_reset(&intake->head, BLOCK_BYTES);
+	buffer_reset(events, 3 * MiB);
+	buffer_free(&marks);
+}
+
+void intake_flush(struct intake *intake)
+{
+	if (intake->batch.events.len)
+		add_block(intake);
+	uv_timer_stop(&intake->flush_timer);
+	spooler_flush(&intake->spooler);
+}
+
+void intake_checkpoint(struct intake *intake)
+{
+	add_block(intake);
+	intake_flush(intake);
+}
+
+static void on_flush_due(uv_timer_t *timer)
+{
+	intake_flush(CONTAINER_OF(timer, struct intake, flush_timer));
+}
+
+static void on_rotation_due(uv_timer_t *timer)
+{
+	intake_rotate(CONTAINER_OF(timer, struct intake, rotate_timer));
+}
+
+static void wake_first(struct list *waiters)
+{
+	struct intake_waiter *waiter = CONTAINER_OF(waiters->next, struct intake_waiter, link);
+
+	list_remove(&waiter->link);
+	waiter->wake(waiter);
+}
+
+static void wake_waiters(struct intake *intake)
+{
+	struct list *for_disk = &intake->waiting_for_disk;
+
+	while (!list_is_empty(for_disk) &&
+	       CONTAINER_OF(for_disk->next, struct intake_waiter, link)->block_count <=
+		       intake->spooler.written_count)
+		wake_first(for_disk);
+	/* Those who came during the last write share the next. */
+	if (!list_is_empty(for_disk) && !intake->spooler.run)
+		intake_flush(intake);
+	while (!list_is_empty(&intake->waiting_for_room) && !intake_is_full(intake))
+		wake_first(&intake->waiting_for_room);
+}
+
+static void on_spooler_progress(struct spooler *spooler)
+{
+	struct intake *intake = CONTAINER_OF(spooler, struct intake, spooler);
+
+	wake_waiters(intake);
+	intake->on_progress(intake);
+}
+
+static void apply_config(struct intake *intake)
+{
+	intake->shares = config_memory_shares(intake->config);
+	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
+	intake->catalog.max_text_bytes = MAX_NAME_BYTES;
+	intake->reading.max_symbol_bytes =
+		MAX(intake->shares.symbols, intake->reading.symbol_bytes);
+}
+
+void intake_configure(struct intake *intake, const struct config *config)
+{
+	intake_rotate(intake);
+	redactor_free(&intake->redactor);
+	intake->config = config;
+	apply_config(intake);
+	wake_waiters(intake);
+}
+
+void intake_init(struct intake *intake, uv_loop_t *loop)
+{
+	catalog_init(&intake->catalog);
+	intake->batch = (struct batch){ .catalog = &intake->catalog };
+	intake->reading = (struct read_context){ .batch = &intake->batch, .live = true };
+	apply_config(intake);
+	intake->chunk = must_alloc(sizeof(*intake->chunk));
+	intake->spooler.on_progress = on_spooler_progress;
+	spooler_init(&intake->spooler, loop, intake->config->state_dir, intake->segment,
+		     intake->segment_bytes);
+	uv_timer_init(loop, &intake->flush_timer);
+	uv_timer_init(loop, &intake->rotate_timer);
+	list_init(&intake->waiting_for_room);
+	list_init(&intake->waiting_for_disk);
+	intake_begin(intake);
+}
+
+void intake_close(struct intake *intake)
+{
+	uv_close((uv_handle_t *)&intake->flush_timer, NULL);
+	uv_close((uv_handle_t *)&intake->rotate_timer, NULL);
+	spooler_close(&intake->spooler);
+	read_context_free(&intake->reading);
+	redactor_free(&intake->redactor);
+	marks_free(&intake->marks);
+	buffer_free(&intake->arrivals);
+	buffer_free(&intake->head);
+	batch_free(&intake->batch);
+	catalog_free(&intake->catalog);
+	free(intake->chunk);
+}
+
+static void report(struct origin *origin, struct position position, const char *text)
+{
+	struct intake *intake = CONTAINER_OF(origin->context, struct intake, reading);
+
+	log_limited(&intake->input_log, "%s%s: %s", origin->path ? origin->path : origin->source,
+		    position_text(position).text, text);
+}
+
+void intake_adopt(struct intake *intake, struct origin *origin, const char *source)
+{
+	origin->context = &intake->reading;
+	origin->counts = ledger_row(intake->ledger, str_of(source));
+	origin->source =
+		ledger_has_row(intake->ledger, str_of(source)) ? source : LEDGER_OTHER_SOURCES;
+	origin->report = report;
+}
+
+static void note_arrival(struct intake *intake)
+{
+	struct arrival arrival = { (uint32_t)intake->batch.events.len, intake->reading.now_ns };
+
+	if (!arrival.offset) {
+		intake->block_arrival_ns = arrival.ns;
+	} else if (arrival.offset == intake->last_arrival.offset) {
+		/* That read brought no event. */
+		put_u64(intake->arrivals.data + intake->arrivals.len - sizeof(int64_t),
+			(uint64_t)arrival.ns);
+	} else if (arrival.ns / NS_PER_MS != intake->last_arrival.ns / NS_PER_MS) {
+		buffer_append(&intake->arrivals, &arrival, sizeof(arrival));
+	} else {
+		return;
+	}
+	intake->last_arrival = arrival;
+}
+
+/* Times are whole microseconds, as the events' own mostly are. */
+void intake_begin(struct intake *intake)
+{
+	struct read_context *reading = &intake->reading;
+	int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC), now_ns = clock_ns(CLOCK_REALTIME);
+
+	/* One shift serves all streams until the clock is set. Being preempted looks like that too.
+	 */
+	if (llabs(now_ns - monotonic_ns - reading->monotonic_shift_ns) > CLOCK_STEP_NS &&
+	    clock_ns(CLOCK_MONOTONIC) - monotonic_ns < CLOCK_STEP_NS)
+		reading->monotonic_shift_ns = (now_ns - monotonic_ns) / NS_PER_US * NS_PER_US;
+	reading->now_ns = now_ns / NS_PER_US * NS_PER_US;
+	note_arrival(intake);
+}
+
+/* Finishing a segment takes a few times its size again, so the spool leaves that free. */
+static uint64_t spool_budget(const struct intake *intake)
+{
+	return MIN((uint64_t)intake->config->spool_bytes,
+		   MAX(intake->spooler.disk_free_bytes / 4, 256 * KiB));
+}
+
+/* So that one file has the same stretch of time from all hosts, they rotate together by the wall
+ * clock, and a collector halfway in between. One that is nearly there gets in step the next time.
+ */
+static int64_t time_to_rotation_ns(const struct intake *intake)
+{
+	const struct config *config = intake->config;
+	int64_t every_ns = config->rotate_every_ns;
+	int64_t phase_ns = config->collect ? every_ns / 2 : 0;
+	int64_t left_ns = every_ns - (intake->reading.now_ns + phase_ns) % every_ns;
+
+	if (!config->collect && !config_forward(config))
+		return every_ns;
+	return left_ns < every_ns / 4 ? every_ns / 2 : left_ns;
+}
+
+void intake_end(struct intake *intake)
+{
+	const struct config *config = intake->config;
+	size_t unwritten_bytes = intake->batch.events.len;
+
+	buffer_reset(&intake->batch.scratch, BATCH_FULL_BYTES);
+	buffer_reset(&intake->reading.args, BATCH_FULL_BYTES);
+	if ((unwritten_bytes || intake->segment_has_events) &&
+	    !uv_is_active((uv_handle_t *)&intake->rotate_timer))
+		uv_timer_start(&intake->rotate_timer, on_rotation_due,
+			       (uint64_t)(time_to_rotation_ns(intake) / NS_PER_MS), 0);
+	if (unwritten_bytes >= BLOCK_BYTES)
+		add_block(intake);
+	if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
+		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
+	if (intake->segment_bytes + intake->batch.events.len >=
+		    MIN((uint64_t)config->rotate_bytes, spool_budget(intake) / 2) ||
+	    catalog_memory_bytes(&intake->catalog) >= intake->shares.catalog)
+		intake_rotate(intake);
+}
+
+bool intake_is_full(const struct intake *intake)
+{
+	return intake->spooler.waiting_bytes > SPOOL_QUEUE_BYTES ||
+	       intake->closed_bytes >= spool_budget(intake);
+}
+
+bool intake_is_overfull(const struct intake *intake)
+{
+	return intake->spooler.waiting_bytes >
+		       SPOOL_QUEUE_BYTES + (intake->spooler.error ? 0 : MiB) ||
+	       intake->closed_bytes >=
+		       spool_budget(intake) + MIN(spool_budget(intake) / 4,
+						  (uint64_t)intake->config->rotate_bytes * 2);
+}
+
+void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter)
+{
+	list_append(&intake->waiting_for_room, &waiter->link);
+}
+
+void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter)
+{
+	waiter->block_count = intake->spooler.added_count + (intake->batch.events.len > 0);
+	list_append(&intake->waiting_for_disk, &waiter->link);
+	wake_waiters(intake);
+}
+
+void intake_rotate(struct intake *intake)
+{
+	intake_flush(intake);
+	uv_timer_stop(&intake->rotate_timer);
+	/* Rejected input can fill the catalog without making an event. */
+	catalog_reset(&intake->catalog);
+	if (!intake->segment_has_events)
+		return;
+	intake->closed_bytes += intake->segment_bytes;
+	intake->segment++;
+	intake->segment_bytes = 0;
+	intake->segment_has_events = false;
+	intake->chain = (struct block_chain){ 0 };
+	/* Its first block is what tells everyone, a later process included, that the last is
+	 * complete. */
+	intake_checkpoint(intake);
+}
+
+void intake_release(struct intake *intake, uint64_t bytes)
+{
+	intake->closed_bytes -= MIN(bytes, intake->closed_bytes);
+	wake_waiters(intake);
+}

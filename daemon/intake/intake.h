@@ -1,0 +1,81 @@
+/* daemon/intake/intake.h: where all sources' events meet: it cuts them into blocks and segments.
+ *
+ * A source reads into `chunk` and brackets its use of a stream with
+ * intake_begin() and intake_end(). All in between, marks too, goes into one block.
+ * While the intake is full it must not read. */
+#pragma once
+
+#include "daemon/base/ledger.h"
+#include "daemon/base/log.h"
+#include "daemon/config/config.h"
+#include "daemon/intake/marks.h"
+#include "daemon/intake/spooler.h"
+#include "lib/read/stream.h"
+#include "lib/redact/redactor.h"
+#include "lib/spool/block.h"
+
+/* The longest an event waits in memory. */
+#define INTAKE_FLUSH_MS 200
+
+/* Something a source waits for. Its link is initialised by the source, and removed if it closes. */
+struct intake_waiter {
+	struct list link;
+	void (*wake)(struct intake_waiter *waiter);
+	uint64_t block_count;
+};
+
+struct intake {
+	const struct config *config;
+	struct ledger *ledger;
+	struct tail *tail;                          /* sets itself, for `reading.sender_of_log` */
+	void (*on_progress)(struct intake *intake); /* the spooler has moved on, or failed to */
+
+	struct memory_shares shares;
+	struct read_context reading; /* connections set its limits, by how many they are */
+	struct catalog catalog;
+	struct redactor redactor;
+	struct batch batch;
+	struct chunk *chunk;
+	struct log_limit input_log;
+
+	struct spooler spooler;
+	struct marks marks; /* a change is written with the next block */
+	struct block_chain chain;
+	struct buffer head;
+	uint64_t segment, segment_bytes;
+	bool segment_has_events;
+	bool wants_sync; /* a source may set it: see spooled_block */
+	int64_t block_arrival_ns;
+	struct buffer arrivals; /* of the batch */
+	struct arrival last_arrival;
+	uint64_t closed_bytes; /* of earlier segments that some output has yet to finish */
+	uv_timer_t flush_timer, rotate_timer;
+	struct list waiting_for_room, waiting_for_disk;
+};
+
+/* Set `config`, `ledger`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
+void intake_init(struct intake *intake, uv_loop_t *loop);
+/* Closes the segment, and goes on by `config`. */
+void intake_configure(struct intake *intake, const struct config *config);
+void intake_close(struct intake *intake);
+
+/* Fills in what the origins of all live sources have in common. */
+void intake_adopt(struct intake *intake, struct origin *origin, const char *source);
+void intake_begin(struct intake *intake);
+void intake_end(struct intake *intake);
+
+bool intake_is_full(const struct intake *intake);
+/* Past that there is a little more room, for senders that send little. */
+bool intake_is_overfull(const struct intake *intake);
+void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter);
+/* Wakes it, perhaps at once, when all that has been read so far is in the spool. */
+void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
+
+/* Sends what has been read so far on its way to the spool. */
+void intake_flush(struct intake *intake);
+/* Writes a block even if there is no event, for the sake of the marks. */
+void intake_checkpoint(struct intake *intake);
+/* Closes the segment, unless it has no events. */
+void intake_rotate(struct intake *intake);
+/* Segments of this size have been finished by all outputs. */
+void intake_release(struct intake *intake, uint64_t bytes);

@@ -1,0 +1,127 @@
+#include "daemon/net/address.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/decimal.h"
+
+char *address_of_path(const char *path, struct address *address)
+{
+	memset(address, 0, sizeof(*address));
+	if (!*path)
+		return must_strdup("a path must follow \"unix:\"");
+	if (strlen(path) >= sizeof(address->local.sun_path))
+		return must_format("the socket path %s is too long: Linux allows %zu bytes", path,
+				   sizeof(address->local.sun_path) - 1);
+	address->local.sun_family = AF_UNIX;
+	address->len = sizeof(address->local);
+	memcpy(address->local.sun_path, path, strlen(path));
+	return NULL;
+}
+
+static char *parse_tcp(const char *text, struct address *address)
+{
+	const char *colon = strrchr(text, ':');
+	int64_t port;
+
+	if (!colon || colon == text || !decimal_to_integer(str_of(colon + 1), &port) || port < 0 ||
+	    port > UINT16_MAX)
+		return must_format(
+			"\"tcp:%s\" needs a host and a port, as in tcp:127.0.0.1:7447 or tcp:[::1]:7447",
+			text);
+
+	int bracketed = *text == '[' && colon[-1] == ']';
+	char *host = must_format("%.*s", (int)(colon - text) - 2 * bracketed, text + bracketed),
+	     *problem = NULL;
+	struct addrinfo *found;
+	int err = getaddrinfo(host, colon + 1, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
+			      &found);
+
+	if (err || !found) {
+		problem = must_format("cannot find the host \"%s\": %s", host, gai_strerror(err));
+	} else {
+		const struct addrinfo *chosen = found;
+
+		/* Of "localhost", every client tries 127.0.0.1, and only some try ::1. */
+		for (const struct addrinfo *other = found; other && chosen->ai_family != AF_INET;
+		     other = other->ai_next)
+			if (other->ai_family == AF_INET)
+				chosen = other;
+		address->len = chosen->ai_addrlen;
+		memcpy(&address->v6, chosen->ai_addr, chosen->ai_addrlen);
+		freeaddrinfo(found);
+	}
+	free(host);
+	return problem;
+}
+
+char *address_parse(const char *text, struct address *address)
+{
+	memset(address, 0, sizeof(*address));
+	if (str_starts_with(str_of(text), "unix:"))
+		return address_of_path(text + strlen("unix:"), address);
+	/* It may be a broker's, misspelt, with a password. */
+	if (strchr(text, '@'))
+		return must_strdup(
+			"an address with a user or password must start with nats:// or tls://");
+	if (str_starts_with(str_of(text), "tcp:"))
+		return parse_tcp(text + strlen("tcp:"), address);
+	return must_format("the address \"%s\" must be unix:PATH or tcp:HOST:PORT", text);
+}
+
+struct address_text address_host(const struct address *address)
+{
+	struct address_text host = { "" };
+
+	if (address->any.sa_family == AF_INET)
+		inet_ntop(AF_INET, &address->v4.sin_addr, host.text, sizeof(host.text));
+	else if (IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+		inet_ntop(AF_INET, address->v6.sin6_addr.s6_addr + 12, host.text,
+			  sizeof(host.text));
+	else
+		inet_ntop(AF_INET6, &address->v6.sin6_addr, host.text, sizeof(host.text));
+	return host;
+}
+
+struct address_text address_text(const struct address *address)
+{
+	struct address_text out;
+
+	if (address_is_unix(address))
+		snprintf(out.text, sizeof(out.text), "unix:%.108s", address->local.sun_path);
+	else
+		snprintf(out.text, sizeof(out.text),
+			 address->any.sa_family == AF_INET ? "tcp:%.64s:%d" : "tcp:[%.64s]:%d",
+			 address_host(address).text, ntohs(address->v4.sin_port));
+	return out;
+}
+
+bool address_equal(const struct address *a, const struct address *b)
+{
+	return !strcmp(address_text(a).text, address_text(b).text);
+}
+
+bool address_is_local(const struct address *address)
+{
+	if (address->any.sa_family == AF_INET)
+		return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+	return address->any.sa_family != AF_INET6 || IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+int address_connect(const struct address *address)
+{
+	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd >= 0 && connect(fd, &address->any, address->len) == 0)
+		return fd;
+
+	int err = -errno;
+
+	if (fd >= 0)
+		close(fd);
+	return err;
+}

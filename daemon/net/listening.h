@@ -1,0 +1,22 @@
+/* daemon/net/listening.h: makes listening sockets, and knows where the default ones are. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/net/address.h"
+
+/* How many daemons of one user can have default sockets at once. */
+#define LISTENING_MAX_INSTANCES 100
+
+/* Returns a bound socket, or a negative errno. A socket file that nobody listens on is replaced;
+ * a live one gives -EADDRINUSE. A `mode` of 0 leaves that to the umask. A port of 0 is replaced
+ * by the one that was given out. */
+int listening_open(struct address *address, mode_t mode);
+/* Why listening_open() failed, to be freed. */
+char *listening_problem(const struct address *address, int err);
+
+/* The user's own socket of that name, in a directory that only they can enter. `instance` counts
+ * daemons from 1. Returns NULL, or what is wrong, to be freed. */
+char *listening_default_address(const char *name, unsigned instance, struct address *address);
+/* Opens the first of those that is free, or sets `problem`. */
+int listening_open_default(const char *name, struct address *address, char **problem);
