@@ -4,12 +4,12 @@
 
 #include "lib/base/alloc.h"
 
-/* Of 3. The last takes twice the time for a few percent. */
-#define GZIP_LEVEL 2
+/* The highest. With less, a compiler's trace gives a file larger than its gzipped JSON. */
+#define GZIP_LEVEL 3
 
 struct gzip {
 	struct isal_zstream stream;
-	uint8_t tables[ISAL_DEF_LVL2_DEFAULT];
+	uint8_t tables[ISAL_DEF_LVL3_DEFAULT];
 };
 
 void outlet_open(struct outlet *outlet, int fd, char *pages, size_t page_bytes, unsigned flags)

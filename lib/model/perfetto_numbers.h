@@ -10,7 +10,6 @@ enum perfetto_event_type {
 
 /* A packet's sequence flags. */
 #define PERFETTO_STARTS_INTERNING 1
-#define PERFETTO_USES_INTERNING 2
 
 #define PERFETTO_CLOCK_OF_BOOT 6
 /* This and later clocks belong to a sequence, and may count in steps from the packet before. */

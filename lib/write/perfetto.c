@@ -17,7 +17,6 @@ enum {
 	SEQUENCE_ID = 10,
 	TRACK_EVENT = 11,
 	INTERNED_DATA = 12,
-	SEQUENCE_FLAGS = 13,
 	CLOCK_ID = 58,
 	PERF_SAMPLE = 66
 };
@@ -133,9 +132,10 @@ static COLD void start_steps(struct perfetto *perfetto, const struct event *firs
 
 	perfetto->times = in_us ? TIMES_IN_US_STEPS : TIMES_IN_NS_STEPS;
 	perfetto->stepped_ns = 0;
-	perfetto->sequence_field =
-		pb_ready_varint(SEQUENCE_ID, perfetto_add_stepped_sequence(&perfetto->tracks,
-									   in_us ? NS_PER_US : 1));
+	perfetto->sequence_field = pb_ready_varint(
+		SEQUENCE_ID, perfetto_add_stepped_sequence(&perfetto->tracks, perfetto->lane.thread,
+							   in_us ? NS_PER_US : 1));
+	perfetto->track_field.len = 0;
 	perfetto->interning = &perfetto->lane_interning;
 	perfetto_interning_forget(perfetto->interning);
 }
@@ -157,11 +157,8 @@ ALWAYS_INLINE void end_packet(struct perfetto *perfetto, struct packet *packet, 
 			      bool uses_interning)
 {
 	at = pb_end(packet->message, at, packet->length_bytes);
-	if (uses_interning) {
-		at = pb_varint(at, SEQUENCE_FLAGS, PERFETTO_USES_INTERNING);
-		if (unlikely(perfetto->interning->pending.len))
-			at = put_definitions(perfetto, packet, at);
-	}
+	if (uses_interning && unlikely(perfetto->interning->pending.len))
+		at = put_definitions(perfetto, packet, at);
 	buffer_commit(&perfetto->outlet->buffer, pb_end(packet->body, at, packet->length_bytes));
 	outlet_drain(perfetto->outlet);
 }

@@ -46,7 +46,9 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 		if (arg.type == ARG_END)
 			break;
 
-		uint64_t iid = arg.type == ARG_STRING ? perfetto_value_iid(interning, arg) : 0;
+		uint64_t iid = arg.type == ARG_STRING && arg.shared
+				       ? perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared)
+				       : 0;
 		unsigned length_bytes = iid || arg.text.len < 120 ? 1 : 2;
 		char *body = at = pb_begin(at, field, length_bytes);
 

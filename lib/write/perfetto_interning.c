@@ -6,7 +6,6 @@
 #include "lib/write/protobuf.h"
 
 #define MAX_REMEMBERED_STACKS 32768
-#define RECENT_VALUES 4096
 
 /* Fields of InternedData and of its entries: see proto/perfetto.proto. */
 enum {
@@ -36,15 +35,11 @@ void perfetto_interning_forget(struct perfetto_interning *interning)
 	if (interning->text_uses)
 		memset(interning->text_uses, 0, interning->text_capacity);
 	interner_free(&interning->shown_keys);
-	free(interning->values);
-	interning->values = must_alloc(RECENT_VALUES * sizeof(*interning->values));
-	interning->value_count = 0;
 }
 
 void perfetto_interning_free(struct perfetto_interning *interning)
 {
 	free(interning->text_uses);
-	free(interning->values);
 	free(interning->frame_defined);
 	map_free(&interning->iid_of_stack);
 	buffer_free(&interning->pending);
@@ -72,21 +67,6 @@ static void define(struct perfetto_interning *interning, unsigned table, uint32_
 	char *body, *at = begin_entry(interning, table, id, text.len, &body);
 
 	end_entry(interning, body, pb_bytes(at, TEXT, text));
-}
-
-uint64_t perfetto_unshared_value_iid(struct perfetto_interning *interning, struct str value)
-{
-	uint64_t hash = hash_str(value, 0);
-	struct recent_value *recent = &interning->values[hash % RECENT_VALUES];
-
-	if (unlikely(recent->hash != hash)) {
-		*recent = (struct recent_value){ hash, 0 };
-	} else if (unlikely(!recent->iid)) {
-		interning->value_count += 2;
-		recent->iid = interning->value_count;
-		define(interning, ANNOTATION_TEXTS, interning->value_count - 1, value);
-	}
-	return recent->iid;
 }
 
 /* Perfetto cuts a name at a NUL; U+2400 is the sign for one. */
@@ -156,7 +136,7 @@ void perfetto_define_text(struct perfetto_interning *interning, enum interned_us
 	if (use == USE_MAPPING)
 		define_mapping(interning, text);
 	else if (use == USE_ARG_VALUE)
-		define(interning, ANNOTATION_TEXTS, 2 * text, value);
+		define(interning, ANNOTATION_TEXTS, text, value);
 	else if (use == USE_ARG_KEY)
 		define(interning, ANNOTATION_NAMES, text, shown_key(interning, value));
 	else

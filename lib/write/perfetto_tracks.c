@@ -56,10 +56,12 @@ static void write_start(struct perfetto_tracks *tracks)
 
 /* All its clocks are tied at 0, since the trace's own may not go back from one snapshot to the
  * next. */
-uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint64_t unit_ns)
+uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t thread,
+				       uint64_t unit_ns)
 {
 	Pf__Clock trace_clock = PF__CLOCK__INIT, own_clock = PF__CLOCK__INIT;
 	Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
+	Pf__TrackEventDefaults of_events = PF__TRACK_EVENT_DEFAULTS__INIT;
 	Pf__Defaults defaults = PF__DEFAULTS__INIT;
 	Pf__Packet first = PF__PACKET__INIT;
 
@@ -71,6 +73,9 @@ uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint64_t 
 	own_clock.unit_ns = unit_ns;
 	snapshot.n_clocks = 2;
 	snapshot.clocks = (Pf__Clock *[]){ &trace_clock, &own_clock };
+	of_events.has_track_uuid = true;
+	of_events.track_uuid = perfetto_thread_uuid(thread);
+	defaults.track_event = &of_events;
 	defaults.has_clock_id = true;
 	defaults.clock_id = own_clock.id;
 	first.clock_snapshot = &snapshot;

@@ -27,8 +27,10 @@ void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet
 /* Describes a further track and returns its uuid. `parent_uuid` is 0 for one of the whole trace. */
 uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
 			    uint64_t parent_uuid, struct str name);
-/* Starts a sequence in which each time is the step from the one before, and returns its id. */
-uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint64_t unit_ns);
+/* Starts a sequence whose events are the thread's, and in which each time is the step from the one
+ * before. Returns its id. */
+uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t thread,
+				       uint64_t unit_ns);
 void perfetto_tracks_free(struct perfetto_tracks *tracks);
 
 static inline uint64_t perfetto_thread_uuid(uint32_t thread)

@@ -62,7 +62,10 @@ test('SIGUSR1 finishes a pair of files, named by time and number and announced',
 
 test('rotating by size loses and repeats nothing', async (t) => {
   const daemon = await startDaemon(t, { args: ['--rotate', '1MiB'] });
-  const events = numbered('n', 20_000, { args: { padding: 'x'.repeat(150) } });
+  const events = numbered('n', 20_000).map((event) => ({
+    ...event,
+    args: { padding: event.name.padEnd(150, 'x') },
+  }));
   assert.deepEqual(await daemon.send(events), { received: events.length, rejected: 0 });
   const segments = await daemon.stop();
   assert.ok(segments.length >= 3, `${segments.length} segments`);

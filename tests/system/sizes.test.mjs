@@ -10,11 +10,8 @@ import { statsOf, succeed } from './support/formats.mjs';
 import { scratchDir } from './support/paths.mjs';
 import { PRODUCERS, recording } from './support/recordings.mjs';
 
-const TODO = { clang: 'a short compilation gives a file a little larger than its gzipped trace' };
-
 for (const producer of PRODUCERS) {
   test(`compressed Perfetto files are no larger than the gzipped trace of ${producer}`, async (t) => {
-    const options = { todo: TODO[producer] };
     const { lines } = recording(producer);
     const input = fs.readFileSync(lines);
     const limit = zlib.gzipSync(input, { level: 6 }).length;
@@ -26,13 +23,13 @@ for (const producer of PRODUCERS) {
       assert.ok(bytes <= limit, `${bytes} bytes, from ${limit} gzipped`);
     }
 
-    await t.test('from convert', options, async () => {
+    await t.test('from convert', async () => {
       const file = path.join(scratchDir(), 'out.pftrace.gz');
       await succeed(['convert', '--strict', lines, '-o', file]);
       await assertWholeAndSmall([file]);
     });
 
-    await t.test('from the daemon', options, async (t) => {
+    await t.test('from the daemon', async (t) => {
       const outputs = [{ dir: 'out', formats: ['perfetto'], compress: true }];
       const daemon = await startConfigured(t, { outputs });
       await daemon.send(input);
