@@ -58,6 +58,11 @@ void origin_close(struct origin *origin)
 	origin->sender = NULL;
 }
 
+static void forget_numbers(struct origin *origin)
+{
+	origin->sender_text = origin->thread = origin->announced_process = origin->slot_thread = 0;
+}
+
 void origin_begin_chunk(struct origin *origin)
 {
 	struct catalog *catalog = origin_catalog(origin);
@@ -72,7 +77,7 @@ void origin_begin_chunk(struct origin *origin)
 		return;
 	origin->generation = catalog->generation;
 	origin->source_text = catalog_add_own_text(catalog, str_of(origin->source));
-	origin->sender_text = origin->thread = origin->announced_process = 0;
+	forget_numbers(origin);
 }
 
 /* One marker a chunk and reason, so that a flood of bad lines does not flood the spool. */
@@ -108,7 +113,7 @@ static void set_sender(struct origin *origin, char *sender)
 {
 	free(origin->sender);
 	origin->sender = sender;
-	origin->sender_text = origin->thread = origin->announced_process = 0;
+	forget_numbers(origin);
 }
 
 /* By hash, since the name may be long or hold a NUL. */
@@ -180,14 +185,15 @@ uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t 
 	return origin->thread;
 }
 
-uint64_t origin_stack_slot(struct origin *origin, struct identity pid, struct identity tid)
+uint64_t origin_claim_stack_slot(struct origin *origin)
 {
 	struct map *claims = &origin->context->stack_claims;
 
 	if (!origin->context->live)
 		return 0;
 
-	uint64_t key = catalog_identity_key(origin_catalog(origin), tid, process_key(origin, pid));
+	uint64_t key = catalog_identity_key(origin_catalog(origin), origin->tid,
+					    process_key(origin, origin->pid));
 	uint64_t slot = map_get(&origin->stack_slots, key);
 
 	if (slot)

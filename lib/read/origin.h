@@ -79,6 +79,8 @@ struct origin {
 	uint32_t generation, source_text, sender_text, thread, announced_process;
 	struct identity pid, tid; /* of `thread` */
 	struct map stack_slots;
+	uint32_t slot_thread; /* the last whose stack slot was asked for */
+	uint64_t slot;
 	uint32_t unmarked_losses[REASON_REJECTED_COUNT];
 	/* From the start of the chunk, to put back after replaying it. */
 	size_t batch_len_before;
@@ -100,9 +102,6 @@ void origin_name_sender(struct origin *origin, struct str name);
 void origin_claim_log(struct origin *origin, uint64_t inode);
 /* Call before naming a process. A different name from the start shows a different sender. */
 void origin_see_process_name(struct origin *origin, struct identity pid, struct str name);
-
-/* A slot that no other live stream has for this thread. One that reconnects gets its own back. */
-uint64_t origin_stack_slot(struct origin *origin, struct identity pid, struct identity tid);
 
 /* Counts one received event that will not reach the batch. */
 void origin_reject(struct origin *origin, enum reason reason, struct position position,
@@ -126,6 +125,7 @@ void origin_release(struct origin *origin, size_t bytes);
 /* The uncommon halves of the functions below. */
 uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t pid_number,
 			      uint32_t tid_text, int64_t tid_number);
+uint64_t origin_claim_stack_slot(struct origin *origin);
 void origin_choose_clock(struct origin *origin, int64_t ts_ns);
 void origin_announce_process(struct origin *origin);
 
@@ -155,6 +155,17 @@ ALWAYS_INLINE uint32_t origin_thread(struct origin *origin, struct identity pid,
 		return origin->thread;
 	/* In parts: a wide load of what was just stored narrow stalls the CPU. */
 	return origin_switch_thread(origin, pid.text, pid.number, tid.text, tid.number);
+}
+
+/* For the last origin_thread(): a slot that no other live stream has for it. One that reconnects
+ * gets its own back. */
+ALWAYS_INLINE uint64_t origin_stack_slot(struct origin *origin)
+{
+	if (unlikely(origin->slot_thread != origin->thread)) {
+		origin->slot_thread = origin->thread;
+		origin->slot = origin_claim_stack_slot(origin);
+	}
+	return origin->slot;
 }
 
 /* Moves a time from the sender's clock to the timeline's. */

@@ -50,11 +50,20 @@ ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event)
 {
 	if (unlikely(!sorter->file_bytes))
 		open_file(sorter);
-	if (likely(event->size < sorter->file.capacity - sorter->file.len))
-		sorter->file.len += event_copy(sorter->file.pages + sorter->file.len, event)->size;
-	else
-		page_writer_append(&sorter->file, event, event->size);
-	sorter->file_bytes += event->size;
+
+	size_t size = event->size;
+	char *to = sorter->file.pages + sorter->file.len;
+
+	sorter->file_bytes += size;
+	if (likely(size < sorter->file.capacity - sorter->file.len)) {
+		sorter->file.len += size;
+		/* The disk has read these pages last, which takes them from this CPU's cache. */
+		__builtin_prefetch(to + 1024, 1);
+		__builtin_prefetch(to + 1088, 1);
+		event_copy(to, event);
+	} else {
+		page_writer_append(&sorter->file, event, size);
+	}
 }
 
 static void commit(struct sorter *sorter)

@@ -411,7 +411,8 @@ ALWAYS_INLINE const char *set_kind(struct making *making, char phase)
 	case 'B':
 	case 'E':
 		header->kind = phase == 'B' ? EVENT_BEGIN : EVENT_END;
-		header->stack_slot = origin_stack_slot(making->origin, making->pid, making->tid);
+		set_thread(making);
+		header->stack_slot = origin_stack_slot(making->origin);
 		set_cpu_time(making);
 		return NULL;
 	case 'N':
