@@ -69,8 +69,9 @@ static void wake(struct tail *tail, struct tailed_file *file)
 	file->reported_error = err;
 }
 
-static void see_file(struct tail *tail, const struct tail_config *config, const char *path,
-		     const struct stat *status)
+/* Returns NULL if there are too many. */
+static struct tailed_file *see_file(struct tail *tail, const struct tail_config *config,
+				    const char *path, const struct stat *status)
 {
 	uint64_t key = tail_mark_key(status->st_dev, status->st_ino);
 	size_t index = map_get(&tail->index_of_key, key);
@@ -78,7 +79,7 @@ static void see_file(struct tail *tail, const struct tail_config *config, const 
 	if (!index && tail->count == TAIL_MAX_FILES) {
 		log_limited(&tail->log, "not tailing %s: %d files match already; remove old logs",
 			    path, TAIL_MAX_FILES);
-		return;
+		return NULL;
 	}
 	if (!index) {
 		index = ++tail->count;
@@ -90,12 +91,13 @@ static void see_file(struct tail *tail, const struct tail_config *config, const 
 	struct tailed_file *file = tail->files[index - 1];
 
 	if (file->matched)
-		return;
+		return file;
 	file->matched = true;
 	file->config = config;
 	tailed_file_rename(file, path);
 	if (!file->awake && tailed_file_has_changed(file, status))
 		wake(tail, file);
+	return file;
 }
 
 static void watch_directories(struct tail *tail, const char *pattern)
@@ -136,12 +138,16 @@ static void see_renamed(void *context, const char *name)
 {
 	struct lost_file *lost = context;
 	char *path = must_format("%s/%s", lost->dir, name);
+	struct tailed_file *file = NULL;
 	struct stat status;
 
 	if (lstat(path, &status) == 0 && status.st_dev == lost->mark.device &&
 	    status.st_ino == lost->mark.inode && S_ISREG(status.st_mode) &&
 	    tail_mark_matches_path(&lost->mark, path))
-		see_file(lost->tail, &lost->tail->intake->config->tails[0], path, &status);
+		file = see_file(lost->tail, &lost->tail->intake->config->tails[0], path, &status);
+	/* It only borrows that pattern's settings, and so is not ours to punch out or delete. */
+	if (file)
+		file->matched = false;
 	free(path);
 }
 

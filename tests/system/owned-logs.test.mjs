@@ -80,6 +80,24 @@ describe('owned logs', { concurrency: true }, () => {
     assert.equal(logLines(daemon, /damaged/).length, 1, daemon.stderr);
   });
 
+  test('a log that is not owned is spared when it is renamed between two daemons', async (t) => {
+    const { borrowed, config } = logDirs();
+    const { file, writer } = await liveLog(t, borrowed, tickLines('a', 0, 10));
+    const first = await startObserved(t, config);
+    await untilStatus(first, ({ events }) => events.received === 10);
+    await first.stop();
+    fs.appendFileSync(file, tickLines('a', 10, 20));
+    await writer.kill();
+    const renamed = `${file}.1`;
+    fs.renameSync(file, renamed);
+    fs.utimesSync(renamed, 1, 1);
+
+    const second = await startObserved(t, config);
+    await untilStatus(second, ({ events, tail }) => events.received === 10 && !tail.open);
+    await assertSequences(t, await second.stop(), { a: 20 });
+    assert.ok(fs.existsSync(renamed));
+  });
+
   test('the log of a dead process is deleted once it is read, and no other file', async (t) => {
     const { owned, borrowed, config } = logDirs();
     const linked = await liveLog(t, owned, bulky(tickLines, 'linked'));
