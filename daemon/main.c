@@ -1,3 +1,4 @@
+/* Finds the command that the first argument names, and runs it. */
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
@@ -32,15 +33,8 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
-int main(int argc, char **argv)
+static enum exit_status dispatch(int argc, char **argv)
 {
-	/* By default glibc keeps large freed blocks, and a heap for each thread: both would make
-	 * resident memory the sum of past peaks. */
-	mallopt(M_MMAP_THRESHOLD, 64 * KiB);
-	mallopt(M_ARENA_MAX, 1);
-	/* A file size limit is then an ordinary write error. */
-	signal(SIGXFSZ, SIG_IGN);
-
 	if (argc < 2) {
 		print_help(stderr);
 		return EXIT_USAGE;
@@ -50,16 +44,35 @@ int main(int argc, char **argv)
 	const struct command *command = find_command(name);
 
 	if (command)
-		return (int)command_main(command, argc - 1, argv + 1);
+		return command_main(command, argc - 1, argv + 1);
 	if (!strcmp(name, "--version") || !strcmp(name, "-V")) {
 		puts("traced " TRACED_VERSION);
 	} else if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
 		if (argc > 2 && (command = find_command(argv[2])))
-			return (int)command_main(command, 2, (char *[]){ argv[2], "--help", NULL });
+			return command_main(command, 2, (char *[]){ argv[2], "--help", NULL });
 		print_help(stdout);
 	} else {
 		log_error("unknown command \"%s\"; 'traced --help' lists them", name);
 		return EXIT_USAGE;
 	}
 	return EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+	/* By default glibc keeps large freed blocks, and a heap for each thread: both would make
+	 * resident memory the sum of past peaks. */
+	mallopt(M_MMAP_THRESHOLD, 64 * KiB);
+	mallopt(M_ARENA_MAX, 1);
+	/* A file size limit is then an ordinary write error. */
+	signal(SIGXFSZ, SIG_IGN);
+
+	enum exit_status status = dispatch(argc, argv);
+
+	/* A report that a full disk cut short must not pass for a whole one. */
+	if (status == EXIT_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
+		log_error("cannot write to standard output");
+		return EXIT_FAILED;
+	}
+	return (int)status;
 }

@@ -55,6 +55,17 @@ static int code_of(const struct option_spec *options, int index)
 	return options[index].letter ? options[index].letter : FIRST_LONG_ONLY + index;
 }
 
+/* After getopt_long() has returned '?' or ':'. `word` is the last that it has finished with. */
+static enum exit_status refuse_option(const struct arguments *arguments, int code, const char *word)
+{
+	if (code == ':')
+		return usage_error(arguments, "%s needs a value", word);
+	if (optopt > ' ' && optopt <= '~' && optopt != 'h')
+		return usage_error(arguments, "unknown option -%c; a long one starts with --",
+				   optopt);
+	return usage_error(arguments, "unknown option %s", word);
+}
+
 /* Returns whether the command should run; if not, `status` is the result. */
 static bool parse(struct arguments *arguments, int argc, char **argv, enum exit_status *status)
 {
@@ -79,9 +90,7 @@ static bool parse(struct arguments *arguments, int argc, char **argv, enum exit_
 			return false;
 		}
 		if (code == '?' || code == ':') {
-			*status = usage_error(
-				arguments, code == ':' ? "%s needs a value" : "unknown option %s",
-				argv[optind - 1]);
+			*status = refuse_option(arguments, code, argv[optind - 1]);
 			return false;
 		}
 		while (code_of(specs, index) != code)

@@ -46,7 +46,7 @@ char *targets_add(struct targets *targets, const char *name, const char *format)
 	if (targets->count == TARGETS_MAX)
 		return must_format("at most %d outputs can be written at once", TARGETS_MAX);
 	for (size_t i = 0; i < targets->count; i++)
-		if (!strcmp(targets->names[i], name))
+		if (is_same_path(targets->names[i], name))
 			return must_format("%s is given twice as an output", name);
 	targets->names[targets->count] = name;
 	targets->files[targets->count++] = file;

@@ -179,7 +179,7 @@ static char *normal_path(const char *path)
 	return normal.data;
 }
 
-bool is_same_dir(const char *a, const char *b)
+bool is_same_path(const char *a, const char *b)
 {
 	char *left = normal_path(a), *right = normal_path(b);
 	bool same = !strcmp(left, right);
@@ -202,7 +202,7 @@ char *config_find_conflict(const struct config *config)
 	for (size_t i = 0; i < config->output_count; i++) {
 		most_rules = MAX(most_rules, config->rules.count + config->outputs[i].rules.count);
 		for (size_t k = 0; k < i; k++)
-			if (is_same_dir(config->outputs[i].dir, config->outputs[k].dir))
+			if (is_same_path(config->outputs[i].dir, config->outputs[k].dir))
 				return must_format(
 					"two outputs write to %s; give each a \"dir\" of its own",
 					config->outputs[i].dir);

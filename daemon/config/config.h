@@ -113,7 +113,8 @@ char *config_set_host_name(struct config *config, const char *name);
 /* Finds settings that are each right, and wrong together. */
 char *config_find_conflict(const struct config *config);
 
-bool is_same_dir(const char *a, const char *b);
+/* Neither need exist. */
+bool is_same_path(const char *a, const char *b);
 /* Whether any rule or trigger needs earlier segments. */
 bool config_looks_back(const struct config *config);
 /* Fills in what is still unset, listeners aside. */

@@ -25,7 +25,7 @@ static char *check_outputs(const struct config *config)
 
 static void keep_until_restart(char **wanted, const char *current, const char *what)
 {
-	if (*wanted && (!current || !is_same_dir(*wanted, current)))
+	if (*wanted && (!current || !is_same_path(*wanted, current)))
 		log_warning("%s moves to %s only with a restart", what, *wanted);
 	free(*wanted);
 	*wanted = current ? must_strdup(current) : NULL;

@@ -4,7 +4,8 @@ import assert from 'node:assert/strict';
 import test from 'node:test';
 import { traced } from './support/cli.mjs';
 import { ndjson, X } from './support/events.mjs';
-import { scratchDir, scratchFile } from './support/paths.mjs';
+import { scratchDir, scratchFile, TRACED } from './support/paths.mjs';
+import { run } from './support/process.mjs';
 
 async function printed(...args) {
   const { status, stdout, stderr } = await traced(args);
@@ -40,6 +41,8 @@ for (const [fault, args, mention] of [
   ['no command', [], 'convert'],
   ['an unknown command', ['frobnicate'], 'frobnicate'],
   ['an unknown flag', ['convert', input, '-o', 'a.pftrace', '--fast'], '--fast'],
+  ['a long flag with one dash', ['stats', '-json', input], 'option -j'],
+  ['one output twice', ['convert', input, '-o', 'a.pftrace', '-o', './a.pftrace'], 'twice'],
   ['convert with no output', ['convert', input], '-o'],
   ['convert with no input', ['convert', '-o', 'a.pftrace'], 'input'],
   ['an output of no known suffix', ['convert', input, '-o', 'a.xyz'], '.pftrace'],
@@ -58,3 +61,9 @@ for (const [fault, args, mention] of [
     assert.ok(stderr.includes(mention), `${mention} is in:\n${stderr}`);
   });
 }
+
+test('a report that cannot be written is a failure', async () => {
+  const { status, stderr } = await run('sh', ['-c', '"$0" stats "$1" >/dev/full', TRACED, input]);
+  assert.equal(status, 1);
+  assert.match(stderr, /cannot write to standard output/);
+});
