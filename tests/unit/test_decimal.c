@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/base/decimal.h"
+#include "tests/unit/support/feed.h"
 #include "tests/unit/support/test.h"
 
 static void assert_written_as_by_printf(uint64_t value)
@@ -174,6 +175,80 @@ static void doubles_have_the_bits_that_strtod_gives(void **state)
 	assert_true(decimal_to_double(STR("-Infinity"), &value) && value == -INFINITY);
 }
 
+static char *put_random_digits(char *at, uint64_t count)
+{
+	/* Runs of these two are where rounding turns. */
+	char usual = one_in(2) ? '0' : '9';
+
+	for (bool in_runs = one_in(2); count; count--)
+		*at++ = in_runs && !one_in(5) ? usual : (char)('0' + random_below(10));
+	*at = '\0';
+	return at;
+}
+
+/* A JSON number with no sign or exponent. */
+static void spell_plainly(char *at, unsigned max_whole_bits, unsigned max_decimals)
+{
+	uint64_t decimals = random_below(max_decimals + 1);
+
+	at += sprintf(at, "%" PRIu64 "%s", random_magnitude(max_whole_bits), decimals ? "." : "");
+	put_random_digits(at, decimals);
+}
+
+/* Up to 15 bytes take a path of their own. */
+static void short_doubles_have_the_bits_that_strtod_gives(void **state)
+{
+	EACH_SEED(50000)
+	{
+		char spelling[48] = "-", *text = spelling + one_in(2);
+		double value, expected;
+
+		spell_plainly(spelling + 1, 56, 16);
+		expected = strtod(text, NULL);
+		check(decimal_to_double(str_of(text), &value) &&
+			      load_u64(&value) == load_u64(&expected),
+		      "%s", text);
+	}
+}
+
+static __int128 billionths_of_ns(const char *us)
+{
+	struct fixed_point ns;
+
+	assert_true(decimal_to_fixed_point(str_of(us), 3, &ns));
+	return (__int128)ns.whole * DECIMAL_FRACTION_ONE + ns.fraction;
+}
+
+static int64_t rounded_ns(__int128 billionths)
+{
+	return (int64_t)((billionths + DECIMAL_FRACTION_ONE / 2) / DECIMAL_FRACTION_ONE);
+}
+
+/* The reader of trace events has its own path for plain times. A double is too coarse to judge. */
+static void an_event_has_the_times_that_fixed_point_gives(void **state)
+{
+	EACH_SEED(3000)
+	{
+		char ts[48], dur[48], line[160];
+
+		spell_plainly(ts, 50, 15);
+		spell_plainly(dur, 30, 15);
+		sprintf(line, "{\"ph\":\"X\",\"name\":\"a\",\"ts\":%s,\"dur\":%s}\n", ts, dur);
+
+		struct feed *feed = feed_of(str_of(line));
+		struct str events = buffer_str(&feed->batch.events);
+		__int128 start = billionths_of_ns(ts), end = start + billionths_of_ns(dur);
+		unsigned right = 0;
+
+		EACH_EVENT(event, events)
+			right += event->kind != EVENT_PROPERTY &&
+				 event->ts_ns == rounded_ns(start) &&
+				 event_end_ns(event) == rounded_ns(end);
+		check(right == 1, "%s", line);
+		feed_free(feed);
+	}
+}
+
 static void what_is_no_number_is_refused(void **state)
 {
 	static const char *const texts[] = { "",      "-",  ".",  "e5",   "1e",  "1e+", "--1",
@@ -201,6 +276,8 @@ int main(void)
 		TEST(fixed_point_is_exact_to_nine_decimals),
 		TEST(halves_round_up),
 		TEST(doubles_have_the_bits_that_strtod_gives),
+		TEST(short_doubles_have_the_bits_that_strtod_gives),
+		TEST(an_event_has_the_times_that_fixed_point_gives),
 		TEST(what_is_no_number_is_refused),
 	};
 

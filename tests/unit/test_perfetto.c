@@ -223,6 +223,36 @@ static void the_densest_and_deepest_args_fit_their_packet(void **state)
 	settle(&pair);
 }
 
+/* The first few of each are spelled out, and the rest interned if their length allows. */
+static void repeated_strings_decode_to_their_text(void **state)
+{
+	static const size_t lengths[] = { 7, 8, 119, 120, 1023, 1024 };
+	struct buffer texts[300] = { 0 };
+
+	EACH_SEED(3)
+	{
+		struct pair pair = { 0 };
+		int64_t now_ns = 0;
+
+		for (size_t i = 0; i < COUNT_OF(texts); i++)
+			random_append_letters(&texts[i], RANDOM_ITEM(lengths));
+		for (int i = 0; i < 50; i++) {
+			begin_event(&pair, &now_ns, "i", "I on 1/2");
+			add(&pair, ",\"name\":\"n\",\"args\":{\"k\":[", " name=n args=k:[");
+			for (int j = 0; j < 60; j++) {
+				struct str text = buffer_str(&RANDOM_ITEM(texts));
+
+				buffer_format(&pair.json, "\"%.*s\",", STR_ARG(text));
+				buffer_format(&pair.dump, "\"%.*s\",", STR_ARG(text));
+			}
+			add(&pair, "0]}}\n", "0]\n");
+		}
+		settle(&pair);
+		for (size_t i = 0; i < COUNT_OF(texts); i++)
+			buffer_free(&texts[i]);
+	}
+}
+
 static void counters_decode_to_the_same_double(void **state)
 {
 	EACH_SEED(10)
@@ -302,6 +332,7 @@ int main(void)
 		TEST(slices_and_instants_decode_with_their_args_and_cpu_time),
 		TEST(messages_decode_at_every_length_where_the_length_grows_a_byte),
 		TEST(the_densest_and_deepest_args_fit_their_packet),
+		TEST(repeated_strings_decode_to_their_text),
 		TEST(counters_decode_to_the_same_double),
 		TEST(samples_decode_with_their_stacks),
 		TEST(an_arrow_leaves_a_begin_and_ends_at_an_end),

@@ -9,6 +9,7 @@ enum table {
 	CATEGORIES,
 	NAMES,
 	KEYS,
+	VALUES,
 	FUNCTIONS,
 	PATHS,
 	MAPPINGS,
@@ -72,6 +73,7 @@ static void define_interned(struct definitions *known, const Pf__InternedData *d
 	define_texts(known, CATEGORIES, data->categories, data->n_categories);
 	define_texts(known, NAMES, data->event_names, data->n_event_names);
 	define_texts(known, KEYS, data->annotation_names, data->n_annotation_names);
+	define_texts(known, VALUES, data->annotation_texts, data->n_annotation_texts);
 	define_texts(known, FUNCTIONS, data->function_names, data->n_function_names);
 	define_texts(known, PATHS, data->mapping_paths, data->n_mapping_paths);
 	for (size_t i = 0; i < data->n_mappings; i++)
@@ -125,6 +127,10 @@ static void dump_annotations(struct buffer *out, const struct definitions *known
 			buffer_append_str(out, str_of_bytes(arg->string_value));
 			buffer_append_str(out, STR("\""));
 		}
+		if (arg->has_string_value_iid) {
+			append_known(out, "\"", known, VALUES, arg->string_value_iid);
+			buffer_append_str(out, STR("\""));
+		}
 		dump_annotations(out, known, "{", arg->dict_entries, arg->n_dict_entries, "}");
 		dump_annotations(out, known, "[", arg->array_values, arg->n_array_values, "]");
 		pf__annotation__free_unpacked(arg, NULL);
@@ -166,6 +172,7 @@ static void dump_packet(struct buffer *out, struct definitions *known, const Pf_
 	const Pf__PerfSample *sample = packet->perf_sample;
 
 	assert_int_equal(packet->base.n_unknown_fields, 0);
+	check(!packet->clock_snapshot, "stepped sequences are left to the system tests");
 	if (packet->track_descriptor)
 		define_track(known, packet->track_descriptor);
 	if (packet->interned_data)
