@@ -86,6 +86,7 @@ struct json_object *client_ask(const char *path, struct json_object *request)
 	int fd = send_request(path, request);
 	struct json_object *reply = fd < 0 ? NULL : json_object_from_fd(fd);
 
+	/* A socket for events answers too, with a receipt. */
 	if (fd >= 0 && (!reply || json_object_object_get(reply, "received"))) {
 		log_error(
 			"the daemon gave no answer; is it stopped, or is this not its control socket?");

@@ -61,9 +61,9 @@ bool filtering_apply(struct filtering *filtering, struct export_options *options
 		     struct export_route *route)
 {
 	options->rules = &filtering->config->rules;
-	options->rule_counts = filtering->counts[0];
+	options->rule_counts = filtering->common_counts;
 	route->rules = filtering->output_rules;
-	route->rule_counts = filtering->counts[1];
+	route->rule_counts = filtering->output_counts;
 	if (!route->rules || options->rules->count + route->rules->count <= RULES_MAX)
 		return true;
 	log_error("with the daemon's rules these are more than %d; join some with `and`",
@@ -87,8 +87,8 @@ static void report(const struct rules *rules, const struct rule_counts *counts)
 
 void filtering_report(const struct filtering *filtering)
 {
-	report(&filtering->config->rules, filtering->counts[0]);
-	report(filtering->output_rules, filtering->counts[1]);
+	report(&filtering->config->rules, filtering->common_counts);
+	report(filtering->output_rules, filtering->output_counts);
 }
 
 void filtering_free(struct filtering *filtering)

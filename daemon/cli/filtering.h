@@ -1,5 +1,4 @@
-/* daemon/cli/filtering.h: the rules that a command applies to saved traces: -c, --rules-of and
- * --filter. */
+/* daemon/cli/filtering.h: a command's rules: those of -c, --rules-of, --filter and --tree. */
 #pragma once
 
 #include "daemon/cli/command.h"
@@ -19,7 +18,7 @@
 struct filtering {
 	struct config *config;
 	const struct rules *output_rules; /* may be NULL */
-	struct rule_counts counts[2][RULES_MAX];
+	struct rule_counts common_counts[RULES_MAX], output_counts[RULES_MAX];
 	struct redactor redactor;
 	struct screen *screen; /* for the catalog */
 };
@@ -27,7 +26,7 @@ struct filtering {
 /* `file` and `output_dir` may be NULL. Logs a failure. */
 enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
 				const char *file, const char *output_dir);
-/* Logs and returns false if there are too many. */
+/* Gives an export the rules. Logs and returns false if there are too many. */
 bool filtering_apply(struct filtering *filtering, struct export_options *options,
 		     struct export_route *route);
 bool filtering_has_rules(const struct filtering *filtering);

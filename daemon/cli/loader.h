@@ -1,16 +1,12 @@
-/* daemon/cli/loader.h: reads saved traces into one timeline, telling the user what was wrong.
- */
+/* daemon/cli/loader.h: reads saved traces into one timeline, telling the user what was wrong. */
 #pragma once
 
 #include "daemon/base/ledger.h"
 #include "daemon/cli/filtering.h"
+#include "daemon/cli/progress.h"
 #include "lib/read/readers.h"
 #include "lib/read/stream.h"
 #include "lib/timeline/timeline.h"
-
-/* A file's events may be far larger than a socket's, since it has the memory to itself. */
-#define LOADER_MAX_EVENT_BYTES (256 * MiB)
-#define LOADER_SORT_BYTES (20 * MiB)
 
 struct loader {
 	const struct reader *reader; /* may be set after loader_init(); else the content decides */
@@ -27,8 +23,7 @@ struct loader {
 	struct chunk *chunk;
 	size_t file_total;
 	unsigned file_count, report_count;
-	bool on_terminal, progress_shown;
-	int64_t progress_due_ns;
+	struct progress progress;
 };
 
 void loader_init(struct loader *loader);
@@ -36,9 +31,6 @@ struct timeline_options loader_timeline_options(struct loader *loader);
 /* Reads the files ("-" is standard input, and a directory the daemon's files in it) and closes the
  * timeline. Logs and returns false on failure. */
 bool loader_load(struct loader *loader, char *const *paths, size_t count);
-/* Shows what is going on, if standard error is a terminal and it is taking a while. NULL clears it.
- */
-void loader_show_progress(struct loader *loader, const char *text);
 /* Runs what is loaded through the rules into the route's files. Logs and returns false if the
  * scratch files fail. */
 bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route);

@@ -104,8 +104,8 @@ static int prepare(struct export_file *file, const char *name)
 	struct draft probe;
 
 	if (is_standard(name) || (stat(name, &status) == 0 && !S_ISREG(status.st_mode))) {
-		file->fd =
-			is_standard(name) ? dup(STDOUT_FILENO) : open(name, O_WRONLY | O_CLOEXEC);
+		file->fd = is_standard(name) ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+					     : open(name, O_WRONLY | O_CLOEXEC);
 		return file->fd < 0 ? -errno : 0;
 	}
 
@@ -139,18 +139,16 @@ bool targets_prepare(struct targets *targets)
 	return true;
 }
 
-/* What one output lacks and another has is not left out. */
-static void log_left_out(const struct targets *targets, unsigned contents)
+void log_left_out(const struct export_route *route, const char *who_has)
 {
-	unsigned left_out = contents;
+	unsigned left_out = route->contents;
 	struct buffer list = { 0 };
 
-	for (size_t i = 0; i < targets->count; i++)
-		left_out &= ~output_format_keeps(targets->files[i].format, contents);
+	for (size_t i = 0; i < route->file_count; i++)
+		left_out &= ~output_format_keeps(route->files[i].format, route->contents);
 	content_list(&list, left_out);
 	if (left_out)
-		log_info("left out, as %s no place for them: %s",
-			 targets->count > 1 ? "these formats have" : "this format has", list.data);
+		log_info("left out, as %s no place for them: %s", who_has, list.data);
 	buffer_free(&list);
 }
 
@@ -165,7 +163,7 @@ bool targets_write(const struct targets *targets, struct loader *loader,
 		log_error("cannot write %s: %s", targets->names[route.failed_file],
 			  strerror(-route.error));
 	if (route.written)
-		log_left_out(targets, route.contents);
+		log_left_out(&route, targets->count > 1 ? "these formats have" : "this format has");
 	if (event_count)
 		*event_count = route.kept;
 	return route.written;

@@ -8,6 +8,10 @@
 	{                                                                                          \
 		'o', "output", "OUT", "a file to write, or - for standard output; may be repeated" \
 	}
+#define FORMAT_OPTION(name)                                                                \
+	{                                                                                  \
+		0, name, "FORMAT", "the outputs' format (default: told by their suffixes)" \
+	}
 
 /* A zeroed one has none. */
 struct targets {
@@ -32,3 +36,6 @@ bool targets_prepare(struct targets *targets);
 bool targets_write(const struct targets *targets, struct loader *loader,
 		   struct filtering *filtering, uint64_t *event_count);
 void targets_free(struct targets *targets);
+
+/* Says what none of the route's files has a place for. `who_has` is such as "this format has". */
+void log_left_out(const struct export_route *route, const char *who_has);

@@ -1,5 +1,4 @@
-/* daemon/cli/terminal.h: a terminal that is drawn on page by page, and given back as it was.
- */
+/* daemon/cli/terminal.h: a terminal that is drawn on page by page, and given back as it was. */
 #pragma once
 
 #include <termios.h>
@@ -20,12 +19,14 @@ void terminal_forget_messages(const struct terminal *terminal);
 /* Shows as many of the page's lines as fit, each cut to the width. */
 void terminal_draw(const struct terminal *terminal, struct str page);
 
-/* Waits that long, or for a key or a signal. */
 enum terminal_wish {
 	TERMINAL_NEXT_PAGE,
 	TERMINAL_REDRAW,
 	TERMINAL_QUIT
-} terminal_wait(struct terminal *terminal, int timeout_ms);
+};
+
+/* Waits that long, or for a key or a signal. */
+enum terminal_wish terminal_wait(struct terminal *terminal, int timeout_ms);
 void terminal_close(struct terminal *terminal);
 
 /* In a page, a line that starts with this is a heading. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/cli/printing.h"
 #include "daemon/cli/wall_time.h"
 #include "lib/base/alloc.h"
 #include "lib/base/utf8.h"
@@ -31,6 +32,11 @@ static void cell(struct page *page, unsigned least_columns, int width, const cha
 {
 	if (page->columns >= least_columns)
 		buffer_format(page->out, "%*s ", width, text);
+}
+
+static void start_heading(struct page *page)
+{
+	buffer_format(page->out, "%s", page->heading);
 }
 
 static uint64_t events_of(const struct counts *counts)
@@ -81,6 +87,15 @@ static int by_events(const void *a, const void *b)
 	return (first->events < second->events) - (first->events > second->events);
 }
 
+static void source_cells(struct page *page, const char *rate, const char *events,
+			 const char *rejected)
+{
+	cell(page, 0, 10, rate);
+	cell(page, COLUMNS_FOR_MOST_FIGURES, 12, events);
+	cell(page, COLUMNS_FOR_MOST_FIGURES, 13, rejected);
+	buffer_format(page->out, " ");
+}
+
 static void append_sources(struct page *page, size_t count, size_t rows)
 {
 	const struct ledger *ledger = &page->view->loader.ledger;
@@ -97,17 +112,14 @@ static void append_sources(struct page *page, size_t count, size_t rows)
 		};
 	}
 	qsort(sources, count, sizeof(*sources), by_events);
-	for (size_t i = 0; i <= rows; i++) {
-		const struct source_row *source = &sources[i - !!i];
-
-		buffer_format(page->out, "%s", i ? "" : page->heading);
-		cell(page, 0, 10, i ? format_rate(page->view, source->events).text : "EVENTS/S");
-		cell(page, COLUMNS_FOR_MOST_FIGURES, 12,
-		     i ? format_count(source->events).text : "EVENTS");
-		cell(page, COLUMNS_FOR_MOST_FIGURES, 13,
-		     i ? format_count(source->rejected).text : "EVER REJECTED");
-		buffer_format(page->out, " ");
-		utf8_append_printable(page->out, i ? source->name : STR("SOURCE"));
+	start_heading(page);
+	source_cells(page, "EVENTS/S", "EVENTS", "EVER REJECTED");
+	buffer_format(page->out, "SOURCE\n");
+	for (const struct source_row *source = sources; source < sources + rows; source++) {
+		source_cells(page, format_rate(page->view, source->events).text,
+			     format_count(source->events).text,
+			     format_count(source->rejected).text);
+		utf8_append_printable(page->out, source->name);
 		buffer_format(page->out, "\n");
 	}
 	free(sources);
@@ -120,6 +132,17 @@ static int by_worst(const void *a, const void *b)
 	return (first->worst_ns < second->worst_ns) - (first->worst_ns > second->worst_ns);
 }
 
+static void span_cells(struct page *page, const char *time, const char *count, const char *median,
+		       const char *p95, const char *p99)
+{
+	cell(page, 0, 10, time);
+	cell(page, COLUMNS_FOR_MOST_FIGURES, 9, count);
+	cell(page, COLUMNS_FOR_ALL_FIGURES, 8, median);
+	cell(page, COLUMNS_FOR_ALL_FIGURES, 8, p95);
+	cell(page, COLUMNS_FOR_MOST_FIGURES, 8, p99);
+	buffer_format(page->out, " ");
+}
+
 static void append_spans(struct page *page, size_t rows, bool slowest)
 {
 	const struct stats *stats = &page->view->stats;
@@ -128,29 +151,15 @@ static void append_spans(struct page *page, size_t rows, bool slowest)
 	memcpy(spans, stats->spans, stats->span_count * sizeof(*spans));
 	if (slowest)
 		qsort(spans, stats->span_count, sizeof(*spans), by_worst);
-	for (size_t i = 0; i <= rows; i++) {
-		const struct span_stats *span = &spans[i - !!i];
-
-		buffer_format(page->out, "%s", i ? "" : page->heading);
-		cell(page, 0, 10,
-		     !i ? (slowest ? "WORST" : "TOTAL")
-			: format_duration(slowest ? span->worst_ns : span->total_ns).text);
-		cell(page, COLUMNS_FOR_MOST_FIGURES, 9,
-		     i ? format_count(span->count).text : "COUNT");
-		cell(page, COLUMNS_FOR_ALL_FIGURES, 8,
-		     i ? format_duration(span->median_ns).text : "MEDIAN");
-		cell(page, COLUMNS_FOR_ALL_FIGURES, 8,
-		     i ? format_duration(span->p95_ns).text : "P95");
-		cell(page, COLUMNS_FOR_MOST_FIGURES, 8,
-		     i ? format_duration(span->p99_ns).text : "P99");
-		buffer_format(page->out, " %s",
-			      i         ? ""
-			      : slowest ? "SLOWEST SLICES"
-					: "BUSIEST SLICES");
-		if (i)
-			append_span_name(page->out,
-					 catalog_text(&page->view->loader.catalog, span->name),
-					 span->is_async);
+	start_heading(page);
+	span_cells(page, slowest ? "WORST" : "TOTAL", "COUNT", "MEDIAN", "P95", "P99");
+	buffer_format(page->out, "%s SLICES\n", slowest ? "SLOWEST" : "BUSIEST");
+	for (const struct span_stats *span = spans; span < spans + rows; span++) {
+		span_cells(page, format_duration(slowest ? span->worst_ns : span->total_ns).text,
+			   format_count(span->count).text, format_duration(span->median_ns).text,
+			   format_duration(span->p95_ns).text, format_duration(span->p99_ns).text);
+		append_span_name(page->out, catalog_text(&page->view->loader.catalog, span->name),
+				 span->is_async);
 		buffer_format(page->out, "\n");
 	}
 	free(spans);
@@ -165,30 +174,34 @@ static struct quantity_text format_share(const struct stats *stats, int64_t ns)
 	return out;
 }
 
+static void function_cells(struct page *page, const char *self, const char *total)
+{
+	cell(page, 0, 10, self);
+	cell(page, COLUMNS_FOR_MOST_FIGURES, 9, total);
+	buffer_format(page->out, " ");
+}
+
 static void append_functions(struct page *page, size_t rows)
 {
 	const struct catalog *catalog = &page->view->loader.catalog;
 	const struct stats *stats = &page->view->stats;
 
-	for (size_t i = 0; i <= rows; i++) {
-		const struct function_stats *function = &stats->functions[i - !!i];
+	start_heading(page);
+	function_cells(page, "SELF", "TOTAL");
+	buffer_format(page->out, "HOTTEST FUNCTIONS\n");
+	for (size_t i = 0; i < rows; i++) {
+		const struct function_stats *function = &stats->functions[i];
 		struct frame frame = catalog_frame(catalog, function->frame);
 
-		buffer_format(page->out, "%s", i ? "" : page->heading);
-		cell(page, 0, 10, i ? format_share(stats, function->self_ns).text : "SELF");
-		cell(page, COLUMNS_FOR_MOST_FIGURES, 9,
-		     i ? format_share(stats, function->total_ns).text : "TOTAL");
-		buffer_format(page->out, " %s", i ? "" : "HOTTEST FUNCTIONS");
-		if (i)
-			append_function_name(page->out, catalog_text(catalog, frame.name),
-					     str_last_part(catalog_text(catalog, frame.file)),
-					     frame.line);
+		function_cells(page, format_share(stats, function->self_ns).text,
+			       format_share(stats, function->total_ns).text);
+		append_function_name(page->out, catalog_text(catalog, frame.name),
+				     str_last_part(catalog_text(catalog, frame.file)), frame.line);
 		buffer_format(page->out, "\n");
 	}
 }
 
-/* Row by row in turn. A section's first also takes its heading, and a blank line if there is room.
- */
+/* Row by row in turn. A section's first also pays for its heading and any blank line. */
 static void share_rows(const size_t *wanted, size_t *given, size_t left, bool is_spaced)
 {
 	for (bool any = true; any;) {

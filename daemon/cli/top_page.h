@@ -1,7 +1,9 @@
 /* daemon/cli/top_page.h: lays out what `top` shows, for a screen of any size. */
 #pragma once
 
-#include "daemon/cli/summary.h"
+#include "daemon/base/json.h"
+#include "daemon/cli/loader.h"
+#include "lib/report/stats.h"
 
 struct top_view {
 	struct json_object *status;

@@ -4,8 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
-#include "daemon/cli/loader.h"
+#include "daemon/cli/targets.h"
 #include "lib/base/alloc.h"
 #include "lib/read/input_file.h"
 
@@ -43,18 +42,6 @@ static int open_original(const struct viewer *viewer, const char *path)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static void log_left_out(const struct viewer *viewer, const struct export_route *route)
-{
-	unsigned left_out =
-		route->contents & ~output_format_keeps(route->files->format, route->contents);
-	struct buffer list = { 0 };
-
-	content_list(&list, left_out);
-	if (left_out)
-		log_info("left out, as %s has no place for them: %s", viewer->title, list.data);
-	buffer_free(&list);
-}
-
 static int write_scratch(struct loader *loader, const struct viewer *viewer,
 			 struct filtering *filtering)
 {
@@ -63,7 +50,10 @@ static int write_scratch(struct loader *loader, const struct viewer *viewer,
 	struct export_route route = { .files = &file, .file_count = 1, .error = MIN(file.fd, 0) };
 
 	if (!route.error && loader_export(loader, filtering, &route) && route.written) {
-		log_left_out(viewer, &route);
+		char *who_has = must_format("%s has", viewer->title);
+
+		log_left_out(&route, who_has);
+		free(who_has);
 		loader_log_reasons(loader);
 		return file.fd;
 	}

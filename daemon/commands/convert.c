@@ -19,7 +19,7 @@ enum {
 static const struct option_spec options[] = {
 	[OUTPUT] = OUTPUT_OPTION,
 	[FROM] = { 0, "from", "FORMAT", "the inputs' format (default: told by their content)" },
-	[TO] = { 0, "to", "FORMAT", "the outputs' format (default: told by their suffixes)" },
+	[TO] = FORMAT_OPTION("to"),
 	[FILTER] = FILTER_OPTION,
 	[TREE] = TREE_OPTION,
 	[CONFIG] = { 'c', "config", "FILE",

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/base/log.h"
+#include "daemon/cli/printing.h"
 #include "daemon/cli/summary.h"
 #include "lib/base/decimal.h"
 #include "lib/base/units.h"
@@ -40,9 +41,14 @@ static struct quantity_text format_side(const struct change *change, double valu
 	return out;
 }
 
+static bool has_percent(const struct change *change)
+{
+	return change->count_before && change->count_after && isfinite(change_percent(change));
+}
+
 static void print_change(const struct change *change)
 {
-	if (change->count_before && change->count_after && isfinite(change_percent(change)))
+	if (has_percent(change))
 		printf("%+8.0f%%", change_percent(change));
 	else
 		printf("%9s", change->after > change->before ? "new" : "gone");
@@ -90,8 +96,6 @@ static struct json_object *as_json(const struct change *changes, size_t count)
 
 	for (const struct change *change = changes; change < changes + count; change++) {
 		struct json_object *row = json_add_row(list);
-		bool has_percent = change->count_before && change->count_after &&
-				   isfinite(change_percent(change));
 
 		json_put_text(row, "kind",
 			      change->kind == CHANGE_OF_FUNCTION ? STR("function")
@@ -102,7 +106,8 @@ static struct json_object *as_json(const struct change *changes, size_t count)
 		json_put(row, "before", json_object_new_double(change->before));
 		json_put(row, "after", json_object_new_double(change->after));
 		json_put(row, "percent",
-			 has_percent ? json_object_new_double(change_percent(change)) : NULL);
+			 has_percent(change) ? json_object_new_double(change_percent(change))
+					     : NULL);
 		json_put_count(row, "count_before", change->count_before);
 		json_put_count(row, "count_after", change->count_after);
 		json_put(row, "weight", json_object_new_double(change->weight));
@@ -151,7 +156,7 @@ static enum exit_status compare(const struct arguments *arguments, const struct 
 	return above ? EXIT_FAILED : EXIT_DONE;
 }
 
-/* As summary_load(), for --by. */
+/* Free the side either way. */
 static enum exit_status load_side(struct summary *side, const struct arguments *arguments,
 				  char *path)
 {
@@ -179,13 +184,14 @@ static enum exit_status diff(const struct arguments *arguments)
 	struct summary sides[2];
 	double limit = INFINITY;
 	size_t rows, loaded = 0;
+	char *problem;
 
 	if (arguments->operand_count != 2)
 		return usage_error(arguments,
 				   "name two recordings: the one before, and the one after");
-	if (!summary_read_rows(arguments_get(arguments, TOP), arguments_get(arguments, JSON),
-			       &rows))
-		return usage_error(arguments, "--top takes a count, such as 50");
+	if ((problem = read_row_count(arguments_get(arguments, TOP), arguments_get(arguments, JSON),
+				      &rows)))
+		return usage_problem(arguments, problem);
 	if (fail_above && !read_percent(fail_above, &limit))
 		return usage_error(arguments, "--fail-above takes a percentage, such as 10");
 	for (; loaded < 2 && !status; loaded++)

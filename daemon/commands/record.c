@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,7 +27,7 @@ enum {
 
 static const struct option_spec options[] = {
 	[OUTPUT] = OUTPUT_OPTION,
-	[TO] = { 0, "to", "FORMAT", "the outputs' format (default: told by their suffixes)" },
+	[TO] = FORMAT_OPTION("to"),
 	[FILTER] = FILTER_OPTION,
 	[TREE] = TREE_OPTION,
 	[CONFIG] = { 'c', "config", "FILE", "apply this configuration's rules" },
@@ -111,12 +110,8 @@ static bool record_command_line(struct recorder *recorder)
 {
 	if (!targets_prepare(&recorder->targets))
 		return false;
-	for (size_t i = 0; i < recorder->targets.count; i++) {
-		if (strcmp(recorder->targets.names[i], "-") != 0)
-			continue;
-		recorder->launch.yields_stdout = true;
-		fcntl(recorder->targets.files[i].fd, F_SETFD, FD_CLOEXEC);
-	}
+	for (size_t i = 0; i < recorder->targets.count; i++)
+		recorder->launch.yields_stdout |= !strcmp(recorder->targets.names[i], "-");
 	keeper_hold_signals(&recorder->keeper);
 	if (!workspace_create(&recorder->workspace, recorder->loader.scratch_dir))
 		return false;

@@ -1,15 +1,13 @@
 /* The spool knows when each event arrived, and is read first. Only what is older comes from
  * finished files: the spool's part is then written as one more of those, so that reading them all
  * joins the slices that rotation cut. */
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "daemon/cli/client.h"
+#include "daemon/cli/older_files.h"
 #include "daemon/cli/recent_past.h"
 #include "daemon/cli/targets.h"
 #include "daemon/cli/wall_time.h"
@@ -20,8 +18,6 @@
 #define DEFAULT_LAST_NS (5 * NS_PER_MINUTE)
 /* An event that ends further than this from when its file was open is on a clock of its own. */
 #define MAX_CLOCK_GAP_NS (10 * NS_PER_MINUTE)
-/* Retention removes the oldest files, which are read first: so many of them are held open. */
-#define MAX_HELD_FILES 64
 /* A time of day for --to that is at most this far before --from is a slip, not the next day. */
 #define MAX_SWAP_NS (60 * NS_PER_MINUTE)
 
@@ -43,8 +39,7 @@ static const struct option_spec options[] = {
 	[TO] = { 0, "to", "TIME", "end here (default: now)" },
 	[FILTER] = FILTER_OPTION,
 	[TREE] = TREE_OPTION,
-	[FORMAT] = { 0, "format", "FORMAT",
-		     "the outputs' format (default: told by their suffixes)" },
+	[FORMAT] = FORMAT_OPTION("format"),
 	[CONTROL] = CONTROL_OPTION,
 	{ 0 },
 };
@@ -52,14 +47,10 @@ static const struct option_spec options[] = {
 struct snapshot {
 	struct sieve sieve; /* for finished files, which do not say when an event arrived */
 	int64_t from_ns, to_ns;
-	int64_t kept_since_ns, files_since_ns;
 	struct targets targets;
 	struct filtering filtering;
 	struct recent_past past;
-	struct finished_files files;
-	char **paths; /* of those in the window, with room for one more */
-	size_t path_count;
-	int held_fds[MAX_HELD_FILES]; /* of the first paths */
+	struct older_files older;
 };
 
 /* Returns NULL, or what is wrong, to be freed. */
@@ -99,105 +90,16 @@ static bool overlaps_window(struct sieve *sieve, const struct event *event)
 	const struct snapshot *snapshot = CONTAINER_OF(sieve, struct snapshot, sieve);
 	int64_t end_ns = event_end_ns(event);
 
-	if (event->kind == EVENT_PROPERTY || end_ns < snapshot->files_since_ns - MAX_CLOCK_GAP_NS ||
+	if (event->kind == EVENT_PROPERTY ||
+	    end_ns < snapshot->older.first_started_ns - MAX_CLOCK_GAP_NS ||
 	    end_ns > snapshot->past.now_ns + MAX_CLOCK_GAP_NS)
 		return true;
 	return event_reach_ns(event) >= snapshot->from_ns && event->ts_ns < snapshot->to_ns;
 }
 
-static void drop_files(struct snapshot *snapshot)
-{
-	for (size_t i = 0; i < snapshot->path_count; i++) {
-		if (i < MAX_HELD_FILES)
-			close(snapshot->held_fds[i]);
-		free(snapshot->paths[i]);
-	}
-	snapshot->path_count = 0;
-}
-
-/* Returns 0 or a negative errno. */
-static int add_file(struct snapshot *snapshot, const struct finished_file *file)
-{
-	int fd = open(file->path, O_RDONLY | O_CLOEXEC);
-	size_t index = snapshot->path_count;
-
-	if (fd < 0)
-		return -errno;
-	if (!index)
-		snapshot->files_since_ns = file->started_ns;
-	if (index < MAX_HELD_FILES) {
-		snapshot->held_fds[index] = fd;
-		snapshot->paths[index] = must_format("/proc/self/fd/%d", fd);
-	} else {
-		close(fd);
-		snapshot->paths[index] = must_strdup(file->path);
-	}
-	snapshot->path_count++;
-	return 0;
-}
-
-/* A file's events arrived after the time in its name, and before it or the next was written. */
-static bool is_in_window(const struct snapshot *snapshot, size_t index)
-{
-	const struct finished_file *file = &snapshot->files.items[index];
-	struct stat status;
-
-	if (file->started_ns >= snapshot->to_ns ||
-	    (index + 1 < snapshot->files.count &&
-	     file[1].started_ns + NS_PER_SECOND <= snapshot->from_ns))
-		return false;
-	return stat(file->path, &status) < 0 ||
-	       timespec_ns(status.st_mtim) + 10 * NS_PER_MS >= snapshot->from_ns;
-}
-
-/* A format that has no place for a moment has none for the time of day either. */
-static bool tells_time(const struct output_format *format)
-{
-	return format->keeps & CONTENT_INSTANTS;
-}
-
-/* What cannot be used is left out with a warning: the rest of the window is still worth having. */
-static void choose_files(struct snapshot *snapshot)
-{
-	const char *dir = snapshot->past.files_dir;
-	const struct output_format *perfetto = output_format_named(STR("perfetto")), *lesser = NULL;
-	int read_err = *dir ? finished_files_list(dir, &snapshot->files) : 0;
-
-	snapshot->paths = must_alloc((snapshot->files.count + 1) * sizeof(char *));
-	for (size_t i = 0; i < snapshot->files.count; i++) {
-		const struct finished_file *file = &snapshot->files.items[i];
-		int err = 0;
-
-		if (file->segment >= snapshot->past.window.first_segment)
-			continue;
-		if (is_in_window(snapshot, i)) {
-			lesser = file->format == perfetto ? lesser : file->format;
-			err = tells_time(file->format) ? add_file(snapshot, file) : 0;
-		}
-		if (err == -ENOENT) {
-			/* Retention has got this far, so what is kept starts later. */
-			drop_files(snapshot);
-			snapshot->kept_since_ns = snapshot->past.window.kept_since_ns;
-		} else if (err) {
-			read_err = err;
-		} else if (tells_time(file->format)) {
-			snapshot->kept_since_ns = MIN(snapshot->kept_since_ns, file->started_ns);
-		}
-	}
-	if (read_err)
-		log_warning("older events are left out: cannot read the files in %s: %s", dir,
-			    strerror(-read_err));
-	if (lesser)
-		log_warning(
-			"older events are in %s files, %s; add perfetto to the output's formats",
-			lesser->name,
-			tells_time(lesser) ? "whose cut slices cannot be joined"
-					   : "which lack the time of day and are left out");
-}
-
 static bool write_spool_part(struct recent_past *past, int fd)
 {
-	struct export_file file = { .format = output_format_named(STR("perfetto")), .fd = fd };
+	struct export_file file = { .format = joinable_format(), .fd = fd };
 	struct export_route route = { .files = &file, .file_count = 1 };
 	struct loader loader;
 
@@ -225,12 +127,12 @@ static bool load_with_files(struct snapshot *snapshot, struct loader *loader)
 
 	char *spool_part = must_format("/proc/self/fd/%d", fd);
 
-	snapshot->paths[snapshot->path_count] = spool_part;
+	snapshot->older.paths[snapshot->older.count] = spool_part;
 	loader->sieve = &snapshot->sieve;
 	loader->allows_empty = true;
 
 	bool is_loaded = write_spool_part(&snapshot->past, fd) &&
-			 loader_load(loader, snapshot->paths, snapshot->path_count + 1);
+			 loader_load(loader, snapshot->older.paths, snapshot->older.count + 1);
 
 	close(fd);
 	free(spool_part);
@@ -245,21 +147,18 @@ static bool take(struct snapshot *snapshot, struct loader *loader)
 
 	if (!recent_past_find(past, snapshot->from_ns, snapshot->to_ns))
 		return false;
-	snapshot->kept_since_ns = past->window.kept_since_ns;
-	snapshot->files_since_ns = snapshot->from_ns;
-	if (snapshot->kept_since_ns >= snapshot->from_ns)
-		choose_files(snapshot);
+	older_files_find(&snapshot->older, past, snapshot->from_ns, snapshot->to_ns);
 
 	bool spool_suffices =
-		!snapshot->path_count && past->window.kept_since_ns <= past->window.to_ns;
+		!snapshot->older.count && past->window.kept_since_ns <= past->window.to_ns;
 
 	if (spool_suffices) {
 		past->filtering.output_rules = &filtering->config->rules;
 		filtering = &past->filtering;
 	}
-	if (snapshot->kept_since_ns > snapshot->from_ns)
+	if (snapshot->older.kept_since_ns > snapshot->from_ns)
 		log_warning("the window reaches past what is kept, which starts at %s",
-			    wall_time_format(snapshot->kept_since_ns).text);
+			    wall_time_format(snapshot->older.kept_since_ns).text);
 	if (!(spool_suffices ? recent_past_load(past, loader)
 			     : load_with_files(snapshot, loader)) ||
 	    !targets_write(&snapshot->targets, loader, filtering, &count))
@@ -289,9 +188,7 @@ static enum exit_status take_snapshot(const struct arguments *arguments)
 			 take(&snapshot, &loader)))
 		status = EXIT_FAILED;
 	loader_free(&loader);
-	drop_files(&snapshot);
-	free(snapshot.paths);
-	finished_files_free(&snapshot.files);
+	older_files_free(&snapshot.older);
 	recent_past_free(&snapshot.past);
 	filtering_free(&snapshot.filtering);
 	targets_free(&snapshot.targets);

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "daemon/cli/printing.h"
 #include "daemon/cli/summary.h"
 #include "daemon/cli/wall_time.h"
 #include "lib/base/units.h"
@@ -219,12 +220,13 @@ static enum exit_status show_stats(const struct arguments *arguments)
 {
 	bool is_json = arguments_get(arguments, JSON);
 	struct summary summary;
+	char *problem;
 	size_t rows;
 
 	if (!arguments->operand_count)
 		return usage_error(arguments, "name a trace, or a directory of the daemon's files");
-	if (!summary_read_rows(arguments_get(arguments, TOP), is_json, &rows))
-		return usage_error(arguments, "--top takes a count, such as 50");
+	if ((problem = read_row_count(arguments_get(arguments, TOP), is_json, &rows)))
+		return usage_problem(arguments, problem);
 
 	enum exit_status status = summary_open(&summary, arguments);
 

@@ -4,6 +4,7 @@
 #include "daemon/base/clock.h"
 #include "daemon/cli/client.h"
 #include "daemon/cli/recent_past.h"
+#include "daemon/cli/summary.h"
 #include "daemon/cli/terminal.h"
 #include "daemon/cli/top_page.h"
 #include "lib/base/units.h"
@@ -43,7 +44,7 @@ static bool look(const struct top *top, struct top_view *view)
 
 	*view = (struct top_view){ 0 };
 	loader_init(&view->loader);
-	view->loader.on_terminal = false;
+	view->loader.progress = (struct progress){ 0 };
 
 	bool is_seen = recent_past_open(&past, top->control_path) &&
 		       recent_past_find(&past, past.now_ns - top->last_ns, INT64_MAX) &&

@@ -4,6 +4,7 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/base/json.h"
+#include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 
 struct recent_request {
@@ -33,8 +34,8 @@ static unsigned merit_of(const struct output_config *output)
 	bool tells_time = false, joins = false;
 
 	for (size_t i = 0; i < output->format_count; i++) {
-		tells_time |= (output->formats[i]->keeps & CONTENT_INSTANTS) != 0;
-		joins |= output->formats[i] == output_format_named(STR("perfetto"));
+		tells_time |= format_tells_time(output->formats[i]);
+		joins |= output->formats[i] == joinable_format();
 	}
 	return 4u * tells_time + 2u * !output->rules.count + joins;
 }

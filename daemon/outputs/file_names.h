@@ -36,3 +36,15 @@ struct finished_files {
 /* Returns 0 or a negative errno; free the list either way. */
 int finished_files_list(const char *dir, struct finished_files *files);
 void finished_files_free(struct finished_files *files);
+
+/* The one format from which slices that rotation cut are joined again. */
+static inline const struct output_format *joinable_format(void)
+{
+	return output_format_named(STR("perfetto"));
+}
+
+/* A format that has no place for a moment has none for the time of day either. */
+static inline bool format_tells_time(const struct output_format *format)
+{
+	return format->keeps & CONTENT_INSTANTS;
+}

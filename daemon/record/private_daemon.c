@@ -6,6 +6,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/core/daemon.h"
+#include "daemon/outputs/file_names.h"
 #include "daemon/record/helper.h"
 #include "lib/base/alloc.h"
 
@@ -23,10 +24,8 @@ static struct config *configure(const void *context, char **problem)
 	output->dir = must_strdup(workspace->segments);
 	config->control_path = must_strdup(workspace->control);
 	config->control_mode = 0600;
-	/* The one format from which slices that rotation cut are joined again. */
-	*problem = config_add_formats(output, "perfetto");
-	if (!*problem)
-		*problem = address_of_path(workspace->socket, &config_add_listen(config)->address);
+	output->formats[output->format_count++] = joinable_format();
+	*problem = address_of_path(workspace->socket, &config_add_listen(config)->address);
 	config_complete(config);
 	if (!*problem)
 		return config;

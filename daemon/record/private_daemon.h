@@ -1,5 +1,4 @@
-/* daemon/record/private_daemon.h: the daemon, as a quiet child process that works in a workspace.
- */
+/* daemon/record/private_daemon.h: the daemon, as a quiet child process in a workspace. */
 #pragma once
 
 #include <sys/types.h>
