@@ -1,5 +1,4 @@
-/* daemon/base/json.h: short ways to build and read json-c objects. A missing member reads as 0 or
- * "". */
+/* daemon/base/json.h: shorthands for json-c objects. A missing member reads as 0 or "". */
 #pragma once
 
 #include <json-c/json.h>

@@ -77,10 +77,8 @@ static char *add_listen(struct config *config, const struct arguments *arguments
 static char *set_collect(struct config *config, const char *text)
 {
 	config->listens_nowhere = true;
-	return config->collect
-		       ? must_strdup(
-				 "one broker is the most; list a cluster's servers in one address, with commas")
-		       : broker_parse(text, &config->collect);
+	return config->collect ? must_strdup(BROKER_ONLY_ONE)
+			       : broker_parse(text, &config->collect);
 }
 
 static char *set_forward(struct config *config, const char *text)

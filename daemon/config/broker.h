@@ -20,6 +20,9 @@ struct broker {
 	unsigned partitions;   /* to collect, a bit each */
 };
 
+#define BROKER_ONLY_ONE \
+	"one broker is the most; list a cluster's servers in one address, with commas"
+
 /* The keys that go with the address in a configuration. */
 #define BROKER_KEYS "password_file", "credentials", "ca", "cert", "key", "replicas"
 

@@ -88,7 +88,9 @@ static struct output_config *find_first_files(const struct config *config)
 
 struct output_config *config_first_files(struct config *config)
 {
-	return find_first_files(config) ? find_first_files(config) : config_add_output(config);
+	struct output_config *output = find_first_files(config);
+
+	return output ? output : config_add_output(config);
 }
 
 const struct broker *config_forward(const struct config *config)
@@ -145,8 +147,7 @@ char *config_add_keep(struct output_config *output, const char *text)
 	bool is_size = parse_size(str_of(text), &bytes) && bytes,
 	     is_age = parse_duration(str_of(text), &age_ns) && age_ns;
 
-	/* A capital M is megabytes to everyone. For a small one, a wrong guess would delete files.
-	 */
+	/* A capital M is megabytes. For a small one, a wrong guess would delete files. */
 	if (is_size && is_age && text[strlen(text) - 1] != 'M')
 		return must_format("\"%s\" could be minutes or megabytes; write min or MB", text);
 	if (is_size)
@@ -235,10 +236,11 @@ void config_complete(struct config *config)
 		if (!output->format_count)
 			free(config_add_formats(output, "perfetto,speedscope"));
 	}
+
+	const struct output_config *first = find_first_files(config);
+
 	if (!config->state_dir)
-		config->state_dir = must_format("%s/.state", find_first_files(config)
-								     ? find_first_files(config)->dir
-								     : DEFAULT_DIR);
+		config->state_dir = must_format("%s/.state", first ? first->dir : DEFAULT_DIR);
 }
 
 struct memory_shares config_memory_shares(const struct config *config)

@@ -58,9 +58,7 @@ static void read_listen_or_collect(struct config *config, const struct setting *
 		read_listen(config_add_listen(config), item,
 			    KEYS("address", "name", "clock", "allow"));
 	else if (config->collect)
-		setting_fail(
-			item,
-			"one broker is the most; list a cluster's servers in one address, with commas");
+		setting_fail(item, BROKER_ONLY_ONE);
 	else if (!is_object ||
 		 setting_is_object_of(item, KEYS("address", "partitions", BROKER_KEYS)))
 		config->collect = broker_read(item, &address);
@@ -167,8 +165,7 @@ static void read_limits(struct config *config, const struct setting *root)
 	setting_size(&memory, CONFIG_MIN_MEMORY_BYTES, 64 * GiB, &config->memory_bytes);
 	setting_duration(&look_back, 0, &config->look_back_ns);
 
-	/* On its way to a file an event is copied many times, into room that the rest must spare.
-	 */
+	/* On its way to a file an event is copied many times, into room that others spare. */
 	int64_t most_event_bytes =
 		MIN((int64_t)(config_memory_shares(config).unfinished_events * 4 / 9),
 		    (config->memory_bytes - 30 * (int64_t)MiB) * 2 / 17);
@@ -198,9 +195,12 @@ static void read_root(struct config *config, const struct setting *root)
 		read_tail(config, &item);
 	config_read_rules(&rules, &config->rules, &config->redaction);
 	setting_switch(&credentials, &config->redaction.credentials);
-	EACH_SETTING(item, &outputs)
-		(setting_member(&item, "forward").present ? read_forward : read_output)(config,
-											&item);
+	EACH_SETTING(item, &outputs) {
+		if (setting_member(&item, "forward").present)
+			read_forward(config, &item);
+		else
+			read_output(config, &item);
+	}
 	item = setting_member(root, "host");
 	if (setting_text(&item))
 		setting_check(&item, config_set_host_name(config, setting_text(&item)));

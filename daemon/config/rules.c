@@ -86,14 +86,12 @@ static void read_redaction(const struct setting *list, struct redaction *redacti
 	}
 }
 
-static void read_share(const struct setting *setting, double *share)
+static bool parse_share(struct json_object *value, double *share)
 {
-	if (json_object_is_type(setting->value, json_type_string)
-		    ? parse_percentage(json_object_get_string(setting->value), share)
-		    : !json_object_is_type(setting->value, json_type_boolean) &&
-			      (*share = json_object_get_double(setting->value)) > 0 && *share <= 1)
-		return;
-	setting_fail(setting, "expected the share to keep, such as \"10%%\" or 0.1");
+	if (json_object_is_type(value, json_type_string))
+		return parse_percentage(json_object_get_string(value), share);
+	*share = json_object_get_double(value);
+	return !json_object_is_type(value, json_type_boolean) && *share > 0 && *share <= 1;
 }
 
 static void read_details(const struct setting *object, const struct setting *main,
@@ -102,7 +100,8 @@ static void read_details(const struct setting *object, const struct setting *mai
 	struct setting of = setting_member(object, "of"), to = setting_member(object, "to");
 
 	if (rule->kind == RULE_SAMPLE) {
-		read_share(main, &rule->share);
+		if (!parse_share(main->value, &rule->share))
+			setting_fail(main, "expected the share to keep, such as \"10%%\" or 0.1");
 		rule->expression = config_read_expression(&of);
 	} else if (rule->kind == RULE_RENAME || rule->kind == RULE_HIDE_FRAMES) {
 		rule->pattern = read_pattern(main);

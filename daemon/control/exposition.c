@@ -4,8 +4,7 @@
 
 #include "daemon/base/json.h"
 
-/* A name that ends in _total is a counter. `part` is an object of the status, or an array of rows.
- */
+/* A name that ends in _total is a counter. `part` is an object or an array in the status. */
 static const struct metric {
 	const char *name, *part, *key, *help;
 } metrics[] = {

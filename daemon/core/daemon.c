@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/base/clock.h"
+#include "daemon/core/flushes.h"
 #include "daemon/core/metrics.h"
 #include "daemon/core/recent.h"
 #include "daemon/core/requests.h"
@@ -226,7 +227,7 @@ static void init_parts(struct daemon *daemon, const struct state *state)
 	connections_init(&daemon->connections, &daemon->intake, &daemon->loop);
 	listeners_init(&daemon->listeners, &daemon->loop, &daemon->connections);
 	tail_init(&daemon->tail, &daemon->loop, &daemon->intake);
-	control_server_init(&daemon->control, &daemon->loop, control_dispatch);
+	control_server_init(&daemon->control, &daemon->loop, requests_dispatch);
 	service_init(&daemon->service, &daemon->loop, describe);
 	list_init(&daemon->flushes);
 	list_init(&daemon->recent_requests);

@@ -1,6 +1,4 @@
-/* daemon/core/daemon.h: joins sources, intake, outputs and controls, and sees to starting and
- * stopping.
- */
+/* daemon/core/daemon.h: joins sources, intake, outputs and controls; starts and stops them. */
 #pragma once
 
 #include "daemon/control/server.h"

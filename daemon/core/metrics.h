@@ -3,7 +3,7 @@
 
 #include "daemon/core/daemon.h"
 
-/* Sets `metrics` to a server for `config`, or to NULL if that has none. A server that is there
+/* Sets `result` to a server for `config`, or to NULL if that has none. A server that is there
  * already stays if its address is the same, and is otherwise for the caller to close.
  * Returns NULL, or what is wrong, to be freed. */
 char *metrics_open(struct daemon *daemon, const struct config *config, struct metrics **result);

@@ -5,7 +5,7 @@
 
 #include "daemon/core/daemon.h"
 #include "daemon/core/metrics.h"
-#include "daemon/outputs/finish_job.h"
+#include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 
 static char *check_outputs(const struct config *config)

@@ -1,83 +1,11 @@
 #include "daemon/core/requests.h"
 
 #include "daemon/base/json.h"
+#include "daemon/core/flushes.h"
 #include "daemon/core/recent.h"
 #include "daemon/core/status.h"
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
-
-struct flush {
-	struct list link;
-	struct control_client *client;
-	uint64_t open_segment; /* after its rotation; 0 before that */
-	struct json_object *files;
-	bool has_forwarded;
-};
-
-#define EACH_FLUSH(flush, daemon) EACH_IN_LIST(flush, &(daemon)->flushes, struct flush, link)
-
-static void start_flush(struct daemon *daemon, struct control_client *client)
-{
-	struct flush *flush = must_alloc(sizeof(*flush));
-
-	*flush = (struct flush){ .client = client, .files = json_object_new_array() };
-	list_init(&flush->link);
-	list_append(&daemon->flushes, &flush->link);
-	/* Not promptly: what was written to a socket just before gets a moment to be read. */
-	daemon_rotate(daemon, false);
-}
-
-void flushes_see_rotation(struct daemon *daemon)
-{
-	EACH_FLUSH(flush, daemon)
-		if (!flush->open_segment)
-			flush->open_segment = daemon->intake.segment;
-}
-
-/* The client may be in another directory. */
-void flushes_add_file(struct daemon *daemon, const char *path)
-{
-	EACH_FLUSH(flush, daemon) {
-		char *real = realpath(path, NULL);
-
-		json_object_array_add(flush->files, json_object_new_string(real ? real : path));
-		free(real);
-	}
-}
-
-void flushes_see_forwarding(struct daemon *daemon)
-{
-	EACH_FLUSH(flush, daemon)
-		flush->has_forwarded = true;
-}
-
-static void answer(struct flush *flush, const char *failure)
-{
-	struct json_object *reply = json_object_new_object();
-
-	json_object_object_add(reply, "files", flush->files);
-	json_object_object_add(reply, "forwarded", json_object_new_boolean(flush->has_forwarded));
-	if (failure)
-		json_object_object_add(reply, "error", json_object_new_string(failure));
-	control_reply(flush->client, reply);
-	list_remove(&flush->link);
-	free(flush);
-}
-
-void flushes_answer(struct daemon *daemon)
-{
-	EACH_FLUSH(flush, daemon) {
-		const char *failure = NULL;
-
-		if (flush->open_segment &&
-		    finisher_has_tried(&daemon->finisher, flush->open_segment, &failure))
-			answer(flush, failure);
-		else if (daemon->intake.spooler.error)
-			answer(flush, "the spool cannot be written; 'traced status' says why");
-		else if (daemon->phase == DAEMON_CLOSED)
-			answer(flush, "the daemon stopped first");
-	}
-}
 
 static void reload(struct daemon *daemon, struct control_client *client)
 {
@@ -90,22 +18,22 @@ static void reload(struct daemon *daemon, struct control_client *client)
 	free(problem);
 }
 
-void control_dispatch(struct control_server *server, struct control_client *client,
-		      struct json_object *request)
+void requests_dispatch(struct control_server *server, struct control_client *client,
+		       struct json_object *request)
 {
 	struct daemon *daemon = CONTAINER_OF(server, struct daemon, control);
-	const char *text = json_object_get_string(json_object_object_get(request, "command"));
-	struct str command = str_of(text ? text : "");
+	struct str command = str_of(json_text_at(request, "command"));
 
 	if (str_is(command, "status"))
 		control_reply(client, status_of(daemon));
 	else if (str_is(command, STORE_SEGMENT) || str_is(command, STORE_CARRY))
-		control_reply_file(client, store_open(daemon->config->state_dir,
-						      json_count_at(request, "number"), text));
+		control_reply_file(client,
+				   store_open(daemon->config->state_dir,
+					      json_count_at(request, "number"), command.data));
 	else if (daemon->phase != DAEMON_RUNNING)
 		control_reply_error(client, "the daemon is stopping");
 	else if (str_is(command, "flush"))
-		start_flush(daemon, client);
+		flushes_start(daemon, client);
 	else if (str_is(command, "recent"))
 		recent_start(daemon, client);
 	else if (str_is(command, "reload"))

@@ -14,7 +14,7 @@ void service_init(struct service *service, uv_loop_t *loop,
 {
 	uint64_t period_us;
 
-	*service = (struct service){ .describe = describe, .is_watched = getenv("NOTIFY_SOCKET") };
+	*service = (struct service){ .describe = describe, .has_manager = getenv("NOTIFY_SOCKET") };
 	uv_timer_init(loop, &service->watchdog);
 	if (sd_watchdog_enabled(0, &period_us) > 0)
 		uv_timer_start(&service->watchdog, on_watchdog, 0, MAX(period_us / 3000, 1));
@@ -24,7 +24,7 @@ void service_notify(struct service *service, const char *state)
 {
 	struct buffer message = { 0 };
 
-	if (!service->is_watched)
+	if (!service->has_manager)
 		return;
 	buffer_format(&message, "%sSTATUS=", state);
 	service->describe(service, &message);

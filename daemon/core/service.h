@@ -8,7 +8,7 @@
 struct service {
 	void (*describe)(struct service *service, struct buffer *out); /* appends the status line */
 	uv_timer_t watchdog;
-	bool is_watched;
+	bool has_manager;
 };
 
 void service_init(struct service *service, uv_loop_t *loop,

@@ -7,7 +7,6 @@
 
 #include "daemon/base/log.h"
 #include "daemon/outputs/file_names.h"
-#include "daemon/outputs/finish_job.h"
 #include "daemon/outputs/host.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"

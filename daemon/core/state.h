@@ -7,9 +7,9 @@
 struct state {
 	int lock_fd;
 	uint64_t first_segment; /* the oldest in the spool, or `open_segment` */
-	uint64_t open_segment,
-		open_segment_bytes; /* where to go on writing; it has no events yet */
-	struct marks marks;         /* for the caller to take over */
+	uint64_t open_segment;  /* where to go on writing; it has no events yet */
+	uint64_t open_segment_bytes;
+	struct marks marks; /* for the caller to take over */
 };
 
 /* Makes the directories and locks the state. Logs and returns a negative errno on failure. */

@@ -23,7 +23,10 @@ static void put_fates(struct json_object *object, const struct counts *counts)
 /* {"rejected": {"bad_json": 2}, "filtered": {...}, "altered": {...}, "noted": {...}} */
 static void put_reasons(struct json_object *object, const struct counts *counts)
 {
-	static const char *const class_names[] = { "rejected", "filtered", "altered", "noted" };
+	static const char *const class_names[] = { [CLASS_REJECTED] = "rejected",
+						   [CLASS_FILTERED] = "filtered",
+						   [CLASS_ALTERED] = "altered",
+						   [CLASS_NOTED] = "noted" };
 	struct json_object *reasons = json_put(object, "reasons", json_object_new_object());
 
 	for (size_t i = 0; i < COUNT_OF(class_names); i++)

@@ -55,9 +55,9 @@ static void take(struct collector *collector, unsigned index)
 		return;
 	}
 	if (err)
-		intake_reject_parcel(intake, collector_broker(collector)->shown);
+		host_marks_reject(intake, collector_broker(collector)->shown);
 	else
-		collector->repeats += !intake_take_parcel(intake, &collector->parcel);
+		collector->repeats += !host_marks_take(intake, &collector->parcel);
 	collector->parcels++;
 	collector->bytes += bytes.len;
 	puller_set_stage(&collector->puller, index, STAGE_SPOOLING);

@@ -46,7 +46,7 @@ struct forwarder {
 	uint64_t logged_cut_events, logged_damaged_files;
 };
 
-/* Lists the files, to be freed, and notes how much they are. The more, the longer that lasts. */
+/* Lists the files, to be freed, and notes their size. Each puts off the next listing by 1 ms. */
 static struct store_listing take_stock(struct forwarder *forwarder)
 {
 	const char *dir = forwarder->link.config->state_dir;
@@ -114,8 +114,7 @@ static bool publish_once(struct forwarder *forwarder, struct str parcel,
 	struct host_id_text host = host_id_text(&header->host);
 	char *subject = must_format(SUBJECT_PREFIX "%d.%s", header->host.id[0] % FLEET_PARTITIONS,
 				    host.text);
-	/* One that went to a dead leader is never answered, and on a slow network one takes long.
-	 */
+	/* A dead leader never answers, but a slow network takes long too. */
 	uint64_t start_ms = link_now_ms(),
 		 wait_ms = LINK_TIMEOUT_MS +
 			   MIN(2 * forwarder->publish_took_ms, parcel.len / MIN_BYTES_PER_MS);

@@ -66,7 +66,7 @@ static void mark_gap(struct origin *origin, uint64_t count)
 		    STR(""), NULL);
 }
 
-bool intake_take_parcel(struct intake *intake, const struct parcel *parcel)
+bool host_marks_take(struct intake *intake, const struct parcel *parcel)
 {
 	const struct parcel_header *header = &parcel->header;
 	uint64_t key = hash_str(STR_OF_VALUE(header->host.id), 0),
@@ -92,7 +92,7 @@ bool intake_take_parcel(struct intake *intake, const struct parcel *parcel)
 	return true;
 }
 
-void intake_reject_parcel(struct intake *intake, const char *source)
+void host_marks_reject(struct intake *intake, const char *source)
 {
 	struct origin origin = { 0 };
 

@@ -10,6 +10,6 @@
 #define MAX_REMEMBERED_HOSTS 16384
 
 /* Returns false if all of it is a repeat. */
-bool intake_take_parcel(struct intake *intake, const struct parcel *parcel);
+bool host_marks_take(struct intake *intake, const struct parcel *parcel);
 /* Counts and marks a message that is no parcel. */
-void intake_reject_parcel(struct intake *intake, const char *source);
+void host_marks_reject(struct intake *intake, const char *source);

@@ -257,8 +257,7 @@ static void on_news(uv_async_t *news)
 	else if (!*problem && link->has_logged_problem)
 		log_info("can %s %s again", link->ops->verb, link->broker->shown);
 	link->has_logged_problem = *problem && (is_lasting || link->has_logged_problem);
-	if (link->ops->on_news)
-		link->ops->on_news(link);
+	link->ops->on_news(link);
 	if (has_ended) {
 		uv_thread_join(&link->thread);
 		uv_close((uv_handle_t *)news, on_closed);

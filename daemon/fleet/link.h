@@ -21,7 +21,7 @@ struct link;
 struct link_ops {
 	const char *verb, *meanwhile; /* for the log: "forward to", and what a failure means */
 	void (*run)(struct link *link);
-	/* On the loop. The first may be NULL; after the second the link is no longer in use. */
+	/* On the loop. After the second the link is no longer in use. */
 	void (*on_news)(struct link *link);
 	void (*on_closed)(struct link *link);
 };
@@ -57,11 +57,11 @@ void link_stop(struct link *link);
 void link_describe(const struct link *link, struct json_object *status);
 
 /* For any thread. */
+uint64_t link_now_ms(void);
 void link_wake(struct link *link);
 void link_notify(struct link *link);
 
 /* For its own thread. */
-uint64_t link_now_ms(void);
 bool link_is_stopping(struct link *link);
 /* Waits that long, or until woken. */
 void link_sleep(struct link *link, uint64_t ms);

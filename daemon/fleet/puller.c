@@ -1,5 +1,6 @@
 #include "daemon/fleet/puller.h"
 
+#define STATUS_LAPSED "408"
 #define CHECK_EVERY_MS 10000
 /* Long enough for a lapsed request to be gone, so that only another collector makes two. */
 #define PULL_AGAIN_MS (PULL_LAPSES_MS + 100)
@@ -73,7 +74,8 @@ static void on_message(natsConnection *connection, natsSubscription *subscriptio
 		partition->stored_ns = delivery.stored_ns;
 		link_notify(&puller->link);
 	} else {
-		puller->wants_check |= !is_delivery && status && strcmp(status, "408") != 0;
+		/* Any notice but that a request has lapsed may mean that a consumer is gone. */
+		puller->wants_check |= !is_delivery && status && strcmp(status, STATUS_LAPSED) != 0;
 		natsMsg_Destroy(message);
 	}
 	uv_mutex_unlock(&puller->link.lock);

@@ -182,8 +182,8 @@ void intake_begin(struct intake *intake)
 	struct read_context *reading = &intake->reading;
 	int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC), now_ns = clock_ns(CLOCK_REALTIME);
 
-	/* One shift serves all streams until the clock is set. Being preempted looks like that too.
-	 */
+	/* One shift serves all streams until the clock is set. Being preempted between the two
+	 * readings looks like that too, which a third rules out. */
 	if (llabs(now_ns - monotonic_ns - reading->monotonic_shift_ns) > CLOCK_STEP_NS &&
 	    clock_ns(CLOCK_MONOTONIC) - monotonic_ns < CLOCK_STEP_NS)
 		reading->monotonic_shift_ns = (now_ns - monotonic_ns) / NS_PER_US * NS_PER_US;

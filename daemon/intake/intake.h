@@ -1,8 +1,8 @@
 /* daemon/intake/intake.h: where all sources' events meet: it cuts them into blocks and segments.
  *
- * A source reads into `chunk` and brackets its use of a stream with
- * intake_begin() and intake_end(). All in between, marks too, goes into one block.
- * While the intake is full it must not read. */
+ * A source reads into `chunk` and brackets its use of a stream with intake_begin() and
+ * intake_end(). All in between, marks too, goes into one block. While the intake is full, a source
+ * must wait. */
 #pragma once
 
 #include "daemon/base/ledger.h"

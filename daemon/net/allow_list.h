@@ -1,5 +1,4 @@
-/* daemon/net/allow_list.h: the ranges of addresses that may connect. A zeroed list allows all.
- */
+/* daemon/net/allow_list.h: the addresses that may connect. A zeroed list allows all. */
 #pragma once
 
 #include "daemon/net/address.h"

@@ -14,7 +14,6 @@
 
 /* A trigger knows when its cause arrived to this share of a segment. */
 #define MOMENTS_PER_SEGMENT 8192
-#define RETRY_NS (2 * NS_PER_SECOND)
 
 struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  uint64_t open_segment)
@@ -62,8 +61,7 @@ static void plan_outbox(struct finish_job *job, size_t index)
 			: host_load(config, &output->outbox.host);
 }
 
-/* The rules of an output that takes no part run all the same: the counts and the carry need them.
- */
+/* An output's rules run even if it takes no part: the counts and the carry need them. */
 static void plan_route(struct finish_job *job, size_t index)
 {
 	const struct output_config *config = &job->config->outputs[index];
@@ -154,7 +152,8 @@ static void write_incidents(struct finish_job *job, struct job_output *output)
 
 	int64_t due_ns = incidents->pending[0].to_ns + SPOOLED_AFTER_NS;
 
-	job->next_due_ns = MIN(job->next_due_ns, due_ns > now_ns ? due_ns : now_ns + RETRY_NS);
+	job->next_due_ns = MIN(job->next_due_ns,
+			       due_ns > now_ns ? due_ns : now_ns + FINISH_RETRY_MS * NS_PER_MS);
 }
 
 void finish_job_run(struct finish_job *job)

@@ -1,5 +1,4 @@
-/* daemon/outputs/finish_job.h: the blocking part of finishing one segment for some of the outputs.
- */
+/* daemon/outputs/finish_job.h: the blocking part of finishing one segment for some outputs. */
 #pragma once
 
 #include <uv.h>
@@ -10,9 +9,11 @@
 #include "lib/fleet/outbox.h"
 #include "lib/pipeline/segment.h"
 
+/* How long an output that has failed waits for its next try. */
+#define FINISH_RETRY_MS 2000
+
 struct job_output {
-	uint64_t
-		next_segment; /* its cursor, which the job moves on if it takes part and succeeds */
+	uint64_t next_segment; /* its cursor; moves on if it takes part and succeeds */
 	bool takes_part, is_failing;
 	uint64_t skipped_segments;
 	struct rule_counts rule_counts[RULES_MAX];

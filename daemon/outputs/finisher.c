@@ -1,16 +1,17 @@
 #include "daemon/outputs/finisher.h"
 
-#include <inttypes.h>
-
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "daemon/outputs/finish_job.h"
+#include "daemon/outputs/job_results.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/spool/store.h"
 
-#define RETRY_MS 2000
+#define MIN_SWEEP_EVERY_MS 100
 #define MAX_SWEEP_EVERY_MS 60000
+/* For `sweep_at_ms`: a time that has always passed. */
+#define AT_ONCE_MS 1
 
 static void start_next(struct finisher *finisher);
 
@@ -27,7 +28,7 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *co
 
 	finisher->config = config_retain(config);
 	finisher->outputs = must_alloc(config->output_count * sizeof(*finisher->outputs));
-	finisher->sweep_at_ms = 1;
+	finisher->sweep_at_ms = AT_ONCE_MS;
 	if (!store_load_cursors(config->state_dir, &saved))
 		log_error(
 			"%s/cursors is damaged and set aside; files that are still in the spool are written again",
@@ -48,107 +49,6 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *co
 	uv_timer_init(loop, &finisher->timer);
 }
 
-static void add_rule_counts(struct rule_counts *sums, const struct rule_counts *more)
-{
-	for (size_t i = 0; i < RULES_MAX; i++)
-		sums[i] = (struct rule_counts){ sums[i].matched + more[i].matched,
-						sums[i].dropped + more[i].dropped };
-}
-
-/* Says so once, however long the failure lasts. It takes over `failure`. */
-static void set_failure(struct output_state *output, char *failure)
-{
-	if (failure && !output->failure)
-		log_error("%s; its events are kept and it is retried", failure);
-	free(output->failure);
-	output->failure = failure;
-}
-
-static void note_failure(struct finisher *finisher, struct output_state *output,
-			 const struct export_route *route)
-{
-	const struct finish_job *job = finisher->job;
-
-	set_failure(
-		output,
-		route->error == -EDQUOT && route->needs_ends
-			? must_strdup(
-				  "the batches that wait for the broker have filled \"backlog\"")
-		: job->error
-			? must_format("cannot finish segment %" PRIu64 " in %s: %s",
-				      job->segment.number, job->config->state_dir,
-				      strerror(-job->error))
-			: must_format("cannot write %s: %s", route->files[route->failed_file].path,
-				      strerror(-route->error)));
-	output->retry_at_ms = now_ms(finisher) + RETRY_MS;
-}
-
-static void note_incidents(struct finisher *finisher, struct output_state *output,
-			   const struct job_output *done)
-{
-	const struct incidents *incidents = &done->incidents;
-	const char *dir = incidents->output->dir;
-
-	output->incidents += incidents->fired;
-	output->suppressed += incidents->suppressed;
-	output->events += incidents->events;
-	for (size_t at = 0; at < incidents->paths.len;
-	     at += strlen(incidents->paths.data + at) + 1) {
-		output->files++;
-		finisher->on_written(finisher, incidents->paths.data + at);
-	}
-	if (incidents->lacks_start)
-		log_warning(
-			"an incident in %s lacks part of its window; raise \"look_back\", \"limits.spool\" or \"memory\"",
-			dir);
-	if (done->incident_error)
-		set_failure(output, must_format("cannot write an incident to %s: %s", dir,
-						strerror(-done->incident_error)));
-	else if (!output->retry_at_ms)
-		set_failure(output, NULL);
-}
-
-static void note_success(struct finisher *finisher, struct output_state *output,
-			 const struct export_route *route, const struct job_output *done)
-{
-	if (!done->incident_error)
-		set_failure(output, NULL);
-	output->retry_at_ms = 0;
-	output->events += route->kept;
-	add_rule_counts(output->rule_counts, done->rule_counts);
-	if (route->written && route->needs_ends) {
-		finisher->on_outbox_written(finisher);
-		if (done->outbox.cut_count)
-			ledger_row(finisher->ledger, STR("(forwarding)"))
-				->reasons[REASON_ARGS_CUT] += done->outbox.cut_count;
-		return;
-	}
-	for (size_t i = 0; route->written && i < route->file_count; i++) {
-		output->files++;
-		finisher->on_written(finisher, route->files[i].path);
-	}
-}
-
-/* A segment is counted once, when the first output has it. */
-static void count_segment(struct finisher *finisher, const struct finish_job *job)
-{
-	if (job->segment.number < finisher->first_uncounted)
-		return;
-	finisher->first_uncounted = job->segment.number + 1;
-	ledger_add_tally(finisher->ledger, &job->segment.tally, &job->segment.catalog);
-	add_rule_counts(finisher->rule_counts, job->rule_counts);
-	if (job->is_set_aside)
-		log_error(
-			"finishing segment %" PRIu64
-			" has crashed twice, so it is set aside as %s/*.damaged; please report this",
-			job->segment.number, job->config->state_dir);
-	else if (job->segment.damaged)
-		log_warning(
-			"segment %" PRIu64
-			" is damaged: what was whole is written, and the rest is kept in %s/*.damaged",
-			job->segment.number, job->config->state_dir);
-}
-
 /* Files grow old, and the windows of incidents end, while no segment comes. */
 static void schedule_sweep(struct finisher *finisher, int64_t due_ns)
 {
@@ -162,10 +62,10 @@ static void schedule_sweep(struct finisher *finisher, int64_t due_ns)
 			every_ms =
 				MIN(every_ms, (uint64_t)(finisher->config->outputs[i].keep.age_ns /
 							 NS_PER_MS / 4));
-	finisher->sweep_at_ms =
-		every_ms == UINT64_MAX
-			? 0
-			: now_ms(finisher) + MAX(MIN(every_ms, MAX_SWEEP_EVERY_MS), 100);
+	finisher->sweep_at_ms = every_ms == UINT64_MAX
+					? 0
+					: now_ms(finisher) + MAX(MIN(every_ms, MAX_SWEEP_EVERY_MS),
+								 MIN_SWEEP_EVERY_MS);
 }
 
 static void after_job(uv_work_t *work, int status)
@@ -175,27 +75,7 @@ static void after_job(uv_work_t *work, int status)
 	uint64_t freed_bytes = job->freed_bytes;
 
 	(void)status;
-	for (size_t i = 0; i < job->config->output_count; i++) {
-		struct output_state *output = &finisher->outputs[i];
-
-		if (job->outputs[i].skipped_segments && !output->skipped_segments)
-			log_error(
-				"%s has been failing for as long as the spool can hold; it loses its oldest segments, so that the other outputs can go on",
-				job->config->outputs[i].dir);
-		output->skipped_segments += job->outputs[i].skipped_segments;
-		output->next_segment = job->outputs[i].next_segment;
-		output->held = job->outputs[i].holdings;
-		output->deleted_files += output->held.deleted_files;
-		if (job->outputs[i].takes_part && (job->error || job->routes[i].error)) {
-			note_failure(finisher, output, &job->routes[i]);
-		} else if (job->outputs[i].takes_part) {
-			note_success(finisher, output, &job->routes[i], &job->outputs[i]);
-			count_segment(finisher, job);
-		}
-		if (job->config->outputs[i].trigger.when && !job->error)
-			note_incidents(finisher, output, &job->outputs[i]);
-	}
-	ledger_add_tally(finisher->ledger, &job->in_incidents, &job->sources);
+	job_results_note(finisher, job);
 	schedule_sweep(finisher, job->next_due_ns);
 	finish_job_free(job);
 	finisher->job = NULL;
@@ -264,7 +144,7 @@ static void switch_config(struct finisher *finisher)
 	free_outputs(finisher);
 	finisher->config = new;
 	finisher->outputs = outputs;
-	finisher->sweep_at_ms = 1;
+	finisher->sweep_at_ms = AT_ONCE_MS;
 	memmove(finisher->later, finisher->later + 1,
 		--finisher->later_count * sizeof(*finisher->later));
 }
@@ -347,7 +227,7 @@ bool finisher_conclude(struct finisher *finisher)
 {
 	if (!finisher->is_concluding) {
 		finisher->is_concluding = true;
-		finisher->sweep_at_ms = 1;
+		finisher->sweep_at_ms = AT_ONCE_MS;
 		start_next(finisher);
 	}
 	return !finisher->job;

@@ -15,7 +15,7 @@ struct output_state {
 	char *failure; /* NULL unless its last try failed */
 	uint64_t retry_at_ms;
 	uint64_t events, files, deleted_files, skipped_segments;
-	uint64_t incidents, suppressed; /* of a trigger; the second count matches in a cool-down */
+	uint64_t incidents, suppressed; /* of a trigger: its firings, and matches in a cool-down */
 	struct holdings held;
 	struct rule_counts rule_counts[RULES_MAX];
 };
@@ -59,8 +59,7 @@ bool finisher_conclude(struct finisher *finisher);
 
 uint64_t finisher_first_needed(const struct finisher *finisher);
 bool finisher_has_failures(const struct finisher *finisher);
-/* Whether each output has finished all before `segment`, or failed; then `failure` is set if one
- * did. */
+/* Whether each output has finished all before `segment`, or has failed and so set `failure`. */
 bool finisher_has_tried(const struct finisher *finisher, uint64_t segment, const char **failure);
 /* Once no job runs. */
 void finisher_close(struct finisher *finisher);

@@ -143,8 +143,11 @@ static int write_window(struct incidents *incidents, const struct incident *inci
 	int err = window_find(window);
 
 	options.tally = &exported;
-	if (!err && !(err = window_load(window, timeline, options)) &&
-	    !(err = timeline_close(timeline)))
+	if (!err)
+		err = window_load(window, timeline, options);
+	if (!err)
+		err = timeline_close(timeline);
+	if (!err)
 		err = export_files(incidents, incident, timeline, options);
 	for (size_t i = 0; written && !err && i < exported.count; i++)
 		if (exported.rows[i].counts.written)
@@ -193,9 +196,10 @@ int incidents_write(struct incidents *incidents, int64_t settled_ns, uint64_t la
 {
 	int err = 0;
 
-	while (!err && incidents->count && incidents->pending[0].to_ns < settled_ns &&
-	       !(err = write_incident(incidents, incidents->pending, last_segment, written,
-				      sources))) {
+	while (!err && incidents->count && incidents->pending[0].to_ns < settled_ns) {
+		err = write_incident(incidents, incidents->pending, last_segment, written, sources);
+		if (err)
+			break;
 		incidents->state.written_until_ns =
 			MIN(incidents->pending[0].to_ns + 1, settled_ns);
 		memmove(incidents->pending, incidents->pending + 1,

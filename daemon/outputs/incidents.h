@@ -2,7 +2,7 @@
  *
  * An incident is noted when the segment that holds its cause is finished, and written once all of
  * its window has been. In between it is in the state directory, so that a crash costs none.
- * Everything here blocks on the disk, and returns 0 or a negative errno. */
+ * Everything here blocks on the disk. A result is 0 or a negative errno. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -31,6 +31,7 @@ struct incidents {
 };
 
 void incidents_load(struct incidents *incidents);
+/* Stores those that the sightings in one segment set off. */
 int incidents_note(struct incidents *incidents, const struct lookout *lookout);
 
 /* Writes those whose windows end before `settled_ns`, from the segments up to `last_segment`.

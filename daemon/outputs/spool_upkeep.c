@@ -5,12 +5,12 @@
 #include "daemon/base/clock.h"
 #include "lib/spool/store.h"
 
-uint64_t spool_disk_budget(const struct config *config, uint64_t wanted_bytes, unsigned share)
+uint64_t spool_disk_budget(const struct config *config, uint64_t wanted_bytes, unsigned divisor)
 {
 	struct statvfs disk;
 
 	return statvfs(config->state_dir, &disk) == 0 && disk.f_blocks
-		       ? MIN(wanted_bytes, disk.f_bavail * disk.f_frsize / share)
+		       ? MIN(wanted_bytes, disk.f_bavail * disk.f_frsize / divisor)
 		       : wanted_bytes;
 }
 

@@ -1,5 +1,4 @@
-/* daemon/outputs/spool_upkeep.h: how far each output has come in the spool, and what may leave it.
- */
+/* daemon/outputs/spool_upkeep.h: how far each output is in the spool, and what may leave it. */
 #pragma once
 
 #include "daemon/outputs/finish_job.h"
@@ -7,8 +6,8 @@
 /* An event that arrived this long ago is in the spool. */
 #define SPOOLED_AFTER_NS (500 * NS_PER_MS)
 
-/* No more than one `share` of what the state directory's disk has free. */
-uint64_t spool_disk_budget(const struct config *config, uint64_t wanted_bytes, unsigned share);
+/* `wanted_bytes`, but at most the free space of the state's disk divided by `divisor`. */
+uint64_t spool_disk_budget(const struct config *config, uint64_t wanted_bytes, unsigned divisor);
 /* All that arrived before this time is in the segments before `next_segment`. */
 int64_t spool_settled_ns(const struct finish_job *job, uint64_t next_segment);
 

@@ -5,6 +5,5 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* Sets `name` to "api.service" or "container-0123456789ab". False if it is in neither, or in ours.
- */
+/* Sets `name` to "api.service" or "container-0123456789ab". False if in neither, or in ours. */
 bool cgroup_name_of(pid_t pid, char *name, size_t room);

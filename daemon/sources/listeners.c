@@ -18,8 +18,8 @@ struct listener {
 	struct connections *connections;
 	enum listener_kind kind;
 	struct address asked, address; /* the second has the real port */
-	const struct listen_config *config,
-		*next_config; /* NULL for one that is not, or no longer, configured */
+	/* NULL for one that is not, or no longer, configured. */
+	const struct listen_config *config, *next_config;
 	bool announced, is_new;
 };
 

@@ -1,5 +1,4 @@
-/* daemon/sources/listeners.h: the listening sockets for events: configured, default, or systemd's.
- */
+/* daemon/sources/listeners.h: the sockets for events: configured, default, or systemd's. */
 #pragma once
 
 #include "daemon/sources/connection.h"

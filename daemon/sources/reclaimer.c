@@ -1,12 +1,11 @@
 #include "daemon/sources/reclaimer.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <unistd.h>
 
+#include "daemon/sources/saved_reader.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
-#include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
 struct reclaim_job {
@@ -18,71 +17,9 @@ struct reclaim_job {
 	struct buffer reader_state;
 	bool deletes, started;
 	int error;
-	uint64_t freed_bytes;
+	uint64_t punched_bytes;
+	bool is_deleted;
 };
-
-/* What ties a checkpoint to one run of one file. */
-struct checkpoint_key {
-	uint64_t offset, head_hash;
-};
-
-static char *checkpoint_path(const char *state_dir, const struct tail_mark *mark)
-{
-	return must_format("%s/%016" PRIx64 ".code", state_dir,
-			   tail_mark_key(mark->device, mark->inode));
-}
-
-uint64_t checkpoint_load(const char *state_dir, const struct tail_mark *mark,
-			 struct buffer *reader_state)
-{
-	char *path = checkpoint_path(state_dir, mark);
-	struct checkpoint_key stored = { 0 };
-	struct block_file file;
-	struct block block;
-	struct str key, value;
-
-	block_file_open(&file, path, NULL);
-	if (block_file_next(&file, &block) && mark_take(&block.marks, &key, &value) &&
-	    key.len == sizeof(stored))
-		memcpy(&stored, key.data, sizeof(stored));
-	if (stored.head_hash != mark->head_hash || stored.offset > mark->offset)
-		stored.offset = 0;
-	if (stored.offset)
-		buffer_append_str(reader_state, value);
-	if (block_file_set_aside_unless_whole(&file, path)) {
-		log_error("%s is damaged and set aside; older code of its log will be (unknown)",
-			  path);
-		unlink(path);
-	}
-	block_file_close(&file);
-	free(path);
-	return stored.offset;
-}
-
-void checkpoint_remove(const char *state_dir, const struct tail_mark *mark)
-{
-	char *path = checkpoint_path(state_dir, mark);
-
-	unlink(path);
-	free(path);
-}
-
-static int checkpoint_save(struct reclaim_job *job)
-{
-	struct checkpoint_key key = { job->mark.offset, job->mark.head_hash };
-	char *path = checkpoint_path(job->state_dir, &job->mark);
-	struct buffer marks = { 0 };
-
-	mark_append(&marks, (struct str){ (const char *)&key, sizeof(key) },
-		    buffer_str(&job->reader_state));
-	buffer_free(&job->reader_state);
-
-	int err = store_save_marks(path, buffer_str(&marks));
-
-	buffer_free(&marks);
-	free(path);
-	return err;
-}
 
 /* The bytes that identify the file stay: its head, and those before the mark. */
 static int punch(struct reclaim_job *job, int fd)
@@ -99,9 +36,8 @@ static int punch(struct reclaim_job *job, int fd)
  * may be somebody else's, linked here. */
 static int reclaim(struct reclaim_job *job)
 {
-	int fd = open(job->path,
-		      (TAIL_OPEN_FLAGS & ~O_ACCMODE) | (job->deletes ? O_RDONLY : O_RDWR)),
-	    err = 0;
+	int access_mode = job->deletes ? O_RDONLY : O_RDWR;
+	int fd = open(job->path, (TAIL_OPEN_FLAGS & ~O_ACCMODE) | access_mode), err = 0;
 	struct stat before, after;
 
 	if (fd < 0)
@@ -113,12 +49,13 @@ static int reclaim(struct reclaim_job *job)
 			err = punch(job, fd);
 		else if ((uint64_t)before.st_size == job->mark.offset)
 			err = unlink(job->path) < 0 ? -errno : 0;
-		if (fstat(fd, &after) == 0)
-			job->freed_bytes =
-				job->deletes
-					? !after.st_nlink
-					: (uint64_t)MAX(before.st_blocks - after.st_blocks, 0) *
-						  512;
+		if (fstat(fd, &after) < 0)
+			after = before;
+		if (job->deletes)
+			job->is_deleted = !after.st_nlink;
+		else
+			job->punched_bytes =
+				(uint64_t)MAX(before.st_blocks - after.st_blocks, 0) * S_BLKSIZE;
 	}
 	close(fd);
 	return err;
@@ -134,7 +71,7 @@ static void run(uv_work_t *work)
 		store_sync_segment(job->state_dir, segments.numbers[i]);
 	free(segments.numbers);
 	if (!job->error && job->reader_state.len)
-		job->error = checkpoint_save(job);
+		job->error = saved_reader_store(job->state_dir, &job->mark, &job->reader_state);
 	if (!job->error)
 		job->error = reclaim(job);
 }
@@ -158,8 +95,8 @@ static void after_run(uv_work_t *work, int status)
 		log_limited(&job->reclaimer->log, "cannot %s %s: %s",
 			    job->deletes ? "delete" : "free what has been read of", job->path,
 			    strerror(-job->error));
-	*(job->deletes ? &job->reclaimer->deleted_files : &job->reclaimer->punched_bytes) +=
-		job->freed_bytes;
+	job->reclaimer->punched_bytes += job->punched_bytes;
+	job->reclaimer->deleted_files += job->is_deleted;
 	free_job(job);
 }
 

@@ -21,9 +21,3 @@ bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_mark *mark, 
 bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_mark *mark, const char *path);
 /* Drops a job that has not started. */
 void reclaimer_close(struct reclaimer *reclaimer);
-
-/* Loads what reclaimer_punch() stored for the file, and returns the offset it is for; 0 if none
- * fits. */
-uint64_t checkpoint_load(const char *state_dir, const struct tail_mark *mark,
-			 struct buffer *reader_state);
-void checkpoint_remove(const char *state_dir, const struct tail_mark *mark);

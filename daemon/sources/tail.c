@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/outputs/file_names.h"
+#include "daemon/sources/saved_reader.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
@@ -28,13 +29,13 @@ static void remove_file(struct tail *tail, size_t i, bool forget)
 {
 	struct tailed_file *file = tail->files[i];
 
-	map_remove(&tail->index_of_key, tail_mark_key(file->mark.device, file->mark.inode));
+	map_remove(&tail->index_of_key, tailed_file_key(file));
 	tail->awake_count -= file->awake != NULL;
 	tailed_file_free(file, forget);
 	if (i == --tail->count)
 		return;
 	file = tail->files[i] = tail->files[tail->count];
-	map_set(&tail->index_of_key, tail_mark_key(file->mark.device, file->mark.inode), i + 1);
+	map_set(&tail->index_of_key, tailed_file_key(file), i + 1);
 }
 
 /* Of those that are read to their end, the one that changed longest ago. */
@@ -176,7 +177,7 @@ static void settle_stored_marks(struct tail *tail)
 			file_list(lost.dir, "*", see_renamed, &lost);
 		if (!in_place && !map_get(&tail->index_of_key, key)) {
 			marks_set(marks, key, STR(""));
-			checkpoint_remove(tail->intake->config->state_dir, &lost.mark);
+			saved_reader_remove(tail->intake->config->state_dir, &lost.mark);
 		}
 		free(lost.dir);
 	}
@@ -235,8 +236,7 @@ static void on_timer(uv_timer_t *timer)
 	take_turns(tail);
 }
 
-/* Goes round until every file has had nothing, or enough is read that sockets should have a turn.
- */
+/* Goes round until every file has had nothing, or it is the sockets' turn. */
 static void take_turns(struct tail *tail)
 {
 	size_t quiet_count = 0;

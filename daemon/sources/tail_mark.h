@@ -23,9 +23,9 @@ enum tail_flag {
 /* Stored as it is, and followed by the path. A change here changes SPOOL_VERSION. */
 struct tail_mark {
 	uint64_t device, inode;
-	uint64_t offset; /* all before it is read */
-	uint64_t head_hash,
-		before_hash;   /* of the file's first bytes, and of those before `offset` */
+	uint64_t offset;       /* all before it is read */
+	uint64_t head_hash;    /* of the file's first bytes */
+	uint64_t before_hash;  /* of those just before `offset` */
 	uint64_t resting_line; /* 0 unless a fresh reader can go on from `offset` */
 	int64_t shift_ns, pid;
 	struct log_writer writer;

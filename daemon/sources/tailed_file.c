@@ -1,18 +1,18 @@
 #include "daemon/sources/tailed_file.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
 #include "daemon/sources/cgroup.h"
-#include "daemon/sources/peer.h"
+#include "daemon/sources/saved_reader.h"
 #include "daemon/sources/tail_clock.h"
+#include "daemon/sources/tail_sender.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"
 #include "lib/read/readers.h"
-#include "lib/read/v8/log_name.h"
 
 #define PUNCH_EVERY_BYTES (16 * MiB)
 #define WRITER_SEARCH_NS NS_PER_MINUTE
@@ -24,10 +24,10 @@ struct awake_file {
 	int fd;
 	struct buffer source;
 	struct stream stream;
-	bool identified, truncated, writer_gone;
-	uint64_t read_offset; /* past the mark by the unfinished event, or short of it while
-				 replaying */
-	uint64_t read_hash;   /* of the bytes before that */
+	bool has_stream, truncated, writer_gone;
+	/* Past the mark by the unfinished event, or short of it while replaying. */
+	uint64_t read_offset;
+	uint64_t read_hash; /* of the bytes before that */
 	uint64_t punched_offset;
 	int64_t next_writer_check_ns, next_writer_search_ns;
 };
@@ -37,29 +37,26 @@ struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct ta
 {
 	struct tailed_file *file = must_alloc(sizeof(*file));
 	struct intake *intake = reclaimer->intake;
-	struct str stored =
-			   marks_get(&intake->marks, tail_mark_key(status->st_dev, status->st_ino)),
-		   stored_path;
+	uint64_t key = tail_mark_key(status->st_dev, status->st_ino);
+	struct str stored_path;
 
 	*file = (struct tailed_file){ .intake = intake,
 				      .reclaimer = reclaimer,
 				      .config = config,
 				      .path = must_strdup(path),
 				      .seen_size = -1 };
-	if (!tail_mark_decode(stored, &file->mark, &stored_path))
+	if (!tail_mark_decode(marks_get(&intake->marks, key), &file->mark, &stored_path))
 		file->mark =
 			(struct tail_mark){ .device = status->st_dev, .inode = status->st_ino };
 	return file;
 }
 
-static void store_mark(struct tailed_file *file, bool remove)
+static void store_mark(struct tailed_file *file)
 {
 	struct buffer value = { 0 };
 
-	if (!remove)
-		tail_mark_encode(&file->mark, file->path, &value);
-	marks_set(&file->intake->marks, tail_mark_key(file->mark.device, file->mark.inode),
-		  buffer_str(&value));
+	tail_mark_encode(&file->mark, file->path, &value);
+	marks_set(&file->intake->marks, tailed_file_key(file), buffer_str(&value));
 	buffer_free(&value);
 }
 
@@ -67,8 +64,8 @@ void tailed_file_free(struct tailed_file *file, bool forget)
 {
 	tailed_file_sleep(file);
 	if (forget) {
-		store_mark(file, true);
-		checkpoint_remove(file->intake->config->state_dir, &file->mark);
+		marks_set(&file->intake->marks, tailed_file_key(file), STR(""));
+		saved_reader_remove(file->intake->config->state_dir, &file->mark);
 	}
 	free(file->path);
 	free(file);
@@ -105,7 +102,7 @@ bool tailed_file_has_changed(const struct tailed_file *file, const struct stat *
 
 static void close_stream(struct awake_file *awake)
 {
-	if (awake->identified)
+	if (awake->has_stream)
 		stream_close(&awake->stream);
 	*awake = (struct awake_file){ .fd = awake->fd, .source = awake->source };
 }
@@ -119,46 +116,6 @@ void tailed_file_sleep(struct tailed_file *file)
 	buffer_free(&file->awake->source);
 	free(file->awake);
 	file->awake = NULL;
-}
-
-/* A worker's log may be made long after the process started, or be seen only when it has ended. */
-static bool adopt_main_isolates_sender(struct tailed_file *file, struct str dir)
-{
-	const struct marks *marks = &file->intake->marks;
-
-	for (size_t i = marks->count; i--;) {
-		struct tail_mark other;
-		struct str path;
-
-		if (tail_mark_decode(buffer_str(&marks->items[i].value), &other, &path) &&
-		    other.pid == file->mark.pid && !*other.worker &&
-		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len)))) {
-			file->mark.writer = other.writer;
-			memcpy(file->mark.sender, other.sender, sizeof(other.sender));
-			return true;
-		}
-	}
-	return false;
-}
-
-/* Two main isolates are two processes, even with one directory and pid, or one path in turn. */
-static void identify_writer(struct tailed_file *file)
-{
-	struct tail_mark *mark = &file->mark;
-	struct v8_log_name name = v8_log_name(file->path);
-	struct str place = *name.worker ? str_between(file->path, strrchr(file->path, '/'))
-					: str_of(file->path);
-
-	mark->writer = log_writer_find(file->awake->fd, file->path);
-	mark->pid = name.pid ? name.pid : mark->writer.pid ? mark->writer.own_pid : ID_ABSENT;
-	memcpy(mark->worker, name.worker, sizeof(mark->worker));
-	if (*name.worker && !mark->writer.certain && adopt_main_isolates_sender(file, place))
-		return;
-	if (mark->writer.pid)
-		snprintf(mark->sender, sizeof(mark->sender), PEER_PROCESS_SENDER, mark->writer.pid);
-	else
-		snprintf(mark->sender, sizeof(mark->sender), "path:%016" PRIx64,
-			 hash_str(place, *name.worker ? 0 : (uint64_t)clock_ns(CLOCK_REALTIME)));
 }
 
 int tailed_file_wake(struct tailed_file *file)
@@ -176,7 +133,7 @@ int tailed_file_wake(struct tailed_file *file)
 	file->awake->fd = fd;
 	/* Now, since a short-lived writer may be gone by the time there is something to read. */
 	if (!file->mark.offset)
-		identify_writer(file);
+		tail_sender_identify(&file->mark, fd, file->path, &file->intake->marks);
 	return 0;
 }
 
@@ -195,10 +152,10 @@ static void name_source(struct tailed_file *file)
 }
 
 /* Returns the offset from which the rest must be read again. */
-static uint64_t restore_checkpoint(struct tailed_file *file)
+static uint64_t restore_reader(struct tailed_file *file)
 {
 	struct buffer saved = { 0 };
-	uint64_t offset = checkpoint_load(file->intake->config->state_dir, &file->mark, &saved);
+	uint64_t offset = saved_reader_load(file->intake->config->state_dir, &file->mark, &saved);
 
 	if (offset)
 		stream_restore(&file->awake->stream, &v8_log_reader, buffer_str(&saved));
@@ -220,7 +177,7 @@ static void open_stream(struct tailed_file *file)
 	const struct tail_mark *mark = &file->mark;
 
 	if (!mark->offset && !mark->writer.pid)
-		identify_writer(file);
+		tail_sender_identify(&file->mark, awake->fd, file->path, &file->intake->marks);
 	name_source(file);
 	*origin = (struct origin){ .name_scope = "tail",
 				   .path = file->path,
@@ -234,10 +191,10 @@ static void open_stream(struct tailed_file *file)
 	if (mark->flags & TAIL_HAS_CLOCK)
 		origin_set_shift(origin, mark->shift_ns);
 	awake->stream.reader = mark->resting_line ? &chrome_reader : NULL;
-	awake->read_offset = origin->replaying ? restore_checkpoint(file) : mark->offset;
+	awake->read_offset = origin->replaying ? restore_reader(file) : mark->offset;
 	origin->replaying = awake->read_offset < mark->offset;
 	awake->read_hash = tail_hash_before(awake->fd, awake->read_offset);
-	awake->identified = true;
+	awake->has_stream = true;
 }
 
 /* Counts a line that was cut short, and emits what the reader held back. */
@@ -245,7 +202,7 @@ static void finish_stream(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
 
-	if (awake->identified && !awake->stream.origin.replaying) {
+	if (awake->has_stream && !awake->stream.origin.replaying) {
 		stream_finish(&awake->stream);
 		file->mark.offset = awake->read_offset;
 		file->mark.before_hash = awake->read_hash;
@@ -258,7 +215,7 @@ static void start_over(struct tailed_file *file)
 	finish_stream(file);
 	close_stream(file->awake);
 	file->mark = (struct tail_mark){ .device = file->mark.device, .inode = file->mark.inode };
-	store_mark(file, false);
+	store_mark(file);
 	intake_end(file->intake);
 }
 
@@ -291,7 +248,7 @@ static bool follow_rewrite(struct tailed_file *file, const struct stat *status)
 	if (!status->st_size)
 		return false;
 	if (!awake->truncated && tail_mark_matches(&file->mark, awake->fd) &&
-	    (!awake->identified ||
+	    (!awake->has_stream ||
 	     awake->read_hash == tail_hash_before(awake->fd, awake->read_offset)))
 		return true;
 	if ((uint64_t)status->st_size >= reached && starts_with_hole(awake->fd))
@@ -376,7 +333,7 @@ static bool read_chunk(struct tailed_file *file, const struct stat *status)
 		file->mark.flags |= TAIL_REFUSED;
 	if (!origin->replaying) {
 		advance_mark(file);
-		store_mark(file, false);
+		store_mark(file);
 	}
 	origin->replaying &= awake->read_offset < file->mark.offset;
 	intake_end(file->intake);
@@ -424,7 +381,7 @@ static void finish_and_mark(struct tailed_file *file)
 {
 	intake_begin(file->intake);
 	finish_stream(file);
-	store_mark(file, false);
+	store_mark(file);
 	intake_end(file->intake);
 }
 
@@ -448,7 +405,7 @@ static enum tail_progress rest(struct tailed_file *file, const struct stat *stat
 		return TAIL_WAITING;
 	/* Other files may have many writers in turn, so half a line there is never given up. */
 	if (!(file->mark.flags & TAIL_OF_ONE_PROCESS) || !writer_is_gone(file, now_ns))
-		return quiet_ns > DORMANT_AFTER_NS || !(awake->identified || is_ours(file))
+		return quiet_ns > DORMANT_AFTER_NS || !(awake->has_stream || is_ours(file))
 			       ? TAIL_DORMANT
 			       : TAIL_WAITING;
 	finish_and_mark(file);
@@ -470,7 +427,7 @@ enum tail_progress tailed_file_read(struct tailed_file *file)
 	    file->mark.flags & TAIL_REFUSED ||
 	    (uint64_t)status.st_size <= MAX(awake->read_offset, file->mark.offset))
 		return rest(file, &status);
-	if (!awake->identified)
+	if (!awake->has_stream)
 		open_stream(file);
 	punch_if_due(file);
 	set_clock(file, &status);

@@ -25,6 +25,11 @@ struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct ta
 /* Unless `forget`, the mark stays for the next process. */
 void tailed_file_free(struct tailed_file *file, bool forget);
 
+static inline uint64_t tailed_file_key(const struct tailed_file *file)
+{
+	return tail_mark_key(file->mark.device, file->mark.inode);
+}
+
 void tailed_file_rename(struct tailed_file *file, const char *path);
 /* Whether it is still at its path. */
 bool tailed_file_exists(const struct tailed_file *file);

@@ -1,0 +1,72 @@
+#include "daemon/sources/saved_reader.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "lib/base/alloc.h"
+#include "lib/spool/block_file.h"
+#include "lib/spool/store.h"
+
+/* What ties it to one run of one file. */
+struct saved_key {
+	uint64_t offset, head_hash;
+};
+
+static char *path_of(const char *state_dir, const struct tail_mark *mark)
+{
+	return must_format("%s/%016" PRIx64 ".code", state_dir,
+			   tail_mark_key(mark->device, mark->inode));
+}
+
+uint64_t saved_reader_load(const char *state_dir, const struct tail_mark *mark,
+			   struct buffer *reader_state)
+{
+	char *path = path_of(state_dir, mark);
+	struct saved_key stored = { 0 };
+	struct block_file file;
+	struct block block;
+	struct str key, value;
+
+	block_file_open(&file, path, NULL);
+	if (block_file_next(&file, &block) && mark_take(&block.marks, &key, &value) &&
+	    key.len == sizeof(stored))
+		memcpy(&stored, key.data, sizeof(stored));
+	if (stored.head_hash != mark->head_hash || stored.offset > mark->offset)
+		stored.offset = 0;
+	if (stored.offset)
+		buffer_append_str(reader_state, value);
+	if (block_file_set_aside_unless_whole(&file, path)) {
+		log_error("%s is damaged and set aside; older code of its log will be (unknown)",
+			  path);
+		unlink(path);
+	}
+	block_file_close(&file);
+	free(path);
+	return stored.offset;
+}
+
+void saved_reader_remove(const char *state_dir, const struct tail_mark *mark)
+{
+	char *path = path_of(state_dir, mark);
+
+	unlink(path);
+	free(path);
+}
+
+int saved_reader_store(const char *state_dir, const struct tail_mark *mark,
+		       struct buffer *reader_state)
+{
+	struct saved_key key = { mark->offset, mark->head_hash };
+	char *path = path_of(state_dir, mark);
+	struct buffer marks = { 0 };
+
+	mark_append(&marks, STR_OF_VALUE(key), buffer_str(reader_state));
+	buffer_free(reader_state);
+
+	int err = store_save_marks(path, buffer_str(&marks));
+
+	buffer_free(&marks);
+	free(path);
+	return err;
+}

@@ -1,0 +1,14 @@
+/* daemon/sources/saved_reader.h: keeps what a reader has learnt from lines that are punched out.
+ *
+ * That is a v8.log's code map, in the state directory. Everything here blocks on the disk. */
+#pragma once
+
+#include "daemon/sources/tail_mark.h"
+
+/* For the mark's offset. Frees `reader_state`, and returns 0 or a negative errno. */
+int saved_reader_store(const char *state_dir, const struct tail_mark *mark,
+		       struct buffer *reader_state);
+/* Returns the offset that it was stored for; 0 if none fits. */
+uint64_t saved_reader_load(const char *state_dir, const struct tail_mark *mark,
+			   struct buffer *reader_state);
+void saved_reader_remove(const char *state_dir, const struct tail_mark *mark);

@@ -1,0 +1,48 @@
+#include "daemon/sources/tail_sender.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/base/clock.h"
+#include "daemon/sources/peer.h"
+#include "lib/base/hash.h"
+#include "lib/read/origin.h"
+#include "lib/read/v8/log_name.h"
+
+/* A worker's log may be made long after the process started, or be seen only when it has ended. */
+static bool adopt_main_isolates_sender(struct tail_mark *mark, const struct marks *marks,
+				       struct str dir)
+{
+	for (size_t i = marks->count; i--;) {
+		struct tail_mark other;
+		struct str path;
+
+		if (tail_mark_decode(buffer_str(&marks->items[i].value), &other, &path) &&
+		    other.pid == mark->pid && !*other.worker &&
+		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len)))) {
+			mark->writer = other.writer;
+			memcpy(mark->sender, other.sender, sizeof(other.sender));
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Two main isolates are two processes, even with one directory and pid, or one path in turn. */
+void tail_sender_identify(struct tail_mark *mark, int fd, const char *path,
+			  const struct marks *marks)
+{
+	struct v8_log_name name = v8_log_name(path);
+	struct str place = *name.worker ? str_between(path, strrchr(path, '/')) : str_of(path);
+
+	mark->writer = log_writer_find(fd, path);
+	mark->pid = name.pid ? name.pid : mark->writer.pid ? mark->writer.own_pid : ID_ABSENT;
+	memcpy(mark->worker, name.worker, sizeof(mark->worker));
+	if (*name.worker && !mark->writer.certain && adopt_main_isolates_sender(mark, marks, place))
+		return;
+	if (mark->writer.pid)
+		snprintf(mark->sender, sizeof(mark->sender), PEER_PROCESS_SENDER, mark->writer.pid);
+	else
+		snprintf(mark->sender, sizeof(mark->sender), "path:%016" PRIx64,
+			 hash_str(place, *name.worker ? 0 : (uint64_t)clock_ns(CLOCK_REALTIME)));
+}
