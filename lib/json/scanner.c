@@ -40,7 +40,7 @@ char json_peek_past_space(struct json_scanner *scanner)
 
 	for (;; at++) {
 		if (*at == '\n')
-			scanner->crossed_line = true;
+			scanner->line_breaks++;
 		else if (*at != ' ' && *at != '\t' && *at != '\r')
 			break;
 	}

@@ -41,7 +41,7 @@ struct json_scanner {
 	const char *error_at;
 	enum json_error error;
 	unsigned depth;
-	bool crossed_line;
+	unsigned line_breaks;
 	bool saw_bad_utf8;
 };
 
@@ -83,12 +83,17 @@ static inline struct json_scanner json_scan_buffer(struct buffer *text)
 	return json_scan(text->data, end);
 }
 
-/* A branch, which the CPU predicts, and not a sum, which it would have to wait for. */
-ALWAYS_INLINE const char *json_past_one_space(const char *at)
+/* For a caller that keeps its place in a register: where the next token starts. One space takes a
+ * branch, which the CPU predicts, and not a sum, which it would have to wait for. */
+ALWAYS_INLINE const char *json_past_space(struct json_scanner *scanner, const char *at)
 {
-	if (unlikely(*at == ' '))
-		__asm__ volatile("" : "=r"(at) : "0"(at + 1));
-	return at;
+	if (likely((unsigned char)*at > ' '))
+		return at;
+	if (likely(*at == ' ' && (unsigned char)at[1] > ' '))
+		return at + 1;
+	scanner->at = at;
+	json_peek_past_space(scanner);
+	return scanner->at;
 }
 
 /* The first byte of the next token. */
@@ -222,25 +227,35 @@ ALWAYS_INLINE bool json_key(struct json_scanner *scanner, struct json_string *ke
 	return json_expect(scanner, ':', JSON_EXPECTED_COLON);
 }
 
-/* The two above for a caller that keeps its place in a register, and not in the scanner. They
- * return where the value or the next item starts, or NULL for false. */
+/* After a key: where its value starts. */
+ALWAYS_INLINE const char *json_past_colon(struct json_scanner *scanner, const char *at)
+{
+	if (unlikely(*at != ':') && *(at = json_past_space(scanner, at)) != ':') {
+		json_fail(scanner, JSON_EXPECTED_COLON, at);
+		return scanner->at;
+	}
+	return json_past_space(scanner, at + 1);
+}
+
+/* json_key() and json_continue() for a caller that keeps its place in a register, and not in the
+ * scanner. They return where the value or the next item starts, or NULL for false. */
 ALWAYS_INLINE const char *json_key_at(struct json_scanner *scanner, const char *at,
 				      struct json_string *key)
 {
 	const char *end = likely(*at == '"') ? json_plain_end(at + 1) : at;
 
-	if (likely(end[0] == '"' && end[1] == ':')) {
+	if (likely(*end == '"')) {
 		*key = (struct json_string){ str_between(at + 1, end), false };
-		return json_past_one_space(end + 2);
+		return json_past_colon(scanner, end + 1);
 	}
 	scanner->at = at;
-	return json_key(scanner, key) ? scanner->at : NULL;
+	return json_key(scanner, key) ? json_past_space(scanner, scanner->at) : NULL;
 }
 
 ALWAYS_INLINE const char *json_continue_at(struct json_scanner *scanner, const char *at, char close)
 {
 	if (*at == ',')
-		return json_past_one_space(at + 1);
+		return json_past_space(scanner, at + 1);
 	if (likely(*at == close)) {
 		scanner->at = at + 1;
 		scanner->depth--;

@@ -173,7 +173,7 @@ static COLD const char *fail_item(struct chrome *chrome, const char *start,
 		       "the event is cut short, or lacks a closing quote or bracket");
 	} else {
 		/* A one-line event that fails on a later line has swallowed its neighbours. */
-		bool swallowed = scanner->crossed_line && is_compact(start);
+		bool swallowed = scanner->line_breaks && is_compact(start);
 
 		reject(chrome, scanner->error == JSON_TOO_DEEP ? REASON_TOO_DEEP : REASON_BAD_JSON,
 		       swallowed ? position_of(chrome, start) : position_ahead(chrome, start, stop),
@@ -262,7 +262,7 @@ ALWAYS_INLINE const char *read_event(struct chrome *chrome, const char *start)
 		return enter_document(chrome, start);
 	}
 	if (unlikely(scanner.error || text.len > origin->context->max_event_bytes ||
-		     (scanner.crossed_line && find_cut(chrome, start, scanner.at - 1)))) {
+		     (scanner.line_breaks && find_cut(chrome, start, scanner.at - 1)))) {
 		batch->events.len = fields.event_offset;
 		return fail_item(chrome, start, &scanner);
 	}
@@ -278,7 +278,11 @@ ALWAYS_INLINE const char *read_event(struct chrome *chrome, const char *start)
 		batch->events.len = fields.event_offset; /* `{}` is filler */
 	}
 	batch_drain_if_full(batch);
-	return unlikely(scanner.crossed_line) ? pass_lines(chrome, start, scanner.at) : scanner.at;
+	if (unlikely(scanner.line_breaks)) {
+		chrome->line += scanner.line_breaks - 1;
+		pass_newline(chrome, memrchr(start, '\n', text.len));
+	}
+	return scanner.at;
 }
 
 static const char *read_stack_frame(struct chrome *chrome, const char *start)

@@ -3,11 +3,11 @@
 #include "lib/base/units.h"
 #include "lib/read/json_args.h"
 
-#define KEY(literal, field)                                                  \
-	if (!__builtin_memcmp(*at, "\"" literal "\":", sizeof(literal) + 2)) \
-	return *at += sizeof(literal) + 2, field
+#define KEY(literal, field)                                                 \
+	if (!__builtin_memcmp(*at, "\"" literal "\"", sizeof(literal) + 1)) \
+	return *at += sizeof(literal) + 1, field
 
-/* Takes a known key and its colon. A chain of constant comparisons beats a table here: once the
+/* Takes a known key. A chain of constant comparisons beats a table here: once the
  * CPU has learnt a producer's order of keys, it knows where the value starts without waiting. */
 ALWAYS_INLINE enum chrome_field take_known_key(const char **at)
 {
@@ -36,7 +36,7 @@ ALWAYS_INLINE enum chrome_field take_known_key(const char **at)
 	return FIELD_UNKNOWN;
 }
 
-/* For a key that is unknown, or has escapes or space before its colon. */
+/* Takes a key that is unknown or has escapes, and its colon. */
 __attribute__((noinline)) static enum chrome_field take_other_key(struct json_scanner *scanner,
 								  struct batch *batch)
 {
@@ -51,7 +51,7 @@ __attribute__((noinline)) static enum chrome_field take_other_key(struct json_sc
 
 	if (text.len > sizeof(compact) - 3 || memchr(text.data, '"', text.len))
 		return FIELD_UNKNOWN;
-	PUT_LITERAL(put_bytes(compact + 1, text.data, text.len), "\":");
+	PUT_LITERAL(put_bytes(compact + 1, text.data, text.len), "\"");
 	return take_known_key(&at);
 }
 
@@ -300,7 +300,8 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 		const char *end = NULL;
 		enum chrome_field field = take_known_key(&at);
 
-		at = json_past_one_space(at);
+		if (likely(field != FIELD_UNKNOWN))
+			at = json_past_colon(scanner, at);
 		switch (field) {
 			CASE(FIELD_TS, take_time);
 			CASE(FIELD_DUR, take_time);
