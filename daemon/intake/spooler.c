@@ -153,6 +153,7 @@ static void on_retry(uv_timer_t *timer)
 static void retire(struct spooler *spooler)
 {
 	struct spool_run *run = spooler->run;
+	bool starts_segment = !run->offset;
 
 	spooler->run = NULL;
 	spooler->written_count = run->block_count;
@@ -165,6 +166,9 @@ static void retire(struct spooler *spooler)
 		list_append(&spooler->spare, &run->link);
 	else
 		free_run(run);
+	/* The segment before is finished next, which can use the memory while it is still warm. */
+	if (starts_segment)
+		free_runs(&spooler->spare);
 }
 
 static void after_write(uv_work_t *work, int status)

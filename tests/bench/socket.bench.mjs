@@ -5,7 +5,7 @@ import { compareOn } from './measure.mjs';
 import { MAIN_PRODUCERS, PRODUCERS, recording } from './recordings.mjs';
 import { checkTarget, geometricMean, MB, MIB, printTable } from './report.mjs';
 
-const ROUNDS = 3;
+const ROUNDS = 5;
 
 const BASELINE = 'json-c, parse only';
 const UNIX = { 'Unix socket': overUnixSocket };
