@@ -10,36 +10,44 @@ import { scratchDir } from './paths.mjs';
 
 export const linesOf = (output) => output.toString().split('\n').filter(Boolean);
 
-class ControlledDaemon extends Daemon {
-  #base;
+const tryAt = (control, args) => traced([...args, '--control', control]);
 
-  constructor(t, dir, config) {
-    const base = { listen: [newUnixAddress()], outputs: [{ dir: 'out' }], ...config };
+/** Resolves to the output of a command to the daemon at `control`, which must succeed. */
+export async function askAt(control, ...args) {
+  const { status, stdout, stderr } = await tryAt(control, args);
+  assert.equal(status, 0, stderr);
+  return stdout.toString();
+}
+
+export const statusAt = async (control) => JSON.parse(await askAt(control, 'status', '--json'));
+
+export class ControlledDaemon extends Daemon {
+  /** Starts it in `dir` on `config`, which has an output. `options` are those of a Daemon. */
+  constructor(t, dir, config, options = {}) {
     const file = path.join(dir, 'traced.json');
-    const control = path.join(dir, 'control.sock');
-    fs.writeFileSync(file, JSON.stringify(base));
-    super(t, ['-c', file, '--control', control], path.resolve(dir, base.outputs[0].dir), {
+    const control = config.control ?? path.join(dir, 'control.sock');
+    const flags = config.control ? [] : ['--control', control];
+    fs.writeFileSync(file, JSON.stringify(config));
+    super(t, ['-c', file, ...flags], path.resolve(dir, config.outputs[0].dir), {
       cwd: dir,
+      ...options,
     });
-    this.#base = base;
-    Object.assign(this, { dir, file, control });
+    Object.assign(this, { config, dir, file, control });
   }
 
   /** Runs a control command, and resolves to how it ended. */
   tryTo(...args) {
-    return traced([...args, '--control', this.control]);
+    return tryAt(this.control, args);
   }
 
   /** Resolves to the output of a control command, which must succeed. */
-  async ask(...args) {
-    const { status, stdout, stderr } = await this.tryTo(...args);
-    assert.equal(status, 0, stderr);
-    return stdout.toString();
+  ask(...args) {
+    return askAt(this.control, ...args);
   }
 
   /** `traced status --json`, whose accounts must add up. */
   async report() {
-    const report = JSON.parse(await this.ask('status', '--json'));
+    const report = await statusAt(this.control);
     for (const row of [report.events, ...report.sources]) {
       assert.equal(row.received, row.rejected + row.filtered + row.pending + row.written);
     }
@@ -58,7 +66,7 @@ class ControlledDaemon extends Daemon {
   /** Writes the first configuration with these keys changed, or else this text. */
   configure(changes) {
     const isText = typeof changes === 'string';
-    fs.writeFileSync(this.file, isText ? changes : JSON.stringify({ ...this.#base, ...changes }));
+    fs.writeFileSync(this.file, isText ? changes : JSON.stringify({ ...this.config, ...changes }));
   }
 
   reloadWith(changes) {
@@ -74,7 +82,8 @@ class ControlledDaemon extends Daemon {
 
 /** Resolves to a daemon that is ready. Relative paths in `config` start at `dir`. */
 export async function startControlled(t, config = {}, dir = scratchDir()) {
-  const daemon = new ControlledDaemon(t, dir, config);
+  const whole = { listen: [newUnixAddress()], outputs: [{ dir: 'out' }], ...config };
+  const daemon = new ControlledDaemon(t, dir, whole);
   await daemon.untilListening(config.listen?.length);
   return daemon;
 }

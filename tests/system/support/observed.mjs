@@ -1,11 +1,10 @@
-// A daemon that is watched through its control socket.
+// Controlled daemons that run in turn on one configuration, and ways to watch and hinder them.
 
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
-import { traced } from './cli.mjs';
-import { configFile } from './configured.mjs';
-import { Daemon, newUnixAddress } from './daemon.mjs';
+import { askAt, ControlledDaemon, statusAt } from './controlled.mjs';
+import { newUnixAddress } from './daemon.mjs';
 import { eventually } from './eventually.mjs';
 import { scratchDir } from './paths.mjs';
 
@@ -23,10 +22,8 @@ export function completed(config = {}) {
 export const stateDir = (config) => config.state ?? path.join(config.outputs[0].dir, '.state');
 
 /** Starts a daemon on a completed configuration, and does not wait for it. */
-export function launch(t, config, options) {
-  const daemon = new Daemon(t, ['-c', configFile(config)], config.outputs[0].dir, options);
-  return Object.assign(daemon, { config });
-}
+export const launch = (t, config, options) =>
+  new ControlledDaemon(t, scratchDir(), config, options);
 
 /** As launch, and resolves once it answers. */
 export async function startObserved(t, config = completed(), options = {}) {
@@ -36,13 +33,8 @@ export async function startObserved(t, config = completed(), options = {}) {
   return daemon;
 }
 
-async function command({ config }, args) {
-  const { status, stdout, stderr } = await traced([...args, '--control', config.control]);
-  assert.equal(status, 0, stderr);
-  return stdout.toString();
-}
-
-export const statusOf = async (daemon) => JSON.parse(await command(daemon, ['status', '--json']));
+/** This and the two below need only `config`, so a benchmark can start its own daemon. */
+export const statusOf = ({ config }) => statusAt(config.control);
 
 /** Resolves to the first status for which `condition` holds. */
 export const untilStatus = (daemon, condition) =>
@@ -54,7 +46,7 @@ export const untilStatus = (daemon, condition) =>
 
 /** Resolves to the status once all that has arrived is in files. */
 export async function flushed(daemon) {
-  await command(daemon, ['flush']);
+  await askAt(daemon.config.control, 'flush');
   return statusOf(daemon);
 }
 
