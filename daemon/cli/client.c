@@ -106,12 +106,11 @@ int client_ask_for_file(const char *path, struct json_object *request)
 				  .msg_iovlen = 1,
 				  .msg_control = &rights,
 				  .msg_controllen = sizeof(rights) };
+	bool is_answered = fd >= 0 && recvmsg(fd, &message, MSG_CMSG_CLOEXEC) == sizeof(file);
 
-	if (fd < 0 || recvmsg(fd, &message, MSG_CMSG_CLOEXEC) != sizeof(file))
-		file = -ECONNRESET;
-	else if (CMSG_FIRSTHDR(&message))
+	if (is_answered && CMSG_FIRSTHDR(&message))
 		memcpy(&file, CMSG_DATA(&rights.header), sizeof(file));
-	else if (file >= 0)
+	else if (!is_answered || file >= 0)
 		file = -ECONNRESET;
 	if (fd >= 0)
 		close(fd);

@@ -33,7 +33,7 @@ static char *unknown_format(const char *name, const char *format, const char *op
 	return problem.data;
 }
 
-char *targets_add(struct targets *targets, const char *name, const char *format)
+static char *add(struct targets *targets, const char *name, const char *format)
 {
 	struct export_file file = { .format = format ? output_format_named(str_of(format))
 						     : output_format_of_path(name),
@@ -60,7 +60,7 @@ char *targets_read(struct targets *targets, const struct arguments *arguments, i
 
 	for (size_t i = 0; i < arguments->option_count && !problem; i++)
 		if (arguments->options[i].index == option)
-			problem = targets_add(targets, arguments->options[i].value, format);
+			problem = add(targets, arguments->options[i].value, format);
 	if (!problem && !targets->count)
 		return must_strdup("name a file to write with -o, such as -o trace.pftrace");
 	return problem;

@@ -21,10 +21,8 @@ struct targets {
 	const char *format_option; /* for messages; NULL for --to */
 };
 
-/* `format` is the value of --to, or NULL. Returns NULL, or what is wrong with the usage, to be
- * freed. */
-char *targets_add(struct targets *targets, const char *name, const char *format);
-/* The same for each use of that option, of which there must be one. */
+/* Adds each use of that option, of which there must be one. `format` is the value of --to, or NULL.
+ * Returns NULL, or what is wrong with the usage, to be freed. */
 char *targets_read(struct targets *targets, const struct arguments *arguments, int option,
 		   const char *format);
 /* Returns as above if a target is one of the inputs. */

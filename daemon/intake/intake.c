@@ -199,8 +199,7 @@ static uint64_t spool_budget(const struct intake *intake)
 }
 
 /* So that one file has the same stretch of time from all hosts, they rotate together by the wall
- * clock, and a collector halfway in between. One that is nearly there gets in step the next time.
- */
+ * clock, and a collector halfway in between. One that is nearly there gets in step next time. */
 static int64_t time_to_rotation_ns(const struct intake *intake)
 {
 	const struct config *config = intake->config;
