@@ -161,6 +161,13 @@ ALWAYS_INLINE bool is_among(struct str folded, const struct str *words, size_t c
 	return false;
 }
 
+/* In capitals these endings name an environment variable, and no longer mean something else. */
+static bool is_secret_variable(struct str key)
+{
+	return str_ends_with(key, "_TOKEN") || str_ends_with(key, "_PASS") ||
+	       str_ends_with(key, "_KEY");
+}
+
 static bool is_secret(const struct redaction *redaction, struct str key, bool in_url)
 {
 	struct folded folded;
@@ -172,7 +179,8 @@ static bool is_secret(const struct redaction *redaction, struct str key, bool in
 		if (str_is(folded.text, redaction->keys[i]))
 			return true;
 	return redaction->credentials &&
-	       (is_among(folded.text, credential_endings, COUNT_OF(credential_endings), true) ||
+	       (is_secret_variable(key) ||
+		is_among(folded.text, credential_endings, COUNT_OF(credential_endings), true) ||
 		is_among(folded.text, credential_keys, COUNT_OF(credential_keys), false) ||
 		(in_url && (str_ends_with(folded.text, "token") ||
 			    is_among(folded.text, credential_parameters,

@@ -6,6 +6,7 @@
 #include "lib/base/bytes.h"
 
 #define MAX_NAME_BYTES 128
+#define BEARER "Bearer "
 #define VALUE_ENDS "&#\" \t\r\n"
 
 typedef char lanes __attribute__((vector_size(16)));
@@ -46,12 +47,15 @@ static bool names_secret(const struct redaction *redaction, struct str name, boo
 	       (in_query && redaction_is_secret_parameter(redaction, name));
 }
 
+static bool name_ends_with(struct str text, struct str name, const char *word)
+{
+	return name.len >= strlen(word) && has_at(text, str_end(name) - strlen(word), word);
+}
+
 /* The values of these hold spaces: "Bearer x", "a=1; b=2". */
 static bool is_secret_header(struct str text, struct str name)
 {
-	return has_at(text, str_end(name) - MIN(name.len, strlen("cookie")), "cookie") ||
-	       has_at(text, str_end(name) - MIN(name.len, strlen("authorization")),
-		      "authorization");
+	return name_ends_with(text, name, "cookie") || name_ends_with(text, name, "authorization");
 }
 
 /* What stands in quotes at `at`, or else up to one of `stops`. */
@@ -128,7 +132,7 @@ static struct str find_escaped_parameter(const struct redaction *redaction, stru
 	return (struct str){ 0 };
 }
 
-/* A header line, or "NAME": VALUE in a JSON body. */
+/* A header line, "password: VALUE", or "NAME": VALUE in a JSON body. */
 static struct str find_labelled(const struct redaction *redaction, struct str text, const char *at)
 {
 	for (; (at = memchr(at, ':', (size_t)(str_end(text) - at))); at++) {
@@ -141,12 +145,16 @@ static struct str find_labelled(const struct redaction *redaction, struct str te
 		struct str name = name_before(text, at - is_member, "-_.");
 		const char *start = at + 1 + is_spaced;
 
-		if ((!is_member && !is_secret_header(text, name)) ||
+		bool is_word = !is_member && !is_secret_header(text, name);
+
+		/* In a message, "token: " and the like are seldom followed by a secret. */
+		if ((is_word && !name_ends_with(text, name, "password")) ||
 		    !redaction_is_secret_key(redaction, name))
 			continue;
 
 		struct str value = value_at(text, start,
-					    !is_member                 ? "\"'\r\n"
+					    is_word                    ? VALUE_ENDS
+					    : !is_member               ? "\"'\r\n"
 					    : has_at(text, start, "[") ? "]"
 					    : has_at(text, start, "{") ? "}"
 								       : ",}]");
@@ -155,6 +163,34 @@ static struct str find_labelled(const struct redaction *redaction, struct str te
 			return value;
 	}
 	return (struct str){ 0 };
+}
+
+/* --NAME VALUE, on a command line. */
+static struct str find_option(const struct redaction *redaction, struct str text, const char *at)
+{
+	while ((at = memmem(at, (size_t)(str_end(text) - at), "--", 2))) {
+		const char *start = at + 2;
+
+		at = skip_until(start, str_end(text), "= \t\r\n");
+		if (!has_at(text, at, " ") || has_at(text, at, " -") ||
+		    !redaction_is_secret_key(redaction, str_between(start, at)))
+			continue;
+
+		struct str value = value_at(text, at + 1, "\" \t\r\n");
+
+		if (value.len)
+			return value;
+	}
+	return (struct str){ 0 };
+}
+
+/* The value of an Authorization header, under whatever key. */
+static struct str find_bearer(const struct redaction *redaction, struct str text, const char *at)
+{
+	return redaction->credentials && at == text.data && text.len > strlen(BEARER) &&
+			       str_starts_with(text, BEARER)
+		       ? str_after(text, strlen(BEARER))
+		       : (struct str){ 0 };
 }
 
 /* SCHEME://USER:PASSWORD@HOST */
@@ -176,13 +212,18 @@ static struct str find_url_password(const struct redaction *redaction, struct st
 	return (struct str){ 0 };
 }
 
-secret_finder *const secret_finders[] = { find_url_password, find_parameter, find_escaped_parameter,
-					  find_labelled, NULL };
+secret_finder *const secret_finders[] = { find_url_password,
+					  find_parameter,
+					  find_escaped_parameter,
+					  find_labelled,
+					  find_option,
+					  find_bearer,
+					  NULL };
 
 /* A macro, for lanes of either width. */
 #define MARKS(here, next)                                                        \
 	(((here) == '=') | ((here) == '@') | ((here) == '%') | ((here) == '"') | \
-	 (((here) == ':') & ((next) == ' ')))
+	 (((here) == ':') & ((next) == ' ')) | (((here) == '-') & ((next) == '-')))
 
 WIDE_CLONES static bool long_text_has_marks(struct str text)
 {
@@ -201,7 +242,8 @@ WIDE_CLONES static bool long_text_has_marks(struct str text)
 	return words[0] | words[1] | words[2] | words[3];
 }
 
-/* Every form has a mark before its last byte, so that byte need not be looked at. */
+/* Every other form than a bearer's has a mark before its last byte, so that byte need not be looked
+ * at. */
 bool may_hold_secrets(struct str text)
 {
 	uint64_t words[2];
@@ -210,6 +252,8 @@ bool may_hold_secrets(struct str text)
 	/* As in "k=v". */
 	if (text.len < 4)
 		return text.len == 3 && text.data[1] == '=';
+	if (str_starts_with(text, BEARER))
+		return true;
 	if (text.len > sizeof(wide_lanes))
 		return long_text_has_marks(text);
 	if (text.len > sizeof(lanes)) {

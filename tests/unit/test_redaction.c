@@ -54,12 +54,20 @@ static void add_pattern(struct redaction *redaction, const char *text)
 
 static void credentials_are_told_from_keys_that_look_like_them(void **state)
 {
-	static const char *const secret[] = { "Authorization", "set-cookie",  "DB_PASSWORD",
-					      "x-api-key",     "accessToken", "token",
-					      "auth.token",    "password.old" };
-	static const char *const plain[] = {
-		"", ".", "key", "author", "frame_token", "tokens", "password_length", "secretary"
-	};
+	static const char *const secret[] = { "Authorization", "set-cookie",   "DB_PASSWORD",
+					      "x-api-key",     "accessToken",  "token",
+					      "auth.token",    "password.old", "HF_TOKEN",
+					      "DB_PASS",       "STRIPE_KEY" };
+	static const char *const plain[] = { "",
+					     ".",
+					     "key",
+					     "author",
+					     "frame_token",
+					     "tokens",
+					     "password_length",
+					     "secretary",
+					     "render_pass",
+					     "cache_key" };
 	const struct redaction redaction = { .credentials = true };
 
 	for (size_t i = 0; i < COUNT_OF(secret); i++)
@@ -81,6 +89,13 @@ static void only_the_value_of_a_parameter_is_replaced(void **state)
 		{ "key=1 token=", "key=1 token=" },
 		{ "ssh://git@host:22/", "ssh://git@host:22/" },
 		{ "=", "=" },
+		{ "mysql --password s3 -h db", "mysql --password [redacted] -h db" },
+		{ "--token 'a b'", "--token '[redacted]'" },
+		{ "mysql --password -h db --user ann", "mysql --password -h db --user ann" },
+		{ "wrong password: s3 for ann", "wrong password: [redacted] for ann" },
+		{ "unexpected token: }", "unexpected token: }" },
+		{ "Bearer abc.def", "Bearer [redacted]" },
+		{ "HF_TOKEN=x CACHE=y", "HF_TOKEN=[redacted] CACHE=y" },
 	};
 
 	assert_texts(&(struct redaction){ .credentials = true }, cases, COUNT_OF(cases));
