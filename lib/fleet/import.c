@@ -93,7 +93,9 @@ static void adopt_processes(const struct parcel *parcel, struct translator *tran
 void parcel_import(const struct parcel *parcel, uint64_t skipped, struct origin *origin)
 {
 	struct buffer *out = &origin->context->batch->events;
-	struct translator translator = { .from = &parcel->catalog, .to = origin_catalog(origin) };
+	struct translator translator = { .from = &parcel->catalog,
+					 .to = origin_catalog(origin),
+					 .shares_all = true };
 	struct str all = str_between(parcel->properties.data, str_end(parcel->events));
 	uint64_t received = 0;
 

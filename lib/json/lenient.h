@@ -12,13 +12,14 @@ ALWAYS_INLINE struct json_number json_take_number(struct json_scanner *scanner)
 	return (struct json_number){ .raw = STR("") };
 }
 
-/* The number times 10^`scale`, rounded. False if there is none, or it is beyond 2^60. */
+/* The number times 10^`scale`, rounded. False if there is none, or it is beyond 2^61, which
+ * in nanoseconds on the wall clock is the year 2043. */
 static inline bool json_number_scaled(struct json_number number, int scale, int64_t *scaled)
 {
 	struct fixed_point exact;
 
 	if (!number.raw.len || !decimal_to_fixed_point(number.raw, scale, &exact) ||
-	    exact.whole >= INT64_C(1) << 60 || exact.whole <= -(INT64_C(1) << 60))
+	    exact.whole >= INT64_C(1) << 61 || exact.whole <= -(INT64_C(1) << 61))
 		return false;
 	*scaled = fixed_point_round(exact);
 	return true;

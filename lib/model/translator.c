@@ -48,7 +48,8 @@ uint32_t translate_shared(struct translator *translator, uint32_t text)
 		struct str screened =
 			catalog_screen_text(translator->to, catalog_text(translator->from, text));
 
-		*known = catalog_share_string(translator->to, screened);
+		*known = translator->shares_all ? catalog_add_own_text(translator->to, screened)
+						: catalog_share_string(translator->to, screened);
 	}
 	return *known;
 }

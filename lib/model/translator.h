@@ -8,6 +8,8 @@
 struct translator {
 	const struct catalog *from;
 	struct catalog *to;
+	/* For a `to` whose size is bounded otherwise: no shared string is then spelled out. */
+	bool shares_all;
 	/* May be set, to append something else than the same args. */
 	void (*translate_args)(struct translator *translator, struct str args, struct buffer *out);
 	struct {

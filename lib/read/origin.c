@@ -300,6 +300,11 @@ void origin_emit(struct origin *origin, struct event header, struct str args,
 void origin_accept(struct origin *origin, struct event header, struct str args,
 		   const struct event_extras *extras)
 {
+	if (unlikely(event_end_ns(&header) >= EVENT_MAX_NS)) {
+		origin_reject(origin, REASON_BAD_FIELD, (struct position){ 0 },
+			      "an event ends after the year 2116");
+		return;
+	}
 	header.count = 1;
 	origin_count_received(origin);
 	origin_emit(origin, header, args, extras);

@@ -185,3 +185,11 @@ for (const format of ['perfetto', 'chrome', 'ndjson']) {
     assert.equal((await statsOf(copy)).lost, 12);
   });
 }
+
+for (const format of ['perfetto', 'firefox', 'chrome', 'ndjson']) {
+  test(`${format} keeps slices on a small clock beside those on the wall clock`, async () => {
+    const events = [X('a', 5, 1, { pid: 1 }), X('b', 1_700_000_000_000_000, 1, { pid: 2 })];
+    const copy = await saveAs(format, scratchFile(ndjson(events)));
+    assert.equal((await statsOf(copy)).slices, 2);
+  });
+}
