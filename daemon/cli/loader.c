@@ -124,7 +124,7 @@ bool loader_export(struct loader *loader, struct filtering *filtering, struct ex
 					 .memory_bytes = SORT_BYTES / 4,
 					 .scratch_dir = loader->scratch_dir,
 					 .sieve = loader->sieve,
-					 .mode = 0666,
+					 .mode = loader->is_private ? OUTPUT_FILE_MODE : 0666,
 					 .write_empty = true };
 
 	if (!filtering_apply(filtering, &export, route))

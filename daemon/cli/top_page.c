@@ -84,7 +84,7 @@ static int by_events(const void *a, const void *b)
 {
 	const struct source_row *first = a, *second = b;
 
-	return (first->events < second->events) - (first->events > second->events);
+	return DESCENDING(first->events, second->events);
 }
 
 static void source_cells(struct page *page, const char *rate, const char *events,
@@ -129,7 +129,7 @@ static int by_worst(const void *a, const void *b)
 {
 	const struct span_stats *first = a, *second = b;
 
-	return (first->worst_ns < second->worst_ns) - (first->worst_ns > second->worst_ns);
+	return DESCENDING(first->worst_ns, second->worst_ns);
 }
 
 static void span_cells(struct page *page, const char *time, const char *count, const char *median,

@@ -167,6 +167,8 @@ static enum exit_status load_side(struct summary *side, const struct arguments *
 
 	if (status || !key)
 		return status ? status : summary_load(side, &path, 1);
+	if (str_starts_with(str_of(key), "args."))
+		key += strlen("args.");
 	by_arg.key = catalog_add_own_text(&side->loader.catalog, str_of(key));
 	side->file.format = &format;
 	side->file.sink = &by_arg;
@@ -175,6 +177,13 @@ static enum exit_status load_side(struct summary *side, const struct arguments *
 	if (!status && !by_arg.found)
 		log_warning("no slice in %s has the arg \"%s\"", path, key);
 	return status;
+}
+
+static bool has_rejections(const struct summary *side)
+{
+	struct counts total = ledger_total(&side->loader.ledger);
+
+	return counts_of_class(&total, CLASS_REJECTED);
 }
 
 static enum exit_status diff(const struct arguments *arguments)
@@ -198,6 +207,11 @@ static enum exit_status diff(const struct arguments *arguments)
 		status = load_side(&sides[loaded], arguments, arguments->operands[loaded]);
 	if (!status)
 		status = compare(arguments, sides, rows, limit);
+	if (!status && fail_above && (has_rejections(&sides[0]) || has_rejections(&sides[1]))) {
+		log_error(
+			"--fail-above cannot pass, since the rejected events may be the slow ones");
+		status = EXIT_FAILED;
+	}
 	while (loaded--)
 		summary_free(&sides[loaded]);
 	return status;

@@ -69,7 +69,8 @@ static bool write_targets(struct recorder *recorder)
 	bool has_events = has_segments(&recorder->workspace);
 
 	if (!has_events)
-		log_warning("the command ran no Node script, and sent nothing to $TRACED_SOCKET");
+		log_warning(
+			"the command ran no Node script, and sent no valid event to $TRACED_SOCKET");
 	loader->catalog.screen = recorder->filtering.screen;
 
 	bool written = loader_load(loader, &recorder->workspace.segments, has_events) &&

@@ -30,8 +30,8 @@ static const struct option_spec options[] = {
 	[OUT] = { 0, "out", "DIR", "where files go (default: ./traces)" },
 	[FORMAT] = { 0, "format", "LIST", "formats to write (default: perfetto,speedscope)" },
 	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
-	[ROTATE] = { 0, "rotate", "DURATION", "new files this often (default: 60s), or at a size" },
-	[KEEP] = { 0, "keep", "SIZE", "delete the oldest files past 5GB, 10% or 7d" },
+	[ROTATE] = { 0, "rotate", "WHEN", "new files this often (default: 60s), or at a size" },
+	[KEEP] = { 0, "keep", "LIMIT", "delete files past 5GB, 10% or 7d (default: never)" },
 	[CONTROL] = { 0, "control", "PATH", "the socket for status, snapshot, top and the like" },
 	[FORWARD] = { 0, "forward", "URL",
 		      "send events on to nats://HOST:PORT; files need --out too" },
@@ -47,7 +47,9 @@ static char *set_rotation(struct config *config, const char *text)
 {
 	int64_t value;
 
-	if (parse_duration(str_of(text), &value) && value >= NS_PER_MS)
+	/* A capital M is megabytes, as in --keep. */
+	if (!str_ends_with(str_of(text), "M") && parse_duration(str_of(text), &value) &&
+	    value >= NS_PER_MS)
 		config->rotate_every_ns = value;
 	else if (parse_size(str_of(text), &value) && value > 0)
 		config->rotate_bytes = value;
@@ -140,9 +142,27 @@ static char *apply(struct config *config, const struct arguments *arguments,
 	}
 }
 
+/* A flag replaces a broker whole, which must not turn off the file's TLS unnoticed. */
+static char *check_brokers(const struct config *config, const struct arguments *arguments)
+{
+	for (size_t i = 0; i < arguments->option_count; i++) {
+		struct given_option option = arguments->options[i];
+		const struct broker *replaced =
+			option.index == FORWARD ? config_forward(config) : config->collect;
+
+		if ((option.index == FORWARD ||
+		     (option.index == LISTEN && is_broker_url(option.value))) &&
+		    replaced && broker_uses_tls(replaced))
+			return must_format(
+				"--%s would drop the TLS settings of %s; change the address in the configuration instead",
+				options[option.index].name, replaced->shown);
+	}
+	return NULL;
+}
+
 static char *apply_flags(struct config *config, const struct arguments *arguments)
 {
-	char *problem = NULL;
+	char *problem = check_brokers(config, arguments);
 
 	if (arguments_get(arguments, LISTEN))
 		config_clear_listens(config);
@@ -187,6 +207,11 @@ static enum exit_status run(const struct arguments *arguments)
 	if (problem && is_usage)
 		return usage_problem(arguments, problem);
 	log_problem(problem);
+	for (size_t i = 0; i < arguments->option_count; i++)
+		if (is_broker_url(arguments->options[i].value) &&
+		    strchr(arguments->options[i].value, '@'))
+			log_warning(
+				"every user of this machine can read a command line; put the broker's password in a configuration, or its \"password_file\"");
 	return config && daemon_run(config, load_again, arguments) ? EXIT_DONE : EXIT_FAILED;
 }
 

@@ -72,6 +72,8 @@ static char *read_window(struct snapshot *snapshot, const struct arguments *argu
 		 !wall_time_parse(to, from ? snapshot->from_ns + NS_PER_DAY - MAX_SWAP_NS : now_ns,
 				  &snapshot->to_ns))
 		bad_time = to;
+	if (bad_time && output_format_named(str_of(bad_time)))
+		return must_format("--to ends the window here; write --format %s", bad_time);
 	if (bad_time)
 		return must_format(
 			"\"%s\" is no time; write 03:12, 03:12:30 or '2027-01-02 03:12', with Z or +01:00 for another zone",
@@ -156,6 +158,13 @@ static bool take(struct snapshot *snapshot, struct loader *loader)
 		past->filtering.output_rules = &filtering->config->rules;
 		filtering = &past->filtering;
 	}
+	if (snapshot->older.kept_since_ns > snapshot->to_ns) {
+		log_error("the window from %s to %s lies before what is kept, which starts at %s",
+			  wall_time_format(snapshot->from_ns).text,
+			  wall_time_format(snapshot->to_ns).text,
+			  wall_time_format(snapshot->older.kept_since_ns).text);
+		return false;
+	}
 	if (snapshot->older.kept_since_ns > snapshot->from_ns)
 		log_warning("the window reaches past what is kept, which starts at %s",
 			    wall_time_format(snapshot->older.kept_since_ns).text);
@@ -183,6 +192,7 @@ static enum exit_status take_snapshot(const struct arguments *arguments)
 	if (problem)
 		status = usage_problem(arguments, problem);
 	loader_init(&loader);
+	loader.is_private = true;
 	if (!status && !(targets_prepare(&snapshot.targets) &&
 			 recent_past_open(&snapshot.past, arguments_get(arguments, CONTROL)) &&
 			 take(&snapshot, &loader)))

@@ -105,7 +105,7 @@ static int by_total(const void *a, const void *b)
 	int64_t first = ((const struct function_stats *)a)->total_ns,
 		second = ((const struct function_stats *)b)->total_ns;
 
-	return (first < second) - (first > second);
+	return DESCENDING(first, second);
 }
 
 static void print_functions(const struct stats *stats, const struct catalog *catalog, size_t rows,

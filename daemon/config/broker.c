@@ -196,6 +196,11 @@ struct broker *broker_read(const struct setting *object, const struct setting *a
 	return broker;
 }
 
+bool broker_uses_tls(const struct broker *broker)
+{
+	return broker->ca_file || broker->cert_file || strstr(broker->shown, "tls://");
+}
+
 /* Every text that it owns, `servers` aside. */
 #define TEXTS_OF(broker)                                                                      \
 	{                                                                                     \

@@ -36,6 +36,7 @@ char *broker_parse_partitions(const char *text, unsigned *partitions);
 
 /* `object` may be the address alone. NULL if that is wrong. */
 struct broker *broker_read(const struct setting *object, const struct setting *address);
+bool broker_uses_tls(const struct broker *broker);
 /* Either may be NULL. */
 bool broker_equal(const struct broker *a, const struct broker *b);
 void broker_free(struct broker *broker);

@@ -130,7 +130,7 @@ static natsStatus set_options(const struct broker *broker, natsOptions *options)
 	natsOptions_SetPingInterval(options, PING_EVERY_MS);
 	natsOptions_SetSendAsap(options, true);
 	natsOptions_SetErrorHandler(options, ignore_error, NULL);
-	if (!status && (broker->ca_file || broker->cert_file || strstr(broker->shown, "tls://")))
+	if (!status && broker_uses_tls(broker))
 		status = natsOptions_SetSecure(options, true);
 	if (!status && broker->ca_file)
 		status = natsOptions_LoadCATrustedCertificates(options, broker->ca_file);

@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/spool/store.h"
 
+/* After a write that failed, or a sync that is due while the one before still runs. */
 #define RETRY_MS 1000
 
 /* Whole blocks of one segment, after what was in their first page already. */

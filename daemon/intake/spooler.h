@@ -33,8 +33,8 @@ struct spooler {
 	struct spool_run *filling;
 	struct list queue, spare;
 	bool wants_flush;
-	char last_page[PAGE_BYTES]; /* a run starts with what the one before left of its last page
-				     */
+	/* A run starts with what the one before left of its last page. */
+	char last_page[PAGE_BYTES];
 	uv_timer_t retry_timer, sync_timer;
 	uv_work_t write_work, sync_work;
 	bool writing, syncing;

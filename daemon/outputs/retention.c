@@ -45,7 +45,7 @@ static int oldest_first(const void *left, const void *right)
 
 	if (a->segment != b->segment)
 		return a->segment > b->segment ? 1 : -1;
-	return (a->started_ns > b->started_ns) - (a->started_ns < b->started_ns);
+	return ASCENDING(a->started_ns, b->started_ns);
 }
 
 static uint64_t limit_of(const struct output_config *output)

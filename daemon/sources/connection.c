@@ -11,6 +11,10 @@
 
 /* For the spool, outputs, listeners and controls. */
 #define RESERVED_DESCRIPTORS 32
+#define DESCRIPTORS_PER_OUTPUT 8
+#define DESCRIPTORS_FOR_TAILS (TAIL_MAX_AWAKE + 64)
+/* Of the senders' memory. The rest is for their unfinished events and code maps. */
+#define PERCENT_FOR_CONNECTIONS 70
 /* With its reader and its names. */
 #define BYTES_PER_CONNECTION 1400
 /* A sender of less than this a second goes on while others are made to wait. */
@@ -70,13 +74,13 @@ static void share_memory(struct connections *connections)
 void connections_configure(struct connections *connections)
 {
 	const struct config *config = connections->intake->config;
+	size_t affordable = connections->intake->shares.senders / 100 * PERCENT_FOR_CONNECTIONS /
+			    BYTES_PER_CONNECTION;
 
-	/* The rest of the senders' share is for their unfinished events and code maps. */
-	size_t affordable = connections->intake->shares.senders / 10 * 7 / BYTES_PER_CONNECTION;
-
-	connections->max_count = connection_limit(
-		MIN((size_t)config->max_connections, affordable),
-		8 * (config->output_count - 1) + (config->tail_count ? TAIL_MAX_AWAKE + 64 : 0));
+	connections->max_count =
+		connection_limit(MIN((size_t)config->max_connections, affordable),
+				 DESCRIPTORS_PER_OUTPUT * (config->output_count - 1) +
+					 (config->tail_count ? DESCRIPTORS_FOR_TAILS : 0));
 	share_memory(connections);
 }
 
@@ -294,7 +298,6 @@ static void open_stream(struct connection *connection, const struct peer *peer,
 			const struct listen_config *config)
 {
 	struct origin *origin = &connection->stream.origin;
-
 	const char *source = config->name ? config->name : peer->source;
 
 	connection->names = must_format("%s%c%s%c%s", source, 0, peer->scope, 0, peer->program);

@@ -27,3 +27,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored formats are li
 #else
 #define WIDE_CLONES
 #endif
+
+/* What a comparison function for qsort() returns. */
+#define ASCENDING(first, second) (((first) > (second)) - ((first) < (second)))
+#define DESCENDING(first, second) ASCENDING(second, first)

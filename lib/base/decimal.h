@@ -1,5 +1,5 @@
-/* lib/base/decimal.h: numbers to and from decimal text, exactly and without the C library's cost.
- */
+/* lib/base/decimal.h: numbers to and from decimal text, exactly and without the C
+ * library's cost. */
 #pragma once
 
 #include <stdint.h>

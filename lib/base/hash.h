@@ -22,8 +22,8 @@ ALWAYS_INLINE uint64_t hash_pair(uint64_t a, uint64_t b)
 	return XXH3_64bits_withSeed(&a, sizeof(a), b);
 }
 
-/* For a table in memory: one multiplication. `seed` should be something that senders cannot know.
- */
+/* For a table in memory: one multiplication. `seed` should be something that senders
+ * cannot know. */
 ALWAYS_INLINE uint64_t hash_mix(uint64_t value, uint64_t seed)
 {
 	__extension__ unsigned __int128 product =

@@ -1,5 +1,5 @@
-/* lib/base/padded.h: compares short runs of bytes, after which 16 more can be read, without a call.
- */
+/* lib/base/padded.h: compares short runs of bytes, after which 16 more can be read, without
+ * a call. */
 #pragma once
 
 #ifdef __x86_64__

@@ -39,8 +39,8 @@ struct page_writer {
 	uint64_t offset; /* of `pages` in the file */
 };
 
-/* Each request to the disk costs as much as copying hundreds of kilobytes, so give it many pages.
- */
+/* Each request to the disk costs as much as copying hundreds of kilobytes, so give it
+ * many pages. */
 void page_writer_open(struct page_writer *writer, int fd, char *pages, size_t capacity,
 		      bool direct);
 void page_writer_append(struct page_writer *writer, const void *data, size_t len);

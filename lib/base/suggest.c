@@ -13,8 +13,8 @@ int word_index(struct str word, const char *const *words)
 	return -1;
 }
 
-/* Levenshtein's distance, whatever the case. One word starting with the other counts as one slip.
- */
+/* Levenshtein's distance, whatever the case. One word starting with the other counts as
+ * one slip. */
 static size_t distance(struct str a, struct str b)
 {
 	size_t row[MAX_WORD_BYTES + 1];

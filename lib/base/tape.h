@@ -23,8 +23,8 @@ typedef void tape_reader(void *context, struct buffer *items);
 void tape_spill(struct tape *tape);
 /* Where the next item goes. */
 uint64_t tape_place(const struct tape *tape);
-/* Appends to `out` items that no spill came between, and keeps them. Returns 0 or a negative errno.
- */
+/* Appends to `out` items that no spill came between, and keeps them. Returns 0 or a
+ * negative errno. */
 int tape_copy(const struct tape *tape, uint64_t place, size_t len, struct buffer *out);
 /* Gives back everything, in order, and empties it. `reader` may be NULL to discard.
  * Returns 0 or a negative errno. */

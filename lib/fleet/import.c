@@ -7,8 +7,8 @@
 #include "lib/model/translator.h"
 #include "lib/read/json_args.h"
 
-/* The collector's own secrets are redacted too, by the same tests as in lib/read/json_args.c.
- * Copies entries up to `end` or an ARG_END, and returns where it stopped. */
+/* The collector's own secrets are redacted too. Copies entries up to `end` or an ARG_END, and
+ * returns where it stopped. */
 static const char *screen_entries(struct translator *translator, const char *at, const char *end,
 				  bool in_array, screen_place place, struct buffer *out)
 {
@@ -18,16 +18,13 @@ static const char *screen_entries(struct translator *translator, const char *at,
 	while (at < end && *at != ARG_END) {
 		const char *start = at;
 		struct arg arg = arg_take(translator->from, &at);
-		bool labelled =
-			label.len &&
-			(in_array || str_is(catalog_text(translator->from, arg.key), "value")) &&
-			text_labels_a_secret(catalog, label);
+		struct str key = catalog_text(translator->from, arg.key);
 
 		arg.key = translate_id(translator, TABLE_TEXTS, arg.key);
 
-		screen_place inner = labelled   ? SCREEN_SECRET
-				     : in_array ? place
-						: catalog_screen_key(catalog, place, arg.key);
+		screen_place inner = in_array
+					     ? place_of_item(catalog, place, label)
+					     : place_of_member(catalog, place, label, key, arg.key);
 
 		if (unlikely(inner == SCREEN_SECRET) &&
 		    (arg.type < ARG_FALSE || arg.type > ARG_NULL)) {

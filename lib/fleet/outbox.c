@@ -136,17 +136,20 @@ static void add(struct writer *writer, const struct event *event)
 		return;
 	}
 	/* The collector repeats a counter's last value itself. */
-	if (event->kind == EVENT_COUNTER && event->flags & EVENT_CONTINUED)
+	if (event_is_repeated_value(event))
 		return;
 	make_room(outbox, event);
 
 	size_t start = outbox->events.len;
 
-	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES)))
+	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES))) {
 		add_piece(outbox, event);
-	else
-		((struct event *)buffer_append(&outbox->events, event, event->size - points.len))
-			->size -= (uint32_t)points.len;
+	} else {
+		struct event *copy =
+			buffer_append(&outbox->events, event, event->size - points.len);
+
+		copy->size -= (uint32_t)points.len;
+	}
 	/* A begin stays ahead of what it holds: it is the place of its end that counts. */
 	if (event->flags & EVENT_CONTINUES)
 		outbox->last_slice.thread = 0;
@@ -172,8 +175,14 @@ static void finish(struct writer *writer)
 
 static struct writer *outbox_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { writer_ignore_lane, add,   writer_ignore_close, add,
-					       writer_ignore_end,  finish };
+	static const struct writer_ops ops = {
+		.begin_lane = writer_ignore_lane,
+		.open = add,
+		.close = writer_ignore_close,
+		.point = add,
+		.end_lane = writer_ignore_end,
+		.finish = finish,
+	};
 	struct outbox *outbox = must_alloc(sizeof(*outbox));
 	struct outbox_sink *sink = context.sink;
 

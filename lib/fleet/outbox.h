@@ -1,7 +1,7 @@
 /* lib/fleet/outbox.h: writes a segment's events as parcels, to wait on disk for the broker.
  *
- * It is a writer like any other. Its file is blocks, with a parcel in place of the marks of each.
- */
+ * It is a writer like any other. Its file is blocks, with a parcel in place of the marks
+ * of each. */
 #pragma once
 
 #include "lib/fleet/parcel.h"

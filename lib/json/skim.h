@@ -1,5 +1,5 @@
-/* lib/json/skim.h: finds the end of a long list by its quotes and brackets alone, checking nothing.
- */
+/* lib/json/skim.h: finds the end of a long list by its quotes and brackets alone,
+ * checking nothing. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,10 +2,9 @@
  *
  *	type byte | key, a varint text number; 0 inside an array | value
  *
- * An integer is a zigzag varint; a string or other number is a varint length
- * and text. A string that keeps coming is a text number instead. The entries of an object or array
- *follow it, up to an ARG_END, which is a lone byte. The encoding is about as long as the JSON it
- *came from. */
+ * An integer is a zigzag varint; a string or other number is a varint length and text. A string
+ * that keeps coming is a text number instead. The entries of an object or array follow it, up to an
+ * ARG_END, which is a lone byte. The encoding is no longer than about the JSON it came from. */
 #pragma once
 
 #include "lib/base/buffer.h"

@@ -9,8 +9,8 @@
 struct batch {
 	struct catalog *catalog;
 	struct buffer events;
-	/* May be NULL. Takes the events away in the middle of a chunk, and must keep the catalog.
-	 */
+	/* May be NULL. Takes the events away in the middle of a chunk, and must keep
+	 * the catalog. */
 	void (*drain)(struct batch *batch);
 	/* For decoded text; shared by the readers, so that an idle one owns no buffer. */
 	struct buffer scratch;

@@ -8,6 +8,8 @@
 #define BYTES_PER_TRACK 160
 /* More than a chunk of small events can bring; the segment closes after that chunk. */
 #define MAX_NEW_TEXTS 49152
+/* What a recent_text has the bits for. */
+#define MAX_GUESSED_START ((1u << 22) - 1)
 #define SIGHTING_SLOTS 4096
 /* It is also their mask. */
 #define SIGHTINGS_TO_SHARE 3u
@@ -92,8 +94,8 @@ static uint32_t remember(struct catalog *catalog, uint32_t id, struct recent_tex
 	size_t start = catalog->tables[TABLE_TEXTS].key_starts[id],
 	       len = catalog_text(catalog, id).len;
 
-	if (id && start < 1 << 22 && len <= CATALOG_MAX_GUESSED_BYTES)
-		*guess = (struct recent_text){ id, start & 0x3fffff,
+	if (id && start <= MAX_GUESSED_START && len <= CATALOG_MAX_GUESSED_BYTES)
+		*guess = (struct recent_text){ id, start & MAX_GUESSED_START,
 					       len & CATALOG_MAX_GUESSED_BYTES };
 	return id;
 }

@@ -169,6 +169,12 @@ ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *e
 	return at;
 }
 
+/* A counter's value that an earlier file has shown already. */
+ALWAYS_INLINE bool event_is_repeated_value(const struct event *event)
+{
+	return event->kind == EVENT_COUNTER && event->flags & EVENT_CONTINUED;
+}
+
 /* Most are little more than a header, and not worth a call. */
 ALWAYS_INLINE struct event *event_copy(void *to, const struct event *event)
 {

@@ -242,7 +242,7 @@ void roster_free(struct roster *roster)
 	free(roster->threads);
 }
 
-void roster_append_id(const struct roster *roster, const char *kind, struct identity id,
+static void append_id(const struct roster *roster, const char *kind, struct identity id,
 		      struct buffer *out)
 {
 	buffer_format(out, "%s ", kind);
@@ -259,7 +259,7 @@ static void append_name_and_id(const struct roster *roster, uint32_t name, const
 	if (id.number == ID_ABSENT)
 		return;
 	buffer_append_str(out, name ? STR(" (") : STR(""));
-	roster_append_id(roster, kind, id, out);
+	append_id(roster, kind, id, out);
 	buffer_append_str(out, name ? STR(")") : STR(""));
 }
 

@@ -1,5 +1,5 @@
-/* lib/model/roster.h: what a segment knows of its processes and threads, and how files show them.
- */
+/* lib/model/roster.h: what a segment knows of its processes and threads, and how files
+ * show them. */
 #pragma once
 
 #include "lib/model/catalog.h"
@@ -63,12 +63,9 @@ void roster_append_process_title(const struct roster *roster, uint32_t process, 
 void roster_append_thread_title(const struct roster *roster, uint32_t thread, struct buffer *out);
 /* How many threads have any of these kinds of event. */
 uint32_t roster_threads_with(const struct roster *roster, unsigned kinds);
-/* The first and last time of all processes. Returns the first thread of one that has any, else 0.
- */
+/* The first and last time of all processes. Returns the first thread of one that has any,
+ * else 0. */
 uint32_t roster_span(const struct roster *roster, int64_t *start_ns, int64_t *end_ns);
-/* Appends "pid 7" or "tid worker", as the sender gave it. */
-void roster_append_id(const struct roster *roster, const char *kind, struct identity id,
-		      struct buffer *out);
 
 /* For a viewer that only counts samples: how many to give it for this one, and how far apart. */
 struct sample_repeats {

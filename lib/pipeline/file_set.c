@@ -20,7 +20,8 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 	set->pages = set->file_count ? must_map(set->file_count * set->page_bytes) : NULL;
 	set->open = must_alloc(set->file_count * sizeof(*set->open));
 	set->writers = must_alloc(set->file_count * sizeof(struct writer *));
-	for (size_t i = 0; i < set->file_count; i = ++set->open_count) {
+	for (; set->open_count < set->file_count; set->open_count++) {
+		size_t i = set->open_count;
 		const struct export_file *wanted = &set->files[i];
 		struct open_file *file = &set->open[i];
 

@@ -16,7 +16,10 @@ static size_t moment_of(const struct segment *segment, const struct event *event
 	for (size_t high = segment->moment_count; high - low > 1;) {
 		size_t middle = (low + high) / 2;
 
-		*(segment->moments[middle].first_place <= place ? &low : &high) = middle;
+		if (segment->moments[middle].first_place <= place)
+			low = middle;
+		else
+			high = middle;
 	}
 	return low;
 }
@@ -27,8 +30,7 @@ static void see(struct event_consumer *consumer, const struct event *event)
 
 	/* A slice that a rotation cuts is judged once, when it has ended. */
 	if (event->kind == EVENT_LOSS || event->flags & EVENT_CONTINUES ||
-	    (event->kind == EVENT_COUNTER && event->flags & EVENT_CONTINUED) ||
-	    evaluate(&lookout->evaluator, event) != TRUTH_YES)
+	    event_is_repeated_value(event) || evaluate(&lookout->evaluator, event) != TRUTH_YES)
 		return;
 
 	size_t moment = moment_of(lookout->segment, event);

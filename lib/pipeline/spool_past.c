@@ -50,8 +50,8 @@ static uint32_t present_process(struct earlier *earlier, const struct event *eve
 	return earlier->processes[process] - 1;
 }
 
-/* Sets `beyond` to the reaches that go back past the start of `segment`. Returns whether any does.
- */
+/* Sets `beyond` to the reaches that go back past the start of `segment`. Returns whether
+ * any does. */
 static bool reaches_before(const struct spool_past *past, const struct map *process_of_key,
 			   uint64_t segment, const struct reach *reaches, struct reach *beyond,
 			   size_t count)

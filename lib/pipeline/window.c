@@ -37,10 +37,11 @@ static int read_start(int fd, int64_t *start_ns)
 
 void window_free(struct window_of_spool *window)
 {
-	for (size_t i = 0; i < COUNT_OF(window->first_fds); i++)
-		if (window->first_fds[i] > 0)
-			close(window->first_fds[i]);
-	memset(window->first_fds, 0, sizeof(window->first_fds));
+	if (window->first_segment_fd > 0)
+		close(window->first_segment_fd);
+	if (window->first_carry_fd > 0)
+		close(window->first_carry_fd);
+	window->first_segment_fd = window->first_carry_fd = 0;
 }
 
 /* A segment has a carry only once the one before is finished; until then that one is read too. */
@@ -51,7 +52,7 @@ int window_find(struct window_of_spool *window)
 	window->kept_since_ns = INT64_MAX;
 	window->first_segment = window->last_segment + 1;
 	while (!err && window->first_segment > 1 &&
-	       (window->kept_since_ns >= window->from_ns || window->first_fds[1] < 0)) {
+	       (window->kept_since_ns >= window->from_ns || window->first_carry_fd < 0)) {
 		int fd = window->open(window->context, window->first_segment - 1, STORE_SEGMENT);
 		int64_t start_ns = 0;
 
@@ -60,8 +61,8 @@ int window_find(struct window_of_spool *window)
 			break;
 		}
 		window_free(window);
-		window->first_fds[0] = fd;
-		window->first_fds[1] =
+		window->first_segment_fd = fd;
+		window->first_carry_fd =
 			window->open(window->context, --window->first_segment, STORE_CARRY);
 		err = read_start(fd, &start_ns);
 		window->kept_since_ns = start_ns ? start_ns : window->kept_since_ns;
@@ -113,8 +114,8 @@ static int end_lead_in(struct loading *loading)
 		return 0;
 	catalog_init(&catalog);
 	block_file_adopt(&carry,
-			 loading->window->first_fds[1] > 0 ? dup(loading->window->first_fds[1])
-							   : -ENOENT,
+			 loading->window->first_carry_fd > 0 ? dup(loading->window->first_carry_fd)
+							     : -ENOENT,
 			 &catalog);
 	segment_read_carry(&carry, loading->catalog, loading->lead_in, NULL);
 	block_file_close(&carry);
@@ -168,7 +169,7 @@ static int load_segment(struct loading *loading, uint64_t segment, bool *is_over
 	catalog_init(&catalog);
 	block_file_adopt(&file,
 			 segment == window->first_segment
-				 ? dup(window->first_fds[0])
+				 ? dup(window->first_segment_fd)
 				 : window->open(window->context, segment, STORE_SEGMENT),
 			 &catalog);
 	while (!err && !*is_over && block_file_next(&file, &block)) {

@@ -20,7 +20,9 @@ struct window_of_spool {
 	uint64_t first_segment;
 	int64_t kept_since_ns; /* the spool has all that arrived after this */
 
-	int first_fds[2]; /* that segment and its carry, the next to be removed */
+	/* Of that segment and its carry, the next to be removed: 0 for none, or a negative errno.
+	 */
+	int first_segment_fd, first_carry_fd;
 
 	bool is_damaged;
 };

@@ -23,8 +23,8 @@ void document_close(struct document *document);
 struct json_scanner document_scan(const struct document *document);
 /* In all of these `at` is where a value starts, or NULL for one that is missing. */
 struct json_scanner document_scan_at(const struct document *document, const char *at);
-/* Both take a value, and note where each of `keys`, which end with NULL, has one other than null.
- */
+/* Both take a value, and note where each of `keys`, which end with NULL, has one other
+ * than null. */
 void document_find(struct document *document, struct json_scanner *scanner, const char *const *keys,
 		   const char **found);
 void document_find_at(struct document *document, const char *at, const char *const *keys,

@@ -84,11 +84,7 @@ static void read_items(struct json_scanner *scanner, struct batch *batch, screen
 	struct str label = { 0 }; /* the value before, if that may name this one */
 
 	JSON_EACH_ITEM(scanner)
-		label = read_value(scanner, batch, 0,
-				   label.len && catalog->screen &&
-						   text_labels_a_secret(catalog, label)
-					   ? SCREEN_SECRET
-					   : place);
+		label = read_value(scanner, batch, 0, place_of_item(catalog, place, label));
 }
 
 /* The usual values, with the place kept in a register. NULL for any other. */
@@ -126,12 +122,8 @@ static void read_members(struct json_scanner *scanner, struct batch *batch, scre
 		if (!(at = json_key_at(scanner, at, &key)))
 			return;
 
-		bool labelled = unlikely(key.raw.len == 5) && label.len &&
-				str_is(key.raw, "value") && catalog->screen &&
-				text_labels_a_secret(catalog, label);
 		uint32_t id = json_text_id(batch, key);
-		screen_place inner =
-			unlikely(labelled) ? SCREEN_SECRET : catalog_screen_key(catalog, place, id);
+		screen_place inner = place_of_member(catalog, place, label, key.raw, id);
 		const char *end = likely(inner != SCREEN_SECRET && *at != '{')
 					  ? read_plain_value(at, batch, id, &label)
 					  : NULL;
@@ -163,19 +155,13 @@ void json_read_args(struct json_scanner *scanner, struct batch *batch)
 		batch->events.len = start;
 }
 
-void json_read_args_into(struct json_scanner *scanner, struct batch *batch, struct buffer *args)
-{
-	size_t start = batch->events.len;
-
-	json_read_args(scanner, batch);
-	if (!scanner->error)
-		buffer_append_str(args, str_after(buffer_str(&batch->events), start));
-	batch->events.len = start;
-}
-
 void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer *args)
 {
 	struct json_scanner scanner = json_scan_buffer(json);
+	size_t start = batch->events.len;
 
-	json_read_args_into(&scanner, batch, args);
+	json_read_args(&scanner, batch);
+	if (!scanner.error)
+		buffer_append_str(args, str_after(buffer_str(&batch->events), start));
+	batch->events.len = start;
 }

@@ -87,8 +87,14 @@ static void finish(struct writer *writer)
 
 static struct writer *by_arg_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { begin_lane, open_slice, close_slice,
-					       add_point,  end_lane,   finish };
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = add_point,
+		.end_lane = end_lane,
+		.finish = finish,
+	};
 	struct renamer *renamer = must_alloc(sizeof(*renamer));
 
 	renamer->writer.ops = &ops;

@@ -5,8 +5,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/map.h"
 
-/* Hundreds of names are compared at once, so two or three standard errors would be met by chance.
- */
+/* Hundreds of names are compared at once, so two or three standard errors would be met
+ * by chance. */
 #define MIN_STANDARD_ERRORS 4
 /* Two runs of one program differ by this much, however long they are. */
 #define MIN_CHANGE 0.05
@@ -71,7 +71,6 @@ static void add_spans(struct pairs *pairs, struct recording recording, int side,
 	}
 }
 
-/* Builds lie in different directories. */
 static bool has_files(struct recording recording)
 {
 	for (size_t i = 0; i < recording.stats->function_count; i++)
@@ -87,19 +86,19 @@ static void add_functions(struct pairs *pairs, struct recording recording, int s
 	for (size_t i = 0; i < stats->function_count && stats->functions[i].self_ns; i++) {
 		const struct function_stats *function = &stats->functions[i];
 		struct frame frame = catalog_frame(recording.catalog, function->frame);
-		struct change *change =
-			&pair_of(pairs,
-				 (struct change){
-					 .kind = CHANGE_OF_FUNCTION,
-					 .name = frame.name || by_file
-							 ? catalog_text(recording.catalog,
-									frame.name)
-							 : STR(UNNAMED_FUNCTION),
-					 .file = by_file ? str_last_part(catalog_text(
-								   recording.catalog, frame.file))
-							 : STR(""),
-					 .line = by_file ? frame.line : 0 })
-				 ->change;
+		struct change key = { .kind = CHANGE_OF_FUNCTION,
+				      .name = frame.name || by_file
+						      ? catalog_text(recording.catalog, frame.name)
+						      : STR(UNNAMED_FUNCTION),
+				      .file = STR("") };
+
+		/* Builds lie in different directories. */
+		if (by_file) {
+			key.file = str_last_part(catalog_text(recording.catalog, frame.file));
+			key.line = frame.line;
+		}
+
+		struct change *change = &pair_of(pairs, key)->change;
 
 		*(side == AFTER ? &change->after : &change->before) +=
 			(double)function->self_ns / (double)stats->sampled_ns;
@@ -165,7 +164,7 @@ static int by_weight(const void *a, const void *b)
 	double first = ((const struct change *)a)->weight,
 	       second = ((const struct change *)b)->weight;
 
-	return (first < second) - (first > second);
+	return DESCENDING(first, second);
 }
 
 struct change *diff_recordings(struct recording before, struct recording after, bool by_total,

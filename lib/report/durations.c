@@ -28,7 +28,7 @@ static int by_key(const void *a, const void *b)
 	uint64_t first = ((const struct duration_bucket *)a)->key,
 		 second = ((const struct duration_bucket *)b)->key;
 
-	return (first > second) - (first < second);
+	return ASCENDING(first, second);
 }
 
 /* From here on the map gives each series' first bucket. */

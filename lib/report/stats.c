@@ -80,7 +80,6 @@ static void open_slice(struct writer *writer, const struct event *slice)
 		span->worst_ns = slice->dur_ns;
 		span->worst_at_ns = slice->ts_ns;
 		span->worst_source = slice->source;
-		span->worst_thread = slice->thread;
 	}
 	durations_add(&gatherer->durations, index, slice->dur_ns);
 	if (gatherer->depth) {
@@ -155,14 +154,12 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	gatherer_of(writer)->lane = lane->kind;
 }
 
-#define DESCENDING(first, second) (((first) < (second)) - ((first) > (second)))
-
 static int by_total(const void *a, const void *b)
 {
 	const struct span_stats *first = a, *second = b;
 
 	return first->total_ns != second->total_ns ? DESCENDING(first->total_ns, second->total_ns)
-						   : DESCENDING(second->name, first->name);
+						   : ASCENDING(first->name, second->name);
 }
 
 static int by_self(const void *a, const void *b)
@@ -204,8 +201,14 @@ static void finish(struct writer *writer)
 
 static struct writer *stats_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { begin_lane, open_slice,        close_slice,
-					       add_point,  writer_ignore_end, finish };
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = add_point,
+		.end_lane = writer_ignore_end,
+		.finish = finish,
+	};
 	struct gatherer *gatherer = must_alloc(sizeof(*gatherer));
 
 	gatherer->writer.ops = &ops;

@@ -13,7 +13,7 @@ struct span_stats {
 	int64_t self_ns, median_ns, p95_ns, p99_ns;
 	double mean_ns, squared_deviations;
 	int64_t worst_ns, worst_at_ns;
-	uint32_t worst_source, worst_thread;
+	uint32_t worst_source;
 	uint32_t open_count;
 };
 

@@ -12,8 +12,8 @@
 struct comparison {
 	uint8_t *known; /* 0, or 1 + the result */
 	size_t known_capacity;
-	/* keys[i][k] is the parts i to k of the path joined by dots, as flat attributes spell them.
-	 */
+	/* keys[i][k] is the parts i to k of the path joined by dots, as flat attributes
+	 * spell them. */
 	uint32_t keys[EXPRESSION_MAX_PATH][EXPRESSION_MAX_PATH];
 	int64_t indexes[EXPRESSION_MAX_PATH]; /* -1 unless the part is a number */
 };

@@ -35,8 +35,8 @@ struct track_keys {
 	size_t thread_capacity, process_capacity;
 };
 
-/* The window that an event takes up: on its async id, on its thread, or among its thread's samples.
- */
+/* The window that an event takes up: on its async id, on its thread, or among its
+ * thread's samples. */
 struct window window_of(struct track_keys *keys, const struct event *event);
 /* Where the samples that a root holds are. */
 struct window sample_window_of(struct track_keys *keys, const struct event *root);

@@ -17,7 +17,7 @@ static int by_key_and_start(const void *left, const void *right)
 
 	if (a->key != b->key)
 		return a->key < b->key ? -1 : 1;
-	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+	return ASCENDING(a->start_ns, b->start_ns);
 }
 
 static void make_index(struct windows *windows)

@@ -1,5 +1,5 @@
-/* lib/rules/windows.h: stretches of time, each on a track that a key names. A zeroed set is empty.
- */
+/* lib/rules/windows.h: stretches of time, each on a track that a key names. A zeroed set
+ * is empty. */
 #pragma once
 
 #include <stdint.h>

@@ -48,7 +48,7 @@ static void add_number(void *context, const char *name)
 
 static int ascending(const void *a, const void *b)
 {
-	return (load_u64(a) > load_u64(b)) - (load_u64(a) < load_u64(b));
+	return ASCENDING(load_u64(a), load_u64(b));
 }
 
 int store_list(const char *dir, const char *kind, struct store_listing *listing)

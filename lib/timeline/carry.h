@@ -28,6 +28,6 @@ void carry_init(struct carry *carry, const struct roster *roster, int64_t now_ns
 		const char *scratch_dir);
 void carry_offer(struct carry *carry, const struct event *event);
 void carry_offer_properties(struct carry *carry);
-/* After sorter_rewind() on `offers`: gives each offer once, and says whether there is room for it.
- */
+/* After sorter_rewind() on `offers`: gives each offer once, and says whether there is room
+ * for it. */
 struct event *carry_next(struct carry *carry, bool *kept);

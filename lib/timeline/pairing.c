@@ -77,8 +77,8 @@ static void emit_slice(struct pairing *pairing, const struct event *begin, const
 	struct event_extras extras = event_extras(begin);
 
 	slice.count = (uint8_t)(begin->count + end->count);
-	/* Of two slices with the same times the later is the parent, unless nothing came inside it.
-	 */
+	/* Of two slices with the same times the later is the parent, unless nothing came
+	 * inside it. */
 	if (slice.dur_ns)
 		slice.order = end->order - begin->order > 1 ? end->order
 							    : end->order & ~ORDER_OF_ANY_PARENT;
@@ -129,8 +129,8 @@ static void drop_unmatched_end(struct pairing *pairing)
 	pairing->unmatched_end = 0;
 }
 
-/* Copies what is still open to fresh memory, giving up the oldest until half of each limit is free.
- */
+/* Copies what is still open to fresh memory, giving up the oldest until half of each limit
+ * is free. */
 static COLD void make_room(struct pairing *pairing)
 {
 	struct buffer old;
@@ -163,8 +163,8 @@ static COLD void make_room(struct pairing *pairing)
 	buffer_free(&old);
 }
 
-/* Takes the end that `*held` refers to if it is that of an empty slice, written before its begin.
- */
+/* Takes the end that `*held` refers to if it is that of an empty slice, written before
+ * its begin. */
 static size_t take_early_end(struct pairing *pairing, size_t *held, const struct event *begin)
 {
 	size_t taken = *held;

@@ -15,8 +15,8 @@ struct timeline_options {
 	size_t memory_bytes;
 	unsigned carry_halvings; /* of its limits, where memory is short */
 	const char *scratch_dir;
-	/* Gets what the next segment must add as carried. With none, open begins stay unfinished.
-	 */
+	/* Gets what the next segment must add as carried. With none, open begins
+	 * stay unfinished. */
 	struct event_consumer *carry_out;
 	int64_t now_ns; /* the segment's wall time, by which carried things age */
 };

@@ -17,8 +17,8 @@ struct chrome {
 	struct chrome_events events;
 	struct chrome_profile profile;
 	const struct catalog *catalog;
-	size_t phase_offset; /* in the outlet: where the last event, if it is an X, says so; else 0
-			      */
+	size_t phase_offset; /* in the outlet: where the last event, if it is an X, says so;
+			      * else 0 */
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
 };
@@ -260,8 +260,14 @@ static void describe_threads(struct chrome *chrome, const struct roster *roster)
 
 static struct writer *open_events(struct writer_context context, bool is_document)
 {
-	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
-					       write_point, end_lane,   finish };
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = write_point,
+		.end_lane = end_lane,
+		.finish = finish,
+	};
 	struct chrome *chrome = must_alloc(sizeof(*chrome));
 
 	chrome->writer.ops = &ops;

@@ -167,8 +167,14 @@ static void finish(struct writer *writer)
 
 struct writer *folded_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
-					       write_point, end_lane,   finish };
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = write_point,
+		.end_lane = end_lane,
+		.finish = finish,
+	};
 	struct folded *folded = must_alloc(sizeof(*folded));
 
 	folded->writer.ops = &ops;

@@ -256,8 +256,14 @@ static void finish(struct writer *writer)
 
 struct writer *gecko_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { begin_lane,        put,   writer_ignore_close, put,
-					       writer_ignore_end, finish };
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = put,
+		.close = writer_ignore_close,
+		.point = put,
+		.end_lane = writer_ignore_end,
+		.finish = finish,
+	};
 	struct gecko *gecko = must_alloc(sizeof(*gecko));
 	int64_t start_ns;
 

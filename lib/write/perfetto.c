@@ -454,8 +454,14 @@ static void finish(struct writer *writer)
 
 struct writer *perfetto_open(struct writer_context context)
 {
-	static const struct writer_ops ops = { begin_lane,  open_slice,        close_slice,
-					       write_point, writer_ignore_end, finish };
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = write_point,
+		.end_lane = writer_ignore_end,
+		.finish = finish,
+	};
 	struct perfetto *perfetto = must_alloc(sizeof(*perfetto));
 
 	perfetto->writer.ops = &ops;

@@ -1,5 +1,5 @@
-/* lib/write/perfetto_args.h: writes an event's args as the annotations of a Perfetto track event.
- */
+/* lib/write/perfetto_args.h: writes an event's args as the annotations of a Perfetto
+ * track event. */
 #pragma once
 
 #include "lib/model/event.h"

@@ -85,8 +85,8 @@ static struct str shown_name(struct perfetto_interning *interning, struct str na
 	return buffer_str(shown);
 }
 
-/* Perfetto shows '.', '[' and ']' in a key as '_', and keeps one of two keys that then look alike.
- */
+/* Perfetto shows '.', '[' and ']' in a key as '_', and keeps one of two keys that then
+ * look alike. */
 static struct str shown_key(struct perfetto_interning *interning, struct str key)
 {
 	struct buffer *shown = &interning->text;

@@ -269,8 +269,14 @@ static void finish(struct writer *writer)
 struct writer *speedscope_open(struct writer_context context)
 {
 	const struct roster *roster = context.roster;
-	static const struct writer_ops ops = { begin_lane,  open_slice, close_slice,
-					       write_point, end_lane,   finish };
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = write_point,
+		.end_lane = end_lane,
+		.finish = finish,
+	};
 	struct speedscope *speedscope = must_alloc(sizeof(*speedscope));
 
 	speedscope->writer.ops = &ops;

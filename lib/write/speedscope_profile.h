@@ -18,8 +18,8 @@ struct speedscope_profile {
 	/* A sampled one's current stack as text, and where each frame ends in that. */
 	struct buffer stack;
 	uint32_t stack_ends[STACK_MAX_DEPTH + 1];
-	/* An evented one's latest time, but for its last four digits: mostly the next has it too.
-	 */
+	/* An evented one's latest time, but for its last four digits: mostly the next has
+	 * it too. */
 	uint64_t time_head;
 	char time_head_text[DECIMAL_MAX_BYTES];
 	size_t time_head_len;

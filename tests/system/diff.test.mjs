@@ -1,6 +1,7 @@
 // `traced diff`: what it shows, what it takes for noise, and when it fails.
 
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import test from 'node:test';
 import { names } from './support/assertions.mjs';
 import { traced } from './support/cli.mjs';
@@ -106,6 +107,7 @@ test('the table shows slices that grew, came and went', async () => {
 
 test('exit codes, with and without --fail-above', async () => {
   const [base, slower] = [steady({ a: 1000 }), steady({ a: 1200 })];
+  const cutShort = scratchFile(fs.readFileSync(base).subarray(0, -20));
   const [counts, moreCounts] = [scratchFile('f 1000\n'), scratchFile('f 1000\ng 200\n')];
   for (const [why, args, expected] of [
     ['no limit', [base, slower], 0],
@@ -125,6 +127,8 @@ test('exit codes, with and without --fail-above', async () => {
       [steady({ a: 9, b: 9 }), steady({ a: 9, b: 99 }), "--filter=name == 'a'", '--fail-above=0'],
       0,
     ],
+    ['cut short', [base, cutShort], 0],
+    ['cut short, with a limit', [base, cutShort, '--fail-above', '10'], 1],
     ['nothing to compare', [base, counts], 1],
     ['a missing file', [base, 'missing'], 1],
     ['one recording', [base], 2],

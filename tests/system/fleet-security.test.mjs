@@ -109,6 +109,19 @@ test("TLS refuses another host's certificate", async (t) => {
   }
 });
 
+test("a flag does not turn off the configuration's TLS", async () => {
+  const url = 'nats://127.0.0.1:1';
+  for (const [flag, config] of [
+    ['--forward', { outputs: [{ forward: url, ca: 'ca.pem' }] }],
+    ['--listen', { listen: [{ address: url, ca: 'ca.pem' }] }],
+  ]) {
+    const args = ['run', '-c', configFile(config), flag, url];
+    const { status, stderr } = await traced(args, { cwd: scratchDir() });
+    assert.equal(status, 2);
+    assert.match(stderr, /would drop the TLS settings/);
+  }
+});
+
 test('tls:// does not fall back to a plain connection', async (t) => {
   const server = await startServer(t);
   await assertRefused(t, server, server.url.replace('nats:', 'tls:'), {}, /secure|TLS/i);

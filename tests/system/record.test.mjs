@@ -286,7 +286,7 @@ test('credentials are redacted, and the rules of -c apply', async (t) => {
 test('a command that sends nothing gives a warning and an empty trace', async (t) => {
   const recording = await record(['true']);
   assert.equal(recording.status, 0);
-  assert.match(recording.stderr, /sent nothing/);
+  assert.match(recording.stderr, /sent no valid event/);
   await inPerfetto(t, recording, (trace) => assert.deepEqual(trace.slices, []));
 });
 

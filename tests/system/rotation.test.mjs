@@ -61,7 +61,7 @@ test('SIGUSR1 finishes a pair of files, named by time and number and announced',
 });
 
 test('rotating by size loses and repeats nothing', async (t) => {
-  const daemon = await startDaemon(t, { args: ['--rotate', '1MiB'] });
+  const daemon = await startDaemon(t, { args: ['--rotate', '1M'] });
   const events = numbered('n', 20_000).map((event) => ({
     ...event,
     args: { padding: event.name.padEnd(150, 'x') },

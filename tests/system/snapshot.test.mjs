@@ -155,15 +155,6 @@ test('a silent process shows as hung in a window that needs files', async (t) =>
   });
 });
 
-test('a window before all that is kept has no slice that began after it', async (t) => {
-  const daemon = await startControlled(t, { look_back: '0' });
-  await daemon.send([B('later', now())]);
-  await daemon.flush();
-  const taken = await snapshot(daemon, '--to', new Date(Date.now() - 60e3).toISOString());
-  assert.match(taken.stderr, PAST_WHAT_IS_KEPT);
-  await inPerfetto(t, taken, (trace) => assert.deepEqual(names(trace), []));
-});
-
 for (const [formats, expected, warning] of [
   [['speedscope'], ['new'], /speedscope files, which lack the time of day and are left out/],
   [['folded'], ['new'], /folded files, which lack the time of day/],
@@ -249,13 +240,9 @@ test('snapshots beside a busy retention succeed, and have no holes', async (t) =
 });
 
 test('a time of day for --to may be most of a day after --from', async (t) => {
-  const taken = await snapshot(
-    await startControlled(t),
-    '--from',
-    '2020-01-02 08:00',
-    '--to',
-    '21:00',
-  );
+  const daemon = await startControlled(t);
+  const window = ['--from', '2020-01-02 08:00', '--to', '21:00'];
+  const taken = await daemon.tryTo('snapshot', ...window, '-o', 'x.json');
   assert.match(taken.stderr, /from 2020-01-02 08:00:00.000 to 2020-01-02 21:00:00.000/);
 });
 
@@ -343,3 +330,18 @@ for (const [flags, status, message] of [
     assert.match(ended.stderr, message);
   });
 }
+
+test("a snapshot is as private as the daemon's files, and needs a window that is kept", async (t) => {
+  const daemon = await startControlled(t, {});
+  const file = path.join(scratchDir(), 'kept.json');
+  await daemon.send([X('a', 0, 1)]);
+  await daemon.ask('snapshot', '-o', file);
+  assert.equal(fs.statSync(file).mode & 0o007, 0);
+
+  const before = fs.readFileSync(file);
+  const long = ['--from', '2020-01-01 03:00', '--to', '2020-01-01 03:01'];
+  const { status, stderr } = await daemon.tryTo('snapshot', ...long, '-o', file);
+  assert.equal(status, 1);
+  assert.match(stderr, /lies before what is kept/);
+  assert.deepEqual(fs.readFileSync(file), before);
+});

@@ -188,8 +188,8 @@ ALWAYS_INLINE const char *take_id(const char *at, struct chrome_fields *fields,
 	return end;
 }
 
-/* Takes the digits after the point. Three are nanoseconds, and the nine after those their fraction.
- */
+/* Takes the digits after the point. Three are nanoseconds, and the nine after those
+ * their fraction. */
 ALWAYS_INLINE const char *take_decimals(const char *at, struct fixed_point *ns)
 {
 	static const uint32_t tens[] = { 1,      10,      100,      1000,      10000,

@@ -12,7 +12,7 @@ static int by_start(const void *a, const void *b)
 	int64_t first = ((const struct library *)a)->start,
 		second = ((const struct library *)b)->start;
 
-	return (first > second) - (first < second);
+	return ASCENDING(first, second);
 }
 
 void locations_read_libraries(struct locations *locations, struct document *document,

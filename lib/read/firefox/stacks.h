@@ -1,5 +1,5 @@
-/* lib/read/firefox/stacks.h: the strings, frames and stacks of a thread, or of all that share them.
- */
+/* lib/read/firefox/stacks.h: the strings, frames and stacks of a thread, or of all that
+ * share them. */
 #pragma once
 
 #include "lib/read/firefox/location.h"

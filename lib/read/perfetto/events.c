@@ -181,8 +181,8 @@ static void end(struct perfetto_trace *trace, struct track *track, const Pf__Tra
 			return;
 		slice.kind = EVENT_END;
 		slice.ts_ns = trace->ts_ns;
-		/* Empty pieces lie side by side, the outermost first, but must end innermost first.
-		 */
+		/* Empty pieces lie side by side, the outermost first, but must end
+		 * innermost first. */
 		if (is_empty)
 			push(&trace->late_ends, slice, args, extras);
 		else

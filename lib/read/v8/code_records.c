@@ -26,8 +26,8 @@ static bool is_function_type(struct str type)
 	return false;
 }
 
-/* Takes ",0xSFI,marker" off the end. The name before it may hold anything, so this is the only way.
- */
+/* Takes ",0xSFI,marker" off the end. The name before it may hold anything, so this is the
+ * only way. */
 static bool take_tail(struct str *text, uint64_t *sfi)
 {
 	const char *marker = memrchr(text->data, ',', text->len);

@@ -32,8 +32,8 @@ bool v8_read_code_creation(struct v8_log *log, struct str fields);
 bool v8_read_source_info(struct v8_log *log, struct str fields);
 bool v8_read_script_source(struct v8_log *log, struct str fields);
 bool v8_read_tick(struct v8_log *log, struct str fields);
-/* Takes what comes before a tick's `ext`. `ns` is negative in the oldest logs, which have no time.
- */
+/* Takes what comes before a tick's `ext`. `ns` is negative in the oldest logs, which have
+ * no time. */
 bool v8_take_tick_time(struct str *fields, uint64_t *pc, int64_t *ns);
 
 /* Counts and emits an event of the isolate's thread, or of its track of timers. */

@@ -86,7 +86,7 @@ static int by_offset(const void *a, const void *b)
 	uint32_t left = ((const struct entry *)a)->offset,
 		 right = ((const struct entry *)b)->offset;
 
-	return (left > right) - (left < right);
+	return ASCENDING(left, right);
 }
 
 /* In pieces, since libelf would load the whole section: megabytes, for Node. */
