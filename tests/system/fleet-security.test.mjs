@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { traced } from './support/cli.mjs';
@@ -104,7 +105,9 @@ test('TLS trusts only the given authority', async (t) => {
 test("TLS refuses another host's certificate", async (t) => {
   const authority = certificate();
   const server = await startTlsServer(t, authority, 'DNS:elsewhere.invalid');
-  for (const url of [server.url, server.url.replace('127.0.0.1', 'localhost')]) {
+  // A bare Debian has no /etc/hosts.
+  const names = ['127.0.0.1', ...(fs.existsSync('/etc/hosts') ? ['localhost'] : [])];
+  for (const url of names.map((name) => server.url.replace('127.0.0.1', name))) {
     await assertRefused(t, server, url, { ca: authority.cert }, /SSL|TLS|certificate/);
   }
 });
