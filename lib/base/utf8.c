@@ -43,12 +43,21 @@ static unsigned first_character_bytes(struct str text)
 	return utf8_sequence_bytes(terminated);
 }
 
+static bool is_ascii(struct str text)
+{
+	uint64_t bits = load_u64(str_end(text) - 8);
+
+	for (size_t i = 0; i + 8 < text.len; i += 8)
+		bits |= load_u64(text.data + i);
+	return !(bits & 0x8080808080808080);
+}
+
 bool utf8_is_valid(struct str text)
 {
+	if (text.len >= 8 && is_ascii(text))
+		return true;
 	while (text.len) {
-		unsigned len = text.len >= 8 && !(load_u64(text.data) & 0x8080808080808080)
-				       ? 8
-				       : first_character_bytes(text);
+		unsigned len = first_character_bytes(text);
 
 		if (!len)
 			return false;

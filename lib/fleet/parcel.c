@@ -10,7 +10,8 @@
 #include "lib/model/translator.h"
 #include "lib/spool/block.h"
 
-#define ZSTD_LEVEL 3
+/* Higher ones save a third of the bytes, but cost a collector half as much again to unpack. */
+#define ZSTD_LEVEL (-1)
 
 /* The last of each number that is stored as a difference. */
 struct latest {
@@ -213,7 +214,7 @@ static int open_block(struct parcel *parcel, struct str packed, struct block *bl
 	if (len > PARCEL_MAX_BLOCK_BYTES || len < sizeof(header))
 		return -EBADMSG;
 	parcel->zstd = parcel->zstd ? parcel->zstd : ZSTD_createDCtx();
-	buffer_reset(&parcel->block, 2 * MiB);
+	buffer_reset(&parcel->block, 3 * MiB);
 
 	/* What follows lets a check run off a cut varint, and find that out afterwards. */
 	char *bytes = buffer_room(&parcel->block, len + ARG_MAX_HEAD_BYTES);

@@ -3,56 +3,50 @@
 #include "lib/base/units.h"
 #include "lib/read/json_args.h"
 
-#define KEY(literal, field)                                                 \
-	if (!__builtin_memcmp(*at, "\"" literal "\"", sizeof(literal) + 1)) \
-	return *at += sizeof(literal) + 1, field
+#define IS_KEY(at, literal) (!__builtin_memcmp(at, "\"" literal "\"", sizeof(literal) + 1))
 
-/* Takes a known key. A chain of constant comparisons beats a table here: once the
- * CPU has learnt a producer's order of keys, it knows where the value starts without waiting. */
-ALWAYS_INLINE enum chrome_field take_known_key(const char **at)
+/* The keys of nearly every event, the commonest first, and what takes the usual form of each. */
+#define HOT_KEYS(KEY)                      \
+	KEY("ts", FIELD_TS, take_time)     \
+	KEY("ph", FIELD_PH, take_letter)   \
+	KEY("pid", FIELD_PID, take_id)     \
+	KEY("tid", FIELD_TID, take_id)     \
+	KEY("name", FIELD_NAME, take_text) \
+	KEY("args", FIELD_ARGS, take_args) \
+	KEY("cat", FIELD_CAT, take_text)   \
+	KEY("dur", FIELD_DUR, take_time)   \
+	KEY("tts", FIELD_TTS, take_time)   \
+	KEY("tdur", FIELD_TDUR, take_time) \
+	KEY("id", FIELD_ID, take_text)
+
+#define NAME_FIELD(literal, field, ...) \
+	if (str_is(key, literal))       \
+		return field;
+
+static enum chrome_field field_named(struct str key)
 {
-	KEY("ts", FIELD_TS);
-	KEY("ph", FIELD_PH);
-	KEY("pid", FIELD_PID);
-	KEY("tid", FIELD_TID);
-	KEY("name", FIELD_NAME);
-	KEY("args", FIELD_ARGS);
-	KEY("cat", FIELD_CAT);
-	KEY("dur", FIELD_DUR);
-	KEY("tts", FIELD_TTS);
-	KEY("tdur", FIELD_TDUR);
-	KEY("id", FIELD_ID);
-	KEY("s", FIELD_S);
-	KEY("bp", FIELD_BP);
-	KEY("id2", FIELD_ID2);
-	KEY("scope", FIELD_SCOPE);
-	KEY("bind_id", FIELD_BIND_ID);
-	KEY("flow_in", FIELD_FLOW_IN);
-	KEY("flow_out", FIELD_FLOW_OUT);
-	KEY("sf", FIELD_SF);
-	KEY("traceEvents", FIELD_TRACE_EVENTS);
-	KEY("samples", FIELD_DOCUMENT_TABLE);
-	KEY("stackFrames", FIELD_DOCUMENT_TABLE);
+	NAME_FIELD("s", FIELD_S)
+	NAME_FIELD("bp", FIELD_BP)
+	NAME_FIELD("id2", FIELD_ID2)
+	NAME_FIELD("scope", FIELD_SCOPE)
+	NAME_FIELD("bind_id", FIELD_BIND_ID)
+	NAME_FIELD("flow_in", FIELD_FLOW_IN)
+	NAME_FIELD("flow_out", FIELD_FLOW_OUT)
+	NAME_FIELD("sf", FIELD_SF)
+	NAME_FIELD("traceEvents", FIELD_TRACE_EVENTS)
+	NAME_FIELD("samples", FIELD_DOCUMENT_TABLE)
+	NAME_FIELD("stackFrames", FIELD_DOCUMENT_TABLE)
+	HOT_KEYS(NAME_FIELD)
 	return FIELD_UNKNOWN;
 }
 
-/* Takes a key that is unknown or has escapes, and its colon. */
-__attribute__((noinline)) static enum chrome_field take_other_key(struct json_scanner *scanner,
-								  struct batch *batch)
+/* Takes a key that is not hot, or has escapes, and its colon. */
+static enum chrome_field take_other_key(struct json_scanner *scanner, struct batch *batch)
 {
-	char compact[32] = "\"";
-	const char *at = compact;
 	struct json_string key;
 
-	if (!json_key(scanner, &key))
-		return FIELD_UNKNOWN;
-
-	struct str text = json_text(key, &batch->scratch);
-
-	if (text.len > sizeof(compact) - 3 || memchr(text.data, '"', text.len))
-		return FIELD_UNKNOWN;
-	PUT_LITERAL(put_bytes(compact + 1, text.data, text.len), "\"");
-	return take_known_key(&at);
+	return json_key(scanner, &key) ? field_named(json_text(key, &batch->scratch))
+				       : FIELD_UNKNOWN;
 }
 
 ALWAYS_INLINE bool scan_scalar(struct json_scanner *scanner, struct chrome_scalar *scalar)
@@ -231,8 +225,8 @@ ALWAYS_INLINE const char *take_time(const char *at, struct chrome_fields *fields
 	return unlikely((*end | 0x20) == 'e') ? NULL : end;
 }
 
-ALWAYS_INLINE const char *take_args(struct json_scanner *scanner, const char *at,
-				    struct batch *batch, struct chrome_fields *fields)
+ALWAYS_INLINE const char *take_any_args(struct json_scanner *scanner, const char *at,
+					struct batch *batch, struct chrome_fields *fields)
 {
 	const char *end = at + 2;
 
@@ -250,10 +244,8 @@ ALWAYS_INLINE const char *take_args(struct json_scanner *scanner, const char *at
 static bool take_any(struct json_scanner *scanner, struct batch *batch,
 		     struct chrome_fields *fields, enum chrome_field field)
 {
-	if (field == FIELD_UNKNOWN) {
-		json_peek(scanner);
+	if (field == FIELD_UNKNOWN)
 		field = take_other_key(scanner, batch);
-	}
 	if (field == FIELD_TRACE_EVENTS || field == FIELD_DOCUMENT_TABLE) {
 		fields->is_document =
 			field == FIELD_TRACE_EVENTS || !chrome_looks_like_event(fields);
@@ -269,7 +261,7 @@ static bool take_any(struct json_scanner *scanner, struct batch *batch,
 		take_switch(scanner, fields, field);
 	} else if (field == FIELD_ARGS) {
 		fields->present |= 1u << field;
-		scanner->at = take_args(scanner, scanner->at, batch, fields);
+		scanner->at = take_any_args(scanner, scanner->at, batch, fields);
 	} else if (!fields->is_document) {
 		fields->present |= 1u << field;
 		json_skip(scanner);
@@ -277,11 +269,21 @@ static bool take_any(struct json_scanner *scanner, struct batch *batch,
 	return !fields->is_document;
 }
 
-/* Each hot field has a case, and so branches, of its own for the CPU to learn. */
-#define CASE(field, take)                      \
-	case field:                            \
-		end = take(at, fields, field); \
-		break
+#define take_args(at, fields, field) take_any_args(scanner, at, batch, fields)
+
+/* A chain of constant comparisons beats a table here: once the CPU has learnt a producer's order
+ * of keys, it knows where each value starts without waiting. */
+#define TAKE_IF_NEXT(literal, hot_field, take)                           \
+	if (IS_KEY(at, literal)) {                                       \
+		field = hot_field;                                       \
+		at = json_past_colon(scanner, at + sizeof(literal) + 1); \
+		end = take(at, fields, hot_field);                       \
+		if (likely(end)) {                                       \
+			present |= 1u << (hot_field);                    \
+			at = json_continue_at(scanner, end, '}');        \
+			continue;                                        \
+		}                                                        \
+	} else
 
 void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 			struct chrome_fields *fields)
@@ -297,39 +299,17 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 	if (!json_enter(scanner, '{', '}'))
 		return;
 	for (const char *at = scanner->at; at;) {
-		const char *end = NULL;
-		enum chrome_field field = take_known_key(&at);
+		enum chrome_field field;
+		const char *end;
 
-		if (likely(field != FIELD_UNKNOWN))
-			at = json_past_colon(scanner, at);
-		switch (field) {
-			CASE(FIELD_TS, take_time);
-			CASE(FIELD_DUR, take_time);
-			CASE(FIELD_TTS, take_time);
-			CASE(FIELD_TDUR, take_time);
-			CASE(FIELD_NAME, take_text);
-			CASE(FIELD_CAT, take_text);
-			CASE(FIELD_ID, take_text);
-			CASE(FIELD_PH, take_letter);
-			CASE(FIELD_PID, take_id);
-			CASE(FIELD_TID, take_id);
-		case FIELD_ARGS:
-			end = take_args(scanner, at, batch, fields);
-			break;
-		default:
-			break;
-		}
-		if (likely(end)) {
-			present |= 1u << field;
-		} else {
-			fields->present = present;
-			scanner->at = at;
-			if (!take_any(scanner, batch, fields, field))
-				return;
-			present = fields->present;
-			end = scanner->at;
-		}
-		at = json_continue_at(scanner, end, '}');
+		HOT_KEYS(TAKE_IF_NEXT)
+		field = FIELD_UNKNOWN;
+		fields->present = present;
+		scanner->at = at;
+		if (!take_any(scanner, batch, fields, field))
+			return;
+		present = fields->present;
+		at = json_continue_at(scanner, scanner->at, '}');
 	}
 	fields->present = present;
 }
