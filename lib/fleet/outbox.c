@@ -10,11 +10,11 @@
 #include "lib/timeline/order.h"
 
 /* Of events. More would compress little better, and fall out of the CPU's cache. */
-#define GATHER_BYTES MiB
+#define GATHER_BYTES (1536 * KiB)
 /* Under a broker's default limit of 1 MiB, with room for its headers. */
 #define MAX_PARCEL_BYTES (MiB - KiB)
 /* A collector may hold one parcel for each partition. */
-#define USUAL_PARCEL_BYTES (256 * KiB)
+#define USUAL_PARCEL_BYTES (384 * KiB)
 #define MAX_TIE_BYTES (32 * KiB)
 #define ARROW_FLAGS (EVENT_ARROW_IN | EVENT_ARROW_OUT)
 

@@ -1,17 +1,14 @@
 #include "lib/fleet/parcel.h"
 
 #include <errno.h>
+#include <lz4.h>
 #include <stdio.h>
-#include <zstd.h>
 
 #include "lib/base/utf8.h"
 #include "lib/fleet/validity.h"
 #include "lib/model/args.h"
 #include "lib/model/translator.h"
 #include "lib/spool/block.h"
-
-/* Higher ones save a third of the bytes, but cost a collector half as much again to unpack. */
-#define ZSTD_LEVEL (-1)
 
 /* The last of each number that is stored as a difference. */
 struct latest {
@@ -111,21 +108,23 @@ void parcel_seal_header(struct parcel_header *header)
 static bool send_block(struct parcel_packer *packer, size_t max_bytes)
 {
 	struct buffer *parcel = &packer->parcel;
+	uint32_t block_bytes = (uint32_t)packer->block.len;
 
-	if (packer->block.len > PARCEL_MAX_BLOCK_BYTES || max_bytes < sizeof(packer->next))
+	if (packer->block.len > PARCEL_MAX_BLOCK_BYTES ||
+	    max_bytes < sizeof(packer->next) + sizeof(block_bytes))
 		return false;
 	parcel_seal_header(&packer->next);
 	parcel->len = 0;
 	buffer_append_str(parcel, STR_OF_VALUE(packer->next));
-	packer->zstd = packer->zstd ? packer->zstd : ZSTD_createCCtx();
+	buffer_append_str(parcel, STR_OF_VALUE(block_bytes));
 
-	size_t room = MIN(max_bytes - parcel->len, ZSTD_compressBound(packer->block.len));
-	size_t len = ZSTD_compressCCtx(packer->zstd, buffer_room(parcel, room), room,
-				       packer->block.data, packer->block.len, ZSTD_LEVEL);
+	size_t room = MIN(max_bytes - parcel->len, (size_t)LZ4_compressBound((int)block_bytes));
+	int len = LZ4_compress_default(packer->block.data, buffer_room(parcel, room),
+				       (int)block_bytes, (int)room);
 
-	if (ZSTD_isError(len))
+	if (!len)
 		return false;
-	parcel->len += len;
+	parcel->len += (size_t)len;
 	packer->on_parcel(packer, buffer_str(parcel));
 	packer->next.first += packer->next.count;
 	return true;
@@ -183,7 +182,6 @@ void parcel_pack(struct parcel_packer *packer, struct str events)
 
 void parcel_packer_free(struct parcel_packer *packer)
 {
-	ZSTD_freeCCtx(packer->zstd);
 	buffer_free(&packer->events);
 	buffer_free(&packer->block);
 	buffer_free(&packer->parcel);
@@ -208,19 +206,19 @@ int parcel_read_header(struct str bytes, struct parcel_header *header)
 
 static int open_block(struct parcel *parcel, struct str packed, struct block *block)
 {
-	unsigned long long len = ZSTD_getFrameContentSize(packed.data, packed.len);
+	size_t len = packed.len < sizeof(uint32_t) ? 0 : load_u32(packed.data);
 	struct block_header header;
 
 	if (len > PARCEL_MAX_BLOCK_BYTES || len < sizeof(header))
 		return -EBADMSG;
-	parcel->zstd = parcel->zstd ? parcel->zstd : ZSTD_createDCtx();
-	buffer_reset(&parcel->block, 3 * MiB);
+	packed = str_after(packed, sizeof(uint32_t));
+	buffer_reset(&parcel->block, 4 * MiB);
 
 	/* What follows lets a check run off a cut varint, and find that out afterwards. */
 	char *bytes = buffer_room(&parcel->block, len + ARG_MAX_HEAD_BYTES);
 
 	memset(bytes + len, 0, ARG_MAX_HEAD_BYTES);
-	if (ZSTD_decompressDCtx(parcel->zstd, bytes, len, packed.data, packed.len) != len)
+	if (LZ4_decompress_safe(packed.data, bytes, (int)packed.len, (int)len) != (int)len)
 		return -EBADMSG;
 	memcpy(&header, bytes, sizeof(header));
 
@@ -282,7 +280,6 @@ void parcel_repack(const struct parcel *parcel, struct parcel_packer *packer)
 
 void parcel_free(struct parcel *parcel)
 {
-	ZSTD_freeDCtx(parcel->zstd);
 	catalog_free(&parcel->catalog);
 	buffer_free(&parcel->block);
 }

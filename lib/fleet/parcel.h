@@ -1,10 +1,11 @@
 /* lib/fleet/parcel.h: a batch of one host's events, as it goes through the broker.
  *
- *	header | one spool block, compressed by zstd
+ *	header | the size of a spool block, in 32 bits | that block, compressed by LZ4
  *
  * The block has a catalog of its own, and the properties of every thread in it. Its other events
  * are numbered through their segment, so a collector knows a repeat however it was cut. Their times
- * and ids are differences from the event before, which is what makes them small. */
+ * and ids are differences from the event before, which is what makes them small. zstd would halve
+ * them again, but a collector would then be slower than a daemon that parses the JSON. */
 #pragma once
 
 #include "lib/model/roster.h"
@@ -41,7 +42,6 @@ struct parcel_packer {
 	void *context;
 
 	uint64_t cut_count; /* events that were too large, and lost their args or were left out */
-	struct ZSTD_CCtx_s *zstd;
 	struct buffer events, block, parcel;
 };
 
@@ -54,7 +54,6 @@ struct parcel {
 	struct parcel_header header;
 	struct catalog catalog;
 	struct str properties, events;
-	struct ZSTD_DCtx_s *zstd;
 	struct buffer block;
 };
 

@@ -1,8 +1,8 @@
-/* What a broker delivers, through a collector. No fuzzer gets past zstd and two checksums, so the
+/* What a broker delivers, through a collector. No fuzzer gets past LZ4 and two checksums, so the
  * input is also taken for what they guard:
  *
  *	mode | the length of the entries, in 16 bits | a block's entries | its events */
-#include <zstd.h>
+#include <lz4.h>
 
 #include "lib/fleet/import.h"
 #include "lib/redact/redactor.h"
@@ -61,11 +61,15 @@ static void wrap(struct str input, unsigned mode, struct buffer *out)
 	block_make_head(&bytes, &(struct block_chain){ 0 }, &catalog, block);
 	buffer_append_str(&bytes, block.events);
 
-	size_t room = ZSTD_compressBound(bytes.len);
-	size_t len = ZSTD_compress(buffer_room(out, room), room, bytes.data, bytes.len, 1);
+	uint32_t size = (uint32_t)bytes.len;
+	int room = LZ4_compressBound((int)size);
 
-	REQUIRE(!ZSTD_isError(len));
-	out->len += len;
+	buffer_append_str(out, STR_OF_VALUE(size));
+
+	int len = LZ4_compress_default(bytes.data, buffer_room(out, (size_t)room), (int)size, room);
+
+	REQUIRE(len > 0);
+	out->len += (size_t)len;
 	catalog_free(&catalog);
 	buffer_free(&events);
 	buffer_free(&bytes);
