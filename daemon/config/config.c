@@ -255,7 +255,8 @@ struct memory_shares config_memory_shares(const struct config *config)
 		.reader_tables = 10 * part,
 		.symbols = 2 * part,
 		.catalog = 3 * part, /* and as much again for the segment being finished */
-		.sorting = 12 * part,
+		/* A sorter takes three quarters and a MiB, which by default is whole huge pages. */
+		.sorting = 28 * part / 3 + KiB,
 		.carry_halvings =
 			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),
 	};

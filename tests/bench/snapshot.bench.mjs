@@ -41,6 +41,7 @@ async function measure(config, quick) {
   const cleanups = [];
   const rotate = quick ? { size: '16MiB' } : { every: '20s' };
   const daemon = await startControlled({ after: (f) => cleanups.push(f) }, { ...config, rotate });
+  daemon.liftTimeLimit();
   const connection = await connect(daemon.address);
   const start = Date.now();
   let tick = 0;
