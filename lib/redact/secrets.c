@@ -144,7 +144,6 @@ static struct str find_labelled(const struct redaction *redaction, struct str te
 
 		struct str name = name_before(text, at - is_member, "-_.");
 		const char *start = at + 1 + is_spaced;
-
 		bool is_word = !is_member && !is_secret_header(text, name);
 
 		/* In a message, "token: " and the like are seldom followed by a secret. */

@@ -274,8 +274,7 @@ static bool take_any(struct json_scanner *scanner, struct batch *batch,
 /* A chain of constant comparisons beats a table here: once the CPU has learnt a producer's order
  * of keys, it knows where each value starts without waiting. */
 #define TAKE_IF_NEXT(literal, hot_field, take)                           \
-	if (IS_KEY(at, literal)) {                                       \
-		field = hot_field;                                       \
+	if (field == FIELD_UNKNOWN && IS_KEY(at, literal)) {             \
 		at = json_past_colon(scanner, at + sizeof(literal) + 1); \
 		end = take(at, fields, hot_field);                       \
 		if (likely(end)) {                                       \
@@ -283,7 +282,8 @@ static bool take_any(struct json_scanner *scanner, struct batch *batch,
 			at = json_continue_at(scanner, end, '}');        \
 			continue;                                        \
 		}                                                        \
-	} else
+		field = hot_field;                                       \
+	}
 
 void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 			struct chrome_fields *fields)
@@ -299,11 +299,10 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 	if (!json_enter(scanner, '{', '}'))
 		return;
 	for (const char *at = scanner->at; at;) {
-		enum chrome_field field;
+		enum chrome_field field = FIELD_UNKNOWN;
 		const char *end;
 
 		HOT_KEYS(TAKE_IF_NEXT)
-		field = FIELD_UNKNOWN;
 		fields->present = present;
 		scanner->at = at;
 		if (!take_any(scanner, batch, fields, field))
