@@ -10,11 +10,11 @@ struct export_route {
 	const struct export_file *files;
 	size_t file_count; /* with none, its rules still run, for the counts and the next segment */
 	struct event_consumer *watcher; /* may be NULL; sees what the rules keep, and takes none */
-	const struct rules *rules; /* its own; may be NULL, as may their counts */
+	const struct rules *rules;      /* its own; may be NULL, as may their counts */
 	struct rule_counts *rule_counts;
 	uint64_t key;     /* the same for one output in every segment */
 	struct str saved; /* `to_save` of the segment before */
-	bool needs_ends; /* of a slice that it has the start of, even if the rules drop the rest */
+	bool needs_ends;  /* of a slice that it has the start of, even if the rules drop the rest */
 
 	bool written;          /* false if it failed, or had nothing to write */
 	unsigned contents;     /* of what it kept; only if `write_empty` */
