@@ -4,7 +4,14 @@
  * every process 4 MiB, although most use neither. */
 #pragma once
 
-#define LAZY_FUNCTION(library, name) ((__typeof__(name) *)lazy_symbol(library, #name))
+/* Each place that calls it keeps the address. Threads that race to look it up all find the same. */
+#define LAZY_FUNCTION(library, name)                            \
+	({                                                      \
+		static void *_Atomic address_;                  \
+		if (!address_)                                  \
+			address_ = lazy_symbol(library, #name); \
+		(__typeof__(name) *)address_;                   \
+	})
 
 /* For any thread. A library that is not installed ends the process, as it would at its start. */
 void *lazy_symbol(const char *library, const char *name);
