@@ -5,6 +5,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/buffer.h"
 #include "lib/base/decimal.h"
+#include "lib/base/percent.h"
 
 #define ALL_PARTITIONS ((1u << FLEET_PARTITIONS) - 1)
 #define DEFAULT_BACKLOG_BYTES (1024 * (int64_t)MiB)
@@ -28,18 +29,8 @@ static char *percent_decoded(struct str text)
 {
 	char *decoded = must_alloc(text.len + 1), *to = decoded;
 
-	for (size_t i = 0; i < text.len; i++) {
-		bool is_escape = text.data[i] == '%' && i + 2 < text.len &&
-				 hex_digit(text.data[i + 1]) >= 0 &&
-				 hex_digit(text.data[i + 2]) >= 0;
-
-		*to++ = text.data[i];
-		if (is_escape) {
-			to[-1] = (char)(hex_digit(text.data[i + 1]) << 4 |
-					hex_digit(text.data[i + 2]));
-			i += 2;
-		}
-	}
+	while (text.len)
+		*to++ = (char)percent_take_byte(&text);
 	return decoded;
 }
 

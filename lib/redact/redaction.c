@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "lib/base/alloc.h"
-#include "lib/base/decimal.h"
+#include "lib/base/percent.h"
 
 #define MAX_KEY_BYTES 256
 #define WORD(literal)                        \
@@ -39,14 +39,9 @@ static void fold(struct str key, struct folded *folded)
 {
 	size_t len = 0;
 
-	for (size_t i = key.len - MIN(key.len, MAX_KEY_BYTES); i < key.len; i++) {
-		int byte = (unsigned char)key.data[i];
+	for (key = str_after(key, key.len - MIN(key.len, MAX_KEY_BYTES)); key.len;) {
+		int byte = percent_take_byte(&key);
 
-		if (byte == '%' && i + 2 < key.len && hex_digit(key.data[i + 1]) >= 0 &&
-		    hex_digit(key.data[i + 2]) >= 0) {
-			byte = hex_digit(key.data[i + 1]) * 16 + hex_digit(key.data[i + 2]);
-			i += 2;
-		}
 		/* Accented capitals lie as far from their small letters as plain ones. */
 		if (len && (unsigned char)folded->bytes[len - 1] == 0xc3 && byte >= 0x80 &&
 		    byte <= 0x9e)
