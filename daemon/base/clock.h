@@ -1,4 +1,4 @@
-/* daemon/base/clock.h: the host's clocks, in nanoseconds. */
+/* daemon/base/clock.h: the host's clocks. */
 #pragma once
 
 #include <time.h>
@@ -11,4 +11,9 @@ static inline int64_t clock_ns(clockid_t clock)
 
 	clock_gettime(clock, &now);
 	return timespec_ns(now);
+}
+
+static inline uint64_t clock_monotonic_ms(void)
+{
+	return (uint64_t)(clock_ns(CLOCK_MONOTONIC) / NS_PER_MS);
 }

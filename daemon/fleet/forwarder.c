@@ -59,7 +59,7 @@ static struct store_listing take_stock(struct forwarder *forwarder)
 
 	uv_mutex_unlock(&forwarder->link.lock);
 	store_list(dir, STORE_OUTBOX, &files);
-	forwarder->stocktaking_at_ms = link_now_ms() + files.count;
+	forwarder->stocktaking_at_ms = clock_monotonic_ms() + files.count;
 	for (size_t i = files.count; i--;) {
 		struct stat status = store_status(dir, files.numbers[i], STORE_OUTBOX);
 
@@ -77,9 +77,10 @@ static struct store_listing take_stock(struct forwarder *forwarder)
 static bool should_give_up(struct forwarder *forwarder, bool is_reachable)
 {
 	uv_mutex_lock(&forwarder->link.lock);
-	forwarder->gave_up |= forwarder->link.is_stopping &&
-			      link_now_ms() + (is_reachable ? 0 : DRAIN_MS - LINK_TIMEOUT_MS / 2) >=
-				      forwarder->give_up_at_ms;
+	forwarder->gave_up |=
+		forwarder->link.is_stopping &&
+		clock_monotonic_ms() + (is_reachable ? 0 : DRAIN_MS - LINK_TIMEOUT_MS / 2) >=
+			forwarder->give_up_at_ms;
 	uv_mutex_unlock(&forwarder->link.lock);
 	return forwarder->gave_up;
 }
@@ -101,7 +102,7 @@ static void wait_to_retry(struct forwarder *forwarder)
 	link_sleep(&forwarder->link, link_is_stopping(&forwarder->link)
 					     ? LINK_RETRY_MS
 					     : MAX(forwarder->pause_ms, LINK_RETRY_MS));
-	if (link_now_ms() >= forwarder->stocktaking_at_ms)
+	if (clock_monotonic_ms() >= forwarder->stocktaking_at_ms)
 		free(take_stock(forwarder).numbers);
 }
 
@@ -115,7 +116,7 @@ static bool publish_once(struct forwarder *forwarder, struct str parcel,
 	char *subject = must_format(SUBJECT_PREFIX "%d.%s", header->host.id[0] % FLEET_PARTITIONS,
 				    host.text);
 	/* A dead leader never answers, but a slow network takes long too. */
-	uint64_t start_ms = link_now_ms(),
+	uint64_t start_ms = clock_monotonic_ms(),
 		 wait_ms = LINK_TIMEOUT_MS +
 			   MIN(2 * forwarder->publish_took_ms, parcel.len / MIN_BYTES_PER_MS);
 	jsPubOptions options = { .MaxWait = (int64_t)wait_ms };
@@ -124,7 +125,7 @@ static bool publish_once(struct forwarder *forwarder, struct str parcel,
 				  js_Publish(NULL, forwarder->link.js, subject, parcel.data,
 					     (int)parcel.len, &options, &refusal));
 
-	forwarder->publish_took_ms = link_now_ms() - start_ms;
+	forwarder->publish_took_ms = clock_monotonic_ms() - start_ms;
 	forwarder->pause_ms =
 		refusal ? MIN(2 * forwarder->pause_ms + LINK_RETRY_MS, MAX_PAUSE_MS) : 0;
 	uv_mutex_lock(&forwarder->link.lock);
@@ -227,7 +228,7 @@ static void run(struct link *link)
 		size_t sent = 0;
 
 		while (sent < files.count &&
-		       (!sent || link_now_ms() < forwarder->stocktaking_at_ms) &&
+		       (!sent || clock_monotonic_ms() < forwarder->stocktaking_at_ms) &&
 		       send_file(forwarder, files.numbers[sent]))
 			sent++;
 		free(files.numbers);
@@ -302,7 +303,7 @@ void forwarder_wake(struct forwarder *forwarder)
 void forwarder_stop(struct forwarder *forwarder, bool drains)
 {
 	uv_mutex_lock(&forwarder->link.lock);
-	forwarder->give_up_at_ms = link_now_ms() + (drains ? DRAIN_MS : 0);
+	forwarder->give_up_at_ms = clock_monotonic_ms() + (drains ? DRAIN_MS : 0);
 	uv_mutex_unlock(&forwarder->link.lock);
 	link_stop(&forwarder->link);
 }

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
@@ -11,11 +12,6 @@
 #define CLUSTER_REPLICAS 3
 /* What is over sooner, as the election of a leader often is, is not worth a line in the log. */
 #define LOG_PROBLEM_AFTER_MS 500
-
-uint64_t link_now_ms(void)
-{
-	return uv_hrtime() / NS_PER_MS;
-}
 
 void link_notify(struct link *link)
 {
@@ -58,7 +54,7 @@ void link_set_problem(struct link *link, const char *format, ...)
 	bool had_problem = *link->problem;
 
 	if (!had_problem)
-		link->problem_since_ms = link_now_ms();
+		link->problem_since_ms = clock_monotonic_ms();
 	va_start(arguments, format);
 	vsnprintf(link->problem, sizeof(link->problem), format, arguments);
 	va_end(arguments);
@@ -246,8 +242,8 @@ static void on_news(uv_async_t *news)
 	uv_mutex_lock(&link->lock);
 
 	bool has_ended = link->has_ended,
-	     is_lasting =
-		     has_ended || link_now_ms() - link->problem_since_ms >= LOG_PROBLEM_AFTER_MS;
+	     is_lasting = has_ended ||
+			  clock_monotonic_ms() - link->problem_since_ms >= LOG_PROBLEM_AFTER_MS;
 
 	memcpy(problem, link->problem, sizeof(problem));
 	uv_mutex_unlock(&link->lock);

@@ -57,7 +57,6 @@ void link_stop(struct link *link);
 void link_describe(const struct link *link, struct json_object *status);
 
 /* For any thread. */
-uint64_t link_now_ms(void);
 void link_wake(struct link *link);
 void link_notify(struct link *link);
 

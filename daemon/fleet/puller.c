@@ -1,5 +1,7 @@
 #include "daemon/fleet/puller.h"
 
+#include "daemon/base/clock.h"
+
 #define STATUS_LAPSED "408"
 #define CHECK_EVERY_MS 10000
 /* Long enough for a lapsed request to be gone, so that only another collector makes two. */
@@ -140,7 +142,7 @@ static void settle(struct puller *puller, unsigned index)
 	puller_set_stage(puller, index, STAGE_EMPTY);
 	if (stage == STAGE_SAFE && puller->link.connection) {
 		consumer_acknowledge(&puller->link, message);
-		partition->acknowledged_at_ms = link_now_ms();
+		partition->acknowledged_at_ms = clock_monotonic_ms();
 	}
 	natsMsg_Destroy(message);
 }
@@ -153,9 +155,9 @@ static uint64_t serve(struct puller *puller, unsigned index, bool pulls)
 	settle(puller, index);
 	if (!pulls || !puller_takes(puller, index) || puller_stage(puller, index) != STAGE_EMPTY)
 		return UINT64_MAX;
-	if (partition->pull_at_ms <= link_now_ms()) {
+	if (partition->pull_at_ms <= clock_monotonic_ms()) {
 		consumer_pull(&puller->link, index, puller->inbox);
-		partition->pull_at_ms = link_now_ms() + PULL_AGAIN_MS;
+		partition->pull_at_ms = clock_monotonic_ms() + PULL_AGAIN_MS;
 	}
 	return partition->pull_at_ms;
 }
@@ -163,7 +165,7 @@ static uint64_t serve(struct puller *puller, unsigned index, bool pulls)
 /* Keeps `since_ms` up to date, and returns how long it has been so. */
 static uint64_t lasted_ms(uint64_t *since_ms, bool is_so)
 {
-	uint64_t now_ms = link_now_ms();
+	uint64_t now_ms = clock_monotonic_ms();
 
 	*since_ms = !is_so ? 0 : *since_ms ? *since_ms : now_ms;
 	return is_so ? now_ms - *since_ms : 0;
@@ -191,7 +193,7 @@ static bool check_consumer(struct puller *puller, unsigned index)
 {
 	struct partition *partition = &puller->partitions[index];
 	/* The broker's count may not yet reflect an acknowledgement that is on its way. */
-	bool is_settled = link_now_ms() - partition->acknowledged_at_ms > LINK_RETRY_MS;
+	bool is_settled = clock_monotonic_ms() - partition->acknowledged_at_ms > LINK_RETRY_MS;
 	struct consumer_state state;
 
 	if (!consumer_find(&puller->link, index, &state))
@@ -254,7 +256,7 @@ static bool check_oldest(struct puller *puller)
 static void check_broker(struct puller *puller)
 {
 	struct link *link = &puller->link;
-	uint64_t start_ms = link_now_ms(), again_ms = CHECK_EVERY_MS;
+	uint64_t start_ms = clock_monotonic_ms(), again_ms = CHECK_EVERY_MS;
 	bool is_well = link_find_stream(link);
 
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
@@ -278,8 +280,8 @@ static void check_broker(struct puller *puller)
 	if (is_well)
 		link_check(link, NATS_OK);
 	else
-		again_ms = MAX(LINK_RETRY_MS, link_now_ms() - start_ms);
-	puller->check_at_ms = link_now_ms() + again_ms;
+		again_ms = MAX(LINK_RETRY_MS, clock_monotonic_ms() - start_ms);
+	puller->check_at_ms = clock_monotonic_ms() + again_ms;
 	uv_mutex_lock(&link->lock);
 	puller->has_checked = true;
 	uv_mutex_unlock(&link->lock);
@@ -294,15 +296,16 @@ static uint64_t take_turn(struct puller *puller)
 
 	uv_mutex_lock(&link->lock);
 	if (puller->wants_check)
-		puller->check_at_ms = MIN(puller->check_at_ms, link_now_ms() + LINK_RETRY_MS);
+		puller->check_at_ms =
+			MIN(puller->check_at_ms, clock_monotonic_ms() + LINK_RETRY_MS);
 	puller->wants_check = false;
 	uv_mutex_unlock(&link->lock);
 	if (!is_ready)
 		puller->check_at_ms = 0;
-	else if (puller->check_at_ms <= link_now_ms())
+	else if (puller->check_at_ms <= clock_monotonic_ms())
 		check_broker(puller);
 
-	uint64_t due_ms = is_ready ? puller->check_at_ms : link_now_ms() + LINK_RETRY_MS;
+	uint64_t due_ms = is_ready ? puller->check_at_ms : clock_monotonic_ms() + LINK_RETRY_MS;
 
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
 		uint64_t next_ms = serve(puller, index, is_ready);
@@ -318,7 +321,7 @@ void puller_run(struct link *link)
 
 	natsInbox_Create(&puller->inbox);
 	while (!link_is_stopping(link)) {
-		uint64_t due_ms = take_turn(puller), now_ms = link_now_ms();
+		uint64_t due_ms = take_turn(puller), now_ms = clock_monotonic_ms();
 
 		link_sleep(link, due_ms - MIN(now_ms, due_ms));
 	}
