@@ -55,8 +55,8 @@ void ledger_log_reasons(const struct ledger *ledger)
 		if (count && info->class == CLASS_NOTED)
 			log_info("%s: %s", info->text, format_count(count).text);
 		else if (count && reason != REASON_RULE)
-			log_warning("%s event%s %s: %s", format_count(count).text,
-				    count == 1 ? "" : "s", fates[info->class], info->text);
+			log_warning("%s event%s %s: %s", format_count(count).text, plural_s(count),
+				    fates[info->class], info->text);
 	}
 }
 
@@ -65,7 +65,7 @@ void ledger_log_total(const struct ledger *ledger)
 	struct counts total = ledger_total(ledger);
 
 	log_info("%s event%s received: %s written, %s filtered, %s rejected",
-		 format_count(total.received).text, total.received == 1 ? "" : "s",
+		 format_count(total.received).text, plural_s(total.received),
 		 format_count(total.written).text,
 		 format_count(counts_of_class(&total, CLASS_FILTERED)).text,
 		 format_count(counts_of_class(&total, CLASS_REJECTED)).text);

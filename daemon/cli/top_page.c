@@ -68,7 +68,7 @@ static void append_title(struct page *page)
 		      is_failing ? "CANNOT WRITE  " : "",
 		      json_count_at(spool, "senders_paused") ? "SENDERS WAIT  " : "",
 		      format_duration(view->length_ns).text, format_count(events_of(&total)).text,
-		      events_of(&total) == 1 ? "" : "s", format_rate(view, events_of(&total)).text,
+		      plural_s(events_of(&total)), format_rate(view, events_of(&total)).text,
 		      format_size(json_count_at(json_object_object_get(view->status, "memory"),
 						"resident_bytes"))
 			      .text,

@@ -45,14 +45,12 @@ static const struct option_spec options[] = {
 
 static char *set_rotation(struct config *config, const char *text)
 {
-	int64_t value;
+	struct size_or_duration value = parse_size_or_duration(str_of(text));
 
-	/* A capital M is megabytes, as in --keep. */
-	if (!str_ends_with(str_of(text), "M") && parse_duration(str_of(text), &value) &&
-	    value >= NS_PER_MS)
-		config->rotate_every_ns = value;
-	else if (parse_size(str_of(text), &value) && value > 0)
-		config->rotate_bytes = value;
+	if (value.ns >= NS_PER_MS)
+		config->rotate_every_ns = value.ns;
+	else if (value.bytes)
+		config->rotate_bytes = value.bytes;
 	else
 		return must_format(
 			"--rotate takes a duration such as 30s or 5m, or a size such as 16MiB, not \"%s\"",
@@ -142,7 +140,13 @@ static char *apply(struct config *config, const struct arguments *arguments,
 	}
 }
 
-/* A flag replaces a broker whole, which must not turn off the file's TLS unnoticed. */
+static bool names_broker(struct given_option option)
+{
+	return (option.index == FORWARD || option.index == LISTEN) && is_broker_url(option.value);
+}
+
+/* A flag replaces a broker whole, so that no host gets the credentials meant for another. That must
+ * not turn off the file's TLS unnoticed. */
 static char *check_brokers(const struct config *config, const struct arguments *arguments)
 {
 	for (size_t i = 0; i < arguments->option_count; i++) {
@@ -150,9 +154,7 @@ static char *check_brokers(const struct config *config, const struct arguments *
 		const struct broker *replaced =
 			option.index == FORWARD ? config_forward(config) : config->collect;
 
-		if ((option.index == FORWARD ||
-		     (option.index == LISTEN && is_broker_url(option.value))) &&
-		    replaced && broker_uses_tls(replaced))
+		if (names_broker(option) && replaced && broker_uses_tls(replaced))
 			return must_format(
 				"--%s would drop the TLS settings of %s; change the address in the configuration instead",
 				options[option.index].name, replaced->shown);
@@ -208,8 +210,7 @@ static enum exit_status run(const struct arguments *arguments)
 		return usage_problem(arguments, problem);
 	log_problem(problem);
 	for (size_t i = 0; i < arguments->option_count; i++)
-		if (is_broker_url(arguments->options[i].value) &&
-		    strchr(arguments->options[i].value, '@'))
+		if (names_broker(arguments->options[i]) && strchr(arguments->options[i].value, '@'))
 			log_warning(
 				"every user of this machine can read a command line; put the broker's password in a configuration, or its \"password_file\"");
 	return config && daemon_run(config, load_again, arguments) ? EXIT_DONE : EXIT_FAILED;

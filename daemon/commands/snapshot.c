@@ -172,7 +172,7 @@ static bool take(struct snapshot *snapshot, struct loader *loader)
 			     : load_with_files(snapshot, loader)) ||
 	    !targets_write(&snapshot->targets, loader, filtering, &count))
 		return false;
-	log_info("%s event%s from %s to %s", format_count(count).text, count == 1 ? "" : "s",
+	log_info("%s event%s from %s to %s", format_count(count).text, plural_s(count),
 		 wall_time_format(snapshot->from_ns).text,
 		 wall_time_format(MIN(snapshot->to_ns, past->now_ns)).text);
 	return true;

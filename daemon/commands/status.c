@@ -81,7 +81,7 @@ static void print_output(const struct json_object *output)
 	print_text("output ", output, "dir", ": ");
 	if (is_broker_url(json_text_at(output, "dir")))
 		printf("%s event%s", COUNT_AT(output, "events_written"),
-		       json_count_at(output, "events_written") == 1 ? "" : "s");
+		       plural_s(json_count_at(output, "events_written")));
 	else
 		printf("%s files, %s", COUNT_AT(output, "files"), SIZE_AT(output, "bytes"));
 	if (json_count_at(output, "limit_bytes"))

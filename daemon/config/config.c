@@ -143,17 +143,15 @@ char *config_add_formats(struct output_config *output, const char *list)
 
 char *config_add_keep(struct output_config *output, const char *text)
 {
-	int64_t bytes = 0, age_ns = 0;
-	bool is_size = parse_size(str_of(text), &bytes) && bytes,
-	     is_age = parse_duration(str_of(text), &age_ns) && age_ns;
+	struct size_or_duration value = parse_size_or_duration(str_of(text));
 
-	/* A capital M is megabytes. For a small one, a wrong guess would delete files. */
-	if (is_size && is_age && text[strlen(text) - 1] != 'M')
+	/* A wrong guess would delete files. */
+	if (value.bytes && value.ns)
 		return must_format("\"%s\" could be minutes or megabytes; write min or MB", text);
-	if (is_size)
-		output->keep.bytes = bytes;
-	else if (is_age)
-		output->keep.age_ns = age_ns;
+	if (value.bytes)
+		output->keep.bytes = value.bytes;
+	else if (value.ns)
+		output->keep.age_ns = value.ns;
 	else if (!parse_percentage(text, &output->keep.share_of_disk))
 		return must_format(
 			"\"%s\" is not what to keep; give a size such as 5GB, a share of the disk such as 10%%, or an age such as 7d",

@@ -97,6 +97,15 @@ bool parse_size(struct str text, int64_t *bytes)
 	return parse_quantity(text, sizes, bytes);
 }
 
+struct size_or_duration parse_size_or_duration(struct str text)
+{
+	struct size_or_duration value = { 0 };
+
+	if (!parse_size(text, &value.bytes) || !str_ends_with(text, "M"))
+		parse_duration(text, &value.ns);
+	return value;
+}
+
 /* Three significant digits, in the largest of the ascending `units` that fits. */
 static struct quantity_text format_quantity(double value, const struct unit *units)
 {

@@ -23,6 +23,11 @@ bool parse_duration(struct str text, int64_t *ns);
 /* "64MiB", "64 MB", "1.5g". KB, MB and GB count in thousands; K, M and G in 1024s. */
 bool parse_size(struct str text, int64_t *bytes);
 
+/* Each is 0 unless the text can mean that. "5M" is megabytes, and only "5m" is both. */
+struct size_or_duration {
+	int64_t bytes, ns;
+} parse_size_or_duration(struct str text);
+
 /* Returned by value, so that it can be used inside a printf call. */
 struct quantity_text {
 	char text[32];
@@ -32,3 +37,9 @@ struct quantity_text format_duration(int64_t ns);
 struct quantity_text format_size(uint64_t bytes);
 /* "1,234,567" */
 struct quantity_text format_count(uint64_t count);
+
+/* The ending of a noun that follows `count`. */
+static inline const char *plural_s(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}

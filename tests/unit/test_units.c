@@ -77,6 +77,15 @@ static void sizes_count_in_thousands_only_when_they_say_so(void **state)
 	assert_parses(parse_size, examples);
 }
 
+static void only_a_small_m_is_both_a_size_and_a_duration(void **state)
+{
+	struct size_or_duration capital = parse_size_or_duration(STR("1M")),
+				small = parse_size_or_duration(STR("1m"));
+
+	assert_true(capital.bytes == MiB && !capital.ns);
+	assert_true(small.bytes == MiB && small.ns == NS_PER_MINUTE);
+}
+
 static void quantities_are_shown_to_three_digits(void **state)
 {
 	assert_string_equal(format_duration(0).text, "0 ns");
@@ -108,6 +117,7 @@ int main(void)
 		TEST(durations_are_read_as_people_write_them),
 		TEST(unclear_or_overflowing_durations_are_refused),
 		TEST(sizes_count_in_thousands_only_when_they_say_so),
+		TEST(only_a_small_m_is_both_a_size_and_a_duration),
 		TEST(quantities_are_shown_to_three_digits),
 		TEST(what_is_shown_reads_back_within_its_rounding),
 	};
