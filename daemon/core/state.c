@@ -84,9 +84,6 @@ static int read_spool(struct state *state, const char *dir)
 		log_error("cannot read %s: %s", dir, strerror(-err));
 	for (size_t i = segments.count; i-- && !err && !has_blocks;)
 		err = read_segment(state, dir, segments.numbers[i], &has_blocks);
-	/* Numbers may start again, and under the old id a collector would take them for repeats. */
-	if (!segments.count)
-		host_forget_id(dir);
 	state->first_segment = segments.count ? segments.numbers[0] : state->open_segment;
 	free(segments.numbers);
 	return err;
@@ -121,7 +118,14 @@ int state_open(struct state *state, const struct config *config)
 		state->open_segment =
 			MAX(state->open_segment, outbox.numbers[outbox.count - 1] + 1);
 	free(outbox.numbers);
-	return read_spool(state, config->state_dir);
+	if ((err = read_spool(state, config->state_dir)))
+		return err;
+
+	uint64_t run;
+
+	arc4random_buf(&run, sizeof(run));
+	marks_set(&state->marks, HOST_RUN_KEY, STR_OF_VALUE(run));
+	return 0;
 }
 
 void state_close(struct state *state)

@@ -25,7 +25,7 @@ static void make_room(struct marks *marks)
 	uint64_t oldest_key = 0;
 	size_t count = 0;
 
-	for (size_t i = 0; marks->count >= MAX_REMEMBERED_HOSTS && i < marks->count; i++) {
+	for (size_t i = 0; marks->count >= MAX_REMEMBERED_RUNS && i < marks->count; i++) {
 		if (!decode(buffer_str(&marks->items[i].value), &mark))
 			continue;
 		count++;
@@ -34,7 +34,7 @@ static void make_room(struct marks *marks)
 			oldest_key = marks->items[i].key;
 		}
 	}
-	if (count >= MAX_REMEMBERED_HOSTS)
+	if (count >= MAX_REMEMBERED_RUNS)
 		marks_set(marks, oldest_key, STR(""));
 }
 
@@ -69,7 +69,7 @@ static void mark_gap(struct origin *origin, uint64_t count)
 bool host_marks_take(struct intake *intake, const struct parcel *parcel)
 {
 	const struct parcel_header *header = &parcel->header;
-	uint64_t key = hash_str(STR_OF_VALUE(header->host.id), 0),
+	uint64_t key = hash_str(STR_OF_VALUE(header->host.id), header->run),
 		 after = header->first + header->count;
 	struct host_mark mark = { MARK_TAG, header->segment, header->first, 0 };
 	struct origin origin = { 0 };

@@ -1,13 +1,14 @@
 /* daemon/fleet/host_marks.h: takes a host's parcels into the intake, each event once.
  *
- * How far a host has got is a mark, and so is stored in the same block as its events. */
+ * How far each run of a host has got is a mark, and so is stored in the same block as its events.
+ */
 #pragma once
 
 #include "daemon/intake/intake.h"
 #include "lib/fleet/parcel.h"
 
-/* Past this, the host that has been silent longest is forgotten. */
-#define MAX_REMEMBERED_HOSTS 16384
+/* Past this, the run that has been silent longest is forgotten. */
+#define MAX_REMEMBERED_RUNS 16384
 
 /* Returns false if all of it is a repeat. */
 bool host_marks_take(struct intake *intake, const struct parcel *parcel);

@@ -58,7 +58,11 @@ static void plan_outbox(struct finish_job *job, size_t index)
 					config,
 					(uint64_t)config->outputs[index].forward->backlog_bytes, 2)
 			? -EDQUOT
-			: host_load(config, &output->outbox.host);
+			: host_update(config, job->host);
+	output->outbox.host = *job->host;
+	if (!output->refusal)
+		output->refusal =
+			host_read_run(config->state_dir, job->segment.number, &output->outbox.run);
 }
 
 /* An output's rules run even if it takes no part: the counts and the carry need them. */

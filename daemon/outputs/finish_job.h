@@ -31,6 +31,7 @@ struct job_output {
 struct finish_job {
 	uv_work_t work;
 	const struct config *config;
+	struct host *host; /* the finisher's */
 	uint64_t open_segment;
 	bool is_last; /* the daemon stops after it */
 	struct segment segment;

@@ -191,6 +191,7 @@ static void start_next(struct finisher *finisher)
 					     is_ready(finisher, &finisher->outputs[i]);
 	}
 	job->segment.count_received = segment < finisher->first_own_segment;
+	job->host = &finisher->host;
 	job->is_last = finisher->is_concluding;
 	job->work.data = finisher;
 	uv_queue_work(finisher->timer.loop, &job->work, run_job, after_job);

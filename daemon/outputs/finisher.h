@@ -9,6 +9,7 @@
 
 #include "daemon/base/ledger.h"
 #include "daemon/outputs/retention.h"
+#include "lib/fleet/parcel.h"
 
 struct output_state {
 	uint64_t next_segment;
@@ -16,6 +17,7 @@ struct output_state {
 	uint64_t retry_at_ms;
 	uint64_t events, files, deleted_files, skipped_segments;
 	uint64_t incidents, suppressed; /* of a trigger: its firings, and matches in a cool-down */
+	size_t waiting_incidents;       /* for their windows to end */
 	struct holdings held;
 	struct rule_counts rule_counts[RULES_MAX];
 };
@@ -42,6 +44,7 @@ struct finisher {
 	uint64_t first_uncounted;
 	uint64_t sweep_at_ms; /* when a job is next due without a segment; 0 for never */
 	bool is_concluding;
+	struct host host; /* only jobs touch it */
 	uv_timer_t timer;
 	struct finish_job *job; /* while one runs */
 };

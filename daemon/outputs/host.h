@@ -4,6 +4,12 @@
 #include "daemon/config/config.h"
 #include "lib/fleet/parcel.h"
 
-/* The id is made on first use, and kept in the state directory. Returns 0 or a negative errno. */
-int host_load(const struct config *config, struct host *host);
-void host_forget_id(const char *state_dir);
+/* Of the mark that holds a parcel's `run`, so that a segment has the same whoever finishes it. */
+#define HOST_RUN_KEY UINT64_C(1)
+
+/* Both return 0 or a negative errno. */
+
+/* Sets the name, and the id of a host that is still zeroed. The id is made on first use, and kept
+ * in the state directory. */
+int host_update(const struct config *config, struct host *host);
+int host_read_run(const char *state_dir, uint64_t segment, uint64_t *run);

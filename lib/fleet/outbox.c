@@ -190,7 +190,7 @@ static struct writer *outbox_open(struct writer_context context)
 	outbox->sink = sink;
 	outbox->packer = (struct parcel_packer){
 		.roster = context.roster,
-		.next = { .host = sink->host, .segment = sink->segment },
+		.next = { .host = sink->host, .run = sink->run, .segment = sink->segment },
 		.max_bytes = MAX_PARCEL_BYTES,
 		.usual_bytes = USUAL_PARCEL_BYTES,
 		.on_parcel = store,

@@ -10,7 +10,7 @@
 /* The `sink` of a file of outbox_format. */
 struct outbox_sink {
 	struct host host;
-	uint64_t segment;
+	uint64_t run, segment;
 	uint64_t cut_count; /* a result: see parcel_packer */
 };
 

@@ -24,6 +24,9 @@ struct parcel_header {
 	char magic[4];
 	uint32_t version;
 	struct host host;
+	/* Random, of the process that received the segment. Segment numbers are unique only within
+	 * it: a host that is restored from a snapshot uses them again. */
+	uint64_t run;
 	uint64_t segment;
 	uint64_t first, count; /* of its events, properties aside */
 	uint64_t checksum;     /* of the above */
@@ -35,7 +38,7 @@ void parcel_seal_header(struct parcel_header *header);
 /* Set the first group and zero the rest. */
 struct parcel_packer {
 	const struct roster *roster;
-	struct parcel_header next; /* set `host`, `segment` and `first` */
+	struct parcel_header next; /* set `host`, `run`, `segment` and `first` */
 	size_t max_bytes;          /* of a parcel */
 	size_t usual_bytes;        /* only a single event makes a larger one */
 	void (*on_parcel)(struct parcel_packer *packer, struct str parcel);

@@ -107,6 +107,27 @@ test('a copy of a state directory is a host of its own', async (t) => {
   await assertCollected(t, server, expected, collector);
 });
 
+test('a host that is restored from a snapshot loses and repeats nothing', async (t) => {
+  const server = await startServer(t);
+  const first = await startHost(t, server.url);
+  const [state, backup] = [path.join(first.dir, 'state'), scratchDir()];
+  const expected = {};
+  await sendSegment(first, expected, 10);
+  await forwardAll(first);
+  await sendSequence(first, 'in the snapshot', (expected['in the snapshot'] = 10));
+  fs.cpSync(state, backup, { recursive: true });
+  for (let i = 0; i < 3; i++) await sendSegment(first, expected, 10);
+  await first.stop();
+
+  // The directory itself stays, as it does on a restored disk.
+  for (const name of fs.readdirSync(state)) fs.rmSync(path.join(state, name));
+  fs.cpSync(backup, state, { recursive: true });
+  const restored = await startHost(t, server.url, {}, first.dir);
+  await sendSegment(restored, expected, 10);
+  await restored.stop();
+  await assertCollected(t, server, expected);
+});
+
 test('a host and a collector stop although the broker hangs', async (t) => {
   const server = await startServer(t);
   const [host, collector] = [await startHost(t, server.url), await startCollector(t, server.url)];
