@@ -56,6 +56,13 @@ static void print_change(const struct change *change)
 	       format_side(change, change->before, change->count_before).text,
 	       format_side(change, change->after, change->count_after).text,
 	       format_count(change->count_before).text, format_count(change->count_after).text);
+	if (change->former_name.data) {
+		struct buffer former = { 0 };
+
+		append_span_name(&former, change->former_name, false);
+		printf("%s -> ", former.data);
+		buffer_free(&former);
+	}
 	if (change->kind == CHANGE_OF_SPAN)
 		print_span_name(change->name, change->is_async);
 	else
@@ -102,6 +109,8 @@ static struct json_object *as_json(const struct change *changes, size_t count)
 			      : change->is_async                 ? STR("async")
 								 : STR("slice"));
 		json_put_text(row, "name", change->name);
+		if (change->former_name.data)
+			json_put_text(row, "former_name", change->former_name);
 		json_put_text(row, "file", change->file);
 		json_put(row, "before", json_object_new_double(change->before));
 		json_put(row, "after", json_object_new_double(change->after));

@@ -15,6 +15,8 @@
 #define MIN_SPREAD 0.05
 /* Fewer may have a common factor by chance. */
 #define MIN_COUNTS_FOR_PERIOD 8
+/* Of the roots that only one side has, the largest so many are matched up. */
+#define MAX_RENAMED_ROOTS 256
 
 enum {
 	BEFORE,
@@ -24,6 +26,7 @@ enum {
 struct pair {
 	struct change change;
 	double variance[2]; /* of the mean or total */
+	bool is_root;
 };
 
 struct pairs {
@@ -65,6 +68,7 @@ static void add_spans(struct pairs *pairs, struct recording recording, int side,
 			by_total ? (double)span->total_ns : span->mean_ns;
 		*(side == AFTER ? &pair->change.count_after : &pair->change.count_before) =
 			span->count;
+		pair->is_root |= span->is_root;
 		pair->variance[side] =
 			fmax(span->squared_deviations / fmax(count - 1, 1), least * least) *
 			(by_total ? count : 1 / count);
@@ -159,6 +163,77 @@ static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 	       difference * difference >= MIN_STANDARD_ERRORS * MIN_STANDARD_ERRORS * variance;
 }
 
+struct lone_roots {
+	struct pair *items[MAX_RENAMED_ROOTS];
+	size_t count;
+};
+
+/* In length and in number of calls. */
+static double unlikeness(const struct change *gone, const struct change *new)
+{
+	if (gone->is_async != new->is_async)
+		return INFINITY;
+	return fabs(log((new->after + 1) / (gone->before + 1))) +
+	       fabs(log((double)new->count_after / (double)gone->count_before));
+}
+
+/* Takes out the root that went and the root that came that are most alike. */
+static bool take_likest(struct lone_roots *sides, struct pair **taken)
+{
+	double least = INFINITY;
+	size_t best[2] = { 0 };
+
+	for (size_t i = 0; i < sides[BEFORE].count; i++) {
+		for (size_t k = 0; k < sides[AFTER].count; k++) {
+			double distance = unlikeness(&sides[BEFORE].items[i]->change,
+						     &sides[AFTER].items[k]->change);
+
+			if (distance < least) {
+				least = distance;
+				best[BEFORE] = i;
+				best[AFTER] = k;
+			}
+		}
+	}
+	if (isinf(least))
+		return false;
+	for (int side = BEFORE; side <= AFTER; side++) {
+		taken[side] = sides[side].items[best[side]];
+		sides[side].items[best[side]] = sides[side].items[--sides[side].count];
+	}
+	return true;
+}
+
+/* A root has no parent in which its time would show. So one that came is taken for one that went,
+ * renamed, and if it is slower the two become one change. */
+static void join_renamed_roots(struct pairs *pairs, const struct stats *before,
+			       const struct stats *after, bool by_total)
+{
+	struct lone_roots sides[2] = { 0 };
+
+	for (size_t i = 0; i < pairs->count; i++) {
+		struct pair *pair = &pairs->items[i];
+		struct lone_roots *side = &sides[pair->change.count_after ? AFTER : BEFORE];
+
+		if (pair->is_root && !(pair->change.count_before && pair->change.count_after) &&
+		    side->count < MAX_RENAMED_ROOTS)
+			side->items[side->count++] = pair;
+	}
+	for (struct pair *taken[2]; take_likest(sides, taken);) {
+		struct pair joined = *taken[AFTER];
+
+		joined.change.former_name = taken[BEFORE]->change.name;
+		joined.change.before = taken[BEFORE]->change.before;
+		joined.change.count_before = taken[BEFORE]->change.count_before;
+		joined.variance[BEFORE] = taken[BEFORE]->variance[BEFORE];
+		if (joined.change.after > joined.change.before &&
+		    is_more_than_noise(&joined, before, after, by_total)) {
+			*taken[AFTER] = joined;
+			*taken[BEFORE] = (struct pair){ 0 };
+		}
+	}
+}
+
 static int by_weight(const void *a, const void *b)
 {
 	double first = ((const struct change *)a)->weight,
@@ -175,6 +250,7 @@ struct change *diff_recordings(struct recording before, struct recording after, 
 	if (before.stats->span_count && after.stats->span_count) {
 		add_spans(&pairs, before, BEFORE, by_total);
 		add_spans(&pairs, after, AFTER, by_total);
+		join_renamed_roots(&pairs, before.stats, after.stats, by_total);
 	}
 	if (before.stats->function_count && after.stats->function_count) {
 		bool by_file = has_files(before) && has_files(after);

@@ -16,7 +16,8 @@ struct change {
 		CHANGE_OF_SPAN,
 		CHANGE_OF_FUNCTION
 	} kind;
-	struct str name, file; /* borrowed from a catalog */
+	struct str name, file;  /* borrowed from a catalog */
+	struct str former_name; /* of a root that was renamed; else its `data` is NULL */
 	uint32_t line;
 	bool is_async;
 	double before, after; /* nanoseconds a call or in all, or a share of 1 */
@@ -29,6 +30,6 @@ struct change {
  * then judged by the time of all its calls. */
 struct change *diff_recordings(struct recording before, struct recording after, bool by_total,
 			       size_t *count);
-/* Infinite for a function that is new; 0 for a span that is new or gone, whose time shows in its
- * parent. */
+/* Infinite for a function that is new; 0 for a span that is new or gone: its time shows in its
+ * parent, or against the root that it replaces. */
 double change_percent(const struct change *change);

@@ -70,6 +70,7 @@ static void open_slice(struct writer *writer, const struct event *slice)
 	note_event(gatherer, slice);
 	stats->slices++;
 	span->count++;
+	span->is_root |= !gatherer->depth;
 	span->unfinished += (slice->flags & EVENT_UNFINISHED) != 0;
 	span->mean_ns += deviation / (double)span->count;
 	span->squared_deviations += deviation * ((double)slice->dur_ns - span->mean_ns);

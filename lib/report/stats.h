@@ -8,6 +8,7 @@
 struct span_stats {
 	uint32_t name;
 	bool is_async;
+	bool is_root; /* some slice of it lies in no other */
 	uint64_t count, unfinished;
 	int64_t total_ns; /* a slice inside another of its name is not counted twice */
 	int64_t self_ns, median_ns, p95_ns, p99_ns;

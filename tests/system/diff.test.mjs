@@ -105,6 +105,15 @@ test('the table shows slices that grew, came and went', async () => {
   assert.match((await succeed(['diff', before, before])).stdout, /^No change/);
 });
 
+test('a root that was renamed is judged against the one that it replaces', async () => {
+  const before = steady({ get: 1000, put: 4000, removed: 9000 });
+  const against = (after) => traced(['diff', before, steady(after), '--fail-above', '10']);
+  assert.equal((await against({ read: 1000, write: 4000, added: 10 })).status, 0);
+  const slower = await against({ read: 1500, write: 4000, added: 10 });
+  assert.match(slower.stdout.toString(), /\+50% .* get -> read\n/);
+  assert.equal(slower.status, 1);
+});
+
 test('exit codes, with and without --fail-above', async () => {
   const [base, slower] = [steady({ a: 1000 }), steady({ a: 1200 })];
   const cutShort = scratchFile(fs.readFileSync(base).subarray(0, -20));
