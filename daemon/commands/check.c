@@ -9,6 +9,12 @@ static enum exit_status check(const struct arguments *arguments)
 
 	struct config *config = config_new();
 	char *problem = config_read_file(config, arguments->operands[0]);
+
+	if (!problem)
+		problem = broker_check_files(config->collect);
+	if (!problem)
+		problem = broker_check_files(config_forward(config));
+
 	bool valid = !problem;
 
 	if (valid)
@@ -22,7 +28,9 @@ const struct command check_command = {
 	.name = "check",
 	.operands = "FILE",
 	.summary = "Validate a configuration file",
-	.details = "It creates nothing and opens no socket.\n",
+	.details =
+		"It creates nothing and opens no socket. A broker's certificates and credentials\n"
+		"must be there, and readable.\n",
 	.example = "traced check /etc/traced/traced.json",
 	.options = (const struct option_spec[]){ { 0 } },
 	.run = check,

@@ -5,10 +5,13 @@
 #include "lib/base/alloc.h"
 #include "lib/base/buffer.h"
 #include "lib/base/decimal.h"
+#include "lib/base/file.h"
 #include "lib/base/percent.h"
 
 #define ALL_PARTITIONS ((1u << FLEET_PARTITIONS) - 1)
 #define DEFAULT_BACKLOG_BYTES (1024 * (int64_t)MiB)
+/* Far more than a bundle of all public authorities. */
+#define MAX_FILE_BYTES (16 * MiB)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 #define IPV6_CHARACTERS "abcdefABCDEF0123456789.:"
 
@@ -185,6 +188,26 @@ struct broker *broker_read(const struct setting *object, const struct setting *a
 		setting_fail(object,
 			     "give the password in the address or in \"password_file\", not both");
 	return broker;
+}
+
+char *broker_check_files(const struct broker *broker)
+{
+	if (!broker)
+		return NULL;
+
+	const char *paths[] = { broker->password_file, broker->credentials_file, broker->ca_file,
+				broker->cert_file, broker->key_file };
+
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		struct buffer content = { 0 };
+		int err = paths[i] ? file_load(paths[i], MAX_FILE_BYTES, &content) : 0;
+
+		buffer_free(&content);
+		if (err)
+			return must_format("cannot read %s, which %s needs: %s", paths[i],
+					   broker->shown, strerror(-err));
+	}
+	return NULL;
 }
 
 bool broker_uses_tls(const struct broker *broker)

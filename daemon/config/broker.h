@@ -36,6 +36,8 @@ char *broker_parse_partitions(const char *text, unsigned *partitions);
 
 /* `object` may be the address alone. NULL if that is wrong. */
 struct broker *broker_read(const struct setting *object, const struct setting *address);
+/* Returns NULL, or which of its files cannot be read, to be freed. `broker` may be NULL. */
+char *broker_check_files(const struct broker *broker);
 bool broker_uses_tls(const struct broker *broker);
 /* Either may be NULL. */
 bool broker_equal(const struct broker *a, const struct broker *b);

@@ -125,6 +125,21 @@ test("a flag does not turn off the configuration's TLS", async () => {
   }
 });
 
+test("check refuses a broker's file that cannot be read", async () => {
+  const [url, there] = ['tls://127.0.0.1:1', scratchFile('text')];
+  const all = { ca: there, cert: there, key: there, credentials: there, password_file: there };
+  const check = (config) => traced(['check', configFile(config)]);
+  assert.equal((await check({ outputs: [{ forward: url, ...all }] })).status, 0);
+  for (const config of [
+    ...Object.keys(all).map((key) => ({ outputs: [{ forward: url, ...all, [key]: 'none' }] })),
+    { listen: [{ address: url, ca: 'none' }] },
+  ]) {
+    const { status, stderr } = await check(config);
+    assert.match(stderr, /cannot read none, .*No such file/);
+    assert.equal(status, 1);
+  }
+});
+
 test('tls:// does not fall back to a plain connection', async (t) => {
   const server = await startServer(t);
   await assertRefused(t, server, server.url.replace('nats:', 'tls:'), {}, /secure|TLS/i);
