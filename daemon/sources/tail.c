@@ -129,10 +129,48 @@ static void search_pattern(struct tail *tail, const struct tail_config *config)
 	globfree(&found);
 }
 
+/* glob() cannot judge a path that is gone, and fnmatch() spells {a,b} as @(a|b). */
+static bool pattern_matches(const char *pattern, const char *path)
+{
+	struct buffer spelled = { 0 };
+	unsigned depth = 0;
+
+	for (const char *at = pattern; *at; at++) {
+		if (*at == '\\' && at[1]) {
+			buffer_format(&spelled, "\\%c", *++at);
+		} else if (*at == '{' && strchr(at, '}')) {
+			buffer_format(&spelled, "@(");
+			depth++;
+		} else if (depth && (*at == ',' || *at == '}')) {
+			buffer_format(&spelled, *at == ',' ? "|" : ")");
+			depth -= *at == '}';
+		} else {
+			buffer_format(&spelled, strchr("(|)", *at) ? "\\%c" : "%c", *at);
+		}
+	}
+
+	bool matches = !fnmatch(spelled.data, path, FNM_EXTMATCH | FNM_PATHNAME | FNM_PERIOD);
+
+	buffer_free(&spelled);
+	return matches;
+}
+
+/* The first entry that matches, or NULL. */
+static const struct tail_config *entry_for(const struct tail *tail, const char *path)
+{
+	const struct config *config = tail->intake->config;
+
+	for (size_t i = 0; i < config->tail_count; i++)
+		if (pattern_matches(config->tails[i].pattern, path))
+			return &config->tails[i];
+	return NULL;
+}
+
 struct lost_file {
 	struct tail *tail;
 	struct tail_mark mark;
-	char *dir;
+	const struct tail_config *entry;
+	char *matched_path, *dir;
 };
 
 static void see_renamed(void *context, const char *name)
@@ -145,10 +183,13 @@ static void see_renamed(void *context, const char *name)
 	if (lstat(path, &status) == 0 && status.st_dev == lost->mark.device &&
 	    status.st_ino == lost->mark.inode && S_ISREG(status.st_mode) &&
 	    tail_mark_matches_path(&lost->mark, path))
-		file = see_file(lost->tail, &lost->tail->intake->config->tails[0], path, &status);
-	/* It only borrows that pattern's settings, and so is not ours to punch out or delete. */
-	if (file)
+		file = see_file(lost->tail, lost->entry, path, &status);
+	/* It keeps its entry's settings, but is no longer ours to punch out or delete. */
+	if (file) {
 		file->matched = false;
+		free(file->matched_path);
+		file->matched_path = must_strdup(lost->matched_path);
+	}
 	free(path);
 }
 
@@ -167,18 +208,21 @@ static void settle_stored_marks(struct tail *tail)
 		if (map_get(&tail->index_of_key, key) ||
 		    !tail_mark_decode(marks_get(marks, key), &lost.mark, &path))
 			continue;
-		lost.dir = must_format("%.*s", STR_ARG(path));
+		lost.matched_path = must_format("%.*s", STR_ARG(path));
+		lost.dir = must_strdup(lost.matched_path);
+		lost.entry = entry_for(tail, lost.matched_path);
 
-		bool in_place = lstat(lost.dir, &status) == 0 &&
+		bool in_place = lstat(lost.matched_path, &status) == 0 &&
 				tail_mark_key(status.st_dev, status.st_ino) == key;
 
 		*strrchr(lost.dir, '/') = '\0';
-		if (!in_place && tail->intake->config->tail_count)
+		if (!in_place && lost.entry)
 			file_list(lost.dir, "*", see_renamed, &lost);
 		if (!in_place && !map_get(&tail->index_of_key, key)) {
 			marks_set(marks, key, STR(""));
 			saved_reader_remove(tail->intake->config->state_dir, &lost.mark);
 		}
+		free(lost.matched_path);
 		free(lost.dir);
 	}
 }
@@ -311,10 +355,7 @@ static void on_inotify(uv_poll_t *poll, int status, int events)
 void tail_configure(struct tail *tail)
 {
 	for (size_t i = 0; i < tail->count; i++)
-		if (tail->files[i]->matched || !tail->intake->config->tail_count)
-			tail->files[i]->config = NULL;
-		else
-			tail->files[i]->config = &tail->intake->config->tails[0];
+		tail->files[i]->config = entry_for(tail, tail->files[i]->matched_path);
 	search(tail);
 	for (size_t i = tail->count; i--;)
 		if (!tail->files[i]->config)

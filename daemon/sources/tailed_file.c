@@ -44,6 +44,7 @@ struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct ta
 				      .reclaimer = reclaimer,
 				      .config = config,
 				      .path = must_strdup(path),
+				      .matched_path = must_strdup(path),
 				      .seen_size = -1 };
 	if (!tail_mark_decode(marks_get(&intake->marks, key), &file->mark, &stored_path))
 		file->mark =
@@ -55,7 +56,7 @@ static void store_mark(struct tailed_file *file)
 {
 	struct buffer value = { 0 };
 
-	tail_mark_encode(&file->mark, file->path, &value);
+	tail_mark_encode(&file->mark, file->matched_path, &value);
 	marks_set(&file->intake->marks, tailed_file_key(file), buffer_str(&value));
 	buffer_free(&value);
 }
@@ -68,15 +69,18 @@ void tailed_file_free(struct tailed_file *file, bool forget)
 		saved_reader_remove(file->intake->config->state_dir, &file->mark);
 	}
 	free(file->path);
+	free(file->matched_path);
 	free(file);
 }
 
 void tailed_file_rename(struct tailed_file *file, const char *path)
 {
-	if (!strcmp(path, file->path))
+	if (!strcmp(path, file->path) && !strcmp(path, file->matched_path))
 		return;
 	free(file->path);
+	free(file->matched_path);
 	file->path = must_strdup(path);
+	file->matched_path = must_strdup(path);
 	if (file->awake)
 		file->awake->stream.origin.path = file->path;
 }

@@ -11,6 +11,7 @@ struct tailed_file {
 	struct reclaimer *reclaimer;
 	const struct tail_config *config;
 	char *path;
+	char *matched_path; /* where a pattern last matched it; it is stored with the mark */
 	struct tail_mark mark;
 	int64_t seen_size, seen_change_ns; /* when it was last read to its end */
 	bool matched;                      /* by the latest search */
@@ -30,6 +31,7 @@ static inline uint64_t tailed_file_key(const struct tailed_file *file)
 	return tail_mark_key(file->mark.device, file->mark.inode);
 }
 
+/* To a path that a pattern matches. */
 void tailed_file_rename(struct tailed_file *file, const char *path);
 /* Whether it is still at its path. */
 bool tailed_file_exists(const struct tailed_file *file);

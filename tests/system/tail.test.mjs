@@ -6,8 +6,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { assertEachOnce } from './support/assertions.mjs';
+import { startControlled } from './support/controlled.mjs';
 import { tailedDir } from './support/daemon.mjs';
 import { ndjson, numbered, X } from './support/events.mjs';
+import { scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { assertEachTickOnce } from './support/samples.mjs';
 import { numberedLog, tick } from './support/v8-log.mjs';
@@ -70,6 +72,28 @@ for (const name of ['renamed.log', 'v8.log.1']) {
     await assertEachTickOnce(t, await daemon.stop(), both);
   });
 }
+
+test('a renamed log keeps its own entry through restarts and a reload', async (t) => {
+  const dir = scratchDir();
+  const tail = [
+    { path: 'other.log', name: 'other' },
+    { path: '{api,web(1)}*.log', name: 'own' },
+  ];
+  let log = path.join(dir, 'web(1).log');
+  for (let round = 0; round < 3; round++) {
+    fs.appendFileSync(log, ndjson([X('e', round, 1)]));
+    const daemon = await startControlled(t, { tail }, dir);
+    await daemon.untilReceived(1);
+    await daemon.reloadWith({ tail: [{ path: 'new.log', name: 'new' }, ...tail] });
+    fs.appendFileSync(log, ndjson([X('e', round, 1)]));
+    await daemon.flush();
+    const { sources } = await daemon.report();
+    const counts = sources.filter((row) => row.received).map((row) => [row.name, row.received]);
+    assert.deepEqual(counts, [['own', 2]]);
+    await daemon.stop();
+    fs.renameSync(log, (log += '.1'));
+  }
+});
 
 test('a deleted log is read to its end', async (t) => {
   const { log, daemon } = await afterReading(t, firstHalf);
