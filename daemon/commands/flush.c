@@ -16,10 +16,17 @@ static enum exit_status flush(const struct arguments *arguments)
 
 	EACH_ROW(file, reply, "files")
 		puts(json_object_get_string(file));
+
+	bool has_waiting = json_count_at(reply, "waiting_incidents");
+
+	if (has_waiting)
+		log_info(
+			"an incident waits for its window to end, and is written by the next flush or rotation after that");
 	if (json_count_at(reply, "forwarded"))
 		log_info(
 			"the new events are queued for the broker; 'traced status' shows the backlog");
-	else if (reply && !json_row_at(reply, "files", 0) && !*json_text_at(reply, "error"))
+	else if (reply && !has_waiting && !json_row_at(reply, "files", 0) &&
+		 !*json_text_at(reply, "error"))
 		log_info("there was nothing new to write");
 	return client_conclude(reply);
 }

@@ -48,10 +48,14 @@ void flushes_see_forwarding(struct daemon *daemon)
 		flush->has_forwarded = true;
 }
 
-static void answer(struct flush *flush, const char *failure)
+static void answer(const struct finisher *finisher, struct flush *flush, const char *failure)
 {
 	struct json_object *reply = json_object_new_object();
+	size_t waiting_incidents = 0;
 
+	for (size_t i = 0; i < finisher->config->output_count; i++)
+		waiting_incidents += finisher->outputs[i].waiting_incidents;
+	json_put_count(reply, "waiting_incidents", waiting_incidents);
 	json_put(reply, "files", flush->files);
 	json_put(reply, "forwarded", json_object_new_boolean(flush->has_forwarded));
 	if (failure)
@@ -68,10 +72,11 @@ void flushes_answer(struct daemon *daemon)
 
 		if (flush->open_segment &&
 		    finisher_has_tried(&daemon->finisher, flush->open_segment, &failure))
-			answer(flush, failure);
+			answer(&daemon->finisher, flush, failure);
 		else if (daemon->intake.spooler.error)
-			answer(flush, "the spool cannot be written; 'traced status' says why");
+			answer(&daemon->finisher, flush,
+			       "the spool cannot be written; 'traced status' says why");
 		else if (daemon->phase == DAEMON_CLOSED)
-			answer(flush, "the daemon stopped first");
+			answer(&daemon->finisher, flush, "the daemon stopped first");
 	}
 }

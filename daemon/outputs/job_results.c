@@ -41,6 +41,7 @@ static void note_incidents(struct finisher *finisher, struct output_state *outpu
 	const char *dir = incidents->output->dir;
 
 	output->incidents += incidents->fired;
+	output->waiting_incidents = done->incident_error ? 0 : incidents->count;
 	output->suppressed += incidents->suppressed;
 	output->events += incidents->events;
 	for (size_t at = 0; at < incidents->paths.len;

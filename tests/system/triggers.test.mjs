@@ -52,6 +52,19 @@ test('triggers', { concurrency: true }, async (t) => {
     });
   });
 
+  also('flush says that an incident waits for its window', async (t) => {
+    const daemon = await startControlled(
+      t,
+      recorder({ after: '1min' }, { rotate: { every: '1h' } }),
+    );
+    assert.match((await daemon.tryTo('flush')).stderr, /nothing new/);
+    await daemon.send([SLOW]);
+    for (let i = 0; i < 2; i++) {
+      assert.match((await daemon.tryTo('flush')).stderr, /^traced: an incident waits[^\n]*\n$/);
+    }
+    await daemon.stopWithOneSegment();
+  });
+
   also('after its cool-down it fires again, and keeps what it is told to', async (t) => {
     const config = recorder({ cooldown: '1s', before: '0' }, { rotate: { every: '1h' } });
     config.outputs.push({ dir: 'newest', keep: '1B', trigger: config.outputs[0].trigger });
