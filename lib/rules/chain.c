@@ -44,6 +44,9 @@ struct chain *chain_new(const struct chain_options *options)
 		map_set(&chain->unsettled, chain->was_withheld.items[i].key, 1);
 	add_steps(chain, options->rules[0], options->counts[0], &saved);
 	add_steps(chain, options->rules[1], options->counts[1], &saved);
+	for (struct step *step = chain->steps; step < chain->steps + count; step++)
+		if (step->rule->kind == RULE_SAMPLE)
+			windows_load(&step->inherited_refused, &saved);
 	return chain;
 }
 
@@ -194,6 +197,11 @@ void chain_save(struct chain *chain, struct buffer *out)
 	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++)
 		if (is_tree_step(step))
 			windows_save(out, &step->inherited, &step->chosen, TREES_MAX_SAVED);
+	/* These come last, since a carry of version 1 ends before them. */
+	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++)
+		if (step->rule->kind == RULE_SAMPLE)
+			windows_save(out, &step->inherited_refused, &step->refused,
+				     TREES_MAX_SAVED);
 }
 
 void chain_free(struct chain *chain)
@@ -206,6 +214,8 @@ void chain_free(struct chain *chain)
 		open_trees_free(&step->dropped);
 		windows_free(&step->inherited);
 		windows_free(&step->chosen);
+		windows_free(&step->inherited_refused);
+		windows_free(&step->refused);
 		free(step->known);
 	}
 	matcher_free(&chain->context.evaluation.matcher);

@@ -152,13 +152,27 @@ static bool compare_identity(struct evaluator *evaluator, const struct term *ter
 	return id.number != ID_ABSENT && compare_integer(evaluator, term, id.number);
 }
 
-/* `id` is a text, a frame, a thread or an index in expression_kinds, as the field has it. */
+/* A track's name is the counter's, " id: " and its id if it has one, a space and the series. */
+static bool compare_track(struct evaluator *evaluator, const struct term *term, struct str track)
+{
+	const char *end = memmem(track.data, track.len, " id: ", strlen(" id: "));
+
+	end = end ? end : memrchr(track.data, ' ', track.len);
+	return compare_text(evaluator, term, track) ||
+	       (end && compare_text(evaluator, term, str_between(track.data, end)));
+}
+
+/* `id` is a text, a frame, a thread or an index in expression_kinds, as the field has it. For a
+ * name it is twice the text, plus 1 if that is a counter's. */
 static COLD bool work_out(struct evaluator *evaluator, const struct term *term, uint32_t id)
 {
 	const struct catalog *catalog = evaluator->shared->catalog;
 	const struct roster *roster = evaluator->shared->roster;
 
 	switch (term->field) {
+	case OF_NAME:
+		return (id % 2 ? compare_track : compare_text)(evaluator, term,
+							       catalog_text(catalog, id / 2));
 	case OF_CAT:
 		return compare_categories(evaluator, term, catalog_text(catalog, id));
 	case OF_KIND:
@@ -290,7 +304,9 @@ ALWAYS_INLINE enum truth compare(struct evaluator *evaluator, const struct term 
 	switch (term->field) {
 	case OF_NAME:
 		return is_sample ? TRUTH_UNKNOWN
-				 : truth_of(remembered(evaluator, term, event->name));
+				 : truth_of(remembered(evaluator, term,
+						       2 * event->name +
+							       (event->kind == EVENT_COUNTER)));
 	case OF_CAT:
 		return is_sample ? TRUTH_UNKNOWN
 				 : truth_of(remembered(evaluator, term, event->category));

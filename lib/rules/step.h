@@ -44,7 +44,8 @@ struct step {
 	uint32_t *known; /* by text or frame: 0, or 1 + the new name or whether it is hidden */
 	size_t known_capacity;
 	struct open_trees kept, dropped;
-	struct windows inherited, chosen;
+	struct windows inherited, chosen; /* of kept roots: earlier ones, and this segment's */
+	struct windows inherited_refused, refused; /* the same of those that `sample` dropped */
 };
 
 enum verdict step_keep_tree(struct step *step, struct step_context *context,

@@ -45,6 +45,14 @@ static void choose(struct step *step, struct step_context *context, const struct
 	note_reach(context, root, window);
 }
 
+/* Children that arrive in a later segment would otherwise be taken for roots. */
+static void refuse(struct step *step, struct step_context *context, const struct event *root)
+{
+	open_trees_add(&step->dropped, context->evaluation.catalog, root);
+	if (context->has_neighbours && step->refused.count < TREES_MAX_SAVED)
+		windows_add(&step->refused, window_of(&context->keys, root));
+}
+
 static bool in_windows(struct windows *windows, struct step_context *context,
 		       const struct event *event)
 {
@@ -116,7 +124,8 @@ enum verdict step_sample(struct step *step, struct step_context *context, const 
 	if (event->kind == EVENT_COUNTER || event->kind == EVENT_SAMPLE ||
 	    in_kept_tree(step, context, event))
 		return VERDICT_KEEP;
-	if (open_trees_hold(&step->dropped, context->evaluation.catalog, event))
+	if (open_trees_hold(&step->dropped, context->evaluation.catalog, event) ||
+	    in_windows(&step->inherited_refused, context, event))
 		return VERDICT_DROP;
 	if (roots && evaluate(&step->evaluator, event) != TRUTH_YES)
 		return VERDICT_KEEP;
@@ -127,6 +136,6 @@ enum verdict step_sample(struct step *step, struct step_context *context, const 
 	if (event->kind == EVENT_SLICE && kept)
 		choose(step, context, event, false);
 	else if (event->kind == EVENT_SLICE)
-		open_trees_add(&step->dropped, context->evaluation.catalog, event);
+		refuse(step, context, event);
 	return kept ? VERDICT_KEEP : VERDICT_DROP;
 }

@@ -54,6 +54,23 @@ test("--filter 'dur > 1ms' leaves names, instants, counters, samples and losses"
   });
 });
 
+test('a counter goes by its own name, and each series by that of its track', async () => {
+  const events = [
+    event('C', 'mem', 5, { args: { heap: 1, rss: 2 } }),
+    event('C', 'mem', 5, { id: 7, args: { heap: 1 } }),
+    event('C', 'mem pool', 5, { args: { size: 1 } }),
+    X('mem heap', 0, 1),
+  ];
+  for (const [expression, written] of [
+    ["name == 'mem'", 2],
+    ["name != 'mem'", 2],
+    ["name == 'mem pool'", 1],
+    ["name == 'mem heap'", 2],
+  ]) {
+    assert.equal(accountOf(await filter(expression, events)).written, written, expression);
+  }
+});
+
 test('a dropped begin takes its end along, and its children stay nested', async (t) => {
   const events = [
     B('a', 0),

@@ -206,6 +206,20 @@ for (const form of Object.keys(FORMS)) {
   });
 }
 
+test('children that come a rotation after their root share its lot', async (t) => {
+  const daemon = await startConfigured(t, { rules: [{ sample: '50%' }] });
+  const each = (name, ts, dur) =>
+    onWallClock(Array.from({ length: 100 }, (_, i) => X(`${name} ${i}`, 100 * i + ts, dur)));
+  await daemon.send(each('request', 0, 50));
+  await daemon.rotate();
+  await daemon.send(each('child', 10, 5));
+  const files = await Promise.all((await daemon.stop()).map(readSpeedscope));
+  const [roots, children] = files.map(({ slices }) =>
+    names(slices).map((name) => name.split(' ')[1]),
+  );
+  assert.deepEqual(children, roots);
+});
+
 test('sample with `of` leaves other slices, and goes by trace_id in every process', async () => {
   const events = Array.from({ length: 200 }, (_, i) => [
     X(`call ${i}`, 10 * i, 5, { args: { trace_id: `t${i}` } }),
