@@ -9,7 +9,7 @@ import { convertFiles, traced } from './support/cli.mjs';
 import { accountOf, configFile, gunzipped, segmentsIn } from './support/configured.mjs';
 import { Daemon, newUnixAddress } from './support/daemon.mjs';
 import { EPOCH_NS, ndjson, onWallClock, X } from './support/events.mjs';
-import { ROOT, scratchDir } from './support/paths.mjs';
+import { ROOT, scratchDir, scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { recording } from './support/recordings.mjs';
 import { expectedSlices } from './support/reference.mjs';
@@ -50,7 +50,8 @@ test('the default, moved under a scratch root, listens and writes compressed fil
 test('the default is valid with all that it comments out', async () => {
   const whole = DEFAULT.replace(/\/\/ +(?=\{|"\w+":)/g, '');
   assert.match(whole, /^ *"limits"/m);
-  const { status, stderr } = await traced(['check', configFile(whole)]);
+  const withAuthority = whole.replace('/etc/traced/ca.pem', scratchFile('an authority'));
+  const { status, stderr } = await traced(['check', configFile(withAuthority)]);
   assert.equal(status, 0, stderr);
 });
 
