@@ -21,6 +21,7 @@ static void drop_all(struct older_files *older)
 		free(older->paths[i]);
 	}
 	older->count = 0;
+	older->ends_in_pieces = false;
 }
 
 /* Returns 0 or a negative errno. */
@@ -40,6 +41,7 @@ static int add(struct older_files *older, const struct finished_file *file)
 		close(fd);
 		older->paths[index] = must_strdup(file->path);
 	}
+	older->ends_in_pieces = file->format != joinable_format();
 	older->count++;
 	return 0;
 }

@@ -99,14 +99,17 @@ static bool overlaps_window(struct sieve *sieve, const struct event *event)
 	return event_reach_ns(event) >= snapshot->from_ns && event->ts_ns < snapshot->to_ns;
 }
 
-static bool write_spool_part(struct recent_past *past, int fd)
+/* After pieces that stay apart, a slice that is read back whole would repeat them. */
+static bool write_spool_part(struct recent_past *past, bool in_pieces, int fd)
 {
-	struct export_file file = { .format = joinable_format(), .fd = fd };
+	struct export_file file = { .format = in_pieces ? output_format_named(STR("ndjson"))
+							: joinable_format(),
+				    .fd = fd };
 	struct export_route route = { .files = &file, .file_count = 1 };
 	struct loader loader;
 
 	loader_init(&loader);
-	past->window.keeps_cuts = true;
+	past->window.earlier = in_pieces ? EARLIER_AS_PIECE : EARLIER_TO_JOIN;
 
 	bool is_done =
 		recent_past_load(past, &loader) && loader_export(&loader, &past->filtering, &route);
@@ -133,7 +136,7 @@ static bool load_with_files(struct snapshot *snapshot, struct loader *loader)
 	loader->sieve = &snapshot->sieve;
 	loader->allows_empty = true;
 
-	bool is_loaded = write_spool_part(&snapshot->past, fd) &&
+	bool is_loaded = write_spool_part(&snapshot->past, snapshot->older.ends_in_pieces, fd) &&
 			 loader_load(loader, snapshot->older.paths, snapshot->older.count + 1);
 
 	close(fd);

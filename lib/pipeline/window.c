@@ -82,8 +82,8 @@ static void take_carried(struct event_consumer *consumer, const struct event *ev
 		timeline_add_carried(loading->timeline, event);
 }
 
-/* Outermost first, as they came, and each at the time when it really began. */
-static void add_whole_begins(struct loading *loading)
+/* Outermost first, as they came. */
+static void add_open_begins(struct loading *loading)
 {
 	struct str begins = buffer_str(&loading->open_begins);
 	const struct event **stack = must_alloc(begins.len / sizeof(struct event) * sizeof(void *));
@@ -96,8 +96,9 @@ static void add_whole_begins(struct loading *loading)
 		struct event_extras extras = event_extras(stack[count]);
 		struct event header = *stack[count];
 
-		header.ts_ns = extras.began_ns;
-		if (!loading->window->keeps_cuts)
+		if (loading->window->earlier != EARLIER_AS_PIECE)
+			header.ts_ns = extras.began_ns;
+		if (loading->window->earlier == EARLIER_WHOLE)
 			header.flags &= (uint16_t)~EVENT_CONTINUED;
 		event_append(&loading->copies, &header, event_args(stack[count]), &extras);
 	}
@@ -125,7 +126,7 @@ static int end_lead_in(struct loading *loading)
 
 	timeline_free(loading->lead_in);
 	loading->lead_in = NULL;
-	add_whole_begins(loading);
+	add_open_begins(loading);
 	return err;
 }
 

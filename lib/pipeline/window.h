@@ -13,8 +13,13 @@ struct window_of_spool {
 	int64_t from_ns, to_ns;   /* to the millisecond; `to_ns` is outside */
 	int64_t counted_until_ns; /* what arrived earlier answers for no received event */
 	size_t max_catalog_bytes; /* 0 for no limit */
-	/* A slice that began earlier is marked as continued, to be joined with an older file's. */
-	bool keeps_cuts;
+	/* How a slice that began earlier is given. */
+	enum {
+		EARLIER_WHOLE,
+		EARLIER_TO_JOIN, /* whole and marked as continued, to be joined with an older file's
+				  */
+		EARLIER_AS_PIECE, /* from where it was cut */
+	} earlier;
 
 	/* Set by window_find(). */
 	uint64_t first_segment;

@@ -8,7 +8,7 @@ import path from 'node:path';
 import test from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { traced } from './support/cli.mjs';
-import { snapshot, startControlled } from './support/controlled.mjs';
+import { linesOf, snapshot, startControlled } from './support/controlled.mjs';
 import { B, E, EPOCH_NS, onWallClock, processName, threadName, X } from './support/events.mjs';
 import { eventually } from './support/eventually.mjs';
 import { scratchDir, TRACED } from './support/paths.mjs';
@@ -173,6 +173,24 @@ for (const [formats, expected, warning] of [
       assert.deepEqual(names(trace), expected);
       assert.ok(trace.slices.every(({ ts }) => ts >= BigInt(start) * 1000n));
     });
+  });
+}
+
+for (const format of ['chrome', 'firefox']) {
+  test(`the pieces of a slice in ${format} files and the spool add up`, async (t) => {
+    const outputs = [{ dir: 'out', formats: [format] }];
+    const daemon = await startControlled(t, { look_back: '0', outputs });
+    const start = now();
+    await daemon.send([B('hung', start, { pid: 2 }), B('cut', start), X('x', start + 10, 5)]);
+    await daemon.flush();
+    await daemon.send([X('x', start + 20, 5)]);
+    await daemon.flush();
+    await daemon.send([E('cut', start + 60)]);
+    const text = await daemon.ask('snapshot', '-o', '-', '--format', 'ndjson');
+    const events = linesOf(text).map((line) => JSON.parse(line));
+    const lengths = events.filter(({ name }) => name === 'cut').map(({ dur }) => dur);
+    assert.deepEqual(lengths, [15, 10, 35]);
+    assert.ok(events.some(({ name, ph }) => name === 'hung' && ph === 'B'));
   });
 }
 
