@@ -1,7 +1,10 @@
+#include <sys/stat.h>
+
 #include "daemon/base/log.h"
 #include "daemon/cli/command.h"
 #include "daemon/config/rules.h"
 #include "daemon/core/daemon.h"
+#include "daemon/core/left_spool.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
@@ -200,6 +203,34 @@ static struct config *load_again(const void *arguments, char **problem)
 	return load(arguments, problem, &(bool){ false });
 }
 
+/* Of the state directories that the last process may have had in place of `state_dir`. */
+static void finish_left_spools(const struct arguments *arguments, const char *state_dir)
+{
+	const char *file = arguments_get(arguments, CONFIG);
+	struct config *config;
+	struct stat status;
+	char *problem;
+
+	/* A pipe cannot be read again. */
+	if (file && (stat(file, &status) < 0 || !S_ISREG(status.st_mode)))
+		return;
+	if (left_spool_is_noted(state_dir)) {
+		if ((config = load_again(arguments, &problem)))
+			left_spool_finish_noted(config);
+		free(problem);
+	}
+	if (!arguments_get(arguments, OUT))
+		return;
+	config = config_new();
+	problem = file ? config_read_file(config, file) : NULL;
+	config_complete(config);
+	if (problem || is_same_path(config->state_dir, state_dir))
+		config_release(config);
+	else
+		left_spool_finish(config);
+	free(problem);
+}
+
 static enum exit_status run(const struct arguments *arguments)
 {
 	char *problem;
@@ -213,7 +244,10 @@ static enum exit_status run(const struct arguments *arguments)
 		if (names_broker(arguments->options[i]) && strchr(arguments->options[i].value, '@'))
 			log_warning(
 				"every user of this machine can read a command line; put the broker's password in a configuration, or its \"password_file\"");
-	return config && daemon_run(config, load_again, arguments) ? EXIT_DONE : EXIT_FAILED;
+	if (!config)
+		return EXIT_FAILED;
+	finish_left_spools(arguments, config->state_dir);
+	return daemon_run(config, load_again, arguments) ? EXIT_DONE : EXIT_FAILED;
 }
 
 const struct command run_command = {

@@ -262,7 +262,15 @@ static void start(struct daemon *daemon)
 	service_notify(&daemon->service, "READY=1\n");
 }
 
-bool daemon_run(struct config *config, config_loader *load_config, const void *load_context)
+static void start_finishing(struct daemon *daemon)
+{
+	intake_checkpoint(&daemon->intake);
+	fleet_configure(&daemon->fleet, daemon->config);
+	close_sources(daemon);
+}
+
+static bool run(struct config *config, void (*begin)(struct daemon *daemon),
+		config_loader *load_config, const void *load_context)
 {
 	/* Static, since its signal handles stay open until the process ends. */
 	static struct daemon daemon;
@@ -277,7 +285,7 @@ bool daemon_run(struct config *config, config_loader *load_config, const void *l
 	if (!daemon.failed) {
 		uv_loop_init(&daemon.loop);
 		init_parts(&daemon, &state);
-		start(&daemon);
+		begin(&daemon);
 		uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	}
 	ledger_log_reasons(&daemon.ledger);
@@ -287,4 +295,15 @@ bool daemon_run(struct config *config, config_loader *load_config, const void *l
 	config_release(daemon.config);
 	state_close(&state);
 	return !daemon.failed;
+}
+
+bool daemon_run(struct config *config, config_loader *load_config, const void *load_context)
+{
+	return run(config, start, load_config, load_context);
+}
+
+bool daemon_finish(struct config *config)
+{
+	config_clear_listens(config);
+	return run(config, start_finishing, NULL, NULL);
 }

@@ -46,6 +46,9 @@ struct daemon {
 /* Takes over `config`, and runs until SIGTERM or SIGINT. False if it could not start, or left
  * events unwritten. */
 bool daemon_run(struct config *config, config_loader *load_config, const void *load_context);
+/* The same, but it takes no events, and stops once the spool is finished. A process calls only one
+ * of the two. */
+bool daemon_finish(struct config *config);
 /* Closes the segment once the sources have given what they hold; at once if that is so and
  * `promptly`. */
 void daemon_rotate(struct daemon *daemon, bool promptly);

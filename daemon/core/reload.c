@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/core/daemon.h"
+#include "daemon/core/left_spool.h"
 #include "daemon/core/metrics.h"
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
@@ -50,6 +51,8 @@ static void switch_to(struct daemon *daemon, struct config *config)
 {
 	struct config *old = daemon->config;
 
+	if (!is_same_path(config->state_dir, old->state_dir))
+		left_spool_note(config->state_dir, old->state_dir);
 	keep_until_restart(&config->state_dir, old->state_dir, "the state");
 	keep_until_restart(&config->control_path, old->control_path, "the control socket");
 	daemon->config = config;

@@ -20,6 +20,18 @@ static uint64_t now_ms(const struct finisher *finisher)
 	return uv_now(finisher->timer.loop);
 }
 
+/* So that even a crash in the first segment leaves word of whom the spool is for. */
+static void save_cursors(const struct finisher *finisher)
+{
+	struct map cursors = { 0 };
+
+	for (size_t i = 0; i < finisher->config->output_count; i++)
+		map_set(&cursors, store_consumer_key(finisher->config->outputs[i].dir),
+			finisher->outputs[i].next_segment);
+	store_save_cursors(finisher->config->state_dir, &cursors);
+	map_free(&cursors);
+}
+
 void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *config,
 		   uint64_t first_segment)
 {
@@ -45,6 +57,8 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *co
 		finisher->outputs[i].next_segment =
 			MIN(MAX(next_segment, first_segment), finisher->first_own_segment);
 	}
+	if (!saved.count)
+		save_cursors(finisher);
 	map_free(&saved);
 	uv_timer_init(loop, &finisher->timer);
 }

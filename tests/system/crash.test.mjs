@@ -5,6 +5,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startConfigured } from './support/configured.mjs';
+import { startControlled } from './support/controlled.mjs';
+import { numbered } from './support/events.mjs';
+import { assertNames } from './support/fleet.mjs';
 import { killRepeatedly } from './support/kills.mjs';
 import {
   completed,
@@ -50,6 +54,36 @@ test('an event that arrived a second before a kill needs no receipt', async (t) 
   const { events } = await flushed(next);
   assert.deepEqual(events, { received: 100, rejected: 0, filtered: 0, pending: 0, written: 100 });
   await assertSequences(t, await next.stop(), { unanswered: 100 });
+});
+
+test('a start with another --out finishes the spool that a crash left', async (t) => {
+  const [cwd, events] = [scratchDir(), numbered('e', 10)];
+  const startElsewhere = async (config = {}) => {
+    const daemon = await startConfigured(t, config, { cwd, args: ['--out', 'other'] });
+    await daemon.stop();
+    return daemon.stderr;
+  };
+  const first = await startConfigured(t, {}, { cwd });
+  await first.send(events);
+  assert.doesNotMatch(await startElsewhere(), /\.state/, 'one that is in use is left alone');
+  await first.kill();
+
+  const otherOutputs = { outputs: [{ dir: 'out' }, { dir: 'more' }] };
+  assert.match(await startElsewhere(otherOutputs), /out\/\.state holds events/);
+  assert.deepEqual(first.files(), []);
+  await startElsewhere();
+  await assertNames(first.segments()[0], events);
+  assert.doesNotMatch(await startElsewhere(), /\.state/);
+});
+
+test('a crash after a reload has changed the first output loses nothing', async (t) => {
+  const [moved, events] = [{ outputs: [{ dir: 'moved' }] }, numbered('e', 10)];
+  const first = await startControlled(t);
+  await first.reloadWith(moved);
+  await first.send(events);
+  await first.kill();
+  const second = await startControlled(t, moved, first.dir);
+  await assertNames(await second.stopWithOneSegment(), events);
 });
 
 for (const format of ['perfetto', 'speedscope']) {

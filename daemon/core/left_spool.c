@@ -1,0 +1,139 @@
+#include "daemon/core/left_spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/core/daemon.h"
+#include "lib/base/alloc.h"
+#include "lib/base/file.h"
+#include "lib/spool/store.h"
+
+#define NOTE_PATH "%s/previous"
+
+static bool is_abandoned(const char *dir)
+{
+	int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	bool is_free = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
+
+	if (fd >= 0)
+		close(fd);
+	return is_free;
+}
+
+static bool is_unfinished(const char *dir, const struct map *cursors)
+{
+	uint64_t first_needed = cursors->count ? UINT64_MAX : 0;
+	bool any = store_bytes(dir, STORE_OUTBOX, 0, UINT64_MAX);
+	struct store_listing segments;
+
+	for (size_t i = 0; i < cursors->capacity; i++)
+		if (cursors->slots[i].value)
+			first_needed = MIN(first_needed, cursors->slots[i].value);
+	store_list(dir, STORE_SEGMENT, &segments);
+	for (size_t i = 0; i < segments.count && !any; i++)
+		any = segments.numbers[i] >= first_needed &&
+		      store_started_ns(dir, segments.numbers[i]);
+	free(segments.numbers);
+	return any;
+}
+
+/* Otherwise an output that is missing here would lose its events. */
+static bool has_outputs_of(const struct config *config, const struct map *cursors)
+{
+	bool is_same = cursors->count == config->output_count;
+
+	for (size_t i = 0; i < config->output_count; i++)
+		is_same &= map_get(cursors, store_consumer_key(config->outputs[i].dir)) != 0;
+	return is_same;
+}
+
+/* Files of another user's making would lock the spool's own daemon out. */
+static bool is_own(const char *dir)
+{
+	struct stat status;
+
+	return stat(dir, &status) == 0 && status.st_uid == geteuid();
+}
+
+static bool finish_in_child(struct config *config)
+{
+	int status = 1;
+
+	log_info("finishing what an earlier run left in %s", config->state_dir);
+
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		unsetenv("NOTIFY_SOCKET");
+		_exit(!daemon_finish(config));
+	}
+	return pid > 0 && waitpid(pid, &status, 0) == pid && !status;
+}
+
+/* Returns false if something is still left. */
+static bool finish(struct config *config, bool takes_any_outputs)
+{
+	const char *dir = config->state_dir;
+	struct map cursors = { 0 };
+
+	if (!is_abandoned(dir))
+		return true;
+	store_load_cursors(dir, &cursors);
+
+	bool is_done = !is_unfinished(dir, &cursors);
+
+	if (!is_done && is_own(dir) && (takes_any_outputs || has_outputs_of(config, &cursors)))
+		is_done = finish_in_child(config);
+	if (!is_done)
+		log_warning(
+			"%s holds events that are not written yet; start traced once as it was run there",
+			dir);
+	map_free(&cursors);
+	return is_done;
+}
+
+void left_spool_finish(struct config *config)
+{
+	/* A flag may have allowed more than the file does. */
+	for (size_t i = 0; i < config->output_count; i++)
+		config->outputs[i].keep = (struct retention){ 0 };
+	finish(config, false);
+	config_release(config);
+}
+
+void left_spool_note(const char *next_state_dir, const char *state_dir)
+{
+	char *path = must_format(NOTE_PATH, next_state_dir), *real = realpath(state_dir, NULL);
+	int err = real ? file_make_dirs(next_state_dir, 0700) : -errno;
+
+	unlink(path);
+	if (err || symlink(real, path) < 0)
+		log_warning("cannot write %s: %s", path, strerror(err ? -err : errno));
+	free(real);
+	free(path);
+}
+
+bool left_spool_is_noted(const char *state_dir)
+{
+	char *path = must_format(NOTE_PATH, state_dir);
+	bool is_noted = access(path, F_OK) == 0;
+
+	free(path);
+	return is_noted;
+}
+
+void left_spool_finish_noted(struct config *config)
+{
+	char *path = must_format(NOTE_PATH, config->state_dir);
+
+	free(config->state_dir);
+	config->state_dir = realpath(path, NULL);
+	if (config->state_dir && is_abandoned(config->state_dir) && finish(config, true))
+		unlink(path);
+	free(path);
+	config_release(config);
+}
