@@ -52,10 +52,50 @@ ALWAYS_INLINE unsigned decimal_take_eight(const char *at, uint64_t *value)
 	unsigned count = others ? (unsigned)__builtin_ctzll(others) / 8 : 8;
 
 	digits = count ? digits << (64 - 8 * count) : 0;
-	digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
-	digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
-	*value = (digits * 10000 + (digits >> 32)) & 0xffffffff;
+	digits = (digits * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
+	digits = (digits * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
+	*value = digits * (1 + (UINT64_C(10000) << 32)) >> 32;
 	return count;
+}
+
+/* The same for hexadecimal digits. */
+ALWAYS_INLINE unsigned hex_take_eight(const char *at, uint64_t *value)
+{
+	const uint64_t ones = 0x0101010101010101;
+	uint64_t word = load_u64(at), ascii = word & ones * 0x7f, lower = ascii | ones * 0x20;
+	uint64_t digits = (ascii + ones * (0x80 - '0')) & ~(ascii + ones * (0x7f - '9'));
+	uint64_t letters = (lower + ones * (0x80 - 'a')) & ~(lower + ones * (0x7f - 'f'));
+	uint64_t others = (~(digits | letters) | word) & ones * 0x80;
+	unsigned count = others ? (unsigned)__builtin_ctzll(others) / 8 : 8;
+
+	word = (word & ones * 0x0f) + (word >> 6 & ones) * 9;
+	word = count ? __builtin_bswap64(word) >> (64 - 8 * count) : 0;
+	word = (word | word >> 4) & 0x00ff00ff00ff00ff;
+	word = (word | word >> 8) & 0x0000ffff0000ffff;
+	*value = (word | word >> 16) & 0xffffffff;
+	return count;
+}
+
+/* Reads up to sixteen hexadecimal digits and returns the byte after them. */
+ALWAYS_INLINE const char *hex_take_digits(const char *at, uint64_t *value)
+{
+	unsigned count = hex_take_eight(at, value);
+	uint64_t low;
+
+	if (count < 8)
+		return at + count;
+	count = hex_take_eight(at + 8, &low);
+	*value = *value << 4 * count | low;
+	return at + 8 + count;
+}
+
+/* False unless four digits stand at `at`. */
+ALWAYS_INLINE bool decimal_take_four(const char *at, uint32_t *value)
+{
+	uint32_t digits = load_u32(at) ^ 0x30303030;
+
+	*value = ((digits * (1 + (10 << 8)) >> 8) & 0x00ff00ff) * (1 + (100 << 16)) >> 16;
+	return !(((digits + 0x76767676) | digits) & 0x80808080);
 }
 
 /* Reads all digits at `at` and returns the byte after them. Past 19 digits the value wraps. */
@@ -73,28 +113,6 @@ ALWAYS_INLINE const char *decimal_take_digits(const char *at, uint64_t *value)
 		*value = *value * tens[count] + more;
 	}
 	return at + count;
-}
-
-/* The same by branches, for numbers that mostly have as many digits as the last one at that place
- * in the code: the CPU then knows where the next token starts without waiting. `step` is how many
- * digits they usually have at least: 1, 4 or 8. */
-ALWAYS_INLINE const char *decimal_take_steady_digits(const char *at, unsigned step, uint64_t *value)
-{
-	uint64_t sum = 0, eight;
-	uint32_t four;
-
-	for (; step == 8 && decimal_take_eight(at, &eight) == 8; at += 8)
-		sum = sum * 100000000 + eight;
-	for (; step >= 4 &&
-	       (four = load_u32(at) ^ 0x30303030, !(((four + 0x76767676) | four) & 0x80808080));
-	     at += 4) {
-		four = (four * 10 + (four >> 8)) & 0x00ff00ff;
-		sum = sum * 10000 + ((four * (1 + (100 << 16))) >> 16);
-	}
-	for (uint64_t digit; (digit = (uint64_t)(unsigned char)*at - '0') < 10; at++)
-		sum = sum * 10 + digit;
-	*value = sum;
-	return at;
 }
 
 /* The eight digits of a value below 10^8, a byte each, the first in the lowest. */

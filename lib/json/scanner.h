@@ -99,13 +99,7 @@ ALWAYS_INLINE const char *json_past_space(struct json_scanner *scanner, const ch
 /* The first byte of the next token. */
 ALWAYS_INLINE char json_peek(struct json_scanner *scanner)
 {
-	char next = *scanner->at;
-
-	if (likely((unsigned char)next > ' '))
-		return next;
-	if (next == ' ' && (unsigned char)scanner->at[1] > ' ')
-		return *++scanner->at;
-	return json_peek_past_space(scanner);
+	return *(scanner->at = json_past_space(scanner, scanner->at));
 }
 
 ALWAYS_INLINE bool json_starts_number(char first)
@@ -165,17 +159,25 @@ static inline void json_append_text(struct buffer *out, struct json_string strin
 		buffer_append_str(out, string.raw);
 }
 
-/* The end of the plain, unsigned integer at `start`, or NULL if anything else is there. `step` is
- * as for decimal_take_steady_digits(). */
-ALWAYS_INLINE const char *json_plain_integer(const char *start, unsigned step, uint64_t *value)
+/* The end of the digits that start an unsigned number, or NULL unless there are 1 to 18. */
+ALWAYS_INLINE const char *json_whole_part(const char *start, uint64_t *value)
 {
-	const char *end = decimal_take_steady_digits(start, step, value);
-	size_t digits = (size_t)(end - start);
+	if (*start == '0') {
+		*value = 0;
+		return likely(!is_digit(start[1])) ? start + 1 : NULL;
+	}
 
-	return likely(digits - 1 < 18 && *end != '.' && (*end | 0x20) != 'e' &&
-		      (*start != '0' || digits == 1))
-		       ? end
-		       : NULL;
+	const char *end = decimal_take_digits(start, value);
+
+	return likely((size_t)(end - start) - 1 < 18) ? end : NULL;
+}
+
+/* The end of the plain, unsigned integer at `start`, or NULL if anything else is there. */
+ALWAYS_INLINE const char *json_plain_integer(const char *start, uint64_t *value)
+{
+	const char *end = json_whole_part(start, value);
+
+	return likely(end && (*end == ',' || (*end != '.' && (*end | 0x20) != 'e'))) ? end : NULL;
 }
 
 ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
@@ -183,7 +185,7 @@ ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
 	json_peek(scanner);
 
 	uint64_t value;
-	const char *start = scanner->at, *end = json_plain_integer(start, 4, &value);
+	const char *start = scanner->at, *end = json_plain_integer(start, &value);
 
 	if (unlikely(!end))
 		return json_unusual_number(scanner);

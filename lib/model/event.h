@@ -157,13 +157,14 @@ ALWAYS_INLINE struct event_extras event_extras(const struct event *event)
 ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *extras)
 {
 	char *at = (char *)(event + 1) + event->args_bytes;
+	unsigned flags = event->flags;
 
-	if (event->flags & EVENT_HAS_ID)
+	if (flags & EVENT_HAS_ID)
 		at = put_u64(at, extras->id);
-	if (event->flags & EVENT_HAS_CPU)
+	if (flags & EVENT_HAS_CPU)
 		at = put_u64(put_u64(at, (uint64_t)extras->cpu_ts_ns),
 			     (uint64_t)extras->cpu_dur_ns);
-	if (event->flags & EVENT_CONTINUED)
+	if (flags & EVENT_CONTINUED)
 		at = put_u64(at, (uint64_t)extras->began_ns);
 	event->size = (uint32_t)(at - (char *)event);
 	return at;

@@ -95,7 +95,7 @@ ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, 
 	uint64_t number;
 
 	if (*at != '"') {
-		if ((end = json_plain_integer(at, 4, &number)))
+		if ((end = json_plain_integer(at, &number)))
 			arg_append(&batch->events, (struct arg){ .type = ARG_INTEGER,
 								 .key = key,
 								 .integer = (int64_t)number });

@@ -208,6 +208,7 @@ static void replay_sample(void *state, struct str text, struct position position
 	struct json_scanner scanner = json_scan(text.data, str_end(text));
 	struct chrome_fields fields;
 
+	chrome_fields_forget(&fields);
 	chrome_scan_fields(&scanner, batch, &fields);
 	settle(chrome, chrome_emit(&chrome->tables, &fields, true), text, position);
 	batch_drain_if_full(batch);
@@ -246,43 +247,77 @@ static bool is_long_preamble(const struct chrome *chrome, const struct chrome_fi
 	       !chrome_looks_like_event(fields);
 }
 
-ALWAYS_INLINE const char *read_event(struct chrome *chrome, const char *start)
+/* True if the event is done with, and counted. */
+ALWAYS_INLINE bool emit(struct chrome *chrome, const struct chrome_fields *fields, struct str text)
+{
+	struct chrome_verdict verdict =
+		chrome_emit(&chrome->tables, fields, chrome->place == IN_SAMPLES);
+
+	if (unlikely(verdict.outcome != CHROME_DONE))
+		settle(chrome, verdict, text, position_of(chrome, text.data));
+	batch_drain_if_full(chrome->tables.origin->context->batch);
+	return verdict.outcome == CHROME_DONE;
+}
+
+/* For an object that is not simply an event on one line. */
+static const char *read_odd_object(struct chrome *chrome, const char *start,
+					const struct json_scanner *scanner,
+					const struct chrome_fields *fields)
 {
 	struct origin *origin = chrome->tables.origin;
-	struct batch *batch = origin->context->batch;
+	struct str text = str_between(start, scanner->error ? scanner->error_at : scanner->at);
+	bool is_document = fields->is_document || is_long_preamble(chrome, fields, text.len);
+	bool is_damaged = scanner->error || text.len > origin->context->max_event_bytes ||
+			  (scanner->line_breaks && find_cut(chrome, start, scanner->at - 1));
+
+	if (is_document || is_damaged || (!fields->present && !fields->problem))
+		origin->context->batch->events.len = fields->event_offset; /* `{}` is filler */
+	else if (emit(chrome, fields, text) && scanner->saw_bad_utf8)
+		origin->counts->reasons[REASON_BAD_UTF8]++;
+	if (is_document)
+		return enter_document(chrome, start);
+	if (is_damaged)
+		return fail_item(chrome, start, scanner);
+	if (scanner->line_breaks) {
+		chrome->line += scanner->line_breaks - 1;
+		pass_newline(chrome, memrchr(start, '\n', text.len));
+	}
+	return scanner->at;
+}
+
+/* Reads the object at `start`, and the events that follow it closely. Returns where it
+ * stopped, and sets `waits` if that is for more text. */
+static const char *read_events(struct chrome *chrome, const char *start, bool *waits)
+{
+	struct read_context *context = chrome->tables.origin->context;
+	struct batch *batch = context->batch;
+	size_t max_usual_bytes = MIN(context->max_event_bytes, DOCUMENT_PREAMBLE_BYTES);
 	struct json_scanner scanner = json_scan(start, str_end(chrome->text));
 	struct chrome_fields fields;
 
-	chrome_scan_fields(&scanner, batch, &fields);
+	for (chrome_fields_forget(&fields);; start = scanner.at) {
+		chrome_scan_fields(&scanner, batch, &fields);
 
-	struct str text = str_between(start, scanner.error ? scanner.error_at : scanner.at);
+		struct str text = str_between(start, scanner.at);
 
-	if (unlikely(fields.is_document || is_long_preamble(chrome, &fields, text.len))) {
-		batch->events.len = fields.event_offset;
-		return enter_document(chrome, start);
-	}
-	if (unlikely(scanner.error || text.len > origin->context->max_event_bytes ||
-		     (scanner.line_breaks && find_cut(chrome, start, scanner.at - 1)))) {
-		batch->events.len = fields.event_offset;
-		return fail_item(chrome, start, &scanner);
-	}
-	if (likely(fields.present || fields.problem)) {
-		struct chrome_verdict verdict =
-			chrome_emit(&chrome->tables, &fields, chrome->place == IN_SAMPLES);
+		if (unlikely(scanner.error || scanner.line_breaks || scanner.saw_bad_utf8 ||
+			     fields.is_document || !fields.present || text.len > max_usual_bytes))
+		{
+			const char *next = read_odd_object(chrome, start, &scanner, &fields);
 
-		if (unlikely(verdict.outcome != CHROME_DONE))
-			settle(chrome, verdict, text, position_of(chrome, start));
-		else if (unlikely(scanner.saw_bad_utf8))
-			origin->counts->reasons[REASON_BAD_UTF8]++;
-	} else {
-		batch->events.len = fields.event_offset; /* `{}` is filler */
+			*waits = !next;
+			return next ? next : start;
+		}
+		emit(chrome, &fields, text);
+
+		const char *next = str_end(text) + (*str_end(text) == ',');
+
+		if (*next == '\n')
+			pass_newline(chrome, next++);
+		if (*next != '{')
+			return next;
+		scanner.at = next;
 	}
-	batch_drain_if_full(batch);
-	if (unlikely(scanner.line_breaks)) {
-		chrome->line += scanner.line_breaks - 1;
-		pass_newline(chrome, memrchr(start, '\n', text.len));
-	}
-	return scanner.at;
 }
 
 static const char *read_stack_frame(struct chrome *chrome, const char *start)
@@ -438,19 +473,14 @@ static size_t chrome_read(void *state, struct str text, bool last)
 	if (!chrome->skipping && chrome->scanned_bytes && still_unfinished(chrome, at))
 		return 0;
 	chrome->scanned_bytes = 0;
-	while (at < end) {
+	for (bool waits = false; at < end && !waits;) {
 		const char *next = at + 1;
 
 		if (unlikely(chrome->skipping)) {
 			next = go_on_skipping(chrome, at);
-			if (chrome->skipping) {
-				at = next;
-				break;
-			}
+			waits = chrome->skipping;
 		} else if (*at == '{' && likely(chrome->place <= IN_SAMPLES)) {
-			next = read_event(chrome, at);
-			if (likely(next && *next == '\n' && !chrome->skipping))
-				pass_newline(chrome, next++);
+			next = read_events(chrome, at, &waits);
 		} else if (*at == '\n') {
 			pass_newline(chrome, at);
 		} else if (!is_separator(*at)) {

@@ -3,50 +3,42 @@
 #include "lib/base/units.h"
 #include "lib/read/json_args.h"
 
-#define IS_KEY(at, literal) (!__builtin_memcmp(at, "\"" literal "\"", sizeof(literal) + 1))
-
-/* The keys of nearly every event, the commonest first, and what takes the usual form of each. */
-#define HOT_KEYS(KEY)                      \
-	KEY("ts", FIELD_TS, take_time)     \
-	KEY("ph", FIELD_PH, take_letter)   \
-	KEY("pid", FIELD_PID, take_id)     \
-	KEY("tid", FIELD_TID, take_id)     \
-	KEY("name", FIELD_NAME, take_text) \
-	KEY("args", FIELD_ARGS, take_args) \
-	KEY("cat", FIELD_CAT, take_text)   \
-	KEY("dur", FIELD_DUR, take_time)   \
-	KEY("tts", FIELD_TTS, take_time)   \
-	KEY("tdur", FIELD_TDUR, take_time) \
-	KEY("id", FIELD_ID, take_text)
-
-#define NAME_FIELD(literal, field, ...) \
-	if (str_is(key, literal))       \
-		return field;
+/* Beyond this, its nanoseconds come too near EVENT_MAX_NS. */
+#define MAX_USUAL_US (EVENT_MAX_NS / NS_PER_US - 20000)
 
 static enum chrome_field field_named(struct str key)
 {
-	NAME_FIELD("s", FIELD_S)
-	NAME_FIELD("bp", FIELD_BP)
-	NAME_FIELD("id2", FIELD_ID2)
-	NAME_FIELD("scope", FIELD_SCOPE)
-	NAME_FIELD("bind_id", FIELD_BIND_ID)
-	NAME_FIELD("flow_in", FIELD_FLOW_IN)
-	NAME_FIELD("flow_out", FIELD_FLOW_OUT)
-	NAME_FIELD("sf", FIELD_SF)
-	NAME_FIELD("traceEvents", FIELD_TRACE_EVENTS)
-	NAME_FIELD("samples", FIELD_DOCUMENT_TABLE)
-	NAME_FIELD("stackFrames", FIELD_DOCUMENT_TABLE)
-	HOT_KEYS(NAME_FIELD)
-	return FIELD_UNKNOWN;
-}
+	static const char *const keys[] = {
+		[FIELD_NAME] = "name",
+		[FIELD_CAT] = "cat",
+		[FIELD_PH] = "ph",
+		[FIELD_PID] = "pid",
+		[FIELD_TID] = "tid",
+		[FIELD_ID] = "id",
+		[FIELD_SCOPE] = "scope",
+		[FIELD_BIND_ID] = "bind_id",
+		[FIELD_BP] = "bp",
+		[FIELD_S] = "s",
+		[FIELD_SF] = "sf",
+		[FIELD_TS] = "ts",
+		[FIELD_DUR] = "dur",
+		[FIELD_TTS] = "tts",
+		[FIELD_TDUR] = "tdur",
+		[FIELD_ARGS] = "args",
+		[FIELD_ID2] = "id2",
+		[FIELD_FLOW_IN] = "flow_in",
+		[FIELD_FLOW_OUT] = "flow_out",
+		[FIELD_TRACE_EVENTS] = "traceEvents",
+		[FIELD_SAMPLES] = "samples",
+		[FIELD_STACK_FRAMES] = "stackFrames",
+	};
+	enum chrome_field field = 0;
 
-/* Takes a key that is not hot, or has escapes, and its colon. */
-static enum chrome_field take_other_key(struct json_scanner *scanner, struct batch *batch)
-{
-	struct json_string key;
-
-	return json_key(scanner, &key) ? field_named(json_text(key, &batch->scratch))
-				       : FIELD_UNKNOWN;
+#pragma GCC unroll 32
+	for (; field < FIELD_UNKNOWN; field++)
+		if (str_is(key, keys[field]))
+			break;
+	return field;
 }
 
 ALWAYS_INLINE bool scan_scalar(struct json_scanner *scanner, struct chrome_scalar *scalar)
@@ -147,8 +139,55 @@ static void take_switch(struct json_scanner *scanner, struct chrome_fields *fiel
 	json_skip(scanner);
 }
 
-/* The usual forms of the hot fields follow. Each is given where its value starts and returns where
- * that ends, so that the place stays in a register, and gives NULL for any other form. */
+ALWAYS_INLINE const char *take_args(struct json_scanner *scanner, const char *at,
+				    struct batch *batch, struct chrome_fields *fields)
+{
+	const char *end = at + 2;
+
+	batch->events.len = fields->event_offset + sizeof(struct event);
+	if (memcmp(at, "{}", 2) != 0) {
+		scanner->at = at;
+		json_read_args(scanner, batch);
+		end = scanner->at;
+	}
+	fields->args_json = str_between(at, end);
+	return end;
+}
+
+/* Returns false if the object turns out to be a document. */
+static bool take_any_member(struct json_scanner *scanner, struct batch *batch,
+			    struct chrome_fields *fields)
+{
+	struct json_string key;
+	enum chrome_field field = json_key(scanner, &key)
+					  ? field_named(json_text(key, &batch->scratch))
+					  : FIELD_UNKNOWN;
+
+	if (field >= FIELD_TRACE_EVENTS && field < FIELD_UNKNOWN) {
+		fields->is_document =
+			field == FIELD_TRACE_EVENTS || !chrome_looks_like_event(fields);
+		field = FIELD_UNKNOWN;
+	}
+	if (field < FIELD_TS) {
+		take_any_scalar(scanner, fields, field);
+	} else if (field < FIELD_ARGS) {
+		take_any_time(scanner, fields, field);
+	} else if (field == FIELD_ID2) {
+		take_id2(scanner, fields);
+	} else if (field == FIELD_FLOW_IN || field == FIELD_FLOW_OUT) {
+		take_switch(scanner, fields, field);
+	} else if (field == FIELD_ARGS) {
+		fields->present |= 1u << field;
+		scanner->at = take_args(scanner, scanner->at, batch, fields);
+	} else if (!fields->is_document) {
+		fields->present |= 1u << field;
+		json_skip(scanner);
+	}
+	return !fields->is_document;
+}
+
+/* The usual forms of the usual fields follow. Each is given where its value starts and returns
+ * where that ends, so that the place stays in a register, and gives NULL for any other form. */
 
 ALWAYS_INLINE const char *take_text(const char *at, struct chrome_fields *fields,
 				    enum chrome_field field)
@@ -171,15 +210,42 @@ ALWAYS_INLINE const char *take_letter(const char *at, struct chrome_fields *fiel
 	return at + 3;
 }
 
+ALWAYS_INLINE const char *take_integer(const char *at, struct chrome_fields *fields,
+				       enum chrome_field field)
+{
+	struct chrome_scalar *scalar = &fields->scalars[field];
+	uint64_t number;
+	const char *end = json_plain_integer(at, &number);
+
+	*scalar = (struct chrome_scalar){ { str_between(at, end ? end : at), false },
+					  true,
+					  (int64_t)number };
+	return end;
+}
+
 ALWAYS_INLINE const char *take_id(const char *at, struct chrome_fields *fields,
 				  enum chrome_field field)
 {
-	uint64_t number;
-	const char *end = json_plain_integer(at, 4, &number);
+	return *at == '"' ? take_text(at, fields, field) : take_integer(at, fields, field);
+}
 
+/* A pid or tid. Its echo includes the byte after the number. */
+ALWAYS_INLINE const char *take_owner(const char *at, struct chrome_fields *fields,
+				     enum chrome_field field)
+{
+	struct chrome_echo *echo = field == FIELD_PID ? &fields->pid : &fields->tid;
+
+	if (unlikely(!padded_starts_with(at, echo->text))) {
+		uint64_t number;
+		const char *end = json_plain_integer(at, &number);
+
+		if (!end || end - at >= PADDED_MAX_PREFIX_BYTES)
+			return NULL;
+		*echo = (struct chrome_echo){ str_between(at, end + 1), number };
+	}
 	fields->scalars[field].is_integer = true;
-	fields->scalars[field].integer = (int64_t)number;
-	return end;
+	fields->scalars[field].integer = (int64_t)echo->value;
+	return at + echo->text.len - 1;
 }
 
 /* Takes the digits after the point. Three are nanoseconds, and the nine after those
@@ -204,111 +270,128 @@ ALWAYS_INLINE const char *take_decimals(const char *at, struct fixed_point *ns)
 	return at;
 }
 
+/* Takes what follows the whole microseconds. */
+ALWAYS_INLINE const char *finish_time(const char *at, uint64_t us, struct chrome_fields *fields,
+				      enum chrome_field field)
+{
+	struct fixed_point *ns = &fields->times_ns[field - FIELD_TS];
+
+	*ns = (struct fixed_point){ (int64_t)(us * NS_PER_US), 0 };
+	if (likely(*at == ','))
+		return at;
+	if (*at == '.' && unlikely(!(at = take_decimals(at + 1, ns))))
+		return NULL;
+	return unlikely((*at | 0x20) == 'e') ? NULL : at;
+}
+
 ALWAYS_INLINE const char *take_time(const char *at, struct chrome_fields *fields,
 				    enum chrome_field field)
 {
 	uint64_t us;
-	const char *end = decimal_take_steady_digits(at,
-						     field == FIELD_TS    ? 8
-						     : field == FIELD_TTS ? 4
-									  : 1,
-						     &us);
-	size_t digits = (size_t)(end - at);
-	struct fixed_point ns = { (int64_t)(us * NS_PER_US), 0 };
+	const char *end = json_whole_part(at, &us);
 
-	if (unlikely(digits - 1 >= 16 || (digits == 16 && us >= EVENT_MAX_NS / NS_PER_US - 10) ||
-		     (digits > 1 && *at == '0')))
-		return NULL;
-	if (*end == '.' && unlikely(!(end = take_decimals(end + 1, &ns))))
-		return NULL;
-	fields->times_ns[field - FIELD_TS] = ns;
-	return unlikely((*end | 0x20) == 'e') ? NULL : end;
+	return likely(end && us < MAX_USUAL_US) ? finish_time(end, us, fields, field) : NULL;
 }
 
-ALWAYS_INLINE const char *take_any_args(struct json_scanner *scanner, const char *at,
-					struct batch *batch, struct chrome_fields *fields)
+ALWAYS_INLINE const char *take_ts(const char *at, struct chrome_fields *fields,
+				  enum chrome_field field)
 {
-	const char *end = at + 2;
+	struct chrome_echo *echo = &fields->ts;
+	const char *end = at + echo->text.len;
+	uint32_t last_four;
+	uint64_t us;
 
-	batch->events.len = fields->event_offset + sizeof(struct event);
-	if (at[0] != '{' || at[1] != '}') {
-		scanner->at = at;
-		json_read_args(scanner, batch);
-		end = scanner->at;
-	}
-	fields->args_json = str_between(at, end);
-	return end;
+	if (likely(padded_starts_with(at, echo->text) && decimal_take_four(end, &last_four) &&
+		   !is_digit(end[4])))
+		return finish_time(end + 4, echo->value + last_four, fields, field);
+	end = json_whole_part(at, &us);
+	if (unlikely(!end || us >= MAX_USUAL_US))
+		return NULL;
+	if (us >= 10000)
+		*echo = (struct chrome_echo){ str_between(at, end - 4), us - us % 10000 };
+	return finish_time(end, us, fields, field);
 }
 
-/* Returns false if the object turns out to be a document. */
-static bool take_any(struct json_scanner *scanner, struct batch *batch,
-		     struct chrome_fields *fields, enum chrome_field field)
+/* Whether `"key":` stands at `at`. */
+#define IS_KEY(at, key) (!__builtin_memcmp(at, "\"" key "\":", sizeof(key) + 2))
+
+/* Where the value starts, if no more than a space comes before it. */
+ALWAYS_INLINE const char *value_of(const char *at, const char *key)
 {
-	if (field == FIELD_UNKNOWN)
-		field = take_other_key(scanner, batch);
-	if (field == FIELD_TRACE_EVENTS || field == FIELD_DOCUMENT_TABLE) {
-		fields->is_document =
-			field == FIELD_TRACE_EVENTS || !chrome_looks_like_event(fields);
-		field = FIELD_UNKNOWN;
-	}
-	if (field < FIELD_TS) {
-		take_any_scalar(scanner, fields, field);
-	} else if (field < FIELD_ARGS) {
-		take_any_time(scanner, fields, field);
-	} else if (field == FIELD_ID2) {
-		take_id2(scanner, fields);
-	} else if (field == FIELD_FLOW_IN || field == FIELD_FLOW_OUT) {
-		take_switch(scanner, fields, field);
-	} else if (field == FIELD_ARGS) {
-		fields->present |= 1u << field;
-		scanner->at = take_any_args(scanner, scanner->at, batch, fields);
-	} else if (!fields->is_document) {
-		fields->present |= 1u << field;
-		json_skip(scanner);
-	}
-	return !fields->is_document;
+	at += strlen(key) + 3;
+	return likely(*at != ' ') ? at : at + 1;
 }
 
-#define take_args(at, fields, field) take_any_args(scanner, at, batch, fields)
-
-/* A chain of constant comparisons beats a table here: once the CPU has learnt a producer's order
- * of keys, it knows where each value starts without waiting. */
-#define TAKE_IF_NEXT(literal, hot_field, take)                           \
-	if (field == FIELD_UNKNOWN && IS_KEY(at, literal)) {             \
-		at = json_past_colon(scanner, at + sizeof(literal) + 1); \
-		end = take(at, fields, hot_field);                       \
-		if (likely(end)) {                                       \
-			present |= 1u << (hot_field);                    \
-			at = json_continue_at(scanner, end, '}');        \
-			continue;                                        \
-		}                                                        \
-		field = hot_field;                                       \
+#define TAKE_IF_NEXT(key, field, take)                         \
+	if (IS_KEY(at, key)) {                                 \
+		*present |= 1u << (field);                     \
+		return take(value_of(at, key), fields, field); \
 	}
+
+/* Constant comparisons beat a table here: once the CPU has learnt a producer's order of keys, it
+ * knows where each value starts without waiting. */
+ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const char *at,
+					    struct batch *batch, struct chrome_fields *fields,
+					    unsigned *present)
+{
+	if (at[1] == 't') {
+		TAKE_IF_NEXT("ts", FIELD_TS, take_ts)
+		TAKE_IF_NEXT("tid", FIELD_TID, take_owner)
+		TAKE_IF_NEXT("tts", FIELD_TTS, take_time)
+		TAKE_IF_NEXT("tdur", FIELD_TDUR, take_time)
+	} else if (at[1] > 'i') {
+		TAKE_IF_NEXT("ph", FIELD_PH, take_letter)
+		TAKE_IF_NEXT("pid", FIELD_PID, take_owner)
+		TAKE_IF_NEXT("name", FIELD_NAME, take_text)
+		TAKE_IF_NEXT("s", FIELD_S, take_letter)
+	} else if (IS_KEY(at, "args")) {
+		*present |= 1u << FIELD_ARGS;
+		return take_args(scanner, value_of(at, "args"), batch, fields);
+	} else {
+		TAKE_IF_NEXT("cat", FIELD_CAT, take_text)
+		TAKE_IF_NEXT("dur", FIELD_DUR, take_time)
+		TAKE_IF_NEXT("id", FIELD_ID, take_id)
+		TAKE_IF_NEXT("bp", FIELD_BP, take_letter)
+	}
+	return NULL;
+}
+
+void chrome_fields_forget(struct chrome_fields *fields)
+{
+	static const char zero[PADDED_MAX_PREFIX_BYTES] = "0,", one[PADDED_MAX_PREFIX_BYTES] = "1";
+
+	fields->pid = fields->tid = (struct chrome_echo){ { zero, 2 }, 0 };
+	fields->ts = (struct chrome_echo){ { one, 1 }, 10000 };
+}
 
 void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 			struct chrome_fields *fields)
 {
+	const char *at = scanner->at + 1;
 	unsigned present = 0;
 
-	fields->present = fields->id_scope = 0;
+	fields->id_scope = 0;
 	fields->is_document = false;
 	fields->problem = NULL;
 	fields->event_offset = batch->events.len;
-	buffer_commit(&batch->events,
-		      buffer_room(&batch->events, sizeof(struct event)) + sizeof(struct event));
-	if (!json_enter(scanner, '{', '}'))
-		return;
-	for (const char *at = scanner->at; at;) {
-		enum chrome_field field = FIELD_UNKNOWN;
-		const char *end;
+	buffer_room(&batch->events, sizeof(struct event));
+	batch->events.len += sizeof(struct event);
+	if (likely(*at == '"'))
+		scanner->depth++;
+	else
+		at = json_enter(scanner, '{', '}') ? scanner->at : NULL;
+	while (at) {
+		const char *end = take_usual_member(scanner, at, batch, fields, &present);
 
-		HOT_KEYS(TAKE_IF_NEXT)
-		fields->present = present;
-		scanner->at = at;
-		if (!take_any(scanner, batch, fields, field))
-			return;
-		present = fields->present;
-		at = json_continue_at(scanner, scanner->at, '}');
+		if (unlikely(!end)) {
+			fields->present = present;
+			scanner->at = at;
+			if (!take_any_member(scanner, batch, fields))
+				return;
+			present = fields->present;
+			end = scanner->at;
+		}
+		at = json_continue_at(scanner, end, '}');
 	}
 	fields->present = present;
 }

@@ -24,8 +24,9 @@ enum chrome_field {
 	FIELD_ID2,
 	FIELD_FLOW_IN,
 	FIELD_FLOW_OUT,
-	FIELD_TRACE_EVENTS, /* these two belong to a document */
-	FIELD_DOCUMENT_TABLE,
+	FIELD_TRACE_EVENTS, /* these three belong to a document */
+	FIELD_SAMPLES,
+	FIELD_STACK_FRAMES,
 	FIELD_UNKNOWN,
 };
 
@@ -34,6 +35,12 @@ struct chrome_scalar {
 	struct json_string text;
 	bool is_integer;
 	int64_t integer;
+};
+
+/* The start of a number in an earlier event, and what it is worth. */
+struct chrome_echo {
+	struct str text;
+	uint64_t value;
 };
 
 struct chrome_fields {
@@ -46,25 +53,19 @@ struct chrome_fields {
 	struct str args_json;
 	/* Offset in the batch of room for the header. The args are already in place after it. */
 	size_t event_offset;
+	/* Most events repeat the last one's ids, and all but the last four digits of its time. */
+	struct chrome_echo pid, tid, ts;
 };
 
+/* Call whenever the text of the events scanned so far has gone, and before the first. */
+void chrome_fields_forget(struct chrome_fields *fields);
+/* The scanner is at the opening brace. */
 void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 			struct chrome_fields *fields);
 /* Takes a value. False if it is neither a string nor a number. */
 bool chrome_scan_scalar(struct json_scanner *scanner, struct chrome_scalar *scalar);
 
-ALWAYS_INLINE bool chrome_has(const struct chrome_fields *fields, enum chrome_field field)
-{
-	return fields->present >> field & 1;
-}
-
 ALWAYS_INLINE bool chrome_looks_like_event(const struct chrome_fields *fields)
 {
 	return fields->present & ~(1u << FIELD_UNKNOWN);
-}
-
-ALWAYS_INLINE struct fixed_point chrome_time(const struct chrome_fields *fields,
-					     enum chrome_field field)
-{
-	return fields->times_ns[field - FIELD_TS];
 }
