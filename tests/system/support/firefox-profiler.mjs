@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { NODES } from './node.mjs';
 import { ROOT, scratchDir } from './paths.mjs';
-import { run } from './process.mjs';
+import { Child, run, until } from './process.mjs';
 
 const CLI = path.join(ROOT, 'node_modules/@firefox-devtools/profiler-cli/dist/profiler-cli.js');
 const SESSION = 't';
@@ -62,34 +62,30 @@ function viewerOf(ask) {
   };
 }
 
-/** A daemon that hangs ignores `stop`, and its session file stays. */
-function killDaemon(sessionFile) {
-  try {
-    process.kill(JSON.parse(fs.readFileSync(sessionFile, 'utf8')).pid, 'SIGKILL');
-  } catch (error) {
-    if (error.code !== 'ENOENT' && error.code !== 'ESRCH') throw error;
-  }
-}
-
+// Its `load` command gives the daemon half a second to start, too little on a busy machine. So
+// the daemon is started here, and asked until it has the file.
 async function withViewer(file, check) {
   assert.ok(node, missing);
   const dir = scratchDir();
   // Without the first, it would ask a symbol server.
   const env = { PROFILER_CLI_NO_SYMBOLICATE: '1', PROFILER_CLI_SESSION_DIR: dir };
-  const cli = (...args) => run(node.file, [CLI, ...args], { env });
-  async function succeed(...args) {
-    const { status, stdout, stderr } = await cli(...args, '--session', SESSION);
-    assert.equal(status, 0, `profiler-cli ${args.join(' ')}: ${stderr}`);
-    return stdout;
+  const inSession = (args) => [CLI, ...args, '--session', SESSION];
+  const daemon = new Child(node.file, inSession(['--daemon', file]), { env });
+  async function ask(...args) {
+    const { status, stdout, stderr } = await run(node.file, inSession([...args, '--json']), { env });
+    if (status !== 0 && /still loading/.test(stdout + stderr)) return ask(...args);
+    assert.equal(status, 0, `profiler-cli ${args.join(' ')}: ${stdout}${stderr}`);
+    return JSON.parse(stdout);
   }
 
   try {
-    await succeed('load', file);
-    await check(viewerOf(async (...args) => JSON.parse(await succeed(...args, '--json'))));
+    await until(
+      () => fs.existsSync(path.join(dir, `${SESSION}.json`)),
+      () => `profiler-cli to start: ${daemon.stderr}`,
+    );
+    await check(viewerOf(ask));
   } finally {
-    // The daemon stays even after a load that failed.
-    await cli('stop', SESSION);
-    killDaemon(path.join(dir, `${SESSION}.json`));
+    await daemon.kill();
   }
 }
 
