@@ -107,12 +107,14 @@ void left_spool_finish(struct config *config)
 
 void left_spool_note(const char *next_state_dir, const char *state_dir)
 {
-	char *path = must_format(NOTE_PATH, next_state_dir), *real = realpath(state_dir, NULL);
-	int err = real ? file_make_dirs(next_state_dir, 0700) : -errno;
+	char *path = must_format(NOTE_PATH, next_state_dir);
 
 	unlink(path);
-	if (err || symlink(real, path) < 0)
-		log_warning("cannot write %s: %s", path, strerror(err ? -err : errno));
+
+	char *real = realpath(state_dir, NULL);
+
+	if (!real || file_make_dirs(next_state_dir, 0700) < 0 || symlink(real, path) < 0)
+		log_warning("cannot write %s: %s", path, strerror(errno));
 	free(real);
 	free(path);
 }

@@ -195,7 +195,7 @@ static bool take_likest(struct lone_roots *sides, struct pair **taken)
 			}
 		}
 	}
-	if (isinf(least))
+	if (!sides[BEFORE].count || !sides[AFTER].count || isinf(least))
 		return false;
 	for (int side = BEFORE; side <= AFTER; side++) {
 		taken[side] = sides[side].items[best[side]];
