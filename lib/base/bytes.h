@@ -52,6 +52,19 @@ ALWAYS_INLINE char *put_varint(char *at, uint64_t value)
 	return put_byte(at, (unsigned)value);
 }
 
+/* The same for values that take one byte or two unpredictably. It may scribble on a second byte. */
+ALWAYS_INLINE char *put_short_varint(char *at, uint64_t value)
+{
+	if (unlikely(value >= 0x4000))
+		return put_varint(at, value);
+
+	size_t is_long = value >= 0x80;
+
+	put_bytes(at, &(uint16_t){ (uint16_t)(value + (value & 0x3f80) + (is_long << 7)) },
+		  sizeof(uint16_t));
+	return at + 1 + is_long;
+}
+
 /* The same without a loop, for values that are usually long. It may scribble on all ten bytes. */
 ALWAYS_INLINE char *put_long_varint(char *at, uint64_t value)
 {

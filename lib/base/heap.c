@@ -19,8 +19,9 @@ uint32_t heap_pop(struct heap *heap)
 	uint32_t value = items[0].value;
 	size_t i = 0;
 
+	/* `last` is still in its place, so a lone child has something to be compared with. */
 	for (size_t child = 1; child < heap->count; i = child, child = 2 * i + 1) {
-		child += child + 1 < heap->count && items[child + 1].key < items[child].key;
+		child += items[child + 1].key < items[child].key;
 		if (last.key <= items[child].key)
 			break;
 		items[i] = items[child];

@@ -9,7 +9,7 @@
 #include "lib/base/hash.h"
 
 #define INTERNER_MISSING UINT32_MAX
-#define INTERNER_PADDING_BYTES 16
+#define INTERNER_PADDING_BYTES 32
 
 struct interner {
 	size_t key_bytes; /* 0 when lengths vary */

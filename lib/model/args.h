@@ -69,9 +69,9 @@ ALWAYS_INLINE void arg_append(struct buffer *out, struct arg arg)
 			    arg.shared ? ARG_SHARED_STRING : arg.type);
 
 	if (arg.type != ARG_END)
-		at = put_varint(at, arg.key);
+		at = put_short_varint(at, arg.key);
 	if (arg.shared)
-		at = put_varint(at, arg.shared);
+		at = put_short_varint(at, arg.shared);
 	else if (arg.type == ARG_INTEGER)
 		at = put_varint(at, zigzag(arg.integer));
 	else if (arg.type == ARG_STRING || arg.type == ARG_NUMBER)

@@ -139,6 +139,7 @@ uint32_t catalog_sight_string(struct catalog *catalog, struct str *text, struct 
 	if ((*slot & SIGHTINGS_TO_SHARE) == SIGHTINGS_TO_SHARE)
 		return remember(catalog, catalog_share_string(catalog, raw), guess);
 	++*slot;
+	catalog->unshared_count++;
 	return 0;
 }
 

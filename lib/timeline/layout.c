@@ -202,9 +202,8 @@ ALWAYS_INLINE void put_in_lane(struct layout *layout, const struct event *event)
 
 static void put_async(struct layout *layout, const struct event *event)
 {
-	uint64_t group = hash_pair(event_id(event), (uint64_t)event->category << 16 |
-							    (event->flags & EVENT_ID_HEX)) |
-			 1;
+	uint64_t label = (uint64_t)event->category << 16 | (event->flags & EVENT_ID_HEX);
+	uint64_t group = hash_mix(event_id(event), hash_mix(label, ORDER_GROUP_SEED)) | 1;
 	uint32_t number = packer_place(&layout->packer, event->ts_ns, event_reach_ns(event), group,
 				       &layout->last_number);
 

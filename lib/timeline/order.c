@@ -1,12 +1,10 @@
 #include "lib/timeline/order.h"
 
-#define GROUP_SEED UINT64_C(0x243f6a8885a308d3)
-
 /* Equal for edges that can pair. */
 static uint64_t group_of_edge(const struct roster *roster, const struct event *edge)
 {
 	if (!(edge->flags & EVENT_HAS_ID))
-		return hash_mix(hash_mix(edge->stack_slot, GROUP_SEED), edge->thread);
+		return hash_mix(hash_mix(edge->stack_slot, ORDER_GROUP_SEED), edge->thread);
 
 	uint32_t process = catalog_process_of(roster->catalog, edge->thread);
 	unsigned kind =
@@ -21,7 +19,7 @@ static uint64_t group_of_edge(const struct roster *roster, const struct event *e
 			owner = 0;
 	}
 	/* Added, not mixed in: ids mostly count up, and then arrive already sorted. */
-	return hash_mix(hash_mix(label, GROUP_SEED),
+	return hash_mix(hash_mix(label, ORDER_GROUP_SEED),
 			owner << 32 | kind << 2 | (event_is_flow(edge) ? 3 : 1)) +
 	       event_id(edge);
 }

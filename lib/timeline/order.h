@@ -9,6 +9,8 @@
 
 /* In the `order` of all but a slice that is known to hold nothing. */
 #define ORDER_OF_ANY_PARENT (UINT32_C(1) << 31)
+/* Fixed, so that a segment that is finished again gives the same files. */
+#define ORDER_GROUP_SEED UINT64_C(0x243f6a8885a308d3)
 
 /* Begins, ends and flow points, grouped by what they pair on, and then by time. */
 sort_key_fn order_of_edges;

@@ -26,7 +26,8 @@ static struct event *held_at(const struct pairing *pairing, size_t offset)
 static size_t hold(struct pairing *pairing, const struct event *event)
 {
 	pairing->largest_bytes = MAX(pairing->largest_bytes, event->size);
-	buffer_append(&pairing->held, event, event->size);
+	event_copy(buffer_room(&pairing->held, event->size), event);
+	pairing->held.len += event->size;
 	return pairing->held.len - event->size;
 }
 
@@ -47,54 +48,63 @@ static void count_stray(struct pairing *pairing, const struct event *end)
 	buffer_free(&copy);
 }
 
-/* Leaves the args to the caller. */
-ALWAYS_INLINE struct event slice_header(const struct event *begin, int64_t end_ns)
+/* For a copy of a begin. */
+ALWAYS_INLINE void make_slice(struct event *event, int64_t end_ns)
 {
-	struct event slice = *begin;
-
-	slice.kind = EVENT_SLICE;
+	event->kind = EVENT_SLICE;
 	/* An end can arrive after its slice was cut at a later time. */
-	slice.ts_ns = MIN(begin->ts_ns, end_ns);
-	slice.dur_ns = end_ns - slice.ts_ns;
-	return slice;
+	event->ts_ns = MIN(event->ts_ns, end_ns);
+	event->dur_ns = end_ns - event->ts_ns;
 }
 
 struct event *slice_of_begin(struct buffer *out, const struct event *begin, int64_t end_ns,
 			     unsigned flags)
 {
-	struct event slice = slice_header(begin, end_ns);
-	struct event_extras extras = event_extras(begin);
-
-	slice.flags |= (uint16_t)flags;
 	buffer_reset(out, MiB);
-	return event_append(out, &slice, event_args(begin), &extras);
+
+	struct event *slice = buffer_append(out, begin, begin->size);
+
+	make_slice(slice, end_ns);
+	slice->flags |= (uint16_t)flags;
+	return slice;
 }
 
-static void emit_slice(struct pairing *pairing, const struct event *begin, const struct event *end)
+static struct event *with_args_of_end(struct buffer *out, const struct event *begin,
+				      const struct event *end)
 {
-	struct buffer *out = &pairing->slice;
-	struct event slice = slice_header(begin, end->ts_ns);
 	struct event_extras extras = event_extras(begin);
 
-	slice.count = (uint8_t)(begin->count + end->count);
-	/* Of two slices with the same times the later is the parent, unless nothing came
-	 * inside it. */
-	if (slice.dur_ns)
-		slice.order = end->order - begin->order > 1 ? end->order
-							    : end->order & ~ORDER_OF_ANY_PARENT;
-	if (begin->flags & end->flags & EVENT_HAS_CPU)
-		extras.cpu_dur_ns = event_extras(end).cpu_ts_ns - extras.cpu_ts_ns;
-
 	buffer_reset(out, MiB);
-	buffer_append(out, &slice, sizeof(slice));
+	buffer_append(out, begin, sizeof(*begin));
 	args_merge(out, event_args(begin), event_args(end));
 	buffer_room(out, EVENT_MAX_EXTRAS_BYTES);
 
-	struct event *event = (struct event *)out->data;
+	struct event *merged = (struct event *)out->data;
 
-	event->args_bytes = (uint32_t)(out->len - sizeof(slice));
-	event_seal(event, &extras);
-	pairing->slices->put(pairing->slices, event);
+	merged->args_bytes = (uint32_t)(out->len - sizeof(*merged));
+	event_seal(merged, &extras);
+	return merged;
+}
+
+/* `begin` is held, and spoilt by this. */
+static void emit_slice(struct pairing *pairing, struct event *begin, const struct event *end)
+{
+	struct event *slice = end->args_bytes ? with_args_of_end(&pairing->slice, begin, end) : begin;
+
+	make_slice(slice, end->ts_ns);
+	slice->count = (uint8_t)(slice->count + end->count);
+	/* Of two slices with the same times the later is the parent, unless nothing came
+	 * inside it. */
+	if (slice->dur_ns)
+		slice->order = end->order - slice->order > 1 ? end->order
+							     : end->order & ~ORDER_OF_ANY_PARENT;
+	if (slice->flags & end->flags & EVENT_HAS_CPU) {
+		struct event_extras extras = event_extras(slice);
+
+		extras.cpu_dur_ns = event_extras(end).cpu_ts_ns - extras.cpu_ts_ns;
+		event_seal(slice, &extras);
+	}
+	pairing->slices->put(pairing->slices, slice);
 }
 
 static void forget(struct pairing *pairing, size_t i)

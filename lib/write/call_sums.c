@@ -11,7 +11,7 @@ void call_sums_init(struct call_sums *sums, uint32_t overflow_frame)
 {
 	*sums = (struct call_sums){ .paths.key_bytes = sizeof(struct call_path),
 				    .overflow_frame = overflow_frame };
-	call_sums_new_path(sums, (struct call_path){ UINT32_MAX, UINT32_MAX });
+	call_sums_find_path(sums, (struct call_path){ UINT32_MAX, UINT32_MAX });
 }
 
 void call_sums_free(struct call_sums *sums)
@@ -20,9 +20,10 @@ void call_sums_free(struct call_sums *sums)
 	free(sums->self_ns);
 }
 
-uint32_t call_sums_new_path(struct call_sums *sums, struct call_path path)
+uint32_t call_sums_find_path(struct call_sums *sums, struct call_path path)
 {
-	if (sums->paths.count >= CALL_SUMS_MAX_PATHS) {
+	if (sums->paths.count >= CALL_SUMS_MAX_PATHS &&
+	    interner_find_struct(&sums->paths, &path, sizeof(path)) == INTERNER_MISSING) {
 		if (path_at(sums, path.caller).frame == sums->overflow_frame)
 			return path.caller;
 		path.frame = sums->overflow_frame;

@@ -6,6 +6,7 @@
 
 /* Past this, time on new paths is gathered under one frame beneath the last known caller. */
 #define CALL_SUMS_MAX_PATHS 65536
+#define CALL_SUMS_GUESSES 2048
 
 struct call_path {
 	uint32_t caller; /* a path; 0 is the root, which has no frame */
@@ -17,6 +18,7 @@ struct call_sums {
 	int64_t *self_ns;
 	size_t capacity;
 	uint32_t overflow_frame;
+	uint32_t guesses[CALL_SUMS_GUESSES]; /* paths, by a quick hash */
 };
 
 struct call_sums_visitor {
@@ -26,16 +28,19 @@ struct call_sums_visitor {
 
 void call_sums_init(struct call_sums *sums, uint32_t overflow_frame);
 void call_sums_free(struct call_sums *sums);
-uint32_t call_sums_new_path(struct call_sums *sums, struct call_path path);
+uint32_t call_sums_find_path(struct call_sums *sums, struct call_path path);
 /* Lays the paths end to end from 0, as a flame graph does, and returns where they end. */
 int64_t call_sums_walk(const struct call_sums *sums, struct call_sums_visitor *visitor);
 
 ALWAYS_INLINE uint32_t call_sums_path(struct call_sums *sums, uint32_t caller, uint32_t frame)
 {
+	uint32_t *guess = &sums->guesses[(caller * 37 + frame) % CALL_SUMS_GUESSES];
 	struct call_path path = { caller, frame };
-	uint32_t id = interner_find_struct(&sums->paths, &path, sizeof(path));
 
-	return likely(id != INTERNER_MISSING) ? id : call_sums_new_path(sums, path);
+	if (unlikely(memcmp((const struct call_path *)sums->paths.keys.data + *guess, &path,
+			    sizeof(path)) != 0))
+		*guess = call_sums_find_path(sums, path);
+	return *guess;
 }
 
 ALWAYS_INLINE void call_sums_add(struct call_sums *sums, uint32_t path, int64_t self_ns)

@@ -8,13 +8,9 @@
 #include "lib/write/perfetto_tracks.h"
 #include "lib/write/protobuf.h"
 
-/* Fields of Trace, Packet, TrackEvent and PerfSample: see proto/perfetto.proto. */
-enum {
-	PACKET = 1
-};
+/* Fields of Packet, TrackEvent and PerfSample: see proto/perfetto.proto. */
 enum {
 	TIMESTAMP = 8,
-	SEQUENCE_ID = 10,
 	TRACK_EVENT = 11,
 	INTERNED_DATA = 12,
 	CLOCK_ID = 58,
@@ -104,13 +100,13 @@ ALWAYS_INLINE char *put_time(struct perfetto *perfetto, char *at, uint64_t ns)
 	if (perfetto->times == TIMES_WHOLE)
 		return pb_long_varint(at, TIMESTAMP, ns);
 	if (perfetto->times == TIMES_IN_US_STEPS) {
-		if (unlikely(step % NS_PER_US))
+		step /= NS_PER_US;
+		if (unlikely(perfetto->stepped_ns + step * NS_PER_US != ns))
 			return pb_varint(pb_varint(at, TIMESTAMP, ns), CLOCK_ID,
 					 PERFETTO_CLOCK_OF_BOOT);
-		step /= NS_PER_US;
 	}
 	perfetto->stepped_ns = ns;
-	return pb_varint(at, TIMESTAMP, step);
+	return pb_short_varint(at, TIMESTAMP, step);
 }
 
 ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
@@ -250,9 +246,9 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
 			       perfetto_args_max_bytes(event) + points.len);
 
-	at = pb_varint(at, NAME_IID, perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
+	at = pb_short_varint(at, NAME_IID, perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
 	if (event->category)
-		at = pb_varint(
+		at = pb_short_varint(
 			at, CATEGORY_IID,
 			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
 	if (has_cpu)

@@ -20,6 +20,9 @@ enum {
 	STRING_VALUE_IID = 17
 };
 
+/* From here on, an annotation's length takes two bytes. */
+#define LONG_TEXT_BYTES 120
+
 /* A double would round a long integer, and Perfetto reads NaN back as no value: those stay text. */
 static char *put_number(char *at, struct str text)
 {
@@ -33,51 +36,72 @@ static char *put_number(char *at, struct str text)
 	return pb_bytes(at, STRING_VALUE, text);
 }
 
-/* Writes entries as `field` up to `end` or an ARG_END. An annotation with no value would vanish
- * and shift the indexes after it, so null and empty containers are spelled out. */
+static char *put_entries(char *at, struct perfetto_interning *interning, unsigned field,
+			 const char **from, const char *end);
+
+/* An annotation with no value would vanish and shift the indexes after it, so null and empty
+ * containers are spelled out. The entries of a container are at `*from`. */
+static char *put_other_value(char *at, struct perfetto_interning *interning, enum arg_type type,
+			     struct str text, const char **from, const char *end)
+{
+	if (type == ARG_NUMBER)
+		return put_number(at, text);
+	if (type == ARG_NULL)
+		return pb_bytes(at, STRING_VALUE, STR("null"));
+	if (**from == ARG_END)
+		at = pb_bytes(at, STRING_VALUE, type == ARG_OBJECT ? STR("{}") : STR("[]"));
+	return put_entries(at, interning, type == ARG_OBJECT ? DICT_ENTRIES : ARRAY_VALUES, from,
+			   end);
+}
+
+/* Starts an annotation, and returns where its value goes. */
+ALWAYS_INLINE char *put_key(char *body, struct perfetto_interning *interning, unsigned field,
+			    uint32_t key)
+{
+	return field == ARRAY_VALUES ? body
+				     : pb_short_varint(body, NAME_IID,
+						       perfetto_text_iid(interning, USE_ARG_KEY, key));
+}
+
+/* Writes entries as `field` up to `end` or an ARG_END. */
 static char *put_entries(char *at, struct perfetto_interning *interning, unsigned field,
 			 const char **from, const char *end)
 {
 	const char *next = *from;
 
 	while (next < end) {
-		struct arg arg = arg_take(interning->catalog, &next);
-
+		struct arg arg = arg_take(NULL, &next);
+		
 		if (arg.type == ARG_END)
 			break;
 
-		uint64_t iid = arg.type == ARG_STRING && arg.shared
-				       ? perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared)
-				       : 0;
-		unsigned length_bytes = iid || arg.text.len < 120 ? 1 : 2;
-		char *body = at = pb_begin(at, field, length_bytes);
+		char *body = pb_begin(at, field, 1);
 
-		if (field != ARRAY_VALUES)
-			at = pb_varint(at, NAME_IID,
-				       perfetto_text_iid(interning, USE_ARG_KEY, arg.key));
-		if (arg.type == ARG_STRING) {
-			at = iid ? pb_varint(at, STRING_VALUE_IID, iid)
-				 : pb_bytes(at, STRING_VALUE, arg.text);
+		if (arg.text.len >= LONG_TEXT_BYTES) {
+			at = put_key(++body, interning, field, arg.key);
+			at = pb_end(body,
+				    arg.type == ARG_STRING ? pb_bytes(at, STRING_VALUE, arg.text)
+							   : put_number(at, arg.text),
+				    2);
+			continue;
+		}
+		at = put_key(body, interning, field, arg.key);
+		if (arg.shared) {
+			at = pb_short_varint(at, STRING_VALUE_IID,
+					     perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared));
 		} else if (arg.type == ARG_INTEGER) {
 			at = pb_varint(at, INT_VALUE, (uint64_t)arg.integer);
-		} else if (arg.type == ARG_NUMBER) {
-			at = put_number(at, arg.text);
-		} else if (arg.type == ARG_NULL) {
-			at = pb_bytes(at, STRING_VALUE, STR("null"));
-		} else if (!arg_has_entries(arg.type)) {
+		} else if (arg.type == ARG_STRING) {
+			at = pb_bytes(at, STRING_VALUE, arg.text);
+		} else if (arg.type == ARG_TRUE || arg.type == ARG_FALSE) {
 			at = pb_varint(at, BOOL_VALUE, arg.type == ARG_TRUE);
 		} else {
 			const char *inside = next;
 
-			if (*inside == ARG_END)
-				at = pb_bytes(at, STRING_VALUE,
-					      arg.type == ARG_OBJECT ? STR("{}") : STR("[]"));
-			at = put_entries(at, interning,
-					 arg.type == ARG_OBJECT ? DICT_ENTRIES : ARRAY_VALUES,
-					 &inside, end);
+			at = put_other_value(at, interning, arg.type, arg.text, &inside, end);
 			next = inside;
 		}
-		at = pb_end(body, at, length_bytes);
+		at = pb_end(body, at, 1);
 	}
 	*from = next;
 	return at;

@@ -5,11 +5,21 @@
 #include "lib/write/protobuf.h"
 #include "perfetto.pb-c.h"
 
+/* Fields of Packet, TrackDescriptor and CounterDescriptor: see proto/perfetto.proto. */
+enum {
+	TRACK_DESCRIPTOR = 60,
+	UUID = 1,
+	NAME = 2,
+	PARENT_UUID = 5,
+	COUNTER = 8,
+	COUNTER_TYPE = 1
+};
+
 static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packet)
 {
 	struct buffer *out = &tracks->outlet->buffer;
 	size_t len = pf__packet__get_packed_size(packet);
-	char *at = put_varint(pb_tag(buffer_room(out, PB_FIELD_BYTES + len), 1, WIRE_BYTES), len);
+	char *at = put_varint(pb_tag(buffer_room(out, PB_FIELD_BYTES + len), PACKET, WIRE_BYTES), len);
 
 	buffer_commit(out, at + pf__packet__pack(packet, (uint8_t *)at));
 	outlet_drain(tracks->outlet);
@@ -153,20 +163,29 @@ void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet
 			describe_thread(tracks, i);
 }
 
+/* Async slices can take thousands of these, so it is not left to protobuf-c. */
 uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
 			    uint64_t parent_uuid, struct str name)
 {
-	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
-	Pf__CounterDescriptor counter = PF__COUNTER_DESCRIPTOR__INIT;
+	struct buffer *out = &tracks->outlet->buffer;
+	char *packet = pb_begin(buffer_room(out, 8 * (size_t)PB_FIELD_BYTES + name.len), PACKET, 1);
+	char *descriptor = pb_begin(pb_varint(packet, SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE),
+				    TRACK_DESCRIPTOR, 1);
+	char *at = pb_varint(descriptor, UUID, ++tracks->last_uuid);
 
-	descriptor.has_parent_uuid = parent_uuid != 0;
-	descriptor.parent_uuid = parent_uuid;
-	descriptor.has_name = name.len > 0;
-	descriptor.name = bytes_of(name);
-	counter.has_type = kind == TRACK_OF_CPU_TIME;
-	counter.type = PERFETTO_COUNTER_OF_CPU_TIME;
-	descriptor.counter = kind == TRACK_OF_SLICES ? NULL : &counter;
-	write_descriptor(tracks, &descriptor, ++tracks->last_uuid);
+	if (name.len)
+		at = pb_bytes(at, NAME, name);
+	if (parent_uuid)
+		at = pb_varint(at, PARENT_UUID, parent_uuid);
+	if (kind != TRACK_OF_SLICES) {
+		char *counter = at = pb_begin(at, COUNTER, 1);
+
+		if (kind == TRACK_OF_CPU_TIME)
+			at = pb_varint(at, COUNTER_TYPE, PERFETTO_COUNTER_OF_CPU_TIME);
+		at = pb_end(counter, at, 1);
+	}
+	buffer_commit(out, pb_end(packet, pb_end(descriptor, at, 1), 1));
+	outlet_drain(tracks->outlet);
 	return tracks->last_uuid;
 }
 

@@ -25,6 +25,11 @@ ALWAYS_INLINE char *pb_varint(char *at, unsigned field, uint64_t value)
 	return put_varint(pb_tag(at, field, WIRE_VARINT), value);
 }
 
+ALWAYS_INLINE char *pb_short_varint(char *at, unsigned field, uint64_t value)
+{
+	return put_short_varint(pb_tag(at, field, WIRE_VARINT), value);
+}
+
 ALWAYS_INLINE char *pb_long_varint(char *at, unsigned field, uint64_t value)
 {
 	return put_long_varint(pb_tag(at, field, WIRE_VARINT), value);

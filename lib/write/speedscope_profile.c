@@ -23,6 +23,7 @@ void speedscope_profile_begin(struct speedscope_profile *profile, struct str nam
 	profile->sampled = sampled;
 	profile->has_items = false;
 	profile->sampled_until_ns = 0;
+	profile->time_head_ns = UINT64_MAX - TIME_TAIL_NS;
 }
 
 /* An empty stack is a gap, and the only way to start later than the axis. */

@@ -9,6 +9,9 @@
 #include "lib/model/event.h"
 #include "lib/model/stack.h"
 
+/* What the last four digits of the microseconds stand for. */
+#define TIME_TAIL_NS 10000000
+
 /* Set `outlet` and `weights.scratch_dir`, and zero the rest. */
 struct speedscope_profile {
 	struct outlet *outlet;
@@ -20,7 +23,7 @@ struct speedscope_profile {
 	uint32_t stack_ends[STACK_MAX_DEPTH + 1];
 	/* An evented one's latest time, but for its last four digits: mostly the next has
 	 * it too. */
-	uint64_t time_head;
+	uint64_t time_head_ns;
 	char time_head_text[DECIMAL_MAX_BYTES];
 	size_t time_head_len;
 	int64_t sampled_until_ns;
@@ -36,17 +39,16 @@ void speedscope_profile_sample(struct speedscope_profile *profile, unsigned dept
 
 ALWAYS_INLINE char *speedscope_put_time(struct speedscope_profile *profile, char *at, uint64_t ns)
 {
-	uint64_t head = ns / 10000000;
-	unsigned rest_ns = (unsigned)(ns % 10000000);
-
-	if (unlikely(!head))
-		return put_thousandths(at, ns);
-	if (unlikely(head != profile->time_head)) {
-		profile->time_head = head;
-		profile->time_head_len = (size_t)(put_unsigned(profile->time_head_text, head) -
-						  profile->time_head_text);
+	if (unlikely(ns - profile->time_head_ns >= TIME_TAIL_NS)) {
+		if (ns < TIME_TAIL_NS)
+			return put_thousandths(at, ns);
+		profile->time_head_ns = ns - ns % TIME_TAIL_NS;
+		profile->time_head_len =
+			(size_t)(put_unsigned(profile->time_head_text, ns / TIME_TAIL_NS) -
+				 profile->time_head_text);
 	}
 
+	unsigned rest_ns = (unsigned)(ns - profile->time_head_ns);
 	size_t head_len = profile->time_head_len;
 
 	memcpy(at, profile->time_head_text, 16);

@@ -139,17 +139,31 @@ static void take_switch(struct json_scanner *scanner, struct chrome_fields *fiel
 	json_skip(scanner);
 }
 
+static const char *read_new_args(struct json_scanner *scanner, const char *at, struct batch *batch,
+				 struct recent_args *recent)
+{
+	size_t start = batch->events.len;
+	uint32_t unshared_count = batch->catalog->unshared_count;
+
+	scanner->at = at;
+	json_read_args(scanner, batch);
+	/* A string has to be seen again to become shared, and the scanner counts what is odd. */
+	if (unshared_count == batch->catalog->unshared_count && *at == '{' && !scanner->error &&
+	    !scanner->line_breaks && !scanner->saw_bad_utf8)
+		recent_args_note(recent, str_between(at, scanner->at), &batch->events, start);
+	return scanner->at;
+}
+
 ALWAYS_INLINE const char *take_args(struct json_scanner *scanner, const char *at,
 				    struct batch *batch, struct chrome_fields *fields)
 {
 	const char *end = at + 2;
 
 	batch->events.len = fields->event_offset + sizeof(struct event);
-	if (memcmp(at, "{}", 2) != 0) {
-		scanner->at = at;
-		json_read_args(scanner, batch);
-		end = scanner->at;
-	}
+	if (memcmp(at, "{}", 2) != 0 &&
+	    !(end = recent_args_take(&fields->recent_args, str_between(at, scanner->end),
+				     &batch->events)))
+		end = read_new_args(scanner, at, batch, &fields->recent_args);
 	fields->args_json = str_between(at, end);
 	return end;
 }
@@ -362,6 +376,7 @@ void chrome_fields_forget(struct chrome_fields *fields)
 
 	fields->pid = fields->tid = (struct chrome_echo){ { zero, 2 }, 0 };
 	fields->ts = (struct chrome_echo){ { one, 1 }, 10000 };
+	fields->recent_args.filled = 0;
 }
 
 void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
