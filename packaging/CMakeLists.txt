@@ -38,8 +38,8 @@ It is unrelated to Perfetto's daemon of the same name.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# dpkg cannot see the two that are loaded on first use; Debian names a library after its soname.
-string(REPLACE ".so." "" loaded_later "${libmicrohttpd_soname}, ${libnats_soname}")
+# dpkg cannot see the three that are loaded on first use; Debian names a library after its soname.
+string(REPLACE ".so." "" loaded_later "${libmicrohttpd_soname}, ${libnats_soname}, ${libsystemd_soname}")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "${loaded_later}, systemd | systemd-sysusers, systemd | systemd-tmpfiles")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nats-server, xdg-utils")
 # It has a traced.service and a traced executable too.

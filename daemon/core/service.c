@@ -1,7 +1,8 @@
 #include "daemon/core/service.h"
 
 #include <stdlib.h>
-#include <systemd/sd-daemon.h>
+
+#include "daemon/base/libsystemd.h"
 
 /* It runs on the loop, which never waits for the disk: a full or slow one is not a hang. */
 static void on_watchdog(uv_timer_t *timer)
@@ -16,7 +17,7 @@ void service_init(struct service *service, uv_loop_t *loop,
 
 	*service = (struct service){ .describe = describe, .has_manager = getenv("NOTIFY_SOCKET") };
 	uv_timer_init(loop, &service->watchdog);
-	if (sd_watchdog_enabled(0, &period_us) > 0)
+	if (service->has_manager && sd_watchdog_enabled(0, &period_us) > 0)
 		uv_timer_start(&service->watchdog, on_watchdog, 0, MAX(period_us / 3000, 1));
 }
 

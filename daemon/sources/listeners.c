@@ -1,8 +1,9 @@
 #include "daemon/sources/listeners.h"
 
-#include <systemd/sd-daemon.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/base/libsystemd.h"
 #include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
 
@@ -77,9 +78,11 @@ static void close_listener(struct listener *listener)
 
 void listeners_init(struct listeners *listeners, uv_loop_t *loop, struct connections *connections)
 {
+	int passed_count = getenv("LISTEN_FDS") ? sd_listen_fds(0) : 0;
+
 	*listeners = (struct listeners){ .loop = loop, .connections = connections };
 	list_init(&listeners->all);
-	for (int fd = SD_LISTEN_FDS_START, end = fd + MAX(sd_listen_fds(0), 0); fd < end; fd++) {
+	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + passed_count; fd++) {
 		struct address address = { .len = sizeof(address.local) };
 
 		if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) > 0 &&
