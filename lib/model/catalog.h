@@ -53,7 +53,7 @@ struct catalog {
 	struct recent_text {
 		uint32_t id, start : 22, len : 10;
 	} recent_texts[1 << CATALOG_RECENT_BITS];
-	uint32_t *sightings; /* of strings in args, by hash: the rest of that, and how often */
+	uint32_t *sightings;     /* of strings in args, by hash: the rest of that, and how often */
 	uint32_t unshared_count; /* rises with each sighting that leaves its string in the event */
 	size_t shared_bytes;
 };
@@ -131,9 +131,10 @@ static inline struct frame catalog_frame(const struct catalog *catalog, uint32_t
  * finds those in a few instructions. */
 ALWAYS_INLINE struct recent_text *catalog_guess(struct catalog *catalog, struct str text)
 {
-	uint64_t mixed = text.len >= 8 ? load_u64(text.data) + 2 * load_u64(str_end(text) - 8) +
-						 8 * load_u64(text.data + text.len / 2 - 4) + text.len
-				       : load_u64(text.data) << 8 << (56 - 8 * text.len);
+	uint64_t mixed = text.len >= 8
+				 ? load_u64(text.data) + 2 * load_u64(str_end(text) - 8) +
+					   8 * load_u64(text.data + text.len / 2 - 4) + text.len
+				 : load_u64(text.data) << 8 << (56 - 8 * text.len);
 
 	return &catalog->recent_texts[(mixed * UINT64_C(0x9e3779b97f4a7c15)) >>
 				      (64 - CATALOG_RECENT_BITS)];

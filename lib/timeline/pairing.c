@@ -89,7 +89,8 @@ static struct event *with_args_of_end(struct buffer *out, const struct event *be
 /* `begin` is held, and spoilt by this. */
 static void emit_slice(struct pairing *pairing, struct event *begin, const struct event *end)
 {
-	struct event *slice = end->args_bytes ? with_args_of_end(&pairing->slice, begin, end) : begin;
+	struct event *slice =
+		end->args_bytes ? with_args_of_end(&pairing->slice, begin, end) : begin;
 
 	make_slice(slice, end->ts_ns);
 	slice->count = (uint8_t)(slice->count + end->count);

@@ -246,7 +246,8 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
 			       perfetto_args_max_bytes(event) + points.len);
 
-	at = pb_short_varint(at, NAME_IID, perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
+	at = pb_short_varint(at, NAME_IID,
+			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
 	if (event->category)
 		at = pb_short_varint(
 			at, CATEGORY_IID,
@@ -351,7 +352,7 @@ static void write_loss(struct perfetto *perfetto, const struct event *loss)
 
 	perfetto->text.len = 0;
 	buffer_format(&perfetto->text, "%lld event%s lost", (long long)loss->number,
-		      loss->number == 1 ? "" : "s");
+		      plural_s((uint64_t)loss->number));
 	at = pb_bytes(at, NAME, buffer_str(&perfetto->text));
 	at = perfetto_put_integer_arg(at, STR("count"), loss->number);
 	at = perfetto_put_string_arg(at, STR("cause"), cause);

@@ -58,9 +58,10 @@ static char *put_other_value(char *at, struct perfetto_interning *interning, enu
 ALWAYS_INLINE char *put_key(char *body, struct perfetto_interning *interning, unsigned field,
 			    uint32_t key)
 {
-	return field == ARRAY_VALUES ? body
-				     : pb_short_varint(body, NAME_IID,
-						       perfetto_text_iid(interning, USE_ARG_KEY, key));
+	return field == ARRAY_VALUES
+		       ? body
+		       : pb_short_varint(body, NAME_IID,
+					 perfetto_text_iid(interning, USE_ARG_KEY, key));
 }
 
 /* Writes entries as `field` up to `end` or an ARG_END. */
@@ -71,7 +72,7 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 
 	while (next < end) {
 		struct arg arg = arg_take(NULL, &next);
-		
+
 		if (arg.type == ARG_END)
 			break;
 
@@ -87,8 +88,9 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 		}
 		at = put_key(body, interning, field, arg.key);
 		if (arg.shared) {
-			at = pb_short_varint(at, STRING_VALUE_IID,
-					     perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared));
+			at = pb_short_varint(
+				at, STRING_VALUE_IID,
+				perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared));
 		} else if (arg.type == ARG_INTEGER) {
 			at = pb_varint(at, INT_VALUE, (uint64_t)arg.integer);
 		} else if (arg.type == ARG_STRING) {

@@ -19,7 +19,8 @@ static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packe
 {
 	struct buffer *out = &tracks->outlet->buffer;
 	size_t len = pf__packet__get_packed_size(packet);
-	char *at = put_varint(pb_tag(buffer_room(out, PB_FIELD_BYTES + len), PACKET, WIRE_BYTES), len);
+	char *at =
+		put_varint(pb_tag(buffer_room(out, PB_FIELD_BYTES + len), PACKET, WIRE_BYTES), len);
 
 	buffer_commit(out, at + pf__packet__pack(packet, (uint8_t *)at));
 	outlet_drain(tracks->outlet);

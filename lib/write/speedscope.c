@@ -1,5 +1,6 @@
 /* Writes each lane as a speedscope profile. */
 #include "lib/base/alloc.h"
+#include "lib/base/units.h"
 #include "lib/write/call_sums.h"
 #include "lib/write/format.h"
 #include "lib/write/speedscope_frames.h"
@@ -254,7 +255,7 @@ static void finish(struct writer *writer)
 	if (speedscope->lost_count)
 		buffer_format(out, "\"name\":\"%llu event%s lost\",",
 			      (unsigned long long)speedscope->lost_count,
-			      speedscope->lost_count == 1 ? "" : "s");
+			      plural_s(speedscope->lost_count));
 	buffer_append_str(out, STR("\"shared\":{\"frames\":"));
 	speedscope_frames_write(&speedscope->frames, speedscope->outlet);
 	buffer_append_str(out, STR("}}\n"));

@@ -261,8 +261,8 @@ ALWAYS_INLINE bool emit(struct chrome *chrome, const struct chrome_fields *field
 
 /* For an object that is not simply an event on one line. */
 static const char *read_odd_object(struct chrome *chrome, const char *start,
-					const struct json_scanner *scanner,
-					const struct chrome_fields *fields)
+				   const struct json_scanner *scanner,
+				   const struct chrome_fields *fields)
 {
 	struct origin *origin = chrome->tables.origin;
 	struct str text = str_between(start, scanner->error ? scanner->error_at : scanner->at);
@@ -301,8 +301,7 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 		struct str text = str_between(start, scanner.at);
 
 		if (unlikely(scanner.error || scanner.line_breaks || scanner.saw_bad_utf8 ||
-			     fields.is_document || !fields.present || text.len > max_usual_bytes))
-		{
+			     fields.is_document || !fields.present || text.len > max_usual_bytes)) {
 			const char *next = read_odd_object(chrome, start, &scanner, &fields);
 
 			*waits = !next;

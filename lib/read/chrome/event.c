@@ -39,9 +39,8 @@ ALWAYS_INLINE struct str text_of(struct making making, enum chrome_field field)
 
 ALWAYS_INLINE uint32_t text_id_of(struct making making, enum chrome_field field)
 {
-	return has(making, field)
-		       ? json_text_id(making.batch, making.fields->scalars[field].text)
-		       : 0;
+	return has(making, field) ? json_text_id(making.batch, making.fields->scalars[field].text)
+				  : 0;
 }
 
 /* The field's one character, or NUL. */
@@ -155,8 +154,8 @@ ALWAYS_INLINE int64_t length_ns(struct fixed_point start, struct fixed_point len
 /* Returns the flag that goes with it. */
 ALWAYS_INLINE unsigned set_duration(struct making making, struct event *slice)
 {
-	struct fixed_point start =
-		likely(has(making, FIELD_TS)) ? time_of(making, FIELD_TS) : (struct fixed_point){ 0 };
+	struct fixed_point start = likely(has(making, FIELD_TS)) ? time_of(making, FIELD_TS)
+								 : (struct fixed_point){ 0 };
 
 	if (likely(has(making, FIELD_DUR))) {
 		if (unlikely(time_of(making, FIELD_DUR).whole < 0))
@@ -336,7 +335,8 @@ uint64_t chrome_frame_id(struct json_string id)
 	return hash_str(id.raw, 0);
 }
 
-static struct chrome_verdict emit_sample(struct making making, struct event header, struct chrome_tables *tables)
+static struct chrome_verdict emit_sample(struct making making, struct event header,
+					 struct chrome_tables *tables)
 {
 	struct buffer *stack = &making.origin->context->args;
 
@@ -497,9 +497,9 @@ ALWAYS_INLINE struct chrome_verdict complete(struct making making, struct event 
 
 /* By phase. */
 static const uint8_t tied_kinds[UINT8_MAX + 1] = {
-	['b'] = EVENT_BEGIN,      ['S'] = EVENT_BEGIN,     ['e'] = EVENT_END,
-	['F'] = EVENT_END,        ['n'] = EVENT_INSTANT,   ['T'] = EVENT_INSTANT,
-	['p'] = EVENT_INSTANT,    ['s'] = EVENT_FLOW_START, ['t'] = EVENT_FLOW_STEP,
+	['b'] = EVENT_BEGIN,       ['S'] = EVENT_BEGIN,      ['e'] = EVENT_END,
+	['F'] = EVENT_END,         ['n'] = EVENT_INSTANT,    ['T'] = EVENT_INSTANT,
+	['p'] = EVENT_INSTANT,     ['s'] = EVENT_FLOW_START, ['t'] = EVENT_FLOW_STEP,
 	['f'] = EVENT_FLOW_FINISH,
 };
 

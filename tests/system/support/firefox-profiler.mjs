@@ -72,7 +72,9 @@ async function withViewer(file, check) {
   const inSession = (args) => [CLI, ...args, '--session', SESSION];
   const daemon = new Child(node.file, inSession(['--daemon', file]), { env });
   async function ask(...args) {
-    const { status, stdout, stderr } = await run(node.file, inSession([...args, '--json']), { env });
+    const { status, stdout, stderr } = await run(node.file, inSession([...args, '--json']), {
+      env,
+    });
     if (status !== 0 && /still loading/.test(stdout + stderr)) return ask(...args);
     assert.equal(status, 0, `profiler-cli ${args.join(' ')}: ${stdout}${stderr}`);
     return JSON.parse(stdout);

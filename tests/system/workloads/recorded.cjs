@@ -8,9 +8,10 @@ const { isMainThread, Worker, workerData } = require('node:worker_threads');
 
 const SPIN_MS = 120;
 
-/** Keeps the thread busy in a function of this name. */
+/** Uses that much CPU time in a function of this name, however busy the machine is. */
 function spin(name, ms = SPIN_MS) {
-  const body = `for (const end = Date.now() + ${ms}; Date.now() < end; ) for (let i = 0; i < 1e5; i++);`;
+  const used = 'process.cpuUsage().user';
+  const body = `for (const end = ${used} + ${ms}e3; ${used} < end; ) for (let i = 0; i < 1e5; i++);`;
   new Function(`(function ${name}() { ${body} })()`)();
 }
 
