@@ -4,12 +4,36 @@
 
 #include "lib/base/decimal.h"
 
+typedef uint8_t lanes __attribute__((vector_size(16)));
+
+/* Copies blocks of the text while they need no escape, and returns how many bytes. */
+static size_t copy_plain_blocks(char *to, struct str text)
+{
+	size_t done = 0;
+
+	while (done < text.len && text.len >= sizeof(lanes)) {
+		size_t start = MIN(done, text.len - sizeof(lanes));
+		uint64_t found[2];
+		lanes bytes, special;
+
+		memcpy(&bytes, text.data + start, sizeof(bytes));
+		special = (lanes)((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
+		memcpy(found, &special, sizeof(found));
+		if (found[0] | found[1])
+			break;
+		memcpy(to + start, &bytes, sizeof(bytes));
+		done = start + sizeof(bytes);
+	}
+	return done;
+}
+
 void json_append_quoted(struct buffer *out, struct str text)
 {
 	static const char hex[] = "0123456789abcdef";
 	char *at = put_byte(buffer_room(out, 6 * text.len + 2), '"');
+	size_t i = copy_plain_blocks(at, text);
 
-	for (size_t i = 0; i < text.len; i++) {
+	for (at += i; i < text.len; i++) {
 		uint8_t byte = (uint8_t)text.data[i];
 
 		if (likely(byte > '"' && byte != '\\')) {

@@ -20,6 +20,8 @@ ALWAYS_INLINE uint64_t wire_varint(struct wire *wire)
 {
 	uint64_t value = 0;
 
+	if (likely(wire->at < wire->end && !(*wire->at & 0x80)))
+		return (uint8_t)*wire->at++;
 	for (unsigned shift = 0; shift < 64 && wire->at < wire->end; shift += 7) {
 		uint64_t byte = (uint8_t)*wire->at++;
 

@@ -8,27 +8,7 @@
 #include "lib/write/perfetto_tracks.h"
 #include "lib/write/protobuf.h"
 
-/* Fields of Packet, TrackEvent and PerfSample: see proto/perfetto.proto. */
-enum {
-	TIMESTAMP = 8,
-	TRACK_EVENT = 11,
-	INTERNED_DATA = 12,
-	CLOCK_ID = 58,
-	PERF_SAMPLE = 66
-};
-enum {
-	CATEGORY_IID = 3,
-	TYPE = 9,
-	NAME_IID = 10,
-	TRACK_UUID = 11,
-	EXTRA_COUNTER_VALUE = 12,
-	NAME = 23,
-	COUNTER_VALUE = 30,
-	EXTRA_COUNTER_UUID = 31,
-	DOUBLE_COUNTER_VALUE = 44,
-	FLOW_ID = 47,
-	TERMINATING_FLOW_ID = 48
-};
+/* Fields of PerfSample: see proto/perfetto.proto. */
 enum {
 	SAMPLE_PID = 2,
 	SAMPLE_TID = 3,
@@ -98,15 +78,15 @@ ALWAYS_INLINE char *put_time(struct perfetto *perfetto, char *at, uint64_t ns)
 	uint64_t step = ns - perfetto->stepped_ns;
 
 	if (perfetto->times == TIMES_WHOLE)
-		return pb_long_varint(at, TIMESTAMP, ns);
+		return pb_long_varint(at, PACKET_TIMESTAMP, ns);
 	if (perfetto->times == TIMES_IN_US_STEPS) {
 		step /= NS_PER_US;
 		if (unlikely(perfetto->stepped_ns + step * NS_PER_US != ns))
-			return pb_varint(pb_varint(at, TIMESTAMP, ns), CLOCK_ID,
+			return pb_varint(pb_varint(at, PACKET_TIMESTAMP, ns), PACKET_CLOCK_ID,
 					 PERFETTO_CLOCK_OF_BOOT);
 	}
 	perfetto->stepped_ns = ns;
-	return pb_short_varint(at, TIMESTAMP, step);
+	return pb_short_varint(at, PACKET_TIMESTAMP, step);
 }
 
 ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
@@ -114,7 +94,7 @@ ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packe
 {
 	char *at = buffer_room(&perfetto->outlet->buffer, PACKET_BYTES + room);
 
-	at = packet->body = pb_begin(at, PACKET, packet->length_bytes);
+	at = packet->body = pb_begin(at, TRACE_PACKET, packet->length_bytes);
 	at = pb_put_ready(put_time(perfetto, at, (uint64_t)(ts_ns + perfetto->shift_ns)),
 			  perfetto->sequence_field);
 	return packet->message = pb_begin(at, field, packet->length_bytes);
@@ -129,8 +109,9 @@ static COLD void start_steps(struct perfetto *perfetto, const struct event *firs
 	perfetto->times = in_us ? TIMES_IN_US_STEPS : TIMES_IN_NS_STEPS;
 	perfetto->stepped_ns = 0;
 	perfetto->sequence_field = pb_ready_varint(
-		SEQUENCE_ID, perfetto_add_stepped_sequence(&perfetto->tracks, perfetto->lane.thread,
-							   in_us ? NS_PER_US : 1));
+		PACKET_SEQUENCE_ID,
+		perfetto_add_stepped_sequence(&perfetto->tracks, perfetto->lane.thread,
+					      in_us ? NS_PER_US : 1));
 	perfetto->track_field.len = 0;
 	perfetto->interning = &perfetto->lane_interning;
 	perfetto_interning_forget(perfetto->interning);
@@ -144,7 +125,7 @@ static COLD char *put_definitions(struct perfetto *perfetto, struct packet *pack
 	buffer_commit(out, at);
 	at = buffer_room(out, PACKET_BYTES + pending->len);
 	packet->body = at - body_bytes;
-	at = pb_bytes(at, INTERNED_DATA, buffer_str(pending));
+	at = pb_bytes(at, PACKET_INTERNED_DATA, buffer_str(pending));
 	buffer_reset(pending, MiB);
 	return at;
 }
@@ -162,9 +143,9 @@ ALWAYS_INLINE void end_packet(struct perfetto *perfetto, struct packet *packet, 
 ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
 				enum perfetto_event_type type, size_t room)
 {
-	char *at = begin_packet(perfetto, packet, ts_ns, TRACK_EVENT, room);
+	char *at = begin_packet(perfetto, packet, ts_ns, PACKET_TRACK_EVENT, room);
 
-	return pb_put_ready(pb_varint(at, TYPE, type), perfetto->track_field);
+	return pb_put_ready(pb_varint(at, EVENT_TYPE, type), perfetto->track_field);
 }
 
 static uint64_t process_uuid(const struct perfetto *perfetto)
@@ -187,7 +168,7 @@ static void choose_async_row(struct perfetto *perfetto, uint32_t name)
 	if (row->lane_serial != perfetto->lane_serial) {
 		row->lane_serial = perfetto->lane_serial;
 		row->track_field = pb_ready_varint(
-			TRACK_UUID,
+			EVENT_TRACK_UUID,
 			perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES,
 					   process_uuid(perfetto),
 					   index ? catalog_text(perfetto->roster->catalog, name)
@@ -203,12 +184,12 @@ static COLD void choose_cpu_track(struct perfetto *perfetto)
 	if (!*uuid)
 		*uuid = perfetto_add_track(&perfetto->tracks, TRACK_OF_CPU_TIME,
 					   perfetto_thread_uuid(perfetto->lane.thread), STR(""));
-	perfetto->cpu_field = pb_ready_varint(EXTRA_COUNTER_UUID, *uuid);
+	perfetto->cpu_field = pb_ready_varint(EVENT_EXTRA_COUNTER_UUID, *uuid);
 }
 
 ALWAYS_INLINE char *put_cpu_time(const struct perfetto *perfetto, char *at, int64_t cpu_ns)
 {
-	return pb_long_varint(pb_put_ready(at, perfetto->cpu_field), EXTRA_COUNTER_VALUE,
+	return pb_long_varint(pb_put_ready(at, perfetto->cpu_field), EVENT_EXTRA_COUNTER_VALUE,
 			      (uint64_t)cpu_ns);
 }
 
@@ -222,9 +203,10 @@ static char *put_arrows(struct perfetto *perfetto, char *at, struct str points, 
 		if (point->flags & EVENT_ARROW_IN && end_follows)
 			buffer_append(&perfetto->arrows, &arrow, sizeof(arrow));
 		else if (arrow)
-			at = pb_fixed64(
-				at, point->flags & EVENT_ARROW_IN ? TERMINATING_FLOW_ID : FLOW_ID,
-				arrow);
+			at = pb_fixed64(at,
+					point->flags & EVENT_ARROW_IN ? EVENT_TERMINATING_FLOW_ID
+								      : EVENT_FLOW_ID,
+					arrow);
 	}
 	return at;
 }
@@ -246,11 +228,11 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
 			       perfetto_args_max_bytes(event) + points.len);
 
-	at = pb_short_varint(at, NAME_IID,
+	at = pb_short_varint(at, EVENT_NAME_IID,
 			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
 	if (event->category)
 		at = pb_short_varint(
-			at, CATEGORY_IID,
+			at, EVENT_CATEGORY_IID,
 			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
 	if (has_cpu)
 		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
@@ -302,7 +284,7 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 	if (open->cpu_end_ns >= 0)
 		at = put_cpu_time(perfetto, at, open->cpu_end_ns);
 	for (; arrows->len > open->arrows_start; arrows->len -= sizeof(uint64_t))
-		at = pb_fixed64(at, TERMINATING_FLOW_ID,
+		at = pb_fixed64(at, EVENT_TERMINATING_FLOW_ID,
 				load_u64(arrows->data + arrows->len - sizeof(uint64_t)));
 	end_packet(perfetto, &packet, at, false);
 }
@@ -314,9 +296,9 @@ static void write_counter(struct perfetto *perfetto, const struct event *counter
 	double value = counter->value;
 
 	if (value >= 0 && value < 0x1p53 && value == (double)(int64_t)value)
-		at = pb_varint(at, COUNTER_VALUE, (uint64_t)value);
+		at = pb_varint(at, EVENT_COUNTER_VALUE, (uint64_t)value);
 	else
-		at = pb_double(at, DOUBLE_COUNTER_VALUE, value);
+		at = pb_double(at, EVENT_DOUBLE_COUNTER_VALUE, value);
 	end_packet(perfetto, &packet, at, false);
 }
 
@@ -329,7 +311,7 @@ static void write_sample(struct perfetto *perfetto, const struct event *sample)
 	for (int64_t i = 0; i < repeats.count; i++) {
 		struct packet packet = { .length_bytes = 1 };
 		char *at = begin_packet(perfetto, &packet, sample->ts_ns + i * repeats.step_ns,
-					PERF_SAMPLE, 0);
+					PACKET_PERF_SAMPLE, 0);
 
 		at = pb_varint(at, SAMPLE_PID,
 			       (uint64_t)roster_process_of(perfetto->roster, sample->thread)->pid);
@@ -353,7 +335,7 @@ static void write_loss(struct perfetto *perfetto, const struct event *loss)
 	perfetto->text.len = 0;
 	buffer_format(&perfetto->text, "%lld event%s lost", (long long)loss->number,
 		      plural_s((uint64_t)loss->number));
-	at = pb_bytes(at, NAME, buffer_str(&perfetto->text));
+	at = pb_bytes(at, EVENT_NAME, buffer_str(&perfetto->text));
 	at = perfetto_put_integer_arg(at, STR("count"), loss->number);
 	at = perfetto_put_string_arg(at, STR("cause"), cause);
 	at = perfetto_put_string_arg(at, STR("source"), source);
@@ -424,9 +406,9 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	perfetto->lane = *lane;
 	perfetto->lane_serial++;
 	perfetto->shift_ns = perfetto_shift_ns(roster_process_of(perfetto->roster, lane->thread));
-	perfetto->track_field = pb_ready_varint(TRACK_UUID, uuid_of_lane(perfetto, lane));
+	perfetto->track_field = pb_ready_varint(EVENT_TRACK_UUID, uuid_of_lane(perfetto, lane));
 	perfetto->cpu_field.len = 0;
-	perfetto->sequence_field = pb_ready_varint(SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE);
+	perfetto->sequence_field = pb_ready_varint(PACKET_SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE);
 	perfetto->interning = &perfetto->shared_interning;
 	perfetto->times =
 		lane->kind == LANE_THREAD && perfetto->roster->threads[lane->thread].event_count >=

@@ -4,22 +4,6 @@
 #include "lib/model/args.h"
 #include "lib/write/protobuf.h"
 
-/* Fields of TrackEvent and Annotation: see proto/perfetto.proto. */
-enum {
-	ANNOTATIONS = 4
-};
-enum {
-	NAME_IID = 1,
-	BOOL_VALUE = 2,
-	INT_VALUE = 4,
-	DOUBLE_VALUE = 5,
-	STRING_VALUE = 6,
-	NAME = 10,
-	DICT_ENTRIES = 11,
-	ARRAY_VALUES = 12,
-	STRING_VALUE_IID = 17
-};
-
 /* From here on, an annotation's length takes two bytes. */
 #define LONG_TEXT_BYTES 120
 
@@ -32,8 +16,8 @@ static char *put_number(char *at, struct str text)
 	for (size_t i = 1; i < text.len && whole; i++)
 		whole = is_digit(text.data[i]);
 	if (!whole && decimal_to_double(text, &value) && __builtin_isfinite(value))
-		return pb_double(at, DOUBLE_VALUE, value);
-	return pb_bytes(at, STRING_VALUE, text);
+		return pb_double(at, ANNOTATION_DOUBLE, value);
+	return pb_bytes(at, ANNOTATION_STRING, text);
 }
 
 static char *put_entries(char *at, struct perfetto_interning *interning, unsigned field,
@@ -47,20 +31,21 @@ static char *put_other_value(char *at, struct perfetto_interning *interning, enu
 	if (type == ARG_NUMBER)
 		return put_number(at, text);
 	if (type == ARG_NULL)
-		return pb_bytes(at, STRING_VALUE, STR("null"));
+		return pb_bytes(at, ANNOTATION_STRING, STR("null"));
 	if (**from == ARG_END)
-		at = pb_bytes(at, STRING_VALUE, type == ARG_OBJECT ? STR("{}") : STR("[]"));
-	return put_entries(at, interning, type == ARG_OBJECT ? DICT_ENTRIES : ARRAY_VALUES, from,
-			   end);
+		at = pb_bytes(at, ANNOTATION_STRING, type == ARG_OBJECT ? STR("{}") : STR("[]"));
+	return put_entries(at, interning,
+			   type == ARG_OBJECT ? ANNOTATION_DICT_ENTRY : ANNOTATION_ARRAY_VALUE,
+			   from, end);
 }
 
 /* Starts an annotation, and returns where its value goes. */
 ALWAYS_INLINE char *put_key(char *body, struct perfetto_interning *interning, unsigned field,
 			    uint32_t key)
 {
-	return field == ARRAY_VALUES
+	return field == ANNOTATION_ARRAY_VALUE
 		       ? body
-		       : pb_short_varint(body, NAME_IID,
+		       : pb_short_varint(body, ANNOTATION_NAME_IID,
 					 perfetto_text_iid(interning, USE_ARG_KEY, key));
 }
 
@@ -81,22 +66,23 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 		if (arg.text.len >= LONG_TEXT_BYTES) {
 			at = put_key(++body, interning, field, arg.key);
 			at = pb_end(body,
-				    arg.type == ARG_STRING ? pb_bytes(at, STRING_VALUE, arg.text)
-							   : put_number(at, arg.text),
+				    arg.type == ARG_STRING
+					    ? pb_bytes(at, ANNOTATION_STRING, arg.text)
+					    : put_number(at, arg.text),
 				    2);
 			continue;
 		}
 		at = put_key(body, interning, field, arg.key);
 		if (arg.shared) {
 			at = pb_short_varint(
-				at, STRING_VALUE_IID,
+				at, ANNOTATION_STRING_IID,
 				perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared));
 		} else if (arg.type == ARG_INTEGER) {
-			at = pb_varint(at, INT_VALUE, (uint64_t)arg.integer);
+			at = pb_varint(at, ANNOTATION_INT, (uint64_t)arg.integer);
 		} else if (arg.type == ARG_STRING) {
-			at = pb_bytes(at, STRING_VALUE, arg.text);
+			at = pb_bytes(at, ANNOTATION_STRING, arg.text);
 		} else if (arg.type == ARG_TRUE || arg.type == ARG_FALSE) {
-			at = pb_varint(at, BOOL_VALUE, arg.type == ARG_TRUE);
+			at = pb_varint(at, ANNOTATION_BOOL, arg.type == ARG_TRUE);
 		} else {
 			const char *inside = next;
 
@@ -111,7 +97,7 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 
 char *perfetto_put_args(char *at, struct perfetto_interning *interning, struct str args)
 {
-	return put_entries(at, interning, ANNOTATIONS, &args.data, str_end(args));
+	return put_entries(at, interning, EVENT_ANNOTATION, &args.data, str_end(args));
 }
 
 static char *put_named(char *at, unsigned field, struct str key, unsigned value_field,
@@ -119,36 +105,39 @@ static char *put_named(char *at, unsigned field, struct str key, unsigned value_
 {
 	char *body = pb_begin(at, field, 1);
 
-	return pb_end(body, pb_varint(pb_bytes(body, NAME, key), value_field, (uint64_t)value), 1);
+	return pb_end(body,
+		      pb_varint(pb_bytes(body, ANNOTATION_NAME, key), value_field, (uint64_t)value),
+		      1);
 }
 
 char *perfetto_put_piece_args(char *at, const struct event *slice, int64_t shift_ns)
 {
-	char *body = pb_begin(at, ANNOTATIONS, 1);
+	char *body = pb_begin(at, EVENT_ANNOTATION, 1);
 
-	at = pb_bytes(body, NAME, STR("traced"));
+	at = pb_bytes(body, ANNOTATION_NAME, STR("traced"));
 	if (slice->flags & EVENT_CONTINUES)
-		at = put_named(at, DICT_ENTRIES, STR("continues"), BOOL_VALUE, true);
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("continues"), ANNOTATION_BOOL, true);
 	if (slice->flags & EVENT_CONTINUED) {
-		at = put_named(at, DICT_ENTRIES, STR("continued"), BOOL_VALUE, true);
-		at = put_named(at, DICT_ENTRIES, STR("began_ns"), INT_VALUE,
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("continued"), ANNOTATION_BOOL, true);
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("began_ns"), ANNOTATION_INT,
 			       event_extras(slice).began_ns + shift_ns);
 	}
 	/* Without it, the pieces of slices that are otherwise alike could not be told apart. */
 	if (event_is_async(slice))
-		at = put_named(at, DICT_ENTRIES, STR("id"), INT_VALUE,
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("id"), ANNOTATION_INT,
 			       (int64_t)event_extras(slice).id);
 	return pb_end(body, at, 1);
 }
 
 char *perfetto_put_integer_arg(char *at, struct str key, int64_t value)
 {
-	return put_named(at, ANNOTATIONS, key, INT_VALUE, value);
+	return put_named(at, EVENT_ANNOTATION, key, ANNOTATION_INT, value);
 }
 
 char *perfetto_put_string_arg(char *at, struct str key, struct str value)
 {
-	char *body = pb_begin(at, ANNOTATIONS, 1);
+	char *body = pb_begin(at, EVENT_ANNOTATION, 1);
 
-	return pb_end(body, pb_bytes(pb_bytes(body, NAME, key), STRING_VALUE, value), 1);
+	return pb_end(body,
+		      pb_bytes(pb_bytes(body, ANNOTATION_NAME, key), ANNOTATION_STRING, value), 1);
 }

@@ -5,9 +5,8 @@
 #include "lib/write/protobuf.h"
 #include "perfetto.pb-c.h"
 
-/* Fields of Packet, TrackDescriptor and CounterDescriptor: see proto/perfetto.proto. */
+/* Fields of TrackDescriptor and CounterDescriptor: see proto/perfetto.proto. */
 enum {
-	TRACK_DESCRIPTOR = 60,
 	UUID = 1,
 	NAME = 2,
 	PARENT_UUID = 5,
@@ -19,8 +18,8 @@ static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packe
 {
 	struct buffer *out = &tracks->outlet->buffer;
 	size_t len = pf__packet__get_packed_size(packet);
-	char *at =
-		put_varint(pb_tag(buffer_room(out, PB_FIELD_BYTES + len), PACKET, WIRE_BYTES), len);
+	char *at = put_varint(
+		pb_tag(buffer_room(out, PB_FIELD_BYTES + len), TRACE_PACKET, WIRE_BYTES), len);
 
 	buffer_commit(out, at + pf__packet__pack(packet, (uint8_t *)at));
 	outlet_drain(tracks->outlet);
@@ -169,9 +168,10 @@ uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_
 			    uint64_t parent_uuid, struct str name)
 {
 	struct buffer *out = &tracks->outlet->buffer;
-	char *packet = pb_begin(buffer_room(out, 8 * (size_t)PB_FIELD_BYTES + name.len), PACKET, 1);
-	char *descriptor = pb_begin(pb_varint(packet, SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE),
-				    TRACK_DESCRIPTOR, 1);
+	char *packet =
+		pb_begin(buffer_room(out, 8 * (size_t)PB_FIELD_BYTES + name.len), TRACE_PACKET, 1);
+	char *descriptor = pb_begin(pb_varint(packet, PACKET_SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE),
+				    PACKET_TRACK_DESCRIPTOR, 1);
 	char *at = pb_varint(descriptor, UUID, ++tracks->last_uuid);
 
 	if (name.len)

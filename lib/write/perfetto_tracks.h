@@ -7,12 +7,6 @@
 
 #define PERFETTO_SHARED_SEQUENCE 1
 
-/* Fields of Trace and Packet: see proto/perfetto.proto. */
-enum {
-	PACKET = 1,
-	SEQUENCE_ID = 10
-};
-
 struct perfetto_tracks {
 	struct outlet *outlet;
 	const struct roster *roster;

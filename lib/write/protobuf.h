@@ -5,19 +5,14 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/str.h"
-
-enum {
-	WIRE_VARINT = 0,
-	WIRE_FIXED64 = 1,
-	WIRE_BYTES = 2
-};
+#include "lib/model/perfetto_fields.h"
 
 /* The most that a field's tag and number, or tag and length, can take. */
 #define PB_FIELD_BYTES 16
 
 ALWAYS_INLINE char *pb_tag(char *at, unsigned field, unsigned wire_type)
 {
-	return put_varint(at, field << 3 | wire_type);
+	return put_varint(at, WIRE_TAG(field, wire_type));
 }
 
 ALWAYS_INLINE char *pb_varint(char *at, unsigned field, uint64_t value)

@@ -94,9 +94,11 @@ static void read_compressed(struct perfetto_trace *trace, struct document *docum
 static void read_packet(struct perfetto_trace *trace, struct document *document, struct str bytes,
 			const char *at, bool may_be_compressed)
 {
-	const Pf__Packet *packet =
-		pf__packet__unpack(&trace->allocator, bytes.len, (const uint8_t *)bytes.data);
+	const Pf__Packet *packet = usual_packet_unpack(&trace->usual, bytes);
 
+	if (!packet)
+		packet = pf__packet__unpack(&trace->allocator, bytes.len,
+					    (const uint8_t *)bytes.data);
 	if (!packet)
 		document_reject_at(document, REASON_BAD_FIELD, at,
 				   "a packet is not valid protobuf");

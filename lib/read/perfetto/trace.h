@@ -3,7 +3,7 @@
 
 #include "lib/model/perfetto_numbers.h"
 #include "lib/read/document.h"
-#include "perfetto.pb-c.h"
+#include "lib/read/perfetto/usual_packet.h"
 
 enum interned_table {
 	INTERNED_CATEGORY,
@@ -72,6 +72,7 @@ struct perfetto_trace {
 	struct buffer text, json, args;
 
 	/* Of the packet being read. Whatever is unpacked lasts as long. */
+	struct usual_packet usual;
 	ProtobufCAllocator allocator;
 	struct buffer arena, overflow;
 	struct sequence *sequence;
