@@ -1,9 +1,9 @@
 /* Finds the command that the first argument names, and runs it. */
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/base/allocator.h"
 #include "daemon/base/log.h"
 #include "daemon/cli/command.h"
 
@@ -60,10 +60,7 @@ static enum exit_status dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	/* By default glibc keeps large freed blocks, and a heap for each thread: both would make
-	 * resident memory the sum of past peaks. */
-	mallopt(M_MMAP_THRESHOLD, 64 * KiB);
-	mallopt(M_ARENA_MAX, 1);
+	allocator_tune(false);
 	/* A file size limit is then an ordinary write error. */
 	signal(SIGXFSZ, SIG_IGN);
 

@@ -1,7 +1,6 @@
 #include "daemon/fleet/collector.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <stdlib.h>
 
 #include "daemon/base/log.h"
@@ -126,9 +125,6 @@ struct collector *collector_start(struct fleet *fleet, struct config *config,
 					     on_news, on_closed };
 	struct collector *collector = must_alloc(sizeof(*collector));
 
-	/* libnats allocates each message twice, which would otherwise be fresh pages every time. */
-	mallopt(M_MMAP_THRESHOLD, MiB);
-	mallopt(M_TRIM_THRESHOLD, 4 * MiB);
 	collector->fleet = fleet;
 	collector->for_room.wake = on_room;
 	list_init(&collector->for_room.link);

@@ -1,5 +1,6 @@
 #include "daemon/fleet/fleet.h"
 
+#include "daemon/base/allocator.h"
 #include "daemon/base/clock.h"
 
 static void stop_forwarder(struct fleet *fleet)
@@ -20,6 +21,7 @@ void fleet_configure(struct fleet *fleet, struct config *config)
 {
 	const struct broker *forward = config_forward(config);
 
+	allocator_tune(config->collect);
 	if (fleet->forwarder && !broker_equal(forwarder_broker(fleet->forwarder), forward))
 		stop_forwarder(fleet);
 	if (fleet->collector && !broker_equal(collector_broker(fleet->collector), config->collect))

@@ -1,30 +1,14 @@
 #include "daemon/sources/connection.h"
 
 #include <inttypes.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "daemon/sources/peer.h"
-#include "daemon/sources/tail.h"
+#include "daemon/sources/sender_limits.h"
 #include "lib/base/alloc.h"
-#include "lib/base/units.h"
 
-/* For the spool, outputs, listeners and controls. */
-#define RESERVED_DESCRIPTORS 32
-#define DESCRIPTORS_PER_OUTPUT 8
-#define DESCRIPTORS_FOR_TAILS (TAIL_MAX_AWAKE + 64)
-/* Of the senders' memory. The rest is for their unfinished events and code maps. */
-#define PERCENT_FOR_CONNECTIONS 70
-/* With its reader and its names. */
-#define BYTES_PER_CONNECTION 1400
 /* A sender of less than this a second goes on while others are made to wait. */
 #define QUIET_BYTES (64 * KiB)
-/* Waking for each small write costs ten times what its event does. So when those follow each other
- * closely, the loop naps and finds several. It is too short for a sender's buffer to fill. */
-#define SMALL_READ_BYTES (16 * KiB)
-#define SMALL_READS_BEFORE_NAPPING 16
-#define NAP_NS (150 * NS_PER_US)
-#define ALWAYS_ALLOWED_EVENT_BYTES (512 * KiB)
 
 struct connection {
 	union socket_handle uv;
@@ -41,76 +25,17 @@ struct connection {
 
 static void start_reading(struct connection *connection);
 
-/* libuv closes waiting clients without a word when descriptors run out, so we refuse first. */
-static size_t connection_limit(size_t wanted, size_t reserved)
-{
-	struct rlimit limit;
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-	getrlimit(RLIMIT_NOFILE, &limit);
-	reserved = RESERVED_DESCRIPTORS + MIN(reserved, limit.rlim_cur / 4);
-	return MIN(wanted, MAX(limit.rlim_cur, reserved + 1) - reserved);
-}
-
-/* Code maps and large events, which are copied many times, give way to many connections. */
-static void share_memory(struct connections *connections)
-{
-	const struct config *config = connections->intake->config;
-	struct read_context *reading = &connections->intake->reading;
-	struct memory_shares shares = connections->intake->shares;
-	size_t spare =
-		shares.senders - MIN(connections->count * BYTES_PER_CONNECTION, shares.senders);
-	size_t for_events = spare - MIN(shares.reader_tables, spare);
-	size_t for_tables = spare - MIN(2 * (size_t)config->max_event_bytes, spare);
-
-	reading->max_event_bytes = MIN((size_t)config->max_event_bytes,
-				       MAX(for_events / 2, ALWAYS_ALLOWED_EVENT_BYTES));
-	reading->max_table_bytes =
-		MIN(shares.reader_tables, MAX(for_tables, shares.reader_tables / 5));
-}
-
 void connections_configure(struct connections *connections)
 {
-	const struct config *config = connections->intake->config;
-	size_t affordable = connections->intake->shares.senders / 100 * PERCENT_FOR_CONNECTIONS /
-			    BYTES_PER_CONNECTION;
-
-	connections->max_count =
-		connection_limit(MIN((size_t)config->max_connections, affordable),
-				 DESCRIPTORS_PER_OUTPUT * (config->output_count - 1) +
-					 (config->tail_count ? DESCRIPTORS_FOR_TAILS : 0));
-	share_memory(connections);
-}
-
-static void on_turn_over(uv_check_t *check)
-{
-	struct connections *connections = CONTAINER_OF(check, struct connections, turn_over);
-
-	uv_check_stop(check);
-	if (connections->small_reads < SMALL_READS_BEFORE_NAPPING)
-		return;
-	nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
-}
-
-static void note_read(struct connections *connections, size_t len)
-{
-	int64_t now_ns = connections->intake->reading.now_ns;
-	bool is_close = now_ns - connections->last_read_ns < 3 * NAP_NS;
-
-	connections->last_read_ns = now_ns;
-	connections->small_reads =
-		is_close && len && len < SMALL_READ_BYTES ? connections->small_reads + 1 : 0;
-	if (connections->small_reads >= SMALL_READS_BEFORE_NAPPING)
-		uv_check_start(&connections->turn_over, on_turn_over);
+	connections->max_count = sender_limits_max_connections(connections->intake);
+	sender_limits_apply(connections->intake, connections->count);
 }
 
 void connections_init(struct connections *connections, struct intake *intake, uv_loop_t *loop)
 {
 	*connections = (struct connections){ .intake = intake };
 	uv_idle_init(loop, &connections->next_turn);
-	uv_check_init(loop, &connections->turn_over);
+	nap_init(&connections->nap, loop);
 	list_init(&connections->yielded);
 	connections_configure(connections);
 	list_init(&connections->all);
@@ -134,15 +59,8 @@ static void count_unfinished(struct connection *connection)
 
 static void evict_stalled(struct connections *connections)
 {
-	const struct read_context *reading = &connections->intake->reading;
-	struct memory_shares shares = connections->intake->shares;
-	size_t others_bytes = connections->count * BYTES_PER_CONNECTION + reading->table_bytes +
-			      reading->symbol_bytes;
-	size_t max_bytes =
-		MIN(shares.unfinished_events, shares.senders - MIN(others_bytes, shares.senders));
+	size_t max_bytes = sender_limits_unfinished_bytes(connections->intake, connections->count);
 
-	/* There is always room for one of the largest. */
-	max_bytes = MAX(max_bytes, reading->max_event_bytes + 2 * STREAM_CHUNK_BYTES);
 	while (connections->unfinished_bytes > max_bytes) {
 		struct connection *longest =
 			CONTAINER_OF(connections->stalled.next, struct connection, stalled_link);
@@ -176,7 +94,7 @@ static void close_connection(struct connection *connection)
 	connection->owner->count--;
 	if (connection->holder)
 		count_holder(connection, -1);
-	share_memory(connection->owner);
+	sender_limits_apply(connection->owner->intake, connection->owner->count);
 	list_remove(&connection->link);
 	list_remove(&connection->waiter.link);
 	uv_close(&connection->uv.handle, on_closed);
@@ -187,7 +105,7 @@ static void end_stream(struct connection *connection)
 	connection->reading_over = true;
 	uv_read_stop(&connection->uv.stream);
 	intake_begin(connection->owner->intake);
-	note_read(connection->owner, 0);
+	nap_note_read(&connection->owner->nap, 0, connection->owner->intake->reading.now_ns);
 	stream_finish(&connection->stream);
 	stream_close(&connection->stream);
 	count_unfinished(connection);
@@ -263,7 +181,7 @@ static int feed(struct connection *connection, size_t len)
 
 	count_unfinished(connection);
 	evict_stalled(connection->owner);
-	note_read(connection->owner, len);
+	nap_note_read(&connection->owner->nap, len, intake->reading.now_ns);
 	intake_end(intake);
 	return err;
 }
@@ -416,7 +334,7 @@ void connections_accept(struct connections *connections, uv_stream_t *listener,
 		uv_tcp_keepalive(&connection->uv.tcp, 1, 60);
 	connection->holder = holder_of(&peer);
 	count_holder(connection, 1);
-	share_memory(connections);
+	sender_limits_apply(connections->intake, connections->count);
 	open_stream(connection, &peer, config);
 	start_reading(connection);
 }
@@ -433,6 +351,6 @@ void connections_close(struct connections *connections)
 	EACH_IN_LIST(connection, &connections->all, struct connection, link)
 		close_connection(connection);
 	uv_close((uv_handle_t *)&connections->next_turn, NULL);
-	uv_close((uv_handle_t *)&connections->turn_over, NULL);
+	nap_close(&connections->nap);
 	map_free(&connections->count_of_holder);
 }

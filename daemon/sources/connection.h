@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/intake/intake.h"
+#include "daemon/sources/nap.h"
 
 union socket_handle {
 	uv_handle_t handle;
@@ -17,9 +18,7 @@ struct connections {
 	struct map count_of_holder; /* a local user, or an address */
 	struct list yielded;        /* those that have had their turn */
 	uv_idle_t next_turn;
-	uv_check_t turn_over;
-	uint64_t small_reads; /* in close succession */
-	int64_t last_read_ns;
+	struct nap nap;
 	struct list all;
 	struct list stalled; /* those that hold half an event, longest ago first */
 	size_t unfinished_bytes;
