@@ -133,21 +133,27 @@ void json_decode(struct buffer *out, struct str raw)
 	}
 }
 
-static void take_word(struct json_scanner *scanner, const char *word)
+ALWAYS_INLINE void take_word(struct json_scanner *scanner, const char *word)
 {
-	for (; *word; word++, scanner->at++) {
-		if (*scanner->at != *word) {
-			json_fail(scanner, JSON_EXPECTED_VALUE, scanner->at);
-			return;
-		}
+	if (likely(!memcmp(scanner->at, word, strlen(word)))) {
+		scanner->at += strlen(word);
+		return;
 	}
+	while (*scanner->at == *word++)
+		scanner->at++;
+	json_fail(scanner, JSON_EXPECTED_VALUE, scanner->at);
 }
 
 void json_literal(struct json_scanner *scanner)
 {
 	char first = json_peek(scanner);
 
-	take_word(scanner, first == 't' ? "true" : first == 'f' ? "false" : "null");
+	if (first == 't')
+		take_word(scanner, "true");
+	else if (first == 'f')
+		take_word(scanner, "false");
+	else
+		take_word(scanner, "null");
 }
 
 static void take_digits(struct json_scanner *scanner)

@@ -88,7 +88,8 @@ struct event *translate_event(struct translator *translator, const struct event 
 
 	size_t args_bytes = out->len - start - sizeof(*event);
 
-	buffer_append_str(out, str_between(str_end(args), flows.data));
+	for (const char *extra = str_end(args); extra < flows.data; extra += sizeof(uint64_t))
+		buffer_append(out, extra, sizeof(uint64_t));
 	EACH_EVENT(flow, flows)
 		translate_event(translator, flow, out);
 

@@ -4,9 +4,13 @@
 
 /* Longer than any header's name. */
 #define MAX_LABEL_BYTES 40
+/* Within the text's padding, wherever it ends. */
+#define MAX_GUESSED_KEY_BYTES (JSON_PADDING_BYTES - 2)
 
 static void read_items(struct json_scanner *scanner, struct batch *batch, screen_place place);
-static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place);
+/* `id` stands for what comes before the first key. */
+static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place,
+			 uint32_t id);
 
 bool text_labels_a_secret(struct catalog *catalog, struct str text)
 {
@@ -68,7 +72,10 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 	} else if (first == '{' || first == '[') {
 		arg.type = first == '{' ? ARG_OBJECT : ARG_ARRAY;
 		arg_append(out, arg);
-		(first == '{' ? read_members : read_items)(scanner, batch, place);
+		if (first == '{')
+			read_members(scanner, batch, place, key ? key + CATALOG_NEXT_KEYS / 2 : 0);
+		else
+			read_items(scanner, batch, place);
 		arg_append(out, (struct arg){ .type = ARG_END });
 	} else {
 		json_literal(scanner);
@@ -109,7 +116,30 @@ ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, 
 	return end + 1;
 }
 
-static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place)
+/* Takes a key and its colon as json_key_at() does. Keys mostly come in the same order, so the one
+ * that followed `*id` last time is tried first. */
+ALWAYS_INLINE const char *take_key(struct json_scanner *scanner, const char *at,
+				   struct batch *batch, struct json_string *key, uint32_t *id)
+{
+	struct catalog *catalog = batch->catalog;
+	struct recent_text *guess = &catalog->next_keys[*id % CATALOG_NEXT_KEYS];
+
+	*key = (struct json_string){ { at + 1, guess->len }, false };
+	if (likely(*at == '"' && guess->len <= MAX_GUESSED_KEY_BYTES &&
+		   catalog_guess_is_right(catalog, guess, key->raw) && *str_end(key->raw) == '"')) {
+		*id = guess->id;
+		return json_past_colon(scanner, str_end(key->raw) + 1);
+	}
+	if (!(at = json_key_at(scanner, at, key)))
+		return NULL;
+	*id = json_text_id(batch, *key);
+	if (!key->encoded && catalog_guess(catalog, key->raw)->id == *id)
+		*guess = *catalog_guess(catalog, key->raw);
+	return at;
+}
+
+static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place,
+			 uint32_t id)
 {
 	struct catalog *catalog = batch->catalog;
 	struct str label = { 0 };
@@ -119,10 +149,9 @@ static void read_members(struct json_scanner *scanner, struct batch *batch, scre
 	for (const char *at = scanner->at; at;) {
 		struct json_string key;
 
-		if (!(at = json_key_at(scanner, at, &key)))
+		if (!(at = take_key(scanner, at, batch, &key, &id)))
 			return;
 
-		uint32_t id = json_text_id(batch, key);
 		screen_place inner = place_of_member(catalog, place, label, key.raw, id);
 		const char *end = likely(inner != SCREEN_SECRET && *at != '{')
 					  ? read_plain_value(at, batch, id, &label)
@@ -140,7 +169,7 @@ static void read_members(struct json_scanner *scanner, struct batch *batch, scre
 void json_read_args(struct json_scanner *scanner, struct batch *batch)
 {
 	if (likely(json_peek(scanner) == '{')) {
-		read_members(scanner, batch, SCREEN_TOP);
+		read_members(scanner, batch, SCREEN_TOP, 0);
 		return;
 	}
 

@@ -329,24 +329,24 @@ ALWAYS_INLINE const char *take_ts(const char *at, struct chrome_fields *fields,
 /* Whether `"key":` stands at `at`. */
 #define IS_KEY(at, key) (!__builtin_memcmp(at, "\"" key "\":", sizeof(key) + 2))
 
-/* Where the value starts, if no more than a space comes before it. */
-ALWAYS_INLINE const char *value_of(const char *at, const char *key)
+/* Where the value starts, if at most a space, and that only if `spaced`, comes before it. */
+ALWAYS_INLINE const char *value_of(const char *at, const char *key, bool spaced)
 {
 	at += strlen(key) + 3;
-	return likely(*at != ' ') ? at : at + 1;
+	return spaced && *at == ' ' ? at + 1 : at;
 }
 
-#define TAKE_IF_NEXT(key, field, take)                         \
-	if (IS_KEY(at, key)) {                                 \
-		*present |= 1u << (field);                     \
-		return take(value_of(at, key), fields, field); \
+#define TAKE_IF_NEXT(key, field, take)                                 \
+	if (IS_KEY(at, key)) {                                         \
+		*present |= 1u << (field);                             \
+		return take(value_of(at, key, spaced), fields, field); \
 	}
 
 /* Constant comparisons beat a table here: once the CPU has learnt a producer's order of keys, it
  * knows where each value starts without waiting. */
 ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const char *at,
 					    struct batch *batch, struct chrome_fields *fields,
-					    unsigned *present)
+					    unsigned *present, bool spaced)
 {
 	if (at[1] == 't') {
 		TAKE_IF_NEXT("ts", FIELD_TS, take_ts)
@@ -360,7 +360,7 @@ ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const 
 		TAKE_IF_NEXT("s", FIELD_S, take_letter)
 	} else if (IS_KEY(at, "args")) {
 		*present |= 1u << FIELD_ARGS;
-		return take_args(scanner, value_of(at, "args"), batch, fields);
+		return take_args(scanner, value_of(at, "args", spaced), batch, fields);
 	} else {
 		TAKE_IF_NEXT("cat", FIELD_CAT, take_text)
 		TAKE_IF_NEXT("dur", FIELD_DUR, take_time)
@@ -368,6 +368,26 @@ ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const 
 		TAKE_IF_NEXT("bp", FIELD_BP, take_letter)
 	}
 	return NULL;
+}
+
+/* From the member at `at` on, if there is one. */
+static void take_other_members(struct json_scanner *scanner, const char *at, struct batch *batch,
+			       struct chrome_fields *fields, unsigned present)
+{
+	for (at = at ? json_past_space(scanner, at) : NULL; at;) {
+		const char *end = take_usual_member(scanner, at, batch, fields, &present, true);
+
+		if (unlikely(!end)) {
+			fields->present = present;
+			scanner->at = at;
+			if (!take_any_member(scanner, batch, fields))
+				return;
+			present = fields->present;
+			end = scanner->at;
+		}
+		at = json_continue_at(scanner, end, '}');
+	}
+	fields->present = present;
 }
 
 void chrome_fields_forget(struct chrome_fields *fields)
@@ -391,22 +411,21 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 	fields->event_offset = batch->events.len;
 	buffer_room(&batch->events, sizeof(struct event));
 	batch->events.len += sizeof(struct event);
-	if (likely(*at == '"'))
-		scanner->depth++;
-	else
-		at = json_enter(scanner, '{', '}') ? scanner->at : NULL;
-	while (at) {
-		const char *end = take_usual_member(scanner, at, batch, fields, &present);
-
-		if (unlikely(!end)) {
-			fields->present = present;
-			scanner->at = at;
-			if (!take_any_member(scanner, batch, fields))
-				return;
-			present = fields->present;
-			end = scanner->at;
+	if (unlikely(*at != '"')) {
+		take_other_members(scanner, json_enter(scanner, '{', '}') ? scanner->at : NULL,
+				   batch, fields, 0);
+		return;
+	}
+	scanner->depth++;
+	/* Most producers write no spaces, and then none is looked for. */
+	for (const char *end;
+	     (end = take_usual_member(scanner, at, batch, fields, &present, false)); at = end + 1) {
+		if (*end != ',') {
+			at = json_continue_at(scanner, end, '}');
+			break;
 		}
-		at = json_continue_at(scanner, end, '}');
 	}
 	fields->present = present;
+	if (unlikely(at))
+		take_other_members(scanner, at, batch, fields, present);
 }
