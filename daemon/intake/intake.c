@@ -5,8 +5,8 @@
 
 /* Small enough to be copied to the spooler from the CPU's cache. */
 #define BLOCK_BYTES (64 * KiB)
-/* One run is being written, and one may wait. */
-#define SPOOL_QUEUE_BYTES HUGE_PAGE_BYTES
+/* While one run is being written, reading stops short of the end of the next. */
+#define SPOOL_QUEUE_BYTES (SPOOLER_RUN_BYTES - 2 * STREAM_CHUNK_BYTES)
 #define MAX_NAME_BYTES (64 * KiB)
 /* A smaller difference between the two clocks is the time it took to read them. */
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
@@ -235,13 +235,13 @@ void intake_end(struct intake *intake)
 
 bool intake_is_full(const struct intake *intake)
 {
-	return intake->spooler.waiting_bytes > SPOOL_QUEUE_BYTES ||
+	return spooler_backlog_bytes(&intake->spooler) > SPOOL_QUEUE_BYTES ||
 	       intake->closed_bytes >= spool_budget(intake);
 }
 
 bool intake_is_overfull(const struct intake *intake)
 {
-	return intake->spooler.waiting_bytes >
+	return spooler_backlog_bytes(&intake->spooler) >
 		       SPOOL_QUEUE_BYTES + (intake->spooler.error ? 0 : MiB) ||
 	       intake->closed_bytes >=
 		       spool_budget(intake) + MIN(spool_budget(intake) / 4,

@@ -13,6 +13,8 @@
 
 /* After a write that failed, or a sync that is due while the one before still runs. */
 #define RETRY_MS 1000
+/* One fills while the other is written. */
+#define USUAL_RUNS 2
 
 /* Whole blocks of one segment, after what was in their first page already. */
 struct spool_run {
@@ -31,17 +33,18 @@ static struct spool_run *first_run(struct list *runs)
 	return CONTAINER_OF(runs->next, struct spool_run, link);
 }
 
-static void free_run(struct spool_run *run)
+static void free_run(struct spooler *spooler, struct spool_run *run)
 {
+	spooler->run_count--;
 	list_remove(&run->link);
 	unmap(run->pages, run->capacity);
 	free(run);
 }
 
-static void free_runs(struct list *runs)
+static void free_runs(struct spooler *spooler, struct list *runs)
 {
 	EACH_IN_LIST(run, runs, struct spool_run, link)
-		free_run(run);
+		free_run(spooler, run);
 }
 
 void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir, uint64_t segment,
@@ -129,7 +132,7 @@ static void after_sync(uv_work_t *work, int status)
 	(void)status;
 	spooler->syncing = false;
 	/* So that an idle daemon holds none. */
-	free_runs(&spooler->spare);
+	free_runs(spooler, &spooler->spare);
 }
 
 static void on_sync_due(uv_timer_t *timer)
@@ -154,7 +157,6 @@ static void on_retry(uv_timer_t *timer)
 static void retire(struct spooler *spooler)
 {
 	struct spool_run *run = spooler->run;
-	bool starts_segment = !run->offset;
 
 	spooler->run = NULL;
 	spooler->written_count = run->block_count;
@@ -163,13 +165,10 @@ static void retire(struct spooler *spooler)
 		spooler->first_unsynced = run->segment;
 		uv_timer_start(&spooler->sync_timer, on_sync_due, SPOOLER_SYNC_MS, RETRY_MS);
 	}
-	if (run->capacity == HUGE_PAGE_BYTES)
+	if (run->capacity == SPOOLER_RUN_BYTES && spooler->run_count <= USUAL_RUNS)
 		list_append(&spooler->spare, &run->link);
 	else
-		free_run(run);
-	/* The segment before is finished next, which can use the memory while it is still warm. */
-	if (starts_segment)
-		free_runs(&spooler->spare);
+		free_run(spooler, run);
 }
 
 static void after_write(uv_work_t *work, int status)
@@ -224,15 +223,16 @@ static void start_writing(struct spooler *spooler)
 static void start_filling(struct spooler *spooler, const struct spooled_block *block, size_t size)
 {
 	size_t kept = block->offset % PAGE_BYTES,
-	       capacity = MAX(pages_round_up(kept + size), HUGE_PAGE_BYTES);
+	       capacity = MAX(pages_round_up(kept + size), SPOOLER_RUN_BYTES);
 	struct spool_run *run;
 
-	if (capacity > HUGE_PAGE_BYTES)
-		free_runs(&spooler->spare);
+	if (capacity > SPOOLER_RUN_BYTES)
+		free_runs(spooler, &spooler->spare);
 	if (list_is_empty(&spooler->spare)) {
 		run = must_alloc(sizeof(*run));
 		*run = (struct spool_run){ .pages = must_map(capacity), .capacity = capacity };
 		list_init(&run->link);
+		spooler->run_count++;
 	} else {
 		run = first_run(&spooler->spare);
 		list_remove(&run->link);
@@ -278,10 +278,10 @@ void spooler_close(struct spooler *spooler)
 	uv_close((uv_handle_t *)&spooler->retry_timer, NULL);
 	uv_close((uv_handle_t *)&spooler->sync_timer, NULL);
 	if (spooler->run)
-		free_run(spooler->run);
+		free_run(spooler, spooler->run);
 	if (spooler->filling)
-		free_run(spooler->filling);
-	free_runs(&spooler->queue);
-	free_runs(&spooler->spare);
+		free_run(spooler, spooler->filling);
+	free_runs(spooler, &spooler->queue);
+	free_runs(spooler, &spooler->spare);
 	close_file(spooler);
 }

@@ -12,6 +12,7 @@
 
 /* With the time that a sync takes, a power cut loses at most 5 s. */
 #define SPOOLER_SYNC_MS 4000
+#define SPOOLER_RUN_BYTES HUGE_PAGE_BYTES
 
 struct spooled_block {
 	uint64_t segment, offset;
@@ -26,12 +27,13 @@ struct spooler {
 
 	uint64_t added_count, written_count; /* blocks */
 	uint64_t written_segment; /* of the last one written: all before it are complete */
-	size_t waiting_bytes;     /* of memory, for what is behind the write under way */
+	size_t waiting_bytes;     /* of memory, for what is not being written yet */
 	int error;                /* of the last try */
 	uint64_t disk_free_bytes; /* after the last write */
 
 	struct spool_run *filling;
 	struct list queue, spare;
+	size_t run_count;
 	bool wants_flush;
 	/* A run starts with what the one before left of its last page. */
 	char last_page[PAGE_BYTES];
@@ -56,3 +58,9 @@ void spooler_add(struct spooler *spooler, const struct spooled_block *block);
 void spooler_flush(struct spooler *spooler);
 /* Once nothing is being written: closes its handles and drops what is queued. */
 void spooler_close(struct spooler *spooler);
+
+/* The memory that waits for a write to end. */
+static inline size_t spooler_backlog_bytes(const struct spooler *spooler)
+{
+	return spooler->run ? spooler->waiting_bytes : 0;
+}

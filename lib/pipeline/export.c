@@ -342,7 +342,7 @@ static size_t page_bytes_per_file(const struct export_route *routes, size_t rout
 	for (size_t i = 0; i < route_count; i++)
 		files += routes[i].file_count;
 
-	size_t share_bytes = options->memory_bytes * 2 / MAX(files, 1), bytes = HUGE_PAGE_BYTES;
+	size_t share_bytes = options->memory_bytes / MAX(files, 1), bytes = HUGE_PAGE_BYTES;
 
 	/* By halves, so that together they fill whole huge pages. */
 	while (bytes > MIN_PAGE_BYTES && bytes > share_bytes)
