@@ -185,12 +185,16 @@ ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
 	json_peek(scanner);
 
 	uint64_t value;
-	const char *start = scanner->at, *end = json_plain_integer(start, &value);
+	const char *start = scanner->at, *end = json_whole_part(start, &value);
+	bool is_integer = !end || *end != '.' || !is_digit(end[1]);
 
-	if (unlikely(!end))
+	if (!is_integer)
+		end = decimal_take_digits(end + 1, &(uint64_t){ 0 });
+	if (unlikely(!end || *end == '.' || (*end | 0x20) == 'e'))
 		return json_unusual_number(scanner);
 	scanner->at = end;
-	return (struct json_number){ str_between(start, end), true, (int64_t)value };
+	return (struct json_number){ str_between(start, end), is_integer,
+				     is_integer ? (int64_t)value : 0 };
 }
 
 /* Enters an object or array. False if it is empty, and so left again. */

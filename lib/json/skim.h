@@ -11,5 +11,6 @@ struct json_skim {
 	bool in_string, escaped, done;
 };
 
-/* Returns the byte after the list, or else `end`, from where it can go on. */
+/* Returns the byte after the list, or else where it can go on: up to 63 bytes past `end`, which
+ * must be readable, and hold no bracket unless they are part of the text. */
 const char *json_skim_run(struct json_skim *skim, const char *at, const char *end);

@@ -14,7 +14,7 @@ struct document {
 	struct str text;     /* followed by a NUL and JSON_PADDING_BYTES */
 	size_t mapped_bytes; /* 0 for a document inside another's string */
 	const char *released_at;
-	bool skims; /* lists are skipped unchecked, by a reader that checks each when it reads it */
+	bool skims; /* lists are skipped unchecked, by a reader that checks them otherwise */
 };
 
 /* Maps `size` bytes of `fd`. Returns 0 or a negative errno. */

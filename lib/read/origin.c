@@ -290,11 +290,19 @@ void origin_reject(struct origin *origin, enum reason reason, struct position po
 		origin->report(origin, position, cause);
 }
 
+static struct event *append(struct origin *origin, const struct event *header, struct str args,
+			    const struct event_extras *extras)
+{
+	struct event *event = event_append(&origin->context->batch->events, header, args, extras);
+
+	event->source = origin->source_text;
+	return event;
+}
+
 void origin_emit(struct origin *origin, struct event header, struct str args,
 		 const struct event_extras *extras)
 {
-	header.source = origin->source_text;
-	event_append(&origin->context->batch->events, &header, args, extras);
+	append(origin, &header, args, extras);
 }
 
 void origin_accept(struct origin *origin, struct event header, struct str args,
@@ -305,9 +313,8 @@ void origin_accept(struct origin *origin, struct event header, struct str args,
 			      "an event ends after the year 2116");
 		return;
 	}
-	header.count = 1;
 	origin_count_received(origin);
-	origin_emit(origin, header, args, extras);
+	append(origin, &header, args, extras)->count = 1;
 	batch_drain_if_full(origin->context->batch);
 }
 

@@ -158,9 +158,11 @@ static void read_marker(struct firefox_process *process, const struct table *tab
 	bool has_start = cell_ns(table, is_old ? OLD_TIME : START, &start_ns),
 	     has_end = cell_ns(table, is_old ? OLD_TIME : END, &end_ns);
 
-	document_find_at(process->document, table->cells[PAYLOAD].at,
-			 (const char *const[]){ "type", "interval", "startTime", "endTime", NULL },
-			 payload);
+	if (is_old || process->file->string_fields.count)
+		document_find_at(
+			process->document, table->cells[PAYLOAD].at,
+			(const char *const[]){ "type", "interval", "startTime", "endTime", NULL },
+			payload);
 	if (is_old)
 		phase = old_phase(process, payload, &start_ns, &end_ns);
 	if (phase < GECKO_PHASE_INSTANT || phase > GECKO_PHASE_END ||

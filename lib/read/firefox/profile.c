@@ -319,6 +319,9 @@ static void read_process(struct firefox_file *file, struct document *document,
 						      : NULL))
 		return;
 
+	/* All of it has now been checked. */
+	document->skims = true;
+
 	const char *wrapped = at[META] ? NULL : at[WRAPPED];
 
 	if (wrapped) {

@@ -81,9 +81,17 @@ static void emit_flows(struct perfetto_trace *trace, const struct event *owner, 
 				.id = ids[i] + (trace->origin->context->document_count << 48) });
 }
 
+static bool has_flows(const Pf__TrackEvent *event)
+{
+	return event->n_flow_ids || event->n_old_flow_ids || event->n_terminating_flow_ids ||
+	       event->n_old_terminating_flow_ids;
+}
+
 static void read_flows(struct perfetto_trace *trace, const struct event *owner,
 		       const Pf__TrackEvent *event)
 {
+	if (!has_flows(event))
+		return;
 	emit_flows(trace, owner, event->flow_ids, event->n_flow_ids, false);
 	emit_flows(trace, owner, event->old_flow_ids, event->n_old_flow_ids, false);
 	emit_flows(trace, owner, event->terminating_flow_ids, event->n_terminating_flow_ids, true);
@@ -92,10 +100,10 @@ static void read_flows(struct perfetto_trace *trace, const struct event *owner,
 }
 
 /* A stack holds events, each followed by its size. */
-static void push(struct buffer *stack, struct event event, struct str args,
-		 struct event_extras extras)
+static void push(struct buffer *stack, const struct event *event, struct str args,
+		 const struct event_extras *extras)
 {
-	uint32_t size = event_append(stack, &event, args, &extras)->size;
+	uint32_t size = event_append(stack, event, args, extras)->size;
 
 	buffer_append(stack, &size, sizeof(size));
 }
@@ -153,7 +161,7 @@ static void begin(struct perfetto_trace *trace, struct track *track, struct even
 		origin_accept(trace->origin, slice, buffer_str(&trace->args), &extras);
 	slice.flags |= piece.continues ? EVENT_CONTINUES : 0;
 	track->leaf_begin_ns = trace->ts_ns;
-	push(&track->open, slice, buffer_str(&trace->args), extras);
+	push(&track->open, &slice, buffer_str(&trace->args), &extras);
 	track->depth++;
 }
 
@@ -184,7 +192,7 @@ static void end(struct perfetto_trace *trace, struct track *track, const Pf__Tra
 		/* Empty pieces lie side by side, the outermost first, but must end
 		 * innermost first. */
 		if (is_empty)
-			push(&trace->late_ends, slice, args, extras);
+			push(&trace->late_ends, &slice, args, &extras);
 		else
 			origin_accept(trace->origin, slice, args, &extras);
 		return;
@@ -230,11 +238,8 @@ static void read_value(struct perfetto_trace *trace, struct track *track,
 static void read_instant(struct perfetto_trace *trace, const struct track *track,
 			 const Pf__TrackEvent *event, struct event instant)
 {
-	bool has_flows = event->n_flow_ids || event->n_old_flow_ids ||
-			 event->n_terminating_flow_ids || event->n_old_terminating_flow_ids;
-
 	/* An arrow would pass over an instant, and bind to the slice around it. */
-	instant.kind = has_flows && !trace->is_ours && track->kind == TRACK_OF_THREAD
+	instant.kind = has_flows(event) && !trace->is_ours && track->kind == TRACK_OF_THREAD
 			       ? EVENT_SLICE
 			       : EVENT_INSTANT;
 	if (!track->depth && (track->kind == TRACK_OF_PROCESS || track->kind == TRACK_OF_TRACE))

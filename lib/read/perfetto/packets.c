@@ -155,6 +155,7 @@ static void read_document(struct document *document)
 			 !memcmp(text.data, text.data + OUR_MARKER_BYTES,
 				 OUR_START_BYTES - OUR_MARKER_BYTES);
 	buffer_room(&trace->arena, ARENA_BYTES);
+	usual_packet_init(&trace->usual);
 	read_packets(trace, document, text, NULL);
 	perfetto_end_tracks(trace);
 	perfetto_free_sequences(trace);

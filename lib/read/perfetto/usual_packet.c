@@ -52,30 +52,40 @@ static bool set_event_field(struct usual_packet *usual, struct wire_field field)
 
 static bool unpack_event(struct usual_packet *usual, struct str bytes)
 {
-	static const Pf__TrackEvent empty = PF__TRACK_EVENT__INIT;
 	Pf__TrackEvent *event = usual->packet.track_event = &usual->event;
 	struct wire wire = wire_of(bytes);
 
-	*event = empty;
-	event->annotations = usual->annotations;
-	event->category_iids = &usual->category_iid;
-	event->extra_counter_track_uuids = &usual->counter_uuid;
-	event->extra_counter_values = &usual->counter_value;
-	event->flow_ids = &usual->flow_id;
-	event->terminating_flow_ids = &usual->terminating_flow_id;
+	event->has_type = event->has_name_iid = event->has_track_uuid = false;
+	event->type = 0;
+	event->name_iid = event->n_annotations = event->n_category_iids = 0;
+	event->n_extra_counter_track_uuids = event->n_extra_counter_values = 0;
+	event->n_flow_ids = event->n_terminating_flow_ids = 0;
 	while (wire.at < wire.end)
 		if (!set_event_field(usual, wire_field(&wire)))
 			return false;
 	return !wire.failed;
 }
 
+void usual_packet_init(struct usual_packet *usual)
+{
+	pf__packet__init(&usual->packet);
+	pf__track_event__init(&usual->event);
+	usual->event.annotations = usual->annotations;
+	usual->event.category_iids = &usual->category_iid;
+	usual->event.extra_counter_track_uuids = &usual->counter_uuid;
+	usual->event.extra_counter_values = &usual->counter_value;
+	usual->event.flow_ids = &usual->flow_id;
+	usual->event.terminating_flow_ids = &usual->terminating_flow_id;
+}
+
 const Pf__Packet *usual_packet_unpack(struct usual_packet *usual, struct str bytes)
 {
-	static const Pf__Packet empty = PF__PACKET__INIT;
 	Pf__Packet *packet = &usual->packet;
 	struct wire wire = wire_of(bytes);
 
-	*packet = empty;
+	packet->has_timestamp = packet->has_sequence_id = packet->has_sequence_flags = false;
+	packet->timestamp = packet->sequence_id = packet->sequence_flags = 0;
+	packet->track_event = NULL;
 	while (wire.at < wire.end) {
 		struct wire_field field = wire_field(&wire);
 

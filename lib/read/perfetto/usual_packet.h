@@ -15,5 +15,6 @@ struct usual_packet {
 	int64_t counter_value;
 };
 
+void usual_packet_init(struct usual_packet *usual);
 /* NULL for any other packet, valid or not. The result points into `usual` and `bytes`. */
 const Pf__Packet *usual_packet_unpack(struct usual_packet *usual, struct str bytes);
