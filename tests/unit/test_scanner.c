@@ -5,6 +5,7 @@
 
 #include "lib/base/utf8.h"
 #include "lib/json/quote.h"
+#include "lib/json/skim.h"
 #include "lib/model/args.h"
 #include "lib/read/json_args.h"
 #include "tests/unit/support/dump.h"
@@ -303,13 +304,11 @@ static void valid_json_cut_anywhere_is_incomplete_and_not_wrong(void **state)
 	}
 }
 
-static void quoted_text_reads_back_in_json_c(void **state)
+static void assert_quotes(struct str text)
 {
-	struct buffer text = { 0 }, quoted = { 0 };
+	struct buffer quoted = { 0 };
 
-	for (uint32_t code_point = 0; code_point < 0x900; code_point++)
-		buffer_commit(&text, utf8_put(buffer_room(&text, 4), code_point));
-	json_append_quoted(&quoted, buffer_str(&text));
+	json_append_quoted(&quoted, text);
 	/* json-c would not mind these. */
 	for (size_t i = 0; i < quoted.len; i++)
 		assert_true((uint8_t)quoted.data[i] >= ' ');
@@ -319,8 +318,51 @@ static void quoted_text_reads_back_in_json_c(void **state)
 	assert_int_equal(json_object_get_string_len(string), text.len);
 	assert_memory_equal(json_object_get_string(string), text.data, text.len);
 	json_object_put(string);
-	buffer_free(&text);
 	buffer_free(&quoted);
+}
+
+static void quoted_text_reads_back_in_json_c(void **state)
+{
+	uint32_t code_point = 0;
+
+	EACH_SEED(0x900)
+	{
+		struct buffer text = { 0 };
+
+		random_append_letters(&text, random_below(50));
+		buffer_commit(&text, utf8_put(buffer_room(&text, 4), code_point++));
+		random_append_letters(&text, random_below(20));
+		assert_quotes(buffer_str(&text));
+		buffer_free(&text);
+	}
+}
+
+static void a_skim_in_any_steps_ends_where_the_list_does(void **state)
+{
+	EACH_SEED(2000)
+	{
+		struct buffer text = { 0 };
+		struct json_skim skim = { 0 };
+
+		buffer_append_str(&text, STR("[\""));
+		random_append_letters(&text, random_below(64));
+		buffer_append_str(&text, STR("\\\\\\\"]\\\\\","));
+		random_json(&text, 4, " \n");
+		buffer_append_str(&text, STR("]"));
+
+		size_t list_bytes = text.len;
+
+		buffer_append_str(&text, STR(",[\"]\"]]"));
+
+		struct json_scanner scanner = json_scan_buffer(&text);
+		const char *at = scanner.at;
+
+		while (!skim.done && at < scanner.end)
+			at = json_skim_run(&skim, at,
+					   at + 1 + random_below((size_t)(scanner.end - at)));
+		assert_int_equal(at - text.data, list_bytes);
+		buffer_free(&text);
+	}
 }
 
 int main(void)
@@ -331,6 +373,7 @@ int main(void)
 		TEST(what_json_c_lets_pass_is_refused_for_the_stated_cause),
 		TEST(what_json_c_reads_loosely_is_read_exactly),
 		TEST(valid_json_cut_anywhere_is_incomplete_and_not_wrong),
+		TEST(a_skim_in_any_steps_ends_where_the_list_does),
 		TEST(quoted_text_reads_back_in_json_c),
 	};
 

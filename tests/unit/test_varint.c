@@ -8,6 +8,7 @@ static void assert_round_trip(uint64_t value)
 	const char *at = plain;
 
 	assert_text(str_between(fast, put_long_varint(fast, value)), bytes);
+	assert_text(str_between(fast, put_short_varint(fast, value)), bytes);
 	assert_int_equal(varint_bytes(value), bytes.len);
 	assert_int_equal(take_varint(&at), value);
 	assert_ptr_equal(at, str_end(bytes));
@@ -23,7 +24,7 @@ static void varints_are_protobufs(void **state)
 		    STR("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"));
 }
 
-static void both_writers_agree_and_read_back(void **state)
+static void all_writers_agree_and_read_back(void **state)
 {
 	for (unsigned bit = 0; bit < 64; bit++) {
 		assert_round_trip(UINT64_C(1) << bit);
@@ -53,7 +54,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(varints_are_protobufs),
-		TEST(both_writers_agree_and_read_back),
+		TEST(all_writers_agree_and_read_back),
 		TEST(zigzag_keeps_small_numbers_small_and_reverses),
 	};
 
