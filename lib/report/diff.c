@@ -15,8 +15,6 @@
 #define MIN_SPREAD 0.05
 /* Fewer may have a common factor by chance. */
 #define MIN_COUNTS_FOR_PERIOD 8
-/* Of the roots that only one side has, the largest so many are matched up. */
-#define MAX_RENAMED_ROOTS 256
 
 enum {
 	BEFORE,
@@ -163,74 +161,44 @@ static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 	       difference * difference >= MIN_STANDARD_ERRORS * MIN_STANDARD_ERRORS * variance;
 }
 
-struct lone_roots {
-	struct pair *items[MAX_RENAMED_ROOTS];
-	size_t count;
-};
-
-/* In length and in number of calls. */
-static double unlikeness(const struct change *gone, const struct change *new)
+/* NULL unless exactly one root of that kind is on that side alone. */
+static struct pair *only_lone_root(struct pairs *pairs, int side, bool is_async)
 {
-	if (gone->is_async != new->is_async)
-		return INFINITY;
-	return fabs(log((new->after + 1) / (gone->before + 1))) +
-	       fabs(log((double)new->count_after / (double)gone->count_before));
+	struct pair *found = NULL;
+
+	for (struct pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
+		if (!pair->is_root || pair->change.is_async != is_async ||
+		    (side == AFTER ? pair->change.count_before : pair->change.count_after))
+			continue;
+		if (found)
+			return NULL;
+		found = pair;
+	}
+	return found;
 }
 
-/* Takes out the root that went and the root that came that are most alike. */
-static bool take_likest(struct lone_roots *sides, struct pair **taken)
+/* A root has no parent in which its time would show. So if one came and one went it is taken for
+ * renamed, and if it is slower the two become one change. Among several, such as names with ids in
+ * them, any match would be a guess. */
+static void join_renamed_root(struct pairs *pairs, const struct stats *before,
+			      const struct stats *after, bool by_total, bool is_async)
 {
-	double least = INFINITY;
-	size_t best[2] = { 0 };
+	struct pair *gone = only_lone_root(pairs, BEFORE, is_async),
+		    *new = only_lone_root(pairs, AFTER, is_async);
 
-	for (size_t i = 0; i < sides[BEFORE].count; i++) {
-		for (size_t k = 0; k < sides[AFTER].count; k++) {
-			double distance = unlikeness(&sides[BEFORE].items[i]->change,
-						     &sides[AFTER].items[k]->change);
+	if (!gone || !new)
+		return;
 
-			if (distance < least) {
-				least = distance;
-				best[BEFORE] = i;
-				best[AFTER] = k;
-			}
-		}
-	}
-	if (!sides[BEFORE].count || !sides[AFTER].count || isinf(least))
-		return false;
-	for (int side = BEFORE; side <= AFTER; side++) {
-		taken[side] = sides[side].items[best[side]];
-		sides[side].items[best[side]] = sides[side].items[--sides[side].count];
-	}
-	return true;
-}
+	struct pair joined = *new;
 
-/* A root has no parent in which its time would show. So one that came is taken for one that went,
- * renamed, and if it is slower the two become one change. */
-static void join_renamed_roots(struct pairs *pairs, const struct stats *before,
-			       const struct stats *after, bool by_total)
-{
-	struct lone_roots sides[2] = { 0 };
-
-	for (size_t i = 0; i < pairs->count; i++) {
-		struct pair *pair = &pairs->items[i];
-		struct lone_roots *side = &sides[pair->change.count_after ? AFTER : BEFORE];
-
-		if (pair->is_root && !(pair->change.count_before && pair->change.count_after) &&
-		    side->count < MAX_RENAMED_ROOTS)
-			side->items[side->count++] = pair;
-	}
-	for (struct pair *taken[2]; take_likest(sides, taken);) {
-		struct pair joined = *taken[AFTER];
-
-		joined.change.former_name = taken[BEFORE]->change.name;
-		joined.change.before = taken[BEFORE]->change.before;
-		joined.change.count_before = taken[BEFORE]->change.count_before;
-		joined.variance[BEFORE] = taken[BEFORE]->variance[BEFORE];
-		if (joined.change.after > joined.change.before &&
-		    is_more_than_noise(&joined, before, after, by_total)) {
-			*taken[AFTER] = joined;
-			*taken[BEFORE] = (struct pair){ 0 };
-		}
+	joined.change.former_name = gone->change.name;
+	joined.change.before = gone->change.before;
+	joined.change.count_before = gone->change.count_before;
+	joined.variance[BEFORE] = gone->variance[BEFORE];
+	if (joined.change.after > joined.change.before &&
+	    is_more_than_noise(&joined, before, after, by_total)) {
+		*new = joined;
+		*gone = (struct pair){ 0 };
 	}
 }
 
@@ -250,7 +218,8 @@ struct change *diff_recordings(struct recording before, struct recording after, 
 	if (before.stats->span_count && after.stats->span_count) {
 		add_spans(&pairs, before, BEFORE, by_total);
 		add_spans(&pairs, after, AFTER, by_total);
-		join_renamed_roots(&pairs, before.stats, after.stats, by_total);
+		join_renamed_root(&pairs, before.stats, after.stats, by_total, false);
+		join_renamed_root(&pairs, before.stats, after.stats, by_total, true);
 	}
 	if (before.stats->function_count && after.stats->function_count) {
 		bool by_file = has_files(before) && has_files(after);

@@ -106,10 +106,11 @@ test('the table shows slices that grew, came and went', async () => {
 });
 
 test('a root that was renamed is judged against the one that it replaces', async () => {
-  const before = steady({ get: 1000, put: 4000, removed: 9000 });
+  const before = steady({ get: 1000, put: 4000 });
   const against = (after) => traced(['diff', before, steady(after), '--fail-above', '10']);
-  assert.equal((await against({ read: 1000, write: 4000, added: 10 })).status, 0);
-  const slower = await against({ read: 1500, write: 4000, added: 10 });
+  assert.equal((await against({ read: 1000, put: 4000 })).status, 0);
+  assert.equal((await against({ a: 1500, b: 6000 })).status, 0, 'which is which is unknown');
+  const slower = await against({ read: 1500, put: 4000 });
   assert.match(slower.stdout.toString(), /\+50% .* get -> read\n/);
   assert.equal(slower.status, 1);
 });
