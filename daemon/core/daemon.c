@@ -5,6 +5,7 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/core/flushes.h"
+#include "daemon/core/left_spool.h"
 #include "daemon/core/metrics.h"
 #include "daemon/core/recent.h"
 #include "daemon/core/requests.h"
@@ -288,6 +289,7 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 		begin(&daemon);
 		uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	}
+	left_spool_settle_note(daemon.spool_note, daemon.config->state_dir);
 	ledger_log_reasons(&daemon.ledger);
 	if (ledger_total(&daemon.ledger).received)
 		ledger_log_total(&daemon.ledger);

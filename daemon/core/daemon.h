@@ -29,6 +29,7 @@ struct daemon {
 	struct control_server control;
 	struct metrics *metrics; /* NULL if off */
 	struct service service;
+	char *spool_note; /* see left_spool.h */
 	uv_signal_t signals[4];
 
 	enum {

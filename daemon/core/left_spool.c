@@ -105,18 +105,37 @@ void left_spool_finish(struct config *config)
 	config_release(config);
 }
 
-void left_spool_note(const char *next_state_dir, const char *state_dir)
+static void remove_note(char **note)
 {
-	char *path = must_format(NOTE_PATH, next_state_dir);
+	if (*note)
+		unlink(*note);
+	free(*note);
+	*note = NULL;
+}
 
-	unlink(path);
+void left_spool_note(char **note, const char *next_state_dir, const char *state_dir)
+{
+	remove_note(note);
+	if (is_same_path(next_state_dir, state_dir))
+		return;
+	*note = must_format(NOTE_PATH, next_state_dir);
+	unlink(*note);
 
 	char *real = realpath(state_dir, NULL);
 
-	if (!real || file_make_dirs(next_state_dir, 0700) < 0 || symlink(real, path) < 0)
-		log_warning("cannot write %s: %s", path, strerror(errno));
+	if (!real || file_make_dirs(next_state_dir, 0700) < 0 || symlink(real, *note) < 0)
+		log_warning("cannot write %s: %s", *note, strerror(errno));
 	free(real);
-	free(path);
+}
+
+void left_spool_settle_note(char *note, const char *state_dir)
+{
+	struct map cursors = { 0 };
+
+	if (note && store_load_cursors(state_dir, &cursors) && !is_unfinished(state_dir, &cursors))
+		remove_note(&note);
+	map_free(&cursors);
+	free(note);
 }
 
 bool left_spool_is_noted(const char *state_dir)

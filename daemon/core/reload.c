@@ -51,8 +51,7 @@ static void switch_to(struct daemon *daemon, struct config *config)
 {
 	struct config *old = daemon->config;
 
-	if (!is_same_path(config->state_dir, old->state_dir))
-		left_spool_note(config->state_dir, old->state_dir);
+	left_spool_note(&daemon->spool_note, config->state_dir, old->state_dir);
 	keep_until_restart(&config->state_dir, old->state_dir, "the state");
 	keep_until_restart(&config->control_path, old->control_path, "the control socket");
 	daemon->config = config;

@@ -7,6 +7,7 @@
  *	HASH.code	the code map of a log whose earlier lines are punched out
  *	HASH.incidents	what a trigger has seen and has yet to write
  *	host		the id that it forwards under
+ *	previous	a link to the state directory in use when a reload moved the first output
  *	cursors		the next segment that each consumer needs
  */
 #pragma once

@@ -86,6 +86,18 @@ test('a crash after a reload has changed the first output loses nothing', async 
   await assertNames(await second.stopWithOneSegment(), events);
 });
 
+test("a reload that is taken back leaves the spool to the daemon's own restart", async (t) => {
+  const [moved, events] = [{ outputs: [{ dir: 'moved' }] }, numbered('e', 10)];
+  const first = await startControlled(t);
+  await first.reloadWith(moved);
+  await first.reloadWith({});
+  await first.send(events);
+  await first.kill();
+  await (await startControlled(t, moved, first.dir)).stop();
+  const second = await startControlled(t, {}, first.dir);
+  await assertNames(await second.stopWithOneSegment(), events);
+});
+
 for (const format of ['perfetto', 'speedscope']) {
   test(`a crash that left out the ${format} file is made good with the same pair`, async (t) => {
     const daemon = await startObserved(t);
