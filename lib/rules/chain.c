@@ -19,7 +19,7 @@ static void add_steps(struct chain *chain, const struct rules *rules, struct rul
 			evaluator_init(&step->evaluator, &chain->context.evaluation,
 				       step->rule->expression);
 		if (is_tree_step(step))
-			windows_load(&step->inherited, saved);
+			windows_load(&step->inherited, WINDOWS_KEPT, saved);
 	}
 }
 
@@ -39,14 +39,14 @@ struct chain *chain_new(const struct chain_options *options)
 	chain->context.keys.catalog = options->catalog;
 	chain->context.has_neighbours = options->has_neighbours;
 	chain->steps = must_alloc(count * sizeof(*chain->steps));
-	windows_load(&chain->was_withheld, &saved);
+	windows_load(&chain->was_withheld, WINDOWS_KEPT, &saved);
 	for (size_t i = 0; i < chain->was_withheld.count; i++)
 		map_set(&chain->unsettled, chain->was_withheld.items[i].key, 1);
 	add_steps(chain, options->rules[0], options->counts[0], &saved);
 	add_steps(chain, options->rules[1], options->counts[1], &saved);
 	for (struct step *step = chain->steps; step < chain->steps + count; step++)
 		if (step->rule->kind == RULE_SAMPLE)
-			windows_load(&step->inherited_refused, &saved);
+			windows_load(&step->inherited_refused, WINDOWS_REFUSED, &saved);
 	return chain;
 }
 
@@ -192,16 +192,17 @@ void chain_save(struct chain *chain, struct buffer *out)
 	for (size_t i = 0; i < chain->was_withheld.count; i++)
 		if (map_get(&chain->unsettled, chain->was_withheld.items[i].key))
 			windows_add(&silent, chain->was_withheld.items[i]);
-	windows_save(out, &silent, &chain->withheld, CHAIN_MAX_WITHHELD);
+	windows_save(out, WINDOWS_KEPT, &silent, &chain->withheld, CHAIN_MAX_WITHHELD);
 	windows_free(&silent);
 	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++)
 		if (is_tree_step(step))
-			windows_save(out, &step->inherited, &step->chosen, TREES_MAX_SAVED);
+			windows_save(out, WINDOWS_KEPT, &step->inherited, &step->last_kept,
+				     TREES_MAX_SAVED);
 	/* These come last, since a carry of version 1 ends before them. */
 	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++)
 		if (step->rule->kind == RULE_SAMPLE)
-			windows_save(out, &step->inherited_refused, &step->refused,
-				     TREES_MAX_SAVED);
+			windows_save(out, WINDOWS_REFUSED, &step->inherited_refused,
+				     &step->last_refused, TREES_MAX_SAVED);
 }
 
 void chain_free(struct chain *chain)
@@ -215,7 +216,8 @@ void chain_free(struct chain *chain)
 		windows_free(&step->inherited);
 		windows_free(&step->chosen);
 		windows_free(&step->inherited_refused);
-		windows_free(&step->refused);
+		windows_free(&step->last_kept);
+		windows_free(&step->last_refused);
 		free(step->known);
 	}
 	matcher_free(&chain->context.evaluation.matcher);

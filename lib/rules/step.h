@@ -44,8 +44,10 @@ struct step {
 	uint32_t *known; /* by text or frame: 0, or 1 + the new name or whether it is hidden */
 	size_t known_capacity;
 	struct open_trees kept, dropped;
-	struct windows inherited, chosen; /* of kept roots: earlier ones, and this segment's */
-	struct windows inherited_refused, refused; /* the same of those that `sample` dropped */
+	struct windows chosen; /* of kept roots that have samples, or reach into earlier segments */
+	/* Of kept roots and of those that `sample` dropped, for children that come late: from
+	 * earlier segments, and for later ones. */
+	struct windows inherited, inherited_refused, last_kept, last_refused;
 };
 
 enum verdict step_keep_tree(struct step *step, struct step_context *context,

@@ -14,8 +14,17 @@ static void note_reach(struct step_context *context, const struct event *root, s
 	reach_extend(&context->reaches[process], window.start_ns, window.end_ns);
 }
 
-/* A root that may have events in other segments, or samples, leaves windows for them. When room
- * runs short, it is kept for those that are known to have. */
+/* Late children belong to the roots that ended last. */
+static void hand_on(struct windows *windows, const struct step_context *context,
+		    const struct event *root, struct window window)
+{
+	int64_t last_ns = roster_process_of(context->evaluation.roster, root->thread)->last_ns;
+
+	windows_add_if_young(windows, window, last_ns - MIN(event_reach_ns(root), last_ns),
+			     TREES_MAX_SAVED);
+}
+
+/* A root that may have events in other segments, or samples, leaves windows for them. */
 static void choose(struct step *step, struct step_context *context, const struct event *root,
 		   bool with_samples)
 {
@@ -32,11 +41,15 @@ static void choose(struct step *step, struct step_context *context, const struct
 	}
 
 	struct window window = window_of(&context->keys, root);
-	bool is_needed = (with_samples && has_samples) ||
-			 (process->has_earlier && window.start_ns <= process->earlier_ns);
 
-	if (step->chosen.count >= (is_needed ? TREES_MAX_WINDOWS : TREES_MAX_SAVED)) {
-		context->trees_cut += is_needed;
+	hand_on(&step->last_kept, context, root, window);
+	if (with_samples)
+		hand_on(&step->last_kept, context, root, sample_window_of(&context->keys, root));
+	if (!(with_samples && has_samples) &&
+	    !(process->has_earlier && window.start_ns <= process->earlier_ns))
+		return;
+	if (step->chosen.count >= TREES_MAX_WINDOWS) {
+		context->trees_cut++;
 		return;
 	}
 	windows_add(&step->chosen, window);
@@ -49,8 +62,8 @@ static void choose(struct step *step, struct step_context *context, const struct
 static void refuse(struct step *step, struct step_context *context, const struct event *root)
 {
 	open_trees_add(&step->dropped, context->evaluation.catalog, root);
-	if (context->has_neighbours && step->refused.count < TREES_MAX_SAVED)
-		windows_add(&step->refused, window_of(&context->keys, root));
+	if (context->has_neighbours)
+		hand_on(&step->last_refused, context, root, window_of(&context->keys, root));
 }
 
 static bool in_windows(struct windows *windows, struct step_context *context,

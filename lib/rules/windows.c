@@ -3,12 +3,35 @@
 #include "lib/base/alloc.h"
 #include "lib/base/bytes.h"
 
-void windows_add(struct windows *windows, struct window window)
+struct saved_head {
+	uint32_t count, kind;
+};
+
+static void set(struct windows *windows, size_t i, struct window window)
 {
-	ARRAY_RESERVE(windows->items, windows->capacity, windows->count + 1);
-	windows->items[windows->count++] = window;
+	ARRAY_RESERVE(windows->items, windows->capacity, i + 1);
+	windows->items[i] = window;
 	free(windows->index);
 	windows->index = NULL;
+}
+
+void windows_add(struct windows *windows, struct window window)
+{
+	set(windows, windows->count++, window);
+}
+
+void windows_add_if_young(struct windows *windows, struct window window, int64_t age_ns,
+			  size_t max_count)
+{
+	bool is_full = windows->count == max_count;
+
+	if (is_full && -age_ns < windows->by_age.items[0].key)
+		return;
+
+	uint32_t i = is_full ? heap_pop(&windows->by_age) : (uint32_t)windows->count++;
+
+	set(windows, i, window);
+	heap_push(&windows->by_age, -age_ns, i);
 }
 
 static int by_key_and_start(const void *left, const void *right)
@@ -54,6 +77,7 @@ void windows_free(struct windows *windows)
 {
 	free(windows->items);
 	free(windows->index);
+	heap_free(&windows->by_age);
 	*windows = (struct windows){ 0 };
 }
 
@@ -64,26 +88,29 @@ static void append_last(struct buffer *out, const struct windows *windows, size_
 			      count * sizeof(struct window));
 }
 
-void windows_save(struct buffer *out, const struct windows *older, const struct windows *newer,
-		  size_t max_count)
+void windows_save(struct buffer *out, enum windows_kind kind, const struct windows *older,
+		  const struct windows *newer, size_t max_count)
 {
 	size_t newer_count = MIN(newer->count, max_count),
 	       older_count = MIN(older->count, max_count - newer_count);
+	struct saved_head head = { (uint32_t)(older_count + newer_count), kind };
 
-	buffer_append(out, &(uint64_t){ older_count + newer_count }, sizeof(uint64_t));
+	buffer_append(out, &head, sizeof(head));
 	append_last(out, older, older_count);
 	append_last(out, newer, newer_count);
 }
 
-void windows_load(struct windows *windows, struct str *saved)
+void windows_load(struct windows *windows, enum windows_kind kind, struct str *saved)
 {
-	if (saved->len < sizeof(uint64_t))
+	struct saved_head head;
+
+	if (saved->len < sizeof(head))
 		return;
-
-	uint64_t count = load_u64(saved->data);
-
-	for (*saved = str_after(*saved, sizeof(count));
-	     count && saved->len >= sizeof(struct window); count--) {
+	memcpy(&head, saved->data, sizeof(head));
+	if (head.kind != kind)
+		return;
+	for (*saved = str_after(*saved, sizeof(head));
+	     head.count && saved->len >= sizeof(struct window); head.count--) {
 		struct window window;
 
 		memcpy(&window, saved->data, sizeof(window));

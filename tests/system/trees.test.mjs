@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import test from 'node:test';
 import { assertSameLines, named, names } from './support/assertions.mjs';
 import { accountOf, convertWithRules, startConfigured } from './support/configured.mjs';
+import { startControlled } from './support/controlled.mjs';
 import { B, E, EPOCH_NS, event, onWallClock, X } from './support/events.mjs';
 import { scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
@@ -206,18 +207,28 @@ for (const form of Object.keys(FORMS)) {
   });
 }
 
-test('children that come a rotation after their root share its lot', async (t) => {
+const requests = (name, ts, dur, count) =>
+  onWallClock(Array.from({ length: count }, (_, i) => X(`${name} ${i}`, 100 * i + ts, dur)));
+const numbersIn = async (segment) =>
+  names((await readSpeedscope(segment)).slices).map((name) => Number(name.split(' ')[1]));
+
+test('children that come a rotation after the last of many roots share their lot', async (t) => {
+  const [count, late] = [20_000, 100];
   const daemon = await startConfigured(t, { rules: [{ sample: '50%' }] });
-  const each = (name, ts, dur) =>
-    onWallClock(Array.from({ length: 100 }, (_, i) => X(`${name} ${i}`, 100 * i + ts, dur)));
-  await daemon.send(each('request', 0, 50));
+  await daemon.send(requests('request', 0, 50, count));
   await daemon.rotate();
-  await daemon.send(each('child', 10, 5));
-  const files = await Promise.all((await daemon.stop()).map(readSpeedscope));
-  const [roots, children] = files.map(({ slices }) =>
-    names(slices).map((name) => name.split(' ')[1]),
-  );
-  assert.deepEqual(children, roots);
+  await daemon.send(requests('child', 10, 5, count).slice(-late));
+  const [roots, children] = await Promise.all((await daemon.stop()).map(numbersIn));
+  assert.deepEqual(new Set(children), new Set(roots.filter((number) => number >= count - late)));
+});
+
+test('a tree rule that a reload adds does not inherit the roots that `sample` dropped', async (t) => {
+  const rules = [{ sample: '50%' }];
+  const daemon = await startControlled(t, { rules });
+  await daemon.send(requests('request', 0, 50, 100));
+  await daemon.reloadWith({ rules: [...rules, { keep_tree: "name == 'none'" }] });
+  await daemon.send(requests('child', 10, 5, 100));
+  assert.equal((await daemon.stop()).length, 1);
 });
 
 test('sample with `of` leaves other slices, and goes by trace_id in every process', async () => {
