@@ -129,29 +129,33 @@ static void search_pattern(struct tail *tail, const struct tail_config *config)
 	globfree(&found);
 }
 
-/* glob() cannot judge a path that is gone, and fnmatch() spells {a,b} as @(a|b). */
+static const char *next_unescaped(const char *at, const char *wanted)
+{
+	while (*at && !strchr(wanted, *at))
+		at += *at == '\\' && at[1] ? 2 : 1;
+	return at;
+}
+
+/* glob() cannot judge a path that is gone, and fnmatch() knows no braces. So each choice in the
+ * innermost pair is tried. */
 static bool pattern_matches(const char *pattern, const char *path)
 {
-	struct buffer spelled = { 0 };
-	unsigned depth = 0;
+	const char *open = next_unescaped(pattern, "{"), *close = open;
+	bool matches = false;
 
-	for (const char *at = pattern; *at; at++) {
-		if (*at == '\\' && at[1]) {
-			buffer_format(&spelled, "\\%c", *++at);
-		} else if (*at == '{' && strchr(at, '}')) {
-			buffer_format(&spelled, "@(");
-			depth++;
-		} else if (depth && (*at == ',' || *at == '}')) {
-			buffer_format(&spelled, *at == ',' ? "|" : ")");
-			depth -= *at == '}';
-		} else {
-			buffer_format(&spelled, strchr("(|)", *at) ? "\\%c" : "%c", *at);
-		}
+	while (*close == '{')
+		close = next_unescaped((open = close) + 1, "{}");
+	if (!*close)
+		return !fnmatch(pattern, path, FNM_PATHNAME | FNM_PERIOD);
+	for (const char *choice = open + 1, *end; !matches && choice <= close; choice = end + 1) {
+		end = next_unescaped(choice, ",}");
+
+		char *chosen = must_format("%.*s%.*s%s", (int)(open - pattern), pattern,
+					   (int)(end - choice), choice, close + 1);
+
+		matches = pattern_matches(chosen, path);
+		free(chosen);
 	}
-
-	bool matches = !fnmatch(spelled.data, path, FNM_EXTMATCH | FNM_PATHNAME | FNM_PERIOD);
-
-	buffer_free(&spelled);
 	return matches;
 }
 

@@ -77,7 +77,7 @@ test('a renamed log keeps its own entry through restarts and a reload', async (t
   const dir = scratchDir();
   const tail = [
     { path: 'other.log', name: 'other' },
-    { path: '{api,web(1)}*.log', name: 'own' },
+    { path: '{api,{db,web(1)}}*.log{,.x}', name: 'own' },
   ];
   let log = path.join(dir, 'web(1).log');
   for (let round = 0; round < 3; round++) {
