@@ -136,16 +136,14 @@ int draft_open(struct draft *draft, const char *path, mode_t mode)
 
 int draft_publish(struct draft *draft, bool durable)
 {
-	int err;
-
 	if ((durable && fdatasync(draft->fd) < 0) || rename(draft->hidden_path, draft->path) < 0) {
-		err = -errno;
+		int err = -errno;
+
 		draft_discard(draft);
 		return err;
 	}
-	err = durable ? file_sync_name(draft->path) : 0;
 	release(draft);
-	return err;
+	return 0;
 }
 
 void draft_discard(struct draft *draft)
@@ -212,7 +210,7 @@ int file_replace(const char *path, struct str content)
 	if (!err)
 		err = file_write(draft.fd, content.data, content.len);
 	if (!err)
-		return draft_publish(&draft, true);
+		err = draft_publish(&draft, true);
 	draft_discard(&draft);
-	return err;
+	return err ? err : file_sync_name(path);
 }

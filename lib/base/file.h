@@ -31,8 +31,8 @@ struct draft {
 /* `DIR/.NAME.PID.part`, to be freed. */
 char *draft_hidden_path(const char *path);
 int draft_open(struct draft *draft, const char *path, mode_t mode);
-/* Gives the file its name, replacing any other; if `durable`, so that it survives a power cut.
- * Releases the draft either way. */
+/* Gives the file its name, replacing any other; if `durable`, only once its content would
+ * survive a power cut. The name does after file_sync_name(). Releases the draft either way. */
 int draft_publish(struct draft *draft, bool durable);
 /* Harmless on a draft that is zeroed, failed to open or is published. */
 void draft_discard(struct draft *draft);

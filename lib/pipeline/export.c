@@ -335,14 +335,14 @@ static void close_route(struct exporter *exporter, struct open_route *open)
 }
 
 static size_t page_bytes_per_file(const struct export_route *routes, size_t route_count,
-				  const struct export_options *options)
+				  uint64_t memory_bytes)
 {
 	size_t files = 0;
 
 	for (size_t i = 0; i < route_count; i++)
 		files += routes[i].file_count;
 
-	size_t share_bytes = options->memory_bytes / MAX(files, 1), bytes = HUGE_PAGE_BYTES;
+	size_t share_bytes = memory_bytes / MAX(files, 1), bytes = HUGE_PAGE_BYTES;
 
 	/* By halves, so that together they fill whole huge pages. */
 	while (bytes > MIN_PAGE_BYTES && bytes > share_bytes)
@@ -361,7 +361,9 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 					     must_alloc(route_count * sizeof(struct open_route)) };
 
 	exporter.routes_end = exporter.routes + route_count;
-	exporter.page_bytes = page_bytes_per_file(routes, route_count, options);
+	/* Clearing a huge page would cost more than all else for a small file. */
+	exporter.page_bytes = page_bytes_per_file(
+		routes, route_count, MIN(options->memory_bytes, timeline_bytes(timeline)));
 	for (size_t i = 0; i < route_count; i++)
 		open_route(&exporter, &exporter.routes[i], &routes[i]);
 	if (route_count == 1 && !exporter.routes->chain && !routes->watcher && !options->sieve)

@@ -20,7 +20,7 @@ struct file_set {
 	size_t file_count;
 	size_t page_bytes; /* for each file to gather its writes in */
 	mode_t mode;
-	bool durable; /* sync each file before it gets its name */
+	bool durable; /* sync the files and their names, which are then in one directory */
 
 	int error; /* a negative errno */
 	size_t failed_file;

@@ -355,6 +355,11 @@ struct roster *timeline_roster(struct timeline *timeline)
 	return &timeline->roster;
 }
 
+uint64_t timeline_bytes(const struct timeline *timeline)
+{
+	return timeline->tracks.file_bytes + timeline->tracks.used_bytes;
+}
+
 int timeline_drain(struct timeline *timeline, struct event_consumer *consumer)
 {
 	struct carry *carry = timeline->options.carry_out ? &timeline->carry : NULL;

@@ -33,6 +33,8 @@ uint32_t timeline_place_of(const struct event *event);
 int timeline_close(struct timeline *timeline);
 /* Valid from closing on. */
 struct roster *timeline_roster(struct timeline *timeline);
+/* Of the events to be drained. */
+uint64_t timeline_bytes(const struct timeline *timeline);
 /* May be repeated. */
 int timeline_drain(struct timeline *timeline, struct event_consumer *consumer);
 /* Gives back the sorting memory once there will be no more draining. */
