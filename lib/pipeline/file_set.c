@@ -61,7 +61,7 @@ bool file_set_close(struct file_set *set, bool publish)
 			fail(set, i, draft_publish(&set->open[i].draft, set->durable));
 		draft_discard(&set->open[i].draft);
 	}
-	if (publish && !set->error && set->durable && set->file_count)
+	if (publish && !set->error && set->durable && set->file_count && set->files[0].path)
 		fail(set, 0, file_sync_name(set->files[0].path));
 	free(set->open);
 	free(set->writers);

@@ -77,7 +77,7 @@ test('a renamed log keeps its own entry through restarts and a reload', async (t
   const dir = scratchDir();
   const tail = [
     { path: 'other.log', name: 'other' },
-    { path: '{api,{db,web(1)}}*.log{,.x}', name: 'own' },
+    { path: '{api,{db,web(1)}}.log*{,.x}', name: 'own' },
   ];
   let log = path.join(dir, 'web(1).log');
   for (let round = 0; round < 3; round++) {
@@ -91,7 +91,7 @@ test('a renamed log keeps its own entry through restarts and a reload', async (t
     const counts = sources.filter((row) => row.received).map((row) => [row.name, row.received]);
     assert.deepEqual(counts, [['own', 2]]);
     await daemon.stop();
-    fs.renameSync(log, (log += '.1'));
+    fs.renameSync(log, (log = path.join(dir, `old.${round}`)));
   }
 });
 
