@@ -30,15 +30,19 @@ ALWAYS_INLINE bool padded_starts_with(const char *text, struct str short_prefix)
 #endif
 }
 
-/* Up to 32 bytes there is no branch, since lengths cannot be predicted. */
+/* In steps of 32, so that the length of a usual text, which cannot be predicted, takes no branch.
+ */
 ALWAYS_INLINE bool padded_bytes_equal(const char *a, const char *b, size_t len)
 {
 #ifdef __x86_64__
-	if (likely(len <= 32)) {
+	for (;; a += 32, b += 32, len -= 32) {
 		uint64_t same = padded_same_bits(a, b) | padded_same_bits(a + 16, b + 16) << 16;
+		unsigned count = (unsigned)__builtin_ctzll(same + 1);
 
-		return (unsigned)__builtin_ctzll(same + 1) >= len;
+		if (likely(count >= len || count < 32))
+			return count >= len;
 	}
-#endif
+#else
 	return memcmp(a, b, len) == 0;
+#endif
 }

@@ -95,8 +95,8 @@ struct counts *tally_find(struct tally *tally, uint32_t source)
 		tally->rows[row - 1].source = source;
 		map_set(&tally->row_of_source, source, row);
 	}
-	tally->last_row = row - 1;
-	return &tally->rows[row - 1].counts;
+	tally->last = &tally->rows[row - 1];
+	return &tally->last->counts;
 }
 
 void tally_free(struct tally *tally)

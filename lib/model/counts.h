@@ -68,9 +68,8 @@ struct tally {
 	struct tally_row {
 		uint32_t source;
 		struct counts counts;
-	} * rows;
+	} * rows, *last;
 	size_t count, capacity;
-	size_t last_row;
 	struct map row_of_source;
 };
 
@@ -80,7 +79,7 @@ void tally_free(struct tally *tally);
 /* Valid until the next call. */
 static inline struct counts *tally_of(struct tally *tally, uint32_t source)
 {
-	if (tally->count && tally->rows[tally->last_row].source == source)
-		return &tally->rows[tally->last_row].counts;
+	if (tally->last && tally->last->source == source)
+		return &tally->last->counts;
 	return tally_find(tally, source);
 }

@@ -1,12 +1,51 @@
 #include "lib/timeline/packer.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/hash.h"
 
 struct packed_lane {
 	int64_t end_ns;
 	uint64_t group;
 	uint32_t number;
+	uint32_t next; /* in its bucket, plus one */
 };
+
+/* So many that a bucket is mostly empty, which the CPU can predict. */
+#define BUCKETS_PER_LANE 8
+
+/* The link to the group's lane, or the one that ends its bucket. */
+ALWAYS_INLINE uint32_t *link_to(struct packer *packer, uint64_t group)
+{
+	uint32_t *link = &packer->buckets[hash_mix(group, (uintptr_t)packer) & packer->bucket_mask];
+
+	while (*link && packer->lanes[*link - 1].group != group)
+		link = &packer->lanes[*link - 1].next;
+	return link;
+}
+
+ALWAYS_INLINE void join_group(struct packer *packer, struct packed_lane *lane, uint64_t group)
+{
+	lane->group = group;
+	lane->next = 0;
+	if (group)
+		*link_to(packer, group) = (uint32_t)(lane - packer->lanes) + 1;
+}
+
+ALWAYS_INLINE void leave_group(struct packer *packer, struct packed_lane *lane)
+{
+	if (lane->group)
+		*link_to(packer, lane->group) = lane->next;
+	lane->group = 0;
+}
+
+static COLD void grow_buckets(struct packer *packer)
+{
+	packer->bucket_mask = packer->bucket_mask * 2 + 1;
+	free(packer->buckets);
+	packer->buckets = must_alloc((packer->bucket_mask + 1) * sizeof(*packer->buckets));
+	for (size_t i = 0; i < packer->count; i++)
+		join_group(packer, &packer->lanes[i], packer->lanes[i].group);
+}
 
 /* The lowest idle lane is taken first, so that the first lanes are the fullest. */
 static struct packed_lane *take_lane(struct packer *packer, int64_t start_ns, uint32_t *last_number)
@@ -40,7 +79,10 @@ static struct packed_lane *take_lane(struct packer *packer, int64_t start_ns, ui
 uint32_t packer_place(struct packer *packer, int64_t start_ns, int64_t end_ns, uint64_t group,
 		      uint32_t *last_number)
 {
-	uint64_t known = group ? map_get(&packer->lane_of_group, group) : 0;
+	if (unlikely(packer->count * BUCKETS_PER_LANE >= packer->bucket_mask))
+		grow_buckets(packer);
+
+	uint32_t known = group ? *link_to(packer, group) : 0;
 
 	if (known && end_ns <= packer->lanes[known - 1].end_ns)
 		return packer->lanes[known - 1].number;
@@ -53,13 +95,10 @@ uint32_t packer_place(struct packer *packer, int64_t start_ns, int64_t end_ns, u
 	uint32_t index = (uint32_t)(lane - packer->lanes);
 
 	if (known)
-		packer->lanes[known - 1].group = 0;
-	if (lane->group)
-		map_remove(&packer->lane_of_group, lane->group);
-	if (group)
-		map_set(&packer->lane_of_group, group, index + 1);
+		leave_group(packer, &packer->lanes[known - 1]);
+	leave_group(packer, lane);
+	join_group(packer, lane, group);
 	lane->end_ns = end_ns;
-	lane->group = group;
 	if (end_ns != INT64_MAX)
 		heap_push(&packer->busy, end_ns, index);
 	return lane->number;
@@ -70,6 +109,6 @@ void packer_free(struct packer *packer)
 	free(packer->lanes);
 	heap_free(&packer->busy);
 	free(packer->idle);
-	map_free(&packer->lane_of_group);
+	free(packer->buckets);
 	*packer = (struct packer){ 0 };
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "lib/base/heap.h"
-#include "lib/base/map.h"
 
 /* Further lanes are used once each, so that memory does not grow with them. */
 #define PACKER_MAX_LANES 32768
@@ -15,7 +14,8 @@ struct packer {
 	struct heap busy;
 	uint64_t *idle; /* a bit for each lane; none before `first_idle_word` is set */
 	size_t idle_capacity, first_idle_word;
-	struct map lane_of_group;
+	uint32_t *buckets; /* of lanes by group; each is the first one's index plus one */
+	size_t bucket_mask;
 };
 
 /* Returns a lane number, taking new ones from `*last_number`. An interval that lies inside the

@@ -24,7 +24,7 @@ struct sorted_run {
 struct run_cursor {
 	struct sort_key key; /* of the event at `at` */
 	char *at, *filled, *buffer;
-	size_t buffer_bytes;
+	size_t number, buffer_bytes;
 	struct sorted_run unread;
 };
 
@@ -268,22 +268,24 @@ ALWAYS_INLINE bool load(struct sorter *sorter, struct run_cursor *cursor)
 		if (!refill(sorter, cursor))
 			return false;
 	sorter->key_of(sorter->key_context, (const struct event *)cursor->at, &cursor->key);
-	cursor->key.words[SORT_KEY_WORDS - 1] |= (uint64_t)(cursor - sorter->cursors);
+	cursor->key.words[SORT_KEY_WORDS - 1] |= cursor->number;
 	return true;
 }
 
+/* The first cursor has only the second below it. It mostly stays first, and then takes one
+ * comparison. */
 ALWAYS_INLINE void sift_down(struct sorter *sorter, size_t i)
 {
 	struct run_cursor **heap = sorter->heap, *cursor = heap[i];
 
-	for (size_t child = 2 * i + 1; child < sorter->heap_count; i = child, child = 2 * i + 1) {
-		child += child + 1 < sorter->heap_count &&
+	for (size_t child = MAX(2 * i, 1); child < sorter->heap_count; i = child, child = 2 * i) {
+		child += i && child + 1 < sorter->heap_count &&
 			 sort_key_before(&heap[child + 1]->key, &heap[child]->key);
 		if (likely(sort_key_before(&cursor->key, &heap[child]->key)))
 			break;
 		heap[i] = heap[child];
+		heap[child] = cursor;
 	}
-	heap[i] = cursor;
 }
 
 static void start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count)
@@ -302,12 +304,13 @@ static void start_merge(struct sorter *sorter, const struct sorted_run *runs, si
 		sorter->cursors[i] = (struct run_cursor){ .at = buffer,
 							  .filled = buffer,
 							  .buffer = buffer,
+							  .number = i,
 							  .buffer_bytes = buffer_bytes,
 							  .unread = runs[i] };
 		if (load(sorter, &sorter->cursors[i]))
 			sorter->heap[sorter->heap_count++] = &sorter->cursors[i];
 	}
-	for (size_t i = sorter->heap_count / 2; i--;)
+	for (size_t i = (sorter->heap_count + 1) / 2; i--;)
 		sift_down(sorter, i);
 }
 
