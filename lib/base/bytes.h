@@ -58,7 +58,7 @@ ALWAYS_INLINE char *put_short_varint(char *at, uint64_t value)
 	if (unlikely(value >= 0x4000))
 		return put_varint(at, value);
 
-	size_t is_long = value >= 0x80;
+	size_t is_long = (value + 0x3f80) >> 14;
 
 	put_bytes(at, &(uint16_t){ (uint16_t)(value + (value & 0x3f80) + (is_long << 7)) },
 		  sizeof(uint16_t));

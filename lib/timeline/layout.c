@@ -11,19 +11,23 @@
 #define MAX_SIDE_LANES 32
 #define DEEPER_LANE (UINT32_C(1) << 31)
 
-#define EACH_WRITER(layout, call, ...)                                                     \
-	for (const struct target *target_ = (layout)->targets; target_->writer; target_++) \
-	target_->ops.call(target_->writer, ##__VA_ARGS__)
+#define EACH_WRITER(layout, call, ...)                                     \
+	do {                                                               \
+		const struct target *target_ = (layout)->targets;          \
+		do                                                         \
+			target_->ops.call(target_->writer, ##__VA_ARGS__); \
+		while ((++target_)->writer);                               \
+	} while (0)
 
 struct target {
-	struct writer *writer; /* NULL after the last */
+	struct writer *writer; /* NULL after the last, and there is at least one */
 	struct writer_ops ops;
 };
 
 struct nest {
 	unsigned depth;
 	uint32_t number;
-	struct {
+	struct nested {
 		int64_t reach_ns, end_ns;
 		uint64_t serial; /* higher for one opened later */
 	} * open;
@@ -41,6 +45,7 @@ struct layout {
 	struct lane lane;
 	bool lane_begun;
 	struct nest main, *sides;
+	int64_t main_reach_ns; /* of its innermost slice; INT64_MAX if it has none */
 	size_t side_count, sides_open;
 	struct packer packer;
 	/* How many further lanes each process's async slices, and each thread, have had. */
@@ -68,6 +73,7 @@ struct layout *layout_new(const struct layout_options *options)
 		layout->targets[i] =
 			(struct target){ options->writers[i], *options->writers[i]->ops };
 	layout->track = UINT64_MAX;
+	layout->main_reach_ns = INT64_MAX;
 	layout->async_lane_counts =
 		must_alloc(options->roster->process_capacity * sizeof(uint32_t));
 	layout->side_lane_counts = must_alloc(options->roster->thread_count * sizeof(uint32_t));
@@ -78,9 +84,12 @@ ALWAYS_INLINE void close_until(struct layout *layout, int64_t ts_ns)
 {
 	struct nest *main = &layout->main;
 
-	while (main->depth && main->open[main->depth - 1].reach_ns <= ts_ns) {
-		main->depth--;
-		EACH_WRITER(layout, close, main->open[main->depth].end_ns);
+	while (layout->main_reach_ns <= ts_ns && main->depth) {
+		const struct nested *top = &main->open[--main->depth];
+		int64_t end_ns = top->end_ns;
+
+		layout->main_reach_ns = main->depth ? top[-1].reach_ns : INT64_MAX;
+		EACH_WRITER(layout, close, end_ns);
 	}
 }
 
@@ -103,10 +112,11 @@ static void begin_lane(struct layout *layout, struct lane lane)
 
 ALWAYS_INLINE void push(struct layout *layout, struct nest *nest, const struct event *slice)
 {
+	struct nested nested = { event_reach_ns(slice), slice->ts_ns + slice->dur_ns,
+				 ++layout->serial };
+
 	ARRAY_RESERVE(nest->open, nest->capacity, nest->depth + 1ul);
-	nest->open[nest->depth].reach_ns = event_reach_ns(slice);
-	nest->open[nest->depth].end_ns = event_end_ns(slice);
-	nest->open[nest->depth++].serial = ++layout->serial;
+	nest->open[nest->depth++] = nested;
 }
 
 ALWAYS_INLINE bool encloses(const struct nest *nest, int64_t reach_ns)
@@ -191,13 +201,14 @@ ALWAYS_INLINE void put_in_lane(struct layout *layout, const struct event *event)
 		return;
 	}
 
-	bool fits = !main->depth || (main->depth < layout->options.max_depth &&
-				     encloses(main, event_reach_ns(event)));
+	int64_t reach_ns = event_reach_ns(event);
+	bool fits = reach_ns <= layout->main_reach_ns && main->depth < layout->options.max_depth;
 
 	if (unlikely(!fits || layout->sides_open) && divert(layout, event))
 		return;
-	EACH_WRITER(layout, open, event);
+	layout->main_reach_ns = reach_ns;
 	push(layout, main, event);
+	EACH_WRITER(layout, open, event);
 }
 
 static void put_async(struct layout *layout, const struct event *event)

@@ -120,21 +120,27 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 {
 	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
 	struct roster_thread *thread = &timeline->roster.threads[event->thread];
-	bool is_edge = event->kind >= EVENT_BEGIN && event->kind <= EVENT_FLOW_FINISH;
+	int64_t ts_ns = event->ts_ns, end_ns = event_end_ns(event);
+	unsigned kind = event->kind, order = ++timeline->arrivals;
+	struct sorter *sorter = &timeline->tracks;
 
 	if (unlikely(!thread->present))
 		note_presence(timeline, event);
 	if (unlikely(!process->timed)) {
 		process->timed = timeline->has_times = true;
-		process->first_ns = process->last_ns = event->ts_ns;
+		process->first_ns = process->last_ns = ts_ns;
 	}
-	process->first_ns = MIN(process->first_ns, event->ts_ns);
-	process->last_ns = MAX(process->last_ns, event_end_ns(event));
-	thread->kinds |= (uint16_t)(!event_is_async(event) << event->kind);
+	if (unlikely(ts_ns < process->first_ns))
+		process->first_ns = ts_ns;
+	process->last_ns = MAX(process->last_ns, end_ns);
+	if (!event_is_async(event))
+		thread->kinds |= (uint16_t)(1 << kind);
 	thread->event_count++;
-	process->unended += (event->kind == EVENT_BEGIN) - (event->kind == EVENT_END);
-	sorter_add(is_edge ? &timeline->edges : &timeline->tracks, event)->order =
-		++timeline->arrivals;
+	if (kind >= EVENT_BEGIN && kind <= EVENT_FLOW_FINISH) {
+		process->unended += (kind == EVENT_BEGIN) - (kind == EVENT_END);
+		sorter = &timeline->edges;
+	}
+	sorter_add(sorter, event)->order = order;
 }
 
 /* A writer that has a choice of encodings needs to know this before it starts. */

@@ -86,7 +86,7 @@ ALWAYS_INLINE char *put_time(struct perfetto *perfetto, char *at, uint64_t ns)
 					 PERFETTO_CLOCK_OF_BOOT);
 	}
 	perfetto->stepped_ns = ns;
-	return pb_short_varint(at, PACKET_TIMESTAMP, step);
+	return pb_varint(at, PACKET_TIMESTAMP, step);
 }
 
 ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
@@ -117,27 +117,30 @@ static COLD void start_steps(struct perfetto *perfetto, const struct event *firs
 	perfetto_interning_forget(perfetto->interning);
 }
 
-static COLD char *put_definitions(struct perfetto *perfetto, struct packet *packet, char *at)
+/* Adds them to the packet, and ends that. */
+static COLD char *put_definitions(struct perfetto *perfetto, struct packet packet, char *at)
 {
 	struct buffer *out = &perfetto->outlet->buffer, *pending = &perfetto->interning->pending;
-	size_t body_bytes = (size_t)(at - packet->body);
+	size_t body_bytes = (size_t)(at - packet.body);
 
 	buffer_commit(out, at);
 	at = buffer_room(out, PACKET_BYTES + pending->len);
-	packet->body = at - body_bytes;
-	at = pb_bytes(at, PACKET_INTERNED_DATA, buffer_str(pending));
+	at = pb_end(at - body_bytes, pb_bytes(at, PACKET_INTERNED_DATA, buffer_str(pending)),
+		    packet.length_bytes);
 	buffer_reset(pending, MiB);
 	return at;
 }
 
-ALWAYS_INLINE void end_packet(struct perfetto *perfetto, struct packet *packet, char *at,
+ALWAYS_INLINE void end_packet(struct perfetto *perfetto, const struct packet *packet, char *at,
 			      bool uses_interning)
 {
+	struct outlet *outlet = perfetto->outlet;
+
 	at = pb_end(packet->message, at, packet->length_bytes);
-	if (uses_interning && unlikely(perfetto->interning->pending.len))
-		at = put_definitions(perfetto, packet, at);
-	buffer_commit(&perfetto->outlet->buffer, pb_end(packet->body, at, packet->length_bytes));
-	outlet_drain(perfetto->outlet);
+	buffer_commit(&outlet->buffer, uses_interning && unlikely(perfetto->interning->pending.len)
+					       ? put_definitions(perfetto, *packet, at)
+					       : pb_end(packet->body, at, packet->length_bytes));
+	outlet_drain(outlet);
 }
 
 ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
@@ -211,13 +214,23 @@ static char *put_arrows(struct perfetto *perfetto, char *at, struct str points, 
 	return at;
 }
 
-/* A slice's begin or an instant. */
-ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event *event,
-				  enum perfetto_event_type type, unsigned length_bytes)
+/* What says that it is a piece of a slice, and the arrows from and to it. */
+static char *put_links(struct perfetto *perfetto, char *at, const struct event *event)
 {
 	struct str points = event_is_flow(event) ? (struct str){ (const char *)event, event->size }
 						 : event_flows(event);
-	struct packet packet = { .length_bytes = length_bytes };
+
+	if (event->flags & (EVENT_CONTINUED | EVENT_CONTINUES))
+		at = perfetto_put_piece_args(at, event, perfetto->shift_ns);
+	return put_arrows(perfetto, at, points,
+			  event->kind == EVENT_SLICE && !(event->flags & EVENT_UNFINISHED));
+}
+
+/* A slice's begin or an instant. */
+ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event *event,
+				  enum perfetto_event_type type, bool has_args)
+{
+	struct packet packet = { .length_bytes = has_args ? 2 : 1 };
 	bool has_cpu = type == PERFETTO_BEGIN && event->flags & EVENT_HAS_CPU;
 
 	if (perfetto->lane.kind == LANE_ASYNC && !perfetto->depth)
@@ -226,7 +239,7 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 		choose_cpu_track(perfetto);
 
 	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
-			       perfetto_args_max_bytes(event) + points.len);
+			       perfetto_args_max_bytes(event) + event->size);
 
 	at = pb_short_varint(at, EVENT_NAME_IID,
 			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
@@ -236,13 +249,11 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
 	if (has_cpu)
 		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
-	if (event->args_bytes)
+	if (has_args)
 		at = perfetto_put_args(at, perfetto->interning, event_args(event));
-	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES)))
-		at = perfetto_put_piece_args(at, event, perfetto->shift_ns);
-	if (points.len)
-		at = put_arrows(perfetto, at, points,
-				type == PERFETTO_BEGIN && !(event->flags & EVENT_UNFINISHED));
+	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES) || event_flows(event).len ||
+		     (type == PERFETTO_INSTANT && event_is_flow(event))))
+		at = put_links(perfetto, at, event);
 	end_packet(perfetto, &packet, at, true);
 }
 
@@ -252,41 +263,46 @@ ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *ev
 	if (unlikely(perfetto->times == TIMES_UNDECIDED))
 		start_steps(perfetto, event);
 	if (event->args_bytes)
-		write_named_as(perfetto, event, type, 2);
+		write_named_as(perfetto, event, type, true);
 	else
-		write_named_as(perfetto, event, type, 1);
+		write_named_as(perfetto, event, type, false);
 }
 
 static void open_slice(struct writer *writer, const struct event *slice)
 {
 	struct perfetto *perfetto = perfetto_of(writer);
-	struct open_slice open = { -1, perfetto->arrows.len, slice->flags & EVENT_UNFINISHED };
+	struct open_slice *open = &perfetto->open[perfetto->depth];
 
+	*open = (struct open_slice){ -1, perfetto->arrows.len, slice->flags & EVENT_UNFINISHED };
 	if (slice->flags & EVENT_HAS_CPU && event_extras(slice).cpu_dur_ns >= 0)
-		open.cpu_end_ns = event_extras(slice).cpu_ts_ns + event_extras(slice).cpu_dur_ns;
+		open->cpu_end_ns = event_extras(slice).cpu_ts_ns + event_extras(slice).cpu_dur_ns;
 	write_named(perfetto, slice, PERFETTO_BEGIN);
-	perfetto->open[perfetto->depth++] = open;
+	perfetto->depth++;
+}
+
+ALWAYS_INLINE void write_end(struct perfetto *perfetto, int64_t end_ns, int64_t cpu_end_ns,
+			     size_t arrow_bytes)
+{
+	struct buffer *arrows = &perfetto->arrows;
+	struct packet packet = { .length_bytes = 1 };
+	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END, 2 * arrow_bytes);
+
+	if (cpu_end_ns >= 0)
+		at = put_cpu_time(perfetto, at, cpu_end_ns);
+	for (; arrow_bytes; arrow_bytes -= sizeof(uint64_t))
+		at = pb_fixed64(at, EVENT_TERMINATING_FLOW_ID,
+				load_u64(arrows->data + (arrows->len -= sizeof(uint64_t))));
+	end_packet(perfetto, &packet, at, false);
 }
 
 static void close_slice(struct writer *writer, int64_t end_ns)
 {
 	struct perfetto *perfetto = perfetto_of(writer);
 	const struct open_slice *open = &perfetto->open[--perfetto->depth];
-	struct buffer *arrows = &perfetto->arrows;
-	struct packet packet = { .length_bytes = 1 };
 
-	if (unlikely(open->unfinished))
-		return;
-
-	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END,
-			       2 * (arrows->len - open->arrows_start));
-
-	if (open->cpu_end_ns >= 0)
-		at = put_cpu_time(perfetto, at, open->cpu_end_ns);
-	for (; arrows->len > open->arrows_start; arrows->len -= sizeof(uint64_t))
-		at = pb_fixed64(at, EVENT_TERMINATING_FLOW_ID,
-				load_u64(arrows->data + arrows->len - sizeof(uint64_t)));
-	end_packet(perfetto, &packet, at, false);
+	if (likely(!open->unfinished))
+		write_end(perfetto, end_ns, open->cpu_end_ns,
+			  perfetto->arrows.len - open->arrows_start);
 }
 
 static void write_counter(struct perfetto *perfetto, const struct event *counter)

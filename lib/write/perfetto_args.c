@@ -63,13 +63,13 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 
 		char *body = pb_begin(at, field, 1);
 
-		if (arg.text.len >= LONG_TEXT_BYTES) {
-			at = put_key(++body, interning, field, arg.key);
-			at = pb_end(body,
-				    arg.type == ARG_STRING
-					    ? pb_bytes(at, ANNOTATION_STRING, arg.text)
-					    : put_number(at, arg.text),
-				    2);
+		if (arg.type == ARG_STRING && !arg.shared) {
+			unsigned length_bytes = arg.text.len < LONG_TEXT_BYTES ? 1 : 2;
+
+			body += length_bytes - 1;
+			at = pb_bytes(put_key(body, interning, field, arg.key), ANNOTATION_STRING,
+				      arg.text);
+			at = pb_end(body, at, length_bytes);
 			continue;
 		}
 		at = put_key(body, interning, field, arg.key);
@@ -79,8 +79,6 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 				perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared));
 		} else if (arg.type == ARG_INTEGER) {
 			at = pb_varint(at, ANNOTATION_INT, (uint64_t)arg.integer);
-		} else if (arg.type == ARG_STRING) {
-			at = pb_bytes(at, ANNOTATION_STRING, arg.text);
 		} else if (arg.type == ARG_TRUE || arg.type == ARG_FALSE) {
 			at = pb_varint(at, ANNOTATION_BOOL, arg.type == ARG_TRUE);
 		} else {
