@@ -11,7 +11,7 @@ const SPIN_MS = 120;
 /** Uses that much CPU time in a function of this name, however busy the machine is. */
 function spin(name, ms = SPIN_MS) {
   const used = 'process.cpuUsage().user';
-  const body = `for (const end = ${used} + ${ms}e3; ${used} < end; ) for (let i = 0; i < 1e5; i++);`;
+  const body = `for (const end = ${used} + ${ms * 1000}; ${used} < end; ) for (let i = 0; i < 1e5; i++);`;
   new Function(`(function ${name}() { ${body} })()`)();
 }
 
