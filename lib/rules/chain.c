@@ -88,7 +88,7 @@ ALWAYS_INLINE uint64_t concerned_steps(struct chain *chain, const struct event *
 }
 
 /* An event is dropped only when that is certain. The end of an open slice may yet bring args. */
-static enum verdict judge(struct step *step, const struct event *event)
+ALWAYS_INLINE enum verdict judge(struct step *step, const struct event *event)
 {
 	enum truth truth = evaluate(&step->evaluator, event);
 

@@ -2,12 +2,16 @@
 #include "lib/rules/evaluator.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "lib/base/alloc.h"
 #include "lib/base/decimal.h"
 #include "lib/model/args.h"
 #include "lib/model/stack.h"
+
+#define LABEL_FIELDS (1u << OF_NAME | 1u << OF_CAT)
+#define THREAD_FIELDS (1u << OF_PID | 1u << OF_TID | 1u << OF_PROCESS | 1u << OF_THREAD)
 
 struct comparison {
 	uint8_t *known; /* 0, or 1 + the result */
@@ -45,9 +49,12 @@ static void bind_paths(struct evaluator *evaluator, const struct term *term)
 void evaluator_init(struct evaluator *evaluator, struct evaluation *shared,
 		    const struct expression *expression)
 {
-	*evaluator = (struct evaluator){ shared, expression,
-					 must_alloc(expression->comparison_count *
-						    sizeof(struct comparison)) };
+	*evaluator = (struct evaluator){
+		.shared = shared,
+		.expression = expression,
+		.comparisons = must_alloc(expression->comparison_count * sizeof(struct comparison)),
+		.truth_of_thread = TRUTH_UNKNOWN,
+	};
 	bind_paths(evaluator, expression->root);
 }
 
@@ -328,20 +335,19 @@ ALWAYS_INLINE enum truth compare(struct evaluator *evaluator, const struct term 
 	}
 }
 
-/* With `labels_only`, all but the name and category count as unknown. */
+/* `fields` has a bit for each field that is looked at. The others count as unknown. */
 static enum truth evaluate_term(struct evaluator *evaluator, const struct term *term,
-				const struct event *event, bool labels_only)
+				const struct event *event, unsigned fields)
 {
 	if (term->operation > OP_NOT)
-		return labels_only && term->field > OF_CAT ? TRUTH_UNKNOWN
-							   : compare(evaluator, term, event);
+		return fields >> term->field & 1 ? compare(evaluator, term, event) : TRUTH_UNKNOWN;
 
 	enum truth decisive = term->operation == OP_OR ? TRUTH_YES : TRUTH_NO,
 		   result = TRUTH_YES - decisive;
 
 	for (const struct term *operand = term->operands; operand && result != decisive;
 	     operand = operand->next) {
-		enum truth truth = evaluate_term(evaluator, operand, event, labels_only);
+		enum truth truth = evaluate_term(evaluator, operand, event, fields);
 
 		if (truth != TRUTH_YES - decisive && (truth == decisive || result != TRUTH_PENDING))
 			result = truth;
@@ -353,10 +359,19 @@ static enum truth evaluate_term(struct evaluator *evaluator, const struct term *
 
 enum truth evaluate(struct evaluator *evaluator, const struct event *event)
 {
-	return evaluate_term(evaluator, evaluator->expression->root, event, false);
+	const struct term *root = evaluator->expression->root;
+
+	if (unlikely(evaluator->thread != event->thread)) {
+		evaluator->thread = event->thread;
+		evaluator->truth_of_thread = evaluate_term(evaluator, root, event, THREAD_FIELDS);
+	}
+	return evaluator->truth_of_thread != TRUTH_UNKNOWN
+		       ? evaluator->truth_of_thread
+		       : evaluate_term(evaluator, root, event, UINT_MAX);
 }
 
 bool evaluator_rules_out(struct evaluator *evaluator, const struct event *event)
 {
-	return evaluate_term(evaluator, evaluator->expression->root, event, true) == TRUTH_NO;
+	return evaluate_term(evaluator, evaluator->expression->root, event, LABEL_FIELDS) ==
+	       TRUTH_NO;
 }

@@ -23,6 +23,9 @@ struct evaluator {
 	struct evaluation *shared;
 	const struct expression *expression;
 	struct comparison *comparisons;
+	/* Events come thread by thread, and the thread alone may settle it. */
+	uint32_t thread;
+	enum truth truth_of_thread;
 };
 
 void evaluator_init(struct evaluator *evaluator, struct evaluation *shared,
