@@ -1,7 +1,7 @@
 /* daemon/base/lazy.h: calls into a shared library that is loaded at the first such call.
  *
- * The HTTP and NATS libraries each bring a TLS library, which together cost every start 2 ms and
- * every process 4 MiB, although most use neither. */
+ * The HTTP, NATS and systemd libraries each bring several others, which cost every start time and
+ * every process memory, although most use none of them. */
 #pragma once
 
 /* Each place that calls it keeps the address. Threads that race to look it up all find the same. */
