@@ -311,6 +311,7 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 
 		const char *next = str_end(text) + (*str_end(text) == ',');
 
+		next += *next == '\r';
 		if (*next == '\n')
 			pass_newline(chrome, next++);
 		if (*next != '{')
