@@ -2,11 +2,7 @@
  * a call. */
 #pragma once
 
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
-
-#include "lib/base/bytes.h"
+#include "lib/base/bytes16.h"
 #include "lib/base/str.h"
 
 #define PADDED_MAX_PREFIX_BYTES 16
@@ -15,8 +11,7 @@
 /* A bit for each of 16 bytes that is the same. */
 ALWAYS_INLINE unsigned padded_same_bits(const char *a, const char *b)
 {
-	return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)a),
-							  _mm_loadu_si128((const __m128i *)b)));
+	return (unsigned)bytes16_bits((bytes16)(load_bytes16(a) == load_bytes16(b)));
 }
 #endif
 

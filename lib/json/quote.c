@@ -2,24 +2,19 @@
 
 #include <stdlib.h>
 
+#include "lib/base/bytes16.h"
 #include "lib/base/decimal.h"
-
-typedef uint8_t lanes __attribute__((vector_size(16)));
 
 /* Copies blocks of the text while they need no escape, and returns how many bytes. */
 static size_t copy_plain_blocks(char *to, struct str text)
 {
 	size_t done = 0;
 
-	while (done < text.len && text.len >= sizeof(lanes)) {
-		size_t start = MIN(done, text.len - sizeof(lanes));
-		uint64_t found[2];
-		lanes bytes, special;
+	while (done < text.len && text.len >= sizeof(bytes16)) {
+		size_t start = MIN(done, text.len - sizeof(bytes16));
+		bytes16 bytes = load_bytes16(text.data + start);
 
-		memcpy(&bytes, text.data + start, sizeof(bytes));
-		special = (lanes)((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
-		memcpy(found, &special, sizeof(found));
-		if (found[0] | found[1])
+		if (bytes16_bits((bytes16)((bytes < ' ') | (bytes == '"') | (bytes == '\\'))))
 			break;
 		memcpy(to + start, &bytes, sizeof(bytes));
 		done = start + sizeof(bytes);

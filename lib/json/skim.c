@@ -1,27 +1,8 @@
 #include "lib/json/skim.h"
 
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
+#include "lib/base/bytes16.h"
 
-#include "lib/base/bytes.h"
-
-typedef uint8_t lanes __attribute__((vector_size(16)));
-
-#define BLOCK_BYTES (4 * sizeof(lanes))
-
-/* A bit for each lane that is all ones. */
-ALWAYS_INLINE uint64_t bits_of(lanes found)
-{
-#ifdef __x86_64__
-	return (unsigned)_mm_movemask_epi8((__m128i)found);
-#else
-	const uint64_t ones = 0x0101010101010101, gather = 0x0102040810204080;
-
-	return (load_u64(&found) & ones) * gather >> 56 |
-	       (load_u64((const char *)&found + 8) & ones) * gather >> 56 << 8;
-#endif
-}
+#define BLOCK_BYTES (4 * sizeof(bytes16))
 
 /* A bit for each byte of a block that is one. */
 struct marks {
@@ -33,13 +14,12 @@ ALWAYS_INLINE struct marks marks_of(const char *block)
 	struct marks marks = { 0 };
 
 #pragma GCC unroll 4
-	for (size_t i = 0; i < BLOCK_BYTES; i += sizeof(lanes)) {
-		lanes bytes;
+	for (size_t i = 0; i < BLOCK_BYTES; i += sizeof(bytes16)) {
+		bytes16 bytes = load_bytes16(block + i);
 
-		memcpy(&bytes, block + i, sizeof(bytes));
-		marks.quotes |= bits_of((lanes)(bytes == '"')) << i;
+		marks.quotes |= bytes16_bits((bytes16)(bytes == '"')) << i;
 		/* The three are neighbours in ASCII. */
-		marks.others |= bits_of((lanes)((lanes)(bytes - '[') < 3)) << i;
+		marks.others |= bytes16_bits((bytes16)((bytes16)(bytes - '[') < 3)) << i;
 	}
 	return marks;
 }

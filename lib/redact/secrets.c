@@ -3,14 +3,13 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "lib/base/bytes.h"
+#include "lib/base/bytes16.h"
 
 #define MAX_NAME_BYTES 128
 #define BEARER "Bearer "
 #define VALUE_ENDS "&#\" \t\r\n"
 
-typedef char lanes __attribute__((vector_size(16)));
-typedef char wide_lanes __attribute__((vector_size(32)));
+typedef uint8_t bytes32 __attribute__((vector_size(32)));
 
 static bool is_one_of(char byte, const char *bytes)
 {
@@ -219,21 +218,21 @@ secret_finder *const secret_finders[] = { find_url_password,
 					  find_bearer,
 					  NULL };
 
-/* A macro, for lanes of either width. */
+/* A macro, for either width. */
 #define MARKS(here, next)                                                        \
 	(((here) == '=') | ((here) == '@') | ((here) == '%') | ((here) == '"') | \
 	 (((here) == ':') & ((next) == ' ')) | (((here) == '-') & ((next) == '-')))
 
 WIDE_CLONES static bool long_text_has_marks(struct str text)
 {
-	const char *last = str_end(text) - sizeof(wide_lanes) - 1;
-	wide_lanes here, next, marks = { 0 };
+	const char *last = str_end(text) - sizeof(bytes32) - 1;
+	bytes32 here, next, marks = { 0 };
 	uint64_t words[4];
 
 	for (const char *at = text.data;; at = MIN(at + sizeof(here), last)) {
 		memcpy(&here, at, sizeof(here));
 		memcpy(&next, at + 1, sizeof(next));
-		marks |= (wide_lanes)MARKS(here, next);
+		marks |= (bytes32)MARKS(here, next);
 		if (at == last)
 			break;
 	}
@@ -245,31 +244,26 @@ WIDE_CLONES static bool long_text_has_marks(struct str text)
  * at. */
 bool may_hold_secrets(struct str text)
 {
-	uint64_t words[2];
-	lanes marks, first, last;
-
 	/* As in "k=v". */
 	if (text.len < 4)
 		return text.len == 3 && text.data[1] == '=';
 	if (str_starts_with(text, BEARER))
 		return true;
-	if (text.len > sizeof(wide_lanes))
+	if (text.len > sizeof(bytes32))
 		return long_text_has_marks(text);
-	if (text.len > sizeof(lanes)) {
-		lanes after_first, after_last;
+	if (text.len > sizeof(bytes16)) {
+		const char *tail = str_end(text) - sizeof(bytes16) - 1;
+		bytes16 first = load_bytes16(text.data), after_first = load_bytes16(text.data + 1);
+		bytes16 last = load_bytes16(tail), after_last = load_bytes16(tail + 1);
 
-		memcpy(&first, text.data, sizeof(first));
-		memcpy(&after_first, text.data + 1, sizeof(first));
-		memcpy(&last, str_end(text) - sizeof(last) - 1, sizeof(last));
-		memcpy(&after_last, str_end(text) - sizeof(last), sizeof(last));
-		marks = (lanes)(MARKS(first, after_first) | MARKS(last, after_last));
-	} else {
-		words[0] = text.len >= 8 ? load_u64(text.data) : load_u32(text.data);
-		words[1] =
-			text.len >= 8 ? load_u64(str_end(text) - 8) : load_u32(str_end(text) - 4);
-		memcpy(&first, words, sizeof(first));
-		marks = (lanes)(MARKS(first, first) | (first == ':'));
+		return bytes16_bits((bytes16)(MARKS(first, after_first) | MARKS(last, after_last)));
 	}
-	memcpy(words, &marks, sizeof(words));
-	return words[0] | words[1];
+
+	uint64_t words[2] = {
+		text.len >= 8 ? load_u64(text.data) : load_u32(text.data),
+		text.len >= 8 ? load_u64(str_end(text) - 8) : load_u32(str_end(text) - 4),
+	};
+	bytes16 ends = load_bytes16(words);
+
+	return bytes16_bits((bytes16)(MARKS(ends, ends) | (ends == ':')));
 }
