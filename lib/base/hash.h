@@ -11,6 +11,9 @@
 #include "lib/base/compiler.h"
 #include "lib/base/str.h"
 
+/* 2^64 divided by the golden ratio. */
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+
 /* The same on every run and machine, so it may be stored. */
 ALWAYS_INLINE uint64_t hash_str(struct str text, uint64_t seed)
 {
@@ -27,7 +30,13 @@ ALWAYS_INLINE uint64_t hash_pair(uint64_t a, uint64_t b)
 ALWAYS_INLINE uint64_t hash_mix(uint64_t value, uint64_t seed)
 {
 	__extension__ unsigned __int128 product =
-		(unsigned __int128)(value ^ seed) * UINT64_C(0x9e3779b97f4a7c15);
+		(unsigned __int128)(value ^ seed) * HASH_MULTIPLIER;
 
 	return (uint64_t)(product >> 64) ^ (uint64_t)product >> 16;
+}
+
+/* For a cache of 2^`bits` slots, where a collision costs only a miss. */
+ALWAYS_INLINE unsigned hash_slot(uint64_t value, unsigned bits)
+{
+	return (unsigned)(value * HASH_MULTIPLIER >> (64 - bits));
 }

@@ -138,8 +138,7 @@ ALWAYS_INLINE struct recent_text *catalog_guess(struct catalog *catalog, struct 
 					   8 * load_u64(text.data + text.len / 2 - 4) + text.len
 				 : load_u64(text.data) << 8 << (56 - 8 * text.len);
 
-	return &catalog->recent_texts[(mixed * UINT64_C(0x9e3779b97f4a7c15)) >>
-				      (64 - CATALOG_RECENT_BITS)];
+	return &catalog->recent_texts[hash_slot(mixed, CATALOG_RECENT_BITS)];
 }
 
 ALWAYS_INLINE bool catalog_guess_is_right(const struct catalog *catalog,

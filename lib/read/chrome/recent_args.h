@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "lib/base/hash.h"
 #include "lib/base/padded.h"
 
 #define RECENT_ARGS_BITS 6
@@ -24,7 +25,7 @@ ALWAYS_INLINE unsigned recent_args_slot_of(const char *json)
 	uint64_t mixed = load_u64(json) + 2 * load_u64(json + 8) + 4 * load_u64(json + 16) +
 			 8 * load_u64(json + 24);
 
-	return (unsigned)(mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECENT_ARGS_BITS));
+	return hash_slot(mixed, RECENT_ARGS_BITS);
 }
 
 /* If `text` starts with recent args, appends those to `out` and returns their end, else NULL. */

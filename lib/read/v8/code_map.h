@@ -7,6 +7,8 @@
 
 #include "lib/read/call_tree.h"
 
+#define CODE_CACHE_BITS 13
+
 /* Shared by the tiers of one function, and by code that has it inlined. */
 struct function {
 	uint32_t references;
@@ -51,7 +53,7 @@ struct code_maps {
 	struct cached_code {
 		uint64_t address, epoch;
 		struct code *code;
-	} cache[1 << 13];
+	} cache[1 << CODE_CACHE_BITS];
 };
 
 struct code_map {
@@ -91,7 +93,7 @@ void function_make_frame(struct function *function, struct catalog *catalog);
 
 ALWAYS_INLINE struct cached_code *code_cache_slot(const struct code_map *map, uint64_t address)
 {
-	return &map->shared->cache[address * 0x9e3779b97f4a7c15 >> (64 - 13)];
+	return &map->shared->cache[hash_slot(address, CODE_CACHE_BITS)];
 }
 
 /* The code that holds `address`, or NULL. */
