@@ -85,16 +85,18 @@ int host_update(const struct config *config, struct host *host)
 int host_read_run(const char *state_dir, uint64_t segment, uint64_t *run)
 {
 	char *path = store_path(state_dir, segment, STORE_SEGMENT);
+	const uint64_t key = HOST_RUN_KEY;
 	struct block block = { 0 };
 	struct block_file file;
 
 	block_file_open(&file, path, NULL);
 	free(path);
-	while (!block.events.len && block_file_next(&file, &block))
-		for (struct str key, value; mark_take(&block.marks, &key, &value);)
-			if (key.len == sizeof(uint64_t) && load_u64(key.data) == HOST_RUN_KEY &&
-			    value.len == sizeof(*run))
-				*run = load_u64(value.data);
+	while (!block.events.len && block_file_next(&file, &block)) {
+		struct str value = mark_find(block.marks, STR_OF_VALUE(key));
+
+		if (value.len == sizeof(*run))
+			*run = load_u64(value.data);
+	}
 
 	int err = block_file_close(&file);
 

@@ -151,11 +151,7 @@ static int save_carry(struct segment *segment, struct str marks)
 
 static struct str saved_by(const struct segment *segment, const struct export_route *route)
 {
-	for (struct str marks = buffer_str(&segment->carried_marks), key, value;
-	     mark_take(&marks, &key, &value);)
-		if (str_equal(key, STR_OF_VALUE(route->key)))
-			return value;
-	return STR("");
+	return mark_find(buffer_str(&segment->carried_marks), STR_OF_VALUE(route->key));
 }
 
 int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,

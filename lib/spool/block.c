@@ -144,14 +144,19 @@ bool mark_take(struct str *marks, struct str *key, struct str *value)
 	return take_counted(marks, key) && take_counted(marks, value);
 }
 
+struct str mark_find(struct str marks, struct str wanted)
+{
+	for (struct str key, value; mark_take(&marks, &key, &value);)
+		if (str_equal(key, wanted))
+			return value;
+	return STR("");
+}
+
 struct arrivals block_arrivals(const struct block *block)
 {
-	struct arrivals arrivals = { block->events, STR(""), { 0, block->arrival_ns } };
-
-	for (struct str marks = block->marks, key, value; mark_take(&marks, &key, &value);)
-		if (str_is(key, BLOCK_ARRIVALS_KEY))
-			arrivals.later = value;
-	return arrivals;
+	return (struct arrivals){ block->events,
+				  mark_find(block->marks, STR(BLOCK_ARRIVALS_KEY)),
+				  { 0, block->arrival_ns } };
 }
 
 bool arrivals_take(struct arrivals *arrivals, struct str *events, int64_t *arrival_ns)

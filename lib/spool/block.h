@@ -68,3 +68,5 @@ bool arrivals_take(struct arrivals *arrivals, struct str *events, int64_t *arriv
 void mark_append(struct buffer *marks, struct str key, struct str value);
 /* Takes the first of `marks`. False if there is none. */
 bool mark_take(struct str *marks, struct str *key, struct str *value);
+/* The value of the first mark with that key; empty if there is none. */
+struct str mark_find(struct str marks, struct str wanted);
