@@ -170,6 +170,10 @@ ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *e
 	return at;
 }
 
+/* A counter's track is named by the counter, this and its id if it has one, a space and the series.
+ */
+#define COUNTER_ID_PREFIX " id: "
+
 /* A counter's value that an earlier file has shown already. */
 ALWAYS_INLINE bool event_is_repeated_value(const struct event *event)
 {

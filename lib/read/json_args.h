@@ -7,9 +7,8 @@
 /* Takes one value and appends it to the batch's events as args: an object's members as they
  * are, anything else that is not empty under the key "args". */
 void json_read_args(struct json_scanner *scanner, struct batch *batch);
-/* The same, but appends them to `args`. */
-/* For a reader of another format, which spells out an object so that secrets are screened in one
- * place. `json` gets padded. */
+/* The same, but appends them to `args`: for a reader of another format, which spells out an object
+ * so that secrets are screened in one place. `json` gets padded. */
 void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer *args);
 
 /* Headers also come as ["Cookie", "a=1"] and as {"name": "Cookie", "value": "a=1"}. The catalog has

@@ -159,10 +159,11 @@ static bool compare_identity(struct evaluator *evaluator, const struct term *ter
 	return id.number != ID_ABSENT && compare_integer(evaluator, term, id.number);
 }
 
-/* A track's name is the counter's, " id: " and its id if it has one, a space and the series. */
+/* A counter goes by its track's name, and by its own, with which that starts. */
 static bool compare_track(struct evaluator *evaluator, const struct term *term, struct str track)
 {
-	const char *end = memmem(track.data, track.len, " id: ", strlen(" id: "));
+	const char *end =
+		memmem(track.data, track.len, COUNTER_ID_PREFIX, strlen(COUNTER_ID_PREFIX));
 
 	end = end ? end : memrchr(track.data, ' ', track.len);
 	return compare_text(evaluator, term, track) ||

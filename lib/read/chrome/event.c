@@ -292,7 +292,7 @@ static uint32_t series_name(struct making making, uint32_t key)
 	if (has(making, FIELD_NAME))
 		json_append_text(name, making.fields->scalars[FIELD_NAME].text);
 	if (has(making, FIELD_ID)) {
-		buffer_append_str(name, STR(" id: "));
+		buffer_append_str(name, STR(COUNTER_ID_PREFIX));
 		json_append_text(name, making.fields->scalars[FIELD_ID].text);
 	}
 	buffer_append_str(name, name->len ? STR(" ") : STR(""));
