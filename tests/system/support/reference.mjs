@@ -83,6 +83,9 @@ function closedBy(end, open) {
 export function expectedSlices(events) {
   const slices = [];
   const open = new Map();
+  // Chromium may write the end of an empty slice before its begin.
+  const lastStrayEnd = new Map();
+  const earlyEndOf = new Map();
 
   const timed = events.filter((e) => e.ph !== 'M').map((e) => ({ e, ts: toNs(e.ts) }));
   for (const { e, ts } of timed.sort(byTime)) {
@@ -95,10 +98,17 @@ export function expectedSlices(events) {
       const key = pairingKey(e);
       return open.get(key) ?? open.set(key, []).get(key);
     };
+    const begin = (slice) => {
+      stack().push(slice);
+      const stray = lastStrayEnd.get(pairingKey(e));
+      if (!e.name || stray?.name !== e.name || toNs(stray.ts) !== ts) return;
+      earlyEndOf.set(slice, stray);
+      lastStrayEnd.delete(pairingKey(e));
+    };
 
     if (e.ph === 'X') add(e.dur >= 0 ? toNs(e.ts, e.dur) - ts : UNFINISHED);
-    else if (e.ph === 'B') stack().push(add(UNFINISHED));
-    else if (ASYNC_PHASES[e.ph] === 'begin') stack().push(add(UNFINISHED, null));
+    else if (e.ph === 'B') begin(add(UNFINISHED));
+    else if (ASYNC_PHASES[e.ph] === 'begin') begin(add(UNFINISHED, null));
     else if (ASYNC_PHASES[e.ph] === 'instant') add(0n, null);
     else if (THREAD_INSTANTS.has(e.ph)) add(0n);
     else if (OBJECT_PHASES.has(e.ph)) add(0n).args = { id: idOf(e), ...e.args };
@@ -106,11 +116,19 @@ export function expectedSlices(events) {
       add(0n, (e.s ?? 't') === 't' ? e.tid : null, e.s === 'g' ? null : e.pid);
     } else if (e.ph === 'E' || ASYNC_PHASES[e.ph] === 'end') {
       const slice = closedBy(e, stack());
-      if (!slice) continue;
+      if (!slice) {
+        lastStrayEnd.set(pairingKey(e), e);
+        continue;
+      }
+      earlyEndOf.delete(slice);
       stack().splice(stack().indexOf(slice), 1);
       slice.dur = ts - slice.ts;
       slice.args = merged(slice.args, e.args);
     }
+  }
+  for (const [slice, end] of earlyEndOf) {
+    slice.dur = 0n;
+    slice.args = merged(slice.args, end.args);
   }
   return slices.map((slice) => ({ ...slice, args: flatten(slice.args) }));
 }
