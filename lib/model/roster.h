@@ -67,11 +67,6 @@ uint32_t roster_threads_with(const struct roster *roster, unsigned kinds);
  * else 0. */
 uint32_t roster_span(const struct roster *roster, int64_t *start_ns, int64_t *end_ns);
 
-/* For a viewer that only counts samples: how many to give it for this one, and how far apart. */
-struct sample_repeats {
-	int64_t count, step_ns;
-} roster_sample_repeats(const struct roster *roster, const struct event *sample);
-
 static inline struct roster_process *roster_process_of(const struct roster *roster, uint32_t thread)
 {
 	return &roster->processes[catalog_process_of(roster->catalog, thread)];

@@ -5,6 +5,7 @@
 #include "lib/json/quote.h"
 #include "lib/write/format.h"
 #include "lib/write/gecko_thread.h"
+#include "lib/write/sample_repeats.h"
 
 /* It needs no table of sources, and every later viewer upgrades it. */
 #define VERSION 31
@@ -48,7 +49,7 @@ static void put(struct writer *writer, const struct event *event)
 
 	if (table == GECKO_SAMPLES && event->dur_ns) {
 		gecko->sampled_ns += MIN(event->dur_ns, INT64_MAX - gecko->sampled_ns);
-		gecko->sample_count += roster_sample_repeats(gecko->threads.roster, event).count;
+		gecko->sample_count += sample_repeats_of(gecko->threads.roster, event).count;
 	}
 	shelf_put(&gecko->shelf, gecko_key(gecko->lane_thread, table),
 		  (struct str){ (const char *)event, event->size });

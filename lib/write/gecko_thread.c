@@ -7,6 +7,7 @@
 #include "lib/model/gecko_numbers.h"
 #include "lib/write/format.h"
 #include "lib/write/json_args.h"
+#include "lib/write/sample_repeats.h"
 
 static uint32_t row_of(struct gecko_rows *rows, uint32_t id)
 {
@@ -132,7 +133,7 @@ static void write_samples(void *context, struct buffer *items)
 	struct str events = buffer_str(items);
 
 	EACH_EVENT(sample, events) {
-		struct sample_repeats repeats = roster_sample_repeats(threads->roster, sample);
+		struct sample_repeats repeats = sample_repeats_of(threads->roster, sample);
 		uint32_t node = call_nodes_leaf(&threads->nodes, event_stack(sample));
 
 		for (int64_t i = 0; i < repeats.count; i++) {

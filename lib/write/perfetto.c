@@ -7,6 +7,7 @@
 #include "lib/write/perfetto_args.h"
 #include "lib/write/perfetto_tracks.h"
 #include "lib/write/protobuf.h"
+#include "lib/write/sample_repeats.h"
 
 /* Fields of PerfSample: see proto/perfetto.proto. */
 enum {
@@ -320,7 +321,7 @@ static void write_counter(struct perfetto *perfetto, const struct event *counter
 
 static void write_sample(struct perfetto *perfetto, const struct event *sample)
 {
-	struct sample_repeats repeats = roster_sample_repeats(perfetto->roster, sample);
+	struct sample_repeats repeats = sample_repeats_of(perfetto->roster, sample);
 	uint64_t stack =
 		repeats.count ? perfetto_stack_iid(perfetto->interning, event_stack(sample)) : 0;
 
