@@ -46,6 +46,7 @@ void intake_flush(struct intake *intake)
 
 void intake_checkpoint(struct intake *intake)
 {
+	intake->wants_sync = true;
 	add_block(intake);
 	intake_flush(intake);
 }

@@ -6,7 +6,6 @@
 #include "daemon/sources/saved_reader.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
-#include "lib/spool/store.h"
 
 struct reclaim_job {
 	uv_work_t work;
@@ -64,13 +63,8 @@ static int reclaim(struct reclaim_job *job)
 static void run(uv_work_t *work)
 {
 	struct reclaim_job *job = CONTAINER_OF(work, struct reclaim_job, work);
-	struct store_listing segments;
 
-	job->error = store_list(job->state_dir, STORE_SEGMENT, &segments);
-	for (size_t i = 0; i < segments.count; i++)
-		store_sync_segment(job->state_dir, segments.numbers[i]);
-	free(segments.numbers);
-	if (!job->error && job->reader_state.len)
+	if (job->reader_state.len)
 		job->error = saved_reader_store(job->state_dir, &job->mark, &job->reader_state);
 	if (!job->error)
 		job->error = reclaim(job);
