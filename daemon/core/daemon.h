@@ -6,7 +6,7 @@
 #include "daemon/fleet/fleet.h"
 #include "daemon/outputs/finisher.h"
 #include "daemon/sources/listeners.h"
-#include "daemon/sources/tail.h"
+#include "daemon/sources/tail/tail.h"
 
 /* Makes the configuration afresh. Returns NULL after setting `problem`, to be freed. */
 typedef struct config *config_loader(const void *context, char **problem);

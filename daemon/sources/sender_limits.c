@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "daemon/sources/tail.h"
+#include "daemon/sources/tail/tail.h"
 
 /* For the spool, outputs, listeners and controls. */
 #define RESERVED_DESCRIPTORS 32

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "daemon/intake/marks.h"
-#include "daemon/sources/tail_mark.h"
+#include "daemon/sources/tail/tail_mark.h"
 #include "lib/spool/block_file.h"
 #include "tests/fuzz/support/fuzz.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/sources/tail_sender.h"
+#include "daemon/sources/tail/tail_sender.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,8 @@
-/* daemon/sources/tail_clock.h: finds when a log's own clock started. No line of the log says. */
+/* daemon/sources/tail/tail_clock.h: finds when a log's own clock started. No line of the log says.
+ */
 #pragma once
 
-#include "daemon/sources/tail_mark.h"
+#include "daemon/sources/tail/tail_mark.h"
 #include "lib/read/stream.h"
 
 /* Sets or improves the mark's shift from the end of the file, which it reads through `chunk`.

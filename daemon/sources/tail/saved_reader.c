@@ -1,4 +1,4 @@
-#include "daemon/sources/saved_reader.h"
+#include "daemon/sources/tail/saved_reader.h"
 
 #include <inttypes.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "daemon/sources/tail.h"
+#include "daemon/sources/tail/tail.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/outputs/file_names.h"
-#include "daemon/sources/saved_reader.h"
+#include "daemon/sources/tail/saved_reader.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 

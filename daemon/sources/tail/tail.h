@@ -1,11 +1,11 @@
-/* daemon/sources/tail.h: finds the files that match the patterns, and gives each its turn.
+/* daemon/sources/tail/tail.h: finds the files that match the patterns, and gives each its turn.
  *
  * Growth is polled, since V8 writes a line at a time and waking for each would cost more than
  * reading it. The kernel tells only of new and closed files, which must be read at once: a rerun
  * may be about to overwrite them. */
 #pragma once
 
-#include "daemon/sources/tailed_file.h"
+#include "daemon/sources/tail/tailed_file.h"
 
 #define TAIL_MAX_FILES 4096
 #define TAIL_MAX_AWAKE 256

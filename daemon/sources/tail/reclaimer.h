@@ -1,4 +1,4 @@
-/* daemon/sources/reclaimer.h: gives back the disk space of logs that are handed over to us.
+/* daemon/sources/tail/reclaimer.h: gives back the disk space of logs that are handed over to us.
  *
  * V8 never rotates its log. What has been read is punched out of it, and the log of
  * a process that is gone is deleted; both only once the events, and what is
@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/intake/intake.h"
-#include "daemon/sources/tail_mark.h"
+#include "daemon/sources/tail/tail_mark.h"
 
 struct reclaimer {
 	struct intake *intake;

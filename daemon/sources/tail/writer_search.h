@@ -1,5 +1,5 @@
-/* daemon/sources/writer_search.h: finds the process that writes a log, so that the log and what the
- * process sends on a socket become one process in the trace. */
+/* daemon/sources/tail/writer_search.h: finds the process that writes a log, so that the log and
+ * what the process sends on a socket become one process in the trace. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Where we may look at a process's descriptors, they settle it. Otherwise it is the process of the
  * right user and pid that started last before the log was made, unless another came close. */
-#include "daemon/sources/writer_search.h"
+#include "daemon/sources/tail/writer_search.h"
 
 #include <fcntl.h>
 #include <stdio.h>

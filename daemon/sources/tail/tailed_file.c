@@ -1,4 +1,4 @@
-#include "daemon/sources/tailed_file.h"
+#include "daemon/sources/tail/tailed_file.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -6,9 +6,9 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/sources/cgroup.h"
-#include "daemon/sources/saved_reader.h"
-#include "daemon/sources/tail_clock.h"
-#include "daemon/sources/tail_sender.h"
+#include "daemon/sources/tail/saved_reader.h"
+#include "daemon/sources/tail/tail_clock.h"
+#include "daemon/sources/tail/tail_sender.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"

@@ -1,10 +1,11 @@
-/* daemon/sources/tail_mark.h: what is stored of a tailed file, with the events read from it. */
+/* daemon/sources/tail/tail_mark.h: what is stored of a tailed file, with the events read from it.
+ */
 #pragma once
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "daemon/sources/writer_search.h"
+#include "daemon/sources/tail/writer_search.h"
 #include "lib/base/buffer.h"
 
 /* A pattern can match a pipe, or a link that someone has put there. */

@@ -1,10 +1,10 @@
-/* daemon/sources/tailed_file.h: follows one file, through renames, truncation and reruns.
+/* daemon/sources/tail/tailed_file.h: follows one file, through renames, truncation and reruns.
  *
  * It is awake while it has a descriptor and a reader. Asleep it is only its mark,
  * and a reader that needs earlier lines gets them again when it wakes. */
 #pragma once
 
-#include "daemon/sources/reclaimer.h"
+#include "daemon/sources/tail/reclaimer.h"
 
 struct tailed_file {
 	struct intake *intake;

@@ -1,9 +1,9 @@
-#include "daemon/sources/reclaimer.h"
+#include "daemon/sources/tail/reclaimer.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-#include "daemon/sources/saved_reader.h"
+#include "daemon/sources/tail/saved_reader.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 

@@ -1,6 +1,6 @@
 /* A file was last changed when its last line was stamped, or later. So each look gives a latest
  * possible start, and the earliest of those is the best. */
-#include "daemon/sources/tail_clock.h"
+#include "daemon/sources/tail/tail_clock.h"
 
 #include "lib/base/file.h"
 #include "lib/base/units.h"

@@ -1,4 +1,4 @@
-#include "daemon/sources/tail_mark.h"
+#include "daemon/sources/tail/tail_mark.h"
 
 #include <unistd.h>
 

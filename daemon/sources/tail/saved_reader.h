@@ -1,9 +1,10 @@
-/* daemon/sources/saved_reader.h: keeps what a reader has learnt from lines that are punched out.
+/* daemon/sources/tail/saved_reader.h: keeps what a reader has learnt from lines that are punched
+ * out.
  *
  * That is a v8.log's code map, in the state directory. Everything here blocks on the disk. */
 #pragma once
 
-#include "daemon/sources/tail_mark.h"
+#include "daemon/sources/tail/tail_mark.h"
 
 /* For the mark's offset. Frees `reader_state`, and returns 0 or a negative errno. */
 int saved_reader_store(const char *state_dir, const struct tail_mark *mark,
