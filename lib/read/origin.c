@@ -207,13 +207,17 @@ uint64_t origin_claim_stack_slot(struct origin *origin)
 	return slot;
 }
 
-static bool is_monotonic_now(const struct read_context *context, int64_t ts_ns)
+/* Whether the start or the end is a recent time on the monotonic clock. */
+static bool is_monotonic_now(const struct read_context *context, int64_t ts_ns, int64_t dur_ns)
 {
 	int64_t uptime_ns = context->now_ns - context->monotonic_shift_ns;
-
 	/* Soon after boot, a clock that starts with its process looks much the same. */
-	return ts_ns >= uptime_ns - MIN(MONOTONIC_MAX_LAG_NS, uptime_ns / 2) &&
-	       ts_ns <= uptime_ns + MONOTONIC_MAX_LEAD_NS;
+	int64_t earliest_ns = uptime_ns - MIN(MONOTONIC_MAX_LAG_NS, uptime_ns / 2),
+		latest_ns = uptime_ns + MONOTONIC_MAX_LEAD_NS;
+
+	if (ts_ns >= earliest_ns)
+		return ts_ns <= latest_ns;
+	return ts_ns >= 0 && dur_ns >= earliest_ns - ts_ns && dur_ns <= latest_ns - ts_ns;
 }
 
 static bool is_epoch_ms_now(const struct read_context *context, int64_t ts_ns)
@@ -228,7 +232,7 @@ void origin_set_shift(struct origin *origin, int64_t shift_ns)
 	origin->announced_process = 0;
 }
 
-void origin_choose_clock(struct origin *origin, int64_t ts_ns)
+void origin_choose_clock(struct origin *origin, int64_t ts_ns, int64_t dur_ns)
 {
 	const struct read_context *context = origin->context;
 	bool guess = origin->clock == ORIGIN_CLOCK_AUTO;
@@ -237,7 +241,7 @@ void origin_choose_clock(struct origin *origin, int64_t ts_ns)
 	if (!context->live)
 		return;
 	if (origin->clock == ORIGIN_CLOCK_MONOTONIC ||
-	    (guess && is_monotonic_now(context, ts_ns))) {
+	    (guess && is_monotonic_now(context, ts_ns, dur_ns))) {
 		origin_set_shift(origin, context->monotonic_shift_ns);
 	} else if (guess && is_epoch_ms_now(context, ts_ns) && !origin->replaying) {
 		origin->report(

@@ -126,7 +126,7 @@ void origin_release(struct origin *origin, size_t bytes);
 uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t pid_number,
 			      uint32_t tid_text, int64_t tid_number);
 uint64_t origin_claim_stack_slot(struct origin *origin);
-void origin_choose_clock(struct origin *origin, int64_t ts_ns);
+void origin_choose_clock(struct origin *origin, int64_t ts_ns, int64_t dur_ns);
 void origin_announce_process(struct origin *origin);
 
 static inline struct catalog *origin_catalog(const struct origin *origin)
@@ -168,13 +168,20 @@ ALWAYS_INLINE uint64_t origin_stack_slot(struct origin *origin)
 	return origin->slot;
 }
 
-/* Moves a time from the sender's clock to the timeline's. */
-ALWAYS_INLINE int64_t origin_time(struct origin *origin, int64_t ts_ns)
+/* Moves a slice's start from the sender's clock to the timeline's. A complete slice is sent when
+ * it ends, so its end also tells which clock that is. */
+ALWAYS_INLINE int64_t origin_slice_time(struct origin *origin, int64_t ts_ns, int64_t dur_ns)
 {
 	if (unlikely(!origin->has_times))
-		origin_choose_clock(origin, ts_ns);
+		origin_choose_clock(origin, ts_ns, dur_ns);
 	origin->latest_ns = ts_ns + origin->shift_ns;
 	return origin->latest_ns;
+}
+
+/* The same for an event with no length. */
+ALWAYS_INLINE int64_t origin_time(struct origin *origin, int64_t ts_ns)
+{
+	return origin_slice_time(origin, ts_ns, 0);
 }
 
 /* Call after emitting for the last origin_thread(): records its program and clock shift once. */
