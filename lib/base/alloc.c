@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sysexits.h>
+#include <unistd.h>
 
 static void *checked(void *memory)
 {
 	if (!memory) {
 		fputs("traced: out of memory\n", stderr);
-		abort();
+		_exit(EX_OSERR);
 	}
 	return memory;
 }

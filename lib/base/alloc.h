@@ -1,8 +1,8 @@
 /* lib/base/alloc.h: allocation that cannot fail.
  *
  * Every table that input can grow has its own limit, so running out of memory
- * is not an input error. It ends the process, and the spool is finished by the
- * next one. */
+ * is not an input error. It ends the process with status 71, and the spool is finished by
+ * the next one. That is no crash, so no segment is blamed for it. */
 #pragma once
 
 #include <stddef.h>

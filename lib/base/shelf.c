@@ -18,6 +18,8 @@ static void start_run(struct shelf *shelf, uint64_t key)
 
 void shelf_put(struct shelf *shelf, uint64_t key, struct str item)
 {
+	if (shelf->tape.error)
+		return;
 	if (!shelf->tape.recent.len || shelf->runs[shelf->run_count - 1].key != key)
 		start_run(shelf, key);
 	shelf->runs[shelf->run_count - 1].len += item.len;
@@ -42,9 +44,10 @@ void shelf_play(struct shelf *shelf, uint64_t key, tape_reader *reader, void *co
 
 int shelf_free(struct shelf *shelf)
 {
-	tape_play(&shelf->tape, NULL, NULL);
+	int err = tape_play(&shelf->tape, NULL, NULL);
+
 	free(shelf->runs);
 	map_free(&shelf->first_run);
 	map_free(&shelf->last_run);
-	return shelf->error;
+	return shelf->error ? shelf->error : err;
 }

@@ -9,18 +9,21 @@
 void tape_spill(struct tape *tape)
 {
 	uint64_t offset = tape->file_bytes, len = tape->recent.len;
-	int fd = offset ? tape->fd : file_open_scratch(tape->scratch_dir);
+	int fd = tape->error ? tape->error
+		 : offset    ? tape->fd
+			     : file_open_scratch(tape->scratch_dir);
 
-	if (fd < 0 || file_write_at(fd, &len, sizeof(len), offset) ||
-	    file_write_at(fd, tape->recent.data, len, offset + sizeof(len))) {
+	tape->error = fd < 0 ? fd : file_write_at(fd, &len, sizeof(len), offset);
+	if (!tape->error)
+		tape->error = file_write_at(fd, tape->recent.data, len, offset + sizeof(len));
+	tape->recent.len = 0;
+	if (tape->error) {
 		if (fd >= 0 && !offset)
 			close(fd);
-		tape->scratch_dir = NULL;
 		return;
 	}
 	tape->fd = fd;
 	tape->file_bytes += sizeof(len) + len;
-	tape->recent.len = 0;
 }
 
 uint64_t tape_place(const struct tape *tape)
@@ -30,6 +33,9 @@ uint64_t tape_place(const struct tape *tape)
 
 int tape_copy(const struct tape *tape, uint64_t place, size_t len, struct buffer *out)
 {
+	if (tape->error)
+		return tape->error;
+
 	char *room = buffer_room(out, len);
 
 	if (place > tape->file_bytes)
@@ -65,9 +71,9 @@ int tape_play(struct tape *tape, tape_reader *reader, void *context)
 
 	*tape = (struct tape){ .scratch_dir = played.scratch_dir };
 
-	int err = reader ? play_file(&played, reader, context) : 0;
+	int err = played.error || !reader ? played.error : play_file(&played, reader, context);
 
-	if (reader && played.recent.len)
+	if (reader && !err && played.recent.len)
 		reader(context, &played.recent);
 	if (played.file_bytes)
 		close(played.fd);

@@ -9,12 +9,13 @@
 
 #define TAPE_MEMORY_BYTES (256 * KiB)
 
-/* Set `scratch_dir` and zero the rest. With none, or if it fails, the bytes stay in memory. */
+/* Set `scratch_dir` and zero the rest. With none, the bytes stay in memory. */
 struct tape {
 	const char *scratch_dir;
 	struct buffer recent;
 	int fd; /* open unless `file_bytes` is 0 */
 	uint64_t file_bytes;
+	int error; /* of a spill: later bytes are dropped, and reading back fails */
 };
 
 /* `items` is some whole items, and may be appended to. */
