@@ -159,35 +159,6 @@ char *config_add_keep(struct output_config *output, const char *text)
 	return NULL;
 }
 
-/* Absolute, without "." and doubled or closing slashes. It need not exist. */
-static char *normal_path(const char *path)
-{
-	char *here = *path == '/' ? NULL : getcwd(NULL, 0), *real = realpath(path, NULL);
-	struct buffer normal = { 0 };
-
-	buffer_format(&normal, "%s", here && !real && here[1] ? here : "");
-	for (const char *at = real ? real : path; *at; at += strspn(at, "/")) {
-		struct str part = { at, strcspn(at, "/") };
-
-		if (part.len && !str_is(part, "."))
-			buffer_format(&normal, "/%.*s", STR_ARG(part));
-		at += part.len;
-	}
-	free(here);
-	free(real);
-	return normal.data;
-}
-
-bool is_same_path(const char *a, const char *b)
-{
-	char *left = normal_path(a), *right = normal_path(b);
-	bool same = !strcmp(left, right);
-
-	free(left);
-	free(right);
-	return same;
-}
-
 char *config_find_conflict(const struct config *config)
 {
 	size_t most_rules = config->rules.count;

@@ -1,6 +1,7 @@
 /* daemon/config/config.h: what the daemon is told to do, and how its memory is shared out. */
 #pragma once
 
+#include "daemon/base/path.h"
 #include "daemon/config/broker.h"
 #include "daemon/net/allow_list.h"
 #include "lib/read/origin.h"
@@ -113,8 +114,6 @@ char *config_set_host_name(struct config *config, const char *name);
 /* Finds settings that are each right, and wrong together. */
 char *config_find_conflict(const struct config *config);
 
-/* Neither need exist. */
-bool is_same_path(const char *a, const char *b);
 /* Whether any rule or trigger needs earlier segments. */
 bool config_looks_back(const struct config *config);
 /* Fills in what is still unset, listeners aside. */

@@ -17,6 +17,8 @@
 #define DRAIN_QUIET_MS 10
 #define DRAIN_MAX_MS 2000
 
+static void begin_stopping(struct daemon *daemon);
+
 static void close_sources(struct daemon *daemon)
 {
 	daemon->phase = DAEMON_FINISHING;
@@ -50,12 +52,12 @@ static void see_progress(struct daemon *daemon)
 
 	flushes_answer(daemon);
 	recent_answer(daemon);
-	if (daemon->phase != DAEMON_FINISHING || spooler->writing || daemon->finisher.job ||
+	if (daemon->phase != DAEMON_FINISHING || spooler_is_busy(spooler) || daemon->finisher.job ||
 	    !finisher_conclude(&daemon->finisher) || !fleet_stop(&daemon->fleet))
 		return;
 	if (spooler->error)
 		log_error(
-			"stopping with events that could not be written to the spool; they are lost");
+			"stopping with events that could not be put safely in the spool; those that had no receipt may be lost");
 	if (finisher_has_failures(&daemon->finisher))
 		log_error("stopping with unfinished segments in %s; the next start writes them",
 			  daemon->config->state_dir);
@@ -83,7 +85,14 @@ static void on_intake_progress(struct intake *intake)
 {
 	struct daemon *daemon = CONTAINER_OF(intake, struct daemon, intake);
 
-	finisher_segments_closed(&daemon->finisher, intake->spooler.written_segment);
+	if (intake->spooler.has_lost_blocks && daemon->phase == DAEMON_RUNNING) {
+		log_error(
+			"the disk has lost part of the spool that was not yet synced; stopping, so that the next start goes on from what is left");
+		begin_stopping(daemon);
+	}
+	/* Not before the next segment's first block is safe: that has the marks. */
+	if (intake->spooler.synced.block_count)
+		finisher_segments_closed(&daemon->finisher, intake->spooler.synced.segment);
 	see_progress(daemon);
 }
 
@@ -202,7 +211,7 @@ static void greet(const struct daemon *daemon)
 			program, address_text(own).text);
 }
 
-static void init_parts(struct daemon *daemon, const struct state *state)
+static void init_parts(struct daemon *daemon, struct state *state)
 {
 	static const int numbers[COUNT_OF(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
 
@@ -220,7 +229,7 @@ static void init_parts(struct daemon *daemon, const struct state *state)
 	daemon->fleet = (struct fleet){ .loop = &daemon->loop,
 					.intake = &daemon->intake,
 					.on_stopped = on_fleet_stopped };
-	intake_init(&daemon->intake, &daemon->loop);
+	intake_init(&daemon->intake, &daemon->loop, &state->dir, state->last);
 	finisher_init(&daemon->finisher, &daemon->loop, daemon->config, state->first_segment);
 	daemon->intake.closed_bytes =
 		store_bytes(daemon->config->state_dir, STORE_SEGMENT,

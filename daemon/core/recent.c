@@ -60,7 +60,7 @@ static struct json_object *describe(const struct daemon *daemon, int64_t now_ns)
 	char *dir = output ? realpath(output->dir, NULL) : NULL;
 
 	json_put_count(reply, "now_ns", (uint64_t)now_ns);
-	json_put_count(reply, "segment", daemon->intake.spooler.written_segment);
+	json_put_count(reply, "segment", daemon->intake.spooler.written.segment);
 	for (size_t i = 0; i < config->rules.count; i++)
 		json_object_array_add(rules, json_tokener_parse(config->rules.items[i].setting));
 	if (dir)
@@ -74,7 +74,7 @@ void recent_answer(struct daemon *daemon)
 	const struct spooler *spooler = &daemon->intake.spooler;
 
 	EACH_IN_LIST(request, &daemon->recent_requests, struct recent_request, link) {
-		if (spooler->written_count < request->block_count && !spooler->error &&
+		if (spooler->written.block_count < request->block_count && !spooler->error &&
 		    daemon->phase != DAEMON_CLOSED)
 			continue;
 		control_reply(request->client, describe(daemon, request->now_ns));

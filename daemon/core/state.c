@@ -1,8 +1,6 @@
 #include "daemon/core/state.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -13,28 +11,14 @@
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
-static int make_dir(const char *dir, mode_t mode)
+static int check_dir(const char *dir, int err)
 {
-	int err = file_make_dirs(dir, mode);
-
-	if (err)
-		log_error("cannot create the directory %s: %s", dir, strerror(-err));
-	return err;
-}
-
-static int lock(struct state *state, const char *dir)
-{
-	state->lock_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	int err = state->lock_fd < 0 || flock(state->lock_fd, LOCK_EX | LOCK_NB) < 0 ||
-				  access(dir, W_OK) < 0
-			  ? -errno
-			  : 0;
-
 	if (err == -EWOULDBLOCK)
 		log_error("another traced is using %s; give this one a different --out", dir);
 	else if (err)
-		log_error("cannot use %s: %s", dir, strerror(-err));
+		log_error("cannot %s the directory %s: %s",
+			  access(dir, F_OK) == 0 && err != -ENOTDIR ? "use" : "create", dir,
+			  strerror(-err));
 	return err;
 }
 
@@ -53,8 +37,8 @@ static int read_segment(struct state *state, const char *dir, uint64_t number, b
 		has_events |= block.events.len > 0;
 	}
 	*has_blocks = file.offset;
-	/* A killed process may have left it unsynced, and its marks are now taken as safe. */
-	store_sync_segment(dir, number);
+	if (!state->last.segment)
+		state->last = (struct spool_position){ .segment = number, .offset = file.offset };
 	if (has_events || file.damaged || state->open_segment > number) {
 		state->open_segment = MAX(state->open_segment, number + 1);
 	} else {
@@ -93,13 +77,16 @@ int state_open(struct state *state, const struct config *config)
 {
 	int err = 0;
 
-	*state = (struct state){ .lock_fd = -1, .open_segment = 1 };
-	for (size_t i = 0; i < config->output_count && !err; i++)
-		err = config->outputs[i].forward
-			      ? 0
-			      : make_dir(config->outputs[i].dir, OUTPUT_DIR_MODE);
-	if (err || (err = make_dir(config->state_dir, 0700)) ||
-	    (err = lock(state, config->state_dir)))
+	*state = (struct state){ .open_segment = 1 };
+	for (size_t i = 0; i < config->output_count && !err; i++) {
+		const char *dir = config->outputs[i].dir;
+
+		if (!config->outputs[i].forward)
+			err = check_dir(
+				dir, dir_lock_take(&state->output_locks[i], dir, OUTPUT_DIR_MODE));
+	}
+	if (err ||
+	    (err = check_dir(config->state_dir, state_dir_open(&state->dir, config->state_dir))))
 		return err;
 	draft_remove_leftovers(config->state_dir, "*");
 	/* Even if the state was deleted, no earlier file's number is used again. */
@@ -130,6 +117,7 @@ int state_open(struct state *state, const struct config *config)
 
 void state_close(struct state *state)
 {
-	if (state->lock_fd >= 0)
-		close(state->lock_fd);
+	for (size_t i = 0; i < CONFIG_MAX_OUTPUTS; i++)
+		dir_lock_release(state->output_locks[i]);
+	state_dir_close(&state->dir);
 }

@@ -45,11 +45,9 @@ static void begin(struct intake *intake, struct origin *origin, const char *sour
 	origin_begin_chunk(origin);
 }
 
-/* The broker may delete a parcel once it is acknowledged, so it must survive a power cut here. */
 static void end(struct intake *intake, struct origin *origin)
 {
 	origin_end_chunk(origin);
-	intake->wants_sync = true;
 	intake_end(intake);
 }
 

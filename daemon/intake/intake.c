@@ -8,6 +8,8 @@
 /* While one run is being written, reading stops short of the end of the next. */
 #define SPOOL_QUEUE_BYTES (SPOOLER_RUN_BYTES - 2 * STREAM_CHUNK_BYTES)
 #define MAX_NAME_BYTES (64 * KiB)
+/* Finishing a segment keeps counts for each of its sources. */
+#define MAX_UNLISTED_SOURCES 2048
 /* A smaller difference between the two clocks is the time it took to read them. */
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
 
@@ -24,13 +26,12 @@ static void add_block(struct intake *intake)
 					.events = buffer_str(events) });
 	spooler_add(&intake->spooler,
 		    &(struct spooled_block){ intake->segment, intake->segment_bytes,
-					     buffer_str(&intake->head), buffer_str(events),
-					     intake->wants_sync });
+					     buffer_str(&intake->head), buffer_str(events) });
 	intake->segment_bytes += intake->head.len + events->len;
 	intake->segment_has_events |= events->len > 0;
 	intake->block_arrival_ns = intake->reading.now_ns;
 	intake->arrivals.len = intake->last_arrival.offset = 0;
-	intake->wants_sync = false;
+
 	buffer_reset(&intake->head, BLOCK_BYTES);
 	buffer_reset(events, 3 * MiB);
 	buffer_free(&marks);
@@ -44,11 +45,19 @@ void intake_flush(struct intake *intake)
 	spooler_flush(&intake->spooler);
 }
 
+static void sync_all(struct intake *intake)
+{
+	if (intake->batch.events.len)
+		add_block(intake);
+	uv_timer_stop(&intake->flush_timer);
+	intake->sync_asked_count = intake->spooler.added_count;
+	spooler_sync(&intake->spooler);
+}
+
 void intake_checkpoint(struct intake *intake)
 {
-	intake->wants_sync = true;
 	add_block(intake);
-	intake_flush(intake);
+	sync_all(intake);
 }
 
 static void on_flush_due(uv_timer_t *timer)
@@ -75,11 +84,14 @@ static void wake_waiters(struct intake *intake)
 
 	while (!list_is_empty(for_disk) &&
 	       CONTAINER_OF(for_disk->next, struct intake_waiter, link)->block_count <=
-		       intake->spooler.written_count)
+		       intake->spooler.synced.block_count)
 		wake_first(for_disk);
-	/* Those who came during the last write share the next. */
-	if (!list_is_empty(for_disk) && !intake->spooler.run)
-		intake_flush(intake);
+	/* Those who come while a block that is waited for is being written share the next. */
+	if (!list_is_empty(for_disk) &&
+	    CONTAINER_OF(for_disk->previous, struct intake_waiter, link)->block_count >
+		    intake->sync_asked_count &&
+	    intake->spooler.written.block_count >= intake->sync_asked_count)
+		sync_all(intake);
 	while (!list_is_empty(&intake->waiting_for_room) && !intake_is_full(intake))
 		wake_first(&intake->waiting_for_room);
 }
@@ -110,7 +122,8 @@ void intake_configure(struct intake *intake, const struct config *config)
 	wake_waiters(intake);
 }
 
-void intake_init(struct intake *intake, uv_loop_t *loop)
+void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
+		 struct spool_position last)
 {
 	catalog_init(&intake->catalog);
 	intake->batch = (struct batch){ .catalog = &intake->catalog };
@@ -118,8 +131,7 @@ void intake_init(struct intake *intake, uv_loop_t *loop)
 	apply_config(intake);
 	intake->chunk = must_alloc(sizeof(*intake->chunk));
 	intake->spooler.on_progress = on_spooler_progress;
-	spooler_init(&intake->spooler, loop, intake->config->state_dir, intake->segment,
-		     intake->segment_bytes);
+	spooler_init(&intake->spooler, loop, dir, last);
 	uv_timer_init(loop, &intake->flush_timer);
 	uv_timer_init(loop, &intake->rotate_timer);
 	list_init(&intake->waiting_for_room);
@@ -135,6 +147,7 @@ void intake_close(struct intake *intake)
 	read_context_free(&intake->reading);
 	redactor_free(&intake->redactor);
 	marks_free(&intake->marks);
+	map_free(&intake->unlisted_sources);
 	buffer_free(&intake->arrivals);
 	buffer_free(&intake->head);
 	batch_free(&intake->batch);
@@ -154,8 +167,9 @@ void intake_adopt(struct intake *intake, struct origin *origin, const char *sour
 {
 	origin->context = &intake->reading;
 	origin->counts = ledger_row(intake->ledger, str_of(source));
-	origin->source =
-		ledger_has_row(intake->ledger, str_of(source)) ? source : LEDGER_OTHER_SOURCES;
+	origin->source = source;
+	if (!ledger_has_row(intake->ledger, str_of(source)))
+		map_set(&intake->unlisted_sources, hash_str(str_of(source), 0), 1);
 	origin->report = report;
 }
 
@@ -230,7 +244,8 @@ void intake_end(struct intake *intake)
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
 	if (intake->segment_bytes + intake->batch.events.len >=
 		    MIN((uint64_t)config->rotate_bytes, spool_budget(intake) / 2) ||
-	    catalog_memory_bytes(&intake->catalog) >= intake->shares.catalog)
+	    catalog_memory_bytes(&intake->catalog) >= intake->shares.catalog ||
+	    intake->unlisted_sources.count >= MAX_UNLISTED_SOURCES)
 		intake_rotate(intake);
 }
 
@@ -267,6 +282,7 @@ void intake_rotate(struct intake *intake)
 	uv_timer_stop(&intake->rotate_timer);
 	/* Rejected input can fill the catalog without making an event. */
 	catalog_reset(&intake->catalog);
+	map_free(&intake->unlisted_sources);
 	if (!intake->segment_has_events)
 		return;
 	intake->closed_bytes += intake->segment_bytes;

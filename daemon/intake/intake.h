@@ -44,7 +44,8 @@ struct intake {
 	struct buffer head;
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
-	bool wants_sync; /* a source may set it: see spooled_block */
+	struct map unlisted_sources; /* of this segment: those that the ledger has no row for */
+	uint64_t sync_asked_count;   /* blocks that are synced or about to be */
 	int64_t block_arrival_ns;
 	struct buffer arrivals; /* of the batch */
 	struct arrival last_arrival;
@@ -54,7 +55,8 @@ struct intake {
 };
 
 /* Set `config`, `ledger`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
-void intake_init(struct intake *intake, uv_loop_t *loop);
+void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
+		 struct spool_position last);
 /* Closes the segment, and goes on by `config`. */
 void intake_configure(struct intake *intake, const struct config *config);
 void intake_close(struct intake *intake);
@@ -68,12 +70,12 @@ bool intake_is_full(const struct intake *intake);
 /* Past that there is a little more room, for senders that send little. */
 bool intake_is_overfull(const struct intake *intake);
 void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter);
-/* Wakes it, perhaps at once, when all that has been read so far is in the spool. */
+/* Wakes it, perhaps at once, when all that has been read so far would survive a power cut. */
 void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
 
 /* Sends what has been read so far on its way to the spool. */
 void intake_flush(struct intake *intake);
-/* Writes a block even if there is no event, for the sake of the marks. */
+/* Writes and syncs a block even if there is no event, for the sake of the marks. */
 void intake_checkpoint(struct intake *intake);
 /* Closes the segment, unless it has no events. */
 void intake_rotate(struct intake *intake);

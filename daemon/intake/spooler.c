@@ -1,7 +1,6 @@
 #include "daemon/intake/spooler.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -9,9 +8,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/bytes.h"
 #include "lib/base/file.h"
-#include "lib/spool/store.h"
 
-/* After a write that failed, or a sync that is due while the one before still runs. */
+/* After a write or a sync that failed. */
 #define RETRY_MS 1000
 /* One fills while the other is written. */
 #define USUAL_RUNS 2
@@ -23,10 +21,10 @@ struct spool_run {
 	uint64_t block_count;     /* with all before it */
 	char *pages;
 	size_t len, capacity;
-	bool wants_sync;
+	bool wants_sync; /* the loop's, also while the run is written */
 };
 
-static void start_writing(struct spooler *spooler);
+static void advance(struct spooler *spooler);
 
 static struct spool_run *first_run(struct list *runs)
 {
@@ -47,111 +45,77 @@ static void free_runs(struct spooler *spooler, struct list *runs)
 		free_run(spooler, run);
 }
 
-void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir, uint64_t segment,
-		  uint64_t offset)
+void spooler_init(struct spooler *spooler, uv_loop_t *loop, struct state_dir *dir,
+		  struct spool_position last)
 {
-	int fd = offset ? store_open(state_dir, segment, STORE_SEGMENT) : -1;
-
-	snprintf(spooler->state_dir, sizeof(spooler->state_dir), "%s", state_dir);
-	spooler->disk_free_bytes = spooler->run_free_bytes = UINT64_MAX;
-	spooler->fd = -1;
+	spooler->file = (struct segment_file){ .dir = dir, .fd = -1 };
+	spooler->disk_free_bytes = spooler->write.free_bytes = UINT64_MAX;
 	list_init(&spooler->queue);
 	list_init(&spooler->spare);
 	uv_timer_init(loop, &spooler->retry_timer);
 	uv_timer_init(loop, &spooler->sync_timer);
-	if (fd >= 0) {
-		file_read_at(fd, spooler->last_page, offset % PAGE_BYTES, pages_round_down(offset));
-		close(fd);
-	}
-}
-
-static void close_file(struct spooler *spooler)
-{
-	if (spooler->fd >= 0)
-		close(spooler->fd);
-	spooler->fd = -1;
-}
-
-static int open_file(struct spooler *spooler, const char *path)
-{
-	close_file(spooler);
-	spooler->fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	spooler->file_segment = spooler->run->segment;
-	spooler->is_name_synced = false;
-	/* A segment that is taken up again may end in half a block. */
-	if (spooler->fd < 0 || ftruncate(spooler->fd, (off_t)spooler->run->offset) < 0)
-		return -errno;
-	pages_go_direct(spooler->fd);
-	return 0;
-}
-
-static int sync_file(struct spooler *spooler, const char *path)
-{
-	int err = fdatasync(spooler->fd) < 0 ? -errno
-		  : spooler->is_name_synced  ? 0
-					     : file_sync_name(path);
-
-	spooler->is_name_synced = !err;
-	return err;
+	spooler->is_sealed = !last.segment || segment_file_open(&spooler->file, last.segment) < 0;
+	if (spooler->is_sealed)
+		return;
+	spooler->written = last;
+	file_read_at(spooler->file.fd, spooler->last_page, PAGE_BYTES,
+		     pages_round_down(last.offset));
 }
 
 static void write_run(uv_work_t *work)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write_work);
+	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write.work);
+	struct segment_file *file = &spooler->file;
 	const struct spool_run *run = spooler->run;
-	char *path = store_path(spooler->state_dir, run->segment, STORE_SEGMENT);
-	int err = spooler->fd < 0 || spooler->file_segment != run->segment
-			  ? open_file(spooler, path)
-			  : 0;
+	int err = spooler->is_sealed ? segment_file_open(file, run->segment) : 0;
 	struct statvfs disk;
 
+	/* A segment that is taken up again may end in half a block. */
+	if (!err && spooler->write.starts_file && ftruncate(file->fd, (off_t)run->offset) < 0)
+		err = -errno;
 	if (!err)
-		err = pages_write(spooler->fd, run->pages, run->len, pages_round_down(run->offset));
-	if (!err && run->wants_sync)
-		err = sync_file(spooler, path);
-	if (err)
-		close_file(spooler);
-	else if (fstatvfs(spooler->fd, &disk) == 0 && disk.f_blocks)
-		spooler->run_free_bytes = disk.f_bavail * disk.f_frsize;
-	spooler->run_error = err;
-	free(path);
+		err = pages_write(file->fd, run->pages, run->len, pages_round_down(run->offset));
+	if (!err && fstatvfs(file->fd, &disk) == 0 && disk.f_blocks)
+		spooler->write.free_bytes = disk.f_bavail * disk.f_frsize;
+	spooler->write.error = err;
 }
 
-static void sync_segments(uv_work_t *work)
+static void sync_file(uv_work_t *work)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync_work);
+	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync.work);
 
-	for (uint64_t segment = spooler->sync_from; segment <= spooler->sync_to; segment++)
-		store_sync_segment(spooler->state_dir, segment);
+	spooler->sync.error =
+		spooler->sync.repairs
+			? segment_file_repair(&spooler->file, spooler->sync.target.offset)
+			: segment_file_sync(&spooler->file, spooler->sync.has_new_bytes);
 }
 
-static void after_sync(uv_work_t *work, int status)
+static void on_retry(uv_timer_t *timer)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync_work);
-
-	(void)status;
-	spooler->syncing = false;
-	/* So that an idle daemon holds none. */
-	free_runs(spooler, &spooler->spare);
+	advance(CONTAINER_OF(timer, struct spooler, retry_timer));
 }
 
 static void on_sync_due(uv_timer_t *timer)
 {
 	struct spooler *spooler = CONTAINER_OF(timer, struct spooler, sync_timer);
 
-	if (spooler->syncing)
-		return;
-	uv_timer_stop(timer);
-	spooler->syncing = true;
-	spooler->sync_from = spooler->first_unsynced;
-	spooler->sync_to = spooler->written_segment;
-	spooler->first_unsynced = 0;
-	uv_queue_work(timer->loop, &spooler->sync_work, sync_segments, after_sync);
+	/* So that an idle daemon holds none. */
+	free_runs(spooler, &spooler->spare);
+	spooler->wants_sync = true;
+	advance(spooler);
 }
 
-static void on_retry(uv_timer_t *timer)
+static void set_error(struct spooler *spooler, const char *action, int err)
 {
-	start_writing(CONTAINER_OF(timer, struct spooler, retry_timer));
+	if (err && !spooler->error)
+		log_error("cannot %s the spool in %s: %s; senders wait while this is retried",
+			  action, spooler->file.dir->path,
+			  err == -EWOULDBLOCK ? "another traced has taken it" : strerror(-err));
+	else if (!err && spooler->error)
+		log_info("the spool is being written again");
+	spooler->error = err;
+	if (err)
+		uv_timer_start(&spooler->retry_timer, on_retry, RETRY_MS, 0);
 }
 
 static void retire(struct spooler *spooler)
@@ -159,12 +123,12 @@ static void retire(struct spooler *spooler)
 	struct spool_run *run = spooler->run;
 
 	spooler->run = NULL;
-	spooler->written_count = run->block_count;
-	spooler->written_segment = run->segment;
-	if (!spooler->first_unsynced) {
-		spooler->first_unsynced = run->segment;
-		uv_timer_start(&spooler->sync_timer, on_sync_due, SPOOLER_SYNC_MS, RETRY_MS);
-	}
+	spooler->written = (struct spool_position){ run->block_count, run->segment,
+						    pages_round_down(run->offset) + run->len };
+	spooler->wants_sync |= run->wants_sync;
+	spooler->is_sealed = false;
+	if (!uv_is_active((uv_handle_t *)&spooler->sync_timer))
+		uv_timer_start(&spooler->sync_timer, on_sync_due, SPOOLER_SYNC_MS, 0);
 	if (run->capacity == SPOOLER_RUN_BYTES && spooler->run_count <= USUAL_RUNS)
 		list_append(&spooler->spare, &run->link);
 	else
@@ -173,23 +137,39 @@ static void retire(struct spooler *spooler)
 
 static void after_write(uv_work_t *work, int status)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write_work);
+	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write.work);
 
 	(void)status;
-	spooler->writing = false;
-	spooler->disk_free_bytes = spooler->run_free_bytes;
-	if (spooler->run_error && !spooler->error)
-		log_error("cannot write the spool in %s: %s; senders wait while this is retried",
-			  spooler->state_dir, strerror(-spooler->run_error));
-	else if (!spooler->run_error && spooler->error)
-		log_info("the spool is being written again");
-	spooler->error = spooler->run_error;
-	if (spooler->error) {
-		uv_timer_start(&spooler->retry_timer, on_retry, RETRY_MS, 0);
-	} else {
+	spooler->write.is_busy = false;
+	spooler->disk_free_bytes = spooler->write.free_bytes;
+	if (spooler->write.error || !spooler->needs_repair)
+		set_error(spooler, "write", spooler->write.error);
+	if (!spooler->write.error)
 		retire(spooler);
-		start_writing(spooler);
+	advance(spooler);
+	spooler->on_progress(spooler);
+}
+
+static void after_sync(uv_work_t *work, int status)
+{
+	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync.work);
+	int err = spooler->sync.error;
+
+	(void)status;
+	spooler->sync.is_busy = false;
+	spooler->needs_repair = err;
+	spooler->has_lost_blocks = err == -EBADMSG;
+	if (err == -ESTALE && !spooler->sync.repairs)
+		log_warning("the spool in %s was removed or renamed, and is made again",
+			    spooler->file.dir->path);
+	else if (err || (spooler->sync.repairs && !spooler->write.error))
+		set_error(spooler, "sync", err);
+	if (!err) {
+		spooler->synced = spooler->sync.target;
+		if (spooler->sync.seals)
+			spooler->is_sealed = true;
 	}
+	advance(spooler);
 	spooler->on_progress(spooler);
 }
 
@@ -204,20 +184,60 @@ static void queue_filling(struct spooler *spooler)
 	spooler->wants_flush = false;
 }
 
-static void start_writing(struct spooler *spooler)
+static void take_next_run(struct spooler *spooler)
 {
-	if (!spooler->run && list_is_empty(&spooler->queue) && spooler->wants_flush)
+	if (list_is_empty(&spooler->queue) && spooler->wants_flush)
 		queue_filling(spooler);
-	if (!spooler->run && !list_is_empty(&spooler->queue)) {
-		spooler->run = first_run(&spooler->queue);
-		list_remove(&spooler->run->link);
-		spooler->waiting_bytes -= spooler->run->capacity;
+	if (list_is_empty(&spooler->queue))
+		return;
+	spooler->run = first_run(&spooler->queue);
+	list_remove(&spooler->run->link);
+	spooler->waiting_bytes -= spooler->run->capacity;
+}
+
+static bool has_unsynced(const struct spooler *spooler)
+{
+	return memcmp(&spooler->written, &spooler->synced, sizeof(spooler->synced)) != 0;
+}
+
+static void start_sync(struct spooler *spooler, bool seals)
+{
+	spooler->wants_sync = false;
+	spooler->sync.is_busy = true;
+	spooler->sync.seals = seals;
+	spooler->sync.repairs = spooler->needs_repair;
+	spooler->sync.has_new_bytes = has_unsynced(spooler);
+	spooler->sync.target = spooler->written;
+	uv_queue_work(spooler->sync_timer.loop, &spooler->sync.work, sync_file, after_sync);
+}
+
+static void start_write(struct spooler *spooler)
+{
+	spooler->write.is_busy = true;
+	spooler->write.starts_file = spooler->is_sealed || !spooler->written.block_count;
+	uv_queue_work(spooler->sync_timer.loop, &spooler->write.work, write_run, after_write);
+}
+
+static void advance(struct spooler *spooler)
+{
+	if (!spooler->run)
+		take_next_run(spooler);
+
+	bool may_retry =
+		!uv_is_active((uv_handle_t *)&spooler->retry_timer) && !spooler->has_lost_blocks;
+	bool must_seal = spooler->run && !spooler->is_sealed &&
+			 spooler->run->segment != spooler->written.segment;
+
+	if (spooler->needs_repair || must_seal) {
+		if (!spooler_is_busy(spooler) && may_retry)
+			start_sync(spooler, must_seal);
+		return;
 	}
-	if (spooler->run && !spooler->writing) {
-		spooler->writing = true;
-		uv_queue_work(spooler->retry_timer.loop, &spooler->write_work, write_run,
-			      after_write);
-	}
+	if (spooler->wants_sync && !spooler->sync.is_busy && has_unsynced(spooler))
+		start_sync(spooler, false);
+	spooler->wants_sync &= has_unsynced(spooler);
+	if (spooler->run && !spooler->write.is_busy && may_retry)
+		start_write(spooler);
 }
 
 static void start_filling(struct spooler *spooler, const struct spooled_block *block, size_t size)
@@ -259,18 +279,29 @@ void spooler_add(struct spooler *spooler, const struct spooled_block *block)
 	put_bytes(put_bytes(run->pages + run->len, block->head.data, block->head.len),
 		  block->events.data, block->events.len);
 	run->len += size;
-	run->wants_sync |= block->wants_sync;
+
 	run->block_count = ++spooler->added_count;
 	spooler->waiting_bytes += size;
-	if (!spooler->error)
-		start_writing(spooler);
+	advance(spooler);
 }
 
 void spooler_flush(struct spooler *spooler)
 {
 	spooler->wants_flush = spooler->filling;
-	if (!spooler->error)
-		start_writing(spooler);
+	advance(spooler);
+}
+
+void spooler_sync(struct spooler *spooler)
+{
+	if (spooler->filling)
+		spooler->filling->wants_sync = true;
+	else if (!list_is_empty(&spooler->queue))
+		CONTAINER_OF(spooler->queue.previous, struct spool_run, link)->wants_sync = true;
+	else if (spooler->run)
+		spooler->run->wants_sync = true;
+	else
+		spooler->wants_sync = true;
+	spooler_flush(spooler);
 }
 
 void spooler_close(struct spooler *spooler)
@@ -283,5 +314,5 @@ void spooler_close(struct spooler *spooler)
 		free_run(spooler, spooler->filling);
 	free_runs(spooler, &spooler->queue);
 	free_runs(spooler, &spooler->spare);
-	close_file(spooler);
+	segment_file_close(&spooler->file);
 }

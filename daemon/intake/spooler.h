@@ -1,63 +1,85 @@
-/* daemon/intake/spooler.h: writes blocks to the spool, in order and off the loop thread.
+/* daemon/intake/spooler.h: writes blocks to the spool and syncs them, in order and off the loop.
  *
  * Blocks gather in a run of pages, which is written when it is full or flushed. A run that cannot
- * be written stays first in the queue and is tried again. */
+ * be written stays first in the queue and is tried again. Writing goes on during a sync, and one
+ * sync serves all blocks that were written before it began. */
 #pragma once
 
-#include <limits.h>
 #include <uv.h>
 
 #include "daemon/base/list.h"
+#include "daemon/intake/segment_file.h"
 #include "lib/base/pages.h"
 
-/* With the time that a sync takes, a power cut loses at most 5 s. */
+/* For blocks that nobody waits for. With the time that a sync takes, a power cut loses at most 5 s
+ * of those. */
 #define SPOOLER_SYNC_MS 4000
 #define SPOOLER_RUN_BYTES HUGE_PAGE_BYTES
 
 struct spooled_block {
 	uint64_t segment, offset;
 	struct str head, events;
-	bool wants_sync; /* it counts as written only once it would survive a power cut */
+};
+
+/* How far the spool has got. */
+struct spool_position {
+	uint64_t block_count;     /* of this process */
+	uint64_t segment, offset; /* after the last block; all earlier segments are complete */
 };
 
 struct spooler {
-	char state_dir[PATH_MAX]; /* a copy, since a sync may outlast any configuration */
 	/* Set this before spooler_init(). */
-	void (*on_progress)(struct spooler *spooler); /* after a write, or a failure to */
+	void (*on_progress)(struct spooler *spooler); /* after a write or a sync, or a failure */
 
-	uint64_t added_count, written_count; /* blocks */
-	uint64_t written_segment; /* of the last one written: all before it are complete */
-	size_t waiting_bytes;     /* of memory, for what is not being written yet */
-	int error;                /* of the last try */
+	uint64_t added_count;                  /* blocks */
+	struct spool_position written, synced; /* a failure advances neither */
+	size_t waiting_bytes;                  /* of memory, for what is not being written yet */
+	int error;                             /* until all works again */
+	bool has_lost_blocks; /* the disk has dropped written blocks, so the segment cannot go on */
 	uint64_t disk_free_bytes; /* after the last write */
 
-	struct spool_run *filling;
+	struct spool_run *filling, *run; /* `run` is being written, or is next */
 	struct list queue, spare;
 	size_t run_count;
-	bool wants_flush;
+	bool wants_flush, wants_sync, needs_repair;
+	bool is_sealed; /* the file is complete and safe, so the next one may be opened */
 	/* A run starts with what the one before left of its last page. */
 	char last_page[PAGE_BYTES];
 	uv_timer_t retry_timer, sync_timer;
-	uv_work_t write_work, sync_work;
-	bool writing, syncing;
-	uint64_t first_unsynced, sync_from, sync_to; /* segments */
+	struct segment_file file;
 
-	/* The worker's, while `writing`. */
-	struct spool_run *run;
-	int run_error, fd;
-	uint64_t run_free_bytes, file_segment;
-	bool is_name_synced;
+	/* Each of these is its worker's while it is busy. */
+	struct {
+		uv_work_t work;
+		bool is_busy, starts_file;
+		int error;
+		uint64_t free_bytes;
+	} write;
+	struct {
+		uv_work_t work;
+		bool is_busy, seals, repairs, has_new_bytes;
+		struct spool_position target;
+		int error;
+	} sync;
 };
 
-/* It goes on from `offset` in that segment. */
-void spooler_init(struct spooler *spooler, uv_loop_t *loop, const char *state_dir, uint64_t segment,
-		  uint64_t offset);
+/* `last` is where the whole blocks of the newest segment end, or zeroed if there is none. It is
+ * synced before anything else counts as safe. Blocks on the disk. */
+void spooler_init(struct spooler *spooler, uv_loop_t *loop, struct state_dir *dir,
+		  struct spool_position last);
 /* Copies the block. */
 void spooler_add(struct spooler *spooler, const struct spooled_block *block);
 /* Has all blocks so far written, as soon as the disk is free. */
 void spooler_flush(struct spooler *spooler);
-/* Once nothing is being written: closes its handles and drops what is queued. */
+/* Has them written and synced. */
+void spooler_sync(struct spooler *spooler);
+/* Once it is not busy: closes its handles and drops what is queued. */
 void spooler_close(struct spooler *spooler);
+
+static inline bool spooler_is_busy(const struct spooler *spooler)
+{
+	return spooler->write.is_busy || spooler->sync.is_busy;
+}
 
 /* The memory that waits for a write to end. */
 static inline size_t spooler_backlog_bytes(const struct spooler *spooler)

@@ -77,9 +77,6 @@ void spool_move_cursors(struct finish_job *job)
 	/* If this fails, a later process only writes the same files again. */
 	store_save_cursors(config->state_dir, &cursors);
 	map_free(&cursors);
-
-	/* Its first block has the marks that are about to be removed with this one. */
-	store_sync_segment(config->state_dir, next_segment);
 }
 
 int64_t spool_settled_ns(const struct finish_job *job, uint64_t next_segment)

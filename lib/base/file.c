@@ -14,6 +14,18 @@
 
 #define CURRENT_OFFSET UINT64_MAX
 
+/* Some file systems accept O_DIRECT and then refuse the I/O, and a short write leaves a rest that
+ * is not aligned. Both work through the cache. */
+static bool may_retry(int fd)
+{
+	int cause = errno, flags = cause == EINVAL ? fcntl(fd, F_GETFL) : 0;
+	bool retries = cause == EINTR || (flags > 0 && flags & O_DIRECT &&
+					  fcntl(fd, F_SETFL, flags & ~O_DIRECT) == 0);
+
+	errno = cause;
+	return retries;
+}
+
 int file_write_at(int fd, const void *data, size_t len, uint64_t offset)
 {
 	for (size_t done = 0; done < len;) {
@@ -24,7 +36,7 @@ int file_write_at(int fd, const void *data, size_t len, uint64_t offset)
 
 		if (written >= 0)
 			done += (size_t)written;
-		else if (errno != EINTR)
+		else if (!may_retry(fd))
 			return -errno;
 	}
 	return 0;
@@ -46,7 +58,7 @@ ssize_t file_read_at(int fd, void *data, size_t len, uint64_t offset)
 			break;
 		if (got > 0)
 			done += (size_t)got;
-		else if (errno != EINTR)
+		else if (!may_retry(fd))
 			return -errno;
 	}
 	return (ssize_t)done;
@@ -91,16 +103,31 @@ int file_make_dirs(const char *path, mode_t mode)
 	return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
 }
 
-int file_sync_name(const char *path)
+int file_sync_dir(const char *dir)
 {
-	char *copy = must_strdup(path);
-	int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int err = fd < 0 || fsync(fd) < 0 ? -errno : 0;
+	int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	/* EINVAL: the file system has no way to sync a directory. */
+	int err = fd < 0 || (fsync(fd) < 0 && errno != EINVAL) ? -errno : 0;
 
 	if (fd >= 0)
 		close(fd);
+	return err;
+}
+
+int file_sync_name(const char *path)
+{
+	char *copy = must_strdup(path);
+	int err = file_sync_dir(dirname(copy));
+
 	free(copy);
 	return err;
+}
+
+bool file_is_at(int fd, const char *path)
+{
+	struct stat held, named;
+
+	return fstat(fd, &held) == 0 && stat(path, &named) == 0 && file_is_same(&held, &named);
 }
 
 static void release(struct draft *draft)

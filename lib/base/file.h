@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "lib/base/buffer.h"
@@ -18,8 +19,16 @@ int file_open_scratch(const char *dir);
 int64_t file_birth_ns(int fd);
 /* Like `mkdir -p`; `mode` is for the last directory. */
 int file_make_dirs(const char *path, mode_t mode);
-/* Makes the name `path` survive a power cut. */
+/* Make all names in `dir`, or the name `path`, survive a power cut. */
+int file_sync_dir(const char *dir);
 int file_sync_name(const char *path);
+/* Whether `path` is still a name of the open file. */
+bool file_is_at(int fd, const char *path);
+
+static inline bool file_is_same(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 /* A file under construction, hidden beside its final name. */
 struct draft {

@@ -89,11 +89,13 @@ static int slide(struct page_reader *reader, uint64_t start, size_t len)
 	*reader = (struct page_reader){
 		reader->fd, reader->file_bytes, pages, kept, capacity, start
 	};
-	do
-		got = pread(reader->fd, pages + kept, capacity - kept, (off_t)(start + kept));
-	while (got < 0 && errno == EINTR);
+	got = file_read_at(
+		reader->fd, pages + kept,
+		MIN(capacity - kept,
+		    pages_round_up(reader->file_bytes - MIN(start + kept, reader->file_bytes))),
+		start + kept);
 	reader->len += (size_t)MAX(got, 0);
-	return got < 0 ? -errno : 0;
+	return (int)MIN(got, 0);
 }
 
 int page_reader_get(struct page_reader *reader, uint64_t offset, size_t len, struct str *bytes)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/file.h"
 #include "lib/spool/store.h"
 
 void block_file_adopt(struct block_file *file, int fd, struct catalog *catalog)
@@ -80,4 +81,29 @@ bool block_file_set_aside_unless_whole(const struct block_file *file, const char
 	if (is_damaged)
 		store_set_aside(path);
 	return is_damaged;
+}
+
+int block_file_copy(int fd, uint64_t bytes, const char *path)
+{
+	struct block_file file;
+	struct block block;
+	struct draft draft;
+	int err = draft_open(&draft, path, 0600), copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	block_file_adopt(&file, copy < 0 ? -errno : copy, NULL);
+	while (!err && file.offset < bytes && block_file_next(&file, &block)) {
+		struct str whole = str_between(block.entries.data - sizeof(struct block_header),
+					       str_end(block.events));
+
+		err = file_write(draft.fd, whole.data, whole.len);
+	}
+
+	int read_err = block_file_close(&file);
+
+	if (!err)
+		err = read_err              ? read_err
+		      : file.offset < bytes ? -EBADMSG
+					    : draft_publish(&draft, true);
+	draft_discard(&draft);
+	return err;
 }

@@ -23,3 +23,7 @@ bool block_file_next(struct block_file *file, struct block *block);
 bool block_file_set_aside_unless_whole(const struct block_file *file, const char *path);
 /* Returns `error`. */
 int block_file_close(struct block_file *file);
+
+/* Writes the blocks in the first `bytes` of an open file to a new file, synced. Returns 0, -EBADMSG
+ * if they are not all whole, or another negative errno. */
+int block_file_copy(int fd, uint64_t bytes, const char *path);

@@ -77,19 +77,6 @@ uint64_t store_carry_for(const char *dir, uint64_t segment)
 	return found;
 }
 
-void store_sync_segment(const char *dir, uint64_t segment)
-{
-	char *path = store_path(dir, segment, STORE_SEGMENT);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (fd >= 0) {
-		fdatasync(fd);
-		close(fd);
-		file_sync_name(path);
-	}
-	free(path);
-}
-
 struct stat store_status(const char *dir, uint64_t number, const char *kind)
 {
 	char *path = store_path(dir, number, kind);

@@ -38,9 +38,6 @@ struct store_listing {
 int store_list(const char *dir, const char *kind, struct store_listing *listing);
 /* The highest-numbered carry that `segment` may start from, or 0. */
 uint64_t store_carry_for(const char *dir, uint64_t segment);
-/* Makes its content and name survive a power cut. One that is gone has become files, which are
- * synced. */
-void store_sync_segment(const char *dir, uint64_t segment);
 /* Zeroed if there is no such file. */
 struct stat store_status(const char *dir, uint64_t number, const char *kind);
 /* The size of the files from `first` up to but not including `end`. */

@@ -1,0 +1,20 @@
+/* daemon/base/dir_lock.h: keeps other daemons out of a directory.
+ *
+ * A process may lock one directory several times, by any of its names. Any thread may call these,
+ * and they block on the disk. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct dir_lock;
+
+/* Makes the directory if it is missing, and has `*lock` hold it in place of any other. `*lock` may
+ * be NULL. Returns 0, -EWOULDBLOCK if another process has it, or another negative errno. */
+int dir_lock_take(struct dir_lock **lock, const char *path, mode_t mode);
+/* False once the directory has been removed or renamed. */
+bool dir_lock_is_at(const struct dir_lock *lock, const char *path);
+/* Borrowed; it follows the directory if that is renamed. */
+int dir_lock_fd(const struct dir_lock *lock);
+/* NULL is none. */
+void dir_lock_release(struct dir_lock *lock);
