@@ -4,7 +4,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
-struct counts *ledger_row(struct ledger *ledger, struct str source)
+static uint32_t row_of(struct ledger *ledger, struct str source)
 {
 	uint32_t id = interner_find_text(&ledger->sources, source);
 
@@ -14,7 +14,12 @@ struct counts *ledger_row(struct ledger *ledger, struct str source)
 							   : STR(LEDGER_OTHER_SOURCES));
 	if (!ledger->rows[id])
 		ledger->rows[id] = must_alloc(sizeof(struct counts));
-	return ledger->rows[id];
+	return id;
+}
+
+struct counts *ledger_row(struct ledger *ledger, struct str source)
+{
+	return ledger->rows[row_of(ledger, source)];
 }
 
 bool ledger_has_row(const struct ledger *ledger, struct str source)
@@ -22,14 +27,48 @@ bool ledger_has_row(const struct ledger *ledger, struct str source)
 	return interner_find_text(&ledger->sources, source) != INTERNER_MISSING;
 }
 
+static int64_t pending_of(const struct counts *counts)
+{
+	return (int64_t)(counts->received - counts->written -
+			 counts_of_class(counts, CLASS_REJECTED) -
+			 counts_of_class(counts, CLASS_FILTERED));
+}
+
 void ledger_add_tally(struct ledger *ledger, const struct tally *tally,
 		      const struct catalog *catalog)
 {
-	for (size_t i = 0; i < tally->count; i++)
-		if (tally->rows[i].source && memcmp(&tally->rows[i].counts, &(struct counts){ 0 },
-						    sizeof(struct counts)) != 0)
-			counts_add(ledger_row(ledger, catalog_text(catalog, tally->rows[i].source)),
-				   &tally->rows[i].counts);
+	for (const struct tally_row *row = tally->rows; row && row < tally->rows + tally->count;
+	     row++) {
+		if (!row->source ||
+		    !memcmp(&row->counts, &(struct counts){ 0 }, sizeof(struct counts)))
+			continue;
+
+		uint32_t id = row_of(ledger, catalog_text(catalog, row->source));
+
+		counts_add(ledger->rows[id], &row->counts);
+		ledger->pending_in_closed[id] += pending_of(&row->counts);
+	}
+}
+
+void ledger_note_rotation(struct ledger *ledger, uint64_t open_segment)
+{
+	ledger->open_segment = open_segment;
+	for (uint32_t i = 0; i < ledger->sources.count; i++)
+		ledger->pending_in_closed[i] = pending_of(ledger->rows[i]);
+}
+
+uint64_t ledger_count_lost(struct ledger *ledger)
+{
+	uint64_t total = 0;
+
+	for (uint32_t i = 0; i < ledger->sources.count; i++) {
+		uint64_t lost = (uint64_t)MAX(ledger->pending_in_closed[i], 0);
+
+		ledger->rows[i]->reasons[REASON_SEGMENT_LOST] += lost;
+		ledger->pending_in_closed[i] = 0;
+		total += lost;
+	}
+	return total;
 }
 
 struct counts ledger_total(const struct ledger *ledger)

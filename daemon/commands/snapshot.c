@@ -144,12 +144,16 @@ static bool load_with_files(struct snapshot *snapshot, struct loader *loader)
 	return is_loaded;
 }
 
-static bool take(struct snapshot *snapshot, struct loader *loader)
+static bool take(struct snapshot *snapshot, const struct arguments *arguments,
+		 struct loader *loader)
 {
 	struct recent_past *past = &snapshot->past;
 	struct filtering *filtering = &snapshot->filtering;
 	uint64_t count;
 
+	/* Arrival times are on the daemon's clock, which may have been set since ours was read. */
+	if (!arguments_get(arguments, FROM))
+		free(read_window(snapshot, arguments, past->now_ns));
 	if (!recent_past_find(past, snapshot->from_ns, snapshot->to_ns))
 		return false;
 	older_files_find(&snapshot->older, past, snapshot->from_ns, snapshot->to_ns);
@@ -198,7 +202,7 @@ static enum exit_status take_snapshot(const struct arguments *arguments)
 	loader.is_private = true;
 	if (!status && !(targets_prepare(&snapshot.targets) &&
 			 recent_past_open(&snapshot.past, arguments_get(arguments, CONTROL)) &&
-			 take(&snapshot, &loader)))
+			 take(&snapshot, arguments, &loader)))
 		status = EXIT_FAILED;
 	loader_free(&loader);
 	older_files_free(&snapshot.older);

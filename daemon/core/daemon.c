@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/base/clock.h"
+#include "daemon/base/thread_pool.h"
 #include "daemon/core/flushes.h"
 #include "daemon/core/left_spool.h"
 #include "daemon/core/metrics.h"
@@ -116,11 +117,20 @@ static void on_file_written(struct finisher *finisher, const char *path)
 	flushes_add_file(CONTAINER_OF(finisher, struct daemon, finisher), path);
 }
 
+static void on_segment_too_large(struct finisher *finisher, uint64_t segment_bytes)
+{
+	intake_shrink_segments(&CONTAINER_OF(finisher, struct daemon, finisher)->intake,
+			       segment_bytes);
+}
+
 static void on_finisher_progress(struct finisher *finisher, uint64_t freed_bytes)
 {
 	struct daemon *daemon = CONTAINER_OF(finisher, struct daemon, finisher);
 
-	intake_release(&daemon->intake, freed_bytes);
+	/* Segments that someone deleted cannot say how large they were. */
+	intake_release(&daemon->intake, finisher_first_needed(finisher) >= daemon->intake.segment
+						? UINT64_MAX
+						: freed_bytes);
 	service_notify(&daemon->service, "");
 	see_progress(daemon);
 }
@@ -225,12 +235,17 @@ static void init_parts(struct daemon *daemon, struct state *state)
 					      .first_own_segment = state->open_segment,
 					      .on_progress = on_finisher_progress,
 					      .on_written = on_file_written,
+					      .on_too_large = on_segment_too_large,
+					      .steps = &daemon->intake.steps,
+					      .boot_shift_ns = &daemon->intake.boot_shift_ns,
+					      .memory.state_dir = &state->dir,
 					      .on_outbox_written = on_outbox_written };
 	daemon->fleet = (struct fleet){ .loop = &daemon->loop,
 					.intake = &daemon->intake,
 					.on_stopped = on_fleet_stopped };
 	intake_init(&daemon->intake, &daemon->loop, &state->dir, state->last);
-	finisher_init(&daemon->finisher, &daemon->loop, daemon->config, state->first_segment);
+	finisher_init(&daemon->finisher, &daemon->loop, daemon->config, state->first_segment,
+		      state->output_locks);
 	daemon->intake.closed_bytes =
 		store_bytes(daemon->config->state_dir, STORE_SEGMENT,
 			    finisher_first_needed(&daemon->finisher), state->open_segment);
@@ -291,7 +306,7 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 				  .load_config = load_config,
 				  .load_context = load_context,
 				  .started_ns = clock_ns(CLOCK_BOOTTIME) };
-	daemon.failed = state_open(&state, config) < 0;
+	daemon.failed = state_open(&state, config) < 0 || !thread_pool_start();
 	if (!daemon.failed) {
 		uv_loop_init(&daemon.loop);
 		init_parts(&daemon, &state);

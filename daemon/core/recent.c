@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "daemon/base/clock.h"
 #include "daemon/base/json.h"
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
@@ -19,9 +18,10 @@ void recent_start(struct daemon *daemon, struct control_client *client)
 	struct recent_request *request = must_alloc(sizeof(*request));
 
 	tail_catch_up(&daemon->tail);
+	intake_read_clocks(&daemon->intake);
 	intake_flush(&daemon->intake);
 	*request = (struct recent_request){ .client = client,
-					    .now_ns = clock_ns(CLOCK_REALTIME),
+					    .now_ns = daemon->intake.reading.now_ns,
 					    .block_count = daemon->intake.spooler.added_count };
 	list_init(&request->link);
 	list_append(&daemon->recent_requests, &request->link);
@@ -51,6 +51,16 @@ static const struct output_config *fullest_output(const struct config *config)
 	return fullest;
 }
 
+static void put_steps(struct json_object *rows, const struct clock_steps *steps)
+{
+	for (size_t i = 0; i < CLOCK_STEPS_MAX && steps->items[i].segment; i++) {
+		struct json_object *row = json_add_row(rows);
+
+		json_put_count(row, "segment", steps->items[i].segment);
+		json_put(row, "ns", json_object_new_int64(steps->items[i].ns));
+	}
+}
+
 static struct json_object *describe(const struct daemon *daemon, int64_t now_ns)
 {
 	const struct config *config = daemon->config;
@@ -61,6 +71,7 @@ static struct json_object *describe(const struct daemon *daemon, int64_t now_ns)
 
 	json_put_count(reply, "now_ns", (uint64_t)now_ns);
 	json_put_count(reply, "segment", daemon->intake.spooler.written.segment);
+	put_steps(json_put(reply, "clock_steps", json_object_new_array()), &daemon->intake.steps);
 	for (size_t i = 0; i < config->rules.count; i++)
 		json_object_array_add(rules, json_tokener_parse(config->rules.items[i].setting));
 	if (dir)

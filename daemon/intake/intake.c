@@ -12,6 +12,9 @@
 #define MAX_UNLISTED_SOURCES 2048
 /* A smaller difference between the two clocks is the time it took to read them. */
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
+/* A smaller step is not worth a segment of its own. */
+#define NOTED_STEP_NS (500 * NS_PER_MS)
+#define MIN_SEGMENT_BYTES (256 * KiB)
 
 static void add_block(struct intake *intake)
 {
@@ -107,6 +110,7 @@ static void on_spooler_progress(struct spooler *spooler)
 static void apply_config(struct intake *intake)
 {
 	intake->shares = config_memory_shares(intake->config);
+	intake->max_segment_bytes = (uint64_t)intake->config->rotate_bytes;
 	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
 	intake->catalog.max_text_bytes = MAX_NAME_BYTES;
 	intake->reading.max_symbol_bytes =
@@ -136,6 +140,11 @@ void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
 	uv_timer_init(loop, &intake->rotate_timer);
 	list_init(&intake->waiting_for_room);
 	list_init(&intake->waiting_for_disk);
+
+	struct str steps = marks_get(&intake->marks, CLOCK_STEPS_KEY);
+
+	if (steps.len == sizeof(intake->steps))
+		memcpy(&intake->steps, steps.data, steps.len);
 	intake_begin(intake);
 }
 
@@ -191,18 +200,67 @@ static void note_arrival(struct intake *intake)
 	intake->last_arrival = arrival;
 }
 
+static void start_segment(struct intake *intake)
+{
+	ledger_note_rotation(intake->ledger, ++intake->segment);
+	intake->closed_bytes += intake->segment_bytes;
+	intake->segment_bytes = 0;
+	intake->segment_has_events = false;
+	intake->chain = (struct block_chain){ 0 };
+	intake->block_arrival_ns = intake->reading.now_ns;
+	/* Its first block is what tells everyone, a later process included, that the last is
+	 * complete. */
+	intake_checkpoint(intake);
+}
+
+static void end_segment(struct intake *intake)
+{
+	intake_flush(intake);
+	uv_timer_stop(&intake->rotate_timer);
+	/* Rejected input can fill the catalog without making an event. */
+	catalog_reset(&intake->catalog);
+	map_free(&intake->unlisted_sources);
+}
+
+/* The time since boot goes on during a suspend, which is therefore no step. */
+static void note_clock_step(struct intake *intake, int64_t boot_shift_ns)
+{
+	int64_t step_ns = intake->boot_shift_ns ? boot_shift_ns - intake->boot_shift_ns : 0;
+
+	intake->boot_shift_ns = boot_shift_ns;
+	if (llabs(step_ns) < NOTED_STEP_NS)
+		return;
+	log_info("the wall clock was set %s by %s", step_ns < 0 ? "back" : "forward",
+		 format_duration(llabs(step_ns)).text);
+	end_segment(intake);
+	clock_steps_add(&intake->steps, (struct clock_step){ intake->segment + 1, step_ns });
+	marks_set(&intake->marks, CLOCK_STEPS_KEY, STR_OF_VALUE(intake->steps));
+	start_segment(intake);
+}
+
 /* Times are whole microseconds, as the events' own mostly are. */
-void intake_begin(struct intake *intake)
+void intake_read_clocks(struct intake *intake)
 {
 	struct read_context *reading = &intake->reading;
 	int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC), now_ns = clock_ns(CLOCK_REALTIME);
 
-	/* One shift serves all streams until the clock is set. Being preempted between the two
-	 * readings looks like that too, which a third rules out. */
-	if (llabs(now_ns - monotonic_ns - reading->monotonic_shift_ns) > CLOCK_STEP_NS &&
-	    clock_ns(CLOCK_MONOTONIC) - monotonic_ns < CLOCK_STEP_NS)
-		reading->monotonic_shift_ns = (now_ns - monotonic_ns) / NS_PER_US * NS_PER_US;
 	reading->now_ns = now_ns / NS_PER_US * NS_PER_US;
+	/* One shift serves all streams until the clock is set. */
+	if (llabs(now_ns - monotonic_ns - reading->monotonic_shift_ns) <= CLOCK_STEP_NS)
+		return;
+
+	int64_t boot_ns = clock_ns(CLOCK_BOOTTIME);
+
+	/* Being preempted between the readings looks like a step too. */
+	if (clock_ns(CLOCK_MONOTONIC) - monotonic_ns >= CLOCK_STEP_NS)
+		return;
+	reading->monotonic_shift_ns = (now_ns - monotonic_ns) / NS_PER_US * NS_PER_US;
+	note_clock_step(intake, now_ns - boot_ns);
+}
+
+void intake_begin(struct intake *intake)
+{
+	intake_read_clocks(intake);
 	note_arrival(intake);
 }
 
@@ -229,7 +287,6 @@ static int64_t time_to_rotation_ns(const struct intake *intake)
 
 void intake_end(struct intake *intake)
 {
-	const struct config *config = intake->config;
 	size_t unwritten_bytes = intake->batch.events.len;
 
 	buffer_reset(&intake->batch.scratch, BATCH_FULL_BYTES);
@@ -243,7 +300,7 @@ void intake_end(struct intake *intake)
 	if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
 	if (intake->segment_bytes + intake->batch.events.len >=
-		    MIN((uint64_t)config->rotate_bytes, spool_budget(intake) / 2) ||
+		    MIN(intake->max_segment_bytes, spool_budget(intake) / 2) ||
 	    catalog_memory_bytes(&intake->catalog) >= intake->shares.catalog ||
 	    intake->unlisted_sources.count >= MAX_UNLISTED_SOURCES)
 		intake_rotate(intake);
@@ -278,21 +335,15 @@ void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter)
 
 void intake_rotate(struct intake *intake)
 {
-	intake_flush(intake);
-	uv_timer_stop(&intake->rotate_timer);
-	/* Rejected input can fill the catalog without making an event. */
-	catalog_reset(&intake->catalog);
-	map_free(&intake->unlisted_sources);
-	if (!intake->segment_has_events)
-		return;
-	intake->closed_bytes += intake->segment_bytes;
-	intake->segment++;
-	intake->segment_bytes = 0;
-	intake->segment_has_events = false;
-	intake->chain = (struct block_chain){ 0 };
-	/* Its first block is what tells everyone, a later process included, that the last is
-	 * complete. */
-	intake_checkpoint(intake);
+	end_segment(intake);
+	if (intake->segment_has_events)
+		start_segment(intake);
+}
+
+void intake_shrink_segments(struct intake *intake, uint64_t too_many_bytes)
+{
+	intake->max_segment_bytes =
+		MIN(intake->max_segment_bytes, MAX(too_many_bytes / 8, MIN_SEGMENT_BYTES));
 }
 
 void intake_release(struct intake *intake, uint64_t bytes)

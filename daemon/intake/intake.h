@@ -13,6 +13,7 @@
 #include "lib/read/stream.h"
 #include "lib/redact/redactor.h"
 #include "lib/spool/block.h"
+#include "lib/spool/clock_steps.h"
 
 /* The longest an event waits in memory. */
 #define INTAKE_FLUSH_MS 200
@@ -46,9 +47,12 @@ struct intake {
 	bool segment_has_events;
 	struct map unlisted_sources; /* of this segment: those that the ledger has no row for */
 	uint64_t sync_asked_count;   /* blocks that are synced or about to be */
+	struct clock_steps steps;
+	int64_t boot_shift_ns; /* wall clock minus the time since boot, as last seen */
 	int64_t block_arrival_ns;
 	struct buffer arrivals; /* of the batch */
 	struct arrival last_arrival;
+	uint64_t max_segment_bytes;
 	uint64_t closed_bytes; /* of earlier segments that some output has yet to finish */
 	uv_timer_t flush_timer, rotate_timer;
 	struct list waiting_for_room, waiting_for_disk;
@@ -63,6 +67,8 @@ void intake_close(struct intake *intake);
 
 /* Fills in what the origins of all live sources have in common. */
 void intake_adopt(struct intake *intake, struct origin *origin, const char *source);
+/* Brings `reading.now_ns` and `steps` up to date. Not between the next two. */
+void intake_read_clocks(struct intake *intake);
 void intake_begin(struct intake *intake);
 void intake_end(struct intake *intake);
 
@@ -79,5 +85,7 @@ void intake_flush(struct intake *intake);
 void intake_checkpoint(struct intake *intake);
 /* Closes the segment, unless it has no events. */
 void intake_rotate(struct intake *intake);
+/* The files of a segment of this size did not fit on their disk. It lasts until a reload. */
+void intake_shrink_segments(struct intake *intake, uint64_t too_many_bytes);
 /* Segments of this size have been finished by all outputs. */
 void intake_release(struct intake *intake, uint64_t bytes);

@@ -7,6 +7,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
+/* No daemon counts this far, so a higher number was made up. Following it could overflow. */
+#define MAX_NUMBER_TO_FOLLOW (UINT64_C(1) << 48)
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 
 size_t output_plan_files(const struct output_config *output, int64_t started_ns, uint64_t segment,
@@ -16,8 +18,6 @@ size_t output_plan_files(const struct output_config *output, int64_t started_ns,
 	struct tm utc;
 	char time[32];
 
-	/* Someone may have cleared out old traces by removing the directory. */
-	file_make_dirs(output->dir, OUTPUT_DIR_MODE);
 	strftime(time, sizeof(time), TIME_FORMAT, gmtime_r(&seconds, &utc));
 	for (size_t i = 0; i < output->format_count; i++)
 		files[i] = (struct export_file){
@@ -42,7 +42,7 @@ bool output_parse_name(const char *name, int64_t *started_ns, uint64_t *segment)
 		return false;
 	*started_ns = timegm(&utc) * NS_PER_SECOND;
 	*segment = strtoull(rest, &rest, 10);
-	return *segment < UINT32_MAX && str_starts_with(str_of(rest), format->suffix) &&
+	return str_starts_with(str_of(rest), format->suffix) &&
 	       (!rest[strlen(format->suffix)] || !strcmp(rest + strlen(format->suffix), ".gz"));
 }
 
@@ -55,7 +55,7 @@ static void note_number(void *last, const char *name)
 {
 	uint64_t segment;
 
-	if (output_parse_name(name, &(int64_t){ 0 }, &segment))
+	if (output_parse_name(name, &(int64_t){ 0 }, &segment) && segment < MAX_NUMBER_TO_FOLLOW)
 		*(uint64_t *)last = MAX(*(uint64_t *)last, segment);
 }
 

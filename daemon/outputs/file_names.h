@@ -11,7 +11,7 @@
 #define OUTPUT_FILE_MODE 0640
 #define OUTPUT_DIR_MODE 0750
 
-/* Makes the directory, and fills in a file for each format. Returns how many; free their paths. */
+/* Fills in a file for each format. Returns how many; free their paths. */
 size_t output_plan_files(const struct output_config *output, int64_t started_ns, uint64_t segment,
 			 struct export_file *files);
 

@@ -1,5 +1,7 @@
 #include "daemon/outputs/finisher.h"
 
+#include <unistd.h>
+
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "daemon/outputs/finish_job.h"
@@ -33,7 +35,7 @@ static void save_cursors(const struct finisher *finisher)
 }
 
 void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *config,
-		   uint64_t first_segment)
+		   uint64_t first_segment, struct dir_lock **locks)
 {
 	struct map saved = { 0 };
 	uint64_t unfinished = UINT64_MAX;
@@ -56,6 +58,8 @@ void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *co
 			next_segment = unfinished;
 		finisher->outputs[i].next_segment =
 			MIN(MAX(next_segment, first_segment), finisher->first_own_segment);
+		finisher->outputs[i].dir.lock = locks[i];
+		locks[i] = NULL;
 	}
 	if (!saved.count)
 		save_cursors(finisher);
@@ -69,7 +73,8 @@ static void schedule_sweep(struct finisher *finisher, int64_t due_ns)
 	uint64_t every_ms =
 		due_ns == INT64_MAX
 			? UINT64_MAX
-			: (uint64_t)MAX(due_ns - clock_ns(CLOCK_REALTIME), 0) / NS_PER_MS + 10;
+			: (uint64_t)MAX(due_ns - finish_job_now_ns(finisher->job), 0) / NS_PER_MS +
+				  10;
 
 	for (size_t i = 0; i < finisher->config->output_count; i++)
 		if (finisher->config->outputs[i].keep.age_ns && finisher->outputs[i].held.files)
@@ -130,8 +135,11 @@ static void keep_rule_counts(struct rule_counts *counts, const struct rules *old
 
 static void free_outputs(struct finisher *finisher)
 {
-	for (size_t i = 0; i < finisher->config->output_count; i++)
+	for (size_t i = 0; i < finisher->config->output_count; i++) {
 		free(finisher->outputs[i].failure);
+		dir_lock_release(finisher->outputs[i].dir.lock);
+		file_index_free(&finisher->outputs[i].dir.index);
+	}
 	free(finisher->outputs);
 	config_release(finisher->config);
 }
@@ -150,6 +158,7 @@ static void switch_config(struct finisher *finisher)
 				continue;
 			outputs[i] = finisher->outputs[k];
 			finisher->outputs[k].failure = NULL;
+			finisher->outputs[k].dir = (struct output_dir){ 0 };
 			keep_rule_counts(outputs[i].rule_counts, &old->outputs[k].rules,
 					 &new->outputs[i].rules);
 		}
@@ -198,6 +207,7 @@ static void start_next(struct finisher *finisher)
 		finish_job_new(finisher->config, has_segment ? segment : 0, finisher->open_segment);
 
 	for (size_t i = 0; i < finisher->config->output_count; i++) {
+		job->outputs[i].dir = &finisher->outputs[i].dir;
 		job->outputs[i].next_segment = finisher->outputs[i].next_segment;
 		job->outputs[i].is_failing = finisher->outputs[i].failure;
 		job->outputs[i].takes_part = has_segment &&
@@ -205,7 +215,9 @@ static void start_next(struct finisher *finisher)
 					     is_ready(finisher, &finisher->outputs[i]);
 	}
 	job->segment.count_received = segment < finisher->first_own_segment;
-	job->host = &finisher->host;
+	job->memory = &finisher->memory;
+	job->steps = *finisher->steps;
+	job->boot_shift_ns = *finisher->boot_shift_ns;
 	job->is_last = finisher->is_concluding;
 	job->work.data = finisher;
 	uv_queue_work(finisher->timer.loop, &job->work, run_job, after_job);
@@ -285,4 +297,6 @@ void finisher_close(struct finisher *finisher)
 	while (finisher->later_count)
 		config_release(finisher->later[--finisher->later_count].config);
 	free(finisher->later);
+	if (finisher->memory.carry_number)
+		close(finisher->memory.carry_fd);
 }

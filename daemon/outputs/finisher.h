@@ -8,8 +8,7 @@
 #include <uv.h>
 
 #include "daemon/base/ledger.h"
-#include "daemon/outputs/retention.h"
-#include "lib/fleet/parcel.h"
+#include "daemon/outputs/finish_job.h"
 
 struct output_state {
 	uint64_t next_segment;
@@ -19,6 +18,7 @@ struct output_state {
 	uint64_t incidents, suppressed; /* of a trigger: its firings, and matches in a cool-down */
 	size_t waiting_incidents;       /* for their windows to end */
 	struct holdings held;
+	struct output_dir dir; /* only jobs touch it */
 	struct rule_counts rule_counts[RULES_MAX];
 };
 
@@ -28,6 +28,10 @@ struct finisher {
 	uint64_t first_own_segment; /* earlier ones were left by another process */
 	void (*on_written)(struct finisher *finisher, const char *path);
 	void (*on_outbox_written)(struct finisher *finisher);
+	void (*on_too_large)(struct finisher *finisher, uint64_t segment_bytes);
+	const struct clock_steps *steps;
+	const int64_t *boot_shift_ns;
+	struct job_memory memory; /* its `state_dir`; afterwards only jobs touch it */
 	/* After each try; all outputs have now passed `freed_bytes` more. */
 	void (*on_progress)(struct finisher *finisher, uint64_t freed_bytes);
 
@@ -44,13 +48,14 @@ struct finisher {
 	uint64_t first_uncounted;
 	uint64_t sweep_at_ms; /* when a job is next due without a segment; 0 for never */
 	bool is_concluding;
-	struct host host; /* only jobs touch it */
+	bool may_have_lost; /* events, which are not counted yet */
 	uv_timer_t timer;
 	struct finish_job *job; /* while one runs */
 };
 
+/* It takes over the locks, which are one for each output. */
 void finisher_init(struct finisher *finisher, uv_loop_t *loop, struct config *config,
-		   uint64_t first_segment);
+		   uint64_t first_segment, struct dir_lock **locks);
 /* It applies from that segment on. */
 void finisher_configure(struct finisher *finisher, struct config *config, uint64_t first_segment);
 void finisher_segments_closed(struct finisher *finisher, uint64_t open_segment);

@@ -67,6 +67,12 @@ int incidents_note(struct incidents *incidents, const struct lookout *lookout)
 	/* A crash can have a segment finished twice. */
 	if (segment->number <= incidents->state.seen_segment)
 		return 0;
+
+	int64_t step_ns = clock_steps_since(incidents->steps, incidents->state.seen_segment) -
+			  clock_steps_since(incidents->steps, segment->number);
+
+	incidents->state.quiet_until_ns += step_ns;
+	incidents->state.written_until_ns += step_ns;
 	for (size_t i = 0; i < segment->moment_count; i++) {
 		const struct sighting *sighting = &lookout->sightings[i];
 		int64_t at_ns = segment->moments[i].last_ns;
@@ -90,6 +96,21 @@ int incidents_note(struct incidents *incidents, const struct lookout *lookout)
 	return incidents->fired ? save(incidents) : 0;
 }
 
+struct incident incidents_shifted(const struct incidents *incidents, size_t index)
+{
+	struct incident stored = incidents->pending[index];
+	int64_t step_ns = clock_steps_since(incidents->steps, stored.segment);
+
+	return (struct incident){ stored.segment, stored.at_ns + step_ns, stored.from_ns + step_ns,
+				  stored.to_ns + step_ns };
+}
+
+/* What to add to the times in `state`. */
+static int64_t state_step_ns(const struct incidents *incidents)
+{
+	return clock_steps_since(incidents->steps, incidents->state.seen_segment);
+}
+
 static int open_in_spool(void *state_dir, uint64_t segment, const char *kind)
 {
 	return store_open(state_dir, segment, kind);
@@ -102,7 +123,10 @@ static int export_files(struct incidents *incidents, const struct incident *inci
 	struct export_file files[CONFIG_MAX_FORMATS];
 	struct export_route route = {
 		.files = files,
-		.file_count = output_plan_files(output, incident->at_ns, incident->segment, files),
+		.file_count = output_plan_files(
+			output,
+			incident->at_ns - clock_steps_since(incidents->steps, incident->segment),
+			incident->segment, files),
 		.rules = &output->rules,
 	};
 	int err =
@@ -175,9 +199,11 @@ static int write_incident(struct incidents *incidents, const struct incident *in
 			.open = open_in_spool,
 			.context = incidents->config->state_dir,
 			.last_segment = last_segment,
+			.steps = *incidents->steps,
 			.from_ns = at_ns - ((at_ns - incident->from_ns) >> narrowings),
 			.to_ns = at_ns + 1 + ((incident->to_ns - at_ns) >> narrowings),
-			.counted_until_ns = incidents->state.written_until_ns,
+			.counted_until_ns =
+				incidents->state.written_until_ns + state_step_ns(incidents),
 			.max_catalog_bytes =
 				narrowings < MAX_NARROWINGS
 					? 2 * config_memory_shares(incidents->config).catalog
@@ -196,12 +222,14 @@ int incidents_write(struct incidents *incidents, int64_t settled_ns, uint64_t la
 {
 	int err = 0;
 
-	while (!err && incidents->count && incidents->pending[0].to_ns < settled_ns) {
-		err = write_incident(incidents, incidents->pending, last_segment, written, sources);
-		if (err)
+	while (!err && incidents->count) {
+		struct incident next = incidents_shifted(incidents, 0);
+
+		if (next.to_ns >= settled_ns ||
+		    (err = write_incident(incidents, &next, last_segment, written, sources)))
 			break;
 		incidents->state.written_until_ns =
-			MIN(incidents->pending[0].to_ns + 1, settled_ns);
+			MIN(next.to_ns + 1, settled_ns) - state_step_ns(incidents);
 		memmove(incidents->pending, incidents->pending + 1,
 			--incidents->count * sizeof(*incidents->pending));
 		err = save(incidents);

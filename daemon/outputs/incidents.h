@@ -7,16 +7,18 @@
 
 #include "daemon/config/config.h"
 #include "lib/pipeline/lookout.h"
+#include "lib/spool/clock_steps.h"
 
 struct incidents {
 	/* Set these and zero the rest. */
 	const struct config *config;
 	const struct output_config *output;
+	const struct clock_steps *steps;
 
 	/* Both are stored as they are. A change here changes SPOOL_VERSION. */
 	struct incidents_state {
 		uint64_t seen_segment;
-		int64_t quiet_until_ns, written_until_ns;
+		int64_t quiet_until_ns, written_until_ns; /* on the clock of `seen_segment` */
 	} state;
 	struct incident {
 		uint64_t segment;
@@ -33,6 +35,9 @@ struct incidents {
 void incidents_load(struct incidents *incidents);
 /* Stores those that the sightings in one segment set off. */
 int incidents_note(struct incidents *incidents, const struct lookout *lookout);
+
+/* A pending one, with its times on the present clock. */
+struct incident incidents_shifted(const struct incidents *incidents, size_t index);
 
 /* Writes those whose windows end before `settled_ns`, from the segments up to `last_segment`.
  * `written`, unless NULL, counts their events by texts of `sources`. */

@@ -5,6 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "lib/base/alloc.h"
+#include "lib/base/units.h"
 
 static void add_rule_counts(struct rule_counts *sums, const struct rule_counts *more)
 {
@@ -22,10 +23,18 @@ static void set_failure(struct output_state *output, char *failure)
 	output->failure = failure;
 }
 
-static char *describe_failure(const struct finish_job *job, const struct export_route *route)
+static char *describe_failure(const struct finish_job *job, size_t index)
 {
-	if (route->error == -EDQUOT && route->needs_ends)
+	const struct export_route *route = &job->routes[index];
+	const struct output_config *config = &job->config->outputs[index];
+	int refusal = job->outputs[index].refusal;
+
+	if (refusal == -EDQUOT && config->forward)
 		return must_strdup("the batches that wait for the broker have filled \"backlog\"");
+	if (refusal)
+		return must_format("cannot write to %s: %s", config->dir,
+				   refusal == -EWOULDBLOCK ? "another traced is using it"
+							   : strerror(-refusal));
 	if (job->error)
 		return must_format("cannot finish segment %" PRIu64 " in %s: %s",
 				   job->segment.number, job->config->state_dir,
@@ -101,6 +110,38 @@ static void count_segment(struct finisher *finisher, const struct finish_job *jo
 			job->segment.number, job->config->state_dir);
 }
 
+static void note_giving_up(struct finisher *finisher, struct output_state *output,
+			   const struct finish_job *job, size_t index)
+{
+	log_error("the files of segment %" PRIu64
+		  " do not fit in %s, so it is given up; later segments are made smaller",
+		  job->segment.number, job->config->outputs[index].dir);
+	set_failure(output, NULL);
+	output->retry_at_ms = 0;
+	output->skipped_segments++;
+	finisher->may_have_lost = true;
+	finisher->on_too_large(finisher, job->segment_bytes);
+}
+
+/* A segment that cannot be read does not say how many events it had. What is still pending once
+ * all closed segments are done does. */
+static void count_lost(struct finisher *finisher, const struct finish_job *job)
+{
+	finisher->may_have_lost |=
+		job->is_missing || job->skips_segments || job->is_set_aside || job->segment.damaged;
+	if (!finisher->may_have_lost ||
+	    MAX(finisher->first_uncounted, finisher_first_needed(finisher)) <
+		    finisher->ledger->open_segment)
+		return;
+
+	uint64_t lost = ledger_count_lost(finisher->ledger);
+
+	finisher->may_have_lost = false;
+	if (lost)
+		log_error("%s event%s %s", format_count(lost).text, plural_s(lost),
+			  reason_info(REASON_SEGMENT_LOST)->text);
+}
+
 void job_results_note(struct finisher *finisher, const struct finish_job *job)
 {
 	for (size_t i = 0; i < job->config->output_count; i++) {
@@ -114,8 +155,10 @@ void job_results_note(struct finisher *finisher, const struct finish_job *job)
 		output->next_segment = job->outputs[i].next_segment;
 		output->held = job->outputs[i].holdings;
 		output->deleted_files += output->held.deleted_files;
-		if (job->outputs[i].takes_part && (job->error || job->routes[i].error)) {
-			set_failure(output, describe_failure(job, &job->routes[i]));
+		if (job->outputs[i].gives_up) {
+			note_giving_up(finisher, output, job, i);
+		} else if (job->outputs[i].takes_part && job->outputs[i].error) {
+			set_failure(output, describe_failure(job, i));
 			output->retry_at_ms = uv_now(finisher->timer.loop) + FINISH_RETRY_MS;
 		} else if (job->outputs[i].takes_part) {
 			note_success(finisher, output, &job->routes[i], &job->outputs[i]);
@@ -125,4 +168,5 @@ void job_results_note(struct finisher *finisher, const struct finish_job *job)
 			note_incidents(finisher, output, &job->outputs[i]);
 	}
 	ledger_add_tally(finisher->ledger, &job->in_incidents, &job->sources);
+	count_lost(finisher, job);
 }

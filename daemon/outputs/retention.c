@@ -1,5 +1,6 @@
 #include "daemon/outputs/retention.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -9,94 +10,248 @@
 #include "lib/base/file.h"
 #include "lib/base/units.h"
 
-struct listing {
-	const char *dir;
-	struct held_file {
-		uint64_t segment, bytes;
-		int64_t started_ns, written_ns;
-		char name[56];
-	} * files;
-	size_t count, capacity;
+/* How many of the oldest files are remembered: between sweeps, and while many must go at once. */
+#define USUAL_OLDEST 2048
+#define MAX_OLDEST 32768
+/* Another program's change during a sweep goes unseen, so a directory is listed again in time. A
+ * sweep pays for listing this many files, however many there are. */
+#define FILES_LISTED_PER_SWEEP 256
+/* Inodes are short when less than this share of them is free. */
+#define INODE_SHARE 0.1
+
+/* Each is 0 if it sets no limit. */
+struct limits {
+	uint64_t bytes, disk_bytes, files;
+	int64_t written_before_ns;
 };
 
-static void see_file(void *context, const char *name)
-{
-	struct listing *listing = context;
-	struct held_file file = { 0 };
-	char *path = must_format("%s/%s", listing->dir, name);
-	struct stat status;
-
-	if (strlen(name) < sizeof(file.name) &&
-	    output_parse_name(name, &file.started_ns, &file.segment) && lstat(path, &status) == 0 &&
-	    S_ISREG(status.st_mode)) {
-		memcpy(file.name, name, strlen(name));
-		file.bytes = (uint64_t)status.st_size;
-		file.written_ns = timespec_ns(status.st_mtim);
-		ARRAY_RESERVE(listing->files, listing->capacity, listing->count + 1);
-		listing->files[listing->count++] = file;
-	}
-	free(path);
-}
+struct listing {
+	struct file_index *index;
+	const char *dir;
+	uint64_t open_segment;
+	size_t max_count;
+	bool is_cut; /* files from `cut` on are not among the oldest */
+	struct held_file cut;
+};
 
 /* By number, since clocks step back. */
 static int oldest_first(const void *left, const void *right)
 {
 	const struct held_file *a = left, *b = right;
 
-	if (a->segment != b->segment)
-		return a->segment > b->segment ? 1 : -1;
-	return ASCENDING(a->started_ns, b->started_ns);
+	return a->number != b->number ? ASCENDING(a->number, b->number)
+				      : ASCENDING(a->started_ns, b->started_ns);
 }
 
-static uint64_t limit_of(const struct output_config *output)
+static bool read_file(const char *path, struct held_file *file)
 {
-	uint64_t limit = (uint64_t)output->keep.bytes;
-	struct statvfs disk;
+	const char *name = basename(path);
+	struct stat status;
 
-	if (output->keep.share_of_disk > 0 && statvfs(output->dir, &disk) == 0) {
-		uint64_t share = (uint64_t)(output->keep.share_of_disk * (double)disk.f_blocks *
-					    (double)disk.f_frsize);
-
-		limit = limit ? MIN(limit, share) : share;
-	}
-	return limit;
+	*file = (struct held_file){ 0 };
+	if (strlen(name) >= sizeof(file->name) ||
+	    !output_parse_name(name, &file->started_ns, &file->number) ||
+	    lstat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return false;
+	memcpy(file->name, name, strlen(name));
+	file->bytes = (uint64_t)status.st_size;
+	file->disk_bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
+	file->written_ns = timespec_ns(status.st_mtim);
+	return true;
 }
 
-static bool remove_file(const char *dir, const char *name)
+static void count_file(struct file_index *index, const struct held_file *file)
 {
-	char *path = must_format("%s/%s", dir, name);
-	bool removed = unlink(path) == 0;
+	if (!index->files++ || oldest_first(file, &index->newest) > 0)
+		index->newest = *file;
+	index->bytes += file->bytes;
+	index->disk_bytes += file->disk_bytes;
+}
+
+/* It cuts between two segments. */
+static void keep_oldest(struct listing *listing, size_t count)
+{
+	struct file_index *index = listing->index;
+
+	if (index->oldest_count <= count)
+		return;
+	listing->is_cut = true;
+	listing->cut = index->oldest[count];
+	while (count > 1 && !oldest_first(&index->oldest[count - 1], &listing->cut))
+		count--;
+	index->oldest_count = count;
+}
+
+static void sort_oldest(struct listing *listing)
+{
+	struct file_index *index = listing->index;
+
+	if (index->oldest_count)
+		qsort(index->oldest, index->oldest_count, sizeof(*index->oldest), oldest_first);
+	keep_oldest(listing, listing->max_count);
+}
+
+static void see_file(void *context, const char *name)
+{
+	struct listing *listing = context;
+	struct file_index *index = listing->index;
+	char *path = must_format("%s/%s", listing->dir, name);
+	struct held_file file;
+	bool is_ours = read_file(path, &file);
 
 	free(path);
-	return removed;
+	if (!is_ours)
+		return;
+	/* It was here before we were, so it must not pass for the newest. */
+	if (file.number >= listing->open_segment)
+		file.number = 0;
+	count_file(index, &file);
+	if (listing->is_cut && oldest_first(&file, &listing->cut) >= 0)
+		return;
+	ARRAY_RESERVE(index->oldest, index->oldest_capacity, index->oldest_count + 1);
+	index->oldest[index->oldest_count++] = file;
+	if (index->oldest_count > listing->max_count + listing->max_count / 4)
+		sort_oldest(listing);
 }
 
-struct holdings retention_apply(const struct output_config *output, int64_t now_ns)
+static void list_files(struct listing *listing)
 {
-	struct listing listing = { .dir = output->dir };
-	struct holdings held = { .limit_bytes = limit_of(output), .measured_ns = now_ns };
-	bool deleting = false;
+	file_index_free(listing->index);
+	listing->is_cut = false;
+	listing->index->is_current =
+		file_list(listing->dir, OUTPUT_FILE_PATTERN, see_file, listing) == 0;
+	sort_oldest(listing);
+}
 
-	file_list(output->dir, OUTPUT_FILE_PATTERN, see_file, &listing);
-	if (listing.count)
-		qsort(listing.files, listing.count, sizeof(*listing.files), oldest_first);
-	for (size_t i = 0; i < listing.count; i++)
-		held.bytes += listing.files[i].bytes;
-	for (size_t i = 0; i < listing.count; i++) {
-		const struct held_file *file = &listing.files[i];
+static int64_t modified_ns(const char *dir)
+{
+	struct stat status;
 
-		if (!i || oldest_first(file, file - 1))
-			deleting = (output->keep.age_ns &&
-				    now_ns - file->written_ns > output->keep.age_ns) ||
-				   (held.limit_bytes && held.bytes > held.limit_bytes &&
-				    oldest_first(file, &listing.files[listing.count - 1]));
-		if (deleting && remove_file(output->dir, file->name)) {
-			held.bytes -= file->bytes;
-			held.deleted_files++;
-		} else if (!held.files++) {
-			held.oldest_ns = file->started_ns;
-		}
+	return stat(dir, &status) == 0 ? timespec_ns(status.st_ctim) : 0;
+}
+
+void file_index_check(struct file_index *index, const char *dir)
+{
+	index->is_current &= index->modified_ns == modified_ns(dir) &&
+			     ++index->sweeps < index->files / FILES_LISTED_PER_SWEEP;
+}
+
+void file_index_add(struct file_index *index, const char *path)
+{
+	struct held_file file;
+
+	if (!index->is_current || !read_file(path, &file))
+		return;
+	/* Otherwise it may have replaced a file that is counted already. */
+	index->is_current = oldest_first(&file, &index->newest_before) > 0;
+	count_file(index, &file);
+}
+
+void file_index_free(struct file_index *index)
+{
+	free(index->oldest);
+	*index = (struct file_index){ 0 };
+}
+
+static struct limits limits_of(const struct output_config *output, int64_t now_ns)
+{
+	const struct retention *keep = &output->keep;
+	struct limits limits = { .bytes = (uint64_t)keep->bytes,
+				 .written_before_ns = keep->age_ns ? now_ns - keep->age_ns : 0 };
+	struct statvfs disk;
+
+	if ((!keep->bytes && keep->share_of_disk <= 0) || statvfs(output->dir, &disk) < 0)
+		return limits;
+	limits.disk_bytes =
+		(uint64_t)(keep->share_of_disk * (double)disk.f_blocks * (double)disk.f_frsize);
+	/* Small files use up a disk's inodes long before its bytes. */
+	if ((double)disk.f_favail < INODE_SHARE * (double)disk.f_files)
+		limits.files = (uint64_t)(MIN(MAX(keep->share_of_disk, INODE_SHARE), 0.5) *
+					  (double)disk.f_files);
+	return limits;
+}
+
+static bool is_over(uint64_t value, uint64_t limit)
+{
+	return limit && value > limit;
+}
+
+static bool must_go(const struct file_index *index, const struct held_file *file,
+		    const struct limits *limits)
+{
+	return (limits->written_before_ns && file->written_ns < limits->written_before_ns) ||
+	       (oldest_first(file, &index->newest) &&
+		(is_over(index->bytes, limits->bytes) ||
+		 is_over(index->disk_bytes, limits->disk_bytes) ||
+		 is_over(index->files, limits->files)));
+}
+
+static bool remove_file(struct file_index *index, const char *dir, const struct held_file *file)
+{
+	char *path = must_format("%s/%s", dir, file->name);
+	bool is_removed = unlink(path) == 0;
+
+	if (is_removed) {
+		index->files--;
+		index->bytes -= file->bytes;
+		index->disk_bytes -= file->disk_bytes;
+	} else if (errno == ENOENT) {
+		index->is_current = false;
 	}
-	free(listing.files);
+	free(path);
+	return is_removed;
+}
+
+/* Returns whether files that are not among the remembered ones may have to go too. */
+static bool remove_oldest(struct file_index *index, const char *dir, const struct limits *limits,
+			  uint64_t *deleted_files)
+{
+	size_t count = index->oldest_count, kept = 0;
+	bool is_deleting = false, is_removed = false;
+	struct held_file previous = { 0 };
+
+	for (size_t i = 0; i < count && index->is_current; i++) {
+		struct held_file file = index->oldest[i];
+
+		if (!i || oldest_first(&file, &previous))
+			is_deleting = must_go(index, &file, limits);
+		is_removed = is_deleting && remove_file(index, dir, &file);
+		*deleted_files += is_removed;
+		if (!is_removed)
+			index->oldest[kept++] = file;
+		previous = file;
+	}
+	index->oldest_count = kept;
+	return is_removed && index->files > kept;
+}
+
+struct holdings retention_apply(struct file_index *index, const struct output_config *output,
+				uint64_t open_segment, int64_t now_ns)
+{
+	struct listing listing = { .index = index,
+				   .dir = output->dir,
+				   .open_segment = open_segment,
+				   .max_count = USUAL_OLDEST };
+	struct limits limits = limits_of(output, now_ns);
+	struct holdings held = { .measured_ns = now_ns,
+				 .limit_bytes =
+					 is_over(limits.bytes, limits.disk_bytes) || !limits.bytes
+						 ? limits.disk_bytes
+						 : limits.bytes };
+
+	if (!index->is_current)
+		list_files(&listing);
+	while (remove_oldest(index, output->dir, &limits, &held.deleted_files)) {
+		list_files(&listing);
+		listing.max_count = MAX_OLDEST;
+	}
+	keep_oldest(&listing, USUAL_OLDEST);
+	index->oldest = must_realloc(index->oldest, index->oldest_count * sizeof(*index->oldest));
+	index->oldest_capacity = index->oldest_count;
+	index->modified_ns = modified_ns(output->dir);
+	index->newest_before = index->newest;
+	held.files = index->files;
+	held.bytes = index->bytes;
+	held.oldest_ns = index->oldest_count ? index->oldest[0].started_ns : 0;
 	return held;
 }

@@ -1,6 +1,7 @@
 /* daemon/outputs/retention.h: deletes an output's oldest files. It blocks on the disk.
  *
- * Only regular files with exactly the names that traced gives are counted or deleted. */
+ * Only regular files with exactly the names that traced gives are counted or deleted. A large
+ * directory is not listed for each rotation: its totals and its oldest files are remembered. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -14,5 +15,30 @@ struct holdings {
 	uint64_t deleted_files;
 };
 
+struct held_file {
+	uint64_t number; /* of its segment; 0 if no segment of ours has had that yet */
+	int64_t started_ns, written_ns;
+	uint64_t bytes, disk_bytes;
+	char name[64];
+};
+
+/* What is known of one directory. A zeroed one knows nothing. */
+struct file_index {
+	bool is_current;
+	int64_t modified_ns; /* of the directory, after our last change */
+	uint64_t sweeps;     /* since it was listed */
+	uint64_t files, bytes, disk_bytes;
+	struct held_file newest, newest_before; /* now, and after the last sweep */
+	struct held_file *oldest;               /* in order; perhaps only some */
+	size_t oldest_count, oldest_capacity;
+};
+
+/* Call before changing the directory, so that others' changes can be told from ours. */
+void file_index_check(struct file_index *index, const char *dir);
+/* Call for each file that may have been written since. */
+void file_index_add(struct file_index *index, const char *path);
+void file_index_free(struct file_index *index);
+
 /* A segment's files go together, and the newest segment's go only by age. */
-struct holdings retention_apply(const struct output_config *output, int64_t now_ns);
+struct holdings retention_apply(struct file_index *index, const struct output_config *output,
+				uint64_t open_segment, int64_t now_ns);

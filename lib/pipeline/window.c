@@ -65,7 +65,9 @@ int window_find(struct window_of_spool *window)
 		window->first_carry_fd =
 			window->open(window->context, --window->first_segment, STORE_CARRY);
 		err = read_start(fd, &start_ns);
-		window->kept_since_ns = start_ns ? start_ns : window->kept_since_ns;
+		if (start_ns)
+			window->kept_since_ns =
+				start_ns + clock_steps_since(&window->steps, window->first_segment);
 	}
 	if (window->kept_since_ns == INT64_MAX)
 		window->kept_since_ns = window->to_ns;
@@ -165,6 +167,7 @@ static int load_segment(struct loading *loading, uint64_t segment, bool *is_over
 	struct translator translator = { .from = &catalog, .to = loading->catalog };
 	struct block_file file;
 	struct block block;
+	int64_t step_ns = clock_steps_since(&window->steps, segment);
 	int err = 0;
 
 	catalog_init(&catalog);
@@ -178,8 +181,8 @@ static int load_segment(struct loading *loading, uint64_t segment, bool *is_over
 		struct str events;
 
 		for (int64_t ns; !err && !*is_over && arrivals_take(&arrivals, &events, &ns);)
-			if (!(*is_over = ns >= window->to_ns))
-				err = add_arrivals(loading, &translator, events, ns);
+			if (!(*is_over = ns + step_ns >= window->to_ns))
+				err = add_arrivals(loading, &translator, events, ns + step_ns);
 	}
 	/* The last may be in the middle of a write. */
 	window->is_damaged |= file.damaged && segment != window->last_segment;

@@ -3,6 +3,7 @@
  * It changes nothing, so it may run beside the daemon, and in another process. */
 #pragma once
 
+#include "lib/spool/clock_steps.h"
 #include "lib/timeline/timeline.h"
 
 struct window_of_spool {
@@ -10,6 +11,7 @@ struct window_of_spool {
 	int (*open)(void *context, uint64_t segment, const char *kind); /* or a negative errno */
 	void *context;
 	uint64_t last_segment;
+	struct clock_steps steps; /* all times here are on the clock after these */
 	int64_t from_ns, to_ns;   /* to the millisecond; `to_ns` is outside */
 	int64_t counted_until_ns; /* what arrived earlier answers for no received event */
 	size_t max_catalog_bytes; /* 0 for no limit */

@@ -101,17 +101,28 @@ uint64_t store_bytes(const char *dir, const char *kind, uint64_t first, uint64_t
 	return bytes;
 }
 
-uint64_t store_first_to_look_back_on(const char *dir, uint64_t first_needed, int64_t since_ns,
-				     uint64_t max_bytes)
+uint64_t store_first_within(const char *dir, uint64_t end, uint64_t max_bytes, uint64_t max_count)
 {
-	for (uint64_t bytes = 0; first_needed; first_needed--) {
-		struct stat status = store_status(dir, first_needed - 1, STORE_SEGMENT);
+	for (uint64_t bytes = 0; end && max_count--; end--) {
+		struct stat status = store_status(dir, end - 1, STORE_SEGMENT);
 
-		if (timespec_ns(status.st_mtim) <= MAX(since_ns, 0) ||
-		    (bytes += (uint64_t)status.st_size) > max_bytes)
+		if (!status.st_nlink || (bytes += (uint64_t)status.st_size) > max_bytes)
 			break;
 	}
-	return first_needed;
+	return end;
+}
+
+int64_t store_opened_ns(const char *dir, uint64_t segment)
+{
+	struct block_file file;
+	struct block block = { 0 };
+
+	block_file_adopt(&file, store_open(dir, segment, STORE_SEGMENT), NULL);
+
+	int64_t opened_ns = block_file_next(&file, &block) ? block.arrival_ns : 0;
+
+	block_file_close(&file);
+	return opened_ns;
 }
 
 static void remove_kind_before(const char *dir, const char *kind, uint64_t first_kept)

@@ -42,10 +42,10 @@ uint64_t store_carry_for(const char *dir, uint64_t segment);
 struct stat store_status(const char *dir, uint64_t number, const char *kind);
 /* The size of the files from `first` up to but not including `end`. */
 uint64_t store_bytes(const char *dir, const char *kind, uint64_t first, uint64_t end);
-/* The oldest segment to keep so that those before `first_needed` reach back to `since_ns`, as far
- * as `max_bytes` of them do. */
-uint64_t store_first_to_look_back_on(const char *dir, uint64_t first_needed, int64_t since_ns,
-				     uint64_t max_bytes);
+/* The first of the segments just before `end` that together are within both limits. */
+uint64_t store_first_within(const char *dir, uint64_t end, uint64_t max_bytes, uint64_t max_count);
+/* When it was opened, and so when the one before was closed; 0 if that cannot be read. */
+int64_t store_opened_ns(const char *dir, uint64_t segment);
 /* Removes the segments before `first_kept`, and the carries that only they start from. */
 void store_remove_before(const char *dir, uint64_t first_kept);
 /* Keeps a damaged file for a person to look at, under its name and ".damaged". */
