@@ -27,7 +27,7 @@ endif()
 set(warnings -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TRACED_WERROR}>:-Werror>)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libisal liblz4 libpcre2-8 libprotobuf-c libxxhash zlib)
+pkg_check_modules(LIB_DEPS REQUIRED IMPORTED_TARGET libelf libisal liblz4 libpcre2-8 libprotobuf-c libxxhash libzstd zlib)
 pkg_check_modules(DAEMON_DEPS REQUIRED IMPORTED_TARGET json-c libuv)
 # These are loaded on first use, by the names that the linker would have recorded.
 foreach(library libmicrohttpd libnats libsystemd)

@@ -141,7 +141,7 @@ ALWAYS_INLINE void end_packet(struct perfetto *perfetto, const struct packet *pa
 	buffer_commit(&outlet->buffer, uses_interning && unlikely(perfetto->interning->pending.len)
 					       ? put_definitions(perfetto, *packet, at)
 					       : pb_end(packet->body, at, packet->length_bytes));
-	outlet_drain(outlet);
+	perfetto_drain(&perfetto->tracks, outlet);
 }
 
 ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
@@ -308,6 +308,12 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 
 static void write_counter(struct perfetto *perfetto, const struct event *counter)
 {
+	if (unlikely(!perfetto->track_field.len))
+		perfetto->track_field = pb_ready_varint(
+			EVENT_TRACK_UUID,
+			perfetto_add_counter_track(&perfetto->tracks, process_uuid(perfetto),
+						   counter));
+
 	struct packet packet = { .length_bytes = 1 };
 	char *at = begin_event(perfetto, &packet, counter->ts_ns, PERFETTO_COUNTER, 0);
 	double value = counter->value;
@@ -399,17 +405,14 @@ static uint64_t uuid_of_lane(struct perfetto *perfetto, const struct lane *lane)
 		return add_side_track(perfetto, lane);
 	case LANE_PROCESS:
 		return process_uuid(perfetto);
-	case LANE_COUNTER:
-		return perfetto_add_track(&perfetto->tracks, TRACK_OF_COUNTER,
-					  process_uuid(perfetto),
-					  catalog_text(perfetto->roster->catalog, lane->name));
 	case LANE_TRACE:
 		return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES, 0,
 					  STR("Global events"));
 	case LANE_LOSS:
 		return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES, 0,
 					  STR("Lost events"));
-	case LANE_ASYNC: /* each tree chooses its row */
+	case LANE_ASYNC:   /* each tree chooses its row */
+	case LANE_COUNTER: /* its first value has the unit */
 	case LANE_SAMPLES:
 		break;
 	}
@@ -421,9 +424,13 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	struct perfetto *perfetto = perfetto_of(writer);
 
 	perfetto->lane = *lane;
+
+	uint64_t uuid = uuid_of_lane(perfetto, lane);
+
 	perfetto->lane_serial++;
 	perfetto->shift_ns = perfetto_shift_ns(roster_process_of(perfetto->roster, lane->thread));
-	perfetto->track_field = pb_ready_varint(EVENT_TRACK_UUID, uuid_of_lane(perfetto, lane));
+	perfetto->track_field =
+		uuid ? pb_ready_varint(EVENT_TRACK_UUID, uuid) : (struct pb_ready){ 0 };
 	perfetto->cpu_field.len = 0;
 	perfetto->sequence_field = pb_ready_varint(PACKET_SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE);
 	perfetto->interning = &perfetto->shared_interning;
@@ -438,7 +445,7 @@ static void finish(struct writer *writer)
 {
 	struct perfetto *perfetto = perfetto_of(writer);
 
-	perfetto_tracks_free(&perfetto->tracks);
+	perfetto_tracks_end(&perfetto->tracks);
 	perfetto_interning_free(&perfetto->shared_interning);
 	perfetto_interning_free(&perfetto->lane_interning);
 	map_free(&perfetto->row_of_name);

@@ -22,6 +22,7 @@ enum {
 enum {
 	IID = 1,
 	TEXT = 2,
+	ORIGINAL_TEXT = 999,
 	MAPPING_PATH = 7,
 	MAPPING_IS_RELATIVE = 999,
 	FRAME_FUNCTION = 2,
@@ -109,6 +110,15 @@ static struct str shown_key(struct perfetto_interning *interning, struct str key
 	return buffer_str(shown);
 }
 
+static void define_key(struct perfetto_interning *interning, uint32_t id, struct str key)
+{
+	struct str shown = shown_key(interning, key);
+	char *body, *at = begin_entry(interning, ANNOTATION_NAMES, id, shown.len + key.len, &body);
+
+	at = pb_bytes(at, TEXT, shown);
+	end_entry(interning, body, str_equal(shown, key) ? at : pb_bytes(at, ORIGINAL_TEXT, key));
+}
+
 /* A frame's file is its mapping, whose path Perfetto shows after a slash of its own. */
 static void define_mapping(struct perfetto_interning *interning, uint32_t file)
 {
@@ -138,7 +148,7 @@ void perfetto_define_text(struct perfetto_interning *interning, enum interned_us
 	else if (use == USE_ARG_VALUE)
 		define(interning, ANNOTATION_TEXTS, text, value);
 	else if (use == USE_ARG_KEY)
-		define(interning, ANNOTATION_NAMES, text, shown_key(interning, value));
+		define_key(interning, text, value);
 	else
 		define(interning, use == USE_NAME ? EVENT_NAMES : CATEGORIES, text,
 		       shown_name(interning, value, UNNAMED_SLICE));

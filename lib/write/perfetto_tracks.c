@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "lib/base/checksum.h"
+#include "lib/base/suggest.h"
 #include "lib/write/protobuf.h"
 #include "perfetto.pb-c.h"
 
@@ -14,6 +16,22 @@ enum {
 	COUNTER_TYPE = 1
 };
 
+#define ORDER_BY_RANK 1
+
+static void add_to_digest(struct perfetto_tracks *tracks)
+{
+	uint64_t sum = checksum(buffer_str(&tracks->outlet->buffer));
+
+	tracks->digest[0] = hash_pair(sum, tracks->digest[0]);
+	tracks->digest[1] += sum;
+}
+
+void perfetto_flush(struct perfetto_tracks *tracks)
+{
+	add_to_digest(tracks);
+	outlet_flush(tracks->outlet);
+}
+
 static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packet)
 {
 	struct buffer *out = &tracks->outlet->buffer;
@@ -22,7 +40,7 @@ static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packe
 		pb_tag(buffer_room(out, PB_FIELD_BYTES + len), TRACE_PACKET, WIRE_BYTES), len);
 
 	buffer_commit(out, at + pf__packet__pack(packet, (uint8_t *)at));
-	outlet_drain(tracks->outlet);
+	perfetto_drain(tracks, tracks->outlet);
 }
 
 static ProtobufCBinaryData bytes_of(struct str text)
@@ -109,8 +127,8 @@ static void describe_process(struct perfetto_tracks *tracks, uint32_t id)
 	process.pid = entry->pid;
 	process.has_name = tracks->name.len > 0;
 	process.name = bytes_of(buffer_str(&tracks->name));
-	process.has_sort_index = entry->sort_index != 0;
-	process.sort_index = entry->sort_index;
+	process.has_sort_index = descriptor.has_sibling_order_rank = entry->sort_index != 0;
+	process.sort_index = descriptor.sibling_order_rank = entry->sort_index;
 	process.labels = labels;
 	if (entry->labels)
 		labels[process.n_labels++] =
@@ -137,12 +155,30 @@ static void describe_thread(struct perfetto_tracks *tracks, uint32_t id)
 	thread.tid = entry->tid;
 	thread.has_name = tracks->name.len > 0;
 	thread.name = bytes_of(buffer_str(&tracks->name));
-	thread.has_sort_index = entry->sort_index != 0;
-	thread.sort_index = entry->sort_index;
+	thread.has_sort_index = descriptor.has_sibling_order_rank = entry->sort_index != 0;
+	thread.sort_index = descriptor.sibling_order_rank = entry->sort_index;
 	thread.has_sample_unit = entry->unit != UNIT_TICKS;
 	thread.sample_unit = entry->unit;
 	descriptor.thread = &thread;
 	write_descriptor(tracks, &descriptor, perfetto_thread_uuid(id));
+}
+
+/* Ranks count only if the root track says so. Without any, the viewer's own order is better. */
+static void describe_order(struct perfetto_tracks *tracks)
+{
+	const struct roster *roster = tracks->roster;
+	Pf__TrackDescriptor root = PF__TRACK_DESCRIPTOR__INIT;
+
+	for (uint32_t i = 1; i < roster->thread_count; i++) {
+		const struct roster_process *process = roster_process_of(roster, i);
+
+		root.has_process_ordering |= process->present && process->sort_index;
+		root.has_thread_ordering |=
+			roster->threads[i].present && roster->threads[i].sort_index;
+	}
+	root.process_ordering = root.thread_ordering = ORDER_BY_RANK;
+	if (root.has_process_ordering || root.has_thread_ordering)
+		write_descriptor(tracks, &root, 0);
 }
 
 void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet,
@@ -155,6 +191,7 @@ void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet
 					    .last_uuid =
 						    perfetto_process_uuid(roster, process_count) };
 	write_start(tracks);
+	describe_order(tracks);
 	for (uint32_t i = 1; i < process_count; i++)
 		if (roster->processes[i].present)
 			describe_process(tracks, i);
@@ -178,19 +215,58 @@ uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_
 		at = pb_bytes(at, NAME, name);
 	if (parent_uuid)
 		at = pb_varint(at, PARENT_UUID, parent_uuid);
-	if (kind != TRACK_OF_SLICES) {
-		char *counter = at = pb_begin(at, COUNTER, 1);
+	if (kind == TRACK_OF_CPU_TIME) {
+		char *counter = pb_begin(at, COUNTER, 1);
 
-		if (kind == TRACK_OF_CPU_TIME)
-			at = pb_varint(at, COUNTER_TYPE, PERFETTO_COUNTER_OF_CPU_TIME);
-		at = pb_end(counter, at, 1);
+		at = pb_end(counter, pb_varint(counter, COUNTER_TYPE, PERFETTO_COUNTER_OF_CPU_TIME),
+			    1);
 	}
 	buffer_commit(out, pb_end(packet, pb_end(descriptor, at, 1), 1));
-	outlet_drain(tracks->outlet);
+	perfetto_drain(tracks, tracks->outlet);
 	return tracks->last_uuid;
 }
 
-void perfetto_tracks_free(struct perfetto_tracks *tracks)
+static void set_unit(Pf__CounterDescriptor *counter, struct str unit)
 {
+	static const char *const units[] = { PERFETTO_COUNTER_UNITS, NULL };
+
+	counter->unit = word_index(unit, units) + 1;
+	counter->has_unit = counter->unit > 0;
+	counter->has_unit_name = !counter->has_unit;
+	counter->unit_name = bytes_of(unit);
+}
+
+uint64_t perfetto_add_counter_track(struct perfetto_tracks *tracks, uint64_t parent_uuid,
+				    const struct event *counter)
+{
+	struct str category = catalog_text(tracks->roster->catalog, counter->category);
+	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
+	Pf__CounterDescriptor of_counter = PF__COUNTER_DESCRIPTOR__INIT;
+
+	if (str_starts_with(category, COUNTER_UNIT_PREFIX))
+		set_unit(&of_counter, str_after(category, strlen(COUNTER_UNIT_PREFIX)));
+	descriptor.name = bytes_of(catalog_text(tracks->roster->catalog, counter->name));
+	descriptor.has_name = descriptor.name.len > 0;
+	descriptor.has_parent_uuid = true;
+	descriptor.parent_uuid = parent_uuid;
+	descriptor.counter = &of_counter;
+	write_descriptor(tracks, &descriptor, ++tracks->last_uuid);
+	return tracks->last_uuid;
+}
+
+/* Perfetto's UI caches a trace by its uuid, and would otherwise make one from the first bytes. It
+ * comes from the content, so that a segment that is finished again gives the same file. */
+void perfetto_tracks_end(struct perfetto_tracks *tracks)
+{
+	Pf__TraceUuid uuid = PF__TRACE_UUID__INIT;
+	Pf__Packet packet = PF__PACKET__INIT;
+
+	add_to_digest(tracks);
+	uuid.has_msb = uuid.has_lsb = true;
+	/* With the top bit set, every uuid takes the same room. */
+	uuid.msb = (int64_t)tracks->digest[0] | INT64_MIN;
+	uuid.lsb = (int64_t)tracks->digest[1] | INT64_MIN;
+	packet.trace_uuid = &uuid;
+	write_packet(tracks, &packet);
 	buffer_free(&tracks->name);
 }

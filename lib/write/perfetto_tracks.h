@@ -1,4 +1,5 @@
-/* lib/write/perfetto_tracks.h: the start of a Perfetto file, and the descriptors of its tracks. */
+/* lib/write/perfetto_tracks.h: the start and end of a Perfetto file, and the descriptors of its
+ * tracks. */
 #pragma once
 
 #include "lib/base/outlet.h"
@@ -13,11 +14,11 @@ struct perfetto_tracks {
 	uint64_t last_uuid;
 	uint32_t stepped_count;
 	struct buffer name;
+	uint64_t digest[2]; /* of all that has left the outlet's buffer */
 };
 
 enum perfetto_track_kind {
 	TRACK_OF_SLICES,
-	TRACK_OF_COUNTER,
 	TRACK_OF_CPU_TIME
 };
 
@@ -27,11 +28,23 @@ void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet
 /* Describes a further track and returns its uuid. `parent_uuid` is 0 for one of the whole trace. */
 uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
 			    uint64_t parent_uuid, struct str name);
+/* The same for a counter, given its first value. */
+uint64_t perfetto_add_counter_track(struct perfetto_tracks *tracks, uint64_t parent_uuid,
+				    const struct event *counter);
 /* Starts a sequence whose events are the thread's, and in which each time is the step from the one
  * before. Returns its id. */
 uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t thread,
 				       uint64_t unit_ns);
-void perfetto_tracks_free(struct perfetto_tracks *tracks);
+/* Writes the end of the file, and frees `tracks`. */
+void perfetto_tracks_end(struct perfetto_tracks *tracks);
+void perfetto_flush(struct perfetto_tracks *tracks);
+
+/* Takes the place of outlet_drain(), so that the digest covers the whole file. */
+ALWAYS_INLINE void perfetto_drain(struct perfetto_tracks *tracks, const struct outlet *outlet)
+{
+	if (unlikely(outlet->buffer.len >= OUTLET_FLUSH_BYTES))
+		perfetto_flush(tracks);
+}
 
 static inline uint64_t perfetto_thread_uuid(uint32_t thread)
 {

@@ -162,13 +162,10 @@ test(
     const ours = (await load((await convertFiles(['--strict', original])).perfetto))(SLICES);
     assert.ok(theirs.length > 1000, `${theirs.length} slices`);
 
-    // Legacy events are left. Chromium uses them only for marks, which have no length.
     const line = (s) => `${s.name} [${s.category}] ${s.ts} ${s.dur}`;
     const start = (s) => `${s.name} [${s.category}] ${s.ts}`;
     const end = (s) => `${s.ts + s.dur}`;
-    const hasLength = ({ dur }) => dur !== 0n;
-    assertSameLines(theirs.map(start), ours.map(start), theirs.map(start));
-    assertSameLines(ours.filter(hasLength).map(start), theirs.filter(hasLength).map(start));
+    assertSameLines(ours.map(start), theirs.map(start));
     // Chromium writes some slices that cross on one track. Perfetto pairs their ends by time, and
     // so swaps them; we pair them as they were written.
     const hasEnd = ({ dur }) => dur > 0n;

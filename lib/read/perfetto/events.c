@@ -1,7 +1,55 @@
-/* Track events and samples become the model's events. A begin waits on its track for its end. */
-#include "lib/base/alloc.h"
+/* Track events become the model's events. */
+#include "lib/base/units.h"
 #include "lib/model/args.h"
+#include "lib/read/json_args.h"
 #include "lib/read/perfetto/trace.h"
+
+/* What an event can be besides the types of enum perfetto_event_type. */
+enum {
+	TYPE_UNKNOWN,
+	TYPE_COMPLETE = PERFETTO_COUNTER + 1,
+	TYPE_OTHER_LEGACY
+};
+enum {
+	FLOW_IN = 1,
+	FLOW_OUT,
+	FLOW_THROUGH
+};
+enum {
+	SCOPE_TRACE = 1,
+	SCOPE_PROCESS
+};
+
+static int type_of(const Pf__TrackEvent *event)
+{
+	if (likely(!event->legacy || !event->legacy->phase))
+		return event->type >= PERFETTO_BEGIN && event->type <= PERFETTO_COUNTER
+			       ? event->type
+			       : TYPE_UNKNOWN;
+	switch (event->legacy->phase) {
+	case 'B':
+		return PERFETTO_BEGIN;
+	case 'E':
+		return PERFETTO_END;
+	case 'X':
+		return TYPE_COMPLETE;
+	case 'i':
+	case 'I':
+	case 'R':
+		return PERFETTO_INSTANT;
+	default:
+		return TYPE_OTHER_LEGACY;
+	}
+}
+
+static uint32_t name_of(struct perfetto_trace *trace, const Pf__TrackEvent *event)
+{
+	if (event->has_name)
+		return perfetto_add_text(trace, str_of_bytes(event->name));
+	return perfetto_interned(trace, INTERNED_NAME,
+				 event->legacy && !event->has_name_iid ? event->legacy->name_iid
+								       : event->name_iid);
+}
 
 static uint32_t category_of(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
@@ -24,40 +72,7 @@ static uint32_t category_of(struct perfetto_trace *trace, const Pf__TrackEvent *
 						  trace, INTERNED_CATEGORY,
 						  event->category_iids[i - event->n_categories])));
 	}
-	return perfetto_add_text(trace, (ProtobufCBinaryData){ list->len, (uint8_t *)list->data });
-}
-
-/* A counter that goes in steps starts from 0 again when its sequence is cleared. */
-static double value_on(const struct perfetto_trace *trace, struct track *track, double reading)
-{
-	bool adds = track->is_incremental && track->clearings == trace->sequence->clearings;
-
-	track->clearings = trace->sequence->clearings;
-	track->latest = reading * track->unit + (adds ? track->latest : 0);
-	return track->latest;
-}
-
-/* Negative if the event does not tell. */
-static int64_t cpu_ns_of(struct perfetto_trace *trace, const Pf__TrackEvent *event)
-{
-	const uint64_t *uuids = event->extra_counter_track_uuids;
-	size_t count = event->n_extra_counter_track_uuids;
-
-	if (!count) {
-		uuids = (const uint64_t *)trace->sequence->counter_uuids.data;
-		count = trace->sequence->counter_uuids.len / sizeof(*uuids);
-	}
-	for (size_t i = 0; i < MIN(event->n_extra_counter_values, count); i++) {
-		size_t index = map_get(&trace->track_of_uuid, uuids[i]);
-
-		if (index && trace->tracks[index - 1].kind == TRACK_OF_CPU) {
-			double ns = value_on(trace, &trace->tracks[index - 1],
-					     (double)event->extra_counter_values[i]);
-
-			return ns >= 0 && ns < 0x1p61 ? (int64_t)ns : -1;
-		}
-	}
-	return -1;
+	return perfetto_add_text(trace, buffer_str(list));
 }
 
 static void emit_flows(struct perfetto_trace *trace, const struct event *owner, const uint64_t *ids,
@@ -74,134 +89,51 @@ static void emit_flows(struct perfetto_trace *trace, const struct event *owner, 
 
 	if (trace->is_ours)
 		point.flags |= are_heads ? EVENT_ARROW_IN : EVENT_ARROW_OUT;
-	for (size_t i = 0; i < count && !event_is_async(owner); i++)
+	for (size_t i = 0; i < count; i++)
 		origin_emit(
 			trace->origin, point, STR(""),
 			&(struct event_extras){
 				.id = ids[i] + (trace->origin->context->document_count << 48) });
 }
 
+static bool has_bind_id(const Pf__TrackEvent *event)
+{
+	return event->legacy && event->legacy->flow_direction >= FLOW_IN &&
+	       event->legacy->flow_direction <= FLOW_THROUGH;
+}
+
+/* As in Chrome's JSON, one source feeds every slice that takes its id in. */
+static void emit_bound_flow(struct perfetto_trace *trace, const struct event *owner,
+			    const Pf__LegacyEvent *legacy)
+{
+	static const uint8_t kinds[] = { [FLOW_IN] = EVENT_FLOW_FINISH,
+					 [FLOW_OUT] = EVENT_FLOW_START,
+					 [FLOW_THROUGH] = EVENT_FLOW_STEP };
+	struct event point = { .kind = kinds[legacy->flow_direction],
+			       .flags = EVENT_HAS_ID | EVENT_BINDS_OWN,
+			       .thread = owner->thread,
+			       .name = owner->name,
+			       .ts_ns = owner->ts_ns };
+
+	origin_emit(trace->origin, point, STR(""), &(struct event_extras){ .id = legacy->bind_id });
+}
+
 static bool has_flows(const Pf__TrackEvent *event)
 {
 	return event->n_flow_ids || event->n_old_flow_ids || event->n_terminating_flow_ids ||
-	       event->n_old_terminating_flow_ids;
+	       event->n_old_terminating_flow_ids || has_bind_id(event);
 }
 
 static void read_flows(struct perfetto_trace *trace, const struct event *owner,
 		       const Pf__TrackEvent *event)
 {
-	if (!has_flows(event))
-		return;
+	if (has_bind_id(event))
+		emit_bound_flow(trace, owner, event->legacy);
 	emit_flows(trace, owner, event->flow_ids, event->n_flow_ids, false);
 	emit_flows(trace, owner, event->old_flow_ids, event->n_old_flow_ids, false);
 	emit_flows(trace, owner, event->terminating_flow_ids, event->n_terminating_flow_ids, true);
 	emit_flows(trace, owner, event->old_terminating_flow_ids, event->n_old_terminating_flow_ids,
 		   true);
-}
-
-/* A stack holds events, each followed by its size. */
-static void push(struct buffer *stack, const struct event *event, struct str args,
-		 const struct event_extras *extras)
-{
-	uint32_t size = event_append(stack, event, args, extras)->size;
-
-	buffer_append(stack, &size, sizeof(size));
-}
-
-/* It lasts until the next push. */
-static const struct event *pop(struct buffer *stack)
-{
-	stack->len -= sizeof(uint32_t);
-	stack->len -= load_u32(stack->data + stack->len);
-	return (const struct event *)(stack->data + stack->len);
-}
-
-/* The pieces of one slice, in whichever files they come, have one key. */
-static uint64_t piece_key(const struct event *piece, uint64_t id)
-{
-	return hash_pair(hash_pair((uint64_t)piece->ts_ns, id),
-			 hash_pair((uint64_t)piece->thread << 32 | piece->name, piece->category));
-}
-
-/* Nested slices may be alike in all of their key: there are as many as any one file has. */
-static bool is_first_piece(struct perfetto_trace *trace, uint64_t key)
-{
-	struct map *begun = &trace->origin->context->begun_pieces;
-	uint64_t count = map_get(&trace->pieces_of_key, key) + 1;
-
-	map_set(&trace->pieces_of_key, key, count);
-	if (count <= map_get(begun, key))
-		return false;
-	map_set(begun, key, count);
-	return true;
-}
-
-static void begin(struct perfetto_trace *trace, struct track *track, struct event slice,
-		  struct piece piece, int64_t cpu_ns)
-{
-	bool is_piece = piece.continues || piece.continued;
-
-	slice.kind = is_piece ? EVENT_BEGIN : EVENT_SLICE;
-	if (is_piece) {
-		slice.ts_ns = piece.began_ns;
-		slice.stack_slot = piece_key(&slice, piece.id);
-	} else if (cpu_ns >= 0) {
-		slice.flags |= EVENT_HAS_CPU;
-	}
-	if (!track->depth)
-		track->tree_id = is_piece ? piece.id
-					  : ++trace->tree_count +
-						    (trace->origin->context->document_count << 48);
-
-	struct event_extras extras = { .id = is_piece ? piece.id : track->tree_id,
-				       .cpu_ts_ns = cpu_ns,
-				       .cpu_dur_ns = -1 };
-
-	if (is_piece && is_first_piece(trace, slice.stack_slot))
-		origin_accept(trace->origin, slice, buffer_str(&trace->args), &extras);
-	slice.flags |= piece.continues ? EVENT_CONTINUES : 0;
-	track->leaf_begin_ns = trace->ts_ns;
-	push(&track->open, &slice, buffer_str(&trace->args), &extras);
-	track->depth++;
-}
-
-/* `event` is NULL if the file ends first. */
-static void end(struct perfetto_trace *trace, struct track *track, const Pf__TrackEvent *event,
-		int64_t cpu_ns)
-{
-	const struct event *open = pop(&track->open);
-	struct event slice = *open;
-	struct event_extras extras = event_extras(open);
-	struct str args = event_args(open);
-	bool is_empty = trace->ts_ns == track->leaf_begin_ns;
-
-	track->leaf_begin_ns = INT64_MIN;
-	track->depth--;
-	if (event && trace->args.len) {
-		trace->json.len = 0;
-		args_merge(&trace->json, args, buffer_str(&trace->args));
-		args = buffer_str(&trace->json);
-	}
-	if (event)
-		read_flows(trace, &slice, event);
-	if (slice.kind == EVENT_BEGIN) {
-		if (!event || slice.flags & EVENT_CONTINUES)
-			return;
-		slice.kind = EVENT_END;
-		slice.ts_ns = trace->ts_ns;
-		/* Empty pieces lie side by side, the outermost first, but must end
-		 * innermost first. */
-		if (is_empty)
-			push(&trace->late_ends, &slice, args, &extras);
-		else
-			origin_accept(trace->origin, slice, args, &extras);
-		return;
-	}
-	if (cpu_ns >= extras.cpu_ts_ns)
-		extras.cpu_dur_ns = cpu_ns - extras.cpu_ts_ns;
-	slice.flags |= event ? 0 : EVENT_UNFINISHED;
-	slice.dur_ns = event ? MAX(trace->ts_ns - slice.ts_ns, 0) : 0;
-	origin_accept(trace->origin, slice, args, &extras);
 }
 
 static void read_loss(struct perfetto_trace *trace)
@@ -218,118 +150,123 @@ static void read_loss(struct perfetto_trace *trace)
 	origin_accept(trace->origin, loss, STR(""), NULL);
 }
 
-static void read_value(struct perfetto_trace *trace, struct track *track,
-		       const Pf__TrackEvent *event)
+static int64_t length_ns(int64_t us)
 {
-	struct event counter = { .kind = EVENT_COUNTER,
-				 .thread = track->thread,
-				 .name = track->name,
-				 .ts_ns = trace->ts_ns };
-
-	counter.value = value_on(trace, track,
-				 event->has_double_counter_value ? event->double_counter_value
-								 : (double)event->counter_value);
-	if (counter.name && __builtin_isfinite(counter.value))
-		origin_accept(trace->origin, counter, STR(""), NULL);
-	else
-		origin_skip(trace->origin);
+	return MIN(us, EVENT_MAX_NS / NS_PER_US) * NS_PER_US;
 }
 
-static void read_instant(struct perfetto_trace *trace, const struct track *track,
+static void read_complete(struct perfetto_trace *trace, const struct track *track,
+			  const Pf__LegacyEvent *legacy, struct event slice, int64_t cpu_ns)
+{
+	struct event_extras extras = { .id = hash_pair((uint64_t)(track - trace->tracks),
+						       trace->origin->context->document_count),
+				       .cpu_ts_ns = cpu_ns,
+				       .cpu_dur_ns = legacy->has_cpu_duration_us &&
+								     legacy->cpu_duration_us >= 0
+							     ? length_ns(legacy->cpu_duration_us)
+							     : -1 };
+
+	slice.kind = EVENT_SLICE;
+	slice.flags |= cpu_ns >= 0 ? EVENT_HAS_CPU : 0;
+	if (legacy->has_duration_us && legacy->duration_us >= 0)
+		slice.dur_ns = length_ns(legacy->duration_us);
+	else
+		slice.flags |= EVENT_UNFINISHED;
+	origin_accept(trace->origin, slice, buffer_str(&trace->args), &extras);
+}
+
+static void read_instant(struct perfetto_trace *trace, struct track *track,
 			 const Pf__TrackEvent *event, struct event instant)
 {
+	int scope = event->legacy ? event->legacy->instant_scope : 0;
+
+	instant.kind = EVENT_INSTANT;
 	/* An arrow would pass over an instant, and bind to the slice around it. */
-	instant.kind = has_flows(event) && !trace->is_ours && track->kind == TRACK_OF_THREAD
-			       ? EVENT_SLICE
-			       : EVENT_INSTANT;
-	if (!track->depth && (track->kind == TRACK_OF_PROCESS || track->kind == TRACK_OF_TRACE))
-		instant.flags =
-			track->kind == TRACK_OF_PROCESS ? EVENT_PROCESS_WIDE : EVENT_TRACE_WIDE;
-	origin_accept(trace->origin, instant, buffer_str(&trace->args),
-		      &(struct event_extras){ .id = track->tree_id });
+	if (has_flows(event) && !trace->is_ours && track_is_thread(track)) {
+		instant.kind = EVENT_SLICE;
+	} else if (scope == SCOPE_TRACE || scope == SCOPE_PROCESS) {
+		instant.flags = scope == SCOPE_TRACE ? EVENT_TRACE_WIDE : EVENT_PROCESS_WIDE;
+	} else {
+		perfetto_put_on_track(trace, track, instant, (struct piece){ 0 }, -1);
+		return;
+	}
+	origin_accept(trace->origin, instant, buffer_str(&trace->args), NULL);
+}
+
+static bool is_on_slice_track(int type)
+{
+	return type != TYPE_UNKNOWN && type != PERFETTO_COUNTER && type != TYPE_OTHER_LEGACY;
+}
+
+void perfetto_survey_event(struct perfetto_trace *trace, const Pf__TrackEvent *event)
+{
+	struct track *track = perfetto_track_of_event(trace, event);
+	int type = type_of(event);
+
+	if (!is_on_slice_track(type))
+		return;
+	track->event_count++;
+	track->has_flows |= has_flows(event);
+	if (type == PERFETTO_BEGIN || type == PERFETTO_END)
+		perfetto_survey_edge(trace, track, type == PERFETTO_END);
+}
+
+static void read_on_slice_track(struct perfetto_trace *trace, struct track *track,
+				const Pf__TrackEvent *event, struct event header,
+				struct piece piece, int64_t cpu_ns)
+{
+	int type = type_of(event);
+
+	if (unlikely(track->needs_name))
+		perfetto_name_track(trace, track, header.name);
+	header.kind = type == PERFETTO_END ? EVENT_END : EVENT_BEGIN;
+	header.thread = track->thread;
+	header.flags = track_is_thread(track) ? 0 : EVENT_HAS_ID | EVENT_ID_LOCAL;
+	trace->args.len = 0;
+	if (trace->json.len)
+		json_read_args_from(&trace->json, trace->origin->context->batch, &trace->args);
+	if (has_flows(event) && track_is_thread(track)) {
+		struct event owner =
+			type == PERFETTO_END ? perfetto_ending_slice(track, header) : header;
+
+		read_flows(trace, &owner, event);
+	}
+	if (track->kind == TRACK_OF_LOSSES)
+		read_loss(trace);
+	else if (type == PERFETTO_INSTANT)
+		read_instant(trace, track, event, header);
+	else if (type == TYPE_COMPLETE)
+		read_complete(trace, track, event->legacy, header, cpu_ns);
+	else
+		perfetto_put_on_track(trace, track, header, piece, cpu_ns);
 }
 
 void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
-	struct track *track = perfetto_track(
-		trace, event->has_track_uuid ? event->track_uuid : trace->sequence->track_uuid);
-	struct event header = { .thread = track->thread,
-				.ts_ns = trace->ts_ns,
-				.flags = track->kind == TRACK_OF_THREAD
-						 ? 0
-						 : EVENT_HAS_ID | EVENT_ID_LOCAL };
-	int64_t cpu_ns = cpu_ns_of(trace, event);
+	struct track *track = perfetto_track_of_event(trace, event);
+	struct event header = { .ts_ns = trace->ts_ns };
+	int64_t cpu_ns = perfetto_read_extra_values(trace, event);
+	int type = type_of(event);
 
-	if (event->type == PERFETTO_BEGIN || event->type == PERFETTO_INSTANT) {
-		header.name = event->has_name
-				      ? perfetto_add_text(trace, event->name)
-				      : perfetto_interned(trace, INTERNED_NAME, event->name_iid);
-		header.category = category_of(trace, event);
-		read_flows(trace, &header, event);
-	}
-
-	struct piece piece = perfetto_read_annotations(trace, event);
-
-	if (track->kind == TRACK_OF_LOSSES) {
-		read_loss(trace);
-	} else if (event->type == PERFETTO_BEGIN) {
-		begin(trace, track, header, piece, cpu_ns);
-	} else if (event->type == PERFETTO_END && track->depth) {
-		end(trace, track, event, cpu_ns);
-	} else if (event->type == PERFETTO_END) {
-		origin_count_received(trace->origin);
-		trace->origin->counts->reasons[REASON_STRAY_END]++;
-	} else if (event->type == PERFETTO_INSTANT) {
-		read_instant(trace, track, event, header);
-	} else if (event->type == PERFETTO_COUNTER) {
-		read_value(trace, track, event);
-	} else {
-		origin_skip(trace->origin);
-	}
-}
-
-void perfetto_read_sample(struct perfetto_trace *trace, const Pf__PerfSample *sample)
-{
-	size_t place = map_get(&trace->sequence->interned[INTERNED_STACK], sample->callstack_iid);
-	struct event event = { .kind = EVENT_SAMPLE, .ts_ns = trace->ts_ns };
-
-	if (!place) {
-		origin_skip(trace->origin);
+	if (type == TYPE_UNKNOWN) {
+		perfetto_leave_out(trace, LEFT_OUT_TRACK_EVENT, 1);
 		return;
 	}
-	if (!trace->is_ours)
-		event.flags = EVENT_UNFINISHED;
-	else if (sample->has_length_ns)
-		event.dur_ns = (int64_t)MIN(sample->length_ns,
-					    (uint64_t)(EVENT_MAX_NS - 1 - MAX(trace->ts_ns, 0)));
+	if (type == PERFETTO_COUNTER) {
+		perfetto_read_value(trace, track,
+				    event->has_double_counter_value ? event->double_counter_value
+								    : (double)event->counter_value);
+		return;
+	}
+	if (type != PERFETTO_END) {
+		header.name = name_of(trace, event);
+		header.category = category_of(trace, event);
+	}
+
+	struct piece piece = perfetto_spell_args(trace, event);
+
+	if (unlikely(type == TYPE_OTHER_LEGACY))
+		perfetto_read_legacy(trace, track, event->legacy, header);
 	else
-		return; /* a repeat of the one before, for its weight */
-
-	const char *stack = trace->sequence->stacks.data + place - 1;
-	size_t len = take_varint(&stack);
-
-	event.thread = perfetto_thread(trace, identity_of_number(sample->pid),
-				       identity_of_number(sample->tid));
-	origin_accept(trace->origin, event, (struct str){ stack, len }, NULL);
-}
-
-void perfetto_end_tracks(struct perfetto_trace *trace)
-{
-	for (size_t i = 0; i < trace->track_count; i++) {
-		while (trace->tracks[i].depth)
-			end(trace, &trace->tracks[i], NULL, -1);
-		buffer_free(&trace->tracks[i].open);
-	}
-	while (trace->late_ends.len) {
-		const struct event *late = pop(&trace->late_ends);
-		struct event_extras extras = event_extras(late);
-
-		origin_accept(trace->origin, *late, event_args(late), &extras);
-	}
-	buffer_free(&trace->late_ends);
-	free(trace->tracks);
-	map_free(&trace->track_of_uuid);
-	map_free(&trace->thread_of_ids);
-	map_free(&trace->name_of_pid);
-	map_free(&trace->pieces_of_key);
+		read_on_slice_track(trace, track, event, header, piece, cpu_ns);
 }

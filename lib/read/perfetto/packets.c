@@ -1,5 +1,8 @@
-/* A Perfetto file: a run of packets, of which track events and stack samples are read. */
+/* A Perfetto file: a run of packets, of which track events, stack samples and atrace markers are
+ * read. */
+#include <limits.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include "lib/base/alloc.h"
 #include "lib/read/perfetto/trace.h"
@@ -11,6 +14,7 @@
 #define OUR_MARKER_BYTES ((size_t)21)
 #define ARENA_BYTES MiB
 #define MAX_INFLATED_BYTES (64 * MiB)
+#define ZLIB_OR_GZIP 32
 #define JUDGED_PACKETS 4
 
 static void read_packets(struct perfetto_trace *trace, struct document *document,
@@ -77,18 +81,124 @@ static bool recognises_file(struct str head)
 	return count;
 }
 
-static void read_compressed(struct perfetto_trace *trace, struct document *document,
-			    ProtobufCBinaryData bytes, const char *at)
+/* Only the second pass complains. */
+static void reject(const struct perfetto_trace *trace, struct document *document,
+		   enum reason reason, const char *at, const char *cause)
 {
-	uLongf len = MAX_INFLATED_BYTES;
-	char *packets = must_map(MAX_INFLATED_BYTES);
+	if (!trace->is_surveying)
+		document_reject_at(document, reason, at, cause);
+}
 
-	if (uncompress((Bytef *)packets, &len, bytes.data, bytes.len) == Z_OK)
+/* `out` has room for MAX_INFLATED_BYTES. It takes both zlib and gzip. */
+static bool inflate_whole(ProtobufCBinaryData bytes, char *out, size_t *len)
+{
+	z_stream stream = { .next_in = bytes.data,
+			    .avail_in = (uInt)MIN(bytes.len, UINT_MAX),
+			    .next_out = (Bytef *)out,
+			    .avail_out = MAX_INFLATED_BYTES };
+	bool is_whole = inflateInit2(&stream, MAX_WBITS + ZLIB_OR_GZIP) == Z_OK &&
+			inflate(&stream, Z_FINISH) == Z_STREAM_END;
+
+	*len = stream.total_out;
+	inflateEnd(&stream);
+	return is_whole;
+}
+
+static bool decompress(const Pf__Packet *packet, char *packets, size_t *len)
+{
+	if (!packet->has_zstd_compressed_packets)
+		return inflate_whole(packet->compressed_packets, packets, len);
+	*len = ZSTD_decompress(packets, MAX_INFLATED_BYTES, packet->zstd_compressed_packets.data,
+			       packet->zstd_compressed_packets.len);
+	return !ZSTD_isError(*len);
+}
+
+/* Without them, typed args go by their numbers. */
+static void read_extensions(struct perfetto_trace *trace, const Pf__ExtensionDescriptor *extensions)
+{
+	schema_add_files(&trace->schema, str_of_bytes(extensions->files));
+	if (!extensions->has_gzipped_files)
+		return;
+
+	char *files = must_map(MAX_INFLATED_BYTES);
+	size_t len;
+
+	if (inflate_whole(extensions->gzipped_files, files, &len))
+		schema_add_files(&trace->schema, (struct str){ files, len });
+	unmap(files, MAX_INFLATED_BYTES);
+}
+
+static void read_compressed(struct perfetto_trace *trace, struct document *document,
+			    const Pf__Packet *packet, const char *at)
+{
+	char *packets = must_map(MAX_INFLATED_BYTES);
+	size_t len;
+
+	if (decompress(packet, packets, &len))
 		read_packets(trace, document, (struct str){ packets, len }, at);
 	else
-		document_reject_at(document, REASON_BAD_FIELD, at,
-				   "compressed packets are damaged, or unpack to more than 64 MiB");
+		reject(trace, document, REASON_BAD_FIELD, at,
+		       "compressed packets are damaged, or unpack to more than 64 MiB");
 	unmap(packets, MAX_INFLATED_BYTES);
+}
+
+/* Reads a message that the packet holds as bytes. False if it is not valid protobuf. */
+static bool read_tables_or_ftrace(struct perfetto_trace *trace, const Pf__Packet *packet)
+{
+	ProtobufCAllocator *arena = &trace->allocator;
+
+	if (packet->has_ftrace_bundle) {
+		const Pf__FtraceBundle *bundle = pf__ftrace_bundle__unpack(
+			arena, packet->ftrace_bundle.len, packet->ftrace_bundle.data);
+
+		if (bundle)
+			perfetto_read_ftrace(trace, bundle);
+		return bundle;
+	}
+	if (packet->has_process_tree) {
+		const Pf__ProcessTree *tree = pf__process_tree__unpack(
+			arena, packet->process_tree.len, packet->process_tree.data);
+
+		if (tree && trace->is_surveying)
+			perfetto_read_process_tree(trace, tree);
+		return tree;
+	}
+
+	const Pf__ModuleSymbols *module = pf__module_symbols__unpack(
+		arena, packet->module_symbols.len, packet->module_symbols.data);
+
+	/* A symbolizer appends these, also to a file of ours, whose frames need none. */
+	if (module && trace->is_surveying)
+		perfetto_read_symbols(trace, module);
+	return module;
+}
+
+/* False if it is not valid protobuf. */
+static bool read_content(struct perfetto_trace *trace, const Pf__Packet *packet)
+{
+	if (likely(packet->track_event))
+		(trace->is_surveying ? perfetto_survey_event
+				     : perfetto_read_event)(trace, packet->track_event);
+	else if (packet->track_descriptor)
+		perfetto_describe_track(trace, packet->track_descriptor);
+	else if (packet->thread_descriptor || packet->process_descriptor)
+		perfetto_describe_sequence(trace, packet);
+	else if (packet->has_ftrace_bundle || packet->has_process_tree ||
+		 packet->has_module_symbols)
+		return read_tables_or_ftrace(trace, packet);
+	else if (packet->extension_descriptor && trace->is_surveying)
+		read_extensions(trace, packet->extension_descriptor);
+	else if (trace->is_surveying)
+		return true;
+	else if (packet->perf_sample)
+		perfetto_read_perf_sample(trace, packet->perf_sample);
+	else if (packet->stack_sample)
+		perfetto_read_stack_sample(trace, packet->stack_sample);
+	else if (packet->sample_run)
+		perfetto_read_sample_run(trace, packet->sample_run);
+	else
+		perfetto_leave_out_packet(trace, packet);
+	return true;
 }
 
 static void read_packet(struct perfetto_trace *trace, struct document *document, struct str bytes,
@@ -99,23 +209,14 @@ static void read_packet(struct perfetto_trace *trace, struct document *document,
 	if (!packet)
 		packet = pf__packet__unpack(&trace->allocator, bytes.len,
 					    (const uint8_t *)bytes.data);
-	if (!packet)
-		document_reject_at(document, REASON_BAD_FIELD, at,
-				   "a packet is not valid protobuf");
-	else if (packet->has_compressed_packets && may_be_compressed)
-		read_compressed(trace, document, packet->compressed_packets, at);
-	else if (!perfetto_enter_packet(trace, packet))
-		document_reject_at(document, REASON_BAD_FIELD, at,
-				   "a packet's time is after the year 2079");
-	else if (packet->track_event)
-		perfetto_read_event(trace, packet->track_event);
-	else if (packet->track_descriptor)
-		perfetto_describe_track(trace, packet->track_descriptor);
-	else if (packet->perf_sample)
-		perfetto_read_sample(trace, packet->perf_sample);
-	else if (!packet->has_synchronization_marker && !packet->has_sequence_flags &&
-		 !packet->clock_snapshot && !packet->interned_data && !packet->defaults)
-		origin_skip(trace->origin);
+	if (packet && (packet->has_compressed_packets || packet->has_zstd_compressed_packets) &&
+	    may_be_compressed)
+		read_compressed(trace, document, packet, at);
+	else if (packet && !perfetto_enter_packet(trace, packet))
+		reject(trace, document, REASON_BAD_FIELD, at,
+		       "a packet's time is after the year 2079");
+	else if (!packet || !read_content(trace, packet))
+		reject(trace, document, REASON_BAD_FIELD, at, "a packet is not valid protobuf");
 	release_all(trace);
 }
 
@@ -127,20 +228,30 @@ static void read_packets(struct perfetto_trace *trace, struct document *document
 		const char *at = outer ? outer : wire.at;
 
 		if (*wire.at++ != PACKET_TAG) {
-			document_reject_at(document, REASON_BAD_FIELD, at,
-					   "no packet starts here, so the rest cannot be read");
+			reject(trace, document, REASON_BAD_FIELD, at,
+			       "no packet starts here, so the rest cannot be read");
 			return;
 		}
 
 		struct str bytes = wire_bytes(&wire, wire_varint(&wire));
 
 		if (wire.failed)
-			document_reject_at(document, REASON_CUT_SHORT, at,
-					   "the file ends inside a packet");
+			reject(trace, document, REASON_CUT_SHORT, at,
+			       "the file ends inside a packet");
 		else
 			read_packet(trace, document, bytes, at, !outer);
 		document_progress(document, at);
 	}
+}
+
+static void survey(struct perfetto_trace *trace, struct document *document)
+{
+	schema_add_built_ins(&trace->schema);
+	trace->is_surveying = true;
+	read_packets(trace, document, document->text, NULL);
+	trace->is_surveying = false;
+	perfetto_free_sequences(trace);
+	perfetto_place_tracks(trace);
 }
 
 static void read_document(struct document *document)
@@ -156,14 +267,25 @@ static void read_document(struct document *document)
 				 OUR_START_BYTES - OUR_MARKER_BYTES);
 	buffer_room(&trace->arena, ARENA_BYTES);
 	usual_packet_init(&trace->usual);
+	trace->held.tape.scratch_dir = trace->origin->context->scratch_dir;
+	if (!trace->is_ours)
+		survey(trace, document);
 	read_packets(trace, document, text, NULL);
+	perfetto_end_legacy(trace);
 	perfetto_end_tracks(trace);
+	perfetto_end_left_out(trace);
+	perfetto_free_threads(trace);
 	perfetto_free_sequences(trace);
 	buffer_free(&trace->arena);
 	buffer_free(&trace->overflow);
 	buffer_free(&trace->text);
 	buffer_free(&trace->json);
 	buffer_free(&trace->args);
+	buffer_free(&trace->frames);
+	buffer_free(&trace->stack);
+	buffer_free(&trace->inlined_frames);
+	schema_free(&trace->schema);
+	map_free(&trace->symbol_of_address);
 	free(trace);
 }
 

@@ -1,18 +1,18 @@
 /* What a sequence of packets remembers: interned names and stacks, defaults and clocks. */
 #include "lib/base/alloc.h"
+#include "lib/base/units.h"
 #include "lib/base/utf8.h"
-#include "lib/read/call_tree.h"
 #include "lib/read/perfetto/trace.h"
 
-uint32_t perfetto_add_text(struct perfetto_trace *trace, ProtobufCBinaryData bytes)
+uint32_t perfetto_add_text(struct perfetto_trace *trace, struct str bytes)
 {
 	trace->text.len = 0;
-	utf8_append_repaired(&trace->text, str_of_bytes(bytes));
+	utf8_append_repaired(&trace->text, bytes);
 	return catalog_add_text(origin_catalog(trace->origin), buffer_str(&trace->text));
 }
 
-static void remember(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
-		     uint64_t value)
+void perfetto_remember(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
+		       uint64_t value)
 {
 	if (value)
 		map_set(&trace->sequence->interned[table], iid, value);
@@ -23,60 +23,15 @@ static void remember(struct perfetto_trace *trace, enum interned_table table, ui
 static void intern_texts(struct perfetto_trace *trace, enum interned_table table,
 			 Pf__InternedText **texts, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		remember(trace, table, texts[i]->iid,
-			 trace->is_ours && table == INTERNED_NAME &&
-					 str_is(str_of_bytes(texts[i]->text), "(unnamed)")
-				 ? 0
-				 : perfetto_add_text(trace, texts[i]->text));
-}
+	for (size_t i = 0; i < count; i++) {
+		struct str text =
+			str_of_bytes(texts[i]->has_original ? texts[i]->original : texts[i]->text);
+		bool is_unnamed =
+			trace->is_ours && table == INTERNED_NAME && str_is(text, "(unnamed)");
 
-static void intern_mapping(struct perfetto_trace *trace, const Pf__Mapping *mapping)
-{
-	struct catalog *catalog = origin_catalog(trace->origin);
-
-	trace->text.len = 0;
-	for (size_t i = 0; i < mapping->n_path_iids && trace->text.len < MiB; i++) {
-		buffer_append_str(&trace->text, mapping->is_relative ? STR("") : STR("/"));
-		buffer_append_str(&trace->text,
-				  catalog_text(catalog, perfetto_interned(trace, INTERNED_PATH,
-									  mapping->path_iids[i])));
+		perfetto_remember(trace, table, texts[i]->iid,
+				  is_unnamed ? 0 : perfetto_add_text(trace, text));
 	}
-	remember(trace, INTERNED_MAPPING, mapping->iid,
-		 catalog_add_text(catalog, buffer_str(&trace->text)));
-}
-
-static void intern_frame(struct perfetto_trace *trace, const Pf__Frame *interned)
-{
-	struct catalog *catalog = origin_catalog(trace->origin);
-	struct frame frame = {
-		.name = perfetto_interned(trace, INTERNED_FUNCTION, interned->function_name_iid),
-		.file = perfetto_interned(trace, INTERNED_MAPPING, interned->mapping_iid)
-	};
-
-	if (trace->is_ours) {
-		frame.line = (uint32_t)interned->rel_pc;
-		frame.column = (uint32_t)(interned->rel_pc >> 32);
-		if (frame.file && str_starts_with(catalog_text(catalog, frame.name), "(anonymous)"))
-			frame.name = 0;
-	}
-	remember(trace, INTERNED_FRAME, interned->iid,
-		 frame.name || frame.file ? catalog_add_frame(catalog, frame) : 0);
-}
-
-static void intern_stack(struct perfetto_trace *trace, const Pf__Callstack *interned)
-{
-	struct buffer *stacks = &trace->sequence->stacks;
-	uint32_t *frames = trace->allocator.alloc(trace, interned->n_frame_iids * sizeof(*frames));
-
-	for (size_t i = 0; i < interned->n_frame_iids; i++)
-		if (!(frames[i] =
-			      perfetto_interned(trace, INTERNED_FRAME, interned->frame_iids[i])))
-			frames[i] = label_frame(origin_catalog(trace->origin), "(unknown)");
-	stack_set_from_root(trace->origin, &trace->args, frames, interned->n_frame_iids);
-	remember(trace, INTERNED_STACK, interned->iid, trace->args.len ? stacks->len + 1 : 0);
-	buffer_commit(stacks, put_varint(buffer_room(stacks, VARINT_MAX_BYTES), trace->args.len));
-	buffer_append_str(stacks, buffer_str(&trace->args));
 }
 
 static void intern(struct perfetto_trace *trace, const Pf__InternedData *data)
@@ -87,12 +42,14 @@ static void intern(struct perfetto_trace *trace, const Pf__InternedData *data)
 	intern_texts(trace, INTERNED_ARG_TEXT, data->annotation_texts, data->n_annotation_texts);
 	intern_texts(trace, INTERNED_FUNCTION, data->function_names, data->n_function_names);
 	intern_texts(trace, INTERNED_PATH, data->mapping_paths, data->n_mapping_paths);
-	for (size_t i = 0; i < data->n_mappings; i++)
-		intern_mapping(trace, data->mappings[i]);
-	for (size_t i = 0; i < data->n_frames; i++)
-		intern_frame(trace, data->frames[i]);
-	for (size_t i = 0; i < data->n_callstacks; i++)
-		intern_stack(trace, data->callstacks[i]);
+	intern_texts(trace, INTERNED_SOURCE_PATH, data->source_paths, data->n_source_paths);
+	intern_texts(trace, INTERNED_LOG_BODY, data->log_bodies, data->n_log_bodies);
+	intern_texts(trace, INTERNED_HISTOGRAM, data->histogram_names, data->n_histogram_names);
+	intern_texts(trace, INTERNED_TYPE_NAME, data->annotation_type_names,
+		     data->n_annotation_type_names);
+	intern_texts(trace, INTERNED_CORRELATION, data->correlation_ids, data->n_correlation_ids);
+	perfetto_intern_stacks(trace, data);
+	perfetto_intern_sample_parts(trace, data);
 }
 
 static void clear(struct sequence *sequence)
@@ -101,8 +58,9 @@ static void clear(struct sequence *sequence)
 		map_free(&sequence->interned[table]);
 	buffer_free(&sequence->stacks);
 	buffer_free(&sequence->counter_uuids);
+	buffer_free(&sequence->double_counter_uuids);
 	sequence->clearings++;
-	sequence->track_uuid = sequence->clock_id = 0;
+	sequence->timebase = sequence->track_uuid = sequence->clock_id = 0;
 }
 
 static void set_defaults(struct sequence *sequence, const Pf__Defaults *defaults)
@@ -111,10 +69,15 @@ static void set_defaults(struct sequence *sequence, const Pf__Defaults *defaults
 
 	sequence->clock_id = defaults->clock_id;
 	sequence->track_uuid = of_events ? of_events->track_uuid : 0;
-	sequence->counter_uuids.len = 0;
-	if (of_events && of_events->n_extra_counter_track_uuids)
-		buffer_append(&sequence->counter_uuids, of_events->extra_counter_track_uuids,
-			      of_events->n_extra_counter_track_uuids * sizeof(uint64_t));
+	sequence->timebase =
+		perfetto_timebase(defaults->stack_sample ? defaults->stack_sample->timebase : NULL);
+	sequence->counter_uuids.len = sequence->double_counter_uuids.len = 0;
+	if (!of_events)
+		return;
+	buffer_append(&sequence->counter_uuids, of_events->extra_counter_track_uuids,
+		      of_events->n_extra_counter_track_uuids * sizeof(uint64_t));
+	buffer_append(&sequence->double_counter_uuids, of_events->extra_double_counter_track_uuids,
+		      of_events->n_extra_double_counter_track_uuids * sizeof(uint64_t));
 }
 
 static struct perfetto_clock *clock_numbered(struct perfetto_trace *trace, uint32_t id)
@@ -184,6 +147,30 @@ static bool read_time(struct perfetto_trace *trace, const Pf__Packet *packet)
 	return trace->ts_ns < EVENT_MAX_BASE_NS;
 }
 
+/* Older writers count microseconds of the monotonic clock. */
+static bool set_time_us(struct perfetto_trace *trace, int64_t us)
+{
+	if (us < 0 || us >= EVENT_MAX_BASE_NS / NS_PER_US)
+		return false;
+	trace->ts_ns = us * NS_PER_US + trace->shared_clocks[PERFETTO_CLOCK_MONOTONIC].shift_ns;
+	return trace->ts_ns < EVENT_MAX_BASE_NS;
+}
+
+bool perfetto_step_time(struct perfetto_trace *trace, int64_t step_us)
+{
+	int64_t *us = &trace->sequence->stepped_us;
+
+	return !__builtin_add_overflow(*us, step_us, us) && set_time_us(trace, *us);
+}
+
+/* For a packet with no time of its own. `event` may be NULL. */
+static bool read_event_time(struct perfetto_trace *trace, const Pf__TrackEvent *event)
+{
+	if (event && event->has_time_delta_us)
+		return perfetto_step_time(trace, event->time_delta_us);
+	return !event || !event->has_time_us || set_time_us(trace, event->time_us);
+}
+
 bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packet)
 {
 	size_t index = map_get(&trace->sequence_of_id, packet->sequence_id);
@@ -198,10 +185,11 @@ bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packe
 		clear(trace->sequence);
 	if (packet->defaults)
 		set_defaults(trace->sequence, packet->defaults);
-	if (packet->interned_data)
+	if (packet->interned_data && !trace->is_surveying)
 		intern(trace, packet->interned_data);
 	if (!packet->clock_snapshot)
-		return read_time(trace, packet);
+		return read_time(trace, packet) && (likely(packet->has_timestamp) ||
+						    read_event_time(trace, packet->track_event));
 	read_snapshot(trace, packet->clock_snapshot);
 	return true;
 }
@@ -215,4 +203,9 @@ void perfetto_free_sequences(struct perfetto_trace *trace)
 	map_free(&trace->sequence_of_id);
 	free(trace->sequences);
 	free(trace->clocks);
+	trace->sequences = trace->sequence = NULL;
+	trace->clocks = NULL;
+	trace->sequence_count = trace->sequence_capacity = 0;
+	trace->clock_count = trace->clock_capacity = trace->primary_clock = 0;
+	memset(trace->shared_clocks, 0, sizeof(trace->shared_clocks));
 }

@@ -1,8 +1,13 @@
-/* lib/read/perfetto/trace.h: what the parts of the Perfetto reader share. */
+/* lib/read/perfetto/trace.h: what the parts of the Perfetto reader share.
+ *
+ * Another writer's file is read twice. The first pass, the survey, learns what may follow its use:
+ * tracks, symbols, the names of threads, and which tracks are out of time order. */
 #pragma once
 
+#include "lib/base/shelf.h"
 #include "lib/model/perfetto_numbers.h"
 #include "lib/read/document.h"
+#include "lib/read/perfetto/schema.h"
 #include "lib/read/perfetto/usual_packet.h"
 
 enum interned_table {
@@ -12,9 +17,19 @@ enum interned_table {
 	INTERNED_ARG_TEXT,
 	INTERNED_FUNCTION,
 	INTERNED_PATH,
-	INTERNED_MAPPING, /* this and those before give a text */
-	INTERNED_FRAME,
-	INTERNED_STACK, /* a place in `stacks` */
+	INTERNED_SOURCE_PATH,
+	INTERNED_LOG_BODY,
+	INTERNED_HISTOGRAM,
+	INTERNED_TYPE_NAME,
+	INTERNED_CORRELATION,
+	INTERNED_MAPPING,  /* this and those before give a text */
+	INTERNED_BUILD_ID, /* a hash */
+	INTERNED_MAPPING_BUILD_ID,
+	INTERNED_FRAME,    /* see frames.c */
+	INTERNED_LOCATION, /* a frame */
+	INTERNED_STACK,    /* a place in `stacks` */
+	INTERNED_TASK,     /* this and the next: see samples.c */
+	INTERNED_TIMEBASE,
 	INTERNED_TABLE_COUNT
 };
 
@@ -28,8 +43,12 @@ struct sequence {
 	struct map interned[INTERNED_TABLE_COUNT];
 	struct buffer stacks; /* each a length and that many bytes */
 	uint64_t track_uuid;
-	struct buffer
-		counter_uuids; /* the tracks of an event's extra values, unless it names them */
+	/* The tracks of an event's extra values, unless it names them. */
+	struct buffer counter_uuids, double_counter_uuids;
+	uint64_t timebase;
+	/* Older writers describe the sequence's thread, and count in steps from that. */
+	uint64_t thread_uuid;
+	int64_t stepped_us, stepped_cpu_us;
 	uint64_t clearings;
 	uint32_t clock_id;
 	struct map clock_of_id;
@@ -45,8 +64,11 @@ struct track {
 		TRACK_OF_VALUES,
 		TRACK_OF_CPU
 	} kind;
-	uint32_t thread, name;
-	struct identity pid;
+	uint32_t thread, name, category;
+	struct identity pid, tid;
+	uint64_t parent_uuid;
+	bool has_own_thread; /* is not a thread, but is shown as one */
+	bool needs_name;     /* see perfetto_name_track() */
 	bool is_incremental;
 	double unit, latest;
 	uint64_t clearings; /* of the sequence, when it gave `latest` */
@@ -54,12 +76,24 @@ struct track {
 	size_t depth;
 	int64_t leaf_begin_ns; /* of the latest begin, until an end follows */
 	uint64_t tree_id;      /* of the outermost open slice, on a track of ids */
+
+	/* From the survey. */
+	bool has_flows, has_stray_end, last_was_end, is_out_of_order;
+	size_t event_count, surveyed_depth, last_sequence;
+	int64_t last_edge_ns;
 };
 
 struct perfetto_trace {
 	struct origin *origin;
-	bool is_ours;
+	bool is_ours, is_surveying;
 	struct map sequence_of_id, track_of_uuid, thread_of_ids, name_of_pid, pieces_of_key;
+	struct map name_of_tid, pid_of_tid, named_threads, uses_of_name;
+	struct map symbol_of_address, bytes_end_of_thread;
+	struct buffer inlined_frames;
+	struct shelf held; /* by track: the events that wait to be sorted */
+	struct schema schema;
+	void *chrome;        /* the state of the reader of legacy events; NULL until there is one */
+	struct map left_out; /* counts, by kind */
 	struct sequence *sequences;
 	struct track *tracks;
 	struct perfetto_clock *clocks;
@@ -69,7 +103,7 @@ struct perfetto_trace {
 	uint32_t primary_clock;
 	uint64_t tree_count;
 	struct buffer late_ends; /* of cut slices, laid out as a track's `open` */
-	struct buffer text, json, args;
+	struct buffer text, json, args, frames, stack;
 
 	/* Of the packet being read. Whatever is unpacked lasts as long. */
 	struct usual_packet usual;
@@ -97,23 +131,119 @@ static inline uint32_t perfetto_interned(const struct perfetto_trace *trace,
 	return (uint32_t)map_get(&trace->sequence->interned[table], iid);
 }
 
+static inline struct str perfetto_text(const struct perfetto_trace *trace, uint32_t text)
+{
+	return catalog_text(origin_catalog(trace->origin), text);
+}
+
+static inline bool track_is_thread(const struct track *track)
+{
+	return track->kind == TRACK_OF_THREAD || track->has_own_thread;
+}
+
 /* sequences.c */
-uint32_t perfetto_add_text(struct perfetto_trace *trace, ProtobufCBinaryData bytes);
+uint32_t perfetto_add_text(struct perfetto_trace *trace, struct str bytes);
+/* A value of 0 forgets the id. */
+void perfetto_remember(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
+		       uint64_t value);
 /* Takes in all that the packet says of its sequence, and sets `ts_ns`. False if that is out of
  * range. */
 bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packet);
+/* Sets `ts_ns` to the sequence's stepped time, after a further step. False if out of range. */
+bool perfetto_step_time(struct perfetto_trace *trace, int64_t step_us);
+/* Leaves the trace ready to be read from its start. */
 void perfetto_free_sequences(struct perfetto_trace *trace);
 
-/* tracks.c */
-void perfetto_describe_track(struct perfetto_trace *trace, const Pf__TrackDescriptor *descriptor);
-struct track *perfetto_track(struct perfetto_trace *trace, uint64_t uuid);
+/* frames.c */
+void perfetto_read_symbols(struct perfetto_trace *trace, const Pf__ModuleSymbols *module);
+void perfetto_intern_stacks(struct perfetto_trace *trace, const Pf__InternedData *data);
+/* The stack that is spelled out, or else the interned one. Empty if there is neither. It lasts
+ * until the next call or packet. */
+struct str perfetto_stack(struct perfetto_trace *trace, const Pf__InlineCallstack *spelled,
+			  uint64_t iid, bool with_lines);
+
+/* threads.c */
 uint32_t perfetto_thread(struct perfetto_trace *trace, struct identity pid, struct identity tid);
+/* Also gives it any name that the kernel knows. `pid` is 0 if the caller does not know it. */
+uint32_t perfetto_system_thread(struct perfetto_trace *trace, int64_t pid, int64_t tid);
+void perfetto_set_property(struct perfetto_trace *trace, uint32_t thread, enum property property,
+			   uint32_t text, int64_t number);
+void perfetto_note_thread_name(struct perfetto_trace *trace, int64_t tid, struct str name);
+void perfetto_read_process_tree(struct perfetto_trace *trace, const Pf__ProcessTree *tree);
+void perfetto_free_threads(struct perfetto_trace *trace);
+
+/* tracks.c. A track may move when another is added. */
+void perfetto_describe_track(struct perfetto_trace *trace, const Pf__TrackDescriptor *descriptor);
+/* For the packets that older writers have in place of track descriptors. */
+void perfetto_describe_sequence(struct perfetto_trace *trace, const Pf__Packet *packet);
+struct track *perfetto_find_track(const struct perfetto_trace *trace, uint64_t uuid);
+struct track *perfetto_track(struct perfetto_trace *trace, uint64_t uuid);
+struct track *perfetto_track_of_event(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+
+/* track_names.c */
+/* After the survey: gives each track its process and thread. */
+void perfetto_place_tracks(struct perfetto_trace *trace);
+/* At the first event of a track that `needs_name`, and whose name that is if it has none. */
+void perfetto_name_track(struct perfetto_trace *trace, struct track *track, uint32_t event_name);
 
 /* events.c */
+void perfetto_survey_event(struct perfetto_trace *trace, const Pf__TrackEvent *event);
 void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *event);
-void perfetto_read_sample(struct perfetto_trace *trace, const Pf__PerfSample *sample);
-/* Emits what is still open, and frees the tracks. */
+
+/* slices.c. `header` is a begin, an end or an instant, whose args are in `args`; `cpu_ns` is
+ * negative if unknown. */
+void perfetto_survey_edge(struct perfetto_trace *trace, struct track *track, bool is_end);
+bool perfetto_is_too_long_to_sort(const struct track *track);
+void perfetto_put_on_track(struct perfetto_trace *trace, struct track *track, struct event header,
+			   struct piece piece, int64_t cpu_ns);
+/* Stands for the slice that an end would close now, as the owner of its arrows. */
+struct event perfetto_ending_slice(const struct track *track, struct event end);
+/* Emits what is still held or open, and frees the tracks. */
 void perfetto_end_tracks(struct perfetto_trace *trace);
 
-/* annotations.c: leaves the args in `args`. */
-struct piece perfetto_read_annotations(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+/* counters.c */
+void perfetto_read_value(struct perfetto_trace *trace, struct track *track, double reading);
+/* Emits the values that an event carries, but returns its CPU time; negative if it has none. */
+int64_t perfetto_read_extra_values(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+
+/* legacy.c: an event of a phase that only Chrome's JSON has. Its args are in `json`. */
+void perfetto_read_legacy(struct perfetto_trace *trace, const struct track *track,
+			  const Pf__LegacyEvent *legacy, struct event header);
+void perfetto_end_legacy(struct perfetto_trace *trace);
+
+/* samples.c */
+uint64_t perfetto_timebase(const Pf__Timebase *timebase);
+void perfetto_intern_sample_parts(struct perfetto_trace *trace, const Pf__InternedData *data);
+void perfetto_read_perf_sample(struct perfetto_trace *trace, const Pf__PerfSample *packet);
+void perfetto_read_stack_sample(struct perfetto_trace *trace, const Pf__StackSample *packet);
+void perfetto_read_sample_run(struct perfetto_trace *trace, const Pf__SampleRun *run);
+
+/* ftrace.c: for both passes. */
+void perfetto_read_ftrace(struct perfetto_trace *trace, const Pf__FtraceBundle *bundle);
+
+/* left_out.c. A kind is the number of a packet's field, or one of these. */
+enum {
+	LEFT_OUT_OTHER,
+	LEFT_OUT_FTRACE,
+	LEFT_OUT_TRACK_EVENT = 11,
+	LEFT_OUT_SAMPLE = 66
+};
+void perfetto_leave_out(struct perfetto_trace *trace, unsigned kind, size_t count);
+void perfetto_leave_out_packet(struct perfetto_trace *trace, const Pf__Packet *packet);
+/* Tells the user what they were. */
+void perfetto_end_left_out(struct perfetto_trace *trace);
+
+/* annotations.c: leaves the args in `json` as an object, or that empty. */
+struct piece perfetto_spell_args(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+/* Appends an object whose one member is the annotation. */
+void perfetto_spell_annotation(struct perfetto_trace *trace, struct str bytes, unsigned depth);
+/* Starts a member of the object in `json`. */
+void perfetto_spell_key(struct perfetto_trace *trace, struct str key);
+
+/* typed_args.c: both append to `json`. The first takes the fields of an event that we have no other
+ * use for, as members; the second any message, as a value. */
+void perfetto_spell_typed_args(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+void perfetto_spell_message(struct perfetto_trace *trace, uint64_t type, struct str bytes,
+			    unsigned depth);
+
+#define NESTED_TOO_DEEP "\"(nested too deep)\""
