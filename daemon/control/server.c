@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/net/listening.h"
+#include "daemon/net/socket_file.h"
 #include "lib/base/alloc.h"
 
 #define MAX_CLIENTS 16
@@ -121,7 +122,7 @@ static void make_room(struct control_server *server, struct control_client *newe
 
 static void on_connection(uv_stream_t *listener, int status)
 {
-	struct control_server *server = CONTAINER_OF(listener, struct control_server, pipe);
+	struct control_server *server = listener->data;
 
 	if (status < 0)
 		return;
@@ -141,21 +142,45 @@ static void on_connection(uv_stream_t *listener, int status)
 
 void control_server_init(struct control_server *server, uv_loop_t *loop, control_handler *handle)
 {
-	*server = (struct control_server){ .handle = handle };
+	*server = (struct control_server){ .loop = loop, .handle = handle };
 	list_init(&server->clients);
-	uv_pipe_init(loop, &server->pipe, 0);
+}
+
+static void free_handle(uv_handle_t *handle)
+{
+	free(handle);
+}
+
+static void close_pipe(struct control_server *server)
+{
+	if (server->pipe)
+		uv_close((uv_handle_t *)server->pipe, free_handle);
+	server->pipe = NULL;
+}
+
+static void listen_on(void *context, int fd)
+{
+	struct control_server *server = context;
+
+	close_pipe(server);
+	server->pipe = must_alloc(sizeof(*server->pipe));
+	server->pipe->data = server;
+	uv_pipe_init(server->loop, server->pipe, 0);
+	uv_pipe_open(server->pipe, fd);
+	uv_listen((uv_stream_t *)server->pipe, MAX_CLIENTS, on_connection);
 }
 
 char *control_server_listen(struct control_server *server, const struct config *config)
 {
+	struct address address;
 	char *problem = NULL;
 	int fd = -1;
 
 	if (!config->control_path)
-		fd = listening_open_default("control", &server->address, &problem);
-	else if (!(problem = address_of_path(config->control_path, &server->address)) &&
-		 (fd = listening_open(&server->address, config->control_mode)) < 0)
-		problem = listening_problem(&server->address, fd);
+		fd = listening_open_default("control", &address, &problem);
+	else if (!(problem = address_of_path(config->control_path, &address)) &&
+		 (fd = listening_open(&address, config->control_mode)) < 0)
+		problem = listening_problem(&address, fd);
 	/* Nobody asked for the default one, so the daemon can do without it. */
 	if (problem && !config->control_path) {
 		log_warning("no control socket: %s", problem);
@@ -164,17 +189,20 @@ char *control_server_listen(struct control_server *server, const struct config *
 	}
 	if (problem)
 		return problem;
-	server->listening = true;
-	uv_pipe_open(&server->pipe, fd);
-	uv_listen((uv_stream_t *)&server->pipe, MAX_CLIENTS, on_connection);
+	listen_on(server, fd);
+	server->file = socket_file_watch(server->loop, &address, false, listen_on, server);
 	return NULL;
+}
+
+void control_server_restore(struct control_server *server)
+{
+	socket_file_restore(server->file);
 }
 
 void control_server_close(struct control_server *server)
 {
-	if (server->listening)
-		unlink(server->address.local.sun_path);
-	uv_close((uv_handle_t *)&server->pipe, NULL);
+	socket_file_close(server->file);
+	close_pipe(server);
 	EACH_IN_LIST(client, &server->clients, struct control_client, link)
 		close_client(client);
 }

@@ -17,9 +17,9 @@ typedef void control_handler(struct control_server *server, struct control_clien
 			     struct json_object *request);
 
 struct control_server {
-	uv_pipe_t pipe;
-	struct address address;
-	bool listening;
+	uv_loop_t *loop;
+	uv_pipe_t *pipe; /* NULL unless it listens */
+	struct socket_file *file;
 	control_handler *handle;
 	struct list clients;
 	size_t client_count;
@@ -28,6 +28,8 @@ struct control_server {
 void control_server_init(struct control_server *server, uv_loop_t *loop, control_handler *handle);
 /* Returns NULL, or what is wrong, to be freed. */
 char *control_server_listen(struct control_server *server, const struct config *config);
+/* Makes the socket again if its file is gone. */
+void control_server_restore(struct control_server *server);
 /* Every request must have had its reply. */
 void control_server_close(struct control_server *server);
 

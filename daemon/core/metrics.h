@@ -7,5 +7,6 @@
  * already stays if its address is the same, and is otherwise for the caller to close.
  * Returns NULL, or what is wrong, to be freed. */
 char *metrics_open(struct daemon *daemon, const struct config *config, struct metrics **result);
-/* NULL is none. */
+/* For these two, NULL is none. The first makes a Unix socket again if its file is gone. */
+void metrics_restore(struct metrics *metrics);
 void metrics_close(struct metrics *metrics);

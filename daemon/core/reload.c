@@ -70,6 +70,9 @@ char *daemon_reload(struct daemon *daemon)
 	char *problem = NULL;
 
 	service_notify(&daemon->service, "RELOADING=1\n");
+	listeners_restore(&daemon->listeners);
+	control_server_restore(&daemon->control);
+	metrics_restore(daemon->metrics);
 
 	struct config *config = daemon->load_config(daemon->load_context, &problem);
 

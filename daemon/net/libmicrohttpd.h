@@ -11,6 +11,7 @@
 	LAZY_FUNCTION(LIBMICROHTTPD, MHD_create_response_from_buffer)
 #define MHD_create_response_from_fd64 LAZY_FUNCTION(LIBMICROHTTPD, MHD_create_response_from_fd64)
 #define MHD_destroy_response LAZY_FUNCTION(LIBMICROHTTPD, MHD_destroy_response)
+#define MHD_get_connection_info LAZY_FUNCTION(LIBMICROHTTPD, MHD_get_connection_info)
 #define MHD_get_daemon_info LAZY_FUNCTION(LIBMICROHTTPD, MHD_get_daemon_info)
 #define MHD_get_timeout LAZY_FUNCTION(LIBMICROHTTPD, MHD_get_timeout)
 #define MHD_lookup_connection_value LAZY_FUNCTION(LIBMICROHTTPD, MHD_lookup_connection_value)

@@ -22,6 +22,16 @@ static int bind_and_listen(int fd, struct address *address)
 		       : -errno;
 }
 
+/* A datagram socket gets EPROTOTYPE from a live stream socket, whose owner sees no connection. */
+bool listening_is_stale(const struct address *address)
+{
+	int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	bool stale = connect(probe, &address->any, address->len) < 0 && errno == ECONNREFUSED;
+
+	close(probe);
+	return stale;
+}
+
 static int remove_if_stale(const struct address *address)
 {
 	struct stat status;
@@ -30,12 +40,7 @@ static int remove_if_stale(const struct address *address)
 		return 0;
 	if (!S_ISSOCK(status.st_mode))
 		return -ENOTSOCK;
-
-	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	bool stale = connect(probe, &address->any, address->len) < 0 && errno == ECONNREFUSED;
-
-	close(probe);
-	if (!stale)
+	if (!listening_is_stale(address))
 		return -EADDRINUSE;
 	return unlink(address->local.sun_path) < 0 ? -errno : 0;
 }

@@ -12,6 +12,8 @@
  * a live one gives -EADDRINUSE. A `mode` of 0 leaves that to the umask. A port of 0 is replaced
  * by the one that was given out. */
 int listening_open(struct address *address, mode_t mode);
+/* Whether the file at a Unix address has no socket behind it. */
+bool listening_is_stale(const struct address *address);
 /* Why listening_open() failed, to be freed. */
 char *listening_problem(const struct address *address, int err);
 

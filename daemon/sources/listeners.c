@@ -1,10 +1,10 @@
 #include "daemon/sources/listeners.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "daemon/base/libsystemd.h"
 #include "daemon/net/listening.h"
+#include "daemon/net/socket_file.h"
 #include "lib/base/alloc.h"
 
 enum listener_kind {
@@ -14,9 +14,12 @@ enum listener_kind {
 };
 
 struct listener {
-	union socket_handle uv;
+	/* Either may be NULL. systemd's socket stays open beside one that replaces it, since its
+	 * file may only be hidden from our mount namespace. */
+	union socket_handle *inherited, *own;
+	struct socket_file *file;
 	struct list link;
-	struct connections *connections;
+	struct listeners *listeners;
 	enum listener_kind kind;
 	struct address asked, address; /* the second has the real port */
 	/* NULL for one that is not, or no longer, configured. */
@@ -30,14 +33,50 @@ struct listener {
 static void on_connection(uv_stream_t *stream, int status)
 {
 	static const struct listen_config unconfigured;
-	struct listener *listener = CONTAINER_OF(stream, struct listener, uv.stream);
+	struct listener *listener = stream->data;
+	struct connections *connections = listener->listeners->connections;
 
 	if (status < 0)
-		log_limited(&listener->connections->refusal_log, "cannot accept on %s: %s",
+		log_limited(&connections->refusal_log, "cannot accept on %s: %s",
 			    address_text(&listener->address).text, uv_strerror(status));
 	else
-		connections_accept(listener->connections, stream,
+		connections_accept(connections, stream,
 				   listener->config ? listener->config : &unconfigured);
+}
+
+static union socket_handle *open_handle(struct listener *listener, int fd)
+{
+	union socket_handle *uv = must_alloc(sizeof(*uv));
+
+	if (address_is_unix(&listener->address)) {
+		uv_pipe_init(listener->listeners->loop, &uv->pipe, 0);
+		uv_pipe_open(&uv->pipe, fd);
+	} else {
+		uv_tcp_init(listener->listeners->loop, &uv->tcp);
+		uv_tcp_open(&uv->tcp, fd);
+	}
+	uv->handle.data = listener;
+	uv_listen(&uv->stream, SOMAXCONN, on_connection);
+	return uv;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+	free(handle);
+}
+
+static void close_handle(union socket_handle *uv)
+{
+	if (uv)
+		uv_close(&uv->handle, on_closed);
+}
+
+static void on_replaced(void *context, int fd)
+{
+	struct listener *listener = context;
+
+	close_handle(listener->own);
+	listener->own = open_handle(listener, fd);
 }
 
 static struct listener *add(struct listeners *listeners, int fd, const struct address *address,
@@ -45,35 +84,29 @@ static struct listener *add(struct listeners *listeners, int fd, const struct ad
 {
 	struct listener *listener = must_alloc(sizeof(*listener));
 
-	*listener = (struct listener){ .connections = listeners->connections,
+	*listener = (struct listener){ .listeners = listeners,
 				       .kind = kind,
 				       .asked = *address,
 				       .address = *address,
 				       .is_new = kind != INHERITED };
 	list_init(&listener->link);
 	list_append(&listeners->all, &listener->link);
-	if (address_is_unix(address)) {
-		uv_pipe_init(listeners->loop, &listener->uv.pipe, 0);
-		uv_pipe_open(&listener->uv.pipe, fd);
-	} else {
-		uv_tcp_init(listeners->loop, &listener->uv.tcp);
-		uv_tcp_open(&listener->uv.tcp, fd);
-	}
-	uv_listen(&listener->uv.stream, SOMAXCONN, on_connection);
+	if (kind == INHERITED)
+		listener->inherited = open_handle(listener, fd);
+	else
+		listener->own = open_handle(listener, fd);
+	listener->file = socket_file_watch(listeners->loop, address, kind == INHERITED, on_replaced,
+					   listener);
 	return listener;
-}
-
-static void on_closed(uv_handle_t *handle)
-{
-	free(CONTAINER_OF(handle, struct listener, uv.handle));
 }
 
 static void close_listener(struct listener *listener)
 {
-	if (listener->kind != INHERITED && address_is_unix(&listener->address))
-		unlink(listener->address.local.sun_path);
+	socket_file_close(listener->file);
+	close_handle(listener->inherited);
+	close_handle(listener->own);
 	list_remove(&listener->link);
-	uv_close(&listener->uv.handle, on_closed);
+	free(listener);
 }
 
 void listeners_init(struct listeners *listeners, uv_loop_t *loop, struct connections *connections)
@@ -155,14 +188,22 @@ char *listeners_configure(struct listeners *listeners, const struct config *conf
 			!listener->next_config && (listener->kind == CONFIGURED ||
 						   (listener->kind == DEFAULT && !wants_default));
 
-		if (problem ? listener->is_new : unwanted)
+		if (problem ? listener->is_new : unwanted) {
 			close_listener(listener);
-		else if (!problem)
+			continue;
+		}
+		if (!problem)
 			listener->config = listener->next_config;
 		listener->next_config = NULL;
 		listener->is_new = false;
 	}
 	return problem;
+}
+
+void listeners_restore(struct listeners *listeners)
+{
+	EACH_LISTENER(listener, listeners)
+		socket_file_restore(listener->file);
 }
 
 void listeners_announce(const struct listeners *listeners)

@@ -14,6 +14,8 @@ void listeners_init(struct listeners *listeners, uv_loop_t *loop, struct connect
 /* Opens, keeps and closes sockets to match `config`, which must last until the next call.
  * Returns NULL, or what is wrong, to be freed: then nothing has changed. */
 char *listeners_configure(struct listeners *listeners, const struct config *config);
+/* Makes those again whose files are gone. */
+void listeners_restore(struct listeners *listeners);
 /* Logs those that are new. */
 void listeners_announce(const struct listeners *listeners);
 /* NULL unless the default socket is in use. */

@@ -5,6 +5,7 @@ import test from 'node:test';
 import { startControlled } from './support/controlled.mjs';
 import { ANY_TCP_PORT, newUnixAddress } from './support/daemon.mjs';
 import { ndjson, numbered } from './support/events.mjs';
+import { PATIENCE_MS } from './support/process.mjs';
 import { connect } from './support/sender.mjs';
 
 const LABEL = /(\w+)="((?:[^"\\\n]|\\["\\n])*)"/g;
@@ -120,4 +121,21 @@ test('only the allowed addresses are answered', async (t) => {
   }
   assert.match(await answerTo('127.0.0.2'), /traced_connections 0/);
   assert.equal(await answerTo('127.0.0.3'), '');
+});
+
+test('idle connections give way to a request', async (t) => {
+  const daemon = await startControlled(t, { metrics: ANY_TCP_PORT });
+  const address = `tcp:${await endpointOf(daemon)}`;
+  const openings = ['', 'GET /metrics HT', 'GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n'];
+  const idle = [];
+  for (let i = 0; i < 90; i++) {
+    idle.push(await connect(address));
+    await idle[i].write(openings[i % openings.length]);
+  }
+  // Waiting for these to time out would take minutes.
+  const response = await fetch(`http://${await endpointOf(daemon)}/metrics`, {
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  });
+  assert.match(await response.text(), /traced_connections 0/);
+  await Promise.all(idle.slice(0, 60).map(({ closed }) => closed));
 });
