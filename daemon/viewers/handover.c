@@ -9,11 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/net/libmicrohttpd.h"
 #include "daemon/net/listening.h"
+#include "daemon/viewers/peer_user.h"
 #include "lib/base/alloc.h"
 
-#define MAX_CLIENTS 32u
 #define CLIENT_TIMEOUT_SECONDS 30u
 
 int handover_listen(struct handover *handover, uint16_t port)
@@ -57,6 +56,24 @@ static bool is_our_path(const struct handover *handover, const char *path)
 	return !difference;
 }
 
+/* Any local user can read the link from the browser's command line. */
+static bool is_our_user(struct handover *handover, struct MHD_Connection *connection)
+{
+	int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	uid_t user;
+
+	if (!peer_user_find(fd, &user))
+		log_limited(&handover->refusals, "refused a request whose user cannot be found");
+	else if (!peer_user_is_trusted(user))
+		log_limited(
+			&handover->refusals,
+			"refused a request from another user (uid %u): only you may read the trace",
+			user);
+	else
+		return true;
+	return false;
+}
+
 static unsigned judge(struct handover *handover, struct MHD_Connection *connection,
 		      const char *path, const char *method)
 {
@@ -67,6 +84,8 @@ static unsigned judge(struct handover *handover, struct MHD_Connection *connecti
 	/* Perfetto asks its port for /status, and would take a 200 for a trace processor. */
 	if (!is_our_path(handover, path))
 		return MHD_HTTP_NOT_FOUND;
+	if (!is_our_user(handover, connection))
+		return MHD_HTTP_FORBIDDEN;
 	if (strcmp(origin, handover->origin) != 0) {
 		log_limited(&handover->refusals,
 			    "refused a request from %s: only %s may read the trace",
@@ -122,6 +141,7 @@ static enum MHD_Result respond(void *context, struct MHD_Connection *connection,
 	if (queued == MHD_YES && status == MHD_HTTP_OK) {
 		*transfer = handover;
 		handover->transfers++;
+		http_clients_set_busy(&handover->clients, connection, true);
 	}
 	return queued;
 }
@@ -131,9 +151,9 @@ static void on_request_ended(void *context, struct MHD_Connection *connection, v
 {
 	struct handover *handover = context;
 
-	(void)connection;
 	if (!*transfer)
 		return;
+	http_clients_set_busy(&handover->clients, connection, false);
 	handover->transfers--;
 	handover->delivered |= how == MHD_REQUEST_TERMINATED_COMPLETED_OK;
 }
@@ -152,11 +172,12 @@ int handover_start(struct handover *handover, int file, const char *name, const 
 	handover->origin = origin;
 	/* A tab may be closed in the middle of sendfile(). */
 	signal(SIGPIPE, SIG_IGN);
+	http_clients_init(&handover->clients);
 	errno = 0;
 	handover->server = MHD_start_daemon(
 		MHD_USE_EPOLL, 0, NULL, NULL, respond, handover, MHD_OPTION_LISTEN_SOCKET,
 		handover->listener, MHD_OPTION_NOTIFY_COMPLETED, on_request_ended, handover,
-		MHD_OPTION_CONNECTION_LIMIT, MAX_CLIENTS, MHD_OPTION_CONNECTION_TIMEOUT,
+		HTTP_CLIENTS_OPTIONS(&handover->clients), MHD_OPTION_CONNECTION_TIMEOUT,
 		CLIENT_TIMEOUT_SECONDS, MHD_OPTION_END);
 	if (!handover->server)
 		return errno ? -errno : -EIO;

@@ -1,10 +1,12 @@
-/* daemon/viewers/handover.h: serves one file on loopback, at a secret path, to one web origin. */
+/* daemon/viewers/handover.h: serves one file on loopback, at a secret path, to one web origin
+ * and one local user. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "daemon/base/log.h"
+#include "daemon/net/http_clients.h"
 
 struct handover {
 	uint16_t port;
@@ -16,6 +18,7 @@ struct handover {
 	uint64_t file_bytes;
 	const char *origin;
 	struct MHD_Daemon *server;
+	struct http_clients clients;
 	struct log_limit refusals;
 };
 

@@ -14,8 +14,9 @@ import { gzipSync } from 'node:zlib';
 import { traced } from './support/cli.mjs';
 import { ndjson, threadName, X } from './support/events.mjs';
 import { inFirefoxProfiler } from './support/firefox-profiler.mjs';
+import { asUser, NEEDS_OTHER_USER, publicDir } from './support/other-user.mjs';
 import { scratchDir, scratchFile, TRACED } from './support/paths.mjs';
-import { Child, PATIENCE_MS, until } from './support/process.mjs';
+import { Child, PATIENCE_MS, run, until } from './support/process.mjs';
 import { hostViewer, launchChromium, NEEDS_PERFETTO_UI, newTab } from './support/web-viewers.mjs';
 
 const EVENTS = ndjson([threadName('cashier'), X('checkout', 0, 5000), X('charge', 1000, 2000)]);
@@ -31,6 +32,7 @@ const ENV = {
   SSH_CONNECTION: '',
   SSH_CLIENT: '',
   SSH_TTY: '',
+  SUDO_UID: '',
   TRACED_PERFETTO_URL: '',
   TRACED_SPEEDSCOPE_URL: '',
   TRACED_FIREFOX_URL: '',
@@ -43,8 +45,8 @@ after(() => browser?.close());
 const openToEnd = (args, env) => traced(['open', ...args], { env: { ...ENV, ...env } });
 
 /** Resolves once the link is printed. `trace` is the URL that the viewer is told to fetch. */
-async function open(t, args, env = {}, input = '') {
-  const child = new Child(TRACED, ['open', ...args], { env: { ...ENV, ...env } });
+async function open(t, args, env = {}, input = '', [command, ...words] = [TRACED]) {
+  const child = new Child(command, [...words, 'open', ...args], { env: { ...ENV, ...env } });
   t.after(() => child.kill());
   child.process.stdin.end(input);
   let stdout = '';
@@ -377,3 +379,47 @@ for (const [fault, args, expected, mention] of [
     assert.ok(stderr.includes(mention), stderr);
   });
 }
+
+/** Resolves to the status that a user's request gets. `host` chooses its socket's family. */
+async function statusFor(uid, { link, trace }, host = '127.0.0.1') {
+  const headers = { origin: new URL(link).origin, host: trace.host };
+  const options = JSON.stringify({ host, port: trace.port, path: trace.pathname, headers });
+  const script = `http.get(${options}, (r) => r.resume().on('end', () => console.log(r.statusCode)))`;
+  const [command, ...args] = [...asUser(uid), process.execPath, '-e', script];
+  const { stdout, stderr } = await run(command, args, { cwd: '/' });
+  assert.equal(stderr, '');
+  return Number(stdout);
+}
+
+test('another user who has the link gets nothing', NEEDS_OTHER_USER, async (t) => {
+  const program = path.join(publicDir(t), 'traced');
+  fs.copyFileSync(TRACED, program);
+  const args = ['-', '--in', 'speedscope'];
+  const hasIpv6 = fs.existsSync('/proc/net/tcp6');
+  for (const host of ['127.0.0.1', ...(hasIpv6 ? ['::ffff:127.0.0.1'] : [])]) {
+    const opened = await open(t, args, { TMPDIR: '/tmp' }, EVENTS, [...asUser(4242), program]);
+    assert.equal(await statusFor(4243, opened, host), 403);
+    assert.equal(await statusFor(4242, opened, host), 200);
+    const { status, stderr } = await opened.child.ended;
+    assert.equal(status, 0);
+    assert.match(stderr, /refused a request from another user \(uid 4243\)/);
+  }
+});
+
+test('under sudo, the user who ran it is served', NEEDS_OTHER_USER, async (t) => {
+  const opened = await open(t, [INPUT, '--in', 'speedscope'], { SUDO_UID: '4242' });
+  assert.equal(await statusFor(4243, opened), 403);
+  assert.equal(await statusFor(4242, opened), 200);
+});
+
+test('a tunnel of the same user is served, past idle connections', async (t) => {
+  const opened = await open(t, [INPUT, '--in', 'speedscope']);
+  const toServer = () => net.connect(opened.trace.port, '127.0.0.1').on('error', () => {});
+  for (let i = 0; i < 80; i++) await once(toServer().resume(), 'connect');
+  const tunnel = net.createServer((socket) => socket.pipe(toServer()).pipe(socket));
+  await once(tunnel.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => tunnel.close());
+  const url = Object.assign(new URL(opened.trace), { port: tunnel.address().port });
+  const response = await ask(url, { origin: ORIGINS.speedscope, host: opened.trace.host });
+  assert.match(Buffer.concat(await response.toArray()).toString(), /checkout/);
+});
