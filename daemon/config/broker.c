@@ -6,6 +6,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/decimal.h"
 #include "lib/base/file.h"
+#include "lib/base/hash.h"
 #include "lib/base/percent.h"
 
 #define ALL_PARTITIONS ((1u << FLEET_PARTITIONS) - 1)
@@ -190,13 +191,18 @@ struct broker *broker_read(const struct setting *object, const struct setting *a
 	return broker;
 }
 
+#define FILES_OF(broker)                                                                \
+	{                                                                               \
+		(broker)->password_file, (broker)->credentials_file, (broker)->ca_file, \
+			(broker)->cert_file, (broker)->key_file                         \
+	}
+
 char *broker_check_files(const struct broker *broker)
 {
 	if (!broker)
 		return NULL;
 
-	const char *paths[] = { broker->password_file, broker->credentials_file, broker->ca_file,
-				broker->cert_file, broker->key_file };
+	const char *paths[] = FILES_OF(broker);
 
 	for (size_t i = 0; i < COUNT_OF(paths); i++) {
 		struct buffer content = { 0 };
@@ -208,6 +214,21 @@ char *broker_check_files(const struct broker *broker)
 					   broker->shown, strerror(-err));
 	}
 	return NULL;
+}
+
+uint64_t broker_hash_files(const struct broker *broker)
+{
+	const char *paths[] = FILES_OF(broker);
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		struct buffer content = { 0 };
+
+		if (paths[i] && file_load(paths[i], MAX_FILE_BYTES, &content) == 0)
+			hash = hash_str(buffer_str(&content), hash);
+		buffer_free(&content);
+	}
+	return hash;
 }
 
 bool broker_uses_tls(const struct broker *broker)

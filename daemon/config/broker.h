@@ -38,6 +38,8 @@ char *broker_parse_partitions(const char *text, unsigned *partitions);
 struct broker *broker_read(const struct setting *object, const struct setting *address);
 /* Returns NULL, or which of its files cannot be read, to be freed. `broker` may be NULL. */
 char *broker_check_files(const struct broker *broker);
+/* Changes when the content of any of its files does. It reads them. */
+uint64_t broker_hash_files(const struct broker *broker);
 bool broker_uses_tls(const struct broker *broker);
 /* Either may be NULL. */
 bool broker_equal(const struct broker *a, const struct broker *b);

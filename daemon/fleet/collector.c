@@ -55,7 +55,7 @@ static void take(struct collector *collector, unsigned index)
 		return;
 	}
 	if (err)
-		host_marks_reject(intake, collector_broker(collector)->shown);
+		host_marks_reject(intake, collector->puller.link.broker->shown);
 	else
 		collector->repeats += !host_marks_take(intake, &collector->parcel);
 	collector->parcels++;
@@ -112,6 +112,8 @@ static void on_closed(struct link *link)
 {
 	struct collector *collector = collector_of(link);
 
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
+		list_remove(&collector->spoolings[index].waiter.link);
 	puller_free(&collector->puller);
 	parcel_free(&collector->parcel);
 	fleet_link_closed(collector->fleet);
@@ -137,9 +139,9 @@ struct collector *collector_start(struct fleet *fleet, struct config *config,
 	return collector;
 }
 
-const struct broker *collector_broker(const struct collector *collector)
+struct link *collector_link(struct collector *collector)
 {
-	return collector->puller.link.broker;
+	return &collector->puller.link;
 }
 
 bool collector_has_backlog(struct collector *collector)
@@ -164,8 +166,6 @@ void collector_pause(struct collector *collector)
 void collector_stop(struct collector *collector)
 {
 	collector_pause(collector);
-	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
-		list_remove(&collector->spoolings[index].waiter.link);
 	link_stop(&collector->puller.link);
 }
 

@@ -111,3 +111,8 @@ void consumer_acknowledge(struct link *link, natsMsg *message)
 {
 	natsConnection_PublishString(link->connection, natsMsg_GetReply(message), "+ACK");
 }
+
+void consumer_report_progress(struct link *link, const char *subject)
+{
+	natsConnection_PublishString(link->connection, subject, "+WPI");
+}

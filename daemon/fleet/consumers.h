@@ -38,3 +38,5 @@ struct delivery {
 /* False if it is only a notice, such as that a request has lapsed. For any thread. */
 bool consumer_describe(natsMsg *message, struct delivery *delivery);
 void consumer_acknowledge(struct link *link, natsMsg *message);
+/* Uses the subject of an earlier acknowledgement, without acknowledging anything. */
+void consumer_report_progress(struct link *link, const char *subject);

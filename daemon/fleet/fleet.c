@@ -17,14 +17,23 @@ static void stop_collector(struct fleet *fleet)
 	fleet->collector = NULL;
 }
 
+/* False if the link is not to that broker. */
+static bool keep_link(struct link *link, const struct broker *broker)
+{
+	if (!broker_equal(link->broker, broker))
+		return false;
+	link_reload(link);
+	return true;
+}
+
 void fleet_configure(struct fleet *fleet, struct config *config)
 {
 	const struct broker *forward = config_forward(config);
 
 	allocator_tune(config->collect);
-	if (fleet->forwarder && !broker_equal(forwarder_broker(fleet->forwarder), forward))
+	if (fleet->forwarder && !keep_link(forwarder_link(fleet->forwarder), forward))
 		stop_forwarder(fleet);
-	if (fleet->collector && !broker_equal(collector_broker(fleet->collector), config->collect))
+	if (fleet->collector && !keep_link(collector_link(fleet->collector), config->collect))
 		stop_collector(fleet);
 	if (forward && !fleet->forwarder) {
 		fleet->forwarder = forwarder_start(fleet, config, forward);

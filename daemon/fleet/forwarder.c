@@ -284,9 +284,9 @@ struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
 	return forwarder;
 }
 
-const struct broker *forwarder_broker(const struct forwarder *forwarder)
+struct link *forwarder_link(struct forwarder *forwarder)
 {
-	return forwarder->link.broker;
+	return &forwarder->link;
 }
 
 /* Until the thread has looked, the status must not say that nothing waits. */

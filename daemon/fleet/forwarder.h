@@ -10,7 +10,7 @@ struct fleet;
 
 struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
 				  const struct broker *broker);
-const struct broker *forwarder_broker(const struct forwarder *forwarder);
+struct link *forwarder_link(struct forwarder *forwarder);
 /* There is a new file. */
 void forwarder_wake(struct forwarder *forwarder);
 /* If `drains`, it first sends what it can in a few seconds. It frees itself afterwards. */

@@ -23,6 +23,7 @@
 #define natsConnection_Connect LAZY_FUNCTION(LIBNATS, natsConnection_Connect)
 #define natsConnection_Destroy LAZY_FUNCTION(LIBNATS, natsConnection_Destroy)
 #define natsConnection_FlushTimeout LAZY_FUNCTION(LIBNATS, natsConnection_FlushTimeout)
+#define natsConnection_GetLastError LAZY_FUNCTION(LIBNATS, natsConnection_GetLastError)
 #define natsConnection_GetMaxPayload LAZY_FUNCTION(LIBNATS, natsConnection_GetMaxPayload)
 #define natsConnection_IsClosed LAZY_FUNCTION(LIBNATS, natsConnection_IsClosed)
 #define natsConnection_JetStream LAZY_FUNCTION(LIBNATS, natsConnection_JetStream)

@@ -12,6 +12,8 @@
 #define CLUSTER_REPLICAS 3
 /* What is over sooner, as the election of a leader often is, is not worth a line in the log. */
 #define LOG_PROBLEM_AFTER_MS 500
+/* A connection that was denied a permission is replaced after this, to find out if it still is. */
+#define DENIED_RETRY_MS 2000
 
 void link_notify(struct link *link)
 {
@@ -58,9 +60,35 @@ void link_set_problem(struct link *link, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(link->problem, sizeof(link->problem), format, arguments);
 	va_end(arguments);
+	link->is_denied = *link->problem && (link->is_denied || link->denied_at_ms);
 	if (had_problem || *link->problem)
 		link_notify(link);
 	uv_mutex_unlock(&link->lock);
+}
+
+bool link_is_denied(struct link *link)
+{
+	uv_mutex_lock(&link->lock);
+
+	bool is_denied = link->is_denied;
+
+	uv_mutex_unlock(&link->lock);
+	return is_denied;
+}
+
+/* The broker reports a denial apart from the call, which times out or seems to succeed. libnats
+ * keeps that report for as long as the connection lasts. */
+static bool report_denial(struct link *link)
+{
+	const char *text = NULL;
+
+	if (!link->connection ||
+	    natsConnection_GetLastError(link->connection, &text) != NATS_NOT_PERMITTED)
+		return false;
+	if (!link->denied_at_ms)
+		link->denied_at_ms = clock_monotonic_ms();
+	link_set_problem(link, "its user lacks a permission: %s", text);
+	return true;
 }
 
 /* libnats was given no URL with a password, so its messages cannot hold one. */
@@ -70,6 +98,10 @@ bool link_check(struct link *link, natsStatus status)
 	const char *text = nats_GetLastError(&last),
 		   *after_place = text ? strstr(text, "): ") : NULL;
 
+	if (after_place)
+		text = after_place + strlen("): ");
+	if (report_denial(link))
+		return status == NATS_OK;
 	if (status == NATS_OK)
 		link_set_problem(link, "%s", "");
 	else if (status == NATS_NO_RESPONDERS)
@@ -78,9 +110,8 @@ bool link_check(struct link *link, natsStatus status)
 			"JetStream does not answer: it is off, or its servers have no leader");
 	else
 		link_set_problem(link, "%s",
-				 last != status || !text ? natsStatus_GetText(status)
-				 : after_place           ? after_place + strlen("): ")
-							 : text);
+				 last == status && text && *text ? text
+								 : natsStatus_GetText(status));
 	return status == NATS_OK;
 }
 
@@ -145,23 +176,44 @@ static void disconnect(struct link *link)
 	natsConnection_Destroy(link->connection);
 	link->js = NULL;
 	link->connection = NULL;
+	link->denied_at_ms = 0;
+}
+
+static bool is_connected(const struct link *link)
+{
+	return natsConnection_Status(link->connection) == NATS_CONN_STATUS_CONNECTED;
+}
+
+/* libnats reconnects by itself, but with the files as it first read them. It does not repeat a
+ * subscription that was denied, and gives up on a server that refuses its credentials. */
+static bool needs_new_connection(struct link *link)
+{
+	uv_mutex_lock(&link->lock);
+
+	bool is_reloaded = link->is_reloaded;
+
+	link->is_reloaded = false;
+	uv_mutex_unlock(&link->lock);
+	return natsConnection_IsClosed(link->connection) ||
+	       (report_denial(link) &&
+		clock_monotonic_ms() - link->denied_at_ms >= DENIED_RETRY_MS) ||
+	       ((is_reloaded || !is_connected(link)) &&
+		broker_hash_files(link->broker) != link->files_hash);
 }
 
 bool link_connect(struct link *link)
 {
 	natsOptions *options = NULL;
 
-	/* libnats gives up on a server that refuses its credentials. */
-	if (link->connection && natsConnection_IsClosed(link->connection))
+	if (link->connection && needs_new_connection(link))
 		disconnect(link);
+	if (link->connection && is_connected(link))
+		return true;
 	if (link->connection) {
-		bool is_connected =
-			natsConnection_Status(link->connection) == NATS_CONN_STATUS_CONNECTED;
-
-		if (!is_connected)
-			link_set_problem(link, "the connection is lost");
-		return is_connected;
+		link_set_problem(link, "the connection is lost");
+		return false;
 	}
+	link->files_hash = broker_hash_files(link->broker);
 
 	natsStatus status = natsOptions_Create(&options);
 
@@ -241,18 +293,20 @@ static void on_news(uv_async_t *news)
 
 	uv_mutex_lock(&link->lock);
 
-	bool has_ended = link->has_ended,
-	     is_lasting = has_ended ||
+	bool has_ended = link->has_ended, is_denied = link->is_denied,
+	     is_lasting = has_ended || is_denied ||
 			  clock_monotonic_ms() - link->problem_since_ms >= LOG_PROBLEM_AFTER_MS;
 
 	memcpy(problem, link->problem, sizeof(problem));
 	uv_mutex_unlock(&link->lock);
-	if (*problem && is_lasting && !link->has_logged_problem)
+	if (*problem && is_lasting &&
+	    !(is_denied ? link->has_logged_denial : link->has_logged_problem))
 		log_error("cannot %s %s: %s; %s", link->ops->verb, link->broker->shown, problem,
 			  link->ops->meanwhile);
 	else if (!*problem && link->has_logged_problem)
 		log_info("can %s %s again", link->ops->verb, link->broker->shown);
 	link->has_logged_problem = *problem && (is_lasting || link->has_logged_problem);
+	link->has_logged_denial = is_denied;
 	link->ops->on_news(link);
 	if (has_ended) {
 		uv_thread_join(&link->thread);
@@ -271,6 +325,14 @@ void link_start(struct link *link, const struct link_ops *ops, uv_loop_t *loop,
 	uv_async_init(loop, &link->news, on_news);
 	if (uv_thread_create(&link->thread, run_thread, link) < 0)
 		abort();
+}
+
+void link_reload(struct link *link)
+{
+	uv_mutex_lock(&link->lock);
+	link->is_reloaded = true;
+	uv_mutex_unlock(&link->lock);
+	link_wake(link);
 }
 
 void link_stop(struct link *link)

@@ -1,9 +1,11 @@
 #include "daemon/fleet/puller.h"
 
 #include "daemon/base/clock.h"
+#include "lib/base/alloc.h"
 
 #define STATUS_LAPSED "408"
 #define CHECK_EVERY_MS 10000
+#define SPOOL_WAIT_MS 5000
 /* Long enough for a lapsed request to be gone, so that only another collector makes two. */
 #define PULL_AGAIN_MS (PULL_LAPSES_MS + 100)
 /* By then even a message that a dead collector held has come again. */
@@ -111,6 +113,7 @@ static bool subscribe(struct puller *puller)
 	if (natsSubscription_IsValid(puller->subscription))
 		return true;
 	unsubscribe(puller);
+	puller->check_at_ms = 0;
 
 	natsStatus status = natsConnection_Subscribe(&puller->subscription, link->connection,
 						     puller->inbox, on_message, puller);
@@ -142,6 +145,8 @@ static void settle(struct puller *puller, unsigned index)
 	puller_set_stage(puller, index, STAGE_EMPTY);
 	if (stage == STAGE_SAFE && puller->link.connection) {
 		consumer_acknowledge(&puller->link, message);
+		free(puller->last_ack_subject);
+		puller->last_ack_subject = must_strdup(natsMsg_GetReply(message));
 		partition->acknowledged_at_ms = clock_monotonic_ms();
 	}
 	natsMsg_Destroy(message);
@@ -252,6 +257,15 @@ static bool check_oldest(struct puller *puller)
 	return true;
 }
 
+/* Pulls and acknowledgements get no reply, so a denial is over only if the broker has had both
+ * again without objecting. The pulls have just been sent. */
+static natsStatus retry_permissions(struct puller *puller)
+{
+	if (puller->last_ack_subject)
+		consumer_report_progress(&puller->link, puller->last_ack_subject);
+	return natsConnection_FlushTimeout(puller->link.connection, LINK_TIMEOUT_MS);
+}
+
 /* Makes the stream and the consumers, at first and whenever they may have gone. */
 static void check_broker(struct puller *puller)
 {
@@ -278,7 +292,7 @@ static void check_broker(struct puller *puller)
 		again_ms = PULL_AGAIN_MS;
 	/* While one consumer does not answer, the others still get half of the time. */
 	if (is_well)
-		link_check(link, NATS_OK);
+		link_check(link, link_is_denied(link) ? retry_permissions(puller) : NATS_OK);
 	else
 		again_ms = MAX(LINK_RETRY_MS, clock_monotonic_ms() - start_ms);
 	puller->check_at_ms = clock_monotonic_ms() + again_ms;
@@ -315,6 +329,24 @@ static uint64_t take_turn(struct puller *puller)
 	return due_ms;
 }
 
+static bool is_spooling(struct puller *puller)
+{
+	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
+		if (puller_stage(puller, index) == STAGE_SPOOLING)
+			return true;
+	return false;
+}
+
+/* What is in the spool and not acknowledged would be written again by a partition's next collector.
+ */
+static void wait_for_spool(struct puller *puller)
+{
+	uint64_t deadline_ms = clock_monotonic_ms() + SPOOL_WAIT_MS;
+
+	while (is_spooling(puller) && clock_monotonic_ms() < deadline_ms)
+		link_sleep(&puller->link, LINK_RETRY_MS);
+}
+
 void puller_run(struct link *link)
 {
 	struct puller *puller = CONTAINER_OF(link, struct puller, link);
@@ -326,6 +358,7 @@ void puller_run(struct link *link)
 		link_sleep(link, due_ms - MIN(now_ms, due_ms));
 	}
 	unsubscribe(puller);
+	wait_for_spool(puller);
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
 		settle(puller, index);
 	if (link->connection &&
@@ -338,4 +371,5 @@ void puller_free(struct puller *puller)
 {
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
 		natsMsg_Destroy(puller->partitions[index].message);
+	free(puller->last_ack_subject);
 }

@@ -39,6 +39,7 @@ struct puller {
 	/* The thread's. */
 	natsSubscription *subscription;
 	natsInbox *inbox;
+	char *last_ack_subject;
 	uint64_t check_at_ms;
 	uint64_t leftover, leftover_since_ms; /* see check_oldest() */
 

@@ -4,11 +4,12 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import test from 'node:test';
+import { describe, test } from 'node:test';
 import { traced } from './support/cli.mjs';
 import { configFile } from './support/configured.mjs';
 import { ANY_TCP_PORT, newUnixAddress } from './support/daemon.mjs';
 import { numbered } from './support/events.mjs';
+import { eventually } from './support/eventually.mjs';
 import { assertNames, collected, metricsOf, untilFailing } from './support/fleet.mjs';
 import { startCollector, startHost, startServer } from './support/nats.mjs';
 import { scratchDir, scratchFile } from './support/paths.mjs';
@@ -80,10 +81,13 @@ function certificate(issuer, names) {
   return { cert, key };
 }
 
-async function startTlsServer(t, authority, names, more = '') {
+function tlsSettings(authority, names, more = '') {
   const { cert, key } = certificate(authority, names);
-  const files = `cert_file: "${cert}", key_file: "${key}", ca_file: "${authority.cert}"`;
-  const server = await startServer(t, `tls { ${files}${more} }`);
+  return `tls { cert_file: "${cert}", key_file: "${key}", ca_file: "${authority.cert}"${more} }`;
+}
+
+async function startTlsServer(t, ...settings) {
+  const server = await startServer(t, tlsSettings(...settings));
   return Object.assign(server, { url: server.url.replace('nats:', 'tls:') });
 }
 
@@ -151,6 +155,77 @@ test("a broker that asks for a client's certificate gets it", async (t) => {
   const ca = authority.cert;
   await assertRefused(t, server, server.url, { ca }, /./);
   await assertAdmitted(t, server, server.url, { ca, ...certificate(authority, 'DNS:web') });
+});
+
+/** Sends ten more events through the fleet, and waits until the collector has `total`. */
+async function assertFlows({ host, collector }, total) {
+  await host.send(numbered(`to ${total} `, 10));
+  await host.flush();
+  await collector.untilReceived(total);
+}
+
+test('new certificates are used after a reload, and when the connection is lost', async (t) => {
+  const keys = { ca: scratchFile(''), cert: scratchFile(''), key: scratchFile('') };
+  function issue(authority) {
+    const files = { ca: authority.cert, ...certificate(authority, 'DNS:web') };
+    for (const key in files) fs.copyFileSync(files[key], keys[key]);
+  }
+  const [first, second] = [certificate(), certificate()];
+  issue(first);
+  const server = await startTlsServer(t, first, 'IP:127.0.0.1', ', verify: true');
+  const fleet = await startBoth(t, server.url, keys);
+  await fleet.collector.untilReceived(10);
+
+  const connections = async () => (await server.monitor('varz')).total_connections;
+  const reload = () => Promise.all(Object.values(fleet).map((daemon) => daemon.ask('reload')));
+  await reload();
+  await assertFlows(fleet, 20);
+  assert.equal(await connections(), 2, 'files that have not changed keep the connection');
+  issue(first);
+  await reload();
+  await eventually(async () => assert.equal(await connections(), 4));
+
+  issue(second);
+  await server.kill();
+  server.configure(tlsSettings(second, 'IP:127.0.0.1', ', verify: true'));
+  await server.start();
+  await assertFlows(fleet, 30);
+});
+
+describe('a permission that is denied is named until it is granted', { concurrency: true }, () => {
+  const withPermissions = (permissions) =>
+    `authorization { users: [{ user: ann, password: x, permissions: { ${permissions} } }] }`;
+  for (const [permissions, links, pattern] of [
+    ['publish: "traced.>"', ['forward', 'collect'], /Publish to "\$JS\.API\./],
+    ['subscribe: { deny: ">" }', ['forward', 'collect'], /Subscription to "_INBOX\./],
+    ['publish: { deny: "traced.>" }', ['forward'], /Publish to "traced\./],
+    ['publish: { deny: "$JS.API.CONSUMER.MSG.>" }', ['collect'], /Publish to ".*MSG\.NEXT/],
+    ['publish: { deny: "$JS.ACK.>" }', ['collect'], /Publish to "\$JS\.ACK\./],
+  ]) {
+    test(permissions, async (t) => {
+      const server = await startServer(t, withPermissions(permissions));
+      const fleet = await startBoth(t, at(server, 'ann:x'));
+      const daemons = { forward: fleet.host, collect: fleet.collector };
+      for (const link of links) await untilFailing(daemons[link], link, pattern);
+      // Pulls and acknowledgements get no reply, so a new connection must not be taken for a cure.
+      if (!links.includes('forward')) {
+        await eventually(async () =>
+          assert.ok((await server.monitor('varz')).total_connections > 2),
+        );
+      }
+      for (const link of links) {
+        const daemon = daemons[link];
+        assert.match(await metricsOf(daemon), new RegExp(`^traced_${link}_failing.* 1$`, 'm'));
+        assert.match(daemon.stderr, pattern);
+        assert.doesNotMatch(daemon.stderr, /can .* again/);
+      }
+
+      server.configure(withPermissions('publish: ">"'));
+      server.child.process.kill('SIGHUP');
+      for (const link of links) await untilFailing(daemons[link], link, /^$/);
+      await assertNames(await collected({ server, ...fleet }), EVENTS);
+    });
+  }
 });
 
 async function assertBadUsage(args, pattern) {
