@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/record/permission_model.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
@@ -17,25 +18,34 @@
 #define MAX_SHEBANG_BYTES 256
 
 /* Runs the `node` that comes after it in PATH. */
-#define SHIM                                                                     \
-	"#!/bin/sh\n"                                                            \
-	"node=$(PATH=${PATH##*%s:}; command -v node)\n"                          \
-	"case $node in ''|%s/node) echo 'node: not found' >&2; exit 127; esac\n" \
+#define SHIM                                                                                             \
+	"#!/bin/sh\n"                                                                                    \
+	"bin=%s preload=%s logs=%s\n"                                                                    \
+	"node=$(PATH=${PATH##*\"$bin\":}; command -v node)\n"                                            \
+	"case $node in ''|\"$bin/node\") echo 'node: not found' >&2; exit 127; esac\n"                   \
+	"case \" $NODE_OPTIONS $* \" in *' --permission'[=\\ ]*|*' --experimental-permission'[=\\ ]*)\n" \
+	"  case $NODE_OPTIONS in *\"$preload\"*)\n"                                                      \
+	"    NODE_OPTIONS=${NODE_OPTIONS%%%%\"$preload\"*}${NODE_OPTIONS#*\"$preload\"}\n"               \
+	"  esac\n"                                                                                       \
+	"esac\n"                                                                                         \
+	"[ -w \"$logs\" ] || exec \"$node\" \"$@\"\n"                                                    \
 	"exec \"$node\" " PROF_FLAG " %s " NO_SOURCE_FLAG " \"$@\"\n"
 
 /* The file is one call of embed(). */
-static const char *preload_text(void)
+static const char *preload_function(void)
 {
-#define embed(...) return "(" #__VA_ARGS__ ")();\n"
+#define embed(...) return #__VA_ARGS__
 #include "daemon/record/preload.cjs"
 #undef embed
 }
 
+/* Any user may read and run it, whatever the umask. */
 static int write_file(const char *dir, const char *name, const char *content)
 {
 	char *path = must_format("%s/%s", dir, name);
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
-	int err = fd < 0 ? -errno : file_write(fd, content, strlen(content));
+	int err =
+		fd < 0 || fchmod(fd, 0755) < 0 ? -errno : file_write(fd, content, strlen(content));
 
 	if (err)
 		log_error("cannot write %s: %s", path, strerror(-err));
@@ -78,12 +88,14 @@ static char *find_node(void)
 	return NULL;
 }
 
-static int add_shim(const struct workspace *workspace, const char *log_flag)
+static int add_shim(const struct workspace *workspace, const char *preload_flag,
+		    const char *log_flag)
 {
-	char *dir = must_format("%s/bin", workspace->dir);
-	char *script = must_format(SHIM, dir, dir, log_flag);
+	char *dir = must_format("%s/bin", workspace->public_dir);
+	char *script = must_format(SHIM, dir, preload_flag, workspace->logs, log_flag);
 
 	mkdir(dir, 0700);
+	chmod(dir, 0755);
 
 	int err = write_file(dir, "node", script);
 
@@ -138,19 +150,23 @@ bool launch_prepare(struct launch *launch, const struct workspace *workspace, ch
 		    size_t count)
 {
 	char *node = find_node();
+	char *preload = must_format("(%s)('%s');\n", preload_function(), workspace->dir);
+	char *preload_flag = must_format("--require=%s/preload.cjs", workspace->public_dir);
 
 	/* With the time in its name, a worker that gets an earlier one's address spares its log. */
 	launch->log_flag = must_format("--logfile=%s/%%t-v8.log", workspace->logs);
 	set_command(launch, words, count, node);
 	setenv("TRACED_SOCKET", workspace->socket, 1);
-	prepend_to_variable("NODE_OPTIONS", must_format("--require=%s/preload.cjs", workspace->dir),
-			    " ");
+	if (!permission_model_is_named(words, count))
+		prepend_to_variable("NODE_OPTIONS", must_strdup(preload_flag), " ");
 
 	/* Where there is no Node, a script that looks for one must not find ours. */
-	bool prepared = write_file(workspace->dir, "preload.cjs", preload_text()) == 0 &&
-			(!node || add_shim(workspace, launch->log_flag) == 0);
+	bool prepared = write_file(workspace->public_dir, "preload.cjs", preload) == 0 &&
+			(!node || add_shim(workspace, preload_flag, launch->log_flag) == 0);
 
 	free(node);
+	free(preload);
+	free(preload_flag);
 	return prepared;
 }
 

@@ -4,16 +4,15 @@
 // must split into C's tokens too: no regular expression, and no quote or comment mark in a template.
 
 /* global embed */
-embed(() => {
+embed((workspace) => {
   'use strict';
 
   // Holds how to stop sampling, for a program that profiles itself with traced-client. Of nested
   // recordings, the innermost comes first and has the process.
   const STOP = Symbol.for('traced.record.stop');
-  if (process[STOP]) return;
   let stopSampling = () => {};
-  Object.defineProperty(process, STOP, { value: () => stopSampling() });
 
+  const childProcess = require('node:child_process');
   const fs = require('node:fs');
   const path = require('node:path');
   const { performance } = require('node:perf_hooks');
@@ -23,10 +22,24 @@ embed(() => {
   const PERIOD_MS = 500;
   /** Far below the daemon's limit for one event. */
   const MAX_PIECE_LENGTH = 1 << 20;
-  const LOG_FLAG = `--logfile=${path.join(__dirname, 'logs', '%t-v8.log')}`;
+  const LOG_FLAG = `--logfile=${path.join(workspace, 'logs', '%t-v8.log')}`;
   const FLAGS = ['--prof', LOG_FLAG, '--no-log-source-code'];
+  const PRELOAD_FLAG = `--require=${__filename}`;
+  const SEPARATOR = new RegExp('[\\s\\x22\\x27=;]');
   /** As traced-client numbers them, so that a thread's samples and spans meet. */
   const ids = { pid: process.pid, tid: isMainThread ? process.pid : 2 ** 22 + threadId };
+
+  /** False for another user, and where Node's permission model hides the workspace. */
+  function mayWriteLogs() {
+    try {
+      // The first goes by the real user, and the second by the effective one.
+      fs.accessSync(workspace, fs.constants.W_OK);
+      fs.statSync(path.join(workspace, 'logs'));
+      return true;
+    } catch {
+      return false;
+    }
+  }
 
   /** --cpu-prof silences the log. */
   function writesLog() {
@@ -40,19 +53,73 @@ embed(() => {
     for (let at; (at = execArgv.indexOf(LOG_FLAG)) > 0;) execArgv.splice(at - 1, FLAGS.length);
   }
 
-  /** fork(), cluster and test runners start Node by its path, which passes by the one in PATH. */
-  function addFlagsToChildren() {
-    const { prototype } = require('node:child_process').ChildProcess;
+  /** Calls `change` with the file, arguments and options of each child, to change them in place. */
+  function interceptChildren(change) {
+    const { prototype } = childProcess.ChildProcess;
     const { spawn } = prototype;
     prototype.spawn = function (options) {
-      if (options?.file === process.execPath) options.args?.splice(1, 0, ...FLAGS);
-      return spawn.call(this, options);
+      if (!Array.isArray(options?.args) || !options.envPairs) return spawn.call(this, options);
+      const split = (pair) => [pair.split('=', 1)[0], pair.slice(pair.indexOf('=') + 1)];
+      const given = { uid: options.uid, env: Object.fromEntries(options.envPairs.map(split)) };
+      const args = options.args.slice(1);
+      change(options.file, args, given);
+      return spawn.call(this, {
+        ...options,
+        args: [options.args[0], ...args],
+        envPairs: Object.entries(given.env).map((pair) => pair.join('=')),
+      });
     };
+    for (const name of ['spawnSync', 'execFileSync', 'execSync']) {
+      const original = childProcess[name];
+      childProcess[name] = function (file, ...rest) {
+        const takesArgs = name !== 'execSync';
+        const args = takesArgs && (Array.isArray(rest[0]) || rest[0] == null) ? rest.shift() : [];
+        if (typeof (rest[0] ?? {}) !== 'object')
+          return original(file, ...(takesArgs ? [args] : []), ...rest);
+        const [words, options] = [[...(args ?? [])], { ...rest[0] }];
+        change(file, words, options);
+        return takesArgs ? original(file, words, options) : original(file, options);
+      };
+    }
+  }
+
+  /** See permission_model.h. */
+  function spareChildWithPermissions(file, args, options) {
+    const env = options.env ?? process.env;
+    const nodeOptions = String(env.NODE_OPTIONS ?? '');
+    const words = [file, ...args, nodeOptions].map(String).join(' ').split(SEPARATOR);
+    const isFlag = (word) => word === '--permission' || word === '--experimental-permission';
+    if (nodeOptions.includes(PRELOAD_FLAG) && words.some(isFlag)) {
+      options.env = { ...env, NODE_OPTIONS: nodeOptions.replace(PRELOAD_FLAG, '') };
+    }
+  }
+
+  /** fork(), cluster and test runners start Node by its path, which passes by the one in PATH. */
+  function addFlagsToChild(file, args, { uid, shell }) {
+    const isSameUser = (uid ?? process.geteuid()) === process.geteuid();
+    if (file === process.execPath && !shell && isSameUser && mayWriteLogs()) args.unshift(...FLAGS);
+  }
+
+  /**
+   * Each worker opens a log of its own, which a process that has changed its user may not. V8 takes
+   * only a regular file, and + gives it one with no name.
+   */
+  function followChangeOfUser() {
+    for (const name of ['setuid', 'seteuid']) {
+      const original = process[name];
+      process[name] = function (id) {
+        original(id);
+        const flags = mayWriteLogs()
+          ? ['--logfile-per-isolate', LOG_FLAG]
+          : ['--no-logfile-per-isolate', '--logfile=+'];
+        flags.forEach(require('node:v8').setFlagsFromString);
+      };
+    }
   }
 
   /** Its writes block, so they also work during `exit`. */
   function connect() {
-    const socket = require('node:net').connect(path.join(__dirname, 'events.sock'));
+    const socket = require('node:net').connect(path.join(workspace, 'events.sock'));
     socket.on('error', () => {}).unref();
     socket._handle?.setBlocking(true);
     return {
@@ -116,7 +183,7 @@ embed(() => {
   function sampleWithInspector(link) {
     const inspector = require('node:inspector');
     const session = new inspector.Session();
-    const title = (serial) => `${__dirname} ${serial}`;
+    const title = (serial) => `${workspace} ${serial}`;
     const wallUs = (performance.timeOrigin + performance.now()) * 1000;
     const shift = Math.round(wallUs - Number(process.hrtime.bigint()) / 1000);
     let reached = 0;
@@ -124,7 +191,7 @@ embed(() => {
 
     session.connect();
     session.on('Profiler.consoleProfileFinished', ({ params }) => {
-      if (params.title?.startsWith(__dirname)) {
+      if (params.title?.startsWith(workspace)) {
         reached = sendProfile(link, params.profile, reached, shift);
       }
     });
@@ -145,11 +212,18 @@ embed(() => {
   }
 
   try {
+    const isOurs = !process[STOP] && mayWriteLogs();
+    interceptChildren((file, args, options) => {
+      spareChildWithPermissions(file, args, options);
+      if (isOurs) addFlagsToChild(file, args, options);
+    });
     // V8's flags are the whole process's, whatever execArgv a worker was given.
-    const isLogged = threads.getEnvironmentData(__dirname) ?? writesLog();
-    threads.setEnvironmentData(__dirname, isLogged);
+    const isLogged = threads.getEnvironmentData(workspace) ?? writesLog();
+    threads.setEnvironmentData(workspace, isLogged);
+    if (isMainThread && isOurs && process.execArgv.includes(LOG_FLAG)) followChangeOfUser();
     hideFlags();
-    addFlagsToChildren();
+    if (!isOurs) return;
+    Object.defineProperty(process, STOP, { value: () => stopSampling() });
     if (isLogged && !isMainThread) return;
 
     const link = connect();

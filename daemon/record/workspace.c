@@ -20,6 +20,39 @@ static bool is_plain(const char *path)
 	return strlen(path) <= MAX_PARENT_BYTES && !path[strspn(path, PLAIN_CHARACTERS)];
 }
 
+static bool is_reachable_by_all(const char *dir)
+{
+	char *path = must_strdup(dir);
+	struct stat status;
+	bool is_reachable = true;
+
+	for (char *end = path + strlen(path); is_reachable && end && end > path;
+	     end = strrchr(path, '/')) {
+		*end = '\0';
+		is_reachable = stat(path, &status) == 0 && status.st_mode & S_IXOTH;
+	}
+	free(path);
+	return is_reachable;
+}
+
+/* $TMPDIR is often private. Returns NULL, with errno set, on failure. */
+static char *make_public_dir(const char *parent)
+{
+	const char *choices[] = { parent, FALLBACK_PARENT, "/tmp", parent };
+
+	for (size_t i = 0; i < COUNT_OF(choices); i++) {
+		char *dir = must_format("%s/traced-node-XXXXXX", choices[i]);
+
+		if ((i + 1 == COUNT_OF(choices) || is_reachable_by_all(choices[i])) &&
+		    mkdtemp(dir)) {
+			chmod(dir, 0755);
+			return dir;
+		}
+		free(dir);
+	}
+	return NULL;
+}
+
 bool workspace_create(struct workspace *workspace, const char *parent)
 {
 	char *real = realpath(parent, NULL);
@@ -37,7 +70,10 @@ bool workspace_create(struct workspace *workspace, const char *parent)
 		workspace->segments = must_format("%s/segments", workspace->dir);
 	}
 
-	int err = made && mkdir(workspace->logs, 0700) == 0 ? 0 : errno;
+	if (made && mkdir(workspace->logs, 0700) == 0)
+		workspace->public_dir = make_public_dir(parent);
+
+	int err = workspace->public_dir ? 0 : errno;
 
 	if (err)
 		log_error("cannot create a directory in %s: %s; set TMPDIR to another", parent,
@@ -70,6 +106,8 @@ void workspace_remove_segments(const struct workspace *workspace)
 void workspace_remove(const struct workspace *workspace)
 {
 	remove_tree(workspace->dir);
+	if (workspace->public_dir)
+		remove_tree(workspace->public_dir);
 }
 
 void workspace_free(struct workspace *workspace)
@@ -79,4 +117,5 @@ void workspace_free(struct workspace *workspace)
 	free(workspace->control);
 	free(workspace->logs);
 	free(workspace->segments);
+	free(workspace->public_dir);
 }

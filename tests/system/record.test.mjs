@@ -7,6 +7,7 @@ import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { outputsAt, traced } from './support/cli.mjs';
 import { NODES } from './support/node.mjs';
+import { asUser, NEEDS_OTHER_USER, publicDir } from './support/other-user.mjs';
 import { ROOT, scratchDir, scratchFile, TRACED } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { Child, until } from './support/process.mjs';
@@ -341,4 +342,84 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)`;
       ['step', COUNT],
     ],
   );
+});
+
+test('a Node of another user runs, and cannot reach the recording', NEEDS_OTHER_USER, async (t) => {
+  const file = path.join(publicDir(t), 'main.cjs');
+  const source = `
+    const { execFileSync, spawn } = require('node:child_process');
+    const { Worker } = require('node:worker_threads');
+    const fs = require('node:fs');
+    if (process.argv[2] === 'spawn') {
+      spawn(process.execPath, [__filename], { uid: 4242, stdio: 'inherit' });
+    } else {
+      if (process.argv[2]) process[process.argv[2]](4242);
+      try {
+        fs.statSync(process.env.TRACED_SOCKET);
+      } catch ({ code }) {
+        const child = execFileSync(process.execPath, ['-p', '6 * 7']);
+        new Worker('', { eval: true }).on('exit', () => console.log(code, Number(child)));
+      }
+    }`;
+  fs.writeFileSync(file, source, { mode: 0o644 });
+  const user = asUser(4242).join(' ');
+  const ways = [
+    `${user} node ${file}`,
+    `${user} '${process.execPath}' ${file}`,
+    `${user} sh -c 'node ${file}'`,
+    ...['spawn', 'setuid'].map((way) => `node ${file} ${way}`),
+  ];
+  const shared = `\${NODE_OPTIONS#--require=}`;
+  const list = `find "$(dirname ${shared})" -printf '%m %P\\n' | sort; dirname ${shared} >&2`;
+  const wrap = (words) => ['sh', '-c', 'umask 077; exec "$@"', 'sh', ...words];
+  const script = `cd /; ${ways.join(' && ')} && ${list}`;
+  const recording = await record(['sh', '-c', script], { wrap });
+  assert.equal(
+    String(recording.stdout).slice(0, 1000),
+    `${'EACCES 42\n'.repeat(ways.length)}755 \n755 bin\n755 bin/node\n755 preload.cjs\n`,
+    recording.stderr,
+  );
+  assert.match(recording.stderr, /^\/.*\n$/);
+  assert.ok(!fs.existsSync(recording.stderr.trim()));
+});
+
+for (const { file, version } of NODES) {
+  const flag = parseInt(version.slice(1), 10) < 22 ? '--experimental-permission' : '--permission';
+  const skip = parseInt(version.slice(1), 10) < 20 && 'it has no permission model';
+
+  test(`Node ${version} runs with ${flag}, and gains no permission`, { skip }, async () => {
+    const env = { PATH: `${path.dirname(file)}:${process.env.PATH}`, NODE_NO_WARNINGS: '1' };
+    const code = `require(${JSON.stringify(path.join(ROOT, 'clients/node'))}).instant('ran');
+      console.log(process.permission.has('fs.read', process.env.TRACED_SOCKET));`;
+    const main = scratchFile(code, 'main.cjs');
+    const args = [flag, `--allow-fs-read=${ROOT}*`, `--allow-fs-read=${main}`, main];
+    const quoted = args.map((word) => `'${word}'`).join(' ');
+    const parent = `const { execFileSync, execSync, spawn } = require('node:child_process');
+      const [args, options] = [${JSON.stringify(args)}, { stdio: 'inherit' }];
+      execFileSync(process.execPath, args, options);
+      execSync(${JSON.stringify(`'${file}' ${quoted}`)}, options);
+      spawn(process.execPath, args, options);`;
+    for (const [count, ...command] of [
+      [1, 'node', ...args],
+      [1, 'env', file, ...args],
+      [1, 'sh', scratchFile(`'${file}' ${quoted}`, 'run.sh')],
+      [1, 'sh', '-c', `. ${scratchFile(`node ${quoted}`)}`],
+      [3, 'node', scratchFile(parent, 'parent.cjs')],
+    ]) {
+      const recording = await record(command, { env });
+      assert.deepEqual(
+        [recording.status, String(recording.stdout)],
+        [0, 'false\n'.repeat(count)],
+        `${command}: ${recording.stderr}`,
+      );
+    }
+  });
+}
+
+test('a Node that spawnSync starts keeps its profile when it is killed', async () => {
+  const child = scratchFile(`process.argv[2] = 'spin'; process.argv[3] = 'work';
+    require(${JSON.stringify(PROGRAM)});
+    process.kill(process.pid, 'SIGKILL');`);
+  const parent = `child_process.spawnSync(process.execPath, [${JSON.stringify(child)}])`;
+  await assertSpun(await record(['node', '-e', parent]), 'work');
 });
