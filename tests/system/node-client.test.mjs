@@ -272,3 +272,48 @@ test('a worker is a thread of the same process, over TCP too', async (t) => {
     assert.equal(inWorker.thread, 'worker 1');
   });
 });
+
+test('a span lasts until its thenable settles, and does not start a lazy one', async (t) => {
+  const outputs = await traceOf(t, async ({ span }, { require, sleep }) => {
+    const assert = require('node:assert/strict');
+    let runs = 0;
+    class Query {
+      then(onValue, onError) {
+        runs++;
+        return sleep(30)
+          .then(() => (this.fails ? Promise.reject(new RangeError()) : 'rows'))
+          .then(onValue, onError);
+      }
+    }
+    const [query, lazy] = [new Query(), new Query()];
+    assert.equal(await span('outer', () => span('awaited', () => query)), 'rows');
+    const failing = span('fails', () => Object.assign(new Query(), { fails: true }));
+    await assert.rejects(failing.then(assert.fail), RangeError);
+    span('never awaited', () => lazy);
+    await sleep(30);
+    span('later', () => {});
+    assert.deepEqual([runs, Reflect.ownKeys(query), Reflect.ownKeys(lazy)], [2, [], []]);
+  });
+  await inPerfetto(t, outputs, ({ slices }) => {
+    for (const name of ['outer', 'awaited', 'fails']) {
+      assert.ok(named(slices, name).dur > 25_000_000n, name);
+    }
+    assert.deepEqual(named(slices, 'fails').args, { error: 'RangeError' });
+    assert.ok(endOf(named(slices, 'never awaited')) < named(slices, 'later').ts - 25_000_000n);
+  });
+});
+
+test("requests are recorded once where another library has wrapped the server's emit", async (t) => {
+  const outputs = await traceOf(t, async ({ traceHttp }, { require }) => {
+    const { createServer, get, Server } = require('node:http');
+    const { emit } = Server.prototype;
+    Server.prototype.emit = function (...args) {
+      return emit.apply(this, args);
+    };
+    traceHttp();
+    const server = createServer((_, response) => response.end()).listen(0, '127.0.0.1', () =>
+      get({ host: '127.0.0.1', port: server.address().port, agent: false }, () => server.close()),
+    );
+  });
+  await inPerfetto(t, outputs, ({ slices }) => assert.deepEqual(names(slices), ['GET /']));
+});

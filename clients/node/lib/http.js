@@ -64,10 +64,7 @@ function spanOf(options, request, response) {
   return span;
 }
 
-/** HTTP, HTTPS and HTTP/2 servers all inherit from net.Server, also those that exist already. */
-function install() {
-  installed = true;
-  const { prototype } = net.Server;
+function wrapEmit(/** @type {net.Server} */ prototype) {
   const own = Object.hasOwn(prototype, 'emit') ? prototype.emit : undefined;
   /** @type {(this: net.Server, ...args: any[]) => boolean} */
   prototype.emit = function (...args) {
@@ -78,6 +75,22 @@ function install() {
     }
     return context.run(spanOf(active, request, response), Reflect.apply, emit, this, args);
   };
+}
+
+/**
+ * HTTP, HTTPS and HTTP/2 servers all inherit from net.Server, also those that exist already. A
+ * library that has wrapped emit() further down, as pm2 and OpenTelemetry do, passes by that.
+ */
+function install() {
+  installed = true;
+  wrapEmit(net.Server.prototype);
+  const modules = [
+    require('node:http'),
+    ...(process.versions.openssl ? [require('node:https')] : []),
+  ];
+  for (const { Server } of modules) {
+    if (Object.hasOwn(Server.prototype, 'emit')) wrapEmit(Server.prototype);
+  }
 }
 
 /** @type {typeof import('../types.js').traceHttp} */

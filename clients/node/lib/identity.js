@@ -10,6 +10,15 @@ const { pid } = process;
 /** A worker's is above any that Linux gives out. */
 const tid = isMainThread ? pid : 2 ** 22 + threadId;
 
+function listDescriptors() {
+  try {
+    return fs.readdirSync('/proc/self/fd').map(Number);
+  } catch {
+    // There is no /proc, or Node's permission model hides it.
+    return [];
+  }
+}
+
 /** The inode of the main isolate's v8.log, which V8 opens before that of any worker. */
 function findV8Log() {
   const flags = process.execArgv;
@@ -19,8 +28,7 @@ function findV8Log() {
   const pattern = name.replace(/[^\w%]/g, '\\$&').replace(/%[pt]/g, '\\d+');
   const isLog = new RegExp(`/(isolate-0x[0-9a-f]+-\\d+-)?${pattern}$`);
 
-  const descriptors = fs.existsSync('/proc/self/fd') ? fs.readdirSync('/proc/self/fd') : [];
-  for (const fd of descriptors.map(Number).sort((a, b) => a - b)) {
+  for (const fd of listDescriptors().sort((a, b) => a - b)) {
     const link = `/proc/self/fd/${fd}`;
     try {
       if (isLog.test(fs.readlinkSync(link))) return fs.statSync(link, { bigint: true }).ino;

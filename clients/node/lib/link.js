@@ -7,6 +7,7 @@
 const { writeSync } = require('node:fs');
 const net = require('node:net');
 const { setTimeout } = require('node:timers');
+const { isMainThread } = require('node:worker_threads');
 const { findEndpoint } = require('./address.js');
 const { greeting } = require('./identity.js');
 
@@ -16,12 +17,26 @@ const { greeting } = require('./identity.js');
  */
 const CONNECT_CHECK_MS = 500;
 
+/**
+ * Node connects to an IP address only on the next tick, which a worker may never reach. It connects
+ * at once to what a lookup gives at once.
+ * @param {ReturnType<typeof findEndpoint>} endpoint
+ * @returns {net.NetConnectOpts}
+ */
+function withoutDelay(endpoint) {
+  if ('path' in endpoint || !net.isIP(endpoint.host)) return endpoint;
+  const { host, port } = endpoint;
+  /** @type {net.LookupFunction} */
+  const lookup = (_name, _options, found) => found(null, host, net.isIP(host));
+  return { host: 'traced', port, lookup, autoSelectFamily: false };
+}
+
 class Link {
   /** Whether the daemon's side has accepted anything. */
   established = false;
   /**
    * Whether to write before the event loop has seen the connect. A Unix socket is connected, or
-   * refused, as soon as the call returns.
+   * refused, as soon as the call returns. Over TCP only a worker does so.
    */
   eager = false;
   #progressed = true;
@@ -36,7 +51,7 @@ class Link {
       const endpoint = findEndpoint(address);
       this.#isLocal = 'path' in endpoint;
       this.#greeting = greeting(name, this.#isLocal);
-      const socket = (this.#socket = net.connect(endpoint));
+      const socket = (this.#socket = net.connect(isMainThread ? endpoint : withoutDelay(endpoint)));
       const close = () => this.#close();
       socket.on('error', close).on('end', close).setNoDelay().unref().resume();
       this.#watchConnect();
@@ -49,6 +64,14 @@ class Link {
     return !this.#socket;
   }
 
+  /** Whether nothing can be written until the event loop has seen the connect. */
+  get isAwaitingLoop() {
+    if (!this.#socket?.connecting) return false;
+    if (!this.eager || (isMainThread && !this.#isLocal)) return true;
+    // There is no descriptor while a name is looked up.
+    return !(/** @type {any} */ (this.#socket)._handle?.fd >= 0);
+  }
+
   /**
    * Returns how many of the bytes the kernel took.
    * @param {Buffer} bytes
@@ -59,7 +82,7 @@ class Link {
   }
 
   #put(/** @type {Buffer} */ bytes) {
-    if (!this.#socket || (this.#socket.connecting && !(this.eager && this.#isLocal))) return 0;
+    if (!this.#socket || this.isAwaitingLoop) return 0;
     try {
       const written = writeSync(/** @type {any} */ (this.#socket)._handle.fd, bytes);
       this.established = this.#progressed = true;

@@ -1,8 +1,12 @@
 // Holds events until the daemon takes them: within a bound, across reconnections, and with a count
 // of those that found no room.
+//
+// The main thread sends in batches. A worker sends each event at once, since it may block for good
+// or be ended without running any more code.
 'use strict';
 
 const { clearTimeout, setTimeout } = require('node:timers');
+const { isMainThread } = require('node:worker_threads');
 const { Batch } = require('./batch.js');
 const { now, resynchronize } = require('./clock.js');
 const { Link } = require('./link.js');
@@ -18,6 +22,12 @@ const RECONNECT_MS = 250;
 /** A daemon that takes nothing for this long counts as frozen: it is not waited for or polled. */
 const STALL_MS = 100;
 const MAX_EXIT_MS = 1000;
+/** A worker waits for a full socket for this share of its time, beyond a first second. */
+const WAIT_SHARE = 0.1;
+const MAX_WAIT_CREDIT_MS = 1000;
+/** A worker is more patient than STALL_MS, since what it leaves in the buffer may never be sent. */
+const WORKER_STALL_MS = 500;
+const PAUSE_MS = 0.2;
 const NEWLINE = 10;
 
 /** @type {import('../types.js').Options & { bufferBytes: number }} */
@@ -37,6 +47,8 @@ let reported = 0;
 /** @type {Link | undefined} */
 let link;
 let connectedAt = -Infinity;
+/** How many connections were tried since one last took bytes. */
+let attempts = 0;
 /** Since when the socket has refused bytes. */
 let refusedAt = Infinity;
 /** @type {NodeJS.Timeout | undefined} */
@@ -79,11 +91,12 @@ function connect() {
   if (link && !link.closed) return link;
   if (now() - connectedAt < RECONNECT_MS) return undefined;
   connectedAt = now();
+  attempts++;
   refusedAt = Infinity;
   // A line that the old connection got a part of is sent again whole.
   if (sentBytes) sentBytes = queue[0].bytes.lastIndexOf(NEWLINE, sentBytes - 1) + 1;
   // A script may do all its work before its event loop first turns.
-  const eager = !link || exiting;
+  const eager = !link || exiting || !isMainThread;
   link = new Link(options);
   link.eager = eager;
   return link;
@@ -98,6 +111,7 @@ function writeQueue() {
     const written = to.write(batch.bytes.subarray(sentBytes, batch.length));
     refusedAt = written ? Infinity : Math.min(refusedAt, now());
     if (!written) return false;
+    attempts = 0;
     if ((sentBytes += written) < batch.length) continue;
     queue.shift();
     queuedBytes -= batch.bytes.length;
@@ -137,15 +151,16 @@ function send() {
   if (!writeAll()) sendRestLater();
 }
 
+const neverSet = new Int32Array(new SharedArrayBuffer(4));
+const pause = () => Atomics.wait(neverSet, 0, 0, PAUSE_MS);
+
 /** Sends the last events, and waits for a daemon that is reading them. */
 function finish() {
   exiting = true;
   connectedAt = -Infinity;
   if (link) link.eager = true;
   const deadline = now() + MAX_EXIT_MS;
-  while (!writeAll() && link?.established && isDaemonReading() && now() < deadline) {
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
-  }
+  while (!writeAll() && link?.established && isDaemonReading() && now() < deadline) pause();
 }
 
 let triedAt = -Infinity;
@@ -181,8 +196,42 @@ function reserve(bytes, mustFit = false) {
   return current.length + bytes <= current.bytes.length ? current : makeRoom(bytes, mustFit);
 }
 
+let waitCreditMs = MAX_WAIT_CREDIT_MS;
+let waitedAt = 0;
+
+/** A host that does not answer is waited for only once. */
+function isWorthWaiting() {
+  if (!link || link.closed || link.isAwaitingLoop || attempts > 1) return false;
+  return now() - refusedAt < WORKER_STALL_MS;
+}
+
+/** Waits for a daemon that is reading, within the worker's credit. Returns whether all is sent. */
+function waitUntilSent() {
+  const start = now();
+  waitCreditMs = Math.min(waitCreditMs + (start - waitedAt) * WAIT_SHARE, MAX_WAIT_CREDIT_MS);
+  let isSent = false;
+  while (!isSent && isWorthWaiting() && now() - start < waitCreditMs) {
+    pause();
+    isSent = writeAll();
+  }
+  waitedAt = now();
+  waitCreditMs -= waitedAt - start;
+  return isSent;
+}
+
+/** A worker's commit. Once it has had to give up, it tries only now and then, as makeRoom() does. */
+function writeThrough() {
+  if (queue.length && now() - triedAt < RETRY_MS) return;
+  // The timer follows the wall clock, and sends what is left.
+  sendIn(LINGER_MS);
+  if (writeAll() || waitUntilSent()) return;
+  triedAt = now();
+  sendRestLater();
+}
+
 function commit() {
   if (exiting) writeAll();
+  else if (!isMainThread) writeThrough();
   else if (timerMs > LINGER_MS) schedule();
 }
 

@@ -2,11 +2,15 @@
 //
 // A tree that ran in one go is sent as slices of the thread. Any other is sent as async slices
 // that share an id, which is how the daemon and the viewers know them for one request.
+//
+// The main thread holds a tree's events until it knows which kind it is. A worker may be ended at
+// any moment, so it sends them at once, as the kind that it expects.
 'use strict';
 
 const { AsyncLocalStorage } = require('node:async_hooks');
-const { setTimeout } = require('node:timers');
-const { isPromise } = require('node:util').types;
+const { setImmediate, setTimeout } = require('node:timers');
+const { isAsyncFunction, isPromise } = require('node:util').types;
+const { isMainThread } = require('node:worker_threads');
 const { now } = require('./clock.js');
 const events = require('./events.js');
 const { send } = require('./outbox.js');
@@ -17,10 +21,13 @@ const HUNG_MS = 500;
 const MAX_HELD = 1024;
 /** Hung spans that may wait for room in the buffer. Those that never end would else be a leak. */
 const MAX_WAITING = 10_000;
+const MAX_ASYNC_NAMES = 1024;
 
 /** @type {AsyncLocalStorage<Span | undefined>} */
 const context = new AsyncLocalStorage();
 let lastId = 0;
+/** In a worker, the names of roots that were taken for synchronous and were not. */
+const asyncNames = new Set();
 
 /** The open spans whose begin is not sent, as a list from the newest. @type {Span | undefined} */
 let newest;
@@ -48,6 +55,8 @@ class Span {
     /** Of a root: what ended in its tree while `id` was 0.
      * @type {{ name: string, start: number, end: number | undefined, args: string }[] | undefined} */
     this.held = undefined;
+    /** Of a root in a worker: whether part of its tree was sent as slices of the thread. */
+    this.isOnThread = false;
     /** Of a root: its tree's open spans by name. @type {Map<string, Namesakes> | undefined} */
     this.names = undefined;
 
@@ -89,6 +98,9 @@ class Span {
   assignId() {
     this.id = lastId = (lastId % 999_999_999) + 1;
     this.releaseHeld();
+    if (!this.isOnThread) return;
+    if (asyncNames.size === MAX_ASYNC_NAMES) asyncNames.clear();
+    asyncNames.add(this.name);
   }
 
   releaseHeld() {
@@ -107,12 +119,14 @@ class Span {
    */
   emit(name, start, end, args) {
     if (!this.id && !this.ended) {
-      if ((this.held ??= []).push({ name, start, end, args }) === MAX_HELD) this.assignId();
-    } else if (end === undefined) {
-      events.instant(name, this.id, start, args);
-    } else {
-      events.slice(name, this.id, start, end, args);
+      if (isMainThread) {
+        if ((this.held ??= []).push({ name, start, end, args }) === MAX_HELD) this.assignId();
+        return;
+      }
+      this.isOnThread = true;
     }
+    if (end === undefined) events.instant(name, this.id, start, args);
+    else events.slice(name, this.id, start, end, args);
   }
 
   unlist() {
@@ -124,9 +138,11 @@ class Span {
     this.isListed = false;
   }
 
-  /** @param {string} [error] */
-  end(error) {
-    const time = now();
+  /**
+   * @param {string} [error]
+   * @param {number} [time]
+   */
+  end(error, time = now()) {
     this.ended = true;
     this.unlist();
     if (this.namesakes) this.namesakes.open--;
@@ -183,6 +199,10 @@ function currentRoot() {
   return span && !(span.ended && span.root.ended) ? span.root : undefined;
 }
 
+/** @type {(span: Span, work: unknown) => boolean} */
+const isExpectedAsync = (span, work) =>
+  isAsyncFunction(work) || (span.root === span && asyncNames.has(span.name));
+
 /** An error's class. Its message is left out, since it may quote a secret. */
 function errorName(/** @type {any} */ error) {
   try {
@@ -214,6 +234,59 @@ function endWhenSettled(span, promise) {
   return followed;
 }
 
+function isThenable(/** @type {any} */ value) {
+  try {
+    return typeof value?.then === 'function';
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * Follows a thenable that is not a native promise. Calling then() on a query builder would run the
+ * query, so the caller's own call is awaited. If none comes in this turn of the event loop, the span
+ * ends where its function returned. Returns false if the value cannot be followed.
+ * @param {Span} span
+ * @param {any} value
+ */
+function endWhenAwaited(span, value) {
+  const { then } = value;
+  const own = Reflect.getOwnPropertyDescriptor(value, 'then');
+  const returnedAt = now();
+  let isAwaited = false;
+
+  function restore() {
+    if (own) Reflect.defineProperty(value, 'then', own);
+    else Reflect.deleteProperty(value, 'then');
+  }
+
+  /** @type {(this: unknown, onValue: any, onError: any, ...rest: unknown[]) => unknown} */
+  function follow(onValue, onError, ...rest) {
+    if (value.then === follow) restore();
+    isAwaited = true;
+    const fulfil = (/** @type {unknown} */ result) => {
+      if (!span.ended) span.end();
+      return typeof onValue === 'function' ? onValue(result) : result;
+    };
+    const reject = (/** @type {unknown} */ error) => {
+      if (!span.ended) span.end(errorName(error));
+      if (typeof onError === 'function') return onError(error);
+      throw error;
+    };
+    return then.call(this, fulfil, reject, ...rest);
+  }
+
+  const replacement = { value: follow, configurable: true, writable: true };
+  if (!Reflect.defineProperty(value, 'then', replacement)) return false;
+  span.makeAsync();
+  setImmediate(() => {
+    if (isAwaited) return;
+    if (value.then === follow) restore();
+    span.end(undefined, returnedAt);
+  });
+  return true;
+}
+
 /**
  * @template T
  * @param {string} name
@@ -224,6 +297,7 @@ function endWhenSettled(span, promise) {
 function span(name, args, fn) {
   const work = fn ?? /** @type {() => T} */ (args);
   const opened = new Span(events.toName(name), fn && args, currentRoot());
+  if (!isMainThread && isExpectedAsync(opened, work)) opened.makeAsync();
   let result;
   try {
     result = context.run(opened, work);
@@ -231,9 +305,9 @@ function span(name, args, fn) {
     opened.end(errorName(error));
     throw error;
   }
-  // Other thenables are left alone: calling then() on a query builder runs the query.
-  if (typeof result === 'object' && isPromise(result)) {
-    return /** @type {T} */ (endWhenSettled(opened, result));
+  if (typeof result === 'object' && isThenable(result)) {
+    if (isPromise(result)) return /** @type {T} */ (endWhenSettled(opened, result));
+    if (endWhenAwaited(opened, result)) return result;
   }
   opened.end();
   return result;
