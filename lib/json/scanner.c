@@ -20,6 +20,8 @@ const char *json_error_text(enum json_error error)
 		[JSON_UNCLOSED_STRING] = "a string is not closed on its line",
 		[JSON_BAD_ESCAPE] = "unknown escape in a string; write a backslash as \\\\",
 		[JSON_BAD_NUMBER] = "malformed number",
+		[JSON_AMBIGUOUS_COMMA] =
+			"a comma in a number may mark decimals or thousands; write numbers in the C locale",
 	};
 
 	return texts[error];

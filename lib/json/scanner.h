@@ -33,6 +33,7 @@ enum json_error {
 	JSON_UNCLOSED_STRING,
 	JSON_BAD_ESCAPE,
 	JSON_BAD_NUMBER,
+	JSON_AMBIGUOUS_COMMA, /* only from json_repair() */
 };
 
 struct json_scanner {

@@ -1,6 +1,16 @@
 #include "lib/json/skipper.h"
 
+#include "lib/base/decimal.h"
 #include "lib/json/plain.h"
+
+/* Between two tokens that are looked ahead at. */
+#define MAX_SPACES 8
+
+enum answer {
+	NO,
+	YES,
+	NOT_YET
+};
 
 static const char *finish(struct json_skipper *skipper, const char *at)
 {
@@ -8,9 +18,51 @@ static const char *finish(struct json_skipper *skipper, const char *at)
 	return at;
 }
 
-static bool starts_object(const char *at)
+static bool is_space(char byte)
 {
-	return at[0] == ',' && at[1] == '{' && at[2] == '"' && (unsigned)(at[3] | 0x20) - 'a' < 26;
+	return byte == ' ' || byte == '\t' || byte == '\r';
+}
+
+static const char *past_spaces(const char *at)
+{
+	for (int i = 0; i < MAX_SPACES && is_space(*at); i++)
+		at++;
+	return at;
+}
+
+static enum answer answer_at(const char *at, const char *end, bool matches)
+{
+	return matches ? YES : at == end ? NOT_YET : NO;
+}
+
+/* `at` is a quote. */
+static enum answer starts_key(const char *at, const char *end, const char *const *keys)
+{
+	for (; *keys; keys++) {
+		const char *next = at + 1, *key = *keys;
+
+		for (; *key && *next == *key; key++)
+			next++;
+		if (next == end)
+			return NOT_YET;
+		if (!*key && *next == '"') {
+			next = past_spaces(next + 1);
+			return answer_at(next, end, *next == ':');
+		}
+	}
+	return NO;
+}
+
+/* `at` is a brace after a comma. In a string, a quote and a letter show that one is missing. */
+static enum answer starts_next_object(const struct json_skipper *skipper, const char *at,
+				      const char *end)
+{
+	if (!skipper->in_string)
+		return skipper->depth && skipper->depth <= 64 && !(skipper->arrays & 1) ? YES : NO;
+	at = past_spaces(at + 1);
+	if (*at != '"')
+		return answer_at(at, end, false);
+	return answer_at(at + 1, end, (unsigned)(at[1] | 0x20) - 'a' < 26);
 }
 
 static bool starts_next_line_object(const struct json_skipper *skipper)
@@ -21,58 +73,123 @@ static bool starts_next_line_object(const struct json_skipper *skipper)
 	       (skipper->last_token != ':' || skipper->max_indent == UINT64_MAX);
 }
 
+/* Whether what follows the value starts at `at`, with the value still open. */
+static enum answer is_broken_off(const struct json_skipper *skipper, const char *at,
+				 const char *end)
+{
+	if (*at == '"' && skipper->ends_at_keys && (skipper->damaged || skipper->in_string) &&
+	    !skipper->escaped)
+		return starts_key(at, end, skipper->ends_at_keys);
+	if (*at == '{' && starts_next_line_object(skipper))
+		return YES;
+	if (*at == '{' && skipper->ends_at_next_object && skipper->last_byte == ',')
+		return starts_next_object(skipper, at, end);
+	return NO;
+}
+
 static void follow_string(struct json_skipper *skipper, char byte)
 {
-	if (skipper->escaped)
+	if (skipper->escaped) {
 		skipper->escaped = false;
-	else if (byte == '\\')
-		skipper->escaped = true;
-	else if (byte == '"')
-		skipper->in_string = false;
+		skipper->hex_digits_due = byte == 'u' ? 4 : 0;
+		skipper->unescaped = !byte || !strchr("\"\\/bfnrtu", byte);
+	} else if (skipper->hex_digits_due && hex_digit(byte) >= 0) {
+		skipper->hex_digits_due--;
+	} else {
+		skipper->unescaped |= skipper->hex_digits_due > 0;
+		skipper->hex_digits_due = 0;
+		skipper->escaped = byte == '\\' && !skipper->unescaped;
+		skipper->after_quote = byte == '"';
+		skipper->in_string = byte != '"';
+	}
+}
+
+/* `byte` is the first after a quote that is no space. */
+static void judge_quote(struct json_skipper *skipper, char byte)
+{
+	skipper->after_quote = false;
+	skipper->in_string = byte != ',' && byte != ':' && byte != '}' && byte != ']';
+	skipper->damaged |= skipper->in_string;
+}
+
+/* A brace also closes the arrays that were left open inside its object. */
+static void follow_closing(struct json_skipper *skipper, char byte)
+{
+	bool was_array;
+
+	do {
+		was_array = skipper->arrays & 1;
+		skipper->arrays >>= 1;
+	} while (--skipper->depth && was_array && byte == '}');
+}
+
+/* Returns where the value ends, or NULL. */
+static const char *follow_token(struct json_skipper *skipper, const char *at)
+{
+	char byte = *at;
+	bool closes = byte == '}' || byte == ']';
+
+	/* A value with no brackets of its own ends where its container goes on. */
+	if (!skipper->depth && skipper->last_token && (closes || byte == ','))
+		return at;
+	if (closes && skipper->depth)
+		follow_closing(skipper, byte);
+	if (closes && !skipper->depth)
+		return at + 1;
+	if (byte == '{' || byte == '[') {
+		skipper->depth++;
+		skipper->arrays = skipper->arrays << 1 | (byte == '[');
+	}
+	skipper->in_string = byte == '"';
+	skipper->unescaped = skipper->at_line_start = false;
+	skipper->last_token = byte;
+	return NULL;
+}
+
+static void follow_newline(struct json_skipper *skipper)
+{
+	skipper->in_string = skipper->after_quote = skipper->escaped = false;
+	skipper->hex_digits_due = 0;
+	skipper->at_line_start = true;
+	skipper->indent = 0;
 }
 
 const char *json_skipper_run(struct json_skipper *skipper, const char *at, const char *end,
 			     bool last)
 {
 	for (; at < end; at++) {
-		if (skipper->in_string && !skipper->escaped && !skipper->ends_at_quoted_object &&
-		    (at = json_plain_end(at)) == end)
+		if (skipper->in_string && !skipper->escaped && !skipper->hex_digits_due &&
+		    !skipper->ends_at_next_object && (at = json_plain_end(at)) == end)
 			break;
-
-		char byte = *at;
-
-		if (byte == '\n') {
+		if (*at == '\n') {
 			if (skipper->ends_with_line || !skipper->depth)
 				return finish(skipper, at);
-			skipper->in_string = skipper->escaped = false;
-			skipper->at_line_start = true;
-			skipper->indent = 0;
-		} else if (skipper->in_string) {
-			if (byte == ',' && skipper->ends_at_quoted_object) {
-				if (end - at < 4 && !last)
-					break;
-				if (starts_object(at))
-					return finish(skipper, at);
-			}
-			follow_string(skipper, byte);
-		} else if (byte == ' ' || byte == '\t' || byte == '\r') {
-			skipper->indent++;
-		} else {
-			bool closes = byte == '}' || byte == ']';
-
-			if (byte == '{' && starts_next_line_object(skipper))
-				return finish(skipper, at);
-			/* A value with no brackets of its own ends where its container goes on. */
-			if (!skipper->depth && skipper->last_token && (closes || byte == ','))
-				return finish(skipper, at);
-			if (closes && skipper->depth <= 1)
-				return finish(skipper, at + 1);
-			skipper->depth += byte == '{' || byte == '[';
-			skipper->depth -= closes;
-			skipper->in_string = byte == '"';
-			skipper->at_line_start = false;
-			skipper->last_token = byte;
+			follow_newline(skipper);
+			continue;
 		}
+		if (is_space(*at) && !skipper->in_string) {
+			skipper->indent++;
+			continue;
+		}
+		if (skipper->after_quote)
+			judge_quote(skipper, *at);
+
+		enum answer broken_off = is_broken_off(skipper, at, end);
+		const char *value_end;
+
+		if (broken_off == NOT_YET && !last)
+			break;
+		if (broken_off == YES) {
+			skipper->at_key = *at == '"';
+			skipper->damaged = true;
+			return finish(skipper, at);
+		}
+		if (skipper->in_string)
+			follow_string(skipper, *at);
+		else if (!skipper->is_text && (value_end = follow_token(skipper, at)))
+			return finish(skipper, value_end);
+		if (!is_space(*at))
+			skipper->last_byte = *at;
 	}
 	return at;
 }

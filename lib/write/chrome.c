@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "lib/base/alloc.h"
+#include "lib/model/piece.h"
 #include "lib/write/chrome_profile.h"
 #include "lib/write/format.h"
 #include "lib/write/json_args.h"
@@ -10,6 +11,7 @@ struct open_slice {
 	struct event header;
 	struct event_extras extras;
 	bool needs_end;
+	size_t args_offset; /* in `piece_args` */
 };
 
 struct chrome {
@@ -21,6 +23,8 @@ struct chrome {
 			      * else 0 */
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
+	struct buffer piece_args; /* the "args" member of each open piece, for its end to repeat */
+	struct map pieces_of_key;
 };
 
 static struct chrome *chrome_of(struct writer *writer)
@@ -59,6 +63,23 @@ static struct buffer *begin_named(struct chrome *chrome, const struct event *eve
 	return out;
 }
 
+/* What a reader needs to join it with the other pieces of its slice. */
+static void append_piece_marks(struct chrome *chrome, struct buffer *out, const struct event *piece)
+{
+	struct event_extras extras = event_extras(piece);
+	uint64_t key = key_of_piece(piece, extras.began_ns, extras.id);
+	uint64_t repeat = map_get(&chrome->pieces_of_key, key);
+
+	map_set(&chrome->pieces_of_key, key, repeat + 1);
+	buffer_format(out, "%s\"traced\":{\"continued\":%s,\"continues\":%s,\"began_ns\":%" PRId64,
+		      piece->args_bytes ? "," : "",
+		      piece->flags & EVENT_CONTINUED ? "true" : "false",
+		      piece->flags & EVENT_CONTINUES ? "true" : "false", extras.began_ns);
+	if (repeat)
+		buffer_format(out, ",\"repeat\":%" PRIu64, repeat);
+	buffer_append_str(out, STR("}"));
+}
+
 static void append_args(struct chrome *chrome, struct buffer *out, const struct event *event)
 {
 	unsigned piece = event->flags & (EVENT_CONTINUED | EVENT_CONTINUES);
@@ -68,10 +89,7 @@ static void append_args(struct chrome *chrome, struct buffer *out, const struct 
 	buffer_append_str(out, STR(",\"args\":{"));
 	json_append_members(out, chrome->catalog, event_args(event));
 	if (piece)
-		buffer_format(out, "%s\"traced\":{\"continued\":%s,\"continues\":%s}",
-			      event->args_bytes ? "," : "",
-			      piece & EVENT_CONTINUED ? "true" : "false",
-			      piece & EVENT_CONTINUES ? "true" : "false");
+		append_piece_marks(chrome, out, event);
 	buffer_append_str(out, STR("}"));
 }
 
@@ -110,10 +128,15 @@ static void open_slice(struct writer *writer, const struct event *slice)
 		out->len = chrome->phase_offset;
 		append_begin(out, open - 1);
 	}
-	*open = (struct open_slice){ *slice, event_extras(slice), false };
+	*open = (struct open_slice){ *slice, event_extras(slice), false, chrome->piece_args.len };
 	write_arrows(chrome, slice);
 	begin_named(chrome, slice, open->extras.id, slice->ts_ns);
+
+	size_t args_start = out->len;
+
 	append_args(chrome, out, slice);
+	if (slice->flags & (EVENT_CONTINUED | EVENT_CONTINUES))
+		buffer_append_str(&chrome->piece_args, str_after(buffer_str(out), args_start));
 	if (slice->flags & EVENT_HAS_CPU)
 		append_time(out, STR(",\"tts\":"), open->extras.cpu_ts_ns);
 	if (event_is_async(slice) || slice->flags & EVENT_UNFINISHED) {
@@ -130,13 +153,16 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 {
 	struct chrome *chrome = chrome_of(writer);
 	const struct open_slice *open = &chrome->open[--chrome->depth];
+	struct str piece_args = str_after(buffer_str(&chrome->piece_args), open->args_offset);
 
+	chrome->piece_args.len = open->args_offset;
 	chrome->phase_offset = 0;
 	if (!open->needs_end)
 		return;
 
 	struct buffer *out = begin_named(chrome, &open->header, open->extras.id, end_ns);
 
+	buffer_append_str(out, piece_args);
 	buffer_append_str(out, event_is_async(&open->header) ? STR(",\"ph\":\"e\"")
 							     : STR(",\"ph\":\"E\""));
 	if (open->header.flags & EVENT_HAS_CPU && open->extras.cpu_dur_ns >= 0)
@@ -210,6 +236,8 @@ static void end_lane(struct writer *writer)
 static void finish(struct writer *writer)
 {
 	chrome_end_file(&chrome_of(writer)->events);
+	buffer_free(&chrome_of(writer)->piece_args);
+	map_free(&chrome_of(writer)->pieces_of_key);
 	free(chrome_of(writer));
 }
 

@@ -1,6 +1,10 @@
 #include "lib/write/chrome_events.h"
 
-struct buffer *chrome_begin_event(struct chrome_events *events, uint32_t thread, struct str name,
+#include <inttypes.h>
+
+#include "lib/base/hash.h"
+
+static struct buffer *begin_event(struct chrome_events *events, uint32_t thread, struct str name,
 				  int64_t ts_ns)
 {
 	struct buffer *out = &events->outlet->buffer;
@@ -23,6 +27,49 @@ struct buffer *chrome_begin_event(struct chrome_events *events, uint32_t thread,
 	buffer_append_str(out, buffer_str(&events->ids));
 	json_append_scaled(out, ts_ns, 3);
 	return out;
+}
+
+/* Such senders have no later file for their processes to go on in. */
+static bool is_from_saved_file(const struct catalog *catalog, uint32_t process)
+{
+	struct str sender = catalog_text(catalog, catalog_process(catalog, process).owner);
+
+	return str_starts_with(sender, "file") || str_starts_with(sender, "dir:");
+}
+
+/* Naming each process as a sender makes it the same one in all of the daemon's files. */
+static void name_sender(struct chrome_events *events, uint32_t thread)
+{
+	const struct roster *roster = events->roster;
+	uint32_t process = catalog_process_of(roster->catalog, thread);
+	struct buffer name = { 0 };
+
+	if (!process || process == events->named_process ||
+	    is_from_saved_file(roster->catalog, process))
+		return;
+	events->named_process = process;
+	if (!events->file_id) {
+		int64_t start_ns, end_ns;
+
+		roster_span(roster, &start_ns, &end_ns);
+		events->file_id = hash_pair((uint64_t)start_ns, (uint64_t)end_ns) >> 11 | 1;
+	}
+	roster_append_process_name(roster, process, &name);
+
+	struct buffer *out = begin_event(events, thread, STR("sender"), 0);
+
+	buffer_append_str(out, STR(",\"cat\":\"__metadata\",\"ph\":\"M\",\"args\":{\"name\":"));
+	json_append_quoted(out, buffer_str(&name));
+	buffer_format(out, ",\"traced_file\":%" PRIu64 "}", events->file_id);
+	buffer_free(&name);
+}
+
+struct buffer *chrome_begin_event(struct chrome_events *events, uint32_t thread, struct str name,
+				  int64_t ts_ns)
+{
+	if (thread != events->thread)
+		name_sender(events, thread);
+	return begin_event(events, thread, name, ts_ns);
 }
 
 void chrome_end_file(struct chrome_events *events)

@@ -11,6 +11,8 @@ struct chrome_events {
 	bool is_document, has_events;
 	uint32_t thread; /* whose ids are in `ids` */
 	struct buffer ids;
+	uint32_t named_process; /* the last that was named as the sender */
+	uint64_t file_id;       /* within what a double holds exactly */
 };
 
 /* Ends the event before, and writes the next up to and with its time. Its members follow, each

@@ -189,7 +189,7 @@ for (const format of ['chrome', 'firefox']) {
     const text = await daemon.ask('snapshot', '-o', '-', '--format', 'ndjson');
     const events = linesOf(text).map((line) => JSON.parse(line));
     const lengths = events.filter(({ name }) => name === 'cut').map(({ dur }) => dur);
-    assert.deepEqual(lengths, [15, 10, 35]);
+    assert.deepEqual(lengths, format === 'chrome' ? [60] : [15, 10, 35]);
     assert.ok(events.some(({ name, ph }) => name === 'hung' && ph === 'B'));
   });
 }

@@ -184,6 +184,39 @@ static void samples_read_alike_in_any_chunks_before_or_after_their_frames(void *
 	}
 }
 
+static void repairs_and_recovery_read_alike_in_any_chunks(void **state)
+{
+	static const char *const inputs[] = {
+		"{\"name\":\"C:\\src\\new\\\",\"ts\":20,5,\"args\":{\"a\":-nan(ind),\"b\":[True,0x1f,],}}\n"
+		"{\"name\":\"b\",\"ts\":1,500}\n{\"name\":\"c\",\"ts\":1,234,567.5}\n",
+		"[,{\"name\": \"5\" disk\", \"ts\": 1}, { \"name\": \"b\", \"ts\": 2, \"args\": {\"l\": [1}}, "
+		"{\"name\": \"c\", \"ts\": 3}]",
+		"{\"otherData\":{\"command\":\"sh -c \"echo }\"\"},\n\"baseTimeNanoseconds\" : 7000,"
+		"\"traceEvents\":[{\"name\":\"a\",\"ts\":1}],\"traceName\":\"5\" disk\"}",
+		"{\"schemaVersion\":1,\"path\":\"C:\\dir\\\",\"traceEvents\":[{\"name\":\"a\",\"ts\":1,\"sf\":1}],"
+		"\"stackFrames\":{\"1\":{\"name\":\"C:\\x\"}},\"baseTimeNanoseconds\":5000}",
+		"{\"note\":inf,\"traceEvents\":[],\"systemTraceEvents\":\"# \\\"\\\\n\\n"
+		" a-1 [0] 1.5: tracing_mark_write: B|1|x\\\\\\n a-1 [0] 1.6: tracing_mark_write: E\"}",
+	};
+
+	for (size_t i = 0; i < COUNT_OF(inputs); i++) {
+		struct counts counts = assert_chunking_is_unseen(str_of(inputs[i]), MiB);
+
+		assert_true(counts.received > counts_of_class(&counts, CLASS_REJECTED));
+		EACH_SEED(300)
+		{
+			struct buffer stream = { 0 };
+
+			buffer_append_str(&stream, str_of(inputs[i]));
+			do
+				random_mutation(&stream, 0);
+			while (one_in(2));
+			assert_chunking_is_unseen(buffer_str(&stream), MiB);
+			buffer_free(&stream);
+		}
+	}
+}
+
 static void a_foreign_stream_is_refused_once_in_any_chunks(void **state)
 {
 	const struct str inputs[] = { STR("POST /events HTTP/1.1\r\n\r\n{\"name\":\"a\",\"ts\":1}"),
@@ -208,6 +241,7 @@ int main(void)
 		TEST(events_around_the_size_limit_read_alike_in_any_chunks),
 		TEST(large_events_read_alike_in_any_chunks),
 		TEST(samples_read_alike_in_any_chunks_before_or_after_their_frames),
+		TEST(repairs_and_recovery_read_alike_in_any_chunks),
 		TEST(a_foreign_stream_is_refused_once_in_any_chunks),
 	};
 

@@ -94,8 +94,8 @@ static void a_rejection_tells_its_line_column_and_reason(void **state)
 		const char *line, *position;
 		enum reason reason;
 	} cases[] = {
-		{ "{\"name\":\"x\",\"ts\":1,}", ":2:20 ", REASON_BAD_JSON },
-		{ "{\"name\":\"\\q\",\"ts\":1}", ":2:11 ", REASON_BAD_JSON },
+		{ "{\"name\":\"x\",\"ts\":1,,}", ":2:20 ", REASON_BAD_JSON },
+		{ "{\"name\":\"\\\"\\q\",\"ts\":1}", ":2:13 ", REASON_BAD_JSON },
 		{ "  {\"name\":\"x", ":2:3 ", REASON_CUT_SHORT },
 		{ "[INFO] ready", ":2:1 ", REASON_NOT_AN_EVENT },
 		{ "{\"level\":\"info\"}", ":2:1 ", REASON_NOT_AN_EVENT },

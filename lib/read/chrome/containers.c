@@ -2,14 +2,16 @@
  * document with "traceEvents". Containers may follow each other.
  *
  * An event is scanned where it lies. If the text ends first, it is scanned again when more has
- * come. If it is malformed, reading goes back to its start and skips to where the next one must
- * begin, so that damage never costs a neighbour. */
+ * come. If it is malformed, a repaired copy is read. Failing that, reading goes back to its start
+ * and skips to where the next one must begin, so that damage never costs a neighbour. */
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
+#include "lib/json/repair.h"
 #include "lib/json/skipper.h"
-#include "lib/read/chrome/event.h"
-#include "lib/read/holdback.h"
+#include "lib/read/chrome/deferred.h"
+#include "lib/read/chrome/stacks.h"
+#include "lib/read/chrome/systrace.h"
 #include "lib/read/reader.h"
 
 /* A shorter unfinished event is simply scanned again whenever more arrives. */
@@ -24,21 +26,34 @@ enum place {
 	IN_EVENTS,
 	IN_SAMPLES,
 	IN_DOCUMENT,
-	IN_STACK_FRAMES
+	IN_STACK_FRAMES,
+	IN_SYSTRACE
 };
-enum skipping {
-	SKIP_NOTHING,
-	SKIP_VALUE,
-	SKIP_LINE
+
+/* Reading goes on at one of these after damage to a document's other members. */
+static const char *const document_keys[] = { "traceEvents", "stackFrames", "systemTraceEvents",
+					     CHROME_BASE_TIME_KEY, NULL };
+
+struct rejection {
+	enum reason reason;
+	struct position position;
+	const char *cause;
 };
 
 struct chrome {
 	struct chrome_tables tables;
-	struct holdback early_samples;
+	struct deferred deferred;
 	enum place place;
-	bool in_document, document_has_events;
+	bool in_document;
+	struct document_signs {
+		bool has_events, has_base_time, is_pytorch, is_flawed;
+	} document;
+	enum json_comma comma;
 
-	enum skipping skipping;
+	bool skipping;
+	/* Of what is being skipped, if that may yet turn out to be the start of a document. */
+	struct rejection pending;
+	struct position member_position;      /* of a document's member that is being skipped */
 	struct json_skipper skipper;          /* also follows an unfinished item */
 	size_t scanned_bytes, followed_bytes; /* of the unfinished item */
 
@@ -95,8 +110,9 @@ static bool is_compact(const char *start)
 
 static void skip_value(struct chrome *chrome)
 {
-	chrome->skipping = SKIP_VALUE;
-	chrome->skipper = (struct json_skipper){ 0 };
+	chrome->skipping = true;
+	chrome->skipper =
+		(struct json_skipper){ .ends_at_keys = chrome->in_document ? document_keys : NULL };
 }
 
 static void skip_damaged(struct chrome *chrome, const char *start)
@@ -106,7 +122,7 @@ static void skip_damaged(struct chrome *chrome, const char *start)
 	skip_value(chrome);
 	chrome->skipper.ends_with_line = compact && in_lines;
 	chrome->skipper.ends_at_line_object = true;
-	chrome->skipper.ends_at_quoted_object = compact && !in_lines;
+	chrome->skipper.ends_at_next_object = !in_lines;
 	chrome->skipper.max_indent = compact ? UINT64_MAX : position_of(chrome, start).column - 1;
 }
 
@@ -156,9 +172,30 @@ static const char *find_cut(const struct chrome *chrome, const char *start, cons
 		      2);
 }
 
-/* Rejects the item at `start`, which `scanner` could not take, unless more text may complete it. */
+/* `stop` is where `scanner` failed. */
+static struct rejection rejection_of(const struct chrome *chrome, const char *start,
+				     const char *stop, const struct json_scanner *scanner)
+{
+	if (find_cut(chrome, start, stop) || scanner->error == JSON_INCOMPLETE || *stop == '\n')
+		return (struct rejection){
+			REASON_CUT_SHORT, position_of(chrome, start),
+			"the event is cut short, or lacks a closing quote or bracket"
+		};
+
+	/* A one-line event that fails on a later line has swallowed its neighbours. */
+	bool swallowed = scanner->line_breaks && is_compact(start);
+
+	return (struct rejection){
+		scanner->error == JSON_TOO_DEEP ? REASON_TOO_DEEP : REASON_BAD_JSON,
+		swallowed ? position_of(chrome, start) : position_ahead(chrome, start, stop),
+		json_error_text(scanner->error)
+	};
+}
+
+/* Rejects the item at `start`, which `scanner` could not take, unless more text may complete it.
+ * `present` is the fields of an event that it has. */
 static COLD const char *fail_item(struct chrome *chrome, const char *start,
-				  const struct json_scanner *scanner)
+				  const struct json_scanner *scanner, unsigned present)
 {
 	const char *stop = scanner->error ? scanner->error_at : scanner->at;
 	const char *cut = find_cut(chrome, start, stop);
@@ -166,78 +203,60 @@ static COLD const char *fail_item(struct chrome *chrome, const char *start,
 	if ((size_t)((cut ? cut : stop) - start) >
 	    chrome->tables.origin->context->max_event_bytes) {
 		reject_too_large(chrome, start);
-	} else if (!cut && scanner->error == JSON_INCOMPLETE && !chrome->last) {
-		return wait_for_rest(chrome, start);
-	} else if (cut || scanner->error == JSON_INCOMPLETE || *stop == '\n') {
-		reject(chrome, REASON_CUT_SHORT, position_of(chrome, start),
-		       "the event is cut short, or lacks a closing quote or bracket");
-	} else {
-		/* A one-line event that fails on a later line has swallowed its neighbours. */
-		bool swallowed = scanner->line_breaks && is_compact(start);
-
-		reject(chrome, scanner->error == JSON_TOO_DEEP ? REASON_TOO_DEEP : REASON_BAD_JSON,
-		       swallowed ? position_of(chrome, start) : position_ahead(chrome, start, stop),
-		       json_error_text(scanner->error));
-		/* Where a key should be stands the next event: only a closing brace is missing. */
-		if (chrome->place != IN_LINES && !swallowed &&
-		    scanner->error == JSON_EXPECTED_KEY && *stop == '{')
-			return pass_lines(chrome, start, stop);
+		skip_damaged(chrome, start);
+		return start;
 	}
+	if (!cut && scanner->error == JSON_INCOMPLETE && !chrome->last)
+		return wait_for_rest(chrome, start);
+
+	struct rejection rejection = rejection_of(chrome, start, stop, scanner);
+
 	skip_damaged(chrome, start);
+	if (chrome->place != IN_LINES || present & (1u << FIELD_PH | 1u << FIELD_TS)) {
+		reject(chrome, rejection.reason, rejection.position, rejection.cause);
+		return start;
+	}
+	chrome->pending = rejection;
+	chrome->skipper.ends_at_keys = document_keys;
+	chrome->skipper.damaged = true;
+	if (present == 1u << FIELD_UNKNOWN && rejection.reason != REASON_CUT_SHORT)
+		chrome->skipper.ends_with_line = false;
 	return start;
 }
 
-static void settle(struct chrome *chrome, struct chrome_verdict verdict, struct str text,
-		   struct position position)
+static void warn(const struct chrome *chrome, struct position position, const char *text)
 {
-	chrome->tables.profile_event.position = position;
-	if (verdict.outcome == CHROME_PROFILE)
-		profiles_put(&chrome->tables.profiles, &chrome->tables.profile_event);
-	else if (verdict.outcome == CHROME_REJECTED)
-		origin_reject(chrome->tables.origin, verdict.reason, position, verdict.cause);
-	else if (verdict.outcome == CHROME_TOO_EARLY &&
-		 !holdback_add(&chrome->early_samples, text, position))
-		origin_reject(chrome->tables.origin, REASON_NO_MEMORY, position,
-			      "too many samples come before \"stackFrames\"; put that first");
+	if (!chrome->tables.origin->replaying)
+		chrome->tables.origin->report(chrome->tables.origin, position, text);
 }
 
-static void replay_sample(void *state, struct str text, struct position position)
+/* Once for a document, and at the cost of no event. */
+static void note_flawed_member(struct chrome *chrome, struct position position)
 {
-	struct chrome *chrome = state;
-	struct batch *batch = chrome->tables.origin->context->batch;
-	struct json_scanner scanner = json_scan(text.data, str_end(text));
-	struct chrome_fields fields;
-
-	chrome_fields_forget(&fields);
-	chrome_scan_fields(&scanner, batch, &fields);
-	settle(chrome, chrome_emit(&chrome->tables, &fields, true), text, position);
-	batch_drain_if_full(batch);
-}
-
-static void release_samples(struct chrome *chrome)
-{
-	chrome->tables.stack_frames_may_follow = false;
-	holdback_release(&chrome->early_samples, replay_sample, chrome);
+	if (chrome->document.is_flawed)
+		return;
+	chrome->document.is_flawed = true;
+	chrome->tables.origin->counts->reasons[REASON_JSON_REPAIRED]++;
+	warn(chrome, position, "a member beside \"traceEvents\" is not valid JSON, and is skipped");
 }
 
 static void leave_document(struct chrome *chrome, const char *at)
 {
-	if (chrome->in_document && !chrome->document_has_events)
+	if (chrome->in_document && !chrome->document.has_events)
 		reject(chrome, REASON_NOT_AN_EVENT, position_of(chrome, at),
 		       "this object is no event, and has no \"traceEvents\" array");
-	release_samples(chrome);
-	call_tree_free(&chrome->tables.stack_frames);
+	deferred_end_document(&chrome->deferred);
 	chrome->in_document = false;
 	chrome->place = IN_LINES;
 }
 
-static const char *enter_document(struct chrome *chrome, const char *start)
+static void enter_document(struct chrome *chrome, const char *start)
 {
 	leave_document(chrome, start);
 	chrome->place = IN_DOCUMENT;
-	chrome->in_document = chrome->tables.stack_frames_may_follow = true;
-	chrome->document_has_events = false;
-	return start + 1;
+	chrome->in_document = true;
+	chrome->document = (struct document_signs){ 0 };
+	deferred_begin_document(&chrome->deferred);
 }
 
 static bool is_long_preamble(const struct chrome *chrome, const struct chrome_fields *fields,
@@ -247,42 +266,89 @@ static bool is_long_preamble(const struct chrome *chrome, const struct chrome_fi
 	       !chrome_looks_like_event(fields);
 }
 
-/* True if the event is done with, and counted. */
-ALWAYS_INLINE bool emit(struct chrome *chrome, const struct chrome_fields *fields, struct str text)
+/* `text` is the event's JSON, and `start` its place in the input. False if it is rejected. */
+ALWAYS_INLINE bool emit(struct chrome *chrome, const struct chrome_fields *fields, struct str text,
+			const char *start)
 {
 	struct chrome_verdict verdict =
 		chrome_emit(&chrome->tables, fields, chrome->place == IN_SAMPLES);
 
 	if (unlikely(verdict.outcome != CHROME_DONE))
-		settle(chrome, verdict, text, position_of(chrome, text.data));
+		deferred_settle(&chrome->deferred, verdict, text, position_of(chrome, start));
 	batch_drain_if_full(chrome->tables.origin->context->batch);
-	return verdict.outcome == CHROME_DONE;
+	return verdict.outcome != CHROME_REJECTED;
+}
+
+/* Reads an event from text of our own making, which gets padded. False if it is rejected. */
+static bool emit_copy(struct chrome *chrome, struct buffer *json, const char *start)
+{
+	struct origin *origin = chrome->tables.origin;
+	struct json_scanner scanner = json_scan_buffer(json);
+	struct chrome_fields fields;
+
+	chrome_fields_forget(&fields);
+	chrome_scan_fields(&scanner, origin->context->batch, &fields);
+	if (scanner.error || fields.is_document) {
+		origin->context->batch->events.len = fields.event_offset;
+		reject(chrome, scanner.error ? REASON_BAD_JSON : REASON_NOT_AN_EVENT,
+		       position_of(chrome, start),
+		       scanner.error ? json_error_text(scanner.error) : "this object is no event");
+		return false;
+	}
+	if (!emit(chrome, &fields, buffer_str(json), start))
+		return false;
+	origin->counts->reasons[REASON_BAD_UTF8] += scanner.saw_bad_utf8;
+	return true;
+}
+
+static bool may_be_repaired(const struct json_scanner *scanner)
+{
+	return scanner->error > JSON_TOO_DEEP;
 }
 
 /* For an object that is not simply an event on one line. */
 static const char *read_odd_object(struct chrome *chrome, const char *start,
-				   const struct json_scanner *scanner,
-				   const struct chrome_fields *fields)
+				   struct json_scanner scanner, const struct chrome_fields *fields)
 {
 	struct origin *origin = chrome->tables.origin;
-	struct str text = str_between(start, scanner->error ? scanner->error_at : scanner->at);
-	bool is_document = fields->is_document || is_long_preamble(chrome, fields, text.len);
-	bool is_damaged = scanner->error || text.len > origin->context->max_event_bytes ||
-			  (scanner->line_breaks && find_cut(chrome, start, scanner->at - 1));
+	struct json_repair repair = { .comma = chrome->comma, .stop_keys = document_keys };
+	bool is_flawed = may_be_repaired(&scanner);
+	const char *flaw = scanner.error_at;
 
-	if (is_document || is_damaged || (!fields->present && !fields->problem))
+	if (is_flawed) {
+		scanner = json_scan(start, scanner.end);
+		json_repair(&scanner, &repair);
+	}
+
+	struct str text = str_between(start, scanner.error ? scanner.error_at : scanner.at);
+	bool is_document =
+		fields->is_document || repair.stopped || is_long_preamble(chrome, fields, text.len);
+	bool is_damaged = scanner.error || text.len > origin->context->max_event_bytes ||
+			  (scanner.line_breaks && find_cut(chrome, start, scanner.at - 1));
+
+	if (is_document || is_damaged || is_flawed || (!fields->present && !fields->problem))
 		origin->context->batch->events.len = fields->event_offset; /* `{}` is filler */
-	else if (emit(chrome, fields, text) && scanner->saw_bad_utf8)
+	else if (emit(chrome, fields, text, start) && scanner.saw_bad_utf8)
 		origin->counts->reasons[REASON_BAD_UTF8]++;
-	if (is_document)
-		return enter_document(chrome, start);
+	if (is_flawed && !is_document && !is_damaged) {
+		chrome->comma = repair.comma;
+		if (emit_copy(chrome, &repair.text, start))
+			origin->counts->reasons[REASON_JSON_REPAIRED]++;
+	}
+	buffer_free(&repair.text);
+	if (is_document) {
+		enter_document(chrome, start);
+		if (repair.stopped)
+			note_flawed_member(chrome, position_ahead(chrome, start, flaw));
+		return start + 1;
+	}
 	if (is_damaged)
-		return fail_item(chrome, start, scanner);
-	if (scanner->line_breaks) {
-		chrome->line += scanner->line_breaks - 1;
+		return fail_item(chrome, start, &scanner, fields->present);
+	if (scanner.line_breaks) {
+		chrome->line += scanner.line_breaks - 1;
 		pass_newline(chrome, memrchr(start, '\n', text.len));
 	}
-	return scanner->at;
+	return scanner.at;
 }
 
 /* Reads the object at `start`, and the events that follow it closely. Returns where it
@@ -302,12 +368,12 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 
 		if (unlikely(scanner.error || scanner.line_breaks || scanner.saw_bad_utf8 ||
 			     fields.is_document || !fields.present || text.len > max_usual_bytes)) {
-			const char *next = read_odd_object(chrome, start, &scanner, &fields);
+			const char *next = read_odd_object(chrome, start, scanner, &fields);
 
 			*waits = !next;
 			return next ? next : start;
 		}
-		emit(chrome, &fields, text);
+		emit(chrome, &fields, text, start);
 
 		const char *next = str_end(text) + (*str_end(text) == ',');
 
@@ -322,75 +388,146 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 
 static const char *read_stack_frame(struct chrome *chrome, const char *start)
 {
-	struct read_context *context = chrome->tables.origin->context;
 	struct json_scanner scanner = json_scan(start, str_end(chrome->text));
-	struct chrome_scalar name = { .text.raw = STR("") }, category = name, parent = name, other;
-	struct call_tree *tree = &chrome->tables.stack_frames;
-	struct json_string id, key;
+	struct json_repair repair = { .comma = chrome->comma };
+	struct json_string id;
 
 	json_key(&scanner, &id);
-	JSON_EACH_MEMBER(&scanner, key)
-		chrome_scan_scalar(&scanner, str_is(key.raw, "name")       ? &name
-					     : str_is(key.raw, "category") ? &category
-					     : str_is(key.raw, "parent")   ? &parent
-									   : &other);
+
+	struct json_scanner value = scanner;
+	bool kept = chrome_read_stack_frame(&chrome->tables, id, &scanner);
+
+	if (may_be_repaired(&scanner) && json_peek(&value) == '{') {
+		scanner = value;
+		json_repair(&scanner, &repair);
+		if (!scanner.error) {
+			value = json_scan_buffer(&repair.text);
+			kept = chrome_read_stack_frame(&chrome->tables, id, &value);
+			chrome->tables.origin->counts->reasons[REASON_JSON_REPAIRED]++;
+		}
+		buffer_free(&repair.text);
+	}
 	if (scanner.error)
-		return fail_item(chrome, start, &scanner);
-
-	struct call_site site = { .name = json_text(name.text, &context->batch->scratch),
-				  .file = json_text(category.text, &context->args) };
-
-	if (!call_tree_define(tree, chrome_frame_id(id), site, CALL_WORK) ||
-	    (parent.text.raw.len &&
-	     !call_tree_link(tree, chrome_frame_id(id), chrome_frame_id(parent.text))))
+		return fail_item(chrome, start, &scanner, 0);
+	if (!kept)
 		reject(chrome, REASON_NO_MEMORY, position_of(chrome, start),
 		       "\"stackFrames\" is too large to keep");
 	return pass_lines(chrome, start, scanner.at);
 }
 
+static void set_base_time(struct chrome *chrome, struct str ns, struct position position)
+{
+	bool is_late = chrome->document.has_events && !chrome->deferred.awaits_base_time;
+
+	if (!json_number_scaled((struct json_number){ .raw = ns }, 0, &chrome->tables.base_ns) ||
+	    chrome->tables.base_ns < 0) {
+		chrome->tables.base_ns = 0;
+		warn(chrome, position, "\"" CHROME_BASE_TIME_KEY "\" is no time, and is ignored");
+	} else if (is_late && chrome->tables.base_ns) {
+		chrome->tables.base_ns = 0;
+		warn(chrome, position,
+		     "\"" CHROME_BASE_TIME_KEY
+		     "\" comes too late to move the events; put it first");
+	}
+	chrome->document.has_base_time = true;
+	chrome->deferred.awaits_base_time = false;
+	deferred_release(&chrome->deferred);
+}
+
+static void enter_events(struct chrome *chrome, enum place place)
+{
+	if (!chrome->document.has_events && !chrome->document.has_base_time)
+		deferred_await_base_time(&chrome->deferred, chrome->document.is_pytorch);
+	chrome->document.has_events = true;
+	chrome->place = place;
+}
+
 static const char *read_document_member(struct chrome *chrome, const char *start)
 {
 	struct json_scanner scanner = json_scan(start, str_end(chrome->text));
+	struct chrome_scalar base = { .text.raw = STR("") };
+	struct position position = position_of(chrome, start);
 	struct json_string key;
 
 	json_key(&scanner, &key);
 
 	char first = json_peek(&scanner);
+	bool is_base_time = str_is(key.raw, CHROME_BASE_TIME_KEY);
 
-	if (scanner.at == scanner.end)
+	if (is_base_time)
+		chrome_scan_scalar(&scanner, &base);
+	if (scanner.at == scanner.end && !(is_base_time && chrome->last))
 		json_fail(&scanner, JSON_EXPECTED_VALUE, scanner.at);
+	if (may_be_repaired(&scanner)) {
+		note_flawed_member(chrome, position);
+		skip_value(chrome);
+		chrome->skipper.last_token = '"';
+		chrome->skipper.in_string = chrome->skipper.damaged = true;
+		return start + 1;
+	}
 	if (scanner.error)
-		return fail_item(chrome, start, &scanner);
+		return fail_item(chrome, start, &scanner, 0);
 	pass_lines(chrome, start, scanner.at);
+	if (is_base_time) {
+		set_base_time(chrome, base.text.raw, position);
+		return scanner.at;
+	}
 	if (first == '[' && (str_is(key.raw, "traceEvents") || str_is(key.raw, "samples"))) {
-		chrome->place = str_is(key.raw, "samples") ? IN_SAMPLES : IN_EVENTS;
-		chrome->document_has_events = true;
+		enter_events(chrome, str_is(key.raw, "samples") ? IN_SAMPLES : IN_EVENTS);
+	} else if (first == '"' && str_is(key.raw, "systemTraceEvents")) {
+		enter_events(chrome, IN_SYSTRACE);
 	} else if (first == '{' && str_is(key.raw, "stackFrames")) {
 		chrome->place = IN_STACK_FRAMES;
 	} else {
+		if (str_is(key.raw, "systemTraceEvents") && first != 'n')
+			warn(chrome, position,
+			     "\"systemTraceEvents\" is left out: only ftrace text is read");
+		chrome->document.is_pytorch |= str_is(key.raw, "schemaVersion");
+		chrome->member_position = position;
 		skip_value(chrome);
 		return scanner.at;
 	}
 	return scanner.at + 1;
 }
 
+/* Reads one line of the string, or its end. */
+static const char *read_systrace(struct chrome *chrome, const char *at)
+{
+	struct systrace_line line;
+	struct buffer json = { 0 };
+
+	if (!systrace_take_line(str_between(at, str_end(chrome->text)), chrome->last, &line))
+		return NULL;
+	if (systrace_to_json(line.raw, &json))
+		emit_copy(chrome, &json, at);
+	else if (systrace_is_event(line.raw))
+		origin_skip(chrome->tables.origin);
+	buffer_free(&json);
+	if (line.is_last)
+		chrome->place = IN_DOCUMENT;
+	return line.next;
+}
+
 static const char *read_garbage(struct chrome *chrome, const char *at)
 {
 	/* What is left of a damaged line is part of the same damage. */
-	if (chrome->rejected_line != chrome->line)
+	if (chrome->place == IN_DOCUMENT)
+		note_flawed_member(chrome, position_of(chrome, at));
+	else if (chrome->rejected_line != chrome->line)
 		reject(chrome, REASON_NOT_AN_EVENT, position_of(chrome, at),
 		       "expected an event, a JSON object that starts with '{'");
+	skip_damaged(chrome, at);
 	if (chrome->place == IN_LINES)
-		chrome->skipping = SKIP_LINE;
-	else
-		skip_damaged(chrome, at);
+		chrome->skipper = (struct json_skipper){ .is_text = true,
+							 .damaged = true,
+							 .ends_at_keys = document_keys };
 	return at;
 }
 
 /* Only an array of objects is one of events; "[INFO] ready" is a stray line. */
 static const char *read_array_start(struct chrome *chrome, const char *at)
 {
-	size_t spaces = strspn(at + 1, " \t\r\n");
+	size_t spaces = strspn(at + 1, ", \t\r\n");
 	const char *next = at + 1 + spaces;
 	bool undecided = next == str_end(chrome->text) || spaces >= LOOKAHEAD_BYTES;
 
@@ -434,26 +571,47 @@ static const char *read_structure(struct chrome *chrome, const char *at)
 		if (*at != '}')
 			return *at == '"' ? read_stack_frame(chrome, at) : read_garbage(chrome, at);
 		chrome->place = IN_DOCUMENT;
-		release_samples(chrome);
+		chrome->tables.stack_frames_may_follow = false;
+		deferred_release(&chrome->deferred);
 		return at + 1;
+	case IN_SYSTRACE:
+		break;
 	}
 	return NULL;
+}
+
+static void end_skipping(struct chrome *chrome, const char *at)
+{
+	struct rejection pending = chrome->pending;
+
+	if (chrome->skipper.at_key) {
+		if (!chrome->in_document)
+			enter_document(chrome, at);
+		chrome->place = IN_DOCUMENT;
+	}
+	if (pending.cause && chrome->skipper.at_key)
+		note_flawed_member(chrome, pending.position);
+	else if (pending.cause)
+		reject(chrome, pending.reason, pending.position, pending.cause);
+	else if (chrome->member_position.line && chrome->skipper.damaged)
+		note_flawed_member(chrome, chrome->member_position);
+	/* The line of the event that follows is not part of the damage. */
+	if (pending.cause && *at == '{')
+		chrome->rejected_line = pending.position.line;
+	chrome->skipping = false;
+	chrome->pending.cause = NULL;
+	chrome->member_position.line = 0;
 }
 
 /* Returns where skipping stopped, which is short of the end only if it is over or must wait. */
 static const char *go_on_skipping(struct chrome *chrome, const char *at)
 {
-	const char *end = str_end(chrome->text);
+	const char *end = pass_lines(
+		chrome, at,
+		json_skipper_run(&chrome->skipper, at, str_end(chrome->text), chrome->last));
 
-	if (chrome->skipping == SKIP_LINE) {
-		const char *newline = memchr(at, '\n', (size_t)(end - at));
-
-		chrome->skipping = newline ? SKIP_NOTHING : SKIP_LINE;
-		return newline ? newline : end;
-	}
-	end = pass_lines(chrome, at, json_skipper_run(&chrome->skipper, at, end, chrome->last));
 	if (chrome->skipper.done)
-		chrome->skipping = SKIP_NOTHING;
+		end_skipping(chrome, end);
 	return end;
 }
 
@@ -481,6 +639,8 @@ static size_t chrome_read(void *state, struct str text, bool last)
 			waits = chrome->skipping;
 		} else if (*at == '{' && likely(chrome->place <= IN_SAMPLES)) {
 			next = read_events(chrome, at, &waits);
+		} else if (unlikely(chrome->place == IN_SYSTRACE)) {
+			next = read_systrace(chrome, at);
 		} else if (*at == '\n') {
 			pass_newline(chrome, at);
 		} else if (!is_separator(*at)) {
@@ -491,8 +651,11 @@ static size_t chrome_read(void *state, struct str text, bool last)
 		at = next;
 	}
 	if (last) {
+		if (chrome->skipping)
+			end_skipping(chrome, at);
 		leave_document(chrome, at);
 		profiles_end(&chrome->tables.profiles, true);
+		pieces_flush(&chrome->tables.pieces);
 	}
 	chrome->text_offset = offset_of(chrome, at);
 	return (size_t)(at - text.data);
@@ -505,9 +668,14 @@ static void chrome_abandon(void *state, struct str text)
 	chrome->text = text;
 	chrome->scanned_bytes = 0;
 	reject(chrome, REASON_NO_MEMORY, position_of(chrome, text.data), READER_ABANDONED);
+	if (chrome->place == IN_SYSTRACE) {
+		chrome->text_offset += text.len;
+		return;
+	}
 	skip_damaged(chrome, text.data);
 	/* It is valid so far, so only its own brackets end it. */
-	chrome->skipper.ends_at_line_object = chrome->skipper.ends_at_quoted_object = false;
+	chrome->skipper.ends_at_line_object = chrome->skipper.ends_at_next_object = false;
+	chrome->skipper.ends_at_keys = NULL;
 	go_on_skipping(chrome, text.data);
 	chrome->text_offset += text.len;
 }
@@ -516,9 +684,11 @@ static void *chrome_open(struct origin *origin)
 {
 	struct chrome *chrome = must_alloc(sizeof(*chrome));
 
-	chrome->tables.origin = chrome->tables.stack_frames.origin = chrome->early_samples.origin =
-		origin;
-	chrome->tables.profiles.origin = origin;
+	chrome->tables.origin = chrome->tables.stack_frames.origin =
+		chrome->tables.profiles.origin = origin;
+	chrome->deferred.events.origin = chrome->deferred.samples.origin = origin;
+	chrome->tables.pieces.origin = origin;
+	chrome->deferred.tables = &chrome->tables;
 	chrome->line = MAX(origin->first_line, 1);
 	return chrome;
 }
@@ -527,7 +697,8 @@ static void chrome_close(void *state)
 {
 	struct chrome *chrome = state;
 
-	holdback_release(&chrome->early_samples, NULL, NULL);
+	deferred_free(&chrome->deferred);
+	buffer_free(&chrome->tables.pieces.late_ends);
 	call_tree_free(&chrome->tables.stack_frames);
 	profiles_end(&chrome->tables.profiles, false);
 	free(chrome);

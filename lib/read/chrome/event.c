@@ -1,6 +1,12 @@
 #include "lib/read/chrome/event.h"
 
+#include <inttypes.h>
+#include <strings.h>
+
+#include "lib/json/lenient.h"
+#include "lib/json/repair.h"
 #include "lib/model/args.h"
+#include "lib/read/chrome/stacks.h"
 #include "lib/read/json_args.h"
 
 #define COUNTER_MAX_SERIES 1024
@@ -111,15 +117,22 @@ ALWAYS_INLINE bool parse_hex_id(struct str text, uint64_t *id)
 	       hex_take_digits(text.data + 2, id) == str_end(text);
 }
 
-static uint64_t id_of_text(struct making making, enum chrome_field field)
+/* A hashed id is written as a number of up to 64 bits, which must come back as it is. */
+static bool parse_decimal_id(struct str text, uint64_t *id)
 {
-	struct str raw = making.fields->scalars[field].text.raw;
-	int64_t number;
+	static const char largest[] = "18446744073709551615";
 
-	return decimal_to_integer(raw, &number) && (raw.data[0] != '0' || raw.len == 1)
-		       ? (uint64_t)number
-		       : hash_str(text_of(making, field), 0);
+	if (!text.len || (text.data[0] == '0' && text.len > 1))
+		return false;
+	if (decimal_to_integer(text, (int64_t *)id))
+		return true;
+	return decimal_take_digits(text.data, id) == str_end(text) &&
+	       (text.len < strlen(largest) ||
+		(text.len == strlen(largest) && memcmp(text.data, largest, text.len) <= 0));
 }
+
+/* Among the flags of an id, and never of an event: its number does not show what was sent. */
+#define ID_HASHED (1u << 16)
 
 /* Returns the flags that go with it. Numbers stay numbers: that keeps them readable, and near each
  * other when sorted. */
@@ -132,12 +145,16 @@ ALWAYS_INLINE unsigned take_id(struct making making, enum chrome_field field, ui
 		*id = (uint64_t)scalar->integer;
 	else if (parse_hex_id(scalar->text.raw, id))
 		flags |= EVENT_ID_HEX;
-	else
-		*id = id_of_text(making, field);
+	else if (!parse_decimal_id(scalar->text.raw, id))
+		flags |= ID_HASHED;
+	if (flags & ID_HASHED)
+		*id = hash_str(text_of(making, field), 0);
 	if (field != FIELD_ID)
 		return flags;
-	if (unlikely(has(making, FIELD_SCOPE)))
+	if (unlikely(has(making, FIELD_SCOPE))) {
 		*id += hash_str(text_of(making, FIELD_SCOPE), 0);
+		flags |= ID_HASHED;
+	}
 	return flags | (making.fields->id_scope & (EVENT_ID_LOCAL | EVENT_ID_GLOBAL));
 }
 
@@ -171,13 +188,15 @@ ALWAYS_INLINE unsigned set_duration(struct making making, struct event *slice)
 }
 
 /* Returns what is wrong, or NULL. Any duration is set first. */
-ALWAYS_INLINE const char *set_time(struct making making, struct event *event)
+ALWAYS_INLINE const char *set_time(struct making making, struct event *event, int64_t base_ns)
 {
 	const struct read_context *context = making.origin->context;
 	int64_t ts_ns, dur_ns = event->kind == EVENT_SLICE ? event->dur_ns : 0;
 
 	if (likely(has(making, FIELD_TS)))
-		ts_ns = origin_time(making.origin, fixed_point_round(time_of(making, FIELD_TS)));
+		ts_ns = origin_slice_time(making.origin,
+					  base_ns + fixed_point_round(time_of(making, FIELD_TS)),
+					  dur_ns);
 	else if (context->live)
 		ts_ns = context->now_ns - dur_ns;
 	else
@@ -213,6 +232,25 @@ static struct chrome_verdict skipped(struct making making)
 	return done;
 }
 
+/* Producers write numbers as strings, whole numbers as 2.0, and names as numbers. */
+static struct arg as_type(struct making making, struct arg arg, enum arg_type type)
+{
+	struct buffer *digits = &making.batch->scratch;
+	struct fixed_point number;
+
+	if (type == ARG_INTEGER && (arg.type == ARG_STRING || arg.type == ARG_NUMBER) &&
+	    decimal_to_fixed_point(arg.text, 0, &number))
+		return (struct arg){ .type = type, .integer = fixed_point_round(number) };
+	if (type == ARG_STRING && arg.type == ARG_NUMBER)
+		return (struct arg){ .type = type, .text = arg.text };
+	if (type == ARG_STRING && arg.type == ARG_INTEGER) {
+		digits->len = 0;
+		buffer_format(digits, "%" PRId64, arg.integer);
+		return (struct arg){ .type = type, .text = buffer_str(digits) };
+	}
+	return arg;
+}
+
 /* A sender says how many events it had to drop, so that the file can show it. */
 static struct chrome_verdict emit_senders_loss(struct making making, struct arg count)
 {
@@ -231,7 +269,27 @@ static struct chrome_verdict emit_senders_loss(struct making making, struct arg 
 	return done;
 }
 
-static struct chrome_verdict emit_metadata(struct making making)
+/* In a file of the daemon's each process is a sender, so what is held for one must go out before
+ * the next is named. */
+static void change_sender(struct making making, struct str name, struct str args,
+			  struct chrome_tables *tables)
+{
+	struct buffer kept_name = { 0 };
+
+	buffer_append_str(&kept_name, name);
+
+	uint64_t file_id = (uint64_t)find_arg(making, args, "traced_file").integer;
+
+	if (file_id != tables->pieces.file_id)
+		pieces_flush(&tables->pieces);
+	if (tables->pieces.file_id)
+		profiles_end(&tables->profiles, true);
+	tables->pieces.file_id = file_id;
+	origin_name_sender(making.origin, buffer_str(&kept_name));
+	buffer_free(&kept_name);
+}
+
+static struct chrome_verdict emit_metadata(struct making making, struct chrome_tables *tables)
 {
 	static const struct {
 		const char *name, *key;
@@ -250,18 +308,21 @@ static struct chrome_verdict emit_metadata(struct making making)
 	size_t i = 0;
 
 	if (str_is(name, "dropped_events"))
-		return emit_senders_loss(making, find_arg(making, args, "count"));
+		return emit_senders_loss(
+			making, as_type(making, find_arg(making, args, "count"), ARG_INTEGER));
 	while (i < COUNT_OF(known) && !str_is(name, known[i].name))
 		i++;
 
 	struct arg value =
-		i < COUNT_OF(known) ? find_arg(making, args, known[i].key) : (struct arg){ 0 };
+		i < COUNT_OF(known)
+			? as_type(making, find_arg(making, args, known[i].key), known[i].type)
+			: (struct arg){ 0 };
 
 	if (i == COUNT_OF(known) || value.type != known[i].type)
 		return skipped(making);
 	if (known[i].property == PROPERTY_COUNT) {
 		if (value.type == ARG_STRING)
-			origin_name_sender(making.origin, value.text);
+			change_sender(making, value.text, args, tables);
 		else
 			origin_claim_log(making.origin, (uint64_t)value.integer);
 		making.origin->counts->written++;
@@ -308,15 +369,94 @@ static bool to_counter_value(struct arg arg, double *value)
 	return arg.type == ARG_INTEGER || arg.type == ARG_TRUE || arg.type == ARG_FALSE;
 }
 
-static struct chrome_verdict emit_counters(struct making making, struct event header)
+static bool is_redacted(struct arg arg)
 {
-	struct str args = lift_args(making);
-	unsigned series = 0;
+	return arg.type == ARG_STRING && str_is(arg.text, SCREEN_REPLACEMENT);
+}
+
+/* These name a credential, and also something that is counted. */
+static bool names_a_count(struct str key)
+{
+	static const char *const endings[] = { "token", "tokens", "cookie", "cookies" };
+
+	for (size_t i = 0; i < COUNT_OF(endings); i++) {
+		size_t len = strlen(endings[i]);
+
+		if (key.len >= len && !strncasecmp(str_end(key) - len, endings[i], len))
+			return true;
+	}
+	return false;
+}
+
+/* A counter's args as they were sent, from member number `next` on. */
+struct sent_series {
+	struct json_scanner scanner;
+	size_t next;
+};
+
+/* `arg` is member number `index`, and redacted. Gives it back its value if that is a count. */
+static COLD struct arg unredact_count(struct making making, struct sent_series *sent, size_t index,
+				      struct arg arg)
+{
+	struct json_scanner *scanner = &sent->scanner;
+	struct json_number number = { 0 };
+	struct json_string key;
+
+	if (!names_a_count(catalog_text(making.batch->catalog, arg.key)))
+		return arg;
+	if (!sent->next) {
+		*scanner =
+			json_scan(making.fields->args_json.data, str_end(making.fields->args_json));
+		json_enter(scanner, '{', '}');
+	}
+	for (; sent->next <= index && !scanner->error; sent->next++) {
+		json_key(scanner, &key);
+		number = json_take_number(scanner);
+		json_continue(scanner, '}');
+	}
+	return number.raw.len
+		       ? (struct arg){ .type = ARG_NUMBER, .key = arg.key, .text = number.raw }
+		       : arg;
+}
+
+/* A counter with nothing in it has lost nothing. One with other values is a mistake. */
+static struct chrome_verdict judge_valueless_counter(struct making making, struct str args)
+{
+	bool has_non_finite = false,
+	     has_others = !args.len && !has(making, FIELD_ARGS) && has(making, FIELD_UNKNOWN);
 
 	for (const char *at = args.data; at < str_end(args);) {
 		struct arg arg = arg_take_whole(making.batch->catalog, &at);
+
+		if (arg.type == ARG_NUMBER ||
+		    (arg.type == ARG_STRING && json_names_non_finite(arg.text)))
+			has_non_finite = true;
+		else
+			has_others |= arg.type != ARG_NULL;
+	}
+	if (has_others)
+		return bad_field("a counter needs at least one number in \"args\"");
+	if (has_non_finite)
+		return skipped(making);
+	making.origin->counts->written++;
+	return done;
+}
+
+static struct chrome_verdict emit_counters(struct making making, struct event header)
+{
+	struct str args = lift_args(making);
+	struct sent_series sent = { 0 };
+	unsigned series = 0, redacted = 0;
+	size_t index = 0;
+
+	for (const char *at = args.data; at < str_end(args); index++) {
+		struct arg arg = arg_take_whole(making.batch->catalog, &at);
 		double value;
 
+		if (unlikely(is_redacted(arg))) {
+			arg = unredact_count(making, &sent, index, arg);
+			redacted += is_redacted(arg);
+		}
 		if (!to_counter_value(arg, &value))
 			continue;
 		if (++series > COUNTER_MAX_SERIES)
@@ -327,7 +467,10 @@ static struct chrome_verdict emit_counters(struct making making, struct event he
 		origin_emit(making.origin, header, STR(""), NULL);
 		header.count = 0;
 	}
-	return series ? done : bad_field("a counter needs at least one number in \"args\"");
+	/* Each redacted series counts as an event that a rule dropped. */
+	making.origin->counts->reasons[REASON_RULE] += redacted;
+	making.origin->counts->received += redacted - (redacted && !series);
+	return series || redacted ? done : judge_valueless_counter(making, args);
 }
 
 uint64_t chrome_frame_id(struct json_string id)
@@ -342,7 +485,7 @@ static struct chrome_verdict emit_sample(struct making making, struct event head
 
 	lift_args(making);
 	if (tables->stack_frames_may_follow)
-		return (struct chrome_verdict){ .outcome = CHROME_TOO_EARLY };
+		return (struct chrome_verdict){ .outcome = CHROME_EARLY_SAMPLE };
 	if (!has(making, FIELD_SF) ||
 	    call_tree_stack(&tables->stack_frames,
 			    chrome_frame_id(making.fields->scalars[FIELD_SF].text),
@@ -389,17 +532,16 @@ static void emit_own_flow(struct making making, struct event header)
 	origin_emit(making.origin, header, STR(""), &extras);
 }
 
-/* An object's id means nothing to the timeline, but something to its reader. */
-static void append_id_arg(struct making making)
+/* For an id that means something to the trace's reader, and would not be written otherwise. */
+static void append_id_arg(struct making making, struct str key)
 {
-	uint32_t key = catalog_add_text(making.batch->catalog, STR("id"));
+	struct catalog *catalog = making.batch->catalog;
+	struct arg arg = { .type = ARG_STRING, .key = catalog_add_own_text(catalog, key) };
 
-	if (has(making, FIELD_ID))
-		arg_append(&making.batch->events,
-			   (struct arg){ .type = ARG_STRING,
-					 .key = key,
-					 .text = catalog_screen_text(making.batch->catalog,
-								     text_of(making, FIELD_ID)) });
+	arg.text = catalog_screen_key(catalog, SCREEN_TOP, arg.key) == SCREEN_SECRET
+			   ? STR(SCREEN_REPLACEMENT)
+			   : catalog_screen_text(catalog, text_of(making, FIELD_ID));
+	arg_append(&making.batch->events, arg);
 }
 
 static uint16_t instant_scope(char scope)
@@ -451,7 +593,7 @@ ALWAYS_INLINE struct event *begin_on_thread(struct making making, enum event_kin
 }
 
 /* An async event or a flow point. NULL if it has no id. */
-ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kind)
+ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kind, uint64_t file_id)
 {
 	struct event_extras extras = { 0 };
 
@@ -460,6 +602,13 @@ ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kin
 
 	unsigned flags = take_id(making, FIELD_ID, &extras.id);
 
+	if (unlikely(flags & ID_HASHED) && (kind == EVENT_BEGIN || kind == EVENT_INSTANT))
+		append_id_arg(making, STR("async_id"));
+	/* The daemon's files number their arrows each from 1, across their processes. */
+	if (unlikely(file_id) && kind >= EVENT_FLOW_START) {
+		extras.id += file_id;
+		flags |= EVENT_ID_GLOBAL;
+	}
 	if (kind == EVENT_FLOW_FINISH && letter_of(making, FIELD_BP) != 'e')
 		flags |= EVENT_BINDS_NEXT;
 	return seal(begin_event(making, kind), flags, extras);
@@ -469,8 +618,8 @@ ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kin
 ALWAYS_INLINE struct chrome_verdict complete(struct making making, struct event *event,
 					     struct chrome_tables *tables)
 {
-	const char *problem =
-		event ? set_time(making, event) : "an async or flow event needs an \"id\"";
+	const char *problem = event ? set_time(making, event, tables->base_ns)
+				    : "an async or flow event needs an \"id\"";
 	struct chrome_verdict verdict = done;
 
 	if (unlikely(problem))
@@ -485,6 +634,9 @@ ALWAYS_INLINE struct chrome_verdict complete(struct making making, struct event 
 		making.batch->events.len = making.fields->event_offset + event->size;
 		if (unlikely(has(making, FIELD_BIND_ID)))
 			emit_own_flow(making, *event);
+		else if (unlikely(tables->pieces.file_id) && event->kind != EVENT_INSTANT &&
+			 !event_is_flow(event))
+			pieces_join(&tables->pieces, event);
 	} else {
 		event->name = 0;
 		verdict = event->kind == EVENT_COUNTER ? emit_counters(making, *event)
@@ -522,6 +674,13 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making making, struct chrome_tab
 		return (struct chrome_verdict){ CHROME_REJECTED, REASON_NOT_AN_EVENT,
 						"an event needs a \"name\" or a \"ph\"" };
 
+	if (unlikely(tables->defers_all))
+		return (struct chrome_verdict){ .outcome = is_sample ? CHROME_EARLY_SAMPLE
+								     : CHROME_EARLY_EVENT };
+	if (unlikely(making.present & CHROME_STACK_FIELDS) && !strchr("PCM", phase) &&
+	    !chrome_append_stacks(tables, making.fields, phase))
+		return (struct chrome_verdict){ .outcome = CHROME_EARLY_EVENT };
+
 	switch (phase) {
 	case 'X':
 		event = begin_on_thread(making, EVENT_SLICE);
@@ -533,7 +692,8 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making making, struct chrome_tab
 	case 'N':
 	case 'O':
 	case 'D':
-		append_id_arg(making);
+		if (has(making, FIELD_ID))
+			append_id_arg(making, STR("id"));
 		/* fall through */
 	case 'i':
 	case 'I':
@@ -555,7 +715,7 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making making, struct chrome_tab
 		event = begin_plain(making, EVENT_SAMPLE, EVENT_UNFINISHED);
 		break;
 	case 'M':
-		return emit_metadata(making);
+		return emit_metadata(making, tables);
 	case '(':
 	case ')':
 		return skipped(making);
@@ -563,7 +723,7 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making making, struct chrome_tab
 		if (!(kind = tied_kinds[(unsigned char)phase]))
 			return bad_field(
 				"\"ph\" is not a known phase; the usual ones are X, B, E, i, C, b, e and M");
-		event = begin_tied(making, kind);
+		event = begin_tied(making, kind, tables->pieces.file_id);
 	}
 	return complete(making, event, tables);
 }

@@ -20,6 +20,7 @@ static enum chrome_field field_named(struct str key)
 		[FIELD_BP] = "bp",
 		[FIELD_S] = "s",
 		[FIELD_SF] = "sf",
+		[FIELD_ESF] = "esf",
 		[FIELD_TS] = "ts",
 		[FIELD_DUR] = "dur",
 		[FIELD_TTS] = "tts",
@@ -28,6 +29,8 @@ static enum chrome_field field_named(struct str key)
 		[FIELD_ID2] = "id2",
 		[FIELD_FLOW_IN] = "flow_in",
 		[FIELD_FLOW_OUT] = "flow_out",
+		[FIELD_STACK] = "stack",
+		[FIELD_ESTACK] = "estack",
 		[FIELD_TRACE_EVENTS] = "traceEvents",
 		[FIELD_SAMPLES] = "samples",
 		[FIELD_STACK_FRAMES] = "stackFrames",
@@ -139,6 +142,17 @@ static void take_switch(struct json_scanner *scanner, struct chrome_fields *fiel
 	json_skip(scanner);
 }
 
+static void take_stack(struct json_scanner *scanner, struct chrome_fields *fields,
+		       enum chrome_field field)
+{
+	char first = json_peek(scanner);
+	const char *start = scanner->at;
+
+	json_skip(scanner);
+	fields->present |= 1u << (first == '[' || first == '"' ? field : FIELD_UNKNOWN);
+	fields->stacks_json[field - FIELD_STACK] = str_between(start, scanner->at);
+}
+
 static const char *read_new_args(struct json_scanner *scanner, const char *at, struct batch *batch,
 				 struct recent_args *recent)
 {
@@ -190,6 +204,8 @@ static bool take_any_member(struct json_scanner *scanner, struct batch *batch,
 		take_id2(scanner, fields);
 	} else if (field == FIELD_FLOW_IN || field == FIELD_FLOW_OUT) {
 		take_switch(scanner, fields, field);
+	} else if (field == FIELD_STACK || field == FIELD_ESTACK) {
+		take_stack(scanner, fields, field);
 	} else if (field == FIELD_ARGS) {
 		fields->present |= 1u << field;
 		scanner->at = take_args(scanner, scanner->at, batch, fields);

@@ -17,6 +17,7 @@ enum chrome_field {
 	FIELD_BP,
 	FIELD_S,
 	FIELD_SF,
+	FIELD_ESF,
 	FIELD_TS,
 	FIELD_DUR,
 	FIELD_TTS,
@@ -25,6 +26,8 @@ enum chrome_field {
 	FIELD_ID2,
 	FIELD_FLOW_IN,
 	FIELD_FLOW_OUT,
+	FIELD_STACK,
+	FIELD_ESTACK,
 	FIELD_TRACE_EVENTS, /* these three belong to a document */
 	FIELD_SAMPLES,
 	FIELD_STACK_FRAMES,
@@ -51,7 +54,7 @@ struct chrome_fields {
 	unsigned id_scope;   /* EVENT_ID_LOCAL, EVENT_ID_GLOBAL or 0 */
 	struct chrome_scalar scalars[FIELD_TS];
 	struct fixed_point times_ns[FIELD_ARGS - FIELD_TS];
-	struct str args_json;
+	struct str args_json, stacks_json[2]; /* the latter from FIELD_STACK on */
 	/* Offset in the batch of room for the header. The args are already in place after it. */
 	size_t event_offset;
 	/* Most events repeat the last one's ids, and all but the last four digits of its time. */
