@@ -6,7 +6,10 @@
 #include "lib/base/alloc.h"
 
 #define MAX_GROUPS 32
-#define HEAP_LIMIT_KIB 1024
+/* For backtracking, with the JIT or without. The JIT's stack takes memory only as far as it is
+ * used. */
+#define MAX_BACKTRACKING_BYTES (16 * MiB)
+#define FIRST_STACK_BYTES (32 * KiB)
 #define MAX_RESULT_BYTES (8 * MiB)
 /* Our texts are valid UTF-8 already. */
 #define REPLACE_OPTIONS                                                                \
@@ -69,31 +72,38 @@ static void prepare(struct matcher *matcher)
 	matcher->data = pcre2_match_data_create(MAX_GROUPS, NULL);
 	matcher->context = pcre2_match_context_create(NULL);
 	pcre2_set_match_limit(matcher->context, PATTERN_MATCH_LIMIT);
-	pcre2_set_heap_limit(matcher->context, HEAP_LIMIT_KIB);
+	pcre2_set_heap_limit(matcher->context, MAX_BACKTRACKING_BYTES / KiB);
 }
 
-enum pattern_result pattern_find(const struct pattern *pattern, struct matcher *matcher,
-				 struct str text)
+/* The JIT's own stack is 32 KiB, which a repeated group fills within 1,500 bytes of text. Returns a
+ * larger one, which lasts for one text so that its memory is given back. */
+static pcre2_jit_stack *enlarge_stack(struct matcher *matcher)
 {
-	prepare(matcher);
+	pcre2_jit_stack *stack =
+		pcre2_jit_stack_create(FIRST_STACK_BYTES, MAX_BACKTRACKING_BYTES, NULL);
 
-	int result = pcre2_match((const pcre2_code *)pattern, (PCRE2_SPTR)text.data, text.len, 0,
-				 PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
-
-	return result >= 0                     ? PATTERN_YES
-	       : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO
-					       : PATTERN_GAVE_UP;
+	pcre2_jit_stack_assign(matcher->context, NULL, stack);
+	return stack;
 }
 
-enum pattern_result pattern_replace(const struct pattern *pattern, struct matcher *matcher,
-				    struct str text, struct str replacement, struct buffer *out)
+static void restore_stack(struct matcher *matcher, pcre2_jit_stack *stack)
 {
-	enum pattern_result found = pattern_find(pattern, matcher, text);
+	pcre2_jit_stack_assign(matcher->context, NULL, NULL);
+	pcre2_jit_stack_free(stack);
+}
+
+static int match(const struct pattern *pattern, struct matcher *matcher, struct str text)
+{
+	return pcre2_match((const pcre2_code *)pattern, (PCRE2_SPTR)text.data, text.len, 0,
+			   PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
+}
+
+static int substitute(const struct pattern *pattern, struct matcher *matcher, struct str text,
+		      struct str replacement, struct buffer *out)
+{
 	PCRE2_SIZE len = text.len + 4 * replacement.len + 1;
 	int result = PCRE2_ERROR_NOMEMORY;
 
-	if (found != PATTERN_YES)
-		return found;
 	out->len = 0;
 	for (int tries = 0;
 	     tries < 2 && result == PCRE2_ERROR_NOMEMORY && len < text.len + MAX_RESULT_BYTES;
@@ -103,10 +113,46 @@ enum pattern_result pattern_replace(const struct pattern *pattern, struct matche
 					  matcher->context, (PCRE2_SPTR)replacement.data,
 					  replacement.len, (PCRE2_UCHAR *)buffer_room(out, len),
 					  &len);
-	if (result < 0)
-		return PATTERN_GAVE_UP;
-	out->len = len;
-	return PATTERN_YES;
+	if (result >= 0)
+		out->len = len;
+	return result;
+}
+
+enum pattern_result pattern_find(const struct pattern *pattern, struct matcher *matcher,
+				 struct str text)
+{
+	prepare(matcher);
+
+	int result = match(pattern, matcher, text);
+
+	if (unlikely(result == PCRE2_ERROR_JIT_STACKLIMIT)) {
+		pcre2_jit_stack *stack = enlarge_stack(matcher);
+
+		result = match(pattern, matcher, text);
+		restore_stack(matcher, stack);
+	}
+	return result >= 0                     ? PATTERN_YES
+	       : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO
+					       : PATTERN_GAVE_UP;
+}
+
+enum pattern_result pattern_replace(const struct pattern *pattern, struct matcher *matcher,
+				    struct str text, struct str replacement, struct buffer *out)
+{
+	enum pattern_result found = pattern_find(pattern, matcher, text);
+
+	if (found != PATTERN_YES)
+		return found;
+
+	int result = substitute(pattern, matcher, text, replacement, out);
+
+	if (unlikely(result == PCRE2_ERROR_JIT_STACKLIMIT)) {
+		pcre2_jit_stack *stack = enlarge_stack(matcher);
+
+		result = substitute(pattern, matcher, text, replacement, out);
+		restore_stack(matcher, stack);
+	}
+	return result < 0 ? PATTERN_GAVE_UP : PATTERN_YES;
 }
 
 void matcher_free(struct matcher *matcher)

@@ -5,15 +5,40 @@
 #include "lib/base/alloc.h"
 #include "lib/model/args.h"
 #include "lib/model/translator.h"
-#include "lib/read/json_args.h"
+
+/* Reads the members of an object, from the first. */
+static unsigned gather_clues(const struct translator *translator, const char *at, const char *end,
+			     unsigned depth)
+{
+	struct screen *screen = translator->to->screen;
+	struct str before = STR("");
+	unsigned clues = 0;
+
+	for (bool is_last = false; !is_last && at < end && *at != ARG_END;) {
+		is_last = depth > SCREEN_MAX_CLUE_DEPTH && arg_has_entries((enum arg_type)at[0]);
+
+		struct arg arg = is_last ? arg_take(translator->from, &at)
+					 : arg_take_whole(translator->from, &at);
+		struct str text = arg.type == ARG_STRING ? arg.text : STR("");
+
+		if (text.len || before.len)
+			clues |= screen->clues_in(screen, catalog_text(translator->from, arg.key),
+						  text, before);
+		before = text;
+	}
+	return clues;
+}
 
 /* The collector's own secrets are redacted too. Copies entries up to `end` or an ARG_END, and
  * returns where it stopped. */
 static const char *screen_entries(struct translator *translator, const char *at, const char *end,
-				  bool in_array, screen_place place, struct buffer *out)
+				  bool in_array, screen_place place, unsigned depth,
+				  struct buffer *out)
 {
 	struct catalog *catalog = translator->to;
 	struct str label = { 0 };
+	const char *first = at;
+	unsigned clues = SCREEN_CLUES_UNKNOWN;
 
 	while (at < end && *at != ARG_END) {
 		const char *start = at;
@@ -22,10 +47,15 @@ static const char *screen_entries(struct translator *translator, const char *at,
 
 		arg.key = translate_id(translator, TABLE_TEXTS, arg.key);
 
-		screen_place inner = in_array
-					     ? place_of_item(catalog, place, label)
-					     : place_of_member(catalog, place, label, key, arg.key);
+		screen_place inner = in_array ? screen_item(catalog->screen, place, label)
+					      : catalog_screen_key(catalog, place, arg.key);
 
+		if (unlikely(screen_is_unsure(inner))) {
+			if (clues == SCREEN_CLUES_UNKNOWN)
+				clues = gather_clues(translator, first, end, depth);
+			inner = screen_settle(catalog->screen, inner, key,
+					      arg.type == ARG_STRING ? arg.text : STR(""), clues);
+		}
 		if (unlikely(inner == SCREEN_SECRET) &&
 		    (arg.type < ARG_FALSE || arg.type > ARG_NULL)) {
 			arg_take_whole(translator->from, &start);
@@ -42,7 +72,7 @@ static const char *screen_entries(struct translator *translator, const char *at,
 		arg_append(out, arg);
 		if (arg_has_entries(arg.type)) {
 			at = screen_entries(translator, at, end, arg.type == ARG_ARRAY, inner,
-					    out) +
+					    depth + 1, out) +
 			     1;
 			arg_append(out, (struct arg){ .type = ARG_END });
 		}
@@ -52,7 +82,7 @@ static const char *screen_entries(struct translator *translator, const char *at,
 
 static void screen_args(struct translator *translator, struct str args, struct buffer *out)
 {
-	screen_entries(translator, args.data, str_end(args), false, SCREEN_TOP, out);
+	screen_entries(translator, args.data, str_end(args), false, SCREEN_TOP, 1, out);
 }
 
 /* Senders of different hosts never meet, whatever they call themselves. */

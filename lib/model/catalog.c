@@ -152,8 +152,16 @@ uint32_t catalog_add_own_text(struct catalog *catalog, struct str text)
 screen_place catalog_ask_screen(struct catalog *catalog, screen_place place, uint32_t key)
 {
 	ARRAY_RESERVE(catalog->plain_keys, catalog->plain_key_capacity, key + 1ul);
-	return catalog->screen->descend(catalog->screen, place, catalog_text(catalog, key),
-					&catalog->plain_keys[key]);
+	if (catalog->plain_keys[key] == PLAIN_KEY_UNSURE)
+		return SCREEN_ELSEWHERE | SCREEN_UNSURE;
+
+	bool plain;
+
+	place = catalog->screen->descend(catalog->screen, place, catalog_text(catalog, key),
+					 &plain);
+	if (plain)
+		catalog->plain_keys[key] = place ? PLAIN_KEY_UNSURE : PLAIN_KEY_SURE;
+	return place;
 }
 
 uint64_t catalog_identity_key(const struct catalog *catalog, struct identity id, uint64_t seed)

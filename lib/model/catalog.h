@@ -39,6 +39,13 @@ enum catalog_table {
 #define CATALOG_MIN_SHARED_BYTES 8
 #define CATALOG_MAX_SHARED_BYTES MiB
 
+/* What the screen has said of a key, wherever it stands. */
+enum plain_key {
+	PLAIN_KEY_UNKNOWN,
+	PLAIN_KEY_SURE,
+	PLAIN_KEY_UNSURE
+};
+
 struct catalog {
 	struct interner tables[TABLE_COUNT];
 	uint32_t generation;   /* never 0; a number remembered from another generation is void */
@@ -47,7 +54,7 @@ struct catalog {
 	size_t max_text_bytes;
 	uint32_t texts_before; /* at the start of the chunk */
 	uint64_t shortened_count;
-	bool *plain_keys; /* by text: the screen has said that it does not care about this key */
+	uint8_t *plain_keys; /* by text: an enum plain_key */
 	size_t plain_key_capacity;
 
 	/* Guesses, by a quick hash. A zeroed one is the empty text. */
@@ -93,7 +100,7 @@ ALWAYS_INLINE screen_place catalog_screen_key(struct catalog *catalog, screen_pl
 					      uint32_t key)
 {
 	if (!catalog->screen ||
-	    likely(key < catalog->plain_key_capacity && catalog->plain_keys[key]))
+	    likely(key < catalog->plain_key_capacity && catalog->plain_keys[key] == PLAIN_KEY_SURE))
 		return SCREEN_ELSEWHERE;
 	return catalog_ask_screen(catalog, place, key);
 }

@@ -2,8 +2,6 @@
 
 #include "lib/model/args.h"
 
-/* Longer than any header's name. */
-#define MAX_LABEL_BYTES 40
 /* Within the text's padding, wherever it ends. */
 #define MAX_GUESSED_KEY_BYTES (JSON_PADDING_BYTES - 2)
 
@@ -11,15 +9,6 @@ static void read_items(struct json_scanner *scanner, struct batch *batch, screen
 /* `id` stands for what comes before the first key. */
 static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place,
 			 uint32_t id);
-
-bool text_labels_a_secret(struct catalog *catalog, struct str text)
-{
-	bool plain;
-
-	return text.len <= MAX_LABEL_BYTES &&
-	       catalog->screen->descend(catalog->screen, SCREEN_ELSEWHERE, text, &plain) ==
-		       SCREEN_SECRET;
-}
 
 /* `text` is as the scanner found it, and becomes what is stored. */
 ALWAYS_INLINE void append_plain_string(struct batch *batch, uint32_t key, struct str *text)
@@ -91,12 +80,11 @@ static void read_items(struct json_scanner *scanner, struct batch *batch, screen
 	struct str label = { 0 }; /* the value before, if that may name this one */
 
 	JSON_EACH_ITEM(scanner)
-		label = read_value(scanner, batch, 0, place_of_item(catalog, place, label));
+		label = read_value(scanner, batch, 0, screen_item(catalog->screen, place, label));
 }
 
 /* The usual values, with the place kept in a register. NULL for any other. */
-ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, uint32_t key,
-					   struct str *text)
+ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, uint32_t key)
 {
 	const char *end;
 	uint64_t number;
@@ -106,13 +94,14 @@ ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, 
 			arg_append(&batch->events, (struct arg){ .type = ARG_INTEGER,
 								 .key = key,
 								 .integer = (int64_t)number });
-		text->len = 0;
 		return end;
 	}
 	if (unlikely(*(end = json_plain_end(at + 1)) != '"'))
 		return NULL;
-	*text = str_between(at + 1, end);
-	append_plain_string(batch, key, text);
+
+	struct str text = str_between(at + 1, end);
+
+	append_plain_string(batch, key, &text);
 	return end + 1;
 }
 
@@ -138,28 +127,95 @@ ALWAYS_INLINE const char *take_key(struct json_scanner *scanner, const char *at,
 	return at;
 }
 
+/* Takes any value, and returns its text if it is a string. */
+static struct str take_text(struct json_scanner *scanner, struct buffer *scratch)
+{
+	if (json_peek(scanner) == '"')
+		return json_text(json_string(scanner), scratch);
+	json_skip(scanner);
+	return STR("");
+}
+
+/* Reads the members of an object, from the first. */
+static unsigned gather_clues(struct json_scanner *scanner, struct screen *screen)
+{
+	struct buffer key_scratch = { 0 }, scratch[2] = { 0 };
+	struct str before = STR("");
+	struct json_string key;
+	unsigned clues = 0;
+
+	for (size_t i = 0; json_key(scanner, &key); i++) {
+		char first = json_peek(scanner);
+		bool is_last =
+			scanner->depth > SCREEN_MAX_CLUE_DEPTH && (first == '{' || first == '[');
+		struct str text = is_last ? STR("") : take_text(scanner, &scratch[i % 2]);
+
+		if (text.len || before.len)
+			clues |= screen->clues_in(screen, json_text(key, &key_scratch), text,
+						  before);
+		before = text;
+		if (is_last || !json_continue(scanner, '}'))
+			break;
+	}
+	if (key_scratch.data || scratch[0].data || scratch[1].data) {
+		buffer_free(&key_scratch);
+		buffer_free(&scratch[0]);
+		buffer_free(&scratch[1]);
+	}
+	return clues;
+}
+
+/* The object being read. */
+struct object {
+	const char *first_key;
+	unsigned clues;
+};
+
+/* For the value at `scanner`. It looks ahead, since a value that has been read may be in the
+ * catalog: {"value": "a=1", "name": "Cookie"}. */
+static __attribute__((noinline)) screen_place settle(struct json_scanner scanner,
+						     struct batch *batch, struct object *object,
+						     uint32_t key, screen_place place)
+{
+	struct screen *screen = batch->catalog->screen;
+	struct str text = *scanner.at == '"' ? take_text(&scanner, &batch->scratch) : STR("");
+
+	if (object->clues == SCREEN_CLUES_UNKNOWN && !scanner.error) {
+		scanner.at = object->first_key;
+		object->clues = gather_clues(&scanner, screen);
+	}
+	/* What is cut off may hold the name. */
+	return scanner.error ? SCREEN_SECRET
+			     : screen_settle(screen, place, catalog_text(batch->catalog, key), text,
+					     object->clues);
+}
+
 static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place,
 			 uint32_t id)
 {
 	struct catalog *catalog = batch->catalog;
-	struct str label = { 0 };
 
 	if (!json_enter(scanner, '{', '}'))
 		return;
+
+	struct object object = { scanner->at, SCREEN_CLUES_UNKNOWN };
+
 	for (const char *at = scanner->at; at;) {
 		struct json_string key;
 
 		if (!(at = take_key(scanner, at, batch, &key, &id)))
 			return;
 
-		screen_place inner = place_of_member(catalog, place, label, key.raw, id);
-		const char *end = likely(inner != SCREEN_SECRET && *at != '{')
-					  ? read_plain_value(at, batch, id, &label)
+		screen_place inner = catalog_screen_key(catalog, place, id);
+		const char *end = likely(inner < SCREEN_UNSURE && *at != '{')
+					  ? read_plain_value(at, batch, id)
 					  : NULL;
 
 		if (!end) {
 			scanner->at = at;
-			label = read_value(scanner, batch, id, inner);
+			if (unlikely(screen_is_unsure(inner)))
+				inner = settle(*scanner, batch, &object, id, inner);
+			read_value(scanner, batch, id, inner);
 			end = scanner->at;
 		}
 		at = json_continue_at(scanner, end, '}');

@@ -1,32 +1,12 @@
 #include "lib/redact/redaction.h"
 
-#include <ctype.h>
-
 #include "lib/base/alloc.h"
 #include "lib/base/percent.h"
+#include "lib/redact/credentials.h"
 
 #define MAX_KEY_BYTES 256
-#define WORD(literal)                        \
-	{                                    \
-		literal, sizeof(literal) - 1 \
-	}
-
-/* A key that ends with one of these, such as "db_password" or "Set-Cookie". */
-static const struct str credential_endings[] = {
-	WORD("authorization"), WORD("cookie"),     WORD("password"),    WORD("passwd"),
-	WORD("passphrase"),    WORD("secret"),     WORD("secretkey"),   WORD("apikey"),
-	WORD("accesskey"),     WORD("privatekey"), WORD("accesstoken"), WORD("refreshtoken"),
-	WORD("idtoken"),       WORD("authtoken"),  WORD("apitoken"),    WORD("sessiontoken"),
-	WORD("securitytoken"), WORD("csrftoken"),  WORD("bearertoken"), WORD("githubtoken"),
-	WORD("gitlabtoken"),   WORD("slacktoken"), WORD("npmtoken"),    WORD("bottoken"),
-	WORD("vaulttoken")
-};
-/* As endings these would also match Chromium's "frame_token" and "site_for_cookies". */
-static const struct str credential_keys[] = { WORD("token"), WORD("cookies"), WORD("pwd"),
-					      WORD("jwt"), WORD("credentials") };
-static const struct str credential_parameters[] = { WORD("key"),       WORD("auth"),
-						    WORD("pass"),      WORD("sig"),
-						    WORD("signature"), WORD("xamzsignature") };
+/* Longer than any header's name. */
+#define MAX_LABEL_BYTES 40
 
 struct folded {
 	char bytes[MAX_KEY_BYTES + 1];
@@ -46,8 +26,10 @@ static void fold(struct str key, struct folded *folded)
 		if (len && (unsigned char)folded->bytes[len - 1] == 0xc3 && byte >= 0x80 &&
 		    byte <= 0x9e)
 			byte += 0x20;
-		if (byte >= 0x80 || isalnum(byte))
-			folded->bytes[len++] = (char)tolower(byte);
+		if (byte >= 0x80)
+			folded->bytes[len++] = (char)byte;
+		else if (is_alnum((char)byte))
+			folded->bytes[len++] = (char)(byte | 0x20);
 	}
 	folded->bytes[len] = '\0';
 	folded->text = (struct str){ folded->bytes, len };
@@ -144,77 +126,76 @@ void redaction_free(struct redaction *redaction)
 	free(redaction->patterns);
 }
 
-/* `folded` is not empty. Nearly all words are ruled out by their length or last letter. */
-ALWAYS_INLINE bool is_among(struct str folded, const struct str *words, size_t count,
-			    bool as_ending)
-{
-	for (const struct str *word = words; word < words + count; word++)
-		if ((as_ending ? word->len <= folded.len : word->len == folded.len) &&
-		    str_end(*word)[-1] == str_end(folded)[-1] &&
-		    str_equal(str_after(folded, folded.len - word->len), *word))
-			return true;
-	return false;
-}
-
-/* In capitals these endings name an environment variable, and no longer mean something else. */
-static bool is_secret_variable(struct str key)
-{
-	return str_ends_with(key, "_TOKEN") || str_ends_with(key, "_PASS") ||
-	       str_ends_with(key, "_KEY");
-}
-
-static bool is_secret(const struct redaction *redaction, struct str key, bool in_url)
+enum key_kind redaction_kind_of_word(const struct redaction *redaction, struct str key)
 {
 	struct folded folded;
 
 	fold(key, &folded);
 	if (!folded.text.len)
-		return false;
+		return KEY_PLAIN;
 	for (size_t i = 0; i < redaction->key_count; i++)
 		if (str_is(folded.text, redaction->keys[i]))
-			return true;
-	return redaction->credentials &&
-	       (is_secret_variable(key) ||
-		is_among(folded.text, credential_endings, COUNT_OF(credential_endings), true) ||
-		is_among(folded.text, credential_keys, COUNT_OF(credential_keys), false) ||
-		(in_url && (str_ends_with(folded.text, "token") ||
-			    is_among(folded.text, credential_parameters,
-				     COUNT_OF(credential_parameters), false))));
+			return KEY_SECRET;
+
+	enum key_kind kind = credential_kind(key, folded.text);
+
+	return redaction->credentials || kind <= KEY_VALUE ? kind : KEY_PLAIN;
 }
 
 /* "http.request.header.authorization" is how flat attributes spell a nested key. */
-bool redaction_is_secret_key(const struct redaction *redaction, struct str key)
+enum key_kind redaction_kind_of_key(const struct redaction *redaction, struct str key)
 {
-	bool secret = is_secret(redaction, key, false);
+	enum key_kind kind = redaction_kind_of_word(redaction, key);
 
-	while (!secret && memchr(key.data, '.', key.len)) {
-		struct str part = take_part(&key);
+	if (!memchr(key.data, '.', key.len))
+		return kind;
+	while (kind < KEY_WORD && key.len) {
+		enum key_kind of_part = redaction_kind_of_word(redaction, take_part(&key));
 
-		secret = is_secret(redaction, part, false) ||
-			 (!memchr(key.data, '.', key.len) && is_secret(redaction, key, false));
+		if (of_part >= KEY_WORD || (of_part == KEY_PASS && !key.len))
+			kind = of_part;
 	}
-	return secret;
+	return kind;
 }
 
-bool redaction_is_secret_parameter(const struct redaction *redaction, struct str name)
+enum key_kind redaction_kind_of_label(const struct redaction *redaction, struct str text)
 {
-	return is_secret(redaction, name, true);
+	if (text.len > MAX_LABEL_BYTES || memchr(text.data, '/', text.len))
+		return KEY_PLAIN;
+
+	enum key_kind kind = redaction_kind_of_word(redaction, text);
+	const char *dot = kind < KEY_WORD ? memrchr(text.data, '.', text.len) : NULL;
+
+	if (dot)
+		kind = redaction_kind_of_word(redaction, str_between(dot + 1, str_end(text)));
+	/* A name has two words at most, as in "API key". */
+	if (kind < KEY_WORD || (*text.data == '-' && is_switch(text)) ||
+	    memchr(text.data, ' ', text.len) != memrchr(text.data, ' ', text.len))
+		return KEY_PLAIN;
+	return kind;
 }
 
 screen_place redaction_descend(const struct redaction *redaction, screen_place place,
 			       struct str key, bool *plain)
 {
+	enum key_kind kind = redaction_kind_of_key(redaction, key);
+	screen_place unsure =
+		kind == KEY_VALUE || kind == KEY_PASS || kind == KEY_PWD ? SCREEN_UNSURE : 0;
+
 	*plain = false;
-	if (redaction_is_secret_key(redaction, key))
+	if (kind >= KEY_WORD && !unsure)
 		return SCREEN_SECRET;
 
 	struct str rest = key;
 
-	*plain = !find_part(redaction, SCREEN_ELSEWHERE, take_part(&rest));
+	*plain =
+		!redaction->part_count || !find_part(redaction, SCREEN_ELSEWHERE, take_part(&rest));
+	if (*plain)
+		return SCREEN_ELSEWHERE | unsure;
 	while (place && key.len) {
 		place = find_part(redaction, place, take_part(&key));
 		if (place && redaction->parts[place].is_secret)
 			return SCREEN_SECRET;
 	}
-	return *plain ? SCREEN_ELSEWHERE : place;
+	return place | unsure;
 }

@@ -4,6 +4,22 @@
 #include "lib/base/pattern.h"
 #include "lib/model/screen.h"
 
+/* What a key says about its value. From KEY_WORD on, that is a secret. */
+enum key_kind {
+	KEY_PLAIN,
+	KEY_NAME,      /* its value names another: {"name": "Cookie", "value": "a=1"} */
+	KEY_VALUE,     /* that other */
+	KEY_USER,      /* makes a secret of a "pass" beside it */
+	KEY_PARAMETER, /* secret only in a URL's query */
+	KEY_PASS,      /* also a compiler's pass */
+	KEY_WORD,      /* also a word in messages: "unexpected token: }" */
+	KEY_PWD,       /* also the working directory */
+	KEY_COOKIE,
+	KEY_AUTHORIZATION,
+	KEY_PASSWORD,
+	KEY_SECRET,
+};
+
 /* A zeroed one redacts nothing. */
 struct redaction {
 	bool credentials; /* the usual ones */
@@ -28,9 +44,12 @@ bool redaction_is_empty(const struct redaction *redaction);
 void redaction_free(struct redaction *redaction);
 
 /* Letter case and punctuation do not matter: "X-Api-Key" is "x_api_key". */
-bool redaction_is_secret_key(const struct redaction *redaction, struct str key);
-/* The same for a parameter of a URL, which has a few more usual names. */
-bool redaction_is_secret_parameter(const struct redaction *redaction, struct str name);
+enum key_kind redaction_kind_of_word(const struct redaction *redaction, struct str key);
+/* The same, but each part between dots counts too. */
+enum key_kind redaction_kind_of_key(const struct redaction *redaction, struct str key);
+/* For a string that may name the value beside it, as in ["Cookie", "a=1"]. KEY_PLAIN unless it
+ * names a secret. */
+enum key_kind redaction_kind_of_label(const struct redaction *redaction, struct str text);
 /* As `descend` of a screen. A key with dots stands for as many parts of a path. */
 screen_place redaction_descend(const struct redaction *redaction, screen_place place,
 			       struct str key, bool *plain);

@@ -1,6 +1,13 @@
 #include "lib/redact/redactor.h"
 
-#include "lib/redact/secrets.h"
+#include "lib/redact/credentials.h"
+#include "lib/redact/marks.h"
+
+enum clue {
+	CLUE_NAMES_SECRET = 1,
+	CLUE_NAMES_PWD = 2,
+	CLUE_USER = 4,
+};
 
 static struct buffer *other_buffer(struct redactor *redactor, struct str text)
 {
@@ -10,22 +17,24 @@ static struct buffer *other_buffer(struct redactor *redactor, struct str text)
 	return other;
 }
 
-static struct str replace_found(struct redactor *redactor, struct str text, secret_finder *find)
+static struct str replace_secrets(struct redactor *redactor, struct str text)
 {
-	struct str secret = find(redactor->redaction, text, text.data);
-	const char *done = text.data;
+	const struct secret_spans *spans =
+		search_text(&redactor->search, redactor->redaction, text);
+	size_t done = 0;
 
-	if (!secret.data)
+	if (!spans->count)
 		return text;
 
 	struct buffer *out = other_buffer(redactor, text);
 
-	for (; secret.data; secret = find(redactor->redaction, text, done)) {
-		buffer_append_str(out, str_between(done, secret.data));
+	for (const struct secret_span *span = spans->items; span < spans->items + spans->count;
+	     span++) {
+		buffer_append(out, text.data + done, span->start - done);
 		buffer_append_str(out, STR(SCREEN_REPLACEMENT));
-		done = str_end(secret);
+		done = span->end;
 	}
-	buffer_append_str(out, str_between(done, str_end(text)));
+	buffer_append_str(out, str_after(text, done));
 	return buffer_str(out);
 }
 
@@ -35,8 +44,7 @@ static struct str rewrite(struct screen *screen, struct str text)
 	const struct redaction *redaction = redactor->redaction;
 
 	if (may_hold_secrets(text))
-		for (secret_finder *const *find = secret_finders; *find; find++)
-			text = replace_found(redactor, text, *find);
+		text = replace_secrets(redactor, text);
 	for (size_t i = 0; i < redaction->pattern_count; i++) {
 		struct buffer *out = other_buffer(redactor, text);
 		enum pattern_result result =
@@ -52,20 +60,56 @@ static struct str rewrite(struct screen *screen, struct str text)
 	return text;
 }
 
+static const struct redaction *redaction_of(struct screen *screen)
+{
+	return CONTAINER_OF(screen, struct redactor, screen)->redaction;
+}
+
 static screen_place descend(struct screen *screen, screen_place place, struct str key, bool *plain)
 {
-	return redaction_descend(CONTAINER_OF(screen, struct redactor, screen)->redaction, place,
-				 key, plain);
+	return redaction_descend(redaction_of(screen), place, key, plain);
+}
+
+static bool is_label(struct screen *screen, struct str text)
+{
+	return redaction_kind_of_label(redaction_of(screen), text) != KEY_PLAIN;
+}
+
+static unsigned clues_in(struct screen *screen, struct str key, struct str text, struct str before)
+{
+	enum key_kind kind = redaction_kind_of_word(redaction_of(screen), key);
+	struct str label = kind == KEY_NAME ? text : before;
+
+	if (kind != KEY_NAME && kind != KEY_VALUE)
+		return kind == KEY_USER ? CLUE_USER : 0;
+	kind = label.len ? redaction_kind_of_label(redaction_of(screen), label) : KEY_PLAIN;
+	return kind == KEY_PWD ? CLUE_NAMES_PWD : kind ? CLUE_NAMES_SECRET : 0;
+}
+
+static bool is_secret(struct screen *screen, struct str key, struct str text, unsigned clues)
+{
+	if (!clues && str_is(key, "value"))
+		return false;
+
+	enum key_kind kind = redaction_kind_of_key(redaction_of(screen), key);
+
+	if (kind != KEY_VALUE)
+		return is_password(kind, text, clues & CLUE_USER);
+	return clues & CLUE_NAMES_SECRET ||
+	       (clues & CLUE_NAMES_PWD && is_password(KEY_PWD, text, false));
 }
 
 struct screen *redactor_init(struct redactor *redactor, const struct redaction *redaction)
 {
-	*redactor = (struct redactor){ .screen = { rewrite, descend }, .redaction = redaction };
+	*redactor =
+		(struct redactor){ .screen = { rewrite, descend, is_label, clues_in, is_secret },
+				   .redaction = redaction };
 	return redaction_is_empty(redaction) ? NULL : &redactor->screen;
 }
 
 void redactor_free(struct redactor *redactor)
 {
+	search_free(&redactor->search);
 	matcher_free(&redactor->matcher);
 	buffer_free(&redactor->texts[0]);
 	buffer_free(&redactor->texts[1]);

@@ -1,11 +1,12 @@
 /* lib/redact/redactor.h: the screen that applies a redaction, for one thread. */
 #pragma once
 
-#include "lib/redact/redaction.h"
+#include "lib/redact/search.h"
 
 struct redactor {
 	struct screen screen;
 	const struct redaction *redaction;
+	struct secret_search search;
 	struct matcher matcher;
 	struct buffer texts[2]; /* each step reads one and writes the other */
 };

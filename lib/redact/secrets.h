@@ -1,14 +1,22 @@
-/* lib/redact/secrets.h: finds the secrets that stand inside a text, such as a URL. */
+/* lib/redact/secrets.h: finds the secrets that stand inside a text, in one pass. */
 #pragma once
 
 #include "lib/redact/redaction.h"
 
-/* Finds the next secret at or after `at`. Its `data` is NULL if there is none. */
-typedef struct str secret_finder(const struct redaction *redaction, struct str text,
-				 const char *at);
+#define SECRETS_PADDING_BYTES 32
 
-/* One for each form, then NULL. */
-extern secret_finder *const secret_finders[];
+/* The kinds of escapes in a text. */
+#define SECRETS_SAW_PERCENT 1u
+#define SECRETS_SAW_REFERENCE 2u
 
-/* False for most texts, in which no finder would find anything. */
-bool may_hold_secrets(struct str text);
+struct secret_spans {
+	struct secret_span {
+		size_t start, end;
+	} * items;
+	size_t count, capacity;
+};
+
+/* Appends the secrets in any order; they may overlap. `text` has SECRETS_PADDING_BYTES of NULs on
+ * each side. Returns the escapes that may hide more. */
+unsigned secrets_find(const struct redaction *redaction, struct str text, bool was_percent_encoded,
+		      struct secret_spans *spans);

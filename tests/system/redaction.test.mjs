@@ -46,6 +46,11 @@ const CREDENTIALS = {
   'a key in an object': inArgs('{"cookies":{"$":1}}'),
   'a header in a list': inArgs('{"rawHeaders":["Host","a","Authorization","Bearer $"]}'),
   'a header as name and value': inArgs('{"headers":[{"name":"Cookie","value":"$"}]}'),
+  // Often enough for the catalog to share the value.
+  'a value before its name': (secret) =>
+    inArgs('{"headers":[{"value":"sid=$","name":"Cookie"}]}')(secret).repeat(8),
+  'an object before its name': inArgs('{"h":{"Value":{"$":1},"n":1,"Name":"Cookie"}}'),
+  'a pass before its user': inArgs('{"auth":{"pass":"$","user":"ann"}}'),
   'a repeated key': inArgs('{"password":"$","password":null}'),
   'spaced JSON': inArgs('{ "password"\t:\t"$" }'),
   'an escaped value': (secret) => inArgs('{"password":"$"}')(escaped(secret)),
@@ -199,5 +204,22 @@ test('plain convert and "redact_credentials": false leave credentials', async (t
   const off = ['-c', configFile({ redact_credentials: false })];
   await inPerfetto(t, [await convert([LOGIN]), await convertWithFlags(off, [LOGIN])], (...traces) =>
     traces.forEach(({ slices }) => assert.equal(named(slices, LOGIN.name).args.password, 1234n)),
+  );
+});
+
+test('a text loses its secrets and nothing else, also when it is redacted again', async (t) => {
+  const examples = fs
+    .readFileSync(new URL('secrets.txt', import.meta.url), 'utf8')
+    .split('\n')
+    .filter((line) => line && !line.startsWith('# '))
+    .map((line) => line.replaceAll('␊', '\n').replaceAll('␍', '\r'));
+  const texts = examples.map((text) => text.replace(/[«»]/g, ''));
+  const expected = examples.map((text) => text.replace(/«[^»]*»/g, '[redacted]'));
+  const events = [...texts, ...expected].map((text, i) => X('a', i, 1, { args: { text } }));
+  await inPerfetto(t, await convertWithRules([], events), ({ slices }) =>
+    assert.deepEqual(
+      slices.map(({ args }) => args.text),
+      [...expected, ...expected],
+    ),
   );
 });

@@ -54,10 +54,12 @@ static void add_pattern(struct redaction *redaction, const char *text)
 
 static void credentials_are_told_from_keys_that_look_like_them(void **state)
 {
-	static const char *const secret[] = { "Authorization", "set-cookie",   "DB_PASSWORD",
-					      "x-api-key",     "accessToken",  "token",
-					      "auth.token",    "password.old", "HF_TOKEN",
-					      "DB_PASS",       "STRIPE_KEY" };
+	static const char *const secret[] = {
+		"Authorization", "set-cookie",      "DB_PASSWORD",   "x-api-key",
+		"accessToken",   "token",           "auth.token",    "password.old",
+		"HF_TOKEN",      "DB_PASS",         "STRIPE_KEY",    "password_confirmation",
+		"MYSQL_PWD",     "SECRET_KEY_BASE", "private-token", "password2"
+	};
 	static const char *const plain[] = { "",
 					     ".",
 					     "key",
@@ -71,15 +73,17 @@ static void credentials_are_told_from_keys_that_look_like_them(void **state)
 	const struct redaction redaction = { .credentials = true };
 
 	for (size_t i = 0; i < COUNT_OF(secret); i++)
-		check(redaction_is_secret_key(&redaction, str_of(secret[i])), "%s", secret[i]);
+		check(redaction_kind_of_key(&redaction, str_of(secret[i])) >= KEY_WORD, "%s",
+		      secret[i]);
 	for (size_t i = 0; i < COUNT_OF(plain); i++)
-		check(!redaction_is_secret_key(&redaction, str_of(plain[i])), "%s", plain[i]);
+		check(redaction_kind_of_key(&redaction, str_of(plain[i])) < KEY_WORD, "%s",
+		      plain[i]);
 }
 
 static void only_the_value_of_a_parameter_is_replaced(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "/?a=1&token=x&b=2&sig=y#top", "/?a=1&token=[redacted]&b=2&sig=[redacted]#top" },
+		{ "/?a=1&token=x&b=2&sig=y#top", "/?a=1&token=[redacted]&b=2&sig=[redacted]" },
 		{ "/?user[password]=x=y", "/?user[password]=[redacted]" },
 		{ "run --password='a b' -v", "run --password='[redacted]' -v" },
 		{ "password=\"never closed", "password=\"[redacted]" },
@@ -137,6 +141,64 @@ static void a_key_is_secret_anywhere_and_a_path_in_one_place(void **state)
 	assert_args(&redaction, cases, COUNT_OF(cases));
 }
 
+static void a_value_is_judged_by_the_other_members_in_any_order(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "{\"value\":\"a=1\",\"name\":\"Cookie\"}",
+		  "value:\"[redacted]\",name:\"Cookie\"" },
+		{ "{\"Name\":\"Cookie\",\"n\":[1],\"Value\":7}",
+		  "Name:\"Cookie\",n:[1],Value:\"[redacted]\"" },
+		{ "{\"value\":{\"s\":1},\"key\":\"db.password\"}",
+		  "value:\"[redacted]\",key:\"db.password\"" },
+		{ "{\"h\":\"Cookie\",\"v\\u0061lue\":1}", "h:\"Cookie\",value:\"[redacted]\"" },
+		{ "{\"value\":1,\"a\":{\"name\":\"Cookie\"}}", "value:1,a:{name:\"Cookie\"}" },
+		{ "{\"value\":\"a\",\"name\":\"Accept\"}", "value:\"a\",name:\"Accept\"" },
+		{ "{\"pass\":\"abc\",\"user\":\"ann\"}", "pass:\"[redacted]\",user:\"ann\"" },
+		{ "{\"user\":\"ann\",\"pass\":1234}", "user:\"ann\",pass:\"[redacted]\"" },
+		{ "{\"pass\":\"mem2reg\",\"a\":{\"pass\":2}}", "pass:\"mem2reg\",a:{pass:2}" },
+		{ "{\"PWD\":\"/srv\",\"pwd\":\"abc\"}", "PWD:\"/srv\",pwd:\"[redacted]\"" },
+		{ "{\"a\":[\"--no-password\",\"db\",\"--password\",\"x\",\"token.js\",\"b.js\"]}",
+		  "a:[\"--no-password\",\"db\",\"--password\",\"[redacted]\",\"token.js\",\"b.js\"]" },
+	};
+
+	assert_args(&(struct redaction){ .credentials = true }, cases, COUNT_OF(cases));
+}
+
+static void append_times(struct buffer *out, const char *text, size_t count)
+{
+	while (count--)
+		buffer_append_str(out, str_of(text));
+}
+
+static void a_repeated_group_gives_up_only_at_the_limit_of_steps(void **state)
+{
+	struct redaction redaction = { 0 };
+	struct redactor redactor;
+	struct buffer sql = { 0 };
+
+	add_pattern(&redaction, "'(?:[^']|'')*'");
+
+	struct screen *screen = redactor_init(&redactor, &redaction);
+
+	for (size_t len = 1500; len < 8 * MiB; len *= 64) {
+		sql.len = 0;
+		/* The short literal comes first, so that only the replacing meets the long one. */
+		buffer_append_str(&sql, STR("SET a = 'x', b = '"));
+		append_times(&sql, "y", len);
+		buffer_append_str(&sql, STR("' WHERE c"));
+		assert_text(screen->rewrite(screen, buffer_str(&sql)),
+			    len < PATTERN_MATCH_LIMIT
+				    ? STR("SET a = [redacted], b = [redacted] WHERE c")
+				    : STR("[redacted]"));
+		assert_int_equal(pattern_find(redaction.patterns[0], &redactor.matcher,
+					      str_after(buffer_str(&sql), strlen("SET a = 'x'"))),
+				 len < PATTERN_MATCH_LIMIT ? PATTERN_YES : PATTERN_GAVE_UP);
+	}
+	buffer_free(&sql);
+	redactor_free(&redactor);
+	redaction_free(&redaction);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -144,6 +206,8 @@ int main(void)
 		TEST(only_the_value_of_a_parameter_is_replaced),
 		TEST(patterns_apply_in_turn_and_one_that_gives_up_takes_all),
 		TEST(a_key_is_secret_anywhere_and_a_path_in_one_place),
+		TEST(a_value_is_judged_by_the_other_members_in_any_order),
+		TEST(a_repeated_group_gives_up_only_at_the_limit_of_steps),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,18 @@
+/* lib/redact/search.h: finds the secrets in a text, under however many layers of escapes. */
+#pragma once
+
+#include "lib/redact/secrets.h"
+
+/* How often a text may have been encoded, with percent signs or character references. */
+#define SEARCH_MAX_ENCODINGS 4
+
+/* A zeroed one is ready. */
+struct secret_search {
+	struct buffer layers[1 + SEARCH_MAX_ENCODINGS];
+	struct secret_spans spans;
+};
+
+/* The spans are in order, apart from each other, and valid until the next call. */
+const struct secret_spans *search_text(struct secret_search *search,
+				       const struct redaction *redaction, struct str text);
+void search_free(struct secret_search *search);

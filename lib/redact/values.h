@@ -1,0 +1,89 @@
+/* lib/redact/values.h: where a value ends in a text whose language is not known.
+ *
+ * NULs pad the text on both sides, so a look at the bytes around a place needs no check. A quote or
+ * a line break may be escaped by any number of backslashes, as in JSON within JSON. */
+#pragma once
+
+#include "lib/redact/credentials.h"
+
+/* How far a guess about the language looks, so that the cost stays linear. */
+#define VALUES_MAX_LOOK_BYTES 128
+
+struct value_reader {
+	const char *end;
+	bool has_escaped_breaks;  /* \n stands for a line break, and is not part of a value */
+	bool was_percent_encoded; /* so a parameter may hold spaces */
+	unsigned unclosed_count;  /* of brackets */
+};
+
+/* What stands before a value tells how it ends, unless it has quotes or brackets. */
+struct value_syntax {
+	enum key_kind kind;
+	bool in_query;
+	bool in_record;  /* {a=1, b=2} or a=1;b=2, where a value may hold spaces */
+	bool fills_line; /* and the lines below that have more than `indent` */
+	size_t indent;
+};
+
+struct value {
+	struct str text; /* inside its quotes */
+	const char *after;
+	bool is_quoted;
+};
+
+ALWAYS_INLINE bool is_one_of(char byte, const char *bytes)
+{
+	return byte && strchr(bytes, byte);
+}
+
+ALWAYS_INLINE bool is_quote(char byte)
+{
+	return byte == '"' || byte == '\'' || byte == '`';
+}
+
+ALWAYS_INLINE bool is_blank(char byte)
+{
+	return byte == ' ' || byte == '\t';
+}
+
+ALWAYS_INLINE bool is_name_byte(char byte)
+{
+	return is_alnum(byte) || byte == '_' || byte == '-' || byte == '.' || byte & 0x80;
+}
+
+static inline const char *past_blanks(const char *at)
+{
+	while (is_blank(*at))
+		at++;
+	return at;
+}
+
+static inline const char *past_backslashes(const char *at)
+{
+	while (*at == '\\')
+		at++;
+	return at;
+}
+
+static inline struct str name_at(const char *start)
+{
+	const char *end = start;
+
+	while (end - start < VALUES_MAX_LOOK_BYTES && is_name_byte(*end))
+		end++;
+	return str_between(start, end);
+}
+
+static inline bool has_at(const char *at, const char *word)
+{
+	return !strncmp(at, word, strlen(word));
+}
+
+/* The length of the reference to a punctuation mark at `at`, such as &quot;, \u0022 or \x22, after
+ * setting `byte` to the mark. 0 if there is none. */
+size_t reference_at(const char *at, char *byte);
+/* `at` if no line break is there. */
+const char *past_line_break(const struct value_reader *reader, const char *at);
+/* Blanks and line breaks. */
+const char *past_space(const struct value_reader *reader, const char *at);
+struct value value_at(struct value_reader *reader, const char *at, struct value_syntax syntax);
