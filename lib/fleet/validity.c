@@ -130,7 +130,7 @@ static bool payload_is_valid(const struct event *event, const struct catalog *ca
 	case EVENT_COUNTER:
 		return !event->args_bytes && event->name && __builtin_isfinite(event->value);
 	case EVENT_PROPERTY:
-		return !event->args_bytes && event->property < PROPERTY_COUNT &&
+		return !event->args_bytes && event->property <= PROPERTY_HOST &&
 		       event->property != PROPERTY_LATEST_NS &&
 		       (event->property == PROPERTY_SAMPLE_UNIT
 				? (uint64_t)event->number <= UNIT_BYTES

@@ -2,7 +2,7 @@
  *
  *	struct event | args or stack | extras, as the flags say | flow points bound to it
  *
- * Events lie back to back with no alignment. Changing anything here, or the
+ * Events lie back to back with no alignment. Changing the layout, or the
  * order of an enum, changes SPOOL_VERSION. */
 #pragma once
 
@@ -62,6 +62,11 @@ enum property {
 	PROPERTY_THREAD_SORT_INDEX,
 	PROPERTY_SAMPLE_UNIT, /* comes before the thread's samples */
 	PROPERTY_HOST,        /* of a process that a collector has from another daemon */
+	/* Of a process whose times move when the wall clock is set. It follows the first event that
+	 * has this shift, and has its time. */
+	PROPERTY_MONOTONIC_SHIFT_NS,
+	PROPERTY_EDGE_SHIFT_NS, /* in a carry: the same of the begins and flow points of its time */
+	PROPERTY_RUNS_AHEAD,    /* in a carry: all of the process's times have been in the future */
 	PROPERTY_COUNT,
 };
 
@@ -74,6 +79,10 @@ enum sample_unit {
 };
 
 #define NS_PER_WEIGHT 1000
+
+/* The highest bit of an arrow's number. With it, the number means the same in all of a daemon's
+ * files. The bits above are for a reader, to keep the other numbers of each file apart. */
+#define ARROW_SHARED (UINT64_C(1) << 47)
 
 struct __attribute__((packed, may_alias)) event {
 	uint32_t size; /* bytes, with all that follows */

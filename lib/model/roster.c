@@ -75,6 +75,9 @@ void roster_set_property(struct roster *roster, const struct event *property)
 	case PROPERTY_HOST:
 		process->host = property->name;
 		break;
+	case PROPERTY_MONOTONIC_SHIFT_NS: /* these three are the timeline's own */
+	case PROPERTY_EDGE_SHIFT_NS:
+	case PROPERTY_RUNS_AHEAD:
 	case PROPERTY_COUNT:
 		break;
 	}

@@ -13,7 +13,13 @@ struct roster_process {
 	bool present; /* in this segment, and not only remembered */
 	bool timed;   /* first_ns and last_ns are set */
 	int64_t first_ns, last_ns;
-	int64_t unended; /* its begins less its ends, carried ones included */
+	/* How far its clock has got: as `last_ns`, but without times that were in the future, or
+	 * from before the wall clock was set. Its open slices are cut there. */
+	int64_t now_ns;
+	bool has_now;
+	bool runs_ahead; /* all of its times have been in the future, and so they do count */
+	bool has_open_begin;
+	uint32_t finished_flows; /* offered to the carry */
 	bool has_earlier;
 	int64_t earlier_ns; /* its latest time in the segments before */
 	int64_t seen_ns;    /* wall time of the last segment it was present in */
@@ -27,11 +33,12 @@ struct roster_thread {
 	uint32_t name;
 	int32_t sort_index;
 	int32_t tid; /* set by roster_settle() */
-	bool present;
+	bool present, has_open_begin;
 	uint16_t kinds; /* a bit for each kind of event on it, async ones aside */
 	uint64_t event_count;
 	int64_t seen_ns;
 	enum sample_unit unit;
+	int64_t interval_ns; /* of its samples that state no length; 0 if nothing tells */
 	uint64_t sample_count, weight_ns, weight_divisor_ns; /* unless the unit is ticks */
 	uint64_t stack_bytes,
 		changed_stack_bytes; /* of all its samples; changed from the one before */

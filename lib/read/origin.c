@@ -11,7 +11,9 @@
 #define MONOTONIC_MAX_LEAD_NS NS_PER_SECOND
 /* These maps only refine who is who, so they may forget. */
 #define MAX_REMEMBERED_PROCESSES 4096
+/* Past the first, a stream that has the second claims a slot on all threads of its sender. */
 #define MAX_STACK_CLAIMS 16384
+#define MIN_STACK_CLAIMS_PER_STREAM 4
 
 void read_context_free(struct read_context *context)
 {
@@ -63,6 +65,15 @@ static void forget_numbers(struct origin *origin)
 	origin->sender_text = origin->thread = origin->announced_process = origin->slot_thread = 0;
 }
 
+/* Call again whenever the wall clock was set. */
+static void follow_host_clock(struct origin *origin)
+{
+	if (origin->has_times)
+		origin_set_shift(origin, origin->context->monotonic_shift_ns);
+	origin->host_shift_ns = origin->context->monotonic_shift_ns;
+	origin->announced_process = 0;
+}
+
 void origin_begin_chunk(struct origin *origin)
 {
 	struct catalog *catalog = origin_catalog(origin);
@@ -73,6 +84,8 @@ void origin_begin_chunk(struct origin *origin)
 		origin->real_counts = origin->counts;
 		origin->counts = &origin->context->replayed_counts;
 	}
+	if (origin->host_shift_ns && origin->host_shift_ns != origin->context->monotonic_shift_ns)
+		follow_host_clock(origin);
 	if (origin->generation == catalog->generation)
 		return;
 	origin->generation = catalog->generation;
@@ -185,12 +198,24 @@ uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t 
 	return origin->thread;
 }
 
+/* Whether another stream has this slot on all threads of the sender. */
+static bool is_slot_reserved(const struct origin *origin, uint64_t sender_key, uint64_t slot)
+{
+	uint64_t key = hash_pair(sender_key, slot);
+
+	return map_get(&origin->context->stack_claims, claim_key(key, slot)) &&
+	       !map_get(&origin->stack_slots, key);
+}
+
 uint64_t origin_claim_stack_slot(struct origin *origin)
 {
 	struct map *claims = &origin->context->stack_claims;
 
 	if (!origin->context->live)
 		return 0;
+	/* Begins and ends without times are dated by the wall clock. */
+	if (!origin->has_times && !origin->host_shift_ns)
+		follow_host_clock(origin);
 
 	uint64_t key = catalog_identity_key(origin_catalog(origin), origin->tid,
 					    process_key(origin, origin->pid));
@@ -198,10 +223,14 @@ uint64_t origin_claim_stack_slot(struct origin *origin)
 
 	if (slot)
 		return slot - 1;
-	if (claims->count >= MAX_STACK_CLAIMS)
-		return (uintptr_t)origin;
-	while (map_get(claims, claim_key(key, slot)))
+
+	uint64_t sender_key = hash_str(str_of(origin->sender), 0);
+
+	while (map_get(claims, claim_key(key, slot)) || is_slot_reserved(origin, sender_key, slot))
 		slot++;
+	if (claims->count >= MAX_STACK_CLAIMS &&
+	    origin->stack_slots.count >= MIN_STACK_CLAIMS_PER_STREAM)
+		key = hash_pair(sender_key, slot);
 	map_set(claims, claim_key(key, slot), 1);
 	map_set(&origin->stack_slots, key, slot + 1);
 	return slot;
@@ -229,6 +258,7 @@ void origin_set_shift(struct origin *origin, int64_t shift_ns)
 {
 	origin->has_times = true;
 	origin->shift_ns = shift_ns;
+	origin->host_shift_ns = 0;
 	origin->announced_process = 0;
 }
 
@@ -238,17 +268,31 @@ void origin_choose_clock(struct origin *origin, int64_t ts_ns, int64_t dur_ns)
 	bool guess = origin->clock == ORIGIN_CLOCK_AUTO;
 
 	origin->has_times = true;
+	origin->host_shift_ns = 0;
 	if (!context->live)
 		return;
 	if (origin->clock == ORIGIN_CLOCK_MONOTONIC ||
 	    (guess && is_monotonic_now(context, ts_ns, dur_ns))) {
-		origin_set_shift(origin, context->monotonic_shift_ns);
+		follow_host_clock(origin);
 	} else if (guess && is_epoch_ms_now(context, ts_ns) && !origin->replaying) {
 		origin->report(
 			origin, (struct position){ 0 },
 			"\"ts\" looks like milliseconds since 1970, but the format counts microseconds; "
 			"multiply \"ts\" and \"dur\" by 1000");
 	}
+}
+
+static void emit_shift(struct origin *origin, enum property property, int64_t shift_ns)
+{
+	struct event shift = { .kind = EVENT_PROPERTY,
+			       .thread = origin->thread,
+			       .property = property,
+			       .ts_ns = origin->has_times ? origin->latest_ns
+							  : origin->context->now_ns,
+			       .number = shift_ns };
+
+	if (shift_ns)
+		origin_emit(origin, shift, STR(""), NULL);
 }
 
 void origin_announce_process(struct origin *origin)
@@ -258,14 +302,17 @@ void origin_announce_process(struct origin *origin)
 	struct read_context *context = origin->context;
 
 	origin->announced_process = origin->tid.owner;
-	if (!is_own && !origin->shift_ns)
+	if (!is_own && !origin->shift_ns && !origin->host_shift_ns)
 		return;
-	if (context->announced_generation != origin->generation)
+	if (context->announced_generation != origin->generation ||
+	    context->announced_shift_ns != context->monotonic_shift_ns)
 		map_free(&context->announced);
 	context->announced_generation = origin->generation;
+	context->announced_shift_ns = context->monotonic_shift_ns;
 
 	uint64_t key =
-		hash_pair((uint64_t)origin->shift_ns, (uint64_t)origin->tid.owner << 1 | is_own);
+		hash_pair(hash_pair((uint64_t)origin->shift_ns, (uint64_t)origin->host_shift_ns),
+			  (uint64_t)origin->tid.owner << 1 | is_own);
 
 	if (origin->replaying || map_get(&context->announced, key))
 		return;
@@ -273,14 +320,8 @@ void origin_announce_process(struct origin *origin)
 	if (is_own)
 		origin_emit_property(origin, origin->thread, PROPERTY_PROGRAM,
 				     str_of(origin->program));
-	if (origin->shift_ns) {
-		struct event shift = { .kind = EVENT_PROPERTY,
-				       .thread = origin->thread,
-				       .property = PROPERTY_CLOCK_SHIFT_NS,
-				       .number = origin->shift_ns };
-
-		origin_emit(origin, shift, STR(""), NULL);
-	}
+	emit_shift(origin, PROPERTY_CLOCK_SHIFT_NS, origin->shift_ns);
+	emit_shift(origin, PROPERTY_MONOTONIC_SHIFT_NS, origin->host_shift_ns);
 }
 
 void origin_reject(struct origin *origin, enum reason reason, struct position position,

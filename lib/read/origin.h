@@ -29,7 +29,8 @@ struct read_context {
 	struct map process_names; /* the first name given to each process */
 	struct map announced;     /* processes whose program and shift this generation has */
 	uint32_t announced_generation;
-	struct map begun_pieces; /* slices that rotation cut, of which a piece has been read */
+	int64_t announced_shift_ns; /* `monotonic_shift_ns` when those were announced */
+	struct map begun_pieces;    /* slices that rotation cut, of which a piece has been read */
 	uint64_t document_count;
 	struct buffer args;
 	struct counts replayed_counts;
@@ -75,6 +76,8 @@ struct origin {
 	char *sender;
 	bool has_times, has_process_name;
 	int64_t shift_ns, latest_ns;
+	/* `monotonic_shift_ns` as the stream last saw it; 0 unless its times move with that. */
+	int64_t host_shift_ns;
 	/* Catalog numbers, valid for one generation. */
 	uint32_t generation, source_text, sender_text, thread, announced_process;
 	struct identity pid, tid; /* of `thread` */

@@ -3,17 +3,26 @@
  * It takes the points of one flow id at a time, in time order. Each arrow gets
  * a number of its own, so that an id used twice, or one source with several
  * targets, is not drawn as a chain. A point on several arrows is passed on once
- * for each, and one on none is passed on as it is. */
+ * for each, and one on none is passed on as it is.
+ *
+ * The other end of an arrow may be in a later segment. So a flow's last tail, and a head that has
+ * no tail, get a number anyway and are carried on. The point that completes the arrow there takes
+ * the same number, and the two meet when the files are read together. */
 #pragma once
 
 #include "lib/model/event.h"
 
-/* Set `points` and zero the rest. */
+/* Set the first group and zero the rest. */
 struct arrows {
 	struct event_consumer *points;
-	struct buffer tail; /* the point that the next arrow starts from */
-	bool tail_passed_on;
-	uint64_t count;
+	/* NULL unless another segment follows. Gets points that are to come back as
+	 * EVENT_CONTINUED. Those that lack their other end are EVENT_UNFINISHED. */
+	struct event_consumer *left_open;
+	uint64_t last_number; /* with `left_open`, far from that of any other segment */
+
+	struct buffer tail; /* the point that the next arrow starts from, and its last arrow */
+	bool tail_passed_on, tail_has_head;
+	struct buffer copy;
 };
 
 /* It may change the point's header. */

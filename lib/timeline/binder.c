@@ -93,7 +93,8 @@ static void bind_waiting(struct binder *binder, const struct candidate *to)
 	buffer_free(&copy);
 }
 
-/* The innermost slice around the point, or failing that one that ends just there. */
+/* The innermost slice around the point, or failing that one that ends just there. A point that came
+ * with its slice goes by name: it has the time of a piece, which several slices may lie around. */
 static const struct candidate *find_slice(const struct binder *binder, const struct event *point)
 {
 	const struct candidate *around = NULL, *touching = NULL;
@@ -102,10 +103,11 @@ static const struct candidate *find_slice(const struct binder *binder, const str
 		const struct candidate *open = &binder->open[i];
 		bool starts_there = open->start_ns == point->ts_ns;
 
-		if (!(point->flags & EVENT_BINDS_OWN) || !starts_there) {
+		if (!(point->flags & EVENT_BINDS_OWN)) {
 			if (around)
 				break;
-		} else if (open->name == point->name) {
+		} else if (open->name == point->name &&
+			   (starts_there || open->end_ns > point->ts_ns)) {
 			return open;
 		}
 		if (!around && (open->end_ns > point->ts_ns || starts_there))

@@ -1,33 +1,58 @@
 /* lib/timeline/carry.h: chooses what one segment hands on to the next, within limits.
  *
- * Everything that could be carried is offered; the youngest of each kind is kept. */
+ * Everything that could be carried is offered. Where a kind has too many, sources share its limit
+ * evenly, as do the senders of a source and the processes of a sender. Each keeps its youngest. */
 #pragma once
 
 #include "lib/base/units.h"
 #include "lib/model/roster.h"
+#include "lib/timeline/clock_steps.h"
 #include "lib/timeline/sorter.h"
 
 #define CARRY_MAX_BEGINS 8192 /* on threads, and as many again async */
 #define CARRY_MAX_NAMES 16384
 #define CARRY_MAX_COUNTERS 4096
 #define CARRY_MAX_LOSSES 1024
+#define CARRY_MAX_FLOWS 4096 /* that lack an end, and as many again that may get another */
 #define CARRY_MAX_BYTES_PER_KIND MiB
 #define CARRY_BEGIN_MAX_AGE_NS NS_PER_DAY
 #define CARRY_COUNTER_MAX_AGE_NS NS_PER_HOUR
+#define CARRY_FINISHED_FLOW_MAX_AGE_NS NS_PER_HOUR
 
-struct carry {
-	const struct roster *roster;
-	int64_t now_ns;
-	unsigned halvings; /* of the limits on count and size; may be set after carry_init() */
-	struct sorter offers;
-	unsigned kind; /* of the offers being taken, and what is kept of it so far */
-	size_t count, bytes;
+enum carried_kind {
+	CARRIED_THREAD_BEGINS,
+	CARRIED_ASYNC_BEGINS,
+	CARRIED_NAMES,
+	CARRIED_COUNTERS,
+	CARRIED_LOSSES,
+	CARRIED_OPEN_FLOWS,
+	CARRIED_FINISHED_FLOWS,
+	CARRIED_KIND_COUNT
 };
 
-void carry_init(struct carry *carry, const struct roster *roster, int64_t now_ns,
-		const char *scratch_dir);
+struct carry {
+	/* Set these, zero the rest, and call carry_init(). */
+	struct roster *roster;
+	const struct clock_steps *steps;
+	int64_t now_ns;
+	unsigned halvings; /* of the limits on count and size */
+
+	struct sorter offers;
+	bool is_ranked; /* `offers` holds each as the args of an event that has its rank */
+	int error;
+	struct carry_usage {
+		size_t count, bytes;
+	} offered[CARRIED_KIND_COUNT], kept[CARRIED_KIND_COUNT];
+};
+
+void carry_init(struct carry *carry, const char *scratch_dir);
 void carry_offer(struct carry *carry, const struct event *event);
+/* Call after the begins are offered. */
 void carry_offer_properties(struct carry *carry);
-/* After sorter_rewind() on `offers`: gives each offer once, and says whether there is room
- * for it. */
-struct event *carry_next(struct carry *carry, bool *kept);
+/* After carry_rewind(): gives each offer once, and says whether there is room for it. The begins
+ * of one stack come innermost first. */
+void carry_rewind(struct carry *carry);
+const struct event *carry_next(struct carry *carry, bool *kept);
+/* Returns 0 or the first error from the scratch files. Leaves it ready for offers of other kinds.
+ */
+int carry_clear(struct carry *carry);

@@ -1,11 +1,8 @@
 #include "lib/timeline/drain.h"
 
 #include "lib/timeline/binder.h"
+#include "lib/timeline/intervals.h"
 #include "lib/timeline/order.h"
-
-/* A sample stands for the time up to the next, unless that is this many intervals away: the
- * thread was idle then. */
-#define SAMPLE_MAX_INTERVALS 4
 
 /* What is known of the track being drained. */
 struct drain {
@@ -15,24 +12,34 @@ struct drain {
 	struct binder binder;
 	bool binding;
 	struct buffer previous; /* a sample that waits for the next, or a counter's latest value */
-	int64_t previous_gap_ns;
+	int64_t stated_gap_ns;  /* from the sample before that one, if it stated its length */
 };
 
+/* One that ends a profile of stated lengths is taken to be like the one before. */
+static int64_t nominal_ns(const struct drain *drain, const struct event *sample, int64_t gap_ns)
+{
+	if (drain->stated_gap_ns)
+		return MIN(gap_ns, drain->stated_gap_ns);
+	return MIN(drain->roster->threads[sample->thread].interval_ns,
+		   EVENT_MAX_NS - 1 - MAX(sample->ts_ns, 0));
+}
+
+/* A sample stands for the time up to the next, unless the thread was idle in between. */
 static void release_sample(struct drain *drain, const struct event *next)
 {
 	struct event *sample = (struct event *)drain->previous.data;
 	int64_t gap_ns =
 		(next ? next->ts_ns : roster_process_of(drain->roster, sample->thread)->last_ns) -
 		sample->ts_ns;
+	unsigned flags = sample->flags & (EVENT_UNFINISHED | EVENT_NOMINAL);
 
-	if (sample->flags & EVENT_UNFINISHED)
-		sample->dur_ns = next ? gap_ns : MIN(gap_ns, drain->previous_gap_ns);
-	else if (next &&
-		 (gap_ns < sample->dur_ns || (sample->flags & EVENT_NOMINAL &&
-					      gap_ns / SAMPLE_MAX_INTERVALS < sample->dur_ns)))
+	if (unlikely(flags & EVENT_UNFINISHED))
+		sample->dur_ns = nominal_ns(drain, sample, gap_ns);
+	if (next &&
+	    (gap_ns < sample->dur_ns || (flags && gap_ns / SAMPLE_MAX_INTERVALS < sample->dur_ns)))
 		sample->dur_ns = gap_ns;
-	sample->flags &= (uint16_t) ~(EVENT_UNFINISHED | EVENT_NOMINAL);
-	drain->previous_gap_ns = gap_ns;
+	sample->flags &= (uint16_t)~flags;
+	drain->stated_gap_ns = flags & EVENT_UNFINISHED ? 0 : gap_ns;
 	drain->consumer->put(drain->consumer, sample);
 }
 
@@ -47,7 +54,7 @@ static void end_track(struct drain *drain)
 	else if (drain->previous.len && drain->carry)
 		carry_offer(drain->carry, previous);
 	drain->previous.len = 0;
-	drain->previous_gap_ns = 0;
+	drain->stated_gap_ns = 0;
 }
 
 ALWAYS_INLINE void pass_on(struct drain *drain, struct event *event)

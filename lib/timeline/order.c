@@ -1,5 +1,11 @@
 #include "lib/timeline/order.h"
 
+/* Points that come as the two ends of an arrow need no time to tell which is which. */
+static bool is_from_file(const struct event *edge)
+{
+	return edge->flags & (EVENT_ARROW_OUT | EVENT_ARROW_IN) && !(edge->flags & EVENT_CONTINUED);
+}
+
 /* Equal for edges that can pair. */
 static uint64_t group_of_edge(const struct roster *roster, const struct event *edge)
 {
@@ -11,17 +17,27 @@ static uint64_t group_of_edge(const struct roster *roster, const struct event *e
 		edge->flags & (EVENT_ID_HEX | EVENT_ID_LOCAL | EVENT_ID_GLOBAL | EVENT_BINDS_OWN);
 	uint64_t owner =
 		kind & EVENT_ID_LOCAL ? process : catalog_process(roster->catalog, process).owner;
-	uint64_t label = edge->category;
+	uint64_t label = edge->category, id = event_id(edge);
 
 	if (event_is_flow(edge)) {
 		label = kind & EVENT_BINDS_OWN ? 0 : label | (uint64_t)edge->name << 32;
 		if (kind & EVENT_ID_GLOBAL)
 			owner = 0;
+		if (unlikely(is_from_file(edge)) && id & ARROW_SHARED)
+			id &= 2 * ARROW_SHARED - 1;
 	}
 	/* Added, not mixed in: ids mostly count up, and then arrive already sorted. */
 	return hash_mix(hash_mix(label, ORDER_GROUP_SEED),
 			owner << 32 | kind << 2 | (event_is_flow(edge) ? 3 : 1)) +
-	       event_id(edge);
+	       id;
+}
+
+/* Among the points of one time. A step is carried twice: as a head, and then as a tail. */
+static uint64_t rank_of_point(const struct event *point)
+{
+	unsigned role = !(point->flags & EVENT_CONTINUED) ? 2 : !!(point->flags & EVENT_ARROW_OUT);
+
+	return point->kind * 4u + role;
 }
 
 void order_of_edges(const void *roster, const struct event *edge, struct sort_key *key)
@@ -29,12 +45,19 @@ void order_of_edges(const void *roster, const struct event *edge, struct sort_ke
 	int64_t ts_ns =
 		unlikely(edge->flags & EVENT_CONTINUED) ? event_extras(edge).began_ns : edge->ts_ns;
 
-	/* Points that come as the two ends of an arrow need no time to tell which is which. */
-	if (unlikely(edge->flags & (EVENT_ARROW_OUT | EVENT_ARROW_IN)))
+	if (unlikely(is_from_file(edge)))
 		ts_ns = 0;
 	*key = (struct sort_key){ { group_of_edge(roster, edge), sort_word(ts_ns),
-				    event_is_flow(edge) ? edge->kind : 0,
+				    event_is_flow(edge) ? rank_of_point(edge) : 0,
 				    (uint64_t)edge->order << 32 } };
+}
+
+void order_of_stepped_edges(const void *context, const struct event *edge, struct sort_key *key)
+{
+	const struct stepped_order *order = context;
+
+	order_of_edges(order->roster, edge, key);
+	key->words[1] = sort_word(clock_steps_newest_ns(order->steps, edge));
 }
 
 /* At one time: points for the next slice, slices from the longest, what has no length, and last

@@ -5,6 +5,7 @@
 
 #include "lib/model/lane.h"
 #include "lib/model/roster.h"
+#include "lib/timeline/clock_steps.h"
 #include "lib/timeline/sorter.h"
 
 /* In the `order` of all but a slice that is known to hold nothing. */
@@ -14,6 +15,12 @@
 
 /* Begins, ends and flow points, grouped by what they pair on, and then by time. */
 sort_key_fn order_of_edges;
+/* The same where the wall clock was set. Its context is a `struct stepped_order`. */
+sort_key_fn order_of_stepped_edges;
+struct stepped_order {
+	const struct roster *roster;
+	const struct clock_steps *steps;
+};
 /* Everything else, by track, time and nesting. */
 sort_key_fn order_of_tracks;
 

@@ -5,10 +5,17 @@
 #include "lib/model/stack.h"
 #include "lib/timeline/arrows.h"
 #include "lib/timeline/drain.h"
+#include "lib/timeline/intervals.h"
 #include "lib/timeline/order.h"
 #include "lib/timeline/pairing.h"
 
 #define MAX_LOSS_MARKERS 1024
+/* A time that is further ahead of its arrival is in the future. */
+#define MAX_LEAD_NS NS_PER_SECOND
+/* Few flows finish twice. Of a process with many, only those of the segment's last events are
+ * offered to the carry. */
+#define FEW_FINISHED_FLOWS 256
+#define LAST_EVENTS 4096
 
 struct timeline {
 	struct timeline_options options;
@@ -16,21 +23,35 @@ struct timeline {
 	struct sorter edges, tracks;
 	size_t spare_bytes; /* most traces are mainly of one kind or the other */
 	struct carry carry;
-	struct event_consumer to_tracks, to_left_open;
+	struct clock_steps steps;
+	struct intervals intervals;
+	struct event_consumer to_tracks, to_left_open, to_open_flows;
 	uint32_t arrivals, carried_order;
+	int64_t future_ns; /* later times are in the future */
 	bool has_times;
 	struct buffer losses, slice;
 	struct map loss_offsets;
 	int error;
 };
 
+static void note_error(struct timeline *timeline, int err)
+{
+	timeline->error = timeline->error ? timeline->error : err;
+}
+
 static void add_to_tracks(struct event_consumer *consumer, const struct event *event)
 {
 	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_tracks);
 	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
+	int64_t end_ns = event_end_ns(event);
 
 	/* Its end may have come from another process. */
-	process->last_ns = MAX(process->last_ns, event_end_ns(event));
+	if (unlikely(end_ns > process->last_ns)) {
+		if (process->now_ns == process->last_ns && end_ns <= timeline->future_ns &&
+		    !timeline->steps.any)
+			process->now_ns = end_ns;
+		process->last_ns = end_ns;
+	}
 	sorter_add(&timeline->tracks, event);
 }
 
@@ -54,6 +75,16 @@ static void add_left_open(struct event_consumer *consumer, const struct event *b
 		add_piece(timeline, begin, begin->ts_ns, EVENT_UNFINISHED);
 }
 
+static void add_open_flow(struct event_consumer *consumer, const struct event *point)
+{
+	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_open_flows);
+
+	if (point->flags & EVENT_UNFINISHED || timeline->arrivals - point->order < LAST_EVENTS ||
+	    roster_process_of(&timeline->roster, point->thread)->finished_flows++ <
+		    FEW_FINISHED_FLOWS)
+		carry_offer(&timeline->carry, point);
+}
+
 struct timeline *timeline_new(const struct timeline_options *options)
 {
 	struct timeline *timeline = must_alloc(sizeof(*timeline));
@@ -72,10 +103,22 @@ struct timeline *timeline_new(const struct timeline_options *options)
 		ORDER_OF_ANY_PARENT + 2 * CARRY_MAX_BEGINS + 1;
 	timeline->to_tracks.put = add_to_tracks;
 	timeline->to_left_open.put = add_left_open;
-	carry_init(&timeline->carry, &timeline->roster, options->now_ns, options->scratch_dir);
-	timeline->carry.halvings = options->carry_halvings;
+	timeline->to_open_flows.put = add_open_flow;
+	timeline->future_ns = INT64_MAX;
+	timeline->steps.catalog = options->catalog;
+	timeline->carry = (struct carry){ .roster = &timeline->roster,
+					  .steps = &timeline->steps,
+					  .now_ns = options->now_ns,
+					  .halvings = options->carry_halvings };
+	carry_init(&timeline->carry, options->scratch_dir);
+	intervals_init(&timeline->intervals, options->scratch_dir);
 	roster_catch_up(&timeline->roster);
 	return timeline;
+}
+
+void timeline_set_arrival(struct timeline *timeline, int64_t arrival_ns)
+{
+	timeline->future_ns = arrival_ns ? arrival_ns + MAX_LEAD_NS : INT64_MAX;
 }
 
 /* Losses of one source and cause add up in the first one's marker. */
@@ -129,17 +172,20 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 	if (unlikely(!process->timed)) {
 		process->timed = timeline->has_times = true;
 		process->first_ns = process->last_ns = ts_ns;
+		process->now_ns = INT64_MIN;
 	}
 	if (unlikely(ts_ns < process->first_ns))
 		process->first_ns = ts_ns;
-	process->last_ns = MAX(process->last_ns, end_ns);
+	/* settle_times() takes `now_ns` into `last_ns`. */
+	if (likely(end_ns <= timeline->future_ns))
+		process->now_ns = MAX(process->now_ns, end_ns);
+	else
+		process->last_ns = MAX(process->last_ns, end_ns);
 	if (!event_is_async(event))
 		thread->kinds |= (uint16_t)(1 << kind);
 	thread->event_count++;
-	if (kind >= EVENT_BEGIN && kind <= EVENT_FLOW_FINISH) {
-		process->unended += (kind == EVENT_BEGIN) - (kind == EVENT_END);
+	if (kind >= EVENT_BEGIN && kind <= EVENT_FLOW_FINISH)
 		sorter = &timeline->edges;
-	}
 	sorter_add(sorter, event)->order = order;
 }
 
@@ -162,6 +208,21 @@ static void measure_stack(struct roster *roster, const struct event *sample,
 		sample->args_bytes - stack_shared_bytes(event_stack(sample), event_stack(previous));
 }
 
+static void add_property(struct timeline *timeline, const struct event *property)
+{
+	struct roster_process *process = roster_process_of(&timeline->roster, property->thread);
+
+	note_presence(timeline, property);
+	roster_set_property(&timeline->roster, property);
+	tally_of(timeline->options.tally, property->source)->written += property->count;
+	if (property->property == PROPERTY_MONOTONIC_SHIFT_NS &&
+	    clock_steps_add(&timeline->steps, property, timeline->arrivals) && process->timed) {
+		process->last_ns = MAX(process->last_ns, process->now_ns);
+		process->now_ns =
+			property->ts_ns <= timeline->future_ns ? property->ts_ns : INT64_MIN;
+	}
+}
+
 void timeline_add(struct timeline *timeline, struct str events)
 {
 	const struct event *previous_sample = NULL;
@@ -170,14 +231,14 @@ void timeline_add(struct timeline *timeline, struct str events)
 	EACH_EVENT(event, events) {
 		if (unlikely(event->kind == EVENT_SAMPLE)) {
 			measure_stack(&timeline->roster, event, previous_sample);
+			if (unlikely(event->flags & EVENT_UNFINISHED))
+				intervals_add(&timeline->intervals, event, previous_sample);
 			previous_sample = event;
 		}
 		if (likely(event->kind < EVENT_PROPERTY)) {
 			add_timed(timeline, event);
 		} else if (event->kind == EVENT_PROPERTY) {
-			note_presence(timeline, event);
-			roster_set_property(&timeline->roster, event);
-			tally_of(timeline->options.tally, event->source)->written += event->count;
+			add_property(timeline, event);
 		} else {
 			add_loss(timeline, event);
 		}
@@ -192,6 +253,7 @@ static void add_carried_property(struct roster *roster, const struct event *prop
 				   : &process->seen_ns;
 	struct event newer = *property;
 
+	process->runs_ahead |= property->property == PROPERTY_RUNS_AHEAD;
 	if (property->property == PROPERTY_LATEST_NS || !roster_get_property(roster, &newer))
 		roster_set_property(roster, property);
 	*seen_ns = MAX(*seen_ns, property->ts_ns);
@@ -205,9 +267,13 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 
 	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
 
-	process->unended += event->kind == EVENT_BEGIN;
-	if (event->kind == EVENT_PROPERTY) {
+	if (event->kind == EVENT_PROPERTY && (event->property == PROPERTY_MONOTONIC_SHIFT_NS ||
+					      event->property == PROPERTY_EDGE_SHIFT_NS)) {
+		clock_steps_add_carried(&timeline->steps, event);
+	} else if (event->kind == EVENT_PROPERTY) {
 		add_carried_property(&timeline->roster, event);
+	} else if (event_is_flow(event)) {
+		sorter_add(&timeline->edges, event)->order = 0;
 	} else if (event->kind == EVENT_LOSS) {
 		add_loss(timeline, event);
 	} else if (!process->timed) {
@@ -227,6 +293,38 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 	}
 }
 
+/* A process that has never sent a time but future ones has a clock that is ahead of ours. */
+static void settle_times(struct timeline *timeline)
+{
+	for (uint32_t i = 0; i < catalog_count(timeline->options.catalog, TABLE_PROCESSES); i++) {
+		struct roster_process *process = &timeline->roster.processes[i];
+
+		if (!process->timed)
+			continue;
+		process->last_ns = MAX(process->last_ns, process->now_ns);
+		process->runs_ahead = process->now_ns == INT64_MIN &&
+				      (process->runs_ahead || !process->has_earlier);
+		if (process->runs_ahead)
+			process->now_ns = process->last_ns;
+		process->has_now = process->now_ns != INT64_MIN;
+	}
+}
+
+/* An end may be dated before its begin now, so the edges are sorted again. */
+static COLD void sort_across_steps(struct timeline *timeline, const struct stepped_order *order)
+{
+	struct sorter sorted = { .key_of = order_of_stepped_edges,
+				 .key_context = order,
+				 .memory_bytes = timeline->options.memory_bytes / 8,
+				 .scratch_dir = timeline->options.scratch_dir };
+
+	sorter_rewind(&timeline->edges);
+	for (const struct event *edge; (edge = sorter_next(&timeline->edges));)
+		sorter_add(&sorted, edge);
+	note_error(timeline, sorter_free(&timeline->edges));
+	timeline->edges = sorted;
+}
+
 static void pair_edges(struct timeline *timeline)
 {
 	struct pairing pairing = { .catalog = timeline->options.catalog,
@@ -234,8 +332,17 @@ static void pair_edges(struct timeline *timeline)
 				   .slices = &timeline->to_tracks,
 				   .left_open = &timeline->to_left_open };
 	struct arrows arrows = { .points = &timeline->to_tracks };
+	struct stepped_order stepped = { &timeline->roster, &timeline->steps };
 	uint64_t group = 0;
 
+	if (timeline->options.carry_out) {
+		arrows.left_open = &timeline->to_open_flows;
+		arrows.last_number = hash_mix((uint64_t)timeline->options.now_ns, ORDER_GROUP_SEED);
+	}
+	if (timeline->steps.any) {
+		pairing.steps = &timeline->steps;
+		sort_across_steps(timeline, &stepped);
+	}
 	sorter_rewind(&timeline->edges);
 	for (;;) {
 		struct event *edge = sorter_next(&timeline->edges);
@@ -254,6 +361,20 @@ static void pair_edges(struct timeline *timeline)
 	}
 	pairing_free(&pairing);
 	arrows_free(&arrows);
+	note_error(timeline, sorter_free(&timeline->edges));
+}
+
+static void carry_shift(struct timeline *timeline, const struct event *edge)
+{
+	struct event shift = { .size = sizeof(shift),
+			       .kind = EVENT_PROPERTY,
+			       .thread = edge->thread,
+			       .property = PROPERTY_EDGE_SHIFT_NS,
+			       .ts_ns = event_extras(edge).began_ns,
+			       .number = clock_steps_edge_shift_ns(&timeline->steps, edge) };
+
+	if (shift.number)
+		timeline->options.carry_out->put(timeline->options.carry_out, &shift);
 }
 
 /* Hands on a copy that answers for no received event, and knows when it first began. */
@@ -262,7 +383,9 @@ static void carry_on(struct timeline *timeline, const struct event *event, int64
 	struct event_extras extras = event_extras(event);
 	struct event header = *event;
 
-	if (event->kind == EVENT_BEGIN || event->kind == EVENT_COUNTER) {
+	if (event->kind == EVENT_BEGIN || event_is_flow(event))
+		carry_shift(timeline, event);
+	if (event->kind < EVENT_PROPERTY) {
 		header.flags = (uint16_t)((header.flags & ~EVENT_HAS_CPU) | EVENT_CONTINUED);
 		header.count = 0;
 	}
@@ -276,8 +399,10 @@ static void carry_on(struct timeline *timeline, const struct event *event, int64
 static void cut_begin(struct timeline *timeline, const struct event *begin, bool kept)
 {
 	const struct roster_process *process = roster_process_of(&timeline->roster, begin->thread);
-	int64_t cut_ns = process->timed ? MAX(process->last_ns, begin->ts_ns) : begin->ts_ns;
+	int64_t cut_ns = begin->ts_ns;
 
+	if (process->has_now)
+		cut_ns = MAX(cut_ns, clock_steps_now_ns(&timeline->steps, begin, process->now_ns));
 	if (process->timed && (cut_ns > begin->ts_ns || !(begin->flags & EVENT_CONTINUED)))
 		add_piece(timeline, begin, cut_ns, kept ? EVENT_CONTINUES : EVENT_UNFINISHED);
 	if (kept)
@@ -292,17 +417,14 @@ static void settle_offers(struct timeline *timeline)
 	struct carry *carry = &timeline->carry;
 	bool kept;
 
-	sorter_rewind(&carry->offers);
+	carry_rewind(carry);
 	for (const struct event *offer; (offer = carry_next(carry, &kept));) {
 		if (offer->kind == EVENT_BEGIN)
 			cut_begin(timeline, offer, kept);
 		else if (kept)
 			carry_on(timeline, offer, offer->ts_ns);
 	}
-
-	int err = sorter_free(&carry->offers);
-
-	timeline->error = timeline->error ? timeline->error : err;
+	note_error(timeline, carry_clear(carry));
 }
 
 /* A marker stays within the times of the file, whichever clock its own is on. */
@@ -335,9 +457,11 @@ static void place_losses(struct timeline *timeline)
 int timeline_close(struct timeline *timeline)
 {
 	roster_catch_up(&timeline->roster);
+	settle_times(timeline);
+	clock_steps_settle(&timeline->steps);
 	pair_edges(timeline);
 	roster_settle(&timeline->roster);
-	timeline->error = sorter_free(&timeline->edges);
+	note_error(timeline, intervals_settle(&timeline->intervals, &timeline->roster));
 	place_losses(timeline);
 	if (timeline->options.carry_out) {
 		carry_offer_properties(&timeline->carry);
@@ -386,7 +510,9 @@ void timeline_free(struct timeline *timeline)
 {
 	sorter_free(&timeline->edges);
 	sorter_free(&timeline->tracks);
-	sorter_free(&timeline->carry.offers);
+	carry_clear(&timeline->carry);
+	clock_steps_free(&timeline->steps);
+	intervals_free(&timeline->intervals);
 	roster_free(&timeline->roster);
 	buffer_free(&timeline->losses);
 	buffer_free(&timeline->slice);

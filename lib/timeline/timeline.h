@@ -22,6 +22,9 @@ struct timeline_options {
 };
 
 struct timeline *timeline_new(const struct timeline_options *options);
+/* The events that are added next had all arrived by this wall time, or 0 if it is unknown. Any that
+ * is dated later neither cuts nor ages the open slices of its process. */
+void timeline_set_arrival(struct timeline *timeline, int64_t arrival_ns);
 void timeline_add(struct timeline *timeline, struct str events);
 /* Call after the segment's own events are in. */
 void timeline_add_carried(struct timeline *timeline, const struct event *event);

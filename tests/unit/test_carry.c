@@ -288,6 +288,55 @@ static void a_silent_process_ages_by_arrival(void **state)
 	series_free(&series);
 }
 
+static void rotate_with_flow_points(struct series *series, char phase)
+{
+	series->arrival_ns += NS_PER_SECOND;
+	for (int id = 0; id <= CARRY_MAX_FLOWS; id++) {
+		char *fields = must_format(",\"id\":%d", id);
+
+		add(series, phase, "go", series->arrival_ns + id, fields);
+		free(fields);
+	}
+	rotate(series);
+}
+
+static void the_oldest_flow_past_the_limit_is_not_carried(void **state)
+{
+	struct series series = { 0 };
+	struct map tails = { 0 };
+
+	rotate_with_flow_points(&series, 's');
+	for (size_t i = 0; i < series.recording.count; i++)
+		map_set(&tails, series.recording.items[i].event->arrow, 1);
+	rotate_with_flow_points(&series, 'f');
+	assert_int_equal(series.recording.count, CARRY_MAX_FLOWS + 1);
+	for (size_t i = 0; i < series.recording.count; i++)
+		assert_int_equal(map_get(&tails, series.recording.items[i].event->arrow), i > 0);
+	map_free(&tails);
+	series_free(&series);
+}
+
+static void a_busy_process_keeps_its_begins_beside_many_that_are_long_silent(void **state)
+{
+	const int live = CARRY_MAX_BEGINS / 8;
+	struct series series = { .arrival_ns = NS_PER_DAY };
+
+	for (int pid = 2; pid < 2 + CARRY_MAX_BEGINS; pid++) {
+		char *fields = must_format(",\"pid\":%d", pid);
+
+		add(&series, 'B', "left", 0, fields);
+		free(fields);
+	}
+	rotate(&series);
+	series.arrival_ns += 2 * NS_PER_HOUR;
+	for (int i = 0; i < live; i++)
+		add(&series, 'B', "live", i, ",\"pid\":1");
+	rotate(&series);
+	assert_int_equal(count_flagged(&series, EVENT_CONTINUES), live);
+	assert_int_equal(series.counts.reasons[REASON_BEGIN_GIVEN_UP], live);
+	series_free(&series);
+}
+
 static void counters_repeat_their_last_value_within_the_limits(void **state)
 {
 	struct series series = { 0 };
@@ -321,6 +370,8 @@ int main(void)
 		TEST(begins_past_the_byte_limit_are_closed_unfinished),
 		TEST(a_begin_past_the_age_limit_is_closed_unfinished),
 		TEST(a_silent_process_ages_by_arrival),
+		TEST(the_oldest_flow_past_the_limit_is_not_carried),
+		TEST(a_busy_process_keeps_its_begins_beside_many_that_are_long_silent),
 		TEST(counters_repeat_their_last_value_within_the_limits),
 	};
 
