@@ -87,7 +87,7 @@ test('the marks in ftrace text are read, and its other lines are counted', async
     mark('1.000030', 'S|10|load|7'),
     ' <idle>-0 [001] d..2 1.000035: sched_switch: prev_comm=swapper',
     mark('1.000040', 'F|10|load|7'),
-    mark('1.000050', 'E|10'),
+    mark('1.000050', 'E'),
   ];
   const result = await convert(
     JSON.stringify({ traceEvents: [], systemTraceEvents: lines.join('\n') }),

@@ -1,11 +1,13 @@
 /* A line is `task-TID (TGID) [CPU] flags SECONDS: tracing_mark_write: B|PID|name`. */
 #include "lib/read/chrome/systrace.h"
 
+#include <inttypes.h>
+
 #include "lib/base/decimal.h"
 
 #define MARKER ": tracing_mark_write: "
 
-/* How many bytes the character or escape at `at` takes, as far as they are what it needs. */
+/* A backslash hides the byte after it. */
 static size_t unit_bytes(const char *at)
 {
 	return *at == '\\' && at[1] && at[1] != '\n' ? 2 : 1;
@@ -80,23 +82,39 @@ static void append_member(struct buffer *json, const char *key, struct str raw)
 	buffer_append_str(json, STR("\""));
 }
 
-bool systrace_to_json(struct str raw, struct buffer *json)
+static int64_t pid_of(struct systrace *systrace, int64_t tid, struct str given)
+{
+	int64_t pid;
+
+	if (!decimal_to_integer(given, &pid) || !pid) {
+		pid = (int64_t)map_get(&systrace->pid_of_tid, (uint64_t)tid);
+		return pid ? pid : tid;
+	}
+	if (systrace->pid_of_tid.count == SYSTRACE_MAX_THREADS)
+		systrace_free(systrace);
+	map_set(&systrace->pid_of_tid, (uint64_t)tid, (uint64_t)pid);
+	return pid;
+}
+
+bool systrace_to_json(struct systrace *systrace, struct str raw, struct buffer *json)
 {
 	const char *marker = memmem(raw.data, raw.len, MARKER, strlen(MARKER));
 
 	if (!marker || !systrace_is_event(raw))
 		return false;
 
-	struct str head = str_between(raw.data, marker), tid = tid_of(head);
+	struct str head = str_between(raw.data, marker);
 	struct str seconds = trailing(head, "0123456789.");
 	struct str rest = str_between(marker + strlen(MARKER), str_end(raw));
 	struct str phase = take_field(&rest), pid = take_field(&rest);
+	int64_t tid;
 
-	if (phase.len != 1 || !*phase.data || !strchr("BEICSF", *phase.data) || !tid.len)
+	if (phase.len != 1 || !*phase.data || !strchr("BEICSF", *phase.data) ||
+	    !decimal_to_integer(tid_of(head), &tid))
 		return false;
 	buffer_format(json, "{\"ph\":\"%c\",\"ts\":\"%.*se6\"", *phase.data, STR_ARG(seconds));
-	append_member(json, "tid", tid);
-	append_member(json, "pid", pid.len ? pid : tid);
+	buffer_format(json, ",\"pid\":%" PRId64 ",\"tid\":%" PRId64, pid_of(systrace, tid, pid),
+		      tid);
 	if (*phase.data == 'B' || *phase.data == 'I')
 		append_member(json, "name", rest);
 	if (*phase.data == 'S' || *phase.data == 'F') {
@@ -110,4 +128,9 @@ bool systrace_to_json(struct str raw, struct buffer *json)
 	}
 	buffer_append_str(json, STR("}"));
 	return true;
+}
+
+void systrace_free(struct systrace *systrace)
+{
+	map_free(&systrace->pid_of_tid);
 }

@@ -1,0 +1,136 @@
+/* Events of phase C: a value for each series in their args. */
+#include <strings.h>
+
+#include "lib/json/lenient.h"
+#include "lib/json/repair.h"
+#include "lib/read/chrome/making.h"
+
+#define COUNTER_MAX_SERIES 1024
+
+static uint32_t series_name(struct making making, uint32_t key)
+{
+	struct buffer *name = &making.batch->scratch;
+
+	name->len = 0;
+	if (has(making, FIELD_NAME))
+		json_append_text(name, making.fields->scalars[FIELD_NAME].text);
+	if (has(making, FIELD_ID)) {
+		buffer_append_str(name, STR(COUNTER_ID_PREFIX));
+		json_append_text(name, making.fields->scalars[FIELD_ID].text);
+	}
+	buffer_append_str(name, name->len ? STR(" ") : STR(""));
+	buffer_append_str(name, catalog_text(making.batch->catalog, key));
+	return catalog_add_text(making.batch->catalog, buffer_str(name));
+}
+
+static bool to_counter_value(struct arg arg, double *value)
+{
+	*value = arg.type == ARG_TRUE ? 1 : (double)arg.integer;
+	if (arg.type == ARG_NUMBER || arg.type == ARG_STRING)
+		return decimal_to_double(arg.text, value) && __builtin_isfinite(*value);
+	return arg.type == ARG_INTEGER || arg.type == ARG_TRUE || arg.type == ARG_FALSE;
+}
+
+static bool is_redacted(struct arg arg)
+{
+	return arg.type == ARG_STRING && str_is(arg.text, SCREEN_REPLACEMENT);
+}
+
+/* These name a credential, and also something that is counted. */
+static bool names_a_count(struct str key)
+{
+	static const char *const endings[] = { "token", "tokens", "cookie", "cookies" };
+
+	for (size_t i = 0; i < COUNT_OF(endings); i++) {
+		size_t len = strlen(endings[i]);
+
+		if (key.len >= len && !strncasecmp(str_end(key) - len, endings[i], len))
+			return true;
+	}
+	return false;
+}
+
+/* A counter's args as they were sent, from member number `next` on. */
+struct sent_series {
+	struct json_scanner scanner;
+	size_t next;
+};
+
+/* `arg` is member number `index`, and redacted. Gives it back its value if that is a count. */
+static COLD struct arg unredact_count(struct making making, struct sent_series *sent, size_t index,
+				      struct arg arg)
+{
+	struct json_scanner *scanner = &sent->scanner;
+	struct json_number number = { 0 };
+	struct json_string key;
+
+	if (!names_a_count(catalog_text(making.batch->catalog, arg.key)))
+		return arg;
+	if (!sent->next) {
+		*scanner =
+			json_scan(making.fields->args_json.data, str_end(making.fields->args_json));
+		json_enter(scanner, '{', '}');
+	}
+	for (; sent->next <= index && !scanner->error; sent->next++) {
+		json_key(scanner, &key);
+		number = json_take_number(scanner);
+		json_continue(scanner, '}');
+	}
+	return number.raw.len
+		       ? (struct arg){ .type = ARG_NUMBER, .key = arg.key, .text = number.raw }
+		       : arg;
+}
+
+/* A counter with nothing in it has lost nothing. One with other values is a mistake. */
+static struct chrome_verdict judge_valueless_counter(struct making making, struct str args)
+{
+	bool has_non_finite = false,
+	     has_others = !args.len && !has(making, FIELD_ARGS) && has(making, FIELD_UNKNOWN);
+
+	for (const char *at = args.data; at < str_end(args);) {
+		struct arg arg = arg_take_whole(making.batch->catalog, &at);
+
+		if (arg.type == ARG_NUMBER ||
+		    (arg.type == ARG_STRING && json_names_non_finite(arg.text)))
+			has_non_finite = true;
+		else
+			has_others |= arg.type != ARG_NULL;
+	}
+	if (has_others)
+		return bad_field("a counter needs at least one number in \"args\"");
+	if (has_non_finite)
+		return skipped(making);
+	making.origin->counts->written++;
+	return done;
+}
+
+struct chrome_verdict chrome_emit_counters(struct making making, struct event header)
+{
+	struct str args = lift_args(making);
+	struct sent_series sent = { 0 };
+	unsigned series = 0, redacted = 0;
+	size_t index = 0;
+
+	for (const char *at = args.data; at < str_end(args); index++) {
+		struct arg arg = arg_take_whole(making.batch->catalog, &at);
+		double value;
+
+		if (unlikely(is_redacted(arg))) {
+			arg = unredact_count(making, &sent, index, arg);
+			redacted += is_redacted(arg);
+		}
+		if (!to_counter_value(arg, &value))
+			continue;
+		if (++series > COUNTER_MAX_SERIES)
+			return (struct chrome_verdict){ CHROME_REJECTED, REASON_TOO_LARGE,
+							"a counter has more than 1,024 series" };
+		header.name = series_name(making, arg.key);
+		header.value = value;
+		origin_emit(making.origin, header, STR(""), NULL);
+		header.count = 0;
+	}
+	/* Each redacted series counts as an event that a rule dropped. */
+	making.origin->counts->reasons[REASON_RULE] += redacted;
+	making.origin->counts->received += redacted - (redacted && !series);
+	return series || redacted ? done : judge_valueless_counter(making, args);
+}

@@ -1,0 +1,123 @@
+/* Events of phase M: names, sort order, senders and their losses. */
+#include <inttypes.h>
+
+#include "lib/read/chrome/making.h"
+
+static struct arg find_arg(struct making making, struct str args, const char *key)
+{
+	return args_find(making.batch->catalog, args,
+			 catalog_add_own_text(making.batch->catalog, str_of(key)));
+}
+
+/* Producers write numbers as strings, whole numbers as 2.0, and names as numbers. */
+static struct arg as_type(struct making making, struct arg arg, enum arg_type type)
+{
+	struct buffer *digits = &making.batch->scratch;
+	struct fixed_point number;
+
+	if (type == ARG_INTEGER && (arg.type == ARG_STRING || arg.type == ARG_NUMBER) &&
+	    decimal_to_fixed_point(arg.text, 0, &number))
+		return (struct arg){ .type = type, .integer = fixed_point_round(number) };
+	if (type == ARG_STRING && arg.type == ARG_NUMBER)
+		return (struct arg){ .type = type, .text = arg.text };
+	if (type == ARG_STRING && arg.type == ARG_INTEGER) {
+		digits->len = 0;
+		buffer_format(digits, "%" PRId64, arg.integer);
+		return (struct arg){ .type = type, .text = buffer_str(digits) };
+	}
+	return arg;
+}
+
+/* A sender says how many events it had to drop, so that the file can show it. */
+static struct chrome_verdict emit_senders_loss(struct making making, struct arg count)
+{
+	if (count.type != ARG_INTEGER || count.integer <= 0 || count.integer > UINT32_MAX)
+		return bad_field("\"dropped_events\" needs a positive \"count\" in \"args\"");
+
+	struct event loss = {
+		.kind = EVENT_LOSS,
+		.count = 1,
+		.name = catalog_add_text(making.batch->catalog, STR("dropped by the sender")),
+		.ts_ns = making.origin->context->now_ns,
+		.number = count.integer,
+	};
+
+	origin_emit(making.origin, loss, STR(""), NULL);
+	return done;
+}
+
+/* In a file of the daemon's each process is a sender, so what is held for one must go out before
+ * the next is named. */
+static void change_sender(struct making making, struct str name, struct str args,
+			  struct chrome_tables *tables)
+{
+	struct buffer kept_name = { 0 };
+
+	buffer_append_str(&kept_name, name);
+
+	uint64_t file_id = (uint64_t)find_arg(making, args, "traced_file").integer;
+
+	if (file_id != tables->pieces.file_id)
+		pieces_flush(&tables->pieces);
+	if (tables->pieces.file_id)
+		profiles_end(&tables->profiles, true);
+	tables->pieces.file_id = file_id;
+	origin_name_sender(making.origin, buffer_str(&kept_name));
+	buffer_free(&kept_name);
+}
+
+struct chrome_verdict chrome_emit_metadata(struct making making, struct chrome_tables *tables)
+{
+	static const struct {
+		const char *name, *key;
+		enum property property; /* PROPERTY_COUNT says who the sender is */
+		enum arg_type type;
+	} known[] = {
+		{ "thread_name", "name", PROPERTY_THREAD_NAME, ARG_STRING },
+		{ "process_name", "name", PROPERTY_PROCESS_NAME, ARG_STRING },
+		{ "process_labels", "labels", PROPERTY_PROCESS_LABELS, ARG_STRING },
+		{ "process_sort_index", "sort_index", PROPERTY_PROCESS_SORT_INDEX, ARG_INTEGER },
+		{ "thread_sort_index", "sort_index", PROPERTY_THREAD_SORT_INDEX, ARG_INTEGER },
+		{ "sender", "name", PROPERTY_COUNT, ARG_STRING },
+		{ "v8_log", "inode", PROPERTY_COUNT, ARG_INTEGER },
+	};
+	struct str args = lift_args(making), name = text_of(making, FIELD_NAME);
+	size_t i = 0;
+
+	if (str_is(name, "dropped_events"))
+		return emit_senders_loss(
+			making, as_type(making, find_arg(making, args, "count"), ARG_INTEGER));
+	while (i < COUNT_OF(known) && !str_is(name, known[i].name))
+		i++;
+
+	struct arg value =
+		i < COUNT_OF(known)
+			? as_type(making, find_arg(making, args, known[i].key), known[i].type)
+			: (struct arg){ 0 };
+
+	if (i == COUNT_OF(known) || value.type != known[i].type)
+		return skipped(making);
+	if (known[i].property == PROPERTY_COUNT) {
+		if (value.type == ARG_STRING)
+			change_sender(making, value.text, args, tables);
+		else
+			origin_claim_log(making.origin, (uint64_t)value.integer);
+		making.origin->counts->written++;
+		return done;
+	}
+	if (known[i].property == PROPERTY_PROCESS_NAME)
+		origin_see_process_name(making.origin, pid_of(making), value.text);
+
+	struct event property = { .kind = EVENT_PROPERTY,
+				  .count = 1,
+				  .thread = thread_of_any(making),
+				  .property = known[i].property,
+				  .name = value.shared,
+				  .number = value.integer };
+
+	if (!value.shared && value.type == ARG_STRING)
+		property.name = catalog_add_text(making.batch->catalog, value.text);
+	origin_emit(making.origin, property, STR(""), NULL);
+	origin_describe_process(making.origin);
+	return done;
+}
