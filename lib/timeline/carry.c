@@ -59,7 +59,7 @@ static int64_t age_ns(const struct carry *carry, const struct event *event)
 	if (event->kind == EVENT_PROPERTY)
 		return is_needed_name(carry, event) ? INT64_MIN : carry->now_ns - event->ts_ns;
 	if (process->has_now)
-		return clock_steps_now_ns(carry->steps, event, process->now_ns) -
+		return shifts_now_ns(carry->shifts, event, process->now_ns) -
 		       event_extras(event).began_ns;
 	return carry->now_ns - process->seen_ns;
 }
@@ -132,7 +132,7 @@ static void offer_properties_of(struct carry *carry, uint32_t thread)
 		bool has_value = roster_get_property(roster, &event);
 
 		if (property == PROPERTY_MONOTONIC_SHIFT_NS)
-			event.number = clock_steps_process_shift_ns(carry->steps, thread);
+			event.number = shifts_of_process_ns(carry->shifts, thread);
 		else if (property == PROPERTY_RUNS_AHEAD)
 			event.number = process->runs_ahead;
 		if (has_value || event.number)

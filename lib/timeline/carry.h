@@ -6,7 +6,7 @@
 
 #include "lib/base/units.h"
 #include "lib/model/roster.h"
-#include "lib/timeline/clock_steps.h"
+#include "lib/timeline/shifts.h"
 #include "lib/timeline/sorter.h"
 
 #define CARRY_MAX_BEGINS 8192 /* on threads, and as many again async */
@@ -33,7 +33,7 @@ enum carried_kind {
 struct carry {
 	/* Set these, zero the rest, and call carry_init(). */
 	struct roster *roster;
-	const struct clock_steps *steps;
+	const struct shifts *shifts;
 	int64_t now_ns;
 	unsigned halvings; /* of the limits on count and size */
 

@@ -57,7 +57,7 @@ void order_of_stepped_edges(const void *context, const struct event *edge, struc
 	const struct stepped_order *order = context;
 
 	order_of_edges(order->roster, edge, key);
-	key->words[1] = sort_word(clock_steps_newest_ns(order->steps, edge));
+	key->words[1] = sort_word(shifts_newest_ns(order->shifts, edge));
 }
 
 /* At one time: points for the next slice, slices from the longest, what has no length, and last

@@ -5,7 +5,7 @@
 
 #include "lib/model/lane.h"
 #include "lib/model/roster.h"
-#include "lib/timeline/clock_steps.h"
+#include "lib/timeline/shifts.h"
 #include "lib/timeline/sorter.h"
 
 /* In the `order` of all but a slice that is known to hold nothing. */
@@ -19,7 +19,7 @@ sort_key_fn order_of_edges;
 sort_key_fn order_of_stepped_edges;
 struct stepped_order {
 	const struct roster *roster;
-	const struct clock_steps *steps;
+	const struct shifts *shifts;
 };
 /* Everything else, by track, time and nesting. */
 sort_key_fn order_of_tracks;

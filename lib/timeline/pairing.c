@@ -92,8 +92,8 @@ static void emit_slice(struct pairing *pairing, struct event *begin, const struc
 	struct event *slice =
 		end->args_bytes ? with_args_of_end(&pairing->slice, begin, end) : begin;
 
-	make_slice(slice, unlikely(pairing->steps) ? clock_steps_end_ns(pairing->steps, begin, end)
-						   : end->ts_ns);
+	make_slice(slice, unlikely(pairing->shifts) ? shifts_end_ns(pairing->shifts, begin, end)
+						    : end->ts_ns);
 	slice->count = (uint8_t)(slice->count + end->count);
 	/* Of two slices with the same times the later is the parent, unless nothing came
 	 * inside it. */

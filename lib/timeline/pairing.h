@@ -7,7 +7,7 @@
 #include "lib/model/catalog.h"
 #include "lib/model/counts.h"
 #include "lib/model/event.h"
-#include "lib/timeline/clock_steps.h"
+#include "lib/timeline/shifts.h"
 
 /* Past either, the older half of a stack's open begins is closed as unfinished. */
 #define PAIRING_MAX_OPEN 16384
@@ -16,7 +16,7 @@
 /* Set the first group and zero the rest. */
 struct pairing {
 	const struct catalog *catalog;
-	const struct clock_steps *steps; /* NULL unless the wall clock was set */
+	const struct shifts *shifts; /* NULL unless the wall clock was set */
 	struct tally *tally;
 	struct event_consumer *slices;
 	struct event_consumer *left_open; /* gets begins, innermost first */

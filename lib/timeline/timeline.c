@@ -23,7 +23,7 @@ struct timeline {
 	struct sorter edges, tracks;
 	size_t spare_bytes; /* most traces are mainly of one kind or the other */
 	struct carry carry;
-	struct clock_steps steps;
+	struct shifts shifts;
 	struct intervals intervals;
 	struct event_consumer to_tracks, to_left_open, to_open_flows;
 	uint32_t arrivals, carried_order;
@@ -48,7 +48,7 @@ static void add_to_tracks(struct event_consumer *consumer, const struct event *e
 	/* Its end may have come from another process. */
 	if (unlikely(end_ns > process->last_ns)) {
 		if (process->now_ns == process->last_ns && end_ns <= timeline->future_ns &&
-		    !timeline->steps.any)
+		    !timeline->shifts.has_step)
 			process->now_ns = end_ns;
 		process->last_ns = end_ns;
 	}
@@ -105,9 +105,9 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	timeline->to_left_open.put = add_left_open;
 	timeline->to_open_flows.put = add_open_flow;
 	timeline->future_ns = INT64_MAX;
-	timeline->steps.catalog = options->catalog;
+	timeline->shifts.catalog = options->catalog;
 	timeline->carry = (struct carry){ .roster = &timeline->roster,
-					  .steps = &timeline->steps,
+					  .shifts = &timeline->shifts,
 					  .now_ns = options->now_ns,
 					  .halvings = options->carry_halvings };
 	carry_init(&timeline->carry, options->scratch_dir);
@@ -216,7 +216,7 @@ static void add_property(struct timeline *timeline, const struct event *property
 	roster_set_property(&timeline->roster, property);
 	tally_of(timeline->options.tally, property->source)->written += property->count;
 	if (property->property == PROPERTY_MONOTONIC_SHIFT_NS &&
-	    clock_steps_add(&timeline->steps, property, timeline->arrivals) && process->timed) {
+	    shifts_add(&timeline->shifts, property, timeline->arrivals) && process->timed) {
 		process->last_ns = MAX(process->last_ns, process->now_ns);
 		process->now_ns =
 			property->ts_ns <= timeline->future_ns ? property->ts_ns : INT64_MIN;
@@ -269,7 +269,7 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 
 	if (event->kind == EVENT_PROPERTY && (event->property == PROPERTY_MONOTONIC_SHIFT_NS ||
 					      event->property == PROPERTY_EDGE_SHIFT_NS)) {
-		clock_steps_add_carried(&timeline->steps, event);
+		shifts_add_carried(&timeline->shifts, event);
 	} else if (event->kind == EVENT_PROPERTY) {
 		add_carried_property(&timeline->roster, event);
 	} else if (event_is_flow(event)) {
@@ -332,15 +332,15 @@ static void pair_edges(struct timeline *timeline)
 				   .slices = &timeline->to_tracks,
 				   .left_open = &timeline->to_left_open };
 	struct arrows arrows = { .points = &timeline->to_tracks };
-	struct stepped_order stepped = { &timeline->roster, &timeline->steps };
+	struct stepped_order stepped = { &timeline->roster, &timeline->shifts };
 	uint64_t group = 0;
 
 	if (timeline->options.carry_out) {
 		arrows.left_open = &timeline->to_open_flows;
 		arrows.last_number = hash_mix((uint64_t)timeline->options.now_ns, ORDER_GROUP_SEED);
 	}
-	if (timeline->steps.any) {
-		pairing.steps = &timeline->steps;
+	if (timeline->shifts.has_step) {
+		pairing.shifts = &timeline->shifts;
 		sort_across_steps(timeline, &stepped);
 	}
 	sorter_rewind(&timeline->edges);
@@ -371,7 +371,7 @@ static void carry_shift(struct timeline *timeline, const struct event *edge)
 			       .thread = edge->thread,
 			       .property = PROPERTY_EDGE_SHIFT_NS,
 			       .ts_ns = event_extras(edge).began_ns,
-			       .number = clock_steps_edge_shift_ns(&timeline->steps, edge) };
+			       .number = shifts_of_edge_ns(&timeline->shifts, edge) };
 
 	if (shift.number)
 		timeline->options.carry_out->put(timeline->options.carry_out, &shift);
@@ -402,7 +402,7 @@ static void cut_begin(struct timeline *timeline, const struct event *begin, bool
 	int64_t cut_ns = begin->ts_ns;
 
 	if (process->has_now)
-		cut_ns = MAX(cut_ns, clock_steps_now_ns(&timeline->steps, begin, process->now_ns));
+		cut_ns = MAX(cut_ns, shifts_now_ns(&timeline->shifts, begin, process->now_ns));
 	if (process->timed && (cut_ns > begin->ts_ns || !(begin->flags & EVENT_CONTINUED)))
 		add_piece(timeline, begin, cut_ns, kept ? EVENT_CONTINUES : EVENT_UNFINISHED);
 	if (kept)
@@ -458,7 +458,7 @@ int timeline_close(struct timeline *timeline)
 {
 	roster_catch_up(&timeline->roster);
 	settle_times(timeline);
-	clock_steps_settle(&timeline->steps);
+	shifts_settle(&timeline->shifts);
 	pair_edges(timeline);
 	roster_settle(&timeline->roster);
 	note_error(timeline, intervals_settle(&timeline->intervals, &timeline->roster));
@@ -511,7 +511,7 @@ void timeline_free(struct timeline *timeline)
 	sorter_free(&timeline->edges);
 	sorter_free(&timeline->tracks);
 	carry_clear(&timeline->carry);
-	clock_steps_free(&timeline->steps);
+	shifts_free(&timeline->shifts);
 	intervals_free(&timeline->intervals);
 	roster_free(&timeline->roster);
 	buffer_free(&timeline->losses);

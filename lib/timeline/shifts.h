@@ -1,4 +1,4 @@
-/* lib/timeline/clock_steps.h: keeps begins, ends and flow points comparable when the wall clock
+/* lib/timeline/shifts.h: keeps begins, ends and flow points comparable when the wall clock
  * is set.
  *
  * A process on the host's monotonic clock gets a new shift then. A slice that is open stays on the
@@ -10,35 +10,34 @@
 #include "lib/model/event.h"
 
 /* In one segment. Past it, slices that are open gain or lose the step. */
-#define CLOCK_STEPS_MAX_PER_PROCESS 16
+#define SHIFTS_MAX_PER_PROCESS 16
 
 /* Set `catalog` and zero the rest. */
-struct clock_steps {
+struct shifts {
 	const struct catalog *catalog;
 	struct shift_change *changes;
 	size_t count, capacity;
 	/* Each gives 1 + an index in `changes`. */
 	struct map last_of_process, carried_of_process, of_carried_edge;
 	int64_t newest_shift_ns;
-	bool any; /* set by clock_steps_settle(); without it no time is moved */
+	bool has_step; /* set by shifts_settle(); without it no time is moved */
 };
 
 /* Takes a PROPERTY_MONOTONIC_SHIFT_NS that follows the event whose `order` is given. True if the
  * process had another shift. */
-bool clock_steps_add(struct clock_steps *steps, const struct event *property, uint32_t order);
+bool shifts_add(struct shifts *shifts, const struct event *property, uint32_t order);
 /* Takes that property, or a PROPERTY_EDGE_SHIFT_NS. */
-void clock_steps_add_carried(struct clock_steps *steps, const struct event *property);
-void clock_steps_settle(struct clock_steps *steps);
-void clock_steps_free(struct clock_steps *steps);
+void shifts_add_carried(struct shifts *shifts, const struct event *property);
+void shifts_settle(struct shifts *shifts);
+void shifts_free(struct shifts *shifts);
 
 /* An edge's time on the newest clock, by which it is sorted. */
-int64_t clock_steps_newest_ns(const struct clock_steps *steps, const struct event *edge);
+int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *edge);
 /* Both move a time to the clock that `begin` is on: that of an end, or its process's latest. */
-int64_t clock_steps_end_ns(const struct clock_steps *steps, const struct event *begin,
-			   const struct event *end);
-int64_t clock_steps_now_ns(const struct clock_steps *steps, const struct event *begin,
-			   int64_t now_ns);
+int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin,
+		      const struct event *end);
+int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, int64_t now_ns);
 
 /* For the next segment: the shift of an edge, and the latest of a thread's process. 0 for none. */
-int64_t clock_steps_edge_shift_ns(const struct clock_steps *steps, const struct event *edge);
-int64_t clock_steps_process_shift_ns(const struct clock_steps *steps, uint32_t thread);
+int64_t shifts_of_edge_ns(const struct shifts *shifts, const struct event *edge);
+int64_t shifts_of_process_ns(const struct shifts *shifts, uint32_t thread);
