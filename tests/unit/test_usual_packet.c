@@ -12,9 +12,10 @@ static char *put_event_field(char *at)
 		EVENT_CATEGORY_IID, EVENT_EXTRA_COUNTER_UUID, EVENT_EXTRA_COUNTER_VALUE,
 		EVENT_COUNTER_VALUE
 	};
+	static const unsigned messages[] = { EVENT_ANNOTATION, EVENT_TASK, EVENT_MOJO };
 
 	if (one_in(4))
-		return pb_bytes(at, EVENT_ANNOTATION, (struct str){ "abc", random_below(4) });
+		return pb_bytes(at, RANDOM_ITEM(messages), (struct str){ "abc", random_below(4) });
 	if (one_in(4))
 		return pb_fixed64(at, one_in(2) ? EVENT_FLOW_ID : EVENT_TERMINATING_FLOW_ID,
 				  random_bits());

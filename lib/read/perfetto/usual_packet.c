@@ -50,6 +50,22 @@ static bool set_event_field(struct usual_packet *usual, struct wire_field field)
 	}
 }
 
+/* Nearly every task of Chrome's has one of these. To protobuf-c they are unknown fields, whose
+ * `value` starts with its length. */
+static bool add_typed_arg(struct usual_packet *usual, uint64_t tag, struct str value)
+{
+	unsigned *count = &usual->event.base.n_unknown_fields;
+
+	if ((tag != WIRE_TAG(EVENT_TASK, WIRE_BYTES) && tag != WIRE_TAG(EVENT_MOJO, WIRE_BYTES)) ||
+	    *count == USUAL_PACKET_MAX_ITEMS)
+		return false;
+	usual->typed_args[(*count)++] =
+		(ProtobufCMessageUnknownField){ (uint32_t)(tag >> 3),
+						PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, value.len,
+						(uint8_t *)value.data };
+	return true;
+}
+
 static bool unpack_event(struct usual_packet *usual, struct str bytes)
 {
 	Pf__TrackEvent *event = usual->packet.track_event = &usual->event;
@@ -60,9 +76,15 @@ static bool unpack_event(struct usual_packet *usual, struct str bytes)
 	event->name_iid = event->n_annotations = event->n_category_iids = 0;
 	event->n_extra_counter_track_uuids = event->n_extra_counter_values = 0;
 	event->n_flow_ids = event->n_terminating_flow_ids = 0;
-	while (wire.at < wire.end)
-		if (!set_event_field(usual, wire_field(&wire)))
+	event->base.n_unknown_fields = 0;
+	while (wire.at < wire.end) {
+		uint64_t tag = wire_varint(&wire);
+		const char *value = wire.at;
+
+		if (!set_event_field(usual, wire_value(&wire, tag)) &&
+		    !add_typed_arg(usual, tag, str_between(value, wire.at)))
 			return false;
+	}
 	return !wire.failed;
 }
 
@@ -70,6 +92,7 @@ void usual_packet_init(struct usual_packet *usual)
 {
 	pf__packet__init(&usual->packet);
 	pf__track_event__init(&usual->event);
+	usual->event.base.unknown_fields = usual->typed_args;
 	usual->event.annotations = usual->annotations;
 	usual->event.category_iids = &usual->category_iid;
 	usual->event.extra_counter_track_uuids = &usual->counter_uuid;
@@ -98,6 +121,9 @@ const Pf__Packet *usual_packet_unpack(struct usual_packet *usual, struct str byt
 		} else if (field.tag == WIRE_TAG(PACKET_SEQUENCE_FLAGS, WIRE_VARINT)) {
 			packet->has_sequence_flags = true;
 			packet->sequence_flags = (uint32_t)field.number;
+		} else if (field.tag == WIRE_TAG(PACKET_WRITER_UID, WIRE_VARINT) ||
+			   field.tag == WIRE_TAG(PACKET_WRITER_PID, WIRE_VARINT)) {
+			continue; /* Perfetto's service adds them to every packet */
 		} else if (field.tag != WIRE_TAG(PACKET_TRACK_EVENT, WIRE_BYTES) ||
 			   packet->track_event || !unpack_event(usual, field.bytes)) {
 			return NULL;

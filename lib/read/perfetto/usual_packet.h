@@ -11,6 +11,7 @@ struct usual_packet {
 	Pf__Packet packet;
 	Pf__TrackEvent event;
 	ProtobufCBinaryData annotations[USUAL_PACKET_MAX_ITEMS];
+	ProtobufCMessageUnknownField typed_args[USUAL_PACKET_MAX_ITEMS];
 	uint64_t category_iid, counter_uuid, flow_id, terminating_flow_id;
 	int64_t counter_value;
 };
