@@ -11,7 +11,7 @@ import { ANY_TCP_PORT, newUnixAddress } from './support/daemon.mjs';
 import { numbered } from './support/events.mjs';
 import { eventually } from './support/eventually.mjs';
 import { assertNames, collected, metricsOf, untilFailing } from './support/fleet.mjs';
-import { startCollector, startHost, startServer } from './support/nats.mjs';
+import { forwardAll, startCollector, startHost, startServer } from './support/nats.mjs';
 import { scratchDir, scratchFile } from './support/paths.mjs';
 
 const SECRET = 'hunter2';
@@ -190,6 +190,21 @@ test('new certificates are used after a reload, and when the connection is lost'
   server.configure(tlsSettings(second, 'IP:127.0.0.1', ', verify: true'));
   await server.start();
   await assertFlows(fleet, 30);
+});
+
+test('the permissions that the manual lists are enough', async (t) => {
+  const user = (name, ...subjects) =>
+    `{ user: ${name}, password: x, permissions: { publish: ${JSON.stringify(subjects)}, subscribe: "_INBOX.>" } }`;
+  const users = [
+    user('host', 'traced.>', '$JS.API.STREAM.INFO.traced', '$JS.API.STREAM.CREATE.traced'),
+    user('collector', '$JS.API.>', '$JS.ACK.>'),
+  ];
+  const server = await startServer(t, `authorization { users: [${users}] }`);
+  const host = await startHost(t, at(server, 'host:x'));
+  await host.send(EVENTS);
+  await forwardAll(host);
+  const collector = await startCollector(t, at(server, 'collector:x'));
+  await assertNames(await collected({ server, host, collector }), EVENTS);
 });
 
 describe('a permission that is denied is named until it is granted', { concurrency: true }, () => {

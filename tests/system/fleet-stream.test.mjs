@@ -3,7 +3,9 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { assertEachOnce } from './support/assertions.mjs';
+import { ControlledDaemon } from './support/controlled.mjs';
 import { ANY_TCP_PORT } from './support/daemon.mjs';
+import { diskFaults } from './support/disk-faults.mjs';
 import { numbered, onWallClock } from './support/events.mjs';
 import { eventually } from './support/eventually.mjs';
 import { assertNames, collected, metricsOf, startFleet, untilFailing } from './support/fleet.mjs';
@@ -16,6 +18,7 @@ import {
   STREAM,
   untilDrained,
 } from './support/nats.mjs';
+import { scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 
 const VERSION_OFFSET = 4;
@@ -131,6 +134,21 @@ test('collectors take the hosts of their own partitions', async (t) => {
     const events = hosts.slice(2 * i, 2 * i + 2).flatMap((host) => host.events);
     await assertNames(await collector.stopWithOneSegment(), events);
   }
+});
+
+test('a collector that gives up its partitions acknowledges what it has taken', async (t) => {
+  const server = await startServer(t);
+  const [host, faults] = [await startHost(t, server.url), diskFaults()];
+  const config = { listen: [server.url], outputs: [{ dir: 'out' }] };
+  const collector = new ControlledDaemon(t, scratchDir(), config, { env: faults.env });
+  await collector.untilListening();
+  faults.on('sync');
+  const events = await sendSegment(host, 'a');
+  await collector.untilReceived(events.length);
+  await collector.reloadWith({ listen: [ANY_TCP_PORT] });
+  faults.off('sync');
+  await untilDrained(server);
+  await assertEachOnce(t, await collector.stop(), events);
 });
 
 test('a full stream refuses, and what it refused arrives once there is room', async (t) => {
