@@ -2,9 +2,11 @@
 
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { named } from './support/assertions.mjs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { named, names } from './support/assertions.mjs';
 import { CLIENT, Program } from './support/client.mjs';
 import { ANY_TCP_PORT, newUnixAddress, startDaemon } from './support/daemon.mjs';
+import { freePort } from './support/nats.mjs';
 import { NODES } from './support/node.mjs';
 import { scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
@@ -53,6 +55,41 @@ for (const { file: node, version } of NODES) {
     });
   }
 }
+
+test('a worker that was blocked while the daemon restarted sends its next span', async (t) => {
+  const main = async ({ span }, { require, say, inputEnded }) => {
+    const { once } = require('node:events');
+    const { Worker, isMainThread, parentPort, workerData } = require('node:worker_threads');
+    if (!isMainThread) {
+      for (const [i, name] of ['before', 'after'].entries()) {
+        span(name, () => {});
+        parentPort.postMessage(name);
+        Atomics.wait(workerData, 0, i);
+      }
+      return;
+    }
+    const turn = new Int32Array(new SharedArrayBuffer(4));
+    const worker = new Worker(process.argv[1], { workerData: turn });
+    say(await once(worker, 'message'));
+    await inputEnded();
+    turn[0] = 1;
+    Atomics.notify(turn, 0);
+    await once(worker, 'message');
+    await worker.terminate();
+  };
+  for (const address of [newUnixAddress(), `tcp:127.0.0.1:${await freePort()}`]) {
+    const first = await startDaemon(t, { listen: [address] });
+    const program = new Program(t, address, main);
+    await program.hear();
+    await first.stop();
+    const second = await startDaemon(t, { listen: [address] });
+    await sleep(250); // The client connects no more often than this.
+    await program.exit();
+    await inPerfetto(t, await second.stopWithOneSegment(), ({ slices }) =>
+      assert.deepEqual(names(slices), ['after']),
+    );
+  }
+});
 
 test("a worker's trees lie where the main thread's would", async (t) => {
   const daemon = await startDaemon(t);

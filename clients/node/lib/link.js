@@ -4,7 +4,7 @@
 // before an error, which exact counts need, and could not finish a write during `exit`.
 'use strict';
 
-const { writeSync } = require('node:fs');
+const { readSync, writeSync } = require('node:fs');
 const net = require('node:net');
 const { setTimeout } = require('node:timers');
 const { isMainThread } = require('node:worker_threads');
@@ -91,6 +91,20 @@ class Link {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'EAGAIN') this.#close();
       return 0;
     }
+  }
+
+  /**
+   * Closes it if the daemon has, which the event loop would notice if it turned. Over TCP, the next
+   * write would seem to succeed. It is too slow to call for each event.
+   */
+  checkForEnd() {
+    if (!this.established) return;
+    try {
+      while (readSync(/** @type {any} */ (this.#socket)._handle.fd, Buffer.alloc(256)));
+    } catch (error) {
+      if (/** @type {NodeJS.ErrnoException} */ (error).code === 'EAGAIN') return;
+    }
+    this.#close();
   }
 
   #watchConnect() {

@@ -22,11 +22,12 @@ const RECONNECT_MS = 250;
 /** A daemon that takes nothing for this long counts as frozen: it is not waited for or polled. */
 const STALL_MS = 100;
 const MAX_EXIT_MS = 1000;
-/** A worker waits for a full socket for this share of its time, beyond a first second. */
-const WAIT_SHARE = 0.1;
+/** The time that a worker may wait for a full socket, for each millisecond that it did not. */
+const WAIT_SHARE = 0.5;
 const MAX_WAIT_CREDIT_MS = 1000;
 /** A worker is more patient than STALL_MS, since what it leaves in the buffer may never be sent. */
 const WORKER_STALL_MS = 500;
+const CHECK_END_MS = 10;
 const PAUSE_MS = 0.2;
 const NEWLINE = 10;
 
@@ -198,6 +199,7 @@ function reserve(bytes, mustFit = false) {
 
 let waitCreditMs = MAX_WAIT_CREDIT_MS;
 let waitedAt = 0;
+let checkedAt = 0;
 
 /** A host that does not answer is waited for only once. */
 function isWorthWaiting() {
@@ -221,10 +223,15 @@ function waitUntilSent() {
 
 /** A worker's commit. Once it has had to give up, it tries only now and then, as makeRoom() does. */
 function writeThrough() {
-  if (queue.length && now() - triedAt < RETRY_MS) return;
-  // The timer follows the wall clock, and sends what is left.
-  sendIn(LINGER_MS);
-  if (writeAll() || waitUntilSent()) return;
+  const time = now();
+  if (queue.length && time - triedAt < RETRY_MS) return;
+  if (time - checkedAt >= CHECK_END_MS) {
+    checkedAt = time;
+    resynchronize();
+    link?.checkForEnd();
+  }
+  // A write that finds the connection broken is followed by one that makes a new one.
+  if (writeAll() || (link?.closed && writeAll()) || waitUntilSent()) return;
   triedAt = now();
   sendRestLater();
 }
