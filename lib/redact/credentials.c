@@ -119,7 +119,7 @@ static struct str without_form(struct str folded)
 
 enum key_kind credential_kind(struct str key, struct str folded)
 {
-	if (str_is(key, "OLDPWD"))
+	if (str_ends_with(key, "OLDPWD") || str_ends_with(key, ".PWD"))
 		return KEY_PWD;
 
 	enum key_kind kind = kind_by_ending(folded);

@@ -148,6 +148,20 @@ const char *scan_bearer(struct scan *scan, const char *space)
 	return scan_found(scan, value_at(&scan->reader, start, (struct value_syntax){ 0 }).text);
 }
 
+/* A text that is the value of an Authorization header. "Basic BlockPlacement" is none. */
+const char *scan_basic(struct scan *scan)
+{
+	if (!str_starts_with(scan->text, "Basic ") || !scan->redaction->credentials)
+		return scan->text.data;
+
+	struct str encoded = str_after(scan->text, strlen("Basic "));
+
+	return !is_plain_word(encoded) && !strchr(encoded.data, ' ') &&
+			       strpbrk(encoded.data, "0123456789=")
+		       ? scan_found(scan, encoded)
+		       : scan->text.data;
+}
+
 /* The body of a PEM block. */
 const char *scan_private_key(struct scan *scan, const char *at)
 {

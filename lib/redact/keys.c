@@ -24,7 +24,7 @@ struct key key_before(const struct scan *scan, const char *end)
 	const char *bracket = end - (end[-1] == ']' && end[-2] == '[' ? 2 : 0);
 	const char *quote = bracket - (bracket[-1] == ']');
 	const char *name_end = before_quotes(quote);
-	struct key key = { .name = name_before(name_end) };
+	struct key key = { .name = name_before(name_end), .start = name_end };
 
 	if (!key.name.len)
 		return key;

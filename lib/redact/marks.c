@@ -1,24 +1,52 @@
 #include "lib/redact/marks.h"
 
-typedef uint8_t bytes32 __attribute__((vector_size(32)));
-
-WIDE_CLONES static bool long_text_has_marks(struct str text)
+/* Looks between the ends of a text that has at least 18 bytes. */
+static bool has_marks(struct str text)
 {
+	const char *last = str_end(text) - sizeof(bytes16) - 1;
+	uint64_t marks = marks_at(last);
+
+	for (const char *at = text.data + 1; at < last && !marks; at += sizeof(bytes16))
+		marks = marks_at(at);
+	return marks;
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+typedef int8_t bytes32 __attribute__((vector_size(32)));
+
+/* A table for each half of a vector, indexed by the low four bits of a byte. */
+#define ENTRY(byte, value) [(byte) % 16] = (value), [(byte) % 16 + 16] = (value)
+#define LOOK_UP(table, bytes) \
+	((bytes32)_mm256_shuffle_epi8(_mm256_loadu_si256((const void *)(table)), (__m256i)(bytes)))
+
+/* The same for at least 34 bytes, in half the instructions. It also takes a few other bytes for
+ * marks, such as control characters. */
+__attribute__((target("avx2"))) static bool has_marks_avx2(struct str text)
+{
+	static const int8_t alone[32] = { ENTRY('"', '"'), ENTRY('%', '%'), ENTRY('\'', '\''),
+					  ENTRY(';', ';'), ENTRY('=', '='), ENTRY('\\', '\\') };
+	static const int8_t preceded_by[32] = { ENTRY(' ', 'r'), ENTRY('-', ' '), ENTRY('/', '<') };
 	const char *last = str_end(text) - sizeof(bytes32) - 1;
 	bytes32 before, here, after, marks = { 0 };
-	uint64_t words[4];
 
 	for (const char *at = text.data + 1;; at = MIN(at + sizeof(here), last)) {
 		memcpy(&before, at - 1, sizeof(before));
 		memcpy(&here, at, sizeof(here));
 		memcpy(&after, at + 1, sizeof(after));
-		marks |= (bytes32)MARKS(before, here, after);
+
+		bytes32 is_double = (here == before) | (here == after);
+
+		marks |= (LOOK_UP(alone, here) == here) |
+			 ((LOOK_UP(preceded_by, here) == (before | ' ')) & (here < '0')) |
+			 (bytes32)_mm256_blendv_epi8((__m256i)(here == ':'), (__m256i)(here == '-'),
+						     (__m256i)is_double);
 		if (at == last)
-			break;
+			return _mm256_movemask_epi8((__m256i)marks);
 	}
-	memcpy(words, &marks, sizeof(words));
-	return words[0] | words[1] | words[2] | words[3];
 }
+#endif
 
 /* Without the neighbours of a byte, all that could be a mark counts. */
 ALWAYS_INLINE bool may_be_marks(bytes16 bytes)
@@ -44,9 +72,11 @@ bool may_hold_secrets(struct str text)
 
 		return may_be_marks(load_bytes16(words));
 	}
-	if (*text.data == '-')
+	if (*text.data == '-' || load_u32(text.data) == load_u32("Basi"))
 		return true;
-	if (text.len >= sizeof(bytes32) + 2)
-		return long_text_has_marks(text);
-	return marks_at(text.data + 1) | marks_at(str_end(text) - sizeof(bytes16) - 1);
+#ifdef __x86_64__
+	if (text.len >= sizeof(bytes32) + 2 && __builtin_cpu_supports("avx2"))
+		return has_marks_avx2(text);
+#endif
+	return has_marks(text);
 }

@@ -17,7 +17,8 @@ static struct buffer *other_buffer(struct redactor *redactor, struct str text)
 	return other;
 }
 
-static struct str replace_secrets(struct redactor *redactor, struct str text)
+static __attribute__((noinline)) struct str replace_secrets(struct redactor *redactor,
+							    struct str text)
 {
 	const struct secret_spans *spans =
 		search_text(&redactor->search, redactor->redaction, text);
@@ -40,11 +41,17 @@ static struct str replace_secrets(struct redactor *redactor, struct str text)
 
 static struct str rewrite(struct screen *screen, struct str text)
 {
+	return unlikely(may_hold_secrets(text))
+		       ? replace_secrets(CONTAINER_OF(screen, struct redactor, screen), text)
+		       : text;
+}
+
+static struct str rewrite_with_patterns(struct screen *screen, struct str text)
+{
 	struct redactor *redactor = CONTAINER_OF(screen, struct redactor, screen);
 	const struct redaction *redaction = redactor->redaction;
 
-	if (may_hold_secrets(text))
-		text = replace_secrets(redactor, text);
+	text = rewrite(screen, text);
 	for (size_t i = 0; i < redaction->pattern_count; i++) {
 		struct buffer *out = other_buffer(redactor, text);
 		enum pattern_result result =
@@ -101,9 +108,10 @@ static bool is_secret(struct screen *screen, struct str key, struct str text, un
 
 struct screen *redactor_init(struct redactor *redactor, const struct redaction *redaction)
 {
-	*redactor =
-		(struct redactor){ .screen = { rewrite, descend, is_label, clues_in, is_secret },
-				   .redaction = redaction };
+	*redactor = (struct redactor){ .screen = { redaction->pattern_count ? rewrite_with_patterns
+									    : rewrite,
+						   descend, is_label, clues_in, is_secret },
+				       .redaction = redaction };
 	return redaction_is_empty(redaction) ? NULL : &redactor->screen;
 }
 

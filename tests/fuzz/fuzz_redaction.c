@@ -18,8 +18,7 @@ void fuzz(struct str input)
 
 	const struct secret_spans *spans = search_text(&search, &redaction, input);
 
-	/* It must stay within a text that has no padding. */
-	may_hold_secrets(input);
+	REQUIRE(may_hold_secrets(input) || !spans->count);
 	for (size_t i = 0; i < spans->count; i++) {
 		struct secret_span span = spans->items[i];
 
