@@ -6,6 +6,8 @@ import test from 'node:test';
 import { assertOutline, outline } from './support/assertions.mjs';
 import { convert } from './support/cli.mjs';
 import { startDaemon } from './support/daemon.mjs';
+import { dump, statsOf } from './support/formats.mjs';
+import { scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { assertEachTickOnce, assertStacks, timeline } from './support/samples.mjs';
 import { connect } from './support/sender.mjs';
@@ -196,4 +198,26 @@ test('a log is read from a socket in pieces cut anywhere', async (t) => {
   for (const piece of log.whole.match(/.{1,7}/gs)) await connection.write(piece);
   assert.deepEqual(await connection.finish(), { received: log.names.length, rejected: 0 });
   await assertEachTickOnce(t, await daemon.stop(), log.names);
+});
+
+test('Windows paths stay as written, whether the version escapes them or quotes them', async () => {
+  const [library, script] = ['C:\\bin\\node.exe', '\\\\nas\\new\\x64\\a.js'];
+  for (const [version, spell] of [
+    ['6,2,414,50,0', (text) => `"${text}"`],
+    ['11,3,244,8,-node.38,0', (text) => text.replaceAll('\\', '\\\\')],
+  ]) {
+    const log = scratchFile(`v8-version,${version}
+shared-library,${spell(library)},0x1000,0x2000,0
+code-creation,LazyCompile,0,5,0x3000,64,${spell(`f ${script}:1:1`)},0x9000,~
+code-deopt,50,64,0x3000,-1,0,${spell('eager')},${spell(`<${script}:1:1>`)},${spell('why')}
+tick,0x1010,100,0,0x0,0,0x3010
+`);
+    const { functions } = await statsOf(log);
+    assert.deepEqual(
+      functions.map(({ file }) => file),
+      [library, script],
+    );
+    const { events } = await dump(log);
+    assert.equal(events.find(({ ph }) => ph === 'i').args.location, `<${script}:1:1>`);
+  }
 });

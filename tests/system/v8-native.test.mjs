@@ -25,9 +25,9 @@ function buildLibrary(library, name) {
 }
 
 /** The log of a real process that had the library loaded, with one tick, which is in it. */
-function logOfLibrary() {
+function logOfLibrary(build = (library) => buildLibrary(library, 'work')) {
   const [log, library] = [newLog(), path.join(scratchDir(), 'libdemo.so')];
-  const offset = buildLibrary(library, 'work');
+  const offset = build(library);
   const env = { ...process.env, LD_PRELOAD: library };
   execFileSync(process.execPath, ['--prof', ...logTo(log), '-e', '0'], { env });
 
@@ -85,4 +85,17 @@ test("under 1% of the TypeScript compiler's ticks are without a name", async (t)
     assert.equal(shares.ticks, ticksIn(log));
     assert.ok(shares.unknown < 1, `${shares.unknown}% unknown`);
   });
+});
+
+test("a symbol's version is no part of its name", async (t) => {
+  const script = path.join(scratchDir(), 'versions');
+  fs.writeFileSync(script, 'DEMO_1.0 { global: *; };');
+  const input = '__asm__(".symver f,_ZN4demo4copyEi@@DEMO_1.0,remove"); int f(int n) { return n; }';
+  const { log } = logOfLibrary((library) => {
+    const flags = ['-shared', '-fPIC', '-xc', '-', '-o', library, `-Wl,--version-script=${script}`];
+    execFileSync('gcc', flags, { input });
+    const listing = execFileSync('nm', [library], { encoding: 'utf8' });
+    return parseInt(/^(\w+) T \w+@@/m.exec(listing)[1], 16);
+  });
+  await assertLeaf(t, await convertFiles([log]), /^demo::copy$/);
 });

@@ -147,7 +147,7 @@ static struct call_site site_of_function(struct v8_log *log, const struct creati
 	else
 		v8_append_unescaped(text, name);
 	site.name.len = text->len;
-	v8_append_unescaped(text, url);
+	v8_append_path(text, url, creation->quoted);
 	site.name.data = buffer_str(text).data;
 	site.file = str_after(buffer_str(text), site.name.len);
 	return site;

@@ -99,3 +99,11 @@ void v8_append_unescaped(struct buffer *out, struct str text)
 	}
 	utf8_append_repaired(out, text);
 }
+
+void v8_append_path(struct buffer *out, struct str text, bool is_quoted)
+{
+	if (is_quoted)
+		utf8_append_repaired(out, text);
+	else
+		v8_append_unescaped(out, text);
+}

@@ -16,6 +16,8 @@ bool v8_take_time(struct str *line, int64_t *ns);
 
 /* Appends text with V8's escapes undone, as valid UTF-8. */
 void v8_append_unescaped(struct buffer *out, struct str text);
+/* The same for a path or a URL. The versions that quote one do not escape it. */
+void v8_append_path(struct buffer *out, struct str text, bool is_quoted);
 
 /* "0x1f", or the bare "0" of some hand-made logs. */
 ALWAYS_INLINE bool v8_take_address(struct str *line, uint64_t *address)

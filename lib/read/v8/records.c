@@ -113,12 +113,13 @@ static bool read_profiler(struct v8_log *log, struct str fields)
 static bool read_library(struct v8_log *log, struct str fields)
 {
 	struct buffer path = { 0 };
-	struct str escaped = v8_take_text(&fields);
+	bool is_quoted = str_starts_with(fields, "\"");
+	struct str text = v8_take_text(&fields);
 	uint64_t start, end;
 
 	if (!v8_take_address(&fields, &start) || !v8_take_address(&fields, &end))
 		return false;
-	v8_append_unescaped(&path, escaped);
+	v8_append_path(&path, text, is_quoted);
 	natives_add_library(&log->natives, buffer_str(&path), start, end);
 	*buffer_room(&path, 1) = '\0';
 	if (!log->program.len)
@@ -209,12 +210,13 @@ static void add_plain_arg(struct v8_log *log, struct buffer *args, const char *k
 		arg_append(args, arg);
 }
 
-static void add_arg(struct v8_log *log, struct buffer *args, const char *key, struct str escaped)
+static void add_arg(struct v8_log *log, struct buffer *args, const char *key, struct str field,
+		    bool is_quoted)
 {
 	struct buffer *text = &log->origin->context->batch->scratch;
 
 	text->len = 0;
-	v8_append_unescaped(text, escaped);
+	v8_append_path(text, field, is_quoted);
 	add_plain_arg(log, args, key, buffer_str(text));
 }
 
@@ -232,13 +234,14 @@ static bool read_deopt(struct v8_log *log, struct str fields)
 	v8_take_field(&fields);
 
 	const struct code *code = code_map_find(&log->code, start);
-	struct str kind = v8_take_text(&fields), location = v8_take_text(&fields),
-		   reason = v8_take_text(&fields);
+	struct str kind = v8_take_text(&fields);
+	bool is_quoted = str_starts_with(fields, "\"");
+	struct str location = v8_take_text(&fields), reason = v8_take_text(&fields);
 
 	args->len = 0;
-	add_arg(log, args, "reason", reason);
-	add_arg(log, args, "kind", kind);
-	add_arg(log, args, "location", location);
+	add_arg(log, args, "reason", reason, is_quoted);
+	add_arg(log, args, "kind", kind, is_quoted);
+	add_arg(log, args, "location", location, is_quoted);
 	if (code)
 		add_plain_arg(log, args, "function",
 			      (struct str){ code->function->text, code->function->name_len });

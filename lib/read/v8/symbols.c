@@ -255,6 +255,8 @@ bool symbol_table_find(const struct symbol_table *table, uint64_t offset, struct
 	    !*mangled)
 		return false;
 	*symbol = (struct symbol){ entry->offset, entry->size };
+	/* A version follows the name in a full symbol table: "memcpy@@GLIBC_2.14". */
+	*strchrnul(mangled + 1, '@') = '\0';
 
 	struct buffer plain = { 0 };
 	bool demangled = cplus_demangle_v3_callback(mangled, DMGL_NO_OPTS, append_piece, &plain);
