@@ -176,7 +176,7 @@ for (const [version, label] of [
 
 for (const [kind, key, versions, range] of [
   ['Gecko', 'version', [OLDEST - 1, NEWEST + 1], `${OLDEST} to ${NEWEST}`],
-  ['processed Firefox', 'preprocessedProfileVersion', [23, 71], '24 to 70'],
+  ['processed Firefox', 'preprocessedProfileVersion', [23, 76], '24 to 75'],
 ]) {
   for (const version of versions) {
     test(`a ${kind} profile of version ${version} is refused, with the range that is read`, async () => {

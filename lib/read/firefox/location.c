@@ -56,33 +56,59 @@ static int holds_address(const void *address, const void *entry)
 	       (*(const int64_t *)address < library->start);
 }
 
-/* "libxul.so+0x1f3" is the same in every process and run, which the address is not. */
+static bool read_address(struct str text, uint64_t *address)
+{
+	if (!str_starts_with(text, "0x") || text.len < 3 || text.len > 18)
+		return false;
+	*address = 0;
+	for (size_t i = 2; i < text.len; i++) {
+		if (hex_digit(text.data[i]) < 0)
+			return false;
+		*address = *address << 4 | (uint64_t)hex_digit(text.data[i]);
+	}
+	return true;
+}
+
+/* "libxul.so+0x1f3" is the same in every process and run, which an address is not. */
+static uint32_t offset_frame(struct catalog *catalog, uint32_t library, uint64_t offset)
+{
+	char *name =
+		must_format("%.*s+0x%" PRIx64, STR_ARG(catalog_text(catalog, library)), offset);
+	struct frame frame = { .name = catalog_add_text(catalog, str_of(name)), .file = library };
+
+	free(name);
+	return catalog_add_frame(catalog, frame);
+}
+
 static uint32_t address_frame(struct catalog *catalog, const struct locations *locations,
 			      struct str text)
 {
-	uint64_t address = 0;
+	uint64_t address;
 
-	if (!locations->count || !str_starts_with(text, "0x") || text.len > 18)
+	if (!locations->count || !read_address(text, &address))
 		return 0;
-	for (size_t i = 2; i < text.len; i++) {
-		if (hex_digit(text.data[i]) < 0)
-			return 0;
-		address = address << 4 | (uint64_t)hex_digit(text.data[i]);
-	}
 
 	const struct library *library = bsearch(&address, locations->libraries, locations->count,
 						sizeof(*library), holds_address);
 
 	if (!library || !library->name)
 		return 0;
+	return offset_frame(catalog, library->name,
+			    address - (uint64_t)library->start + (uint64_t)library->offset);
+}
 
-	char *name = must_format("%.*s+0x%" PRIx64, STR_ARG(catalog_text(catalog, library->name)),
-				 address - (uint64_t)library->start + (uint64_t)library->offset);
-	struct frame frame = { .name = catalog_add_text(catalog, str_of(name)),
-			       .file = library->name };
+uint32_t frame_in_library(struct catalog *catalog, uint32_t frame, uint32_t library)
+{
+	if (!frame || !library)
+		return frame;
 
-	free(name);
-	return catalog_add_frame(catalog, frame);
+	struct frame function = catalog_frame(catalog, frame);
+	uint64_t offset;
+
+	if (read_address(catalog_text(catalog, function.name), &offset))
+		return offset_frame(catalog, library, offset);
+	function.file = function.file ? function.file : library;
+	return catalog_add_frame(catalog, function);
 }
 
 /* Takes `mark` and digits off the end. */

@@ -18,3 +18,5 @@ void locations_read_libraries(struct locations *locations, struct document *docu
 			      const char *at);
 uint32_t location_frame(struct catalog *catalog, const struct locations *locations,
 			struct str text);
+/* For a processed profile: `frame` as it is in the library of that name. Either may be 0. */
+uint32_t frame_in_library(struct catalog *catalog, uint32_t frame, uint32_t library);

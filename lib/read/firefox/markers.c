@@ -5,6 +5,7 @@
 #include "lib/read/json_args.h"
 
 #define FIRST_VERSION_WITH_EVENT_TYPE 7
+#define MAX_STACK_ARG_BYTES MiB
 /* Our writer puts this before each key, so that none means anything to the viewer. */
 #define OUR_KEY_PREFIX "args."
 
@@ -22,8 +23,20 @@ enum {
 	PAYLOAD_INTERVAL,
 	PAYLOAD_START,
 	PAYLOAD_END,
+	PAYLOAD_ID,
+	PAYLOAD_STATUS,
+	PAYLOAD_DIRECTION,
+	PAYLOAD_PHASE,
+	PAYLOAD_OTHER_PID,
+	PAYLOAD_SEQUENCE,
+	PAYLOAD_MESSAGE,
+	PAYLOAD_SYNC,
 	PAYLOAD_COUNT
 };
+static const char *const payload_keys[] = { "type",     "interval",     "startTime",   "endTime",
+					    "id",       "status",       "direction",   "phase",
+					    "otherPid", "messageSeqno", "messageType", "sync",
+					    NULL };
 
 static uint64_t field_key(uint64_t type, struct str key)
 {
@@ -98,15 +111,61 @@ static int64_t old_phase(struct firefox_process *process, const char *const *pay
 	return GECKO_PHASE_INTERVAL;
 }
 
-/* A stack is rows of the file's tables, and the rest of these are in the event itself. */
-static bool is_left_out(const struct firefox_process *process, struct str key, char first,
-			bool is_old)
+/* Gecko has a thread with one sample, and the processed format only its row. -1 if neither. */
+static int64_t stack_row(struct document *document, const char *at)
+{
+	enum {
+		SAMPLES,
+		ROW,
+		COUNT
+	};
+	const char *found[COUNT] = { 0 };
+	struct table table;
+
+	document_find_at(document, at, (const char *const[]){ "samples", "stack", NULL }, found);
+	table_open(&table, document, found[SAMPLES], (const char *const[]){ "stack", NULL });
+	return table_next(&table) ? cell_index(&table, 0)
+				  : document_integer_at(document, found[ROW], -1);
+}
+
+/* A list of "name (file:line)", from the root. */
+static void append_stack(struct firefox_process *process, int64_t row, struct buffer *json)
+{
+	struct origin *origin = process->file->origin;
+	const struct catalog *catalog = origin_catalog(origin);
+	struct buffer *text = &origin->context->batch->scratch;
+	uint32_t frames[STACK_MAX_DEPTH];
+	bool has_more;
+	size_t count = stacks_walk(&process->stacks, row, frames, &has_more);
+	size_t end_bytes = json->len + MAX_STACK_ARG_BYTES;
+
+	buffer_append_str(json, json->len ? STR(",\"stack\":[") : STR("{\"stack\":["));
+	for (size_t i = count; i--;) {
+		struct frame frame = catalog_frame(catalog, frames[i]);
+
+		if (json->len > end_bytes) {
+			has_more = true;
+			break;
+		}
+		text->len = 0;
+		buffer_append_str(text, catalog_text(catalog, frame.name));
+		if (frame.line)
+			buffer_format(text, " (%.*s:%u)",
+				      STR_ARG(catalog_text(catalog, frame.file)), frame.line);
+		buffer_append(json, ",", i + 1 < count);
+		json_append_quoted(json, buffer_str(text));
+	}
+	buffer_append_str(json, STR("]"));
+	origin->counts->reasons[REASON_STACK_FOLDED] += has_more;
+}
+
+/* These are in the event itself. */
+static bool is_left_out(const struct firefox_process *process, struct str key, bool is_old)
 {
 	if (process->file->is_ours)
 		return !str_starts_with(key, OUR_KEY_PREFIX) && !str_is(key, "traced");
-	return (first == '{' && (str_is(key, "stack") || str_is(key, "cause"))) ||
-	       (is_old &&
-		(str_is(key, "interval") || str_is(key, "startTime") || str_is(key, "endTime")));
+	return is_old &&
+	       (str_is(key, "interval") || str_is(key, "startTime") || str_is(key, "endTime"));
 }
 
 static void read_payload(struct firefox_process *process, const char *at, uint64_t type,
@@ -123,8 +182,15 @@ static void read_payload(struct firefox_process *process, const char *at, uint64
 		const char *value = scanner.at;
 
 		json_skip(&scanner);
-		if (is_left_out(process, key.raw, first, is_old))
+		if (is_left_out(process, key.raw, is_old))
 			continue;
+		if (first == '{' && (str_is(key.raw, "stack") || str_is(key.raw, "cause"))) {
+			int64_t row = stack_row(process->document, value);
+
+			if (row >= 0)
+				append_stack(process, row, json);
+			continue;
+		}
 		if (file->is_ours && str_starts_with(key.raw, OUR_KEY_PREFIX))
 			key.raw = str_after(key.raw, strlen(OUR_KEY_PREFIX));
 		buffer_append_str(json, json->len ? STR(",\"") : STR("{\""));
@@ -147,6 +213,67 @@ static void read_payload(struct firefox_process *process, const char *at, uint64
 	}
 }
 
+static bool has_text(const struct firefox_process *process, const char *at, const char *text)
+{
+	return str_is(document_text_at(process->document, at), text);
+}
+
+static uint64_t hash_at(const struct firefox_process *process, const char *at, uint64_t seed)
+{
+	return hash_str(document_text_at(process->document, at), seed);
+}
+
+/* A request has one row up to when it is sent, and one from then until it stops or is redirected.
+ */
+static void accept_request(struct firefox_process *process, struct event row,
+			   const char *const *payload)
+{
+	struct firefox_file *file = process->file;
+	uint64_t key = hash_at(process, payload[PAYLOAD_ID], row.thread);
+
+	if (has_text(process, payload[PAYLOAD_STATUS], "STATUS_START")) {
+		map_set(&file->open_requests, key, 1);
+		row.kind = EVENT_BEGIN;
+		row.stack_slot = key;
+	} else if (map_get(&file->open_requests, key)) {
+		map_remove(&file->open_requests, key);
+		row = (struct event){ .kind = EVENT_END,
+				      .thread = row.thread,
+				      .ts_ns = event_end_ns(&row),
+				      .stack_slot = key };
+	}
+	origin_accept(file->origin, row, buffer_str(&file->args), NULL);
+}
+
+static void accept_message(struct firefox_process *process, struct event row,
+			   const char *const *payload)
+{
+	static const char *const names[2][2] = { { "IPCIn", "IPCOut" },
+						 { "SyncIPCIn", "SyncIPCOut" } };
+	struct firefox_file *file = process->file;
+	struct catalog *catalog = origin_catalog(file->origin);
+	bool is_sent = has_text(process, payload[PAYLOAD_DIRECTION], "sending"),
+	     is_sync = payload[PAYLOAD_SYNC] && *payload[PAYLOAD_SYNC] == 't';
+	int64_t own = catalog_process(catalog, catalog_process_of(catalog, row.thread)).number,
+		other = 0;
+
+	decimal_to_integer(document_text_at(process->document, payload[PAYLOAD_OTHER_PID]), &other);
+
+	int64_t route[] = { is_sent ? own : other, is_sent ? other : own };
+	uint64_t key = hash_at(
+		process, payload[PAYLOAD_SEQUENCE],
+		hash_at(process, payload[PAYLOAD_MESSAGE], hash_str(STR_OF_VALUE(route), 0)));
+
+	messages_add(&file->messages, file->origin,
+		     (struct event){
+			     .kind = EVENT_INSTANT,
+			     .thread = row.thread,
+			     .category = row.category,
+			     .name = catalog_add_own_text(catalog, str_of(names[is_sync][is_sent])),
+			     .ts_ns = row.ts_ns },
+		     buffer_str(&file->args), key, is_sent);
+}
+
 static void read_marker(struct firefox_process *process, const struct table *table,
 			struct event event)
 {
@@ -158,11 +285,9 @@ static void read_marker(struct firefox_process *process, const struct table *tab
 	bool has_start = cell_ns(table, is_old ? OLD_TIME : START, &start_ns),
 	     has_end = cell_ns(table, is_old ? OLD_TIME : END, &end_ns);
 
-	if (is_old || process->file->string_fields.count)
-		document_find_at(
-			process->document, table->cells[PAYLOAD].at,
-			(const char *const[]){ "type", "interval", "startTime", "endTime", NULL },
-			payload);
+	if (!process->file->is_ours)
+		document_find_at(process->document, table->cells[PAYLOAD].at, payload_keys,
+				 payload);
 	if (is_old)
 		phase = old_phase(process, payload, &start_ns, &end_ns);
 	if (phase < GECKO_PHASE_INSTANT || phase > GECKO_PHASE_END ||
@@ -189,7 +314,14 @@ static void read_marker(struct firefox_process *process, const struct table *tab
 		     !process->file->is_processed &&
 			     process->locations.version < FIRST_VERSION_WITH_EVENT_TYPE &&
 			     str_is(catalog_text(origin_catalog(origin), event.name), "DOMEvent"));
-	origin_accept(origin, event, buffer_str(&process->file->args), NULL);
+	if (payload[PAYLOAD_STATUS] && phase <= GECKO_PHASE_INTERVAL &&
+	    has_text(process, payload[PAYLOAD_TYPE], "Network"))
+		accept_request(process, event, payload);
+	else if (payload[PAYLOAD_SEQUENCE] && has_text(process, payload[PAYLOAD_TYPE], "IPC") &&
+		 (!payload[PAYLOAD_PHASE] || has_text(process, payload[PAYLOAD_PHASE], "endpoint")))
+		accept_message(process, event, payload);
+	else
+		origin_accept(origin, event, buffer_str(&process->file->args), NULL);
 }
 
 bool firefox_read_markers(struct firefox_process *process, uint32_t thread, const char *at)

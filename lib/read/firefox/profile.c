@@ -11,7 +11,7 @@
 #define OLDEST_GECKO 3
 #define NEWEST_GECKO 36
 #define OLDEST_PROCESSED 24
-#define NEWEST_PROCESSED 70
+#define NEWEST_PROCESSED 75
 #define MAX_PROCESS_DEPTH 16
 /* Weights are the one place where a few bytes make many samples. */
 #ifndef MAX_REPEATS
@@ -91,6 +91,26 @@ static struct identity identity_at(struct firefox_process *process, const char *
 			: otherwise;
 }
 
+/* Rejects a part that holds something, but not in the form that `first` starts. */
+static void check_form(struct firefox_process *process, const char *at, char first,
+		       const char *cause)
+{
+	struct json_scanner scanner = document_scan_at(process->document, at);
+
+	if (at && *at != first && (*at != '[' || json_enter(&scanner, '[', ']')))
+		origin_reject(process->file->origin, REASON_BAD_FIELD, (struct position){ 0 },
+			      cause);
+}
+
+static void skip_rows(struct firefox_process *process, const char *at)
+{
+	struct table table;
+
+	for (table_open(&table, process->document, at, (const char *const[]){ "time", NULL });
+	     table_next(&table);)
+		origin_skip(process->file->origin);
+}
+
 /* `pid` is the one for a thread that has none, and becomes this one's. */
 static void read_thread(struct firefox_process *process, struct json_scanner *scanner,
 			struct identity *pid, uint32_t *first_thread)
@@ -102,10 +122,14 @@ static void read_thread(struct firefox_process *process, struct json_scanner *sc
 		TID,
 		SAMPLES,
 		MARKERS,
+		JS_ALLOCATIONS,
+		NATIVE_ALLOCATIONS,
 		COUNT
 	};
-	static const char *const keys[] = { STACKS_KEYS, "name",    "processName", "pid",
-					    "tid",       "samples", "markers",     NULL };
+	static const char *const keys[] = { STACKS_KEYS, "name",          "processName",
+					    "pid",       "tid",           "samples",
+					    "markers",   "jsAllocations", "nativeAllocations",
+					    NULL };
 	struct origin *origin = process->file->origin;
 	const char *at[COUNT] = { 0 };
 
@@ -119,8 +143,15 @@ static void read_thread(struct firefox_process *process, struct json_scanner *sc
 	*first_thread = *first_thread ? *first_thread : thread;
 	stacks_read(&process->stacks, at, &process->locations);
 
-	bool has_samples = firefox_read_samples(process, thread, at[SAMPLES]);
+	bool has_samples = firefox_read_samples(
+		process, thread, at[SAMPLES],
+		process->wrapper ? firefox_wrapper_shift_ns(process, at[SAMPLES], at[MARKERS]) : 0);
 
+	process->wrapper = NULL;
+	check_form(process, at[SAMPLES], '{', "a thread's \"samples\" must be a table");
+	check_form(process, at[MARKERS], '{', "a thread's \"markers\" must be a table");
+	skip_rows(process, at[JS_ALLOCATIONS]);
+	skip_rows(process, at[NATIVE_ALLOCATIONS]);
 	if (firefox_read_markers(process, thread, at[MARKERS]) || has_samples ||
 	    !process->file->is_ours)
 		origin_emit_property(origin, thread, PROPERTY_THREAD_NAME,
@@ -210,24 +241,67 @@ static bool check_version(struct firefox_file *file, int64_t version)
 static int64_t milliseconds_at(const struct document *document, const char *at,
 			       int64_t otherwise_ns)
 {
-	struct json_scanner scanner = document_scan_at(document, at);
-	struct json_number number = json_take_number(&scanner);
+	struct str number = document_text_at(document, at);
 	struct fixed_point ns;
 
 	/* A time since 1970 is beyond what other numbers may be. */
-	return number.raw.len && decimal_to_fixed_point(number.raw, 6, &ns) &&
+	return number.len && decimal_to_fixed_point(number, 6, &ns) &&
 			       ns.whole > -EVENT_MAX_NS / 4 && ns.whole < EVENT_MAX_BASE_NS
 		       ? fixed_point_round(ns)
 		       : otherwise_ns;
 }
 
-static bool read_meta(struct firefox_process *process, const char *meta, bool is_root)
+/* INT64_MIN if no subprocess gives a valid one. */
+static int64_t earliest_start_ns(struct document *document, const char *subprocesses)
+{
+	struct json_scanner list = document_scan_at(document, subprocesses);
+	int64_t earliest_ns = INT64_MAX;
+
+	JSON_EACH_ITEM(&list) {
+		const char *meta = NULL, *start = NULL;
+
+		document_find(document, &list, (const char *const[]){ "meta", NULL }, &meta);
+		document_find_at(document, meta, (const char *const[]){ "startTime", NULL },
+				 &start);
+		earliest_ns = MIN(earliest_ns, milliseconds_at(document, start, INT64_MAX));
+	}
+	return earliest_ns == INT64_MAX ? INT64_MIN : earliest_ns;
+}
+
+/* A process with no valid start stays beside the others, and not 50 years before them. */
+static void read_start(struct firefox_process *process, const char *at, const char *subprocesses,
+		       bool is_root)
+{
+	struct firefox_file *file = process->file;
+	int64_t start_ns = milliseconds_at(process->document, at, INT64_MIN);
+
+	if (start_ns == INT64_MIN) {
+		start_ns = is_root ? earliest_start_ns(process->document, subprocesses)
+				   : file->start_ns;
+
+		const char *cause =
+			start_ns == INT64_MIN
+				? "\"meta.startTime\" must be milliseconds since 1970; this process is read as starting at 0"
+				: "\"meta.startTime\" must be milliseconds since 1970; this process is read as starting with the first of the others";
+
+		if (at)
+			origin_reject(file->origin, REASON_BAD_FIELD, (struct position){ 0 },
+				      cause);
+		else
+			file->origin->report(file->origin, (struct position){ 0 }, cause);
+	}
+	process->start_ns = start_ns == INT64_MIN ? 0 : start_ns;
+	if (is_root)
+		file->start_ns = process->start_ns;
+}
+
+static bool read_meta(struct firefox_process *process, const char *const *parts, bool is_root)
 {
 	struct firefox_file *file = process->file;
 	struct document *document = process->document;
 	const char *at[META_PART_COUNT] = { 0 };
 
-	document_find_at(document, meta, meta_keys, at);
+	document_find_at(document, parts[META], meta_keys, at);
 	if (is_root) {
 		file->is_processed = at[PROCESSED_VERSION];
 		file->is_ours = str_is(document_text_at(document, at[PRODUCT]), "traced");
@@ -235,18 +309,13 @@ static bool read_meta(struct firefox_process *process, const char *meta, bool is
 	}
 	process->locations.version = document_integer_at(
 		document, at[file->is_processed ? PROCESSED_VERSION : VERSION], -1);
-	process->start_ns =
-		milliseconds_at(document, at[START_TIME], at[START_TIME] ? INT64_MIN : 0);
-	if (process->start_ns == INT64_MIN) {
-		origin_reject(
-			file->origin, REASON_BAD_FIELD, (struct position){ 0 },
-			"\"meta.startTime\" must be milliseconds since 1970; this process is read as starting at 0");
-		process->start_ns = 0;
-	}
+	if (!check_version(file, process->locations.version))
+		return false;
+	read_start(process, at[START_TIME], parts[PROCESSES], is_root);
 	process->interval_ns =
 		MAX(1, MIN(milliseconds_at(document, at[INTERVAL], NS_PER_MS), NS_PER_HOUR));
 	firefox_read_marker_schemas(process, at[SCHEMAS]);
-	return check_version(file, process->locations.version);
+	return true;
 }
 
 static void read_libraries(struct firefox_process *process, const char *at)
@@ -287,9 +356,12 @@ static void read_parts(struct firefox_process *process, const char *const *at, u
 	const char *shared[STACKS_PART_COUNT] = { 0 };
 	uint32_t first_thread = 0;
 
+	check_form(process, at[THREADS], '[', "\"threads\" must be a list");
 	read_libraries(process, at[LIBRARIES]);
 	document_find_at(process->document, at[SHARED], (const char *const[]){ STACKS_KEYS, NULL },
 			 shared);
+	if (process->file->is_processed)
+		shared[PART_LIBRARIES] = at[LIBRARIES];
 	stacks_read(&process->stacks, shared, &process->locations);
 	JSON_EACH_ITEM(&list) {
 		if (json_peek(&list) == '"')
@@ -311,7 +383,7 @@ static void read_process(struct firefox_file *file, struct document *document,
 	struct firefox_process process = { .file = file,
 					   .document = document,
 					   .stacks.document = document };
-	const char *at[PROCESS_PART_COUNT] = { 0 };
+	const char *at[PROCESS_PART_COUNT] = { 0 }, *start = scanner->at;
 
 	document_find(document, scanner, process_keys, at);
 	if (!document_check(document, scanner,
@@ -325,10 +397,11 @@ static void read_process(struct firefox_file *file, struct document *document,
 	const char *wrapped = at[META] ? NULL : at[WRAPPED];
 
 	if (wrapped) {
+		process.wrapper = start;
 		memset(at, 0, sizeof(at));
 		document_find_at(document, wrapped, process_keys, at);
 	}
-	if (read_meta(&process, at[META], !depth))
+	if (read_meta(&process, at, !depth))
 		read_parts(&process, at, depth);
 	stacks_free(&process.stacks);
 	free(process.locations.libraries);
@@ -340,6 +413,8 @@ static void read_document(struct document *document)
 	struct json_scanner scanner = document_scan(document);
 
 	read_process(&file, document, &scanner, 0);
+	messages_finish(&file.messages, file.origin);
+	map_free(&file.open_requests);
 	free(file.categories.items);
 	map_free(&file.string_fields);
 	buffer_free(&file.args);

@@ -13,10 +13,14 @@ enum stacks_part {
 	PART_FRAMES,
 	PART_FUNCTIONS,
 	PART_SOURCES,
+	PART_RESOURCES,
+	PART_LIBRARIES,
 	STACKS_PART_COUNT
 };
 
-#define STACKS_KEYS "stringTable", "stringArray", "stackTable", "frameTable", "funcTable", "sources"
+#define STACKS_KEYS                                                                       \
+	"stringTable", "stringArray", "stackTable", "frameTable", "funcTable", "sources", \
+		"resourceTable", "libs"
 
 /* Set `document` and zero the rest. */
 struct stacks {
@@ -27,8 +31,8 @@ struct stacks {
 		uint32_t text;
 	} * strings;
 	size_t string_count, string_capacity;
-	struct numbers sources, frames,
-		callers; /* the last two by stack; a caller is its row + 1 */
+	struct numbers sources, libraries; /* the texts of their names */
+	struct numbers frames, callers;    /* by stack; a caller is its row + 1 */
 };
 
 /* Each table that `parts` has replaces the one held. */
@@ -37,5 +41,7 @@ void stacks_read(struct stacks *stacks, const char *const *parts,
 /* Empty, and 0, for a row that there is not. The first is valid as for document_text_at(). */
 struct str stacks_string(const struct stacks *stacks, int64_t row);
 uint32_t stacks_text(struct stacks *stacks, int64_t row);
+/* Leaf first. `frames` has room for STACK_MAX_DEPTH, of which one is left. */
+size_t stacks_walk(const struct stacks *stacks, int64_t row, uint32_t *frames, bool *has_more);
 void stacks_get(const struct stacks *stacks, int64_t row, struct buffer *stack);
 void stacks_free(struct stacks *stacks);

@@ -204,3 +204,111 @@ export function geckoProfile(version) {
   const child = processOf(version, 20, START_MS + CHILD_DELAY_MS, []);
   return { ...processOf(version, 10, START_MS, [child]), counters: [counter(version)] };
 }
+
+/** The processed format's table, from a list for each column. */
+const columns = (lists) => ({ ...lists, length: Object.values(lists)[0].length });
+
+/**
+ * A processed profile whose five functions have 1 to 5 samples: a label, a script's function, a
+ * symbol of libb.so, and one address in both libb.so and liba.so.
+ */
+export function processedProfile(version) {
+  const all = (value) => Array(5).fill(value);
+  // Where there are flags, a cell that does not hold is 0.
+  const from = (first, list) => list.map((cell) => (version >= first && !(cell > 0) ? 0 : cell));
+  const ofScript = (value) => from(75, [null, value, null, null, null]);
+  const libraries = [-1, -1, 1, 1, 0];
+  const libs = ['liba.so', 'libb.so'].map((name) => ({ name, debugName: name, path: `/${name}` }));
+  const strings = {
+    stringArray: ['main', 'work', 'parse', '0x1000', 'liba.so', 'libb.so', 'app.js'],
+  };
+  const tables = {
+    stackTable: columns({
+      frame: [0, 1, 2, 3, 4],
+      ...(version >= 66 ? { prefixOffset: [0, 1, 2, 3, 4] } : { prefix: [null, 0, 0, 0, 0] }),
+    }),
+    frameTable: columns({
+      func: [0, 1, 2, 3, 4],
+      address: from(71, [-1, -1, 16, 4096, 4096]),
+      ...(version >= 70 && { lib: from(71, libraries) }),
+      ...(version >= 71 ? { flags: [4, 4, 6, 6, 6] } : { inlineDepth: all(0) }),
+      category: all(0),
+      subcategory: all(0),
+      innerWindowID: all(0),
+      ...Object.fromEntries(
+        ['nativeSymbol', 'line', 'column', 'originalLocation'].map((key) => [
+          key,
+          from(71, all(null)),
+        ]),
+      ),
+    }),
+    funcTable: columns({
+      name: [0, 1, 2, 3, 3],
+      resource: from(75, libraries),
+      ...(version >= 58 ? { source: ofScript(0) } : { fileName: ofScript(6) }),
+      lineNumber: ofScript(3),
+      columnNumber: ofScript(9),
+      originalLocation: from(75, all(null)),
+      ...(version >= 75
+        ? { flags: [0, 57, 4, 4, 4] }
+        : { isJS: all(false), relevantForJS: all(false) }),
+    }),
+    resourceTable: columns({
+      name: [4, 5],
+      type: [1, 1],
+      host: [null, null],
+      ...(version < 70 && { lib: [0, 1] }),
+    }),
+    nativeSymbols: columns({ libIndex: [], address: [], name: [], functionSize: [] }),
+  };
+  const stack = [0, 1, 2, 3, 4].flatMap((row) => Array(row + 1).fill(row));
+  const thread = {
+    name: 'main',
+    isMainThread: true,
+    processType: 'default',
+    processStartupTime: 0,
+    processShutdownTime: null,
+    registerTime: 0,
+    unregisterTime: null,
+    pausedRanges: [],
+    pid: '1',
+    tid: 1,
+    samples: {
+      ...columns({ stack, time: stack.map((_, i) => i) }),
+      weight: null,
+      weightType: 'samples',
+    },
+    markers: columns({ name: [], data: [], startTime: [], endTime: [], phase: [], category: [] }),
+    ...(version < 41 && { libs }),
+    ...(version < 56 && strings),
+    ...(version < 60 && tables),
+  };
+  const sources = columns({
+    filename: [6],
+    id: [null],
+    startLine: [1],
+    startColumn: [1],
+    sourceMapURL: [null],
+    content: [null],
+  });
+  return {
+    meta: {
+      version: 36,
+      preprocessedProfileVersion: version,
+      startTime: 0,
+      interval: 1,
+      product: 'demo',
+      symbolicated: true,
+      categories: CATEGORIES,
+      markerSchema: [],
+    },
+    ...(version >= 41 && { libs }),
+    shared: {
+      ...(version >= 56 && strings),
+      ...(version >= 58 && { sources }),
+      ...(version >= 60 && tables),
+      sourceLocationTable: columns({ source: [], line: [], column: [] }),
+    },
+    threads: [thread],
+  };
+}

@@ -1,0 +1,66 @@
+/* The half that comes first is emitted as a begin or an end, so that its args need not be kept.
+ * The edge that it lacks follows once the other half gives the time. */
+#include "lib/read/firefox/messages.h"
+
+#include "lib/base/alloc.h"
+
+static void complete(struct origin *origin, struct event edge, int64_t other_ns)
+{
+	bool is_begin = edge.kind == EVENT_BEGIN;
+
+	edge.kind = is_begin ? EVENT_END : EVENT_BEGIN;
+	edge.ts_ns = is_begin ? MAX(edge.ts_ns, other_ns) : MIN(edge.ts_ns, other_ns);
+	origin_emit(origin, edge, STR(""), NULL);
+	batch_drain_if_full(origin->context->batch);
+}
+
+static void remember(struct messages *messages, uint64_t key, struct event edge)
+{
+	size_t place = messages->first_free ? messages->first_free : ++messages->count;
+
+	ARRAY_RESERVE(messages->edges, messages->capacity, messages->count);
+	if (messages->first_free)
+		messages->first_free = messages->edges[place - 1].order;
+	messages->edges[place - 1] = edge;
+	map_set(&messages->index_of_key, key, place);
+}
+
+void messages_add(struct messages *messages, struct origin *origin, struct event marker,
+		  struct str args, uint64_t key, bool is_sent)
+{
+	/* One that is too late is rejected, and so pairs with nothing. */
+	bool is_valid = marker.ts_ns < EVENT_MAX_NS;
+	size_t place = is_valid ? map_get(&messages->index_of_key, key) : 0;
+	struct event *waiting = place ? &messages->edges[place - 1] : NULL;
+
+	if (place && (waiting->kind == EVENT_BEGIN) != is_sent) {
+		int64_t sent_ns = is_sent ? marker.ts_ns : waiting->ts_ns,
+			received_ns = is_sent ? waiting->ts_ns : marker.ts_ns;
+
+		complete(origin, *waiting, marker.ts_ns);
+		marker.kind = EVENT_SLICE;
+		marker.dur_ns = received_ns > sent_ns ? received_ns - sent_ns : 0;
+		marker.ts_ns -= is_sent ? 0 : marker.dur_ns;
+		waiting->order = (uint32_t)messages->first_free;
+		messages->first_free = place;
+		map_remove(&messages->index_of_key, key);
+	} else if (is_valid && !place && messages->index_of_key.count < MAX_OPEN_MESSAGES) {
+		marker.kind = is_sent ? EVENT_BEGIN : EVENT_END;
+		marker.stack_slot = key;
+		remember(messages, key, marker);
+	}
+	origin_accept(origin, marker, args, NULL);
+}
+
+void messages_finish(struct messages *messages, struct origin *origin)
+{
+	for (size_t i = 0; i < messages->index_of_key.capacity; i++) {
+		size_t place = messages->index_of_key.slots[i].value;
+
+		if (place)
+			complete(origin, messages->edges[place - 1],
+				 messages->edges[place - 1].ts_ns);
+	}
+	map_free(&messages->index_of_key);
+	free(messages->edges);
+}

@@ -1,0 +1,22 @@
+/* lib/read/firefox/messages.h: joins the two IPC markers of a message, which lie in different
+ * processes. Each becomes a slice from the sending to the receiving, as in the Firefox Profiler. */
+#pragma once
+
+#include "lib/read/origin.h"
+
+/* Past this many that wait for their other half, a marker stays an instant. */
+#define MAX_OPEN_MESSAGES 1000000
+
+/* Zero it. */
+struct messages {
+	struct map index_of_key; /* plus 1 */
+	struct event *edges;     /* the begin or end that each waiting marker was emitted as */
+	size_t count, capacity;
+	size_t first_free; /* plus 1; each free edge has the next in `order` */
+};
+
+/* Accepts `marker`, an instant. `key` is the same for both halves. */
+void messages_add(struct messages *messages, struct origin *origin, struct event marker,
+		  struct str args, uint64_t key, bool is_sent);
+/* Ends those whose other half never came, with no length, and frees the rest. */
+void messages_finish(struct messages *messages, struct origin *origin);
