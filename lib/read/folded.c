@@ -3,10 +3,12 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/utf8.h"
+#include "lib/model/folded_remark.h"
 #include "lib/read/call_tree.h"
 #include "lib/read/reader.h"
 
 #define JUDGED_LINES 32
+#define MAX_COMPARED_STACKS 65536
 
 struct folding {
 	struct origin *origin;
@@ -49,9 +51,19 @@ static bool split_count(struct str *line, int64_t *weight_ns)
 	return true;
 }
 
-static bool is_remark(struct str line)
+enum line_kind {
+	LINE_STACK,
+	LINE_REMARK,
+	LINE_OTHER
+};
+
+/* As split_count(), for any line. */
+static enum line_kind split_line(struct str *line, bool is_in_header, int64_t *weight_ns)
 {
-	return !line.len || *line.data == '#' || str_starts_with(line, "//");
+	if (split_count(line, weight_ns))
+		return folded_is_remark(*line, is_in_header) ? LINE_REMARK : LINE_STACK;
+	return !line->len || *line->data == '#' || str_starts_with(*line, "//") ? LINE_REMARK
+										: LINE_OTHER;
 }
 
 /* Laid out with its commas first, JSON too has lines that end in a space and a number. */
@@ -68,6 +80,7 @@ static bool is_json(struct str line)
 static bool recognises_file(struct str head)
 {
 	unsigned stacks = 0, others = 0;
+	enum line_kind kind;
 	int64_t weight_ns;
 
 	head = utf8_without_bom(head);
@@ -79,12 +92,40 @@ static bool recognises_file(struct str head)
 			return false;
 		if (memchr(line.data, '\0', line.len) || is_json(line))
 			others += stacks ? 1 : JUDGED_LINES;
-		else if (split_count(&line, &weight_ns))
+		else if ((kind = split_line(&line, !stacks, &weight_ns)) == LINE_STACK)
 			stacks++;
 		else
-			others += !is_remark(line);
+			others += kind == LINE_OTHER;
 	}
 	return stacks > others;
+}
+
+/* Whether every line has two counts, as difffolded.pl writes them. That gives each stack once, so
+ * in "step 1 5" and "step 2 7" the first numbers are parts of names. */
+static bool is_differential(struct document *document, struct str text)
+{
+	struct map seen = { 0 };
+	bool fits = true;
+	int64_t weight_ns;
+
+	while (fits && text.len) {
+		struct str line = take_line(&text);
+
+		if (split_line(&line, !seen.count, &weight_ns) != LINE_STACK)
+			continue;
+
+		/* Our writer's way to say that this is the only count. */
+		bool is_padded = str_end(line)[1] == '0' && is_digit(str_end(line)[2]);
+
+		fits = !is_padded && split_count(&line, &weight_ns) &&
+		       !map_get(&seen, hash_str(line, 0));
+		if (seen.count < MAX_COMPARED_STACKS)
+			map_set(&seen, hash_str(line, 0), 1);
+		document_progress(document, text.data);
+	}
+	fits &= seen.count > 0;
+	map_free(&seen);
+	return fits;
 }
 
 static size_t read_frames(struct folding *folding, struct str text)
@@ -120,20 +161,30 @@ static void read_document(struct document *document)
 	struct event sample = { .kind = EVENT_SAMPLE, .thread = origin_thread(origin, id, id) };
 	struct buffer *stack = &origin->context->args;
 	struct str text = utf8_without_bom(document->text);
+	bool has_two_counts = is_differential(document, text);
 
+	if (has_two_counts)
+		origin->report(
+			origin, (struct position){ 0 },
+			"each line has a count before and a count after; the second is used");
 	origin_emit_unit(origin, sample.thread, UNIT_COUNT);
 	for (struct position position = { .line = 1 }; text.len; position.line++) {
 		struct str line = take_line(&text);
 		int64_t weight_ns;
 
-		if (!split_count(&line, &weight_ns)) {
-			if (!is_remark(line))
+		enum line_kind kind = split_line(&line, !folding.frames, &weight_ns);
+
+		if (kind != LINE_STACK) {
+			if (kind == LINE_OTHER)
 				origin_reject(origin, REASON_NOT_AN_EVENT, position,
 					      "expected a stack, a space and a count");
 		} else if (sample.ts_ns + weight_ns >= EVENT_MAX_NS) {
 			origin_reject(origin, REASON_BAD_FIELD, position,
 				      "the counts add up to more than 4 x 10^15");
 		} else {
+			if (has_two_counts)
+				split_count(&line, &(int64_t){ 0 });
+
 			size_t count = read_frames(&folding, line);
 
 			stack_set_from_root(origin, stack, folding.frames, count);

@@ -15,6 +15,12 @@
 #define MIN_SPREAD 0.05
 /* Fewer may have a common factor by chance. */
 #define MIN_COUNTS_FOR_PERIOD 8
+/* Among fewer, the typical function may be one that has changed. */
+#define MIN_FUNCTIONS_FOR_DISPERSION 8
+/* Counts of samples scatter up to this much more than expected, by chance alone. */
+#define MAX_CHANCE_DISPERSION 5
+/* Of the square of a standard normal variable. */
+#define MEDIAN_SQUARED_ERROR 0.455
 
 enum {
 	BEFORE,
@@ -23,7 +29,7 @@ enum {
 
 struct pair {
 	struct change change;
-	double variance[2]; /* of the mean or total */
+	double variance[2]; /* of the mean or total; a function's add up to that of the change */
 	bool is_root;
 };
 
@@ -131,6 +137,75 @@ static double busy_ns(const struct stats *stats, bool is_async)
 		    1);
 }
 
+static int by_value(const void *a, const void *b)
+{
+	return ASCENDING(*(const double *)a, *(const double *)b);
+}
+
+static double median_of(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), by_value);
+	return values[count / 2];
+}
+
+static double share_variance(double before, double after, const struct stats *first,
+			     const struct stats *second)
+{
+	double counts[] = { observations(first), observations(second) };
+	double share = (before * counts[BEFORE] + after * counts[AFTER]) /
+		       (counts[BEFORE] + counts[AFTER]);
+
+	return share * (1 - share) * (1 / counts[BEFORE] + 1 / counts[AFTER]);
+}
+
+/* Counts may be microseconds or cycles, of which one sample has thousands. They then scatter far
+ * more than samples would, and since most functions do not change, the typical one tells by what
+ * factor. One that grows takes from the shares of all others, which is first undone. */
+static double dispersion_of(const struct pairs *pairs, const struct stats *before,
+			    const struct stats *after)
+{
+	const struct pair *end = pairs->items + pairs->count;
+	double *values = must_alloc(pairs->count * sizeof(*values)), dispersion = 1;
+	size_t count = 0;
+
+	for (const struct pair *pair = pairs->items; pair < end; pair++)
+		if (pair->change.kind == CHANGE_OF_FUNCTION && pair->change.before > 0 &&
+		    pair->change.after > 0)
+			values[count++] = pair->change.after / pair->change.before;
+	if (count >= MIN_FUNCTIONS_FOR_DISPERSION) {
+		double ratio = median_of(values, count);
+
+		count = 0;
+		for (const struct pair *pair = pairs->items; pair < end; pair++) {
+			double was = pair->change.before, is = pair->change.after;
+
+			if (pair->change.kind == CHANGE_OF_FUNCTION && was > 0 && is > 0)
+				values[count++] = pow(is - ratio * was, 2) /
+						  share_variance(was, is, before, after);
+		}
+		dispersion = median_of(values, count) / MEDIAN_SQUARED_ERROR;
+	}
+	free(values);
+	/* The median of a few values can be far too low. */
+	return dispersion > MAX_CHANCE_DISPERSION
+		       ? dispersion * (1 + 4.0 * MIN_FUNCTIONS_FOR_DISPERSION / (double)count)
+		       : 1;
+}
+
+static void set_share_variances(struct pairs *pairs, const struct stats *before,
+				const struct stats *after)
+{
+	double dispersion = before->unit == UNIT_COUNT || after->unit == UNIT_COUNT
+				    ? dispersion_of(pairs, before, after)
+				    : 1;
+
+	for (struct pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++)
+		if (pair->change.kind == CHANGE_OF_FUNCTION)
+			pair->variance[AFTER] =
+				dispersion * share_variance(pair->change.before, pair->change.after,
+							    before, after);
+}
+
 static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 			       const struct stats *after, bool by_total)
 {
@@ -139,10 +214,6 @@ static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 	       variance = pair->variance[BEFORE] + pair->variance[AFTER];
 
 	if (change->kind == CHANGE_OF_FUNCTION) {
-		double first = observations(before), second = observations(after);
-		double share = (change->before * first + change->after * second) / (first + second);
-
-		variance = share * (1 - share) * (1 / first + 1 / second);
 		change->weight = difference;
 	} else if (by_total) {
 		if (!change->count_before || !change->count_after)
@@ -226,6 +297,7 @@ struct change *diff_recordings(struct recording before, struct recording after, 
 
 		add_functions(&pairs, before, BEFORE, by_file);
 		add_functions(&pairs, after, AFTER, by_file);
+		set_share_variances(&pairs, before.stats, after.stats);
 	}
 
 	struct change *changes = must_alloc((pairs.count + 1) * sizeof(*changes));

@@ -1,5 +1,7 @@
 #include "lib/write/chrome_profile.h"
 
+#include "lib/model/sample_unit_names.h"
+
 #define CHUNK_BYTES (64 * KiB)
 #define PROFILE_MEMBERS \
 	",\"ph\":\"P\",\"cat\":\"disabled-by-default-v8.cpu_profiler\",\"id\":\"0x%x\",\"args\":{\"data\":{"
@@ -55,7 +57,10 @@ static void begin(struct chrome_profile *profile, const struct event *first)
 
 	buffer_format(out, PROFILE_MEMBERS "\"startTime\":", first->thread);
 	json_append_scaled(out, first->ts_ns, 3);
-	buffer_append_str(out, STR("}}"));
+	/* The format has neither weights nor gaps, so this tells our reader of them. */
+	buffer_format(out, ",\"traced\":{\"unit\":\"%s\",\"gapNode\":%d}}}",
+		      SAMPLE_UNIT_NAMES[profile->events->roster->threads[first->thread].unit],
+		      IDLE_NODE);
 	profile->thread = first->thread;
 	profile->latest_ns = profile->end_ns = first->ts_ns;
 	profile->nodes.define = define_node;

@@ -1,26 +1,41 @@
 /* Writes folded stacks: the samples, or the self times of slices if there are none.
  *
  * Lines of one stack add up, so the sums are written out whenever they fill their memory. */
+#include <math.h>
+
 #include "lib/base/alloc.h"
+#include "lib/base/decimal.h"
 #include "lib/base/units.h"
 #include "lib/json/quote.h"
+#include "lib/model/folded_remark.h"
 #include "lib/model/stack.h"
 #include "lib/write/call_sums.h"
 #include "lib/write/format.h"
 
 #define MAX_SUMS_BYTES (2 * MiB)
+/* Ticks are counted, unless that would give this share of the time to the wrong functions. */
+#define MAX_MISCOUNTED_SHARE 0.25
+
+/* For what is no tick, both are its weight. */
+struct sum {
+	int64_t counted_ns, timed_ns;
+};
 
 struct folded {
 	struct writer writer;
 	struct outlet *outlet;
 	const struct roster *roster;
 	bool has_samples, names_threads, takes_lane;
-	uint32_t thread;
+	uint32_t thread, root_thread;
 	struct buffer root;
 
-	struct interner stacks; /* of frames, or of the names of slices */
-	int64_t *weights_ns;
+	struct interner stacks; /* a thread, then frames or the names of slices */
+	struct sum *sums;
 	size_t capacity;
+	struct buffer key;
+	struct sum *leaves; /* of ticks, by frame */
+	size_t leaf_capacity;
+	bool has_written, weighs_ticks;
 
 	struct buffer open;
 	size_t depth;
@@ -45,24 +60,100 @@ static void append_name(struct buffer *out, struct str name)
 			copy[i] = copy[i] == ';' ? ',' : ' ';
 }
 
-static void write_line(struct folded *folded, struct str stack, int64_t count)
+static void name_root(struct folded *folded, uint32_t thread)
+{
+	struct buffer name = { 0 };
+
+	roster_append_thread_title(folded->roster, thread, &name);
+	folded->root_thread = thread;
+	folded->root.len = 0;
+	append_name(&folded->root, buffer_str(&name));
+	buffer_append_str(&folded->root, STR(";"));
+	buffer_free(&name);
+}
+
+static struct str name_of(const struct folded *folded, uint32_t id)
 {
 	const struct catalog *catalog = folded->roster->catalog;
+	uint32_t name = folded->has_samples ? catalog_frame(catalog, id).name : id;
+
+	return name                  ? catalog_text(catalog, name)
+	       : folded->has_samples ? STR(UNNAMED_FUNCTION)
+				     : STR(UNNAMED_SLICE);
+}
+
+static uint32_t leaf_of(struct str stack)
+{
+	uint32_t leaf = 0;
+
+	for (const char *at = stack.data; at < str_end(stack);)
+		leaf = (uint32_t)take_varint(&at);
+	return leaf;
+}
+
+static void write_line(struct folded *folded, struct str key, int64_t count, bool pads_count)
+{
 	struct buffer *out = &folded->outlet->buffer;
+	const char *at = key.data;
+	uint32_t thread = (uint32_t)take_varint(&at);
+	size_t start = out->len;
 
+	if (folded->names_threads && thread != folded->root_thread)
+		name_root(folded, thread);
 	buffer_append_str(out, buffer_str(&folded->root));
-	for (const char *at = stack.data; at < str_end(stack);) {
-		uint32_t id = (uint32_t)take_varint(&at),
-			 name = folded->has_samples ? catalog_frame(catalog, id).name : id;
-
-		append_name(out, name                  ? catalog_text(catalog, name)
-				 : folded->has_samples ? STR(UNNAMED_FUNCTION)
-						       : STR(UNNAMED_SLICE));
-		buffer_append(out, at < str_end(stack) ? ";" : " ", 1);
+	while (at < str_end(key)) {
+		append_name(out, name_of(folded, (uint32_t)take_varint(&at)));
+		buffer_append(out, ";", at < str_end(key));
 	}
+	/* A space in front keeps the stack from being read as a remark. */
+	if (folded_is_remark(str_after(buffer_str(out), start), true)) {
+		buffer_append(out, " ", 1);
+		memmove(out->data + start + 1, out->data + start, out->len - start - 1);
+		out->data[start] = ' ';
+	}
+	buffer_append_str(out, pads_count ? STR(" 0") : STR(" "));
 	json_append_scaled(out, count, 0);
 	buffer_append_str(out, STR("\n"));
 	outlet_drain(folded->outlet);
+}
+
+/* As in a profile whose samples stand for very different times. An idle tick has no length. */
+static bool counting_misleads(const struct folded *folded)
+{
+	const struct sum *end = folded->leaves + folded->leaf_capacity;
+	double counted = 0, timed = 0, difference = 0;
+
+	for (const struct sum *leaf = folded->leaves; leaf < end; leaf++) {
+		counted += (double)leaf->counted_ns;
+		timed += (double)leaf->timed_ns;
+	}
+	for (const struct sum *leaf = folded->leaves; timed > 0 && leaf < end; leaf++)
+		difference +=
+			fabs((double)leaf->counted_ns / counted - (double)leaf->timed_ns / timed);
+	return difference / 2 > MAX_MISCOUNTED_SHARE;
+}
+
+static int64_t weight_ns_of(const struct folded *folded, uint32_t line)
+{
+	return folded->weighs_ticks ? folded->sums[line].timed_ns : folded->sums[line].counted_ns;
+}
+
+/* If each line ends in a name such as "step 1", the file looks like one with two counts. */
+static bool looks_differential(const struct folded *folded)
+{
+	for (uint32_t i = 0; i < folded->stacks.count; i++) {
+		if (weight_ns_of(folded, i) < NS_PER_WEIGHT)
+			continue;
+
+		struct str name = name_of(folded, leaf_of(interner_text(&folded->stacks, i)));
+		size_t len = name.len;
+
+		while (len && (is_digit(name.data[len - 1]) || name.data[len - 1] == '.'))
+			len--;
+		if (!len || len == name.len || (unsigned char)name.data[len - 1] > ' ')
+			return false;
+	}
+	return true;
 }
 
 /* speedscope skips a count with a fraction; what rounding takes from one line goes to the next. */
@@ -70,36 +161,43 @@ static void write_sums(struct folded *folded)
 {
 	int64_t owed_ns = NS_PER_WEIGHT / 2;
 
+	if (!folded->has_written)
+		folded->weighs_ticks = folded->leaves && counting_misleads(folded);
+
+	bool pads_count = !folded->has_written && looks_differential(folded);
+
+	folded->has_written = true;
 	for (uint32_t i = 0; i < folded->stacks.count; i++) {
-		owed_ns = saturating_sum(owed_ns, folded->weights_ns[i]);
-		if (owed_ns >= NS_PER_WEIGHT)
+		owed_ns = saturating_sum(owed_ns, weight_ns_of(folded, i));
+		if (owed_ns >= NS_PER_WEIGHT) {
 			write_line(folded, interner_text(&folded->stacks, i),
-				   owed_ns / NS_PER_WEIGHT);
+				   owed_ns / NS_PER_WEIGHT, pads_count);
+			pads_count = false;
+		}
 		owed_ns %= NS_PER_WEIGHT;
-		folded->weights_ns[i] = 0;
+		folded->sums[i] = (struct sum){ 0 };
 	}
 	interner_free(&folded->stacks);
 }
 
-static void add(struct folded *folded, struct str stack, int64_t weight_ns)
+static void add_to(struct sum *sum, struct sum more)
 {
-	uint32_t id = intern_text(&folded->stacks, stack);
-
-	ARRAY_RESERVE(folded->weights_ns, folded->capacity, id + 1ul);
-	folded->weights_ns[id] = saturating_sum(folded->weights_ns[id], weight_ns);
-	if (interner_memory_bytes(&folded->stacks) > MAX_SUMS_BYTES)
-		write_sums(folded);
+	sum->counted_ns = saturating_sum(sum->counted_ns, more.counted_ns);
+	sum->timed_ns = saturating_sum(sum->timed_ns, more.timed_ns);
 }
 
-static void name_root(struct folded *folded)
+static void add(struct folded *folded, struct str stack, struct sum weight)
 {
-	struct buffer name = { 0 };
+	folded->key.len = 0;
+	stack_push(&folded->key, folded->thread);
+	buffer_append_str(&folded->key, stack);
 
-	roster_append_thread_title(folded->roster, folded->thread, &name);
-	folded->root.len = 0;
-	append_name(&folded->root, buffer_str(&name));
-	buffer_append_str(&folded->root, STR(";"));
-	buffer_free(&name);
+	uint32_t id = intern_text(&folded->stacks, buffer_str(&folded->key));
+
+	ARRAY_RESERVE(folded->sums, folded->capacity, id + 1ul);
+	add_to(&folded->sums[id], weight);
+	if (interner_memory_bytes(&folded->stacks) > MAX_SUMS_BYTES)
+		write_sums(folded);
 }
 
 /* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
@@ -111,8 +209,6 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 				     ? lane->kind == LANE_SAMPLES
 				     : lane->kind == LANE_THREAD || lane->kind == LANE_OVERLAP;
 	folded->thread = lane->thread;
-	if (folded->takes_lane && folded->names_threads)
-		name_root(folded);
 }
 
 static void open_slice(struct writer *writer, const struct event *slice)
@@ -135,8 +231,11 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 	(void)end_ns;
 	if (!folded->takes_lane)
 		return;
-	if (folded->slices[--folded->depth].self_ns > 0)
-		add(folded, buffer_str(&folded->open), folded->slices[folded->depth].self_ns);
+
+	int64_t self_ns = folded->slices[--folded->depth].self_ns;
+
+	if (self_ns > 0)
+		add(folded, buffer_str(&folded->open), (struct sum){ self_ns, self_ns });
 	folded->open.len = folded->slices[folded->depth].stack_bytes;
 }
 
@@ -144,24 +243,31 @@ static void write_point(struct writer *writer, const struct event *event)
 {
 	struct folded *folded = folded_of(writer);
 
-	if (event->kind == EVENT_SAMPLE && folded->takes_lane)
-		add(folded, event_stack(event),
-		    folded->roster->threads[event->thread].unit == UNIT_TICKS ? NS_PER_WEIGHT
-									      : event->dur_ns);
-}
+	if (event->kind != EVENT_SAMPLE || !folded->takes_lane)
+		return;
 
-static void end_lane(struct writer *writer)
-{
-	write_sums(folded_of(writer));
+	bool is_tick = folded->roster->threads[event->thread].unit == UNIT_TICKS;
+	struct sum weight = { is_tick ? NS_PER_WEIGHT : event->dur_ns, event->dur_ns };
+
+	if (is_tick && event->dur_ns && !folded->has_written) {
+		uint32_t leaf = leaf_of(event_stack(event));
+
+		ARRAY_RESERVE(folded->leaves, folded->leaf_capacity, leaf + 1ul);
+		add_to(&folded->leaves[leaf], weight);
+	}
+	add(folded, event_stack(event), weight);
 }
 
 static void finish(struct writer *writer)
 {
 	struct folded *folded = folded_of(writer);
 
+	write_sums(folded);
 	buffer_free(&folded->root);
+	buffer_free(&folded->key);
 	buffer_free(&folded->open);
-	free(folded->weights_ns);
+	free(folded->sums);
+	free(folded->leaves);
 	free(folded);
 }
 
@@ -172,7 +278,7 @@ struct writer *folded_open(struct writer_context context)
 		.open = open_slice,
 		.close = close_slice,
 		.point = write_point,
-		.end_lane = end_lane,
+		.end_lane = writer_ignore_end,
 		.finish = finish,
 	};
 	struct folded *folded = must_alloc(sizeof(*folded));

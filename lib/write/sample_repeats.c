@@ -1,7 +1,22 @@
 #include "lib/write/sample_repeats.h"
 
+/* How many samples a thread may become: so many for each that it has, within these bounds. */
+#define MIN_REPEATED_COUNTS MIN(30000, MAX_REPEATED_COUNTS)
+#ifndef MAX_REPEATED_COUNTS
 #define MAX_REPEATED_COUNTS 2000000
+#endif
 #define MAX_REPEATED_OTHERS MIN(10000, MAX_REPEATED_COUNTS)
+#define AMPLE_REPEATS 100
+#define FEWEST_REPEATS 4
+
+static uint64_t most_samples(const struct roster_thread *thread)
+{
+	uint64_t counts = MAX(MIN_REPEATED_COUNTS,
+			      MIN(AMPLE_REPEATS * thread->sample_count, MAX_REPEATED_COUNTS));
+
+	return MAX(FEWEST_REPEATS * thread->sample_count,
+		   thread->unit == UNIT_COUNT ? counts : MAX_REPEATED_OTHERS);
+}
 
 /* Weights are kept exactly, unless that would take far more samples than there are. */
 struct sample_repeats sample_repeats_of(const struct roster *roster, const struct event *sample)
@@ -11,15 +26,16 @@ struct sample_repeats sample_repeats_of(const struct roster *roster, const struc
 	if (thread->unit == UNIT_TICKS)
 		return (struct sample_repeats){ 1, 0 };
 
-	uint64_t most = MAX(4 * thread->sample_count,
-			    thread->unit == UNIT_COUNT ? MAX_REPEATED_COUNTS : MAX_REPEATED_OTHERS);
-	uint64_t exact_ns =
-		thread->unit == UNIT_COUNT && thread->weight_divisor_ns % NS_PER_WEIGHT == 0
-			? NS_PER_WEIGHT
-			: thread->weight_divisor_ns;
-	uint64_t step_ns = MAX(exact_ns, thread->weight_ns / most + 1);
-	uint64_t ahead_ns = (uint64_t)sample->ts_ns % step_ns;
+	uint64_t most = most_samples(thread),
+		 least_step_ns = (MAX(thread->weight_ns, 1) - 1) / most + 1;
+	bool keeps_counts = thread->unit == UNIT_COUNT && least_step_ns <= NS_PER_WEIGHT &&
+			    thread->weight_divisor_ns % NS_PER_WEIGHT == 0;
+	uint64_t step_ns =
+		keeps_counts ? NS_PER_WEIGHT : MAX(thread->weight_divisor_ns, least_step_ns);
+	uint64_t count = ((uint64_t)sample->ts_ns % step_ns + (uint64_t)sample->dur_ns) / step_ns;
 
-	return (struct sample_repeats){ (int64_t)((ahead_ns + (uint64_t)sample->dur_ns) / step_ns),
-					(int64_t)step_ns };
+	/* A light stack stays in the file, where that moves the shares by at most 1%. */
+	if (!count && sample->dur_ns && most >= AMPLE_REPEATS * thread->sample_count)
+		count = 1;
+	return (struct sample_repeats){ (int64_t)count, (int64_t)step_ns };
 }

@@ -1,7 +1,9 @@
 #include "lib/read/v8/profile.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/suggest.h"
 #include "lib/base/units.h"
+#include "lib/model/sample_unit_names.h"
 #include "lib/read/v8/profile_nodes.h"
 
 /* Beyond any real profile; hit counts are the one place where a few bytes make many samples. */
@@ -19,6 +21,23 @@ struct parts {
 	bool is_old_form, has_nodes, fits;
 };
 
+static void read_own_members(struct v8_profile *profile, struct json_scanner *scanner)
+{
+	struct json_string key;
+
+	JSON_EACH_MEMBER(scanner, key) {
+		if (str_is(key.raw, "gapNode")) {
+			profile->gap_node = (uint64_t)json_take_integer(scanner, 0);
+		} else if (str_is(key.raw, "unit") && json_peek(scanner) == '"') {
+			int unit = word_index(json_string(scanner).raw, SAMPLE_UNIT_NAMES);
+
+			profile->unit = unit < 0 ? UNIT_TICKS : (enum sample_unit)unit;
+		} else {
+			json_skip(scanner);
+		}
+	}
+}
+
 static void find_parts(struct v8_profile *profile, struct json_scanner *scanner,
 		       struct document *document, struct parts *parts)
 {
@@ -30,6 +49,8 @@ static void find_parts(struct v8_profile *profile, struct json_scanner *scanner,
 		if (first == '{' && (str_is(key.raw, "data") || str_is(key.raw, "cpuProfile") ||
 				     str_is(key.raw, "profile"))) {
 			find_parts(profile, scanner, document, parts);
+		} else if (first == '{' && str_is(key.raw, "traced")) {
+			read_own_members(profile, scanner);
 		} else if (first == '{' ? str_is(key.raw, "head")
 					: first == '[' && str_is(key.raw, "nodes")) {
 			parts->is_old_form = first == '{';
@@ -81,6 +102,8 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 	if (!profile->has_pending)
 		return;
 	profile->has_pending = false;
+	if (profile->gap_node && profile->pending_node == profile->gap_node)
+		return;
 
 	enum call_role role = call_tree_stack(&profile->nodes, profile->pending_node, stack);
 
@@ -88,6 +111,12 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 	sample.thread = origin_thread(origin, identity_of(catalog, profile->pid),
 				      identity_of(catalog, profile->tid));
 	sample.ts_ns = origin_time(origin, profile->latest_ns);
+	if (unlikely(profile->unit != UNIT_TICKS)) {
+		if (!profile->has_emitted_unit)
+			origin_emit_unit(origin, sample.thread, profile->unit);
+		profile->has_emitted_unit = true;
+		role = CALL_WORK;
+	}
 	/* An idle sample weighs nothing, so that it is a gap in a flame graph. */
 	if (role != CALL_IDLE && end_ns >= profile->latest_ns)
 		sample.dur_ns = end_ns - profile->latest_ns;
@@ -183,6 +212,9 @@ static const char *read_parts(struct v8_profile *profile, const struct parts *pa
 		return "the profile's call tree is too large to keep";
 	if (document && !parts->has_nodes)
 		return "the profile has no \"nodes\"";
+	if (document && !parts->samples && !parts->hits.len &&
+	    (!parts->start_time.len || parts->deltas))
+		return "this is a tree with neither \"samples\" nor hit counts, so no CPU profile";
 	if (parts->sample_count)
 		problem = read_samples(profile, parts, text_end, end_ns, document);
 	else if (parts->hits.len)

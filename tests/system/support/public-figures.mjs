@@ -7,12 +7,12 @@ import { gunzipSync } from 'node:zlib';
 import { SAMPLES } from './paths.mjs';
 
 export const PUBLIC = path.join(SAMPLES, 'public');
-const TABLE = path.join(PUBLIC, 'expected.tsv');
 
 /** An object for each row, or none without the samples. */
-export function tableRows() {
-  if (!fs.existsSync(TABLE)) return [];
-  const lines = fs.readFileSync(TABLE, 'utf8').split('\n').filter(Boolean);
+export function tableRows(name = 'expected.tsv') {
+  const table = path.join(PUBLIC, name);
+  if (!fs.existsSync(table)) return [];
+  const lines = fs.readFileSync(table, 'utf8').split('\n').filter(Boolean);
   const [columns, ...rows] = lines.map((line) => line.split('\t'));
   return rows.map((cells) => Object.fromEntries(columns.map((name, i) => [name, cells[i] ?? ''])));
 }
@@ -72,25 +72,12 @@ function countJanks({ samples }) {
   return delays.filter((delay, i) => delay >= 50 && (delays[i + 1] ?? 0) < delay).length;
 }
 
-/** The viewer joins the two rows of a request, which we keep apart. */
-function countJoinedRequests({ markers }) {
-  const rows = rowsOf(markers)
-    .map(({ data }) => data)
-    .filter((data) => data?.type === 'Network');
-  const isStart = ({ status }) => status === 'STATUS_START';
-  return rows.filter(
-    (row) => isStart(row) && rows.some((end) => end.id === row.id && !isStart(end)),
-  ).length;
-}
-
 function firefoxMarkers(row) {
   if (row.format.startsWith('processed')) return Number(row.fx_markers);
   const document = documentOf(row);
   const threads = geckoThreads(document.profile ?? document);
   if (row.fx_markers) {
-    return (
-      Number(row.fx_markers) - sum(threads.map(countJanks)) + sum(threads.map(countJoinedRequests))
-    );
+    return Number(row.fx_markers) - sum(threads.map(countJanks));
   }
   const rows = threads.flatMap(({ markers }) => rowsOf(markers));
   return rows.filter(({ data }) => data?.interval !== 'end').length;
@@ -101,7 +88,11 @@ const CORRECTIONS = {
   // Addresses are named by their library and offset.
   'gecko-1.json': { top: ['firefox+0xf84', 2] },
   'gecko-2.json': { top: ['firefox+0xf84', 2] },
+  'processed-3.json': { top: ['firefox+0x100000f84', 2] },
+  'unsymbolicated.json': { top: ['libsystem_kernel.dylib+0x2bac', 60] },
   'firefox-153-esr.json.gz': { top: ['libc.so.6+0xfc26f', 135] },
+  // Its samples come far faster than its interval, and unevenly, so they are folded by time.
+  'argument-values.json': { foldedUs: 2672 },
   // A and B have equal times. B is written later, so A is inside it; speedscope has it reversed.
   'bex-interaction.json': { top: ['A', 2] },
   // speedscope refuses it. A runs for 1, and B for 2 with A inside it.
