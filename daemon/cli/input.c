@@ -10,6 +10,7 @@
 #include "lib/base/file.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
+#include "lib/read/foreign.h"
 #include "lib/read/input_file.h"
 #include "lib/read/v8/log_name.h"
 
@@ -24,6 +25,7 @@ struct input {
 	struct stream stream;
 	struct buffer source;
 	struct v8_log_name log_name;
+	const struct reader *reader; /* that has read it */
 };
 
 static void show_reading(struct loader *loader, const struct input *input)
@@ -107,10 +109,17 @@ static const char *read_input(struct loader *loader, struct input *input)
 	ssize_t len = read_chunk(loader, input);
 
 	if (len > 0 && !stream->reader) {
+		struct str head = { loader->chunk->data, (size_t)len };
+
 		memset(loader->chunk->data + len, 0, sizeof(loader->chunk->after));
-		stream->reader =
-			reader_of_document((struct str){ loader->chunk->data, (size_t)len });
+
+		const char *foreign = foreign_file(head);
+
+		if (foreign)
+			return foreign;
+		stream->reader = reader_of_document(head);
 	}
+	input->reader = stream->reader;
 	if (stream->reader && stream->reader->read_document)
 		len = read_document(loader, input, len);
 	else
@@ -123,8 +132,43 @@ static const char *read_input(struct loader *loader, struct input *input)
 			      len < 0 ? input->file.error : "the gzip data is cut short");
 	}
 	stream_finish(stream);
+	loader_drain(loader);
+	input->reader = input->reader ? input->reader : stream->reader;
 	return origin->rejected && origin->rejected == origin->received ? "it holds no valid event"
 									: NULL;
+}
+
+/* For an input that gave nothing to show: why, to be freed, or NULL if it is an empty trace. */
+static char *explain_no_events(const struct loader *loader, const struct input *input,
+			       uint64_t unsupported)
+{
+	if (input->stream.origin.rejected)
+		return must_strdup("it holds no valid event");
+	if (unsupported)
+		return must_format(
+			"it is in the format %s, and holds only %s event%s of a kind that traced does not read",
+			input->reader->name, format_count(unsupported).text, plural_s(unsupported));
+	if (loader->has_ends)
+		return must_strdup("it holds only the ends of slices, without their begins");
+	return input->reader && input->reader->without_events
+		       ? must_strdup(input->reader->without_events)
+		       : NULL;
+}
+
+/* It fails the command only if no other input has anything either. */
+static void note_no_events(struct loader *loader, const struct input *input, const char *path,
+			   uint64_t unsupported)
+{
+	char *cause = explain_no_events(loader, input, unsupported);
+
+	progress_clear(&loader->progress);
+	if (!cause)
+		log_warning("%s holds no events", path);
+	else if (loader->file_total > 1)
+		log_warning("%s gives no events: %s", path, cause);
+	if (cause && !loader->unread)
+		loader->unread = must_format("cannot read %s: %s", path, cause);
+	free(cause);
 }
 
 /* Each file is a sender, except that the logs of one Node process's isolates are one. */
@@ -175,14 +219,20 @@ bool input_load(struct loader *loader, const char *path)
 	open_origin(loader, &input, path, is_stdin);
 	input_file_open(&input.file, input.fd);
 
+	loader->input_contents = 0;
+	loader->has_ends = false;
+
+	/* Files of one name share their counts. */
+	const uint64_t *unsupported = &input.stream.origin.counts->reasons[REASON_UNSUPPORTED];
+	uint64_t unsupported_before = *unsupported;
 	const char *problem = read_input(loader, &input);
 
-	if (problem || !input.stream.origin.received)
+	if (problem) {
 		progress_clear(&loader->progress);
-	if (problem)
 		log_error("cannot read %s: %s", path, problem);
-	else if (!input.stream.origin.received && !loader->allows_empty)
-		log_warning("%s holds no events", path);
+	} else if (!loader->input_contents && !loader->allows_empty) {
+		note_no_events(loader, &input, path, *unsupported - unsupported_before);
+	}
 	input_file_close(&input.file);
 	stream_close(&input.stream);
 	buffer_free(&input.source);

@@ -29,14 +29,57 @@ static void sift(struct sieve *sieve, struct buffer *events)
 	events->len = kept;
 }
 
-static void drain_batch(struct batch *batch)
+/* Only what takes time counts as a slice or a sample, since a flame graph shows nothing else. */
+static unsigned content_read(const struct event *event)
 {
-	struct loader *loader = CONTAINER_OF(batch, struct loader, batch);
+	bool lasts = event->kind == EVENT_BEGIN || event->dur_ns || event->flags & EVENT_UNFINISHED;
 
+	switch (event->kind) {
+	case EVENT_SLICE:
+	case EVENT_BEGIN:
+		return !lasts                  ? CONTENT_INSTANTS
+		       : event_is_async(event) ? CONTENT_ASYNC
+					       : CONTENT_SLICES;
+	case EVENT_SAMPLE:
+		return CONTENT_SAMPLES;
+	case EVENT_COUNTER:
+		return CONTENT_COUNTERS;
+	case EVENT_END:
+		return event->flags & EVENT_UNFINISHED ? CONTENT_INSTANTS : 0;
+	case EVENT_PROPERTY:
+	case EVENT_LOSS:
+		return 0;
+	default:
+		return event_is_flow(event) ? CONTENT_ARROWS : CONTENT_INSTANTS;
+	}
+}
+
+/* Every format has a place for slices or samples, so the first of those ends the search. */
+static void note_contents(struct loader *loader, struct str events)
+{
+	EACH_EVENT(event, events) {
+		if (loader->input_contents & (CONTENT_SLICES | CONTENT_SAMPLES))
+			break;
+		loader->input_contents |= content_read(event);
+		loader->has_ends |= event->kind == EVENT_END;
+	}
+	loader->contents |= loader->input_contents;
+}
+
+void loader_drain(struct loader *loader)
+{
+	struct batch *batch = &loader->batch;
+
+	note_contents(loader, buffer_str(&batch->events));
 	if (loader->sieve)
 		sift(loader->sieve, &batch->events);
 	timeline_add(loader->timeline, buffer_str(&batch->events));
 	buffer_reset(&batch->events, 4 * BATCH_FULL_BYTES);
+}
+
+static void drain_batch(struct batch *batch)
+{
+	loader_drain(CONTAINER_OF(batch, struct loader, batch));
 }
 
 struct timeline_options loader_timeline_options(struct loader *loader)
@@ -107,7 +150,12 @@ bool loader_load(struct loader *loader, char *const *paths, size_t count)
 				   : input_load(loader, paths[i])))
 			return false;
 	}
-	drain_batch(&loader->batch);
+	loader_drain(loader);
+	if (loader->unread && !loader->contents) {
+		progress_clear(&loader->progress);
+		log_error("%s", loader->unread);
+		return false;
+	}
 	progress_show(&loader->progress, "sorting");
 
 	int err = timeline_close(loader->timeline);
@@ -115,6 +163,22 @@ bool loader_load(struct loader *loader, char *const *paths, size_t count)
 	if (err)
 		loader_log_scratch_failure(loader, err);
 	return !err;
+}
+
+bool loader_check_formats(const struct loader *loader, const struct export_file *files,
+			  size_t count)
+{
+	struct buffer list = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		if (!loader->contents ||
+		    output_format_keeps(files[i].format, loader->contents) & loader->contents)
+			return true;
+	content_list(&list, loader->contents);
+	log_error("the input holds only %s, for which the format %s has no place; perfetto has",
+		  list.data, files[0].format->name);
+	buffer_free(&list);
+	return false;
 }
 
 bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route)
@@ -154,5 +218,6 @@ void loader_free(struct loader *loader)
 	ledger_free(&loader->ledger);
 	tally_free(&loader->tally);
 	catalog_free(&loader->catalog);
+	free(loader->unread);
 	free(loader->chunk);
 }

@@ -24,6 +24,10 @@ struct loader {
 	struct chunk *chunk;
 	size_t file_total;
 	unsigned file_count, report_count;
+	unsigned contents;       /* of all inputs, as far as it takes to fill every format */
+	unsigned input_contents; /* of the one being read, likewise */
+	bool has_ends;           /* of slices, in that input */
+	char *unread;            /* the error for the first input that gave none of its content */
 	struct progress progress;
 };
 
@@ -32,6 +36,11 @@ struct timeline_options loader_timeline_options(struct loader *loader);
 /* Reads the files ("-" is standard input, and a directory the daemon's files in it) and closes the
  * timeline. Logs and returns false on failure. */
 bool loader_load(struct loader *loader, char *const *paths, size_t count);
+/* Passes on the batch's events, after which `input_contents` covers them. */
+void loader_drain(struct loader *loader);
+/* Logs and returns false if there are events, and none of these files has a place for any. */
+bool loader_check_formats(const struct loader *loader, const struct export_file *files,
+			  size_t count);
 /* Runs what is loaded through the rules into the route's files. Logs and returns false if the
  * scratch files fail. */
 bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route);

@@ -6,6 +6,7 @@
 
 #include "daemon/cli/targets.h"
 #include "lib/base/alloc.h"
+#include "lib/read/foreign.h"
 #include "lib/read/input_file.h"
 
 /* All viewers unpack gzip, but a strict one only some of it. */
@@ -19,6 +20,7 @@ static bool is_own_format(const struct viewer *viewer, int fd)
 	ssize_t len = input_file_read(&file, head->data, sizeof(head->data));
 	bool is_own = len > 0 &&
 		      (viewer->is_strict ? input_file_is_plain(&file) : !file.is_utf16) &&
+		      !foreign_file((struct str){ head->data, (size_t)len }) &&
 		      reader_of_document((struct str){ head->data, (size_t)len }) ==
 			      reader_named(viewer->name);
 
@@ -49,7 +51,8 @@ static int write_scratch(struct loader *loader, const struct viewer *viewer,
 				    .fd = file_open_scratch(loader->scratch_dir) };
 	struct export_route route = { .files = &file, .file_count = 1, .error = MIN(file.fd, 0) };
 
-	if (!route.error && loader_export(loader, filtering, &route) && route.written) {
+	if (!route.error && loader_check_formats(loader, &file, 1) &&
+	    loader_export(loader, filtering, &route) && route.written) {
 		char *who_has = must_format("%s has", viewer->title);
 
 		log_left_out(&route, who_has);

@@ -57,7 +57,8 @@ static bool convert_files(const struct arguments *arguments, struct loader *load
 {
 	loader->catalog.screen = filtering->screen;
 	if (!targets_prepare(targets) ||
-	    !loader_load(loader, arguments->operands, arguments->operand_count))
+	    !loader_load(loader, arguments->operands, arguments->operand_count) ||
+	    !loader_check_formats(loader, targets->files, targets->count))
 		return false;
 
 	struct counts read = ledger_total(&loader->ledger);

@@ -1,6 +1,200 @@
 #include "lib/read/foreign.h"
 
+#include <regex.h>
+
 #include "lib/base/compiler.h"
+#include "lib/json/lenient.h"
+#include "lib/read/readers.h"
+#include "lib/read/wire.h"
+
+#define UNREAD(what) "this is " what ", which traced does not read"
+#define PACKED(what, command) "this is " what ": unpack it first, with " command
+#define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* The headers of perf script can be long. */
+#define JUDGED_TEXT_BYTES (64 * KiB)
+
+static const char *by_signature(struct str head)
+{
+	static const struct {
+		size_t offset;
+		struct str bytes;
+		const char *message;
+	} signatures[] = {
+#define SIGNATURE(offset, bytes, message) { offset, { bytes, sizeof(bytes) - 1 }, message }
+		SIGNATURE(0, "\x1f\x8b", "this is gzip data: unpack it first"),
+		SIGNATURE(0, "\x28\xb5\x2f\xfd", PACKED("zstd data", "zstd -d")),
+		SIGNATURE(0, "\x50\x2a\x4d\x18", PACKED("zstd data", "zstd -d")), /* of pzstd */
+		SIGNATURE(0, "\xfd\x37zXZ\0", PACKED("xz data", "xz -d")),
+		SIGNATURE(4, "1AY&SY", PACKED("bzip2 data", "bzip2 -d")),
+		SIGNATURE(0, "\x04\x22\x4d\x18", PACKED("LZ4 data", "lz4 -d")),
+		SIGNATURE(0, "PK\x03\x04", PACKED("a zip archive", "unzip")),
+		SIGNATURE(0, "7z\xbc\xaf\x27\x1c", PACKED("a 7z archive", "7z x")),
+		SIGNATURE(257, "ustar\0", PACKED("a tar archive", "tar -xf")),
+		SIGNATURE(257, "ustar  \0", PACKED("a tar archive", "tar -xf")),
+		SIGNATURE(0, "PERFILE2", UNREAD("a perf.data file")),
+		SIGNATURE(0, "SIMPLEPERF\x01", UNREAD("a simpleperf profile")),
+		SIGNATURE(0, "\x17\x08\x44tracing", UNREAD("a trace.dat file of trace-cmd")),
+		SIGNATURE(0, "FLR\0", UNREAD("a Java Flight Recorder file")),
+		SIGNATURE(0, "Nettrace\x14", UNREAD("a .NET nettrace file")),
+		SIGNATURE(7, " trace\0\0\0", UNREAD("a Go execution trace")),
+		SIGNATURE(0, "SQLite format 3\0", UNREAD("an SQLite database")),
+	};
+
+	for (size_t i = 0; i < COUNT_OF(signatures); i++)
+		if (head.len >= signatures[i].offset + signatures[i].bytes.len &&
+		    !memcmp(head.data + signatures[i].offset, signatures[i].bytes.data,
+			    signatures[i].bytes.len))
+			return signatures[i].message;
+	return NULL;
+}
+
+struct field {
+	uint64_t number;
+	struct str bytes; /* `data` is NULL unless it has a length */
+};
+
+/* False at the end, and at what is no protobuf. A value that the end cuts is given in part. */
+static bool take_field(struct wire *wire, struct field *field)
+{
+	uint64_t tag = wire_varint(wire), type = tag & 7;
+
+	*field = (struct field){ .number = tag >> 3 };
+	if (type == 2) {
+		uint64_t len = wire_varint(wire);
+
+		field->bytes = wire_bytes(wire, MIN(len, (size_t)(wire->end - wire->at)));
+	} else if (type == 1 || type == 5) {
+		wire_bytes(wire, type == 1 ? 8 : 4);
+	} else if (type || !field->number) {
+		return false;
+	} else {
+		wire_varint(wire);
+	}
+	return !wire->failed;
+}
+
+/* The first value of a field that has a length; empty if there is none. */
+static struct str field_of(struct str message, uint64_t number)
+{
+	struct wire wire = wire_of(message);
+
+	for (struct field field; take_field(&wire, &field);)
+		if (field.number == number && field.bytes.data)
+			return field.bytes;
+	return STR("");
+}
+
+/* It starts as a Perfetto trace does. A resource's first attribute and the ids of the first span
+ * are bytes, where Perfetto has numbers. */
+static bool is_otlp(struct str head)
+{
+	struct str batch = str_starts_with(head, "\n") ? field_of(head, 1) : STR("");
+	struct str attribute = field_of(field_of(batch, 1), 1),
+		   span = field_of(field_of(batch, 2), 2);
+
+	return (field_of(attribute, 1).len && field_of(attribute, 2).len) ||
+	       (field_of(span, 1).len == 16 && field_of(span, 2).len == 8);
+}
+
+/* A sample type is two numbers, and a Perfetto trace has no field but the first. */
+static bool is_pprof(struct str head)
+{
+	struct wire wire = wire_of(head);
+	bool has_type = false;
+
+	for (struct field field; take_field(&wire, &field) && field.number <= 15;) {
+		if (field.number == 1 && !str_starts_with(field.bytes, "\x08"))
+			return false;
+		has_type |= field.number == 1;
+		if (has_type && field.number > 1 && field.number <= 6 && field.bytes.data)
+			return true;
+	}
+	return false;
+}
+
+static const char *by_protobuf(struct str head)
+{
+	/* The OpenTelemetry Collector puts a length first, and gRPC a flag and a length. */
+	bool is_framed = head.len > 5 && !*head.data;
+
+	if (is_otlp(head) ||
+	    (is_framed && (is_otlp(str_after(head, 4)) || is_otlp(str_after(head, 5)))))
+		return UNREAD("OpenTelemetry's OTLP protobuf");
+	return is_pprof(head) ? UNREAD("a pprof profile") : NULL;
+}
+
+static bool holds(struct str text, const char *part)
+{
+	return memmem(text.data, text.len, part, strlen(part));
+}
+
+/* Whether an object, or the first in a list, has one of `keys`. */
+static bool first_has(struct json_scanner value, const char *const *keys)
+{
+	while (json_peek(&value) == '[' && json_enter(&value, '[', ']'))
+		;
+	return json_has_member(&value, keys);
+}
+
+static const char *by_json(struct str head, struct json_scanner scanner)
+{
+	struct json_string key;
+
+	if (first_has(scanner, KEYS("traceEvents", "ph")))
+		return NULL;
+	if (first_has(scanner, KEYS("traceId")) && first_has(scanner, KEYS("id")))
+		return UNREAD("Zipkin JSON");
+	JSON_EACH_MEMBER(&scanner, key) {
+		if (first_has(scanner, KEYS("scopeSpans", "scope_spans", "scopeMetrics",
+					    "scopeLogs", "instrumentationLibrarySpans")) ||
+		    str_is(key.raw, "resourceSpans"))
+			return UNREAD("OpenTelemetry's OTLP JSON");
+		if ((str_is(key.raw, "data") || str_is(key.raw, "spans")) &&
+		    first_has(scanner, KEYS("traceID", "spanID")))
+			return UNREAD("Jaeger JSON");
+		if (str_is(key.raw, "head") && holds(head, "\"selfSize\""))
+			return UNREAD("a V8 heap profile");
+		if (str_is(key.raw, "snapshot") && first_has(scanner, KEYS("node_count")))
+			return UNREAD("a V8 heap snapshot");
+		json_skip(&scanner);
+	}
+	return NULL;
+}
+
+static const char *by_lines(struct str head)
+{
+	static const struct {
+		const char *hint; /* spares most files the pattern */
+		const char *pattern, *message;
+	} texts[] = {
+		{ "# tracer: ", "^# tracer: ", UNREAD("systrace or ftrace text") },
+		{ "] ",
+		  "-[0-9]+ +(\\([ 0-9-]+\\) +)?\\[[0-9]+] +([^ ]+ +)?[0-9]+\\.[0-9]+: [a-z_0-9]+:",
+		  UNREAD("systrace or ftrace text") },
+		{ "# callgrind", "^# callgrind format", UNREAD("a callgrind profile") },
+		{ "fn=", "^events: .*\n(.*\n)*fn=", UNREAD("a callgrind profile") },
+		{ ":",
+		  "[ \t][0-9]+(/[0-9]+)?[ \t]+(\\[[0-9]+][ \t]+)?[0-9]+\\.[0-9]{6,9}:[ \t]+([0-9]+[ \t]+)?[^ \t]+:",
+		  UNREAD("the text of perf script") "; fold its stacks first, with stackcollapse-perf.pl" },
+		{ "heap profile: ", "^heap profile: +[0-9]+: ",
+		  UNREAD("a pprof heap profile as text") },
+	};
+	struct buffer text = { 0 };
+	const char *message = NULL;
+	regex_t regex;
+
+	buffer_format(&text, "%.*s", (int)MIN(head.len, JUDGED_TEXT_BYTES), head.data);
+	for (size_t i = 0; i < COUNT_OF(texts) && !message; i++) {
+		if (!holds(buffer_str(&text), texts[i].hint) ||
+		    regcomp(&regex, texts[i].pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB))
+			continue;
+		if (!regexec(&regex, text.data, 0, NULL, 0))
+			message = texts[i].message;
+		regfree(&regex);
+	}
+	buffer_free(&text);
+	return message;
+}
 
 static bool is_http(struct str head)
 {
@@ -32,12 +226,28 @@ const char *foreign_format(struct str head)
 		return "this is HTTP, not a trace: write the events to the socket with no request around them";
 	if (str_starts_with(head, "\x16\x03"))
 		return "this is TLS, not a trace: connect without it";
-	if (str_starts_with(head, "\x1f\x8b"))
-		return "this is gzip data: unpack it first";
+	if (by_signature(head))
+		return by_signature(head);
 	if (str_starts_with(head, "\xff\xfe") || str_starts_with(head, "\xfe\xff"))
 		return "this is UTF-16 text: send UTF-8";
 	/* JSON is taken on its first byte, however little has arrived. */
 	if (*head.data != '{' && *head.data != '[' && is_binary(head))
 		return "this is binary data, not a trace in a known format";
 	return NULL;
+}
+
+const char *foreign_file(struct str head)
+{
+	struct json_scanner scanner = json_scan(head.data, str_end(head));
+	const char *message = by_signature(head);
+	char first = json_peek(&scanner);
+
+	if (message)
+		return message;
+	if (is_binary((struct str){ head.data, MIN(head.len, KiB) }))
+		return by_protobuf(head);
+	/* Events may lie among the lines of any log, and a v8.log quotes whole scripts. */
+	if (holds(head, "\"ph\":") || reader_of_stream(head) != &chrome_reader)
+		return NULL;
+	return first == '{' || first == '[' ? by_json(head, scanner) : by_lines(head);
 }

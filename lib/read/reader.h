@@ -9,6 +9,8 @@
 
 struct reader {
 	const char *name;
+	/* May be NULL. What an input that gave no event is, if that is not just an empty trace. */
+	const char *without_events;
 	/* Both may be NULL. The first judges the start of a stream: its first line, or all there
 	 * is. The second judges one member of a saved JSON object, and may scan into its value. */
 	bool (*recognises)(struct str head);

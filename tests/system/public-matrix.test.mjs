@@ -5,6 +5,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
+import { traced } from './support/cli.mjs';
 import { inFirefoxProfiler } from './support/firefox-profiler.mjs';
 import { succeed, SUFFIXES } from './support/formats.mjs';
 import { scratchDir, scratchFile } from './support/paths.mjs';
@@ -167,6 +168,7 @@ async function checkSpeedscope({ speedscope }, expected) {
 
 async function checkFolded({ folded }, expected) {
   const [{ slices, self }] = await profilesInSpeedscope(folded);
+  if (expected.foldedUs) return assert.equal(totalOf(self), expected.foldedUs);
   const totals = expected.busy ?? expected.samples;
   const scale = expected.weight ?? 1;
   assert.equal(totalOf(self), sum(totals) * scale + expected.crossed);
@@ -241,6 +243,7 @@ async function convertToAll(file) {
 }
 
 const rows = tableRows();
+const unread = [...new Set(tableRows('expected-new-formats.tsv').map(({ file }) => file))];
 const inSubset = ({ file }) => SUBSET.some((name) => file.endsWith(`/${name}`));
 
 test(
@@ -251,7 +254,7 @@ test(
       .readdirSync(PUBLIC, { recursive: true })
       .filter((file) => file.includes('/') && !file.endsWith('LICENSE'))
       .filter((file) => fs.statSync(path.join(PUBLIC, file)).isFile());
-    assert.deepEqual(rows.map(({ file }) => file).sort(), files.sort());
+    assert.deepEqual([...rows.map(({ file }) => file), ...unread].sort(), files.sort());
     assert.equal(rows.filter(inSubset).length, SUBSET.length);
   },
 );
@@ -275,5 +278,13 @@ for (const row of process.env.ALL_SAMPLES ? rows : rows.filter(inSubset)) {
       const [{ self }] = await profilesInSpeedscope(outputs.folded);
       await checkChrome(outputs, expected, self.get('(idle)') ?? 0);
     });
+  });
+}
+
+for (const file of unread) {
+  test(`${file} is refused by the name of its format`, async () => {
+    const { status, stderr } = await traced(['stats', path.join(PUBLIC, file)]);
+    assert.equal(status, 1);
+    assert.match(stderr, /^[^\n]*: this is .*, which traced does not read[^\n]*\n$/);
   });
 }

@@ -204,6 +204,7 @@ static void v8_restore_lines(void *state, struct str saved)
 
 const struct reader v8_log_reader = {
 	.name = "v8log",
+	.without_events = "it is a v8.log with no ticks, timers or deopts; record it with --prof",
 	.recognises = v8_recognises,
 	.open = v8_open,
 	.read = v8_read,
