@@ -51,6 +51,12 @@ static bool split_count(struct str *line, int64_t *weight_ns)
 	return true;
 }
 
+/* After split_count(). A leading 0 is our writer's way to say that all before it is the stack. */
+static bool has_padded_count(struct str stack)
+{
+	return str_end(stack)[1] == '0' && is_digit(str_end(stack)[2]);
+}
+
 enum line_kind {
 	LINE_STACK,
 	LINE_REMARK,
@@ -61,7 +67,9 @@ enum line_kind {
 static enum line_kind split_line(struct str *line, bool is_in_header, int64_t *weight_ns)
 {
 	if (split_count(line, weight_ns))
-		return folded_is_remark(*line, is_in_header) ? LINE_REMARK : LINE_STACK;
+		return folded_is_remark(*line, is_in_header) && !has_padded_count(*line)
+			       ? LINE_REMARK
+			       : LINE_STACK;
 	return !line->len || *line->data == '#' || str_starts_with(*line, "//") ? LINE_REMARK
 										: LINE_OTHER;
 }
@@ -113,11 +121,7 @@ static bool is_differential(struct document *document, struct str text)
 
 		if (split_line(&line, !seen.count, &weight_ns) != LINE_STACK)
 			continue;
-
-		/* Our writer's way to say that this is the only count. */
-		bool is_padded = str_end(line)[1] == '0' && is_digit(str_end(line)[2]);
-
-		fits = !is_padded && split_count(&line, &weight_ns) &&
+		fits = !has_padded_count(line) && split_count(&line, &weight_ns) &&
 		       !map_get(&seen, hash_str(line, 0));
 		if (seen.count < MAX_COMPARED_STACKS)
 			map_set(&seen, hash_str(line, 0), 1);

@@ -1,7 +1,5 @@
 #include "lib/write/chrome_profile.h"
 
-#include "lib/model/sample_unit_names.h"
-
 #define CHUNK_BYTES (64 * KiB)
 #define PROFILE_MEMBERS \
 	",\"ph\":\"P\",\"cat\":\"disabled-by-default-v8.cpu_profiler\",\"id\":\"0x%x\",\"args\":{\"data\":{"
@@ -58,8 +56,9 @@ static void begin(struct chrome_profile *profile, const struct event *first)
 	buffer_format(out, PROFILE_MEMBERS "\"startTime\":", first->thread);
 	json_append_scaled(out, first->ts_ns, 3);
 	/* The format has neither weights nor gaps, so this tells our reader of them. */
-	buffer_format(out, ",\"traced\":{\"unit\":\"%s\",\"gapNode\":%d}}}",
-		      SAMPLE_UNIT_NAMES[profile->events->roster->threads[first->thread].unit],
+	buffer_format(out, ",\"traced\":{\"weighted\":%s,\"gapNode\":%d}}}",
+		      profile->events->roster->threads[first->thread].unit == UNIT_TICKS ? "false"
+											 : "true",
 		      IDLE_NODE);
 	profile->thread = first->thread;
 	profile->latest_ns = profile->end_ns = first->ts_ns;

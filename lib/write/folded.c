@@ -105,12 +105,8 @@ static void write_line(struct folded *folded, struct str key, int64_t count, boo
 		append_name(out, name_of(folded, (uint32_t)take_varint(&at)));
 		buffer_append(out, ";", at < str_end(key));
 	}
-	/* A space in front keeps the stack from being read as a remark. */
-	if (folded_is_remark(str_after(buffer_str(out), start), true)) {
-		buffer_append(out, " ", 1);
-		memmove(out->data + start + 1, out->data + start, out->len - start - 1);
-		out->data[start] = ' ';
-	}
+	/* A leading 0 tells our reader that all before the count is a stack. */
+	pads_count |= folded_is_remark(str_after(buffer_str(out), start), true);
 	buffer_append_str(out, pads_count ? STR(" 0") : STR(" "));
 	json_append_scaled(out, count, 0);
 	buffer_append_str(out, STR("\n"));

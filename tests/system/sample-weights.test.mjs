@@ -43,16 +43,17 @@ for (const [kind, text, expected] of [
 test('names that look like a remark or a count come back from folded stacks', async () => {
   const back = async (...events) => selves(await saveAs('folded', scratchFile(ndjson(events))));
   assert.deepEqual(await back(X('load 1', 0, 5), X('save 2', 5, 7)), { 'load 1': 5, 'save 2': 7 });
-  assert.deepEqual(await back(X('# of rows', 0, 5)), { ' # of rows': 5 });
+  assert.deepEqual(await back(X('# of rows', 0, 5)), { '# of rows': 5 });
 });
 
-test('weights keep their unit through Chrome JSON', async (t) => {
+test('weights stay weights through Chrome JSON', async (t) => {
   const text = 'main;a 60\nmain;b 30\n(idle) 10\n';
   for (const format of ['chrome', 'ndjson']) {
     const copy = await saveAs(format, scratchFile(text));
     assert.equal(await folded(copy), text);
     await inPerfetto(t, { perfetto: await saveAs('perfetto', copy) }, ({ samples }) => {
-      assert.equal(samples().filter(({ leaf }) => leaf === 'a').length, 60);
+      const all = samples();
+      assert.equal(all.filter(({ leaf }) => leaf === 'a').length / all.length, 0.6);
     });
   }
 });

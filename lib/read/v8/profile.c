@@ -1,9 +1,7 @@
 #include "lib/read/v8/profile.h"
 
 #include "lib/base/alloc.h"
-#include "lib/base/suggest.h"
 #include "lib/base/units.h"
-#include "lib/model/sample_unit_names.h"
 #include "lib/read/v8/profile_nodes.h"
 
 /* Beyond any real profile; hit counts are the one place where a few bytes make many samples. */
@@ -28,11 +26,9 @@ static void read_own_members(struct v8_profile *profile, struct json_scanner *sc
 	JSON_EACH_MEMBER(scanner, key) {
 		if (str_is(key.raw, "gapNode")) {
 			profile->gap_node = (uint64_t)json_take_integer(scanner, 0);
-		} else if (str_is(key.raw, "unit") && json_peek(scanner) == '"') {
-			int unit = word_index(json_string(scanner).raw, SAMPLE_UNIT_NAMES);
-
-			profile->unit = unit < 0 ? UNIT_TICKS : (enum sample_unit)unit;
 		} else {
+			profile->is_weighted |=
+				str_is(key.raw, "weighted") && json_peek(scanner) == 't';
 			json_skip(scanner);
 		}
 	}
@@ -111,9 +107,9 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 	sample.thread = origin_thread(origin, identity_of(catalog, profile->pid),
 				      identity_of(catalog, profile->tid));
 	sample.ts_ns = origin_time(origin, profile->latest_ns);
-	if (unlikely(profile->unit != UNIT_TICKS)) {
+	if (unlikely(profile->is_weighted)) {
 		if (!profile->has_emitted_unit)
-			origin_emit_unit(origin, sample.thread, profile->unit);
+			origin_emit_unit(origin, sample.thread, UNIT_TIME);
 		profile->has_emitted_unit = true;
 		role = CALL_WORK;
 	}

@@ -14,10 +14,9 @@ struct v8_profile {
 	bool counts_samples; /* each is a received event, and not just a part of one */
 	unsigned uncounted;  /* received events that the next sample answers for */
 
-	/* As our writer gives them: what the lengths stand for, and a node that only fills gaps. */
-	enum sample_unit unit;
+	/* As our writer gives them: a node that only fills gaps, and that lengths are weights. */
 	uint64_t gap_node;
-	bool has_emitted_unit;
+	bool is_weighted, has_emitted_unit;
 
 	bool started, ended;
 	int64_t clock_ns; /* the sum of the deltas, which may step back */
