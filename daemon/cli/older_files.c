@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/outputs/file_names.h"
+#include "daemon/cli/later_files.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
@@ -16,12 +16,25 @@
 static void drop_all(struct older_files *older)
 {
 	for (size_t i = 0; i < older->count; i++) {
-		if (i < OLDER_FILES_MAX_HELD)
+		if (older->open_slices_fd && i == older->count - 1)
+			close(older->open_slices_fd);
+		else if (i < OLDER_FILES_MAX_HELD)
 			close(older->held_fds[i]);
 		free(older->paths[i]);
 	}
 	older->count = 0;
 	older->ends_in_pieces = false;
+}
+
+static bool joins_cuts(const struct output_format *format)
+{
+	return format == joinable_format() || format->open == chrome_json_open ||
+	       format->open == ndjson_open;
+}
+
+static char *path_of_fd(int fd)
+{
+	return must_format("/proc/self/fd/%d", fd);
 }
 
 /* Returns 0 or a negative errno. */
@@ -36,7 +49,7 @@ static int add(struct older_files *older, const struct finished_file *file)
 		older->first_started_ns = file->started_ns;
 	if (index < OLDER_FILES_MAX_HELD) {
 		older->held_fds[index] = fd;
-		older->paths[index] = must_format("/proc/self/fd/%d", fd);
+		older->paths[index] = path_of_fd(fd);
 	} else {
 		close(fd);
 		older->paths[index] = must_strdup(file->path);
@@ -47,8 +60,8 @@ static int add(struct older_files *older, const struct finished_file *file)
 }
 
 /* A file's events arrived after the time in its name, and before it or the next was written. */
-static bool is_in_window(const struct finished_files *files, size_t index, int64_t from_ns,
-			 int64_t to_ns)
+static bool is_in_window(const struct finished_files *files, size_t index, int64_t step_ns,
+			 int64_t from_ns, int64_t to_ns)
 {
 	const struct finished_file *file = &files->items[index];
 	struct stat status;
@@ -56,13 +69,36 @@ static bool is_in_window(const struct finished_files *files, size_t index, int64
 	if (file->started_ns >= to_ns ||
 	    (index + 1 < files->count && file[1].started_ns + NS_PER_SECOND <= from_ns))
 		return false;
-	return stat(file->path, &status) < 0 ||
-	       timespec_ns(status.st_mtim) + FILE_TIME_LAG_NS >= from_ns;
+	/* It may have been written before or after a step. */
+	return file->started_ns >= from_ns || stat(file->path, &status) < 0 ||
+	       timespec_ns(status.st_mtim) + MAX(step_ns, 0) + FILE_TIME_LAG_NS >= from_ns;
+}
+
+/* Returns 0 or a negative errno. What is still open where the spool starts is in its carry. */
+static int add_open_slices(struct older_files *older, const struct finished_files *files,
+			   uint64_t first_in_spool, int64_t to_ns)
+{
+	size_t first = 0, end = 0;
+
+	for (; end < files->count && files->items[end].segment < first_in_spool; end++)
+		if (files->items[end].started_ns < to_ns)
+			first = end + 1;
+	if (!first || first == end || older->ends_in_pieces)
+		return 0;
+
+	int fd = later_files_save_open_slices(files->items + first, end - first, to_ns);
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	older->open_slices_fd = fd;
+	older->paths[older->count++] = path_of_fd(fd);
+	return 0;
 }
 
 void older_files_find(struct older_files *older, const struct recent_past *past, int64_t from_ns,
 		      int64_t to_ns)
 {
+	const struct clock_steps *steps = &past->window.steps;
 	const struct output_format *lesser = NULL;
 	struct finished_files files = { 0 };
 	bool spool_has_all = past->window.kept_since_ns < from_ns;
@@ -73,14 +109,17 @@ void older_files_find(struct older_files *older, const struct recent_past *past,
 	*older = (struct older_files){ .paths = must_alloc((files.count + 1) * sizeof(char *)),
 				       .first_started_ns = from_ns,
 				       .kept_since_ns = past->window.kept_since_ns };
+	for (size_t i = 0; i < files.count; i++)
+		files.items[i].started_ns += clock_steps_since(steps, files.items[i].segment);
 	for (size_t i = 0; i < files.count; i++) {
 		const struct finished_file *file = &files.items[i];
 		int err = 0;
 
 		if (file->segment >= past->window.first_segment)
 			continue;
-		if (is_in_window(&files, i, from_ns, to_ns)) {
-			lesser = file->format == joinable_format() ? lesser : file->format;
+		if (is_in_window(&files, i, clock_steps_since(steps, file->segment), from_ns,
+				 to_ns)) {
+			lesser = joins_cuts(file->format) ? lesser : file->format;
 			err = format_tells_time(file->format) ? add(older, file) : 0;
 		}
 		if (err == -ENOENT) {
@@ -93,6 +132,8 @@ void older_files_find(struct older_files *older, const struct recent_past *past,
 			older->kept_since_ns = MIN(older->kept_since_ns, file->started_ns);
 		}
 	}
+	if (!read_err)
+		read_err = add_open_slices(older, &files, past->window.first_segment, to_ns);
 	finished_files_free(&files);
 	if (read_err)
 		log_warning("older events are left out: cannot read the files in %s: %s",

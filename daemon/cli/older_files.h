@@ -11,6 +11,7 @@ struct older_files {
 	char **paths; /* oldest first, with room for one more */
 	size_t count;
 	int held_fds[OLDER_FILES_MAX_HELD];
+	int open_slices_fd;       /* 0 unless the last path is what later files say was open */
 	bool ends_in_pieces;      /* the last path's cut slices cannot be joined */
 	int64_t first_started_ns; /* of the first path */
 	int64_t kept_since_ns;    /* how far back the daemon's files and spool reach together */

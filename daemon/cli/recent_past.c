@@ -51,12 +51,25 @@ static bool check(int err)
 	return !err;
 }
 
+static struct clock_steps steps_of(const struct json_object *reply)
+{
+	struct clock_steps steps = { 0 };
+	struct json_object *row;
+
+	for (size_t i = 0; i < CLOCK_STEPS_MAX && (row = json_row_at(reply, "clock_steps", i)); i++)
+		steps.items[i] = (struct clock_step){ json_count_at(row, "segment"),
+						      json_object_get_int64(
+							      json_object_object_get(row, "ns")) };
+	return steps;
+}
+
 bool recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns)
 {
 	past->window = (struct window_of_spool){
 		.open = fetch,
 		.context = past,
 		.last_segment = json_count_at(past->reply, "segment"),
+		.steps = steps_of(past->reply),
 		.from_ns = from_ns / NS_PER_MS * NS_PER_MS,
 		.to_ns = MIN(to_ns, past->now_ns + NS_PER_MS) / NS_PER_MS * NS_PER_MS,
 	};
@@ -90,7 +103,7 @@ bool recent_past_load(struct recent_past *past, struct loader *loader)
 {
 	int err = window_load(&past->window, loader->timeline, loader_timeline_options(loader));
 
-	if (past->window.earlier == EARLIER_TO_JOIN && past->window.first_carry_fd > 0)
+	if (past->window.earlier != EARLIER_WHOLE && past->window.first_carry_fd > 0)
 		load_open_flows(past->window.first_carry_fd, loader);
 	if (past->window.is_damaged)
 		log_warning("part of the daemon's spool is damaged, and its events are missing");

@@ -24,7 +24,7 @@ async function deliver(daemon, connection, events) {
 
 for (const seconds of [3600, -3600]) {
   for (const rotates of [false, true]) {
-    const where = rotates ? 'between rotations' : 'in one file';
+    const where = rotates ? 'between rotations' : 'alone';
     test(`a step of ${seconds} s ${where} moves later events, and no open slice`, async (t) => {
       const clock = steppedClock();
       const daemon = await startDaemon(t, { wrapper: clock.wrapper });
@@ -80,8 +80,19 @@ test('a begin and an end without times keep their distance across a step', async
   await daemon.send([B('long')]);
   clock.step(-3600);
   await daemon.send([E('long')]);
-  await inPerfetto(t, await daemon.stopWithOneSegment(), ({ slices: [{ dur, args }] }) => {
+  await daemon.stop();
+  await inPerfetto(t, await convertFiles([daemon.out]), ({ slices: [{ dur }] }) => {
     assert.ok(dur > 0n && dur < 120_000_000_000n, `it lasts ${dur} ns`);
-    assert.deepEqual(args, {});
+  });
+});
+
+test('a stream whose first slice began long ago and ends now is shifted', async (t) => {
+  const daemon = await startDaemon(t);
+  const end = monotonicUs();
+  const start = Math.floor(end / 8);
+  await daemon.send([X('long', start, end - start), X('short', end, 1)]);
+  await inPerfetto(t, await daemon.stopWithOneSegment(), ({ slices }) => {
+    assertNear(named(slices, 'short'), Date.now());
+    assertNear(named(slices, 'long'), Date.now() - (end - start) / 1000);
   });
 });

@@ -158,7 +158,8 @@ test('a silent process shows as hung in a window that needs files', async (t) =>
 for (const [formats, expected, warning] of [
   [['speedscope'], ['new'], /speedscope files, which lack the time of day and are left out/],
   [['folded'], ['new'], /folded files, which lack the time of day/],
-  [['chrome'], ['new', 'old'], /chrome files, whose cut slices cannot be joined/],
+  [['firefox'], ['new', 'old'], /firefox files, whose cut slices cannot be joined/],
+  [['chrome'], ['new', 'old'], /^(?![^]*older events)/],
   [['chrome', 'firefox', 'perfetto'], ['new', 'old'], /^(?![^]*older events)/],
 ]) {
   test(`older events in ${formats} files have their time, or are left out`, async (t) => {
@@ -218,6 +219,35 @@ test(
     await inPerfetto(t, { perfetto }, (trace) => assert.deepEqual(names(trace), ['recent']));
   },
 );
+
+test('a slice whose process was silent in the window is found in a later file', async (t) => {
+  const daemon = await startControlled(t, { look_back: '0' });
+  const request = (ph) => ({ ph, name: 'request', cat: 'net', id: 1, pid: 1 });
+  await daemon.send([processName('shop'), B('hung', now()), B('over', now()), request('b')]);
+  await daemon.send([B('busy', now(), { pid: 2 }), E('over', now())]);
+  await daemon.flush();
+  await sleep(20); // A file's own time comes from the coarse clock.
+  const from = await moment();
+  await daemon.send([X('other', now(), 5, { pid: 2 })]);
+  await daemon.flush();
+  const to = await moment();
+  // The time in a file's name is cut to the second.
+  await eventually(() => assert.ok(Date.now() > Date.parse(to) + 1000));
+  await daemon.send([B('later', now(), { pid: 3 }), E('busy', now(), { pid: 2 })]);
+  await daemon.flush();
+  await daemon.send([E('hung', now()), request('e'), E('later', now(), { pid: 3 })]);
+  await daemon.flush();
+
+  await inPerfetto(t, await snapshot(daemon, '--from', from, '--to', to), ({ slices }) => {
+    assert.deepEqual(slices.map((s) => `${s.name} ${s.pid} ${s.dur}`).sort(), [
+      'busy 2 -1',
+      'hung 1 -1',
+      'other 2 5000',
+      'request 1 -1',
+    ]);
+    assert.ok(slices.every(({ pid, process }) => pid !== 1 || process === 'shop'));
+  });
+});
 
 test('older events come from the output that serves best', async (t) => {
   const outputs = [
