@@ -15,10 +15,15 @@ static char *check_outputs(const struct config *config)
 		if (config->outputs[i].forward)
 			continue;
 
-		int err = file_make_dirs(config->outputs[i].dir, OUTPUT_DIR_MODE);
+		const char *dir = config->outputs[i].dir;
+		struct dir_lock *lock = NULL;
+		int err = dir_lock_take(&lock, dir, OUTPUT_DIR_MODE);
 
-		if (err || access(config->outputs[i].dir, W_OK) < 0)
-			return must_format("cannot write to %s: %s", config->outputs[i].dir,
+		dir_lock_release(lock);
+		if (err == -EWOULDBLOCK)
+			return must_format("another traced is using %s", dir);
+		if (err || access(dir, W_OK) < 0)
+			return must_format("cannot write to %s: %s", dir,
 					   strerror(err ? -err : errno));
 	}
 	return NULL;
