@@ -172,10 +172,7 @@ for (const seed of seeds(2)) {
       const input = withSamples(samples.map(({ stack, ts, tid }) => sample(stack, ts, { tid })));
       await inPerfetto(t, await through(format, input), (trace) => {
         const read = trace.samples().map((s) => ({ ...s, ts: us(s.ts) }));
-        // In a ProfileChunk only another sample can say where the last one ends.
-        const ends = ['chrome', 'ndjson'].includes(format) ? [5, 6] : [];
-        const idle = ends.map((tid) => ({ tid, ts: 50_000, stack: '(idle)' }));
-        assertSame(read, [...samples, ...idle], 'tid ts stack');
+        assertSame(read, samples, 'tid ts stack');
       });
     });
   }
