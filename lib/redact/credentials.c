@@ -194,7 +194,11 @@ static bool is_directory(struct str value)
 
 	const char *slash = memchr(value.data + 1, '/', value.len - 1);
 
-	return slash || is_plain_word(str_after(value, 1));
+	return slash ? is_plain_word(str_between(value.data + 1, slash))
+		     : value.len == 1 ||
+			       is_listed(
+				       str_after(value, 1),
+				       "app build code data etc home mnt opt root src srv tmp usr var work workspace ");
 }
 
 bool is_password(enum key_kind kind, struct str value, bool beside_user)

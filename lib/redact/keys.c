@@ -111,6 +111,13 @@ struct value_syntax key_value_syntax(struct scan *scan, const struct key *key,
 	};
 }
 
+static bool starts_sentence(const char *at)
+{
+	const char *end = str_end(name_at(at));
+
+	return is_lower(*at) && *end == ' ' && is_lower(end[1]);
+}
+
 bool key_is_doubtful(const struct scan *scan, const struct key *key, const char *colon,
 		     struct value_syntax syntax)
 {
@@ -118,12 +125,12 @@ bool key_is_doubtful(const struct scan *scan, const struct key *key, const char 
 	bool in_sentence = before < key->start && !starts_line(before) &&
 			   (is_alnum(before[-1]) || before[-1] == ':');
 
-	const char *word_end = str_end(name_at(value));
-	bool goes_on = is_lower(*value) && *word_end == ' ' && is_lower(word_end[1]);
+	bool goes_on = starts_sentence(value);
 
 	if (key->is_quoted || (is_header(key->kind) && syntax.fills_line))
 		return false;
-	if (key->kind == KEY_SECRET || (is_header(key->kind) && is_upper(*key->name.data)))
+	if (key->kind == KEY_SECRET ||
+	    (is_header(key->kind) && (is_upper(*key->name.data) || value > colon + 1)))
 		return in_sentence && goes_on;
 	if (value == colon + 1 && is_alnum(*value))
 		return !syntax.in_record && !is_upper(*key->name.data);
@@ -140,7 +147,7 @@ bool key_is_location(const struct scan *scan, const struct key *key, const char 
 	if (key->is_quoted)
 		return false;
 	if (key->start[-1] == '/' || (key->start[-1] == ':' && is_digit(colon[1])))
-		return !(is_blank(colon[1]) && key->kind == KEY_PASSWORD && key->start[-2] == '/');
+		return !is_blank(colon[1]) || key->kind <= KEY_WORD || starts_sentence(colon + 2);
 	return dot && redaction_kind_of_word(scan->redaction, key->name) < KEY_PASS &&
 	       redaction_kind_of_word(scan->redaction, str_between(dot + 1, str_end(key->name))) <
 		       KEY_PASS;

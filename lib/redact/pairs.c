@@ -59,7 +59,7 @@ static const char *take_secret(struct scan *scan, struct str key, const char *st
 {
 	struct value value = value_at(&scan->reader, start, syntax);
 
-	if (syntax.kind == KEY_PWD && !is_password(KEY_PWD, value.text, false))
+	if (syntax.kind == KEY_PWD && !syntax.in_query && !is_password(KEY_PWD, value.text, false))
 		return value.after;
 	if (value.is_quoted || !is_placeholder(scan, key, value.text))
 		scan_found(scan, value.text);
@@ -200,13 +200,13 @@ const char *scan_separator(struct scan *scan, const char *at)
 		return at;
 	/* "token= next" is an empty value. */
 	if (*at == '=' && end == at + 1 && start > end && at == str_end(key.name) &&
+	    !scan->reader.was_percent_encoded &&
 	    (!is_alnum(*start) || is_plain_word(word) || memchr(word.data, '=', word.len)) &&
 	    !is_quote(*past_backslashes(start)))
 		return at;
 	if (key.kind == KEY_VALUE)
 		return take_named_value(scan, &key, start, syntax);
-	if (key.kind <= KEY_PASS &&
-	    (syntax.in_query || (*at == '=' && key.start[-1] == ';' && key.kind != KEY_NAME)) &&
+	if (key.kind <= KEY_PASS && (syntax.in_query || (*at == '=' && key.start[-1] == ';')) &&
 	    scan->redaction->credentials && !is_listed(key.name, "name header "))
 		return take_secret(scan, key.name, start, syntax);
 	if (key.kind == KEY_NAME)
@@ -299,8 +299,9 @@ const char *scan_option(struct scan *scan, const char *at)
 	const char *start = past_blanks(str_end(option));
 	enum key_kind kind = redaction_kind_of_key(scan->redaction, option);
 
-	if (kind < KEY_PASS || is_one_of(*start, "-|<>") || has_at(start, "&& ") ||
-	    is_switch(option) || (kind == KEY_PASS && !is_password(kind, first_word(start), false)))
+	if (kind < KEY_PASS || *start == '-' || (is_one_of(*start, "|<>") && is_blank(start[1])) ||
+	    has_at(start, "&& ") || is_switch(option) ||
+	    (kind == KEY_PASS && !is_password(kind, first_word(start), false)))
 		return at;
 	while (*option.data == '-')
 		option = str_after(option, 1);

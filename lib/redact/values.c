@@ -109,7 +109,7 @@ static bool starts_pair(const char *at, bool with_spaces)
 {
 	const char *limit = at + VALUES_MAX_LOOK_BYTES;
 
-	while (at < limit && is_one_of(*at, "\\\"':@"))
+	while (at < limit && is_one_of(*at, "\\\"'`:@"))
 		at++;
 
 	const char *name = at;
@@ -119,9 +119,14 @@ static bool starts_pair(const char *at, bool with_spaces)
 		at++;
 	if (at == name)
 		return false;
-	while (at < limit && is_one_of(*at, "\\\"'[] "))
+	while (at < limit && is_one_of(*at, "\\\"'`[] "))
 		at++;
 	return *at == ':' || (*at == '=' && at[1] != '=') || has_at(at, "-> ");
+}
+
+static bool is_tag(const char *at)
+{
+	return *at == '<' && is_one_of(*str_end(name_at(at + 1 + (at[1] == '/'))), ">/: \\");
 }
 
 /* Whether what is at `at` can follow a value, so that the punctuation before it is not part of one.
@@ -135,11 +140,11 @@ static bool can_follow_value(const struct value_reader *reader, const char *at)
 		at++;
 	if (is_one_of(*at, ",;&:")) {
 		at++;
-		if (is_opener(*at) || is_quote(*past_backslashes(at)) ||
-		    starts_pair(at, at[-1] == ';'))
+		if (is_one_of(*past_backslashes(at + is_opener(*at)), "\"'") ||
+		    starts_pair(at + is_opener(*at), at[-1] == ';'))
 			return true;
 	}
-	return is_blank(*at) || *at == '<' || is_line_end(reader, at);
+	return is_blank(*at) || is_tag(at) || is_line_end(reader, at);
 }
 
 static bool has_quotes(const char *at, struct str quote, size_t count)
@@ -262,7 +267,7 @@ static bool ends_at_delimiter(const struct value_reader *reader, const struct ba
 
 	if (*at == '&' && bare->syntax.in_query)
 		return true;
-	if (bare->syntax.in_query && is_name_byte(at[1]))
+	if (bare->syntax.in_query && is_name_byte(reader->was_percent_encoded ? *next : at[1]))
 		return false;
 	if ((kind == KEY_COOKIE && *at == ';') ||
 	    (kind == KEY_AUTHORIZATION && bare->has_parameters))
@@ -294,7 +299,9 @@ static const char *past_part(struct value_reader *reader, struct bare *bare, con
 	if (is_quote(*next)) {
 		if (at[-1] == '=' && is_alnum(next[1]))
 			return quoted_value(reader, at).after;
-		return next[1] == '>' || can_follow_value(reader, next + 1) ? NULL : next + 1;
+		return (next[1] == '>' && *next != '`') || can_follow_value(reader, next + 1)
+			       ? NULL
+			       : next + 1;
 	}
 	if (next > at)
 		return *next == 'u' || *next == 'x' ? before_reference(at, next)
@@ -310,7 +317,8 @@ static const char *past_part(struct value_reader *reader, struct bare *bare, con
 			return reader->end;
 		return next ? next : at + 1;
 	}
-	if (has_at(at, "</") || has_at(at, "/>") ||
+	if ((has_at(at, "</") && is_tag(at)) ||
+	    (has_at(at, "/>") && can_follow_value(reader, at)) ||
 	    ((is_closer(*at) || (*at == '>' && *bare->start != '<')) &&
 	     !(bare->syntax.fills_line && is_line_end(reader, at + 1)) &&
 	     can_follow_value(reader, at + 1)))

@@ -14,6 +14,7 @@ import {
 } from './support/configured.mjs';
 import { startDaemon, tailedDir } from './support/daemon.mjs';
 import { B, E, event, ndjson, processName, threadName, X } from './support/events.mjs';
+import { collected, startFleet } from './support/fleet.mjs';
 import { scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { sample, withSamples } from './support/sampled.mjs';
@@ -150,6 +151,13 @@ test('kill -9 leaves no secret in the state, nor does the recovery', async (t) =
 test('convert -c redacts the same', async () => {
   const { dir, stderr } = await convertWithRules(RULES, inputOf(CONFIGURED));
   assertNoLeak(CONFIGURED, dir, stderr);
+});
+
+test('a collector redacts what its host did not', async (t) => {
+  const fleet = await startFleet(t, { host: { redact_credentials: false } });
+  await fleet.host.send(inputOf(CREDENTIALS));
+  await collected(fleet);
+  assertNoLeak(CREDENTIALS, fleet.collector.out, fleet.collector.stderr);
 });
 
 test('tailed files are redacted, the scripts of a v8.log too', async (t) => {

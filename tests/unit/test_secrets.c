@@ -1,6 +1,7 @@
 /* Secrets inside a text: generated records, and text made to be slow. Real examples are in
  * tests/system/secrets.txt. */
 
+#include "lib/redact/credentials.h"
 #include "lib/redact/redactor.h"
 #include "tests/unit/support/test.h"
 
