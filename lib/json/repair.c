@@ -5,7 +5,6 @@
 #include "lib/base/suggest.h"
 
 #define DIGITS "0123456789"
-#define WORD_BYTES DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+-.#()"
 
 struct pass {
 	struct json_scanner *scanner;
@@ -136,10 +135,19 @@ static void take_number_with_comma(struct pass *pass, struct str whole)
 		json_fail(pass->scanner, JSON_BAD_NUMBER, end);
 }
 
+static size_t word_bytes(const char *start)
+{
+	const char *at = start;
+
+	while (is_digit(*at) || (unsigned)(*at | 0x20) - 'a' < 26 || (*at && strchr("+-.#()", *at)))
+		at++;
+	return (size_t)(at - start);
+}
+
 static void take_word(struct pass *pass, bool in_object)
 {
 	struct json_scanner *scanner = pass->scanner;
-	struct str word = { scanner->at, strspn(scanner->at, WORD_BYTES) };
+	struct str word = { scanner->at, word_bytes(scanner->at) };
 	struct str whole = unsigned_part(word);
 	const char *end = str_end(word), *constant = constant_of(word);
 

@@ -7,7 +7,7 @@
 /* How much of a file's end is searched for a base time. */
 #define FILE_END_BYTES (16 * KiB)
 /* How much waits for a base time in a packed or piped file that shows no sign of one. */
-#define MAX_UNHINTED_BYTES MiB
+#define MAX_UNHINTED_BYTES (256 * KiB)
 /* One live stream may take this part of the budget for tables. */
 #define LIVE_SHARE 4
 
