@@ -57,13 +57,18 @@ static unsigned content_read(const struct event *event)
 /* Every format has a place for slices or samples, so the first of those ends the search. */
 static void note_contents(struct loader *loader, struct str events)
 {
+	unsigned contents = loader->input_contents;
+
 	EACH_EVENT(event, events) {
-		if (loader->input_contents & (CONTENT_SLICES | CONTENT_SAMPLES))
+		if (event->flags & EVENT_HAS_ID && contents & CONTENT_ASYNC)
+			continue;
+		if (contents & (CONTENT_SLICES | CONTENT_SAMPLES))
 			break;
-		loader->input_contents |= content_read(event);
+		contents |= content_read(event);
 		loader->has_ends |= event->kind == EVENT_END;
 	}
-	loader->contents |= loader->input_contents;
+	loader->input_contents = contents;
+	loader->contents |= contents;
 }
 
 void loader_drain(struct loader *loader)
