@@ -77,6 +77,16 @@ test('slices keep their stacks, and their order while they wait for the frames',
   }
 });
 
+test('slices that wait too long on a socket are written without their stacks', async (t) => {
+  const daemon = await startControlled(t);
+  const traceEvents = numbered('n', 400, { sf: 1, args: { text: 'x'.repeat(10_000) } });
+  const receipt = await daemon.send(JSON.stringify({ traceEvents, stackFrames: { 1: {} } }));
+  assert.deepEqual(receipt, { received: traceEvents.length, rejected: 0 });
+  await daemon.flush();
+  assert.equal((await daemon.report()).events.written, traceEvents.length);
+  assert.match(await daemon.ask('status'), /\b400\b.*stack|stack.*\b400\b/);
+});
+
 test('the marks in ftrace text are read, and its other lines are counted', async (t) => {
   const mark = (seconds, text) =>
     ` my-app [2]-12 (   10) [000] ...1 ${seconds}: tracing_mark_write: ${text}`;

@@ -82,6 +82,19 @@ for (const format of ['chrome', 'ndjson']) {
   });
 }
 
+test('an arrow crosses files, whichever of its ends comes first', async (t) => {
+  const daemon = await startControlled(t, { outputs: [{ dir: 'out', formats: ['ndjson'] }] });
+  const [early, late] = [arrow(10), arrow(20)];
+  await daemon.send(at([...early.slice(0, 2), ...late.slice(2)]));
+  await daemon.flush();
+  await daemon.send(at([...early.slice(2), ...late.slice(0, 2)]));
+  await daemon.flush();
+  await inPerfetto(t, await convertFiles([daemon.out]), (trace) => {
+    const lengths = trace.arrows().map(({ from, to }) => to.ts - from.ts);
+    assert.deepEqual([lengths, trace.slices.length], [[3000n, 3000n], 4]);
+  });
+});
+
 test('samples stay with their processes', async (t) => {
   const daemon = await startControlled(t, { outputs: [{ dir: 'out', formats: ['ndjson'] }] });
   const samples = [1, 2].flatMap((pid) => [0, 9].map((ts) => sample(`f${pid}`, ts, { pid })));

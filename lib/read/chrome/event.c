@@ -244,10 +244,11 @@ ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kin
 
 	if (unlikely(flags & ID_HASHED) && (kind == EVENT_BEGIN || kind == EVENT_INSTANT))
 		append_id_arg(making, STR("async_id"));
-	/* The daemon's files number their arrows each from 1, across their processes. */
-	if (unlikely(file_id) && kind >= EVENT_FLOW_START) {
-		extras.id += file_id;
-		flags |= EVENT_ID_GLOBAL;
+	/* In the daemon's files these are the two ends of a numbered arrow: see ARROW_SHARED. */
+	if (unlikely(file_id) && (kind == EVENT_FLOW_START || kind == EVENT_FLOW_FINISH)) {
+		extras.id += file_id * 2 * ARROW_SHARED;
+		flags |= EVENT_ID_GLOBAL |
+			 (kind == EVENT_FLOW_START ? EVENT_ARROW_OUT : EVENT_ARROW_IN);
 	}
 	if (kind == EVENT_FLOW_FINISH && letter_of(making, FIELD_BP) != 'e')
 		flags |= EVENT_BINDS_NEXT;
