@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/sources/cgroup.h"
+#include "daemon/sources/process.h"
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"
 
@@ -33,7 +34,7 @@ static void identify_process(int fd, unsigned long serial, struct peer *peer)
 	read_program(peer);
 	snprintf(peer->scope, sizeof(peer->scope), "uid:%u", peer->uid);
 	if (peer->pid)
-		snprintf(peer->sender, sizeof(peer->sender), PEER_PROCESS_SENDER, peer->pid);
+		process_sender_of_peer(fd, peer->pid, peer->sender);
 	else
 		snprintf(peer->sender, sizeof(peer->sender), "connection:%lu", serial);
 	if (!cgroup_name_of(peer->pid, peer->source, sizeof(peer->source)))

@@ -5,9 +5,6 @@
 
 #include "daemon/net/address.h"
 
-/* The sender that a process on this host is, given its pid as we see it. */
-#define PEER_PROCESS_SENDER "pid:%d"
-
 struct peer {
 	struct address address;
 	pid_t pid; /* on a Unix socket; 0 if it is hidden from us */

@@ -2,20 +2,25 @@
 
 #include <sys/resource.h>
 
-#include "daemon/sources/tail/tail.h"
+#include "daemon/sources/tail/file_table.h"
 
 /* For the spool, outputs, listeners and controls. */
 #define RESERVED_DESCRIPTORS 32
 #define DESCRIPTORS_PER_OUTPUT 8
-#define DESCRIPTORS_FOR_TAILS (TAIL_MAX_AWAKE + 64)
+/* Beside the logs themselves: for their binaries, and for looking into directories and /proc. */
+#define DESCRIPTORS_FOR_READERS 64
 /* Of the senders' memory. The rest is for their unfinished events and code maps. */
 #define PERCENT_FOR_CONNECTIONS 70
 /* With its reader and its names. */
 #define BYTES_PER_CONNECTION 1400
 #define ALWAYS_ALLOWED_EVENT_BYTES (512 * KiB)
 
+struct descriptor_shares {
+	size_t connections, logs;
+};
+
 /* libuv closes waiting clients without a word when descriptors run out, so we refuse first. */
-static size_t spare_descriptors(size_t reserved)
+static struct descriptor_shares share_descriptors(const struct config *config)
 {
 	struct rlimit limit;
 
@@ -23,8 +28,18 @@ static size_t spare_descriptors(size_t reserved)
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
 	getrlimit(RLIMIT_NOFILE, &limit);
-	reserved = RESERVED_DESCRIPTORS + MIN(reserved, limit.rlim_cur / 4);
-	return MAX(limit.rlim_cur, reserved + 1) - reserved;
+
+	size_t all = limit.rlim_cur, outputs = DESCRIPTORS_PER_OUTPUT * (config->output_count - 1);
+	size_t logs = MIN(MAX(all / 8, TAIL_MAX_AWAKE), TAIL_MAX_FILES);
+	size_t reserved =
+		MIN(outputs + (config->tail_count ? logs + DESCRIPTORS_FOR_READERS : 0), all / 4);
+	size_t tails = reserved - MIN(outputs, reserved / 2);
+
+	reserved += RESERVED_DESCRIPTORS;
+	return (struct descriptor_shares){
+		.connections = MAX(all, reserved + 1) - reserved,
+		.logs = MAX(tails - MIN(DESCRIPTORS_FOR_READERS, tails / 4), 1),
+	};
 }
 
 size_t sender_limits_max_connections(const struct intake *intake)
@@ -32,10 +47,14 @@ size_t sender_limits_max_connections(const struct intake *intake)
 	const struct config *config = intake->config;
 	size_t affordable =
 		intake->shares.senders / 100 * PERCENT_FOR_CONNECTIONS / BYTES_PER_CONNECTION;
-	size_t descriptors = spare_descriptors(DESCRIPTORS_PER_OUTPUT * (config->output_count - 1) +
-					       (config->tail_count ? DESCRIPTORS_FOR_TAILS : 0));
+	size_t descriptors = share_descriptors(config).connections;
 
 	return MIN((size_t)config->max_connections, MIN(affordable, descriptors));
+}
+
+size_t sender_limits_max_open_logs(const struct intake *intake)
+{
+	return share_descriptors(intake->config).logs;
 }
 
 static size_t left_of(size_t bytes, size_t taken_bytes)

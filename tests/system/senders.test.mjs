@@ -1,12 +1,30 @@
 // Who is who: which connections make one process, and which stay apart.
 
 import assert from 'node:assert/strict';
+import { execFileSync, spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
 import test from 'node:test';
-import { assertOutline } from './support/assertions.mjs';
+import { assertOutline, named } from './support/assertions.mjs';
+import { outputsAt } from './support/cli.mjs';
 import { ANY_TCP_PORT, startDaemon } from './support/daemon.mjs';
-import { B, E, EPOCH_NS, onWallClock, processName, senderName, X } from './support/events.mjs';
+import {
+  B,
+  E,
+  EPOCH_NS,
+  ndjson,
+  onWallClock,
+  processName,
+  senderName,
+  X,
+} from './support/events.mjs';
+import { completed, flushed, reasonsOf, startObserved, untilStatus } from './support/observed.mjs';
+import { scratchDir, TRACED } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
+import { Child, PATIENCE_MS } from './support/process.mjs';
 import { connect, sendFromAnotherProcess } from './support/sender.mjs';
+import { tickLines } from './support/sequences.mjs';
+import { watchedDir } from './support/tailing.mjs';
 
 // Both say pid 1 and tid 1. In one process the second would nest in the first.
 const [FIRST, SECOND] = onWallClock([X('first', 0, 10), X('second', 2, 5)]);
@@ -84,5 +102,100 @@ test('two live connections are one process, but never share a stack of begins', 
   await assertShows(t, daemon, ['a 0 10', 'b 5 15']);
   await inPerfetto(t, daemon.segments(), ({ slices: [a, b] }) => {
     assert.deepEqual([a.pid, b.pid], [1, 1]);
+  });
+});
+
+const REUSE_PID = 'echo 999 > /proc/sys/kernel/ns_last_pid';
+const IN_OWN_PIDS = [
+  'unshare',
+  '--map-root-user',
+  '--pid',
+  '--fork',
+  '--mount-proc',
+  '--kill-child',
+];
+const needsOwnPids = {
+  skip:
+    spawnSync(IN_OWN_PIDS[0], [...IN_OWN_PIDS.slice(1), 'sh', '-c', REUSE_PID]).status !== 0 &&
+    'needs user namespaces, and /proc/sys/kernel/ns_last_pid',
+};
+
+test('a pid that is used again is another process', needsOwnPids, async (t) => {
+  const dir = scratchDir();
+  const [begin, inner, end] = onWallClock([B('job', 0), X('inner', 2, 5), E('job', 10)]).map(
+    (event) => ({ ...event, pid: undefined, tid: undefined }),
+  );
+  for (const [name, events] of Object.entries({ first: [begin], second: [inner, end] })) {
+    fs.symlinkSync(TRACED, path.join(dir, name));
+    fs.writeFileSync(path.join(dir, `${name}.json`), ndjson(events));
+  }
+  // Start times may be no finer than 10 ms.
+  const script = `"$0" run --listen unix:events.sock --out out & daemon=$!
+    until ./first send --to unix:events.sock </dev/null; do sleep 0.05; done
+    for name in first second; do
+      sleep 0.02; ${REUSE_PID}; ./$name send --to unix:events.sock <$name.json
+    done
+    kill $daemon; wait $daemon`;
+  execFileSync(IN_OWN_PIDS[0], [...IN_OWN_PIDS.slice(1), 'sh', '-ec', script, TRACED], {
+    cwd: dir,
+    stdio: 'pipe',
+    timeout: PATIENCE_MS,
+  });
+
+  const file = fs.readdirSync(path.join(dir, 'out')).find((name) => name.endsWith('.pftrace'));
+  await inPerfetto(t, outputsAt(path.join(dir, 'out', path.parse(file).name)), ({ slices }) => {
+    const [job, other] = ['job', 'inner'].map((name) => named(slices, name));
+    assert.match(job.process, /first/);
+    assert.match(other.process, /second/);
+    assert.notEqual(job.dur, 10_000n);
+  });
+});
+
+test('a process that is younger than the daemon stays one across a restart', async (t) => {
+  const config = completed();
+  const first = await startObserved(t, config);
+  const script = `process.stdin.on('data', (text) => require('net').connect(process.argv[1])
+    .end(text).on('data', () => console.error('sent')))`;
+  const sender = new Child(process.execPath, ['-e', script, first.address.slice('unix:'.length)]);
+  t.after(() => sender.kill());
+  const [begin, end] = onWallClock([B('job', 0), E('job', 10)]);
+
+  sender.process.stdin.write(ndjson([begin]));
+  await untilStatus(first, ({ events }) => events.received === 1);
+  await first.stop();
+  const second = await startObserved(t, config);
+  sender.process.stdin.write(ndjson([end]));
+  await untilStatus(second, ({ events }) => events.received === 1);
+  assert.equal(reasonsOf(await flushed(second)).stray_end ?? 0, 0);
+});
+
+const needsRoot = { skip: process.getuid() !== 0 && 'needs root, to be other users' };
+
+test('a log joins only a process that could have written it', needsRoot, async (t) => {
+  const logs = watchedDir(t);
+  // As the service, it cannot see the descriptors of other users' processes.
+  const daemon = await logs.start({ wrapper: ['setpriv', '--bounding-set=-sys_ptrace'] });
+  const [OWNER, STRANGER] = [61_001, 61_002];
+  const service = new Child('cat', [], { uid: OWNER, gid: OWNER });
+  t.after(() => service.kill());
+
+  const isolates = [
+    ['main', '0x5000', OWNER],
+    ['worker', '0x7f0000001000', OWNER],
+    ['falseMain', '0x6000', STRANGER],
+    ['falseWorker', '0x7f0000002000', STRANGER],
+  ];
+  for (const [i, [name, address, uid]] of isolates.entries()) {
+    fs.writeFileSync(logs.file('next'), tickLines(name, 0, 3));
+    fs.chownSync(logs.file('next'), uid, uid);
+    fs.renameSync(logs.file('next'), logs.file(`isolate-${address}-${service.process.pid}-v8.log`));
+    await untilStatus(daemon, ({ events }) => events.received === 3 * (i + 1));
+  }
+  await inPerfetto(t, await daemon.stopWithOneSegment(), ({ samples }) => {
+    const pids = isolates.map(([name]) => samples().find(({ leaf }) => leaf === name).pid);
+    assert.deepEqual(
+      pids.map((pid) => pid === pids[0]),
+      [true, true, false, false],
+    );
   });
 });

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "daemon/sources/tail/log_file.h"
 #include "daemon/sources/tail/saved_reader.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
@@ -46,7 +47,7 @@ static int reclaim(struct reclaim_job *job)
 	    tail_mark_matches(&job->mark, fd)) {
 		if (!job->deletes)
 			err = punch(job, fd);
-		else if ((uint64_t)before.st_size == job->mark.offset)
+		else if (log_file_ends_at(fd, job->mark.offset))
 			err = unlink(job->path) < 0 ? -errno : 0;
 		if (fstat(fd, &after) < 0)
 			after = before;

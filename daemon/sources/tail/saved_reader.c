@@ -1,6 +1,8 @@
 #include "daemon/sources/tail/saved_reader.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -44,6 +46,20 @@ uint64_t saved_reader_load(const char *state_dir, const struct tail_mark *mark,
 	block_file_close(&file);
 	free(path);
 	return stored.offset;
+}
+
+void saved_reader_share(const char *state_dir, const struct tail_mark *from,
+			const struct tail_mark *to)
+{
+	char *from_path = path_of(state_dir, from), *to_path = path_of(state_dir, to);
+
+	if (strcmp(from_path, to_path) != 0) {
+		unlink(to_path);
+		if (link(from_path, to_path) < 0 && errno != ENOENT)
+			rename(from_path, to_path);
+	}
+	free(from_path);
+	free(to_path);
 }
 
 void saved_reader_remove(const char *state_dir, const struct tail_mark *mark)

@@ -12,4 +12,7 @@ int saved_reader_store(const char *state_dir, const struct tail_mark *mark,
 /* Returns the offset that it was stored for; 0 if none fits. */
 uint64_t saved_reader_load(const char *state_dir, const struct tail_mark *mark,
 			   struct buffer *reader_state);
+/* Makes what is stored for one file serve another that has the same content. */
+void saved_reader_share(const char *state_dir, const struct tail_mark *from,
+			const struct tail_mark *to);
 void saved_reader_remove(const char *state_dir, const struct tail_mark *mark);

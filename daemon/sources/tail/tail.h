@@ -1,30 +1,26 @@
-/* daemon/sources/tail/tail.h: finds the files that match the patterns, and gives each its turn.
+/* daemon/sources/tail/tail.h: follows the files that match the patterns, and gives each its turn.
  *
  * Growth is polled, since V8 writes a line at a time and waking for each would cost more than
- * reading it. The kernel tells only of new and closed files, which must be read at once: a rerun
- * may be about to overwrite them. */
+ * reading it. The kernel tells only of files that are made, closed, renamed or deleted, which must
+ * be read at once: a rerun may be about to overwrite them. */
 #pragma once
 
-#include "daemon/sources/tail/tailed_file.h"
-
-#define TAIL_MAX_FILES 4096
-#define TAIL_MAX_AWAKE 256
+#include "daemon/sources/tail/discovery.h"
 
 struct tail {
 	struct intake *intake;
-	struct tailed_file **files;
-	size_t count, capacity, awake_count, next_turn;
-	struct map index_of_key;
+	struct file_table table;
+	struct discovery discovery;
 	struct reclaimer reclaimer;
-	struct log_limit log;
+	size_t count, awake_count; /* of the table, after the latest turn */
 
-	int inotify_fd;
 	uv_poll_t inotify;
 	uv_timer_t timer;
 	uv_idle_t backlog;
 	struct intake_waiter waiter;
 	uint64_t next_search_ms, active_until_ms;
-	bool searched, has_backlog;
+	bool has_read; /* since the latest search */
+	bool has_backlog, is_closed;
 };
 
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake);

@@ -41,16 +41,20 @@ uint64_t tail_hash_before(int fd, uint64_t offset)
 	return hash_range(fd, offset - MIN(offset, TAIL_BEFORE_BYTES), offset);
 }
 
+uint64_t tail_hash_head(int fd, uint64_t offset)
+{
+	return hash_range(fd, 0, MIN(offset, TAIL_HEAD_BYTES));
+}
+
 void tail_mark_hash_head(struct tail_mark *mark, int fd)
 {
-	mark->head_hash = hash_range(fd, 0, MIN(mark->offset, TAIL_HEAD_BYTES));
+	mark->head_hash = tail_hash_head(fd, mark->offset);
 }
 
 bool tail_mark_matches(const struct tail_mark *mark, int fd)
 {
-	return !mark->offset ||
-	       (mark->head_hash == hash_range(fd, 0, MIN(mark->offset, TAIL_HEAD_BYTES)) &&
-		mark->before_hash == tail_hash_before(fd, mark->offset));
+	return !mark->offset || (mark->head_hash == tail_hash_head(fd, mark->offset) &&
+				 mark->before_hash == tail_hash_before(fd, mark->offset));
 }
 
 bool tail_mark_matches_path(const struct tail_mark *mark, const char *path)

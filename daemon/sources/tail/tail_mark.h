@@ -19,6 +19,7 @@ enum tail_flag {
 	TAIL_REFUSED = 1 << 1,   /* it is no trace */
 	TAIL_HAS_EVENTS = 1 << 2,
 	TAIL_OF_ONE_PROCESS = 1 << 3, /* a v8.log: nobody else will write to it */
+	TAIL_IS_COPY = 1 << 4,        /* what is before `offset` was read from another file */
 };
 
 /* Stored as it is, and followed by the path. A change here changes SPOOL_VERSION. */
@@ -45,4 +46,6 @@ bool tail_mark_matches(const struct tail_mark *mark, int fd);
 bool tail_mark_matches_path(const struct tail_mark *mark, const char *path);
 /* Hashes the file's first bytes again. */
 void tail_mark_hash_head(struct tail_mark *mark, int fd);
+/* Of the first bytes, but none from `offset` on. */
+uint64_t tail_hash_head(int fd, uint64_t offset);
 uint64_t tail_hash_before(int fd, uint64_t offset);

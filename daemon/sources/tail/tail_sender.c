@@ -4,14 +4,25 @@
 #include <stdio.h>
 
 #include "daemon/base/clock.h"
-#include "daemon/sources/peer.h"
+#include "daemon/sources/process.h"
+#include "lib/base/alloc.h"
 #include "lib/base/hash.h"
 #include "lib/read/origin.h"
 #include "lib/read/v8/log_name.h"
 
+static bool is_owned_by(struct str path, uid_t owner)
+{
+	char *terminated = must_format("%.*s", STR_ARG(path));
+	struct stat status;
+	bool is_owned = lstat(terminated, &status) == 0 && status.st_uid == owner;
+
+	free(terminated);
+	return is_owned;
+}
+
 /* A worker's log may be made long after the process started, or be seen only when it has ended. */
 static bool adopt_main_isolates_sender(struct tail_mark *mark, const struct marks *marks,
-				       struct str dir)
+				       struct str dir, uid_t owner)
 {
 	for (size_t i = marks->count; i--;) {
 		struct tail_mark other;
@@ -19,7 +30,8 @@ static bool adopt_main_isolates_sender(struct tail_mark *mark, const struct mark
 
 		if (tail_mark_decode(buffer_str(&marks->items[i].value), &other, &path) &&
 		    other.pid == mark->pid && !*other.worker &&
-		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len)))) {
+		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len))) &&
+		    is_owned_by(path, owner)) {
 			mark->writer = other.writer;
 			memcpy(mark->sender, other.sender, sizeof(other.sender));
 			return true;
@@ -34,15 +46,19 @@ void tail_sender_identify(struct tail_mark *mark, int fd, const char *path,
 {
 	struct v8_log_name name = v8_log_name(path);
 	struct str place = *name.worker ? str_between(path, strrchr(path, '/')) : str_of(path);
+	struct stat status = { .st_uid = (uid_t)-1 };
 
+	fstat(fd, &status);
 	mark->writer = log_writer_find(fd, path);
 	mark->pid = name.pid ? name.pid : mark->writer.pid ? mark->writer.own_pid : ID_ABSENT;
 	memcpy(mark->worker, name.worker, sizeof(mark->worker));
-	if (*name.worker && !mark->writer.certain && adopt_main_isolates_sender(mark, marks, place))
+	if (*name.worker && !mark->writer.certain &&
+	    adopt_main_isolates_sender(mark, marks, place, status.st_uid))
 		return;
 	if (mark->writer.pid)
-		snprintf(mark->sender, sizeof(mark->sender), PEER_PROCESS_SENDER, mark->writer.pid);
+		process_sender(mark->writer.pid, mark->sender);
 	else
 		snprintf(mark->sender, sizeof(mark->sender), "path:%016" PRIx64,
-			 hash_str(place, *name.worker ? 0 : (uint64_t)clock_ns(CLOCK_REALTIME)));
+			 hash_str(place, *name.worker ? status.st_uid
+						      : (uint64_t)clock_ns(CLOCK_REALTIME)));
 }

@@ -6,6 +6,7 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/sources/cgroup.h"
+#include "daemon/sources/tail/log_file.h"
 #include "daemon/sources/tail/saved_reader.h"
 #include "daemon/sources/tail/tail_clock.h"
 #include "daemon/sources/tail/tail_sender.h"
@@ -14,17 +15,16 @@
 #include "lib/base/utf8.h"
 #include "lib/read/readers.h"
 
-#define PUNCH_EVERY_BYTES (16 * MiB)
 #define WRITER_SEARCH_NS NS_PER_MINUTE
 #define WRITER_CHECK_NS (2 * NS_PER_SECOND)
 /* For a file whose writer is not known. */
 #define DORMANT_AFTER_NS (10 * NS_PER_MINUTE)
 
 struct awake_file {
-	int fd;
 	struct buffer source;
 	struct stream stream;
-	bool has_stream, truncated, writer_gone;
+	bool has_stream, writer_gone;
+	bool has_sender; /* it was looked for when the file had content */
 	/* Past the mark by the unfinished event, or short of it while replaying. */
 	uint64_t read_offset;
 	uint64_t read_hash; /* of the bytes before that */
@@ -32,23 +32,20 @@ struct awake_file {
 	int64_t next_writer_check_ns, next_writer_search_ns;
 };
 
-struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct tail_config *config,
-				    const char *path, const struct stat *status)
+struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct tail_mark *mark,
+				    struct str path)
 {
 	struct tailed_file *file = must_alloc(sizeof(*file));
-	struct intake *intake = reclaimer->intake;
-	uint64_t key = tail_mark_key(status->st_dev, status->st_ino);
-	struct str stored_path;
 
-	*file = (struct tailed_file){ .intake = intake,
+	*file = (struct tailed_file){ .intake = reclaimer->intake,
 				      .reclaimer = reclaimer,
-				      .config = config,
-				      .path = must_strdup(path),
-				      .matched_path = must_strdup(path),
+				      .path = must_format("%.*s", STR_ARG(path)),
+				      .matched_path = must_format("%.*s", STR_ARG(path)),
+				      .mark = *mark,
+				      .fd = -1,
+				      .owner = TAIL_UNKNOWN_OWNER,
 				      .seen_size = -1 };
-	if (!tail_mark_decode(marks_get(&intake->marks, key), &file->mark, &stored_path))
-		file->mark =
-			(struct tail_mark){ .device = status->st_dev, .inode = status->st_ino };
+	list_init(&file->link);
 	return file;
 }
 
@@ -61,41 +58,56 @@ static void store_mark(struct tailed_file *file)
 	buffer_free(&value);
 }
 
-void tailed_file_free(struct tailed_file *file, bool forget)
+void tailed_file_forget_mark(struct tailed_file *file)
 {
-	tailed_file_sleep(file);
-	if (forget) {
-		marks_set(&file->intake->marks, tailed_file_key(file), STR(""));
-		saved_reader_remove(file->intake->config->state_dir, &file->mark);
-	}
+	marks_set(&file->intake->marks, tailed_file_key(file), STR(""));
+	saved_reader_remove(file->intake->config->state_dir, &file->mark);
+}
+
+void tailed_file_free(struct tailed_file *file)
+{
+	tailed_file_close(file);
 	free(file->path);
 	free(file->matched_path);
 	free(file);
 }
 
-void tailed_file_rename(struct tailed_file *file, const char *path)
+static void replace_text(char **text, const char *with)
 {
-	if (!strcmp(path, file->path) && !strcmp(path, file->matched_path))
-		return;
-	free(file->path);
-	free(file->matched_path);
-	file->path = must_strdup(path);
-	file->matched_path = must_strdup(path);
+	char *copy = must_strdup(with);
+
+	free(*text);
+	*text = copy;
+}
+
+void tailed_file_rename(struct tailed_file *file, const char *path, const char *matched_path)
+{
+	bool is_stored = marks_get(&file->intake->marks, tailed_file_key(file)).len;
+
+	replace_text(&file->path, path);
+	replace_text(&file->matched_path, matched_path);
 	if (file->awake)
 		file->awake->stream.origin.path = file->path;
+	if (is_stored && !file->is_forgotten)
+		store_mark(file);
 }
 
-static bool is_same_file(const struct tailed_file *file, const struct stat *status)
+void tailed_file_change_device(struct tailed_file *file, uint64_t device)
 {
-	return S_ISREG(status->st_mode) && status->st_dev == file->mark.device &&
-	       status->st_ino == file->mark.inode;
+	struct tail_mark moved = file->mark;
+
+	moved.device = device;
+	if (!file->is_forgotten) {
+		saved_reader_share(file->intake->config->state_dir, &file->mark, &moved);
+		tailed_file_forget_mark(file);
+	}
+	file->mark = moved;
+	store_mark(file);
 }
 
-bool tailed_file_exists(const struct tailed_file *file)
+static uint64_t offset_reached(const struct tailed_file *file)
 {
-	struct stat status;
-
-	return lstat(file->path, &status) == 0 && is_same_file(file, &status);
+	return MAX(file->awake ? file->awake->read_offset : 0, file->mark.offset);
 }
 
 bool tailed_file_has_changed(const struct tailed_file *file, const struct stat *status)
@@ -104,11 +116,20 @@ bool tailed_file_has_changed(const struct tailed_file *file, const struct stat *
 	       timespec_ns(status->st_ctim) != file->seen_change_ns;
 }
 
+bool tailed_file_see(struct tailed_file *file, const struct stat *status)
+{
+	file->owner = status->st_uid;
+	file->largest_size = MAX(file->largest_size, status->st_size);
+	file->has_unread |= !(file->mark.flags & TAIL_REFUSED) &&
+			    status->st_size > MAX(file->seen_size, (int64_t)offset_reached(file));
+	return tailed_file_has_changed(file, status) || !status->st_nlink;
+}
+
 static void close_stream(struct awake_file *awake)
 {
 	if (awake->has_stream)
 		stream_close(&awake->stream);
-	*awake = (struct awake_file){ .fd = awake->fd, .source = awake->source };
+	*awake = (struct awake_file){ .source = awake->source };
 }
 
 void tailed_file_sleep(struct tailed_file *file)
@@ -116,34 +137,33 @@ void tailed_file_sleep(struct tailed_file *file)
 	if (!file->awake)
 		return;
 	close_stream(file->awake);
-	close(file->awake->fd);
 	buffer_free(&file->awake->source);
 	free(file->awake);
 	file->awake = NULL;
 }
 
-int tailed_file_wake(struct tailed_file *file)
+void tailed_file_close(struct tailed_file *file)
 {
-	int fd = open(file->path, TAIL_OPEN_FLAGS);
-	struct stat status;
-
-	if (fd < 0)
-		return -errno;
-	if (fstat(fd, &status) < 0 || !is_same_file(file, &status)) {
-		close(fd);
-		return -ENOENT;
-	}
-	file->awake = must_alloc(sizeof(*file->awake));
-	file->awake->fd = fd;
-	/* Now, since a short-lived writer may be gone by the time there is something to read. */
-	if (!file->mark.offset)
-		tail_sender_identify(&file->mark, fd, file->path, &file->intake->marks);
-	return 0;
+	tailed_file_sleep(file);
+	if (file->fd >= 0)
+		close(file->fd);
+	file->fd = -1;
 }
 
-static void name_source(struct tailed_file *file)
+void tailed_file_wake(struct tailed_file *file)
 {
-	struct buffer *source = &file->awake->source;
+	file->awake = must_alloc(sizeof(*file->awake));
+	file->turn_bytes = 0;
+	file->is_dormant = false;
+	/* Now, since a short-lived writer may be gone by the time there is something to read. */
+	if (!*file->mark.sender || (!file->mark.offset && !file->mark.writer.pid)) {
+		tail_sender_identify(&file->mark, file->fd, file->path, &file->intake->marks);
+		file->awake->has_sender = file->has_unread;
+	}
+}
+
+static void name_source(const struct tailed_file *file, struct buffer *source)
+{
 	const char *name = file->config->name;
 	char unit[64];
 
@@ -153,6 +173,15 @@ static void name_source(struct tailed_file *file)
 	source->len = 0;
 	utf8_append_repaired(source, str_of(name ? name : file->config->pattern));
 	buffer_append(source, "", 1);
+}
+
+void tailed_file_count_loss(const struct tailed_file *file)
+{
+	struct buffer source = { 0 };
+
+	name_source(file, &source);
+	ledger_row(file->intake->ledger, str_of(source.data))->reasons[REASON_LOG_LOST]++;
+	buffer_free(&source);
 }
 
 /* Returns the offset from which the rest must be read again. */
@@ -165,13 +194,13 @@ static uint64_t restore_reader(struct tailed_file *file)
 		stream_restore(&file->awake->stream, &v8_log_reader, buffer_str(&saved));
 	buffer_free(&saved);
 
-	off_t hole = offset || !file->config->owned ? -1 : lseek(file->awake->fd, 0, SEEK_HOLE);
+	off_t hole = offset || !file->config->owned ? -1 : lseek(file->fd, 0, SEEK_HOLE);
 
 	if (hole <= 0 || (uint64_t)hole >= file->mark.offset)
 		return offset;
 	/* What lies before the hole may name code that was replaced inside it. */
 	file->awake->stream.reader = &v8_log_reader;
-	return MIN((uint64_t)lseek(file->awake->fd, hole, SEEK_DATA), file->mark.offset);
+	return MIN((uint64_t)lseek(file->fd, hole, SEEK_DATA), file->mark.offset);
 }
 
 static void open_stream(struct tailed_file *file)
@@ -180,9 +209,9 @@ static void open_stream(struct tailed_file *file)
 	struct origin *origin = &awake->stream.origin;
 	const struct tail_mark *mark = &file->mark;
 
-	if (!mark->offset && !mark->writer.pid)
-		tail_sender_identify(&file->mark, awake->fd, file->path, &file->intake->marks);
-	name_source(file);
+	if (!mark->offset && !mark->writer.pid && !awake->has_sender)
+		tail_sender_identify(&file->mark, file->fd, file->path, &file->intake->marks);
+	name_source(file, &awake->source);
 	*origin = (struct origin){ .name_scope = "tail",
 				   .path = file->path,
 				   .worker = *mark->worker ? mark->worker : NULL,
@@ -197,7 +226,7 @@ static void open_stream(struct tailed_file *file)
 	awake->stream.reader = mark->resting_line ? &chrome_reader : NULL;
 	awake->read_offset = origin->replaying ? restore_reader(file) : mark->offset;
 	origin->replaying = awake->read_offset < mark->offset;
-	awake->read_hash = tail_hash_before(awake->fd, awake->read_offset);
+	awake->read_hash = tail_hash_before(file->fd, awake->read_offset);
 	awake->has_stream = true;
 }
 
@@ -208,6 +237,9 @@ static void finish_stream(struct tailed_file *file)
 
 	if (awake->has_stream && !awake->stream.origin.replaying) {
 		stream_finish(&awake->stream);
+		/* Not from a file that has been rewritten since. */
+		if (file->mark.offset < TAIL_HEAD_BYTES && !file->is_truncated)
+			file->mark.head_hash = tail_hash_head(file->fd, awake->read_offset);
 		file->mark.offset = awake->read_offset;
 		file->mark.before_hash = awake->read_hash;
 	}
@@ -218,9 +250,48 @@ static void start_over(struct tailed_file *file)
 	intake_begin(file->intake);
 	finish_stream(file);
 	close_stream(file->awake);
+	saved_reader_remove(file->intake->config->state_dir, &file->mark);
 	file->mark = (struct tail_mark){ .device = file->mark.device, .inode = file->mark.inode };
+	file->is_truncated = false;
+	file->seen_size = file->largest_size = -1;
 	store_mark(file);
 	intake_end(file->intake);
+}
+
+void tailed_file_resume(struct tailed_file *file, const struct tail_mark *mark)
+{
+	if (file->awake)
+		close_stream(file->awake);
+	file->mark = *mark;
+	file->is_truncated = file->has_unread = false;
+	file->seen_size = file->largest_size = -1;
+	store_mark(file);
+}
+
+void tailed_file_continue(struct tailed_file *copy, const struct tailed_file *original,
+			  const struct tail_mark *mark)
+{
+	struct tail_mark own = *mark;
+
+	own.device = copy->mark.device;
+	own.inode = copy->mark.inode;
+	own.flags |= TAIL_IS_COPY;
+	saved_reader_share(copy->intake->config->state_dir, &original->mark, &own);
+	tailed_file_resume(copy, &own);
+}
+
+void tailed_file_leave_rest_to_copy(struct tailed_file *file)
+{
+	if (!file->awake || !file->awake->has_stream || file->awake->stream.origin.replaying)
+		return;
+	buffer_free(&file->awake->stream.unfinished);
+	file->awake->read_offset = file->mark.offset;
+	file->awake->read_hash = file->mark.before_hash;
+}
+
+bool tailed_file_may_be_copy(const struct tailed_file *file)
+{
+	return !file->mark.offset || file->mark.flags & TAIL_IS_COPY;
 }
 
 static bool starts_with_hole(int fd)
@@ -236,30 +307,31 @@ static void go_on_behind_hole(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
 
-	tail_mark_hash_head(&file->mark, awake->fd);
-	file->mark.before_hash = tail_hash_before(awake->fd, file->mark.offset);
-	awake->read_hash = tail_hash_before(awake->fd, awake->read_offset);
-	awake->truncated = false;
+	tail_mark_hash_head(&file->mark, file->fd);
+	file->mark.before_hash = tail_hash_before(file->fd, file->mark.offset);
+	awake->read_hash = tail_hash_before(file->fd, awake->read_offset);
+	file->is_truncated = false;
+	store_mark(file);
 }
 
-/* Returns false while the file is empty, since what it is has yet to show. */
-static bool follow_rewrite(struct tailed_file *file, const struct stat *status)
+bool tailed_file_is_intact(const struct tailed_file *file, int fd, const struct stat *status)
 {
-	struct awake_file *awake = file->awake;
-	uint64_t reached = MAX(awake->read_offset, file->mark.offset);
+	const struct awake_file *awake = file->awake;
 
-	awake->truncated |= (uint64_t)status->st_size < reached;
+	return !file->is_truncated && (uint64_t)status->st_size >= offset_reached(file) &&
+	       tail_mark_matches(&file->mark, fd) &&
+	       (!awake || !awake->has_stream ||
+		awake->read_hash == tail_hash_before(fd, awake->read_offset));
+}
+
+void tailed_file_follow_truncation(struct tailed_file *file, const struct stat *status)
+{
 	if (!status->st_size)
-		return false;
-	if (!awake->truncated && tail_mark_matches(&file->mark, awake->fd) &&
-	    (!awake->has_stream ||
-	     awake->read_hash == tail_hash_before(awake->fd, awake->read_offset)))
-		return true;
-	if ((uint64_t)status->st_size >= reached && starts_with_hole(awake->fd))
+		return;
+	if ((uint64_t)status->st_size >= offset_reached(file) && starts_with_hole(file->fd))
 		go_on_behind_hole(file);
 	else
 		start_over(file);
-	return true;
 }
 
 /* The clock must be known before the first event is read, and so must the format. */
@@ -269,34 +341,30 @@ static void set_clock(struct tailed_file *file, const struct stat *status)
 	const struct reader *reader = stream->reader;
 
 	if (!reader) {
-		off_t first = lseek(file->awake->fd, 0, SEEK_DATA);
+		off_t first = lseek(file->fd, 0, SEEK_DATA);
 		char page[2 * PAGE_BYTES] = "";
-		ssize_t len = file_read_at(file->awake->fd, page, sizeof(page) - 1,
-					   (uint64_t)MAX(first, 0));
+		ssize_t len =
+			file_read_at(file->fd, page, sizeof(page) - 1, (uint64_t)MAX(first, 0));
 
 		reader = reader_of_stream((struct str){ page, (size_t)MAX(len, 0) });
 	}
 	if (!reader->latest_time)
 		return;
 	if (file->config->clock != ORIGIN_CLOCK_KEEP &&
-	    tail_clock_update(&file->mark, file->awake->fd, status, reader, file->intake->chunk))
+	    tail_clock_update(&file->mark, file->fd, status, reader, file->intake->chunk))
 		origin_set_shift(&stream->origin, file->mark.shift_ns);
 	stream->origin.recorded_ns =
 		file->mark.shift_ns ? file->mark.shift_ns : timespec_ns(status->st_mtim);
 }
 
-static void advance_mark(struct tailed_file *file)
+static void advance_mark(struct tailed_file *file, size_t len)
 {
 	struct awake_file *awake = file->awake;
 	const struct stream *stream = &awake->stream;
 	struct tail_mark *mark = &file->mark;
-	bool head_grows = mark->offset < TAIL_HEAD_BYTES;
 
-	mark->offset = awake->read_offset - stream->unfinished.len;
-	mark->before_hash = stream->unfinished.len ? tail_hash_before(awake->fd, mark->offset)
-						   : awake->read_hash;
-	if (head_grows)
-		tail_mark_hash_head(mark, awake->fd);
+	log_file_advance_mark(file->fd, file->intake->chunk, awake->read_offset - len, mark,
+			      awake->read_offset - stream->unfinished.len);
 	mark->resting_line = stream->state && stream->reader->resting_line
 				     ? stream->reader->resting_line(stream->state)
 				     : 0;
@@ -311,37 +379,42 @@ static void advance_mark(struct tailed_file *file)
 	snprintf(mark->sender, sizeof(mark->sender), "%s", stream->origin.sender);
 }
 
-/* The bytes before the chunk are read with it, so that a rewrite cannot slip in after the check. */
-static bool read_chunk(struct tailed_file *file, const struct stat *status)
+static void feed(struct tailed_file *file, size_t len)
 {
 	struct awake_file *awake = file->awake;
-	struct chunk *chunk = file->intake->chunk;
 	struct origin *origin = &awake->stream.origin;
-	size_t before = MIN(awake->read_offset, TAIL_BEFORE_BYTES);
-	uint64_t end = origin->replaying ? file->mark.offset : (uint64_t)status->st_size;
-	char *start = (char *)chunk + offsetof(struct chunk, data) - before;
-	ssize_t got = file_read_at(awake->fd, start,
-				   before + MIN(end - awake->read_offset, sizeof(chunk->data)),
-				   awake->read_offset - before);
-
-	if (got <= (ssize_t)before ||
-	    hash_str((struct str){ start, before }, 0) != awake->read_hash)
-		return false;
-	awake->read_offset += (size_t)got - before;
-	awake->read_hash = hash_str(str_after((struct str){ start, (size_t)got },
-					      (size_t)got - MIN((size_t)got, TAIL_BEFORE_BYTES)),
-				    0);
 
 	intake_begin(file->intake);
-	if (stream_feed(&awake->stream, chunk, (size_t)got - before) < 0)
+	if (stream_feed(&awake->stream, file->intake->chunk, len) < 0)
 		file->mark.flags |= TAIL_REFUSED;
 	if (!origin->replaying) {
-		advance_mark(file);
+		advance_mark(file, len);
 		store_mark(file);
+		file->turn_bytes += len;
+		file->was_copied = file->is_finished = false;
 	}
-	origin->replaying &= awake->read_offset < file->mark.offset;
 	intake_end(file->intake);
-	return true;
+}
+
+static enum log_read read_chunk(struct tailed_file *file, const struct stat *status)
+{
+	struct awake_file *awake = file->awake;
+	struct origin *origin = &awake->stream.origin;
+	struct log_range range = { .offset = awake->read_offset,
+				   .before_hash = awake->read_hash,
+				   .end = origin->replaying ? file->mark.offset
+							    : (uint64_t)status->st_size,
+				   .is_final = origin->replaying };
+	size_t len;
+	enum log_read result = log_file_read(file->fd, &range, file->intake->chunk, &len);
+
+	awake->read_offset = range.offset;
+	awake->read_hash = range.before_hash;
+	if (len)
+		feed(file, len);
+	origin->replaying &= awake->read_offset < file->mark.offset;
+	file->has_unread &= awake->read_offset < (uint64_t)status->st_size;
+	return result;
 }
 
 static bool is_ours(const struct tailed_file *file)
@@ -357,7 +430,7 @@ static void punch_if_due(struct tailed_file *file)
 	struct buffer saved = { 0 };
 
 	if (!is_ours(file) || !stream->state || stream->origin.replaying || file->reclaimer->job ||
-	    file->mark.offset < awake->punched_offset + PUNCH_EVERY_BYTES)
+	    file->mark.offset < awake->punched_offset + TAIL_PUNCH_EVERY_BYTES)
 		return;
 	if ((file->mark.resting_line ||
 	     (stream->reader->save && stream->reader->save(stream->state, &saved))) &&
@@ -371,17 +444,17 @@ static bool writer_is_gone(struct tailed_file *file, int64_t now_ns)
 {
 	struct awake_file *awake = file->awake;
 
-	if (file->mark.writer.certain)
+	if (file->mark.writer.certain && file->mark.flags & TAIL_OF_ONE_PROCESS)
 		return true;
 	if (now_ns < awake->next_writer_search_ns)
 		return awake->writer_gone;
 	awake->next_writer_search_ns =
 		now_ns + (file->mark.writer.pid ? WRITER_CHECK_NS : WRITER_SEARCH_NS);
-	awake->writer_gone = !log_may_have_writer(awake->fd, file->path);
+	awake->writer_gone = !log_may_have_writer(file->fd, file->path);
 	return awake->writer_gone;
 }
 
-static void finish_and_mark(struct tailed_file *file)
+void tailed_file_finish(struct tailed_file *file)
 {
 	intake_begin(file->intake);
 	finish_stream(file);
@@ -389,30 +462,34 @@ static void finish_and_mark(struct tailed_file *file)
 	intake_end(file->intake);
 }
 
-static enum tail_progress rest(struct tailed_file *file, const struct stat *status)
+static enum tail_progress rest(struct tailed_file *file, const struct stat *status, bool is_crowded)
 {
 	struct awake_file *awake = file->awake;
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE),
 		quiet_ns = clock_ns(CLOCK_REALTIME_COARSE) - timespec_ns(status->st_mtim);
 
-	file->seen_size = status->st_size;
+	file->seen_size = file->largest_size = status->st_size;
 	file->seen_change_ns = timespec_ns(status->st_ctim);
-	if (!status->st_nlink) {
-		finish_and_mark(file);
+	file->has_unread = false;
+	if (!status->st_nlink)
 		return TAIL_DELETED;
-	}
 	punch_if_due(file);
 	if (quiet_ns < WRITER_CHECK_NS || now_ns < awake->next_writer_check_ns)
 		return TAIL_WAITING;
 	awake->next_writer_check_ns = now_ns + WRITER_CHECK_NS;
 	if (log_writer_is_alive(file->mark.writer))
 		return TAIL_WAITING;
-	/* Other files may have many writers in turn, so half a line there is never given up. */
-	if (!(file->mark.flags & TAIL_OF_ONE_PROCESS) || !writer_is_gone(file, now_ns))
+
+	/* Other files may have many writers in turn, so they are kept while there is room. */
+	bool may_end = file->mark.flags & TAIL_OF_ONE_PROCESS ||
+		       (is_crowded && is_ours(file) && quiet_ns > DORMANT_AFTER_NS);
+
+	if (!may_end || !writer_is_gone(file, now_ns))
 		return quiet_ns > DORMANT_AFTER_NS || !(awake->has_stream || is_ours(file))
 			       ? TAIL_DORMANT
 			       : TAIL_WAITING;
-	finish_and_mark(file);
+	tailed_file_finish(file);
+	file->is_finished = true;
 	if (is_ours(file) && !reclaimer_delete(file->reclaimer, &file->mark, file->path)) {
 		awake->next_writer_check_ns = 0;
 		return TAIL_WAITING;
@@ -420,20 +497,20 @@ static enum tail_progress rest(struct tailed_file *file, const struct stat *stat
 	return TAIL_DORMANT;
 }
 
-enum tail_progress tailed_file_read(struct tailed_file *file)
+enum tail_progress tailed_file_read(struct tailed_file *file, const struct stat *status,
+				    bool is_crowded)
 {
-	struct awake_file *awake = file->awake;
-	struct stat status;
-
-	if (fstat(awake->fd, &status) < 0)
-		return TAIL_DELETED;
-	if (!tailed_file_has_changed(file, &status) || !follow_rewrite(file, &status) ||
-	    file->mark.flags & TAIL_REFUSED ||
-	    (uint64_t)status.st_size <= MAX(awake->read_offset, file->mark.offset))
-		return rest(file, &status);
-	if (!awake->has_stream)
+	if (!tailed_file_has_changed(file, status) || file->is_truncated ||
+	    file->mark.flags & TAIL_REFUSED || (uint64_t)status->st_size <= offset_reached(file))
+		return rest(file, status, is_crowded);
+	if (!file->awake->has_stream)
 		open_stream(file);
 	punch_if_due(file);
-	set_clock(file, &status);
-	return read_chunk(file, &status) ? TAIL_READ : TAIL_WAITING;
+	set_clock(file, status);
+
+	enum log_read result = read_chunk(file, status);
+
+	return result == LOG_AT_END    ? rest(file, status, is_crowded)
+	       : result == LOG_CHANGED ? TAIL_WAITING
+				       : TAIL_READ;
 }

@@ -8,8 +8,11 @@
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
+#include "daemon/sources/process.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
+#include "lib/base/hash.h"
+#include "lib/base/map.h"
 #include "lib/read/v8/log_name.h"
 
 /* From the start of a program to its log, with time for a script that runs it. */
@@ -19,8 +22,17 @@
 #define TOO_CLOSE_SECONDS 2
 /* Both clocks are coarse. */
 #define CLOCK_SLACK_NS (30 * NS_PER_MS)
+#define CENSUS_LASTS_NS NS_PER_SECOND
+
+/* What the latest looks at every process found, so that many logs without a writer cost one look.
+ * A look covers the processes of one user: their pids, or for a log without one, their files. */
+static _Thread_local struct {
+	struct map began_ns, seen;
+	int64_t expires_ns;
+} census;
 
 struct search {
+	uint64_t census_key; /* of the user, and whether the log has a pid */
 	const char *path;
 	struct stat log;
 	int64_t born_since_boot_ns;
@@ -33,41 +45,20 @@ struct search {
 	bool writes_log;
 };
 
-/* The text after the last `label` in /proc/PID/NAME, or NULL. */
-static const char *read_proc(pid_t pid, const char *name, const char *label, struct buffer *content)
-{
-	const char *found = NULL;
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	if (file_load(path, 64 * KiB, content) == 0)
-		for (const char *at = content->data; (at = strstr(at, label)); at++)
-			found = at + strlen(label);
-	return found;
-}
-
 /* 0 for a process that is gone, or is only waiting to be reaped. */
 static uint64_t start_ticks_of(pid_t pid)
 {
-	struct buffer content = { 0 };
-	const char *field = read_proc(pid, "stat", ") ", &content);
+	bool is_zombie;
+	uint64_t ticks = process_start_ticks(pid, &is_zombie);
 
-	if (field && *field == 'Z')
-		field = NULL;
-	for (int number = 3; field && number < 22; number++)
-		field = strchr(field + 1, ' ');
-
-	uint64_t ticks = field ? 1 + strtoull(field, NULL, 10) : 0;
-
-	buffer_free(&content);
-	return ticks;
+	return is_zombie ? 0 : ticks;
 }
 
 /* The line lists its pid in each namespace, the innermost last. */
 static pid_t own_pid_of(pid_t pid)
 {
 	struct buffer content = { 0 };
-	char *at = (char *)read_proc(pid, "status", "\nNSpid:", &content);
+	char *at = (char *)process_read(pid, "status", "\nNSpid:", &content);
 
 	while (at && *at == '\t')
 		pid = (pid_t)strtol(at, &at, 10);
@@ -83,10 +74,13 @@ static void see_descriptor(void *context, const char *name)
 
 	snprintf(path, sizeof(path), "%s/%.16s", search->descriptors, name);
 	/* The link's own mode shows how the file was opened. */
-	if (!search->writes_log && lstat(path, &link) == 0 && link.st_mode & S_IWUSR &&
-	    fstatat(AT_FDCWD, path, &target, AT_NO_AUTOMOUNT) == 0)
-		search->writes_log =
-			target.st_dev == search->log.st_dev && target.st_ino == search->log.st_ino;
+	if (search->writes_log || lstat(path, &link) < 0 || !(link.st_mode & S_IWUSR) ||
+	    fstatat(AT_FDCWD, path, &target, AT_NO_AUTOMOUNT) < 0 || !S_ISREG(target.st_mode))
+		return;
+	if (!search->named_pid)
+		map_set(&census.seen, hash_pair(target.st_ino, search->census_key), 1);
+	search->writes_log =
+		target.st_dev == search->log.st_dev && target.st_ino == search->log.st_ino;
 }
 
 /* Services in containers often have one user and one pid, but seldom one name for their logs. */
@@ -95,7 +89,7 @@ static bool asks_for_another_log(const struct search *search, pid_t pid)
 	static const char option[] = "--logfile=";
 	struct buffer words = { 0 };
 
-	read_proc(pid, "cmdline", option, &words);
+	process_read(pid, "cmdline", option, &words);
 
 	const char *value = memmem(buffer_str(&words).data, words.len, option, strlen(option));
 	bool is_another = value && !strchr(value, '%') &&
@@ -120,6 +114,8 @@ static void see_process(void *context, const char *name)
 	    (process.pid != search->named_pid || process.pid < FIRST_ORDINARY_PID))
 		return;
 	process.own_pid = own_pid_of(process.pid);
+	if (search->named_pid)
+		map_set(&census.seen, hash_pair((uint64_t)process.own_pid, search->census_key), 1);
 	if (search->named_pid && process.own_pid != search->named_pid)
 		return;
 	snprintf(search->descriptors, sizeof(search->descriptors), "/proc/%d/fd", process.pid);
@@ -127,8 +123,13 @@ static void see_process(void *context, const char *name)
 	bool may_look = file_list(search->descriptors, "[0-9]*", see_descriptor, search) == 0;
 
 	search->is_possible |= !may_look || search->writes_log;
+	if (!may_look && !search->named_pid)
+		map_set(&census.seen, search->census_key, 1);
+	/* Anyone can put a pid in a name, and only root can become another user. */
 	if (may_look ? !search->writes_log
-		     : !search->named_pid || asks_for_another_log(search, process.pid))
+		     : !search->named_pid ||
+			       (search->log.st_uid && search->log.st_uid != status.st_uid) ||
+			       asks_for_another_log(search, process.pid))
 		return;
 	process.start_ticks = start_ticks_of(process.pid);
 
@@ -145,6 +146,35 @@ static void see_process(void *context, const char *name)
 		search->best = process;
 }
 
+/* Whether a look that began after the log last changed saw nothing that could be its writer. */
+static bool census_rules_out(struct search *search)
+{
+	uint64_t wanted = search->named_pid ? (uint64_t)search->named_pid : search->log.st_ino;
+
+	if (clock_ns(CLOCK_MONOTONIC_COARSE) > census.expires_ns) {
+		map_free(&census.began_ns);
+		map_free(&census.seen);
+	}
+	if ((int64_t)map_get(&census.began_ns, search->census_key) <=
+		    timespec_ns(search->log.st_ctim) ||
+	    map_get(&census.seen, hash_pair(wanted, search->census_key)))
+		return false;
+	/* The descriptors of some process were hidden. */
+	search->is_possible |= map_get(&census.seen, search->census_key) != 0;
+	return true;
+}
+
+static void see_all_processes(struct search *search)
+{
+	int64_t began_ns = clock_ns(CLOCK_REALTIME_COARSE);
+
+	if (file_list("/proc", "[0-9]*", see_process, search) < 0 || search->best.certain)
+		return;
+	if (!census.began_ns.count)
+		census.expires_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + CENSUS_LASTS_NS;
+	map_set(&census.began_ns, search->census_key, (uint64_t)began_ns);
+}
+
 static struct search search_for(int fd, const char *path)
 {
 	struct search search = { .path = path,
@@ -155,11 +185,12 @@ static struct search search_for(int fd, const char *path)
 	char own_view[16];
 
 	search.is_possible = fstat(fd, &search.log) < 0;
+	search.census_key = hash_pair(search.log.st_uid, search.named_pid != 0);
 	/* Outside a container that is the answer, and spares looking at every process. */
 	snprintf(own_view, sizeof(own_view), "%d", search.named_pid);
 	see_process(&search, own_view);
-	if (!search.best.certain)
-		file_list("/proc", "[0-9]*", see_process, &search);
+	if (!search.best.certain && !census_rules_out(&search))
+		see_all_processes(&search);
 	return search;
 }
 

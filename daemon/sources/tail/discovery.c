@@ -1,0 +1,318 @@
+#include "daemon/sources/tail/discovery.h"
+
+#include "daemon/outputs/file_names.h"
+#include "daemon/sources/tail/idle_logs.h"
+#include "daemon/sources/tail/log_copy.h"
+#include "daemon/sources/tail/log_file.h"
+#include "daemon/sources/tail/rotation.h"
+#include "lib/base/alloc.h"
+#include "lib/base/hash.h"
+
+static struct intake *intake_of(const struct file_table *table)
+{
+	return table->reclaimer->intake;
+}
+
+/* The first entry that matches, or NULL. */
+static const struct tail_config *entry_for(const struct file_table *table, const char *path)
+{
+	const struct config *config = intake_of(table)->config;
+
+	for (size_t i = 0; i < config->tail_count; i++)
+		if (log_pattern_matches(config->tails[i].pattern, path))
+			return output_is_ours(path) ? NULL : &config->tails[i];
+	return NULL;
+}
+
+static void see_path(struct file_table *table, const struct tail_config *entry, const char *path,
+		     const char *matched_path)
+{
+	struct stat status;
+
+	if (lstat(path, &status) == 0 && S_ISREG(status.st_mode))
+		file_table_see(table, entry, path, matched_path, &status);
+}
+
+/* For one without a descriptor. */
+static void lose(struct file_table *table, struct tailed_file *file)
+{
+	bool has_unread = file->has_unread;
+
+	/* First, so that the table does not give it up to make room for its replacement. */
+	file_table_move(table, file, FILE_ABSENT);
+	if (!rotation_pass_to_replacement(table, file) && has_unread)
+		file_table_report_loss(table, file, "deleted or moved away");
+}
+
+static void see_deleted(struct discovery *discovery, const struct tail_config *entry,
+			const char *path)
+{
+	struct file_table *table = discovery->table;
+	struct tailed_file *file = file_table_find_path(table, path);
+	uint64_t key = hash_str(str_of(path), 0);
+	struct stat status;
+
+	if (map_get(&discovery->missed, key)) {
+		struct tailed_file *unseen =
+			tailed_file_new(table->reclaimer, &(struct tail_mark){ 0 }, str_of(path));
+
+		unseen->config = entry;
+		file_table_report_loss(table, unseen, "deleted");
+		tailed_file_free(unseen);
+		map_remove(&discovery->missed, key);
+	}
+	if (file && file->fd >= 0) {
+		file->is_unlinked = fstat(file->fd, &status) == 0 && !status.st_nlink;
+		file_table_queue(table, file);
+	} else if (file && (lstat(path, &status) < 0 || !log_file_is(&file->mark, &status))) {
+		file->is_unlinked = true;
+		lose(table, file);
+		file_table_forget(table, file);
+	}
+}
+
+static void note_possible_copy(struct file_table *table, const char *path)
+{
+	size_t len = log_unnumbered_len(path);
+
+	if (!len)
+		return;
+
+	char *log_path = must_format("%.*s", (int)len, path);
+	struct tailed_file *log = file_table_find_path(table, log_path);
+
+	if (log) {
+		log->was_copied = true;
+		file_table_queue(table, log);
+	}
+	free(log_path);
+}
+
+static void on_event(struct log_finder *finder, enum log_event event, const char *path)
+{
+	struct discovery *discovery = CONTAINER_OF(finder, struct discovery, finder);
+	struct file_table *table = discovery->table;
+	const struct tail_config *entry = entry_for(table, path);
+	struct stat status;
+
+	if (event == LOG_WRITTEN)
+		note_possible_copy(table, path);
+	if (!entry)
+		return;
+	if (event == LOG_DELETED) {
+		see_deleted(discovery, entry, path);
+		return;
+	}
+	if (lstat(path, &status) == 0) {
+		if (S_ISREG(status.st_mode))
+			file_table_see(table, entry, path, path, &status);
+		return;
+	}
+
+	struct tailed_file *file = file_table_find_path(table, path);
+
+	if (file) {
+		file->has_unread |= file->fd < 0 && event == LOG_WRITTEN;
+		file_table_queue(table, file);
+	} else if (event == LOG_CREATED) {
+		map_set(&discovery->missed, hash_str(str_of(path), 0), 1);
+	}
+}
+
+/* A log that has left the pattern keeps its entry, but is no longer ours to punch out or delete. */
+static void on_rename(struct log_finder *finder, const char *from, const char *to)
+{
+	struct discovery *discovery = CONTAINER_OF(finder, struct discovery, finder);
+	struct file_table *table = discovery->table;
+	const struct tail_config *entry = entry_for(table, to);
+
+	map_remove(&discovery->missed, hash_str(str_of(from), 0));
+	if (entry)
+		see_path(table, entry, to, to);
+	else if ((entry = entry_for(table, from)))
+		see_path(table, entry, to, from);
+}
+
+static void on_error(struct log_finder *finder, const char *path, int error)
+{
+	log_limited(&CONTAINER_OF(finder, struct discovery, finder)->table->log,
+		    "cannot look for logs in %s: %s", path, strerror(-error));
+}
+
+bool discovery_read_events(struct discovery *discovery)
+{
+	return log_finder_read_events(&discovery->finder);
+}
+
+struct pattern_search {
+	struct discovery *discovery;
+	const struct tail_config *entry;
+};
+
+static void see_match(void *context, const char *path, const struct stat *status)
+{
+	const struct pattern_search *search = context;
+	struct file_table *table = search->discovery->table;
+	struct tailed_file *file = file_table_find(table, status);
+
+	search->discovery->matched_count++;
+	if (output_is_ours(path) ||
+	    (file && file->state != FILE_ABSENT && file->search == table->search))
+		return;
+	file = file_table_see(table, search->entry, path, path, status);
+	if (!file)
+		return;
+	file->search = table->search;
+	/* It gave up its reader while its writer lived, and has yet to be deleted. */
+	if (file->config->owned && !file->is_dormant && !file->awake &&
+	    file_table_awake_count(table) + table->counts[FILE_QUEUED_OPEN] <
+		    MIN(TAIL_MAX_AWAKE, table->max_open))
+		file_table_queue(table, file);
+}
+
+/* For one without a descriptor. Returns whether it is still somewhere. */
+static bool relocate(struct file_table *table, struct tailed_file *file, struct inode_index *index)
+{
+	struct stat status;
+	char *path = log_file_locate(index, &file->mark, file->path, &status);
+	bool found = path && (!file->config || file_table_change_device(table, file, &status));
+
+	if (found && file->config) {
+		char *matched_path = must_strdup(file->matched_path);
+
+		file_table_see(table, file->config, path, matched_path, &status);
+		free(matched_path);
+	}
+	free(path);
+	return found;
+}
+
+/* An absent file keeps its mark until it is known to be gone: its disk may be mounted later, or a
+ * pattern may match it again. */
+static void look_for_absent(struct file_table *table, struct inode_index *index)
+{
+	bool has_queue = table->counts[FILE_QUEUED] || table->counts[FILE_QUEUED_OPEN] ||
+			 table->counts[FILE_READY];
+
+	/* Each goes last or leaves the list, and others may join it meanwhile. */
+	for (size_t left = table->counts[FILE_ABSENT]; left && table->counts[FILE_ABSENT]; left--) {
+		struct tailed_file *file = file_table_first(table, FILE_ABSENT);
+		bool is_deleted = file->is_forgotten && file->search;
+
+		file_table_move(table, file, FILE_ABSENT);
+		if (is_deleted) {
+			if (file->search + 1 < table->search && !has_queue)
+				file_table_remove(table, file);
+		} else if (!relocate(table, file, index) &&
+			   ((file->config && rotation_pass_to_replacement(table, file)) ||
+			    !file->mark.offset ||
+			    log_file_is_gone(index, &file->mark, file->path))) {
+			file_table_forget(table, file);
+		}
+	}
+	/* Those whose marks are stored go last. */
+	EACH_IN_LIST(file, &table->files[FILE_ABSENT], struct tailed_file, link)
+		if (file->is_forgotten && table->counts[FILE_ABSENT] > TAIL_MAX_FILES)
+			file_table_remove(table, file);
+	while (table->counts[FILE_ABSENT] > TAIL_MAX_FILES)
+		file_table_remove(table, file_table_first(table, FILE_ABSENT));
+}
+
+/* It is read on wherever it has gone. */
+static void follow_unmatched(struct file_table *table, struct tailed_file *file,
+			     struct inode_index *index)
+{
+	struct stat status;
+
+	file->matched = false;
+	if (file->fd < 0) {
+		if (!relocate(table, file, index))
+			lose(table, file);
+	} else if (fstat(file->fd, &status) < 0 || tailed_file_see(file, &status)) {
+		file_table_queue(table, file);
+	}
+}
+
+static void follow_all_unmatched(struct file_table *table, struct inode_index *index)
+{
+	struct buffer keys = { 0 };
+
+	/* Following one can move or remove others. */
+	for (enum file_state state = 0; state < FILE_ABSENT; state++)
+		EACH_IN_LIST(file, &table->files[state], struct tailed_file, link)
+			if (file->search != table->search)
+				buffer_append(&keys, &(uint64_t){ tailed_file_key(file) },
+					      sizeof(uint64_t));
+	for (size_t at = 0; at < keys.len; at += sizeof(uint64_t)) {
+		struct tailed_file *file = file_table_find_key(table, load_u64(keys.data + at));
+
+		if (file && file->state != FILE_ABSENT)
+			follow_unmatched(table, file, index);
+	}
+	buffer_free(&keys);
+}
+
+void discovery_search(struct discovery *discovery)
+{
+	struct file_table *table = discovery->table;
+	const struct config *config = intake_of(table)->config;
+	struct inode_index index = { 0 };
+	struct map idle_seen = { 0 };
+	bool prunes = table->idle_logs_full;
+
+	discovery_read_events(discovery);
+	map_free(&discovery->missed);
+	table->search++;
+	table->has_refused = table->idle_logs_full = false;
+	table->idle_seen = prunes ? &idle_seen : NULL;
+	discovery->matched_count = 0;
+
+	look_for_absent(table, &index);
+	inode_index_free(&index);
+	log_finder_begin_search(&discovery->finder);
+	for (size_t i = 0; i < config->tail_count; i++)
+		log_finder_search(&discovery->finder, config->tails[i].pattern, see_match,
+				  &(struct pattern_search){ discovery, &config->tails[i] });
+	if (prunes)
+		idle_logs_prune(&intake_of(table)->marks, &idle_seen);
+	table->idle_seen = NULL;
+	map_free(&idle_seen);
+	if (prunes && table->has_refused && table->idle_logs_full)
+		log_limited(&table->log, "not tailing new logs: %zu files match; remove old ones",
+			    discovery->matched_count);
+
+	/* While what was found is still in the table, or its creation would look like a loss. */
+	discovery_read_events(discovery);
+	follow_all_unmatched(table, &index);
+	inode_index_free(&index);
+}
+
+/* A file that no pattern matches any more keeps its mark, in case one does again. */
+void discovery_configure(struct discovery *discovery)
+{
+	struct file_table *table = discovery->table;
+
+	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++) {
+		EACH_IN_LIST(file, &table->files[state], struct tailed_file, link) {
+			file->config = entry_for(table, file->matched_path);
+			if (!file->config && state != FILE_ABSENT)
+				file_table_move(table, file, FILE_ABSENT);
+		}
+	}
+}
+
+void discovery_init(struct discovery *discovery, struct file_table *table)
+{
+	*discovery = (struct discovery){
+		.table = table,
+		.finder = { .on_event = on_event, .on_rename = on_rename, .on_error = on_error },
+	};
+	log_finder_init(&discovery->finder);
+	discovery_configure(discovery);
+}
+
+void discovery_close(struct discovery *discovery)
+{
+	log_finder_close(&discovery->finder);
+	map_free(&discovery->missed);
+}

@@ -1,0 +1,397 @@
+#include "daemon/sources/tail/file_table.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "daemon/sources/tail/idle_logs.h"
+#include "daemon/sources/tail/log_copy.h"
+#include "daemon/sources/tail/log_file.h"
+#include "lib/base/hash.h"
+
+/* Waking a new file means searching for its writer, so other work gets in between. */
+#define WAKES_AT_ONCE 4
+
+static struct marks *marks_of(const struct file_table *table)
+{
+	return &table->reclaimer->intake->marks;
+}
+
+static struct tailed_file *file_in(const struct map *map, uint64_t key)
+{
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): a map's values are integers
+	return (struct tailed_file *)(uintptr_t)map_get(map, key);
+}
+
+size_t file_table_awake_count(const struct file_table *table)
+{
+	return table->counts[FILE_READY] + table->counts[FILE_POLLED];
+}
+
+static size_t open_count(const struct file_table *table)
+{
+	return file_table_awake_count(table) + table->counts[FILE_QUEUED_OPEN] +
+	       table->counts[FILE_IDLE_OPEN];
+}
+
+size_t file_table_count(const struct file_table *table)
+{
+	return open_count(table) + table->counts[FILE_QUEUED] + table->counts[FILE_IDLE];
+}
+
+struct tailed_file *file_table_first(const struct file_table *table, enum file_state state)
+{
+	return table->counts[state]
+		       ? CONTAINER_OF(table->files[state].next, struct tailed_file, link)
+		       : NULL;
+}
+
+struct tailed_file *file_table_find_key(const struct file_table *table, uint64_t key)
+{
+	return file_in(&table->file_of_key, key);
+}
+
+struct tailed_file *file_table_find(const struct file_table *table, const struct stat *status)
+{
+	return file_table_find_key(table, tail_mark_key(status->st_dev, status->st_ino));
+}
+
+struct tailed_file *file_table_find_stem(const struct file_table *table, struct str stem)
+{
+	return file_in(&table->files_of_stem, hash_str(stem, 0));
+}
+
+struct tailed_file *file_table_find_path(const struct file_table *table, const char *path)
+{
+	struct tailed_file *file = file_table_find_stem(table, log_stem(path));
+
+	while (file && (file->state == FILE_ABSENT || strcmp(file->path, path) != 0))
+		file = file->next_of_stem;
+	return file;
+}
+
+static void link_stem(struct file_table *table, struct tailed_file *file)
+{
+	struct str stem = log_stem(file->matched_path);
+
+	file->next_of_stem = file_table_find_stem(table, stem);
+	map_set(&table->files_of_stem, hash_str(stem, 0), (uintptr_t)file);
+}
+
+static void unlink_stem(struct file_table *table, struct tailed_file *file)
+{
+	struct str stem = log_stem(file->matched_path);
+	struct tailed_file *first = file_table_find_stem(table, stem), **link = &first;
+
+	while (*link != file)
+		link = &(*link)->next_of_stem;
+	*link = file->next_of_stem;
+	if (first)
+		map_set(&table->files_of_stem, hash_str(stem, 0), (uintptr_t)first);
+	else
+		map_remove(&table->files_of_stem, hash_str(stem, 0));
+}
+
+static void rename_file(struct file_table *table, struct tailed_file *file, const char *path,
+			const char *matched_path)
+{
+	if (!strcmp(path, file->path) && !strcmp(matched_path, file->matched_path))
+		return;
+	unlink_stem(table, file);
+	tailed_file_rename(file, path, matched_path);
+	link_stem(table, file);
+}
+
+static struct tailed_file *add(struct file_table *table, const struct tail_mark *mark,
+			       struct str path)
+{
+	struct tailed_file *file = tailed_file_new(table->reclaimer, mark, path);
+
+	file->state = FILE_ABSENT;
+	table->counts[FILE_ABSENT]++;
+	list_append(&table->files[FILE_ABSENT], &file->link);
+	map_set(&table->file_of_key, tailed_file_key(file), (uintptr_t)file);
+	link_stem(table, file);
+	return file;
+}
+
+static void release_key(struct file_table *table, struct tailed_file *file)
+{
+	if (file->is_forgotten)
+		return;
+	map_remove(&table->file_of_key, tailed_file_key(file));
+	tailed_file_forget_mark(file);
+	file->is_forgotten = true;
+}
+
+void file_table_remove(struct file_table *table, struct tailed_file *file)
+{
+	release_key(table, file);
+	unlink_stem(table, file);
+	list_remove(&file->link);
+	table->counts[file->state]--;
+	tailed_file_free(file);
+}
+
+void file_table_init(struct file_table *table, struct reclaimer *reclaimer)
+{
+	const struct marks *marks = &reclaimer->intake->marks;
+	struct tail_mark mark;
+	struct str path;
+
+	*table = (struct file_table){ .reclaimer = reclaimer };
+	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++)
+		list_init(&table->files[state]);
+	for (size_t i = 0; i < marks->count; i++)
+		if (tail_mark_decode(buffer_str(&marks->items[i].value), &mark, &path))
+			add(table, &mark, path);
+}
+
+void file_table_free(struct file_table *table)
+{
+	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++) {
+		EACH_IN_LIST(file, &table->files[state], struct tailed_file, link)
+			tailed_file_free(file);
+		list_init(&table->files[state]);
+		table->counts[state] = 0;
+	}
+	map_free(&table->file_of_key);
+	map_free(&table->files_of_stem);
+}
+
+/* Without its descriptor, a file can only be found by its path. */
+static void update_path(struct file_table *table, struct tailed_file *file)
+{
+	struct stat status;
+
+	if (lstat(file->path, &status) == 0 && log_file_is(&file->mark, &status))
+		return;
+
+	char *path = log_file_path(file->fd);
+
+	if (path)
+		rename_file(table, file, path, file->matched_path);
+	file->matched = false;
+	free(path);
+}
+
+void file_table_move(struct file_table *table, struct tailed_file *file, enum file_state state)
+{
+	bool closes = state == FILE_QUEUED || state == FILE_IDLE || state == FILE_ABSENT;
+
+	if (closes && file->fd >= 0) {
+		update_path(table, file);
+		tailed_file_close(file);
+	} else if (state != FILE_READY && state != FILE_POLLED) {
+		tailed_file_sleep(file);
+	}
+	table->counts[file->state]--;
+	table->counts[state]++;
+	file->state = state;
+	list_append(&table->files[state], &file->link);
+}
+
+void file_table_forget(struct file_table *table, struct tailed_file *file)
+{
+	file_table_move(table, file, FILE_ABSENT);
+	release_key(table, file);
+	file->search = table->search;
+}
+
+bool file_table_change_device(struct file_table *table, struct tailed_file *file,
+			      const struct stat *status)
+{
+	struct tailed_file *holder = file_table_find(table, status);
+
+	if (holder == file)
+		return true;
+	if (holder && holder->state != FILE_ABSENT)
+		return false;
+	/* Two disks have swapped their numbers. */
+	if (holder)
+		release_key(table, holder);
+	if (!file->is_forgotten)
+		map_remove(&table->file_of_key, tailed_file_key(file));
+	tailed_file_change_device(file, status->st_dev);
+	file->is_forgotten = false;
+	map_set(&table->file_of_key, tailed_file_key(file), (uintptr_t)file);
+	return true;
+}
+
+void file_table_report_loss(struct file_table *table, struct tailed_file *file, const char *fate)
+{
+	log_limited(&table->log, "%s was %s before all of it was read; the rest is lost",
+		    file->path, fate);
+	tailed_file_count_loss(file);
+	file->has_unread = false;
+}
+
+/* Closes the file that has been idle longest. One that has changed after all waits for its turn. */
+static bool free_descriptor(struct file_table *table)
+{
+	while (open_count(table) >= table->max_open) {
+		struct tailed_file *file = file_table_first(table, FILE_IDLE_OPEN);
+		struct stat status;
+
+		if (!file && !(file = file_table_first(table, FILE_POLLED)))
+			return false;
+		if (fstat(file->fd, &status) == 0 && !tailed_file_see(file, &status))
+			file_table_move(table, file, FILE_IDLE);
+		else
+			file_table_move(table, file, file->awake ? FILE_READY : FILE_QUEUED_OPEN);
+	}
+	return true;
+}
+
+/* One that cannot be opened is queued again by the next search that finds it. */
+static void open_queued(struct file_table *table)
+{
+	struct stat status;
+
+	while (table->counts[FILE_QUEUED] && free_descriptor(table)) {
+		struct tailed_file *file = file_table_first(table, FILE_QUEUED);
+		int fd = log_file_open(&file->mark, file->path, &status);
+
+		if (fd < 0 && fd != -ENOENT && fd != file->reported_error)
+			log_limited(&table->log, "cannot read %s: %s", file->path, strerror(-fd));
+		file->reported_error = MIN(fd, 0);
+		file->fd = MAX(fd, -1);
+		file_table_move(table, file, fd < 0 ? FILE_IDLE : FILE_QUEUED_OPEN);
+	}
+}
+
+void file_table_queue(struct file_table *table, struct tailed_file *file)
+{
+	if (file->state == FILE_POLLED)
+		file_table_move(table, file, FILE_READY);
+	else if (file->state == FILE_IDLE_OPEN)
+		file_table_move(table, file, FILE_QUEUED_OPEN);
+	else if (file->state == FILE_IDLE)
+		file_table_move(table, file, FILE_QUEUED);
+	open_queued(table);
+}
+
+static bool free_reader(struct file_table *table)
+{
+	struct tailed_file *file = file_table_first(table, FILE_POLLED);
+	struct stat status;
+
+	if (file_table_awake_count(table) < TAIL_MAX_AWAKE)
+		return true;
+	if (file)
+		file_table_move(table, file,
+				fstat(file->fd, &status) == 0 && !tailed_file_see(file, &status)
+					? FILE_IDLE_OPEN
+					: FILE_QUEUED_OPEN);
+	return file;
+}
+
+void file_table_admit(struct file_table *table)
+{
+	open_queued(table);
+	for (int i = 0; i < WAKES_AT_ONCE && table->counts[FILE_QUEUED_OPEN] && free_reader(table);
+	     i++) {
+		struct tailed_file *file = file_table_first(table, FILE_QUEUED_OPEN);
+
+		tailed_file_wake(file);
+		file_table_move(table, file, FILE_READY);
+	}
+}
+
+/* A punched log needs its whole mark to go on. */
+static bool retire(struct file_table *table, struct tailed_file *file)
+{
+	struct idle_log log = { .offset = file->mark.offset,
+				.before_hash = file->mark.before_hash };
+	struct stat status;
+
+	if (file->has_unread || (file->config->owned && log.offset >= TAIL_PUNCH_EVERY_BYTES) ||
+	    lstat(file->path, &status) < 0 || !log_file_is(&file->mark, &status) ||
+	    tailed_file_has_changed(file, &status) || !(log.key = idle_log_key(file->path)))
+		return false;
+	log.change = idle_log_change(&status);
+	if (!idle_logs_add(marks_of(table), &log)) {
+		table->idle_logs_full = true;
+		return false;
+	}
+	if (table->idle_seen)
+		map_set(table->idle_seen, log.key, 1);
+	file_table_remove(table, file);
+	return true;
+}
+
+/* Once it has failed it is not tried again until the next search, as it looks at every file. */
+static bool make_room(struct file_table *table)
+{
+	static const enum file_state idlest_first[] = { FILE_IDLE, FILE_IDLE_OPEN, FILE_POLLED };
+
+	if (file_table_count(table) < TAIL_MAX_FILES)
+		return true;
+	for (size_t i = 0; i < COUNT_OF(idlest_first) && !table->has_refused; i++)
+		EACH_IN_LIST(file, &table->files[idlest_first[i]], struct tailed_file, link)
+			if (retire(table, file))
+				return true;
+	table->has_refused = true;
+	return false;
+}
+
+static void resume_idle_log(struct tailed_file *file, const struct idle_log *log)
+{
+	struct tail_mark mark = file->mark;
+	struct stat status;
+	int fd = log_file_open(&mark, file->path, &status);
+
+	if (fd >= 0 && (uint64_t)status.st_size >= log->offset &&
+	    tail_hash_before(fd, log->offset) == log->before_hash) {
+		mark.offset = log->offset;
+		mark.before_hash = log->before_hash;
+		tail_mark_hash_head(&mark, fd);
+		tailed_file_resume(file, &mark);
+	}
+	if (fd >= 0) {
+		idle_logs_remove(&file->intake->marks, log->key);
+		close(fd);
+	}
+}
+
+static struct tailed_file *add_found(struct file_table *table, const char *path,
+				     const struct stat *status)
+{
+	struct tail_mark mark = { .device = status->st_dev, .inode = status->st_ino };
+	struct idle_log log;
+	bool was_idle = idle_logs_find(marks_of(table), idle_log_key(path), &log);
+
+	if (was_idle && table->idle_seen)
+		map_set(table->idle_seen, log.key, 1);
+	if ((was_idle && log.change == idle_log_change(status)) || !make_room(table))
+		return NULL;
+
+	struct tailed_file *file = add(table, &mark, str_of(path));
+
+	if (was_idle)
+		resume_idle_log(file, &log);
+	return file;
+}
+
+struct tailed_file *file_table_see(struct file_table *table, const struct tail_config *config,
+				   const char *path, const char *matched_path,
+				   const struct stat *status)
+{
+	struct tailed_file *file = file_table_find(table, status);
+
+	/* Another file has its inode now. */
+	if (file && file->state == FILE_ABSENT && strcmp(path, file->path) != 0 &&
+	    !tail_mark_matches_path(&file->mark, path)) {
+		file_table_forget(table, file);
+		file = NULL;
+	}
+	if (!file && !(file = add_found(table, path, status)))
+		return NULL;
+	if (file->state == FILE_ABSENT)
+		file_table_move(table, file, FILE_IDLE);
+	file->config = config;
+	file->matched = !strcmp(path, matched_path);
+	rename_file(table, file, path, matched_path);
+	if (tailed_file_see(file, status))
+		file_table_queue(table, file);
+	return file;
+}

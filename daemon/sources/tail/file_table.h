@@ -1,0 +1,62 @@
+/* daemon/sources/tail/file_table.h: the files that are followed, by inode and by name. It shares
+ * out the descriptors and the readers: a file that has changed takes those of the one that has been
+ * idle longest. */
+#pragma once
+
+#include "daemon/sources/tail/tailed_file.h"
+
+/* That many may be absent besides. Further idle ones are in idle_logs.h. */
+#define TAIL_MAX_FILES 4096
+#define TAIL_MAX_AWAKE 256
+
+struct file_table {
+	struct reclaimer *reclaimer;
+	size_t max_open; /* set by the owner */
+	struct list files[FILE_STATE_COUNT];
+	size_t counts[FILE_STATE_COUNT];
+	struct map file_of_key, files_of_stem;
+	struct log_limit log;
+
+	uint64_t search;       /* the number of the latest */
+	bool has_refused;      /* a file, for lack of room, since the latest search began */
+	bool idle_logs_full;   /* some of them may be gone, and can be pruned */
+	struct map *idle_seen; /* if set, the keys of the idle logs that are seen are added */
+};
+
+/* Each stored mark becomes an absent file. */
+void file_table_init(struct file_table *table, struct reclaimer *reclaimer);
+void file_table_free(struct file_table *table);
+
+/* Without the absent ones. */
+size_t file_table_count(const struct file_table *table);
+size_t file_table_awake_count(const struct file_table *table);
+/* The one that has been in that state longest, or NULL. */
+struct tailed_file *file_table_first(const struct file_table *table, enum file_state state);
+struct tailed_file *file_table_find_key(const struct file_table *table, uint64_t key);
+struct tailed_file *file_table_find(const struct file_table *table, const struct stat *status);
+/* One that is not absent, and that a pattern matched at `path`, where it was last seen. */
+struct tailed_file *file_table_find_path(const struct file_table *table, const char *path);
+/* The first of the files whose matched path is `stem` and an extension. See `next_of_stem`. */
+struct tailed_file *file_table_find_stem(const struct file_table *table, struct str stem);
+
+/* Finds or adds the file at `path`, and queues it if it has changed. It was at `matched_path` when
+ * `config` matched it. Returns NULL if it is an idle log that has not changed, or there is no room.
+ */
+struct tailed_file *file_table_see(struct file_table *table, const struct tail_config *config,
+				   const char *path, const char *matched_path,
+				   const struct stat *status);
+/* Asks for a turn for a file that is not absent. */
+void file_table_queue(struct file_table *table, struct tailed_file *file);
+/* Puts it last among the files of `state`, and takes what those do not have. */
+void file_table_move(struct file_table *table, struct tailed_file *file, enum file_state state);
+/* Opens queued files as far as there are descriptors, and wakes a few. */
+void file_table_admit(struct file_table *table);
+
+/* Makes it absent and removes its stored mark. It stays a while, as the original of its copies. */
+void file_table_forget(struct file_table *table, struct tailed_file *file);
+/* Files an absent one under the device that it was found on. False if that is followed already. */
+bool file_table_change_device(struct file_table *table, struct tailed_file *file,
+			      const struct stat *status);
+void file_table_remove(struct file_table *table, struct tailed_file *file);
+/* Logs and counts that the rest of the file was not read because it was `fate`. */
+void file_table_report_loss(struct file_table *table, struct tailed_file *file, const char *fate);

@@ -1,0 +1,96 @@
+/* They are spread over buckets by key. A bucket is one mark: a tag, and then its logs. */
+#include "daemon/sources/tail/idle_logs.h"
+
+#include <fcntl.h>
+
+#include "lib/base/hash.h"
+#include "lib/base/units.h"
+
+#define MARK_TAG "idle"
+#define BUCKET_COUNT 512
+
+uint64_t idle_log_key(const char *path)
+{
+	struct statx status;
+
+	if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) < 0)
+		return 0;
+	if (!(status.stx_mask & STATX_BTIME))
+		return hash_str(str_of(path), status.stx_ino) | 1;
+	return hash_pair(hash_pair(status.stx_ino, status.stx_btime.tv_nsec),
+			 (uint64_t)status.stx_btime.tv_sec) |
+	       1;
+}
+
+uint64_t idle_log_change(const struct stat *status)
+{
+	return hash_pair((uint64_t)status->st_size, (uint64_t)timespec_ns(status->st_ctim));
+}
+
+static uint64_t bucket_of(uint64_t key)
+{
+	return (key >> 1) % BUCKET_COUNT;
+}
+
+static struct str logs_in(const struct marks *marks, uint64_t bucket)
+{
+	struct str value = marks_get(marks, hash_str(STR(MARK_TAG), bucket));
+
+	return str_starts_with(value, MARK_TAG) ? str_after(value, strlen(MARK_TAG)) : STR("");
+}
+
+static bool take_log(struct str *logs, struct idle_log *log)
+{
+	if (logs->len < sizeof(*log))
+		return false;
+	memcpy(log, logs->data, sizeof(*log));
+	*logs = str_after(*logs, sizeof(*log));
+	return true;
+}
+
+/* `kept` and `added` may be NULL. */
+static void rewrite(struct marks *marks, uint64_t bucket, uint64_t removed_key,
+		    const struct map *kept, const struct idle_log *added)
+{
+	struct str logs = logs_in(marks, bucket);
+	struct buffer value = { 0 };
+
+	buffer_append_str(&value, STR(MARK_TAG));
+	for (struct idle_log log; take_log(&logs, &log);)
+		if (log.key != removed_key && (!kept || map_get(kept, log.key)))
+			buffer_append(&value, &log, sizeof(log));
+	if (added)
+		buffer_append(&value, added, sizeof(*added));
+	marks_set(marks, hash_str(STR(MARK_TAG), bucket),
+		  value.len > strlen(MARK_TAG) ? buffer_str(&value) : STR(""));
+	buffer_free(&value);
+}
+
+bool idle_logs_add(struct marks *marks, const struct idle_log *log)
+{
+	uint64_t bucket = bucket_of(log->key);
+
+	if (logs_in(marks, bucket).len / sizeof(*log) >= IDLE_LOGS_MAX / BUCKET_COUNT)
+		return false;
+	rewrite(marks, bucket, log->key, NULL, log);
+	return true;
+}
+
+bool idle_logs_find(const struct marks *marks, uint64_t key, struct idle_log *log)
+{
+	for (struct str logs = logs_in(marks, bucket_of(key)); take_log(&logs, log);)
+		if (log->key == key)
+			return true;
+	return false;
+}
+
+void idle_logs_remove(struct marks *marks, uint64_t key)
+{
+	rewrite(marks, bucket_of(key), key, NULL, NULL);
+}
+
+void idle_logs_prune(struct marks *marks, const struct map *kept)
+{
+	for (uint64_t bucket = 0; bucket < BUCKET_COUNT; bucket++)
+		rewrite(marks, bucket, 0, kept, NULL);
+}

@@ -1,0 +1,29 @@
+/* daemon/sources/tail/log_copy.h: tells by name and content whether one log is a copy of another.
+ *
+ * Content alone does not tell: two runs of a program may log the same lines. What takes a
+ * descriptor blocks on the disk, and nothing here knows of the intake. */
+#pragma once
+
+#include "daemon/sources/tail/tail_mark.h"
+
+/* A path without its extension. */
+struct str log_stem(const char *path);
+/* The length of a path like `app.log.1` or `app.log-20270104` without that number; else 0. */
+size_t log_unnumbered_len(const char *path);
+
+/* How many bytes two logs of these names must share for one to be a copy. UINT64_MAX if the names
+ * have nothing to do with each other. */
+uint64_t log_copy_min_bytes(const char *original, const char *copy);
+/* For names that suggest a copy only weakly. Logs of one program often start alike. */
+#define LOG_COPY_CONVINCING_BYTES KiB
+
+/* Whether two files seem to have the same first `len` bytes. */
+bool log_copy_starts_alike(int fd, int other_fd, uint64_t len);
+/* Sets `place` to where a copy of `size` bytes goes on: the mark, or its end if that comes first.
+ */
+void log_copy_place(const struct tail_mark *original, int fd, uint64_t size,
+		    struct tail_mark *place);
+/* Whether a file has what the mark was made from, or the start of that. */
+bool log_copy_fits(const struct tail_mark *original, int fd, uint64_t size);
+/* Whether it starts like a log that we read, and not like a compressed one. */
+bool log_copy_is_readable(int fd);
