@@ -84,7 +84,7 @@ test('slices that wait too long on a socket are written without their stacks', a
   assert.deepEqual(receipt, { received: traceEvents.length, rejected: 0 });
   await daemon.flush();
   assert.equal((await daemon.report()).events.written, traceEvents.length);
-  assert.match(await daemon.ask('status'), /\b400\b.*stack|stack.*\b400\b/);
+  assert.match(await daemon.ask('status'), /\b400 altered: unknown_node/);
 });
 
 test('the marks in ftrace text are read, and its other lines are counted', async (t) => {

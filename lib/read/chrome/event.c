@@ -247,8 +247,10 @@ ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kin
 	/* In the daemon's files these are the two ends of a numbered arrow: see ARROW_SHARED. */
 	if (unlikely(file_id) && (kind == EVENT_FLOW_START || kind == EVENT_FLOW_FINISH)) {
 		extras.id += file_id * 2 * ARROW_SHARED;
-		flags |= EVENT_ID_GLOBAL |
-			 (kind == EVENT_FLOW_START ? EVENT_ARROW_OUT : EVENT_ARROW_IN);
+		flags |= EVENT_ID_GLOBAL;
+		/* In a daemon, only its own timeline marks the ends. */
+		if (!making.origin->context->live)
+			flags |= kind == EVENT_FLOW_START ? EVENT_ARROW_OUT : EVENT_ARROW_IN;
 	}
 	if (kind == EVENT_FLOW_FINISH && letter_of(making, FIELD_BP) != 'e')
 		flags |= EVENT_BINDS_NEXT;
