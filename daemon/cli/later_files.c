@@ -10,39 +10,40 @@
 #include "lib/timeline/carry.h"
 
 struct search {
-	struct loader loader;
+	struct sieve sieve;
+	struct event_consumer to_open_slices;
+	struct timeline *open_slices;
 	int64_t to_ns;
-	struct buffer begins;
+	struct buffer begin;
 	bool found;
 };
 
-/* Of our files, only the pieces of a slice are read as a begin, which has the time of the first.
- * One that seems older than any can be carried is on a clock of its own. */
-static bool was_open(const struct search *search, const struct event *event)
+/* A loader keeps begins and ends anyway, and of our files only cut slices are read as those. */
+static bool take_property(struct sieve *sieve, const struct event *event)
 {
-	return event->kind == EVENT_BEGIN && event->ts_ns < search->to_ns &&
-	       event->ts_ns >= search->to_ns - CARRY_BEGIN_MAX_AGE_NS;
+	/* As carried, so that a process with no open slice stays out. */
+	if (event->kind == EVENT_PROPERTY)
+		timeline_add_carried(CONTAINER_OF(sieve, struct search, sieve)->open_slices, event);
+	return false;
 }
 
-static void take_begins(struct batch *batch)
+/* One that seems older than any can be carried is on a clock of its own. */
+static void take_slice(struct event_consumer *consumer, const struct event *slice)
 {
-	struct search *search = CONTAINER_OF(batch, struct search, loader.batch);
+	struct search *search = CONTAINER_OF(consumer, struct search, to_open_slices);
+	struct event_extras extras = event_extras(slice);
+	struct event begin = *slice;
 
-	EACH_EVENT(event, buffer_str(&batch->events)) {
-		if (event->kind == EVENT_PROPERTY) {
-			/* As carried, so that a process with no such slice stays out. */
-			timeline_add_carried(search->loader.timeline, event);
-		} else if (was_open(search, event)) {
-			struct event_extras extras = event_extras(event);
-			struct event piece = *event;
-
-			piece.flags |= EVENT_CONTINUED;
-			event_append(&search->begins, &piece, event_args(event), &extras);
-			search->found = true;
-		}
-	}
-	timeline_add(search->loader.timeline, buffer_str(&search->begins));
-	search->begins.len = batch->events.len = 0;
+	if (slice->kind != EVENT_SLICE || slice->ts_ns >= search->to_ns ||
+	    slice->ts_ns < search->to_ns - CARRY_BEGIN_MAX_AGE_NS)
+		return;
+	begin.kind = EVENT_BEGIN;
+	begin.flags = (uint16_t)((begin.flags & ~EVENT_UNFINISHED) | EVENT_CONTINUED);
+	begin.stack_slot = 0;
+	search->begin.len = 0;
+	event_append(&search->begin, &begin, event_args(slice), &extras);
+	timeline_add(search->open_slices, buffer_str(&search->begin));
+	search->found = true;
 }
 
 static int save(struct loader *loader)
@@ -61,30 +62,50 @@ static int save(struct loader *loader)
 	return fd;
 }
 
-int later_files_save_open_slices(const struct finished_file *files, size_t count, int64_t to_ns)
+static void read_files(struct loader *loader, const struct finished_file *files, size_t count)
 {
-	struct search search = { .to_ns = to_ns };
 	uint64_t bytes = 0;
 	struct stat status;
 
-	loader_init(&search.loader);
-	search.loader.allows_empty = true;
-	search.loader.batch.drain = take_begins;
-	search.loader.file_total = count;
+	loader->allows_empty = true;
+	loader->file_total = count;
 	for (size_t i = 0; i < count && bytes < LATER_FILES_MAX_BYTES; i++) {
 		if (files[i].format != joinable_format() || access(files[i].path, R_OK) < 0 ||
 		    stat(files[i].path, &status) < 0)
 			continue;
 		bytes += (uint64_t)status.st_size;
-		input_load(&search.loader, files[i].path);
+		input_load(loader, files[i].path);
 	}
-	take_begins(&search.loader.batch);
+	loader_drain(loader);
+}
 
-	int fd = !search.found                          ? -ENOENT
-		 : loader_load(&search.loader, NULL, 0) ? save(&search.loader)
-							: -EIO;
+int later_files_save_open_slices(const struct finished_file *files, size_t count, int64_t to_ns)
+{
+	struct search search = { .sieve = { take_property },
+				 .to_open_slices = { take_slice },
+				 .to_ns = to_ns };
+	struct loader loader;
 
-	buffer_free(&search.begins);
-	loader_free(&search.loader);
+	loader_init(&loader);
+
+	struct timeline_options options = loader_timeline_options(&loader);
+
+	search.open_slices = timeline_new(&options);
+	loader.sieve = &search.sieve;
+	read_files(&loader, files, count);
+
+	int err = timeline_close(loader.timeline);
+
+	err = err ? err : timeline_drain(loader.timeline, &search.to_open_slices);
+	timeline_free(loader.timeline);
+	loader.timeline = search.open_slices;
+	loader.sieve = NULL;
+	if (!err)
+		err = search.found ? timeline_close(loader.timeline) : -ENOENT;
+
+	int fd = err ? err : save(&loader);
+
+	buffer_free(&search.begin);
+	loader_free(&loader);
 	return fd;
 }

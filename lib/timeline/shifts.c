@@ -1,6 +1,7 @@
 #include "lib/timeline/shifts.h"
 
-#include "lib/base/alloc.h"
+#include <stdlib.h>
+
 #include "lib/base/units.h"
 
 /* Each run of the daemon measures the shift anew, and finds it a little different. */
@@ -16,7 +17,7 @@ struct shift_change {
 
 static const struct shift_change *change_at(const struct shifts *shifts, uint64_t place)
 {
-	return place ? &shifts->changes[place - 1] : NULL;
+	return place ? (const struct shift_change *)shifts->changes.data + (place - 1) : NULL;
 }
 
 static const struct shift_change *change_of(const struct shifts *shifts, const struct map *map,
@@ -27,9 +28,8 @@ static const struct shift_change *change_of(const struct shifts *shifts, const s
 
 static void append(struct shifts *shifts, struct map *map, uint64_t key, struct shift_change change)
 {
-	ARRAY_RESERVE(shifts->changes, shifts->capacity, shifts->count + 1);
-	shifts->changes[shifts->count++] = change;
-	map_set(map, key, shifts->count);
+	buffer_append(&shifts->changes, &change, sizeof(change));
+	map_set(map, key, shifts->changes.len / sizeof(change));
 }
 
 bool shifts_add(struct shifts *shifts, const struct event *property, uint32_t order)
@@ -77,13 +77,15 @@ static int64_t lag_ns(const struct shifts *shifts, const struct shift_change *ch
 
 void shifts_settle(struct shifts *shifts)
 {
-	for (size_t i = 0; i < shifts->count && shifts->newest_shift_ns; i++)
-		shifts->has_step |= lag_ns(shifts, &shifts->changes[i]) != 0;
+	size_t count = shifts->changes.len / sizeof(struct shift_change);
+
+	for (size_t place = 1; place <= count && shifts->newest_shift_ns; place++)
+		shifts->has_step |= lag_ns(shifts, change_at(shifts, place)) != 0;
 }
 
 void shifts_free(struct shifts *shifts)
 {
-	free(shifts->changes);
+	buffer_free(&shifts->changes);
 	map_free(&shifts->last_of_process);
 	map_free(&shifts->carried_of_process);
 	map_free(&shifts->of_carried_edge);

@@ -15,8 +15,7 @@
 /* Set `catalog` and zero the rest. */
 struct shifts {
 	const struct catalog *catalog;
-	struct shift_change *changes;
-	size_t count, capacity;
+	struct buffer changes;
 	/* Each gives 1 + an index in `changes`. */
 	struct map last_of_process, carried_of_process, of_carried_edge;
 	int64_t newest_shift_ns;
