@@ -68,30 +68,43 @@ const SEGMENTS = [
   ],
 ];
 
-test('arrows that cross rotations are back when the files are joined', async (t) => {
-  const daemon = await startControlled(t, { look_back: '0' });
+async function sendSegments(t, formats) {
+  const daemon = await startControlled(t, { look_back: '0', outputs: [{ dir: 'out', formats }] });
   for (const [i, events] of SEGMENTS.entries()) {
     if (i > 0) await daemon.flush();
     await daemon.send(onWallClock(events));
   }
+  return daemon;
+}
+
+const JOINED = [
+  'chain step',
+  'fan fan1',
+  'fan fan2',
+  'first once',
+  'late early',
+  'outer after',
+  'post run',
+  'second twice',
+  'step last',
+];
+
+test('arrows that cross rotations are back when Chrome files are joined', async (t) => {
+  const daemon = await sendSegments(t, ['chrome']);
+  await assertArrows(t, await snapshot(daemon, '--last', '1m'), JOINED);
+  await daemon.stop();
+  await assertArrows(t, await convertFiles([daemon.out]), JOINED);
+});
+
+test('arrows that cross rotations are back when Perfetto files are joined', async (t) => {
+  const daemon = await sendSegments(t);
   const taken = await snapshot(daemon, '--last', '1m');
   const segments = await daemon.stop();
-  const expected = [
-    'chain step',
-    'fan fan1',
-    'fan fan2',
-    'first once',
-    'late early',
-    'outer after',
-    'post run',
-    'second twice',
-    'step last',
-  ];
   const files = segments.map(({ perfetto }) => perfetto);
 
-  await assertArrows(t, taken, expected);
-  await assertArrows(t, await convertFiles([daemon.out]), expected);
-  await assertArrows(t, await convertFiles(files.toReversed()), expected);
+  await assertArrows(t, taken, JOINED);
+  await assertArrows(t, await convertFiles([daemon.out]), JOINED);
+  await assertArrows(t, await convertFiles(files.toReversed()), JOINED);
   await assertArrows(t, await convertFiles(files.slice(1)), [
     'outer after',
     'second twice',
