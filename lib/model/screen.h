@@ -34,6 +34,8 @@ struct screen {
 			     struct str before);
 	/* Settles an unsure place, given the clues in all members of the object. */
 	bool (*is_secret)(struct screen *screen, struct str key, struct str text, unsigned clues);
+	/* Whether the user has listed this key of the top level, or only the defaults have. */
+	bool (*is_listed)(struct screen *screen, struct str key);
 };
 
 /* Stands for the clues of an object until they are needed. */

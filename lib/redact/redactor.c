@@ -106,12 +106,21 @@ static bool is_secret(struct screen *screen, struct str key, struct str text, un
 	       (clues & CLUE_NAMES_PWD && is_password(KEY_PWD, text, false));
 }
 
+static bool is_listed_by_user(struct screen *screen, struct str key)
+{
+	struct redaction listed = *redaction_of(screen);
+
+	listed.credentials = false;
+	return redaction_descend(&listed, SCREEN_TOP, key, &(bool){ false }) == SCREEN_SECRET;
+}
+
 struct screen *redactor_init(struct redactor *redactor, const struct redaction *redaction)
 {
-	*redactor = (struct redactor){ .screen = { redaction->pattern_count ? rewrite_with_patterns
-									    : rewrite,
-						   descend, is_label, clues_in, is_secret },
-				       .redaction = redaction };
+	*redactor = (struct redactor){
+		.screen = { redaction->pattern_count ? rewrite_with_patterns : rewrite, descend,
+			    is_label, clues_in, is_secret, is_listed_by_user },
+		.redaction = redaction
+	};
 	return redaction_is_empty(redaction) ? NULL : &redactor->screen;
 }
 

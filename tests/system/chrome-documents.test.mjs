@@ -164,3 +164,14 @@ test('a counter keeps a series named token, and one that is redacted is counted'
     );
   });
 });
+
+test('a counter loses a series named token if the user lists that key', async (t) => {
+  const daemon = await startControlled(t, { rules: [{ redact: ['token'] }] });
+  await daemon.send([event('C', 'lexer', 1, { args: { token: 41, lines: 7 } })]);
+  await inPerfetto(t, await daemon.stopWithOneSegment(), (trace) => {
+    assert.deepEqual(
+      trace.counters().map(({ name }) => name),
+      ['lexer lines'],
+    );
+  });
+});

@@ -250,7 +250,7 @@ test('a repeated secret is never stored, even beside a plain twin', async (t) =>
     url: `https://a.test/?token=${REDACTED}`,
     headers: ['Authorization', REDACTED, 'Accept', twin],
     header: { name: 'Authorization', value: REDACTED },
-    _redacted_: REDACTED,
+    [REDACTED]: REDACTED,
   };
   const { perfetto } = await daemon.stopWithOneSegment();
   await assertReadsAs(perfetto, slicesWith(times(OFTEN, () => shown)));

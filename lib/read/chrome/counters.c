@@ -63,8 +63,10 @@ static COLD struct arg unredact_count(struct making making, struct sent_series *
 	struct json_scanner *scanner = &sent->scanner;
 	struct json_number number = { 0 };
 	struct json_string key;
+	struct screen *screen = making.batch->catalog->screen;
+	struct str name = catalog_text(making.batch->catalog, arg.key);
 
-	if (!names_a_count(catalog_text(making.batch->catalog, arg.key)))
+	if (!names_a_count(name) || !screen || screen->is_listed(screen, name))
 		return arg;
 	if (!sent->next) {
 		*scanner =

@@ -5,6 +5,7 @@
  * held and sorted here. */
 #include "lib/base/alloc.h"
 #include "lib/model/args.h"
+#include "lib/model/piece.h"
 #include "lib/read/perfetto/trace.h"
 
 /* An async track that is out of order and has more events than this becomes a thread. */
@@ -53,13 +54,6 @@ static const struct event *pop(struct buffer *stack)
 	return (const struct event *)(stack->data + stack->len);
 }
 
-/* The pieces of one slice, in whichever files they come, have one key. */
-static uint64_t piece_key(const struct event *piece, uint64_t id)
-{
-	return hash_pair(hash_pair((uint64_t)piece->ts_ns, id),
-			 hash_pair((uint64_t)piece->thread << 32 | piece->name, piece->category));
-}
-
 /* Nested slices may be alike in all of their key: there are as many as any one file has. */
 static bool is_first_piece(struct perfetto_trace *trace, uint64_t key)
 {
@@ -81,7 +75,7 @@ static void begin(struct perfetto_trace *trace, struct track *track, struct even
 	slice.kind = is_piece ? EVENT_BEGIN : EVENT_SLICE;
 	if (is_piece) {
 		slice.ts_ns = piece.began_ns;
-		slice.stack_slot = piece_key(&slice, piece.id);
+		slice.stack_slot = key_of_piece(&slice, slice.ts_ns, piece.id);
 	} else if (cpu_ns >= 0) {
 		slice.flags |= EVENT_HAS_CPU;
 	}
