@@ -174,7 +174,8 @@ const needsRoot = { skip: process.getuid() !== 0 && 'needs root, to be other use
 test('a log joins only a process that could have written it', needsRoot, async (t) => {
   const logs = watchedDir(t);
   // As the service, it cannot see the descriptors of other users' processes.
-  const daemon = await logs.start({ wrapper: ['setpriv', '--bounding-set=-sys_ptrace'] });
+  const wrapper = ['setpriv', '--bounding-set=-sys_ptrace,-dac_override,-dac_read_search'];
+  const daemon = await logs.start({ wrapper });
   const [OWNER, STRANGER] = [61_001, 61_002];
   const service = new Child('cat', [], { uid: OWNER, gid: OWNER });
   t.after(() => service.kill());
@@ -182,8 +183,8 @@ test('a log joins only a process that could have written it', needsRoot, async (
   const isolates = [
     ['main', '0x5000', OWNER],
     ['worker', '0x7f0000001000', OWNER],
-    ['falseMain', '0x6000', STRANGER],
     ['falseWorker', '0x7f0000002000', STRANGER],
+    ['falseMain', '0x6000', STRANGER],
   ];
   for (const [i, [name, address, uid]] of isolates.entries()) {
     fs.writeFileSync(logs.file('next'), tickLines(name, 0, 3));

@@ -96,6 +96,21 @@ describe('copytruncate', { concurrency: 2 }, () => {
     await assertSequences(t, await (await logs.start()).stop(), { a: 40 });
   });
 
+  test('of copies that do not match, those made since the first start are read', async (t) => {
+    const logs = watchedDir(t, 'app.log');
+    const log = logs.file('app.log');
+    fs.writeFileSync(log, eventLines('earlier', 0, 5));
+    copyTruncate(log);
+    fs.appendFileSync(log, A(0, 10));
+    await (await logs.start()).stop();
+    for (const round of [1, 2]) {
+      fs.appendFileSync(log, A(10 * round, 10 * round + 10));
+      copyTruncate(log, `${log}-2027010${round}`);
+      fs.utimesSync(`${log}-2027010${round}`, 0, Date.now() / 1000 + round);
+    }
+    await assertAllOnce(t, await logs.start(), { a: 30 });
+  });
+
   test('a log that is rewritten longer counts as no loss', async (t) => {
     const { log, daemon } = await afterReading(t, '*.log', A(0, 5));
     await unseen(daemon, () => fs.writeFileSync(log, A(5, 20)));

@@ -130,6 +130,7 @@ struct copy_search {
 	const struct stat *status; /* of the log */
 	char *dir;
 	bool found;
+	int64_t marked_copy_ns; /* when the latest copy that fits the mark was written */
 };
 
 /* What was written and truncated between two looks has no mark. A copy of that is known by its
@@ -138,7 +139,8 @@ static bool is_copy_of_unread(const struct copy_search *search, const struct can
 {
 	const struct tailed_file *log = search->log;
 	int64_t written_ns = timespec_ns(copy->status->st_mtim);
-	int64_t since_ns = log->checked_change_ns ? log->checked_change_ns : file_birth_ns(log->fd);
+	int64_t since_ns = log->checked_change_ns || !log->was_copied ? log->checked_change_ns
+								      : file_birth_ns(log->fd);
 	const struct tailed_file *known = file_table_find(search->table, copy->status);
 	bool has_read = log->mark.offset && !log->is_truncated;
 
@@ -182,10 +184,12 @@ static void try_path(struct copy_search *search, const char *path)
 	if (copy.fd < 0)
 		return;
 	/* The mark of a truncated log has been passed on already. */
-	if (is_copy_of(log, &copy))
+	if (is_copy_of(log, &copy)) {
 		search->found |= !log->is_truncated && pass_to(search->table, log, &copy, true);
-	else if (search->status && is_copy_of_unread(search, &copy))
+		search->marked_copy_ns = MAX(search->marked_copy_ns, timespec_ns(status.st_mtim));
+	} else if (search->status && is_copy_of_unread(search, &copy)) {
 		search->found |= pass_to(search->table, log, &copy, false);
+	}
 	close(copy.fd);
 }
 
@@ -201,10 +205,17 @@ static void try_name(void *context, const char *name)
 static bool pass_to_copies(struct file_table *table, struct tailed_file *log,
 			   const struct stat *status)
 {
-	struct copy_search search = { table, log, status, log_file_directory(log->matched_path),
-				      false };
+	struct copy_search search = { .table = table,
+				      .log = log,
+				      .status = status,
+				      .dir = log_file_directory(log->matched_path) };
 
 	file_list(search.dir, "*", try_name, &search);
+	/* While we were stopped it may have been truncated again, and those copies are newer. */
+	if (!log->checked_change_ns && search.marked_copy_ns) {
+		log->checked_change_ns = search.marked_copy_ns;
+		file_list(search.dir, "*", try_name, &search);
+	}
 	free(search.dir);
 	return search.found;
 }
