@@ -27,6 +27,17 @@ static void start_timeline(struct segment *segment)
 	});
 }
 
+static int64_t last_arrival_ns(const struct block *block)
+{
+	struct arrivals arrivals = block_arrivals(block);
+	struct str events;
+	int64_t last_ns = 0;
+
+	for (int64_t ns; arrivals_take(&arrivals, &events, &ns);)
+		last_ns = ns;
+	return last_ns;
+}
+
 static void add_with_moments(struct segment *segment, const struct block *block)
 {
 	struct arrivals arrivals = block_arrivals(block);
@@ -59,6 +70,7 @@ static int load_events(struct segment *segment)
 			segment->started_ns = block.arrival_ns;
 			start_timeline(segment);
 		}
+		timeline_set_arrival(segment->timeline, last_arrival_ns(&block));
 		if (segment->moment_ns)
 			add_with_moments(segment, &block);
 		else

@@ -151,6 +151,8 @@ static int add_arrivals(struct loading *loading, struct translator *translator, 
 		if (arrival_ns < window->counted_until_ns)
 			copy->count = 0;
 	}
+	if (is_before)
+		timeline_set_arrival(loading->lead_in, arrival_ns);
 	timeline_add(is_before ? loading->lead_in : loading->timeline,
 		     buffer_str(&loading->copies));
 	if (window->max_catalog_bytes &&

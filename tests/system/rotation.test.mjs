@@ -218,3 +218,45 @@ test("a process that leaks begins loses its own, and not another's older one", a
   const { slices } = await readSpeedscope(segments[1]);
   assert.deepEqual(outline(slices), ['open 0 200']);
 });
+
+const HOUR_US = 3600e6;
+
+/** The lengths of the pieces of `long`, in microseconds, if each batch gets a segment. */
+async function piecesOfLong(t, ...batches) {
+  const daemon = await startDaemon(t);
+  for (const batch of batches) {
+    await daemon.send(batch);
+    await daemon.rotate();
+  }
+  const files = await Promise.all((await daemon.stop()).map(readSpeedscope));
+  const pieces = files.flatMap(({ slices }) => slices.filter(({ name }) => name === 'long'));
+  return pieces.map(({ dur }) => Number(dur) / 1000);
+}
+
+for (const [when, ahead] of [
+  ['a minute', 60e6],
+  ['three days', 72 * HOUR_US],
+]) {
+  test(`events dated ${when} ahead neither cut nor age an open slice`, async (t) => {
+    const start = Date.now() * 1000 - 2e6;
+    const pieces = await piecesOfLong(
+      t,
+      [B('long', start), X('a', start, 100), X('future', start + ahead, 1)],
+      [X('future', start + ahead, 1)],
+      [X('b', start + 200, 100), X('ends in the future', start, ahead, { tid: 2 })],
+      [E('long', start + 2e6)],
+    );
+    assert.deepEqual(pieces, [100, 200, 2e6 - 300]);
+  });
+}
+
+test('a process whose clock is ahead has its slices cut by that clock', async (t) => {
+  const start = Date.now() * 1000 + HOUR_US;
+  const pieces = await piecesOfLong(
+    t,
+    [B('long', start), X('a', start, 100)],
+    [X('b', start + 200, 100)],
+    [E('long', start + 1000)],
+  );
+  assert.deepEqual(pieces, [100, 200, 700]);
+});

@@ -249,6 +249,16 @@ test('a slice whose process was silent in the window is found in a later file', 
   });
 });
 
+test('a begin dated days ahead does not hide what was open before the window', async (t) => {
+  const daemon = await startControlled(t);
+  await daemon.send([B('open', now()), B('future', now() + 72 * 3600e6, { tid: 2 })]);
+  const from = await moment();
+  await daemon.send([X('new', now(), 1)]);
+  await inPerfetto(t, await snapshot(daemon, '--from', from), (trace) =>
+    assert.deepEqual(names(trace), ['future', 'new', 'open']),
+  );
+});
+
 test('older events come from the output that serves best', async (t) => {
   const outputs = [
     { dir: 'out', formats: ['speedscope'] },
