@@ -13,10 +13,6 @@
 /* Processes this far apart are on different clocks, and one axis would show neither. */
 #define AXIS_MAX_GAP_NS (30 * NS_PER_DAY)
 
-#ifndef MAX_REPEATED_COUNTS
-#define MAX_REPEATED_COUNTS 2000000
-#endif
-#define MAX_REPEATED_OTHERS MIN(10000, MAX_REPEATED_COUNTS)
 
 void roster_catch_up(struct roster *roster)
 {
