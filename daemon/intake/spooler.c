@@ -105,11 +105,11 @@ static void on_sync_due(uv_timer_t *timer)
 	advance(spooler);
 }
 
-static void set_error(struct spooler *spooler, const char *action, int err)
+static void set_error(struct spooler *spooler, int err)
 {
 	if (err && !spooler->error)
-		log_error("cannot %s the spool in %s: %s; senders wait while this is retried",
-			  action, spooler->file.dir->path,
+		log_error("cannot write the spool in %s: %s; senders wait while this is retried",
+			  spooler->file.dir->path,
 			  err == -EWOULDBLOCK ? "another traced has taken it" : strerror(-err));
 	else if (!err && spooler->error)
 		log_info("the spool is being written again");
@@ -143,7 +143,7 @@ static void after_write(uv_work_t *work, int status)
 	spooler->write.is_busy = false;
 	spooler->disk_free_bytes = spooler->write.free_bytes;
 	if (spooler->write.error || !spooler->needs_repair)
-		set_error(spooler, "write", spooler->write.error);
+		set_error(spooler, spooler->write.error);
 	if (!spooler->write.error)
 		retire(spooler);
 	advance(spooler);
@@ -163,7 +163,7 @@ static void after_sync(uv_work_t *work, int status)
 		log_warning("the spool in %s was removed or renamed, and is made again",
 			    spooler->file.dir->path);
 	else if (err || (spooler->sync.repairs && !spooler->write.error))
-		set_error(spooler, "sync", err);
+		set_error(spooler, err);
 	if (!err) {
 		spooler->synced = spooler->sync.target;
 		if (spooler->sync.seals)

@@ -59,7 +59,7 @@ describe('durability', { concurrency: true }, () => {
     faults.off('sync');
     await sent;
     assert.equal((await flushed(daemon)).spool.error, undefined);
-    assert.equal(logLines(daemon, /cannot sync the spool/).length, 1, daemon.stderr);
+    assert.equal(logLines(daemon, /cannot write the spool/).length, 1, daemon.stderr);
     await assertSequences(t, await daemon.stop(), { before: 100, during: 100 });
   });
 

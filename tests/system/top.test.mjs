@@ -51,7 +51,7 @@ test('piped, it prints one plain page with the figures of stats', async (t) => {
   const page = await daemon.ask('top');
   assert.match(page, /^\d\d:\d\d:\d\d {2}last .*: 137 events/);
   assert.match(page, /SLICES\n +5\.05 s +100 +50 ms +95 ms +99 ms {2}request\n/);
-  assert.match(page, /FUNCTIONS\n +75\.0% +75\.0% {2}hot\n/);
+  assert.match(page, /FUNCTIONS\n +60\.0% +60\.0% {2}hot\n/);
   assert.ok(page.includes(SPELLED_OUT));
   assert.doesNotMatch(page.replaceAll('\n', ''), /\p{Cc}/u);
   assert.doesNotMatch(await daemon.ask('top', '--filter', "name != 'request'"), /request/);

@@ -333,7 +333,8 @@ function instant(name, args) {
 
 /** @type {typeof import('../types.js').counter} */
 function counter(name, value) {
-  events.counter(events.toName(name), now(), events.toArgs(value));
+  // A missing value is the caller's mistake. As text, the daemon reports it.
+  events.counter(events.toName(name), now(), events.toArgs(value ?? 'no value'));
 }
 
 /** @type {typeof import('../types.js').flush} */

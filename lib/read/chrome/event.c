@@ -232,6 +232,16 @@ ALWAYS_INLINE struct event *begin_on_thread(struct making making, enum event_kin
 	return seal(event, flags | EVENT_HAS_CPU, extras);
 }
 
+/* Such an id can be seen and searched for already. */
+static bool is_named_by_id(struct making making)
+{
+	const struct event *event =
+		(const struct event *)(making.batch->events.data + making.fields->event_offset);
+
+	return str_equal(text_of(making, FIELD_ID),
+			 catalog_text(making.batch->catalog, event->name));
+}
+
 /* An async event or a flow point. NULL if it has no id. */
 ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kind, uint64_t file_id)
 {
@@ -242,7 +252,8 @@ ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kin
 
 	unsigned flags = take_id(making, FIELD_ID, &extras.id);
 
-	if (unlikely(flags & ID_HASHED) && (kind == EVENT_BEGIN || kind == EVENT_INSTANT))
+	if (unlikely(flags & ID_HASHED) && (kind == EVENT_BEGIN || kind == EVENT_INSTANT) &&
+	    !is_named_by_id(making))
 		append_id_arg(making, STR("async_id"));
 	/* In the daemon's files these are the two ends of a numbered arrow: see ARROW_SHARED. */
 	if (unlikely(file_id) && (kind == EVENT_FLOW_START || kind == EVENT_FLOW_FINISH)) {
