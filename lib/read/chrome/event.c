@@ -235,11 +235,10 @@ ALWAYS_INLINE struct event *begin_on_thread(struct making making, enum event_kin
 /* Such an id can be seen and searched for already. */
 static bool is_named_by_id(struct making making)
 {
-	const struct event *event =
-		(const struct event *)(making.batch->events.data + making.fields->event_offset);
+	const struct chrome_scalar *scalars = making.fields->scalars;
 
-	return str_equal(text_of(making, FIELD_ID),
-			 catalog_text(making.batch->catalog, event->name));
+	return has(making, FIELD_NAME) &&
+	       str_equal(scalars[FIELD_ID].text.raw, scalars[FIELD_NAME].text.raw);
 }
 
 /* An async event or a flow point. NULL if it has no id. */
