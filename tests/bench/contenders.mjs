@@ -1,5 +1,5 @@
 // The ways in which traced processes an input, and the yardstick. Each resolves to its cost, and
-// throws unless the work was done.
+// throws unless the work was done. An input with a `program` goes to that build of traced.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -63,7 +63,7 @@ function throughDaemon(input, { compress = false, ...settings }, feed) {
   return withOutputs(input, gzipIf(compress, BOTH), async (dir) => {
     const control = path.join(scratchDir(), 'control.sock');
     const config = { listen: newUnixAddress(), control, outputs: [{ dir, compress }], ...settings };
-    const daemon = start(TRACED, ['run', '-c', configFile(config)]);
+    const daemon = start(input.program ?? TRACED, ['run', '-c', configFile(config)]);
     let cost;
     try {
       const [, address] = await daemon.logged(/listening on (\S+)\s/);
@@ -96,7 +96,12 @@ export function tail(input) {
   return throughDaemon(input, { tail: input.file }, async (_, control) => {
     for (let before = -1, received; received !== before;) {
       await sleep(POLL_MS);
-      const { stdout } = await measure(TRACED, ['status', '--json', '--control', control]);
+      const { stdout } = await measure(input.program ?? TRACED, [
+        'status',
+        '--json',
+        '--control',
+        control,
+      ]);
       [before, received] = [received, JSON.parse(stdout).events.received];
     }
   });
@@ -108,7 +113,12 @@ export function convert(input, { to = BOTH, compress = false, rules = undefined 
     const files = suffixes.map((suffix) => path.join(dir, `out${suffix}`));
     const flags = files.flatMap((file) => ['-o', file]);
     if (rules) flags.push('-c', configFile({ rules }));
-    const cost = await measure(TRACED, ['convert', '--strict', input.file, ...flags]);
+    const cost = await measure(input.program ?? TRACED, [
+      'convert',
+      '--strict',
+      input.file,
+      ...flags,
+    ]);
     await assertHolds(files[0], input, { rules });
     return cost;
   });
