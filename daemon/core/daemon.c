@@ -279,8 +279,8 @@ static void start(struct daemon *daemon)
 		close_all(daemon);
 		return;
 	}
-	/* Once the open segment has the marks, those before it can be finished and removed. */
-	intake_checkpoint(&daemon->intake);
+	if (!intake_start(&daemon->intake))
+		finisher_segments_closed(&daemon->finisher, daemon->intake.segment);
 	tail_catch_up(&daemon->tail);
 	greet(daemon);
 	fleet_configure(&daemon->fleet, daemon->config);

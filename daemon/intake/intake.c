@@ -63,6 +63,18 @@ void intake_checkpoint(struct intake *intake)
 	sync_all(intake);
 }
 
+bool intake_start(struct intake *intake)
+{
+	bool has_earlier = intake->spooler.written.segment;
+
+	add_block(intake);
+	if (has_earlier)
+		sync_all(intake);
+	else
+		intake_flush(intake);
+	return has_earlier;
+}
+
 static void on_flush_due(uv_timer_t *timer)
 {
 	intake_flush(CONTAINER_OF(timer, struct intake, flush_timer));

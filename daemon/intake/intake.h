@@ -61,6 +61,9 @@ struct intake {
 /* Set `config`, `ledger`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
 void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
 		 struct spool_position last);
+/* Writes the first block, which has the marks. Returns whether an earlier process left segments:
+ * those can be finished and removed once that block is synced. */
+bool intake_start(struct intake *intake);
 /* Closes the segment, and goes on by `config`. */
 void intake_configure(struct intake *intake, const struct config *config);
 void intake_close(struct intake *intake);

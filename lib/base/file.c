@@ -229,7 +229,7 @@ int file_load(const char *path, size_t max_bytes, struct buffer *content)
 	return err;
 }
 
-int file_replace(const char *path, struct str content)
+int file_replace(const char *path, struct str content, bool syncs_name)
 {
 	struct draft draft;
 	int err = draft_open(&draft, path, 0600);
@@ -239,5 +239,5 @@ int file_replace(const char *path, struct str content)
 	if (!err)
 		err = draft_publish(&draft, true);
 	draft_discard(&draft);
-	return err ? err : file_sync_name(path);
+	return err || !syncs_name ? err : file_sync_name(path);
 }

@@ -54,5 +54,6 @@ int file_list(const char *dir, const char *pattern, void (*visit)(void *context,
 	      void *context);
 /* Appends a whole file, and puts a NUL after it. -EFBIG past `max_bytes`. */
 int file_load(const char *path, size_t max_bytes, struct buffer *content);
-/* Replaces a small private file so that a crash leaves the old or the new content. */
-int file_replace(const char *path, struct str content);
+/* Replaces a small private file so that a crash leaves the old or the new content. Without
+ * `syncs_name`, a power cut may bring the old one back. */
+int file_replace(const char *path, struct str content, bool syncs_name);

@@ -154,7 +154,7 @@ static int save_carry(struct segment *segment, struct str marks)
 	block_make_head(&content, &chain, &segment->carry_catalog, block);
 	buffer_append_str(&content, block.events);
 
-	int err = file_replace(path, buffer_str(&content));
+	int err = file_replace(path, buffer_str(&content), true);
 
 	buffer_free(&content);
 	free(path);

@@ -26,7 +26,9 @@ struct key key_before(const struct scan *scan, const char *end)
 	const char *name_end = before_quotes(quote);
 	struct key key = { .name = name_before(name_end), .start = name_end };
 
-	if (!key.name.len)
+	/* The commonest colon is that of "/dir/file.c:12", which is not worth looking up. */
+	if (!key.name.len ||
+	    (key.name.data[-1] == '/' && *name_end == ':' && is_digit(name_end[1])))
 		return key;
 	/* The name has taken the letter of an escaped line break, unless it is "\token". */
 	if (key.name.data[-1] == '\\' && is_one_of(*key.name.data, "nrt") &&

@@ -161,16 +161,21 @@ uint64_t store_consumer_key(const char *name)
 	return hash_str(str_of(name), 0);
 }
 
-int store_save_marks(const char *path, struct str marks)
+static int save_marks(const char *path, struct str marks, bool syncs_name)
 {
 	struct buffer content = { 0 };
 
 	block_make_head(&content, NULL, NULL, (struct block){ .marks = marks });
 
-	int err = file_replace(path, buffer_str(&content));
+	int err = file_replace(path, buffer_str(&content), syncs_name);
 
 	buffer_free(&content);
 	return err;
+}
+
+int store_save_marks(const char *path, struct str marks)
+{
+	return save_marks(path, marks, true);
 }
 
 bool store_load_marks(const char *path, struct buffer *marks)
@@ -214,7 +219,8 @@ int store_save_cursors(const char *dir, const struct map *cursors)
 		if (slot->value)
 			mark_append(&marks, STR_OF_VALUE(slot->key), STR_OF_VALUE(slot->value));
 
-	int err = store_save_marks(path, buffer_str(&marks));
+	/* With older cursors, a later process only writes the same files again. */
+	int err = save_marks(path, buffer_str(&marks), false);
 
 	buffer_free(&marks);
 	free(path);

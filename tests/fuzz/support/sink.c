@@ -79,7 +79,7 @@ static void spool_batch(struct sink *sink, struct batch *batch)
 
 	block_make_head(&content, &(struct block_chain){ 0 }, batch->catalog, block);
 	buffer_append_str(&content, block.events);
-	REQUIRE(file_replace(path, buffer_str(&content)) == 0);
+	REQUIRE(file_replace(path, buffer_str(&content), false) == 0);
 	batch->events.len = 0;
 	catalog_reset(batch->catalog);
 	buffer_free(&content);
