@@ -10,7 +10,7 @@
 #include "lib/timeline/carry.h"
 
 struct search {
-	struct sieve sieve;
+	struct event_filter event_filter;
 	struct event_consumer to_open_slices;
 	struct timeline *open_slices;
 	int64_t to_ns;
@@ -19,11 +19,13 @@ struct search {
 };
 
 /* A loader keeps begins and ends anyway, and of our files only cut slices are read as those. */
-static bool take_property(struct sieve *sieve, const struct event *event)
+static bool take_property(struct event_filter *event_filter, const struct event *event)
 {
 	/* As carried, so that a process with no open slice stays out. */
 	if (event->kind == EVENT_PROPERTY)
-		timeline_add_carried(CONTAINER_OF(sieve, struct search, sieve)->open_slices, event);
+		timeline_add_carried(
+			CONTAINER_OF(event_filter, struct search, event_filter)->open_slices,
+			event);
 	return false;
 }
 
@@ -81,7 +83,7 @@ static void read_files(struct loader *loader, const struct finished_file *files,
 
 int later_files_save_open_slices(const struct finished_file *files, size_t count, int64_t to_ns)
 {
-	struct search search = { .sieve = { take_property },
+	struct search search = { .event_filter = { take_property },
 				 .to_open_slices = { take_slice },
 				 .to_ns = to_ns };
 	struct loader loader;
@@ -91,7 +93,7 @@ int later_files_save_open_slices(const struct finished_file *files, size_t count
 	struct timeline_options options = loader_timeline_options(&loader);
 
 	search.open_slices = timeline_new(&options);
-	loader.sieve = &search.sieve;
+	loader.event_filter = &search.event_filter;
 	read_files(&loader, files, count);
 
 	int err = timeline_close(loader.timeline);
@@ -99,7 +101,7 @@ int later_files_save_open_slices(const struct finished_file *files, size_t count
 	err = err ? err : timeline_drain(loader.timeline, &search.to_open_slices);
 	timeline_free(loader.timeline);
 	loader.timeline = search.open_slices;
-	loader.sieve = NULL;
+	loader.event_filter = NULL;
 	if (!err)
 		err = search.found ? timeline_close(loader.timeline) : -ENOENT;
 

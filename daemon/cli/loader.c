@@ -12,7 +12,7 @@
 #define SORT_BYTES (20 * MiB)
 
 /* A begin or an end is judged later, as its slice. */
-static void sift(struct sieve *sieve, struct buffer *events)
+static void sift(struct event_filter *event_filter, struct buffer *events)
 {
 	size_t kept = 0;
 
@@ -21,7 +21,7 @@ static void sift(struct sieve *sieve, struct buffer *events)
 
 		size = event->size;
 		if (event->kind == EVENT_BEGIN || event->kind == EVENT_END ||
-		    sieve->passes(sieve, event)) {
+		    event_filter->passes(event_filter, event)) {
 			memmove(events->data + kept, event, size);
 			kept += size;
 		}
@@ -76,8 +76,8 @@ void loader_drain(struct loader *loader)
 	struct batch *batch = &loader->batch;
 
 	note_contents(loader, buffer_str(&batch->events));
-	if (loader->sieve)
-		sift(loader->sieve, &batch->events);
+	if (loader->event_filter)
+		sift(loader->event_filter, &batch->events);
 	timeline_add(loader->timeline, buffer_str(&batch->events));
 	buffer_reset(&batch->events, 4 * BATCH_FULL_BYTES);
 }
@@ -192,7 +192,7 @@ bool loader_export(struct loader *loader, struct filtering *filtering, struct ex
 					 .tally = &loader->tally,
 					 .memory_bytes = SORT_BYTES / 4,
 					 .scratch_dir = loader->scratch_dir,
-					 .sieve = loader->sieve,
+					 .event_filter = loader->event_filter,
 					 .mode = loader->is_private ? OUTPUT_FILE_MODE : 0666,
 					 .write_empty = true };
 

@@ -10,9 +10,9 @@
 
 struct loader {
 	const struct reader *reader; /* may be set after loader_init(); else the content decides */
-	struct sieve *sieve;         /* likewise: what it refuses is passed over */
-	bool allows_empty;           /* likewise: a file with no events draws no warning */
-	bool is_private;             /* likewise: other users may not read the files written */
+	struct event_filter *event_filter; /* likewise: what it refuses is passed over */
+	bool allows_empty;                 /* likewise: a file with no events draws no warning */
+	bool is_private; /* likewise: other users may not read the files written */
 	const char *scratch_dir;
 	struct catalog catalog;
 	struct tally tally;

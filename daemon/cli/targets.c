@@ -101,7 +101,7 @@ static void on_interrupt(int number)
 static int prepare(struct export_file *file, const char *name)
 {
 	struct stat status;
-	struct draft probe;
+	struct atomic_file probe;
 
 	if (is_standard(name) || (stat(name, &status) == 0 && !S_ISREG(status.st_mode))) {
 		file->fd = is_standard(name) ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -113,9 +113,9 @@ static int prepare(struct export_file *file, const char *name)
 
 	file->path = real ? real : must_strdup(name);
 
-	int err = draft_open(&probe, file->path, 0600);
+	int err = atomic_file_open(&probe, file->path, 0600);
 
-	draft_discard(&probe);
+	atomic_file_discard(&probe);
 	return err;
 }
 
@@ -131,7 +131,7 @@ bool targets_prepare(struct targets *targets)
 			log_error("cannot write %s: %s", targets->names[i], strerror(-err));
 			return false;
 		}
-		hidden_paths[i] = file->path ? draft_hidden_path(file->path) : NULL;
+		hidden_paths[i] = file->path ? atomic_file_hidden_path(file->path) : NULL;
 	}
 	for (size_t i = 0; i < COUNT_OF(interruptions); i++)
 		if (signal(interruptions[i], on_interrupt) == SIG_IGN)

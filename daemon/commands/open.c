@@ -6,7 +6,7 @@
 #include "daemon/base/clock.h"
 #include "daemon/cli/viewable.h"
 #include "daemon/viewers/browser.h"
-#include "daemon/viewers/handover.h"
+#include "daemon/viewers/trace_server.h"
 #include "lib/base/alloc.h"
 
 #define DEFAULT_TIMEOUT_NS (2 * NS_PER_MINUTE)
@@ -89,10 +89,10 @@ static char *read_options(const struct arguments *arguments, const struct viewer
 	return port ? read_port(port, &plan->port) : NULL;
 }
 
-static bool take_port(const struct plan *plan, struct handover *handover)
+static bool take_port(const struct plan *plan, struct trace_server *trace_server)
 {
 	const struct viewer *viewer = plan->site.viewer;
-	int err = handover_listen(handover, plan->port);
+	int err = trace_server_listen(trace_server, plan->port);
 
 	if (err)
 		log_error("cannot listen on 127.0.0.1:%u: %s", plan->port, strerror(-err));
@@ -102,7 +102,7 @@ static bool take_port(const struct plan *plan, struct handover *handover)
 		log_info("%s fetches from no other port by default; stop what holds it, such as "
 			 "trace_processor or another 'traced open', or give --port or --in",
 			 viewer->title);
-	if (!err && handover->port != viewer->only_port)
+	if (!err && trace_server->port != viewer->only_port)
 		log_info("%s fetches from a port other than %u only with its flag \"%s\" enabled",
 			 viewer->title, viewer->only_port, viewer->port_flag);
 	return !err;
@@ -110,15 +110,15 @@ static bool take_port(const struct plan *plan, struct handover *handover)
 
 /* Returns the browser's process, or 0. */
 static pid_t announce(const struct arguments *arguments, const struct plan *plan,
-		      const struct handover *handover)
+		      const struct trace_server *trace_server)
 {
-	char *link = site_link(&plan->site, handover->port, handover->path);
+	char *link = site_link(&plan->site, trace_server->port, trace_server->path);
 	pid_t browser = 0;
 
 	log_info("waiting up to %s for %s to fetch the trace",
 		 format_duration(plan->timeout_ns).text, plan->site.viewer->title);
 	if (browser_is_beyond_ssh()) {
-		char *command = browser_forwarding_command(handover->port);
+		char *command = browser_forwarding_command(trace_server->port);
 
 		log_info(
 			"run this on the machine that has your browser, then open the link there:");
@@ -134,11 +134,11 @@ static pid_t announce(const struct arguments *arguments, const struct plan *plan
 }
 
 static bool serve(const struct arguments *arguments, const struct plan *plan,
-		  struct handover *handover, int file)
+		  struct trace_server *trace_server, int file)
 {
 	const struct viewer *viewer = plan->site.viewer;
 	char *name = viewer_file_name(viewer, arguments->operands[0]);
-	int err = handover_start(handover, file, name, plan->site.origin);
+	int err = trace_server_start(trace_server, file, name, plan->site.origin);
 
 	free(name);
 	if (err) {
@@ -146,35 +146,37 @@ static bool serve(const struct arguments *arguments, const struct plan *plan,
 		return false;
 	}
 
-	pid_t browser = announce(arguments, plan, handover);
+	pid_t browser = announce(arguments, plan, trace_server);
 	int64_t start_ns = clock_ns(CLOCK_BOOTTIME);
 
 	/* A transfer that has begun may finish, however slow the tunnel. */
-	while (!handover->delivered &&
-	       (handover->transfers || clock_ns(CLOCK_BOOTTIME) - start_ns < plan->timeout_ns)) {
-		handover_run(handover, CHECK_EVERY_MS);
+	while (!trace_server->delivered &&
+	       (trace_server->transfers ||
+		clock_ns(CLOCK_BOOTTIME) - start_ns < plan->timeout_ns)) {
+		trace_server_run(trace_server, CHECK_EVERY_MS);
 		browser_check(&browser);
 	}
-	if (handover->delivered)
-		log_info("sent %s to %s", format_size(handover->file_bytes).text, viewer->title);
+	if (trace_server->delivered)
+		log_info("sent %s to %s", format_size(trace_server->file_bytes).text,
+			 viewer->title);
 	else
 		log_error("%s did not fetch the trace within %s; --timeout allows longer",
 			  viewer->title, format_duration(plan->timeout_ns).text);
-	return handover->delivered;
+	return trace_server->delivered;
 }
 
 static bool show(const struct arguments *arguments, const struct plan *plan,
 		 struct filtering *filtering)
 {
-	struct handover handover;
+	struct trace_server trace_server;
 	/* The port comes first, so that no long conversion is wasted. */
-	int file = take_port(plan, &handover)
+	int file = take_port(plan, &trace_server)
 			   ? viewable_open(plan->site.viewer, arguments->operands,
 					   arguments->operand_count, filtering)
 			   : -1;
-	bool shown = file >= 0 && serve(arguments, plan, &handover, file);
+	bool shown = file >= 0 && serve(arguments, plan, &trace_server, file);
 
-	handover_close(&handover);
+	trace_server_close(&trace_server);
 	if (file >= 0)
 		close(file);
 	return shown;

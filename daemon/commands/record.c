@@ -8,8 +8,8 @@
 #include "daemon/cli/loader.h"
 #include "daemon/cli/targets.h"
 #include "daemon/outputs/file_names.h"
-#include "daemon/record/keeper.h"
 #include "daemon/record/private_daemon.h"
+#include "daemon/record/supervisor.h"
 #include "lib/base/alloc.h"
 
 /* As in a shell. */
@@ -41,7 +41,7 @@ struct recorder {
 	struct loader loader;
 	struct workspace workspace;
 	struct launch launch;
-	struct keeper keeper;
+	struct supervisor supervisor;
 };
 
 /* Returns NULL, or what is wrong, to be freed. */
@@ -84,7 +84,7 @@ static bool write_targets(struct recorder *recorder)
 static bool record_in_workspace(struct recorder *recorder)
 {
 	const struct arguments *arguments = recorder->arguments;
-	const struct outcome *outcome = &recorder->keeper.outcome;
+	const struct outcome *outcome = &recorder->supervisor.outcome;
 	pid_t collector = private_daemon_start(&recorder->workspace);
 
 	if (collector < 0)
@@ -92,7 +92,7 @@ static bool record_in_workspace(struct recorder *recorder)
 
 	bool ran = launch_prepare(&recorder->launch, &recorder->workspace, arguments->operands,
 				  arguments->operand_count) &&
-		   keeper_run(&recorder->keeper, &recorder->launch, &recorder->workspace);
+		   supervisor_run(&recorder->supervisor, &recorder->launch, &recorder->workspace);
 	bool complete = private_daemon_stop(collector);
 
 	if (outcome->start_error)
@@ -102,8 +102,8 @@ static bool record_in_workspace(struct recorder *recorder)
 		return false;
 	if (outcome->has_survivors)
 		log_warning("the command left processes running, which are recorded no further");
-	/* Writing can take a while, so it can be interrupted. The keeper then tidies up. */
-	keeper_release_signals(&recorder->keeper);
+	/* Writing can take a while, so it can be interrupted. The supervisor then tidies up. */
+	supervisor_release_signals(&recorder->supervisor);
 	return write_targets(recorder) && complete;
 }
 
@@ -113,13 +113,13 @@ static bool record_command_line(struct recorder *recorder)
 		return false;
 	for (size_t i = 0; i < recorder->targets.count; i++)
 		recorder->launch.yields_stdout |= !strcmp(recorder->targets.names[i], "-");
-	keeper_hold_signals(&recorder->keeper);
+	supervisor_hold_signals(&recorder->supervisor);
 	if (!workspace_create(&recorder->workspace, recorder->loader.scratch_dir))
 		return false;
 
 	bool recorded = record_in_workspace(recorder);
 
-	keeper_dismiss(&recorder->keeper, &recorder->workspace);
+	supervisor_dismiss(&recorder->supervisor, &recorder->workspace);
 	return recorded;
 }
 
@@ -167,7 +167,7 @@ static enum exit_status record(const struct arguments *arguments)
 	filtering_free(&recorder.filtering);
 	targets_free(&recorder.targets);
 	loader_free(&recorder.loader);
-	end_as_command_did(recorder.keeper.outcome);
+	end_as_command_did(recorder.supervisor.outcome);
 	return status;
 }
 

@@ -45,7 +45,8 @@ static const struct option_spec options[] = {
 };
 
 struct snapshot {
-	struct sieve sieve; /* for finished files, which do not say when an event arrived */
+	struct event_filter
+		event_filter; /* for finished files, which do not say when an event arrived */
 	int64_t from_ns, to_ns;
 	struct targets targets;
 	struct filtering filtering;
@@ -87,9 +88,9 @@ static char *read_window(struct snapshot *snapshot, const struct arguments *argu
 	return NULL;
 }
 
-static bool overlaps_window(struct sieve *sieve, const struct event *event)
+static bool overlaps_window(struct event_filter *event_filter, const struct event *event)
 {
-	const struct snapshot *snapshot = CONTAINER_OF(sieve, struct snapshot, sieve);
+	const struct snapshot *snapshot = CONTAINER_OF(event_filter, struct snapshot, event_filter);
 	int64_t end_ns = event_end_ns(event);
 
 	if (event->kind == EVENT_PROPERTY ||
@@ -133,7 +134,7 @@ static bool load_with_files(struct snapshot *snapshot, struct loader *loader)
 	char *spool_part = must_format("/proc/self/fd/%d", fd);
 
 	snapshot->older.paths[snapshot->older.count] = spool_part;
-	loader->sieve = &snapshot->sieve;
+	loader->event_filter = &snapshot->event_filter;
 	loader->allows_empty = true;
 
 	bool is_loaded = write_spool_part(&snapshot->past, snapshot->older.ends_in_pieces, fd) &&
@@ -187,7 +188,7 @@ static bool take(struct snapshot *snapshot, const struct arguments *arguments,
 
 static enum exit_status take_snapshot(const struct arguments *arguments)
 {
-	struct snapshot snapshot = { .sieve = { overlaps_window } };
+	struct snapshot snapshot = { .event_filter = { overlaps_window } };
 	enum exit_status status = filtering_init(&snapshot.filtering, arguments, NULL, NULL);
 	char *problem = status ? NULL : read_window(&snapshot, arguments, clock_ns(CLOCK_REALTIME));
 	struct loader loader;

@@ -88,12 +88,12 @@ int state_open(struct state *state, const struct config *config)
 	if (err ||
 	    (err = check_dir(config->state_dir, state_dir_open(&state->dir, config->state_dir))))
 		return err;
-	draft_remove_leftovers(config->state_dir, "*");
+	atomic_file_remove_leftovers(config->state_dir, "*");
 	/* Even if the state was deleted, no earlier file's number is used again. */
 	for (size_t i = 0; i < config->output_count; i++) {
 		if (config->outputs[i].forward)
 			continue;
-		draft_remove_leftovers(config->outputs[i].dir, OUTPUT_FILE_PATTERN);
+		atomic_file_remove_leftovers(config->outputs[i].dir, OUTPUT_FILE_PATTERN);
 		state->open_segment =
 			MAX(state->open_segment, output_last_number(config->outputs[i].dir) + 1);
 	}

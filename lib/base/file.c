@@ -130,16 +130,16 @@ bool file_is_at(int fd, const char *path)
 	return fstat(fd, &held) == 0 && stat(path, &named) == 0 && file_is_same(&held, &named);
 }
 
-static void release(struct draft *draft)
+static void release(struct atomic_file *atomic_file)
 {
-	if (draft->fd >= 0)
-		close(draft->fd);
-	free(draft->path);
-	free(draft->hidden_path);
-	*draft = (struct draft){ 0 };
+	if (atomic_file->fd >= 0)
+		close(atomic_file->fd);
+	free(atomic_file->path);
+	free(atomic_file->hidden_path);
+	*atomic_file = (struct atomic_file){ 0 };
 }
 
-char *draft_hidden_path(const char *path)
+char *atomic_file_hidden_path(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	const char *name = slash ? slash + 1 : path;
@@ -147,38 +147,40 @@ char *draft_hidden_path(const char *path)
 	return must_format("%.*s.%.200s.%d.part", (int)(name - path), path, name, getpid());
 }
 
-int draft_open(struct draft *draft, const char *path, mode_t mode)
+int atomic_file_open(struct atomic_file *atomic_file, const char *path, mode_t mode)
 {
-	draft->path = must_strdup(path);
-	draft->hidden_path = draft_hidden_path(path);
-	unlink(draft->hidden_path);
-	draft->fd = open(draft->hidden_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	atomic_file->path = must_strdup(path);
+	atomic_file->hidden_path = atomic_file_hidden_path(path);
+	unlink(atomic_file->hidden_path);
+	atomic_file->fd =
+		open(atomic_file->hidden_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
-	int err = draft->fd < 0 ? -errno : 0;
+	int err = atomic_file->fd < 0 ? -errno : 0;
 
 	if (err)
-		release(draft);
+		release(atomic_file);
 	return err;
 }
 
-int draft_publish(struct draft *draft, bool durable)
+int atomic_file_commit(struct atomic_file *atomic_file, bool durable)
 {
-	if ((durable && fdatasync(draft->fd) < 0) || rename(draft->hidden_path, draft->path) < 0) {
+	if ((durable && fdatasync(atomic_file->fd) < 0) ||
+	    rename(atomic_file->hidden_path, atomic_file->path) < 0) {
 		int err = -errno;
 
-		draft_discard(draft);
+		atomic_file_discard(atomic_file);
 		return err;
 	}
-	release(draft);
+	release(atomic_file);
 	return 0;
 }
 
-void draft_discard(struct draft *draft)
+void atomic_file_discard(struct atomic_file *atomic_file)
 {
-	if (!draft->path)
+	if (!atomic_file->path)
 		return;
-	unlink(draft->hidden_path);
-	release(draft);
+	unlink(atomic_file->hidden_path);
+	release(atomic_file);
 }
 
 static void remove_entry(void *dir, const char *name)
@@ -189,7 +191,7 @@ static void remove_entry(void *dir, const char *name)
 	free(path);
 }
 
-void draft_remove_leftovers(const char *dir, const char *pattern)
+void atomic_file_remove_leftovers(const char *dir, const char *pattern)
 {
 	char *hidden = must_format(".%s.[0-9]*.part", pattern);
 
@@ -231,13 +233,13 @@ int file_load(const char *path, size_t max_bytes, struct buffer *content)
 
 int file_replace(const char *path, struct str content, bool syncs_name)
 {
-	struct draft draft;
-	int err = draft_open(&draft, path, 0600);
+	struct atomic_file atomic_file;
+	int err = atomic_file_open(&atomic_file, path, 0600);
 
 	if (!err)
-		err = file_write(draft.fd, content.data, content.len);
+		err = file_write(atomic_file.fd, content.data, content.len);
 	if (!err)
-		err = draft_publish(&draft, true);
-	draft_discard(&draft);
+		err = atomic_file_commit(&atomic_file, true);
+	atomic_file_discard(&atomic_file);
 	return err || !syncs_name ? err : file_sync_name(path);
 }

@@ -31,23 +31,25 @@ static inline bool file_is_same(const struct stat *a, const struct stat *b)
 }
 
 /* A file under construction, hidden beside its final name. */
-struct draft {
+struct atomic_file {
 	int fd;
 	char *path;
 	char *hidden_path;
 };
 
 /* `DIR/.NAME.PID.part`, to be freed. */
-char *draft_hidden_path(const char *path);
-int draft_open(struct draft *draft, const char *path, mode_t mode);
+char *atomic_file_hidden_path(const char *path);
+int atomic_file_open(struct atomic_file *atomic_file, const char *path, mode_t mode);
 /* Gives the file its name, replacing any other; if `durable`, only once its content would
- * survive a power cut. The name does after file_sync_name(). Releases the draft either way. */
-int draft_publish(struct draft *draft, bool durable);
-/* Harmless on a draft that is zeroed, failed to open or is published. */
-void draft_discard(struct draft *draft);
+ * survive a power cut. The name does after file_sync_name(). Releases the atomic file either way.
+ */
+int atomic_file_commit(struct atomic_file *atomic_file, bool durable);
+/* Harmless on an atomic file that is zeroed, failed to open or is published. */
+void atomic_file_discard(struct atomic_file *atomic_file);
 
-/* Removes the drafts that dead processes left in `dir`, of files whose names match `pattern`. */
-void draft_remove_leftovers(const char *dir, const char *pattern);
+/* Removes the unfinished files that dead processes left in `dir`, of files whose names match
+ * `pattern`. */
+void atomic_file_remove_leftovers(const char *dir, const char *pattern);
 
 /* Calls `visit` with the name of each entry of `dir` that matches the shell pattern. */
 int file_list(const char *dir, const char *pattern, void (*visit)(void *context, const char *name),

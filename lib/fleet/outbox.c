@@ -35,10 +35,10 @@ static struct outbox *outbox_of(struct writer *writer)
 
 static void store(struct parcel_packer *packer, struct str parcel)
 {
-	struct outlet *outlet = packer->context;
+	struct out_stream *out_stream = packer->context;
 
-	block_make_head(&outlet->buffer, NULL, NULL, (struct block){ .marks = parcel });
-	outlet_drain(outlet);
+	block_make_head(&out_stream->buffer, NULL, NULL, (struct block){ .marks = parcel });
+	out_stream_flush_if_full(out_stream);
 }
 
 static void pack(struct outbox *outbox)
@@ -194,7 +194,7 @@ static struct writer *outbox_open(struct writer_context context)
 		.max_bytes = MAX_PARCEL_BYTES,
 		.usual_bytes = USUAL_PARCEL_BYTES,
 		.on_parcel = store,
-		.context = context.outlet,
+		.context = context.out_stream,
 	};
 	return &outbox->writer;
 }

@@ -244,6 +244,6 @@ ALWAYS_INLINE int64_t event_reach_ns(const struct event *event)
 	     (variable) = (const struct event *)((const char *)(variable) + (variable)->size))
 
 /* Chooses among events. */
-struct sieve {
-	bool (*passes)(struct sieve *sieve, const struct event *event);
+struct event_filter {
+	bool (*passes)(struct event_filter *event_filter, const struct event *event);
 };

@@ -151,8 +151,8 @@ static void put(struct event_consumer *consumer, const struct event *event)
 	unsigned count = received_count(event), takers = 0, late_takers = 0;
 	uint32_t source = event->source;
 
-	if (unlikely(exporter->options->sieve) &&
-	    !exporter->options->sieve->passes(exporter->options->sieve, event))
+	if (unlikely(exporter->options->event_filter) &&
+	    !exporter->options->event_filter->passes(exporter->options->event_filter, event))
 		return;
 	EACH_ROUTE(open, exporter) {
 		const struct event *kept = open->chain ? chain_apply(open->chain, event) : event;
@@ -366,7 +366,8 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 		routes, route_count, MIN(options->memory_bytes, timeline_bytes(timeline)));
 	for (size_t i = 0; i < route_count; i++)
 		open_route(&exporter, &exporter.routes[i], &routes[i]);
-	if (route_count == 1 && !exporter.routes->chain && !routes->watcher && !options->sieve)
+	if (route_count == 1 && !exporter.routes->chain && !routes->watcher &&
+	    !options->event_filter)
 		exporter.to_routes.put = put_unruled;
 	note_error(&exporter, timeline_drain(timeline, &exporter.to_routes));
 	timeline_shrink(timeline);

@@ -39,7 +39,7 @@ struct export_options {
 	const struct rules *rules; /* common to all routes; may be NULL, as may their counts */
 	struct rule_counts *rule_counts;
 	/* May be NULL. What it refuses is passed over, uncounted. */
-	struct sieve *sieve;
+	struct event_filter *event_filter;
 	struct past *past; /* NULL if the timeline is all there is */
 	size_t memory_bytes;
 	const char *scratch_dir;

@@ -3,8 +3,8 @@
 #include "lib/base/alloc.h"
 
 struct open_file {
-	struct draft draft;
-	struct outlet outlet;
+	struct atomic_file atomic_file;
+	struct out_stream out_stream;
 };
 
 static void fail(struct file_set *set, size_t file, int err)
@@ -26,14 +26,15 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 		struct open_file *file = &set->open[i];
 
 		if (wanted->path)
-			fail(set, i, draft_open(&file->draft, wanted->path, set->mode));
+			fail(set, i, atomic_file_open(&file->atomic_file, wanted->path, set->mode));
 		if (set->error)
 			return;
-		outlet_open(&file->outlet, wanted->path ? file->draft.fd : wanted->fd,
-			    set->pages + i * set->page_bytes, set->page_bytes,
-			    (wanted->gzip ? OUTLET_GZIP : 0) | (wanted->path ? OUTLET_DIRECT : 0));
+		out_stream_open(&file->out_stream, wanted->path ? file->atomic_file.fd : wanted->fd,
+				set->pages + i * set->page_bytes, set->page_bytes,
+				(wanted->gzip ? OUT_STREAM_GZIP : 0) |
+					(wanted->path ? OUT_STREAM_DIRECT : 0));
 		set->writers[i] = wanted->format->open((struct writer_context){
-			&file->outlet, layout.roster, layout.scratch_dir, wanted->sink });
+			&file->out_stream, layout.roster, layout.scratch_dir, wanted->sink });
 	}
 	layout.max_depth = set->file_count == 1 ? set->files[0].format->max_depth : 0;
 	layout.writers = set->writers;
@@ -48,7 +49,7 @@ int file_set_complete(struct file_set *set)
 	set->layout = NULL;
 	for (size_t i = 0; i < set->open_count; i++) {
 		set->writers[i]->ops->finish(set->writers[i]);
-		fail(set, i, outlet_close(&set->open[i].outlet));
+		fail(set, i, out_stream_close(&set->open[i].out_stream));
 	}
 	unmap(set->pages, set->file_count * set->page_bytes);
 	return err;
@@ -58,8 +59,8 @@ bool file_set_close(struct file_set *set, bool publish)
 {
 	for (size_t i = 0; i < set->open_count; i++) {
 		if (publish && !set->error && set->files[i].path)
-			fail(set, i, draft_publish(&set->open[i].draft, set->durable));
-		draft_discard(&set->open[i].draft);
+			fail(set, i, atomic_file_commit(&set->open[i].atomic_file, set->durable));
+		atomic_file_discard(&set->open[i].atomic_file);
 	}
 	if (publish && !set->error && set->durable && set->file_count && set->files[0].path)
 		fail(set, 0, file_sync_name(set->files[0].path));

@@ -27,7 +27,7 @@ struct file_set {
 	struct layout *layout; /* takes the events; NULL unless all files are open */
 
 	struct open_file *open;
-	char *pages; /* of all outlets */
+	char *pages; /* of all output streams */
 	struct writer **writers;
 	size_t open_count;
 };

@@ -87,15 +87,15 @@ int block_file_copy(int fd, uint64_t bytes, const char *path)
 {
 	struct block_file file;
 	struct block block;
-	struct draft draft;
-	int err = draft_open(&draft, path, 0600), copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	struct atomic_file atomic_file;
+	int err = atomic_file_open(&atomic_file, path, 0600), copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
 	block_file_adopt(&file, copy < 0 ? -errno : copy, NULL);
 	while (!err && file.offset < bytes && block_file_next(&file, &block)) {
 		struct str whole = str_between(block.entries.data - sizeof(struct block_header),
 					       str_end(block.events));
 
-		err = file_write(draft.fd, whole.data, whole.len);
+		err = file_write(atomic_file.fd, whole.data, whole.len);
 	}
 
 	int read_err = block_file_close(&file);
@@ -103,7 +103,7 @@ int block_file_copy(int fd, uint64_t bytes, const char *path)
 	if (!err)
 		err = read_err              ? read_err
 		      : file.offset < bytes ? -EBADMSG
-					    : draft_publish(&draft, true);
-	draft_discard(&draft);
+					    : atomic_file_commit(&atomic_file, true);
+	atomic_file_discard(&atomic_file);
 	return err;
 }

@@ -19,7 +19,7 @@ struct chrome {
 	struct chrome_events events;
 	struct chrome_profile profile;
 	const struct catalog *catalog;
-	size_t phase_offset; /* in the outlet: where the last event, if it is an X, says so;
+	size_t phase_offset; /* in the output stream: where the last event, if it is an X, says so;
 			      * else 0 */
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
@@ -121,7 +121,7 @@ static void open_slice(struct writer *writer, const struct event *slice)
 {
 	struct chrome *chrome = chrome_of(writer);
 	struct open_slice *open = &chrome->open[chrome->depth++];
-	struct buffer *out = &chrome->events.outlet->buffer;
+	struct buffer *out = &chrome->events.out_stream->buffer;
 
 	if (chrome->phase_offset && chrome->depth > 1 && open[-1].header.ts_ns == slice->ts_ns &&
 	    open[-1].header.dur_ns == slice->dur_ns) {
@@ -300,7 +300,7 @@ static struct writer *open_events(struct writer_context context, bool is_documen
 
 	chrome->writer.ops = &ops;
 	chrome->catalog = context.roster->catalog;
-	chrome->events = (struct chrome_events){ .outlet = context.outlet,
+	chrome->events = (struct chrome_events){ .out_stream = context.out_stream,
 						 .roster = context.roster,
 						 .is_document = is_document };
 	chrome->profile.events = &chrome->events;

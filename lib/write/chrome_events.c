@@ -7,9 +7,9 @@
 static struct buffer *begin_event(struct chrome_events *events, uint32_t thread, struct str name,
 				  int64_t ts_ns)
 {
-	struct buffer *out = &events->outlet->buffer;
+	struct buffer *out = &events->out_stream->buffer;
 
-	outlet_drain(events->outlet);
+	out_stream_flush_if_full(events->out_stream);
 	if (events->has_events)
 		buffer_append_str(out, events->is_document ? STR("},\n") : STR("}\n"));
 	else if (events->is_document)
@@ -74,7 +74,7 @@ struct buffer *chrome_begin_event(struct chrome_events *events, uint32_t thread,
 
 void chrome_end_file(struct chrome_events *events)
 {
-	struct buffer *out = &events->outlet->buffer;
+	struct buffer *out = &events->out_stream->buffer;
 
 	if (events->has_events)
 		buffer_append_str(out, STR("}\n"));

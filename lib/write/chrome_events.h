@@ -1,12 +1,12 @@
 /* lib/write/chrome_events.h: the text of Chrome trace events, in a document or one to a line. */
 #pragma once
 
-#include "lib/base/outlet.h"
+#include "lib/base/out_stream.h"
 #include "lib/json/quote.h"
 #include "lib/model/roster.h"
 
 struct chrome_events {
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	const struct roster *roster;
 	bool is_document, has_events;
 	uint32_t thread; /* whose ids are in `ids` */

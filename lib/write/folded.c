@@ -23,7 +23,7 @@ struct sum {
 
 struct folded {
 	struct writer writer;
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	const struct roster *roster;
 	bool has_samples, names_threads, takes_lane;
 	uint32_t thread, root_thread;
@@ -93,7 +93,7 @@ static uint32_t leaf_of(struct str stack)
 
 static void write_line(struct folded *folded, struct str key, int64_t count, bool pads_count)
 {
-	struct buffer *out = &folded->outlet->buffer;
+	struct buffer *out = &folded->out_stream->buffer;
 	const char *at = key.data;
 	uint32_t thread = (uint32_t)take_varint(&at);
 	size_t start = out->len;
@@ -110,7 +110,7 @@ static void write_line(struct folded *folded, struct str key, int64_t count, boo
 	buffer_append_str(out, pads_count ? STR(" 0") : STR(" "));
 	json_append_scaled(out, count, 0);
 	buffer_append_str(out, STR("\n"));
-	outlet_drain(folded->outlet);
+	out_stream_flush_if_full(folded->out_stream);
 }
 
 /* As in a profile whose samples stand for very different times. An idle tick has no length. */
@@ -280,7 +280,7 @@ struct writer *folded_open(struct writer_context context)
 	struct folded *folded = must_alloc(sizeof(*folded));
 
 	folded->writer.ops = &ops;
-	folded->outlet = context.outlet;
+	folded->out_stream = context.out_stream;
 	folded->roster = context.roster;
 	folded->has_samples = roster_threads_with(context.roster, 1 << EVENT_SAMPLE);
 	folded->names_threads =

@@ -1,13 +1,13 @@
 /* lib/write/format.h: the table of output formats. */
 #pragma once
 
-#include "lib/base/outlet.h"
+#include "lib/base/out_stream.h"
 #include "lib/model/lane.h"
 #include "lib/model/roster.h"
 
 /* What a writer is given. The roster is settled, and all of it outlives the writer. */
 struct writer_context {
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	const struct roster *roster;
 	const char *scratch_dir;
 	void *sink; /* for a writer that gathers a report instead */

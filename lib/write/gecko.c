@@ -15,7 +15,7 @@
 struct gecko {
 	struct writer writer;
 	struct gecko_threads threads;
-	struct shelf shelf;
+	struct keyed_spill keyed_spill;
 	uint32_t lane_thread, first_thread;
 	int64_t end_ns, sampled_ns, sample_count;
 	uint32_t counter; /* whose values are being written */
@@ -51,15 +51,15 @@ static void put(struct writer *writer, const struct event *event)
 		gecko->sampled_ns += MIN(event->dur_ns, INT64_MAX - gecko->sampled_ns);
 		gecko->sample_count += sample_repeats_of(gecko->threads.roster, event).count;
 	}
-	shelf_put(&gecko->shelf, gecko_key(gecko->lane_thread, table),
-		  (struct str){ (const char *)event, event->size });
+	keyed_spill_put(&gecko->keyed_spill, gecko_key(gecko->lane_thread, table),
+			(struct str){ (const char *)event, event->size });
 }
 
 /* A counter of this category is drawn as the running sum of its rows. */
 static void write_counters(void *context, struct buffer *items)
 {
 	struct gecko *gecko = context;
-	struct buffer *out = &gecko->threads.outlet->buffer;
+	struct buffer *out = &gecko->threads.out_stream->buffer;
 	struct str events = buffer_str(items);
 
 	EACH_EVENT(event, events) {
@@ -89,14 +89,14 @@ static void write_counters(void *context, struct buffer *items)
 		json_append_double(out, __builtin_isfinite(change) ? change : 0);
 		buffer_append_str(out, STR("]"));
 		gecko->latest_value = event->value;
-		outlet_drain(gecko->threads.outlet);
+		out_stream_flush_if_full(gecko->threads.out_stream);
 	}
 }
 
 /* Leaves its object open. */
 static void write_meta(struct gecko *gecko)
 {
-	struct buffer *out = &gecko->threads.outlet->buffer;
+	struct buffer *out = &gecko->threads.out_stream->buffer;
 
 	buffer_format(
 		out,
@@ -115,7 +115,7 @@ static void write_meta(struct gecko *gecko)
 static bool write_thread(struct gecko *gecko, uint32_t thread, bool has_tables)
 {
 	const struct roster *roster = gecko->threads.roster;
-	struct buffer *out = &gecko->threads.outlet->buffer, *name = &gecko->name;
+	struct buffer *out = &gecko->threads.out_stream->buffer, *name = &gecko->name;
 	int32_t pid = roster_process_of(roster, thread)->pid, tid = roster->threads[thread].tid;
 
 	name->len = 0;
@@ -145,7 +145,7 @@ static bool write_thread(struct gecko *gecko, uint32_t thread, bool has_tables)
 /* `next` links the threads of one process, from its first. */
 static void write_process(struct gecko *gecko, uint32_t first, const uint32_t *next)
 {
-	struct buffer *out = &gecko->threads.outlet->buffer;
+	struct buffer *out = &gecko->threads.out_stream->buffer;
 	bool has_threads = false, has_main = false;
 	uint32_t thread = first;
 
@@ -153,8 +153,8 @@ static void write_process(struct gecko *gecko, uint32_t first, const uint32_t *n
 	write_meta(gecko);
 	buffer_append_str(out, STR(",\"markerSchema\":[]},\"threads\":["));
 	do {
-		if (shelf_has(&gecko->shelf, gecko_key(thread, GECKO_MARKERS)) ||
-		    shelf_has(&gecko->shelf, gecko_key(thread, GECKO_SAMPLES))) {
+		if (keyed_spill_has(&gecko->keyed_spill, gecko_key(thread, GECKO_MARKERS)) ||
+		    keyed_spill_has(&gecko->keyed_spill, gecko_key(thread, GECKO_SAMPLES))) {
 			buffer_append(out, ",", has_threads);
 			has_main |= write_thread(gecko, thread, true);
 			has_threads = true;
@@ -166,7 +166,8 @@ static void write_process(struct gecko *gecko, uint32_t first, const uint32_t *n
 	}
 	buffer_append_str(out, STR("],\"counters\":["));
 	gecko->has_counters = false;
-	shelf_play(&gecko->shelf, gecko_key(first, GECKO_COUNTERS), write_counters, gecko);
+	keyed_spill_replay(&gecko->keyed_spill, gecko_key(first, GECKO_COUNTERS), write_counters,
+			   gecko);
 	buffer_append_str(out, gecko->has_counters ? STR("]}}]}") : STR("]}"));
 }
 
@@ -188,7 +189,7 @@ static void write_processes(struct gecko *gecko)
 	for (uint32_t i = gecko->first_thread + 1; i < roster->thread_count; i++) {
 		if (roster_process_of(roster, i)->first_thread == i &&
 		    roster_process_of(roster, i)->timed) {
-			buffer_append_str(&gecko->threads.outlet->buffer, STR(","));
+			buffer_append_str(&gecko->threads.out_stream->buffer, STR(","));
 			write_process(gecko, i, next);
 		}
 	}
@@ -200,7 +201,7 @@ static void write_categories_and_schema(struct gecko *gecko)
 	static const char *const colours[] = { "blue",   "green",     "orange", "purple",
 					       "yellow", "lightblue", "brown",  "magenta" };
 	const struct gecko_threads *threads = &gecko->threads;
-	struct buffer *out = &threads->outlet->buffer;
+	struct buffer *out = &threads->out_stream->buffer;
 
 	buffer_append_str(
 		out,
@@ -211,7 +212,7 @@ static void write_categories_and_schema(struct gecko *gecko)
 		json_append_quoted(
 			out, catalog_text(threads->roster->catalog, threads->categories.ids[i]));
 		buffer_append_str(out, STR("}"));
-		outlet_drain(threads->outlet);
+		out_stream_flush_if_full(threads->out_stream);
 	}
 	buffer_append_str(
 		out,
@@ -227,7 +228,7 @@ static void write_categories_and_schema(struct gecko *gecko)
 		buffer_append_str(out, STR(",\"label\":"));
 		json_append_quoted(out, key);
 		buffer_append_str(out, STR("}"));
-		outlet_drain(threads->outlet);
+		out_stream_flush_if_full(threads->out_stream);
 	}
 	buffer_append_str(out, STR("]}]"));
 }
@@ -235,21 +236,22 @@ static void write_categories_and_schema(struct gecko *gecko)
 static void finish(struct writer *writer)
 {
 	struct gecko *gecko = gecko_of(writer);
-	struct outlet *outlet = gecko->threads.outlet;
+	struct out_stream *out_stream = gecko->threads.out_stream;
 
-	buffer_append_str(&outlet->buffer, STR("{\"threads\":[],\"processes\":["));
+	buffer_append_str(&out_stream->buffer, STR("{\"threads\":[],\"processes\":["));
 	write_processes(gecko);
-	buffer_append_str(&outlet->buffer, STR("],\n"));
+	buffer_append_str(&out_stream->buffer, STR("],\n"));
 	write_meta(gecko);
 	/* The viewer hides what lies at the very end. */
-	buffer_append_str(&outlet->buffer, STR(",\"profilingStartTime\":0,\"profilingEndTime\":"));
-	json_append_scaled(&outlet->buffer,
+	buffer_append_str(&out_stream->buffer,
+			  STR(",\"profilingStartTime\":0,\"profilingEndTime\":"));
+	json_append_scaled(&out_stream->buffer,
 			   MIN(gecko->end_ns, EVENT_MAX_NS - 2 * NS_PER_US) -
 				   gecko->threads.start_ns + NS_PER_US,
 			   6);
 	write_categories_and_schema(gecko);
-	buffer_append_str(&outlet->buffer, STR("}}\n"));
-	outlet_fail(outlet, shelf_free(&gecko->shelf));
+	buffer_append_str(&out_stream->buffer, STR("}}\n"));
+	out_stream_fail(out_stream, keyed_spill_free(&gecko->keyed_spill));
 	gecko_threads_free(&gecko->threads);
 	buffer_free(&gecko->name);
 	free(gecko);
@@ -270,10 +272,11 @@ struct writer *gecko_open(struct writer_context context)
 
 	gecko->writer.ops = &ops;
 	gecko->first_thread = roster_span(context.roster, &start_ns, &gecko->end_ns);
-	gecko->shelf.tape.scratch_dir = gecko->threads.stack_rows.scratch_dir = context.scratch_dir;
-	gecko->threads.outlet = context.outlet;
+	gecko->keyed_spill.spill.scratch_dir = gecko->threads.stack_rows.scratch_dir =
+		context.scratch_dir;
+	gecko->threads.out_stream = context.out_stream;
 	gecko->threads.roster = context.roster;
-	gecko->threads.shelf = &gecko->shelf;
+	gecko->threads.keyed_spill = &gecko->keyed_spill;
 	gecko->threads.start_ns = start_ns;
 	return &gecko->writer;
 }

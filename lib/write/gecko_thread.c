@@ -34,9 +34,9 @@ static void append_cell(struct buffer *out, int64_t number, int decimals)
 
 static struct buffer *begin_row(struct gecko_threads *threads, int64_t first_cell)
 {
-	struct buffer *out = &threads->outlet->buffer;
+	struct buffer *out = &threads->out_stream->buffer;
 
-	outlet_drain(threads->outlet);
+	out_stream_flush_if_full(threads->out_stream);
 	buffer_append_str(out, threads->has_rows ? STR(",[") : STR("["));
 	threads->has_rows = true;
 	json_append_scaled(out, first_cell, 0);
@@ -45,7 +45,7 @@ static struct buffer *begin_row(struct gecko_threads *threads, int64_t first_cel
 
 static void begin_table(struct gecko_threads *threads, const char *name, const char *schema)
 {
-	buffer_format(&threads->outlet->buffer, "\n\"%s\":{\"schema\":{%s},\"data\":[", name,
+	buffer_format(&threads->out_stream->buffer, "\n\"%s\":{\"schema\":{%s},\"data\":[", name,
 		      schema);
 	threads->has_rows = false;
 }
@@ -124,7 +124,7 @@ static void define_stack(struct call_nodes *nodes, uint32_t node, uint32_t calle
 	if (caller)
 		append_cell(out, caller - 1, 0);
 	buffer_append_str(out, caller ? STR("]") : STR(",null]"));
-	tape_drain(&threads->stack_rows);
+	spill_flush_if_full(&threads->stack_rows);
 }
 
 static void write_samples(void *context, struct buffer *items)
@@ -171,7 +171,7 @@ static struct str location_of(struct gecko_threads *threads, struct frame frame)
 static void write_frames_and_strings(struct gecko_threads *threads)
 {
 	const struct catalog *catalog = threads->roster->catalog;
-	struct buffer *out = &threads->outlet->buffer;
+	struct buffer *out = &threads->out_stream->buffer;
 	size_t name_count = threads->names.count;
 
 	begin_table(
@@ -190,26 +190,28 @@ static void write_frames_and_strings(struct gecko_threads *threads)
 							    threads->frames.ids[i - name_count]))
 			: threads->names.ids[i] ? catalog_text(catalog, threads->names.ids[i])
 						: STR(UNNAMED_SLICE));
-		outlet_drain(threads->outlet);
+		out_stream_flush_if_full(threads->out_stream);
 	}
 	buffer_append_str(out, STR("]"));
 }
 
 void gecko_write_tables(struct gecko_threads *threads, uint32_t thread)
 {
-	struct buffer *out = &threads->outlet->buffer;
+	struct buffer *out = &threads->out_stream->buffer;
 
 	threads->nodes.define = define_stack;
 	begin_table(
 		threads, "markers",
 		"\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,\"category\":4,\"data\":5");
-	shelf_play(threads->shelf, gecko_key(thread, GECKO_MARKERS), write_markers, threads);
+	keyed_spill_replay(threads->keyed_spill, gecko_key(thread, GECKO_MARKERS), write_markers,
+			   threads);
 	buffer_append_str(out, STR("]},"));
 	begin_table(threads, "samples", "\"stack\":0,\"time\":1,\"eventDelay\":2");
-	shelf_play(threads->shelf, gecko_key(thread, GECKO_SAMPLES), write_samples, threads);
+	keyed_spill_replay(threads->keyed_spill, gecko_key(thread, GECKO_SAMPLES), write_samples,
+			   threads);
 	buffer_append_str(out, STR("]},"));
 	begin_table(threads, "stackTable", "\"frame\":0,\"prefix\":1");
-	outlet_play(threads->outlet, &threads->stack_rows);
+	out_stream_append_spill(threads->out_stream, &threads->stack_rows);
 	buffer_append_str(out, STR("]},"));
 	write_frames_and_strings(threads);
 	clear_rows(&threads->names);

@@ -1,12 +1,12 @@
 /* lib/write/gecko_thread.h: the tables of one thread of a Gecko profile. */
 #pragma once
 
-#include "lib/base/outlet.h"
-#include "lib/base/shelf.h"
+#include "lib/base/keyed_spill.h"
+#include "lib/base/out_stream.h"
 #include "lib/model/roster.h"
 #include "lib/write/call_nodes.h"
 
-/* What a shelf holds for each thread. A process's counters are its first thread's. */
+/* What a keyed spill buffer holds for each thread. A process's counters are its first thread's. */
 enum gecko_table {
 	GECKO_MARKERS,
 	GECKO_SAMPLES,
@@ -26,15 +26,15 @@ struct gecko_rows {
 
 /* Set the first group and `stack_rows.scratch_dir`, and zero the rest. */
 struct gecko_threads {
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	const struct roster *roster;
-	struct shelf *shelf;
+	struct keyed_spill *keyed_spill;
 	int64_t start_ns;
 
 	struct gecko_rows categories, arg_keys; /* of all threads */
 	struct gecko_rows names, frames;
 	struct call_nodes nodes;
-	struct tape stack_rows;
+	struct spill stack_rows;
 	bool has_rows;
 	struct buffer text;
 };

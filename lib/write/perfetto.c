@@ -38,7 +38,7 @@ struct async_row {
 
 struct perfetto {
 	struct writer writer;
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	const struct roster *roster;
 	struct perfetto_tracks tracks;
 	struct perfetto_interning shared_interning, lane_interning, *interning;
@@ -93,7 +93,7 @@ ALWAYS_INLINE char *put_time(struct perfetto *perfetto, char *at, uint64_t ns)
 ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
 				 unsigned field, size_t room)
 {
-	char *at = buffer_room(&perfetto->outlet->buffer, PACKET_BYTES + room);
+	char *at = buffer_room(&perfetto->out_stream->buffer, PACKET_BYTES + room);
 
 	at = packet->body = pb_begin(at, TRACE_PACKET, packet->length_bytes);
 	at = pb_put_ready(put_time(perfetto, at, (uint64_t)(ts_ns + perfetto->shift_ns)),
@@ -121,7 +121,8 @@ static COLD void start_steps(struct perfetto *perfetto, const struct event *firs
 /* Adds them to the packet, and ends that. */
 static COLD char *put_definitions(struct perfetto *perfetto, struct packet packet, char *at)
 {
-	struct buffer *out = &perfetto->outlet->buffer, *pending = &perfetto->interning->pending;
+	struct buffer *out = &perfetto->out_stream->buffer,
+		      *pending = &perfetto->interning->pending;
 	size_t body_bytes = (size_t)(at - packet.body);
 
 	buffer_commit(out, at);
@@ -135,13 +136,14 @@ static COLD char *put_definitions(struct perfetto *perfetto, struct packet packe
 ALWAYS_INLINE void end_packet(struct perfetto *perfetto, const struct packet *packet, char *at,
 			      bool uses_interning)
 {
-	struct outlet *outlet = perfetto->outlet;
+	struct out_stream *out_stream = perfetto->out_stream;
 
 	at = pb_end(packet->message, at, packet->length_bytes);
-	buffer_commit(&outlet->buffer, uses_interning && unlikely(perfetto->interning->pending.len)
-					       ? put_definitions(perfetto, *packet, at)
-					       : pb_end(packet->body, at, packet->length_bytes));
-	perfetto_drain(&perfetto->tracks, outlet);
+	buffer_commit(&out_stream->buffer,
+		      uses_interning && unlikely(perfetto->interning->pending.len)
+			      ? put_definitions(perfetto, *packet, at)
+			      : pb_end(packet->body, at, packet->length_bytes));
+	perfetto_drain(&perfetto->tracks, out_stream);
 }
 
 ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
@@ -468,12 +470,12 @@ struct writer *perfetto_open(struct writer_context context)
 	struct perfetto *perfetto = must_alloc(sizeof(*perfetto));
 
 	perfetto->writer.ops = &ops;
-	perfetto->outlet = context.outlet;
+	perfetto->out_stream = context.out_stream;
 	perfetto->roster = context.roster;
 	perfetto->cpu_uuids =
 		must_alloc(context.roster->thread_count * sizeof(*perfetto->cpu_uuids));
 	perfetto->shared_interning.catalog = perfetto->lane_interning.catalog =
 		context.roster->catalog;
-	perfetto_tracks_begin(&perfetto->tracks, context.outlet, context.roster);
+	perfetto_tracks_begin(&perfetto->tracks, context.out_stream, context.roster);
 	return &perfetto->writer;
 }

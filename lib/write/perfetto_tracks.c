@@ -20,7 +20,7 @@ enum {
 
 static void add_to_digest(struct perfetto_tracks *tracks)
 {
-	uint64_t sum = checksum(buffer_str(&tracks->outlet->buffer));
+	uint64_t sum = checksum(buffer_str(&tracks->out_stream->buffer));
 
 	tracks->digest[0] = hash_pair(sum, tracks->digest[0]);
 	tracks->digest[1] += sum;
@@ -29,18 +29,18 @@ static void add_to_digest(struct perfetto_tracks *tracks)
 void perfetto_flush(struct perfetto_tracks *tracks)
 {
 	add_to_digest(tracks);
-	outlet_flush(tracks->outlet);
+	out_stream_flush(tracks->out_stream);
 }
 
 static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packet)
 {
-	struct buffer *out = &tracks->outlet->buffer;
+	struct buffer *out = &tracks->out_stream->buffer;
 	size_t len = pf__packet__get_packed_size(packet);
 	char *at = put_varint(
 		pb_tag(buffer_room(out, PB_FIELD_BYTES + len), TRACE_PACKET, WIRE_BYTES), len);
 
 	buffer_commit(out, at + pf__packet__pack(packet, (uint8_t *)at));
-	perfetto_drain(tracks, tracks->outlet);
+	perfetto_drain(tracks, tracks->out_stream);
 }
 
 static ProtobufCBinaryData bytes_of(struct str text)
@@ -181,12 +181,12 @@ static void describe_order(struct perfetto_tracks *tracks)
 		write_descriptor(tracks, &root, 0);
 }
 
-void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet,
+void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct out_stream *out_stream,
 			   const struct roster *roster)
 {
 	uint32_t process_count = catalog_count(roster->catalog, TABLE_PROCESSES);
 
-	*tracks = (struct perfetto_tracks){ .outlet = outlet,
+	*tracks = (struct perfetto_tracks){ .out_stream = out_stream,
 					    .roster = roster,
 					    .last_uuid =
 						    perfetto_process_uuid(roster, process_count) };
@@ -204,7 +204,7 @@ void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet
 uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
 			    uint64_t parent_uuid, struct str name)
 {
-	struct buffer *out = &tracks->outlet->buffer;
+	struct buffer *out = &tracks->out_stream->buffer;
 	char *packet =
 		pb_begin(buffer_room(out, 8 * (size_t)PB_FIELD_BYTES + name.len), TRACE_PACKET, 1);
 	char *descriptor = pb_begin(pb_varint(packet, PACKET_SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE),
@@ -222,7 +222,7 @@ uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_
 			    1);
 	}
 	buffer_commit(out, pb_end(packet, pb_end(descriptor, at, 1), 1));
-	perfetto_drain(tracks, tracks->outlet);
+	perfetto_drain(tracks, tracks->out_stream);
 	return tracks->last_uuid;
 }
 

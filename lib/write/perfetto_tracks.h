@@ -2,19 +2,19 @@
  * tracks. */
 #pragma once
 
-#include "lib/base/outlet.h"
+#include "lib/base/out_stream.h"
 #include "lib/model/perfetto_numbers.h"
 #include "lib/model/roster.h"
 
 #define PERFETTO_SHARED_SEQUENCE 1
 
 struct perfetto_tracks {
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	const struct roster *roster;
 	uint64_t last_uuid;
 	uint32_t stepped_count;
 	struct buffer name;
-	uint64_t digest[2]; /* of all that has left the outlet's buffer */
+	uint64_t digest[2]; /* of all that has left the output stream's buffer */
 };
 
 enum perfetto_track_kind {
@@ -23,7 +23,7 @@ enum perfetto_track_kind {
 };
 
 /* Writes the start of the file, and describes each process and thread that is present. */
-void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct outlet *outlet,
+void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct out_stream *out_stream,
 			   const struct roster *roster);
 /* Describes a further track and returns its uuid. `parent_uuid` is 0 for one of the whole trace. */
 uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
@@ -39,10 +39,11 @@ uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t 
 void perfetto_tracks_end(struct perfetto_tracks *tracks);
 void perfetto_flush(struct perfetto_tracks *tracks);
 
-/* Takes the place of outlet_drain(), so that the digest covers the whole file. */
-ALWAYS_INLINE void perfetto_drain(struct perfetto_tracks *tracks, const struct outlet *outlet)
+/* Takes the place of out_stream_flush_if_full(), so that the digest covers the whole file. */
+ALWAYS_INLINE void perfetto_drain(struct perfetto_tracks *tracks,
+				  const struct out_stream *out_stream)
 {
-	if (unlikely(outlet->buffer.len >= OUTLET_FLUSH_BYTES))
+	if (unlikely(out_stream->buffer.len >= OUT_STREAM_FLUSH_BYTES))
 		perfetto_flush(tracks);
 }
 

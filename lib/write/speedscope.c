@@ -18,7 +18,7 @@ struct open_frame {
 struct speedscope {
 	struct writer writer;
 	struct call_sums_visitor merged_visitor;
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	const struct roster *roster;
 	struct speedscope_frames frames;
 	struct call_sums slice_sums, sample_sums;
@@ -240,7 +240,7 @@ static void write_merged(struct speedscope *speedscope, struct call_sums *sums, 
 static void finish(struct writer *writer)
 {
 	struct speedscope *speedscope = speedscope_of(writer);
-	struct buffer *out = &speedscope->outlet->buffer;
+	struct buffer *out = &speedscope->out_stream->buffer;
 
 	write_merged(speedscope, &speedscope->slice_sums, "All threads, summed", UNIT_TIME);
 	write_merged(speedscope, &speedscope->sample_sums, "All threads, summed [samples]",
@@ -257,7 +257,7 @@ static void finish(struct writer *writer)
 			      (unsigned long long)speedscope->lost_count,
 			      plural_s(speedscope->lost_count));
 	buffer_append_str(out, STR("\"shared\":{\"frames\":"));
-	speedscope_frames_write(&speedscope->frames, speedscope->outlet);
+	speedscope_frames_write(&speedscope->frames, speedscope->out_stream);
 	buffer_append_str(out, STR("}}\n"));
 
 	speedscope_frames_free(&speedscope->frames);
@@ -282,7 +282,7 @@ struct writer *speedscope_open(struct writer_context context)
 
 	speedscope->writer.ops = &ops;
 	speedscope->merged_visitor = (struct call_sums_visitor){ open_merged, close_merged };
-	speedscope->outlet = speedscope->profile.outlet = context.outlet;
+	speedscope->out_stream = speedscope->profile.out_stream = context.out_stream;
 	speedscope->profile.weights.scratch_dir = context.scratch_dir;
 	speedscope->roster = roster;
 	speedscope->active_is_async = true;
@@ -292,7 +292,7 @@ struct writer *speedscope_open(struct writer_context context)
 	speedscope_frames_init(&speedscope->frames, roster->catalog);
 	call_sums_init(&speedscope->slice_sums, SPEEDSCOPE_OTHER_FRAME);
 	call_sums_init(&speedscope->sample_sums, SPEEDSCOPE_OTHER_FRAME);
-	buffer_append_str(&context.outlet->buffer,
+	buffer_append_str(&context.out_stream->buffer,
 			  STR("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
 			      "\"exporter\":\"traced\",\"profiles\":["));
 	return &speedscope->writer;

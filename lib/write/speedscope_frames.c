@@ -48,9 +48,9 @@ static struct str name_of(const struct speedscope_frames *frames, uint32_t name)
 	return name ? catalog_text(frames->catalog, name) : STR(UNNAMED_SLICE);
 }
 
-void speedscope_frames_write(const struct speedscope_frames *frames, struct outlet *outlet)
+void speedscope_frames_write(const struct speedscope_frames *frames, struct out_stream *out_stream)
 {
-	struct buffer *out = &outlet->buffer;
+	struct buffer *out = &out_stream->buffer;
 
 	for (uint32_t i = 0; i < frames->frames.count; i++) {
 		const struct frame *frame = interner_struct(&frames->frames, i);
@@ -66,7 +66,7 @@ void speedscope_frames_write(const struct speedscope_frames *frames, struct outl
 		if (frame->column)
 			buffer_format(out, ",\"col\":%u", frame->column);
 		buffer_append_str(out, STR("}"));
-		outlet_drain(outlet);
+		out_stream_flush_if_full(out_stream);
 	}
 	buffer_append_str(out, STR("]"));
 }

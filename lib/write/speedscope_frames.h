@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/alloc.h"
-#include "lib/base/outlet.h"
+#include "lib/base/out_stream.h"
 #include "lib/model/catalog.h"
 
 /* Stands for what a merged profile had no room to tell apart. */
@@ -24,7 +24,7 @@ void speedscope_frames_free(struct speedscope_frames *frames);
 uint32_t speedscope_frames_add(struct speedscope_frames *frames, struct frame frame,
 			       bool is_function);
 /* Writes the JSON array. */
-void speedscope_frames_write(const struct speedscope_frames *frames, struct outlet *outlet);
+void speedscope_frames_write(const struct speedscope_frames *frames, struct out_stream *out_stream);
 
 ALWAYS_INLINE uint32_t speedscope_frame_of_slice(struct speedscope_frames *frames, uint32_t name,
 						 uint32_t category)

@@ -4,17 +4,17 @@
 #pragma once
 
 #include "lib/base/decimal.h"
-#include "lib/base/outlet.h"
-#include "lib/base/tape.h"
+#include "lib/base/out_stream.h"
+#include "lib/base/spill.h"
 #include "lib/model/event.h"
 #include "lib/model/stack.h"
 
 /* What the last four digits of the microseconds stand for. */
 #define TIME_TAIL_NS 10000000
 
-/* Set `outlet` and `weights.scratch_dir`, and zero the rest. */
+/* Set `out_stream` and `weights.scratch_dir`, and zero the rest. */
 struct speedscope_profile {
-	struct outlet *outlet;
+	struct out_stream *out_stream;
 	unsigned count; /* of profiles begun */
 	bool sampled, has_items;
 
@@ -27,7 +27,7 @@ struct speedscope_profile {
 	char time_head_text[DECIMAL_MAX_BYTES];
 	size_t time_head_len;
 	int64_t sampled_until_ns;
-	struct tape weights;
+	struct spill weights;
 };
 
 void speedscope_profile_begin(struct speedscope_profile *profile, struct str name,
@@ -59,7 +59,7 @@ ALWAYS_INLINE char *speedscope_put_time(struct speedscope_profile *profile, char
 ALWAYS_INLINE void speedscope_profile_put(struct speedscope_profile *profile, bool opens,
 					  uint32_t frame, unsigned depth, int64_t at_ns)
 {
-	struct buffer *out = &profile->outlet->buffer;
+	struct buffer *out = &profile->out_stream->buffer;
 	char *at;
 
 	if (unlikely(profile->sampled)) {
@@ -82,5 +82,5 @@ ALWAYS_INLINE void speedscope_profile_put(struct speedscope_profile *profile, bo
 	at = PUT_LITERAL(put_unsigned(at, frame), ",\"at\":");
 	buffer_commit(out, put_byte(speedscope_put_time(profile, at, (uint64_t)at_ns), '}'));
 	profile->has_items = true;
-	outlet_drain(profile->outlet);
+	out_stream_flush_if_full(profile->out_stream);
 }

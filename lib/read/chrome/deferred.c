@@ -35,13 +35,14 @@ static void replay_sample(void *deferred, struct str text, struct position posit
 	replay(deferred, text, position, true);
 }
 
-/* What is replayed may come back to the same holdback. */
-static void release(struct deferred *deferred, struct holdback *holdback, holdback_fn *replay_one)
+/* What is replayed may come back to the same deferred text. */
+static void release(struct deferred *deferred, struct deferred_text *deferred_text,
+		    deferred_text_fn *replay_one)
 {
-	struct holdback taken = *holdback;
+	struct deferred_text taken = *deferred_text;
 
-	*holdback = (struct holdback){ .origin = taken.origin };
-	holdback_release(&taken, replay_one, deferred);
+	*deferred_text = (struct deferred_text){ .origin = taken.origin };
+	deferred_text_release(&taken, replay_one, deferred);
 }
 
 void deferred_release(struct deferred *deferred)
@@ -64,7 +65,7 @@ static void defer_event(struct deferred *deferred, struct str text, struct posit
 	deferred->tables->defers_all = true;
 	deferred->bytes += text.len;
 	if (deferred->bytes <= deferred->max_bytes &&
-	    holdback_add(&deferred->events, text, position))
+	    deferred_text_add(&deferred->events, text, position))
 		return;
 	/* Give up one wait, the base time's first. */
 	if (!deferred->awaits_base_time)
@@ -88,7 +89,7 @@ void deferred_settle(struct deferred *deferred, struct chrome_verdict verdict, s
 	else if (verdict.outcome == CHROME_EARLY_EVENT)
 		defer_event(deferred, text, position);
 	else if (verdict.outcome == CHROME_EARLY_SAMPLE &&
-		 !holdback_add(&deferred->samples, text, position))
+		 !deferred_text_add(&deferred->samples, text, position))
 		origin_reject(tables->origin, REASON_NO_MEMORY, position,
 			      "too many samples come before \"stackFrames\"; put that first");
 }
@@ -148,6 +149,6 @@ void deferred_end_document(struct deferred *deferred)
 
 void deferred_free(struct deferred *deferred)
 {
-	holdback_release(&deferred->events, NULL, NULL);
-	holdback_release(&deferred->samples, NULL, NULL);
+	deferred_text_release(&deferred->events, NULL, NULL);
+	deferred_text_release(&deferred->samples, NULL, NULL);
 }

@@ -9,7 +9,7 @@
 /* Set `tables` and the holdbacks' origins, and zero the rest. */
 struct deferred {
 	struct chrome_tables *tables;
-	struct holdback events, samples;
+	struct deferred_text events, samples;
 	size_t bytes, max_bytes; /* of the events; past that they go on without */
 	bool awaits_base_time;
 };

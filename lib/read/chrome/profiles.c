@@ -10,7 +10,7 @@
 struct trace_profile {
 	struct v8_profile profile;
 	uint64_t key, thread_key;
-	struct holdback early_chunks;
+	struct deferred_text early_chunks;
 };
 
 static struct lasting_identity lasting(const struct origin *origin, struct identity id)
@@ -57,7 +57,7 @@ static void end_profile(struct profiles *profiles, size_t i, bool flush)
 
 	if (flush)
 		v8_profile_flush(&item->profile);
-	holdback_release(&item->early_chunks, flush ? reject_chunk : NULL, profiles->origin);
+	deferred_text_release(&item->early_chunks, flush ? reject_chunk : NULL, profiles->origin);
 	v8_profile_free(&item->profile);
 	free(item);
 	origin_release(profiles->origin, BYTES_PER_PROFILE);
@@ -129,7 +129,7 @@ void profiles_put(struct profiles *profiles, const struct profile_event *event)
 	struct trace_profile *item = profiles->items[i];
 
 	if (event->part == PROFILE_CHUNK && !item->profile.started) {
-		if (!holdback_add(&item->early_chunks, event->args, event->position))
+		if (!deferred_text_add(&item->early_chunks, event->args, event->position))
 			origin_reject(profiles->origin, REASON_NO_MEMORY, event->position,
 				      "too many ProfileChunk events come before their Profile");
 		return;
@@ -138,7 +138,7 @@ void profiles_put(struct profiles *profiles, const struct profile_event *event)
 		set_thread(profiles, item, event);
 	read_args(item, event->args, event->position);
 	item->profile.started = true;
-	holdback_release(&item->early_chunks, read_args, item);
+	deferred_text_release(&item->early_chunks, read_args, item);
 	if (item->profile.ended || event->part == PROFILE_WHOLE)
 		end_profile(profiles, i, true);
 }

@@ -2,7 +2,7 @@
  * CpuProfile. */
 #pragma once
 
-#include "lib/read/holdback.h"
+#include "lib/read/deferred_text.h"
 #include "lib/read/v8/profile.h"
 
 /* Past this the oldest is ended, and its further chunks count as lacking their Profile. */

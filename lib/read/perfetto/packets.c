@@ -267,7 +267,7 @@ static void read_document(struct document *document)
 				 OUR_START_BYTES - OUR_MARKER_BYTES);
 	buffer_room(&trace->arena, ARENA_BYTES);
 	usual_packet_init(&trace->usual);
-	trace->held.tape.scratch_dir = trace->origin->context->scratch_dir;
+	trace->held.spill.scratch_dir = trace->origin->context->scratch_dir;
 	if (!trace->is_ours)
 		survey(trace, document);
 	read_packets(trace, document, text, NULL);

@@ -175,7 +175,7 @@ static COLD void put_out_of_order(struct perfetto_trace *trace, struct track *tr
 	}
 	trace->json.len = 0;
 	event_append(&trace->json, &header, buffer_str(&trace->args), &extras);
-	shelf_put(&trace->held, index, buffer_str(&trace->json));
+	keyed_spill_put(&trace->held, index, buffer_str(&trace->json));
 }
 
 void perfetto_put_on_track(struct perfetto_trace *trace, struct track *track, struct event header,
@@ -218,7 +218,7 @@ static void put_held(struct perfetto_trace *trace, size_t index)
 	const void **sorted = NULL;
 	size_t count = 0, capacity = 0;
 
-	shelf_play(&trace->held, index, gather, &held);
+	keyed_spill_replay(&trace->held, index, gather, &held);
 	EACH_EVENT(event, buffer_str(&held)) {
 		ARRAY_RESERVE(sorted, capacity, count + 1);
 		sorted[count++] = event;
@@ -243,7 +243,7 @@ static void put_held(struct perfetto_trace *trace, size_t index)
 void perfetto_end_tracks(struct perfetto_trace *trace)
 {
 	for (size_t i = 0; i < trace->track_count; i++) {
-		if (shelf_has(&trace->held, i))
+		if (keyed_spill_has(&trace->held, i))
 			put_held(trace, i);
 		while (trace->tracks[i].depth)
 			end(trace, &trace->tracks[i], false, -1);
@@ -255,7 +255,7 @@ void perfetto_end_tracks(struct perfetto_trace *trace)
 
 		origin_accept(trace->origin, *late, event_args(late), &extras);
 	}
-	if (shelf_free(&trace->held))
+	if (keyed_spill_free(&trace->held))
 		origin_reject(
 			trace->origin, REASON_NO_MEMORY, (struct position){ 0 },
 			"events that were out of order could not be read back from a scratch file");

@@ -4,7 +4,7 @@
  * tracks, symbols, the names of threads, and which tracks are out of time order. */
 #pragma once
 
-#include "lib/base/shelf.h"
+#include "lib/base/keyed_spill.h"
 #include "lib/model/perfetto_numbers.h"
 #include "lib/read/document.h"
 #include "lib/read/perfetto/schema.h"
@@ -90,7 +90,7 @@ struct perfetto_trace {
 	struct map name_of_tid, pid_of_tid, named_threads, uses_of_name;
 	struct map symbol_of_address, bytes_end_of_thread;
 	struct buffer inlined_frames;
-	struct shelf held; /* by track: the events that wait to be sorted */
+	struct keyed_spill held; /* by track: the events that wait to be sorted */
 	struct schema schema;
 	void *chrome;        /* the state of the reader of legacy events; NULL until there is one */
 	struct map left_out; /* counts, by kind */

@@ -1,4 +1,4 @@
-#include "lib/read/holdback.h"
+#include "lib/read/deferred_text.h"
 
 #include "lib/json/scanner.h"
 
@@ -8,16 +8,17 @@ struct held {
 };
 
 struct replaying {
-	holdback_fn *replay;
+	deferred_text_fn *replay;
 	void *context;
 };
 
-bool holdback_add(struct holdback *holdback, struct str text, struct position position)
+bool deferred_text_add(struct deferred_text *deferred_text, struct str text,
+		       struct position position)
 {
 	struct held held = { position, text.len };
-	struct buffer *recent = &holdback->tape.recent;
+	struct buffer *recent = &deferred_text->spill.recent;
 
-	if (!origin_reserve(holdback->origin, sizeof(held) + text.len + 1))
+	if (!origin_reserve(deferred_text->origin, sizeof(held) + text.len + 1))
 		return false;
 	buffer_append(recent, &held, sizeof(held));
 	buffer_append_str(recent, text);
@@ -25,9 +26,9 @@ bool holdback_add(struct holdback *holdback, struct str text, struct position po
 
 	size_t len = recent->len;
 
-	holdback->tape.scratch_dir = holdback->origin->context->scratch_dir;
-	tape_drain(&holdback->tape);
-	origin_release(holdback->origin, len - recent->len);
+	deferred_text->spill.scratch_dir = deferred_text->origin->context->scratch_dir;
+	spill_flush_if_full(&deferred_text->spill);
+	origin_release(deferred_text->origin, len - recent->len);
 	return true;
 }
 
@@ -47,11 +48,12 @@ static void replay_entries(void *context, struct buffer *entries)
 	}
 }
 
-void holdback_release(struct holdback *holdback, holdback_fn *replay, void *context)
+void deferred_text_release(struct deferred_text *deferred_text, deferred_text_fn *replay,
+			   void *context)
 {
-	origin_release(holdback->origin, holdback->tape.recent.len);
-	if (tape_play(&holdback->tape, replay ? replay_entries : NULL,
-		      &(struct replaying){ replay, context }) < 0)
-		origin_reject(holdback->origin, REASON_NO_MEMORY, (struct position){ 0 },
+	origin_release(deferred_text->origin, deferred_text->spill.recent.len);
+	if (spill_replay(&deferred_text->spill, replay ? replay_entries : NULL,
+			 &(struct replaying){ replay, context }) < 0)
+		origin_reject(deferred_text->origin, REASON_NO_MEMORY, (struct position){ 0 },
 			      "cannot read back the events that were set aside in a scratch file");
 }

@@ -1,4 +1,4 @@
-/* daemon/viewers/handover.h: serves one file on loopback, at a secret path, to one web origin
+/* daemon/viewers/trace_server.h: serves one file on loopback, at a secret path, to one web origin
  * and one local user. */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "daemon/base/log.h"
 #include "daemon/net/http_clients.h"
 
-struct handover {
+struct trace_server {
 	uint16_t port;
 	char *path;         /* not escaped */
 	unsigned transfers; /* under way */
@@ -23,9 +23,10 @@ struct handover {
 };
 
 /* Takes the port, or any free one for 0. Returns 0 or a negative errno; close it either way. */
-int handover_listen(struct handover *handover, uint16_t port);
+int trace_server_listen(struct trace_server *trace_server, uint16_t port);
 /* Borrows `file` and `origin`. Returns 0 or a negative errno. */
-int handover_start(struct handover *handover, int file, const char *name, const char *origin);
+int trace_server_start(struct trace_server *trace_server, int file, const char *name,
+		       const char *origin);
 /* Answers requests; returns once something has happened, or after `wait_ms`. */
-void handover_run(struct handover *handover, int wait_ms);
-void handover_close(struct handover *handover);
+void trace_server_run(struct trace_server *trace_server, int wait_ms);
+void trace_server_close(struct trace_server *trace_server);

@@ -1,4 +1,4 @@
-/* daemon/record/keeper.h: a process between the recorder and the command.
+/* daemon/record/supervisor.h: a process between the recorder and the command.
  *
  * It does what the recorder cannot do for itself:
  * - It shares the command's process group, so a signal that it gets too has already reached the
@@ -11,7 +11,7 @@
 
 #include "daemon/record/launch.h"
 
-struct keeper {
+struct supervisor {
 	pid_t pid;
 	int channel;
 	sigset_t user_mask;
@@ -23,13 +23,13 @@ struct keeper {
 };
 
 /* From here on the signals that can be passed on wait, and do not end the caller. */
-void keeper_hold_signals(struct keeper *keeper);
+void supervisor_hold_signals(struct supervisor *supervisor);
 /* Forgets those that came meanwhile. */
-void keeper_release_signals(const struct keeper *keeper);
+void supervisor_release_signals(const struct supervisor *supervisor);
 
 /* Runs the command, passing signals on, and sets `outcome` when it has ended. Logs and returns
- * false if there is none. Call keeper_dismiss() either way. */
-bool keeper_run(struct keeper *keeper, const struct launch *launch,
-		const struct workspace *workspace);
-/* Removes the workspace, or leaves that to the keeper if there are survivors. */
-void keeper_dismiss(struct keeper *keeper, const struct workspace *workspace);
+ * false if there is none. Call supervisor_dismiss() either way. */
+bool supervisor_run(struct supervisor *supervisor, const struct launch *launch,
+		    const struct workspace *workspace);
+/* Removes the workspace, or leaves that to the supervisor if there are survivors. */
+void supervisor_dismiss(struct supervisor *supervisor, const struct workspace *workspace);

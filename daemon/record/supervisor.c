@@ -1,4 +1,4 @@
-#include "daemon/record/keeper.h"
+#include "daemon/record/supervisor.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -40,20 +40,20 @@ static bool take_pending(sigset_t set)
 	return sigtimedwait(&set, NULL, &(struct timespec){ 0 }) > 0;
 }
 
-void keeper_hold_signals(struct keeper *keeper)
+void supervisor_hold_signals(struct supervisor *supervisor)
 {
 	sigset_t set = passed_signals();
 
 	/* Ignoring it, which is inherited, would discard exit statuses. */
 	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &set, &keeper->user_mask);
+	sigprocmask(SIG_BLOCK, &set, &supervisor->user_mask);
 }
 
-void keeper_release_signals(const struct keeper *keeper)
+void supervisor_release_signals(const struct supervisor *supervisor)
 {
 	while (take_pending(passed_signals()))
 		continue;
-	sigprocmask(SIG_SETMASK, &keeper->user_mask, NULL);
+	sigprocmask(SIG_SETMASK, &supervisor->user_mask, NULL);
 }
 
 /* Waits until a signal comes, or `channel` is readable, which gives false. */
@@ -116,7 +116,7 @@ static bool descendants_end_soon(void)
 	return false;
 }
 
-static void keep(const struct keeper *keeper, int channel, const struct launch *launch,
+static void keep(const struct supervisor *supervisor, int channel, const struct launch *launch,
 		 const struct workspace *workspace)
 {
 	struct outcome outcome = { 0 };
@@ -129,7 +129,7 @@ static void keep(const struct keeper *keeper, int channel, const struct launch *
 	while (take_pending(all))
 		continue;
 
-	pid_t command = launch_start(launch, &keeper->user_mask);
+	pid_t command = launch_start(launch, &supervisor->user_mask);
 
 	helper_detach("trace-keeper", channel);
 	if (command < 0)
@@ -145,45 +145,45 @@ static void keep(const struct keeper *keeper, int channel, const struct launch *
 	workspace_remove(workspace);
 }
 
-bool keeper_run(struct keeper *keeper, const struct launch *launch,
-		const struct workspace *workspace)
+bool supervisor_run(struct supervisor *supervisor, const struct launch *launch,
+		    const struct workspace *workspace)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
-	    (keeper->pid = fork()) < 0) {
+	    (supervisor->pid = fork()) < 0) {
 		log_error("cannot start a process: %s", strerror(errno));
 		return false;
 	}
-	if (keeper->pid == 0) {
+	if (supervisor->pid == 0) {
 		close(ends[0]);
-		keep(keeper, ends[1], launch, workspace);
+		keep(supervisor, ends[1], launch, workspace);
 		_exit(0);
 	}
 	close(ends[1]);
-	keeper->channel = ends[0];
+	supervisor->channel = ends[0];
 
 	sigset_t passed = passed_signals();
 	int signals = signalfd(-1, &passed, SFD_CLOEXEC);
 
-	for (struct signalfd_siginfo info; await_signal(signals, keeper->channel, &info);)
-		send(keeper->channel, &info, sizeof(info), MSG_NOSIGNAL);
+	for (struct signalfd_siginfo info; await_signal(signals, supervisor->channel, &info);)
+		send(supervisor->channel, &info, sizeof(info), MSG_NOSIGNAL);
 	close(signals);
-	if (read(keeper->channel, &keeper->outcome, sizeof(keeper->outcome)) > 0)
+	if (read(supervisor->channel, &supervisor->outcome, sizeof(supervisor->outcome)) > 0)
 		return true;
 	log_error("the process that watched the command was killed");
 	return false;
 }
 
-void keeper_dismiss(struct keeper *keeper, const struct workspace *workspace)
+void supervisor_dismiss(struct supervisor *supervisor, const struct workspace *workspace)
 {
-	if (keeper->outcome.has_survivors)
+	if (supervisor->outcome.has_survivors)
 		workspace_remove_segments(workspace);
 	else
 		workspace_remove(workspace);
-	if (keeper->pid <= 0)
+	if (supervisor->pid <= 0)
 		return;
-	close(keeper->channel);
-	if (!keeper->outcome.has_survivors)
-		waitpid(keeper->pid, NULL, 0);
+	close(supervisor->channel);
+	if (!supervisor->outcome.has_survivors)
+		waitpid(supervisor->pid, NULL, 0);
 }

@@ -1,0 +1,31 @@
+/* lib/base/keyed_spill.h: items that come mixed up, put away by key and read back key by key.
+ *
+ * Past a small size they are in a scratch file, and only an index of runs is in memory. */
+#pragma once
+
+#include "lib/base/map.h"
+#include "lib/base/spill.h"
+
+/* Set `spill.scratch_dir` and zero the rest. */
+struct keyed_spill {
+	struct spill spill;
+	int error; /* the first, as a negative errno */
+	struct keyed_spill_extent {
+		uint64_t key, offset;
+		size_t len, next; /* the next is 1 + an index, or 0 */
+	} * runs;
+	size_t run_count, run_capacity;
+	struct map first_run, last_run;
+};
+
+void keyed_spill_put(struct keyed_spill *keyed_spill, uint64_t key, struct str item);
+/* Gives back the items of a key, in order. */
+void keyed_spill_replay(struct keyed_spill *keyed_spill, uint64_t key, spill_reader *reader,
+			void *context);
+/* Returns `error`. */
+int keyed_spill_free(struct keyed_spill *keyed_spill);
+
+static inline bool keyed_spill_has(const struct keyed_spill *keyed_spill, uint64_t key)
+{
+	return map_get(&keyed_spill->first_run, key);
+}

@@ -1,0 +1,23 @@
+/* lib/read/deferred_text.h: keeps the text of events that came before the table they need.
+ *
+ * It moves to a scratch file where there is one, and else draws on the budget for tables. */
+#pragma once
+
+#include "lib/base/spill.h"
+#include "lib/read/origin.h"
+
+/* Set `origin` and zero the rest. */
+struct deferred_text {
+	struct origin *origin;
+	struct spill spill;
+};
+
+/* `text` is followed by a NUL and JSON_PADDING_BYTES. */
+typedef void deferred_text_fn(void *context, struct str text, struct position position);
+
+/* False if there is no room. */
+bool deferred_text_add(struct deferred_text *deferred_text, struct str text,
+		       struct position position);
+/* Gives back everything, in order, and empties it. `replay` may be NULL to discard. */
+void deferred_text_release(struct deferred_text *deferred_text, deferred_text_fn *replay,
+			   void *context);
