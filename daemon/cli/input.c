@@ -187,7 +187,7 @@ static void open_origin(struct loader *loader, struct input *input, const char *
 		.recorded_ns = timespec_ns(input->status.st_mtim),
 		.worker = *input->log_name.worker ? input->log_name.worker : NULL,
 		.default_pid = input->log_name.pid ? input->log_name.pid : ID_ABSENT,
-		.counts = ledger_row(&loader->ledger, str_of(input->source.data)),
+		.counts = totals_row(&loader->totals, str_of(input->source.data)),
 		.report = report,
 	};
 

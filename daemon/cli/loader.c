@@ -90,7 +90,7 @@ static void drain_batch(struct batch *batch)
 struct timeline_options loader_timeline_options(struct loader *loader)
 {
 	return (struct timeline_options){ .catalog = &loader->catalog,
-					  .tally = &loader->tally,
+					  .source_counts = &loader->source_counts,
 					  .memory_bytes = SORT_BYTES,
 					  .scratch_dir = loader->scratch_dir };
 }
@@ -189,7 +189,7 @@ bool loader_check_formats(const struct loader *loader, const struct export_file 
 bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route)
 {
 	struct export_options export = { .catalog = &loader->catalog,
-					 .tally = &loader->tally,
+					 .source_counts = &loader->source_counts,
 					 .memory_bytes = SORT_BYTES / 4,
 					 .scratch_dir = loader->scratch_dir,
 					 .event_filter = loader->event_filter,
@@ -211,8 +211,8 @@ bool loader_export(struct loader *loader, struct filtering *filtering, struct ex
 void loader_log_reasons(struct loader *loader)
 {
 	progress_clear(&loader->progress);
-	ledger_add_tally(&loader->ledger, &loader->tally, &loader->catalog);
-	ledger_log_reasons(&loader->ledger);
+	totals_add_source_counts(&loader->totals, &loader->source_counts, &loader->catalog);
+	totals_log_reasons(&loader->totals);
 }
 
 void loader_free(struct loader *loader)
@@ -220,8 +220,8 @@ void loader_free(struct loader *loader)
 	timeline_free(loader->timeline);
 	read_context_free(&loader->reading);
 	batch_free(&loader->batch);
-	ledger_free(&loader->ledger);
-	tally_free(&loader->tally);
+	totals_free(&loader->totals);
+	source_counts_free(&loader->source_counts);
 	catalog_free(&loader->catalog);
 	free(loader->unread);
 	free(loader->chunk);

@@ -1,7 +1,7 @@
 /* daemon/cli/loader.h: reads saved traces into one timeline, telling the user what was wrong. */
 #pragma once
 
-#include "daemon/base/ledger.h"
+#include "daemon/base/totals.h"
 #include "daemon/cli/filtering.h"
 #include "daemon/cli/progress.h"
 #include "lib/read/readers.h"
@@ -15,8 +15,8 @@ struct loader {
 	bool is_private; /* likewise: other users may not read the files written */
 	const char *scratch_dir;
 	struct catalog catalog;
-	struct tally tally;
-	struct ledger ledger;
+	struct source_counts source_counts;
+	struct totals totals;
 	struct timeline *timeline;
 
 	struct batch batch;

@@ -58,7 +58,7 @@ static void append_title(struct page *page)
 {
 	const struct top_view *view = page->view;
 	struct json_object *spool = json_object_object_get(view->status, "spool"), *output;
-	struct counts total = ledger_total(&view->loader.ledger);
+	struct counts total = totals_sum(&view->loader.totals);
 	bool is_failing = *json_text_at(spool, "error");
 
 	EACH_ROW(output, view->status, "outputs")
@@ -98,16 +98,16 @@ static void source_cells(struct page *page, const char *rate, const char *events
 
 static void append_sources(struct page *page, size_t count, size_t rows)
 {
-	const struct ledger *ledger = &page->view->loader.ledger;
+	const struct totals *totals = &page->view->loader.totals;
 	struct source_row *sources = must_alloc(count * sizeof(*sources));
 
 	for (size_t i = 0; i < count; i++) {
 		struct json_object *known = json_row_at(page->view->status, "sources", i);
 		struct str name = str_of(json_text_at(known, "name"));
-		uint32_t row = interner_find_text(&ledger->sources, name);
+		uint32_t row = interner_find_text(&totals->sources, name);
 
 		sources[i] = (struct source_row){
-			name, row == INTERNER_MISSING ? 0 : events_of(ledger->rows[row]),
+			name, row == INTERNER_MISSING ? 0 : events_of(totals->rows[row]),
 			json_count_at(known, "rejected")
 		};
 	}

@@ -7,7 +7,7 @@
 
 struct top_view {
 	struct json_object *status;
-	struct loader loader; /* its ledger has the window's events by source */
+	struct loader loader; /* its totals has the window's events by source */
 	struct stats stats;
 	int64_t now_ns, length_ns;
 };

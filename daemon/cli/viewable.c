@@ -69,7 +69,7 @@ static int write_scratch(struct loader *loader, const struct viewer *viewer,
 
 static bool found_faults(const struct loader *loader)
 {
-	struct counts total = ledger_total(&loader->ledger);
+	struct counts total = totals_sum(&loader->totals);
 
 	for (size_t i = 0; i < COUNT_OF(total.reasons); i++)
 		if (total.reasons[i])

@@ -61,7 +61,7 @@ static bool convert_files(const struct arguments *arguments, struct loader *load
 	    !loader_check_formats(loader, targets->files, targets->count))
 		return false;
 
-	struct counts read = ledger_total(&loader->ledger);
+	struct counts read = totals_sum(&loader->totals);
 	bool refused = arguments_get(arguments, STRICT) && counts_of_class(&read, CLASS_REJECTED);
 	bool written = !refused && targets_write(targets, loader, filtering, NULL);
 
@@ -69,7 +69,7 @@ static bool convert_files(const struct arguments *arguments, struct loader *load
 	if (written && arguments_get(arguments, CONFIG))
 		filtering_report(filtering);
 	if (written && filtering_has_rules(filtering))
-		ledger_log_total(&loader->ledger);
+		totals_log_sum(&loader->totals);
 	if (refused)
 		log_error("nothing is written, because input was rejected and --strict is given");
 	return written;

@@ -190,7 +190,7 @@ static enum exit_status load_side(struct summary *side, const struct arguments *
 
 static bool has_rejections(const struct summary *side)
 {
-	struct counts total = ledger_total(&side->loader.ledger);
+	struct counts total = totals_sum(&side->loader.totals);
 
 	return counts_of_class(&total, CLASS_REJECTED);
 }

@@ -53,7 +53,8 @@ static bool look(const struct top *top, struct top_view *view)
 	past.filtering.output_rules = &top->filtering.config->rules;
 	is_seen = is_seen && summary_gather(&view->loader, &past.filtering, &view->stats) &&
 		  (view->status = client_ask(top->control_path, client_request("status")));
-	ledger_add_tally(&view->loader.ledger, &view->loader.tally, &view->loader.catalog);
+	totals_add_source_counts(&view->loader.totals, &view->loader.source_counts,
+				 &view->loader.catalog);
 	view->now_ns = past.now_ns;
 	view->length_ns = MAX(MIN(top->last_ns, past.now_ns - past.window.kept_since_ns), 0);
 	recent_past_free(&past);

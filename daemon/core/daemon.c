@@ -69,7 +69,7 @@ static void see_progress(struct daemon *daemon)
 static void describe(struct service *service, struct buffer *out)
 {
 	struct daemon *daemon = CONTAINER_OF(service, struct daemon, service);
-	struct counts total = ledger_total(&daemon->ledger);
+	struct counts total = totals_sum(&daemon->totals);
 
 	buffer_format(
 		out,
@@ -226,12 +226,12 @@ static void init_parts(struct daemon *daemon, struct state *state)
 	static const int numbers[COUNT_OF(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
 
 	daemon->intake = (struct intake){ .config = daemon->config,
-					  .ledger = &daemon->ledger,
+					  .totals = &daemon->totals,
 					  .on_progress = on_intake_progress,
 					  .marks = state->marks,
 					  .segment = state->open_segment,
 					  .segment_bytes = state->open_segment_bytes };
-	daemon->finisher = (struct finisher){ .ledger = &daemon->ledger,
+	daemon->finisher = (struct finisher){ .totals = &daemon->totals,
 					      .first_own_segment = state->open_segment,
 					      .on_progress = on_finisher_progress,
 					      .on_written = on_file_written,
@@ -314,10 +314,10 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 		uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	}
 	left_spool_settle_note(daemon.spool_note, daemon.config->state_dir);
-	ledger_log_reasons(&daemon.ledger);
-	if (ledger_total(&daemon.ledger).received)
-		ledger_log_total(&daemon.ledger);
-	ledger_free(&daemon.ledger);
+	totals_log_reasons(&daemon.totals);
+	if (totals_sum(&daemon.totals).received)
+		totals_log_sum(&daemon.totals);
+	totals_free(&daemon.totals);
 	config_release(daemon.config);
 	state_close(&state);
 	return !daemon.failed;

@@ -19,7 +19,7 @@ struct daemon {
 	int64_t started_ns;
 	uint64_t reloads;
 
-	struct ledger ledger;
+	struct totals totals;
 	struct intake intake;
 	struct finisher finisher;
 	struct connections connections;

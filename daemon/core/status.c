@@ -38,9 +38,9 @@ static void put_reasons(struct json_object *object, const struct counts *counts)
 				       reason_info(reason)->name, counts->reasons[reason]);
 }
 
-static void put_events(struct json_object *status, const struct ledger *ledger)
+static void put_events(struct json_object *status, const struct totals *totals)
 {
-	struct counts total = ledger_total(ledger);
+	struct counts total = totals_sum(totals);
 	uint32_t largest = 0;
 
 	put_fates(json_put(status, "events", json_object_new_object()), &total);
@@ -48,18 +48,18 @@ static void put_events(struct json_object *status, const struct ledger *ledger)
 
 	struct json_object *sources = json_put(status, "sources", json_object_new_array());
 
-	for (uint32_t i = 0; i < ledger->sources.count; i++) {
+	for (uint32_t i = 0; i < totals->sources.count; i++) {
 		struct json_object *row = json_add_row(sources);
 
-		json_put_text(row, "name", interner_text(&ledger->sources, i));
-		put_fates(row, ledger->rows[i]);
-		json_put_count(row, "bytes", ledger->rows[i]->bytes);
-		put_reasons(row, ledger->rows[i]);
-		if (ledger->rows[i]->bytes > ledger->rows[largest]->bytes)
+		json_put_text(row, "name", interner_text(&totals->sources, i));
+		put_fates(row, totals->rows[i]);
+		json_put_count(row, "bytes", totals->rows[i]->bytes);
+		put_reasons(row, totals->rows[i]);
+		if (totals->rows[i]->bytes > totals->rows[largest]->bytes)
 			largest = i;
 	}
 	if (total.bytes)
-		json_put_text(status, "largest_source", interner_text(&ledger->sources, largest));
+		json_put_text(status, "largest_source", interner_text(&totals->sources, largest));
 }
 
 static void add_rules(struct json_object *rows, const struct rules *rules,
@@ -190,7 +190,7 @@ struct json_object *status_of(const struct daemon *daemon)
 	json_put_count(status, "uptime_seconds",
 		       (uint64_t)((clock_ns(CLOCK_BOOTTIME) - daemon->started_ns) / NS_PER_SECOND));
 	json_put_count(status, "reloads", daemon->reloads);
-	put_events(status, &daemon->ledger);
+	put_events(status, &daemon->totals);
 	put_outputs(status, &daemon->finisher);
 	fleet_describe(&daemon->fleet, status);
 	put_memory(json_put(status, "memory", json_object_new_object()), daemon);

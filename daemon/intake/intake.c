@@ -187,9 +187,9 @@ static void report(struct origin *origin, struct position position, const char *
 void intake_adopt(struct intake *intake, struct origin *origin, const char *source)
 {
 	origin->context = &intake->reading;
-	origin->counts = ledger_row(intake->ledger, str_of(source));
+	origin->counts = totals_row(intake->totals, str_of(source));
 	origin->source = source;
-	if (!ledger_has_row(intake->ledger, str_of(source)))
+	if (!totals_has_row(intake->totals, str_of(source)))
 		map_set(&intake->unlisted_sources, hash_str(str_of(source), 0), 1);
 	origin->report = report;
 }
@@ -214,7 +214,7 @@ static void note_arrival(struct intake *intake)
 
 static void start_segment(struct intake *intake)
 {
-	ledger_note_rotation(intake->ledger, ++intake->segment);
+	totals_note_rotation(intake->totals, ++intake->segment);
 	intake->closed_bytes += intake->segment_bytes;
 	intake->segment_bytes = 0;
 	intake->segment_has_events = false;

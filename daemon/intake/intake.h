@@ -5,8 +5,8 @@
  * must wait. */
 #pragma once
 
-#include "daemon/base/ledger.h"
 #include "daemon/base/log.h"
+#include "daemon/base/totals.h"
 #include "daemon/config/config.h"
 #include "daemon/intake/marks.h"
 #include "daemon/intake/spooler.h"
@@ -27,7 +27,7 @@ struct intake_waiter {
 
 struct intake {
 	const struct config *config;
-	struct ledger *ledger;
+	struct totals *totals;
 	struct tail *tail;                          /* sets itself, for `reading.sender_of_log` */
 	void (*on_progress)(struct intake *intake); /* the spooler has moved on, or failed to */
 
@@ -45,7 +45,7 @@ struct intake {
 	struct buffer head;
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
-	struct map unlisted_sources; /* of this segment: those that the ledger has no row for */
+	struct map unlisted_sources; /* of this segment: those that the totals has no row for */
 	uint64_t sync_asked_count;   /* blocks that are synced or about to be */
 	struct clock_steps steps;
 	int64_t boot_shift_ns; /* wall clock minus the time since boot, as last seen */
@@ -58,7 +58,7 @@ struct intake {
 	struct list waiting_for_room, waiting_for_disk;
 };
 
-/* Set `config`, `ledger`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
+/* Set `config`, `totals`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
 void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
 		 struct spool_position last);
 /* Writes the first block, which has the marks. Returns whether an earlier process left segments:

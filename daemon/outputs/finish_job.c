@@ -278,7 +278,7 @@ void finish_job_free(struct finish_job *job)
 		lookout_free(&job->outputs[i].lookout);
 		incidents_free(&job->outputs[i].incidents);
 	}
-	tally_free(&job->in_incidents);
+	source_counts_free(&job->in_incidents);
 	catalog_free(&job->sources);
 	segment_free(&job->segment);
 	free(job->outputs);

@@ -67,7 +67,7 @@ struct finish_job {
 	bool is_missing, skips_segments; /* its file is gone; those of the next ones are */
 	uint64_t segment_bytes;
 	uint64_t freed_bytes;
-	struct tally in_incidents; /* by texts of `sources` */
+	struct source_counts in_incidents; /* by texts of `sources` */
 	struct catalog sources;
 	int64_t next_due_ns; /* when time alone gives more to do; INT64_MAX for never */
 };

@@ -7,7 +7,7 @@
 
 #include <uv.h>
 
-#include "daemon/base/ledger.h"
+#include "daemon/base/totals.h"
 #include "daemon/outputs/finish_job.h"
 
 struct output_state {
@@ -24,7 +24,7 @@ struct output_state {
 
 struct finisher {
 	/* Set these before finisher_init(). */
-	struct ledger *ledger;
+	struct totals *totals;
 	uint64_t first_own_segment; /* earlier ones were left by another process */
 	void (*on_written)(struct finisher *finisher, const char *path);
 	void (*on_outbox_written)(struct finisher *finisher);

@@ -132,7 +132,7 @@ static int export_files(struct incidents *incidents, const struct incident *inci
 	int err =
 		export_timeline(timeline, &route, 1,
 				&(struct export_options){ .catalog = options.catalog,
-							  .tally = options.tally,
+							  .source_counts = options.source_counts,
 							  .rules = &incidents->config->rules,
 							  .memory_bytes = options.memory_bytes / 4,
 							  .scratch_dir = options.scratch_dir,
@@ -149,14 +149,14 @@ static int export_files(struct incidents *incidents, const struct incident *inci
 }
 
 static int write_window(struct incidents *incidents, const struct incident *incident,
-			struct window_of_spool *window, struct tally *written,
+			struct window_of_spool *window, struct source_counts *written,
 			struct catalog *sources)
 {
 	struct catalog catalog;
-	struct tally read = { 0 }, exported = { 0 };
+	struct source_counts read = { 0 }, exported = { 0 };
 	struct timeline_options options = {
 		.catalog = &catalog,
-		.tally = &read,
+		.source_counts = &read,
 		.memory_bytes = config_memory_shares(incidents->config).sorting,
 		.scratch_dir = incidents->config->state_dir,
 	};
@@ -166,7 +166,7 @@ static int write_window(struct incidents *incidents, const struct incident *inci
 	struct timeline *timeline = timeline_new(&options);
 	int err = window_find(window);
 
-	options.tally = &exported;
+	options.source_counts = &exported;
 	if (!err)
 		err = window_load(window, timeline, options);
 	if (!err)
@@ -175,21 +175,23 @@ static int write_window(struct incidents *incidents, const struct incident *inci
 		err = export_files(incidents, incident, timeline, options);
 	for (size_t i = 0; written && !err && i < exported.count; i++)
 		if (exported.rows[i].counts.written)
-			tally_of(written,
-				 catalog_add_own_text(
-					 sources, catalog_text(&catalog, exported.rows[i].source)))
-				->rescued += exported.rows[i].counts.written;
+			counts_of_source(
+				written,
+				catalog_add_own_text(
+					sources, catalog_text(&catalog, exported.rows[i].source)))
+				->backfilled += exported.rows[i].counts.written;
 	window_free(window);
 	timeline_free(timeline);
-	tally_free(&read);
-	tally_free(&exported);
+	source_counts_free(&read);
+	source_counts_free(&exported);
 	catalog_free(&catalog);
 	return err;
 }
 
 /* A window with more names than there is memory for is narrowed around its cause. */
 static int write_incident(struct incidents *incidents, const struct incident *incident,
-			  uint64_t last_segment, struct tally *written, struct catalog *sources)
+			  uint64_t last_segment, struct source_counts *written,
+			  struct catalog *sources)
 {
 	int err = -E2BIG;
 
@@ -218,7 +220,7 @@ static int write_incident(struct incidents *incidents, const struct incident *in
 }
 
 int incidents_write(struct incidents *incidents, int64_t settled_ns, uint64_t last_segment,
-		    struct tally *written, struct catalog *sources)
+		    struct source_counts *written, struct catalog *sources)
 {
 	int err = 0;
 

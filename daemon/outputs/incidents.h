@@ -42,5 +42,5 @@ struct incident incidents_shifted(const struct incidents *incidents, size_t inde
 /* Writes those whose windows end before `settled_ns`, from the segments up to `last_segment`.
  * `written`, unless NULL, counts their events by texts of `sources`. */
 int incidents_write(struct incidents *incidents, int64_t settled_ns, uint64_t last_segment,
-		    struct tally *written, struct catalog *sources);
+		    struct source_counts *written, struct catalog *sources);
 void incidents_free(struct incidents *incidents);

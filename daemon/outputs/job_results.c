@@ -80,7 +80,7 @@ static void note_success(struct finisher *finisher, struct output_state *output,
 	if (route->written && route->needs_ends) {
 		finisher->on_outbox_written(finisher);
 		if (done->outbox.cut_count)
-			ledger_row(finisher->ledger, STR("(forwarding)"))
+			totals_row(finisher->totals, STR("(forwarding)"))
 				->reasons[REASON_ARGS_CUT] += done->outbox.cut_count;
 		return;
 	}
@@ -96,7 +96,8 @@ static void count_segment(struct finisher *finisher, const struct finish_job *jo
 	if (job->segment.number < finisher->first_uncounted)
 		return;
 	finisher->first_uncounted = job->segment.number + 1;
-	ledger_add_tally(finisher->ledger, &job->segment.tally, &job->segment.catalog);
+	totals_add_source_counts(finisher->totals, &job->segment.source_counts,
+				 &job->segment.catalog);
 	add_rule_counts(finisher->rule_counts, job->rule_counts);
 	if (job->is_set_aside)
 		log_error(
@@ -131,10 +132,10 @@ static void count_lost(struct finisher *finisher, const struct finish_job *job)
 		job->is_missing || job->skips_segments || job->is_set_aside || job->segment.damaged;
 	if (!finisher->may_have_lost ||
 	    MAX(finisher->first_uncounted, finisher_first_needed(finisher)) <
-		    finisher->ledger->open_segment)
+		    finisher->totals->open_segment)
 		return;
 
-	uint64_t lost = ledger_count_lost(finisher->ledger);
+	uint64_t lost = totals_count_lost(finisher->totals);
 
 	finisher->may_have_lost = false;
 	if (lost)
@@ -167,6 +168,6 @@ void job_results_note(struct finisher *finisher, const struct finish_job *job)
 		if (job->config->outputs[i].trigger.when && !job->error)
 			note_incidents(finisher, output, &job->outputs[i]);
 	}
-	ledger_add_tally(finisher->ledger, &job->in_incidents, &job->sources);
+	totals_add_source_counts(finisher->totals, &job->in_incidents, &job->sources);
 	count_lost(finisher, job);
 }

@@ -1,4 +1,4 @@
-/* daemon/outputs/job_results.h: enters what a job did in the outputs, the ledger and the log. */
+/* daemon/outputs/job_results.h: enters what a job did in the outputs, the totals and the log. */
 #pragma once
 
 #include "daemon/outputs/finish_job.h"

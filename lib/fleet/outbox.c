@@ -88,7 +88,7 @@ static void add_flow_point(struct outbox *outbox, const struct event *point)
  * whatever else has that name and id. */
 static void add_piece(struct outbox *outbox, const struct event *piece)
 {
-	const struct catalog *catalog = outbox->packer.roster->catalog;
+	const struct catalog *catalog = outbox->packer.track_table->catalog;
 	struct event_extras extras = event_extras(piece);
 	struct event edge = *piece;
 
@@ -105,7 +105,7 @@ static void add_piece(struct outbox *outbox, const struct event *piece)
  * parent. So the one just added moves ahead of those it ties with. */
 static void order_ties(struct outbox *outbox, const struct event *slice, size_t start)
 {
-	const struct roster *roster = outbox->packer.roster;
+	const struct track_table *track_table = outbox->packer.track_table;
 	const struct event *last = &outbox->last_slice;
 	struct buffer *events = &outbox->events;
 
@@ -113,7 +113,7 @@ static void order_ties(struct outbox *outbox, const struct event *slice, size_t 
 	bool has_length = slice->dur_ns || slice->flags & last->flags & EVENT_CONTINUED;
 
 	if (!has_length || slice->ts_ns != last->ts_ns || slice->dur_ns != last->dur_ns ||
-	    !last->thread || track_of(roster, slice) != track_of(roster, last) ||
+	    !last->thread || track_of(track_table, slice) != track_of(track_table, last) ||
 	    start - outbox->tie_start > MAX_TIE_BYTES) {
 		outbox->last_slice = *slice;
 		outbox->tie_start = start;
@@ -189,7 +189,7 @@ static struct writer *outbox_open(struct writer_context context)
 	outbox->writer.ops = &ops;
 	outbox->sink = sink;
 	outbox->packer = (struct parcel_packer){
-		.roster = context.roster,
+		.track_table = context.track_table,
 		.next = { .host = sink->host, .run = sink->run, .segment = sink->segment },
 		.max_bytes = MAX_PARCEL_BYTES,
 		.usual_bytes = USUAL_PARCEL_BYTES,

@@ -46,7 +46,7 @@ static void append_event(struct translator *translator, const struct event *even
 	step_event(copy, latest, true);
 }
 
-static void append_properties(const struct roster *roster, struct translator *translator,
+static void append_properties(const struct track_table *track_table, struct translator *translator,
 			      struct str events, struct latest *latest, struct buffer *out)
 {
 	EACH_EVENT(event, events) {
@@ -55,7 +55,7 @@ static void append_properties(const struct roster *roster, struct translator *tr
 
 		bool is_new_process =
 			!translator_knows(translator, TABLE_PROCESSES,
-					  catalog_process_of(roster->catalog, event->thread));
+					  catalog_process_of(track_table->catalog, event->thread));
 
 		translate_id(translator, TABLE_THREADS, event->thread);
 		for (enum property property = 0; property < PROPERTY_COUNT; property++) {
@@ -63,7 +63,7 @@ static void append_properties(const struct roster *roster, struct translator *tr
 
 			if (property != PROPERTY_LATEST_NS &&
 			    (is_new_process || property_is_of_thread(property)) &&
-			    roster_get_property(roster, &value))
+			    track_table_get_property(track_table, &value))
 				append_event(translator, &value, latest, out);
 		}
 	}
@@ -73,12 +73,12 @@ static void append_properties(const struct roster *roster, struct translator *tr
 static void make_block(struct parcel_packer *packer, struct str events)
 {
 	struct catalog catalog;
-	struct translator translator = { .from = packer->roster->catalog, .to = &catalog };
+	struct translator translator = { .from = packer->track_table->catalog, .to = &catalog };
 	struct latest latest = { 0 };
 
 	catalog_init(&catalog);
 	packer->events.len = packer->block.len = packer->next.count = 0;
-	append_properties(packer->roster, &translator, events, &latest, &packer->events);
+	append_properties(packer->track_table, &translator, events, &latest, &packer->events);
 	EACH_EVENT(event, events) {
 		append_event(&translator, event, &latest, &packer->events);
 		packer->next.count++;
@@ -266,16 +266,16 @@ int parcel_open(struct parcel *parcel, struct str bytes)
 
 void parcel_repack(const struct parcel *parcel, struct parcel_packer *packer)
 {
-	struct roster roster = { .catalog = &parcel->catalog };
+	struct track_table track_table = { .catalog = &parcel->catalog };
 
-	roster_catch_up(&roster);
+	track_table_grow(&track_table);
 	EACH_EVENT(property, parcel->properties)
-		roster_set_property(&roster, property);
-	packer->roster = &roster;
+		track_table_set_property(&track_table, property);
+	packer->track_table = &track_table;
 	packer->next = parcel->header;
 	parcel_pack(packer, parcel->events);
-	packer->roster = NULL;
-	roster_free(&roster);
+	packer->track_table = NULL;
+	track_table_free(&track_table);
 }
 
 void parcel_free(struct parcel *parcel)

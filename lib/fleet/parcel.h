@@ -8,7 +8,7 @@
  * them again, but a collector would then be slower than a daemon that parses the JSON. */
 #pragma once
 
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 
 #define PARCEL_VERSION 1
 #define PARCEL_MAGIC "TRCP"
@@ -37,7 +37,7 @@ void parcel_seal_header(struct parcel_header *header);
 
 /* Set the first group and zero the rest. */
 struct parcel_packer {
-	const struct roster *roster;
+	const struct track_table *track_table;
 	struct parcel_header next; /* set `host`, `run`, `segment` and `first` */
 	size_t max_bytes;          /* of a parcel */
 	size_t usual_bytes;        /* only a single event makes a larger one */
@@ -64,7 +64,7 @@ struct parcel {
  * that nothing a broker delivers can mislead a later stage. */
 int parcel_read_header(struct str bytes, struct parcel_header *header);
 int parcel_open(struct parcel *parcel, struct str bytes);
-/* Cuts an open parcel into smaller ones. It sets the packer's `roster` and `next`. */
+/* Cuts an open parcel into smaller ones. It sets the packer's `track_table` and `next`. */
 void parcel_repack(const struct parcel *parcel, struct parcel_packer *packer);
 void parcel_free(struct parcel *parcel);
 

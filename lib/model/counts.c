@@ -76,11 +76,11 @@ void counts_add(struct counts *sum, const struct counts *more)
 		sum->reasons[i] += more->reasons[i];
 
 	/* What an earlier process dropped is new to this one. */
-	uint64_t known = MIN(more->rescued, sum->reasons[REASON_RULE]);
+	uint64_t known = MIN(more->backfilled, sum->reasons[REASON_RULE]);
 
 	sum->reasons[REASON_RULE] -= known;
-	sum->received += more->rescued - known;
-	sum->written += more->rescued;
+	sum->received += more->backfilled - known;
+	sum->written += more->backfilled;
 }
 
 uint64_t counts_of_class(const struct counts *counts, enum reason_class class)
@@ -93,23 +93,23 @@ uint64_t counts_of_class(const struct counts *counts, enum reason_class class)
 	return sum;
 }
 
-struct counts *tally_find(struct tally *tally, uint32_t source)
+struct counts *source_counts_find(struct source_counts *source_counts, uint32_t source)
 {
-	size_t row = map_get(&tally->row_of_source, source);
+	size_t row = map_get(&source_counts->row_of_source, source);
 
 	if (!row) {
-		row = ++tally->count;
-		ARRAY_RESERVE(tally->rows, tally->capacity, row);
-		tally->rows[row - 1].source = source;
-		map_set(&tally->row_of_source, source, row);
+		row = ++source_counts->count;
+		ARRAY_RESERVE(source_counts->rows, source_counts->capacity, row);
+		source_counts->rows[row - 1].source = source;
+		map_set(&source_counts->row_of_source, source, row);
 	}
-	tally->last = &tally->rows[row - 1];
-	return &tally->last->counts;
+	source_counts->last = &source_counts->rows[row - 1];
+	return &source_counts->last->counts;
 }
 
-void tally_free(struct tally *tally)
+void source_counts_free(struct source_counts *source_counts)
 {
-	free(tally->rows);
-	map_free(&tally->row_of_source);
-	*tally = (struct tally){ 0 };
+	free(source_counts->rows);
+	map_free(&source_counts->row_of_source);
+	*source_counts = (struct source_counts){ 0 };
 }

@@ -57,18 +57,18 @@ const struct reason_info *reason_info(enum reason reason);
 struct counts {
 	uint64_t received;
 	uint64_t written;
-	uint64_t bytes;   /* that a live source has put in the spool */
-	uint64_t rescued; /* once dropped by rules, and now written after all */
+	uint64_t bytes;      /* that a live source has put in the spool */
+	uint64_t backfilled; /* once dropped by rules, and now written after all */
 	uint64_t reasons[REASON_COUNT];
 };
 
-/* What `more` has rescued is moved in `sum`, from dropped to written. */
+/* What `more` has backfilled is moved in `sum`, from dropped to written. */
 void counts_add(struct counts *sum, const struct counts *more);
 uint64_t counts_of_class(const struct counts *counts, enum reason_class class);
 
-/* Counts for each source, which is a text of some catalog. A zeroed tally is empty. */
-struct tally {
-	struct tally_row {
+/* Counts for each source, which is a text of some catalog. A zeroed counts by source is empty. */
+struct source_counts {
+	struct counts_row {
 		uint32_t source;
 		struct counts counts;
 	} * rows, *last;
@@ -76,13 +76,13 @@ struct tally {
 	struct map row_of_source;
 };
 
-struct counts *tally_find(struct tally *tally, uint32_t source);
-void tally_free(struct tally *tally);
+struct counts *source_counts_find(struct source_counts *source_counts, uint32_t source);
+void source_counts_free(struct source_counts *source_counts);
 
 /* Valid until the next call. */
-static inline struct counts *tally_of(struct tally *tally, uint32_t source)
+static inline struct counts *counts_of_source(struct source_counts *source_counts, uint32_t source)
 {
-	if (tally->last && tally->last->source == source)
-		return &tally->last->counts;
-	return tally_find(tally, source);
+	if (source_counts->last && source_counts->last->source == source)
+		return &source_counts->last->counts;
+	return source_counts_find(source_counts, source);
 }

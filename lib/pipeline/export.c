@@ -18,9 +18,9 @@ struct open_route {
 };
 
 struct exporter {
-	struct event_consumer to_routes, to_rescue;
+	struct event_consumer to_routes, to_backfill;
 	const struct export_options *options;
-	struct roster *roster;
+	struct track_table *track_table;
 	struct open_route *routes, *routes_end;
 	struct reach *reaches; /* by process */
 	size_t reach_count, page_bytes;
@@ -41,7 +41,7 @@ static struct chain *new_chain(const struct exporter *exporter, const struct ope
 {
 	return chain_new(&(struct chain_options){
 		.catalog = exporter->options->catalog,
-		.roster = exporter->roster,
+		.track_table = exporter->track_table,
 		.rules = { exporter->options->rules, open->route->rules },
 		.counts = { counted && open == exporter->routes ? exporter->options->rule_counts
 								: NULL,
@@ -58,12 +58,14 @@ static size_t memory_per_route(const struct exporter *exporter)
 
 static void open_files(struct exporter *exporter, struct open_route *open)
 {
-	file_set_open(&open->files,
-		      (struct layout_options){
-			      .roster = exporter->roster,
-			      .memory_bytes = memory_per_route(exporter),
-			      .tally = open == exporter->routes ? exporter->options->tally : NULL,
-			      .scratch_dir = exporter->options->scratch_dir });
+	file_set_open(
+		&open->files,
+		(struct layout_options){ .track_table = exporter->track_table,
+					 .memory_bytes = memory_per_route(exporter),
+					 .source_counts = open == exporter->routes
+								  ? exporter->options->source_counts
+								  : NULL,
+					 .scratch_dir = exporter->options->scratch_dir });
 }
 
 static void open_route(struct exporter *exporter, struct open_route *open,
@@ -78,7 +80,7 @@ static void open_route(struct exporter *exporter, struct open_route *open,
 					 .durable = exporter->options->durable };
 	open->gathers = open->chain && chain_may_reach_back(open->chain);
 	open->gathered = (struct sorter){ .key_of = order_of_tracks,
-					  .key_context = exporter->roster,
+					  .key_context = exporter->track_table,
 					  .memory_bytes = memory_per_route(exporter),
 					  .scratch_dir = exporter->options->scratch_dir };
 	if (!open->gathers)
@@ -115,7 +117,7 @@ ALWAYS_INLINE void keep(const struct exporter *exporter, struct open_route *open
 {
 	open->route->kept += count;
 	if (exporter->options->write_empty)
-		open->route->contents |= content_of(exporter->roster, event);
+		open->route->contents |= content_of(exporter->track_table, event);
 	if (unlikely(!open->has_content))
 		open->has_content = is_content(event);
 	if (open->files.layout)
@@ -141,7 +143,7 @@ static void put_unruled(struct event_consumer *consumer, const struct event *eve
 	struct exporter *exporter = CONTAINER_OF(consumer, struct exporter, to_routes);
 	unsigned count = received_count(event);
 
-	tally_of(exporter->options->tally, event->source)->written += count;
+	counts_of_source(exporter->options->source_counts, event->source)->written += count;
 	keep(exporter, exporter->routes, event, count);
 }
 
@@ -168,24 +170,24 @@ static void put(struct event_consumer *consumer, const struct event *event)
 		}
 	}
 
-	struct counts *counts = tally_of(exporter->options->tally, source);
+	struct counts *counts = counts_of_source(exporter->options->source_counts, source);
 
 	*(takers ? &counts->written : &counts->reasons[REASON_RULE]) += count;
 	/* No output had taken its begin until now. */
-	counts->rescued += takers && late_takers == takers;
+	counts->backfilled += takers && late_takers == takers;
 }
 
-static void rescue(struct event_consumer *consumer, const struct event *event)
+static void backfill(struct event_consumer *consumer, const struct event *event)
 {
-	struct exporter *exporter = CONTAINER_OF(consumer, struct exporter, to_rescue);
+	struct exporter *exporter = CONTAINER_OF(consumer, struct exporter, to_backfill);
 	unsigned count = received_count(event);
 	bool was_written = false, is_written = false;
 
 	/* A begin whose end is not among these events is a piece in the present segment. */
 	if (event->flags & EVENT_UNFINISHED)
 		return;
-	if (exporter->roster->thread_count <= event->thread)
-		roster_catch_up(exporter->roster);
+	if (exporter->track_table->thread_count <= event->thread)
+		track_table_grow(exporter->track_table);
 	EACH_ROUTE(open, exporter) {
 		if (open->route->watcher)
 			continue;
@@ -201,7 +203,8 @@ static void rescue(struct event_consumer *consumer, const struct event *event)
 		is_written |= kept != NULL;
 	}
 	if (is_written && !was_written)
-		tally_of(exporter->options->tally, event->source)->rescued += count;
+		counts_of_source(exporter->options->source_counts, event->source)->backfilled +=
+			count;
 }
 
 static bool join_reaches(struct exporter *exporter)
@@ -231,10 +234,10 @@ static bool join_reaches(struct exporter *exporter)
 static void look_back(struct exporter *exporter)
 {
 	const struct export_options *options = exporter->options;
-	struct tally counted_before = { 0 };
+	struct source_counts counted_before = { 0 };
 	struct timeline *earlier =
 		timeline_new(&(struct timeline_options){ .catalog = options->catalog,
-							 .tally = &counted_before,
+							 .source_counts = &counted_before,
 							 .memory_bytes = options->memory_bytes,
 							 .scratch_dir = options->scratch_dir });
 
@@ -243,27 +246,28 @@ static void look_back(struct exporter *exporter)
 	note_error(exporter, timeline_close(earlier));
 	EACH_ROUTE(open, exporter)
 		open->as_before = new_chain(exporter, open, false);
-	note_error(exporter, timeline_drain(earlier, &exporter->to_rescue));
+	note_error(exporter, timeline_drain(earlier, &exporter->to_backfill));
 	EACH_ROUTE(open, exporter)
 		chain_free(open->as_before);
 	timeline_free(earlier);
-	tally_free(&counted_before);
+	source_counts_free(&counted_before);
 }
 
 /* The time axis, and the threads that a file describes, must take in what came from before. */
-static void settle_roster_for(struct exporter *exporter, struct sorter *gathered)
+static void settle_track_table_for(struct exporter *exporter, struct sorter *gathered)
 {
-	roster_catch_up(exporter->roster);
+	track_table_grow(exporter->track_table);
 	sorter_rewind(gathered);
 	for (const struct event *event; (event = sorter_next(gathered));) {
-		struct roster_process *process = roster_process_of(exporter->roster, event->thread);
+		struct process_info *process =
+			process_info_of(exporter->track_table, event->thread);
 
 		if (event->kind != EVENT_LOSS) {
 			process->first_ns = MIN(process->first_ns, event->ts_ns);
-			exporter->roster->threads[event->thread].present = true;
+			exporter->track_table->threads[event->thread].present = true;
 		}
 	}
-	roster_settle(exporter->roster);
+	track_table_finalize(exporter->track_table);
 }
 
 /* A slice that began before what the spool still holds may lack children. */
@@ -289,7 +293,8 @@ static const struct event *marked_if_incomplete(struct exporter *exporter,
 	copy->len = 0;
 	event_append(copy, event, buffer_str(&args), &extras);
 	buffer_free(&args);
-	tally_of(exporter->options->tally, event->source)->reasons[REASON_TREE_INCOMPLETE]++;
+	counts_of_source(exporter->options->source_counts, event->source)
+		->reasons[REASON_TREE_INCOMPLETE]++;
 	return event_set_flows(copy, event_flows(event));
 }
 
@@ -297,7 +302,7 @@ static void write_gathered(struct exporter *exporter, struct open_route *open)
 {
 	struct buffer copy = { 0 };
 
-	settle_roster_for(exporter, &open->gathered);
+	settle_track_table_for(exporter, &open->gathered);
 	open_files(exporter, open);
 	sorter_rewind(&open->gathered);
 	for (const struct event *event;
@@ -324,8 +329,8 @@ static void close_route(struct exporter *exporter, struct open_route *open)
 		return;
 
 	struct counts *notes =
-		tally_of(exporter->options->tally,
-			 catalog_add_own_text(exporter->options->catalog, STR("(rules)")));
+		counts_of_source(exporter->options->source_counts,
+				 catalog_add_own_text(exporter->options->catalog, STR("(rules)")));
 
 	notes->reasons[REASON_PATTERN_GAVE_UP] += open->chain->context.evaluation.patterns_given_up;
 	notes->reasons[REASON_TREE_INCOMPLETE] += open->chain->context.trees_cut;
@@ -354,9 +359,9 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 		    const struct export_options *options)
 {
 	struct exporter exporter = { .to_routes = { put },
-				     .to_rescue = { rescue },
+				     .to_backfill = { backfill },
 				     .options = options,
-				     .roster = timeline_roster(timeline),
+				     .track_table = timeline_track_table(timeline),
 				     .routes =
 					     must_alloc(route_count * sizeof(struct open_route)) };
 

@@ -35,7 +35,7 @@ struct past {
 
 struct export_options {
 	struct catalog *catalog;
-	struct tally *tally;       /* gets the fate of each event */
+	struct source_counts *source_counts; /* gets the fate of each event */
 	const struct rules *rules; /* common to all routes; may be NULL, as may their counts */
 	struct rule_counts *rule_counts;
 	/* May be NULL. What it refuses is passed over, uncounted. */

@@ -34,7 +34,7 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 				(wanted->gzip ? OUT_STREAM_GZIP : 0) |
 					(wanted->path ? OUT_STREAM_DIRECT : 0));
 		set->writers[i] = wanted->format->open((struct writer_context){
-			&file->out_stream, layout.roster, layout.scratch_dir, wanted->sink });
+			&file->out_stream, layout.track_table, layout.scratch_dir, wanted->sink });
 	}
 	layout.max_depth = set->file_count == 1 ? set->files[0].format->max_depth : 0;
 	layout.writers = set->writers;

@@ -49,7 +49,7 @@ void lookout_init(struct lookout *lookout, struct segment *segment, const struct
 		.consumer = { see },
 		.segment = segment,
 		.evaluation = { .catalog = &segment->catalog,
-				.roster = timeline_roster(segment->timeline) },
+				.track_table = timeline_track_table(segment->timeline) },
 		.sightings = must_alloc(segment->moment_count * sizeof(struct sighting)),
 	};
 	evaluator_init(&lookout->evaluator, &lookout->evaluation, when);

@@ -18,7 +18,7 @@ static void start_timeline(struct segment *segment)
 {
 	segment->timeline = timeline_new(&(struct timeline_options){
 		.catalog = &segment->catalog,
-		.tally = &segment->tally,
+		.source_counts = &segment->source_counts,
 		.memory_bytes = segment->memory_bytes,
 		.scratch_dir = segment->state_dir,
 		.carry_out = &segment->carry_out,
@@ -77,7 +77,8 @@ static int load_events(struct segment *segment)
 			timeline_add(segment->timeline, block.events);
 		if (segment->count_received)
 			EACH_EVENT(event, block.events)
-				tally_of(&segment->tally, event->source)->received += event->count;
+				counts_of_source(&segment->source_counts, event->source)
+					->received += event->count;
 	}
 	if (file.damaged)
 		store_set_aside(path);
@@ -175,7 +176,7 @@ int segment_export(struct segment *segment, struct export_route *routes, size_t 
 	if (!segment->timeline)
 		return 0;
 	options.catalog = &segment->catalog;
-	options.tally = &segment->tally;
+	options.source_counts = &segment->source_counts;
 	options.past = &past.past;
 	options.memory_bytes = segment->memory_bytes / 4;
 	options.scratch_dir = segment->state_dir;
@@ -206,6 +207,6 @@ void segment_free(struct segment *segment)
 	buffer_free(&segment->carried_marks);
 	catalog_free(&segment->carry_catalog);
 	catalog_free(&segment->catalog);
-	tally_free(&segment->tally);
+	source_counts_free(&segment->source_counts);
 	free(segment->moments);
 }

@@ -23,7 +23,7 @@ struct segment {
 	} * moments;
 	size_t moment_count, moment_capacity;
 	struct catalog catalog;
-	struct tally tally;
+	struct source_counts source_counts;
 	int64_t started_ns; /* when its first event arrived; 0 if it has none */
 	bool damaged;       /* part of it or of its carry was unreadable, and has been set aside */
 

@@ -18,7 +18,7 @@ struct loading {
 	struct timeline *timeline;
 
 	struct timeline *lead_in; /* until the window starts */
-	struct tally lead_in_tally;
+	struct source_counts lead_in_source_counts;
 	struct event_consumer from_lead_in;
 	struct buffer open_begins; /* innermost first */
 	struct buffer copies;
@@ -208,7 +208,7 @@ int window_load(struct window_of_spool *window, struct timeline *timeline,
 	bool is_over = false;
 	int err = 0;
 
-	options.tally = &loading.lead_in_tally;
+	options.source_counts = &loading.lead_in_source_counts;
 	options.carry_out = &loading.from_lead_in;
 	options.now_ns = window->kept_since_ns;
 	loading.lead_in = timeline_new(&options);
@@ -218,7 +218,7 @@ int window_load(struct window_of_spool *window, struct timeline *timeline,
 
 	int lead_in_err = end_lead_in(&loading);
 
-	tally_free(&loading.lead_in_tally);
+	source_counts_free(&loading.lead_in_source_counts);
 	buffer_free(&loading.open_begins);
 	buffer_free(&loading.copies);
 	return err ? err : lead_in_err;

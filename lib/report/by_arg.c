@@ -99,7 +99,7 @@ static struct writer *by_arg_open(struct writer_context context)
 
 	renamer->writer.ops = &ops;
 	renamer->by_arg = context.sink;
-	renamer->catalog = context.roster->catalog;
+	renamer->catalog = context.track_table->catalog;
 	context.sink = renamer->by_arg->stats;
 	renamer->gatherer = stats_format.open(context);
 	return &renamer->writer;

@@ -11,7 +11,7 @@
 struct gatherer {
 	struct writer writer;
 	struct stats *stats;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	struct durations durations;
 	uint32_t *span_of_name; /* by twice the name, plus 1 if async; an index + 1 */
 	size_t name_capacity, span_capacity, frame_capacity;
@@ -32,7 +32,7 @@ ALWAYS_INLINE void note_event(struct gatherer *gatherer, const struct event *eve
 
 	if (unlikely(!gatherer->is_thread_seen[event->thread])) {
 		bool *is_process_seen = &gatherer->is_process_seen[catalog_process_of(
-			gatherer->roster->catalog, event->thread)];
+			gatherer->track_table->catalog, event->thread)];
 
 		if (!stats->threads++)
 			stats->start_ns = stats->end_ns = event->ts_ns;
@@ -105,7 +105,7 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 static void add_sample(struct gatherer *gatherer, const struct event *sample)
 {
 	struct stats *stats = gatherer->stats;
-	enum sample_unit unit = MAX(gatherer->roster->threads[sample->thread].unit, UNIT_TIME);
+	enum sample_unit unit = MAX(gatherer->track_table->threads[sample->thread].unit, UNIT_TIME);
 	struct function_stats *function = NULL;
 	uint32_t frame;
 
@@ -214,10 +214,10 @@ static struct writer *stats_open(struct writer_context context)
 
 	gatherer->writer.ops = &ops;
 	gatherer->stats = context.sink;
-	gatherer->roster = context.roster;
-	gatherer->is_thread_seen = must_alloc(context.roster->thread_count);
+	gatherer->track_table = context.track_table;
+	gatherer->is_thread_seen = must_alloc(context.track_table->thread_count);
 	gatherer->is_process_seen =
-		must_alloc(catalog_count(context.roster->catalog, TABLE_PROCESSES));
+		must_alloc(catalog_count(context.track_table->catalog, TABLE_PROCESSES));
 	return &gatherer->writer;
 }
 

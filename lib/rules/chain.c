@@ -34,8 +34,8 @@ struct chain *chain_new(const struct chain_options *options)
 
 	struct chain *chain = must_alloc(sizeof(*chain));
 
-	chain->context.evaluation =
-		(struct evaluation){ .catalog = options->catalog, .roster = options->roster };
+	chain->context.evaluation = (struct evaluation){ .catalog = options->catalog,
+							 .track_table = options->track_table };
 	chain->context.keys.catalog = options->catalog;
 	chain->context.has_neighbours = options->has_neighbours;
 	chain->steps = must_alloc(count * sizeof(*chain->steps));

@@ -10,7 +10,7 @@
 
 struct chain_options {
 	struct catalog *catalog;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	/* The common rules, then the output's own. Either may be NULL, as may its counts. */
 	const struct rules *rules[2];
 	struct rule_counts *counts[2];

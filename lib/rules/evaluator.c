@@ -175,7 +175,7 @@ static bool compare_track(struct evaluator *evaluator, const struct term *term, 
 static COLD bool work_out(struct evaluator *evaluator, const struct term *term, uint32_t id)
 {
 	const struct catalog *catalog = evaluator->shared->catalog;
-	const struct roster *roster = evaluator->shared->roster;
+	const struct track_table *track_table = evaluator->shared->track_table;
 
 	switch (term->field) {
 	case OF_NAME:
@@ -193,14 +193,14 @@ static COLD bool work_out(struct evaluator *evaluator, const struct term *term, 
 	case OF_PROCESS:
 		return compare_text(
 			evaluator, term,
-			catalog_text(catalog, roster_process_of(roster, id)->name
-						      ? roster_process_of(roster, id)->name
-						      : roster_process_of(roster, id)->program));
+			catalog_text(catalog, process_info_of(track_table, id)->name
+						      ? process_info_of(track_table, id)->name
+						      : process_info_of(track_table, id)->program));
 	case OF_THREAD:
 		return compare_text(
 			evaluator, term,
-			catalog_text(catalog, roster->threads[id].name
-						      ? roster->threads[id].name
+			catalog_text(catalog, track_table->threads[id].name
+						      ? track_table->threads[id].name
 						      : catalog_thread(catalog, id).text));
 	case OF_FRAME:
 		return compare_text(evaluator, term,

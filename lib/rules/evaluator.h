@@ -1,7 +1,7 @@
 /* lib/rules/evaluator.h: evaluates one expression on the events of one catalog. */
 #pragma once
 
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 #include "lib/rules/expression.h"
 
 enum truth {
@@ -14,7 +14,7 @@ enum truth {
 /* What the evaluators of one thread share. Set the first two and zero the rest. */
 struct evaluation {
 	struct catalog *catalog;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	struct matcher matcher;
 	uint64_t patterns_given_up;
 };

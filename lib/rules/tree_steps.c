@@ -6,7 +6,7 @@
 static void note_reach(struct step_context *context, const struct event *root, struct window window)
 {
 	uint32_t process = catalog_process_of(context->evaluation.catalog, root->thread);
-	const struct roster_process *entry = &context->evaluation.roster->processes[process];
+	const struct process_info *entry = &context->evaluation.track_table->processes[process];
 
 	if (!entry->has_earlier || window.start_ns > entry->earlier_ns)
 		return;
@@ -18,7 +18,7 @@ static void note_reach(struct step_context *context, const struct event *root, s
 static void hand_on(struct windows *windows, const struct step_context *context,
 		    const struct event *root, struct window window)
 {
-	int64_t last_ns = roster_process_of(context->evaluation.roster, root->thread)->last_ns;
+	int64_t last_ns = process_info_of(context->evaluation.track_table, root->thread)->last_ns;
 
 	windows_add_if_young(windows, window, last_ns - MIN(event_reach_ns(root), last_ns),
 			     TREES_MAX_SAVED);
@@ -28,10 +28,10 @@ static void hand_on(struct windows *windows, const struct step_context *context,
 static void choose(struct step *step, struct step_context *context, const struct event *root,
 		   bool with_samples)
 {
-	const struct roster_process *process =
-		roster_process_of(context->evaluation.roster, root->thread);
+	const struct process_info *process =
+		process_info_of(context->evaluation.track_table, root->thread);
 	bool has_samples =
-		context->evaluation.roster->threads[root->thread].kinds & 1 << EVENT_SAMPLE;
+		context->evaluation.track_table->threads[root->thread].kinds & 1 << EVENT_SAMPLE;
 
 	context->trees_cut += !open_trees_add(&step->kept, context->evaluation.catalog, root);
 	if (!context->has_neighbours) {
@@ -108,7 +108,7 @@ static double lot_of(struct step_context *context, const struct event *root)
 				   : (struct arg){ 0 };
 	int64_t began_ns =
 		event_extras(root).began_ns -
-		roster_process_of(context->evaluation.roster, root->thread)->clock_shift_ns;
+		process_info_of(context->evaluation.track_table, root->thread)->clock_shift_ns;
 	uint64_t hash;
 
 	if (trace.type == ARG_STRING)

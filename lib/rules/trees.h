@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/map.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 #include "lib/rules/windows.h"
 
 /* Of one segment, for samples and other segments; and of those, how many are handed on. */

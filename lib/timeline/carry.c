@@ -37,7 +37,7 @@ static enum carried_kind kind_of(const struct event *event)
 /* Its texts go with it. */
 static size_t bytes_of(const struct carry *carry, const struct event *event)
 {
-	return event->size + catalog_text(carry->roster->catalog, event->name).len;
+	return event->size + catalog_text(carry->track_table->catalog, event->name).len;
 }
 
 /* An open slice needs its names however long it is silent. */
@@ -45,14 +45,14 @@ static bool is_needed_name(const struct carry *carry, const struct event *event)
 {
 	return event->kind == EVENT_PROPERTY &&
 	       (property_is_of_thread(event->property)
-			? carry->roster->threads[event->thread].has_open_begin
-			: roster_process_of(carry->roster, event->thread)->has_open_begin);
+			? carry->track_table->threads[event->thread].has_open_begin
+			: process_info_of(carry->track_table, event->thread)->has_open_begin);
 }
 
 /* By the process's own clock while it sends, and by ours once it is silent. */
 static int64_t age_ns(const struct carry *carry, const struct event *event)
 {
-	const struct roster_process *process = roster_process_of(carry->roster, event->thread);
+	const struct process_info *process = process_info_of(carry->track_table, event->thread);
 
 	if (event->kind == EVENT_LOSS)
 		return 0;
@@ -68,7 +68,7 @@ static int64_t age_ns(const struct carry *carry, const struct event *event)
 static void key_of_offer(const void *context, const struct event *event, struct sort_key *key)
 {
 	const struct carry *carry = context;
-	uint64_t process = catalog_process_of(carry->roster->catalog, event->thread);
+	uint64_t process = catalog_process_of(carry->track_table->catalog, event->thread);
 	int64_t since_ns = event_extras(event).began_ns;
 	bool is_of_thread = event->kind == EVENT_PROPERTY && property_is_of_thread(event->property);
 
@@ -103,8 +103,8 @@ static void add_usage(struct carry_usage *usage, size_t bytes)
 void carry_offer(struct carry *carry, const struct event *event)
 {
 	if (event->kind == EVENT_BEGIN) {
-		roster_process_of(carry->roster, event->thread)->has_open_begin = true;
-		carry->roster->threads[event->thread].has_open_begin = true;
+		process_info_of(carry->track_table, event->thread)->has_open_begin = true;
+		carry->track_table->threads[event->thread].has_open_begin = true;
 	}
 	add_usage(&carry->offered[kind_of(event)], bytes_of(carry, event));
 	sorter_add(&carry->offers, event);
@@ -114,8 +114,8 @@ void carry_offer(struct carry *carry, const struct event *event)
  * so that its begins and counters can age. */
 static void offer_properties_of(struct carry *carry, uint32_t thread)
 {
-	const struct roster *roster = carry->roster;
-	const struct roster_process *process = roster_process_of(roster, thread);
+	const struct track_table *track_table = carry->track_table;
+	const struct process_info *process = process_info_of(track_table, thread);
 	bool is_first = process->first_thread == thread;
 
 	for (enum property property = 0; property < PROPERTY_COUNT; property++) {
@@ -123,13 +123,13 @@ static void offer_properties_of(struct carry *carry, uint32_t thread)
 		struct event event = { .thread = thread,
 				       .source = process->source,
 				       .property = property,
-				       .ts_ns = of_thread ? roster->threads[thread].seen_ns
+				       .ts_ns = of_thread ? track_table->threads[thread].seen_ns
 							  : process->seen_ns };
 
 		if (!of_thread && !is_first)
 			continue;
 
-		bool has_value = roster_get_property(roster, &event);
+		bool has_value = track_table_get_property(track_table, &event);
 
 		if (property == PROPERTY_MONOTONIC_SHIFT_NS)
 			event.number = shifts_of_process_ns(carry->shifts, thread);
@@ -142,7 +142,7 @@ static void offer_properties_of(struct carry *carry, uint32_t thread)
 
 void carry_offer_properties(struct carry *carry)
 {
-	for (uint32_t thread = 1; thread < carry->roster->thread_count; thread++)
+	for (uint32_t thread = 1; thread < carry->track_table->thread_count; thread++)
 		offer_properties_of(carry, thread);
 }
 
@@ -168,7 +168,7 @@ enum owner {
 
 static uint32_t owner_of(const struct carry *carry, const struct event *event, enum owner owner)
 {
-	const struct catalog *catalog = carry->roster->catalog;
+	const struct catalog *catalog = carry->track_table->catalog;
 
 	if (owner == OWNER_SENDER)
 		return catalog_process(catalog, catalog_process_of(catalog, event->thread)).owner;
@@ -177,7 +177,7 @@ static uint32_t owner_of(const struct carry *carry, const struct event *event, e
 
 static size_t lowest_rank(const struct carry *carry, const struct event *event)
 {
-	int64_t seen_ns = roster_process_of(carry->roster, event->thread)->seen_ns;
+	int64_t seen_ns = process_info_of(carry->track_table, event->thread)->seen_ns;
 	bool is_stale = carry->now_ns - seen_ns > STALE_AFTER_NS;
 
 	return (CARRY_MAX_BYTES_PER_KIND >> carry->halvings) /

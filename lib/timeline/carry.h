@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/units.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 #include "lib/timeline/shifts.h"
 #include "lib/timeline/sorter.h"
 
@@ -32,7 +32,7 @@ enum carried_kind {
 
 struct carry {
 	/* Set these, zero the rest, and call carry_init(). */
-	struct roster *roster;
+	struct track_table *track_table;
 	const struct shifts *shifts;
 	int64_t now_ns;
 	unsigned halvings; /* of the limits on count and size */

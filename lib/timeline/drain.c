@@ -6,7 +6,7 @@
 
 /* What is known of the track being drained. */
 struct drain {
-	const struct roster *roster;
+	const struct track_table *track_table;
 	struct carry *carry;
 	struct event_consumer *consumer;
 	struct binder binder;
@@ -20,7 +20,7 @@ static int64_t nominal_ns(const struct drain *drain, const struct event *sample,
 {
 	if (drain->stated_gap_ns)
 		return MIN(gap_ns, drain->stated_gap_ns);
-	return MIN(drain->roster->threads[sample->thread].interval_ns,
+	return MIN(drain->track_table->threads[sample->thread].interval_ns,
 		   EVENT_MAX_NS - 1 - MAX(sample->ts_ns, 0));
 }
 
@@ -28,9 +28,9 @@ static int64_t nominal_ns(const struct drain *drain, const struct event *sample,
 static void release_sample(struct drain *drain, const struct event *next)
 {
 	struct event *sample = (struct event *)drain->previous.data;
-	int64_t gap_ns =
-		(next ? next->ts_ns : roster_process_of(drain->roster, sample->thread)->last_ns) -
-		sample->ts_ns;
+	int64_t gap_ns = (next ? next->ts_ns
+			       : process_info_of(drain->track_table, sample->thread)->last_ns) -
+			 sample->ts_ns;
 	unsigned flags = sample->flags & (EVENT_UNFINISHED | EVENT_NOMINAL);
 
 	if (unlikely(flags & EVENT_UNFINISHED))
@@ -60,8 +60,9 @@ static void end_track(struct drain *drain)
 ALWAYS_INLINE void pass_on(struct drain *drain, struct event *event)
 {
 	if (unlikely(event->flags & EVENT_UNFINISHED) && event->kind == EVENT_SLICE)
-		event->dur_ns = MAX(
-			roster_process_of(drain->roster, event->thread)->last_ns - event->ts_ns, 0);
+		event->dur_ns = MAX(process_info_of(drain->track_table, event->thread)->last_ns -
+					    event->ts_ns,
+				    0);
 	if (drain->binding) {
 		binder_put(&drain->binder, event);
 		return;
@@ -76,14 +77,15 @@ ALWAYS_INLINE void pass_on(struct drain *drain, struct event *event)
 	}
 }
 
-void drain_tracks(struct sorter *tracks, const struct roster *roster, struct carry *carry,
+void drain_tracks(struct sorter *tracks, const struct track_table *track_table, struct carry *carry,
 		  struct event_consumer *consumer)
 {
 	const unsigned flow_kinds =
 		1 << EVENT_FLOW_START | 1 << EVENT_FLOW_STEP | 1 << EVENT_FLOW_FINISH;
-	struct drain drain = {
-		.roster = roster, .carry = carry, .consumer = consumer, .binder.next = consumer
-	};
+	struct drain drain = { .track_table = track_table,
+			       .carry = carry,
+			       .consumer = consumer,
+			       .binder.next = consumer };
 	uint64_t track = UINT64_MAX;
 	uint32_t counter = 0;
 
@@ -94,7 +96,7 @@ void drain_tracks(struct sorter *tracks, const struct roster *roster, struct car
 			track = sorter_group(tracks);
 			counter = counter_of(event);
 			drain.binding = lane_kind_of(event) == LANE_THREAD &&
-					roster->threads[event->thread].kinds & flow_kinds;
+					track_table->threads[event->thread].kinds & flow_kinds;
 		}
 		pass_on(&drain, event);
 	}

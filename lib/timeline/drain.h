@@ -5,5 +5,5 @@
 #include "lib/timeline/carry.h"
 
 /* `tracks` is sorted by order_of_tracks. `carry`, if any, is offered each counter's last value. */
-void drain_tracks(struct sorter *tracks, const struct roster *roster, struct carry *carry,
+void drain_tracks(struct sorter *tracks, const struct track_table *track_table, struct carry *carry,
 		  struct event_consumer *consumer);

@@ -97,7 +97,7 @@ static bool is_regular(const struct histogram *gaps)
 
 /* Takes the samples of one source, starting with `sample`, and returns the one after them. */
 static const struct event *settle_source(struct sorter *samples, const struct event *sample,
-					 struct roster *roster)
+					 struct track_table *track_table)
 {
 	struct histogram of_source = { 0 };
 	struct buffer irregular = { 0 }; /* threads */
@@ -119,7 +119,7 @@ static const struct event *settle_source(struct sorter *samples, const struct ev
 			}
 		}
 		if (is_regular(&of_thread))
-			roster->threads[thread].interval_ns = interval_ns(&of_thread);
+			track_table->threads[thread].interval_ns = interval_ns(&of_thread);
 		else
 			buffer_append(&irregular, &thread, sizeof(thread));
 	}
@@ -127,16 +127,16 @@ static const struct event *settle_source(struct sorter *samples, const struct ev
 	int64_t shared_ns = interval_ns(&of_source);
 
 	for (size_t at = 0; at < irregular.len; at += sizeof(uint32_t))
-		roster->threads[load_u32(irregular.data + at)].interval_ns = shared_ns;
+		track_table->threads[load_u32(irregular.data + at)].interval_ns = shared_ns;
 	buffer_free(&irregular);
 	return sample;
 }
 
-int intervals_settle(struct intervals *intervals, struct roster *roster)
+int intervals_settle(struct intervals *intervals, struct track_table *track_table)
 {
 	sorter_rewind(&intervals->samples);
 	for (const struct event *sample = sorter_next(&intervals->samples); sample;)
-		sample = settle_source(&intervals->samples, sample, roster);
+		sample = settle_source(&intervals->samples, sample, track_table);
 	return sorter_free(&intervals->samples);
 }
 

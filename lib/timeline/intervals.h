@@ -4,7 +4,7 @@
  * is common. A thread that mostly sleeps cannot tell it, and takes that of its source. */
 #pragma once
 
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 #include "lib/timeline/sorter.h"
 
 /* A gap of this many intervals or more is time when the thread was idle. */
@@ -19,5 +19,5 @@ void intervals_init(struct intervals *intervals, const char *scratch_dir);
 void intervals_add(struct intervals *intervals, const struct event *sample,
 		   const struct event *previous);
 /* Sets each thread's `interval_ns`, and frees the rest. Returns 0 or a negative errno. */
-int intervals_settle(struct intervals *intervals, struct roster *roster);
+int intervals_settle(struct intervals *intervals, struct track_table *track_table);
 void intervals_free(struct intervals *intervals);

@@ -75,8 +75,9 @@ struct layout *layout_new(const struct layout_options *options)
 	layout->track = UINT64_MAX;
 	layout->main_reach_ns = INT64_MAX;
 	layout->async_lane_counts =
-		must_alloc(options->roster->process_capacity * sizeof(uint32_t));
-	layout->side_lane_counts = must_alloc(options->roster->thread_count * sizeof(uint32_t));
+		must_alloc(options->track_table->process_capacity * sizeof(uint32_t));
+	layout->side_lane_counts =
+		must_alloc(options->track_table->thread_count * sizeof(uint32_t));
 	return layout;
 }
 
@@ -185,8 +186,9 @@ static bool divert(struct layout *layout, const struct event *slice)
 				      &layout->last_number) |
 			 deeper;
 	}
-	if (number & DEEPER_LANE && layout->options.tally)
-		tally_of(layout->options.tally, slice->source)->reasons[REASON_DEEP_LANE]++;
+	if (number & DEEPER_LANE && layout->options.source_counts)
+		counts_of_source(layout->options.source_counts, slice->source)
+			->reasons[REASON_DEEP_LANE]++;
 	sorter_add(&layout->later, slice)->order = number;
 	return true;
 }
@@ -223,7 +225,7 @@ static void put_async(struct layout *layout, const struct event *event)
 
 void layout_put(struct layout *layout, const struct event *event)
 {
-	uint64_t track = track_of(layout->options.roster, event);
+	uint64_t track = track_of(layout->options.track_table, event);
 
 	if (unlikely(track != layout->track || counter_of(event) != layout->lane.name)) {
 		end_lane(layout);
@@ -246,7 +248,7 @@ static struct lane later_lane(struct layout *layout, const struct event *first)
 
 	if (event_is_async(first)) {
 		lane.number = ++layout->async_lane_counts[catalog_process_of(
-			layout->options.roster->catalog, first->thread)];
+			layout->options.track_table->catalog, first->thread)];
 	} else {
 		lane.kind = first->order & DEEPER_LANE ? LANE_DEEPER : LANE_OVERLAP;
 		lane.number = ++layout->side_lane_counts[first->thread];

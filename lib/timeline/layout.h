@@ -6,11 +6,11 @@
 
 #include "lib/model/counts.h"
 #include "lib/model/lane.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 
 struct layout_options {
-	const struct roster *roster;
-	struct tally *tally; /* may be NULL; gets the slices that lay too deep */
+	const struct track_table *track_table;
+	struct source_counts *source_counts; /* may be NULL; gets the slices that lay too deep */
 	struct writer **writers;
 	size_t writer_count;
 	unsigned max_depth; /* 0 for LANE_MAX_DEPTH */

@@ -7,16 +7,17 @@ static bool is_from_file(const struct event *edge)
 }
 
 /* Equal for edges that can pair. */
-static uint64_t group_of_edge(const struct roster *roster, const struct event *edge)
+static uint64_t group_of_edge(const struct track_table *track_table, const struct event *edge)
 {
 	if (!(edge->flags & EVENT_HAS_ID))
 		return hash_mix(hash_mix(edge->stack_slot, ORDER_GROUP_SEED), edge->thread);
 
-	uint32_t process = catalog_process_of(roster->catalog, edge->thread);
+	uint32_t process = catalog_process_of(track_table->catalog, edge->thread);
 	unsigned kind =
 		edge->flags & (EVENT_ID_HEX | EVENT_ID_LOCAL | EVENT_ID_GLOBAL | EVENT_BINDS_OWN);
-	uint64_t owner =
-		kind & EVENT_ID_LOCAL ? process : catalog_process(roster->catalog, process).owner;
+	uint64_t owner = kind & EVENT_ID_LOCAL
+				 ? process
+				 : catalog_process(track_table->catalog, process).owner;
 	uint64_t label = edge->category, id = event_id(edge);
 
 	if (event_is_flow(edge)) {
@@ -40,14 +41,14 @@ static uint64_t rank_of_point(const struct event *point)
 	return point->kind * 4u + role;
 }
 
-void order_of_edges(const void *roster, const struct event *edge, struct sort_key *key)
+void order_of_edges(const void *track_table, const struct event *edge, struct sort_key *key)
 {
 	int64_t ts_ns =
 		unlikely(edge->flags & EVENT_CONTINUED) ? event_extras(edge).began_ns : edge->ts_ns;
 
 	if (unlikely(is_from_file(edge)))
 		ts_ns = 0;
-	*key = (struct sort_key){ { group_of_edge(roster, edge), sort_word(ts_ns),
+	*key = (struct sort_key){ { group_of_edge(track_table, edge), sort_word(ts_ns),
 				    event_is_flow(edge) ? rank_of_point(edge) : 0,
 				    (uint64_t)edge->order << 32 } };
 }
@@ -56,13 +57,13 @@ void order_of_stepped_edges(const void *context, const struct event *edge, struc
 {
 	const struct stepped_order *order = context;
 
-	order_of_edges(order->roster, edge, key);
+	order_of_edges(order->track_table, edge, key);
 	key->words[1] = sort_word(shifts_newest_ns(order->shifts, edge));
 }
 
 /* At one time: points for the next slice, slices from the longest, what has no length, and last
  * the points that look for a slice around them. */
-void order_of_tracks(const void *roster, const struct event *event, struct sort_key *key)
+void order_of_tracks(const void *track_table, const struct event *event, struct sort_key *key)
 {
 	uint64_t time = sort_word(event->ts_ns), rank = UINT64_MAX - 1;
 	uint32_t order = event->order;
@@ -79,5 +80,6 @@ void order_of_tracks(const void *roster, const struct event *event, struct sort_
 		rank = time;
 		time = event->name;
 	}
-	*key = (struct sort_key){ { track_of(roster, event), time, rank, (uint64_t)order << 32 } };
+	*key = (struct sort_key){ { track_of(track_table, event), time, rank,
+				    (uint64_t)order << 32 } };
 }

@@ -1,10 +1,11 @@
-/* lib/timeline/order.h: the two orders the timeline sorts by. The context of both is the roster.
+/* lib/timeline/order.h: the two orders the timeline sorts by. The context of both is the track
+ * table.
  *
  * `order` in an event is its place in arrival; carried events come first. */
 #pragma once
 
 #include "lib/model/lane.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 #include "lib/timeline/shifts.h"
 #include "lib/timeline/sorter.h"
 
@@ -18,14 +19,14 @@ sort_key_fn order_of_edges;
 /* The same where the wall clock was set. Its context is a `struct stepped_order`. */
 sort_key_fn order_of_stepped_edges;
 struct stepped_order {
-	const struct roster *roster;
+	const struct track_table *track_table;
 	const struct shifts *shifts;
 };
 /* Everything else, by track, time and nesting. */
 sort_key_fn order_of_tracks;
 
 /* Equal for events of one track, except that all counters of a process have the same. */
-ALWAYS_INLINE uint64_t track_of(const struct roster *roster, const struct event *event)
+ALWAYS_INLINE uint64_t track_of(const struct track_table *track_table, const struct event *event)
 {
 	enum lane_kind kind = lane_kind_of(event);
 	uint64_t thread = event->thread;
@@ -33,7 +34,7 @@ ALWAYS_INLINE uint64_t track_of(const struct roster *roster, const struct event 
 	if (kind == LANE_TRACE || kind == LANE_LOSS)
 		thread = 0;
 	else if (kind != LANE_THREAD && kind != LANE_SAMPLES)
-		thread = roster_process_of(roster, event->thread)->first_thread;
+		thread = process_info_of(track_table, event->thread)->first_thread;
 	return (uint64_t)(kind == LANE_SAMPLES) << 40 | thread << 3 | kind;
 }
 

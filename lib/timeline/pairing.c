@@ -34,7 +34,8 @@ static size_t hold(struct pairing *pairing, const struct event *event)
 static void count_stray(struct pairing *pairing, const struct event *end)
 {
 	if (!(end->flags & EVENT_UNFINISHED)) {
-		tally_of(pairing->tally, end->source)->reasons[REASON_STRAY_END] += end->count;
+		counts_of_source(pairing->source_counts, end->source)->reasons[REASON_STRAY_END] +=
+			end->count;
 		return;
 	}
 
@@ -158,7 +159,8 @@ static COLD void make_room(struct pairing *pairing)
 	for (size_t i = 0; i < first; i++) {
 		const struct event *begin = held_at(pairing, pairing->open[i].offset);
 
-		tally_of(pairing->tally, begin->source)->reasons[REASON_BEGIN_GIVEN_UP]++;
+		counts_of_source(pairing->source_counts, begin->source)
+			->reasons[REASON_BEGIN_GIVEN_UP]++;
 		pairing->slices->put(
 			pairing->slices,
 			slice_of_begin(&pairing->slice, begin, begin->ts_ns, EVENT_UNFINISHED));

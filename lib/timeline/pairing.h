@@ -17,7 +17,7 @@
 struct pairing {
 	const struct catalog *catalog;
 	const struct shifts *shifts; /* NULL unless the wall clock was set */
-	struct tally *tally;
+	struct source_counts *source_counts;
 	struct event_consumer *slices;
 	struct event_consumer *left_open; /* gets begins, innermost first */
 

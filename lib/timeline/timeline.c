@@ -19,7 +19,7 @@
 
 struct timeline {
 	struct timeline_options options;
-	struct roster roster;
+	struct track_table track_table;
 	struct sorter edges, tracks;
 	size_t spare_bytes; /* most traces are mainly of one kind or the other */
 	struct carry carry;
@@ -42,7 +42,7 @@ static void note_error(struct timeline *timeline, int err)
 static void add_to_tracks(struct event_consumer *consumer, const struct event *event)
 {
 	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_tracks);
-	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
+	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
 	int64_t end_ns = event_end_ns(event);
 
 	/* Its end may have come from another process. */
@@ -80,7 +80,7 @@ static void add_open_flow(struct event_consumer *consumer, const struct event *p
 	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_open_flows);
 
 	if (point->flags & EVENT_UNFINISHED || timeline->arrivals - point->order < LAST_EVENTS ||
-	    roster_process_of(&timeline->roster, point->thread)->finished_flows++ <
+	    process_info_of(&timeline->track_table, point->thread)->finished_flows++ <
 		    FEW_FINISHED_FLOWS)
 		carry_offer(&timeline->carry, point);
 }
@@ -88,14 +88,14 @@ static void add_open_flow(struct event_consumer *consumer, const struct event *p
 struct timeline *timeline_new(const struct timeline_options *options)
 {
 	struct timeline *timeline = must_alloc(sizeof(*timeline));
-	struct sorter sorter = { .key_context = &timeline->roster,
+	struct sorter sorter = { .key_context = &timeline->track_table,
 				 .memory_bytes = options->memory_bytes / 4,
 				 .spare_bytes = &timeline->spare_bytes,
 				 .scratch_dir = options->scratch_dir };
 
 	timeline->options = *options;
 	timeline->spare_bytes = options->memory_bytes / 2;
-	timeline->roster.catalog = options->catalog;
+	timeline->track_table.catalog = options->catalog;
 	timeline->edges = timeline->tracks = sorter;
 	timeline->edges.key_of = order_of_edges;
 	timeline->tracks.key_of = order_of_tracks;
@@ -106,13 +106,13 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	timeline->to_open_flows.put = add_open_flow;
 	timeline->future_ns = INT64_MAX;
 	timeline->shifts.catalog = options->catalog;
-	timeline->carry = (struct carry){ .roster = &timeline->roster,
+	timeline->carry = (struct carry){ .track_table = &timeline->track_table,
 					  .shifts = &timeline->shifts,
 					  .now_ns = options->now_ns,
 					  .halvings = options->carry_halvings };
 	carry_init(&timeline->carry, options->scratch_dir);
 	intervals_init(&timeline->intervals, options->scratch_dir);
-	roster_catch_up(&timeline->roster);
+	track_table_grow(&timeline->track_table);
 	return timeline;
 }
 
@@ -128,7 +128,7 @@ static void add_loss(struct timeline *timeline, const struct event *loss)
 	uint64_t key = (uint64_t)loss->source << 32 | loss->name;
 	size_t end = map_get(&timeline->loss_offsets, key);
 
-	tally_of(timeline->options.tally, loss->source)->written += loss->count;
+	counts_of_source(timeline->options.source_counts, loss->source)->written += loss->count;
 	if (!end && crowded)
 		end = map_get(&timeline->loss_offsets, key = loss->name);
 	if (end) {
@@ -145,8 +145,8 @@ static void add_loss(struct timeline *timeline, const struct event *loss)
 
 static void note_presence(struct timeline *timeline, const struct event *event)
 {
-	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
-	struct roster_thread *thread = &timeline->roster.threads[event->thread];
+	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
+	struct thread_info *thread = &timeline->track_table.threads[event->thread];
 
 	if (!process->present)
 		process->source = event->source;
@@ -161,8 +161,8 @@ static void note_presence(struct timeline *timeline, const struct event *event)
 
 ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *event)
 {
-	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
-	struct roster_thread *thread = &timeline->roster.threads[event->thread];
+	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
+	struct thread_info *thread = &timeline->track_table.threads[event->thread];
 	int64_t ts_ns = event->ts_ns, end_ns = event_end_ns(event);
 	unsigned kind = event->kind, order = ++timeline->arrivals;
 	struct sorter *sorter = &timeline->tracks;
@@ -190,10 +190,10 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 }
 
 /* A writer that has a choice of encodings needs to know this before it starts. */
-static void measure_stack(struct roster *roster, const struct event *sample,
+static void measure_stack(struct track_table *track_table, const struct event *sample,
 			  const struct event *previous)
 {
-	struct roster_thread *thread = &roster->threads[sample->thread];
+	struct thread_info *thread = &track_table->threads[sample->thread];
 
 	if (unlikely(thread->unit != UNIT_TICKS)) {
 		thread->sample_count++;
@@ -210,11 +210,12 @@ static void measure_stack(struct roster *roster, const struct event *sample,
 
 static void add_property(struct timeline *timeline, const struct event *property)
 {
-	struct roster_process *process = roster_process_of(&timeline->roster, property->thread);
+	struct process_info *process = process_info_of(&timeline->track_table, property->thread);
 
 	note_presence(timeline, property);
-	roster_set_property(&timeline->roster, property);
-	tally_of(timeline->options.tally, property->source)->written += property->count;
+	track_table_set_property(&timeline->track_table, property);
+	counts_of_source(timeline->options.source_counts, property->source)->written +=
+		property->count;
 	if (property->property == PROPERTY_MONOTONIC_SHIFT_NS &&
 	    shifts_add(&timeline->shifts, property, timeline->arrivals) && process->timed) {
 		process->last_ns = MAX(process->last_ns, process->now_ns);
@@ -227,10 +228,10 @@ void timeline_add(struct timeline *timeline, struct str events)
 {
 	const struct event *previous_sample = NULL;
 
-	roster_catch_up(&timeline->roster);
+	track_table_grow(&timeline->track_table);
 	EACH_EVENT(event, events) {
 		if (unlikely(event->kind == EVENT_SAMPLE)) {
-			measure_stack(&timeline->roster, event, previous_sample);
+			measure_stack(&timeline->track_table, event, previous_sample);
 			if (unlikely(event->flags & EVENT_UNFINISHED))
 				intervals_add(&timeline->intervals, event, previous_sample);
 			previous_sample = event;
@@ -245,17 +246,18 @@ void timeline_add(struct timeline *timeline, struct str events)
 	}
 }
 
-static void add_carried_property(struct roster *roster, const struct event *property)
+static void add_carried_property(struct track_table *track_table, const struct event *property)
 {
-	struct roster_process *process = roster_process_of(roster, property->thread);
+	struct process_info *process = process_info_of(track_table, property->thread);
 	int64_t *seen_ns = property_is_of_thread(property->property)
-				   ? &roster->threads[property->thread].seen_ns
+				   ? &track_table->threads[property->thread].seen_ns
 				   : &process->seen_ns;
 	struct event newer = *property;
 
 	process->runs_ahead |= property->property == PROPERTY_RUNS_AHEAD;
-	if (property->property == PROPERTY_LATEST_NS || !roster_get_property(roster, &newer))
-		roster_set_property(roster, property);
+	if (property->property == PROPERTY_LATEST_NS ||
+	    !track_table_get_property(track_table, &newer))
+		track_table_set_property(track_table, property);
 	*seen_ns = MAX(*seen_ns, property->ts_ns);
 	if (!process->source)
 		process->source = property->source;
@@ -263,15 +265,15 @@ static void add_carried_property(struct roster *roster, const struct event *prop
 
 void timeline_add_carried(struct timeline *timeline, const struct event *event)
 {
-	roster_catch_up(&timeline->roster);
+	track_table_grow(&timeline->track_table);
 
-	struct roster_process *process = roster_process_of(&timeline->roster, event->thread);
+	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
 
 	if (event->kind == EVENT_PROPERTY && (event->property == PROPERTY_MONOTONIC_SHIFT_NS ||
 					      event->property == PROPERTY_EDGE_SHIFT_NS)) {
 		shifts_add_carried(&timeline->shifts, event);
 	} else if (event->kind == EVENT_PROPERTY) {
-		add_carried_property(&timeline->roster, event);
+		add_carried_property(&timeline->track_table, event);
 	} else if (event_is_flow(event)) {
 		sorter_add(&timeline->edges, event)->order = 0;
 	} else if (event->kind == EVENT_LOSS) {
@@ -286,7 +288,7 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 	} else {
 		note_presence(timeline, event);
 		process->first_ns = MIN(process->first_ns, event->ts_ns);
-		timeline->roster.threads[event->thread].kinds |=
+		timeline->track_table.threads[event->thread].kinds |=
 			(uint16_t)(!event_is_async(event) << event->kind);
 		/* They come innermost first, and before all of the segment's own. */
 		sorter_add(&timeline->edges, event)->order = --timeline->carried_order;
@@ -297,7 +299,7 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 static void settle_times(struct timeline *timeline)
 {
 	for (uint32_t i = 0; i < catalog_count(timeline->options.catalog, TABLE_PROCESSES); i++) {
-		struct roster_process *process = &timeline->roster.processes[i];
+		struct process_info *process = &timeline->track_table.processes[i];
 
 		if (!process->timed)
 			continue;
@@ -328,11 +330,11 @@ static COLD void sort_across_steps(struct timeline *timeline, const struct stepp
 static void pair_edges(struct timeline *timeline)
 {
 	struct pairing pairing = { .catalog = timeline->options.catalog,
-				   .tally = timeline->options.tally,
+				   .source_counts = timeline->options.source_counts,
 				   .slices = &timeline->to_tracks,
 				   .left_open = &timeline->to_left_open };
 	struct arrows arrows = { .points = &timeline->to_tracks };
-	struct stepped_order stepped = { &timeline->roster, &timeline->shifts };
+	struct stepped_order stepped = { &timeline->track_table, &timeline->shifts };
 	uint64_t group = 0;
 
 	if (timeline->options.carry_out) {
@@ -398,7 +400,7 @@ static void carry_on(struct timeline *timeline, const struct event *event, int64
 
 static void cut_begin(struct timeline *timeline, const struct event *begin, bool kept)
 {
-	const struct roster_process *process = roster_process_of(&timeline->roster, begin->thread);
+	const struct process_info *process = process_info_of(&timeline->track_table, begin->thread);
 	int64_t cut_ns = begin->ts_ns;
 
 	if (process->has_now)
@@ -408,7 +410,8 @@ static void cut_begin(struct timeline *timeline, const struct event *begin, bool
 	if (kept)
 		carry_on(timeline, begin, cut_ns);
 	else
-		tally_of(timeline->options.tally, begin->source)->reasons[REASON_BEGIN_GIVEN_UP]++;
+		counts_of_source(timeline->options.source_counts, begin->source)
+			->reasons[REASON_BEGIN_GIVEN_UP]++;
 }
 
 /* Gives each offer its fate, and leaves the carry ready for more. */
@@ -430,19 +433,19 @@ static void settle_offers(struct timeline *timeline)
 /* A marker stays within the times of the file, whichever clock its own is on. */
 static void place_losses(struct timeline *timeline)
 {
-	struct roster_process *marker_owner = &timeline->roster.processes[0];
+	struct process_info *marker_owner = &timeline->track_table.processes[0];
 	uint32_t count = catalog_count(timeline->options.catalog, TABLE_PROCESSES);
 	struct str losses = buffer_str(&timeline->losses);
 
 	for (uint32_t i = 1; i < count; i++) {
-		const struct roster_process *process = &timeline->roster.processes[i];
+		const struct process_info *process = &timeline->track_table.processes[i];
 
 		if (process->timed &&
 		    (!marker_owner->timed || process->axis_end_ns > marker_owner->axis_end_ns))
 			*marker_owner =
-				(struct roster_process){ .timed = true,
-							 .axis_start_ns = process->axis_start_ns,
-							 .axis_end_ns = process->axis_end_ns };
+				(struct process_info){ .timed = true,
+						       .axis_start_ns = process->axis_start_ns,
+						       .axis_end_ns = process->axis_end_ns };
 	}
 	EACH_EVENT(loss, losses) {
 		if (timeline->has_times || !timeline->options.carry_out)
@@ -456,12 +459,12 @@ static void place_losses(struct timeline *timeline)
 
 int timeline_close(struct timeline *timeline)
 {
-	roster_catch_up(&timeline->roster);
+	track_table_grow(&timeline->track_table);
 	settle_times(timeline);
 	shifts_settle(&timeline->shifts);
 	pair_edges(timeline);
-	roster_settle(&timeline->roster);
-	note_error(timeline, intervals_settle(&timeline->intervals, &timeline->roster));
+	track_table_finalize(&timeline->track_table);
+	note_error(timeline, intervals_settle(&timeline->intervals, &timeline->track_table));
 	place_losses(timeline);
 	if (timeline->options.carry_out) {
 		carry_offer_properties(&timeline->carry);
@@ -480,9 +483,9 @@ uint32_t timeline_place_of(const struct event *event)
 	return event->order & ~ORDER_OF_ANY_PARENT;
 }
 
-struct roster *timeline_roster(struct timeline *timeline)
+struct track_table *timeline_track_table(struct timeline *timeline)
 {
-	return &timeline->roster;
+	return &timeline->track_table;
 }
 
 uint64_t timeline_bytes(const struct timeline *timeline)
@@ -494,7 +497,7 @@ int timeline_drain(struct timeline *timeline, struct event_consumer *consumer)
 {
 	struct carry *carry = timeline->options.carry_out ? &timeline->carry : NULL;
 
-	drain_tracks(&timeline->tracks, &timeline->roster, carry, consumer);
+	drain_tracks(&timeline->tracks, &timeline->track_table, carry, consumer);
 	if (carry)
 		settle_offers(timeline);
 	timeline->options.carry_out = NULL; /* once is enough */
@@ -513,7 +516,7 @@ void timeline_free(struct timeline *timeline)
 	carry_clear(&timeline->carry);
 	shifts_free(&timeline->shifts);
 	intervals_free(&timeline->intervals);
-	roster_free(&timeline->roster);
+	track_table_free(&timeline->track_table);
 	buffer_free(&timeline->losses);
 	buffer_free(&timeline->slice);
 	map_free(&timeline->loss_offsets);

@@ -7,11 +7,12 @@
 #pragma once
 
 #include "lib/model/counts.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 
 struct timeline_options {
 	struct catalog *catalog;
-	struct tally *tally; /* gets the events that end here: properties and stray ends */
+	struct source_counts
+		*source_counts; /* gets the events that end here: properties and stray ends */
 	size_t memory_bytes;
 	unsigned carry_halvings; /* of its limits, where memory is short */
 	const char *scratch_dir;
@@ -35,7 +36,7 @@ uint32_t timeline_place_of(const struct event *event);
 /* Pairs, cuts and sorts. Returns 0 or a negative errno from the scratch files, as does draining. */
 int timeline_close(struct timeline *timeline);
 /* Valid from closing on. */
-struct roster *timeline_roster(struct timeline *timeline);
+struct track_table *timeline_track_table(struct timeline *timeline);
 /* Of the events to be drained. */
 uint64_t timeline_bytes(const struct timeline *timeline);
 /* May be repeated. */

@@ -258,29 +258,29 @@ static void describe(struct chrome *chrome, uint32_t thread, const char *name, c
 	buffer_append_str(out, STR("}"));
 }
 
-static void describe_threads(struct chrome *chrome, const struct roster *roster)
+static void describe_threads(struct chrome *chrome, const struct track_table *track_table)
 {
 	struct buffer name = { 0 };
 
-	for (uint32_t i = 1; i < roster->thread_count; i++) {
-		const struct roster_process *process = roster_process_of(roster, i);
+	for (uint32_t i = 1; i < track_table->thread_count; i++) {
+		const struct process_info *process = process_info_of(track_table, i);
 
 		if (process->present && process->first_thread == i) {
 			name.len = 0;
-			roster_append_process_name(roster, catalog_process_of(chrome->catalog, i),
-						   &name);
+			track_table_append_process_name(
+				track_table, catalog_process_of(chrome->catalog, i), &name);
 			describe(chrome, i, "process_name", "name", buffer_str(&name), 0);
 			describe(chrome, i, "process_labels", "labels",
 				 catalog_text(chrome->catalog, process->labels), 0);
 			describe(chrome, i, "process_sort_index", "sort_index", STR(""),
 				 process->sort_index);
 		}
-		if (roster->threads[i].present) {
+		if (track_table->threads[i].present) {
 			name.len = 0;
-			roster_append_thread_name(roster, i, &name);
+			track_table_append_thread_name(track_table, i, &name);
 			describe(chrome, i, "thread_name", "name", buffer_str(&name), 0);
 			describe(chrome, i, "thread_sort_index", "sort_index", STR(""),
-				 roster->threads[i].sort_index);
+				 track_table->threads[i].sort_index);
 		}
 	}
 	buffer_free(&name);
@@ -299,12 +299,12 @@ static struct writer *open_events(struct writer_context context, bool is_documen
 	struct chrome *chrome = must_alloc(sizeof(*chrome));
 
 	chrome->writer.ops = &ops;
-	chrome->catalog = context.roster->catalog;
+	chrome->catalog = context.track_table->catalog;
 	chrome->events = (struct chrome_events){ .out_stream = context.out_stream,
-						 .roster = context.roster,
+						 .track_table = context.track_table,
 						 .is_document = is_document };
 	chrome->profile.events = &chrome->events;
-	describe_threads(chrome, context.roster);
+	describe_threads(chrome, context.track_table);
 	return &chrome->writer;
 }
 

@@ -19,8 +19,8 @@ static struct buffer *begin_event(struct chrome_events *events, uint32_t thread,
 		events->thread = thread;
 		events->ids.len = 0;
 		buffer_format(&events->ids, ",\"pid\":%d,\"tid\":%d,\"ts\":",
-			      roster_process_of(events->roster, thread)->pid,
-			      events->roster->threads[thread].tid);
+			      process_info_of(events->track_table, thread)->pid,
+			      events->track_table->threads[thread].tid);
 	}
 	buffer_append_str(out, STR("{\"name\":"));
 	json_append_quoted(out, name);
@@ -40,21 +40,21 @@ static bool is_from_saved_file(const struct catalog *catalog, uint32_t process)
 /* Naming each process as a sender makes it the same one in all of the daemon's files. */
 static void name_sender(struct chrome_events *events, uint32_t thread)
 {
-	const struct roster *roster = events->roster;
-	uint32_t process = catalog_process_of(roster->catalog, thread);
+	const struct track_table *track_table = events->track_table;
+	uint32_t process = catalog_process_of(track_table->catalog, thread);
 	struct buffer name = { 0 };
 
 	if (!process || process == events->named_process ||
-	    is_from_saved_file(roster->catalog, process))
+	    is_from_saved_file(track_table->catalog, process))
 		return;
 	events->named_process = process;
 	if (!events->file_id) {
 		int64_t start_ns, end_ns;
 
-		roster_span(roster, &start_ns, &end_ns);
+		track_table_span(track_table, &start_ns, &end_ns);
 		events->file_id = hash_pair((uint64_t)start_ns, (uint64_t)end_ns) >> 11 | 1;
 	}
-	roster_append_process_name(roster, process, &name);
+	track_table_append_process_name(track_table, process, &name);
 
 	struct buffer *out = begin_event(events, thread, STR("sender"), 0);
 

@@ -3,11 +3,11 @@
 
 #include "lib/base/out_stream.h"
 #include "lib/json/quote.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 
 struct chrome_events {
 	struct out_stream *out_stream;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	bool is_document, has_events;
 	uint32_t thread; /* whose ids are in `ids` */
 	struct buffer ids;

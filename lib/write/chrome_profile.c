@@ -41,7 +41,7 @@ static void append_node(struct buffer *list, uint32_t id, uint32_t parent, struc
 static void define_node(struct call_nodes *nodes, uint32_t node, uint32_t caller, uint32_t id)
 {
 	struct chrome_profile *profile = CONTAINER_OF(nodes, struct chrome_profile, nodes);
-	const struct catalog *catalog = profile->events->roster->catalog;
+	const struct catalog *catalog = profile->events->track_table->catalog;
 	struct frame frame = catalog_frame(catalog, id);
 
 	append_node(&profile->node_list, node + IDLE_NODE, caller ? caller + IDLE_NODE : ROOT_NODE,
@@ -57,8 +57,9 @@ static void begin(struct chrome_profile *profile, const struct event *first)
 	json_append_scaled(out, first->ts_ns, 3);
 	/* The format has neither weights nor gaps, so this tells our reader of them. */
 	buffer_format(out, ",\"traced\":{\"weighted\":%s,\"gapNode\":%d}}}",
-		      profile->events->roster->threads[first->thread].unit == UNIT_TICKS ? "false"
-											 : "true",
+		      profile->events->track_table->threads[first->thread].unit == UNIT_TICKS
+			      ? "false"
+			      : "true",
 		      IDLE_NODE);
 	profile->thread = first->thread;
 	profile->latest_ns = profile->end_ns = first->ts_ns;

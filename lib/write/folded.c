@@ -24,7 +24,7 @@ struct sum {
 struct folded {
 	struct writer writer;
 	struct out_stream *out_stream;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	bool has_samples, names_threads, takes_lane;
 	uint32_t thread, root_thread;
 	struct buffer root;
@@ -64,7 +64,7 @@ static void name_root(struct folded *folded, uint32_t thread)
 {
 	struct buffer name = { 0 };
 
-	roster_append_thread_title(folded->roster, thread, &name);
+	track_table_append_thread_title(folded->track_table, thread, &name);
 	folded->root_thread = thread;
 	folded->root.len = 0;
 	append_name(&folded->root, buffer_str(&name));
@@ -74,7 +74,7 @@ static void name_root(struct folded *folded, uint32_t thread)
 
 static struct str name_of(const struct folded *folded, uint32_t id)
 {
-	const struct catalog *catalog = folded->roster->catalog;
+	const struct catalog *catalog = folded->track_table->catalog;
 	uint32_t name = folded->has_samples ? catalog_frame(catalog, id).name : id;
 
 	return name                  ? catalog_text(catalog, name)
@@ -242,7 +242,7 @@ static void write_point(struct writer *writer, const struct event *event)
 	if (event->kind != EVENT_SAMPLE || !folded->takes_lane)
 		return;
 
-	bool is_tick = folded->roster->threads[event->thread].unit == UNIT_TICKS;
+	bool is_tick = folded->track_table->threads[event->thread].unit == UNIT_TICKS;
 	struct sum weight = { is_tick ? NS_PER_WEIGHT : event->dur_ns, event->dur_ns };
 
 	if (is_tick && event->dur_ns && !folded->has_written) {
@@ -281,11 +281,12 @@ struct writer *folded_open(struct writer_context context)
 
 	folded->writer.ops = &ops;
 	folded->out_stream = context.out_stream;
-	folded->roster = context.roster;
-	folded->has_samples = roster_threads_with(context.roster, 1 << EVENT_SAMPLE);
+	folded->track_table = context.track_table;
+	folded->has_samples = track_table_threads_with(context.track_table, 1 << EVENT_SAMPLE);
 	folded->names_threads =
-		roster_threads_with(context.roster,
-				    folded->has_samples ? 1 << EVENT_SAMPLE
-							: 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
+		track_table_threads_with(context.track_table,
+					 folded->has_samples
+						 ? 1 << EVENT_SAMPLE
+						 : 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
 	return &folded->writer;
 }

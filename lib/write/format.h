@@ -3,12 +3,12 @@
 
 #include "lib/base/out_stream.h"
 #include "lib/model/lane.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 
-/* What a writer is given. The roster is settled, and all of it outlives the writer. */
+/* What a writer is given. The track table is settled, and all of it outlives the writer. */
 struct writer_context {
 	struct out_stream *out_stream;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	const char *scratch_dir;
 	void *sink; /* for a writer that gathers a report instead */
 };
@@ -28,11 +28,11 @@ enum content {
 		1 << CONTENT_KIND_COUNT, /* a format keeps slices if there are no samples */
 };
 
-ALWAYS_INLINE unsigned content_of(const struct roster *roster, const struct event *event)
+ALWAYS_INLINE unsigned content_of(const struct track_table *track_table, const struct event *event)
 {
 	if (unlikely(event->kind == EVENT_SAMPLE))
 		return CONTENT_SAMPLES |
-		       (roster->threads[event->thread].unit >= UNIT_COUNT ? CONTENT_UNITS : 0);
+		       (track_table->threads[event->thread].unit >= UNIT_COUNT ? CONTENT_UNITS : 0);
 	if (unlikely(event->kind >= EVENT_COUNTER))
 		return event->kind == EVENT_COUNTER ? CONTENT_COUNTERS : 0;
 	return (event->kind != EVENT_SLICE    ? CONTENT_INSTANTS

@@ -36,7 +36,7 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	gecko->lane_thread =
 		lane->kind == LANE_TRACE || lane->kind == LANE_LOSS ? gecko->first_thread
 		: lane->kind == LANE_COUNTER
-			? roster_process_of(gecko->threads.roster, lane->thread)->first_thread
+			? process_info_of(gecko->threads.track_table, lane->thread)->first_thread
 			: lane->thread;
 }
 
@@ -49,7 +49,7 @@ static void put(struct writer *writer, const struct event *event)
 
 	if (table == GECKO_SAMPLES && event->dur_ns) {
 		gecko->sampled_ns += MIN(event->dur_ns, INT64_MAX - gecko->sampled_ns);
-		gecko->sample_count += sample_repeats_of(gecko->threads.roster, event).count;
+		gecko->sample_count += sample_repeats_of(gecko->threads.track_table, event).count;
 	}
 	keyed_spill_put(&gecko->keyed_spill, gecko_key(gecko->lane_thread, table),
 			(struct str){ (const char *)event, event->size });
@@ -68,11 +68,11 @@ static void write_counters(void *context, struct buffer *items)
 		if (is_new) {
 			buffer_append_str(out, gecko->has_counters ? STR("]}},\n{\"name\":")
 								   : STR("{\"name\":"));
-			json_append_quoted(
-				out, catalog_text(gecko->threads.roster->catalog, event->name));
+			json_append_quoted(out, catalog_text(gecko->threads.track_table->catalog,
+							     event->name));
 			buffer_append_str(out, STR(",\"category\":\"Memory\",\"description\":"));
-			json_append_quoted(
-				out, catalog_text(gecko->threads.roster->catalog, event->name));
+			json_append_quoted(out, catalog_text(gecko->threads.track_table->catalog,
+							     event->name));
 			buffer_append_str(
 				out,
 				STR(",\"samples\":{\"schema\":{\"time\":0,\"count\":1},\"data\":["));
@@ -114,12 +114,14 @@ static void write_meta(struct gecko *gecko)
  * thread. */
 static bool write_thread(struct gecko *gecko, uint32_t thread, bool has_tables)
 {
-	const struct roster *roster = gecko->threads.roster;
+	const struct track_table *track_table = gecko->threads.track_table;
 	struct buffer *out = &gecko->threads.out_stream->buffer, *name = &gecko->name;
-	int32_t pid = roster_process_of(roster, thread)->pid, tid = roster->threads[thread].tid;
+	int32_t pid = process_info_of(track_table, thread)->pid,
+		tid = track_table->threads[thread].tid;
 
 	name->len = 0;
-	roster_append_process_name(roster, catalog_process_of(roster->catalog, thread), name);
+	track_table_append_process_name(track_table,
+					catalog_process_of(track_table->catalog, thread), name);
 	buffer_format(
 		out,
 		"{\"pid\":%d,\"tid\":%d,\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,",
@@ -131,7 +133,7 @@ static bool write_thread(struct gecko *gecko, uint32_t thread, bool has_tables)
 	}
 	name->len = 0;
 	if (has_tables)
-		roster_append_thread_name(roster, thread, name);
+		track_table_append_thread_name(track_table, thread, name);
 	if (!name->len)
 		buffer_format(name, has_tables ? "tid %d" : MAIN_THREAD, tid);
 	buffer_append_str(out, STR("\"name\":"));
@@ -173,11 +175,11 @@ static void write_process(struct gecko *gecko, uint32_t first, const uint32_t *n
 
 static void write_processes(struct gecko *gecko)
 {
-	const struct roster *roster = gecko->threads.roster;
-	uint32_t *next = must_alloc((roster->thread_count + 1ul) * sizeof(*next));
+	const struct track_table *track_table = gecko->threads.track_table;
+	uint32_t *next = must_alloc((track_table->thread_count + 1ul) * sizeof(*next));
 
-	for (uint32_t i = roster->thread_count; i-- > 1;) {
-		uint32_t first = roster_process_of(roster, i)->first_thread;
+	for (uint32_t i = track_table->thread_count; i-- > 1;) {
+		uint32_t first = process_info_of(track_table, i)->first_thread;
 
 		if (first != i) {
 			next[i] = next[first];
@@ -186,9 +188,9 @@ static void write_processes(struct gecko *gecko)
 	}
 	/* The viewer refuses a profile with no thread, so there is always this process. */
 	write_process(gecko, gecko->first_thread, next);
-	for (uint32_t i = gecko->first_thread + 1; i < roster->thread_count; i++) {
-		if (roster_process_of(roster, i)->first_thread == i &&
-		    roster_process_of(roster, i)->timed) {
+	for (uint32_t i = gecko->first_thread + 1; i < track_table->thread_count; i++) {
+		if (process_info_of(track_table, i)->first_thread == i &&
+		    process_info_of(track_table, i)->timed) {
 			buffer_append_str(&gecko->threads.out_stream->buffer, STR(","));
 			write_process(gecko, i, next);
 		}
@@ -209,8 +211,8 @@ static void write_categories_and_schema(struct gecko *gecko)
 	for (size_t i = 0; i < threads->categories.count; i++) {
 		buffer_format(out, ",{\"color\":\"%s\",\"subcategories\":[\"Other\"],\"name\":",
 			      colours[i % COUNT_OF(colours)]);
-		json_append_quoted(
-			out, catalog_text(threads->roster->catalog, threads->categories.ids[i]));
+		json_append_quoted(out, catalog_text(threads->track_table->catalog,
+						     threads->categories.ids[i]));
 		buffer_append_str(out, STR("}"));
 		out_stream_flush_if_full(threads->out_stream);
 	}
@@ -218,7 +220,8 @@ static void write_categories_and_schema(struct gecko *gecko)
 		out,
 		STR("],\"markerSchema\":[{\"name\":\"traced\",\"display\":[\"marker-chart\",\"marker-table\"],\"data\":[{\"key\":\"traced\",\"label\":\"traced\",\"format\":\"string\"}"));
 	for (size_t i = 0; i < threads->arg_keys.count; i++) {
-		struct str key = catalog_text(threads->roster->catalog, threads->arg_keys.ids[i]);
+		struct str key =
+			catalog_text(threads->track_table->catalog, threads->arg_keys.ids[i]);
 
 		gecko->name.len = 0;
 		buffer_append_str(&gecko->name, STR("args."));
@@ -271,11 +274,11 @@ struct writer *gecko_open(struct writer_context context)
 	int64_t start_ns;
 
 	gecko->writer.ops = &ops;
-	gecko->first_thread = roster_span(context.roster, &start_ns, &gecko->end_ns);
+	gecko->first_thread = track_table_span(context.track_table, &start_ns, &gecko->end_ns);
 	gecko->keyed_spill.spill.scratch_dir = gecko->threads.stack_rows.scratch_dir =
 		context.scratch_dir;
 	gecko->threads.out_stream = context.out_stream;
-	gecko->threads.roster = context.roster;
+	gecko->threads.track_table = context.track_table;
 	gecko->threads.keyed_spill = &gecko->keyed_spill;
 	gecko->threads.start_ns = start_ns;
 	return &gecko->writer;

@@ -53,7 +53,7 @@ static void begin_table(struct gecko_threads *threads, const char *name, const c
 /* The prefix keeps a key from meaning anything to the viewer, which shows only flat values. */
 static void append_field(struct gecko_threads *threads, struct buffer *out, struct arg arg)
 {
-	const struct catalog *catalog = threads->roster->catalog;
+	const struct catalog *catalog = threads->track_table->catalog;
 
 	row_of(&threads->arg_keys, arg.key);
 	buffer_append_str(out, STR(",\"args"));
@@ -82,7 +82,7 @@ static void append_payload(struct gecko_threads *threads, struct buffer *out,
 		return;
 	buffer_append_str(out, STR(",{\"type\":\"traced\""));
 	for (const char *at = args.data; at < str_end(args);)
-		append_field(threads, out, arg_take_whole(threads->roster->catalog, &at));
+		append_field(threads, out, arg_take_whole(threads->track_table->catalog, &at));
 	if (piece)
 		buffer_format(out, ",\"traced\":\"%s\"",
 			      piece & EVENT_UNFINISHED  ? "unfinished"
@@ -133,7 +133,7 @@ static void write_samples(void *context, struct buffer *items)
 	struct str events = buffer_str(items);
 
 	EACH_EVENT(sample, events) {
-		struct sample_repeats repeats = sample_repeats_of(threads->roster, sample);
+		struct sample_repeats repeats = sample_repeats_of(threads->track_table, sample);
 		uint32_t node = call_nodes_leaf(&threads->nodes, event_stack(sample));
 
 		for (int64_t i = 0; i < repeats.count; i++) {
@@ -150,9 +150,9 @@ static void write_samples(void *context, struct buffer *items)
  * "f (in libc)" for a library, unless a library follows. */
 static struct str location_of(struct gecko_threads *threads, struct frame frame)
 {
-	struct str name = frame.name ? catalog_text(threads->roster->catalog, frame.name)
+	struct str name = frame.name ? catalog_text(threads->track_table->catalog, frame.name)
 				     : STR(UNNAMED_FUNCTION);
-	struct str file = catalog_text(threads->roster->catalog, frame.file);
+	struct str file = catalog_text(threads->track_table->catalog, frame.file);
 	struct buffer *text = &threads->text;
 	bool names_library = memmem(name.data, name.len, " (in ", 5);
 
@@ -170,7 +170,7 @@ static struct str location_of(struct gecko_threads *threads, struct frame frame)
 /* The names of markers come first, and then a location for each frame. */
 static void write_frames_and_strings(struct gecko_threads *threads)
 {
-	const struct catalog *catalog = threads->roster->catalog;
+	const struct catalog *catalog = threads->track_table->catalog;
 	struct buffer *out = &threads->out_stream->buffer;
 	size_t name_count = threads->names.count;
 

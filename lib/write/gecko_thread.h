@@ -3,7 +3,7 @@
 
 #include "lib/base/keyed_spill.h"
 #include "lib/base/out_stream.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 #include "lib/write/call_nodes.h"
 
 /* What a keyed spill buffer holds for each thread. A process's counters are its first thread's. */
@@ -27,7 +27,7 @@ struct gecko_rows {
 /* Set the first group and `stack_rows.scratch_dir`, and zero the rest. */
 struct gecko_threads {
 	struct out_stream *out_stream;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	struct keyed_spill *keyed_spill;
 	int64_t start_ns;
 

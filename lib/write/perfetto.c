@@ -39,7 +39,7 @@ struct async_row {
 struct perfetto {
 	struct writer writer;
 	struct out_stream *out_stream;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	struct perfetto_tracks tracks;
 	struct perfetto_interning shared_interning, lane_interning, *interning;
 	uint64_t *cpu_uuids; /* by thread */
@@ -156,8 +156,9 @@ ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet
 
 static uint64_t process_uuid(const struct perfetto *perfetto)
 {
-	return perfetto_process_uuid(perfetto->roster, catalog_process_of(perfetto->roster->catalog,
-									  perfetto->lane.thread));
+	return perfetto_process_uuid(
+		perfetto->track_table,
+		catalog_process_of(perfetto->track_table->catalog, perfetto->lane.thread));
 }
 
 static void choose_async_row(struct perfetto *perfetto, uint32_t name)
@@ -175,10 +176,10 @@ static void choose_async_row(struct perfetto *perfetto, uint32_t name)
 		row->lane_serial = perfetto->lane_serial;
 		row->track_field = pb_ready_varint(
 			EVENT_TRACK_UUID,
-			perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES,
-					   process_uuid(perfetto),
-					   index ? catalog_text(perfetto->roster->catalog, name)
-						 : STR("Async")));
+			perfetto_add_track(
+				&perfetto->tracks, TRACK_OF_SLICES, process_uuid(perfetto),
+				index ? catalog_text(perfetto->track_table->catalog, name)
+				      : STR("Async")));
 	}
 	perfetto->track_field = row->track_field;
 }
@@ -329,7 +330,7 @@ static void write_counter(struct perfetto *perfetto, const struct event *counter
 
 static void write_sample(struct perfetto *perfetto, const struct event *sample)
 {
-	struct sample_repeats repeats = sample_repeats_of(perfetto->roster, sample);
+	struct sample_repeats repeats = sample_repeats_of(perfetto->track_table, sample);
 	uint64_t stack =
 		repeats.count ? perfetto_stack_iid(perfetto->interning, event_stack(sample)) : 0;
 
@@ -338,10 +339,11 @@ static void write_sample(struct perfetto *perfetto, const struct event *sample)
 		char *at = begin_packet(perfetto, &packet, sample->ts_ns + i * repeats.step_ns,
 					PACKET_PERF_SAMPLE, 0);
 
-		at = pb_varint(at, SAMPLE_PID,
-			       (uint64_t)roster_process_of(perfetto->roster, sample->thread)->pid);
+		at = pb_varint(
+			at, SAMPLE_PID,
+			(uint64_t)process_info_of(perfetto->track_table, sample->thread)->pid);
 		at = pb_varint(at, SAMPLE_TID,
-			       (uint64_t)perfetto->roster->threads[sample->thread].tid);
+			       (uint64_t)perfetto->track_table->threads[sample->thread].tid);
 		at = pb_varint(at, SAMPLE_CALLSTACK, stack);
 		if (!i)
 			at = pb_varint(at, SAMPLE_LENGTH, (uint64_t)sample->dur_ns);
@@ -351,8 +353,8 @@ static void write_sample(struct perfetto *perfetto, const struct event *sample)
 
 static void write_loss(struct perfetto *perfetto, const struct event *loss)
 {
-	struct str cause = catalog_text(perfetto->roster->catalog, loss->name);
-	struct str source = catalog_text(perfetto->roster->catalog, loss->source);
+	struct str cause = catalog_text(perfetto->track_table->catalog, loss->name);
+	struct str source = catalog_text(perfetto->track_table->catalog, loss->source);
 	struct packet packet = { .length_bytes = 1 };
 	char *at = begin_event(perfetto, &packet, loss->ts_ns, PERFETTO_INSTANT,
 			       PACKET_BYTES + cause.len + source.len);
@@ -374,7 +376,7 @@ static void write_point(struct writer *writer, const struct event *event)
 	/* This lane mixes processes, which may be on different axes. */
 	if (unlikely(perfetto->lane.kind == LANE_TRACE))
 		perfetto->shift_ns =
-			perfetto_shift_ns(roster_process_of(perfetto->roster, event->thread));
+			perfetto_shift_ns(process_info_of(perfetto->track_table, event->thread));
 	if (event->kind == EVENT_SAMPLE)
 		write_sample(perfetto, event);
 	else if (event->kind == EVENT_COUNTER)
@@ -390,7 +392,7 @@ static uint64_t add_side_track(struct perfetto *perfetto, const struct lane *lan
 	struct buffer *name = &perfetto->text;
 
 	name->len = 0;
-	roster_append_thread_name(perfetto->roster, lane->thread, name);
+	track_table_append_thread_name(perfetto->track_table, lane->thread, name);
 	buffer_append_str(name, name->len ? STR(" ") : STR(""));
 	lane_append_label(name, lane);
 	return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES,
@@ -430,15 +432,17 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	uint64_t uuid = uuid_of_lane(perfetto, lane);
 
 	perfetto->lane_serial++;
-	perfetto->shift_ns = perfetto_shift_ns(roster_process_of(perfetto->roster, lane->thread));
+	perfetto->shift_ns =
+		perfetto_shift_ns(process_info_of(perfetto->track_table, lane->thread));
 	perfetto->track_field =
 		uuid ? pb_ready_varint(EVENT_TRACK_UUID, uuid) : (struct pb_ready){ 0 };
 	perfetto->cpu_field.len = 0;
 	perfetto->sequence_field = pb_ready_varint(PACKET_SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE);
 	perfetto->interning = &perfetto->shared_interning;
 	perfetto->times =
-		lane->kind == LANE_THREAD && perfetto->roster->threads[lane->thread].event_count >=
-						     MIN_EVENTS_FOR_STEPS
+		lane->kind == LANE_THREAD &&
+				perfetto->track_table->threads[lane->thread].event_count >=
+					MIN_EVENTS_FOR_STEPS
 			? TIMES_UNDECIDED
 			: TIMES_WHOLE;
 }
@@ -471,11 +475,11 @@ struct writer *perfetto_open(struct writer_context context)
 
 	perfetto->writer.ops = &ops;
 	perfetto->out_stream = context.out_stream;
-	perfetto->roster = context.roster;
+	perfetto->track_table = context.track_table;
 	perfetto->cpu_uuids =
-		must_alloc(context.roster->thread_count * sizeof(*perfetto->cpu_uuids));
+		must_alloc(context.track_table->thread_count * sizeof(*perfetto->cpu_uuids));
 	perfetto->shared_interning.catalog = perfetto->lane_interning.catalog =
-		context.roster->catalog;
-	perfetto_tracks_begin(&perfetto->tracks, context.out_stream, context.roster);
+		context.track_table->catalog;
+	perfetto_tracks_begin(&perfetto->tracks, context.out_stream, context.track_table);
 	return &perfetto->writer;
 }

@@ -114,7 +114,7 @@ uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t 
 
 static void describe_process(struct perfetto_tracks *tracks, uint32_t id)
 {
-	const struct roster_process *entry = &tracks->roster->processes[id];
+	const struct process_info *entry = &tracks->track_table->processes[id];
 	int64_t shift_ns = entry->clock_shift_ns + perfetto_shift_ns(entry);
 	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
 	Pf__ProcessDescriptor process = PF__PROCESS_DESCRIPTOR__INIT;
@@ -122,7 +122,7 @@ static void describe_process(struct perfetto_tracks *tracks, uint32_t id)
 	struct buffer shift = { 0 };
 
 	tracks->name.len = 0;
-	roster_append_process_name(tracks->roster, id, &tracks->name);
+	track_table_append_process_name(tracks->track_table, id, &tracks->name);
 	process.has_pid = true;
 	process.pid = entry->pid;
 	process.has_name = tracks->name.len > 0;
@@ -132,26 +132,26 @@ static void describe_process(struct perfetto_tracks *tracks, uint32_t id)
 	process.labels = labels;
 	if (entry->labels)
 		labels[process.n_labels++] =
-			bytes_of(catalog_text(tracks->roster->catalog, entry->labels));
+			bytes_of(catalog_text(tracks->track_table->catalog, entry->labels));
 	if (shift_ns) {
 		buffer_format(&shift, "clock shifted by %+" PRId64 " ns", shift_ns);
 		labels[process.n_labels++] = bytes_of(buffer_str(&shift));
 	}
 	descriptor.process = &process;
-	write_descriptor(tracks, &descriptor, perfetto_process_uuid(tracks->roster, id));
+	write_descriptor(tracks, &descriptor, perfetto_process_uuid(tracks->track_table, id));
 	buffer_free(&shift);
 }
 
 static void describe_thread(struct perfetto_tracks *tracks, uint32_t id)
 {
-	const struct roster_thread *entry = &tracks->roster->threads[id];
+	const struct thread_info *entry = &tracks->track_table->threads[id];
 	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
 	Pf__ThreadDescriptor thread = PF__THREAD_DESCRIPTOR__INIT;
 
 	tracks->name.len = 0;
-	roster_append_thread_name(tracks->roster, id, &tracks->name);
+	track_table_append_thread_name(tracks->track_table, id, &tracks->name);
 	thread.has_pid = thread.has_tid = true;
-	thread.pid = roster_process_of(tracks->roster, id)->pid;
+	thread.pid = process_info_of(tracks->track_table, id)->pid;
 	thread.tid = entry->tid;
 	thread.has_name = tracks->name.len > 0;
 	thread.name = bytes_of(buffer_str(&tracks->name));
@@ -166,15 +166,15 @@ static void describe_thread(struct perfetto_tracks *tracks, uint32_t id)
 /* Ranks count only if the root track says so. Without any, the viewer's own order is better. */
 static void describe_order(struct perfetto_tracks *tracks)
 {
-	const struct roster *roster = tracks->roster;
+	const struct track_table *track_table = tracks->track_table;
 	Pf__TrackDescriptor root = PF__TRACK_DESCRIPTOR__INIT;
 
-	for (uint32_t i = 1; i < roster->thread_count; i++) {
-		const struct roster_process *process = roster_process_of(roster, i);
+	for (uint32_t i = 1; i < track_table->thread_count; i++) {
+		const struct process_info *process = process_info_of(track_table, i);
 
 		root.has_process_ordering |= process->present && process->sort_index;
 		root.has_thread_ordering |=
-			roster->threads[i].present && roster->threads[i].sort_index;
+			track_table->threads[i].present && track_table->threads[i].sort_index;
 	}
 	root.process_ordering = root.thread_ordering = ORDER_BY_RANK;
 	if (root.has_process_ordering || root.has_thread_ordering)
@@ -182,21 +182,21 @@ static void describe_order(struct perfetto_tracks *tracks)
 }
 
 void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct out_stream *out_stream,
-			   const struct roster *roster)
+			   const struct track_table *track_table)
 {
-	uint32_t process_count = catalog_count(roster->catalog, TABLE_PROCESSES);
+	uint32_t process_count = catalog_count(track_table->catalog, TABLE_PROCESSES);
 
 	*tracks = (struct perfetto_tracks){ .out_stream = out_stream,
-					    .roster = roster,
-					    .last_uuid =
-						    perfetto_process_uuid(roster, process_count) };
+					    .track_table = track_table,
+					    .last_uuid = perfetto_process_uuid(track_table,
+									       process_count) };
 	write_start(tracks);
 	describe_order(tracks);
 	for (uint32_t i = 1; i < process_count; i++)
-		if (roster->processes[i].present)
+		if (track_table->processes[i].present)
 			describe_process(tracks, i);
-	for (uint32_t i = 1; i < roster->thread_count; i++)
-		if (roster->threads[i].present)
+	for (uint32_t i = 1; i < track_table->thread_count; i++)
+		if (track_table->threads[i].present)
 			describe_thread(tracks, i);
 }
 
@@ -239,13 +239,13 @@ static void set_unit(Pf__CounterDescriptor *counter, struct str unit)
 uint64_t perfetto_add_counter_track(struct perfetto_tracks *tracks, uint64_t parent_uuid,
 				    const struct event *counter)
 {
-	struct str category = catalog_text(tracks->roster->catalog, counter->category);
+	struct str category = catalog_text(tracks->track_table->catalog, counter->category);
 	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
 	Pf__CounterDescriptor of_counter = PF__COUNTER_DESCRIPTOR__INIT;
 
 	if (str_starts_with(category, COUNTER_UNIT_PREFIX))
 		set_unit(&of_counter, str_after(category, strlen(COUNTER_UNIT_PREFIX)));
-	descriptor.name = bytes_of(catalog_text(tracks->roster->catalog, counter->name));
+	descriptor.name = bytes_of(catalog_text(tracks->track_table->catalog, counter->name));
 	descriptor.has_name = descriptor.name.len > 0;
 	descriptor.has_parent_uuid = true;
 	descriptor.parent_uuid = parent_uuid;

@@ -4,13 +4,13 @@
 
 #include "lib/base/out_stream.h"
 #include "lib/model/perfetto_numbers.h"
-#include "lib/model/roster.h"
+#include "lib/model/track_table.h"
 
 #define PERFETTO_SHARED_SEQUENCE 1
 
 struct perfetto_tracks {
 	struct out_stream *out_stream;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	uint64_t last_uuid;
 	uint32_t stepped_count;
 	struct buffer name;
@@ -24,7 +24,7 @@ enum perfetto_track_kind {
 
 /* Writes the start of the file, and describes each process and thread that is present. */
 void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct out_stream *out_stream,
-			   const struct roster *roster);
+			   const struct track_table *track_table);
 /* Describes a further track and returns its uuid. `parent_uuid` is 0 for one of the whole trace. */
 uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_kind kind,
 			    uint64_t parent_uuid, struct str name);
@@ -52,13 +52,14 @@ static inline uint64_t perfetto_thread_uuid(uint32_t thread)
 	return thread;
 }
 
-static inline uint64_t perfetto_process_uuid(const struct roster *roster, uint32_t process)
+static inline uint64_t perfetto_process_uuid(const struct track_table *track_table,
+					     uint32_t process)
 {
-	return (uint64_t)roster->thread_count + process;
+	return (uint64_t)track_table->thread_count + process;
 }
 
 /* Perfetto drops what lies before 0, so an axis that starts there is moved. */
-static inline int64_t perfetto_shift_ns(const struct roster_process *process)
+static inline int64_t perfetto_shift_ns(const struct process_info *process)
 {
 	return MAX(-process->axis_start_ns, 0);
 }

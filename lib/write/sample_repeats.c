@@ -9,7 +9,7 @@
 #define AMPLE_REPEATS 100
 #define FEWEST_REPEATS 4
 
-static uint64_t most_samples(const struct roster_thread *thread)
+static uint64_t most_samples(const struct thread_info *thread)
 {
 	uint64_t counts = MAX(MIN_REPEATED_COUNTS,
 			      MIN(AMPLE_REPEATS * thread->sample_count, MAX_REPEATED_COUNTS));
@@ -19,9 +19,10 @@ static uint64_t most_samples(const struct roster_thread *thread)
 }
 
 /* Weights are kept exactly, unless that would take far more samples than there are. */
-struct sample_repeats sample_repeats_of(const struct roster *roster, const struct event *sample)
+struct sample_repeats sample_repeats_of(const struct track_table *track_table,
+					const struct event *sample)
 {
-	const struct roster_thread *thread = &roster->threads[sample->thread];
+	const struct thread_info *thread = &track_table->threads[sample->thread];
 
 	if (thread->unit == UNIT_TICKS)
 		return (struct sample_repeats){ 1, 0 };

@@ -19,7 +19,7 @@ struct speedscope {
 	struct writer writer;
 	struct call_sums_visitor merged_visitor;
 	struct out_stream *out_stream;
-	const struct roster *roster;
+	const struct track_table *track_table;
 	struct speedscope_frames frames;
 	struct call_sums slice_sums, sample_sums;
 	bool merges_slices, merges_samples;
@@ -49,29 +49,30 @@ static struct speedscope *speedscope_of(struct writer *writer)
 static enum sample_unit unit_of_lane(const struct speedscope *speedscope)
 {
 	return speedscope->lane.kind == LANE_SAMPLES
-		       ? MAX(speedscope->roster->threads[speedscope->lane.thread].unit, UNIT_TIME)
+		       ? MAX(speedscope->track_table->threads[speedscope->lane.thread].unit,
+			     UNIT_TIME)
 		       : UNIT_TIME;
 }
 
 static COLD void begin_lane_profile(struct speedscope *speedscope)
 {
-	const struct roster *roster = speedscope->roster;
+	const struct track_table *track_table = speedscope->track_table;
 	uint32_t thread = speedscope->lane.thread;
 	struct buffer *name = &speedscope->name;
 
 	name->len = 0;
 	if (speedscope->lane.kind == LANE_ASYNC)
-		roster_append_process_title(roster, catalog_process_of(roster->catalog, thread),
-					    name);
+		track_table_append_process_title(
+			track_table, catalog_process_of(track_table->catalog, thread), name);
 	else
-		roster_append_thread_title(roster, thread, name);
+		track_table_append_thread_title(track_table, thread, name);
 	buffer_append_str(name, speedscope->lane.kind == LANE_THREAD ? STR("") : STR(" "));
 	lane_append_label(name, &speedscope->lane);
 	speedscope_profile_begin(&speedscope->profile, buffer_str(name), unit_of_lane(speedscope),
 				 speedscope->lane.kind == LANE_SAMPLES &&
-					 roster->threads[thread].changed_stack_bytes *
+					 track_table->threads[thread].changed_stack_bytes *
 							 EVENT_TO_SAMPLE_COST >
-						 roster->threads[thread].stack_bytes);
+						 track_table->threads[thread].stack_bytes);
 	speedscope->in_profile = true;
 }
 
@@ -173,7 +174,8 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	struct speedscope *speedscope = speedscope_of(writer);
 
 	speedscope->lane = *lane;
-	speedscope->origin_ns = roster_process_of(speedscope->roster, lane->thread)->axis_start_ns;
+	speedscope->origin_ns =
+		process_info_of(speedscope->track_table, lane->thread)->axis_start_ns;
 	speedscope->busy_ns = 0;
 	speedscope->stack.len = 0;
 	/* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
@@ -203,7 +205,7 @@ static void end_lane(struct writer *writer)
 	speedscope->in_profile = false;
 	speedscope_profile_end(
 		&speedscope->profile,
-		roster_process_of(speedscope->roster, speedscope->lane.thread)->axis_end_ns -
+		process_info_of(speedscope->track_table, speedscope->lane.thread)->axis_end_ns -
 			speedscope->origin_ns);
 	if (is_async == speedscope->active_is_async
 		    ? speedscope->busy_ns > speedscope->active_busy_ns
@@ -269,7 +271,7 @@ static void finish(struct writer *writer)
 
 struct writer *speedscope_open(struct writer_context context)
 {
-	const struct roster *roster = context.roster;
+	const struct track_table *track_table = context.track_table;
 	static const struct writer_ops ops = {
 		.begin_lane = begin_lane,
 		.open = open_slice,
@@ -284,12 +286,12 @@ struct writer *speedscope_open(struct writer_context context)
 	speedscope->merged_visitor = (struct call_sums_visitor){ open_merged, close_merged };
 	speedscope->out_stream = speedscope->profile.out_stream = context.out_stream;
 	speedscope->profile.weights.scratch_dir = context.scratch_dir;
-	speedscope->roster = roster;
+	speedscope->track_table = track_table;
 	speedscope->active_is_async = true;
 	speedscope->merges_slices =
-		roster_threads_with(roster, 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
-	speedscope->merges_samples = roster_threads_with(roster, 1 << EVENT_SAMPLE) > 1;
-	speedscope_frames_init(&speedscope->frames, roster->catalog);
+		track_table_threads_with(track_table, 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
+	speedscope->merges_samples = track_table_threads_with(track_table, 1 << EVENT_SAMPLE) > 1;
+	speedscope_frames_init(&speedscope->frames, track_table->catalog);
 	call_sums_init(&speedscope->slice_sums, SPEEDSCOPE_OTHER_FRAME);
 	call_sums_init(&speedscope->sample_sums, SPEEDSCOPE_OTHER_FRAME);
 	buffer_append_str(&context.out_stream->buffer,

@@ -40,14 +40,14 @@ static void forward(struct batch *batch, struct carried *carried)
 	struct outbox_sink sink = { .host.name = "fuzz" };
 	struct export_file file = { .format = &outbox_format, .fd = outbox.fd, .sink = &sink };
 	struct export_route route = { .files = &file, .file_count = 1, .needs_ends = true };
-	struct tally tally = { 0 };
+	struct source_counts source_counts = { 0 };
 	struct export_options options = { .catalog = batch->catalog,
-					  .tally = &tally,
+					  .source_counts = &source_counts,
 					  .memory_bytes = SORTER_MIN_BYTES,
 					  .scratch_dir = scratch_dir() };
 	struct timeline *timeline =
 		timeline_new(&(struct timeline_options){ .catalog = batch->catalog,
-							 .tally = &tally,
+							 .source_counts = &source_counts,
 							 .memory_bytes = SORTER_MIN_BYTES,
 							 .scratch_dir = scratch_dir(),
 							 .now_ns = SINK_NOW_NS,
@@ -62,7 +62,7 @@ static void forward(struct batch *batch, struct carried *carried)
 	check_parcels(outbox.path);
 	buffer_free(&route.to_save);
 	timeline_free(timeline);
-	tally_free(&tally);
+	source_counts_free(&source_counts);
 }
 
 static void report(struct origin *origin, struct position position, const char *text)

@@ -58,7 +58,7 @@ static void rotate(struct series *series)
 					(struct export_options){ .mode = 0600 }),
 			 0);
 	assert_false(series->segment.damaged);
-	counts_add_tally(&series->counts, &series->segment.tally);
+	counts_add_source_counts(&series->counts, &series->segment.source_counts);
 	assert_counts_add_up(&series->counts);
 }
 

@@ -180,7 +180,7 @@ void tailed_file_count_loss(const struct tailed_file *file)
 	struct buffer source = { 0 };
 
 	name_source(file, &source);
-	ledger_row(file->intake->ledger, str_of(source.data))->reasons[REASON_LOG_LOST]++;
+	totals_row(file->intake->totals, str_of(source.data))->reasons[REASON_LOG_LOST]++;
 	buffer_free(&source);
 }
 

@@ -132,7 +132,7 @@ static void require_accounted_for(const struct counts *counts, uint64_t received
 {
 	REQUIRE(counts->received == counts->written + counts_of_class(counts, CLASS_FILTERED) +
 					    counts_of_class(counts, CLASS_REJECTED));
-	/* Or counts_add() has made up for a rescue of what was never dropped. */
+	/* Or counts_add() has made up for a backfill of what was never dropped. */
 	REQUIRE(counts->received == received);
 }
 

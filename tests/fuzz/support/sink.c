@@ -35,27 +35,28 @@ static void plan_routes(const struct sink *sink, struct export_route *routes)
 						   .key = i };
 }
 
-static void conclude(struct sink *sink, struct export_route *routes, const struct tally *tally)
+static void conclude(struct sink *sink, struct export_route *routes,
+		     const struct source_counts *source_counts)
 {
 	for (size_t i = 0; i < sink->output_count; i++) {
 		REQUIRE(routes[i].error == 0);
 		buffer_free(&routes[i].to_save);
 	}
-	for (size_t i = 0; i < tally->count; i++)
-		counts_add(sink->counts, &tally->rows[i].counts);
+	for (size_t i = 0; i < source_counts->count; i++)
+		counts_add(sink->counts, &source_counts->rows[i].counts);
 }
 
 void sink_convert(struct sink *sink, struct batch *batch)
 {
 	struct export_route routes[CONFIG_MAX_OUTPUTS];
-	struct tally tally = { 0 };
+	struct source_counts source_counts = { 0 };
 	struct timeline *timeline =
 		timeline_new(&(struct timeline_options){ .catalog = batch->catalog,
-							 .tally = &tally,
+							 .source_counts = &source_counts,
 							 .memory_bytes = SORTER_MIN_BYTES,
 							 .scratch_dir = scratch_dir() });
 	struct export_options options = { .catalog = batch->catalog,
-					  .tally = &tally,
+					  .source_counts = &source_counts,
 					  .rules = sink->rules,
 					  .memory_bytes = SORTER_MIN_BYTES,
 					  .scratch_dir = scratch_dir() };
@@ -64,9 +65,9 @@ void sink_convert(struct sink *sink, struct batch *batch)
 	REQUIRE(timeline_close(timeline) == 0);
 	plan_routes(sink, routes);
 	REQUIRE(export_timeline(timeline, routes, sink->output_count, &options) == 0);
-	conclude(sink, routes, &tally);
+	conclude(sink, routes, &source_counts);
 	timeline_free(timeline);
-	tally_free(&tally);
+	source_counts_free(&source_counts);
 }
 
 static void spool_batch(struct sink *sink, struct batch *batch)
@@ -103,7 +104,7 @@ void sink_rotate(struct sink *sink, struct batch *batch)
 	plan_routes(sink, routes);
 	REQUIRE(segment_export(&segment, routes, sink->output_count,
 			       (struct export_options){ .rules = sink->rules }) == 0);
-	conclude(sink, routes, &segment.tally);
+	conclude(sink, routes, &segment.source_counts);
 	segment_free(&segment);
 }
 

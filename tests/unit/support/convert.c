@@ -3,10 +3,10 @@
 #include "tests/unit/support/scratch.h"
 #include "tests/unit/support/test.h"
 
-void counts_add_tally(struct counts *counts, const struct tally *tally)
+void counts_add_source_counts(struct counts *counts, const struct source_counts *source_counts)
 {
-	for (size_t i = 0; i < tally->count; i++)
-		counts_add(counts, &tally->rows[i].counts);
+	for (size_t i = 0; i < source_counts->count; i++)
+		counts_add(counts, &source_counts->rows[i].counts);
 }
 
 void assert_counts_add_up(const struct counts *counts)
@@ -18,13 +18,13 @@ void assert_counts_add_up(const struct counts *counts)
 
 void convert(struct feed *feed, struct export_route route, size_t memory_bytes)
 {
-	struct tally tally = { 0 };
+	struct source_counts source_counts = { 0 };
 	struct timeline *timeline =
 		timeline_new(&(struct timeline_options){ .catalog = &feed->catalog,
-							 .tally = &tally,
+							 .source_counts = &source_counts,
 							 .memory_bytes = memory_bytes,
 							 .scratch_dir = scratch_dir() });
-	struct export_options options = { .tally = &tally,
+	struct export_options options = { .source_counts = &source_counts,
 					  .memory_bytes = memory_bytes,
 					  .scratch_dir = scratch_dir(),
 					  .mode = 0600 };
@@ -33,8 +33,8 @@ void convert(struct feed *feed, struct export_route route, size_t memory_bytes)
 	assert_int_equal(timeline_close(timeline), 0);
 	assert_int_equal(export_timeline(timeline, &route, 1, &options), 0);
 	assert_int_equal(route.error, 0);
-	counts_add_tally(&feed->counts, &tally);
+	counts_add_source_counts(&feed->counts, &source_counts);
 	assert_counts_add_up(&feed->counts);
 	timeline_free(timeline);
-	tally_free(&tally);
+	source_counts_free(&source_counts);
 }

@@ -7,5 +7,5 @@
 /* Adds the events' fates to the feed's counts, and fails the test unless those add up. */
 void convert(struct feed *feed, struct export_route route, size_t memory_bytes);
 
-void counts_add_tally(struct counts *counts, const struct tally *tally);
+void counts_add_source_counts(struct counts *counts, const struct source_counts *source_counts);
 void assert_counts_add_up(const struct counts *counts);

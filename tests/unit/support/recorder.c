@@ -106,7 +106,7 @@ static struct writer *open_recorder(struct writer_context context)
 
 	recorder->writer.ops = &ops;
 	recorder->recording = next_recording;
-	recorder->recording->catalog = context.roster->catalog;
+	recorder->recording->catalog = context.track_table->catalog;
 	return &recorder->writer;
 }
 

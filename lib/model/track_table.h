@@ -1,11 +1,11 @@
-/* lib/model/roster.h: what a segment knows of its processes and threads, and how files
+/* lib/model/track_table.h: what a segment knows of its processes and threads, and how files
  * show them. */
 #pragma once
 
 #include "lib/model/catalog.h"
 #include "lib/model/event.h"
 
-struct roster_process {
+struct process_info {
 	uint32_t name, program, labels, source, host; /* texts */
 	uint32_t first_thread; /* stands for the process where tracks are sorted by thread */
 	int32_t sort_index;
@@ -24,15 +24,15 @@ struct roster_process {
 	int64_t earlier_ns; /* its latest time in the segments before */
 	int64_t seen_ns;    /* wall time of the last segment it was present in */
 
-	/* Set by roster_settle(). */
+	/* Set by track_table_finalize(). */
 	int32_t pid;
 	int64_t axis_start_ns, axis_end_ns; /* shared by all processes on the same clock */
 };
 
-struct roster_thread {
+struct thread_info {
 	uint32_t name;
 	int32_t sort_index;
-	int32_t tid; /* set by roster_settle() */
+	int32_t tid; /* set by track_table_finalize() */
 	bool present, has_open_begin;
 	uint16_t kinds; /* a bit for each kind of event on it, async ones aside */
 	uint64_t event_count;
@@ -45,38 +45,44 @@ struct roster_thread {
 };
 
 /* Set `catalog` and zero the rest. Both arrays are indexed by its numbers. */
-struct roster {
+struct track_table {
 	const struct catalog *catalog;
-	struct roster_process *processes;
-	struct roster_thread *threads;
+	struct process_info *processes;
+	struct thread_info *threads;
 	size_t process_capacity, thread_capacity;
 	uint32_t thread_count;
 };
 
 /* Makes entries for what the catalog has gained. */
-void roster_catch_up(struct roster *roster);
-void roster_set_property(struct roster *roster, const struct event *property);
+void track_table_grow(struct track_table *track_table);
+void track_table_set_property(struct track_table *track_table, const struct event *property);
 /* Fills in `event` from `event->thread` and `event->property`. False if that has no value. */
-bool roster_get_property(const struct roster *roster, struct event *event);
+bool track_table_get_property(const struct track_table *track_table, struct event *event);
 /* Once all events are in: gives out ids that viewers accept, and works out the time axes. */
-void roster_settle(struct roster *roster);
-void roster_free(struct roster *roster);
+void track_table_finalize(struct track_table *track_table);
+void track_table_free(struct track_table *track_table);
 
 /* Append the name a viewer shows, if any. Where the id had to change, it tells the original. */
-void roster_append_process_name(const struct roster *roster, uint32_t process, struct buffer *out);
-void roster_append_thread_name(const struct roster *roster, uint32_t thread, struct buffer *out);
+void track_table_append_process_name(const struct track_table *track_table, uint32_t process,
+				     struct buffer *out);
+void track_table_append_thread_name(const struct track_table *track_table, uint32_t thread,
+				    struct buffer *out);
 /* The same with ids, and never empty: "api (pid 7)", and "api (pid 7) / main (tid 7)". */
-void roster_append_process_title(const struct roster *roster, uint32_t process, struct buffer *out);
-void roster_append_thread_title(const struct roster *roster, uint32_t thread, struct buffer *out);
+void track_table_append_process_title(const struct track_table *track_table, uint32_t process,
+				      struct buffer *out);
+void track_table_append_thread_title(const struct track_table *track_table, uint32_t thread,
+				     struct buffer *out);
 /* How many threads have any of these kinds of event. */
-uint32_t roster_threads_with(const struct roster *roster, unsigned kinds);
+uint32_t track_table_threads_with(const struct track_table *track_table, unsigned kinds);
 /* The first and last time of all processes. Returns the first thread of one that has any,
  * else 0. */
-uint32_t roster_span(const struct roster *roster, int64_t *start_ns, int64_t *end_ns);
+uint32_t track_table_span(const struct track_table *track_table, int64_t *start_ns,
+			  int64_t *end_ns);
 
-static inline struct roster_process *roster_process_of(const struct roster *roster, uint32_t thread)
+static inline struct process_info *process_info_of(const struct track_table *track_table,
+						   uint32_t thread)
 {
-	return &roster->processes[catalog_process_of(roster->catalog, thread)];
+	return &track_table->processes[catalog_process_of(track_table->catalog, thread)];
 }
 
 static inline bool property_is_of_thread(enum property property)

@@ -1,0 +1,33 @@
+/* daemon/base/totals.h: the running account of events, by source. */
+#pragma once
+
+#include "lib/model/catalog.h"
+#include "lib/model/counts.h"
+
+/* Further sources share one row. */
+#define TOTALS_MAX_SOURCES 1000
+#define TOTALS_OTHER_SOURCES "(other sources)"
+
+/* A zeroed totals is empty. */
+struct totals {
+	struct interner sources;
+	struct counts *rows[TOTALS_MAX_SOURCES + 1];
+	uint64_t open_segment;
+	int64_t pending_in_closed[TOTALS_MAX_SOURCES + 1]; /* in the segments before that one */
+};
+
+/* Valid as long as the totals. */
+struct counts *totals_row(struct totals *totals, struct str source);
+bool totals_has_row(const struct totals *totals, struct str source);
+/* For the counts of a closed segment. */
+void totals_add_source_counts(struct totals *totals, const struct source_counts *source_counts,
+			      const struct catalog *catalog);
+void totals_note_rotation(struct totals *totals, uint64_t open_segment);
+/* Once all closed segments are done with: counts what is still pending in them as lost, and returns
+ * how many events that is. */
+uint64_t totals_count_lost(struct totals *totals);
+struct counts totals_sum(const struct totals *totals);
+/* Logs a line for each reason that events were rejected, left out or altered, rules aside. */
+void totals_log_reasons(const struct totals *totals);
+void totals_log_sum(const struct totals *totals);
+void totals_free(struct totals *totals);
