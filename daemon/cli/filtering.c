@@ -53,7 +53,7 @@ enum exit_status filtering_init(struct filtering *filtering, const struct argume
 	}
 	if (problem || (problem = config_find_conflict(config)))
 		return usage_problem(arguments, problem);
-	filtering->screen = redactor_init(&filtering->redactor, &config->redaction);
+	filtering->redactor = rule_redactor_init(&filtering->rule_redactor, &config->redaction);
 	return EXIT_DONE;
 }
 
@@ -93,6 +93,6 @@ void filtering_report(const struct filtering *filtering)
 
 void filtering_free(struct filtering *filtering)
 {
-	redactor_free(&filtering->redactor);
+	rule_redactor_free(&filtering->rule_redactor);
 	config_release(filtering->config);
 }

@@ -4,7 +4,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/config/config.h"
 #include "lib/pipeline/export.h"
-#include "lib/redact/redactor.h"
+#include "lib/redact/rule_redactor.h"
 
 #define FILTER_OPTION                                                              \
 	{                                                                          \
@@ -19,8 +19,8 @@ struct filtering {
 	struct config *config;
 	const struct rules *output_rules; /* may be NULL */
 	struct rule_counts common_counts[RULES_MAX], output_counts[RULES_MAX];
-	struct redactor redactor;
-	struct screen *screen; /* for the catalog */
+	struct rule_redactor rule_redactor;
+	struct redactor *redactor; /* for the catalog */
 };
 
 /* `file` and `output_dir` may be NULL. Logs a failure. */

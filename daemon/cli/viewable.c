@@ -88,7 +88,7 @@ int viewable_open(const struct viewer *viewer, char *const *paths, size_t count,
 	if (original >= 0 && !viewer->is_strict)
 		return original;
 	loader_init(&loader);
-	loader.catalog.screen = filtering->screen;
+	loader.catalog.redactor = filtering->redactor;
 
 	int converted =
 		loader_load(&loader, paths, count) ? write_scratch(&loader, viewer, filtering) : -1;

@@ -55,7 +55,7 @@ static char *read_arguments(const struct arguments *arguments, struct loader *lo
 static bool convert_files(const struct arguments *arguments, struct loader *loader,
 			  struct targets *targets, struct filtering *filtering)
 {
-	loader->catalog.screen = filtering->screen;
+	loader->catalog.redactor = filtering->redactor;
 	if (!targets_prepare(targets) ||
 	    !loader_load(loader, arguments->operands, arguments->operand_count) ||
 	    !loader_check_formats(loader, targets->files, targets->count))

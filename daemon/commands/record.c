@@ -71,7 +71,7 @@ static bool write_targets(struct recorder *recorder)
 	if (!has_events)
 		log_warning(
 			"the command ran no Node script, and sent no valid event to $TRACED_SOCKET");
-	loader->catalog.screen = recorder->filtering.screen;
+	loader->catalog.redactor = recorder->filtering.redactor;
 
 	bool written = loader_load(loader, &recorder->workspace.segments, has_events) &&
 		       targets_write(&recorder->targets, loader, &recorder->filtering, NULL);

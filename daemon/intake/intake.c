@@ -123,7 +123,8 @@ static void apply_config(struct intake *intake)
 {
 	intake->shares = config_memory_shares(intake->config);
 	intake->max_segment_bytes = (uint64_t)intake->config->rotate_bytes;
-	intake->catalog.screen = redactor_init(&intake->redactor, &intake->config->redaction);
+	intake->catalog.redactor =
+		rule_redactor_init(&intake->rule_redactor, &intake->config->redaction);
 	intake->catalog.max_text_bytes = MAX_NAME_BYTES;
 	intake->reading.max_symbol_bytes =
 		MAX(intake->shares.symbols, intake->reading.symbol_bytes);
@@ -132,7 +133,7 @@ static void apply_config(struct intake *intake)
 void intake_configure(struct intake *intake, const struct config *config)
 {
 	intake_rotate(intake);
-	redactor_free(&intake->redactor);
+	rule_redactor_free(&intake->rule_redactor);
 	intake->config = config;
 	apply_config(intake);
 	wake_waiters(intake);
@@ -166,7 +167,7 @@ void intake_close(struct intake *intake)
 	uv_close((uv_handle_t *)&intake->rotate_timer, NULL);
 	spooler_close(&intake->spooler);
 	read_context_free(&intake->reading);
-	redactor_free(&intake->redactor);
+	rule_redactor_free(&intake->rule_redactor);
 	marks_free(&intake->marks);
 	map_free(&intake->unlisted_sources);
 	buffer_free(&intake->arrivals);

@@ -11,7 +11,7 @@
 #include "daemon/intake/marks.h"
 #include "daemon/intake/spooler.h"
 #include "lib/read/stream.h"
-#include "lib/redact/redactor.h"
+#include "lib/redact/rule_redactor.h"
 #include "lib/spool/block.h"
 #include "lib/spool/clock_steps.h"
 
@@ -34,7 +34,7 @@ struct intake {
 	struct memory_shares shares;
 	struct read_context reading; /* connections set its limits, by how many they are */
 	struct catalog catalog;
-	struct redactor redactor;
+	struct rule_redactor rule_redactor;
 	struct batch batch;
 	struct chunk *chunk;
 	struct log_limit input_log;

@@ -10,20 +10,20 @@
 static unsigned gather_clues(const struct translator *translator, const char *at, const char *end,
 			     unsigned depth)
 {
-	struct screen *screen = translator->to->screen;
+	struct redactor *redactor = translator->to->redactor;
 	struct str before = STR("");
 	unsigned clues = 0;
 
 	for (bool is_last = false; !is_last && at < end && *at != ARG_END;) {
-		is_last = depth > SCREEN_MAX_CLUE_DEPTH && arg_has_entries((enum arg_type)at[0]);
+		is_last = depth > REDACTOR_MAX_CLUE_DEPTH && arg_has_entries((enum arg_type)at[0]);
 
 		struct arg arg = is_last ? arg_take(translator->from, &at)
 					 : arg_take_whole(translator->from, &at);
 		struct str text = arg.type == ARG_STRING ? arg.text : STR("");
 
 		if (text.len || before.len)
-			clues |= screen->clues_in(screen, catalog_text(translator->from, arg.key),
-						  text, before);
+			clues |= redactor->clues_in(
+				redactor, catalog_text(translator->from, arg.key), text, before);
 		before = text;
 	}
 	return clues;
@@ -31,14 +31,13 @@ static unsigned gather_clues(const struct translator *translator, const char *at
 
 /* The collector's own secrets are redacted too. Copies entries up to `end` or an ARG_END, and
  * returns where it stopped. */
-static const char *screen_entries(struct translator *translator, const char *at, const char *end,
-				  bool in_array, screen_place place, unsigned depth,
-				  struct buffer *out)
+static const char *redact_entries(struct translator *translator, const char *at, const char *end,
+				  bool in_array, arg_path place, unsigned depth, struct buffer *out)
 {
 	struct catalog *catalog = translator->to;
 	struct str label = { 0 };
 	const char *first = at;
-	unsigned clues = SCREEN_CLUES_UNKNOWN;
+	unsigned clues = REDACTOR_CLUES_UNKNOWN;
 
 	while (at < end && *at != ARG_END) {
 		const char *start = at;
@@ -47,31 +46,31 @@ static const char *screen_entries(struct translator *translator, const char *at,
 
 		arg.key = translate_id(translator, TABLE_TEXTS, arg.key);
 
-		screen_place inner = in_array ? screen_item(catalog->screen, place, label)
-					      : catalog_screen_key(catalog, place, arg.key);
+		arg_path inner = in_array ? redactor_item(catalog->redactor, place, label)
+					  : catalog_redact_key(catalog, place, arg.key);
 
-		if (unlikely(screen_is_unsure(inner))) {
-			if (clues == SCREEN_CLUES_UNKNOWN)
+		if (unlikely(arg_path_is_unsure(inner))) {
+			if (clues == REDACTOR_CLUES_UNKNOWN)
 				clues = gather_clues(translator, first, end, depth);
-			inner = screen_settle(catalog->screen, inner, key,
-					      arg.type == ARG_STRING ? arg.text : STR(""), clues);
+			inner = redactor_settle(catalog->redactor, inner, key,
+						arg.type == ARG_STRING ? arg.text : STR(""), clues);
 		}
-		if (unlikely(inner == SCREEN_SECRET) &&
+		if (unlikely(inner == ARG_PATH_SECRET) &&
 		    (arg.type < ARG_FALSE || arg.type > ARG_NULL)) {
 			arg_take_whole(translator->from, &start);
 			at = start;
 			arg = (struct arg){ .type = ARG_STRING,
 					    .key = arg.key,
-					    .text = STR(SCREEN_REPLACEMENT) };
+					    .text = STR(REDACTED_TEXT) };
 		} else if (arg.type == ARG_STRING &&
 			   !(arg.shared &&
 			     (arg.shared = translate_shared(translator, arg.shared)))) {
-			arg.text = catalog_screen_text(catalog, arg.text);
+			arg.text = catalog_redact_text(catalog, arg.text);
 		}
 		label = arg.type == ARG_STRING ? arg.text : (struct str){ 0 };
 		arg_append(out, arg);
 		if (arg_has_entries(arg.type)) {
-			at = screen_entries(translator, at, end, arg.type == ARG_ARRAY, inner,
+			at = redact_entries(translator, at, end, arg.type == ARG_ARRAY, inner,
 					    depth + 1, out) +
 			     1;
 			arg_append(out, (struct arg){ .type = ARG_END });
@@ -80,9 +79,9 @@ static const char *screen_entries(struct translator *translator, const char *at,
 	return at;
 }
 
-static void screen_args(struct translator *translator, struct str args, struct buffer *out)
+static void redact_args(struct translator *translator, struct str args, struct buffer *out)
 {
-	screen_entries(translator, args.data, str_end(args), false, SCREEN_TOP, 1, out);
+	redact_entries(translator, args.data, str_end(args), false, ARG_PATH_TOP, 1, out);
 }
 
 /* Senders of different hosts never meet, whatever they call themselves. */
@@ -126,8 +125,8 @@ void parcel_import(const struct parcel *parcel, uint64_t skipped, struct origin 
 	struct str all = str_between(parcel->properties.data, str_end(parcel->events));
 	uint64_t received = 0;
 
-	if (translator.to->screen)
-		translator.translate_args = screen_args;
+	if (translator.to->redactor)
+		translator.translate_args = redact_args;
 	adopt_processes(parcel, &translator, origin);
 	EACH_EVENT(event, all) {
 		if (unlikely(skipped) && event->kind != EVENT_PROPERTY) {

@@ -85,7 +85,7 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 
 	if (likely(id != INTERNER_MISSING))
 		return id;
-	text = catalog_screen_text(catalog, text);
+	text = catalog_redact_text(catalog, text);
 	return catalog->max_text_bytes ? add_within_limits(catalog, text)
 				       : intern_text(texts, text);
 }
@@ -125,7 +125,7 @@ uint32_t catalog_sight_string(struct catalog *catalog, struct str *text, struct 
 {
 	struct str raw = *text;
 
-	*text = catalog_screen_text(catalog, raw);
+	*text = catalog_redact_text(catalog, raw);
 	if (text->data != raw.data || raw.len > CATALOG_MAX_GUESSED_BYTES)
 		return 0;
 	if (unlikely(!catalog->sightings))
@@ -149,16 +149,16 @@ uint32_t catalog_add_own_text(struct catalog *catalog, struct str text)
 	return intern_text(&catalog->tables[TABLE_TEXTS], text);
 }
 
-screen_place catalog_ask_screen(struct catalog *catalog, screen_place place, uint32_t key)
+arg_path catalog_ask_redactor(struct catalog *catalog, arg_path place, uint32_t key)
 {
 	ARRAY_RESERVE(catalog->plain_keys, catalog->plain_key_capacity, key + 1ul);
 	if (catalog->plain_keys[key] == PLAIN_KEY_UNSURE)
-		return SCREEN_ELSEWHERE | SCREEN_UNSURE;
+		return ARG_PATH_OTHER | ARG_PATH_UNSURE;
 
 	bool plain;
 
-	place = catalog->screen->descend(catalog->screen, place, catalog_text(catalog, key),
-					 &plain);
+	place = catalog->redactor->descend(catalog->redactor, place, catalog_text(catalog, key),
+					   &plain);
 	if (plain)
 		catalog->plain_keys[key] = place ? PLAIN_KEY_UNSURE : PLAIN_KEY_SURE;
 	return place;

@@ -6,7 +6,7 @@
 
 #include "lib/base/interner.h"
 #include "lib/base/padded.h"
-#include "lib/model/screen.h"
+#include "lib/model/redactor.h"
 
 /* The number of a pid or tid that the sender did not give. With a text, that is a thread's name. */
 #define ID_ABSENT INT64_MIN
@@ -39,7 +39,7 @@ enum catalog_table {
 #define CATALOG_MIN_SHARED_BYTES 8
 #define CATALOG_MAX_SHARED_BYTES MiB
 
-/* What the screen has said of a key, wherever it stands. */
+/* What the redactor has said of a key, wherever it stands. */
 enum plain_key {
 	PLAIN_KEY_UNKNOWN,
 	PLAIN_KEY_SURE,
@@ -48,8 +48,9 @@ enum plain_key {
 
 struct catalog {
 	struct interner tables[TABLE_COUNT];
-	uint32_t generation;   /* never 0; a number remembered from another generation is void */
-	struct screen *screen; /* may be NULL; change it only when the catalog is new or reset */
+	uint32_t generation; /* never 0; a number remembered from another generation is void */
+	struct redactor
+		*redactor; /* may be NULL; change it only when the catalog is new or reset */
 	/* Unless 0, a longer text is cut, and one chunk can bring only so many new ones. */
 	size_t max_text_bytes;
 	uint32_t texts_before; /* at the start of the chunk */
@@ -74,7 +75,7 @@ void catalog_free(struct catalog *catalog);
 size_t catalog_memory_bytes(const struct catalog *catalog);
 
 /* `text` is valid UTF-8, and does not point into the catalog. The first is for a sender's text,
- * and stores what the screen makes of it; the second is for ours. */
+ * and stores what the redactor makes of it; the second is for ours. */
 uint32_t catalog_add_text(struct catalog *catalog, struct str text);
 uint32_t catalog_add_own_text(struct catalog *catalog, struct str text);
 uint32_t catalog_add_process(struct catalog *catalog, struct identity process);
@@ -85,24 +86,23 @@ uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame);
 uint64_t catalog_identity_key(const struct catalog *catalog, struct identity id, uint64_t seed);
 uint64_t catalog_process_key(const struct catalog *catalog, uint32_t process);
 
-/* The number of a string in args that is screened already, or 0 if there is no room for more. */
+/* The number of a string in args that is redacted already, or 0 if there is no room for more. */
 uint32_t catalog_share_string(struct catalog *catalog, struct str text);
 
-screen_place catalog_ask_screen(struct catalog *catalog, screen_place place, uint32_t key);
+arg_path catalog_ask_redactor(struct catalog *catalog, arg_path place, uint32_t key);
 
 /* For a reader of args: what to store for a string, and the place of the value under a key. */
-ALWAYS_INLINE struct str catalog_screen_text(struct catalog *catalog, struct str text)
+ALWAYS_INLINE struct str catalog_redact_text(struct catalog *catalog, struct str text)
 {
-	return catalog->screen ? catalog->screen->rewrite(catalog->screen, text) : text;
+	return catalog->redactor ? catalog->redactor->rewrite(catalog->redactor, text) : text;
 }
 
-ALWAYS_INLINE screen_place catalog_screen_key(struct catalog *catalog, screen_place place,
-					      uint32_t key)
+ALWAYS_INLINE arg_path catalog_redact_key(struct catalog *catalog, arg_path place, uint32_t key)
 {
-	if (!catalog->screen ||
+	if (!catalog->redactor ||
 	    likely(key < catalog->plain_key_capacity && catalog->plain_keys[key] == PLAIN_KEY_SURE))
-		return SCREEN_ELSEWHERE;
-	return catalog_ask_screen(catalog, place, key);
+		return ARG_PATH_OTHER;
+	return catalog_ask_redactor(catalog, place, key);
 }
 
 static inline uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
@@ -170,11 +170,11 @@ ALWAYS_INLINE uint32_t catalog_add_padded_text(struct catalog *catalog, struct s
 		       : catalog_add_guessed_text(catalog, text, guess);
 }
 
-/* For a string in args. Returns its number if it keeps coming; else 0, after screening it. */
+/* For a string in args. Returns its number if it keeps coming; else 0, after redacting it. */
 ALWAYS_INLINE uint32_t catalog_share_padded_string(struct catalog *catalog, struct str *text)
 {
 	if (text->len < CATALOG_MIN_SHARED_BYTES) {
-		*text = catalog_screen_text(catalog, *text);
+		*text = catalog_redact_text(catalog, *text);
 		return 0;
 	}
 

@@ -45,11 +45,11 @@ uint32_t translate_shared(struct translator *translator, uint32_t text)
 	uint32_t *known = translator_entry(translator, TABLE_TEXTS, text);
 
 	if (unlikely(!*known)) {
-		struct str screened =
-			catalog_screen_text(translator->to, catalog_text(translator->from, text));
+		struct str redacted =
+			catalog_redact_text(translator->to, catalog_text(translator->from, text));
 
-		*known = translator->shares_all ? catalog_add_own_text(translator->to, screened)
-						: catalog_share_string(translator->to, screened);
+		*known = translator->shares_all ? catalog_add_own_text(translator->to, redacted)
+						: catalog_share_string(translator->to, redacted);
 	}
 	return *known;
 }

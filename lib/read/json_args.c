@@ -5,9 +5,9 @@
 /* Within the text's padding, wherever it ends. */
 #define MAX_GUESSED_KEY_BYTES (JSON_PADDING_BYTES - 2)
 
-static void read_items(struct json_scanner *scanner, struct batch *batch, screen_place place);
+static void read_items(struct json_scanner *scanner, struct batch *batch, arg_path place);
 /* `id` stands for what comes before the first key. */
-static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place,
+static void read_members(struct json_scanner *scanner, struct batch *batch, arg_path place,
 			 uint32_t id);
 
 /* `text` is as the scanner found it, and becomes what is stored. */
@@ -25,24 +25,24 @@ ALWAYS_INLINE void append_plain_string(struct batch *batch, uint32_t key, struct
 
 /* Returns its text if it is a string. */
 ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *batch, uint32_t key,
-				    screen_place place)
+				    arg_path place)
 {
 	struct buffer *out = &batch->events;
 	struct arg arg = { .key = key };
 	char first = json_peek(scanner);
 
-	if (unlikely(place == SCREEN_SECRET) && first != 't' && first != 'f' && first != 'n') {
+	if (unlikely(place == ARG_PATH_SECRET) && first != 't' && first != 'f' && first != 'n') {
 		json_skip(scanner);
-		arg_append(out, (struct arg){ .type = ARG_STRING,
-					      .key = key,
-					      .text = STR(SCREEN_REPLACEMENT) });
+		arg_append(
+			out,
+			(struct arg){ .type = ARG_STRING, .key = key, .text = STR(REDACTED_TEXT) });
 	} else if (first == '"') {
 		struct json_string string = json_string(scanner);
 
 		arg.type = ARG_STRING;
 		arg.text = json_text(string, &batch->scratch);
 		if (string.encoded) {
-			arg.text = catalog_screen_text(batch->catalog, arg.text);
+			arg.text = catalog_redact_text(batch->catalog, arg.text);
 			arg_append(out, arg);
 		} else {
 			append_plain_string(batch, key, &arg.text);
@@ -74,13 +74,14 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 	return arg.text;
 }
 
-static void read_items(struct json_scanner *scanner, struct batch *batch, screen_place place)
+static void read_items(struct json_scanner *scanner, struct batch *batch, arg_path place)
 {
 	struct catalog *catalog = batch->catalog;
 	struct str label = { 0 }; /* the value before, if that may name this one */
 
 	JSON_EACH_ITEM(scanner)
-		label = read_value(scanner, batch, 0, screen_item(catalog->screen, place, label));
+		label = read_value(scanner, batch, 0,
+				   redactor_item(catalog->redactor, place, label));
 }
 
 /* The usual values, with the place kept in a register. NULL for any other. */
@@ -137,7 +138,7 @@ static struct str take_text(struct json_scanner *scanner, struct buffer *scratch
 }
 
 /* Reads the members of an object, from the first. */
-static unsigned gather_clues(struct json_scanner *scanner, struct screen *screen)
+static unsigned gather_clues(struct json_scanner *scanner, struct redactor *redactor)
 {
 	struct buffer key_scratch = { 0 }, scratch[2] = { 0 };
 	struct str before = STR("");
@@ -147,12 +148,12 @@ static unsigned gather_clues(struct json_scanner *scanner, struct screen *screen
 	for (size_t i = 0; json_key(scanner, &key); i++) {
 		char first = json_peek(scanner);
 		bool is_last =
-			scanner->depth > SCREEN_MAX_CLUE_DEPTH && (first == '{' || first == '[');
+			scanner->depth > REDACTOR_MAX_CLUE_DEPTH && (first == '{' || first == '[');
 		struct str text = is_last ? STR("") : take_text(scanner, &scratch[i % 2]);
 
 		if (text.len || before.len)
-			clues |= screen->clues_in(screen, json_text(key, &key_scratch), text,
-						  before);
+			clues |= redactor->clues_in(redactor, json_text(key, &key_scratch), text,
+						    before);
 		before = text;
 		if (is_last || !json_continue(scanner, '}'))
 			break;
@@ -173,24 +174,24 @@ struct object {
 
 /* For the value at `scanner`. It looks ahead, since a value that has been read may be in the
  * catalog: {"value": "a=1", "name": "Cookie"}. */
-static __attribute__((noinline)) screen_place settle(struct json_scanner scanner,
-						     struct batch *batch, struct object *object,
-						     uint32_t key, screen_place place)
+static __attribute__((noinline)) arg_path settle(struct json_scanner scanner, struct batch *batch,
+						 struct object *object, uint32_t key,
+						 arg_path place)
 {
-	struct screen *screen = batch->catalog->screen;
+	struct redactor *redactor = batch->catalog->redactor;
 	struct str text = *scanner.at == '"' ? take_text(&scanner, &batch->scratch) : STR("");
 
-	if (object->clues == SCREEN_CLUES_UNKNOWN && !scanner.error) {
+	if (object->clues == REDACTOR_CLUES_UNKNOWN && !scanner.error) {
 		scanner.at = object->first_key;
-		object->clues = gather_clues(&scanner, screen);
+		object->clues = gather_clues(&scanner, redactor);
 	}
 	/* What is cut off may hold the name. */
-	return scanner.error ? SCREEN_SECRET
-			     : screen_settle(screen, place, catalog_text(batch->catalog, key), text,
-					     object->clues);
+	return scanner.error ? ARG_PATH_SECRET
+			     : redactor_settle(redactor, place, catalog_text(batch->catalog, key),
+					       text, object->clues);
 }
 
-static void read_members(struct json_scanner *scanner, struct batch *batch, screen_place place,
+static void read_members(struct json_scanner *scanner, struct batch *batch, arg_path place,
 			 uint32_t id)
 {
 	struct catalog *catalog = batch->catalog;
@@ -198,7 +199,7 @@ static void read_members(struct json_scanner *scanner, struct batch *batch, scre
 	if (!json_enter(scanner, '{', '}'))
 		return;
 
-	struct object object = { scanner->at, SCREEN_CLUES_UNKNOWN };
+	struct object object = { scanner->at, REDACTOR_CLUES_UNKNOWN };
 
 	for (const char *at = scanner->at; at;) {
 		struct json_string key;
@@ -206,14 +207,14 @@ static void read_members(struct json_scanner *scanner, struct batch *batch, scre
 		if (!(at = take_key(scanner, at, batch, &key, &id)))
 			return;
 
-		screen_place inner = catalog_screen_key(catalog, place, id);
-		const char *end = likely(inner < SCREEN_UNSURE && *at != '{')
+		arg_path inner = catalog_redact_key(catalog, place, id);
+		const char *end = likely(inner < ARG_PATH_UNSURE && *at != '{')
 					  ? read_plain_value(at, batch, id)
 					  : NULL;
 
 		if (!end) {
 			scanner->at = at;
-			if (unlikely(screen_is_unsure(inner)))
+			if (unlikely(arg_path_is_unsure(inner)))
 				inner = settle(*scanner, batch, &object, id, inner);
 			read_value(scanner, batch, id, inner);
 			end = scanner->at;
@@ -225,13 +226,13 @@ static void read_members(struct json_scanner *scanner, struct batch *batch, scre
 void json_read_args(struct json_scanner *scanner, struct batch *batch)
 {
 	if (likely(json_peek(scanner) == '{')) {
-		read_members(scanner, batch, SCREEN_TOP, 0);
+		read_members(scanner, batch, ARG_PATH_TOP, 0);
 		return;
 	}
 
 	size_t start = batch->events.len;
 
-	read_value(scanner, batch, catalog_add_own_text(batch->catalog, STR("args")), SCREEN_TOP);
+	read_value(scanner, batch, catalog_add_own_text(batch->catalog, STR("args")), ARG_PATH_TOP);
 
 	const char *at = batch->events.data + start;
 	struct arg arg = arg_take_whole(NULL, &at);

@@ -8,7 +8,7 @@
  * are, anything else that is not empty under the key "args". */
 void json_read_args(struct json_scanner *scanner, struct batch *batch);
 /* The same, but appends them to `args`: for a reader of another format, which spells out an object
- * so that secrets are screened in one place. `json` gets padded. */
+ * so that secrets are redacted in one place. `json` gets padded. */
 void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer *args);
 
 /* The catalog's number for a string that the scanner has taken. */

@@ -52,31 +52,30 @@ static struct str take_part(struct str *path)
 	return part;
 }
 
-/* With a `parent` of SCREEN_ELSEWHERE, finds that part anywhere. */
-static screen_place find_part(const struct redaction *redaction, screen_place parent,
-			      struct str key)
+/* With a `parent` of ARG_PATH_OTHER, finds that part anywhere. */
+static arg_path find_part(const struct redaction *redaction, arg_path parent, struct str key)
 {
 	struct folded folded;
 
 	fold(key, &folded);
-	for (screen_place i = SCREEN_TOP + 1; i < redaction->part_count; i++)
+	for (arg_path i = ARG_PATH_TOP + 1; i < redaction->part_count; i++)
 		if ((!parent || redaction->parts[i].parent == parent) &&
 		    str_is(folded.text, redaction->parts[i].key))
 			return i;
-	return SCREEN_ELSEWHERE;
+	return ARG_PATH_OTHER;
 }
 
 static void add_path(struct redaction *redaction, struct str path)
 {
-	screen_place place = SCREEN_TOP;
+	arg_path place = ARG_PATH_TOP;
 
-	redaction->part_count = MAX(redaction->part_count, SCREEN_TOP + 1);
+	redaction->part_count = MAX(redaction->part_count, ARG_PATH_TOP + 1);
 	while (path.len) {
 		struct str key = take_part(&path);
-		screen_place next = find_part(redaction, place, key);
+		arg_path next = find_part(redaction, place, key);
 
 		if (!next) {
-			next = (screen_place)redaction->part_count++;
+			next = (arg_path)redaction->part_count++;
 			ARRAY_RESERVE(redaction->parts, redaction->part_capacity,
 				      redaction->part_count);
 			redaction->parts[next] =
@@ -175,27 +174,26 @@ enum key_kind redaction_kind_of_label(const struct redaction *redaction, struct 
 	return kind;
 }
 
-screen_place redaction_descend(const struct redaction *redaction, screen_place place,
-			       struct str key, bool *plain)
+arg_path redaction_descend(const struct redaction *redaction, arg_path place, struct str key,
+			   bool *plain)
 {
 	enum key_kind kind = redaction_kind_of_key(redaction, key);
-	screen_place unsure =
-		kind == KEY_VALUE || kind == KEY_PASS || kind == KEY_PWD ? SCREEN_UNSURE : 0;
+	arg_path unsure =
+		kind == KEY_VALUE || kind == KEY_PASS || kind == KEY_PWD ? ARG_PATH_UNSURE : 0;
 
 	*plain = false;
 	if (kind >= KEY_WORD && !unsure)
-		return SCREEN_SECRET;
+		return ARG_PATH_SECRET;
 
 	struct str rest = key;
 
-	*plain =
-		!redaction->part_count || !find_part(redaction, SCREEN_ELSEWHERE, take_part(&rest));
+	*plain = !redaction->part_count || !find_part(redaction, ARG_PATH_OTHER, take_part(&rest));
 	if (*plain)
-		return SCREEN_ELSEWHERE | unsure;
+		return ARG_PATH_OTHER | unsure;
 	while (place && key.len) {
 		place = find_part(redaction, place, take_part(&key));
 		if (place && redaction->parts[place].is_secret)
-			return SCREEN_SECRET;
+			return ARG_PATH_SECRET;
 	}
 	return place | unsure;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/pattern.h"
-#include "lib/model/screen.h"
+#include "lib/model/redactor.h"
 
 /* What a key says about its value. From KEY_WORD on, that is a secret. */
 enum key_kind {
@@ -25,10 +25,10 @@ struct redaction {
 	bool credentials; /* the usual ones */
 	char **keys;
 	size_t key_count, key_capacity;
-	/* A tree of the paths' parts; the one at SCREEN_TOP is "args". */
+	/* A tree of the paths' parts; the one at ARG_PATH_TOP is "args". */
 	struct path_part {
 		char *key;
-		screen_place parent;
+		arg_path parent;
 		bool is_secret;
 	} * parts;
 	size_t part_count, part_capacity;
@@ -50,6 +50,6 @@ enum key_kind redaction_kind_of_key(const struct redaction *redaction, struct st
 /* For a string that may name the value beside it, as in ["Cookie", "a=1"]. KEY_PLAIN unless it
  * names a secret. */
 enum key_kind redaction_kind_of_label(const struct redaction *redaction, struct str text);
-/* As `descend` of a screen. A key with dots stands for as many parts of a path. */
-screen_place redaction_descend(const struct redaction *redaction, screen_place place,
-			       struct str key, bool *plain);
+/* As `descend` of a redactor. A key with dots stands for as many parts of a path. */
+arg_path redaction_descend(const struct redaction *redaction, arg_path place, struct str key,
+			   bool *plain);

@@ -5,7 +5,7 @@
 #include <lz4.h>
 
 #include "lib/fleet/import.h"
-#include "lib/redact/redactor.h"
+#include "lib/redact/rule_redactor.h"
 #include "lib/spool/block.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/sink.h"
@@ -103,7 +103,7 @@ static void collect(const struct parcel *parcel, unsigned mode, const struct con
 {
 	struct counts counts = { 0 };
 	struct catalog catalog;
-	struct redactor redactor;
+	struct rule_redactor rule_redactor;
 	struct batch batch = { .catalog = &catalog };
 	struct read_context context = { .batch = &batch, .live = true, .now_ns = SINK_NOW_NS };
 	struct origin origin = { .context = &context, .source = "fuzz", .counts = &counts };
@@ -113,7 +113,7 @@ static void collect(const struct parcel *parcel, unsigned mode, const struct con
 			     .counts = &counts };
 
 	catalog_init(&catalog);
-	catalog.screen = redactor_init(&redactor, &config->redaction);
+	catalog.redactor = rule_redactor_init(&rule_redactor, &config->redaction);
 	catalog.max_text_bytes = KiB;
 	for (int left = mode & ROTATING ? 2 : 1; left; left--) {
 		origin_begin_chunk(&origin);
@@ -127,7 +127,7 @@ static void collect(const struct parcel *parcel, unsigned mode, const struct con
 	read_context_free(&context);
 	batch_free(&batch);
 	catalog_free(&catalog);
-	redactor_free(&redactor);
+	rule_redactor_free(&rule_redactor);
 }
 
 void fuzz(struct str input)

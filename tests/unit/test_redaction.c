@@ -1,4 +1,4 @@
-#include "lib/redact/redactor.h"
+#include "lib/redact/rule_redactor.h"
 #include "tests/unit/support/dump.h"
 #include "tests/unit/support/feed.h"
 #include "tests/unit/support/test.h"
@@ -7,23 +7,23 @@
 
 static void assert_texts(struct redaction *redaction, const char *const cases[][2], size_t count)
 {
-	struct redactor redactor;
-	struct screen *screen = redactor_init(&redactor, redaction);
+	struct rule_redactor rule_redactor;
+	struct redactor *redactor = rule_redactor_init(&rule_redactor, redaction);
 
 	for (size_t i = 0; i < count; i++)
-		assert_text(screen->rewrite(screen, str_of(cases[i][0])), str_of(cases[i][1]));
-	redactor_free(&redactor);
+		assert_text(redactor->rewrite(redactor, str_of(cases[i][0])), str_of(cases[i][1]));
+	rule_redactor_free(&rule_redactor);
 	redaction_free(redaction);
 }
 
 /* One catalog reads them all, so what it remembers of a key is tested too. */
 static void assert_args(struct redaction *redaction, const char *const cases[][2], size_t count)
 {
-	struct redactor redactor;
+	struct rule_redactor rule_redactor;
 	struct feed *feed = feed_new();
 	struct buffer json = { 0 }, expected = { 0 }, actual = { 0 };
 
-	feed->catalog.screen = redactor_init(&redactor, redaction);
+	feed->catalog.redactor = rule_redactor_init(&rule_redactor, redaction);
 	for (size_t i = 0; i < count; i++) {
 		buffer_format(&json, "{\"ph\":\"i\",\"ts\":1,\"args\":%s}\n", cases[i][0]);
 		buffer_format(&expected, "%s\n", cases[i][1]);
@@ -38,7 +38,7 @@ static void assert_args(struct redaction *redaction, const char *const cases[][2
 	buffer_free(&expected);
 	buffer_free(&actual);
 	feed_free(feed);
-	redactor_free(&redactor);
+	rule_redactor_free(&rule_redactor);
 	redaction_free(redaction);
 }
 
@@ -173,12 +173,12 @@ static void append_times(struct buffer *out, const char *text, size_t count)
 static void a_repeated_group_gives_up_only_at_the_limit_of_steps(void **state)
 {
 	struct redaction redaction = { 0 };
-	struct redactor redactor;
+	struct rule_redactor rule_redactor;
 	struct buffer sql = { 0 };
 
 	add_pattern(&redaction, "'(?:[^']|'')*'");
 
-	struct screen *screen = redactor_init(&redactor, &redaction);
+	struct redactor *redactor = rule_redactor_init(&rule_redactor, &redaction);
 
 	for (size_t len = 1500; len < 8 * MiB; len *= 64) {
 		sql.len = 0;
@@ -186,16 +186,16 @@ static void a_repeated_group_gives_up_only_at_the_limit_of_steps(void **state)
 		buffer_append_str(&sql, STR("SET a = 'x', b = '"));
 		append_times(&sql, "y", len);
 		buffer_append_str(&sql, STR("' WHERE c"));
-		assert_text(screen->rewrite(screen, buffer_str(&sql)),
+		assert_text(redactor->rewrite(redactor, buffer_str(&sql)),
 			    len < PATTERN_MATCH_LIMIT
 				    ? STR("SET a = [redacted], b = [redacted] WHERE c")
 				    : STR("[redacted]"));
-		assert_int_equal(pattern_find(redaction.patterns[0], &redactor.matcher,
+		assert_int_equal(pattern_find(redaction.patterns[0], &rule_redactor.matcher,
 					      str_after(buffer_str(&sql), strlen("SET a = 'x'"))),
 				 len < PATTERN_MATCH_LIMIT ? PATTERN_YES : PATTERN_GAVE_UP);
 	}
 	buffer_free(&sql);
-	redactor_free(&redactor);
+	rule_redactor_free(&rule_redactor);
 	redaction_free(&redaction);
 }
 

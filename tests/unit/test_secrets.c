@@ -2,15 +2,15 @@
  * tests/system/secrets.txt. */
 
 #include "lib/redact/credentials.h"
-#include "lib/redact/redactor.h"
+#include "lib/redact/rule_redactor.h"
 #include "tests/unit/support/test.h"
 
 static const struct redaction redaction = { .credentials = true };
-static struct redactor redactor;
+static struct rule_redactor rule_redactor;
 
 static struct str redacted(struct str text)
 {
-	return redactor.screen.rewrite(&redactor.screen, text);
+	return rule_redactor.redactor.rewrite(&rule_redactor.redactor, text);
 }
 
 static bool holds(struct str text, const char *part)
@@ -222,10 +222,10 @@ int main(void)
 		TEST(repeats_of_any_opening_are_searched_to_the_end),
 	};
 
-	redactor_init(&redactor, &redaction);
+	rule_redactor_init(&rule_redactor, &redaction);
 
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
 
-	redactor_free(&redactor);
+	rule_redactor_free(&rule_redactor);
 	return failed;
 }

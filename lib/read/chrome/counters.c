@@ -33,7 +33,7 @@ static bool to_counter_value(struct arg arg, double *value)
 
 static bool is_redacted(struct arg arg)
 {
-	return arg.type == ARG_STRING && str_is(arg.text, SCREEN_REPLACEMENT);
+	return arg.type == ARG_STRING && str_is(arg.text, REDACTED_TEXT);
 }
 
 /* These name a credential, and also something that is counted. */
@@ -63,10 +63,10 @@ static COLD struct arg unredact_count(struct making making, struct sent_series *
 	struct json_scanner *scanner = &sent->scanner;
 	struct json_number number = { 0 };
 	struct json_string key;
-	struct screen *screen = making.batch->catalog->screen;
+	struct redactor *redactor = making.batch->catalog->redactor;
 	struct str name = catalog_text(making.batch->catalog, arg.key);
 
-	if (!names_a_count(name) || !screen || screen->is_listed(screen, name))
+	if (!names_a_count(name) || !redactor || redactor->is_listed(redactor, name))
 		return arg;
 	if (!sent->next) {
 		*scanner =

@@ -178,9 +178,9 @@ static void append_id_arg(struct making making, struct str key)
 	struct catalog *catalog = making.batch->catalog;
 	struct arg arg = { .type = ARG_STRING, .key = catalog_add_own_text(catalog, key) };
 
-	arg.text = catalog_screen_key(catalog, SCREEN_TOP, arg.key) == SCREEN_SECRET
-			   ? STR(SCREEN_REPLACEMENT)
-			   : catalog_screen_text(catalog, text_of(making, FIELD_ID));
+	arg.text = catalog_redact_key(catalog, ARG_PATH_TOP, arg.key) == ARG_PATH_SECRET
+			   ? STR(REDACTED_TEXT)
+			   : catalog_redact_text(catalog, text_of(making, FIELD_ID));
 	arg_append(&making.batch->events, arg);
 }
 

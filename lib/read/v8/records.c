@@ -203,9 +203,9 @@ static void add_plain_arg(struct v8_log *log, struct buffer *args, const char *k
 	struct catalog *catalog = origin_catalog(log->origin);
 	struct arg arg = { .type = ARG_STRING, .key = catalog_add_own_text(catalog, str_of(key)) };
 
-	arg.text = catalog_screen_key(catalog, SCREEN_TOP, arg.key) == SCREEN_SECRET
-			   ? STR(SCREEN_REPLACEMENT)
-			   : catalog_screen_text(catalog, text);
+	arg.text = catalog_redact_key(catalog, ARG_PATH_TOP, arg.key) == ARG_PATH_SECRET
+			   ? STR(REDACTED_TEXT)
+			   : catalog_redact_text(catalog, text);
 	if (text.len)
 		arg_append(args, arg);
 }

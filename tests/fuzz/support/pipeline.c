@@ -4,7 +4,7 @@
 #include "lib/base/units.h"
 #include "lib/read/readers.h"
 #include "lib/read/stream.h"
-#include "lib/redact/redactor.h"
+#include "lib/redact/rule_redactor.h"
 #include "tests/fuzz/support/sink.h"
 
 /* Each costs as much as a whole run without. */
@@ -146,10 +146,10 @@ void pipeline_run(const struct pipeline_options *options, struct str text)
 					       .outputs = options->outputs,
 					       .output_count = options->output_count,
 					       .counts = &pipeline.counts } };
-	struct redactor redactor;
+	struct rule_redactor rule_redactor;
 
 	catalog_init(&pipeline.catalog);
-	pipeline.catalog.screen = redactor_init(&redactor, &options->config->redaction);
+	pipeline.catalog.redactor = rule_redactor_init(&rule_redactor, &options->config->redaction);
 	open_stream(&pipeline);
 	(reader && reader->read_document ? read_document : read_stream)(&pipeline, text);
 	stream_close(&pipeline.stream);
@@ -160,5 +160,5 @@ void pipeline_run(const struct pipeline_options *options, struct str text)
 	read_context_free(&pipeline.context);
 	batch_free(&pipeline.batch);
 	catalog_free(&pipeline.catalog);
-	redactor_free(&redactor);
+	rule_redactor_free(&rule_redactor);
 }
