@@ -7,7 +7,7 @@
 #include "daemon/cli/input.h"
 #include "daemon/cli/loader.h"
 #include "lib/base/file.h"
-#include "lib/timeline/carry.h"
+#include "lib/timeline/checkpoint.h"
 
 struct search {
 	struct event_filter event_filter;
@@ -37,7 +37,7 @@ static void take_slice(struct event_consumer *consumer, const struct event *slic
 	struct event begin = *slice;
 
 	if (slice->kind != EVENT_SLICE || slice->ts_ns >= search->to_ns ||
-	    slice->ts_ns < search->to_ns - CARRY_BEGIN_MAX_AGE_NS)
+	    slice->ts_ns < search->to_ns - CHECKPOINT_BEGIN_MAX_AGE_NS)
 		return;
 	begin.kind = EVENT_BEGIN;
 	begin.flags = (uint16_t)((begin.flags & ~EVENT_UNFINISHED) | EVENT_CONTINUED);

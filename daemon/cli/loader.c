@@ -50,7 +50,7 @@ static unsigned content_read(const struct event *event)
 	case EVENT_LOSS:
 		return 0;
 	default:
-		return event_is_flow(event) ? CONTENT_ARROWS : CONTENT_INSTANTS;
+		return event_is_flow(event) ? CONTENT_FLOWS : CONTENT_INSTANTS;
 	}
 }
 

@@ -74,7 +74,7 @@ static bool is_in_window(const struct finished_files *files, size_t index, int64
 	       timespec_ns(status.st_mtim) + MAX(step_ns, 0) + FILE_TIME_LAG_NS >= from_ns;
 }
 
-/* Returns 0 or a negative errno. What is still open where the spool starts is in its carry. */
+/* Returns 0 or a negative errno. What is still open where the spool starts is in its checkpoint. */
 static int add_open_slices(struct older_files *older, const struct finished_files *files,
 			   uint64_t first_in_spool, int64_t to_ns)
 {

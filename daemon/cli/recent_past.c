@@ -77,23 +77,23 @@ bool recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns)
 }
 
 /* They have the numbers by which the arrows that cross into the spool are known in the files. */
-static void load_open_flows(int carry_fd, struct loader *loader)
+static void load_open_flows(int checkpoint_fd, struct loader *loader)
 {
 	struct catalog catalog;
 	struct translator translator = { .from = &catalog, .to = &loader->catalog };
 	struct buffer points = { 0 };
-	struct block_file carry;
+	struct block_file checkpoint;
 	struct block block;
 
 	catalog_init(&catalog);
-	block_file_adopt(&carry, dup(carry_fd), &catalog);
-	while (block_file_next(&carry, &block))
+	block_file_adopt(&checkpoint, dup(checkpoint_fd), &catalog);
+	while (block_file_next(&checkpoint, &block))
 		EACH_EVENT(event, block.events)
 			if (event_is_flow(event))
 				translate_event(&translator, event, &points);
 	EACH_EVENT(point, buffer_str(&points))
 		timeline_add_carried(loader->timeline, point);
-	block_file_close(&carry);
+	block_file_close(&checkpoint);
 	buffer_free(&points);
 	translator_free(&translator);
 	catalog_free(&catalog);
@@ -103,8 +103,8 @@ bool recent_past_load(struct recent_past *past, struct loader *loader)
 {
 	int err = window_load(&past->window, loader->timeline, loader_timeline_options(loader));
 
-	if (past->window.earlier != EARLIER_WHOLE && past->window.first_carry_fd > 0)
-		load_open_flows(past->window.first_carry_fd, loader);
+	if (past->window.earlier != EARLIER_WHOLE && past->window.first_checkpoint_fd > 0)
+		load_open_flows(past->window.first_checkpoint_fd, loader);
 	if (past->window.is_damaged)
 		log_warning("part of the daemon's spool is damaged, and its events are missing");
 	return check(err) && loader_load(loader, NULL, 0);

@@ -226,7 +226,7 @@ struct memory_shares config_memory_shares(const struct config *config)
 		.catalog = 3 * part, /* and as much again for the segment being finished */
 		/* A sorter takes three quarters and a MiB, which by default is whole huge pages. */
 		.sorting = 28 * part / 3 + KiB,
-		.carry_halvings =
+		.checkpoint_halvings =
 			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),
 	};
 }

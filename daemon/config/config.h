@@ -82,7 +82,7 @@ struct memory_shares {
 	size_t senders; /* for connections and the next three together */
 	size_t unfinished_events, reader_tables, symbols;
 	size_t catalog, sorting;
-	unsigned carry_halvings;
+	unsigned checkpoint_halvings;
 };
 
 /* With the defaults and one reference. Only the loop thread counts references. */

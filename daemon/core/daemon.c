@@ -158,7 +158,7 @@ static void on_drain_tick(uv_timer_t *timer)
 		close_sources(daemon);
 	intake_rotate(&daemon->intake);
 	if (daemon->phase == DAEMON_FINISHING && daemon->intake.marks.changed_count)
-		intake_checkpoint(&daemon->intake);
+		intake_save_offsets(&daemon->intake);
 	flushes_see_rotation(daemon);
 	finisher_retry_now(&daemon->finisher);
 	see_progress(daemon);
@@ -289,7 +289,7 @@ static void start(struct daemon *daemon)
 
 static void start_finishing(struct daemon *daemon)
 {
-	intake_checkpoint(&daemon->intake);
+	intake_save_offsets(&daemon->intake);
 	fleet_configure(&daemon->fleet, daemon->config);
 	close_sources(daemon);
 }

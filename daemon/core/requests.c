@@ -26,7 +26,7 @@ void requests_dispatch(struct control_server *server, struct control_client *cli
 
 	if (str_is(command, "status"))
 		control_reply(client, status_of(daemon));
-	else if (str_is(command, STORE_SEGMENT) || str_is(command, STORE_CARRY))
+	else if (str_is(command, STORE_SEGMENT) || str_is(command, STORE_CHECKPOINT))
 		control_reply_file(client,
 				   store_open(daemon->config->state_dir,
 					      json_count_at(request, "number"), command.data));

@@ -57,7 +57,7 @@ static void sync_all(struct intake *intake)
 	spooler_sync(&intake->spooler);
 }
 
-void intake_checkpoint(struct intake *intake)
+void intake_save_offsets(struct intake *intake)
 {
 	add_block(intake);
 	sync_all(intake);
@@ -223,7 +223,7 @@ static void start_segment(struct intake *intake)
 	intake->block_arrival_ns = intake->reading.now_ns;
 	/* Its first block is what tells everyone, a later process included, that the last is
 	 * complete. */
-	intake_checkpoint(intake);
+	intake_save_offsets(intake);
 }
 
 static void end_segment(struct intake *intake)

@@ -85,7 +85,7 @@ void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
 /* Sends what has been read so far on its way to the spool. */
 void intake_flush(struct intake *intake);
 /* Writes and syncs a block even if there is no event, for the sake of the marks. */
-void intake_checkpoint(struct intake *intake);
+void intake_save_offsets(struct intake *intake);
 /* Closes the segment, unless it has no events. */
 void intake_rotate(struct intake *intake);
 /* The files of a segment of this size did not fit on their disk. It lasts until a reload. */

@@ -24,11 +24,11 @@ struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 
 	job->config = config;
 	job->open_segment = open_segment;
-	job->segment =
-		(struct segment){ .state_dir = config->state_dir,
-				  .number = segment,
-				  .memory_bytes = config_memory_shares(config).sorting,
-				  .carry_halvings = config_memory_shares(config).carry_halvings };
+	job->segment = (struct segment){ .state_dir = config->state_dir,
+					 .number = segment,
+					 .memory_bytes = config_memory_shares(config).sorting,
+					 .checkpoint_halvings =
+						 config_memory_shares(config).checkpoint_halvings };
 	job->outputs = must_alloc(config->output_count * sizeof(*job->outputs));
 	job->routes = must_alloc(config->output_count * sizeof(*job->routes));
 	job->next_due_ns = INT64_MAX;
@@ -68,7 +68,7 @@ static void plan_outbox(struct finish_job *job, size_t index)
 			host_read_run(config->state_dir, job->segment.number, &output->outbox.run);
 }
 
-/* An output's rules run even if it takes no part: the counts and the carry need them. */
+/* An output's rules run even if it takes no part: the counts and the checkpoint need them. */
 static void plan_route(struct finish_job *job, size_t index)
 {
 	const struct output_config *config = &job->config->outputs[index];
@@ -98,7 +98,8 @@ static void set_aside(struct finish_job *job)
 {
 	const char *dir = job->config->state_dir;
 	char *paths[] = { store_path(dir, job->segment.number, STORE_SEGMENT),
-			  store_path(dir, store_carry_for(dir, job->segment.number), STORE_CARRY) };
+			  store_path(dir, store_checkpoint_for(dir, job->segment.number),
+				     STORE_CHECKPOINT) };
 
 	job->freed_bytes =
 		store_bytes(dir, STORE_SEGMENT, job->segment.number, job->segment.number + 1);
@@ -109,29 +110,30 @@ static void set_aside(struct finish_job *job)
 	}
 }
 
-static void restore_carry(struct job_memory *memory)
+static void restore_checkpoint(struct job_memory *memory)
 {
-	char *path = store_path(memory->state_dir->path, memory->carry_number, STORE_CARRY);
+	char *path =
+		store_path(memory->state_dir->path, memory->checkpoint_number, STORE_CHECKPOINT);
 	struct stat held;
 
-	if (memory->carry_number && fstat(memory->carry_fd, &held) == 0 && !held.st_nlink &&
-	    access(path, F_OK) < 0)
-		block_file_copy(memory->carry_fd, (uint64_t)held.st_size, path);
+	if (memory->checkpoint_number && fstat(memory->checkpoint_fd, &held) == 0 &&
+	    !held.st_nlink && access(path, F_OK) < 0)
+		block_file_copy(memory->checkpoint_fd, (uint64_t)held.st_size, path);
 	free(path);
 }
 
-static void hold_carry(struct job_memory *memory, uint64_t number)
+static void hold_checkpoint(struct job_memory *memory, uint64_t number)
 {
-	int fd = number >= memory->carry_number
-			 ? store_open(memory->state_dir->path, number, STORE_CARRY)
+	int fd = number >= memory->checkpoint_number
+			 ? store_open(memory->state_dir->path, number, STORE_CHECKPOINT)
 			 : -1;
 
 	if (fd < 0)
 		return;
-	if (memory->carry_number)
-		close(memory->carry_fd);
-	memory->carry_fd = fd;
-	memory->carry_number = number;
+	if (memory->checkpoint_number)
+		close(memory->checkpoint_fd);
+	memory->checkpoint_fd = fd;
+	memory->checkpoint_number = number;
 }
 
 /* It takes two such failures in a row, since a full disk may have been freed just now. */
@@ -155,7 +157,7 @@ static void finish_segment(struct finish_job *job)
 
 	job->is_missing = !status.st_nlink;
 	job->segment_bytes = (uint64_t)status.st_size;
-	restore_carry(job->memory);
+	restore_checkpoint(job->memory);
 	job->is_set_aside = fault_guard_begin(config->state_dir, job->segment.number) >=
 			    FAULTS_BEFORE_SETTING_ASIDE;
 	if (job->is_set_aside)
@@ -189,7 +191,7 @@ static void finish_segment(struct finish_job *job)
 	}
 	if (!job->error || gives_up)
 		spool_move_cursors(job);
-	hold_carry(job->memory, job->segment.number + 1);
+	hold_checkpoint(job->memory, job->segment.number + 1);
 	fault_guard_end();
 }
 

@@ -26,8 +26,8 @@ struct job_memory {
 	struct state_dir *state_dir;
 	struct host host;
 	/* The newest checkpoint stays open, so that it outlasts a removal of the directory. */
-	int carry_fd;
-	uint64_t carry_number;
+	int checkpoint_fd;
+	uint64_t checkpoint_number;
 };
 
 struct job_output {

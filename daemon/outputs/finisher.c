@@ -297,6 +297,6 @@ void finisher_close(struct finisher *finisher)
 	while (finisher->later_count)
 		config_release(finisher->later[--finisher->later_count].config);
 	free(finisher->later);
-	if (finisher->memory.carry_number)
-		close(finisher->memory.carry_fd);
+	if (finisher->memory.checkpoint_number)
+		close(finisher->memory.checkpoint_fd);
 }

@@ -16,7 +16,7 @@
 /* A collector may hold one parcel for each partition. */
 #define USUAL_PARCEL_BYTES (384 * KiB)
 #define MAX_TIE_BYTES (32 * KiB)
-#define ARROW_FLAGS (EVENT_ARROW_IN | EVENT_ARROW_OUT)
+#define FLOW_DIRECTIONS (EVENT_FLOW_IN | EVENT_FLOW_OUT)
 
 struct outbox {
 	struct writer writer;
@@ -58,7 +58,7 @@ static void make_room(struct outbox *outbox, const struct event *event)
  * has its count. */
 static bool is_copy(const struct event *point, const struct event *last)
 {
-	return point->kind == last->kind && !((point->flags ^ last->flags) & ~ARROW_FLAGS) &&
+	return point->kind == last->kind && !((point->flags ^ last->flags) & ~FLOW_DIRECTIONS) &&
 	       point->thread == last->thread && point->ts_ns == last->ts_ns &&
 	       point->name == last->name && point->category == last->category &&
 	       event_id(point) == event_id(last) && !(point->count && last->count);
@@ -66,7 +66,7 @@ static bool is_copy(const struct event *point, const struct event *last)
 
 static void add_flow_point(struct outbox *outbox, const struct event *point)
 {
-	if (point->arrow && outbox->last_point_bytes) {
+	if (point->flow_link && outbox->last_point_bytes) {
 		struct event *last = (struct event *)(outbox->events.data + outbox->events.len -
 						      outbox->last_point_bytes);
 
@@ -79,9 +79,9 @@ static void add_flow_point(struct outbox *outbox, const struct event *point)
 
 	struct event *copy = buffer_append(&outbox->events, point, point->size);
 
-	outbox->last_point_bytes = point->arrow ? point->size : 0;
-	copy->flags &= (uint16_t)~ARROW_FLAGS;
-	copy->arrow = 0;
+	outbox->last_point_bytes = point->flow_link ? point->size : 0;
+	copy->flags &= (uint16_t)~FLOW_DIRECTIONS;
+	copy->flow_link = 0;
 }
 
 /* The end stays EVENT_CONTINUED, so a timeline sorts it by when it began: next to its own begin,
@@ -90,15 +90,16 @@ static void add_piece(struct outbox *outbox, const struct event *piece)
 {
 	const struct catalog *catalog = outbox->packer.track_table->catalog;
 	struct event_extras extras = event_extras(piece);
-	struct event edge = *piece;
+	struct event endpoint = *piece;
 
 	if (piece->flags & EVENT_CONTINUED && piece->flags & EVENT_CONTINUES)
 		return;
-	edge.kind = piece->flags & EVENT_CONTINUES ? EVENT_BEGIN : EVENT_END;
-	edge.ts_ns = edge.kind == EVENT_BEGIN ? piece->ts_ns : event_end_ns(piece);
-	edge.flags &= (uint16_t) ~(EVENT_CONTINUES | EVENT_UNFINISHED | EVENT_HAS_CPU);
-	edge.stack_slot = hash_str(catalog_text(catalog, piece->name), (uint64_t)extras.began_ns);
-	event_append(&outbox->events, &edge, event_args(piece), &extras);
+	endpoint.kind = piece->flags & EVENT_CONTINUES ? EVENT_BEGIN : EVENT_END;
+	endpoint.ts_ns = endpoint.kind == EVENT_BEGIN ? piece->ts_ns : event_end_ns(piece);
+	endpoint.flags &= (uint16_t) ~(EVENT_CONTINUES | EVENT_UNFINISHED | EVENT_HAS_CPU);
+	endpoint.stack_slot =
+		hash_str(catalog_text(catalog, piece->name), (uint64_t)extras.began_ns);
+	event_append(&outbox->events, &endpoint, event_args(piece), &extras);
 }
 
 /* Parents come first here, but of two slices with the same times a timeline takes the later for the

@@ -139,7 +139,8 @@ static bool payload_is_valid(const struct event *event, const struct catalog *ca
 	case EVENT_LOSS:
 		return !event->args_bytes && event->number > 0 && event->number < INT64_C(1) << 40;
 	default:
-		return (!event_is_flow(event) || (event->flags & EVENT_HAS_ID && !event->arrow)) &&
+		return (!event_is_flow(event) ||
+			(event->flags & EVENT_HAS_ID && !event->flow_link)) &&
 		       (event->kind != EVENT_INSTANT || !event->dur_ns) &&
 		       args_are_valid(event_args(event), catalog_count(catalog, TABLE_TEXTS));
 	}

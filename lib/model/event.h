@@ -45,8 +45,8 @@ enum event_flag {
 	EVENT_TRACE_WIDE = 1 << 9,
 	EVENT_BINDS_NEXT = 1 << 10, /* a flow point for the next slice, not the enclosing one */
 	EVENT_BINDS_OWN = 1 << 11,  /* a flow point that came as a field of its slice */
-	EVENT_ARROW_OUT = 1 << 12,  /* a flow point at the tail of `arrow` */
-	EVENT_ARROW_IN = 1 << 13,
+	EVENT_FLOW_OUT = 1 << 12,   /* a flow point at the tail of `flow_link` */
+	EVENT_FLOW_IN = 1 << 13,
 	EVENT_NOMINAL = 1 << 14, /* a sample's `dur_ns` is only the interval it was taken at */
 	EVENT_PARKED = 1 << 15,  /* inside the sorter only */
 };
@@ -57,7 +57,7 @@ enum property {
 	PROPERTY_PROCESS_LABELS,
 	PROPERTY_PROCESS_SORT_INDEX, /* the value is in `number` */
 	PROPERTY_CLOCK_SHIFT_NS,
-	PROPERTY_LATEST_NS, /* in a carry: the process's latest time so far */
+	PROPERTY_LATEST_NS, /* in a checkpoint: the process's latest time so far */
 	PROPERTY_THREAD_NAME,
 	PROPERTY_THREAD_SORT_INDEX,
 	PROPERTY_SAMPLE_UNIT, /* comes before the thread's samples */
@@ -65,8 +65,10 @@ enum property {
 	/* Of a process whose times move when the wall clock is set. It follows the first event that
 	 * has this shift, and has its time. */
 	PROPERTY_MONOTONIC_SHIFT_NS,
-	PROPERTY_EDGE_SHIFT_NS, /* in a carry: the same of the begins and flow points of its time */
-	PROPERTY_RUNS_AHEAD,    /* in a carry: all of the process's times have been in the future */
+	PROPERTY_ENDPOINT_SHIFT_NS, /* in a checkpoint: the same of the begins and flow points of
+				       its time */
+	PROPERTY_RUNS_AHEAD, /* in a checkpoint: all of the process's times have been in the future
+			      */
 	PROPERTY_COUNT,
 };
 
@@ -82,7 +84,7 @@ enum sample_unit {
 
 /* The highest bit of an arrow's number. With it, the number means the same in all of a daemon's
  * files. The bits above are for a reader, to keep the other numbers of each file apart. */
-#define ARROW_SHARED (UINT64_C(1) << 47)
+#define FLOW_LINK_SHARED (UINT64_C(1) << 47)
 
 struct __attribute__((packed, may_alias)) event {
 	uint32_t size; /* bytes, with all that follows */
@@ -102,7 +104,7 @@ struct __attribute__((packed, may_alias)) event {
 	union {
 		int64_t dur_ns;      /* of a slice or sample; 0 for an instant */
 		uint64_t stack_slot; /* a begin and its end on a thread have the same */
-		uint64_t arrow;      /* of a flow point; 0 until the timeline finds its other end */
+		uint64_t flow_link;  /* of a flow point; 0 until the timeline finds its other end */
 		double value;        /* of a counter */
 		int64_t number;      /* of a property or loss */
 	};

@@ -72,7 +72,7 @@ void track_table_set_property(struct track_table *track_table, const struct even
 		process->host = property->name;
 		break;
 	case PROPERTY_MONOTONIC_SHIFT_NS: /* these three are the timeline's own */
-	case PROPERTY_EDGE_SHIFT_NS:
+	case PROPERTY_ENDPOINT_SHIFT_NS:
 	case PROPERTY_RUNS_AHEAD:
 	case PROPERTY_COUNT:
 		break;

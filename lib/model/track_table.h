@@ -19,7 +19,7 @@ struct process_info {
 	bool has_now;
 	bool runs_ahead; /* all of its times have been in the future, and so they do count */
 	bool has_open_begin;
-	uint32_t finished_flows; /* offered to the carry */
+	uint32_t finished_flows; /* offered to the checkpoint */
 	bool has_earlier;
 	int64_t earlier_ns; /* its latest time in the segments before */
 	int64_t seen_ns;    /* wall time of the last segment it was present in */

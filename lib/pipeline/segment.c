@@ -7,11 +7,11 @@
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
-static void carry_out(struct event_consumer *consumer, const struct event *event)
+static void checkpoint_out(struct event_consumer *consumer, const struct event *event)
 {
-	struct segment *segment = CONTAINER_OF(consumer, struct segment, carry_out);
+	struct segment *segment = CONTAINER_OF(consumer, struct segment, checkpoint_out);
 
-	translate_event(&segment->to_carry, event, &segment->carried);
+	translate_event(&segment->to_checkpoint, event, &segment->carried);
 }
 
 static void start_timeline(struct segment *segment)
@@ -21,8 +21,8 @@ static void start_timeline(struct segment *segment)
 		.source_counts = &segment->source_counts,
 		.memory_bytes = segment->memory_bytes,
 		.scratch_dir = segment->state_dir,
-		.carry_out = &segment->carry_out,
-		.carry_halvings = segment->carry_halvings,
+		.checkpoint_out = &segment->checkpoint_out,
+		.checkpoint_halvings = segment->checkpoint_halvings,
 		.now_ns = segment->started_ns,
 	});
 }
@@ -90,8 +90,8 @@ static int load_events(struct segment *segment)
 	return block_file_close(&file);
 }
 
-void segment_read_carry(struct block_file *file, struct catalog *catalog, struct timeline *timeline,
-			struct buffer *marks)
+void segment_read_checkpoint(struct block_file *file, struct catalog *catalog,
+			     struct timeline *timeline, struct buffer *marks)
 {
 	struct translator translator = { .from = file->catalog, .to = catalog };
 	struct buffer copy = { 0 };
@@ -109,15 +109,16 @@ void segment_read_carry(struct block_file *file, struct catalog *catalog, struct
 	translator_free(&translator);
 }
 
-static int load_carry(struct segment *segment, uint64_t number)
+static int load_checkpoint(struct segment *segment, uint64_t number)
 {
-	char *path = store_path(segment->state_dir, number, STORE_CARRY);
+	char *path = store_path(segment->state_dir, number, STORE_CHECKPOINT);
 	struct catalog catalog;
 	struct block_file file;
 
 	catalog_init(&catalog);
 	block_file_open(&file, path, &catalog);
-	segment_read_carry(&file, &segment->catalog, segment->timeline, &segment->carried_marks);
+	segment_read_checkpoint(&file, &segment->catalog, segment->timeline,
+				&segment->carried_marks);
 	segment->damaged |= block_file_set_aside_unless_whole(&file, path);
 	catalog_free(&catalog);
 	free(path);
@@ -127,32 +128,32 @@ static int load_carry(struct segment *segment, uint64_t number)
 int segment_load(struct segment *segment)
 {
 	catalog_init(&segment->catalog);
-	catalog_init(&segment->carry_catalog);
-	segment->carry_out.put = carry_out;
-	segment->to_carry =
-		(struct translator){ .from = &segment->catalog, .to = &segment->carry_catalog };
+	catalog_init(&segment->checkpoint_catalog);
+	segment->checkpoint_out.put = checkpoint_out;
+	segment->to_checkpoint = (struct translator){ .from = &segment->catalog,
+						      .to = &segment->checkpoint_catalog };
 
 	int err = load_events(segment);
 
 	if (err || !segment->timeline)
 		return err;
 
-	uint64_t carry = store_carry_for(segment->state_dir, segment->number);
+	uint64_t checkpoint = store_checkpoint_for(segment->state_dir, segment->number);
 
-	err = carry ? load_carry(segment, carry) : 0;
+	err = checkpoint ? load_checkpoint(segment, checkpoint) : 0;
 	return err ? err : timeline_close(segment->timeline);
 }
 
-static int save_carry(struct segment *segment, struct str marks)
+static int save_checkpoint(struct segment *segment, struct str marks)
 {
-	char *path = store_path(segment->state_dir, segment->number + 1, STORE_CARRY);
+	char *path = store_path(segment->state_dir, segment->number + 1, STORE_CHECKPOINT);
 	struct block block = { .arrival_ns = segment->started_ns,
 			       .marks = marks,
 			       .events = buffer_str(&segment->carried) };
 	struct block_chain chain = { 0 };
 	struct buffer content = { 0 };
 
-	block_make_head(&content, &chain, &segment->carry_catalog, block);
+	block_make_head(&content, &chain, &segment->checkpoint_catalog, block);
 	buffer_append_str(&content, block.events);
 
 	int err = file_replace(path, buffer_str(&content), true);
@@ -193,7 +194,7 @@ int segment_export(struct segment *segment, struct export_route *routes, size_t 
 		buffer_free(&routes[i].to_save);
 	}
 	if (!err)
-		err = save_carry(segment, buffer_str(&marks));
+		err = save_checkpoint(segment, buffer_str(&marks));
 	buffer_free(&marks);
 	return err;
 }
@@ -202,10 +203,10 @@ void segment_free(struct segment *segment)
 {
 	if (segment->timeline)
 		timeline_free(segment->timeline);
-	translator_free(&segment->to_carry);
+	translator_free(&segment->to_checkpoint);
 	buffer_free(&segment->carried);
 	buffer_free(&segment->carried_marks);
-	catalog_free(&segment->carry_catalog);
+	catalog_free(&segment->checkpoint_catalog);
 	catalog_free(&segment->catalog);
 	source_counts_free(&segment->source_counts);
 	free(segment->moments);

@@ -1,6 +1,6 @@
 /* lib/pipeline/segment.h: finishes one segment of the spool into files.
  *
- * The result depends only on the segment and its carry, so doing it twice is harmless. */
+ * The result depends only on the segment and its checkpoint, so doing it twice is harmless. */
 #pragma once
 
 #include "lib/model/translator.h"
@@ -12,7 +12,7 @@ struct segment {
 	const char *state_dir;
 	uint64_t number;
 	size_t memory_bytes;
-	unsigned carry_halvings;
+	unsigned checkpoint_halvings;
 	bool count_received; /* for a segment that an earlier process left */
 
 	int64_t moment_ns; /* unless 0, arrivals are told apart this finely in `moments` */
@@ -25,23 +25,23 @@ struct segment {
 	struct catalog catalog;
 	struct source_counts source_counts;
 	int64_t started_ns; /* when its first event arrived; 0 if it has none */
-	bool damaged;       /* part of it or of its carry was unreadable, and has been set aside */
+	bool damaged; /* part of it or of its checkpoint was unreadable, and has been set aside */
 
 	struct timeline *timeline;
-	struct event_consumer carry_out;
-	struct catalog carry_catalog;
-	struct translator to_carry;
+	struct event_consumer checkpoint_out;
+	struct catalog checkpoint_catalog;
+	struct translator to_checkpoint;
 	struct buffer carried, carried_marks;
 };
 
 /* All return 0 or a negative errno. */
 int segment_load(struct segment *segment);
-/* Also writes the carry for the next segment. Each route has its own result.
+/* Also writes the checkpoint for the next segment. Each route has its own result.
  * Of `options` only the rules and the mode are read. */
 int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
 		   struct export_options options);
 void segment_free(struct segment *segment);
 
-/* Adds the events of an open carry to a timeline of `catalog`. `marks` may be NULL. */
-void segment_read_carry(struct block_file *file, struct catalog *catalog, struct timeline *timeline,
-			struct buffer *marks);
+/* Adds the events of an open checkpoint to a timeline of `catalog`. `marks` may be NULL. */
+void segment_read_checkpoint(struct block_file *file, struct catalog *catalog,
+			     struct timeline *timeline, struct buffer *marks);

@@ -1,5 +1,5 @@
-/* A carry tells each process's latest time before its segment. So the carries are read backwards
- * until all reaches are covered, and only the segments from there on are read at all. */
+/* A checkpoint tells each process's latest time before its segment. So the checkpoints are read
+ * backwards until all reaches are covered, and only the segments from there on are read at all. */
 #include "lib/pipeline/spool_past.h"
 
 #include <errno.h>
@@ -56,17 +56,18 @@ static bool reaches_before(const struct spool_past *past, const struct map *proc
 			   uint64_t segment, const struct reach *reaches, struct reach *beyond,
 			   size_t count)
 {
-	struct earlier carry = { .process_of_key = process_of_key };
+	struct earlier checkpoint = { .process_of_key = process_of_key };
 	struct block block;
 	bool any = false;
 
 	memset(beyond, 0, count * sizeof(*beyond));
-	open_earlier(&carry, past, store_carry_for(past->state_dir, segment), STORE_CARRY);
-	while (block_file_next(&carry.file, &block)) {
+	open_earlier(&checkpoint, past, store_checkpoint_for(past->state_dir, segment),
+		     STORE_CHECKPOINT);
+	while (block_file_next(&checkpoint.file, &block)) {
 		EACH_EVENT(event, block.events) {
 			uint32_t process = event->kind == EVENT_PROPERTY &&
 							   event->property == PROPERTY_LATEST_NS
-						   ? present_process(&carry, event)
+						   ? present_process(&checkpoint, event)
 						   : 0;
 
 			if (process && reaches[process].start_ns <= event->number) {
@@ -76,7 +77,7 @@ static bool reaches_before(const struct spool_past *past, const struct map *proc
 			}
 		}
 	}
-	close_earlier(&carry);
+	close_earlier(&checkpoint);
 	return any;
 }
 

@@ -1,5 +1,5 @@
 /* What is open at the start is found as at a rotation: the part of the segment that lies before
- * the window is closed in a timeline of its own, which hands on its carry. */
+ * the window is closed in a timeline of its own, which hands on its checkpoint. */
 #include "lib/pipeline/window.h"
 
 #include <errno.h>
@@ -39,12 +39,13 @@ void window_free(struct window_of_spool *window)
 {
 	if (window->first_segment_fd > 0)
 		close(window->first_segment_fd);
-	if (window->first_carry_fd > 0)
-		close(window->first_carry_fd);
-	window->first_segment_fd = window->first_carry_fd = 0;
+	if (window->first_checkpoint_fd > 0)
+		close(window->first_checkpoint_fd);
+	window->first_segment_fd = window->first_checkpoint_fd = 0;
 }
 
-/* A segment has a carry only once the one before is finished; until then that one is read too. */
+/* A segment has a checkpoint only once the one before is finished; until then that one is read too.
+ */
 int window_find(struct window_of_spool *window)
 {
 	int err = 0;
@@ -52,7 +53,7 @@ int window_find(struct window_of_spool *window)
 	window->kept_since_ns = INT64_MAX;
 	window->first_segment = window->last_segment + 1;
 	while (!err && window->first_segment > 1 &&
-	       (window->kept_since_ns >= window->from_ns || window->first_carry_fd < 0)) {
+	       (window->kept_since_ns >= window->from_ns || window->first_checkpoint_fd < 0)) {
 		int fd = window->open(window->context, window->first_segment - 1, STORE_SEGMENT);
 		int64_t start_ns = 0;
 
@@ -62,8 +63,8 @@ int window_find(struct window_of_spool *window)
 		}
 		window_free(window);
 		window->first_segment_fd = fd;
-		window->first_carry_fd =
-			window->open(window->context, --window->first_segment, STORE_CARRY);
+		window->first_checkpoint_fd =
+			window->open(window->context, --window->first_segment, STORE_CHECKPOINT);
 		err = read_start(fd, &start_ns);
 		if (start_ns)
 			window->kept_since_ns =
@@ -110,18 +111,19 @@ static void add_open_begins(struct loading *loading)
 
 static int end_lead_in(struct loading *loading)
 {
-	struct block_file carry;
+	struct block_file checkpoint;
 	struct catalog catalog;
 
 	if (!loading->lead_in)
 		return 0;
 	catalog_init(&catalog);
-	block_file_adopt(&carry,
-			 loading->window->first_carry_fd > 0 ? dup(loading->window->first_carry_fd)
-							     : -ENOENT,
+	block_file_adopt(&checkpoint,
+			 loading->window->first_checkpoint_fd > 0
+				 ? dup(loading->window->first_checkpoint_fd)
+				 : -ENOENT,
 			 &catalog);
-	segment_read_carry(&carry, loading->catalog, loading->lead_in, NULL);
-	block_file_close(&carry);
+	segment_read_checkpoint(&checkpoint, loading->catalog, loading->lead_in, NULL);
+	block_file_close(&checkpoint);
 	catalog_free(&catalog);
 
 	int err = timeline_close(loading->lead_in);
@@ -209,7 +211,7 @@ int window_load(struct window_of_spool *window, struct timeline *timeline,
 	int err = 0;
 
 	options.source_counts = &loading.lead_in_source_counts;
-	options.carry_out = &loading.from_lead_in;
+	options.checkpoint_out = &loading.from_lead_in;
 	options.now_ns = window->kept_since_ns;
 	loading.lead_in = timeline_new(&options);
 	for (uint64_t segment = window->first_segment;

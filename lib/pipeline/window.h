@@ -27,9 +27,10 @@ struct window_of_spool {
 	uint64_t first_segment;
 	int64_t kept_since_ns; /* the spool has all that arrived after this */
 
-	/* Of that segment and its carry, the next to be removed: 0 for none, or a negative errno.
+	/* Of that segment and its checkpoint, the next to be removed: 0 for none, or a negative
+	 * errno.
 	 */
-	int first_segment_fd, first_carry_fd;
+	int first_segment_fd, first_checkpoint_fd;
 
 	bool is_damaged;
 };

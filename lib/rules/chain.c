@@ -198,7 +198,7 @@ void chain_save(struct chain *chain, struct buffer *out)
 		if (is_tree_step(step))
 			windows_save(out, WINDOWS_KEPT, &step->inherited, &step->last_kept,
 				     TREES_MAX_SAVED);
-	/* These come last, since a carry of version 1 ends before them. */
+	/* These come last, since a checkpoint of version 1 ends before them. */
 	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++)
 		if (step->rule->kind == RULE_SAMPLE)
 			windows_save(out, WINDOWS_REFUSED, &step->inherited_refused,

@@ -65,15 +65,15 @@ int store_list(const char *dir, const char *kind, struct store_listing *listing)
 	return err;
 }
 
-uint64_t store_carry_for(const char *dir, uint64_t segment)
+uint64_t store_checkpoint_for(const char *dir, uint64_t segment)
 {
-	struct store_listing carries;
+	struct store_listing checkpoints;
 	uint64_t found = 0;
 
-	store_list(dir, STORE_CARRY, &carries);
-	for (size_t i = 0; i < carries.count && carries.numbers[i] <= segment; i++)
-		found = carries.numbers[i];
-	free(carries.numbers);
+	store_list(dir, STORE_CHECKPOINT, &checkpoints);
+	for (size_t i = 0; i < checkpoints.count && checkpoints.numbers[i] <= segment; i++)
+		found = checkpoints.numbers[i];
+	free(checkpoints.numbers);
 	return found;
 }
 
@@ -142,7 +142,7 @@ static void remove_kind_before(const char *dir, const char *kind, uint64_t first
 void store_remove_before(const char *dir, uint64_t first_kept)
 {
 	remove_kind_before(dir, STORE_SEGMENT, first_kept);
-	remove_kind_before(dir, STORE_CARRY, store_carry_for(dir, first_kept));
+	remove_kind_before(dir, STORE_CHECKPOINT, store_checkpoint_for(dir, first_kept));
 }
 
 void store_set_aside(const char *path)

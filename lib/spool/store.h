@@ -19,7 +19,7 @@
 #include "lib/base/str.h"
 
 #define STORE_SEGMENT "segment"
-#define STORE_CARRY "carry"
+#define STORE_CHECKPOINT "carry"
 #define STORE_OUTBOX "outbox"
 
 /* To be freed. */
@@ -37,7 +37,7 @@ struct store_listing {
 
 int store_list(const char *dir, const char *kind, struct store_listing *listing);
 /* The highest-numbered carry that `segment` may start from, or 0. */
-uint64_t store_carry_for(const char *dir, uint64_t segment);
+uint64_t store_checkpoint_for(const char *dir, uint64_t segment);
 /* Zeroed if there is no such file. */
 struct stat store_status(const char *dir, uint64_t number, const char *kind);
 /* The size of the files from `first` up to but not including `end`. */
@@ -46,7 +46,7 @@ uint64_t store_bytes(const char *dir, const char *kind, uint64_t first, uint64_t
 uint64_t store_first_within(const char *dir, uint64_t end, uint64_t max_bytes, uint64_t max_count);
 /* When it was opened, and so when the one before was closed; 0 if that cannot be read. */
 int64_t store_opened_ns(const char *dir, uint64_t segment);
-/* Removes the segments before `first_kept`, and the carries that only they start from. */
+/* Removes the segments before `first_kept`, and the checkpoints that only they start from. */
 void store_remove_before(const char *dir, uint64_t first_kept);
 /* Keeps a damaged file for a person to look at, under its name and ".damaged". */
 void store_set_aside(const char *path);

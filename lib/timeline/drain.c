@@ -7,7 +7,7 @@
 /* What is known of the track being drained. */
 struct drain {
 	const struct track_table *track_table;
-	struct carry *carry;
+	struct checkpoint *checkpoint;
 	struct event_consumer *consumer;
 	struct binder binder;
 	bool binding;
@@ -51,8 +51,8 @@ static void end_track(struct drain *drain)
 		binder_end_thread(&drain->binder);
 	else if (drain->previous.len && previous->kind == EVENT_SAMPLE)
 		release_sample(drain, NULL);
-	else if (drain->previous.len && drain->carry)
-		carry_offer(drain->carry, previous);
+	else if (drain->previous.len && drain->checkpoint)
+		checkpoint_add_candidate(drain->checkpoint, previous);
 	drain->previous.len = 0;
 	drain->stated_gap_ns = 0;
 }
@@ -77,13 +77,13 @@ ALWAYS_INLINE void pass_on(struct drain *drain, struct event *event)
 	}
 }
 
-void drain_tracks(struct sorter *tracks, const struct track_table *track_table, struct carry *carry,
-		  struct event_consumer *consumer)
+void drain_tracks(struct sorter *tracks, const struct track_table *track_table,
+		  struct checkpoint *checkpoint, struct event_consumer *consumer)
 {
 	const unsigned flow_kinds =
 		1 << EVENT_FLOW_START | 1 << EVENT_FLOW_STEP | 1 << EVENT_FLOW_FINISH;
 	struct drain drain = { .track_table = track_table,
-			       .carry = carry,
+			       .checkpoint = checkpoint,
 			       .consumer = consumer,
 			       .binder.next = consumer };
 	uint64_t track = UINT64_MAX;

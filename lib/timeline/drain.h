@@ -2,8 +2,9 @@
  * which slice a flow point is in, and how long a sample lasts. */
 #pragma once
 
-#include "lib/timeline/carry.h"
+#include "lib/timeline/checkpoint.h"
 
-/* `tracks` is sorted by order_of_tracks. `carry`, if any, is offered each counter's last value. */
-void drain_tracks(struct sorter *tracks, const struct track_table *track_table, struct carry *carry,
-		  struct event_consumer *consumer);
+/* `tracks` is sorted by order_of_tracks. `checkpoint`, if any, is offered each counter's last
+ * value. */
+void drain_tracks(struct sorter *tracks, const struct track_table *track_table,
+		  struct checkpoint *checkpoint, struct event_consumer *consumer);

@@ -1,64 +1,68 @@
 #include "lib/timeline/order.h"
 
 /* Points that come as the two ends of an arrow need no time to tell which is which. */
-static bool is_from_file(const struct event *edge)
+static bool is_from_file(const struct event *endpoint)
 {
-	return edge->flags & (EVENT_ARROW_OUT | EVENT_ARROW_IN) && !(edge->flags & EVENT_CONTINUED);
+	return endpoint->flags & (EVENT_FLOW_OUT | EVENT_FLOW_IN) &&
+	       !(endpoint->flags & EVENT_CONTINUED);
 }
 
-/* Equal for edges that can pair. */
-static uint64_t group_of_edge(const struct track_table *track_table, const struct event *edge)
+/* Equal for endpoints that can pair. */
+static uint64_t group_of_endpoint(const struct track_table *track_table,
+				  const struct event *endpoint)
 {
-	if (!(edge->flags & EVENT_HAS_ID))
-		return hash_mix(hash_mix(edge->stack_slot, ORDER_GROUP_SEED), edge->thread);
+	if (!(endpoint->flags & EVENT_HAS_ID))
+		return hash_mix(hash_mix(endpoint->stack_slot, ORDER_GROUP_SEED), endpoint->thread);
 
-	uint32_t process = catalog_process_of(track_table->catalog, edge->thread);
-	unsigned kind =
-		edge->flags & (EVENT_ID_HEX | EVENT_ID_LOCAL | EVENT_ID_GLOBAL | EVENT_BINDS_OWN);
+	uint32_t process = catalog_process_of(track_table->catalog, endpoint->thread);
+	unsigned kind = endpoint->flags &
+			(EVENT_ID_HEX | EVENT_ID_LOCAL | EVENT_ID_GLOBAL | EVENT_BINDS_OWN);
 	uint64_t owner = kind & EVENT_ID_LOCAL
 				 ? process
 				 : catalog_process(track_table->catalog, process).owner;
-	uint64_t label = edge->category, id = event_id(edge);
+	uint64_t label = endpoint->category, id = event_id(endpoint);
 
-	if (event_is_flow(edge)) {
-		label = kind & EVENT_BINDS_OWN ? 0 : label | (uint64_t)edge->name << 32;
+	if (event_is_flow(endpoint)) {
+		label = kind & EVENT_BINDS_OWN ? 0 : label | (uint64_t)endpoint->name << 32;
 		if (kind & EVENT_ID_GLOBAL)
 			owner = 0;
-		if (unlikely(is_from_file(edge)) && id & ARROW_SHARED)
-			id &= 2 * ARROW_SHARED - 1;
+		if (unlikely(is_from_file(endpoint)) && id & FLOW_LINK_SHARED)
+			id &= 2 * FLOW_LINK_SHARED - 1;
 	}
 	/* Added, not mixed in: ids mostly count up, and then arrive already sorted. */
 	return hash_mix(hash_mix(label, ORDER_GROUP_SEED),
-			owner << 32 | kind << 2 | (event_is_flow(edge) ? 3 : 1)) +
+			owner << 32 | kind << 2 | (event_is_flow(endpoint) ? 3 : 1)) +
 	       id;
 }
 
 /* Among the points of one time. A step is carried twice: as a head, and then as a tail. */
 static uint64_t rank_of_point(const struct event *point)
 {
-	unsigned role = !(point->flags & EVENT_CONTINUED) ? 2 : !!(point->flags & EVENT_ARROW_OUT);
+	unsigned role = !(point->flags & EVENT_CONTINUED) ? 2 : !!(point->flags & EVENT_FLOW_OUT);
 
 	return point->kind * 4u + role;
 }
 
-void order_of_edges(const void *track_table, const struct event *edge, struct sort_key *key)
+void order_of_endpoints(const void *track_table, const struct event *endpoint, struct sort_key *key)
 {
-	int64_t ts_ns =
-		unlikely(edge->flags & EVENT_CONTINUED) ? event_extras(edge).began_ns : edge->ts_ns;
+	int64_t ts_ns = unlikely(endpoint->flags & EVENT_CONTINUED)
+				? event_extras(endpoint).began_ns
+				: endpoint->ts_ns;
 
-	if (unlikely(is_from_file(edge)))
+	if (unlikely(is_from_file(endpoint)))
 		ts_ns = 0;
-	*key = (struct sort_key){ { group_of_edge(track_table, edge), sort_word(ts_ns),
-				    event_is_flow(edge) ? rank_of_point(edge) : 0,
-				    (uint64_t)edge->order << 32 } };
+	*key = (struct sort_key){ { group_of_endpoint(track_table, endpoint), sort_word(ts_ns),
+				    event_is_flow(endpoint) ? rank_of_point(endpoint) : 0,
+				    (uint64_t)endpoint->order << 32 } };
 }
 
-void order_of_stepped_edges(const void *context, const struct event *edge, struct sort_key *key)
+void order_of_stepped_endpoints(const void *context, const struct event *endpoint,
+				struct sort_key *key)
 {
 	const struct stepped_order *order = context;
 
-	order_of_edges(order->track_table, edge, key);
-	key->words[1] = sort_word(shifts_newest_ns(order->shifts, edge));
+	order_of_endpoints(order->track_table, endpoint, key);
+	key->words[1] = sort_word(shifts_newest_ns(order->shifts, endpoint));
 }
 
 /* At one time: points for the next slice, slices from the longest, what has no length, and last

@@ -15,9 +15,9 @@
 #define ORDER_GROUP_SEED UINT64_C(0x243f6a8885a308d3)
 
 /* Begins, ends and flow points, grouped by what they pair on, and then by time. */
-sort_key_fn order_of_edges;
+sort_key_fn order_of_endpoints;
 /* The same where the wall clock was set. Its context is a `struct stepped_order`. */
-sort_key_fn order_of_stepped_edges;
+sort_key_fn order_of_stepped_endpoints;
 struct stepped_order {
 	const struct track_table *track_table;
 	const struct shifts *shifts;

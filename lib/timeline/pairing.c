@@ -254,19 +254,19 @@ static void put_end(struct pairing *pairing, const struct event *end, uint32_t p
 	}
 }
 
-void pairing_put(struct pairing *pairing, const struct event *edge)
+void pairing_put(struct pairing *pairing, const struct event *endpoint)
 {
-	uint32_t process = catalog_process_of(pairing->catalog, edge->thread);
+	uint32_t process = catalog_process_of(pairing->catalog, endpoint->thread);
 
 	if (unlikely(pairing->count == PAIRING_MAX_OPEN ||
 		     pairing->held.len > PAIRING_MAX_BYTES + pairing->largest_bytes))
 		make_room(pairing);
 	if (unlikely(pairing->doubtful_count > MAX_DOUBTFUL))
 		close_by_fallbacks(pairing);
-	if (edge->kind == EVENT_BEGIN)
-		put_begin(pairing, edge, process);
+	if (endpoint->kind == EVENT_BEGIN)
+		put_begin(pairing, endpoint, process);
 	else
-		put_end(pairing, edge, process);
+		put_end(pairing, endpoint, process);
 }
 
 void pairing_end_stack(struct pairing *pairing)

@@ -1,6 +1,6 @@
 /* lib/timeline/pairing.h: makes slices of begins and ends.
  *
- * It takes the edges of one stack at a time, in time order: a stack is one
+ * It takes the endpoints of one stack at a time, in time order: a stack is one
  * connection's use of a thread, or one async id. */
 #pragma once
 
@@ -28,7 +28,7 @@ struct pairing {
 	size_t unmatched_end; /* 1 + its offset in `held`, if the last end found no begin */
 };
 
-void pairing_put(struct pairing *pairing, const struct event *edge);
+void pairing_put(struct pairing *pairing, const struct event *endpoint);
 void pairing_end_stack(struct pairing *pairing);
 void pairing_free(struct pairing *pairing);
 

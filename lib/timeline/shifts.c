@@ -47,7 +47,7 @@ bool shifts_add(struct shifts *shifts, const struct event *property, uint32_t or
 	return previous;
 }
 
-static uint64_t edge_key(uint32_t thread, int64_t began_ns)
+static uint64_t endpoint_key(uint32_t thread, int64_t began_ns)
 {
 	return hash_pair(thread, (uint64_t)began_ns);
 }
@@ -56,9 +56,9 @@ void shifts_add_carried(struct shifts *shifts, const struct event *property)
 {
 	struct shift_change change = { .shift_ns = property->number };
 
-	if (property->property == PROPERTY_EDGE_SHIFT_NS) {
-		append(shifts, &shifts->of_carried_edge,
-		       edge_key(property->thread, property->ts_ns), change);
+	if (property->property == PROPERTY_ENDPOINT_SHIFT_NS) {
+		append(shifts, &shifts->of_carried_endpoint,
+		       endpoint_key(property->thread, property->ts_ns), change);
 		return;
 	}
 	append(shifts, &shifts->carried_of_process,
@@ -88,40 +88,40 @@ void shifts_free(struct shifts *shifts)
 	buffer_free(&shifts->changes);
 	map_free(&shifts->last_of_process);
 	map_free(&shifts->carried_of_process);
-	map_free(&shifts->of_carried_edge);
+	map_free(&shifts->of_carried_endpoint);
 }
 
-static bool comes_after(const struct event *edge, const struct shift_change *change)
+static bool comes_after(const struct event *endpoint, const struct shift_change *change)
 {
-	return edge->order > change->order ||
-	       (edge->order + 1 >= change->order && edge->ts_ns == change->ts_ns);
+	return endpoint->order > change->order ||
+	       (endpoint->order + 1 >= change->order && endpoint->ts_ns == change->ts_ns);
 }
 
-/* NULL if the edge's process is on a clock of its own. */
+/* NULL if the endpoint's process is on a clock of its own. */
 static const struct shift_change *change_before(const struct shifts *shifts,
-						const struct event *edge)
+						const struct event *endpoint)
 {
-	const struct shift_change *change =
-		change_at(shifts, map_get(&shifts->of_carried_edge,
-					  edge_key(edge->thread, event_extras(edge).began_ns)));
+	const struct shift_change *change = change_at(
+		shifts, map_get(&shifts->of_carried_endpoint,
+				endpoint_key(endpoint->thread, event_extras(endpoint).began_ns)));
 
 	if (change)
 		return change;
-	change = change_of(shifts, &shifts->last_of_process, edge->thread);
-	while (change && change->previous && !comes_after(edge, change))
+	change = change_of(shifts, &shifts->last_of_process, endpoint->thread);
+	while (change && change->previous && !comes_after(endpoint, change))
 		change = change_at(shifts, change->previous);
-	if (change && comes_after(edge, change))
+	if (change && comes_after(endpoint, change))
 		return change;
 
 	const struct shift_change *carried =
-		change_of(shifts, &shifts->carried_of_process, edge->thread);
+		change_of(shifts, &shifts->carried_of_process, endpoint->thread);
 
 	return carried ? carried : change;
 }
 
-static int64_t edge_lag_ns(const struct shifts *shifts, const struct event *edge)
+static int64_t endpoint_lag_ns(const struct shifts *shifts, const struct event *endpoint)
 {
-	return shifts->has_step ? lag_ns(shifts, change_before(shifts, edge)) : 0;
+	return shifts->has_step ? lag_ns(shifts, change_before(shifts, endpoint)) : 0;
 }
 
 /* A time at the limit stays within it. */
@@ -130,15 +130,15 @@ static int64_t moved_ns(int64_t ns, int64_t by_ns)
 	return MAX(-EVENT_MAX_NS, MIN(ns + by_ns, EVENT_MAX_NS - 1));
 }
 
-int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *edge)
+int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *endpoint)
 {
-	return moved_ns(event_extras(edge).began_ns, edge_lag_ns(shifts, edge));
+	return moved_ns(event_extras(endpoint).began_ns, endpoint_lag_ns(shifts, endpoint));
 }
 
 int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin,
 		      const struct event *end)
 {
-	return moved_ns(end->ts_ns, edge_lag_ns(shifts, end) - edge_lag_ns(shifts, begin));
+	return moved_ns(end->ts_ns, endpoint_lag_ns(shifts, end) - endpoint_lag_ns(shifts, begin));
 }
 
 int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, int64_t now_ns)
@@ -147,7 +147,7 @@ int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, in
 		return now_ns;
 	return moved_ns(now_ns,
 			lag_ns(shifts, change_of(shifts, &shifts->last_of_process, begin->thread)) -
-				edge_lag_ns(shifts, begin));
+				endpoint_lag_ns(shifts, begin));
 }
 
 static int64_t shift_ns(const struct shift_change *change)
@@ -155,9 +155,9 @@ static int64_t shift_ns(const struct shift_change *change)
 	return change ? change->shift_ns : 0;
 }
 
-int64_t shifts_of_edge_ns(const struct shifts *shifts, const struct event *edge)
+int64_t shifts_of_endpoint_ns(const struct shifts *shifts, const struct event *endpoint)
 {
-	return shift_ns(change_before(shifts, edge));
+	return shift_ns(change_before(shifts, endpoint));
 }
 
 int64_t shifts_of_process_ns(const struct shifts *shifts, uint32_t thread)

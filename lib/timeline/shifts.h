@@ -17,7 +17,7 @@ struct shifts {
 	const struct catalog *catalog;
 	struct buffer changes;
 	/* Each gives 1 + an index in `changes`. */
-	struct map last_of_process, carried_of_process, of_carried_edge;
+	struct map last_of_process, carried_of_process, of_carried_endpoint;
 	int64_t newest_shift_ns;
 	bool has_step; /* set by shifts_settle(); without it no time is moved */
 };
@@ -25,18 +25,19 @@ struct shifts {
 /* Takes a PROPERTY_MONOTONIC_SHIFT_NS that follows the event whose `order` is given. True if the
  * process had another shift. */
 bool shifts_add(struct shifts *shifts, const struct event *property, uint32_t order);
-/* Takes that property, or a PROPERTY_EDGE_SHIFT_NS. */
+/* Takes that property, or a PROPERTY_ENDPOINT_SHIFT_NS. */
 void shifts_add_carried(struct shifts *shifts, const struct event *property);
 void shifts_settle(struct shifts *shifts);
 void shifts_free(struct shifts *shifts);
 
-/* An edge's time on the newest clock, by which it is sorted. */
-int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *edge);
+/* An endpoint's time on the newest clock, by which it is sorted. */
+int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *endpoint);
 /* Both move a time to the clock that `begin` is on: that of an end, or its process's latest. */
 int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin,
 		      const struct event *end);
 int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, int64_t now_ns);
 
-/* For the next segment: the shift of an edge, and the latest of a thread's process. 0 for none. */
-int64_t shifts_of_edge_ns(const struct shifts *shifts, const struct event *edge);
+/* For the next segment: the shift of an endpoint, and the latest of a thread's process. 0 for none.
+ */
+int64_t shifts_of_endpoint_ns(const struct shifts *shifts, const struct event *endpoint);
 int64_t shifts_of_process_ns(const struct shifts *shifts, uint32_t thread);

@@ -3,8 +3,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/arithmetic.h"
 #include "lib/model/stack.h"
-#include "lib/timeline/arrows.h"
 #include "lib/timeline/drain.h"
+#include "lib/timeline/flow_linker.h"
 #include "lib/timeline/intervals.h"
 #include "lib/timeline/order.h"
 #include "lib/timeline/pairing.h"
@@ -13,16 +13,16 @@
 /* A time that is further ahead of its arrival is in the future. */
 #define MAX_LEAD_NS NS_PER_SECOND
 /* Few flows finish twice. Of a process with many, only those of the segment's last events are
- * offered to the carry. */
+ * offered to the checkpoint. */
 #define FEW_FINISHED_FLOWS 256
 #define LAST_EVENTS 4096
 
 struct timeline {
 	struct timeline_options options;
 	struct track_table track_table;
-	struct sorter edges, tracks;
+	struct sorter endpoints, tracks;
 	size_t spare_bytes; /* most traces are mainly of one kind or the other */
-	struct carry carry;
+	struct checkpoint checkpoint;
 	struct shifts shifts;
 	struct intervals intervals;
 	struct event_consumer to_tracks, to_left_open, to_open_flows;
@@ -69,8 +69,8 @@ static void add_left_open(struct event_consumer *consumer, const struct event *b
 {
 	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_left_open);
 
-	if (timeline->options.carry_out)
-		carry_offer(&timeline->carry, begin);
+	if (timeline->options.checkpoint_out)
+		checkpoint_add_candidate(&timeline->checkpoint, begin);
 	else
 		add_piece(timeline, begin, begin->ts_ns, EVENT_UNFINISHED);
 }
@@ -82,7 +82,7 @@ static void add_open_flow(struct event_consumer *consumer, const struct event *p
 	if (point->flags & EVENT_UNFINISHED || timeline->arrivals - point->order < LAST_EVENTS ||
 	    process_info_of(&timeline->track_table, point->thread)->finished_flows++ <
 		    FEW_FINISHED_FLOWS)
-		carry_offer(&timeline->carry, point);
+		checkpoint_add_candidate(&timeline->checkpoint, point);
 }
 
 struct timeline *timeline_new(const struct timeline_options *options)
@@ -96,21 +96,21 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	timeline->options = *options;
 	timeline->spare_bytes = options->memory_bytes / 2;
 	timeline->track_table.catalog = options->catalog;
-	timeline->edges = timeline->tracks = sorter;
-	timeline->edges.key_of = order_of_edges;
+	timeline->endpoints = timeline->tracks = sorter;
+	timeline->endpoints.key_of = order_of_endpoints;
 	timeline->tracks.key_of = order_of_tracks;
 	timeline->arrivals = timeline->carried_order =
-		ORDER_OF_ANY_PARENT + 2 * CARRY_MAX_BEGINS + 1;
+		ORDER_OF_ANY_PARENT + 2 * CHECKPOINT_MAX_BEGINS + 1;
 	timeline->to_tracks.put = add_to_tracks;
 	timeline->to_left_open.put = add_left_open;
 	timeline->to_open_flows.put = add_open_flow;
 	timeline->future_ns = INT64_MAX;
 	timeline->shifts.catalog = options->catalog;
-	timeline->carry = (struct carry){ .track_table = &timeline->track_table,
-					  .shifts = &timeline->shifts,
-					  .now_ns = options->now_ns,
-					  .halvings = options->carry_halvings };
-	carry_init(&timeline->carry, options->scratch_dir);
+	timeline->checkpoint = (struct checkpoint){ .track_table = &timeline->track_table,
+						    .shifts = &timeline->shifts,
+						    .now_ns = options->now_ns,
+						    .halvings = options->checkpoint_halvings };
+	checkpoint_init(&timeline->checkpoint, options->scratch_dir);
 	intervals_init(&timeline->intervals, options->scratch_dir);
 	track_table_grow(&timeline->track_table);
 	return timeline;
@@ -185,7 +185,7 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 		thread->kinds |= (uint16_t)(1 << kind);
 	thread->event_count++;
 	if (kind >= EVENT_BEGIN && kind <= EVENT_FLOW_FINISH)
-		sorter = &timeline->edges;
+		sorter = &timeline->endpoints;
 	sorter_add(sorter, event)->order = order;
 }
 
@@ -270,16 +270,16 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
 
 	if (event->kind == EVENT_PROPERTY && (event->property == PROPERTY_MONOTONIC_SHIFT_NS ||
-					      event->property == PROPERTY_EDGE_SHIFT_NS)) {
+					      event->property == PROPERTY_ENDPOINT_SHIFT_NS)) {
 		shifts_add_carried(&timeline->shifts, event);
 	} else if (event->kind == EVENT_PROPERTY) {
 		add_carried_property(&timeline->track_table, event);
 	} else if (event_is_flow(event)) {
-		sorter_add(&timeline->edges, event)->order = 0;
+		sorter_add(&timeline->endpoints, event)->order = 0;
 	} else if (event->kind == EVENT_LOSS) {
 		add_loss(timeline, event);
 	} else if (!process->timed) {
-		carry_offer(&timeline->carry, event);
+		checkpoint_add_candidate(&timeline->checkpoint, event);
 	} else if (event->kind == EVENT_COUNTER) {
 		struct event *again = sorter_add(&timeline->tracks, event);
 
@@ -291,7 +291,7 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 		timeline->track_table.threads[event->thread].kinds |=
 			(uint16_t)(!event_is_async(event) << event->kind);
 		/* They come innermost first, and before all of the segment's own. */
-		sorter_add(&timeline->edges, event)->order = --timeline->carried_order;
+		sorter_add(&timeline->endpoints, event)->order = --timeline->carried_order;
 	}
 }
 
@@ -312,89 +312,90 @@ static void settle_times(struct timeline *timeline)
 	}
 }
 
-/* An end may be dated before its begin now, so the edges are sorted again. */
+/* An end may be dated before its begin now, so the endpoints are sorted again. */
 static COLD void sort_across_steps(struct timeline *timeline, const struct stepped_order *order)
 {
-	struct sorter sorted = { .key_of = order_of_stepped_edges,
+	struct sorter sorted = { .key_of = order_of_stepped_endpoints,
 				 .key_context = order,
 				 .memory_bytes = timeline->options.memory_bytes / 8,
 				 .scratch_dir = timeline->options.scratch_dir };
 
-	sorter_rewind(&timeline->edges);
-	for (const struct event *edge; (edge = sorter_next(&timeline->edges));)
-		sorter_add(&sorted, edge);
-	note_error(timeline, sorter_free(&timeline->edges));
-	timeline->edges = sorted;
+	sorter_rewind(&timeline->endpoints);
+	for (const struct event *endpoint; (endpoint = sorter_next(&timeline->endpoints));)
+		sorter_add(&sorted, endpoint);
+	note_error(timeline, sorter_free(&timeline->endpoints));
+	timeline->endpoints = sorted;
 }
 
-static void pair_edges(struct timeline *timeline)
+static void pair_endpoints(struct timeline *timeline)
 {
 	struct pairing pairing = { .catalog = timeline->options.catalog,
 				   .source_counts = timeline->options.source_counts,
 				   .slices = &timeline->to_tracks,
 				   .left_open = &timeline->to_left_open };
-	struct arrows arrows = { .points = &timeline->to_tracks };
+	struct flow_linker flow_linker = { .points = &timeline->to_tracks };
 	struct stepped_order stepped = { &timeline->track_table, &timeline->shifts };
 	uint64_t group = 0;
 
-	if (timeline->options.carry_out) {
-		arrows.left_open = &timeline->to_open_flows;
-		arrows.last_number = hash_mix((uint64_t)timeline->options.now_ns, ORDER_GROUP_SEED);
+	if (timeline->options.checkpoint_out) {
+		flow_linker.left_open = &timeline->to_open_flows;
+		flow_linker.last_number =
+			hash_mix((uint64_t)timeline->options.now_ns, ORDER_GROUP_SEED);
 	}
 	if (timeline->shifts.has_step) {
 		pairing.shifts = &timeline->shifts;
 		sort_across_steps(timeline, &stepped);
 	}
-	sorter_rewind(&timeline->edges);
+	sorter_rewind(&timeline->endpoints);
 	for (;;) {
-		struct event *edge = sorter_next(&timeline->edges);
+		struct event *endpoint = sorter_next(&timeline->endpoints);
 
-		if (!edge || sorter_group(&timeline->edges) != group) {
+		if (!endpoint || sorter_group(&timeline->endpoints) != group) {
 			pairing_end_stack(&pairing);
-			arrows_end_flow(&arrows);
+			flow_linker_end_flow(&flow_linker);
 		}
-		if (!edge)
+		if (!endpoint)
 			break;
-		group = sorter_group(&timeline->edges);
-		if (event_is_flow(edge))
-			arrows_put(&arrows, edge);
+		group = sorter_group(&timeline->endpoints);
+		if (event_is_flow(endpoint))
+			flow_linker_put(&flow_linker, endpoint);
 		else
-			pairing_put(&pairing, edge);
+			pairing_put(&pairing, endpoint);
 	}
 	pairing_free(&pairing);
-	arrows_free(&arrows);
-	note_error(timeline, sorter_free(&timeline->edges));
+	flow_linker_free(&flow_linker);
+	note_error(timeline, sorter_free(&timeline->endpoints));
 }
 
-static void carry_shift(struct timeline *timeline, const struct event *edge)
+static void checkpoint_shift(struct timeline *timeline, const struct event *endpoint)
 {
 	struct event shift = { .size = sizeof(shift),
 			       .kind = EVENT_PROPERTY,
-			       .thread = edge->thread,
-			       .property = PROPERTY_EDGE_SHIFT_NS,
-			       .ts_ns = event_extras(edge).began_ns,
-			       .number = shifts_of_edge_ns(&timeline->shifts, edge) };
+			       .thread = endpoint->thread,
+			       .property = PROPERTY_ENDPOINT_SHIFT_NS,
+			       .ts_ns = event_extras(endpoint).began_ns,
+			       .number = shifts_of_endpoint_ns(&timeline->shifts, endpoint) };
 
 	if (shift.number)
-		timeline->options.carry_out->put(timeline->options.carry_out, &shift);
+		timeline->options.checkpoint_out->put(timeline->options.checkpoint_out, &shift);
 }
 
 /* Hands on a copy that answers for no received event, and knows when it first began. */
-static void carry_on(struct timeline *timeline, const struct event *event, int64_t ts_ns)
+static void carry_over(struct timeline *timeline, const struct event *event, int64_t ts_ns)
 {
 	struct event_extras extras = event_extras(event);
 	struct event header = *event;
 
 	if (event->kind == EVENT_BEGIN || event_is_flow(event))
-		carry_shift(timeline, event);
+		checkpoint_shift(timeline, event);
 	if (event->kind < EVENT_PROPERTY) {
 		header.flags = (uint16_t)((header.flags & ~EVENT_HAS_CPU) | EVENT_CONTINUED);
 		header.count = 0;
 	}
 	header.ts_ns = ts_ns;
 	buffer_reset(&timeline->slice, MiB);
-	timeline->options.carry_out->put(
-		timeline->options.carry_out,
+	timeline->options.checkpoint_out->put(
+		timeline->options.checkpoint_out,
 		event_append(&timeline->slice, &header, event_args(event), &extras));
 }
 
@@ -408,26 +409,26 @@ static void cut_begin(struct timeline *timeline, const struct event *begin, bool
 	if (process->timed && (cut_ns > begin->ts_ns || !(begin->flags & EVENT_CONTINUED)))
 		add_piece(timeline, begin, cut_ns, kept ? EVENT_CONTINUES : EVENT_UNFINISHED);
 	if (kept)
-		carry_on(timeline, begin, cut_ns);
+		carry_over(timeline, begin, cut_ns);
 	else
 		counts_of_source(timeline->options.source_counts, begin->source)
 			->reasons[REASON_BEGIN_GIVEN_UP]++;
 }
 
-/* Gives each offer its fate, and leaves the carry ready for more. */
-static void settle_offers(struct timeline *timeline)
+/* Gives each offer its fate, and leaves the checkpoint ready for more. */
+static void choose_candidates(struct timeline *timeline)
 {
-	struct carry *carry = &timeline->carry;
+	struct checkpoint *checkpoint = &timeline->checkpoint;
 	bool kept;
 
-	carry_rewind(carry);
-	for (const struct event *offer; (offer = carry_next(carry, &kept));) {
-		if (offer->kind == EVENT_BEGIN)
-			cut_begin(timeline, offer, kept);
+	checkpoint_rewind(checkpoint);
+	for (const struct event *candidate; (candidate = checkpoint_next(checkpoint, &kept));) {
+		if (candidate->kind == EVENT_BEGIN)
+			cut_begin(timeline, candidate, kept);
 		else if (kept)
-			carry_on(timeline, offer, offer->ts_ns);
+			carry_over(timeline, candidate, candidate->ts_ns);
 	}
-	note_error(timeline, carry_clear(carry));
+	note_error(timeline, checkpoint_clear(checkpoint));
 }
 
 /* A marker stays within the times of the file, whichever clock its own is on. */
@@ -448,12 +449,12 @@ static void place_losses(struct timeline *timeline)
 						       .axis_end_ns = process->axis_end_ns };
 	}
 	EACH_EVENT(loss, losses) {
-		if (timeline->has_times || !timeline->options.carry_out)
+		if (timeline->has_times || !timeline->options.checkpoint_out)
 			sorter_add(&timeline->tracks, loss)->ts_ns =
 				MAX(marker_owner->axis_start_ns,
 				    MIN(loss->ts_ns, marker_owner->axis_end_ns));
 		else
-			carry_offer(&timeline->carry, loss);
+			checkpoint_add_candidate(&timeline->checkpoint, loss);
 	}
 }
 
@@ -462,13 +463,13 @@ int timeline_close(struct timeline *timeline)
 	track_table_grow(&timeline->track_table);
 	settle_times(timeline);
 	shifts_settle(&timeline->shifts);
-	pair_edges(timeline);
+	pair_endpoints(timeline);
 	track_table_finalize(&timeline->track_table);
 	note_error(timeline, intervals_settle(&timeline->intervals, &timeline->track_table));
 	place_losses(timeline);
-	if (timeline->options.carry_out) {
-		carry_offer_properties(&timeline->carry);
-		settle_offers(timeline);
+	if (timeline->options.checkpoint_out) {
+		checkpoint_add_properties(&timeline->checkpoint);
+		choose_candidates(timeline);
 	}
 	return timeline->error ? timeline->error : timeline->tracks.error;
 }
@@ -495,12 +496,13 @@ uint64_t timeline_bytes(const struct timeline *timeline)
 
 int timeline_drain(struct timeline *timeline, struct event_consumer *consumer)
 {
-	struct carry *carry = timeline->options.carry_out ? &timeline->carry : NULL;
+	struct checkpoint *checkpoint =
+		timeline->options.checkpoint_out ? &timeline->checkpoint : NULL;
 
-	drain_tracks(&timeline->tracks, &timeline->track_table, carry, consumer);
-	if (carry)
-		settle_offers(timeline);
-	timeline->options.carry_out = NULL; /* once is enough */
+	drain_tracks(&timeline->tracks, &timeline->track_table, checkpoint, consumer);
+	if (checkpoint)
+		choose_candidates(timeline);
+	timeline->options.checkpoint_out = NULL; /* once is enough */
 	return timeline->error ? timeline->error : timeline->tracks.error;
 }
 
@@ -511,9 +513,9 @@ void timeline_shrink(struct timeline *timeline)
 
 void timeline_free(struct timeline *timeline)
 {
-	sorter_free(&timeline->edges);
+	sorter_free(&timeline->endpoints);
 	sorter_free(&timeline->tracks);
-	carry_clear(&timeline->carry);
+	checkpoint_clear(&timeline->checkpoint);
 	shifts_free(&timeline->shifts);
 	intervals_free(&timeline->intervals);
 	track_table_free(&timeline->track_table);

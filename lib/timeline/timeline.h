@@ -14,11 +14,11 @@ struct timeline_options {
 	struct source_counts
 		*source_counts; /* gets the events that end here: properties and stray ends */
 	size_t memory_bytes;
-	unsigned carry_halvings; /* of its limits, where memory is short */
+	unsigned checkpoint_halvings; /* of its limits, where memory is short */
 	const char *scratch_dir;
 	/* Gets what the next segment must add as carried. With none, open begins
 	 * stay unfinished. */
-	struct event_consumer *carry_out;
+	struct event_consumer *checkpoint_out;
 	int64_t now_ns; /* the segment's wall time, by which carried things age */
 };
 

@@ -94,18 +94,18 @@ static void append_args(struct chrome *chrome, struct buffer *out, const struct 
 }
 
 /* Both ends of an arrow need one name, and lie inside their slices, so that they bind to those. */
-static void write_arrows(struct chrome *chrome, const struct event *owner)
+static void write_flow_links(struct chrome *chrome, const struct event *owner)
 {
 	struct str points = event_is_flow(owner) ? (struct str){ (const char *)owner, owner->size }
 						 : event_flows(owner);
 
 	EACH_EVENT(point, points)
-		if (point->arrow)
+		if (point->flow_link)
 			buffer_format(
 				begin(chrome, owner->thread, STR("flow"),
 				      MAX(point->ts_ns, owner->ts_ns)),
-				",\"cat\":\"flow\",\"id\":%" PRIu64 ",\"ph\":%s", point->arrow,
-				point->flags & EVENT_ARROW_IN ? "\"f\",\"bp\":\"e\"" : "\"s\"");
+				",\"cat\":\"flow\",\"id\":%" PRIu64 ",\"ph\":%s", point->flow_link,
+				point->flags & EVENT_FLOW_IN ? "\"f\",\"bp\":\"e\"" : "\"s\"");
 }
 
 static void append_begin(struct buffer *out, struct open_slice *open)
@@ -129,7 +129,7 @@ static void open_slice(struct writer *writer, const struct event *slice)
 		append_begin(out, open - 1);
 	}
 	*open = (struct open_slice){ *slice, event_extras(slice), false, chrome->piece_args.len };
-	write_arrows(chrome, slice);
+	write_flow_links(chrome, slice);
 	begin_named(chrome, slice, open->extras.id, slice->ts_ns);
 
 	size_t args_start = out->len;
@@ -195,7 +195,7 @@ static void write_instant(struct chrome *chrome, const struct event *event)
 			       : event->flags & EVENT_PROCESS_WIDE
 				       ? STR(",\"ph\":\"i\",\"s\":\"p\"")
 				       : STR(",\"ph\":\"i\",\"s\":\"t\""));
-	write_arrows(chrome, event);
+	write_flow_links(chrome, event);
 }
 
 static void write_loss(struct chrome *chrome, const struct event *loss)

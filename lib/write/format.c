@@ -8,7 +8,7 @@ static const struct output_format formats[] = {
 	{ "speedscope", ".speedscope.json", speedscope_open,
 	  CONTENT_SLICES | CONTENT_ASYNC | CONTENT_SAMPLES | CONTENT_UNITS, 0 },
 	{ "firefox", ".firefox.json", gecko_open,
-	  CONTENT_ALL & ~(unsigned)(CONTENT_ARROWS | CONTENT_UNITS), 0 },
+	  CONTENT_ALL & ~(unsigned)(CONTENT_FLOWS | CONTENT_UNITS), 0 },
 	{ "chrome", ".json", chrome_json_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS, 0 },
 	{ "ndjson", ".ndjson", ndjson_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS, 0 },
 	{ "folded", ".folded", folded_open, CONTENT_SAMPLES | CONTENT_UNITS | CONTENT_SLICES_ALONE,

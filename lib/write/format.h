@@ -21,7 +21,7 @@ enum content {
 	CONTENT_INSTANTS = 1 << 3,
 	CONTENT_COUNTERS = 1 << 4,
 	CONTENT_ARGS = 1 << 5,
-	CONTENT_ARROWS = 1 << 6,
+	CONTENT_FLOWS = 1 << 6,
 	CONTENT_UNITS = 1 << 7,
 	CONTENT_KIND_COUNT = 8,
 	CONTENT_SLICES_ALONE =
@@ -39,7 +39,7 @@ ALWAYS_INLINE unsigned content_of(const struct track_table *track_table, const s
 		: event->flags & EVENT_HAS_ID ? CONTENT_ASYNC
 					      : CONTENT_SLICES) |
 	       (event->args_bytes ? CONTENT_ARGS : 0u) |
-	       (event_flows(event).len ? CONTENT_ARROWS : 0u);
+	       (event_flows(event).len ? CONTENT_FLOWS : 0u);
 }
 
 struct output_format {

@@ -27,7 +27,7 @@ enum {
 
 struct open_slice {
 	int64_t cpu_end_ns; /* negative if unknown */
-	size_t arrows_start;
+	size_t flow_links_start;
 	bool unfinished;
 };
 
@@ -60,7 +60,7 @@ struct perfetto {
 	uint64_t stepped_ns;
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
-	struct buffer arrows; /* that end in open slices */
+	struct buffer flow_links; /* that end in open slices */
 };
 
 /* A packet being written: where its body and its message's body start. */
@@ -202,18 +202,19 @@ ALWAYS_INLINE char *put_cpu_time(const struct perfetto *perfetto, char *at, int6
 
 /* Perfetto draws an arrow only if its tail's packet is the earlier one. A slice may have begun
  * before the arrow to it started, but cannot have ended, so a head waits for the end. */
-static char *put_arrows(struct perfetto *perfetto, char *at, struct str points, bool end_follows)
+static char *put_flow_links(struct perfetto *perfetto, char *at, struct str points,
+			    bool end_follows)
 {
 	EACH_EVENT(point, points) {
-		uint64_t arrow = point->arrow;
+		uint64_t flow_link = point->flow_link;
 
-		if (point->flags & EVENT_ARROW_IN && end_follows)
-			buffer_append(&perfetto->arrows, &arrow, sizeof(arrow));
-		else if (arrow)
+		if (point->flags & EVENT_FLOW_IN && end_follows)
+			buffer_append(&perfetto->flow_links, &flow_link, sizeof(flow_link));
+		else if (flow_link)
 			at = pb_fixed64(at,
-					point->flags & EVENT_ARROW_IN ? EVENT_TERMINATING_FLOW_ID
-								      : EVENT_FLOW_ID,
-					arrow);
+					point->flags & EVENT_FLOW_IN ? EVENT_TERMINATING_FLOW_ID
+								     : EVENT_FLOW_ID,
+					flow_link);
 	}
 	return at;
 }
@@ -226,8 +227,8 @@ static char *put_links(struct perfetto *perfetto, char *at, const struct event *
 
 	if (event->flags & (EVENT_CONTINUED | EVENT_CONTINUES))
 		at = perfetto_put_piece_args(at, event, perfetto->shift_ns);
-	return put_arrows(perfetto, at, points,
-			  event->kind == EVENT_SLICE && !(event->flags & EVENT_UNFINISHED));
+	return put_flow_links(perfetto, at, points,
+			      event->kind == EVENT_SLICE && !(event->flags & EVENT_UNFINISHED));
 }
 
 /* A slice's begin or an instant. */
@@ -277,7 +278,8 @@ static void open_slice(struct writer *writer, const struct event *slice)
 	struct perfetto *perfetto = perfetto_of(writer);
 	struct open_slice *open = &perfetto->open[perfetto->depth];
 
-	*open = (struct open_slice){ -1, perfetto->arrows.len, slice->flags & EVENT_UNFINISHED };
+	*open = (struct open_slice){ -1, perfetto->flow_links.len,
+				     slice->flags & EVENT_UNFINISHED };
 	if (slice->flags & EVENT_HAS_CPU && event_extras(slice).cpu_dur_ns >= 0)
 		open->cpu_end_ns = event_extras(slice).cpu_ts_ns + event_extras(slice).cpu_dur_ns;
 	write_named(perfetto, slice, PERFETTO_BEGIN);
@@ -285,17 +287,17 @@ static void open_slice(struct writer *writer, const struct event *slice)
 }
 
 ALWAYS_INLINE void write_end(struct perfetto *perfetto, int64_t end_ns, int64_t cpu_end_ns,
-			     size_t arrow_bytes)
+			     size_t flow_link_bytes)
 {
-	struct buffer *arrows = &perfetto->arrows;
+	struct buffer *flow_links = &perfetto->flow_links;
 	struct packet packet = { .length_bytes = 1 };
-	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END, 2 * arrow_bytes);
+	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END, 2 * flow_link_bytes);
 
 	if (cpu_end_ns >= 0)
 		at = put_cpu_time(perfetto, at, cpu_end_ns);
-	for (; arrow_bytes; arrow_bytes -= sizeof(uint64_t))
+	for (; flow_link_bytes; flow_link_bytes -= sizeof(uint64_t))
 		at = pb_fixed64(at, EVENT_TERMINATING_FLOW_ID,
-				load_u64(arrows->data + (arrows->len -= sizeof(uint64_t))));
+				load_u64(flow_links->data + (flow_links->len -= sizeof(uint64_t))));
 	end_packet(perfetto, &packet, at, false);
 }
 
@@ -306,7 +308,7 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 
 	if (likely(!open->unfinished))
 		write_end(perfetto, end_ns, open->cpu_end_ns,
-			  perfetto->arrows.len - open->arrows_start);
+			  perfetto->flow_links.len - open->flow_links_start);
 }
 
 static void write_counter(struct perfetto *perfetto, const struct event *counter)
@@ -455,7 +457,7 @@ static void finish(struct writer *writer)
 	perfetto_interning_free(&perfetto->shared_interning);
 	perfetto_interning_free(&perfetto->lane_interning);
 	map_free(&perfetto->row_of_name);
-	buffer_free(&perfetto->arrows);
+	buffer_free(&perfetto->flow_links);
 	buffer_free(&perfetto->text);
 	free(perfetto->cpu_uuids);
 	free(perfetto);

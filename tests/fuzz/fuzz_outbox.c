@@ -15,7 +15,7 @@ struct carried {
 	struct buffer events;
 };
 
-static void carry(struct event_consumer *consumer, const struct event *event)
+static void checkpoint(struct event_consumer *consumer, const struct event *event)
 {
 	buffer_append(&CONTAINER_OF(consumer, struct carried, consumer)->events, event,
 		      event->size);
@@ -51,7 +51,7 @@ static void forward(struct batch *batch, struct carried *carried)
 							 .memory_bytes = SORTER_MIN_BYTES,
 							 .scratch_dir = scratch_dir(),
 							 .now_ns = SINK_NOW_NS,
-							 .carry_out = &carried->consumer });
+							 .checkpoint_out = &carried->consumer });
 
 	timeline_add(timeline, buffer_str(&batch->events));
 	EACH_EVENT(event, buffer_str(&carried->events))
@@ -81,7 +81,7 @@ void fuzz(struct str input)
 {
 	size_t low = take_byte(&input), high = take_byte(&input);
 	struct str first = { input.data, (high << 8 | low) % (input.len + 1) };
-	struct carried carried = { .consumer.put = carry };
+	struct carried carried = { .consumer.put = checkpoint };
 	struct counts counts = { 0 };
 	struct catalog catalog;
 	struct batch batch = { .catalog = &catalog };

@@ -52,13 +52,13 @@ static void assert_same_values(const struct result *result, int index)
 }
 
 /* 0 if the slice holds no such point. */
-static uint64_t arrow_of(const struct recorded *item, int id, enum event_flag end)
+static uint64_t flow_link_of(const struct recorded *item, int id, enum event_flag end)
 {
 	struct str points = event_flows(item->event);
 
 	EACH_EVENT(point, points) {
 		if (event_id(point) == (uint64_t)id && point->flags & end)
-			return point->arrow;
+			return point->flow_link;
 	}
 	return 0;
 }
@@ -66,11 +66,12 @@ static uint64_t arrow_of(const struct recorded *item, int id, enum event_flag en
 static void assert_same_flow(const struct result *result, int index)
 {
 	int to = result->forest.slices[index].flow_to;
-	uint64_t arrow = arrow_of(result->of_slice[index], index, EVENT_ARROW_OUT);
+	uint64_t flow_link = flow_link_of(result->of_slice[index], index, EVENT_FLOW_OUT);
 
-	assert_int_equal(arrow != 0, to != NO_SLICE);
-	if (arrow)
-		assert_int_equal(arrow_of(result->of_slice[to], index, EVENT_ARROW_IN), arrow);
+	assert_int_equal(flow_link != 0, to != NO_SLICE);
+	if (flow_link)
+		assert_int_equal(flow_link_of(result->of_slice[to], index, EVENT_FLOW_IN),
+				 flow_link);
 }
 
 /* No packing has fewer lanes than there are trees at one time. */

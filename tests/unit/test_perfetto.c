@@ -142,7 +142,7 @@ static void add_named_fields(struct pair *pair)
 	}
 }
 
-static void end_edge(struct pair *pair, bool has_cpu, int64_t cpu_ns)
+static void end_endpoint(struct pair *pair, bool has_cpu, int64_t cpu_ns)
 {
 	if (has_cpu) {
 		add(pair, ",\"tts\":", " cpu=");
@@ -158,7 +158,7 @@ static void add_slice(struct pair *pair, int64_t *now_ns, unsigned depth)
 
 	begin_event(pair, now_ns, "B", "B on 1/2");
 	add_named_fields(pair);
-	end_edge(pair, has_cpu, *now_ns / 2);
+	end_endpoint(pair, has_cpu, *now_ns / 2);
 	if (one_in(2)) {
 		begin_event(pair, now_ns, "i", "I on 1/2");
 		add_named_fields(pair);
@@ -167,7 +167,7 @@ static void add_slice(struct pair *pair, int64_t *now_ns, unsigned depth)
 	if (depth)
 		add_slice(pair, now_ns, depth - 1);
 	begin_event(pair, now_ns, "E", "E on 1/2");
-	end_edge(pair, has_cpu, *now_ns / 2);
+	end_endpoint(pair, has_cpu, *now_ns / 2);
 }
 
 static void slices_and_instants_decode_with_their_args_and_cpu_time(void **state)
@@ -307,7 +307,7 @@ static void samples_decode_with_their_stacks(void **state)
 	}
 }
 
-static void an_arrow_leaves_a_begin_and_ends_at_an_end(void **state)
+static void an_flow_link_leaves_a_begin_and_ends_at_an_end(void **state)
 {
 	assert_decodes_to(
 		STR("{\"name\":\"a\",\"ts\":1,\"dur\":1,\"bind_id\":9,\"flow_out\":true}\n"
@@ -335,7 +335,7 @@ int main(void)
 		TEST(repeated_strings_decode_to_their_text),
 		TEST(counters_decode_to_the_same_double),
 		TEST(samples_decode_with_their_stacks),
-		TEST(an_arrow_leaves_a_begin_and_ends_at_an_end),
+		TEST(an_flow_link_leaves_a_begin_and_ends_at_an_end),
 		TEST(times_before_zero_move_together_and_an_unfinished_slice_has_no_end),
 	};
 

@@ -214,7 +214,7 @@ static void garbled_cursors_give_none(void **state)
 	buffer_free(&content);
 }
 
-static void removing_old_segments_keeps_the_carry_that_the_next_starts_from(void **state)
+static void removing_old_segments_keeps_the_checkpoint_that_the_next_starts_from(void **state)
 {
 	static const char *const names[] = { "000001.segment",  "000002.carry",   "000003.carry",
 					     "000003.segment",  "000004.segment", "000005.carry",
@@ -228,8 +228,8 @@ static void removing_old_segments_keeps_the_carry_that_the_next_starts_from(void
 	assert_int_equal(store_list(scratch_dir(), STORE_SEGMENT, &listing), 0);
 	assert_int_equal(listing.count, COUNT_OF(kept));
 	assert_memory_equal(listing.numbers, kept, sizeof(kept));
-	assert_int_equal(store_carry_for(scratch_dir(), 2), 0);
-	assert_int_equal(store_carry_for(scratch_dir(), 4), 3);
+	assert_int_equal(store_checkpoint_for(scratch_dir(), 2), 0);
+	assert_int_equal(store_checkpoint_for(scratch_dir(), 4), 3);
 	free(listing.numbers);
 }
 
@@ -243,7 +243,7 @@ int main(void)
 		TEST(a_file_of_a_later_version_is_an_error_and_not_damage),
 		TEST(cursors_come_back_as_last_saved),
 		TEST(garbled_cursors_give_none),
-		TEST(removing_old_segments_keeps_the_carry_that_the_next_starts_from),
+		TEST(removing_old_segments_keeps_the_checkpoint_that_the_next_starts_from),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

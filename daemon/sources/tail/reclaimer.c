@@ -122,7 +122,7 @@ static bool start(struct reclaimer *reclaimer, const struct tail_mark *mark, con
 		*reader_state = (struct buffer){ 0 };
 	}
 	list_init(&job->waiter.link);
-	intake_checkpoint(reclaimer->intake);
+	intake_save_offsets(reclaimer->intake);
 	intake_wait_for_disk(reclaimer->intake, &job->waiter);
 	return true;
 }

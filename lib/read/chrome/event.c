@@ -168,7 +168,7 @@ static void emit_own_flow(struct making making, struct event header)
 	header.kind = in && out ? EVENT_FLOW_STEP : in ? EVENT_FLOW_FINISH : EVENT_FLOW_START;
 	header.count = 0;
 	header.flags = (uint16_t)(EVENT_BINDS_OWN | take_id(making, FIELD_BIND_ID, &extras.id));
-	header.arrow = 0;
+	header.flow_link = 0;
 	origin_emit(making.origin, header, STR(""), &extras);
 }
 
@@ -254,13 +254,14 @@ ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kin
 	if (unlikely(flags & ID_HASHED) && (kind == EVENT_BEGIN || kind == EVENT_INSTANT) &&
 	    !is_named_by_id(making))
 		append_id_arg(making, STR("async_id"));
-	/* In the daemon's files these are the two ends of a numbered arrow: see ARROW_SHARED. */
+	/* In the daemon's files these are the two ends of a numbered arrow: see FLOW_LINK_SHARED.
+	 */
 	if (unlikely(file_id) && (kind == EVENT_FLOW_START || kind == EVENT_FLOW_FINISH)) {
-		extras.id += file_id * 2 * ARROW_SHARED;
+		extras.id += file_id * 2 * FLOW_LINK_SHARED;
 		flags |= EVENT_ID_GLOBAL;
 		/* In a daemon, only its own timeline marks the ends. */
 		if (!making.origin->context->live)
-			flags |= kind == EVENT_FLOW_START ? EVENT_ARROW_OUT : EVENT_ARROW_IN;
+			flags |= kind == EVENT_FLOW_START ? EVENT_FLOW_OUT : EVENT_FLOW_IN;
 	}
 	if (kind == EVENT_FLOW_FINISH && letter_of(making, FIELD_BP) != 'e')
 		flags |= EVENT_BINDS_NEXT;

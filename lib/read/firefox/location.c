@@ -137,8 +137,8 @@ static bool read_place(struct str text, struct call_site *site)
 
 	bool has_column = take_last_number(&text, ':', &before);
 
-	for (const char *arrow; (arrow = memmem(text.data, text.len, " -> ", 4));)
-		text = str_between(arrow + 4, str_end(text));
+	for (const char *flow_link; (flow_link = memmem(text.data, text.len, " -> ", 4));)
+		text = str_between(flow_link + 4, str_end(text));
 	site->file = text;
 	site->line = has_column ? before : last;
 	site->column = has_column ? last : 0;

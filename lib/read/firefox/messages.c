@@ -1,27 +1,27 @@
 /* The half that comes first is emitted as a begin or an end, so that its args need not be kept.
- * The edge that it lacks follows once the other half gives the time. */
+ * The endpoint that it lacks follows once the other half gives the time. */
 #include "lib/read/firefox/messages.h"
 
 #include "lib/base/alloc.h"
 
-static void complete(struct origin *origin, struct event edge, int64_t other_ns)
+static void complete(struct origin *origin, struct event endpoint, int64_t other_ns)
 {
-	bool is_begin = edge.kind == EVENT_BEGIN;
+	bool is_begin = endpoint.kind == EVENT_BEGIN;
 
-	edge.kind = is_begin ? EVENT_END : EVENT_BEGIN;
-	edge.ts_ns = is_begin ? MAX(edge.ts_ns, other_ns) : MIN(edge.ts_ns, other_ns);
-	origin_emit(origin, edge, STR(""), NULL);
+	endpoint.kind = is_begin ? EVENT_END : EVENT_BEGIN;
+	endpoint.ts_ns = is_begin ? MAX(endpoint.ts_ns, other_ns) : MIN(endpoint.ts_ns, other_ns);
+	origin_emit(origin, endpoint, STR(""), NULL);
 	batch_drain_if_full(origin->context->batch);
 }
 
-static void remember(struct messages *messages, uint64_t key, struct event edge)
+static void remember(struct messages *messages, uint64_t key, struct event endpoint)
 {
 	size_t place = messages->first_free ? messages->first_free : ++messages->count;
 
-	ARRAY_RESERVE(messages->edges, messages->capacity, messages->count);
+	ARRAY_RESERVE(messages->endpoints, messages->capacity, messages->count);
 	if (messages->first_free)
-		messages->first_free = messages->edges[place - 1].order;
-	messages->edges[place - 1] = edge;
+		messages->first_free = messages->endpoints[place - 1].order;
+	messages->endpoints[place - 1] = endpoint;
 	map_set(&messages->index_of_key, key, place);
 }
 
@@ -31,7 +31,7 @@ void messages_add(struct messages *messages, struct origin *origin, struct event
 	/* One that is too late is rejected, and so pairs with nothing. */
 	bool is_valid = marker.ts_ns < EVENT_MAX_NS;
 	size_t place = is_valid ? map_get(&messages->index_of_key, key) : 0;
-	struct event *waiting = place ? &messages->edges[place - 1] : NULL;
+	struct event *waiting = place ? &messages->endpoints[place - 1] : NULL;
 
 	if (place && (waiting->kind == EVENT_BEGIN) != is_sent) {
 		int64_t sent_ns = is_sent ? marker.ts_ns : waiting->ts_ns,
@@ -58,9 +58,9 @@ void messages_finish(struct messages *messages, struct origin *origin)
 		size_t place = messages->index_of_key.slots[i].value;
 
 		if (place)
-			complete(origin, messages->edges[place - 1],
-				 messages->edges[place - 1].ts_ns);
+			complete(origin, messages->endpoints[place - 1],
+				 messages->endpoints[place - 1].ts_ns);
 	}
 	map_free(&messages->index_of_key);
-	free(messages->edges);
+	free(messages->endpoints);
 }

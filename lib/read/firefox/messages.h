@@ -10,9 +10,9 @@
 /* Zero it. */
 struct messages {
 	struct map index_of_key; /* plus 1 */
-	struct event *edges;     /* the begin or end that each waiting marker was emitted as */
+	struct event *endpoints; /* the begin or end that each waiting marker was emitted as */
 	size_t count, capacity;
-	size_t first_free; /* plus 1; each free edge has the next in `order` */
+	size_t first_free; /* plus 1; each free endpoint has the next in `order` */
 };
 
 /* Accepts `marker`, an instant. `key` is the same for both halves. */

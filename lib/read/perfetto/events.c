@@ -88,7 +88,7 @@ static void emit_flows(struct perfetto_trace *trace, const struct event *owner, 
 			       .ts_ns = owner->ts_ns };
 
 	if (trace->is_ours)
-		point.flags |= are_heads ? EVENT_ARROW_IN : EVENT_ARROW_OUT;
+		point.flags |= are_heads ? EVENT_FLOW_IN : EVENT_FLOW_OUT;
 	for (size_t i = 0; i < count; i++)
 		origin_emit(
 			trace->origin, point, STR(""),
@@ -208,7 +208,7 @@ void perfetto_survey_event(struct perfetto_trace *trace, const Pf__TrackEvent *e
 	track->event_count++;
 	track->has_flows |= has_flows(event);
 	if (type == PERFETTO_BEGIN || type == PERFETTO_END)
-		perfetto_survey_edge(trace, track, type == PERFETTO_END);
+		perfetto_survey_endpoint(trace, track, type == PERFETTO_END);
 }
 
 static void read_on_slice_track(struct perfetto_trace *trace, struct track *track,

@@ -13,14 +13,14 @@
 
 /* A slice that one writer adds whole, after the fact, is paired as written: by time, two that
  * cross would swap their ends. */
-void perfetto_survey_edge(struct perfetto_trace *trace, struct track *track, bool is_end)
+void perfetto_survey_endpoint(struct perfetto_trace *trace, struct track *track, bool is_end)
 {
 	size_t sequence = (size_t)(trace->sequence - trace->sequences) + 1;
 	bool starts_afresh = !is_end && track->last_was_end && !track->has_stray_end &&
 			     sequence == track->last_sequence;
 
 	track->is_out_of_order |=
-		track->last_sequence && trace->ts_ns < track->last_edge_ns && !starts_afresh;
+		track->last_sequence && trace->ts_ns < track->last_endpoint_ns && !starts_afresh;
 	if (!is_end)
 		track->surveyed_depth++;
 	else if (track->surveyed_depth)
@@ -29,7 +29,7 @@ void perfetto_survey_edge(struct perfetto_trace *trace, struct track *track, boo
 		track->has_stray_end = true;
 	track->last_was_end = is_end;
 	track->last_sequence = sequence;
-	track->last_edge_ns = trace->ts_ns;
+	track->last_endpoint_ns = trace->ts_ns;
 }
 
 bool perfetto_is_too_long_to_sort(const struct track *track)

@@ -80,7 +80,7 @@ struct track {
 	/* From the survey. */
 	bool has_flows, has_stray_end, last_was_end, is_out_of_order;
 	size_t event_count, surveyed_depth, last_sequence;
-	int64_t last_edge_ns;
+	int64_t last_endpoint_ns;
 };
 
 struct perfetto_trace {
@@ -192,7 +192,7 @@ void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *eve
 
 /* slices.c. `header` is a begin, an end or an instant, whose args are in `args`; `cpu_ns` is
  * negative if unknown. */
-void perfetto_survey_edge(struct perfetto_trace *trace, struct track *track, bool is_end);
+void perfetto_survey_endpoint(struct perfetto_trace *trace, struct track *track, bool is_end);
 bool perfetto_is_too_long_to_sort(const struct track *track);
 void perfetto_put_on_track(struct perfetto_trace *trace, struct track *track, struct event header,
 			   struct piece piece, int64_t cpu_ns);

@@ -1,4 +1,4 @@
-/* The pipeline from read events to a route, as one segment with no carry. */
+/* The pipeline from read events to a route, as one segment with no checkpoint. */
 #pragma once
 
 #include "lib/pipeline/export.h"

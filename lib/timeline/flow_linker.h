@@ -1,4 +1,4 @@
-/* lib/timeline/arrows.h: joins the points of a flow into arrows.
+/* lib/timeline/flow_linker.h: joins the points of a flow into arrows.
  *
  * It takes the points of one flow id at a time, in time order. Each arrow gets
  * a number of its own, so that an id used twice, or one source with several
@@ -13,7 +13,7 @@
 #include "lib/model/event.h"
 
 /* Set the first group and zero the rest. */
-struct arrows {
+struct flow_linker {
 	struct event_consumer *points;
 	/* NULL unless another segment follows. Gets points that are to come back as
 	 * EVENT_CONTINUED. Those that lack their other end are EVENT_UNFINISHED. */
@@ -26,6 +26,6 @@ struct arrows {
 };
 
 /* It may change the point's header. */
-void arrows_put(struct arrows *arrows, struct event *point);
-void arrows_end_flow(struct arrows *arrows);
-void arrows_free(struct arrows *arrows);
+void flow_linker_put(struct flow_linker *flow_linker, struct event *point);
+void flow_linker_end_flow(struct flow_linker *flow_linker);
+void flow_linker_free(struct flow_linker *flow_linker);

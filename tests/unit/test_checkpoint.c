@@ -2,7 +2,7 @@
 #include "lib/pipeline/segment.h"
 #include "lib/spool/block.h"
 #include "lib/spool/store.h"
-#include "lib/timeline/carry.h"
+#include "lib/timeline/checkpoint.h"
 #include "tests/unit/support/convert.h"
 #include "tests/unit/support/dump.h"
 #include "tests/unit/support/recorder.h"
@@ -101,7 +101,7 @@ struct span {
 };
 
 /* Each span has a thread and an id of its own. */
-static void add_edge(struct series *series, struct span *span, int64_t ts_ns)
+static void add_endpoint(struct series *series, struct span *span, int64_t ts_ns)
 {
 	char *fields = must_format(",\"tid\":%d,\"id\":%d%s", *span->name, *span->name,
 				   span->begun ? "" : ",\"args\":{\"k\":[\"v\"]}");
@@ -140,12 +140,12 @@ static void the_pieces_of_a_carried_begin_add_up(void **state)
 			spans[i] = (struct span){ .name = { (char)('a' + i) }, .async = i % 2 };
 		for (size_t left = COUNT_OF(spans); left;) {
 			memcpy(before, spans, sizeof(spans));
-			for (int edges = 0; edges < 8; edges++) {
+			for (int endpoints = 0; endpoints < 8; endpoints++) {
 				struct span *span = &RANDOM_ITEM(spans);
 
 				now_ns += random_between(1, NS_PER_SECOND);
 				if (!span->ended)
-					add_edge(&series, span, now_ns);
+					add_endpoint(&series, span, now_ns);
 			}
 			add(&series, 'i', "tick", now_ns, "");
 			rotate(&series);
@@ -217,7 +217,7 @@ static void the_oldest_begin_past_the_count_limit_is_closed_unfinished(void **st
 	for (int excess = 0; excess <= 1; excess++) {
 		struct series series = { 0 };
 
-		for (int i = 0; i < CARRY_MAX_BEGINS + excess; i++) {
+		for (int i = 0; i < CHECKPOINT_MAX_BEGINS + excess; i++) {
 			add(&series, 'B', i ? "young" : "oldest", i, "");
 			add(&series, 'b', i ? "young" : "oldest async", i, ",\"id\":1");
 		}
@@ -229,7 +229,8 @@ static void the_oldest_begin_past_the_count_limit_is_closed_unfinished(void **st
 				 excess ? EVENT_UNFINISHED : EVENT_CONTINUES);
 		add(&series, 'i', "tick", NS_PER_SECOND, "");
 		rotate(&series);
-		assert_int_equal(count_flagged(&series, EVENT_CONTINUED), 2 * CARRY_MAX_BEGINS);
+		assert_int_equal(count_flagged(&series, EVENT_CONTINUED),
+				 2 * CHECKPOINT_MAX_BEGINS);
 		series_free(&series);
 	}
 }
@@ -238,7 +239,7 @@ static void begins_past_the_byte_limit_are_closed_unfinished(void **state)
 {
 	const size_t fitting = 16, count = 40;
 	char *args = must_format(",\"args\":{\"text\":\"%*s\"}",
-				 (int)(CARRY_MAX_BYTES_PER_KIND / fitting), "");
+				 (int)(CHECKPOINT_MAX_BYTES_PER_KIND / fitting), "");
 	struct series series = { 0 };
 
 	for (size_t i = 0; i < count; i++)
@@ -259,14 +260,14 @@ static void a_begin_past_the_age_limit_is_closed_unfinished(void **state)
 	struct series series = { 0 };
 
 	add(&series, 'B', "old", 0, "");
-	add(&series, 'i', "tick", CARRY_BEGIN_MAX_AGE_NS, "");
+	add(&series, 'i', "tick", CHECKPOINT_BEGIN_MAX_AGE_NS, "");
 	rotate(&series);
 	assert_int_equal(piece_named(&series, "old")->flags & PIECE_FLAGS, EVENT_CONTINUES);
-	add(&series, 'i', "tick", CARRY_BEGIN_MAX_AGE_NS + 1, "");
+	add(&series, 'i', "tick", CHECKPOINT_BEGIN_MAX_AGE_NS + 1, "");
 	rotate(&series);
 	assert_int_equal(piece_named(&series, "old")->flags & PIECE_FLAGS,
 			 EVENT_CONTINUED | EVENT_UNFINISHED);
-	add(&series, 'E', "", CARRY_BEGIN_MAX_AGE_NS + 2, "");
+	add(&series, 'E', "", CHECKPOINT_BEGIN_MAX_AGE_NS + 2, "");
 	rotate(&series);
 	assert_int_equal(series.counts.reasons[REASON_BEGIN_GIVEN_UP], 1);
 	assert_int_equal(series.counts.reasons[REASON_STRAY_END], 1);
@@ -280,7 +281,7 @@ static void a_silent_process_ages_by_arrival(void **state)
 	add(&series, 'B', "old", 0, "");
 	rotate(&series);
 	for (int excess = 0; excess <= 1; excess++) {
-		series.arrival_ns = NS_PER_DAY + CARRY_BEGIN_MAX_AGE_NS + excess;
+		series.arrival_ns = NS_PER_DAY + CHECKPOINT_BEGIN_MAX_AGE_NS + excess;
 		add(&series, 'i', "elsewhere", 1, ",\"pid\":2");
 		rotate(&series);
 		assert_int_equal(series.counts.reasons[REASON_BEGIN_GIVEN_UP], excess);
@@ -291,7 +292,7 @@ static void a_silent_process_ages_by_arrival(void **state)
 static void rotate_with_flow_points(struct series *series, char phase)
 {
 	series->arrival_ns += NS_PER_SECOND;
-	for (int id = 0; id <= CARRY_MAX_FLOWS; id++) {
+	for (int id = 0; id <= CHECKPOINT_MAX_FLOWS; id++) {
 		char *fields = must_format(",\"id\":%d", id);
 
 		add(series, phase, "go", series->arrival_ns + id, fields);
@@ -307,21 +308,22 @@ static void the_oldest_flow_past_the_limit_is_not_carried(void **state)
 
 	rotate_with_flow_points(&series, 's');
 	for (size_t i = 0; i < series.recording.count; i++)
-		map_set(&tails, series.recording.items[i].event->arrow, 1);
+		map_set(&tails, series.recording.items[i].event->flow_link, 1);
 	rotate_with_flow_points(&series, 'f');
-	assert_int_equal(series.recording.count, CARRY_MAX_FLOWS + 1);
+	assert_int_equal(series.recording.count, CHECKPOINT_MAX_FLOWS + 1);
 	for (size_t i = 0; i < series.recording.count; i++)
-		assert_int_equal(map_get(&tails, series.recording.items[i].event->arrow), i > 0);
+		assert_int_equal(map_get(&tails, series.recording.items[i].event->flow_link),
+				 i > 0);
 	map_free(&tails);
 	series_free(&series);
 }
 
 static void a_busy_process_keeps_its_begins_beside_many_that_are_long_silent(void **state)
 {
-	const int live = CARRY_MAX_BEGINS / 8;
+	const int live = CHECKPOINT_MAX_BEGINS / 8;
 	struct series series = { .arrival_ns = NS_PER_DAY };
 
-	for (int pid = 2; pid < 2 + CARRY_MAX_BEGINS; pid++) {
+	for (int pid = 2; pid < 2 + CHECKPOINT_MAX_BEGINS; pid++) {
 		char *fields = must_format(",\"pid\":%d", pid);
 
 		add(&series, 'B', "left", 0, fields);
@@ -341,19 +343,19 @@ static void counters_repeat_their_last_value_within_the_limits(void **state)
 {
 	struct series series = { 0 };
 
-	for (int i = 0; i <= CARRY_MAX_COUNTERS; i++) {
+	for (int i = 0; i <= CHECKPOINT_MAX_COUNTERS; i++) {
 		char *args = must_format(",\"args\":{\"%d\":%d}", i, i);
 
 		add(&series, 'C', "c", i, args);
 		free(args);
 	}
 	rotate(&series);
-	add(&series, 'i', "tick", CARRY_COUNTER_MAX_AGE_NS + CARRY_MAX_COUNTERS, "");
+	add(&series, 'i', "tick", CHECKPOINT_COUNTER_MAX_AGE_NS + CHECKPOINT_MAX_COUNTERS, "");
 	rotate(&series);
-	assert_int_equal(count_flagged(&series, EVENT_CONTINUED), CARRY_MAX_COUNTERS);
+	assert_int_equal(count_flagged(&series, EVENT_CONTINUED), CHECKPOINT_MAX_COUNTERS);
 	assert_null(recording_find(&series.recording, "c 0"));
 	assert_true(piece_named(&series, "c 7")->value == 7);
-	add(&series, 'i', "tick", 2 * CARRY_COUNTER_MAX_AGE_NS, "");
+	add(&series, 'i', "tick", 2 * CHECKPOINT_COUNTER_MAX_AGE_NS, "");
 	rotate(&series);
 	assert_int_equal(count_flagged(&series, EVENT_CONTINUED), 1);
 	series_free(&series);
