@@ -1,4 +1,4 @@
-/* daemon/cli/input.h: reads one saved trace, of any format, into a loader's batch. */
+/* daemon/cli/input.h: reads one saved trace, of any format, into a loader's event buffer. */
 #pragma once
 
 #include "daemon/cli/loader.h"

@@ -73,18 +73,18 @@ static void note_contents(struct loader *loader, struct str events)
 
 void loader_drain(struct loader *loader)
 {
-	struct batch *batch = &loader->batch;
+	struct event_buffer *event_buffer = &loader->event_buffer;
 
-	note_contents(loader, buffer_str(&batch->events));
+	note_contents(loader, buffer_str(&event_buffer->events));
 	if (loader->event_filter)
-		sift(loader->event_filter, &batch->events);
-	timeline_add(loader->timeline, buffer_str(&batch->events));
-	buffer_reset(&batch->events, 4 * BATCH_FULL_BYTES);
+		sift(loader->event_filter, &event_buffer->events);
+	timeline_add(loader->timeline, buffer_str(&event_buffer->events));
+	buffer_reset(&event_buffer->events, 4 * EVENT_BUFFER_FULL_BYTES);
 }
 
-static void drain_batch(struct batch *batch)
+static void drain_event_buffer(struct event_buffer *event_buffer)
 {
-	loader_drain(CONTAINER_OF(batch, struct loader, batch));
+	loader_drain(CONTAINER_OF(event_buffer, struct loader, event_buffer));
 }
 
 struct timeline_options loader_timeline_options(struct loader *loader)
@@ -107,8 +107,9 @@ void loader_init(struct loader *loader)
 	struct timeline_options timeline = loader_timeline_options(loader);
 
 	loader->timeline = timeline_new(&timeline);
-	loader->batch = (struct batch){ .catalog = &loader->catalog, .drain = drain_batch };
-	loader->reading = (struct read_context){ .batch = &loader->batch,
+	loader->event_buffer =
+		(struct event_buffer){ .catalog = &loader->catalog, .drain = drain_event_buffer };
+	loader->reading = (struct read_context){ .event_buffer = &loader->event_buffer,
 						 .max_event_bytes = MAX_EVENT_BYTES,
 						 .max_table_bytes = SIZE_MAX / 2,
 						 .max_symbol_bytes = SIZE_MAX / 2,
@@ -219,7 +220,7 @@ void loader_free(struct loader *loader)
 {
 	timeline_free(loader->timeline);
 	read_context_free(&loader->reading);
-	batch_free(&loader->batch);
+	event_buffer_free(&loader->event_buffer);
 	totals_free(&loader->totals);
 	source_counts_free(&loader->source_counts);
 	catalog_free(&loader->catalog);

@@ -19,7 +19,7 @@ struct loader {
 	struct totals totals;
 	struct timeline *timeline;
 
-	struct batch batch;
+	struct event_buffer event_buffer;
 	struct read_context reading;
 	struct chunk *chunk;
 	size_t file_total;
@@ -36,7 +36,7 @@ struct timeline_options loader_timeline_options(struct loader *loader);
 /* Reads the files ("-" is standard input, and a directory the daemon's files in it) and closes the
  * timeline. Logs and returns false on failure. */
 bool loader_load(struct loader *loader, char *const *paths, size_t count);
-/* Passes on the batch's events, after which `input_contents` covers them. */
+/* Passes on the event buffer's events, after which `input_contents` covers them. */
 void loader_drain(struct loader *loader);
 /* Logs and returns false if there are events, and none of these files has a place for any. */
 bool loader_check_formats(const struct loader *loader, const struct export_file *files,

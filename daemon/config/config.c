@@ -6,7 +6,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
-#include "lib/fleet/parcel.h"
+#include "lib/fleet/batch.h"
 
 /* Code, libraries, stacks and buffers of fixed size. */
 #define FIXED_BYTES (12 * MiB)

@@ -20,13 +20,13 @@ struct collector {
 	struct puller puller;
 	struct fleet *fleet;
 
-	struct parcel parcel;
+	struct batch batch;
 	struct spooling spoolings[FLEET_PARTITIONS];
 	struct intake_waiter for_room;
 	unsigned turn;
 	bool is_paused, has_logged_sharing;
 	struct log_limit version_log;
-	uint64_t parcels, bytes, repeats;
+	uint64_t batches, bytes, repeats;
 };
 
 static struct collector *collector_of(struct link *link)
@@ -45,7 +45,7 @@ static void take(struct collector *collector, unsigned index)
 {
 	struct intake *intake = collector->fleet->intake;
 	struct str bytes = puller_message(&collector->puller, index);
-	int err = parcel_open(&collector->parcel, bytes);
+	int err = batch_open(&collector->batch, bytes);
 
 	if (err == -EPROTONOSUPPORT) {
 		log_limited(
@@ -57,8 +57,8 @@ static void take(struct collector *collector, unsigned index)
 	if (err)
 		host_marks_reject(intake, collector->puller.link.broker->shown);
 	else
-		collector->repeats += !host_marks_take(intake, &collector->parcel);
-	collector->parcels++;
+		collector->repeats += !host_marks_take(intake, &collector->batch);
+	collector->batches++;
 	collector->bytes += bytes.len;
 	puller_set_stage(&collector->puller, index, STAGE_SPOOLING);
 	intake_wait_for_disk(intake, &collector->spoolings[index].waiter);
@@ -115,7 +115,7 @@ static void on_closed(struct link *link)
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
 		list_remove(&collector->spoolings[index].waiter.link);
 	puller_free(&collector->puller);
-	parcel_free(&collector->parcel);
+	batch_free(&collector->batch);
 	fleet_link_closed(collector->fleet);
 	free(collector);
 }
@@ -183,7 +183,7 @@ void collector_describe(struct collector *collector, struct json_object *status)
 	json_put_count(status, "backlog_batches", puller_backlog(puller, &oldest_ns));
 	uv_mutex_unlock(&puller->link.lock);
 	fleet_put_lag(status, oldest_ns);
-	json_put_count(status, "batches_received", collector->parcels);
+	json_put_count(status, "batches_received", collector->batches);
 	json_put_count(status, "batches_repeated", collector->repeats);
 	json_put_count(status, "bytes_received", collector->bytes);
 }

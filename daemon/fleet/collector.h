@@ -1,4 +1,4 @@
-/* daemon/fleet/collector.h: takes parcels from the broker into the intake.
+/* daemon/fleet/collector.h: takes batches from the broker into the intake.
  *
  * A puller brings them. Each is acknowledged once it is synced to the spool. */
 #pragma once

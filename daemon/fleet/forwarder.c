@@ -9,16 +9,16 @@
 #include "daemon/base/log.h"
 #include "daemon/fleet/fleet.h"
 #include "lib/base/alloc.h"
-#include "lib/fleet/parcel.h"
+#include "lib/fleet/batch.h"
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
 /* Long enough for a cluster to elect a leader. */
 #define DRAIN_MS 15000
 #define IDLE_CHECK_MS 5000
-/* A broker that is full is sent a whole parcel at each try, by every host. */
+/* A broker that is full is sent a whole batch at each try, by every host. */
 #define MAX_PAUSE_MS 4000
-/* The slowest network on which a parcel still gets through. */
+/* The slowest network on which a batch still gets through. */
 #define MIN_BYTES_PER_MS 10
 /* The headers that a broker adds to a message count towards its limit. */
 #define HEADER_BYTES 256
@@ -41,7 +41,7 @@ struct forwarder {
 	/* Under the lock. */
 	uint64_t give_up_at_ms, wakings;
 	struct backlog backlog;
-	uint64_t sent_parcels, sent_bytes, cut_events, damaged_files;
+	uint64_t sent_batches, sent_bytes, cut_events, damaged_files;
 
 	uint64_t logged_cut_events, logged_damaged_files;
 };
@@ -109,8 +109,8 @@ static void wait_to_retry(struct forwarder *forwarder)
 /* It has no Nats-Msg-Id, and only collectors drop repeats. The replicas of nats-server 2.9 count
  * the repeats that they refuse in memory alone, so that after a crash they number messages
  * differently, and an acknowledgement deletes the wrong one. */
-static bool publish_once(struct forwarder *forwarder, struct str parcel,
-			 const struct parcel_header *header)
+static bool publish_once(struct forwarder *forwarder, struct str batch,
+			 const struct batch_header *header)
 {
 	struct host_id_text host = host_id_text(&header->host);
 	char *subject = must_format(SUBJECT_PREFIX "%d.%s", header->host.id[0] % FLEET_PARTITIONS,
@@ -118,57 +118,57 @@ static bool publish_once(struct forwarder *forwarder, struct str parcel,
 	/* A dead leader never answers, but a slow network takes long too. */
 	uint64_t start_ms = clock_monotonic_ms(),
 		 wait_ms = LINK_TIMEOUT_MS +
-			   MIN(2 * forwarder->publish_took_ms, parcel.len / MIN_BYTES_PER_MS);
+			   MIN(2 * forwarder->publish_took_ms, batch.len / MIN_BYTES_PER_MS);
 	jsPubOptions options = { .MaxWait = (int64_t)wait_ms };
 	jsErrCode refusal = 0;
 	bool is_sent = link_check(&forwarder->link,
-				  js_Publish(NULL, forwarder->link.js, subject, parcel.data,
-					     (int)parcel.len, &options, &refusal));
+				  js_Publish(NULL, forwarder->link.js, subject, batch.data,
+					     (int)batch.len, &options, &refusal));
 
 	forwarder->publish_took_ms = clock_monotonic_ms() - start_ms;
 	forwarder->pause_ms =
 		refusal ? MIN(2 * forwarder->pause_ms + LINK_RETRY_MS, MAX_PAUSE_MS) : 0;
 	uv_mutex_lock(&forwarder->link.lock);
-	forwarder->sent_parcels += is_sent;
-	forwarder->sent_bytes += is_sent ? parcel.len : 0;
+	forwarder->sent_batches += is_sent;
+	forwarder->sent_bytes += is_sent ? batch.len : 0;
 	uv_mutex_unlock(&forwarder->link.lock);
 	free(subject);
 	return is_sent;
 }
 
-static void publish(struct forwarder *forwarder, struct str parcel);
+static void publish(struct forwarder *forwarder, struct str batch);
 
-static void publish_part(struct parcel_packer *packer, struct str parcel)
+static void publish_part(struct batch_packer *packer, struct str batch)
 {
-	publish(packer->context, parcel);
+	publish(packer->context, batch);
 }
 
 /* For a broker whose limit is lower than the usual one. */
 static void publish_in_parts(struct forwarder *forwarder, struct str bytes, size_t max_bytes)
 {
-	struct parcel_packer packer = { .max_bytes = max_bytes,
-					.usual_bytes = max_bytes,
-					.on_parcel = publish_part,
-					.context = forwarder };
-	struct parcel parcel = { 0 };
-	int err = parcel_open(&parcel, bytes);
+	struct batch_packer packer = { .max_bytes = max_bytes,
+				       .usual_bytes = max_bytes,
+				       .on_batch = publish_part,
+				       .context = forwarder };
+	struct batch batch = { 0 };
+	int err = batch_open(&batch, bytes);
 
 	if (!err)
-		parcel_repack(&parcel, &packer);
+		batch_repack(&batch, &packer);
 	uv_mutex_lock(&forwarder->link.lock);
 	forwarder->cut_events += packer.cut_count;
 	forwarder->damaged_files += err != 0;
 	uv_mutex_unlock(&forwarder->link.lock);
-	parcel_packer_free(&packer);
-	parcel_free(&parcel);
+	batch_packer_free(&packer);
+	batch_free(&batch);
 }
 
 /* Returns when the broker has it, or `gave_up` is set. */
-static void publish(struct forwarder *forwarder, struct str parcel)
+static void publish(struct forwarder *forwarder, struct str batch)
 {
-	struct parcel_header header;
+	struct batch_header header;
 
-	parcel_read_header(parcel, &header);
+	batch_read_header(batch, &header);
 	for (; !should_give_up(forwarder, true); wait_to_retry(forwarder)) {
 		if (!prepare(forwarder))
 			continue;
@@ -178,10 +178,10 @@ static void publish(struct forwarder *forwarder, struct str parcel)
 
 		if (max_bytes < (int64_t)KiB) {
 			link_set_problem(&forwarder->link, "its max_payload is too small");
-		} else if ((int64_t)parcel.len > max_bytes) {
-			publish_in_parts(forwarder, parcel, (size_t)max_bytes);
+		} else if ((int64_t)batch.len > max_bytes) {
+			publish_in_parts(forwarder, batch, (size_t)max_bytes);
 			return;
-		} else if (publish_once(forwarder, parcel, &header)) {
+		} else if (publish_once(forwarder, batch, &header)) {
 			return;
 		}
 	}
@@ -191,13 +191,13 @@ static void publish(struct forwarder *forwarder, struct str parcel)
 static bool send_file(struct forwarder *forwarder, uint64_t segment)
 {
 	char *path = store_path(forwarder->link.config->state_dir, segment, STORE_OUTBOX);
-	struct parcel_header header;
+	struct batch_header header;
 	struct block_file file;
 	struct block block;
 
 	block_file_open(&file, path, NULL);
 	while (!forwarder->gave_up && block_file_next(&file, &block) &&
-	       !(file.error = parcel_read_header(block.marks, &header)))
+	       !(file.error = batch_read_header(block.marks, &header)))
 		publish(forwarder, block.marks);
 
 	bool is_damaged = !forwarder->gave_up && block_file_set_aside_unless_whole(&file, path);
@@ -317,7 +317,7 @@ void forwarder_describe(struct forwarder *forwarder, struct json_object *status)
 	json_put_count(status, "backlog_segments", backlog->segments);
 	json_put_count(status, "backlog_bytes", backlog->bytes);
 	fleet_put_lag(status, backlog->segments ? backlog->oldest_ns : 0);
-	json_put_count(status, "batches_sent", forwarder->sent_parcels);
+	json_put_count(status, "batches_sent", forwarder->sent_batches);
 	json_put_count(status, "bytes_sent", forwarder->sent_bytes);
 	json_put_count(status, "events_cut", forwarder->cut_events);
 	uv_mutex_unlock(&forwarder->link.lock);

@@ -1,6 +1,6 @@
 /* daemon/fleet/forwarder.h: publishes the state directory's outbox files, oldest first.
  *
- * One parcel is under way at a time, which keeps them in order. A file goes once the broker has
+ * One batch is under way at a time, which keeps them in order. A file goes once the broker has
  * acknowledged all of it; after a restart it is sent again, and the repeats are dropped. */
 #pragma once
 

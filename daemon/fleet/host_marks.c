@@ -64,9 +64,9 @@ static void mark_gap(struct origin *origin, uint64_t count)
 		    STR(""), NULL);
 }
 
-bool host_marks_take(struct intake *intake, const struct parcel *parcel)
+bool host_marks_take(struct intake *intake, const struct batch *batch)
 {
-	const struct parcel_header *header = &parcel->header;
+	const struct batch_header *header = &batch->header;
 	uint64_t key = hash_str(STR_OF_VALUE(header->host.id), header->run),
 		 after = header->first + header->count;
 	struct host_mark mark = { MARK_TAG, header->segment, header->first, 0 };
@@ -83,7 +83,7 @@ bool host_marks_take(struct intake *intake, const struct parcel *parcel)
 	begin(intake, &origin, header->host.name);
 	if (header->first > expected)
 		mark_gap(&origin, header->first - expected);
-	parcel_import(parcel, expected - MIN(header->first, expected), &origin);
+	batch_import(batch, expected - MIN(header->first, expected), &origin);
 	mark = (struct host_mark){ MARK_TAG, header->segment, after, intake->reading.now_ns };
 	marks_set(&intake->marks, key, STR_OF_VALUE(mark));
 	end(intake, &origin);

@@ -1,16 +1,16 @@
-/* daemon/fleet/host_marks.h: takes a host's parcels into the intake, each event once.
+/* daemon/fleet/host_marks.h: takes a host's batches into the intake, each event once.
  *
  * How far each run of a host has got is a mark, and so is stored in the same block as its events.
  */
 #pragma once
 
 #include "daemon/intake/intake.h"
-#include "lib/fleet/parcel.h"
+#include "lib/fleet/batch.h"
 
 /* Past this, the run that has been silent longest is forgotten. */
 #define MAX_REMEMBERED_RUNS 16384
 
 /* Returns false if all of it is a repeat. */
-bool host_marks_take(struct intake *intake, const struct parcel *parcel);
-/* Counts and marks a message that is no parcel. */
+bool host_marks_take(struct intake *intake, const struct batch *batch);
+/* Counts and marks a message that is no batch. */
 void host_marks_reject(struct intake *intake, const char *source);

@@ -18,7 +18,7 @@
 
 static void add_block(struct intake *intake)
 {
-	struct buffer *events = &intake->batch.events, marks = { 0 };
+	struct buffer *events = &intake->event_buffer.events, marks = { 0 };
 
 	marks_write(&intake->marks, &marks, !intake->segment_bytes);
 	if (intake->arrivals.len)
@@ -42,7 +42,7 @@ static void add_block(struct intake *intake)
 
 void intake_flush(struct intake *intake)
 {
-	if (intake->batch.events.len)
+	if (intake->event_buffer.events.len)
 		add_block(intake);
 	uv_timer_stop(&intake->flush_timer);
 	spooler_flush(&intake->spooler);
@@ -50,7 +50,7 @@ void intake_flush(struct intake *intake)
 
 static void sync_all(struct intake *intake)
 {
-	if (intake->batch.events.len)
+	if (intake->event_buffer.events.len)
 		add_block(intake);
 	uv_timer_stop(&intake->flush_timer);
 	intake->sync_asked_count = intake->spooler.added_count;
@@ -143,8 +143,9 @@ void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
 		 struct spool_position last)
 {
 	catalog_init(&intake->catalog);
-	intake->batch = (struct batch){ .catalog = &intake->catalog };
-	intake->reading = (struct read_context){ .batch = &intake->batch, .live = true };
+	intake->event_buffer = (struct event_buffer){ .catalog = &intake->catalog };
+	intake->reading =
+		(struct read_context){ .event_buffer = &intake->event_buffer, .live = true };
 	apply_config(intake);
 	intake->chunk = must_alloc(sizeof(*intake->chunk));
 	intake->spooler.on_progress = on_spooler_progress;
@@ -172,7 +173,7 @@ void intake_close(struct intake *intake)
 	map_free(&intake->unlisted_sources);
 	buffer_free(&intake->arrivals);
 	buffer_free(&intake->head);
-	batch_free(&intake->batch);
+	event_buffer_free(&intake->event_buffer);
 	catalog_free(&intake->catalog);
 	free(intake->chunk);
 }
@@ -197,7 +198,8 @@ void intake_adopt(struct intake *intake, struct origin *origin, const char *sour
 
 static void note_arrival(struct intake *intake)
 {
-	struct arrival arrival = { (uint32_t)intake->batch.events.len, intake->reading.now_ns };
+	struct arrival arrival = { (uint32_t)intake->event_buffer.events.len,
+				   intake->reading.now_ns };
 
 	if (!arrival.offset) {
 		intake->block_arrival_ns = arrival.ns;
@@ -300,10 +302,10 @@ static int64_t time_to_rotation_ns(const struct intake *intake)
 
 void intake_end(struct intake *intake)
 {
-	size_t unwritten_bytes = intake->batch.events.len;
+	size_t unwritten_bytes = intake->event_buffer.events.len;
 
-	buffer_reset(&intake->batch.scratch, BATCH_FULL_BYTES);
-	buffer_reset(&intake->reading.args, BATCH_FULL_BYTES);
+	buffer_reset(&intake->event_buffer.scratch, EVENT_BUFFER_FULL_BYTES);
+	buffer_reset(&intake->reading.args, EVENT_BUFFER_FULL_BYTES);
 	if ((unwritten_bytes || intake->segment_has_events) &&
 	    !uv_is_active((uv_handle_t *)&intake->rotate_timer))
 		uv_timer_start(&intake->rotate_timer, on_rotation_due,
@@ -312,7 +314,7 @@ void intake_end(struct intake *intake)
 		add_block(intake);
 	if (unwritten_bytes && !uv_is_active((uv_handle_t *)&intake->flush_timer))
 		uv_timer_start(&intake->flush_timer, on_flush_due, INTAKE_FLUSH_MS, 0);
-	if (intake->segment_bytes + intake->batch.events.len >=
+	if (intake->segment_bytes + intake->event_buffer.events.len >=
 		    MIN(intake->max_segment_bytes, spool_budget(intake) / 2) ||
 	    catalog_memory_bytes(&intake->catalog) >= intake->shares.catalog ||
 	    intake->unlisted_sources.count >= MAX_UNLISTED_SOURCES)
@@ -341,7 +343,7 @@ void intake_wait_for_room(struct intake *intake, struct intake_waiter *waiter)
 
 void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter)
 {
-	waiter->block_count = intake->spooler.added_count + (intake->batch.events.len > 0);
+	waiter->block_count = intake->spooler.added_count + (intake->event_buffer.events.len > 0);
 	list_append(&intake->waiting_for_disk, &waiter->link);
 	wake_waiters(intake);
 }

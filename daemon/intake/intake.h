@@ -35,7 +35,7 @@ struct intake {
 	struct read_context reading; /* connections set its limits, by how many they are */
 	struct catalog catalog;
 	struct rule_redactor rule_redactor;
-	struct batch batch;
+	struct event_buffer event_buffer;
 	struct chunk *chunk;
 	struct log_limit input_log;
 
@@ -50,7 +50,7 @@ struct intake {
 	struct clock_steps steps;
 	int64_t boot_shift_ns; /* wall clock minus the time since boot, as last seen */
 	int64_t block_arrival_ns;
-	struct buffer arrivals; /* of the batch */
+	struct buffer arrivals; /* of the event buffer */
 	struct arrival last_arrival;
 	uint64_t max_segment_bytes;
 	uint64_t closed_bytes; /* of earlier segments that some output has yet to finish */

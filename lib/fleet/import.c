@@ -85,11 +85,11 @@ static void redact_args(struct translator *translator, struct str args, struct b
 }
 
 /* Senders of different hosts never meet, whatever they call themselves. */
-static void adopt_processes(const struct parcel *parcel, struct translator *translator,
+static void adopt_processes(const struct batch *batch, struct translator *translator,
 			    struct origin *origin)
 {
-	const struct catalog *from = &parcel->catalog;
-	uint32_t host_name = catalog_add_own_text(translator->to, str_of(parcel->header.host.name));
+	const struct catalog *from = &batch->catalog;
+	uint32_t host_name = catalog_add_own_text(translator->to, str_of(batch->header.host.name));
 	struct buffer sender = { 0 };
 
 	for (uint32_t thread = 1; thread < catalog_count(from, TABLE_THREADS); thread++) {
@@ -99,7 +99,7 @@ static void adopt_processes(const struct parcel *parcel, struct translator *tran
 		if (translator_knows(translator, TABLE_PROCESSES, process))
 			continue;
 		sender.len = 0;
-		buffer_format(&sender, "%s/", host_id_text(&parcel->header.host).text);
+		buffer_format(&sender, "%s/", host_id_text(&batch->header.host).text);
 		buffer_append_str(&sender, catalog_text(from, id.owner));
 		id.owner = catalog_add_own_text(translator->to, buffer_str(&sender));
 		id.text = translate_id(translator, TABLE_TEXTS, id.text);
@@ -116,18 +116,18 @@ static void adopt_processes(const struct parcel *parcel, struct translator *tran
 	buffer_free(&sender);
 }
 
-void parcel_import(const struct parcel *parcel, uint64_t skipped, struct origin *origin)
+void batch_import(const struct batch *batch, uint64_t skipped, struct origin *origin)
 {
-	struct buffer *out = &origin->context->batch->events;
-	struct translator translator = { .from = &parcel->catalog,
+	struct buffer *out = &origin->context->event_buffer->events;
+	struct translator translator = { .from = &batch->catalog,
 					 .to = origin_catalog(origin),
 					 .shares_all = true };
-	struct str all = str_between(parcel->properties.data, str_end(parcel->events));
+	struct str all = str_between(batch->properties.data, str_end(batch->events));
 	uint64_t received = 0;
 
 	if (translator.to->redactor)
 		translator.translate_args = redact_args;
-	adopt_processes(parcel, &translator, origin);
+	adopt_processes(batch, &translator, origin);
 	EACH_EVENT(event, all) {
 		if (unlikely(skipped) && event->kind != EVENT_PROPERTY) {
 			skipped--;

@@ -1,8 +1,8 @@
-/* lib/fleet/import.h: reads an open parcel into a batch, as a reader would a stream. */
+/* lib/fleet/import.h: reads an open batch into a batch, as a reader would a stream. */
 #pragma once
 
-#include "lib/fleet/parcel.h"
+#include "lib/fleet/batch.h"
 #include "lib/read/origin.h"
 
 /* Passes over its first `skipped` events. Call between origin_begin_chunk() and its end. */
-void parcel_import(const struct parcel *parcel, uint64_t skipped, struct origin *origin);
+void batch_import(const struct batch *batch, uint64_t skipped, struct origin *origin);

@@ -12,16 +12,16 @@
 /* Of events. More would compress little better, and fall out of the CPU's cache. */
 #define GATHER_BYTES (1536 * KiB)
 /* Under a broker's default limit of 1 MiB, with room for its headers. */
-#define MAX_PARCEL_BYTES (MiB - KiB)
-/* A collector may hold one parcel for each partition. */
-#define USUAL_PARCEL_BYTES (384 * KiB)
+#define MAX_BATCH_BYTES (MiB - KiB)
+/* A collector may hold one batch for each partition. */
+#define USUAL_BATCH_BYTES (384 * KiB)
 #define MAX_TIE_BYTES (32 * KiB)
 #define FLOW_DIRECTIONS (EVENT_FLOW_IN | EVENT_FLOW_OUT)
 
 struct outbox {
 	struct writer writer;
 	struct outbox_sink *sink;
-	struct parcel_packer packer;
+	struct batch_packer packer;
 	struct buffer events, moved;
 	struct event last_slice;
 	size_t last_point_bytes; /* 0 unless `events` ends with a flow point that is on an arrow */
@@ -33,17 +33,17 @@ static struct outbox *outbox_of(struct writer *writer)
 	return CONTAINER_OF(writer, struct outbox, writer);
 }
 
-static void store(struct parcel_packer *packer, struct str parcel)
+static void store(struct batch_packer *packer, struct str batch)
 {
 	struct out_stream *out_stream = packer->context;
 
-	block_make_head(&out_stream->buffer, NULL, NULL, (struct block){ .marks = parcel });
+	block_make_head(&out_stream->buffer, NULL, NULL, (struct block){ .marks = batch });
 	out_stream_flush_if_full(out_stream);
 }
 
 static void pack(struct outbox *outbox)
 {
-	parcel_pack(&outbox->packer, buffer_str(&outbox->events));
+	batch_pack(&outbox->packer, buffer_str(&outbox->events));
 	buffer_reset(&outbox->events, 3 * GATHER_BYTES);
 	outbox->last_slice.thread = 0;
 }
@@ -168,7 +168,7 @@ static void finish(struct writer *writer)
 
 	pack(outbox);
 	outbox->sink->cut_count = outbox->packer.cut_count;
-	parcel_packer_free(&outbox->packer);
+	batch_packer_free(&outbox->packer);
 	buffer_free(&outbox->events);
 	buffer_free(&outbox->moved);
 	free(outbox);
@@ -189,12 +189,12 @@ static struct writer *outbox_open(struct writer_context context)
 
 	outbox->writer.ops = &ops;
 	outbox->sink = sink;
-	outbox->packer = (struct parcel_packer){
+	outbox->packer = (struct batch_packer){
 		.track_table = context.track_table,
 		.next = { .host = sink->host, .run = sink->run, .segment = sink->segment },
-		.max_bytes = MAX_PARCEL_BYTES,
-		.usual_bytes = USUAL_PARCEL_BYTES,
-		.on_parcel = store,
+		.max_bytes = MAX_BATCH_BYTES,
+		.usual_bytes = USUAL_BATCH_BYTES,
+		.on_batch = store,
 		.context = context.out_stream,
 	};
 	return &outbox->writer;

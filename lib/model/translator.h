@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/alloc.h"
-#include "lib/model/batch.h"
+#include "lib/model/event_buffer.h"
 
 /* Set `from` and `to` and zero the rest. Neither catalog may be reset while it is in use. */
 struct translator {

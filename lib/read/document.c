@@ -75,7 +75,7 @@ struct str document_text_at(const struct document *document, const char *at)
 {
 	struct json_scanner scanner = document_scan_at(document, at);
 
-	return json_take_text(&scanner, &document->origin->context->batch->scratch);
+	return json_take_text(&scanner, &document->origin->context->event_buffer->scratch);
 }
 
 int64_t document_integer_at(const struct document *document, const char *at, int64_t otherwise)

@@ -29,7 +29,7 @@ void document_find(struct document *document, struct json_scanner *scanner, cons
 		   const char **found);
 void document_find_at(struct document *document, const char *at, const char *const *keys,
 		      const char **found);
-/* Valid until the batch's scratch is used again. */
+/* Valid until the event buffer's scratch is used again. */
 struct str document_text_at(const struct document *document, const char *at);
 int64_t document_integer_at(const struct document *document, const char *at, int64_t otherwise);
 /* The number times 10^`scale`. False if there is none in range. */

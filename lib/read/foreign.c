@@ -88,9 +88,9 @@ static struct str field_of(struct str message, uint64_t number)
  * are bytes, where Perfetto has numbers. */
 static bool is_otlp(struct str head)
 {
-	struct str batch = str_starts_with(head, "\n") ? field_of(head, 1) : STR("");
-	struct str attribute = field_of(field_of(batch, 1), 1),
-		   span = field_of(field_of(batch, 2), 2);
+	struct str event_buffer = str_starts_with(head, "\n") ? field_of(head, 1) : STR("");
+	struct str attribute = field_of(field_of(event_buffer, 1), 1),
+		   span = field_of(field_of(event_buffer, 2), 2);
 
 	return (field_of(attribute, 1).len && field_of(attribute, 2).len) ||
 	       (field_of(span, 1).len == 16 && field_of(span, 2).len == 8);

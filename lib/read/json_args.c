@@ -5,29 +5,31 @@
 /* Within the text's padding, wherever it ends. */
 #define MAX_GUESSED_KEY_BYTES (JSON_PADDING_BYTES - 2)
 
-static void read_items(struct json_scanner *scanner, struct batch *batch, arg_path place);
+static void read_items(struct json_scanner *scanner, struct event_buffer *event_buffer,
+		       arg_path place);
 /* `id` stands for what comes before the first key. */
-static void read_members(struct json_scanner *scanner, struct batch *batch, arg_path place,
-			 uint32_t id);
+static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
+			 arg_path place, uint32_t id);
 
 /* `text` is as the scanner found it, and becomes what is stored. */
-ALWAYS_INLINE void append_plain_string(struct batch *batch, uint32_t key, struct str *text)
+ALWAYS_INLINE void append_plain_string(struct event_buffer *event_buffer, uint32_t key,
+				       struct str *text)
 {
-	uint32_t shared = catalog_share_padded_string(batch->catalog, text);
+	uint32_t shared = catalog_share_padded_string(event_buffer->catalog, text);
 
 	if (shared)
-		arg_append(&batch->events,
+		arg_append(&event_buffer->events,
 			   (struct arg){ .type = ARG_STRING, .key = key, .shared = shared });
 	else
-		arg_append(&batch->events,
+		arg_append(&event_buffer->events,
 			   (struct arg){ .type = ARG_STRING, .key = key, .text = *text });
 }
 
 /* Returns its text if it is a string. */
-ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *batch, uint32_t key,
-				    arg_path place)
+ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_buffer *event_buffer,
+				    uint32_t key, arg_path place)
 {
-	struct buffer *out = &batch->events;
+	struct buffer *out = &event_buffer->events;
 	struct arg arg = { .key = key };
 	char first = json_peek(scanner);
 
@@ -40,12 +42,12 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 		struct json_string string = json_string(scanner);
 
 		arg.type = ARG_STRING;
-		arg.text = json_text(string, &batch->scratch);
+		arg.text = json_text(string, &event_buffer->scratch);
 		if (string.encoded) {
-			arg.text = catalog_redact_text(batch->catalog, arg.text);
+			arg.text = catalog_redact_text(event_buffer->catalog, arg.text);
 			arg_append(out, arg);
 		} else {
-			append_plain_string(batch, key, &arg.text);
+			append_plain_string(event_buffer, key, &arg.text);
 		}
 	} else if (json_starts_number(first)) {
 		struct json_number number = json_number(scanner);
@@ -62,9 +64,10 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 		arg.type = first == '{' ? ARG_OBJECT : ARG_ARRAY;
 		arg_append(out, arg);
 		if (first == '{')
-			read_members(scanner, batch, place, key ? key + CATALOG_NEXT_KEYS / 2 : 0);
+			read_members(scanner, event_buffer, place,
+				     key ? key + CATALOG_NEXT_KEYS / 2 : 0);
 		else
-			read_items(scanner, batch, place);
+			read_items(scanner, event_buffer, place);
 		arg_append(out, (struct arg){ .type = ARG_END });
 	} else {
 		json_literal(scanner);
@@ -74,27 +77,30 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct batch *
 	return arg.text;
 }
 
-static void read_items(struct json_scanner *scanner, struct batch *batch, arg_path place)
+static void read_items(struct json_scanner *scanner, struct event_buffer *event_buffer,
+		       arg_path place)
 {
-	struct catalog *catalog = batch->catalog;
+	struct catalog *catalog = event_buffer->catalog;
 	struct str label = { 0 }; /* the value before, if that may name this one */
 
 	JSON_EACH_ITEM(scanner)
-		label = read_value(scanner, batch, 0,
+		label = read_value(scanner, event_buffer, 0,
 				   redactor_item(catalog->redactor, place, label));
 }
 
 /* The usual values, with the place kept in a register. NULL for any other. */
-ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, uint32_t key)
+ALWAYS_INLINE const char *read_plain_value(const char *at, struct event_buffer *event_buffer,
+					   uint32_t key)
 {
 	const char *end;
 	uint64_t number;
 
 	if (*at != '"') {
 		if ((end = json_plain_integer(at, &number)))
-			arg_append(&batch->events, (struct arg){ .type = ARG_INTEGER,
-								 .key = key,
-								 .integer = (int64_t)number });
+			arg_append(&event_buffer->events,
+				   (struct arg){ .type = ARG_INTEGER,
+						 .key = key,
+						 .integer = (int64_t)number });
 		return end;
 	}
 	if (unlikely(*(end = json_plain_end(at + 1)) != '"'))
@@ -102,16 +108,17 @@ ALWAYS_INLINE const char *read_plain_value(const char *at, struct batch *batch, 
 
 	struct str text = str_between(at + 1, end);
 
-	append_plain_string(batch, key, &text);
+	append_plain_string(event_buffer, key, &text);
 	return end + 1;
 }
 
 /* Takes a key and its colon as json_key_at() does. Keys mostly come in the same order, so the one
  * that followed `*id` last time is tried first. */
 ALWAYS_INLINE const char *take_key(struct json_scanner *scanner, const char *at,
-				   struct batch *batch, struct json_string *key, uint32_t *id)
+				   struct event_buffer *event_buffer, struct json_string *key,
+				   uint32_t *id)
 {
-	struct catalog *catalog = batch->catalog;
+	struct catalog *catalog = event_buffer->catalog;
 	struct recent_text *guess = &catalog->next_keys[*id % CATALOG_NEXT_KEYS];
 
 	*key = (struct json_string){ { at + 1, guess->len }, false };
@@ -122,7 +129,7 @@ ALWAYS_INLINE const char *take_key(struct json_scanner *scanner, const char *at,
 	}
 	if (!(at = json_key_at(scanner, at, key)))
 		return NULL;
-	*id = json_text_id(batch, *key);
+	*id = json_text_id(event_buffer, *key);
 	if (!key->encoded && catalog_guess(catalog, key->raw)->id == *id)
 		*guess = *catalog_guess(catalog, key->raw);
 	return at;
@@ -174,27 +181,30 @@ struct object {
 
 /* For the value at `scanner`. It looks ahead, since a value that has been read may be in the
  * catalog: {"value": "a=1", "name": "Cookie"}. */
-static __attribute__((noinline)) arg_path settle(struct json_scanner scanner, struct batch *batch,
+static __attribute__((noinline)) arg_path settle(struct json_scanner scanner,
+						 struct event_buffer *event_buffer,
 						 struct object *object, uint32_t key,
 						 arg_path place)
 {
-	struct redactor *redactor = batch->catalog->redactor;
-	struct str text = *scanner.at == '"' ? take_text(&scanner, &batch->scratch) : STR("");
+	struct redactor *redactor = event_buffer->catalog->redactor;
+	struct str text =
+		*scanner.at == '"' ? take_text(&scanner, &event_buffer->scratch) : STR("");
 
 	if (object->clues == REDACTOR_CLUES_UNKNOWN && !scanner.error) {
 		scanner.at = object->first_key;
 		object->clues = gather_clues(&scanner, redactor);
 	}
 	/* What is cut off may hold the name. */
-	return scanner.error ? ARG_PATH_SECRET
-			     : redactor_settle(redactor, place, catalog_text(batch->catalog, key),
-					       text, object->clues);
+	return scanner.error
+		       ? ARG_PATH_SECRET
+		       : redactor_settle(redactor, place, catalog_text(event_buffer->catalog, key),
+					 text, object->clues);
 }
 
-static void read_members(struct json_scanner *scanner, struct batch *batch, arg_path place,
-			 uint32_t id)
+static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
+			 arg_path place, uint32_t id)
 {
-	struct catalog *catalog = batch->catalog;
+	struct catalog *catalog = event_buffer->catalog;
 
 	if (!json_enter(scanner, '{', '}'))
 		return;
@@ -204,50 +214,52 @@ static void read_members(struct json_scanner *scanner, struct batch *batch, arg_
 	for (const char *at = scanner->at; at;) {
 		struct json_string key;
 
-		if (!(at = take_key(scanner, at, batch, &key, &id)))
+		if (!(at = take_key(scanner, at, event_buffer, &key, &id)))
 			return;
 
 		arg_path inner = catalog_redact_key(catalog, place, id);
 		const char *end = likely(inner < ARG_PATH_UNSURE && *at != '{')
-					  ? read_plain_value(at, batch, id)
+					  ? read_plain_value(at, event_buffer, id)
 					  : NULL;
 
 		if (!end) {
 			scanner->at = at;
 			if (unlikely(arg_path_is_unsure(inner)))
-				inner = settle(*scanner, batch, &object, id, inner);
-			read_value(scanner, batch, id, inner);
+				inner = settle(*scanner, event_buffer, &object, id, inner);
+			read_value(scanner, event_buffer, id, inner);
 			end = scanner->at;
 		}
 		at = json_continue_at(scanner, end, '}');
 	}
 }
 
-void json_read_args(struct json_scanner *scanner, struct batch *batch)
+void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer)
 {
 	if (likely(json_peek(scanner) == '{')) {
-		read_members(scanner, batch, ARG_PATH_TOP, 0);
+		read_members(scanner, event_buffer, ARG_PATH_TOP, 0);
 		return;
 	}
 
-	size_t start = batch->events.len;
+	size_t start = event_buffer->events.len;
 
-	read_value(scanner, batch, catalog_add_own_text(batch->catalog, STR("args")), ARG_PATH_TOP);
+	read_value(scanner, event_buffer, catalog_add_own_text(event_buffer->catalog, STR("args")),
+		   ARG_PATH_TOP);
 
-	const char *at = batch->events.data + start;
+	const char *at = event_buffer->events.data + start;
 	struct arg arg = arg_take_whole(NULL, &at);
 
 	if (arg.type == ARG_NULL || (arg.type == ARG_ARRAY && !arg.text.len))
-		batch->events.len = start;
+		event_buffer->events.len = start;
 }
 
-void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer *args)
+void json_read_args_from(struct buffer *json, struct event_buffer *event_buffer,
+			 struct buffer *args)
 {
 	struct json_scanner scanner = json_scan_buffer(json);
-	size_t start = batch->events.len;
+	size_t start = event_buffer->events.len;
 
-	json_read_args(&scanner, batch);
+	json_read_args(&scanner, event_buffer);
 	if (!scanner.error)
-		buffer_append_str(args, str_after(buffer_str(&batch->events), start));
-	batch->events.len = start;
+		buffer_append_str(args, str_after(buffer_str(&event_buffer->events), start));
+	event_buffer->events.len = start;
 }

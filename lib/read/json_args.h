@@ -2,19 +2,21 @@
 #pragma once
 
 #include "lib/json/scanner.h"
-#include "lib/model/batch.h"
+#include "lib/model/event_buffer.h"
 
-/* Takes one value and appends it to the batch's events as args: an object's members as they
+/* Takes one value and appends it to the event buffer's events as args: an object's members as they
  * are, anything else that is not empty under the key "args". */
-void json_read_args(struct json_scanner *scanner, struct batch *batch);
+void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer);
 /* The same, but appends them to `args`: for a reader of another format, which spells out an object
  * so that secrets are redacted in one place. `json` gets padded. */
-void json_read_args_from(struct buffer *json, struct batch *batch, struct buffer *args);
+void json_read_args_from(struct buffer *json, struct event_buffer *event_buffer,
+			 struct buffer *args);
 
 /* The catalog's number for a string that the scanner has taken. */
-ALWAYS_INLINE uint32_t json_text_id(struct batch *batch, struct json_string string)
+ALWAYS_INLINE uint32_t json_text_id(struct event_buffer *event_buffer, struct json_string string)
 {
 	return likely(!string.encoded)
-		       ? catalog_add_padded_text(batch->catalog, string.raw)
-		       : catalog_add_text(batch->catalog, json_text(string, &batch->scratch));
+		       ? catalog_add_padded_text(event_buffer->catalog, string.raw)
+		       : catalog_add_text(event_buffer->catalog,
+					  json_text(string, &event_buffer->scratch));
 }

@@ -189,7 +189,7 @@ static void put(struct recording *recording, int64_t track, struct event event)
 	recording->args.len = 0;
 	if (recording->json.len) {
 		buffer_append_str(&recording->json, STR("}"));
-		json_read_args_from(&recording->json, recording->origin->context->batch,
+		json_read_args_from(&recording->json, recording->origin->context->event_buffer,
 				    &recording->args);
 		recording->json.len = 0;
 	}

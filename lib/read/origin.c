@@ -79,7 +79,7 @@ void origin_begin_chunk(struct origin *origin)
 	struct catalog *catalog = origin_catalog(origin);
 
 	catalog->texts_before = catalog_count(catalog, TABLE_TEXTS);
-	origin->batch_len_before = origin->context->batch->events.len;
+	origin->event_buffer_len_before = origin->context->event_buffer->events.len;
 	if (origin->replaying) {
 		origin->real_counts = origin->counts;
 		origin->counts = &origin->context->replayed_counts;
@@ -114,11 +114,11 @@ void origin_end_chunk(struct origin *origin)
 	origin->counts->reasons[REASON_NAME_SHORTENED] += origin_catalog(origin)->shortened_count;
 	origin_catalog(origin)->shortened_count = 0;
 	if (origin->replaying) {
-		origin->context->batch->events.len = origin->batch_len_before;
+		origin->context->event_buffer->events.len = origin->event_buffer_len_before;
 		origin->counts = origin->real_counts;
 	} else if (origin->context->live) {
 		origin->counts->bytes +=
-			origin->context->batch->events.len - origin->batch_len_before;
+			origin->context->event_buffer->events.len - origin->event_buffer_len_before;
 	}
 }
 
@@ -338,7 +338,8 @@ void origin_reject(struct origin *origin, enum reason reason, struct position po
 static struct event *append(struct origin *origin, const struct event *header, struct str args,
 			    const struct event_extras *extras)
 {
-	struct event *event = event_append(&origin->context->batch->events, header, args, extras);
+	struct event *event =
+		event_append(&origin->context->event_buffer->events, header, args, extras);
 
 	event->source = origin->source_text;
 	return event;
@@ -360,7 +361,7 @@ void origin_accept(struct origin *origin, struct event header, struct str args,
 	}
 	origin_count_received(origin);
 	append(origin, &header, args, extras)->count = 1;
-	batch_drain_if_full(origin->context->batch);
+	event_buffer_flush_if_full(origin->context->event_buffer);
 }
 
 void origin_skip(struct origin *origin)

@@ -5,12 +5,12 @@
  * are the same for every format. */
 #pragma once
 
-#include "lib/model/batch.h"
 #include "lib/model/counts.h"
+#include "lib/model/event_buffer.h"
 
-/* What all streams that feed one batch share. The owner sets the first group. */
+/* What all streams that feed one event buffer share. The owner sets the first group. */
 struct read_context {
-	struct batch *batch;
+	struct event_buffer *event_buffer;
 	size_t max_event_bytes;
 	size_t max_table_bytes; /* for what all readers together remember */
 	size_t max_symbol_bytes;
@@ -86,7 +86,7 @@ struct origin {
 	uint64_t slot;
 	uint32_t unmarked_losses[REASON_REJECTED_COUNT];
 	/* From the start of the chunk, to put back after replaying it. */
-	size_t batch_len_before;
+	size_t event_buffer_len_before;
 	struct counts *real_counts;
 };
 
@@ -106,13 +106,13 @@ void origin_claim_log(struct origin *origin, uint64_t inode);
 /* Call before naming a process. A different name from the start shows a different sender. */
 void origin_see_process_name(struct origin *origin, struct identity pid, struct str name);
 
-/* Counts one received event that will not reach the batch. */
+/* Counts one received event that will not reach the event buffer. */
 void origin_reject(struct origin *origin, enum reason reason, struct position position,
 		   const char *cause);
 /* Appends an event, with its source filled in. It counts nothing. */
 void origin_emit(struct origin *origin, struct event header, struct str args,
 		 const struct event_extras *extras);
-/* For a document: counts an event as received, appends it, and drains a full batch. */
+/* For a document: counts an event as received, appends it, and drains a full event buffer. */
 void origin_accept(struct origin *origin, struct event header, struct str args,
 		   const struct event_extras *extras);
 void origin_emit_unit(struct origin *origin, uint32_t thread, enum sample_unit unit);
@@ -134,7 +134,7 @@ void origin_announce_process(struct origin *origin);
 
 static inline struct catalog *origin_catalog(const struct origin *origin)
 {
-	return origin->context->batch->catalog;
+	return origin->context->event_buffer->catalog;
 }
 
 static inline struct identity identity_of_number(int64_t number)

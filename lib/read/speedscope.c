@@ -170,8 +170,8 @@ static void read_event(struct speedscope_file *file, struct json_scanner *scanne
 			else if (str_is(key.raw, "frame"))
 				frame = frame_numbered(file, json_take_integer(scanner, -1));
 			else if (str_is(key.raw, "type"))
-				type = json_take_text(scanner,
-						      &file->origin->context->batch->scratch);
+				type = json_take_text(
+					scanner, &file->origin->context->event_buffer->scratch);
 			else
 				json_skip(scanner);
 		}

@@ -2,7 +2,7 @@
  *
  *	000042.segment	the blocks of segment 42
  *	000042.carry	what the segments before it hand on: names, open begins, counters
- *	000042.outbox	its events as parcels, until the broker has them
+ *	000042.outbox	its events as batches, until the broker has them
  *	000042.faults	a byte for each time that finishing it crashed
  *	HASH.code	the code map of a log whose earlier lines are punched out
  *	HASH.incidents	what a trigger has seen and has yet to write

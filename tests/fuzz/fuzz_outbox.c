@@ -1,4 +1,4 @@
-/* A stream, through a host. A collector refuses a whole parcel for one event that it thinks no
+/* A stream, through a host. A collector refuses a whole batch for one event that it thinks no
  * reader could have made, so it must accept all that a host does make.
  *
  * The input is as for a reader's target, and its first two bytes say where a segment ends. */
@@ -21,45 +21,45 @@ static void checkpoint(struct event_consumer *consumer, const struct event *even
 		      event->size);
 }
 
-static void check_parcels(const char *path)
+static void check_batches(const char *path)
 {
-	struct parcel parcel = { 0 };
+	struct batch batch = { 0 };
 	struct block_file file;
 	struct block block;
 
 	block_file_open(&file, path, NULL);
-	for (uint64_t count = 0; block_file_next(&file, &block); count += parcel.header.count)
-		REQUIRE(parcel_open(&parcel, block.marks) == 0 && parcel.header.first == count);
+	for (uint64_t count = 0; block_file_next(&file, &block); count += batch.header.count)
+		REQUIRE(batch_open(&batch, block.marks) == 0 && batch.header.first == count);
 	REQUIRE(!file.damaged && block_file_close(&file) == 0);
-	parcel_free(&parcel);
+	batch_free(&batch);
 }
 
-static void forward(struct batch *batch, struct carried *carried)
+static void forward(struct event_buffer *event_buffer, struct carried *carried)
 {
 	struct memory_file outbox = memory_file(STR(""));
 	struct outbox_sink sink = { .host.name = "fuzz" };
 	struct export_file file = { .format = &outbox_format, .fd = outbox.fd, .sink = &sink };
 	struct export_route route = { .files = &file, .file_count = 1, .needs_ends = true };
 	struct source_counts source_counts = { 0 };
-	struct export_options options = { .catalog = batch->catalog,
+	struct export_options options = { .catalog = event_buffer->catalog,
 					  .source_counts = &source_counts,
 					  .memory_bytes = SORTER_MIN_BYTES,
 					  .scratch_dir = scratch_dir() };
 	struct timeline *timeline =
-		timeline_new(&(struct timeline_options){ .catalog = batch->catalog,
+		timeline_new(&(struct timeline_options){ .catalog = event_buffer->catalog,
 							 .source_counts = &source_counts,
 							 .memory_bytes = SORTER_MIN_BYTES,
 							 .scratch_dir = scratch_dir(),
 							 .now_ns = SINK_NOW_NS,
 							 .checkpoint_out = &carried->consumer });
 
-	timeline_add(timeline, buffer_str(&batch->events));
+	timeline_add(timeline, buffer_str(&event_buffer->events));
 	EACH_EVENT(event, buffer_str(&carried->events))
 		timeline_add_carried(timeline, event);
-	batch->events.len = carried->events.len = 0;
+	event_buffer->events.len = carried->events.len = 0;
 	REQUIRE(timeline_close(timeline) == 0);
 	REQUIRE(export_timeline(timeline, &route, 1, &options) == 0 && !route.error);
-	check_parcels(outbox.path);
+	check_batches(outbox.path);
 	buffer_free(&route.to_save);
 	timeline_free(timeline);
 	source_counts_free(&source_counts);
@@ -84,8 +84,8 @@ void fuzz(struct str input)
 	struct carried carried = { .consumer.put = checkpoint };
 	struct counts counts = { 0 };
 	struct catalog catalog;
-	struct batch batch = { .catalog = &catalog };
-	struct read_context context = { .batch = &batch,
+	struct event_buffer event_buffer = { .catalog = &catalog };
+	struct read_context context = { .event_buffer = &event_buffer,
 					.max_event_bytes = 4 * MiB,
 					.max_table_bytes = 12 * MiB,
 					.live = true,
@@ -102,14 +102,14 @@ void fuzz(struct str input)
 	catalog.max_text_bytes = 16;
 	origin_open(&stream.origin, "sender");
 	if (!feed(&stream, first)) {
-		forward(&batch, &carried);
+		forward(&event_buffer, &carried);
 		feed(&stream, str_after(input, first.len));
 	}
 	stream_finish(&stream);
 	stream_close(&stream);
-	forward(&batch, &carried);
+	forward(&event_buffer, &carried);
 	buffer_free(&carried.events);
 	read_context_free(&context);
-	batch_free(&batch);
+	event_buffer_free(&event_buffer);
 	catalog_free(&catalog);
 }

@@ -16,7 +16,7 @@ static struct merge merge_of(const char *earlier, const char *later)
 		"{\"ph\":\"B\",\"ts\":1,\"args\":%s}{\"ph\":\"E\",\"ts\":2,\"args\":%s}", earlier,
 		later);
 	struct merge merge = { .feed = feed_of(str_of(json)) };
-	const char *events = merge.feed->batch.events.data;
+	const char *events = merge.feed->event_buffer.events.data;
 
 	assert_text(buffer_str(&merge.feed->reports), STR(""));
 	merge.earlier = event_args((const struct event *)events);

@@ -24,7 +24,7 @@ static void spool_events(struct series *series, uint64_t number)
 {
 	struct feed *feed = feed_of(buffer_str(&series->json));
 	struct block block = { .arrival_ns = series->arrival_ns,
-			       .events = buffer_str(&feed->batch.events) };
+			       .events = buffer_str(&feed->event_buffer.events) };
 	struct block_chain chain = { 0 };
 	struct buffer content = { 0 };
 	char *path = store_path(scratch_dir(), number, STORE_SEGMENT);

@@ -236,7 +236,7 @@ static void an_event_has_the_times_that_fixed_point_gives(void **state)
 		sprintf(line, "{\"ph\":\"X\",\"name\":\"a\",\"ts\":%s,\"dur\":%s}\n", ts, dur);
 
 		struct feed *feed = feed_of(str_of(line));
-		struct str events = buffer_str(&feed->batch.events);
+		struct str events = buffer_str(&feed->event_buffer.events);
 		__int128 start = billionths_of_ns(ts), end = start + billionths_of_ns(dur);
 		unsigned right = 0;
 

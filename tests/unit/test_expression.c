@@ -16,7 +16,7 @@ static void assert_verdicts(const char *json, uint16_t flags, const struct verdi
 			    size_t count)
 {
 	struct feed *feed = feed_of(str_of(json));
-	struct event *event = (struct event *)feed->batch.events.data;
+	struct event *event = (struct event *)feed->event_buffer.events.data;
 	struct evaluation shared = { .catalog = &feed->catalog };
 
 	assert_text(buffer_str(&feed->reports), STR(""));

@@ -29,7 +29,7 @@ static void assert_args(struct redaction *redaction, const char *const cases[][2
 		buffer_format(&expected, "%s\n", cases[i][1]);
 	}
 	feed_finish(feed, buffer_str(&json));
-	EACH_EVENT(event, buffer_str(&feed->batch.events)) {
+	EACH_EVENT(event, buffer_str(&feed->event_buffer.events)) {
 		dump_args(&actual, &feed->catalog, event_args(event));
 		buffer_format(&actual, "\n");
 	}

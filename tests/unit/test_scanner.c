@@ -20,7 +20,7 @@ struct reading {
 	struct json_scanner scanner;
 	bool accepted;
 	struct catalog catalog;
-	struct batch batch;
+	struct event_buffer event_buffer;
 };
 
 /* The copy has no more padding than is promised, and that is of a kind to mislead. */
@@ -33,9 +33,9 @@ static void read_text(struct reading *reading, struct str text)
 	memset(copy + text.len + 1, "\"1}"[text.len % 3], JSON_PADDING_BYTES);
 	*reading = (struct reading){ .text = copy,
 				     .scanner = skipper,
-				     .batch.catalog = &reading->catalog };
+				     .event_buffer.catalog = &reading->catalog };
 	catalog_init(&reading->catalog);
-	json_read_args(&reading->scanner, &reading->batch);
+	json_read_args(&reading->scanner, &reading->event_buffer);
 
 	json_skip(&skipper);
 	assert_int_equal(skipper.error, reading->scanner.error);
@@ -47,7 +47,7 @@ static void read_text(struct reading *reading, struct str text)
 
 static void reading_free(struct reading *reading)
 {
-	batch_free(&reading->batch);
+	event_buffer_free(&reading->event_buffer);
 	catalog_free(&reading->catalog);
 	free(reading->text);
 }
@@ -188,7 +188,7 @@ static bool compare_with_json_c(struct str text)
 		json_object *ours =
 			tree_of(&reading.catalog,
 				(struct arg){ .type = ARG_OBJECT,
-					      .text = buffer_str(&reading.batch.events) });
+					      .text = buffer_str(&reading.event_buffer.events) });
 		struct str actual = str_of(json_object_to_json_string(ours));
 		struct str expected = str_of(json_object_to_json_string(reference));
 
@@ -280,7 +280,7 @@ static void what_json_c_reads_loosely_is_read_exactly(void **state)
 
 		read_value(&reading, cases[i].value);
 		assert_true(reading.accepted);
-		dump_args(&dump, &reading.catalog, buffer_str(&reading.batch.events));
+		dump_args(&dump, &reading.catalog, buffer_str(&reading.event_buffer.events));
 		assert_text(buffer_str(&dump), cases[i].args);
 		buffer_free(&dump);
 		reading_free(&reading);

@@ -41,7 +41,7 @@ static struct spool random_spool(unsigned events_per_block)
 
 		random_lines(&json, i == 2 ? 0 : events_per_block);
 		buffer_append_str(&json, i == 3 ? STR(SAMPLE) : STR(""));
-		feed->batch.events.len = 0;
+		feed->event_buffer.events.len = 0;
 		feed_bytes(feed, buffer_str(&json));
 		mark_append(&marks, STR("offset"), str_of(value));
 		mark_append(&marks, STR("empty"), STR(""));
@@ -49,7 +49,7 @@ static struct spool random_spool(unsigned events_per_block)
 
 		struct block block = { .arrival_ns = random_signed(),
 				       .marks = buffer_str(&marks),
-				       .events = buffer_str(&feed->batch.events) };
+				       .events = buffer_str(&feed->event_buffer.events) };
 
 		block_make_head(&spool.bytes, &chain, &feed->catalog, block);
 		buffer_append_str(&spool.bytes, block.events);

@@ -30,7 +30,7 @@ ALWAYS_INLINE bool emit(struct chrome *chrome, const struct chrome_fields *field
 
 	if (unlikely(verdict.outcome != CHROME_DONE))
 		deferred_settle(&chrome->deferred, verdict, text, position_of(chrome, start));
-	batch_drain_if_full(chrome->tables.origin->context->batch);
+	event_buffer_flush_if_full(chrome->tables.origin->context->event_buffer);
 	return verdict.outcome != CHROME_REJECTED;
 }
 
@@ -42,9 +42,9 @@ static bool emit_copy(struct chrome *chrome, struct buffer *json, const char *st
 	struct chrome_fields fields;
 
 	chrome_fields_forget(&fields);
-	chrome_scan_fields(&scanner, origin->context->batch, &fields);
+	chrome_scan_fields(&scanner, origin->context->event_buffer, &fields);
 	if (scanner.error || fields.is_document) {
-		origin->context->batch->events.len = fields.event_offset;
+		origin->context->event_buffer->events.len = fields.event_offset;
 		reject(chrome, scanner.error ? REASON_BAD_JSON : REASON_NOT_AN_EVENT,
 		       position_of(chrome, start),
 		       scanner.error ? json_error_text(scanner.error) : "this object is no event");
@@ -77,7 +77,8 @@ static const char *read_odd_object(struct chrome *chrome, const char *start,
 			  (scanner.line_breaks && chrome_find_cut(chrome, start, scanner.at - 1));
 
 	if (is_document || is_damaged || is_flawed || (!fields->present && !fields->problem))
-		origin->context->batch->events.len = fields->event_offset; /* `{}` is filler */
+		origin->context->event_buffer->events.len =
+			fields->event_offset; /* `{}` is filler */
 	else if (emit(chrome, fields, text, start) && scanner.saw_bad_utf8)
 		origin->counts->reasons[REASON_BAD_UTF8]++;
 	if (is_flawed && !is_document && !is_damaged) {
@@ -106,13 +107,13 @@ static const char *read_odd_object(struct chrome *chrome, const char *start,
 static const char *read_events(struct chrome *chrome, const char *start, bool *waits)
 {
 	struct read_context *context = chrome->tables.origin->context;
-	struct batch *batch = context->batch;
+	struct event_buffer *event_buffer = context->event_buffer;
 	size_t max_usual_bytes = MIN(context->max_event_bytes, DOCUMENT_PREAMBLE_BYTES);
 	struct json_scanner scanner = json_scan(start, str_end(chrome->text));
 	struct chrome_fields fields;
 
 	for (chrome_fields_forget(&fields);; start = scanner.at) {
-		chrome_scan_fields(&scanner, batch, &fields);
+		chrome_scan_fields(&scanner, event_buffer, &fields);
 
 		struct str text = str_between(start, scanner.at);
 

@@ -9,7 +9,7 @@
 
 static uint32_t series_name(struct making making, uint32_t key)
 {
-	struct buffer *name = &making.batch->scratch;
+	struct buffer *name = &making.event_buffer->scratch;
 
 	name->len = 0;
 	if (has(making, FIELD_NAME))
@@ -19,8 +19,8 @@ static uint32_t series_name(struct making making, uint32_t key)
 		json_append_text(name, making.fields->scalars[FIELD_ID].text);
 	}
 	buffer_append_str(name, name->len ? STR(" ") : STR(""));
-	buffer_append_str(name, catalog_text(making.batch->catalog, key));
-	return catalog_add_text(making.batch->catalog, buffer_str(name));
+	buffer_append_str(name, catalog_text(making.event_buffer->catalog, key));
+	return catalog_add_text(making.event_buffer->catalog, buffer_str(name));
 }
 
 static bool to_counter_value(struct arg arg, double *value)
@@ -63,8 +63,8 @@ static COLD struct arg unredact_count(struct making making, struct sent_series *
 	struct json_scanner *scanner = &sent->scanner;
 	struct json_number number = { 0 };
 	struct json_string key;
-	struct redactor *redactor = making.batch->catalog->redactor;
-	struct str name = catalog_text(making.batch->catalog, arg.key);
+	struct redactor *redactor = making.event_buffer->catalog->redactor;
+	struct str name = catalog_text(making.event_buffer->catalog, arg.key);
 
 	if (!names_a_count(name) || !redactor || redactor->is_listed(redactor, name))
 		return arg;
@@ -90,7 +90,7 @@ static struct chrome_verdict judge_valueless_counter(struct making making, struc
 	     has_others = !args.len && !has(making, FIELD_ARGS) && has(making, FIELD_UNKNOWN);
 
 	for (const char *at = args.data; at < str_end(args);) {
-		struct arg arg = arg_take_whole(making.batch->catalog, &at);
+		struct arg arg = arg_take_whole(making.event_buffer->catalog, &at);
 
 		if (arg.type == ARG_NUMBER ||
 		    (arg.type == ARG_STRING && json_names_non_finite(arg.text)))
@@ -114,7 +114,7 @@ struct chrome_verdict chrome_emit_counters(struct making making, struct event he
 	size_t index = 0;
 
 	for (const char *at = args.data; at < str_end(args); index++) {
-		struct arg arg = arg_take_whole(making.batch->catalog, &at);
+		struct arg arg = arg_take_whole(making.event_buffer->catalog, &at);
 		double value;
 
 		if (unlikely(is_redacted(arg))) {

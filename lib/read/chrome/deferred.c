@@ -14,15 +14,15 @@
 static void replay(struct deferred *deferred, struct str text, struct position position,
 		   bool is_sample)
 {
-	struct batch *batch = deferred->tables->origin->context->batch;
+	struct event_buffer *event_buffer = deferred->tables->origin->context->event_buffer;
 	struct json_scanner scanner = json_scan(text.data, str_end(text));
 	struct chrome_fields fields;
 
 	chrome_fields_forget(&fields);
-	chrome_scan_fields(&scanner, batch, &fields);
+	chrome_scan_fields(&scanner, event_buffer, &fields);
 	deferred_settle(deferred, chrome_emit(deferred->tables, &fields, is_sample), text,
 			position);
-	batch_drain_if_full(batch);
+	event_buffer_flush_if_full(event_buffer);
 }
 
 static void replay_event(void *deferred, struct str text, struct position position)

@@ -175,13 +175,13 @@ static void emit_own_flow(struct making making, struct event header)
 /* For an id that means something to the trace's reader, and would not be written otherwise. */
 static void append_id_arg(struct making making, struct str key)
 {
-	struct catalog *catalog = making.batch->catalog;
+	struct catalog *catalog = making.event_buffer->catalog;
 	struct arg arg = { .type = ARG_STRING, .key = catalog_add_own_text(catalog, key) };
 
 	arg.text = catalog_redact_key(catalog, ARG_PATH_TOP, arg.key) == ARG_PATH_SECRET
 			   ? STR(REDACTED_TEXT)
 			   : catalog_redact_text(catalog, text_of(making, FIELD_ID));
-	arg_append(&making.batch->events, arg);
+	arg_append(&making.event_buffer->events, arg);
 }
 
 static uint16_t instant_scope(char scope)
@@ -192,7 +192,7 @@ static uint16_t instant_scope(char scope)
 /* Starts the header, before the args that are in place. */
 ALWAYS_INLINE struct event *begin_event(struct making making, enum event_kind kind)
 {
-	struct buffer *events = &making.batch->events;
+	struct buffer *events = &making.event_buffer->events;
 	char *end = buffer_room(events, EVENT_MAX_EXTRAS_BYTES);
 	struct event *event = (struct event *)(events->data + making.fields->event_offset);
 
@@ -285,7 +285,7 @@ ALWAYS_INLINE struct chrome_verdict complete(struct making making, struct event 
 	event->category = text_id_of(making, FIELD_CAT);
 	if (likely(event->kind < EVENT_COUNTER)) {
 		event->name = text_id_of(making, FIELD_NAME);
-		making.batch->events.len = making.fields->event_offset + event->size;
+		making.event_buffer->events.len = making.fields->event_offset + event->size;
 		if (unlikely(has(making, FIELD_BIND_ID)))
 			emit_own_flow(making, *event);
 		else if (unlikely(tables->pieces.file_id) && event->kind != EVENT_INSTANT &&
@@ -386,12 +386,12 @@ struct chrome_verdict chrome_emit(struct chrome_tables *tables, const struct chr
 				  bool is_sample)
 {
 	struct origin *origin = tables->origin;
-	struct making making = { origin, origin->context->batch, fields, fields->present };
+	struct making making = { origin, origin->context->event_buffer, fields, fields->present };
 	struct chrome_verdict verdict = emit(making, tables, is_sample);
 
 	if (likely(verdict.outcome == CHROME_DONE))
 		origin_count_received(origin);
 	else
-		making.batch->events.len = fields->event_offset;
+		making.event_buffer->events.len = fields->event_offset;
 	return verdict;
 }

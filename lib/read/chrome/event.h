@@ -32,7 +32,7 @@ struct chrome_verdict {
 	const char *cause;
 };
 
-/* Completes the event that chrome_scan_fields() began in the batch, or takes it out again.
+/* Completes the event that chrome_scan_fields() began in the event buffer, or takes it out again.
  * An item of a document's "samples" `is_sample`, whatever its fields. Only a done one
  * is counted. */
 struct chrome_verdict chrome_emit(struct chrome_tables *tables, const struct chrome_fields *fields,

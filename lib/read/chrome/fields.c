@@ -153,42 +153,43 @@ static void take_stack(struct json_scanner *scanner, struct chrome_fields *field
 	fields->stacks_json[field - FIELD_STACK] = str_between(start, scanner->at);
 }
 
-static const char *read_new_args(struct json_scanner *scanner, const char *at, struct batch *batch,
-				 struct recent_args *recent)
+static const char *read_new_args(struct json_scanner *scanner, const char *at,
+				 struct event_buffer *event_buffer, struct recent_args *recent)
 {
-	size_t start = batch->events.len;
-	uint32_t unshared_count = batch->catalog->unshared_count;
+	size_t start = event_buffer->events.len;
+	uint32_t unshared_count = event_buffer->catalog->unshared_count;
 
 	scanner->at = at;
-	json_read_args(scanner, batch);
+	json_read_args(scanner, event_buffer);
 	/* A string has to be seen again to become shared, and the scanner counts what is odd. */
-	if (unshared_count == batch->catalog->unshared_count && *at == '{' && !scanner->error &&
-	    !scanner->line_breaks && !scanner->saw_bad_utf8)
-		recent_args_note(recent, str_between(at, scanner->at), &batch->events, start);
+	if (unshared_count == event_buffer->catalog->unshared_count && *at == '{' &&
+	    !scanner->error && !scanner->line_breaks && !scanner->saw_bad_utf8)
+		recent_args_note(recent, str_between(at, scanner->at), &event_buffer->events,
+				 start);
 	return scanner->at;
 }
 
 ALWAYS_INLINE const char *take_args(struct json_scanner *scanner, const char *at,
-				    struct batch *batch, struct chrome_fields *fields)
+				    struct event_buffer *event_buffer, struct chrome_fields *fields)
 {
 	const char *end = at + 2;
 
-	batch->events.len = fields->event_offset + sizeof(struct event);
+	event_buffer->events.len = fields->event_offset + sizeof(struct event);
 	if (memcmp(at, "{}", 2) != 0 &&
 	    !(end = recent_args_take(&fields->recent_args, str_between(at, scanner->end),
-				     &batch->events)))
-		end = read_new_args(scanner, at, batch, &fields->recent_args);
+				     &event_buffer->events)))
+		end = read_new_args(scanner, at, event_buffer, &fields->recent_args);
 	fields->args_json = str_between(at, end);
 	return end;
 }
 
 /* Returns false if the object turns out to be a document. */
-static bool take_any_member(struct json_scanner *scanner, struct batch *batch,
+static bool take_any_member(struct json_scanner *scanner, struct event_buffer *event_buffer,
 			    struct chrome_fields *fields)
 {
 	struct json_string key;
 	enum chrome_field field = json_key(scanner, &key)
-					  ? field_named(json_text(key, &batch->scratch))
+					  ? field_named(json_text(key, &event_buffer->scratch))
 					  : FIELD_UNKNOWN;
 
 	if (field >= FIELD_TRACE_EVENTS && field < FIELD_UNKNOWN) {
@@ -208,7 +209,7 @@ static bool take_any_member(struct json_scanner *scanner, struct batch *batch,
 		take_stack(scanner, fields, field);
 	} else if (field == FIELD_ARGS) {
 		fields->present |= 1u << field;
-		scanner->at = take_args(scanner, scanner->at, batch, fields);
+		scanner->at = take_args(scanner, scanner->at, event_buffer, fields);
 	} else if (!fields->is_document) {
 		fields->present |= 1u << field;
 		json_skip(scanner);
@@ -361,8 +362,9 @@ ALWAYS_INLINE const char *value_of(const char *at, const char *key, bool spaced)
 /* Constant comparisons beat a table here: once the CPU has learnt a producer's order of keys, it
  * knows where each value starts without waiting. */
 ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const char *at,
-					    struct batch *batch, struct chrome_fields *fields,
-					    unsigned *present, bool spaced)
+					    struct event_buffer *event_buffer,
+					    struct chrome_fields *fields, unsigned *present,
+					    bool spaced)
 {
 	if (at[1] == 't') {
 		TAKE_IF_NEXT("ts", FIELD_TS, take_ts)
@@ -376,7 +378,7 @@ ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const 
 		TAKE_IF_NEXT("s", FIELD_S, take_letter)
 	} else if (IS_KEY(at, "args")) {
 		*present |= 1u << FIELD_ARGS;
-		return take_args(scanner, value_of(at, "args", spaced), batch, fields);
+		return take_args(scanner, value_of(at, "args", spaced), event_buffer, fields);
 	} else {
 		TAKE_IF_NEXT("cat", FIELD_CAT, take_text)
 		TAKE_IF_NEXT("dur", FIELD_DUR, take_time)
@@ -387,16 +389,18 @@ ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const 
 }
 
 /* From the member at `at` on, if there is one. */
-static void take_other_members(struct json_scanner *scanner, const char *at, struct batch *batch,
-			       struct chrome_fields *fields, unsigned present)
+static void take_other_members(struct json_scanner *scanner, const char *at,
+			       struct event_buffer *event_buffer, struct chrome_fields *fields,
+			       unsigned present)
 {
 	for (at = at ? json_past_space(scanner, at) : NULL; at;) {
-		const char *end = take_usual_member(scanner, at, batch, fields, &present, true);
+		const char *end =
+			take_usual_member(scanner, at, event_buffer, fields, &present, true);
 
 		if (unlikely(!end)) {
 			fields->present = present;
 			scanner->at = at;
-			if (!take_any_member(scanner, batch, fields))
+			if (!take_any_member(scanner, event_buffer, fields))
 				return;
 			present = fields->present;
 			end = scanner->at;
@@ -415,7 +419,7 @@ void chrome_fields_forget(struct chrome_fields *fields)
 	fields->recent_args.filled = 0;
 }
 
-void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
+void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event_buffer,
 			struct chrome_fields *fields)
 {
 	const char *at = scanner->at + 1;
@@ -424,18 +428,19 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 	fields->id_scope = 0;
 	fields->is_document = false;
 	fields->problem = NULL;
-	fields->event_offset = batch->events.len;
-	buffer_room(&batch->events, sizeof(struct event));
-	batch->events.len += sizeof(struct event);
+	fields->event_offset = event_buffer->events.len;
+	buffer_room(&event_buffer->events, sizeof(struct event));
+	event_buffer->events.len += sizeof(struct event);
 	if (unlikely(*at != '"')) {
 		take_other_members(scanner, json_enter(scanner, '{', '}') ? scanner->at : NULL,
-				   batch, fields, 0);
+				   event_buffer, fields, 0);
 		return;
 	}
 	scanner->depth++;
 	/* Most producers write no spaces, and then none is looked for. */
 	for (const char *end;
-	     (end = take_usual_member(scanner, at, batch, fields, &present, false)); at = end + 1) {
+	     (end = take_usual_member(scanner, at, event_buffer, fields, &present, false));
+	     at = end + 1) {
 		if (*end != ',') {
 			at = json_continue_at(scanner, end, '}');
 			break;
@@ -443,5 +448,5 @@ void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
 	}
 	fields->present = present;
 	if (unlikely(at))
-		take_other_members(scanner, at, batch, fields, present);
+		take_other_members(scanner, at, event_buffer, fields, present);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/json/scanner.h"
-#include "lib/model/batch.h"
+#include "lib/model/event_buffer.h"
 #include "lib/read/chrome/recent_args.h"
 
 enum chrome_field {
@@ -55,7 +55,8 @@ struct chrome_fields {
 	struct chrome_scalar scalars[FIELD_TS];
 	struct fixed_point times_ns[FIELD_ARGS - FIELD_TS];
 	struct str args_json, stacks_json[2]; /* the latter from FIELD_STACK on */
-	/* Offset in the batch of room for the header. The args are already in place after it. */
+	/* Offset in the event buffer of room for the header. The args are already in place after
+	 * it. */
 	size_t event_offset;
 	/* Most events repeat the last one's ids, and all but the last four digits of its time. */
 	struct chrome_echo pid, tid, ts;
@@ -65,7 +66,7 @@ struct chrome_fields {
 /* Call whenever the text of the events scanned so far has gone, and before the first. */
 void chrome_fields_forget(struct chrome_fields *fields);
 /* The scanner is at the opening brace. */
-void chrome_scan_fields(struct json_scanner *scanner, struct batch *batch,
+void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event_buffer,
 			struct chrome_fields *fields);
 /* Takes a value. False if it is neither a string nor a number. */
 bool chrome_scan_scalar(struct json_scanner *scanner, struct chrome_scalar *scalar);

@@ -8,7 +8,7 @@
 /* What an event is made from. It is passed by value, so that it can stay in registers. */
 struct making {
 	struct origin *origin;
-	struct batch *batch;
+	struct event_buffer *event_buffer;
 	const struct chrome_fields *fields;
 	unsigned present;
 };
@@ -34,13 +34,14 @@ ALWAYS_INLINE struct str text_of(struct making making, enum chrome_field field)
 {
 	if (!has(making, field))
 		return STR("");
-	return json_text(making.fields->scalars[field].text, &making.batch->scratch);
+	return json_text(making.fields->scalars[field].text, &making.event_buffer->scratch);
 }
 
 ALWAYS_INLINE uint32_t text_id_of(struct making making, enum chrome_field field)
 {
-	return has(making, field) ? json_text_id(making.batch, making.fields->scalars[field].text)
-				  : 0;
+	return has(making, field)
+		       ? json_text_id(making.event_buffer, making.fields->scalars[field].text)
+		       : 0;
 }
 
 /* The field's one character, or NUL. */
@@ -91,12 +92,12 @@ static inline uint32_t thread_of_any(struct making making)
 	return origin_thread(making.origin, pid, identity_of(making, FIELD_TID, pid));
 }
 
-/* Takes the args out of the batch, for an event that becomes something else. */
+/* Takes the args out of the event buffer, for an event that becomes something else. */
 static inline struct str lift_args(struct making making)
 {
-	struct buffer *events = &making.batch->events, *args = &making.origin->context->args;
+	struct buffer *events = &making.event_buffer->events, *args = &making.origin->context->args;
 
-	buffer_reset(args, BATCH_FULL_BYTES);
+	buffer_reset(args, EVENT_BUFFER_FULL_BYTES);
 	buffer_append_str(args, str_after(buffer_str(events),
 					  making.fields->event_offset + sizeof(struct event)));
 	events->len = making.fields->event_offset;
@@ -105,7 +106,7 @@ static inline struct str lift_args(struct making making)
 
 static inline struct chrome_verdict skipped(struct making making)
 {
-	making.batch->events.len = making.fields->event_offset;
+	making.event_buffer->events.len = making.fields->event_offset;
 	making.origin->counts->reasons[REASON_UNSUPPORTED]++;
 	return done;
 }

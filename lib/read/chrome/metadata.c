@@ -5,14 +5,14 @@
 
 static struct arg find_arg(struct making making, struct str args, const char *key)
 {
-	return args_find(making.batch->catalog, args,
-			 catalog_add_own_text(making.batch->catalog, str_of(key)));
+	return args_find(making.event_buffer->catalog, args,
+			 catalog_add_own_text(making.event_buffer->catalog, str_of(key)));
 }
 
 /* Producers write numbers as strings, whole numbers as 2.0, and names as numbers. */
 static struct arg as_type(struct making making, struct arg arg, enum arg_type type)
 {
-	struct buffer *digits = &making.batch->scratch;
+	struct buffer *digits = &making.event_buffer->scratch;
 	struct fixed_point number;
 
 	if (type == ARG_INTEGER && (arg.type == ARG_STRING || arg.type == ARG_NUMBER) &&
@@ -37,7 +37,8 @@ static struct chrome_verdict emit_senders_loss(struct making making, struct arg 
 	struct event loss = {
 		.kind = EVENT_LOSS,
 		.count = 1,
-		.name = catalog_add_text(making.batch->catalog, STR("dropped by the sender")),
+		.name = catalog_add_text(making.event_buffer->catalog,
+					 STR("dropped by the sender")),
 		.ts_ns = making.origin->context->now_ns,
 		.number = count.integer,
 	};
@@ -116,7 +117,7 @@ struct chrome_verdict chrome_emit_metadata(struct making making, struct chrome_t
 				  .number = value.integer };
 
 	if (!value.shared && value.type == ARG_STRING)
-		property.name = catalog_add_text(making.batch->catalog, value.text);
+		property.name = catalog_add_text(making.event_buffer->catalog, value.text);
 	origin_emit(making.origin, property, STR(""), NULL);
 	origin_describe_process(making.origin);
 	return done;

@@ -75,7 +75,8 @@ void pieces_join(struct pieces *pieces, const struct event *event)
 
 	context->args.len = 0;
 	buffer_append_str(&context->args, piece.args);
-	context->batch->events.len = (size_t)((const char *)event - context->batch->events.data);
+	context->event_buffer->events.len =
+		(size_t)((const char *)event - context->event_buffer->events.data);
 	if (begins)
 		origin_emit(origin, begin, buffer_str(&context->args), &extras);
 	if (ends && !is_empty)
@@ -96,8 +97,8 @@ void pieces_flush(struct pieces *pieces)
 		uint32_t size = load_u32(pieces->late_ends.data + end - sizeof(size));
 
 		end -= sizeof(size) + size;
-		buffer_append(&pieces->origin->context->batch->events, pieces->late_ends.data + end,
-			      size);
+		buffer_append(&pieces->origin->context->event_buffer->events,
+			      pieces->late_ends.data + end, size);
 	}
 	buffer_free(&pieces->late_ends);
 }

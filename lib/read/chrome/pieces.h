@@ -12,7 +12,8 @@ struct pieces {
 	struct buffer late_ends; /* events, each followed by its size */
 };
 
-/* `event` is a slice, begin or end, and the last in the batch. If it is a piece, it is replaced. */
+/* `event` is a slice, begin or end, and the last in the event buffer. If it is a piece, it is
+ * replaced. */
 void pieces_join(struct pieces *pieces, const struct event *event);
 /* Call at the end of each file. */
 void pieces_flush(struct pieces *pieces);

@@ -20,7 +20,7 @@ bool chrome_read_stack_frame(struct chrome_tables *tables, struct json_string id
 	if (scanner->error)
 		return true;
 
-	struct call_site site = { .name = json_text(name.text, &context->batch->scratch),
+	struct call_site site = { .name = json_text(name.text, &context->event_buffer->scratch),
 				  .file = json_text(category.text, &context->args) };
 
 	return call_tree_define(tree, chrome_frame_id(id), site, CALL_WORK) &&
@@ -51,17 +51,17 @@ static bool append_callers(struct chrome_tables *tables, struct json_string id, 
 static void append_stack(struct chrome_tables *tables, const struct chrome_fields *fields,
 			 const char *key, enum chrome_field frame, enum chrome_field list)
 {
-	struct batch *batch = tables->origin->context->batch;
+	struct event_buffer *event_buffer = tables->origin->context->event_buffer;
 	struct buffer json = { 0 };
 
 	if (!(fields->present & (1u << frame | 1u << list)))
 		return;
 
-	struct str args =
-		str_after(buffer_str(&batch->events), fields->event_offset + sizeof(struct event));
-	bool is_taken =
-		args_find(batch->catalog, args, catalog_add_own_text(batch->catalog, str_of(key)))
-			.type != ARG_END;
+	struct str args = str_after(buffer_str(&event_buffer->events),
+				    fields->event_offset + sizeof(struct event));
+	bool is_taken = args_find(event_buffer->catalog, args,
+				  catalog_add_own_text(event_buffer->catalog, str_of(key)))
+				.type != ARG_END;
 
 	buffer_format(&json, "{\"%s%s\":", is_taken ? "event_" : "", key);
 	if (fields->present & 1u << list) {
@@ -75,7 +75,7 @@ static void append_stack(struct chrome_tables *tables, const struct chrome_field
 
 	struct json_scanner scanner = json_scan_buffer(&json);
 
-	json_read_args(&scanner, batch);
+	json_read_args(&scanner, event_buffer);
 	buffer_free(&json);
 }
 

@@ -133,7 +133,7 @@ static void append_stack(struct firefox_process *process, int64_t row, struct bu
 {
 	struct origin *origin = process->file->origin;
 	const struct catalog *catalog = origin_catalog(origin);
-	struct buffer *text = &origin->context->batch->scratch;
+	struct buffer *text = &origin->context->event_buffer->scratch;
 	uint32_t frames[STACK_MAX_DEPTH];
 	bool has_more;
 	size_t count = stacks_walk(&process->stacks, row, frames, &has_more);
@@ -209,7 +209,7 @@ static void read_payload(struct firefox_process *process, const char *at, uint64
 	}
 	if (json->len) {
 		buffer_append_str(json, STR("}"));
-		json_read_args_from(json, file->origin->context->batch, &file->args);
+		json_read_args_from(json, file->origin->context->event_buffer, &file->args);
 	}
 }
 

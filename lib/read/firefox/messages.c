@@ -11,7 +11,7 @@ static void complete(struct origin *origin, struct event endpoint, int64_t other
 	endpoint.kind = is_begin ? EVENT_END : EVENT_BEGIN;
 	endpoint.ts_ns = is_begin ? MAX(endpoint.ts_ns, other_ns) : MIN(endpoint.ts_ns, other_ns);
 	origin_emit(origin, endpoint, STR(""), NULL);
-	batch_drain_if_full(origin->context->batch);
+	event_buffer_flush_if_full(origin->context->event_buffer);
 }
 
 static void remember(struct messages *messages, uint64_t key, struct event endpoint)

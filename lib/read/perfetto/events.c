@@ -224,7 +224,8 @@ static void read_on_slice_track(struct perfetto_trace *trace, struct track *trac
 	header.flags = track_is_thread(track) ? 0 : EVENT_HAS_ID | EVENT_ID_LOCAL;
 	trace->args.len = 0;
 	if (trace->json.len)
-		json_read_args_from(&trace->json, trace->origin->context->batch, &trace->args);
+		json_read_args_from(&trace->json, trace->origin->context->event_buffer,
+				    &trace->args);
 	if (has_flows(event) && track_is_thread(track)) {
 		struct event owner =
 			type == PERFETTO_END ? perfetto_ending_slice(track, header) : header;

@@ -42,7 +42,7 @@ static void read_line(struct perfetto_trace *trace, struct buffer *line, bool la
 	struct json_scanner padded = json_scan_buffer(line);
 
 	chrome_reader.read(trace->chrome, str_between(padded.at, padded.end), last);
-	batch_drain_if_full(trace->origin->context->batch);
+	event_buffer_flush_if_full(trace->origin->context->event_buffer);
 }
 
 void perfetto_read_legacy(struct perfetto_trace *trace, const struct track *track,

@@ -166,7 +166,7 @@ static unsigned flags_of(const struct creation *creation)
 
 bool v8_read_code_creation(struct v8_log *log, struct str fields)
 {
-	struct buffer *text = &log->origin->context->batch->scratch;
+	struct buffer *text = &log->origin->context->event_buffer->scratch;
 	struct creation creation;
 	struct call_site site;
 

@@ -117,7 +117,7 @@ static size_t v8_read(void *state, struct str text, bool last)
 			       "a field of this v8.log record is missing or malformed");
 		lines->line++;
 		at = newline + 1;
-		batch_drain_if_full(lines->log.origin->context->batch);
+		event_buffer_flush_if_full(lines->log.origin->context->event_buffer);
 	}
 	return (size_t)(at - text.data);
 }

@@ -52,7 +52,7 @@ static struct library *find_library(const struct natives *natives, uint64_t addr
 static struct code *look_up(struct natives *natives, struct library *library, uint64_t address)
 {
 	struct origin *origin = natives->known.origin;
-	struct buffer *name = &origin->context->batch->scratch;
+	struct buffer *name = &origin->context->event_buffer->scratch;
 	struct symbol symbol;
 
 	if (!library->tried)

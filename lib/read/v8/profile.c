@@ -124,7 +124,7 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 	profile->uncounted = 0;
 	origin_emit(origin, sample, buffer_str(stack), NULL);
 	origin_describe_process(origin);
-	batch_drain_if_full(origin->context->batch);
+	event_buffer_flush_if_full(origin->context->event_buffer);
 }
 
 /* Deltas can be negative. They are summed as they are, and a sample is only kept from stepping

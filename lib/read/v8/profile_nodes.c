@@ -60,7 +60,7 @@ static void close_node(struct reading *reading)
 	struct node node = *top_of(reading);
 	struct read_context *context = reading->tree->origin->context;
 	uint64_t id = (uint64_t)(node.id >= 0 ? node.id : --reading->last_made_up_id);
-	struct call_site site = { json_text(node.name, &context->batch->scratch),
+	struct call_site site = { json_text(node.name, &context->event_buffer->scratch),
 				  json_text(node.url, &context->args), from_one(&node, node.line),
 				  from_one(&node, node.column) };
 	enum call_role role = site.file.len                 ? CALL_WORK

@@ -11,7 +11,7 @@
 
 static uint32_t add_text(struct v8_log *log, const char *prefix, struct str escaped)
 {
-	struct buffer *text = &log->origin->context->batch->scratch;
+	struct buffer *text = &log->origin->context->event_buffer->scratch;
 
 	text->len = 0;
 	buffer_append_str(text, str_of(prefix));
@@ -213,7 +213,7 @@ static void add_plain_arg(struct v8_log *log, struct buffer *args, const char *k
 static void add_arg(struct v8_log *log, struct buffer *args, const char *key, struct str field,
 		    bool is_quoted)
 {
-	struct buffer *text = &log->origin->context->batch->scratch;
+	struct buffer *text = &log->origin->context->event_buffer->scratch;
 
 	text->len = 0;
 	v8_append_path(text, field, is_quoted);

@@ -13,7 +13,7 @@
 struct pipeline {
 	const struct pipeline_options *options;
 	struct catalog catalog;
-	struct batch batch;
+	struct event_buffer event_buffer;
 	struct read_context context;
 	struct stream stream;
 	struct counts counts;
@@ -66,7 +66,7 @@ static void read_stream(struct pipeline *pipeline, struct str text)
 		if (options->mode & MODE_STALLING)
 			stream_abandon_event(&pipeline->stream);
 		if (options->mode & MODE_ROTATING && (unrotated_bytes += len) > segment_bytes) {
-			sink_rotate(&pipeline->sink, &pipeline->batch);
+			sink_rotate(&pipeline->sink, &pipeline->event_buffer);
 			restart_reader(&pipeline->stream);
 			unrotated_bytes = 0;
 		}
@@ -110,7 +110,7 @@ static void open_stream(struct pipeline *pipeline)
 
 	pipeline->catalog.max_text_bytes = !live ? 0 : cramped ? 16 : KiB;
 	pipeline->context = (struct read_context){
-		.batch = &pipeline->batch,
+		.event_buffer = &pipeline->event_buffer,
 		.max_event_bytes = cramped ? KiB : 4 * MiB,
 		.max_table_bytes = cramped ? 2 * KiB : 12 * MiB,
 		.scratch_dir = live ? NULL : scratch_dir(),
@@ -140,7 +140,7 @@ void pipeline_run(const struct pipeline_options *options, struct str text)
 {
 	const struct reader *reader = choose_reader(options, text);
 	struct pipeline pipeline = { .options = options,
-				     .batch.catalog = &pipeline.catalog,
+				     .event_buffer.catalog = &pipeline.catalog,
 				     .stream.reader = reader,
 				     .sink = { .rules = &options->config->rules,
 					       .outputs = options->outputs,
@@ -154,11 +154,11 @@ void pipeline_run(const struct pipeline_options *options, struct str text)
 	(reader && reader->read_document ? read_document : read_stream)(&pipeline, text);
 	stream_close(&pipeline.stream);
 	(options->mode & MODE_ROTATING ? sink_rotate : sink_convert)(&pipeline.sink,
-								     &pipeline.batch);
+								     &pipeline.event_buffer);
 	require_accounted_for(&pipeline.counts, pipeline.stream.origin.received);
 	sink_free(&pipeline.sink);
 	read_context_free(&pipeline.context);
-	batch_free(&pipeline.batch);
+	event_buffer_free(&pipeline.event_buffer);
 	catalog_free(&pipeline.catalog);
 	rule_redactor_free(&rule_redactor);
 }

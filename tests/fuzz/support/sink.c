@@ -46,22 +46,22 @@ static void conclude(struct sink *sink, struct export_route *routes,
 		counts_add(sink->counts, &source_counts->rows[i].counts);
 }
 
-void sink_convert(struct sink *sink, struct batch *batch)
+void sink_convert(struct sink *sink, struct event_buffer *event_buffer)
 {
 	struct export_route routes[CONFIG_MAX_OUTPUTS];
 	struct source_counts source_counts = { 0 };
 	struct timeline *timeline =
-		timeline_new(&(struct timeline_options){ .catalog = batch->catalog,
+		timeline_new(&(struct timeline_options){ .catalog = event_buffer->catalog,
 							 .source_counts = &source_counts,
 							 .memory_bytes = SORTER_MIN_BYTES,
 							 .scratch_dir = scratch_dir() });
-	struct export_options options = { .catalog = batch->catalog,
+	struct export_options options = { .catalog = event_buffer->catalog,
 					  .source_counts = &source_counts,
 					  .rules = sink->rules,
 					  .memory_bytes = SORTER_MIN_BYTES,
 					  .scratch_dir = scratch_dir() };
 
-	timeline_add(timeline, buffer_str(&batch->events));
+	timeline_add(timeline, buffer_str(&event_buffer->events));
 	REQUIRE(timeline_close(timeline) == 0);
 	plan_routes(sink, routes);
 	REQUIRE(export_timeline(timeline, routes, sink->output_count, &options) == 0);
@@ -70,30 +70,30 @@ void sink_convert(struct sink *sink, struct batch *batch)
 	source_counts_free(&source_counts);
 }
 
-static void spool_batch(struct sink *sink, struct batch *batch)
+static void spool_event_buffer(struct sink *sink, struct event_buffer *event_buffer)
 {
 	char *path = store_path(sink->state_dir, ++sink->segment_count, STORE_SEGMENT);
 	struct block block = { .arrival_ns =
 				       SINK_NOW_NS + (int64_t)sink->segment_count * NS_PER_MINUTE,
-			       .events = buffer_str(&batch->events) };
+			       .events = buffer_str(&event_buffer->events) };
 	struct buffer content = { 0 };
 
-	block_make_head(&content, &(struct block_chain){ 0 }, batch->catalog, block);
+	block_make_head(&content, &(struct block_chain){ 0 }, event_buffer->catalog, block);
 	buffer_append_str(&content, block.events);
 	REQUIRE(file_replace(path, buffer_str(&content), false) == 0);
-	batch->events.len = 0;
-	catalog_reset(batch->catalog);
+	event_buffer->events.len = 0;
+	catalog_reset(event_buffer->catalog);
 	buffer_free(&content);
 	free(path);
 }
 
-void sink_rotate(struct sink *sink, struct batch *batch)
+void sink_rotate(struct sink *sink, struct event_buffer *event_buffer)
 {
 	if (!sink->state_dir) {
 		sink->state_dir = must_format("%s/traced-fuzz-XXXXXX", scratch_dir());
 		REQUIRE(mkdtemp(sink->state_dir));
 	}
-	spool_batch(sink, batch);
+	spool_event_buffer(sink, event_buffer);
 
 	struct export_route routes[CONFIG_MAX_OUTPUTS];
 	struct segment segment = { .state_dir = sink->state_dir,

@@ -19,8 +19,8 @@ struct sink {
 const char *scratch_dir(void);
 
 /* As `convert` does. */
-void sink_convert(struct sink *sink, struct batch *batch);
+void sink_convert(struct sink *sink, struct event_buffer *event_buffer);
 /* As the daemon does: through the spool, with what earlier segments carry on. It empties the batch
  * and resets its catalog. */
-void sink_rotate(struct sink *sink, struct batch *batch);
+void sink_rotate(struct sink *sink, struct event_buffer *event_buffer);
 void sink_free(struct sink *sink);

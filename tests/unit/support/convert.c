@@ -29,7 +29,7 @@ void convert(struct feed *feed, struct export_route route, size_t memory_bytes)
 					  .scratch_dir = scratch_dir(),
 					  .mode = 0600 };
 
-	timeline_add(timeline, buffer_str(&feed->batch.events));
+	timeline_add(timeline, buffer_str(&feed->event_buffer.events));
 	assert_int_equal(timeline_close(timeline), 0);
 	assert_int_equal(export_timeline(timeline, &route, 1, &options), 0);
 	assert_int_equal(route.error, 0);

@@ -14,8 +14,8 @@ struct feed *feed_new(void)
 	struct feed *feed = must_alloc(sizeof(*feed));
 
 	catalog_init(&feed->catalog);
-	feed->batch.catalog = &feed->catalog;
-	feed->context = (struct read_context){ .batch = &feed->batch,
+	feed->event_buffer.catalog = &feed->catalog;
+	feed->context = (struct read_context){ .event_buffer = &feed->event_buffer,
 					       .max_event_bytes = 4 * MiB,
 					       .max_table_bytes = 4 * MiB };
 	feed->stream.origin = (struct origin){ .context = &feed->context,
@@ -61,7 +61,7 @@ void feed_free(struct feed *feed)
 {
 	stream_close(&feed->stream);
 	read_context_free(&feed->context);
-	batch_free(&feed->batch);
+	event_buffer_free(&feed->event_buffer);
 	catalog_free(&feed->catalog);
 	buffer_free(&feed->reports);
 	buffer_free(&feed->text);
@@ -76,7 +76,7 @@ static void dump_name(struct buffer *out, const struct catalog *catalog, const s
 
 static struct str dump_each(struct feed *feed, __typeof__(dump_event) *dump)
 {
-	struct str events = buffer_str(&feed->batch.events);
+	struct str events = buffer_str(&feed->event_buffer.events);
 
 	feed->text.len = 0;
 	EACH_EVENT(event, events) {
@@ -98,7 +98,7 @@ struct str feed_events(struct feed *feed)
 
 struct str feed_outcome(struct feed *feed)
 {
-	struct str events = buffer_str(&feed->batch.events);
+	struct str events = buffer_str(&feed->event_buffer.events);
 	int64_t lost = 0;
 
 	/* Markers are made once a chunk, so only their sum is promised. */

@@ -5,7 +5,7 @@
 
 struct feed {
 	struct catalog catalog;
-	struct batch batch; /* never drained */
+	struct event_buffer event_buffer; /* never drained */
 	struct read_context context;
 	struct stream stream;
 	struct counts counts;

@@ -1,4 +1,4 @@
-#include "lib/fleet/parcel.h"
+#include "lib/fleet/batch.h"
 
 #include <errno.h>
 #include <lz4.h>
@@ -69,8 +69,8 @@ static void append_properties(const struct track_table *track_table, struct tran
 	}
 }
 
-/* Makes `block`, and sets the count of the next parcel. */
-static void make_block(struct parcel_packer *packer, struct str events)
+/* Makes `block`, and sets the count of the next batch. */
+static void make_block(struct batch_packer *packer, struct str events)
 {
 	struct catalog catalog;
 	struct translator translator = { .from = packer->track_table->catalog, .to = &catalog };
@@ -90,48 +90,48 @@ static void make_block(struct parcel_packer *packer, struct str events)
 	catalog_free(&catalog);
 }
 
-/* A garbled number would make a collector take all of the host's later parcels for repeats. */
-static uint64_t checksum_of(const struct parcel_header *header)
+/* A garbled number would make a collector take all of the host's later batches for repeats. */
+static uint64_t checksum_of(const struct batch_header *header)
 {
 	return hash_str(
-		(struct str){ (const char *)header, offsetof(struct parcel_header, checksum) }, 0);
+		(struct str){ (const char *)header, offsetof(struct batch_header, checksum) }, 0);
 }
 
-void parcel_seal_header(struct parcel_header *header)
+void batch_seal_header(struct batch_header *header)
 {
-	memcpy(header->magic, PARCEL_MAGIC, sizeof(header->magic));
-	header->version = PARCEL_VERSION;
+	memcpy(header->magic, BATCH_MAGIC, sizeof(header->magic));
+	header->version = BATCH_VERSION;
 	header->checksum = checksum_of(header);
 }
 
 /* False if it comes out larger than `max_bytes`. */
-static bool send_block(struct parcel_packer *packer, size_t max_bytes)
+static bool send_block(struct batch_packer *packer, size_t max_bytes)
 {
-	struct buffer *parcel = &packer->parcel;
+	struct buffer *batch = &packer->batch;
 	uint32_t block_bytes = (uint32_t)packer->block.len;
 
-	if (packer->block.len > PARCEL_MAX_BLOCK_BYTES ||
+	if (packer->block.len > BATCH_MAX_BLOCK_BYTES ||
 	    max_bytes < sizeof(packer->next) + sizeof(block_bytes))
 		return false;
-	parcel_seal_header(&packer->next);
-	parcel->len = 0;
-	buffer_append_str(parcel, STR_OF_VALUE(packer->next));
-	buffer_append_str(parcel, STR_OF_VALUE(block_bytes));
+	batch_seal_header(&packer->next);
+	batch->len = 0;
+	buffer_append_str(batch, STR_OF_VALUE(packer->next));
+	buffer_append_str(batch, STR_OF_VALUE(block_bytes));
 
-	size_t room = MIN(max_bytes - parcel->len, (size_t)LZ4_compressBound((int)block_bytes));
-	int len = LZ4_compress_default(packer->block.data, buffer_room(parcel, room),
+	size_t room = MIN(max_bytes - batch->len, (size_t)LZ4_compressBound((int)block_bytes));
+	int len = LZ4_compress_default(packer->block.data, buffer_room(batch, room),
 				       (int)block_bytes, (int)room);
 
 	if (!len)
 		return false;
-	parcel->len += (size_t)len;
-	packer->on_parcel(packer, buffer_str(parcel));
+	batch->len += (size_t)len;
+	packer->on_batch(packer, buffer_str(batch));
 	packer->next.first += packer->next.count;
 	return true;
 }
 
 /* It goes without its args, or failing that as a loss. Either way it keeps its number. */
-static void pack_too_large(struct parcel_packer *packer, const struct event *event)
+static void pack_too_large(struct batch_packer *packer, const struct event *event)
 {
 	struct event_extras extras = event_extras(event);
 	struct buffer smaller = { 0 };
@@ -155,7 +155,7 @@ static void pack_too_large(struct parcel_packer *packer, const struct event *eve
 	buffer_free(&smaller);
 }
 
-void parcel_pack(struct parcel_packer *packer, struct str events)
+void batch_pack(struct batch_packer *packer, struct str events)
 {
 	if (!events.len)
 		return;
@@ -176,23 +176,22 @@ void parcel_pack(struct parcel_packer *packer, struct str events)
 
 	while (half + load_u32(events.data + half) <= events.len / 2)
 		half += load_u32(events.data + half);
-	parcel_pack(packer, (struct str){ events.data, half });
-	parcel_pack(packer, str_after(events, half));
+	batch_pack(packer, (struct str){ events.data, half });
+	batch_pack(packer, str_after(events, half));
 }
 
-void parcel_packer_free(struct parcel_packer *packer)
+void batch_packer_free(struct batch_packer *packer)
 {
 	buffer_free(&packer->events);
 	buffer_free(&packer->block);
-	buffer_free(&packer->parcel);
+	buffer_free(&packer->batch);
 }
 
-int parcel_read_header(struct str bytes, struct parcel_header *header)
+int batch_read_header(struct str bytes, struct batch_header *header)
 {
-	if (bytes.len < offsetof(struct parcel_header, host) ||
-	    !str_starts_with(bytes, PARCEL_MAGIC))
+	if (bytes.len < offsetof(struct batch_header, host) || !str_starts_with(bytes, BATCH_MAGIC))
 		return -EBADMSG;
-	if (load_u32(bytes.data + offsetof(struct parcel_header, version)) > PARCEL_VERSION)
+	if (load_u32(bytes.data + offsetof(struct batch_header, version)) > BATCH_VERSION)
 		return -EPROTONOSUPPORT;
 	if (bytes.len < sizeof(*header))
 		return -EBADMSG;
@@ -204,18 +203,18 @@ int parcel_read_header(struct str bytes, struct parcel_header *header)
 		       : 0;
 }
 
-static int open_block(struct parcel *parcel, struct str packed, struct block *block)
+static int open_block(struct batch *batch, struct str packed, struct block *block)
 {
 	size_t len = packed.len < sizeof(uint32_t) ? 0 : load_u32(packed.data);
 	struct block_header header;
 
-	if (len > PARCEL_MAX_BLOCK_BYTES || len < sizeof(header))
+	if (len > BATCH_MAX_BLOCK_BYTES || len < sizeof(header))
 		return -EBADMSG;
 	packed = str_after(packed, sizeof(uint32_t));
-	buffer_reset(&parcel->block, 4 * MiB);
+	buffer_reset(&batch->block, 4 * MiB);
 
 	/* What follows lets a check run off a cut varint, and find that out afterwards. */
-	char *bytes = buffer_room(&parcel->block, len + ARG_MAX_HEAD_BYTES);
+	char *bytes = buffer_room(&batch->block, len + ARG_MAX_HEAD_BYTES);
 
 	memset(bytes + len, 0, ARG_MAX_HEAD_BYTES);
 	if (LZ4_decompress_safe(packed.data, bytes, (int)packed.len, (int)len) != (int)len)
@@ -226,62 +225,62 @@ static int open_block(struct parcel *parcel, struct str packed, struct block *bl
 
 	if (size < 0)
 		return (int)size;
-	catalog_free(&parcel->catalog);
-	catalog_init(&parcel->catalog);
+	catalog_free(&batch->catalog);
+	catalog_init(&batch->catalog);
 	return (size_t)size == len && block_open((struct str){ bytes, len }, block) &&
-			       block_define(block, &parcel->catalog) &&
-			       catalog_is_valid(&parcel->catalog)
+			       block_define(block, &batch->catalog) &&
+			       catalog_is_valid(&batch->catalog)
 		       ? 0
 		       : -EBADMSG;
 }
 
-int parcel_open(struct parcel *parcel, struct str bytes)
+int batch_open(struct batch *batch, struct str bytes)
 {
 	struct latest latest = { 0 };
 	struct block block;
 	uint64_t count = 0;
-	int err = parcel_read_header(bytes, &parcel->header);
+	int err = batch_read_header(bytes, &batch->header);
 
-	if (err || (err = open_block(parcel, str_after(bytes, sizeof(parcel->header)), &block)))
+	if (err || (err = open_block(batch, str_after(bytes, sizeof(batch->header)), &block)))
 		return err;
-	parcel->properties = (struct str){ block.events.data, 0 };
+	batch->properties = (struct str){ block.events.data, 0 };
 	for (struct str rest = block.events; rest.len;) {
 		struct event *event = (struct event *)rest.data;
 
 		if (!event_is_whole(rest))
 			return -EBADMSG;
 		step_event(event, &latest, false);
-		if (!event_is_valid(event, &parcel->catalog) ||
+		if (!event_is_valid(event, &batch->catalog) ||
 		    (count && event->kind == EVENT_PROPERTY))
 			return -EBADMSG;
 		if (event->kind == EVENT_PROPERTY)
-			parcel->properties.len += event->size;
+			batch->properties.len += event->size;
 		else
 			count++;
 		rest = str_after(rest, event->size);
 	}
-	parcel->events = str_after(block.events, parcel->properties.len);
-	return count == parcel->header.count ? 0 : -EBADMSG;
+	batch->events = str_after(block.events, batch->properties.len);
+	return count == batch->header.count ? 0 : -EBADMSG;
 }
 
-void parcel_repack(const struct parcel *parcel, struct parcel_packer *packer)
+void batch_repack(const struct batch *batch, struct batch_packer *packer)
 {
-	struct track_table track_table = { .catalog = &parcel->catalog };
+	struct track_table track_table = { .catalog = &batch->catalog };
 
 	track_table_grow(&track_table);
-	EACH_EVENT(property, parcel->properties)
+	EACH_EVENT(property, batch->properties)
 		track_table_set_property(&track_table, property);
 	packer->track_table = &track_table;
-	packer->next = parcel->header;
-	parcel_pack(packer, parcel->events);
+	packer->next = batch->header;
+	batch_pack(packer, batch->events);
 	packer->track_table = NULL;
 	track_table_free(&track_table);
 }
 
-void parcel_free(struct parcel *parcel)
+void batch_free(struct batch *batch)
 {
-	catalog_free(&parcel->catalog);
-	buffer_free(&parcel->block);
+	catalog_free(&batch->catalog);
+	buffer_free(&batch->block);
 }
 
 struct host_id_text host_id_text(const struct host *host)

@@ -10,7 +10,7 @@
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/sink.h"
 
-#define SMALL_PARCEL_BYTES 400
+#define SMALL_BATCH_BYTES 400
 
 enum {
 	ROTATING = 1 << 0,
@@ -43,13 +43,13 @@ static void wrap(struct str input, unsigned mode, struct buffer *out)
 {
 	size_t low = take_byte(&input), high = take_byte(&input);
 	struct str entries = { input.data, MIN(high << 8 | low, input.len) };
-	struct parcel_header header = { .host.name = "fuzz" };
+	struct batch_header header = { .host.name = "fuzz" };
 	struct buffer events = { 0 }, bytes = { 0 };
 	struct catalog catalog;
 
 	buffer_append_str(&events, str_after(input, entries.len));
 	header.count = mend_sizes(&events);
-	parcel_seal_header(&header);
+	batch_seal_header(&header);
 	buffer_append_str(out, STR_OF_VALUE(header));
 
 	struct block block = { .entries = entries,
@@ -75,37 +75,39 @@ static void wrap(struct str input, unsigned mode, struct buffer *out)
 	buffer_free(&bytes);
 }
 
-static void check_part(struct parcel_packer *packer, struct str bytes)
+static void check_part(struct batch_packer *packer, struct str bytes)
 {
-	struct parcel part = { 0 };
+	struct batch part = { 0 };
 	uint64_t *count = packer->context;
 
-	REQUIRE(bytes.len <= packer->max_bytes && parcel_open(&part, bytes) == 0);
+	REQUIRE(bytes.len <= packer->max_bytes && batch_open(&part, bytes) == 0);
 	REQUIRE(part.header.first == *count);
 	*count += part.header.count;
-	parcel_free(&part);
+	batch_free(&part);
 }
 
-static void check_repacking(const struct parcel *parcel)
+static void check_repacking(const struct batch *batch)
 {
 	uint64_t count = 0;
-	struct parcel_packer packer = { .max_bytes = SMALL_PARCEL_BYTES,
-					.usual_bytes = SMALL_PARCEL_BYTES,
-					.on_parcel = check_part,
-					.context = &count };
+	struct batch_packer packer = { .max_bytes = SMALL_BATCH_BYTES,
+				       .usual_bytes = SMALL_BATCH_BYTES,
+				       .on_batch = check_part,
+				       .context = &count };
 
-	parcel_repack(parcel, &packer);
-	REQUIRE(count == parcel->header.count);
-	parcel_packer_free(&packer);
+	batch_repack(batch, &packer);
+	REQUIRE(count == batch->header.count);
+	batch_packer_free(&packer);
 }
 
-static void collect(const struct parcel *parcel, unsigned mode, const struct config *config)
+static void collect(const struct batch *batch, unsigned mode, const struct config *config)
 {
 	struct counts counts = { 0 };
 	struct catalog catalog;
 	struct rule_redactor rule_redactor;
-	struct batch batch = { .catalog = &catalog };
-	struct read_context context = { .batch = &batch, .live = true, .now_ns = SINK_NOW_NS };
+	struct event_buffer event_buffer = { .catalog = &catalog };
+	struct read_context context = { .event_buffer = &event_buffer,
+					.live = true,
+					.now_ns = SINK_NOW_NS };
 	struct origin origin = { .context = &context, .source = "fuzz", .counts = &counts };
 	struct sink sink = { .rules = &config->rules,
 			     .outputs = &config->outputs[mode / MODES % config->output_count],
@@ -117,15 +119,15 @@ static void collect(const struct parcel *parcel, unsigned mode, const struct con
 	catalog.max_text_bytes = KiB;
 	for (int left = mode & ROTATING ? 2 : 1; left; left--) {
 		origin_begin_chunk(&origin);
-		parcel_import(parcel, mode & SKIPPING ? parcel->header.count / 2 : 0, &origin);
+		batch_import(batch, mode & SKIPPING ? batch->header.count / 2 : 0, &origin);
 		origin_end_chunk(&origin);
-		(mode & ROTATING ? sink_rotate : sink_convert)(&sink, &batch);
+		(mode & ROTATING ? sink_rotate : sink_convert)(&sink, &event_buffer);
 	}
 	REQUIRE(counts.received == counts.written + counts_of_class(&counts, CLASS_FILTERED) +
 					   counts_of_class(&counts, CLASS_REJECTED));
 	sink_free(&sink);
 	read_context_free(&context);
-	batch_free(&batch);
+	event_buffer_free(&event_buffer);
 	catalog_free(&catalog);
 	rule_redactor_free(&rule_redactor);
 }
@@ -133,23 +135,23 @@ static void collect(const struct parcel *parcel, unsigned mode, const struct con
 void fuzz(struct str input)
 {
 	static struct config *config;
-	struct parcel parcel = { 0 };
+	struct batch batch = { 0 };
 	struct buffer bytes = { 0 };
 
 	if (!config) {
 		config = config_new();
 		REQUIRE(!config_read_file(config, FUZZ_DIR "/support/rules.json"));
 	}
-	parcel_open(&parcel, input);
+	batch_open(&batch, input);
 
 	unsigned mode = take_byte(&input);
 
 	wrap(input, mode, &bytes);
-	if (parcel_open(&parcel, buffer_str(&bytes)) == 0) {
+	if (batch_open(&batch, buffer_str(&bytes)) == 0) {
 		if (mode & REPACKING)
-			check_repacking(&parcel);
-		collect(&parcel, mode, config);
+			check_repacking(&batch);
+		collect(&batch, mode, config);
 	}
-	parcel_free(&parcel);
+	batch_free(&batch);
 	buffer_free(&bytes);
 }

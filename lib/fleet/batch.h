@@ -1,4 +1,4 @@
-/* lib/fleet/parcel.h: a batch of one host's events, as it goes through the broker.
+/* lib/fleet/batch.h: a batch of one host's events, as it goes through the broker.
  *
  *	header | the size of a spool block, in 32 bits | that block, compressed by LZ4
  *
@@ -10,9 +10,9 @@
 
 #include "lib/model/track_table.h"
 
-#define PARCEL_VERSION 1
-#define PARCEL_MAGIC "TRCP"
-#define PARCEL_MAX_BLOCK_BYTES (5 * MiB)
+#define BATCH_VERSION 1
+#define BATCH_MAGIC "TRCP"
+#define BATCH_MAX_BLOCK_BYTES (5 * MiB)
 #define HOST_NAME_BYTES 64
 
 struct host {
@@ -20,7 +20,7 @@ struct host {
 	char name[HOST_NAME_BYTES]; /* ends with a NUL */
 };
 
-struct parcel_header {
+struct batch_header {
 	char magic[4];
 	uint32_t version;
 	struct host host;
@@ -33,28 +33,28 @@ struct parcel_header {
 };
 
 /* Sets `magic`, `version` and `checksum`. */
-void parcel_seal_header(struct parcel_header *header);
+void batch_seal_header(struct batch_header *header);
 
 /* Set the first group and zero the rest. */
-struct parcel_packer {
+struct batch_packer {
 	const struct track_table *track_table;
-	struct parcel_header next; /* set `host`, `run`, `segment` and `first` */
-	size_t max_bytes;          /* of a parcel */
-	size_t usual_bytes;        /* only a single event makes a larger one */
-	void (*on_parcel)(struct parcel_packer *packer, struct str parcel);
+	struct batch_header next; /* set `host`, `run`, `segment` and `first` */
+	size_t max_bytes;         /* of a batch */
+	size_t usual_bytes;       /* only a single event makes a larger one */
+	void (*on_batch)(struct batch_packer *packer, struct str batch);
 	void *context;
 
 	uint64_t cut_count; /* events that were too large, and lost their args or were left out */
-	struct buffer events, block, parcel;
+	struct buffer events, block, batch;
 };
 
-/* Makes as many parcels as it takes. The events have no properties or flow points bound. */
-void parcel_pack(struct parcel_packer *packer, struct str events);
-void parcel_packer_free(struct parcel_packer *packer);
+/* Makes as many batches as it takes. The events have no properties or flow points bound. */
+void batch_pack(struct batch_packer *packer, struct str events);
+void batch_packer_free(struct batch_packer *packer);
 
 /* A zeroed one is ready, and can be used again. */
-struct parcel {
-	struct parcel_header header;
+struct batch {
+	struct batch_header header;
 	struct catalog catalog;
 	struct str properties, events;
 	struct buffer block;
@@ -62,11 +62,11 @@ struct parcel {
 
 /* Both return 0, -EPROTONOSUPPORT for a later version, or -EBADMSG. The second checks all of it, so
  * that nothing a broker delivers can mislead a later stage. */
-int parcel_read_header(struct str bytes, struct parcel_header *header);
-int parcel_open(struct parcel *parcel, struct str bytes);
-/* Cuts an open parcel into smaller ones. It sets the packer's `track_table` and `next`. */
-void parcel_repack(const struct parcel *parcel, struct parcel_packer *packer);
-void parcel_free(struct parcel *parcel);
+int batch_read_header(struct str bytes, struct batch_header *header);
+int batch_open(struct batch *batch, struct str bytes);
+/* Cuts an open batch into smaller ones. It sets the packer's `track_table` and `next`. */
+void batch_repack(const struct batch *batch, struct batch_packer *packer);
+void batch_free(struct batch *batch);
 
 struct host_id_text {
 	char text[2 * sizeof((struct host){ 0 }.id) + 1];
