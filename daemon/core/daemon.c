@@ -91,7 +91,7 @@ static void on_intake_progress(struct intake *intake)
 			"the disk has lost part of the spool that was not yet synced; stopping, so that the next start goes on from what is left");
 		begin_stopping(daemon);
 	}
-	/* Not before the next segment's first block is safe: that has the marks. */
+	/* Not before the next segment's first block is safe: that has the source offsets. */
 	if (intake->spooler.synced.block_count)
 		finisher_segments_closed(&daemon->finisher, intake->spooler.synced.segment);
 	see_progress(daemon);
@@ -157,7 +157,7 @@ static void on_drain_tick(uv_timer_t *timer)
 	if (daemon->phase == DAEMON_DRAINING)
 		close_sources(daemon);
 	intake_rotate(&daemon->intake);
-	if (daemon->phase == DAEMON_FINISHING && daemon->intake.marks.changed_count)
+	if (daemon->phase == DAEMON_FINISHING && daemon->intake.source_offsets.changed_count)
 		intake_save_offsets(&daemon->intake);
 	flushes_see_rotation(daemon);
 	finisher_retry_now(&daemon->finisher);
@@ -228,7 +228,7 @@ static void init_parts(struct daemon *daemon, struct state *state)
 	daemon->intake = (struct intake){ .config = daemon->config,
 					  .totals = &daemon->totals,
 					  .on_progress = on_intake_progress,
-					  .marks = state->marks,
+					  .source_offsets = state->source_offsets,
 					  .segment = state->open_segment,
 					  .segment_bytes = state->open_segment_bytes };
 	daemon->finisher = (struct finisher){ .totals = &daemon->totals,

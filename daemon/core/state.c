@@ -22,7 +22,7 @@ static int check_dir(const char *dir, int err)
 	return err;
 }
 
-/* Each segment starts with all marks, so the newest that has a whole block is enough for them.
+/* Each segment starts with all metadata, so the newest that has a whole block is enough for them.
  * The very newest is taken up again if it has no events, so that a restart skips no number. */
 static int read_segment(struct state *state, const char *dir, uint64_t number, bool *has_blocks)
 {
@@ -33,7 +33,7 @@ static int read_segment(struct state *state, const char *dir, uint64_t number, b
 
 	block_file_open(&file, path, NULL);
 	while (block_file_next(&file, &block)) {
-		marks_read(&state->marks, block.marks);
+		source_offsets_read(&state->source_offsets, block.metadata);
 		has_events |= block.events.len > 0;
 	}
 	*has_blocks = file.offset;
@@ -111,7 +111,7 @@ int state_open(struct state *state, const struct config *config)
 	uint64_t run;
 
 	arc4random_buf(&run, sizeof(run));
-	marks_set(&state->marks, HOST_RUN_KEY, STR_OF_VALUE(run));
+	source_offsets_set(&state->source_offsets, HOST_RUN_KEY, STR_OF_VALUE(run));
 	return 0;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
-#include "daemon/intake/marks.h"
+#include "daemon/intake/source_offsets.h"
 #include "daemon/intake/spooler.h"
 
 struct state {
@@ -12,7 +12,7 @@ struct state {
 	uint64_t first_segment;     /* the oldest in the spool, or `open_segment` */
 	uint64_t open_segment;      /* where to go on writing; it has no events yet */
 	uint64_t open_segment_bytes;
-	struct marks marks; /* for the caller to take over */
+	struct source_offsets source_offsets; /* for the caller to take over */
 };
 
 /* Makes the directories and locks them. Logs and returns a negative errno on failure. */

@@ -5,7 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/fleet/fleet.h"
-#include "daemon/fleet/host_marks.h"
+#include "daemon/fleet/host_offsets.h"
 #include "daemon/fleet/puller.h"
 #include "lib/base/alloc.h"
 
@@ -55,9 +55,9 @@ static void take(struct collector *collector, unsigned index)
 		return;
 	}
 	if (err)
-		host_marks_reject(intake, collector->puller.link.broker->shown);
+		host_offsets_reject(intake, collector->puller.link.broker->shown);
 	else
-		collector->repeats += !host_marks_take(intake, &collector->batch);
+		collector->repeats += !host_offsets_take(intake, &collector->batch);
 	collector->batches++;
 	collector->bytes += bytes.len;
 	puller_set_stage(&collector->puller, index, STAGE_SPOOLING);

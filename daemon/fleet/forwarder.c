@@ -197,8 +197,8 @@ static bool send_file(struct forwarder *forwarder, uint64_t segment)
 
 	block_file_open(&file, path, NULL);
 	while (!forwarder->gave_up && block_file_next(&file, &block) &&
-	       !(file.error = batch_read_header(block.marks, &header)))
-		publish(forwarder, block.marks);
+	       !(file.error = batch_read_header(block.metadata, &header)))
+		publish(forwarder, block.metadata);
 
 	bool is_damaged = !forwarder->gave_up && block_file_set_aside_unless_whole(&file, path);
 	int err = block_file_close(&file);

@@ -18,14 +18,14 @@
 
 static void add_block(struct intake *intake)
 {
-	struct buffer *events = &intake->event_buffer.events, marks = { 0 };
+	struct buffer *events = &intake->event_buffer.events, metadata = { 0 };
 
-	marks_write(&intake->marks, &marks, !intake->segment_bytes);
+	source_offsets_write(&intake->source_offsets, &metadata, !intake->segment_bytes);
 	if (intake->arrivals.len)
-		mark_append(&marks, STR(BLOCK_ARRIVALS_KEY), buffer_str(&intake->arrivals));
+		metadata_append(&metadata, STR(BLOCK_ARRIVALS_KEY), buffer_str(&intake->arrivals));
 	block_make_head(&intake->head, &intake->chain, &intake->catalog,
 			(struct block){ .arrival_ns = intake->block_arrival_ns,
-					.marks = buffer_str(&marks),
+					.metadata = buffer_str(&metadata),
 					.events = buffer_str(events) });
 	spooler_add(&intake->spooler,
 		    &(struct spooled_block){ intake->segment, intake->segment_bytes,
@@ -37,7 +37,7 @@ static void add_block(struct intake *intake)
 
 	buffer_reset(&intake->head, BLOCK_BYTES);
 	buffer_reset(events, 3 * MiB);
-	buffer_free(&marks);
+	buffer_free(&metadata);
 }
 
 void intake_flush(struct intake *intake)
@@ -155,7 +155,7 @@ void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
 	list_init(&intake->waiting_for_room);
 	list_init(&intake->waiting_for_disk);
 
-	struct str steps = marks_get(&intake->marks, CLOCK_STEPS_KEY);
+	struct str steps = source_offsets_get(&intake->source_offsets, CLOCK_STEPS_KEY);
 
 	if (steps.len == sizeof(intake->steps))
 		memcpy(&intake->steps, steps.data, steps.len);
@@ -169,7 +169,7 @@ void intake_close(struct intake *intake)
 	spooler_close(&intake->spooler);
 	read_context_free(&intake->reading);
 	rule_redactor_free(&intake->rule_redactor);
-	marks_free(&intake->marks);
+	source_offsets_free(&intake->source_offsets);
 	map_free(&intake->unlisted_sources);
 	buffer_free(&intake->arrivals);
 	buffer_free(&intake->head);
@@ -249,7 +249,7 @@ static void note_clock_step(struct intake *intake, int64_t boot_shift_ns)
 		 format_duration(llabs(step_ns)).text);
 	end_segment(intake);
 	clock_steps_add(&intake->steps, (struct clock_step){ intake->segment + 1, step_ns });
-	marks_set(&intake->marks, CLOCK_STEPS_KEY, STR_OF_VALUE(intake->steps));
+	source_offsets_set(&intake->source_offsets, CLOCK_STEPS_KEY, STR_OF_VALUE(intake->steps));
 	start_segment(intake);
 }
 

@@ -1,14 +1,14 @@
 /* daemon/intake/intake.h: where all sources' events meet: it cuts them into blocks and segments.
  *
  * A source reads into `chunk` and brackets its use of a stream with intake_begin() and
- * intake_end(). All in between, marks too, goes into one block. While the intake is full, a source
- * must wait. */
+ * intake_end(). All in between, source offsets too, goes into one block. While the intake is full,
+ * a source must wait. */
 #pragma once
 
 #include "daemon/base/log.h"
 #include "daemon/base/totals.h"
 #include "daemon/config/config.h"
-#include "daemon/intake/marks.h"
+#include "daemon/intake/source_offsets.h"
 #include "daemon/intake/spooler.h"
 #include "lib/read/stream.h"
 #include "lib/redact/rule_redactor.h"
@@ -40,7 +40,7 @@ struct intake {
 	struct log_limit input_log;
 
 	struct spooler spooler;
-	struct marks marks; /* a change is written with the next block */
+	struct source_offsets source_offsets; /* a change is written with the next block */
 	struct block_chain chain;
 	struct buffer head;
 	uint64_t segment, segment_bytes;
@@ -58,11 +58,11 @@ struct intake {
 	struct list waiting_for_room, waiting_for_disk;
 };
 
-/* Set `config`, `totals`, `on_progress`, `marks`, `segment` and `segment_bytes` first. */
+/* Set `config`, `totals`, `on_progress`, `source_offsets`, `segment` and `segment_bytes` first. */
 void intake_init(struct intake *intake, uv_loop_t *loop, struct state_dir *dir,
 		 struct spool_position last);
-/* Writes the first block, which has the marks. Returns whether an earlier process left segments:
- * those can be finished and removed once that block is synced. */
+/* Writes the first block, which has the source offsets. Returns whether an earlier process left
+ * segments: those can be finished and removed once that block is synced. */
 bool intake_start(struct intake *intake);
 /* Closes the segment, and goes on by `config`. */
 void intake_configure(struct intake *intake, const struct config *config);
@@ -84,7 +84,7 @@ void intake_wait_for_disk(struct intake *intake, struct intake_waiter *waiter);
 
 /* Sends what has been read so far on its way to the spool. */
 void intake_flush(struct intake *intake);
-/* Writes and syncs a block even if there is no event, for the sake of the marks. */
+/* Writes and syncs a block even if there is no event, for the sake of the source offsets. */
 void intake_save_offsets(struct intake *intake);
 /* Closes the segment, unless it has no events. */
 void intake_rotate(struct intake *intake);

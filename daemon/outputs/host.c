@@ -41,20 +41,20 @@ static int load_id(const char *state_dir, struct host *host)
 	char *path = must_format("%s/host", state_dir);
 	uint64_t place = place_of(state_dir);
 	struct stored_id stored = { 0 };
-	struct buffer marks = { 0 };
+	struct buffer metadata = { 0 };
 	int err = 0;
 
-	store_load_marks(path, &marks);
-	if (marks.len == sizeof(stored))
-		memcpy(&stored, marks.data, marks.len);
+	store_load_metadata(path, &metadata);
+	if (metadata.len == sizeof(stored))
+		memcpy(&stored, metadata.data, metadata.len);
 	if (stored.place != place) {
 		stored.place = place;
 		arc4random_buf(stored.id, sizeof(stored.id));
-		err = store_save_marks(path, STR_OF_VALUE(stored));
+		err = store_save_metadata(path, STR_OF_VALUE(stored));
 	}
 	if (!err)
 		memcpy(host->id, stored.id, sizeof(host->id));
-	buffer_free(&marks);
+	buffer_free(&metadata);
 	free(path);
 	return err;
 }
@@ -81,7 +81,8 @@ int host_update(const struct config *config, struct host *host)
 	return 0;
 }
 
-/* A process may take over a segment that has no events yet, so the last mark before them counts. */
+/* A process may take over a segment that has no events yet, so the last metadata entry before them
+ * counts. */
 int host_read_run(const char *state_dir, uint64_t segment, uint64_t *run)
 {
 	char *path = store_path(state_dir, segment, STORE_SEGMENT);
@@ -92,7 +93,7 @@ int host_read_run(const char *state_dir, uint64_t segment, uint64_t *run)
 	block_file_open(&file, path, NULL);
 	free(path);
 	while (!block.events.len && block_file_next(&file, &block)) {
-		struct str value = mark_find(block.marks, STR_OF_VALUE(key));
+		struct str value = metadata_find(block.metadata, STR_OF_VALUE(key));
 
 		if (value.len == sizeof(*run))
 			*run = load_u64(value.data);

@@ -4,7 +4,8 @@
 #include "daemon/config/config.h"
 #include "lib/fleet/batch.h"
 
-/* Of the mark that holds a batch's `run`, so that a segment has the same whoever finishes it. */
+/* Of the metadata entry that holds a batch's `run`, so that a segment has the same whoever finishes
+ * it. */
 #define HOST_RUN_KEY UINT64_C(1)
 
 /* Both return 0 or a negative errno. */

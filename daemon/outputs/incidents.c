@@ -27,8 +27,8 @@ void incidents_load(struct incidents *incidents)
 	struct buffer saved = { 0 };
 	struct str key, value;
 
-	store_load_marks(path, &saved);
-	for (struct str marks = buffer_str(&saved); mark_take(&marks, &key, &value);) {
+	store_load_metadata(path, &saved);
+	for (struct str metadata = buffer_str(&saved); metadata_take(&metadata, &key, &value);) {
 		if (str_is(key, "state") && value.len == sizeof(incidents->state)) {
 			memcpy(&incidents->state, value.data, value.len);
 		} else if (str_is(key, "incident") && value.len == sizeof(struct incident)) {
@@ -44,15 +44,15 @@ void incidents_load(struct incidents *incidents)
 static int save(const struct incidents *incidents)
 {
 	char *path = state_path(incidents);
-	struct buffer marks = { 0 };
+	struct buffer metadata = { 0 };
 
-	mark_append(&marks, STR("state"), STR_OF_VALUE(incidents->state));
+	metadata_append(&metadata, STR("state"), STR_OF_VALUE(incidents->state));
 	for (size_t i = 0; i < incidents->count; i++)
-		mark_append(&marks, STR("incident"), STR_OF_VALUE(incidents->pending[i]));
+		metadata_append(&metadata, STR("incident"), STR_OF_VALUE(incidents->pending[i]));
 
-	int err = store_save_marks(path, buffer_str(&marks));
+	int err = store_save_metadata(path, buffer_str(&metadata));
 
-	buffer_free(&marks);
+	buffer_free(&metadata);
 	free(path);
 	return err;
 }

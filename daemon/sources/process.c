@@ -18,11 +18,12 @@
 #define SO_PEERPIDFD 77
 #endif
 #define PIDFS_MAGIC 0x50494446
-#define MARK_TAG "pids"
+#define OFFSET_TAG "pids"
 #define MAX_REMEMBERED_PIDS 4096
 
 /* The first process that used the state directory and told processes of one pid apart. Those that
- * are older are named by their pid alone, as in the begins and marks of earlier versions. */
+ * are older are named by their pid alone, as in the begins and source offsets of earlier versions.
+ */
 struct first_daemon {
 	char tag[8];
 	uint64_t boot, start_ticks;
@@ -102,23 +103,23 @@ static uint64_t boot_hash(void)
 	return hash;
 }
 
-void process_senders_init(struct marks *marks)
+void process_senders_init(struct source_offsets *source_offsets)
 {
-	uint64_t key = hash_str(STR(MARK_TAG), 0);
-	struct str stored = marks_get(marks, key);
+	uint64_t key = hash_str(STR(OFFSET_TAG), 0);
+	struct str stored = source_offsets_get(source_offsets, key);
 
 	processes.has_pidfs = take_inode(open_pidfd(getpid())) != 0;
 	processes.boot = boot_hash();
 
 	uint64_t own_ticks = process_start_ticks(getpid(), &(bool){ false });
-	struct first_daemon first = { MARK_TAG, processes.boot, own_ticks };
+	struct first_daemon first = { OFFSET_TAG, processes.boot, own_ticks };
 
 	if (stored.len == sizeof(first))
 		memcpy(&first, stored.data, sizeof(first));
 	/* No process of that time is left after a reboot. */
 	if (first.boot != processes.boot || first.start_ticks > own_ticks)
 		first.start_ticks = 0;
-	marks_set(marks, key, STR_OF_VALUE(first));
+	source_offsets_set(source_offsets, key, STR_OF_VALUE(first));
 	processes.first_start_ticks = first.start_ticks;
 }
 

@@ -3,12 +3,12 @@
 
 #include <sys/types.h>
 
-#include "daemon/intake/marks.h"
+#include "daemon/intake/source_offsets.h"
 
 #define PROCESS_SENDER_BYTES 64
 
-/* Call once, before the two below, with the marks of the state directory. */
-void process_senders_init(struct marks *marks);
+/* Call once, before the two below, with the source offsets of the state directory. */
+void process_senders_init(struct source_offsets *source_offsets);
 /* Sets the sender that the process is, given its pid as we see it. It is the same for all that the
  * process sends and logs, also after we restart. */
 void process_sender(pid_t pid, char sender[PROCESS_SENDER_BYTES]);

@@ -37,7 +37,7 @@ static void store(struct batch_packer *packer, struct str batch)
 {
 	struct out_stream *out_stream = packer->context;
 
-	block_make_head(&out_stream->buffer, NULL, NULL, (struct block){ .marks = batch });
+	block_make_head(&out_stream->buffer, NULL, NULL, (struct block){ .metadata = batch });
 	out_stream_flush_if_full(out_stream);
 }
 

@@ -1,6 +1,6 @@
 /* lib/fleet/outbox.h: writes a segment's events as batches, to wait on disk for the broker.
  *
- * It is a writer like any other. Its file is blocks, with a batch in place of the marks
+ * It is a writer like any other. Its file is blocks, with a batch in place of the metadata
  * of each. */
 #pragma once
 

@@ -91,15 +91,15 @@ static int load_events(struct segment *segment)
 }
 
 void segment_read_checkpoint(struct block_file *file, struct catalog *catalog,
-			     struct timeline *timeline, struct buffer *marks)
+			     struct timeline *timeline, struct buffer *metadata)
 {
 	struct translator translator = { .from = file->catalog, .to = catalog };
 	struct buffer copy = { 0 };
 	struct block block;
 
 	while (block_file_next(file, &block)) {
-		if (marks)
-			buffer_append_str(marks, block.marks);
+		if (metadata)
+			buffer_append_str(metadata, block.metadata);
 		EACH_EVENT(event, block.events) {
 			copy.len = 0;
 			timeline_add_carried(timeline, translate_event(&translator, event, &copy));
@@ -118,7 +118,7 @@ static int load_checkpoint(struct segment *segment, uint64_t number)
 	catalog_init(&catalog);
 	block_file_open(&file, path, &catalog);
 	segment_read_checkpoint(&file, &segment->catalog, segment->timeline,
-				&segment->carried_marks);
+				&segment->carried_metadata);
 	segment->damaged |= block_file_set_aside_unless_whole(&file, path);
 	catalog_free(&catalog);
 	free(path);
@@ -144,11 +144,11 @@ int segment_load(struct segment *segment)
 	return err ? err : timeline_close(segment->timeline);
 }
 
-static int save_checkpoint(struct segment *segment, struct str marks)
+static int save_checkpoint(struct segment *segment, struct str metadata)
 {
 	char *path = store_path(segment->state_dir, segment->number + 1, STORE_CHECKPOINT);
 	struct block block = { .arrival_ns = segment->started_ns,
-			       .marks = marks,
+			       .metadata = metadata,
 			       .events = buffer_str(&segment->carried) };
 	struct block_chain chain = { 0 };
 	struct buffer content = { 0 };
@@ -165,14 +165,14 @@ static int save_checkpoint(struct segment *segment, struct str marks)
 
 static struct str saved_by(const struct segment *segment, const struct export_route *route)
 {
-	return mark_find(buffer_str(&segment->carried_marks), STR_OF_VALUE(route->key));
+	return metadata_find(buffer_str(&segment->carried_metadata), STR_OF_VALUE(route->key));
 }
 
 int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
 		   struct export_options options)
 {
 	struct spool_past past = spool_past(segment->state_dir, segment->number, &segment->catalog);
-	struct buffer marks = { 0 };
+	struct buffer metadata = { 0 };
 
 	if (!segment->timeline)
 		return 0;
@@ -190,12 +190,13 @@ int segment_export(struct segment *segment, struct export_route *routes, size_t 
 	timeline_free(segment->timeline);
 	segment->timeline = NULL;
 	for (size_t i = 0; i < route_count; i++) {
-		mark_append(&marks, STR_OF_VALUE(routes[i].key), buffer_str(&routes[i].to_save));
+		metadata_append(&metadata, STR_OF_VALUE(routes[i].key),
+				buffer_str(&routes[i].to_save));
 		buffer_free(&routes[i].to_save);
 	}
 	if (!err)
-		err = save_checkpoint(segment, buffer_str(&marks));
-	buffer_free(&marks);
+		err = save_checkpoint(segment, buffer_str(&metadata));
+	buffer_free(&metadata);
 	return err;
 }
 
@@ -205,7 +206,7 @@ void segment_free(struct segment *segment)
 		timeline_free(segment->timeline);
 	translator_free(&segment->to_checkpoint);
 	buffer_free(&segment->carried);
-	buffer_free(&segment->carried_marks);
+	buffer_free(&segment->carried_metadata);
 	catalog_free(&segment->checkpoint_catalog);
 	catalog_free(&segment->catalog);
 	source_counts_free(&segment->source_counts);

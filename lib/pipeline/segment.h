@@ -31,7 +31,7 @@ struct segment {
 	struct event_consumer checkpoint_out;
 	struct catalog checkpoint_catalog;
 	struct translator to_checkpoint;
-	struct buffer carried, carried_marks;
+	struct buffer carried, carried_metadata;
 };
 
 /* All return 0 or a negative errno. */
@@ -42,6 +42,6 @@ int segment_export(struct segment *segment, struct export_route *routes, size_t 
 		   struct export_options options);
 void segment_free(struct segment *segment);
 
-/* Adds the events of an open checkpoint to a timeline of `catalog`. `marks` may be NULL. */
+/* Adds the events of an open checkpoint to a timeline of `catalog`. `metadata` may be NULL. */
 void segment_read_checkpoint(struct block_file *file, struct catalog *catalog,
-			     struct timeline *timeline, struct buffer *marks);
+			     struct timeline *timeline, struct buffer *metadata);

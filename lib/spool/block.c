@@ -54,7 +54,7 @@ static uint64_t checksum_of(struct str head, struct str events)
 
 static uint32_t sizes_check(const struct block_header *header)
 {
-	return (uint32_t)hash_pair((uint64_t)header->entries_bytes << 32 | header->marks_bytes,
+	return (uint32_t)hash_pair((uint64_t)header->entries_bytes << 32 | header->metadata_bytes,
 				   header->events_bytes);
 }
 
@@ -64,7 +64,7 @@ void block_make_head(struct buffer *head, struct block_chain *chain, const struc
 	struct block_header header = { .magic = BLOCK_MAGIC,
 				       .version = SPOOL_VERSION,
 				       .arrival_ns = block.arrival_ns,
-				       .marks_bytes = (uint32_t)block.marks.len,
+				       .metadata_bytes = (uint32_t)block.metadata.len,
 				       .events_bytes = (uint32_t)block.events.len };
 	size_t start = head->len;
 
@@ -75,7 +75,7 @@ void block_make_head(struct buffer *head, struct block_chain *chain, const struc
 	}
 	header.entries_bytes = (uint32_t)(head->len - start - sizeof(header));
 	header.sizes_check = sizes_check(&header);
-	buffer_append_str(head, block.marks);
+	buffer_append_str(head, block.metadata);
 	memcpy(head->data + start, &header, sizeof(header));
 	put_u64(head->data + start + offsetof(struct block_header, checksum),
 		checksum_of(str_after(buffer_str(head), start), block.events));
@@ -83,7 +83,7 @@ void block_make_head(struct buffer *head, struct block_chain *chain, const struc
 
 int64_t block_size(const struct block_header *header)
 {
-	uint64_t size = sizeof(*header) + header->entries_bytes + header->marks_bytes +
+	uint64_t size = sizeof(*header) + header->entries_bytes + header->metadata_bytes +
 			header->events_bytes;
 
 	if (memcmp(header->magic, BLOCK_MAGIC, sizeof(header->magic)) != 0)
@@ -101,8 +101,8 @@ bool block_open(struct str bytes, struct block *block)
 	memcpy(&header, bytes.data, sizeof(header));
 	block->arrival_ns = header.arrival_ns;
 	block->entries = (struct str){ bytes.data + sizeof(header), header.entries_bytes };
-	block->marks = (struct str){ str_end(block->entries), header.marks_bytes };
-	block->events = (struct str){ str_end(block->marks), header.events_bytes };
+	block->metadata = (struct str){ str_end(block->entries), header.metadata_bytes };
+	block->events = (struct str){ str_end(block->metadata), header.events_bytes };
 	return header.checksum ==
 	       checksum_of(str_between(bytes.data, block->events.data), block->events);
 }
@@ -133,20 +133,20 @@ bool block_define(const struct block *block, struct catalog *catalog)
 	return true;
 }
 
-void mark_append(struct buffer *marks, struct str key, struct str value)
+void metadata_append(struct buffer *metadata, struct str key, struct str value)
 {
-	append_counted(marks, key);
-	append_counted(marks, value);
+	append_counted(metadata, key);
+	append_counted(metadata, value);
 }
 
-bool mark_take(struct str *marks, struct str *key, struct str *value)
+bool metadata_take(struct str *metadata, struct str *key, struct str *value)
 {
-	return take_counted(marks, key) && take_counted(marks, value);
+	return take_counted(metadata, key) && take_counted(metadata, value);
 }
 
-struct str mark_find(struct str marks, struct str wanted)
+struct str metadata_find(struct str metadata, struct str wanted)
 {
-	for (struct str key, value; mark_take(&marks, &key, &value);)
+	for (struct str key, value; metadata_take(&metadata, &key, &value);)
 		if (str_equal(key, wanted))
 			return value;
 	return STR("");
@@ -155,7 +155,7 @@ struct str mark_find(struct str marks, struct str wanted)
 struct arrivals block_arrivals(const struct block *block)
 {
 	return (struct arrivals){ block->events,
-				  mark_find(block->marks, STR(BLOCK_ARRIVALS_KEY)),
+				  metadata_find(block->metadata, STR(BLOCK_ARRIVALS_KEY)),
 				  { 0, block->arrival_ns } };
 }
 

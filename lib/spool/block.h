@@ -1,8 +1,8 @@
 /* lib/spool/block.h: the unit that the spool writes, and the one point where anything is committed.
  *
- *	header | new catalog entries | marks | events
+ *	header | new catalog entries | metadata | events
  *
- * Blocks that share a catalog are read in order from the first. A mark is a
+ * Blocks that share a catalog are read in order from the first. A metadata entry is a
  * note by a source on how far it has got, so it is stored with the events it
  * covers or not at all. */
 #pragma once
@@ -21,13 +21,13 @@ struct block_header {
 	uint32_t version;
 	uint64_t checksum;  /* of all that follows, in the block */
 	int64_t arrival_ns; /* wall time of the first event */
-	uint32_t entries_bytes, marks_bytes, events_bytes;
+	uint32_t entries_bytes, metadata_bytes, events_bytes;
 	uint32_t sizes_check; /* tells a garbled size from a block that a crash cut short */
 };
 
 struct block {
 	int64_t arrival_ns;
-	struct str entries, marks, events;
+	struct str entries, metadata, events;
 };
 
 /* How much of a catalog earlier blocks have defined. Zero it for a first block. */
@@ -47,8 +47,8 @@ bool block_open(struct str bytes, struct block *block);
  * not. */
 bool block_define(const struct block *block, struct catalog *catalog);
 
-/* When each of a block's events arrived is in a mark of this key, after the sources' own: a run of
- * these. Events before the first arrived at the block's `arrival_ns`. */
+/* When each of a block's events arrived is in a metadata entry of this key, after the sources' own:
+ * a run of these. Events before the first arrived at the block's `arrival_ns`. */
 #define BLOCK_ARRIVALS_KEY "arrival"
 
 struct __attribute__((packed)) arrival {
@@ -65,8 +65,8 @@ struct arrivals block_arrivals(const struct block *block);
 /* Takes the next events that arrived within one millisecond. False if there are none. */
 bool arrivals_take(struct arrivals *arrivals, struct str *events, int64_t *arrival_ns);
 
-void mark_append(struct buffer *marks, struct str key, struct str value);
-/* Takes the first of `marks`. False if there is none. */
-bool mark_take(struct str *marks, struct str *key, struct str *value);
-/* The value of the first mark with that key; empty if there is none. */
-struct str mark_find(struct str marks, struct str wanted);
+void metadata_append(struct buffer *metadata, struct str key, struct str value);
+/* Takes the first of `metadata`. False if there is none. */
+bool metadata_take(struct str *metadata, struct str *key, struct str *value);
+/* The value of the first metadata entry with that key; empty if there is none. */
+struct str metadata_find(struct str metadata, struct str wanted);

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* Of the mark that holds a `struct clock_steps`. */
+/* Of the metadata entry that holds a `struct clock_steps`. */
 #define CLOCK_STEPS_KEY UINT64_C(2)
 #define CLOCK_STEPS_MAX 16
 

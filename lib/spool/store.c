@@ -161,11 +161,11 @@ uint64_t store_consumer_key(const char *name)
 	return hash_str(str_of(name), 0);
 }
 
-static int save_marks(const char *path, struct str marks, bool syncs_name)
+static int save_metadata(const char *path, struct str metadata, bool syncs_name)
 {
 	struct buffer content = { 0 };
 
-	block_make_head(&content, NULL, NULL, (struct block){ .marks = marks });
+	block_make_head(&content, NULL, NULL, (struct block){ .metadata = metadata });
 
 	int err = file_replace(path, buffer_str(&content), syncs_name);
 
@@ -173,19 +173,19 @@ static int save_marks(const char *path, struct str marks, bool syncs_name)
 	return err;
 }
 
-int store_save_marks(const char *path, struct str marks)
+int store_save_metadata(const char *path, struct str metadata)
 {
-	return save_marks(path, marks, true);
+	return save_metadata(path, metadata, true);
 }
 
-bool store_load_marks(const char *path, struct buffer *marks)
+bool store_load_metadata(const char *path, struct buffer *metadata)
 {
 	struct block_file file;
 	struct block block;
 
 	block_file_open(&file, path, NULL);
 	if (block_file_next(&file, &block))
-		buffer_append_str(marks, block.marks);
+		buffer_append_str(metadata, block.metadata);
 
 	bool is_damaged = block_file_set_aside_unless_whole(&file, path);
 
@@ -199,10 +199,10 @@ bool store_load_cursors(const char *dir, struct map *cursors)
 {
 	char *path = must_format("%s/cursors", dir);
 	struct buffer saved = { 0 };
-	bool is_whole = store_load_marks(path, &saved);
+	bool is_whole = store_load_metadata(path, &saved);
 
-	for (struct str marks = buffer_str(&saved), key, value;
-	     mark_take(&marks, &key, &value) && key.len == 8 && value.len == 8;)
+	for (struct str metadata = buffer_str(&saved), key, value;
+	     metadata_take(&metadata, &key, &value) && key.len == 8 && value.len == 8;)
 		map_set(cursors, load_u64(key.data), load_u64(value.data));
 	buffer_free(&saved);
 	free(path);
@@ -212,17 +212,18 @@ bool store_load_cursors(const char *dir, struct map *cursors)
 int store_save_cursors(const char *dir, const struct map *cursors)
 {
 	char *path = must_format("%s/cursors", dir);
-	struct buffer marks = { 0 };
+	struct buffer metadata = { 0 };
 
 	for (const struct map_slot *slot = cursors->slots;
 	     slot && slot < cursors->slots + cursors->capacity; slot++)
 		if (slot->value)
-			mark_append(&marks, STR_OF_VALUE(slot->key), STR_OF_VALUE(slot->value));
+			metadata_append(&metadata, STR_OF_VALUE(slot->key),
+					STR_OF_VALUE(slot->value));
 
 	/* With older cursors, a later process only writes the same files again. */
-	int err = save_marks(path, buffer_str(&marks), false);
+	int err = save_metadata(path, buffer_str(&metadata), false);
 
-	buffer_free(&marks);
+	buffer_free(&metadata);
 	free(path);
 	return err;
 }

@@ -51,11 +51,11 @@ void store_remove_before(const char *dir, uint64_t first_kept);
 /* Keeps a damaged file for a person to look at, under its name and ".damaged". */
 void store_set_aside(const char *path);
 
-/* Replaces a small file with one block of marks, for the sake of its version and checksum. */
-int store_save_marks(const char *path, struct str marks);
+/* Replaces a small file with one block of metadata, for the sake of its version and checksum. */
+int store_save_metadata(const char *path, struct str metadata);
 
-/* Appends its marks; a missing file has none. False if it was garbled, and so set aside. */
-bool store_load_marks(const char *path, struct buffer *marks);
+/* Appends its metadata; a missing file has none. False if it was garbled, and so set aside. */
+bool store_load_metadata(const char *path, struct buffer *metadata);
 
 /* Cursors map store_consumer_key() to a segment's number. */
 uint64_t store_consumer_key(const char *name);

@@ -14,7 +14,7 @@ endif()
 target_compile_definitions(libtraced PRIVATE MAX_COUNTED_HITS=1000 MAX_REPEATS=1000 MAX_REPEATED_COUNTS=200)
 
 set(daemon_parts ${daemon_sources})
-list(FILTER daemon_parts INCLUDE REGEX "/daemon/(base/path|config/.*|intake/marks|net/(address|allow_list)|sources/tail/tail_mark)\\.c$")
+list(FILTER daemon_parts INCLUDE REGEX "/daemon/(base/path|config/.*|intake/source_offsets|net/(address|allow_list)|sources/tail/tail_offset)\\.c$")
 add_library(fuzz_support OBJECT ${support_sources} ${daemon_parts})
 
 add_custom_target(fuzzers)

@@ -29,7 +29,7 @@ static void check_batches(const char *path)
 
 	block_file_open(&file, path, NULL);
 	for (uint64_t count = 0; block_file_next(&file, &block); count += batch.header.count)
-		REQUIRE(batch_open(&batch, block.marks) == 0 && batch.header.first == count);
+		REQUIRE(batch_open(&batch, block.metadata) == 0 && batch.header.first == count);
 	REQUIRE(!file.damaged && block_file_close(&file) == 0);
 	batch_free(&batch);
 }

@@ -1,10 +1,10 @@
-/* A file of blocks, and the marks in them. What lies behind a valid checksum is trusted, and no
+/* A file of blocks, and the metadata in them. What lies behind a valid checksum is trusted, and no
  * fuzzer finds one, so the input is also made into sound blocks and then says how to damage them.
  */
 #include <errno.h>
 
-#include "daemon/intake/marks.h"
-#include "daemon/sources/tail/tail_mark.h"
+#include "daemon/intake/source_offsets.h"
+#include "daemon/sources/tail/tail_offset.h"
 #include "lib/spool/block_file.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -36,42 +36,44 @@ static struct str take_until(struct str *input, char end)
 
 static void check_tail_mark(struct str value)
 {
-	struct tail_mark mark;
+	struct tail_offset mark;
 	struct str path;
 
-	if (!tail_mark_decode(value, &mark, &path))
+	if (!tail_offset_decode(value, &mark, &path))
 		return;
 
 	struct buffer again = { 0 };
 
-	tail_mark_encode(&mark, "", &again);
+	tail_offset_encode(&mark, "", &again);
 	buffer_append_str(&again, path);
 	REQUIRE(str_equal(buffer_str(&again), value));
 	/* Any offset must be safe to check. The path is the input's, and so is not opened. */
-	tail_mark_matches(&mark, -1);
+	tail_offset_matches(&mark, -1);
 	buffer_free(&again);
 }
 
-/* A checkpoint must give back the same marks. */
+/* A checkpoint must give back the same metadata. */
 static void check_marks(struct str encoded)
 {
-	struct marks marks = { 0 }, restored = { 0 };
+	struct source_offsets metadata = { 0 }, restored = { 0 };
 	struct buffer checkpoint = { 0 };
 
-	marks_read(&marks, encoded);
-	marks_write(&marks, &checkpoint, true);
-	marks_read(&restored, buffer_str(&checkpoint));
-	REQUIRE(restored.count == marks.count);
-	for (struct mark *mark = marks.items; mark && mark < marks.items + marks.count; mark++) {
-		REQUIRE(str_equal(marks_get(&restored, mark->key), buffer_str(&mark->value)));
+	source_offsets_read(&metadata, encoded);
+	source_offsets_write(&metadata, &checkpoint, true);
+	source_offsets_read(&restored, buffer_str(&checkpoint));
+	REQUIRE(restored.count == metadata.count);
+	for (struct source_offset *mark = metadata.items;
+	     mark && mark < metadata.items + metadata.count; mark++) {
+		REQUIRE(str_equal(source_offsets_get(&restored, mark->key),
+				  buffer_str(&mark->value)));
 		check_tail_mark(buffer_str(&mark->value));
 	}
 	buffer_free(&checkpoint);
-	marks_free(&restored);
-	marks_free(&marks);
+	source_offsets_free(&restored);
+	source_offsets_free(&metadata);
 }
 
-/* Blocks are separated by "|", and their marks, new text and events by ";". */
+/* Blocks are separated by "|", and their metadata, new text and events by ";". */
 static void make_spool(struct spool *spool, struct str input)
 {
 	struct block_chain chain = { 0 };
@@ -82,7 +84,7 @@ static void make_spool(struct spool *spool, struct str input)
 		struct block *block = &spool->blocks[spool->count];
 
 		block->events = take_until(&input, '|');
-		block->marks = take_until(&block->events, ';');
+		block->metadata = take_until(&block->events, ';');
 		catalog_add_text(&catalog, take_until(&block->events, ';'));
 		block_make_head(&spool->bytes, &chain, &catalog, *block);
 		buffer_append_str(&spool->bytes, block->events);
@@ -102,9 +104,9 @@ static void check_spool(const struct spool *spool, size_t intact_bytes, bool onl
 	block_file_open(&file, memory_file(buffer_str(&spool->bytes)).path, &catalog);
 	for (size_t i = 0; i < spool->count && spool->ends[i] <= intact_bytes; i++) {
 		REQUIRE(block_file_next(&file, &block) && file.offset == spool->ends[i]);
-		REQUIRE(str_equal(block.marks, spool->blocks[i].marks));
+		REQUIRE(str_equal(block.metadata, spool->blocks[i].metadata));
 		REQUIRE(str_equal(block.events, spool->blocks[i].events));
-		check_marks(block.marks);
+		check_marks(block.metadata);
 	}
 	REQUIRE(!block_file_next(&file, &block));
 	REQUIRE(!only_cut || !file.error);

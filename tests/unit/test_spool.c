@@ -28,7 +28,7 @@ static void dump_events(struct buffer *out, const struct catalog *catalog, struc
 	}
 }
 
-/* The second block has only marks, and the third adds to every table. */
+/* The second block has only metadata, and the third adds to every table. */
 static struct spool random_spool(unsigned events_per_block)
 {
 	struct spool spool = { 0 };
@@ -36,19 +36,19 @@ static struct spool random_spool(unsigned events_per_block)
 	struct feed *feed = feed_new();
 
 	for (size_t i = 1; i <= BLOCK_COUNT; i++) {
-		struct buffer json = { 0 }, marks = { 0 };
+		struct buffer json = { 0 }, metadata = { 0 };
 		char *value = must_format("%" PRIu64, random_bits());
 
 		random_lines(&json, i == 2 ? 0 : events_per_block);
 		buffer_append_str(&json, i == 3 ? STR(SAMPLE) : STR(""));
 		feed->event_buffer.events.len = 0;
 		feed_bytes(feed, buffer_str(&json));
-		mark_append(&marks, STR("offset"), str_of(value));
-		mark_append(&marks, STR("empty"), STR(""));
+		metadata_append(&metadata, STR("offset"), str_of(value));
+		metadata_append(&metadata, STR("empty"), STR(""));
 		buffer_format(&spool.dump, "offset=%s\nempty=\n", value);
 
 		struct block block = { .arrival_ns = random_signed(),
-				       .marks = buffer_str(&marks),
+				       .metadata = buffer_str(&metadata),
 				       .events = buffer_str(&feed->event_buffer.events) };
 
 		block_make_head(&spool.bytes, &chain, &feed->catalog, block);
@@ -57,7 +57,7 @@ static struct spool random_spool(unsigned events_per_block)
 		spool.bytes_after[i] = spool.bytes.len;
 		spool.dump_after[i] = spool.dump.len;
 		buffer_free(&json);
-		buffer_free(&marks);
+		buffer_free(&metadata);
 		free(value);
 	}
 	feed_free(feed);
@@ -82,7 +82,7 @@ static struct block_file read_back(const struct spool *spool, struct str bytes, 
 	catalog_init(&catalog);
 	block_file_open(&file, scratch_path("blocks"), &catalog);
 	for (struct block block; block_file_next(&file, &block);) {
-		for (struct str key, value; mark_take(&block.marks, &key, &value);)
+		for (struct str key, value; metadata_take(&block.metadata, &key, &value);)
 			buffer_format(&dump, "%.*s=%.*s\n", STR_ARG(key), STR_ARG(value));
 		dump_events(&dump, &catalog, block);
 	}

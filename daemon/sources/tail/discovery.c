@@ -54,7 +54,7 @@ static void see_deleted(struct discovery *discovery, const struct tail_config *e
 
 	if (map_get(&discovery->missed, key)) {
 		struct tailed_file *unseen =
-			tailed_file_new(table->reclaimer, &(struct tail_mark){ 0 }, str_of(path));
+			tailed_file_new(table->reclaimer, &(struct tail_offset){ 0 }, str_of(path));
 
 		unseen->config = entry;
 		file_table_report_loss(table, unseen, "deleted");
@@ -64,7 +64,7 @@ static void see_deleted(struct discovery *discovery, const struct tail_config *e
 	if (file && file->fd >= 0) {
 		file->is_unlinked = fstat(file->fd, &status) == 0 && !status.st_nlink;
 		file_table_queue(table, file);
-	} else if (file && (lstat(path, &status) < 0 || !log_file_is(&file->mark, &status))) {
+	} else if (file && (lstat(path, &status) < 0 || !log_file_is(&file->resume_at, &status))) {
 		file->is_unlinked = true;
 		lose(table, file);
 		file_table_forget(table, file);
@@ -174,7 +174,7 @@ static void see_match(void *context, const char *path, const struct stat *status
 static bool relocate(struct file_table *table, struct tailed_file *file, struct inode_index *index)
 {
 	struct stat status;
-	char *path = log_file_locate(index, &file->mark, file->path, &status);
+	char *path = log_file_locate(index, &file->resume_at, file->path, &status);
 	bool found = path && (!file->config || file_table_change_device(table, file, &status));
 
 	if (found && file->config) {
@@ -187,8 +187,8 @@ static bool relocate(struct file_table *table, struct tailed_file *file, struct 
 	return found;
 }
 
-/* An absent file keeps its mark until it is known to be gone: its disk may be mounted later, or a
- * pattern may match it again. */
+/* An absent file keeps its source offset until it is known to be gone: its disk may be mounted
+ * later, or a pattern may match it again. */
 static void look_for_absent(struct file_table *table, struct inode_index *index)
 {
 	bool has_queue = table->counts[FILE_QUEUED] || table->counts[FILE_QUEUED_OPEN] ||
@@ -205,12 +205,12 @@ static void look_for_absent(struct file_table *table, struct inode_index *index)
 				file_table_remove(table, file);
 		} else if (!relocate(table, file, index) &&
 			   ((file->config && rotation_pass_to_replacement(table, file)) ||
-			    !file->mark.offset ||
-			    log_file_is_gone(index, &file->mark, file->path))) {
+			    !file->resume_at.offset ||
+			    log_file_is_gone(index, &file->resume_at, file->path))) {
 			file_table_forget(table, file);
 		}
 	}
-	/* Those whose marks are stored go last. */
+	/* Those whose source offsets are stored go last. */
 	EACH_IN_LIST(file, &table->files[FILE_ABSENT], struct tailed_file, link)
 		if (file->is_forgotten && table->counts[FILE_ABSENT] > TAIL_MAX_FILES)
 			file_table_remove(table, file);
@@ -274,7 +274,7 @@ void discovery_search(struct discovery *discovery)
 		log_finder_search(&discovery->finder, config->tails[i].pattern, see_match,
 				  &(struct pattern_search){ discovery, &config->tails[i] });
 	if (prunes)
-		idle_logs_prune(&intake_of(table)->marks, &idle_seen);
+		idle_logs_prune(&intake_of(table)->source_offsets, &idle_seen);
 	table->idle_seen = NULL;
 	map_free(&idle_seen);
 	if (prunes && table->has_refused && table->idle_logs_full)
@@ -287,7 +287,7 @@ void discovery_search(struct discovery *discovery)
 	inode_index_free(&index);
 }
 
-/* A file that no pattern matches any more keeps its mark, in case one does again. */
+/* A file that no pattern matches any more keeps its source offset, in case one does again. */
 void discovery_configure(struct discovery *discovery)
 {
 	struct file_table *table = discovery->table;

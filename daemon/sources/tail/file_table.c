@@ -11,9 +11,9 @@
 /* Waking a new file means searching for its writer, so other work gets in between. */
 #define WAKES_AT_ONCE 4
 
-static struct marks *marks_of(const struct file_table *table)
+static struct source_offsets *marks_of(const struct file_table *table)
 {
-	return &table->reclaimer->intake->marks;
+	return &table->reclaimer->intake->source_offsets;
 }
 
 static struct tailed_file *file_in(const struct map *map, uint64_t key)
@@ -52,7 +52,7 @@ struct tailed_file *file_table_find_key(const struct file_table *table, uint64_t
 
 struct tailed_file *file_table_find(const struct file_table *table, const struct stat *status)
 {
-	return file_table_find_key(table, tail_mark_key(status->st_dev, status->st_ino));
+	return file_table_find_key(table, tail_offset_key(status->st_dev, status->st_ino));
 }
 
 struct tailed_file *file_table_find_stem(const struct file_table *table, struct str stem)
@@ -101,10 +101,10 @@ static void rename_file(struct file_table *table, struct tailed_file *file, cons
 	link_stem(table, file);
 }
 
-static struct tailed_file *add(struct file_table *table, const struct tail_mark *mark,
+static struct tailed_file *add(struct file_table *table, const struct tail_offset *resume_at,
 			       struct str path)
 {
-	struct tailed_file *file = tailed_file_new(table->reclaimer, mark, path);
+	struct tailed_file *file = tailed_file_new(table->reclaimer, resume_at, path);
 
 	file->state = FILE_ABSENT;
 	table->counts[FILE_ABSENT]++;
@@ -119,7 +119,7 @@ static void release_key(struct file_table *table, struct tailed_file *file)
 	if (file->is_forgotten)
 		return;
 	map_remove(&table->file_of_key, tailed_file_key(file));
-	tailed_file_forget_mark(file);
+	tailed_file_forget_offset(file);
 	file->is_forgotten = true;
 }
 
@@ -134,16 +134,17 @@ void file_table_remove(struct file_table *table, struct tailed_file *file)
 
 void file_table_init(struct file_table *table, struct reclaimer *reclaimer)
 {
-	const struct marks *marks = &reclaimer->intake->marks;
-	struct tail_mark mark;
+	const struct source_offsets *source_offsets = &reclaimer->intake->source_offsets;
+	struct tail_offset resume_at;
 	struct str path;
 
 	*table = (struct file_table){ .reclaimer = reclaimer };
 	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++)
 		list_init(&table->files[state]);
-	for (size_t i = 0; i < marks->count; i++)
-		if (tail_mark_decode(buffer_str(&marks->items[i].value), &mark, &path))
-			add(table, &mark, path);
+	for (size_t i = 0; i < source_offsets->count; i++)
+		if (tail_offset_decode(buffer_str(&source_offsets->items[i].value), &resume_at,
+				       &path))
+			add(table, &resume_at, path);
 }
 
 void file_table_free(struct file_table *table)
@@ -163,7 +164,7 @@ static void update_path(struct file_table *table, struct tailed_file *file)
 {
 	struct stat status;
 
-	if (lstat(file->path, &status) == 0 && log_file_is(&file->mark, &status))
+	if (lstat(file->path, &status) == 0 && log_file_is(&file->resume_at, &status))
 		return;
 
 	char *path = log_file_path(file->fd);
@@ -249,7 +250,7 @@ static void open_queued(struct file_table *table)
 
 	while (table->counts[FILE_QUEUED] && free_descriptor(table)) {
 		struct tailed_file *file = file_table_first(table, FILE_QUEUED);
-		int fd = log_file_open(&file->mark, file->path, &status);
+		int fd = log_file_open(&file->resume_at, file->path, &status);
 
 		if (fd < 0 && fd != -ENOENT && fd != file->reported_error)
 			log_limited(&table->log, "cannot read %s: %s", file->path, strerror(-fd));
@@ -297,15 +298,15 @@ void file_table_admit(struct file_table *table)
 	}
 }
 
-/* A punched log needs its whole mark to go on. */
+/* A punched log needs its whole source offset to go on. */
 static bool retire(struct file_table *table, struct tailed_file *file)
 {
-	struct idle_log log = { .offset = file->mark.offset,
-				.before_hash = file->mark.before_hash };
+	struct idle_log log = { .offset = file->resume_at.offset,
+				.before_hash = file->resume_at.before_hash };
 	struct stat status;
 
 	if (file->has_unread || (file->config->owned && log.offset >= TAIL_PUNCH_EVERY_BYTES) ||
-	    lstat(file->path, &status) < 0 || !log_file_is(&file->mark, &status) ||
+	    lstat(file->path, &status) < 0 || !log_file_is(&file->resume_at, &status) ||
 	    tailed_file_has_changed(file, &status) || !(log.key = idle_log_key(file->path)))
 		return false;
 	log.change = idle_log_change(&status);
@@ -336,19 +337,19 @@ static bool make_room(struct file_table *table)
 
 static void resume_idle_log(struct tailed_file *file, const struct idle_log *log)
 {
-	struct tail_mark mark = file->mark;
+	struct tail_offset resume_at = file->resume_at;
 	struct stat status;
-	int fd = log_file_open(&mark, file->path, &status);
+	int fd = log_file_open(&resume_at, file->path, &status);
 
 	if (fd >= 0 && (uint64_t)status.st_size >= log->offset &&
 	    tail_hash_before(fd, log->offset) == log->before_hash) {
-		mark.offset = log->offset;
-		mark.before_hash = log->before_hash;
-		tail_mark_hash_head(&mark, fd);
-		tailed_file_resume(file, &mark);
+		resume_at.offset = log->offset;
+		resume_at.before_hash = log->before_hash;
+		tail_offset_hash_head(&resume_at, fd);
+		tailed_file_resume(file, &resume_at);
 	}
 	if (fd >= 0) {
-		idle_logs_remove(&file->intake->marks, log->key);
+		idle_logs_remove(&file->intake->source_offsets, log->key);
 		close(fd);
 	}
 }
@@ -356,7 +357,7 @@ static void resume_idle_log(struct tailed_file *file, const struct idle_log *log
 static struct tailed_file *add_found(struct file_table *table, const char *path,
 				     const struct stat *status)
 {
-	struct tail_mark mark = { .device = status->st_dev, .inode = status->st_ino };
+	struct tail_offset resume_at = { .device = status->st_dev, .inode = status->st_ino };
 	struct idle_log log;
 	bool was_idle = idle_logs_find(marks_of(table), idle_log_key(path), &log);
 
@@ -365,7 +366,7 @@ static struct tailed_file *add_found(struct file_table *table, const char *path,
 	if ((was_idle && log.change == idle_log_change(status)) || !make_room(table))
 		return NULL;
 
-	struct tailed_file *file = add(table, &mark, str_of(path));
+	struct tailed_file *file = add(table, &resume_at, str_of(path));
 
 	if (was_idle)
 		resume_idle_log(file, &log);
@@ -380,7 +381,7 @@ struct tailed_file *file_table_see(struct file_table *table, const struct tail_c
 
 	/* Another file has its inode now. */
 	if (file && file->state == FILE_ABSENT && strcmp(path, file->path) != 0 &&
-	    !tail_mark_matches_path(&file->mark, path)) {
+	    !tail_offset_matches_path(&file->resume_at, path)) {
 		file_table_forget(table, file);
 		file = NULL;
 	}

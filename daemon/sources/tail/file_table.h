@@ -23,7 +23,7 @@ struct file_table {
 	struct map *idle_seen; /* if set, the keys of the idle logs that are seen are added */
 };
 
-/* Each stored mark becomes an absent file. */
+/* Each stored source offset becomes an absent file. */
 void file_table_init(struct file_table *table, struct reclaimer *reclaimer);
 void file_table_free(struct file_table *table);
 
@@ -52,7 +52,8 @@ void file_table_move(struct file_table *table, struct tailed_file *file, enum fi
 /* Opens queued files as far as there are descriptors, and wakes a few. */
 void file_table_admit(struct file_table *table);
 
-/* Makes it absent and removes its stored mark. It stays a while, as the original of its copies. */
+/* Makes it absent and removes its stored source offset. It stays a while, as the original of its
+ * copies. */
 void file_table_forget(struct file_table *table, struct tailed_file *file);
 /* Files an absent one under the device that it was found on. False if that is followed already. */
 bool file_table_change_device(struct file_table *table, struct tailed_file *file,

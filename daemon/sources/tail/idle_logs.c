@@ -1,4 +1,4 @@
-/* They are spread over buckets by key. A bucket is one mark: a tag, and then its logs. */
+/* They are spread over buckets by key. A bucket is one source offset: a tag, and then its logs. */
 #include "daemon/sources/tail/idle_logs.h"
 
 #include <fcntl.h>
@@ -6,7 +6,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/units.h"
 
-#define MARK_TAG "idle"
+#define OFFSET_TAG "idle"
 #define BUCKET_COUNT 512
 
 uint64_t idle_log_key(const char *path)
@@ -32,11 +32,11 @@ static uint64_t bucket_of(uint64_t key)
 	return (key >> 1) % BUCKET_COUNT;
 }
 
-static struct str logs_in(const struct marks *marks, uint64_t bucket)
+static struct str logs_in(const struct source_offsets *source_offsets, uint64_t bucket)
 {
-	struct str value = marks_get(marks, hash_str(STR(MARK_TAG), bucket));
+	struct str value = source_offsets_get(source_offsets, hash_str(STR(OFFSET_TAG), bucket));
 
-	return str_starts_with(value, MARK_TAG) ? str_after(value, strlen(MARK_TAG)) : STR("");
+	return str_starts_with(value, OFFSET_TAG) ? str_after(value, strlen(OFFSET_TAG)) : STR("");
 }
 
 static bool take_log(struct str *logs, struct idle_log *log)
@@ -49,48 +49,48 @@ static bool take_log(struct str *logs, struct idle_log *log)
 }
 
 /* `kept` and `added` may be NULL. */
-static void rewrite(struct marks *marks, uint64_t bucket, uint64_t removed_key,
+static void rewrite(struct source_offsets *source_offsets, uint64_t bucket, uint64_t removed_key,
 		    const struct map *kept, const struct idle_log *added)
 {
-	struct str logs = logs_in(marks, bucket);
+	struct str logs = logs_in(source_offsets, bucket);
 	struct buffer value = { 0 };
 
-	buffer_append_str(&value, STR(MARK_TAG));
+	buffer_append_str(&value, STR(OFFSET_TAG));
 	for (struct idle_log log; take_log(&logs, &log);)
 		if (log.key != removed_key && (!kept || map_get(kept, log.key)))
 			buffer_append(&value, &log, sizeof(log));
 	if (added)
 		buffer_append(&value, added, sizeof(*added));
-	marks_set(marks, hash_str(STR(MARK_TAG), bucket),
-		  value.len > strlen(MARK_TAG) ? buffer_str(&value) : STR(""));
+	source_offsets_set(source_offsets, hash_str(STR(OFFSET_TAG), bucket),
+			   value.len > strlen(OFFSET_TAG) ? buffer_str(&value) : STR(""));
 	buffer_free(&value);
 }
 
-bool idle_logs_add(struct marks *marks, const struct idle_log *log)
+bool idle_logs_add(struct source_offsets *source_offsets, const struct idle_log *log)
 {
 	uint64_t bucket = bucket_of(log->key);
 
-	if (logs_in(marks, bucket).len / sizeof(*log) >= IDLE_LOGS_MAX / BUCKET_COUNT)
+	if (logs_in(source_offsets, bucket).len / sizeof(*log) >= IDLE_LOGS_MAX / BUCKET_COUNT)
 		return false;
-	rewrite(marks, bucket, log->key, NULL, log);
+	rewrite(source_offsets, bucket, log->key, NULL, log);
 	return true;
 }
 
-bool idle_logs_find(const struct marks *marks, uint64_t key, struct idle_log *log)
+bool idle_logs_find(const struct source_offsets *source_offsets, uint64_t key, struct idle_log *log)
 {
-	for (struct str logs = logs_in(marks, bucket_of(key)); take_log(&logs, log);)
+	for (struct str logs = logs_in(source_offsets, bucket_of(key)); take_log(&logs, log);)
 		if (log->key == key)
 			return true;
 	return false;
 }
 
-void idle_logs_remove(struct marks *marks, uint64_t key)
+void idle_logs_remove(struct source_offsets *source_offsets, uint64_t key)
 {
-	rewrite(marks, bucket_of(key), key, NULL, NULL);
+	rewrite(source_offsets, bucket_of(key), key, NULL, NULL);
 }
 
-void idle_logs_prune(struct marks *marks, const struct map *kept)
+void idle_logs_prune(struct source_offsets *source_offsets, const struct map *kept)
 {
 	for (uint64_t bucket = 0; bucket < BUCKET_COUNT; bucket++)
-		rewrite(marks, bucket, 0, kept, NULL);
+		rewrite(source_offsets, bucket, 0, kept, NULL);
 }

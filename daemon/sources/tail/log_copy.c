@@ -45,8 +45,8 @@ bool log_copy_starts_alike(int fd, int other_fd, uint64_t len)
 	       tail_hash_before(fd, len) == tail_hash_before(other_fd, len);
 }
 
-void log_copy_place(const struct tail_mark *original, int fd, uint64_t size,
-		    struct tail_mark *place)
+void log_copy_place(const struct tail_offset *original, int fd, uint64_t size,
+		    struct tail_offset *place)
 {
 	*place = *original;
 	if (size >= original->offset)
@@ -54,13 +54,13 @@ void log_copy_place(const struct tail_mark *original, int fd, uint64_t size,
 	place->offset = size;
 	place->before_hash = tail_hash_before(fd, size);
 	place->resting_line = 0;
-	tail_mark_hash_head(place, fd);
+	tail_offset_hash_head(place, fd);
 }
 
-bool log_copy_fits(const struct tail_mark *original, int fd, uint64_t size)
+bool log_copy_fits(const struct tail_offset *original, int fd, uint64_t size)
 {
 	if (size >= original->offset)
-		return original->offset && tail_mark_matches(original, fd);
+		return original->offset && tail_offset_matches(original, fd);
 	return size >= TAIL_HEAD_BYTES && original->head_hash == tail_hash_head(fd, size);
 }
 

@@ -4,7 +4,7 @@
  * descriptor blocks on the disk, and nothing here knows of the intake. */
 #pragma once
 
-#include "daemon/sources/tail/tail_mark.h"
+#include "daemon/sources/tail/tail_offset.h"
 
 /* A path without its extension. */
 struct str log_stem(const char *path);
@@ -19,11 +19,12 @@ uint64_t log_copy_min_bytes(const char *original, const char *copy);
 
 /* Whether two files seem to have the same first `len` bytes. */
 bool log_copy_starts_alike(int fd, int other_fd, uint64_t len);
-/* Sets `place` to where a copy of `size` bytes goes on: the mark, or its end if that comes first.
+/* Sets `place` to where a copy of `size` bytes goes on: the source offset, or its end if that comes
+ * first.
  */
-void log_copy_place(const struct tail_mark *original, int fd, uint64_t size,
-		    struct tail_mark *place);
-/* Whether a file has what the mark was made from, or the start of that. */
-bool log_copy_fits(const struct tail_mark *original, int fd, uint64_t size);
+void log_copy_place(const struct tail_offset *original, int fd, uint64_t size,
+		    struct tail_offset *place);
+/* Whether a file has what the source offset was made from, or the start of that. */
+bool log_copy_fits(const struct tail_offset *original, int fd, uint64_t size);
 /* Whether it starts like a log that we read, and not like a compressed one. */
 bool log_copy_is_readable(int fd);

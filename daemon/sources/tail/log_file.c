@@ -10,19 +10,19 @@
 #include "lib/base/hash.h"
 #include "lib/base/pages.h"
 
-bool log_file_is(const struct tail_mark *mark, const struct stat *status)
+bool log_file_is(const struct tail_offset *resume_at, const struct stat *status)
 {
-	return S_ISREG(status->st_mode) && status->st_dev == mark->device &&
-	       status->st_ino == mark->inode;
+	return S_ISREG(status->st_mode) && status->st_dev == resume_at->device &&
+	       status->st_ino == resume_at->inode;
 }
 
-int log_file_open(const struct tail_mark *mark, const char *path, struct stat *status)
+int log_file_open(const struct tail_offset *resume_at, const char *path, struct stat *status)
 {
 	int fd = open(path, TAIL_OPEN_FLAGS);
 
 	if (fd < 0)
 		return errno == ELOOP || errno == ENOTDIR ? -ENOENT : -errno;
-	if (fstat(fd, status) == 0 && log_file_is(mark, status))
+	if (fstat(fd, status) == 0 && log_file_is(resume_at, status))
 		return fd;
 	close(fd);
 	return -ENOENT;
@@ -114,18 +114,18 @@ static uint64_t hash_as_read(int fd, const struct chunk *chunk, uint64_t chunk_o
 	return hash_str(text, 0);
 }
 
-void log_file_advance_mark(int fd, const struct chunk *chunk, uint64_t chunk_offset,
-			   struct tail_mark *mark, uint64_t offset)
+void log_file_advance_offset(int fd, const struct chunk *chunk, uint64_t chunk_offset,
+			     struct tail_offset *resume_at, uint64_t offset)
 {
-	if (offset == mark->offset)
+	if (offset == resume_at->offset)
 		return;
-	if (mark->offset < TAIL_HEAD_BYTES)
-		mark->head_hash =
+	if (resume_at->offset < TAIL_HEAD_BYTES)
+		resume_at->head_hash =
 			hash_as_read(fd, chunk, chunk_offset, 0, MIN(offset, TAIL_HEAD_BYTES));
-	mark->before_hash = hash_as_read(fd, chunk, chunk_offset,
-					 offset - MIN(offset, TAIL_BEFORE_BYTES), offset);
-	mark->offset = offset;
-	mark->flags &= ~(uint64_t)TAIL_IS_COPY;
+	resume_at->before_hash = hash_as_read(fd, chunk, chunk_offset,
+					      offset - MIN(offset, TAIL_BEFORE_BYTES), offset);
+	resume_at->offset = offset;
+	resume_at->flags &= ~(uint64_t)TAIL_IS_COPY;
 }
 
 bool log_file_ends_at(int fd, uint64_t offset)
@@ -171,33 +171,35 @@ static bool has_inode(const char *path, uint64_t inode, struct stat *status)
 	return lstat(path, status) == 0 && S_ISREG(status->st_mode) && status->st_ino == inode;
 }
 
-char *log_file_locate(struct inode_index *index, const struct tail_mark *mark, const char *path,
-		      struct stat *status)
+char *log_file_locate(struct inode_index *index, const struct tail_offset *resume_at,
+		      const char *path, struct stat *status)
 {
-	if (has_inode(path, mark->inode, status))
+	if (has_inode(path, resume_at->inode, status))
 		return must_strdup(path);
 
 	char *dir = log_file_directory(path), *found = NULL;
 	uint64_t key = index_directory(index, dir);
-	uint64_t name = map_get(&index->name_of_inode, hash_pair(mark->inode, key));
+	uint64_t name = map_get(&index->name_of_inode, hash_pair(resume_at->inode, key));
 
 	if (name)
 		found = must_format("%s%s", dir, index->names.data + name - 1);
 	free(dir);
-	if (found && has_inode(found, mark->inode, status) && tail_mark_matches_path(mark, found))
+	if (found && has_inode(found, resume_at->inode, status) &&
+	    tail_offset_matches_path(resume_at, found))
 		return found;
 	free(found);
 	return NULL;
 }
 
 /* A directory that is missing or has no files may be where a disk has yet to be mounted. */
-bool log_file_is_gone(struct inode_index *index, const struct tail_mark *mark, const char *path)
+bool log_file_is_gone(struct inode_index *index, const struct tail_offset *resume_at,
+		      const char *path)
 {
 	char *dir = log_file_directory(path);
 	uint64_t key = index_directory(index, dir);
 	struct stat status;
 	bool is_gone = map_get(&index->name_of_inode, key) == DIRECTORY_IN_USE &&
-		       stat(dir, &status) == 0 && status.st_dev == mark->device;
+		       stat(dir, &status) == 0 && status.st_dev == resume_at->device;
 
 	free(dir);
 	return is_gone;

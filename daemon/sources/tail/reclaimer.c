@@ -13,7 +13,7 @@ struct reclaim_job {
 	struct intake_waiter waiter;
 	struct reclaimer *reclaimer;
 	char *state_dir, *path;
-	struct tail_mark mark;
+	struct tail_offset resume_at;
 	struct buffer reader_state;
 	bool deletes, started;
 	int error;
@@ -21,10 +21,10 @@ struct reclaim_job {
 	bool is_deleted;
 };
 
-/* The bytes that identify the file stay: its head, and those before the mark. */
+/* The bytes that identify the file stay: its head, and those before the source offset. */
 static int punch(struct reclaim_job *job, int fd)
 {
-	off_t end = (off_t)((job->mark.offset - TAIL_BEFORE_BYTES) / PAGE_BYTES * PAGE_BYTES);
+	off_t end = (off_t)((job->resume_at.offset - TAIL_BEFORE_BYTES) / PAGE_BYTES * PAGE_BYTES);
 
 	return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, TAIL_HEAD_BYTES,
 			 end - (off_t)TAIL_HEAD_BYTES) < 0
@@ -42,12 +42,12 @@ static int reclaim(struct reclaim_job *job)
 
 	if (fd < 0)
 		return errno == ENOENT ? 0 : -errno;
-	if (fstat(fd, &before) == 0 && before.st_dev == job->mark.device &&
-	    before.st_ino == job->mark.inode && before.st_nlink == 1 &&
-	    tail_mark_matches(&job->mark, fd)) {
+	if (fstat(fd, &before) == 0 && before.st_dev == job->resume_at.device &&
+	    before.st_ino == job->resume_at.inode && before.st_nlink == 1 &&
+	    tail_offset_matches(&job->resume_at, fd)) {
 		if (!job->deletes)
 			err = punch(job, fd);
-		else if (log_file_ends_at(fd, job->mark.offset))
+		else if (log_file_ends_at(fd, job->resume_at.offset))
 			err = unlink(job->path) < 0 ? -errno : 0;
 		if (fstat(fd, &after) < 0)
 			after = before;
@@ -66,7 +66,8 @@ static void run(uv_work_t *work)
 	struct reclaim_job *job = CONTAINER_OF(work, struct reclaim_job, work);
 
 	if (job->reader_state.len)
-		job->error = saved_reader_store(job->state_dir, &job->mark, &job->reader_state);
+		job->error =
+			saved_reader_store(job->state_dir, &job->resume_at, &job->reader_state);
 	if (!job->error)
 		job->error = reclaim(job);
 }
@@ -103,8 +104,8 @@ static void on_spooled(struct intake_waiter *waiter)
 	uv_queue_work(job->reclaimer->intake->flush_timer.loop, &job->work, run, after_run);
 }
 
-static bool start(struct reclaimer *reclaimer, const struct tail_mark *mark, const char *path,
-		  struct buffer *reader_state)
+static bool start(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		  const char *path, struct buffer *reader_state)
 {
 	if (reclaimer->job)
 		return false;
@@ -115,7 +116,7 @@ static bool start(struct reclaimer *reclaimer, const struct tail_mark *mark, con
 				     .reclaimer = reclaimer,
 				     .state_dir = must_strdup(reclaimer->intake->config->state_dir),
 				     .path = must_strdup(path),
-				     .mark = *mark,
+				     .resume_at = *resume_at,
 				     .deletes = !reader_state };
 	if (reader_state) {
 		job->reader_state = *reader_state;
@@ -127,15 +128,16 @@ static bool start(struct reclaimer *reclaimer, const struct tail_mark *mark, con
 	return true;
 }
 
-bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_mark *mark, const char *path,
-		     struct buffer *reader_state)
+bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		     const char *path, struct buffer *reader_state)
 {
-	return start(reclaimer, mark, path, reader_state);
+	return start(reclaimer, resume_at, path, reader_state);
 }
 
-bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_mark *mark, const char *path)
+bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		      const char *path)
 {
-	return start(reclaimer, mark, path, NULL);
+	return start(reclaimer, resume_at, path, NULL);
 }
 
 void reclaimer_close(struct reclaimer *reclaimer)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/intake/intake.h"
-#include "daemon/sources/tail/tail_mark.h"
+#include "daemon/sources/tail/tail_offset.h"
 
 struct reclaimer {
 	struct intake *intake;
@@ -16,8 +16,9 @@ struct reclaimer {
 };
 
 /* Both do nothing and return false while another is under way. `reader_state` is taken over. */
-bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_mark *mark, const char *path,
-		     struct buffer *reader_state);
-bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_mark *mark, const char *path);
+bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		     const char *path, struct buffer *reader_state);
+bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		      const char *path);
 /* Drops a job that has not started. */
 void reclaimer_close(struct reclaimer *reclaimer);

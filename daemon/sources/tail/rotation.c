@@ -28,29 +28,29 @@ static uint64_t min_shared_bytes(const struct tailed_file *original, const struc
 		return UINT64_MAX;
 	/* A new log in the place of a deleted one may well repeat it. */
 	if (original->is_unlinked && !strcmp(original->matched_path, copy->path))
-		return (uint64_t)copy->status->st_size > original->mark.offset
+		return (uint64_t)copy->status->st_size > original->resume_at.offset
 			       ? LOG_COPY_CONVINCING_BYTES
 			       : UINT64_MAX;
 	return log_copy_min_bytes(original->matched_path, copy->path);
 }
 
-/* By the original's mark alone, for when its content is gone. */
+/* By the original's source offset alone, for when its content is gone. */
 static bool is_copy_of(const struct tailed_file *original, const struct candidate *copy)
 {
 	uint64_t size = (uint64_t)copy->status->st_size;
 
-	return MIN(size, original->mark.offset) >= min_shared_bytes(original, copy) &&
-	       log_copy_fits(&original->mark, copy->fd, size);
+	return MIN(size, original->resume_at.offset) >= min_shared_bytes(original, copy) &&
+	       log_copy_fits(&original->resume_at, copy->fd, size);
 }
 
 /* A copy never goes back in content that it still has. */
 static void go_on_from(struct tailed_file *file, const struct tailed_file *original,
 		       const struct candidate *copy)
 {
-	struct tail_mark place;
+	struct tail_offset place;
 
-	log_copy_place(&original->mark, copy->fd, (uint64_t)copy->status->st_size, &place);
-	if (place.offset > file->mark.offset ||
+	log_copy_place(&original->resume_at, copy->fd, (uint64_t)copy->status->st_size, &place);
+	if (place.offset > file->resume_at.offset ||
 	    !tailed_file_is_intact(file, copy->fd, copy->status))
 		tailed_file_continue(file, original, &place);
 }
@@ -62,7 +62,7 @@ static uint64_t shared_bytes(const struct tailed_file *original, const struct ca
 	uint64_t shared = (uint64_t)MIN(copy->status->st_size, content->status->st_size);
 	/* It was renamed, and this is the next log. */
 	bool is_rotated = content->status->st_nlink &&
-			  original->mark.inode != copy->status->st_ino &&
+			  original->resume_at.inode != copy->status->st_ino &&
 			  !strcmp(original->matched_path, copy->path);
 
 	return !is_rotated && shared >= min_shared_bytes(original, copy) &&
@@ -80,7 +80,8 @@ static bool follow_original(struct file_table *table, struct tailed_file *file,
 
 	struct stat status;
 	bool opens = original->fd < 0 && original->state != FILE_ABSENT, may_read = true;
-	int fd = opens ? log_file_open(&original->mark, original->path, &status) : original->fd;
+	int fd =
+		opens ? log_file_open(&original->resume_at, original->path, &status) : original->fd;
 
 	bool is_there = fd >= 0 && fstat(fd, &status) == 0;
 	uint64_t shared =
@@ -91,7 +92,7 @@ static bool follow_original(struct file_table *table, struct tailed_file *file,
 	bool is_intact =
 		is_there && fstat(fd, &status) == 0 && tailed_file_is_intact(original, fd, &status);
 
-	if (shared && (!is_intact || original->mark.offset < shared) &&
+	if (shared && (!is_intact || original->resume_at.offset < shared) &&
 	    tailed_file_has_changed(original, &status)) {
 		file_table_queue(table, original);
 		may_read = false;
@@ -130,11 +131,11 @@ struct copy_search {
 	const struct stat *status; /* of the log */
 	char *dir;
 	bool found;
-	int64_t marked_copy_ns; /* when the latest copy that fits the mark was written */
+	int64_t marked_copy_ns; /* when the latest copy that fits the source offset was written */
 };
 
-/* What was written and truncated between two looks has no mark. A copy of that is known by its
- * numbered name and its time. */
+/* What was written and truncated between two looks has no source offset. A copy of that is known by
+ * its numbered name and its time. */
 static bool is_copy_of_unread(const struct copy_search *search, const struct candidate *copy)
 {
 	const struct tailed_file *log = search->log;
@@ -142,7 +143,7 @@ static bool is_copy_of_unread(const struct copy_search *search, const struct can
 	int64_t since_ns = log->checked_change_ns || !log->was_copied ? log->checked_change_ns
 								      : file_birth_ns(log->fd);
 	const struct tailed_file *known = file_table_find(search->table, copy->status);
-	bool has_read = log->mark.offset && !log->is_truncated;
+	bool has_read = log->resume_at.offset && !log->is_truncated;
 
 	return since_ns && written_ns >= since_ns + has_read &&
 	       (!has_read || log->checked_change_ns) &&
@@ -153,7 +154,7 @@ static bool is_copy_of_unread(const struct copy_search *search, const struct can
 }
 
 static bool pass_to(struct file_table *table, struct tailed_file *log, const struct candidate *copy,
-		    bool from_mark)
+		    bool from_offset)
 {
 	struct tailed_file *file = file_table_find(table, copy->status);
 
@@ -162,7 +163,7 @@ static bool pass_to(struct file_table *table, struct tailed_file *log, const str
 				      copy->status);
 	if (!file)
 		return false;
-	if (from_mark) {
+	if (from_offset) {
 		go_on_from(file, log, copy);
 		tailed_file_leave_rest_to_copy(log);
 	}
@@ -183,7 +184,7 @@ static void try_path(struct copy_search *search, const char *path)
 
 	if (copy.fd < 0)
 		return;
-	/* The mark of a truncated log has been passed on already. */
+	/* The source offset of a truncated log has been passed on already. */
 	if (is_copy_of(log, &copy)) {
 		search->found |= !log->is_truncated && pass_to(search->table, log, &copy, true);
 		search->marked_copy_ns = MAX(search->marked_copy_ns, timespec_ns(status.st_mtim));
@@ -252,7 +253,7 @@ static void see_truncation(struct file_table *table, struct tailed_file *log,
 	/* What is unread in a log that has not shrunk may be its new content. */
 	else if (log->has_unread && status->st_size < log->largest_size)
 		file_table_report_loss(table, log, "truncated");
-	else if (!log->is_finished && !(log->mark.flags & TAIL_REFUSED) && log->matched &&
+	else if (!log->is_finished && !(log->resume_at.flags & TAIL_REFUSED) && log->matched &&
 		 !log_unnumbered_len(log->path))
 		log_limited(
 			&table->log,
@@ -264,7 +265,7 @@ static void see_truncation(struct file_table *table, struct tailed_file *log,
 static bool check_truncation(struct file_table *table, struct tailed_file *file,
 			     struct stat *status)
 {
-	bool was_empty = file->is_truncated || (!file->mark.offset && file->seen_size <= 0);
+	bool was_empty = file->is_truncated || (!file->resume_at.offset && file->seen_size <= 0);
 
 	if (!file->is_truncated && !tailed_file_is_intact(file, file->fd, status)) {
 		/* The status may be from before that. */

@@ -2,7 +2,7 @@
  * replaced.
  *
  * While a log has its content, that is read from the log, and its copies skip it. When the log
- * loses it, a copy goes on from the log's mark. */
+ * loses it, a copy goes on from the log's source offset. */
 #pragma once
 
 #include "daemon/sources/tail/file_table.h"

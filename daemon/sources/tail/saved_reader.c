@@ -15,26 +15,26 @@ struct saved_key {
 	uint64_t offset, head_hash;
 };
 
-static char *path_of(const char *state_dir, const struct tail_mark *mark)
+static char *path_of(const char *state_dir, const struct tail_offset *resume_at)
 {
 	return must_format("%s/%016" PRIx64 ".code", state_dir,
-			   tail_mark_key(mark->device, mark->inode));
+			   tail_offset_key(resume_at->device, resume_at->inode));
 }
 
-uint64_t saved_reader_load(const char *state_dir, const struct tail_mark *mark,
+uint64_t saved_reader_load(const char *state_dir, const struct tail_offset *resume_at,
 			   struct buffer *reader_state)
 {
-	char *path = path_of(state_dir, mark);
+	char *path = path_of(state_dir, resume_at);
 	struct saved_key stored = { 0 };
 	struct block_file file;
 	struct block block;
 	struct str key, value;
 
 	block_file_open(&file, path, NULL);
-	if (block_file_next(&file, &block) && mark_take(&block.marks, &key, &value) &&
+	if (block_file_next(&file, &block) && metadata_take(&block.metadata, &key, &value) &&
 	    key.len == sizeof(stored))
 		memcpy(&stored, key.data, sizeof(stored));
-	if (stored.head_hash != mark->head_hash || stored.offset > mark->offset)
+	if (stored.head_hash != resume_at->head_hash || stored.offset > resume_at->offset)
 		stored.offset = 0;
 	if (stored.offset)
 		buffer_append_str(reader_state, value);
@@ -48,8 +48,8 @@ uint64_t saved_reader_load(const char *state_dir, const struct tail_mark *mark,
 	return stored.offset;
 }
 
-void saved_reader_share(const char *state_dir, const struct tail_mark *from,
-			const struct tail_mark *to)
+void saved_reader_share(const char *state_dir, const struct tail_offset *from,
+			const struct tail_offset *to)
 {
 	char *from_path = path_of(state_dir, from), *to_path = path_of(state_dir, to);
 
@@ -62,27 +62,27 @@ void saved_reader_share(const char *state_dir, const struct tail_mark *from,
 	free(to_path);
 }
 
-void saved_reader_remove(const char *state_dir, const struct tail_mark *mark)
+void saved_reader_remove(const char *state_dir, const struct tail_offset *resume_at)
 {
-	char *path = path_of(state_dir, mark);
+	char *path = path_of(state_dir, resume_at);
 
 	unlink(path);
 	free(path);
 }
 
-int saved_reader_store(const char *state_dir, const struct tail_mark *mark,
+int saved_reader_store(const char *state_dir, const struct tail_offset *resume_at,
 		       struct buffer *reader_state)
 {
-	struct saved_key key = { mark->offset, mark->head_hash };
-	char *path = path_of(state_dir, mark);
-	struct buffer marks = { 0 };
+	struct saved_key key = { resume_at->offset, resume_at->head_hash };
+	char *path = path_of(state_dir, resume_at);
+	struct buffer source_offsets = { 0 };
 
-	mark_append(&marks, STR_OF_VALUE(key), buffer_str(reader_state));
+	metadata_append(&source_offsets, STR_OF_VALUE(key), buffer_str(reader_state));
 	buffer_free(reader_state);
 
-	int err = store_save_marks(path, buffer_str(&marks));
+	int err = store_save_metadata(path, buffer_str(&source_offsets));
 
-	buffer_free(&marks);
+	buffer_free(&source_offsets);
 	free(path);
 	return err;
 }

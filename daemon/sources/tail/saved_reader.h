@@ -4,15 +4,15 @@
  * That is a v8.log's code map, in the state directory. Everything here blocks on the disk. */
 #pragma once
 
-#include "daemon/sources/tail/tail_mark.h"
+#include "daemon/sources/tail/tail_offset.h"
 
-/* For the mark's offset. Frees `reader_state`, and returns 0 or a negative errno. */
-int saved_reader_store(const char *state_dir, const struct tail_mark *mark,
+/* For the source offset's offset. Frees `reader_state`, and returns 0 or a negative errno. */
+int saved_reader_store(const char *state_dir, const struct tail_offset *resume_at,
 		       struct buffer *reader_state);
 /* Returns the offset that it was stored for; 0 if none fits. */
-uint64_t saved_reader_load(const char *state_dir, const struct tail_mark *mark,
+uint64_t saved_reader_load(const char *state_dir, const struct tail_offset *resume_at,
 			   struct buffer *reader_state);
 /* Makes what is stored for one file serve another that has the same content. */
-void saved_reader_share(const char *state_dir, const struct tail_mark *from,
-			const struct tail_mark *to);
-void saved_reader_remove(const char *state_dir, const struct tail_mark *mark);
+void saved_reader_share(const char *state_dir, const struct tail_offset *from,
+			const struct tail_offset *to);
+void saved_reader_remove(const char *state_dir, const struct tail_offset *resume_at);

@@ -186,8 +186,9 @@ static const char *sender_of_log(struct read_context *context, uint64_t inode, u
 
 	for (enum file_state state = 0; state < FILE_ABSENT; state++)
 		EACH_IN_LIST(file, &tail->table.files[state], struct tailed_file, link)
-			if (file->mark.inode == inode && *file->mark.sender && file->owner == user)
-				return file->mark.sender;
+			if (file->resume_at.inode == inode && *file->resume_at.sender &&
+			    file->owner == user)
+				return file->resume_at.sender;
 	return NULL;
 }
 
@@ -198,7 +199,7 @@ void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake)
 			       .waiter.wake = on_room };
 	intake->tail = tail;
 	intake->reading.sender_of_log = sender_of_log;
-	process_senders_init(&intake->marks);
+	process_senders_init(&intake->source_offsets);
 	file_table_init(&tail->table, &tail->reclaimer);
 	tail->table.max_open = sender_limits_max_open_logs(intake);
 	discovery_init(&tail->discovery, &tail->table);

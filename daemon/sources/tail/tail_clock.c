@@ -12,10 +12,10 @@
 /* A start that seems this much later means that the wall clock was set, or the machine slept. */
 #define CLOCK_STEP_NS (2 * NS_PER_SECOND)
 
-bool tail_clock_update(struct tail_mark *mark, int fd, const struct stat *status,
+bool tail_clock_update(struct tail_offset *resume_at, int fd, const struct stat *status,
 		       const struct reader *reader, struct chunk *chunk)
 {
-	bool first = !(mark->flags & TAIL_HAS_CLOCK), found = false, is_last_line = false;
+	bool first = !(resume_at->flags & TAIL_HAS_CLOCK), found = false, is_last_line = false;
 	uint64_t size = (uint64_t)status->st_size, end = size;
 	int64_t latest_ns = 0;
 
@@ -39,10 +39,11 @@ bool tail_clock_update(struct tail_mark *mark, int fd, const struct stat *status
 	int64_t changed_ns = timespec_ns(status->st_mtim) + timespec_ns(resolution) / 2;
 	int64_t start_ns = (changed_ns - latest_ns) / NS_PER_US * NS_PER_US;
 
-	if (!first && (!found || (start_ns > mark->shift_ns - WORTHWHILE_NS &&
-				  (!is_last_line || start_ns < mark->shift_ns + CLOCK_STEP_NS))))
+	if (!first &&
+	    (!found || (start_ns > resume_at->shift_ns - WORTHWHILE_NS &&
+			(!is_last_line || start_ns < resume_at->shift_ns + CLOCK_STEP_NS))))
 		return false;
-	mark->flags |= TAIL_HAS_CLOCK;
-	mark->shift_ns = start_ns;
+	resume_at->flags |= TAIL_HAS_CLOCK;
+	resume_at->shift_ns = start_ns;
 	return true;
 }

@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "daemon/sources/tail/tail_mark.h"
+#include "daemon/sources/tail/tail_offset.h"
 #include "lib/read/stream.h"
 
-/* Sets or improves the mark's shift from the end of the file, which it reads through `chunk`.
- * Returns whether the shift changed. */
-bool tail_clock_update(struct tail_mark *mark, int fd, const struct stat *status,
+/* Sets or improves the source offset's shift from the end of the file, which it reads through
+ * `chunk`. Returns whether the shift changed. */
+bool tail_clock_update(struct tail_offset *resume_at, int fd, const struct stat *status,
 		       const struct reader *reader, struct chunk *chunk);

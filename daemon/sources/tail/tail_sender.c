@@ -21,19 +21,21 @@ static bool is_owned_by(struct str path, uid_t owner)
 }
 
 /* A worker's log may be made long after the process started, or be seen only when it has ended. */
-static bool adopt_main_isolates_sender(struct tail_mark *mark, const struct marks *marks,
-				       struct str dir, uid_t owner)
+static bool adopt_main_isolates_sender(struct tail_offset *resume_at,
+				       const struct source_offsets *source_offsets, struct str dir,
+				       uid_t owner)
 {
-	for (size_t i = marks->count; i--;) {
-		struct tail_mark other;
+	for (size_t i = source_offsets->count; i--;) {
+		struct tail_offset other;
 		struct str path;
 
-		if (tail_mark_decode(buffer_str(&marks->items[i].value), &other, &path) &&
-		    other.pid == mark->pid && !*other.worker &&
+		if (tail_offset_decode(buffer_str(&source_offsets->items[i].value), &other,
+				       &path) &&
+		    other.pid == resume_at->pid && !*other.worker &&
 		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len))) &&
 		    is_owned_by(path, owner)) {
-			mark->writer = other.writer;
-			memcpy(mark->sender, other.sender, sizeof(other.sender));
+			resume_at->writer = other.writer;
+			memcpy(resume_at->sender, other.sender, sizeof(other.sender));
 			return true;
 		}
 	}
@@ -41,24 +43,26 @@ static bool adopt_main_isolates_sender(struct tail_mark *mark, const struct mark
 }
 
 /* Two main isolates are two processes, even with one directory and pid, or one path in turn. */
-void tail_sender_identify(struct tail_mark *mark, int fd, const char *path,
-			  const struct marks *marks)
+void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *path,
+			  const struct source_offsets *source_offsets)
 {
 	struct v8_log_name name = v8_log_name(path);
 	struct str place = *name.worker ? str_between(path, strrchr(path, '/')) : str_of(path);
 	struct stat status = { .st_uid = (uid_t)-1 };
 
 	fstat(fd, &status);
-	mark->writer = log_writer_find(fd, path);
-	mark->pid = name.pid ? name.pid : mark->writer.pid ? mark->writer.own_pid : ID_ABSENT;
-	memcpy(mark->worker, name.worker, sizeof(mark->worker));
-	if (*name.worker && !mark->writer.certain &&
-	    adopt_main_isolates_sender(mark, marks, place, status.st_uid))
+	resume_at->writer = log_writer_find(fd, path);
+	resume_at->pid = name.pid                ? name.pid
+			 : resume_at->writer.pid ? resume_at->writer.own_pid
+						 : ID_ABSENT;
+	memcpy(resume_at->worker, name.worker, sizeof(resume_at->worker));
+	if (*name.worker && !resume_at->writer.certain &&
+	    adopt_main_isolates_sender(resume_at, source_offsets, place, status.st_uid))
 		return;
-	if (mark->writer.pid)
-		process_sender(mark->writer.pid, mark->sender);
+	if (resume_at->writer.pid)
+		process_sender(resume_at->writer.pid, resume_at->sender);
 	else
-		snprintf(mark->sender, sizeof(mark->sender), "path:%016" PRIx64,
+		snprintf(resume_at->sender, sizeof(resume_at->sender), "path:%016" PRIx64,
 			 hash_str(place, *name.worker ? status.st_uid
 						      : (uint64_t)clock_ns(CLOCK_REALTIME)));
 }

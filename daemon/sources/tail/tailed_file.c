@@ -25,15 +25,15 @@ struct awake_file {
 	struct stream stream;
 	bool has_stream, writer_gone;
 	bool has_sender; /* it was looked for when the file had content */
-	/* Past the mark by the unfinished event, or short of it while replaying. */
+	/* Past the source offset by the unfinished event, or short of it while replaying. */
 	uint64_t read_offset;
 	uint64_t read_hash; /* of the bytes before that */
 	uint64_t punched_offset;
 	int64_t next_writer_check_ns, next_writer_search_ns;
 };
 
-struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct tail_mark *mark,
-				    struct str path)
+struct tailed_file *tailed_file_new(struct reclaimer *reclaimer,
+				    const struct tail_offset *resume_at, struct str path)
 {
 	struct tailed_file *file = must_alloc(sizeof(*file));
 
@@ -41,7 +41,7 @@ struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct ta
 				      .reclaimer = reclaimer,
 				      .path = must_format("%.*s", STR_ARG(path)),
 				      .matched_path = must_format("%.*s", STR_ARG(path)),
-				      .mark = *mark,
+				      .resume_at = *resume_at,
 				      .fd = -1,
 				      .owner = TAIL_UNKNOWN_OWNER,
 				      .seen_size = -1 };
@@ -49,19 +49,20 @@ struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct ta
 	return file;
 }
 
-static void store_mark(struct tailed_file *file)
+static void store_offset(struct tailed_file *file)
 {
 	struct buffer value = { 0 };
 
-	tail_mark_encode(&file->mark, file->matched_path, &value);
-	marks_set(&file->intake->marks, tailed_file_key(file), buffer_str(&value));
+	tail_offset_encode(&file->resume_at, file->matched_path, &value);
+	source_offsets_set(&file->intake->source_offsets, tailed_file_key(file),
+			   buffer_str(&value));
 	buffer_free(&value);
 }
 
-void tailed_file_forget_mark(struct tailed_file *file)
+void tailed_file_forget_offset(struct tailed_file *file)
 {
-	marks_set(&file->intake->marks, tailed_file_key(file), STR(""));
-	saved_reader_remove(file->intake->config->state_dir, &file->mark);
+	source_offsets_set(&file->intake->source_offsets, tailed_file_key(file), STR(""));
+	saved_reader_remove(file->intake->config->state_dir, &file->resume_at);
 }
 
 void tailed_file_free(struct tailed_file *file)
@@ -82,32 +83,33 @@ static void replace_text(char **text, const char *with)
 
 void tailed_file_rename(struct tailed_file *file, const char *path, const char *matched_path)
 {
-	bool is_stored = marks_get(&file->intake->marks, tailed_file_key(file)).len;
+	bool is_stored =
+		source_offsets_get(&file->intake->source_offsets, tailed_file_key(file)).len;
 
 	replace_text(&file->path, path);
 	replace_text(&file->matched_path, matched_path);
 	if (file->awake)
 		file->awake->stream.origin.path = file->path;
 	if (is_stored && !file->is_forgotten)
-		store_mark(file);
+		store_offset(file);
 }
 
 void tailed_file_change_device(struct tailed_file *file, uint64_t device)
 {
-	struct tail_mark moved = file->mark;
+	struct tail_offset moved = file->resume_at;
 
 	moved.device = device;
 	if (!file->is_forgotten) {
-		saved_reader_share(file->intake->config->state_dir, &file->mark, &moved);
-		tailed_file_forget_mark(file);
+		saved_reader_share(file->intake->config->state_dir, &file->resume_at, &moved);
+		tailed_file_forget_offset(file);
 	}
-	file->mark = moved;
-	store_mark(file);
+	file->resume_at = moved;
+	store_offset(file);
 }
 
 static uint64_t offset_reached(const struct tailed_file *file)
 {
-	return MAX(file->awake ? file->awake->read_offset : 0, file->mark.offset);
+	return MAX(file->awake ? file->awake->read_offset : 0, file->resume_at.offset);
 }
 
 bool tailed_file_has_changed(const struct tailed_file *file, const struct stat *status)
@@ -120,7 +122,7 @@ bool tailed_file_see(struct tailed_file *file, const struct stat *status)
 {
 	file->owner = status->st_uid;
 	file->largest_size = MAX(file->largest_size, status->st_size);
-	file->has_unread |= !(file->mark.flags & TAIL_REFUSED) &&
+	file->has_unread |= !(file->resume_at.flags & TAIL_REFUSED) &&
 			    status->st_size > MAX(file->seen_size, (int64_t)offset_reached(file));
 	return tailed_file_has_changed(file, status) || !status->st_nlink;
 }
@@ -156,8 +158,9 @@ void tailed_file_wake(struct tailed_file *file)
 	file->turn_bytes = 0;
 	file->is_dormant = false;
 	/* Now, since a short-lived writer may be gone by the time there is something to read. */
-	if (!*file->mark.sender || (!file->mark.offset && !file->mark.writer.pid)) {
-		tail_sender_identify(&file->mark, file->fd, file->path, &file->intake->marks);
+	if (!*file->resume_at.sender || (!file->resume_at.offset && !file->resume_at.writer.pid)) {
+		tail_sender_identify(&file->resume_at, file->fd, file->path,
+				     &file->intake->source_offsets);
 		file->awake->has_sender = file->has_unread;
 	}
 }
@@ -167,8 +170,8 @@ static void name_source(const struct tailed_file *file, struct buffer *source)
 	const char *name = file->config->name;
 	char unit[64];
 
-	if (!name && log_writer_is_alive(file->mark.writer) &&
-	    cgroup_name_of(file->mark.writer.pid, unit, sizeof(unit)))
+	if (!name && log_writer_is_alive(file->resume_at.writer) &&
+	    cgroup_name_of(file->resume_at.writer.pid, unit, sizeof(unit)))
 		name = unit;
 	source->len = 0;
 	utf8_append_repaired(source, str_of(name ? name : file->config->pattern));
@@ -188,7 +191,8 @@ void tailed_file_count_loss(const struct tailed_file *file)
 static uint64_t restore_reader(struct tailed_file *file)
 {
 	struct buffer saved = { 0 };
-	uint64_t offset = saved_reader_load(file->intake->config->state_dir, &file->mark, &saved);
+	uint64_t offset =
+		saved_reader_load(file->intake->config->state_dir, &file->resume_at, &saved);
 
 	if (offset)
 		stream_restore(&file->awake->stream, &v8_log_reader, buffer_str(&saved));
@@ -196,36 +200,37 @@ static uint64_t restore_reader(struct tailed_file *file)
 
 	off_t hole = offset || !file->config->owned ? -1 : lseek(file->fd, 0, SEEK_HOLE);
 
-	if (hole <= 0 || (uint64_t)hole >= file->mark.offset)
+	if (hole <= 0 || (uint64_t)hole >= file->resume_at.offset)
 		return offset;
 	/* What lies before the hole may name code that was replaced inside it. */
 	file->awake->stream.reader = &v8_log_reader;
-	return MIN((uint64_t)lseek(file->fd, hole, SEEK_DATA), file->mark.offset);
+	return MIN((uint64_t)lseek(file->fd, hole, SEEK_DATA), file->resume_at.offset);
 }
 
 static void open_stream(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
 	struct origin *origin = &awake->stream.origin;
-	const struct tail_mark *mark = &file->mark;
+	const struct tail_offset *resume_at = &file->resume_at;
 
-	if (!mark->offset && !mark->writer.pid && !awake->has_sender)
-		tail_sender_identify(&file->mark, file->fd, file->path, &file->intake->marks);
+	if (!resume_at->offset && !resume_at->writer.pid && !awake->has_sender)
+		tail_sender_identify(&file->resume_at, file->fd, file->path,
+				     &file->intake->source_offsets);
 	name_source(file, &awake->source);
 	*origin = (struct origin){ .name_scope = "tail",
 				   .path = file->path,
-				   .worker = *mark->worker ? mark->worker : NULL,
-				   .default_pid = mark->pid,
+				   .worker = *resume_at->worker ? resume_at->worker : NULL,
+				   .default_pid = resume_at->pid,
 				   .clock = file->config->clock,
-				   .first_line = mark->resting_line,
-				   .replaying = mark->offset && !mark->resting_line };
+				   .first_line = resume_at->resting_line,
+				   .replaying = resume_at->offset && !resume_at->resting_line };
 	intake_adopt(file->intake, origin, awake->source.data);
-	origin_open(origin, mark->sender);
-	if (mark->flags & TAIL_HAS_CLOCK)
-		origin_set_shift(origin, mark->shift_ns);
-	awake->stream.reader = mark->resting_line ? &chrome_reader : NULL;
-	awake->read_offset = origin->replaying ? restore_reader(file) : mark->offset;
-	origin->replaying = awake->read_offset < mark->offset;
+	origin_open(origin, resume_at->sender);
+	if (resume_at->flags & TAIL_HAS_CLOCK)
+		origin_set_shift(origin, resume_at->shift_ns);
+	awake->stream.reader = resume_at->resting_line ? &chrome_reader : NULL;
+	awake->read_offset = origin->replaying ? restore_reader(file) : resume_at->offset;
+	origin->replaying = awake->read_offset < resume_at->offset;
 	awake->read_hash = tail_hash_before(file->fd, awake->read_offset);
 	awake->has_stream = true;
 }
@@ -238,10 +243,10 @@ static void finish_stream(struct tailed_file *file)
 	if (awake->has_stream && !awake->stream.origin.replaying) {
 		stream_finish(&awake->stream);
 		/* Not from a file that has been rewritten since. */
-		if (file->mark.offset < TAIL_HEAD_BYTES && !file->is_truncated)
-			file->mark.head_hash = tail_hash_head(file->fd, awake->read_offset);
-		file->mark.offset = awake->read_offset;
-		file->mark.before_hash = awake->read_hash;
+		if (file->resume_at.offset < TAIL_HEAD_BYTES && !file->is_truncated)
+			file->resume_at.head_hash = tail_hash_head(file->fd, awake->read_offset);
+		file->resume_at.offset = awake->read_offset;
+		file->resume_at.before_hash = awake->read_hash;
 	}
 }
 
@@ -250,33 +255,34 @@ static void start_over(struct tailed_file *file)
 	intake_begin(file->intake);
 	finish_stream(file);
 	close_stream(file->awake);
-	saved_reader_remove(file->intake->config->state_dir, &file->mark);
-	file->mark = (struct tail_mark){ .device = file->mark.device, .inode = file->mark.inode };
+	saved_reader_remove(file->intake->config->state_dir, &file->resume_at);
+	file->resume_at = (struct tail_offset){ .device = file->resume_at.device,
+						.inode = file->resume_at.inode };
 	file->is_truncated = false;
 	file->seen_size = file->largest_size = -1;
-	store_mark(file);
+	store_offset(file);
 	intake_end(file->intake);
 }
 
-void tailed_file_resume(struct tailed_file *file, const struct tail_mark *mark)
+void tailed_file_resume(struct tailed_file *file, const struct tail_offset *resume_at)
 {
 	if (file->awake)
 		close_stream(file->awake);
-	file->mark = *mark;
+	file->resume_at = *resume_at;
 	file->is_truncated = file->has_unread = false;
 	file->seen_size = file->largest_size = -1;
-	store_mark(file);
+	store_offset(file);
 }
 
 void tailed_file_continue(struct tailed_file *copy, const struct tailed_file *original,
-			  const struct tail_mark *mark)
+			  const struct tail_offset *resume_at)
 {
-	struct tail_mark own = *mark;
+	struct tail_offset own = *resume_at;
 
-	own.device = copy->mark.device;
-	own.inode = copy->mark.inode;
+	own.device = copy->resume_at.device;
+	own.inode = copy->resume_at.inode;
 	own.flags |= TAIL_IS_COPY;
-	saved_reader_share(copy->intake->config->state_dir, &original->mark, &own);
+	saved_reader_share(copy->intake->config->state_dir, &original->resume_at, &own);
 	tailed_file_resume(copy, &own);
 }
 
@@ -285,13 +291,13 @@ void tailed_file_leave_rest_to_copy(struct tailed_file *file)
 	if (!file->awake || !file->awake->has_stream || file->awake->stream.origin.replaying)
 		return;
 	buffer_free(&file->awake->stream.unfinished);
-	file->awake->read_offset = file->mark.offset;
-	file->awake->read_hash = file->mark.before_hash;
+	file->awake->read_offset = file->resume_at.offset;
+	file->awake->read_hash = file->resume_at.before_hash;
 }
 
 bool tailed_file_may_be_copy(const struct tailed_file *file)
 {
-	return !file->mark.offset || file->mark.flags & TAIL_IS_COPY;
+	return !file->resume_at.offset || file->resume_at.flags & TAIL_IS_COPY;
 }
 
 static bool starts_with_hole(int fd)
@@ -307,11 +313,11 @@ static void go_on_behind_hole(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
 
-	tail_mark_hash_head(&file->mark, file->fd);
-	file->mark.before_hash = tail_hash_before(file->fd, file->mark.offset);
+	tail_offset_hash_head(&file->resume_at, file->fd);
+	file->resume_at.before_hash = tail_hash_before(file->fd, file->resume_at.offset);
 	awake->read_hash = tail_hash_before(file->fd, awake->read_offset);
 	file->is_truncated = false;
-	store_mark(file);
+	store_offset(file);
 }
 
 bool tailed_file_is_intact(const struct tailed_file *file, int fd, const struct stat *status)
@@ -319,7 +325,7 @@ bool tailed_file_is_intact(const struct tailed_file *file, int fd, const struct 
 	const struct awake_file *awake = file->awake;
 
 	return !file->is_truncated && (uint64_t)status->st_size >= offset_reached(file) &&
-	       tail_mark_matches(&file->mark, fd) &&
+	       tail_offset_matches(&file->resume_at, fd) &&
 	       (!awake || !awake->has_stream ||
 		awake->read_hash == tail_hash_before(fd, awake->read_offset));
 }
@@ -351,32 +357,32 @@ static void set_clock(struct tailed_file *file, const struct stat *status)
 	if (!reader->latest_time)
 		return;
 	if (file->config->clock != ORIGIN_CLOCK_KEEP &&
-	    tail_clock_update(&file->mark, file->fd, status, reader, file->intake->chunk))
-		origin_set_shift(&stream->origin, file->mark.shift_ns);
+	    tail_clock_update(&file->resume_at, file->fd, status, reader, file->intake->chunk))
+		origin_set_shift(&stream->origin, file->resume_at.shift_ns);
 	stream->origin.recorded_ns =
-		file->mark.shift_ns ? file->mark.shift_ns : timespec_ns(status->st_mtim);
+		file->resume_at.shift_ns ? file->resume_at.shift_ns : timespec_ns(status->st_mtim);
 }
 
-static void advance_mark(struct tailed_file *file, size_t len)
+static void advance_offset(struct tailed_file *file, size_t len)
 {
 	struct awake_file *awake = file->awake;
 	const struct stream *stream = &awake->stream;
-	struct tail_mark *mark = &file->mark;
+	struct tail_offset *resume_at = &file->resume_at;
 
-	log_file_advance_mark(file->fd, file->intake->chunk, awake->read_offset - len, mark,
-			      awake->read_offset - stream->unfinished.len);
-	mark->resting_line = stream->state && stream->reader->resting_line
-				     ? stream->reader->resting_line(stream->state)
-				     : 0;
+	log_file_advance_offset(file->fd, file->intake->chunk, awake->read_offset - len, resume_at,
+				awake->read_offset - stream->unfinished.len);
+	resume_at->resting_line = stream->state && stream->reader->resting_line
+					  ? stream->reader->resting_line(stream->state)
+					  : 0;
 	if (stream->origin.received > stream->origin.rejected)
-		mark->flags |= TAIL_HAS_EVENTS;
+		resume_at->flags |= TAIL_HAS_EVENTS;
 	if (stream->reader && stream->reader->latest_time)
-		mark->flags |= TAIL_OF_ONE_PROCESS;
+		resume_at->flags |= TAIL_OF_ONE_PROCESS;
 	if (stream->origin.has_times) {
-		mark->flags |= TAIL_HAS_CLOCK;
-		mark->shift_ns = stream->origin.shift_ns;
+		resume_at->flags |= TAIL_HAS_CLOCK;
+		resume_at->shift_ns = stream->origin.shift_ns;
 	}
-	snprintf(mark->sender, sizeof(mark->sender), "%s", stream->origin.sender);
+	snprintf(resume_at->sender, sizeof(resume_at->sender), "%s", stream->origin.sender);
 }
 
 static void feed(struct tailed_file *file, size_t len)
@@ -386,10 +392,10 @@ static void feed(struct tailed_file *file, size_t len)
 
 	intake_begin(file->intake);
 	if (stream_feed(&awake->stream, file->intake->chunk, len) < 0)
-		file->mark.flags |= TAIL_REFUSED;
+		file->resume_at.flags |= TAIL_REFUSED;
 	if (!origin->replaying) {
-		advance_mark(file, len);
-		store_mark(file);
+		advance_offset(file, len);
+		store_offset(file);
 		file->turn_bytes += len;
 		file->was_copied = file->is_finished = false;
 	}
@@ -402,7 +408,7 @@ static enum log_read read_chunk(struct tailed_file *file, const struct stat *sta
 	struct origin *origin = &awake->stream.origin;
 	struct log_range range = { .offset = awake->read_offset,
 				   .before_hash = awake->read_hash,
-				   .end = origin->replaying ? file->mark.offset
+				   .end = origin->replaying ? file->resume_at.offset
 							    : (uint64_t)status->st_size,
 				   .is_final = origin->replaying };
 	size_t len;
@@ -412,7 +418,7 @@ static enum log_read read_chunk(struct tailed_file *file, const struct stat *sta
 	awake->read_hash = range.before_hash;
 	if (len)
 		feed(file, len);
-	origin->replaying &= awake->read_offset < file->mark.offset;
+	origin->replaying &= awake->read_offset < file->resume_at.offset;
 	file->has_unread &= awake->read_offset < (uint64_t)status->st_size;
 	return result;
 }
@@ -420,7 +426,7 @@ static enum log_read read_chunk(struct tailed_file *file, const struct stat *sta
 static bool is_ours(const struct tailed_file *file)
 {
 	return file->config->owned && file->matched &&
-	       file->mark.flags & (TAIL_HAS_EVENTS | TAIL_OF_ONE_PROCESS);
+	       file->resume_at.flags & (TAIL_HAS_EVENTS | TAIL_OF_ONE_PROCESS);
 }
 
 static void punch_if_due(struct tailed_file *file)
@@ -430,12 +436,12 @@ static void punch_if_due(struct tailed_file *file)
 	struct buffer saved = { 0 };
 
 	if (!is_ours(file) || !stream->state || stream->origin.replaying || file->reclaimer->job ||
-	    file->mark.offset < awake->punched_offset + TAIL_PUNCH_EVERY_BYTES)
+	    file->resume_at.offset < awake->punched_offset + TAIL_PUNCH_EVERY_BYTES)
 		return;
-	if ((file->mark.resting_line ||
+	if ((file->resume_at.resting_line ||
 	     (stream->reader->save && stream->reader->save(stream->state, &saved))) &&
-	    reclaimer_punch(file->reclaimer, &file->mark, file->path, &saved))
-		awake->punched_offset = file->mark.offset;
+	    reclaimer_punch(file->reclaimer, &file->resume_at, file->path, &saved))
+		awake->punched_offset = file->resume_at.offset;
 	buffer_free(&saved);
 }
 
@@ -444,12 +450,12 @@ static bool writer_is_gone(struct tailed_file *file, int64_t now_ns)
 {
 	struct awake_file *awake = file->awake;
 
-	if (file->mark.writer.certain && file->mark.flags & TAIL_OF_ONE_PROCESS)
+	if (file->resume_at.writer.certain && file->resume_at.flags & TAIL_OF_ONE_PROCESS)
 		return true;
 	if (now_ns < awake->next_writer_search_ns)
 		return awake->writer_gone;
 	awake->next_writer_search_ns =
-		now_ns + (file->mark.writer.pid ? WRITER_CHECK_NS : WRITER_SEARCH_NS);
+		now_ns + (file->resume_at.writer.pid ? WRITER_CHECK_NS : WRITER_SEARCH_NS);
 	awake->writer_gone = !log_may_have_writer(file->fd, file->path);
 	return awake->writer_gone;
 }
@@ -458,7 +464,7 @@ void tailed_file_finish(struct tailed_file *file)
 {
 	intake_begin(file->intake);
 	finish_stream(file);
-	store_mark(file);
+	store_offset(file);
 	intake_end(file->intake);
 }
 
@@ -477,11 +483,11 @@ static enum tail_progress rest(struct tailed_file *file, const struct stat *stat
 	if (quiet_ns < WRITER_CHECK_NS || now_ns < awake->next_writer_check_ns)
 		return TAIL_WAITING;
 	awake->next_writer_check_ns = now_ns + WRITER_CHECK_NS;
-	if (log_writer_is_alive(file->mark.writer))
+	if (log_writer_is_alive(file->resume_at.writer))
 		return TAIL_WAITING;
 
 	/* Other files may have many writers in turn, so they are kept while there is room. */
-	bool may_end = file->mark.flags & TAIL_OF_ONE_PROCESS ||
+	bool may_end = file->resume_at.flags & TAIL_OF_ONE_PROCESS ||
 		       (is_crowded && is_ours(file) && quiet_ns > DORMANT_AFTER_NS);
 
 	if (!may_end || !writer_is_gone(file, now_ns))
@@ -490,7 +496,7 @@ static enum tail_progress rest(struct tailed_file *file, const struct stat *stat
 			       : TAIL_WAITING;
 	tailed_file_finish(file);
 	file->is_finished = true;
-	if (is_ours(file) && !reclaimer_delete(file->reclaimer, &file->mark, file->path)) {
+	if (is_ours(file) && !reclaimer_delete(file->reclaimer, &file->resume_at, file->path)) {
 		awake->next_writer_check_ns = 0;
 		return TAIL_WAITING;
 	}
@@ -501,7 +507,8 @@ enum tail_progress tailed_file_read(struct tailed_file *file, const struct stat 
 				    bool is_crowded)
 {
 	if (!tailed_file_has_changed(file, status) || file->is_truncated ||
-	    file->mark.flags & TAIL_REFUSED || (uint64_t)status->st_size <= offset_reached(file))
+	    file->resume_at.flags & TAIL_REFUSED ||
+	    (uint64_t)status->st_size <= offset_reached(file))
 		return rest(file, status, is_crowded);
 	if (!file->awake->has_stream)
 		open_stream(file);

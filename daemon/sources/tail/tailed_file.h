@@ -1,7 +1,8 @@
-/* daemon/sources/tail/tailed_file.h: takes one file's bytes to the intake, and keeps its mark.
+/* daemon/sources/tail/tailed_file.h: takes one file's bytes to the intake, and keeps its source
+ * offset.
  *
- * It is awake while it has a reader. Asleep it is its mark and perhaps a descriptor, and a reader
- * that needs earlier lines gets them again when it wakes. */
+ * It is awake while it has a reader. Asleep it is its source offset and perhaps a descriptor, and a
+ * reader that needs earlier lines gets them again when it wakes. */
 #pragma once
 
 #include "daemon/sources/tail/reclaimer.h"
@@ -25,8 +26,9 @@ struct tailed_file {
 	struct reclaimer *reclaimer;
 	const struct tail_config *config; /* may be NULL while absent */
 	char *path;
-	char *matched_path; /* where a pattern last matched it; it is stored with the mark */
-	struct tail_mark mark;
+	char *matched_path; /* where a pattern last matched it; it is stored with the source offset
+			     */
+	struct tail_offset resume_at;
 	int fd; /* or -1 */
 	uid_t owner;
 	int reported_error;
@@ -41,7 +43,7 @@ struct tailed_file {
 	bool is_finished;                  /* read to its end after its writer had gone */
 	bool is_dormant;                   /* it needs no turn until it changes */
 	bool is_unlinked;                  /* it was deleted, rather than replaced */
-	bool is_forgotten;                 /* no mark is stored under its key */
+	bool is_forgotten;                 /* no source offset is stored under its key */
 
 	struct awake_file *awake; /* NULL while asleep */
 
@@ -52,19 +54,19 @@ struct tailed_file {
 	uint64_t search; /* the latest that found it */
 };
 
-struct tailed_file *tailed_file_new(struct reclaimer *reclaimer, const struct tail_mark *mark,
-				    struct str path);
-/* The stored mark stays for the next process. */
+struct tailed_file *tailed_file_new(struct reclaimer *reclaimer,
+				    const struct tail_offset *resume_at, struct str path);
+/* The stored source offset stays for the next process. */
 void tailed_file_free(struct tailed_file *file);
-void tailed_file_forget_mark(struct tailed_file *file);
+void tailed_file_forget_offset(struct tailed_file *file);
 
 static inline uint64_t tailed_file_key(const struct tailed_file *file)
 {
-	return tail_mark_key(file->mark.device, file->mark.inode);
+	return tail_offset_key(file->resume_at.device, file->resume_at.inode);
 }
 
 void tailed_file_rename(struct tailed_file *file, const char *path, const char *matched_path);
-/* Its file system has another device number now. Stores the mark under the new key. */
+/* Its file system has another device number now. Stores the source offset under the new key. */
 void tailed_file_change_device(struct tailed_file *file, uint64_t device);
 bool tailed_file_has_changed(const struct tailed_file *file, const struct stat *status);
 /* Takes note of a new status. Returns whether the file needs a turn. */
@@ -78,11 +80,11 @@ void tailed_file_wake(struct tailed_file *file);
 void tailed_file_sleep(struct tailed_file *file);
 void tailed_file_close(struct tailed_file *file);
 
-/* Makes it go on from `mark`, which is for this file, and stores that. */
-void tailed_file_resume(struct tailed_file *file, const struct tail_mark *mark);
-/* Makes `copy` go on from `mark`, which is the original's or an earlier place in it. */
+/* Makes it go on from `resume_at`, which is for this file, and stores that. */
+void tailed_file_resume(struct tailed_file *file, const struct tail_offset *resume_at);
+/* Makes `copy` go on from `resume_at`, which is the original's or an earlier place in it. */
 void tailed_file_continue(struct tailed_file *copy, const struct tailed_file *original,
-			  const struct tail_mark *mark);
+			  const struct tail_offset *resume_at);
 /* Drops half a line, since a copy goes on from the start of that line. */
 void tailed_file_leave_rest_to_copy(struct tailed_file *file);
 

@@ -1,41 +1,42 @@
-#include "daemon/fleet/host_marks.h"
+#include "daemon/fleet/host_offsets.h"
 
 #include "lib/fleet/import.h"
 
-#define MARK_TAG "host"
+#define OFFSET_TAG "host"
 
 /* Stored as it is. A change here changes SPOOL_VERSION. */
-struct host_mark {
+struct host_offset {
 	char tag[8];
 	uint64_t segment, next; /* the first event that has not been taken */
 	int64_t seen_ns;
 };
 
-static bool decode(struct str value, struct host_mark *mark)
+static bool decode(struct str value, struct host_offset *offset)
 {
-	if (value.len != sizeof(*mark) || !str_starts_with(value, MARK_TAG))
+	if (value.len != sizeof(*offset) || !str_starts_with(value, OFFSET_TAG))
 		return false;
-	memcpy(mark, value.data, sizeof(*mark));
+	memcpy(offset, value.data, sizeof(*offset));
 	return true;
 }
 
-static void make_room(struct marks *marks)
+static void make_room(struct source_offsets *source_offsets)
 {
-	struct host_mark mark, oldest = { .seen_ns = INT64_MAX };
+	struct host_offset offset, oldest = { .seen_ns = INT64_MAX };
 	uint64_t oldest_key = 0;
 	size_t count = 0;
 
-	for (size_t i = 0; marks->count >= MAX_REMEMBERED_RUNS && i < marks->count; i++) {
-		if (!decode(buffer_str(&marks->items[i].value), &mark))
+	for (size_t i = 0;
+	     source_offsets->count >= MAX_REMEMBERED_RUNS && i < source_offsets->count; i++) {
+		if (!decode(buffer_str(&source_offsets->items[i].value), &offset))
 			continue;
 		count++;
-		if (mark.seen_ns < oldest.seen_ns) {
-			oldest = mark;
-			oldest_key = marks->items[i].key;
+		if (offset.seen_ns < oldest.seen_ns) {
+			oldest = offset;
+			oldest_key = source_offsets->items[i].key;
 		}
 	}
 	if (count >= MAX_REMEMBERED_RUNS)
-		marks_set(marks, oldest_key, STR(""));
+		source_offsets_set(source_offsets, oldest_key, STR(""));
 }
 
 static void begin(struct intake *intake, struct origin *origin, const char *source)
@@ -64,33 +65,33 @@ static void mark_gap(struct origin *origin, uint64_t count)
 		    STR(""), NULL);
 }
 
-bool host_marks_take(struct intake *intake, const struct batch *batch)
+bool host_offsets_take(struct intake *intake, const struct batch *batch)
 {
 	const struct batch_header *header = &batch->header;
 	uint64_t key = hash_str(STR_OF_VALUE(header->host.id), header->run),
 		 after = header->first + header->count;
-	struct host_mark mark = { MARK_TAG, header->segment, header->first, 0 };
+	struct host_offset offset = { OFFSET_TAG, header->segment, header->first, 0 };
 	struct origin origin = { 0 };
 
-	if (!decode(marks_get(&intake->marks, key), &mark))
-		make_room(&intake->marks);
-	if (header->segment < mark.segment ||
-	    (header->segment == mark.segment && after <= mark.next))
+	if (!decode(source_offsets_get(&intake->source_offsets, key), &offset))
+		make_room(&intake->source_offsets);
+	if (header->segment < offset.segment ||
+	    (header->segment == offset.segment && after <= offset.next))
 		return false;
 
-	uint64_t expected = header->segment == mark.segment ? mark.next : 0;
+	uint64_t expected = header->segment == offset.segment ? offset.next : 0;
 
 	begin(intake, &origin, header->host.name);
 	if (header->first > expected)
 		mark_gap(&origin, header->first - expected);
 	batch_import(batch, expected - MIN(header->first, expected), &origin);
-	mark = (struct host_mark){ MARK_TAG, header->segment, after, intake->reading.now_ns };
-	marks_set(&intake->marks, key, STR_OF_VALUE(mark));
+	offset = (struct host_offset){ OFFSET_TAG, header->segment, after, intake->reading.now_ns };
+	source_offsets_set(&intake->source_offsets, key, STR_OF_VALUE(offset));
 	end(intake, &origin);
 	return true;
 }
 
-void host_marks_reject(struct intake *intake, const char *source)
+void host_offsets_reject(struct intake *intake, const char *source)
 {
 	struct origin origin = { 0 };
 

@@ -1,4 +1,4 @@
-/* daemon/sources/tail/tail_mark.h: what is stored of a tailed file, with the events read from it.
+/* daemon/sources/tail/tail_offset.h: what is stored of a tailed file, with the events read from it.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ enum tail_flag {
 };
 
 /* Stored as it is, and followed by the path. A change here changes SPOOL_VERSION. */
-struct tail_mark {
+struct tail_offset {
 	uint64_t device, inode;
 	uint64_t offset;       /* all before it is read */
 	uint64_t head_hash;    /* of the file's first bytes */
@@ -36,16 +36,16 @@ struct tail_mark {
 	char sender[64];
 };
 
-uint64_t tail_mark_key(uint64_t device, uint64_t inode);
-void tail_mark_encode(const struct tail_mark *mark, const char *path, struct buffer *out);
-/* False if `value` is no such mark. */
-bool tail_mark_decode(struct str value, struct tail_mark *mark, struct str *path);
+uint64_t tail_offset_key(uint64_t device, uint64_t inode);
+void tail_offset_encode(const struct tail_offset *resume_at, const char *path, struct buffer *out);
+/* False if `value` is no such source offset. */
+bool tail_offset_decode(struct str value, struct tail_offset *resume_at, struct str *path);
 
-/* Whether the file still has the bytes that the mark was made from. */
-bool tail_mark_matches(const struct tail_mark *mark, int fd);
-bool tail_mark_matches_path(const struct tail_mark *mark, const char *path);
+/* Whether the file still has the bytes that the source offset was made from. */
+bool tail_offset_matches(const struct tail_offset *resume_at, int fd);
+bool tail_offset_matches_path(const struct tail_offset *resume_at, const char *path);
 /* Hashes the file's first bytes again. */
-void tail_mark_hash_head(struct tail_mark *mark, int fd);
+void tail_offset_hash_head(struct tail_offset *resume_at, int fd);
 /* Of the first bytes, but none from `offset` on. */
 uint64_t tail_hash_head(int fd, uint64_t offset);
 uint64_t tail_hash_before(int fd, uint64_t offset);

@@ -1,0 +1,17 @@
+/* daemon/fleet/host_offsets.h: takes a host's batches into the intake, each event once.
+ *
+ * How far each run of a host has got is a source offset, and so is stored in the same block as its
+ * events.
+ */
+#pragma once
+
+#include "daemon/intake/intake.h"
+#include "lib/fleet/batch.h"
+
+/* Past this, the run that has been silent longest is forgotten. */
+#define MAX_REMEMBERED_RUNS 16384
+
+/* Returns false if all of it is a repeat. */
+bool host_offsets_take(struct intake *intake, const struct batch *batch);
+/* Counts and source offsets a message that is no batch. */
+void host_offsets_reject(struct intake *intake, const char *source);
