@@ -79,7 +79,7 @@ static ssize_t read_stream(struct loader *loader, struct input *input, ssize_t l
 static ssize_t read_document(struct loader *loader, struct input *input, ssize_t len)
 {
 	bool in_place = S_ISREG(input->status.st_mode) && input->stream.origin.path &&
-			input_file_is_plain(&input->file);
+			input_file_is_uncompressed(&input->file);
 	int fd = in_place ? input->fd : file_open_scratch(loader->scratch_dir), err = MIN(fd, 0);
 	size_t size = in_place ? (size_t)input->status.st_size : 0;
 	struct document document;

@@ -19,7 +19,7 @@ static bool is_own_format(const struct viewer *viewer, int fd)
 
 	ssize_t len = input_file_read(&file, head->data, sizeof(head->data));
 	bool is_own = len > 0 &&
-		      (viewer->is_strict ? input_file_is_plain(&file) : !file.is_utf16) &&
+		      (viewer->is_strict ? input_file_is_uncompressed(&file) : !file.is_utf16) &&
 		      !foreign_file((struct str){ head->data, (size_t)len }) &&
 		      reader_of_document((struct str){ head->data, (size_t)len }) ==
 			      reader_named(viewer->name);

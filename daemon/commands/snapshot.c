@@ -97,7 +97,7 @@ static bool overlaps_window(struct event_filter *event_filter, const struct even
 	    end_ns < snapshot->older.first_started_ns - MAX_CLOCK_GAP_NS ||
 	    end_ns > snapshot->past.now_ns + MAX_CLOCK_GAP_NS)
 		return true;
-	return event_reach_ns(event) >= snapshot->from_ns && event->ts_ns < snapshot->to_ns;
+	return event_nesting_end_ns(event) >= snapshot->from_ns && event->ts_ns < snapshot->to_ns;
 }
 
 /* After pieces that stay apart, a slice that is read back whole would repeat them. */

@@ -6,7 +6,7 @@
 /* Small enough to be copied to the spooler from the CPU's cache. */
 #define BLOCK_BYTES (64 * KiB)
 /* While one run is being written, reading stops short of the end of the next. */
-#define SPOOL_QUEUE_BYTES (SPOOLER_RUN_BYTES - 2 * STREAM_CHUNK_BYTES)
+#define SPOOL_QUEUE_BYTES (SPOOLER_BUFFER_BYTES - 2 * STREAM_CHUNK_BYTES)
 #define MAX_NAME_BYTES (64 * KiB)
 /* Finishing a segment keeps counts for each of its sources. */
 #define MAX_UNLISTED_SOURCES 2048

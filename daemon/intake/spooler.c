@@ -12,37 +12,37 @@
 /* After a write or a sync that failed. */
 #define RETRY_MS 1000
 /* One fills while the other is written. */
-#define USUAL_RUNS 2
+#define USUAL_BUFFERS 2
 
 /* Whole blocks of one segment, after what was in their first page already. */
-struct spool_run {
+struct write_buffer {
 	struct list link;
 	uint64_t segment, offset; /* of the first block */
 	uint64_t block_count;     /* with all before it */
 	char *pages;
 	size_t len, capacity;
-	bool wants_sync; /* the loop's, also while the run is written */
+	bool wants_sync; /* the loop's, also while the buffer is written */
 };
 
 static void advance(struct spooler *spooler);
 
-static struct spool_run *first_run(struct list *runs)
+static struct write_buffer *first_buffer(struct list *buffers)
 {
-	return CONTAINER_OF(runs->next, struct spool_run, link);
+	return CONTAINER_OF(buffers->next, struct write_buffer, link);
 }
 
-static void free_run(struct spooler *spooler, struct spool_run *run)
+static void free_buffer(struct spooler *spooler, struct write_buffer *buffer)
 {
-	spooler->run_count--;
-	list_remove(&run->link);
-	unmap(run->pages, run->capacity);
-	free(run);
+	spooler->buffer_count--;
+	list_remove(&buffer->link);
+	unmap(buffer->pages, buffer->capacity);
+	free(buffer);
 }
 
-static void free_runs(struct spooler *spooler, struct list *runs)
+static void free_buffers(struct spooler *spooler, struct list *buffers)
 {
-	EACH_IN_LIST(run, runs, struct spool_run, link)
-		free_run(spooler, run);
+	EACH_IN_LIST(buffer, buffers, struct write_buffer, link)
+		free_buffer(spooler, buffer);
 }
 
 void spooler_init(struct spooler *spooler, uv_loop_t *loop, struct state_dir *dir,
@@ -62,19 +62,20 @@ void spooler_init(struct spooler *spooler, uv_loop_t *loop, struct state_dir *di
 		     pages_round_down(last.offset));
 }
 
-static void write_run(uv_work_t *work)
+static void write_buffer(uv_work_t *work)
 {
 	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write.work);
 	struct segment_file *file = &spooler->file;
-	const struct spool_run *run = spooler->run;
-	int err = spooler->is_sealed ? segment_file_open(file, run->segment) : 0;
+	const struct write_buffer *buffer = spooler->buffer;
+	int err = spooler->is_sealed ? segment_file_open(file, buffer->segment) : 0;
 	struct statvfs disk;
 
 	/* A segment that is taken up again may end in half a block. */
-	if (!err && spooler->write.starts_file && ftruncate(file->fd, (off_t)run->offset) < 0)
+	if (!err && spooler->write.starts_file && ftruncate(file->fd, (off_t)buffer->offset) < 0)
 		err = -errno;
 	if (!err)
-		err = pages_write(file->fd, run->pages, run->len, pages_round_down(run->offset));
+		err = pages_write(file->fd, buffer->pages, buffer->len,
+				  pages_round_down(buffer->offset));
 	if (!err && fstatvfs(file->fd, &disk) == 0 && disk.f_blocks)
 		spooler->write.free_bytes = disk.f_bavail * disk.f_frsize;
 	spooler->write.error = err;
@@ -100,7 +101,7 @@ static void on_sync_due(uv_timer_t *timer)
 	struct spooler *spooler = CONTAINER_OF(timer, struct spooler, sync_timer);
 
 	/* So that an idle daemon holds none. */
-	free_runs(spooler, &spooler->spare);
+	free_buffers(spooler, &spooler->spare);
 	spooler->wants_sync = true;
 	advance(spooler);
 }
@@ -120,19 +121,20 @@ static void set_error(struct spooler *spooler, int err)
 
 static void retire(struct spooler *spooler)
 {
-	struct spool_run *run = spooler->run;
+	struct write_buffer *buffer = spooler->buffer;
 
-	spooler->run = NULL;
-	spooler->written = (struct spool_position){ run->block_count, run->segment,
-						    pages_round_down(run->offset) + run->len };
-	spooler->wants_sync |= run->wants_sync;
+	spooler->buffer = NULL;
+	spooler->written =
+		(struct spool_position){ buffer->block_count, buffer->segment,
+					 pages_round_down(buffer->offset) + buffer->len };
+	spooler->wants_sync |= buffer->wants_sync;
 	spooler->is_sealed = false;
 	if (!uv_is_active((uv_handle_t *)&spooler->sync_timer))
 		uv_timer_start(&spooler->sync_timer, on_sync_due, SPOOLER_SYNC_MS, 0);
-	if (run->capacity == SPOOLER_RUN_BYTES && spooler->run_count <= USUAL_RUNS)
-		list_append(&spooler->spare, &run->link);
+	if (buffer->capacity == SPOOLER_BUFFER_BYTES && spooler->buffer_count <= USUAL_BUFFERS)
+		list_append(&spooler->spare, &buffer->link);
 	else
-		free_run(spooler, run);
+		free_buffer(spooler, buffer);
 }
 
 static void after_write(uv_work_t *work, int status)
@@ -175,24 +177,25 @@ static void after_sync(uv_work_t *work, int status)
 
 static void queue_filling(struct spooler *spooler)
 {
-	struct spool_run *run = spooler->filling;
+	struct write_buffer *buffer = spooler->filling;
 
-	memcpy(spooler->last_page, run->pages + pages_round_down(run->len), run->len % PAGE_BYTES);
-	list_append(&spooler->queue, &run->link);
-	spooler->waiting_bytes += run->capacity - run->len;
+	memcpy(spooler->last_page, buffer->pages + pages_round_down(buffer->len),
+	       buffer->len % PAGE_BYTES);
+	list_append(&spooler->queue, &buffer->link);
+	spooler->waiting_bytes += buffer->capacity - buffer->len;
 	spooler->filling = NULL;
 	spooler->wants_flush = false;
 }
 
-static void take_next_run(struct spooler *spooler)
+static void take_next_buffer(struct spooler *spooler)
 {
 	if (list_is_empty(&spooler->queue) && spooler->wants_flush)
 		queue_filling(spooler);
 	if (list_is_empty(&spooler->queue))
 		return;
-	spooler->run = first_run(&spooler->queue);
-	list_remove(&spooler->run->link);
-	spooler->waiting_bytes -= spooler->run->capacity;
+	spooler->buffer = first_buffer(&spooler->queue);
+	list_remove(&spooler->buffer->link);
+	spooler->waiting_bytes -= spooler->buffer->capacity;
 }
 
 static bool has_unsynced(const struct spooler *spooler)
@@ -215,18 +218,18 @@ static void start_write(struct spooler *spooler)
 {
 	spooler->write.is_busy = true;
 	spooler->write.starts_file = spooler->is_sealed || !spooler->written.block_count;
-	uv_queue_work(spooler->sync_timer.loop, &spooler->write.work, write_run, after_write);
+	uv_queue_work(spooler->sync_timer.loop, &spooler->write.work, write_buffer, after_write);
 }
 
 static void advance(struct spooler *spooler)
 {
-	if (!spooler->run)
-		take_next_run(spooler);
+	if (!spooler->buffer)
+		take_next_buffer(spooler);
 
 	bool may_retry =
 		!uv_is_active((uv_handle_t *)&spooler->retry_timer) && !spooler->has_lost_blocks;
-	bool must_seal = spooler->run && !spooler->is_sealed &&
-			 spooler->run->segment != spooler->written.segment;
+	bool must_seal = spooler->buffer && !spooler->is_sealed &&
+			 spooler->buffer->segment != spooler->written.segment;
 
 	if (spooler->needs_repair || must_seal) {
 		if (!spooler_is_busy(spooler) && may_retry)
@@ -236,51 +239,52 @@ static void advance(struct spooler *spooler)
 	if (spooler->wants_sync && !spooler->sync.is_busy && has_unsynced(spooler))
 		start_sync(spooler, false);
 	spooler->wants_sync &= has_unsynced(spooler);
-	if (spooler->run && !spooler->write.is_busy && may_retry)
+	if (spooler->buffer && !spooler->write.is_busy && may_retry)
 		start_write(spooler);
 }
 
 static void start_filling(struct spooler *spooler, const struct spooled_block *block, size_t size)
 {
 	size_t kept = block->offset % PAGE_BYTES,
-	       capacity = MAX(pages_round_up(kept + size), SPOOLER_RUN_BYTES);
-	struct spool_run *run;
+	       capacity = MAX(pages_round_up(kept + size), SPOOLER_BUFFER_BYTES);
+	struct write_buffer *buffer;
 
-	if (capacity > SPOOLER_RUN_BYTES)
-		free_runs(spooler, &spooler->spare);
+	if (capacity > SPOOLER_BUFFER_BYTES)
+		free_buffers(spooler, &spooler->spare);
 	if (list_is_empty(&spooler->spare)) {
-		run = must_alloc(sizeof(*run));
-		*run = (struct spool_run){ .pages = must_map(capacity), .capacity = capacity };
-		list_init(&run->link);
-		spooler->run_count++;
+		buffer = must_alloc(sizeof(*buffer));
+		*buffer =
+			(struct write_buffer){ .pages = must_map(capacity), .capacity = capacity };
+		list_init(&buffer->link);
+		spooler->buffer_count++;
 	} else {
-		run = first_run(&spooler->spare);
-		list_remove(&run->link);
+		buffer = first_buffer(&spooler->spare);
+		list_remove(&buffer->link);
 	}
-	run->segment = block->segment;
-	run->offset = block->offset;
-	run->wants_sync = false;
-	run->len = kept;
-	memcpy(run->pages, spooler->last_page, kept);
+	buffer->segment = block->segment;
+	buffer->offset = block->offset;
+	buffer->wants_sync = false;
+	buffer->len = kept;
+	memcpy(buffer->pages, spooler->last_page, kept);
 	spooler->waiting_bytes += kept;
-	spooler->filling = run;
+	spooler->filling = buffer;
 }
 
 void spooler_add(struct spooler *spooler, const struct spooled_block *block)
 {
 	size_t size = block->head.len + block->events.len;
-	struct spool_run *run = spooler->filling;
+	struct write_buffer *buffer = spooler->filling;
 
-	if (run && (run->segment != block->segment || size > run->capacity - run->len))
+	if (buffer && (buffer->segment != block->segment || size > buffer->capacity - buffer->len))
 		queue_filling(spooler);
 	if (!spooler->filling)
 		start_filling(spooler, block, size);
-	run = spooler->filling;
-	put_bytes(put_bytes(run->pages + run->len, block->head.data, block->head.len),
+	buffer = spooler->filling;
+	put_bytes(put_bytes(buffer->pages + buffer->len, block->head.data, block->head.len),
 		  block->events.data, block->events.len);
-	run->len += size;
+	buffer->len += size;
 
-	run->block_count = ++spooler->added_count;
+	buffer->block_count = ++spooler->added_count;
 	spooler->waiting_bytes += size;
 	advance(spooler);
 }
@@ -296,9 +300,9 @@ void spooler_sync(struct spooler *spooler)
 	if (spooler->filling)
 		spooler->filling->wants_sync = true;
 	else if (!list_is_empty(&spooler->queue))
-		CONTAINER_OF(spooler->queue.previous, struct spool_run, link)->wants_sync = true;
-	else if (spooler->run)
-		spooler->run->wants_sync = true;
+		CONTAINER_OF(spooler->queue.previous, struct write_buffer, link)->wants_sync = true;
+	else if (spooler->buffer)
+		spooler->buffer->wants_sync = true;
 	else
 		spooler->wants_sync = true;
 	spooler_flush(spooler);
@@ -308,11 +312,11 @@ void spooler_close(struct spooler *spooler)
 {
 	uv_close((uv_handle_t *)&spooler->retry_timer, NULL);
 	uv_close((uv_handle_t *)&spooler->sync_timer, NULL);
-	if (spooler->run)
-		free_run(spooler, spooler->run);
+	if (spooler->buffer)
+		free_buffer(spooler, spooler->buffer);
 	if (spooler->filling)
-		free_run(spooler, spooler->filling);
-	free_runs(spooler, &spooler->queue);
-	free_runs(spooler, &spooler->spare);
+		free_buffer(spooler, spooler->filling);
+	free_buffers(spooler, &spooler->queue);
+	free_buffers(spooler, &spooler->spare);
 	segment_file_close(&spooler->file);
 }

@@ -1,8 +1,8 @@
 /* daemon/intake/spooler.h: writes blocks to the spool and syncs them, in order and off the loop.
  *
- * Blocks gather in a run of pages, which is written when it is full or flushed. A run that cannot
- * be written stays first in the queue and is tried again. Writing goes on during a sync, and one
- * sync serves all blocks that were written before it began. */
+ * Blocks gather in a buffer of pages, which is written when it is full or flushed. A buffer that
+ * cannot be written stays first in the queue and is tried again. Writing goes on during a sync, and
+ * one sync serves all blocks that were written before it began. */
 #pragma once
 
 #include <uv.h>
@@ -14,7 +14,7 @@
 /* For blocks that nobody waits for. With the time that a sync takes, a power cut loses at most 5 s
  * of those. */
 #define SPOOLER_SYNC_MS 4000
-#define SPOOLER_RUN_BYTES HUGE_PAGE_BYTES
+#define SPOOLER_BUFFER_BYTES HUGE_PAGE_BYTES
 
 struct spooled_block {
 	uint64_t segment, offset;
@@ -38,12 +38,12 @@ struct spooler {
 	bool has_lost_blocks; /* the disk has dropped written blocks, so the segment cannot go on */
 	uint64_t disk_free_bytes; /* after the last write */
 
-	struct spool_run *filling, *run; /* `run` is being written, or is next */
+	struct write_buffer *filling, *buffer; /* `buffer` is being written, or is next */
 	struct list queue, spare;
-	size_t run_count;
+	size_t buffer_count;
 	bool wants_flush, wants_sync, needs_repair;
 	bool is_sealed; /* the file is complete and safe, so the next one may be opened */
-	/* A run starts with what the one before left of its last page. */
+	/* A buffer starts with what the one before left of its last page. */
 	char last_page[PAGE_BYTES];
 	uv_timer_t retry_timer, sync_timer;
 	struct segment_file file;
@@ -84,5 +84,5 @@ static inline bool spooler_is_busy(const struct spooler *spooler)
 /* The memory that waits for a write to end. */
 static inline size_t spooler_backlog_bytes(const struct spooler *spooler)
 {
-	return spooler->run ? spooler->waiting_bytes : 0;
+	return spooler->buffer ? spooler->waiting_bytes : 0;
 }

@@ -43,7 +43,7 @@ static inline const struct output_format *joinable_format(void)
 	return output_format_named(STR("perfetto"));
 }
 
-/* A format that has no place for a moment has none for the time of day either. */
+/* A format that has no place for an arrival bucket has none for the time of day either. */
 static inline bool format_tells_time(const struct output_format *format)
 {
 	return format->keeps & CONTENT_INSTANTS;

@@ -15,7 +15,7 @@
 #include "lib/spool/store.h"
 
 /* A trigger knows when its cause arrived to this share of a segment. */
-#define MOMENTS_PER_SEGMENT 8192
+#define BUCKETS_PER_SEGMENT 8192
 
 struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 				  uint64_t open_segment)
@@ -38,8 +38,8 @@ struct finish_job *finish_job_new(const struct config *config, uint64_t segment,
 								.output = &config->outputs[i],
 								.steps = &job->steps };
 		if (config->outputs[i].trigger.when)
-			job->segment.moment_ns =
-				MAX(config->rotate_every_ns / MOMENTS_PER_SEGMENT, NS_PER_MS);
+			job->segment.bucket_ns =
+				MAX(config->rotate_every_ns / BUCKETS_PER_SEGMENT, NS_PER_MS);
 	}
 	return job;
 }
@@ -80,8 +80,8 @@ static void plan_route(struct finish_job *job, size_t index)
 					.rule_counts = output->rule_counts,
 					.key = store_consumer_key(config->dir) };
 	if (config->trigger.when && job->segment.timeline) {
-		lookout_init(&output->lookout, &job->segment, config->trigger.when);
-		route->watcher = &output->lookout.consumer;
+		trigger_matcher_init(&output->trigger_matcher, &job->segment, config->trigger.when);
+		route->watcher = &output->trigger_matcher.consumer;
 	} else if (config->forward) {
 		route->needs_ends = true;
 		route->file_count = output->takes_part && !output->refusal;
@@ -179,7 +179,7 @@ static void finish_segment(struct finish_job *job)
 	for (size_t i = 0; i < config->output_count && !job->error; i++)
 		if (job->routes[i].watcher && job->outputs[i].takes_part)
 			job->error = incidents_note(&job->outputs[i].incidents,
-						    &job->outputs[i].lookout);
+						    &job->outputs[i].trigger_matcher);
 	for (size_t i = 0; i < config->output_count; i++) {
 		struct job_output *output = &job->outputs[i];
 
@@ -277,7 +277,7 @@ void finish_job_free(struct finish_job *job)
 	for (size_t i = 0; i < job->config->output_count; i++) {
 		for (size_t file = 0; file < CONFIG_MAX_FORMATS; file++)
 			free((char *)job->outputs[i].files[file].path);
-		lookout_free(&job->outputs[i].lookout);
+		trigger_matcher_free(&job->outputs[i].trigger_matcher);
 		incidents_free(&job->outputs[i].incidents);
 	}
 	source_counts_free(&job->in_incidents);

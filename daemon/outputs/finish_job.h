@@ -44,7 +44,7 @@ struct job_output {
 	struct outbox_sink outbox;
 	int refusal; /* a negative errno, if it cannot take the segment */
 	/* If it has a trigger. */
-	struct lookout lookout;
+	struct trigger_matcher trigger_matcher;
 	struct incidents incidents;
 	int incident_error;
 };

@@ -57,10 +57,10 @@ static int save(const struct incidents *incidents)
 	return err;
 }
 
-int incidents_note(struct incidents *incidents, const struct lookout *lookout)
+int incidents_note(struct incidents *incidents, const struct trigger_matcher *trigger_matcher)
 {
 	const struct trigger *trigger = &incidents->output->trigger;
-	const struct segment *segment = lookout->segment;
+	const struct segment *segment = trigger_matcher->segment;
 	int64_t after_ns = MAX(trigger->after_ns, MIN_AFTER_NS);
 	int64_t quiet_ns = MAX(trigger->cooldown_ns, after_ns);
 
@@ -73,14 +73,15 @@ int incidents_note(struct incidents *incidents, const struct lookout *lookout)
 
 	incidents->state.quiet_until_ns += step_ns;
 	incidents->state.written_until_ns += step_ns;
-	for (size_t i = 0; i < segment->moment_count; i++) {
-		const struct sighting *sighting = &lookout->sightings[i];
-		int64_t at_ns = segment->moments[i].last_ns;
+	for (size_t i = 0; i < segment->bucket_count; i++) {
+		const struct trigger_match *trigger_match = &trigger_matcher->matches[i];
+		int64_t at_ns = segment->buckets[i].last_ns;
 		int64_t quiet_left_ns = incidents->state.quiet_until_ns - at_ns;
 		/* More than is ever left means that the clock was set back. */
-		bool fires = sighting->count && (quiet_left_ns <= 0 || quiet_left_ns > quiet_ns);
+		bool fires =
+			trigger_match->count && (quiet_left_ns <= 0 || quiet_left_ns > quiet_ns);
 
-		incidents->suppressed += sighting->count - fires;
+		incidents->suppressed += trigger_match->count - fires;
 		if (!fires)
 			continue;
 		incidents->fired++;
@@ -89,7 +90,7 @@ int incidents_note(struct incidents *incidents, const struct lookout *lookout)
 		incidents->pending[incidents->count++] =
 			(struct incident){ .segment = segment->number,
 					   .at_ns = at_ns,
-					   .from_ns = sighting->began_ns - trigger->before_ns,
+					   .from_ns = trigger_match->began_ns - trigger->before_ns,
 					   .to_ns = at_ns + after_ns };
 	}
 	incidents->state.seen_segment = segment->number;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
-#include "lib/pipeline/lookout.h"
+#include "lib/pipeline/trigger_matcher.h"
 #include "lib/spool/clock_steps.h"
 
 struct incidents {
@@ -33,8 +33,8 @@ struct incidents {
 };
 
 void incidents_load(struct incidents *incidents);
-/* Stores those that the sightings in one segment set off. */
-int incidents_note(struct incidents *incidents, const struct lookout *lookout);
+/* Stores those that the matches in one segment set off. */
+int incidents_note(struct incidents *incidents, const struct trigger_matcher *trigger_matcher);
 
 /* A pending one, with its times on the present clock. */
 struct incident incidents_shifted(const struct incidents *incidents, size_t index);

@@ -35,7 +35,7 @@ void connections_init(struct connections *connections, struct intake *intake, uv
 {
 	*connections = (struct connections){ .intake = intake };
 	uv_idle_init(loop, &connections->next_turn);
-	nap_init(&connections->nap, loop);
+	read_coalescer_init(&connections->read_coalescer, loop);
 	list_init(&connections->yielded);
 	connections_configure(connections);
 	list_init(&connections->all);
@@ -105,7 +105,8 @@ static void end_stream(struct connection *connection)
 	connection->reading_over = true;
 	uv_read_stop(&connection->uv.stream);
 	intake_begin(connection->owner->intake);
-	nap_note_read(&connection->owner->nap, 0, connection->owner->intake->reading.now_ns);
+	read_coalescer_note_read(&connection->owner->read_coalescer, 0,
+				 connection->owner->intake->reading.now_ns);
 	stream_finish(&connection->stream);
 	stream_close(&connection->stream);
 	count_unfinished(connection);
@@ -181,7 +182,7 @@ static int feed(struct connection *connection, size_t len)
 
 	count_unfinished(connection);
 	evict_stalled(connection->owner);
-	nap_note_read(&connection->owner->nap, len, intake->reading.now_ns);
+	read_coalescer_note_read(&connection->owner->read_coalescer, len, intake->reading.now_ns);
 	intake_end(intake);
 	return err;
 }
@@ -351,6 +352,6 @@ void connections_close(struct connections *connections)
 	EACH_IN_LIST(connection, &connections->all, struct connection, link)
 		close_connection(connection);
 	uv_close((uv_handle_t *)&connections->next_turn, NULL);
-	nap_close(&connections->nap);
+	read_coalescer_close(&connections->read_coalescer);
 	map_free(&connections->count_of_holder);
 }

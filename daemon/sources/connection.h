@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/intake/intake.h"
-#include "daemon/sources/nap.h"
+#include "daemon/sources/read_coalescer.h"
 
 union socket_handle {
 	uv_handle_t handle;
@@ -18,7 +18,7 @@ struct connections {
 	struct map count_of_holder; /* a local user, or an address */
 	struct list yielded;        /* those that have had their turn */
 	uv_idle_t next_turn;
-	struct nap nap;
+	struct read_coalescer read_coalescer;
 	struct list all;
 	struct list stalled; /* those that hold half an event, longest ago first */
 	size_t unfinished_bytes;

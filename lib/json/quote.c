@@ -6,7 +6,7 @@
 #include "lib/base/decimal.h"
 
 /* Copies blocks of the text while they need no escape, and returns how many bytes. */
-static size_t copy_plain_blocks(char *to, struct str text)
+static size_t copy_unescaped_blocks(char *to, struct str text)
 {
 	size_t done = 0;
 
@@ -26,7 +26,7 @@ void json_append_quoted(struct buffer *out, struct str text)
 {
 	static const char hex[] = "0123456789abcdef";
 	char *at = put_byte(buffer_room(out, 6 * text.len + 2), '"');
-	size_t i = copy_plain_blocks(at, text);
+	size_t i = copy_unescaped_blocks(at, text);
 
 	for (at += i; i < text.len; i++) {
 		uint8_t byte = (uint8_t)text.data[i];

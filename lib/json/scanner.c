@@ -73,7 +73,7 @@ static bool take_escape(const char **at)
 
 const char *json_encoded_string_end(struct json_scanner *scanner, const char *at, bool *encoded)
 {
-	for (; *at != '"'; at = json_plain_end(at)) {
+	for (; *at != '"'; at = json_unescaped_end(at)) {
 		if (*at == '\\') {
 			*encoded = true;
 			if (!take_escape(&at)) {
@@ -108,7 +108,7 @@ static uint32_t utf16_unit(const char *escape)
 void json_decode(struct buffer *out, struct str raw)
 {
 	for (const char *at = raw.data; at < str_end(raw);) {
-		const char *plain_end = json_plain_end(at);
+		const char *plain_end = json_unescaped_end(at);
 		char *to = buffer_room(out, (size_t)(plain_end - at) + 4);
 
 		to = put_bytes(to, at, (size_t)(plain_end - at));
@@ -168,7 +168,7 @@ static void take_digits(struct json_scanner *scanner)
 		json_fail(scanner, JSON_BAD_NUMBER, scanner->at);
 }
 
-struct json_number json_unusual_number(struct json_scanner *scanner)
+struct json_number json_slow_number(struct json_scanner *scanner)
 {
 	const char *start = scanner->at;
 	struct json_number number = { .raw = { start, 0 } };

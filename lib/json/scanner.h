@@ -14,7 +14,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/decimal.h"
-#include "lib/json/plain.h"
+#include "lib/json/unescaped.h"
 
 #define JSON_PADDING_BYTES 64
 #define JSON_MAX_DEPTH 256
@@ -69,7 +69,7 @@ void json_skip(struct json_scanner *scanner);
 /* The uncommon halves of the functions below. */
 char json_peek_past_space(struct json_scanner *scanner);
 const char *json_encoded_string_end(struct json_scanner *scanner, const char *at, bool *encoded);
-struct json_number json_unusual_number(struct json_scanner *scanner);
+struct json_number json_slow_number(struct json_scanner *scanner);
 
 static inline struct json_scanner json_scan(const char *at, const char *end)
 {
@@ -124,7 +124,7 @@ ALWAYS_INLINE struct json_string json_quoted(struct json_scanner *scanner, enum 
 		return (struct json_string){ { scanner->at, 0 }, false };
 
 	const char *start = scanner->at;
-	const char *end = json_plain_end(start);
+	const char *end = json_unescaped_end(start);
 
 	if (likely(*end == '"')) {
 		scanner->at = end + 1;
@@ -192,7 +192,7 @@ ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
 	if (!is_integer)
 		end = decimal_take_digits(end + 1, &(uint64_t){ 0 });
 	if (unlikely(!end || *end == '.' || (*end | 0x20) == 'e'))
-		return json_unusual_number(scanner);
+		return json_slow_number(scanner);
 	scanner->at = end;
 	return (struct json_number){ str_between(start, end), is_integer,
 				     is_integer ? (int64_t)value : 0 };
@@ -249,7 +249,7 @@ ALWAYS_INLINE const char *json_past_colon(struct json_scanner *scanner, const ch
 ALWAYS_INLINE const char *json_key_at(struct json_scanner *scanner, const char *at,
 				      struct json_string *key)
 {
-	const char *end = likely(*at == '"') ? json_plain_end(at + 1) : at;
+	const char *end = likely(*at == '"') ? json_unescaped_end(at + 1) : at;
 
 	if (likely(*end == '"')) {
 		*key = (struct json_string){ str_between(at + 1, end), false };

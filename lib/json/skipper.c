@@ -1,7 +1,7 @@
 #include "lib/json/skipper.h"
 
 #include "lib/base/decimal.h"
-#include "lib/json/plain.h"
+#include "lib/json/unescaped.h"
 
 /* Between two tokens that are looked ahead at. */
 #define MAX_SPACES 8
@@ -159,7 +159,7 @@ const char *json_skipper_run(struct json_skipper *skipper, const char *at, const
 {
 	for (; at < end; at++) {
 		if (skipper->in_string && !skipper->escaped && !skipper->hex_digits_due &&
-		    !skipper->ends_at_next_object && (at = json_plain_end(at)) == end)
+		    !skipper->ends_at_next_object && (at = json_unescaped_end(at)) == end)
 			break;
 		if (*at == '\n') {
 			if (skipper->ends_with_line || !skipper->depth)

@@ -10,9 +10,9 @@
 #define MAX_NEW_TEXTS 49152
 /* What a recent_text has the bits for. */
 #define MAX_GUESSED_START ((1u << 22) - 1)
-#define SIGHTING_SLOTS 4096
+#define REPEAT_SLOTS 4096
 /* It is also their mask. */
-#define SIGHTINGS_TO_SHARE 3u
+#define REPEATS_TO_SHARE 3u
 
 void catalog_init(struct catalog *catalog)
 {
@@ -41,8 +41,8 @@ void catalog_free(struct catalog *catalog)
 	for (int i = 0; i < TABLE_COUNT; i++)
 		interner_free(&catalog->tables[i]);
 	free(catalog->plain_keys);
-	free(catalog->sightings);
-	catalog->sightings = NULL;
+	free(catalog->repeat_counts);
+	catalog->repeat_counts = NULL;
 	catalog->shared_bytes = 0;
 	catalog->plain_keys = NULL;
 	catalog->plain_key_capacity = 0;
@@ -121,23 +121,23 @@ uint32_t catalog_share_string(struct catalog *catalog, struct str text)
 }
 
 /* An id that a few events have in common would only take up the room. */
-uint32_t catalog_sight_string(struct catalog *catalog, struct str *text, struct recent_text *guess)
+uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *guess)
 {
 	struct str raw = *text;
 
 	*text = catalog_redact_text(catalog, raw);
 	if (text->data != raw.data || raw.len > CATALOG_MAX_GUESSED_BYTES)
 		return 0;
-	if (unlikely(!catalog->sightings))
-		catalog->sightings = must_alloc(SIGHTING_SLOTS * sizeof(*catalog->sightings));
+	if (unlikely(!catalog->repeat_counts))
+		catalog->repeat_counts = must_alloc(REPEAT_SLOTS * sizeof(*catalog->repeat_counts));
 
 	uint64_t hash = hash_str(raw, 0);
-	uint32_t *slot = &catalog->sightings[hash % SIGHTING_SLOTS],
-		 tag = (uint32_t)(hash >> 32) & ~SIGHTINGS_TO_SHARE;
+	uint32_t *slot = &catalog->repeat_counts[hash % REPEAT_SLOTS],
+		 tag = (uint32_t)(hash >> 32) & ~REPEATS_TO_SHARE;
 
-	if ((*slot & ~SIGHTINGS_TO_SHARE) != tag)
+	if ((*slot & ~REPEATS_TO_SHARE) != tag)
 		*slot = tag;
-	if ((*slot & SIGHTINGS_TO_SHARE) == SIGHTINGS_TO_SHARE)
+	if ((*slot & REPEATS_TO_SHARE) == REPEATS_TO_SHARE)
 		return remember(catalog, catalog_share_string(catalog, raw), guess);
 	++*slot;
 	catalog->unshared_count++;

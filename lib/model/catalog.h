@@ -63,8 +63,9 @@ struct catalog {
 		uint32_t id, start : 22, len : 10;
 	} recent_texts[1 << CATALOG_RECENT_BITS];
 	struct recent_text next_keys[CATALOG_NEXT_KEYS]; /* in args, by the key before */
-	uint32_t *sightings;     /* of strings in args, by hash: the rest of that, and how often */
-	uint32_t unshared_count; /* rises with each sighting that leaves its string in the event */
+	uint32_t *repeat_counts; /* of strings in args, by hash: the rest of that, and how often */
+	uint32_t
+		unshared_count; /* rises with each occurrence that leaves its string in the event */
 	size_t shared_bytes;
 };
 
@@ -159,7 +160,7 @@ ALWAYS_INLINE bool catalog_guess_is_right(const struct catalog *catalog,
 /* The uncommon halves of the two below. */
 uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
 				  struct recent_text *guess);
-uint32_t catalog_sight_string(struct catalog *catalog, struct str *text, struct recent_text *guess);
+uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *guess);
 
 ALWAYS_INLINE uint32_t catalog_add_padded_text(struct catalog *catalog, struct str text)
 {
@@ -182,5 +183,5 @@ ALWAYS_INLINE uint32_t catalog_share_padded_string(struct catalog *catalog, stru
 
 	return catalog_guess_is_right(catalog, guess, *text)
 		       ? guess->id
-		       : catalog_sight_string(catalog, text, guess);
+		       : catalog_count_string(catalog, text, guess);
 }

@@ -234,7 +234,7 @@ ALWAYS_INLINE int64_t event_end_ns(const struct event *event)
 }
 
 /* The same for deciding what lies inside what: an unfinished slice holds all that follows. */
-ALWAYS_INLINE int64_t event_reach_ns(const struct event *event)
+ALWAYS_INLINE int64_t event_nesting_end_ns(const struct event *event)
 {
 	return event->flags & EVENT_UNFINISHED ? INT64_MAX : event_end_ns(event);
 }

@@ -22,8 +22,8 @@ struct exporter {
 	const struct export_options *options;
 	struct track_table *track_table;
 	struct open_route *routes, *routes_end;
-	struct reach *reaches; /* by process */
-	size_t reach_count, page_bytes;
+	struct time_range *look_backs; /* by process */
+	size_t look_back_count, page_bytes;
 	int error;
 };
 
@@ -78,7 +78,7 @@ static void open_route(struct exporter *exporter, struct open_route *open,
 					 .page_bytes = exporter->page_bytes,
 					 .mode = exporter->options->mode,
 					 .durable = exporter->options->durable };
-	open->gathers = open->chain && chain_may_reach_back(open->chain);
+	open->gathers = open->chain && chain_may_look_back(open->chain);
 	open->gathered = (struct sorter){ .key_of = order_of_tracks,
 					  .key_context = exporter->track_table,
 					  .memory_bytes = memory_per_route(exporter),
@@ -207,23 +207,25 @@ static void backfill(struct event_consumer *consumer, const struct event *event)
 			count;
 }
 
-static bool join_reaches(struct exporter *exporter)
+static bool join_look_backs(struct exporter *exporter)
 {
 	bool any = false;
 
 	EACH_ROUTE(open, exporter)
 		if (open->chain)
-			exporter->reach_count = catalog_count(
+			exporter->look_back_count = catalog_count(
 				open->chain->context.evaluation.catalog, TABLE_PROCESSES);
-	exporter->reaches = must_alloc(exporter->reach_count * sizeof(*exporter->reaches));
+	exporter->look_backs =
+		must_alloc(exporter->look_back_count * sizeof(*exporter->look_backs));
 	EACH_ROUTE(open, exporter) {
-		for (size_t i = 0; open->chain && i < MIN(open->chain->context.reach_capacity,
-							  exporter->reach_count);
+		for (size_t i = 0; open->chain && i < MIN(open->chain->context.look_back_capacity,
+							  exporter->look_back_count);
 		     i++) {
-			struct reach reach = open->chain->context.reaches[i];
+			struct time_range range = open->chain->context.look_backs[i];
 
-			if (reach.any) {
-				reach_extend(&exporter->reaches[i], reach.start_ns, reach.end_ns);
+			if (range.any) {
+				time_range_extend(&exporter->look_backs[i], range.start_ns,
+						  range.end_ns);
 				open->chain->context.looking_back = any = true;
 			}
 		}
@@ -241,8 +243,8 @@ static void look_back(struct exporter *exporter)
 							 .memory_bytes = options->memory_bytes,
 							 .scratch_dir = options->scratch_dir });
 
-	note_error(exporter, options->past->load(options->past, exporter->reaches,
-						 exporter->reach_count, earlier));
+	note_error(exporter, options->past->load(options->past, exporter->look_backs,
+						 exporter->look_back_count, earlier));
 	note_error(exporter, timeline_close(earlier));
 	EACH_ROUTE(open, exporter)
 		open->as_before = new_chain(exporter, open, false);
@@ -278,8 +280,9 @@ static const struct event *marked_if_incomplete(struct exporter *exporter,
 	uint32_t process = catalog_process_of(catalog, event->thread);
 	struct buffer args = { 0 };
 
-	if (event->kind != EVENT_SLICE || process >= exporter->reach_count ||
-	    !exporter->reaches[process].any || event->ts_ns > exporter->reaches[process].end_ns)
+	if (event->kind != EVENT_SLICE || process >= exporter->look_back_count ||
+	    !exporter->look_backs[process].any ||
+	    event->ts_ns > exporter->look_backs[process].end_ns)
 		return event;
 
 	struct event_extras extras = event_extras(event);
@@ -379,14 +382,14 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 	EACH_ROUTE(open, &exporter)
 		if (!open->gathers)
 			note_error(&exporter, file_set_complete(&open->files));
-	if (join_reaches(&exporter) && !exporter.error)
+	if (join_look_backs(&exporter) && !exporter.error)
 		look_back(&exporter);
 	EACH_ROUTE(open, &exporter)
 		if (open->gathers)
 			write_gathered(&exporter, open);
 	EACH_ROUTE(open, &exporter)
 		close_route(&exporter, open);
-	free(exporter.reaches);
+	free(exporter.look_backs);
 	free(exporter.routes);
 	return exporter.error;
 }

@@ -29,7 +29,7 @@ struct past {
 	/* Adds to `timeline` those that may lie in a process's reach. Where some of them are gone,
 	 * it leaves that reach `any`, with `end_ns` the latest time of what is gone; else it clears
 	 * it. */
-	int (*load)(struct past *past, struct reach *reaches, size_t count,
+	int (*load)(struct past *past, struct time_range *look_backs, size_t count,
 		    struct timeline *timeline);
 };
 

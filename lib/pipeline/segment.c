@@ -38,20 +38,21 @@ static int64_t last_arrival_ns(const struct block *block)
 	return last_ns;
 }
 
-static void add_with_moments(struct segment *segment, const struct block *block)
+static void add_in_buckets(struct segment *segment, const struct block *block)
 {
 	struct arrivals arrivals = block_arrivals(block);
 	struct str events;
 
 	for (int64_t ns; arrivals_take(&arrivals, &events, &ns);) {
-		size_t count = segment->moment_count;
+		size_t count = segment->bucket_count;
 
-		if (!count || ns - segment->moments[count - 1].first_ns >= segment->moment_ns) {
-			ARRAY_RESERVE(segment->moments, segment->moment_capacity, count + 1);
-			segment->moments[segment->moment_count++] =
-				(struct moment){ timeline_next_place(segment->timeline), ns, ns };
+		if (!count || ns - segment->buckets[count - 1].first_ns >= segment->bucket_ns) {
+			ARRAY_RESERVE(segment->buckets, segment->bucket_capacity, count + 1);
+			segment->buckets[segment->bucket_count++] =
+				(struct arrival_bucket){ timeline_next_place(segment->timeline), ns,
+							 ns };
 		}
-		segment->moments[segment->moment_count - 1].last_ns = ns;
+		segment->buckets[segment->bucket_count - 1].last_ns = ns;
 		timeline_add(segment->timeline, events);
 	}
 }
@@ -71,8 +72,8 @@ static int load_events(struct segment *segment)
 			start_timeline(segment);
 		}
 		timeline_set_arrival(segment->timeline, last_arrival_ns(&block));
-		if (segment->moment_ns)
-			add_with_moments(segment, &block);
+		if (segment->bucket_ns)
+			add_in_buckets(segment, &block);
 		else
 			timeline_add(segment->timeline, block.events);
 		if (segment->count_received)
@@ -210,5 +211,5 @@ void segment_free(struct segment *segment)
 	catalog_free(&segment->checkpoint_catalog);
 	catalog_free(&segment->catalog);
 	source_counts_free(&segment->source_counts);
-	free(segment->moments);
+	free(segment->buckets);
 }

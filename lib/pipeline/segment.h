@@ -15,13 +15,13 @@ struct segment {
 	unsigned checkpoint_halvings;
 	bool count_received; /* for a segment that an earlier process left */
 
-	int64_t moment_ns; /* unless 0, arrivals are told apart this finely in `moments` */
+	int64_t bucket_ns; /* unless 0, arrivals are told apart this finely in `buckets` */
 
-	struct moment {
+	struct arrival_bucket {
 		uint32_t first_place; /* in the timeline */
 		int64_t first_ns, last_ns;
-	} * moments;
-	size_t moment_count, moment_capacity;
+	} * buckets;
+	size_t bucket_count, bucket_capacity;
 	struct catalog catalog;
 	struct source_counts source_counts;
 	int64_t started_ns; /* when its first event arrived; 0 if it has none */

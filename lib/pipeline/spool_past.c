@@ -52,9 +52,9 @@ static uint32_t present_process(struct earlier *earlier, const struct event *eve
 
 /* Sets `beyond` to the reaches that go back past the start of `segment`. Returns whether
  * any does. */
-static bool reaches_before(const struct spool_past *past, const struct map *process_of_key,
-			   uint64_t segment, const struct reach *reaches, struct reach *beyond,
-			   size_t count)
+static bool look_backs_before(const struct spool_past *past, const struct map *process_of_key,
+			      uint64_t segment, const struct time_range *look_backs,
+			      struct time_range *beyond, size_t count)
 {
 	struct earlier checkpoint = { .process_of_key = process_of_key };
 	struct block block;
@@ -70,9 +70,10 @@ static bool reaches_before(const struct spool_past *past, const struct map *proc
 						   ? present_process(&checkpoint, event)
 						   : 0;
 
-			if (process && reaches[process].start_ns <= event->number) {
-				beyond[process] = (struct reach){ true, reaches[process].start_ns,
-								  event->number };
+			if (process && look_backs[process].start_ns <= event->number) {
+				beyond[process] =
+					(struct time_range){ true, look_backs[process].start_ns,
+							     event->number };
 				any = true;
 			}
 		}
@@ -82,7 +83,8 @@ static bool reaches_before(const struct spool_past *past, const struct map *proc
 }
 
 static int load_segment(const struct spool_past *past, const struct map *process_of_key,
-			uint64_t number, const struct reach *reaches, struct timeline *timeline)
+			uint64_t number, const struct time_range *look_backs,
+			struct timeline *timeline)
 {
 	struct earlier segment = { .process_of_key = process_of_key };
 	struct translator translator = { .from = &segment.catalog, .to = past->catalog };
@@ -93,14 +95,14 @@ static int load_segment(const struct spool_past *past, const struct map *process
 	while (block_file_next(&segment.file, &block)) {
 		wanted.len = 0;
 		EACH_EVENT(event, block.events) {
-			const struct reach *reach =
-				&reaches[event->kind < EVENT_PROPERTY &&
-							 event->kind != EVENT_COUNTER
-						 ? present_process(&segment, event)
-						 : 0];
+			const struct time_range *range =
+				&look_backs[event->kind < EVENT_PROPERTY &&
+							    event->kind != EVENT_COUNTER
+						    ? present_process(&segment, event)
+						    : 0];
 
-			if (reach->any && event->ts_ns >= reach->start_ns &&
-			    event->ts_ns <= reach->end_ns)
+			if (range->any && event->ts_ns >= range->start_ns &&
+			    event->ts_ns <= range->end_ns)
 				translate_event(&translator, event, &wanted);
 		}
 		timeline_add(timeline, buffer_str(&wanted));
@@ -110,32 +112,33 @@ static int load_segment(const struct spool_past *past, const struct map *process
 	return close_earlier(&segment);
 }
 
-static int load(struct past *base, struct reach *reaches, size_t count, struct timeline *timeline)
+static int load(struct past *base, struct time_range *look_backs, size_t count,
+		struct timeline *timeline)
 {
 	const struct spool_past *past = CONTAINER_OF(base, struct spool_past, past);
-	struct reach *beyond = must_alloc(count * sizeof(*beyond));
+	struct time_range *beyond = must_alloc(count * sizeof(*beyond));
 	struct map process_of_key = { 0 };
 	struct store_listing segments;
 	int err = store_list(past->state_dir, STORE_SEGMENT, &segments);
 	size_t end = 0;
 
 	for (uint32_t i = 1; i < count; i++)
-		if (reaches[i].any)
+		if (look_backs[i].any)
 			map_set(&process_of_key, catalog_process_key(past->catalog, i), i);
 	while (end < segments.count && segments.numbers[end] < past->segment)
 		end++;
 
 	size_t first = end;
 
-	while (reaches_before(past, &process_of_key,
-			      first < end ? segments.numbers[first] : past->segment, reaches,
-			      beyond, count) &&
+	while (look_backs_before(past, &process_of_key,
+				 first < end ? segments.numbers[first] : past->segment, look_backs,
+				 beyond, count) &&
 	       first)
 		first--;
 	for (; first < end && !err; first++)
-		err = load_segment(past, &process_of_key, segments.numbers[first], reaches,
+		err = load_segment(past, &process_of_key, segments.numbers[first], look_backs,
 				   timeline);
-	memcpy(reaches, beyond, count * sizeof(*beyond));
+	memcpy(look_backs, beyond, count * sizeof(*beyond));
 	map_free(&process_of_key);
 	free(segments.numbers);
 	free(beyond);

@@ -68,7 +68,7 @@ ssize_t input_file_read(struct input_file *file, char *data, size_t room)
 	return len;
 }
 
-bool input_file_is_plain(const struct input_file *file)
+bool input_file_is_uncompressed(const struct input_file *file)
 {
 	return gzdirect(file->gzip) && !file->is_utf16;
 }

@@ -22,7 +22,7 @@ void input_file_open(struct input_file *file, int fd);
 /* Returns the bytes read, 0 at the end, or -1 with `error` set. `room` is at least 16. */
 ssize_t input_file_read(struct input_file *file, char *data, size_t room);
 /* Whether the bytes read are those stored. */
-bool input_file_is_plain(const struct input_file *file);
+bool input_file_is_uncompressed(const struct input_file *file);
 /* How much of the file as stored has been read. */
 uint64_t input_file_offset(const struct input_file *file);
 void input_file_close(struct input_file *file);

@@ -12,8 +12,8 @@ static void read_members(struct json_scanner *scanner, struct event_buffer *even
 			 arg_path place, uint32_t id);
 
 /* `text` is as the scanner found it, and becomes what is stored. */
-ALWAYS_INLINE void append_plain_string(struct event_buffer *event_buffer, uint32_t key,
-				       struct str *text)
+ALWAYS_INLINE void append_unescaped_string(struct event_buffer *event_buffer, uint32_t key,
+					   struct str *text)
 {
 	uint32_t shared = catalog_share_padded_string(event_buffer->catalog, text);
 
@@ -47,7 +47,7 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_b
 			arg.text = catalog_redact_text(event_buffer->catalog, arg.text);
 			arg_append(out, arg);
 		} else {
-			append_plain_string(event_buffer, key, &arg.text);
+			append_unescaped_string(event_buffer, key, &arg.text);
 		}
 	} else if (json_starts_number(first)) {
 		struct json_number number = json_number(scanner);
@@ -103,12 +103,12 @@ ALWAYS_INLINE const char *read_plain_value(const char *at, struct event_buffer *
 						 .integer = (int64_t)number });
 		return end;
 	}
-	if (unlikely(*(end = json_plain_end(at + 1)) != '"'))
+	if (unlikely(*(end = json_unescaped_end(at + 1)) != '"'))
 		return NULL;
 
 	struct str text = str_between(at + 1, end);
 
-	append_plain_string(event_buffer, key, &text);
+	append_unescaped_string(event_buffer, key, &text);
 	return end + 1;
 }
 

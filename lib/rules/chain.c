@@ -176,7 +176,7 @@ const struct event *chain_apply(struct chain *chain, const struct event *event)
 	return run_steps(chain, &event) == VERDICT_KEEP ? event : NULL;
 }
 
-bool chain_may_reach_back(const struct chain *chain)
+bool chain_may_look_back(const struct chain *chain)
 {
 	for (size_t i = 0; i < chain->step_count; i++)
 		if (is_tree_step(&chain->steps[i]) && chain->context.has_neighbours)
@@ -225,7 +225,7 @@ void chain_free(struct chain *chain)
 	buffer_free(&chain->context.copies[0]);
 	buffer_free(&chain->context.copies[1]);
 	buffer_free(&chain->context.text);
-	free(chain->context.reaches);
+	free(chain->context.look_backs);
 	windows_free(&chain->was_withheld);
 	windows_free(&chain->withheld);
 	map_free(&chain->unsettled);

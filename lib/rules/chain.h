@@ -43,7 +43,7 @@ struct chain *chain_new(const struct chain_options *options);
 const struct event *chain_apply(struct chain *chain, const struct event *event);
 /* Whether what it keeps may start earlier than its place in the timeline, or be joined by earlier
  * events. */
-bool chain_may_reach_back(const struct chain *chain);
+bool chain_may_look_back(const struct chain *chain);
 /* Appends what the chain of the next segment needs. */
 void chain_save(struct chain *chain, struct buffer *out);
 void chain_free(struct chain *chain);

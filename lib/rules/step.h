@@ -11,15 +11,15 @@ enum verdict {
 	VERDICT_WITHHOLD, /* a slice that is still open, and may yet be kept as a whole */
 };
 
-struct reach {
+struct time_range {
 	bool any;
 	int64_t start_ns, end_ns;
 };
 
-static inline void reach_extend(struct reach *reach, int64_t start_ns, int64_t end_ns)
+static inline void time_range_extend(struct time_range *range, int64_t start_ns, int64_t end_ns)
 {
-	*reach = (struct reach){ true, reach->any ? MIN(reach->start_ns, start_ns) : start_ns,
-				 reach->any ? MAX(reach->end_ns, end_ns) : end_ns };
+	*range = (struct time_range){ true, range->any ? MIN(range->start_ns, start_ns) : start_ns,
+				      range->any ? MAX(range->end_ns, end_ns) : end_ns };
 }
 
 /* What the steps of a chain share. */
@@ -32,8 +32,8 @@ struct step_context {
 	struct buffer copies[2]; /* of changed events */
 	struct buffer text;
 	/* For each process, the time that chosen roots reach back over into earlier segments. */
-	struct reach *reaches;
-	size_t reach_capacity;
+	struct time_range *look_backs;
+	size_t look_back_capacity;
 	uint64_t trees_cut; /* roots that there was no room to remember */
 };
 

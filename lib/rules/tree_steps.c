@@ -3,15 +3,16 @@
 #include "lib/model/args.h"
 #include "lib/rules/step.h"
 
-static void note_reach(struct step_context *context, const struct event *root, struct window window)
+static void note_look_back(struct step_context *context, const struct event *root,
+			   struct window window)
 {
 	uint32_t process = catalog_process_of(context->evaluation.catalog, root->thread);
 	const struct process_info *entry = &context->evaluation.track_table->processes[process];
 
 	if (!entry->has_earlier || window.start_ns > entry->earlier_ns)
 		return;
-	ARRAY_RESERVE(context->reaches, context->reach_capacity, process + 1ul);
-	reach_extend(&context->reaches[process], window.start_ns, window.end_ns);
+	ARRAY_RESERVE(context->look_backs, context->look_back_capacity, process + 1ul);
+	time_range_extend(&context->look_backs[process], window.start_ns, window.end_ns);
 }
 
 /* Late children belong to the roots that ended last. */
@@ -20,7 +21,7 @@ static void hand_on(struct windows *windows, const struct step_context *context,
 {
 	int64_t last_ns = process_info_of(context->evaluation.track_table, root->thread)->last_ns;
 
-	windows_add_if_young(windows, window, last_ns - MIN(event_reach_ns(root), last_ns),
+	windows_add_if_young(windows, window, last_ns - MIN(event_nesting_end_ns(root), last_ns),
 			     TREES_MAX_SAVED);
 }
 
@@ -55,7 +56,7 @@ static void choose(struct step *step, struct step_context *context, const struct
 	windows_add(&step->chosen, window);
 	if (with_samples)
 		windows_add(&step->chosen, sample_window_of(&context->keys, root));
-	note_reach(context, root, window);
+	note_look_back(context, root, window);
 }
 
 /* Children that arrive in a later segment would otherwise be taken for roots. */

@@ -35,7 +35,7 @@ static void prune(struct open_trees *trees, int64_t now_ns)
 bool open_trees_add(struct open_trees *trees, const struct catalog *catalog,
 		    const struct event *root)
 {
-	int64_t reach_ns = event_reach_ns(root);
+	int64_t reach_ns = event_nesting_end_ns(root);
 
 	if (!event_is_async(root)) {
 		trees->until_ns = trees->any && trees->thread == root->thread
@@ -64,10 +64,10 @@ bool open_trees_hold(const struct open_trees *trees, const struct catalog *catal
 
 	if (lane == LANE_ASYNC)
 		return trees->async_until.count &&
-		       word_of(event_reach_ns(event)) <=
+		       word_of(event_nesting_end_ns(event)) <=
 			       map_get(&trees->async_until, async_key(catalog, event));
 	return lane == LANE_THREAD && trees->any && trees->thread == event->thread &&
-	       event_reach_ns(event) <= trees->until_ns;
+	       event_nesting_end_ns(event) <= trees->until_ns;
 }
 
 void open_trees_free(struct open_trees *trees)

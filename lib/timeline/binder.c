@@ -138,7 +138,7 @@ static void put_candidate(struct binder *binder, const struct event *event)
 	}
 	ARRAY_RESERVE(binder->open, binder->open_capacity, binder->open_count + 1);
 	binder->open[binder->open_count++] =
-		(struct candidate){ event->ts_ns, event_reach_ns(event),
+		(struct candidate){ event->ts_ns, event_nesting_end_ns(event),
 				    binder->queue_start + binder->queue.len, event->name };
 	enqueue(binder, event, NO_POINT);
 	if (binder->waiting.len && event->kind == EVENT_SLICE)

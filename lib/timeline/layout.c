@@ -113,7 +113,7 @@ static void begin_lane(struct layout *layout, struct lane lane)
 
 ALWAYS_INLINE void push(struct layout *layout, struct nest *nest, const struct event *slice)
 {
-	struct nested nested = { event_reach_ns(slice), slice->ts_ns + slice->dur_ns,
+	struct nested nested = { event_nesting_end_ns(slice), slice->ts_ns + slice->dur_ns,
 				 ++layout->serial };
 
 	ARRAY_RESERVE(nest->open, nest->capacity, nest->depth + 1ul);
@@ -133,7 +133,7 @@ static uint64_t top_serial(const struct nest *nest)
 /* The nest whose innermost slice encloses this one most closely, if any does. */
 static struct nest *find_parent(struct layout *layout, const struct event *slice)
 {
-	int64_t reach_ns = event_reach_ns(slice);
+	int64_t reach_ns = event_nesting_end_ns(slice);
 	struct nest *parent = encloses(&layout->main, reach_ns) ? &layout->main : NULL;
 
 	layout->sides_open = 0;
@@ -182,7 +182,7 @@ static bool divert(struct layout *layout, const struct event *slice)
 		layout->sides_open++;
 		number = nest->number;
 	} else {
-		number = packer_place(&layout->packer, slice->ts_ns, event_reach_ns(slice), 0,
+		number = packer_place(&layout->packer, slice->ts_ns, event_nesting_end_ns(slice), 0,
 				      &layout->last_number) |
 			 deeper;
 	}
@@ -203,7 +203,7 @@ ALWAYS_INLINE void put_in_lane(struct layout *layout, const struct event *event)
 		return;
 	}
 
-	int64_t reach_ns = event_reach_ns(event);
+	int64_t reach_ns = event_nesting_end_ns(event);
 	bool fits = reach_ns <= layout->main_reach_ns && main->depth < layout->options.max_depth;
 
 	if (unlikely(!fits || layout->sides_open) && divert(layout, event))
@@ -217,8 +217,8 @@ static void put_async(struct layout *layout, const struct event *event)
 {
 	uint64_t label = (uint64_t)event->category << 16 | (event->flags & EVENT_ID_HEX);
 	uint64_t group = hash_mix(event_id(event), hash_mix(label, ORDER_GROUP_SEED)) | 1;
-	uint32_t number = packer_place(&layout->packer, event->ts_ns, event_reach_ns(event), group,
-				       &layout->last_number);
+	uint32_t number = packer_place(&layout->packer, event->ts_ns, event_nesting_end_ns(event),
+				       group, &layout->last_number);
 
 	sorter_add(&layout->later, event)->order = number;
 }

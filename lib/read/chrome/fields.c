@@ -223,7 +223,7 @@ static bool take_any_member(struct json_scanner *scanner, struct event_buffer *e
 ALWAYS_INLINE const char *take_text(const char *at, struct chrome_fields *fields,
 				    enum chrome_field field)
 {
-	const char *end = likely(*at == '"') ? json_plain_end(at + 1) : at;
+	const char *end = likely(*at == '"') ? json_unescaped_end(at + 1) : at;
 
 	if (unlikely(*end != '"'))
 		return NULL;
@@ -361,10 +361,10 @@ ALWAYS_INLINE const char *value_of(const char *at, const char *key, bool spaced)
 
 /* Constant comparisons beat a table here: once the CPU has learnt a producer's order of keys, it
  * knows where each value starts without waiting. */
-ALWAYS_INLINE const char *take_usual_member(struct json_scanner *scanner, const char *at,
-					    struct event_buffer *event_buffer,
-					    struct chrome_fields *fields, unsigned *present,
-					    bool spaced)
+ALWAYS_INLINE const char *take_fast_member(struct json_scanner *scanner, const char *at,
+					   struct event_buffer *event_buffer,
+					   struct chrome_fields *fields, unsigned *present,
+					   bool spaced)
 {
 	if (at[1] == 't') {
 		TAKE_IF_NEXT("ts", FIELD_TS, take_ts)
@@ -395,7 +395,7 @@ static void take_other_members(struct json_scanner *scanner, const char *at,
 {
 	for (at = at ? json_past_space(scanner, at) : NULL; at;) {
 		const char *end =
-			take_usual_member(scanner, at, event_buffer, fields, &present, true);
+			take_fast_member(scanner, at, event_buffer, fields, &present, true);
 
 		if (unlikely(!end)) {
 			fields->present = present;
@@ -439,7 +439,7 @@ void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event
 	scanner->depth++;
 	/* Most producers write no spaces, and then none is looked for. */
 	for (const char *end;
-	     (end = take_usual_member(scanner, at, event_buffer, fields, &present, false));
+	     (end = take_fast_member(scanner, at, event_buffer, fields, &present, false));
 	     at = end + 1) {
 		if (*end != ',') {
 			at = json_continue_at(scanner, end, '}');

@@ -204,7 +204,7 @@ static bool read_content(struct perfetto_trace *trace, const Pf__Packet *packet)
 static void read_packet(struct perfetto_trace *trace, struct document *document, struct str bytes,
 			const char *at, bool may_be_compressed)
 {
-	const Pf__Packet *packet = usual_packet_unpack(&trace->usual, bytes);
+	const Pf__Packet *packet = fast_packet_unpack(&trace->fast, bytes);
 
 	if (!packet)
 		packet = pf__packet__unpack(&trace->allocator, bytes.len,
@@ -266,7 +266,7 @@ static void read_document(struct document *document)
 			 !memcmp(text.data, text.data + OUR_MARKER_BYTES,
 				 OUR_START_BYTES - OUR_MARKER_BYTES);
 	buffer_room(&trace->arena, ARENA_BYTES);
-	usual_packet_init(&trace->usual);
+	fast_packet_init(&trace->fast);
 	trace->held.spill.scratch_dir = trace->origin->context->scratch_dir;
 	if (!trace->is_ours)
 		survey(trace, document);

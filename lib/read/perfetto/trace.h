@@ -7,8 +7,8 @@
 #include "lib/base/keyed_spill.h"
 #include "lib/model/perfetto_numbers.h"
 #include "lib/read/document.h"
+#include "lib/read/perfetto/fast_packet.h"
 #include "lib/read/perfetto/schema.h"
-#include "lib/read/perfetto/usual_packet.h"
 
 enum interned_table {
 	INTERNED_CATEGORY,
@@ -106,7 +106,7 @@ struct perfetto_trace {
 	struct buffer text, json, args, frames, stack;
 
 	/* Of the packet being read. Whatever is unpacked lasts as long. */
-	struct usual_packet usual;
+	struct fast_packet fast;
 	ProtobufCAllocator allocator;
 	struct buffer arena, overflow;
 	struct sequence *sequence;

@@ -40,10 +40,10 @@ static uint64_t uuid_of_ids(int64_t pid, int64_t tid)
 	return hash_pair((uint64_t)pid, (uint64_t)tid);
 }
 
-static COLD struct track *overridden_track(struct perfetto_trace *trace, struct track usual,
+static COLD struct track *overridden_track(struct perfetto_trace *trace, struct track fast,
 					   const Pf__LegacyEvent *legacy)
 {
-	int64_t pid = legacy->has_pid_override ? legacy->pid_override : usual.pid.number;
+	int64_t pid = legacy->has_pid_override ? legacy->pid_override : fast.pid.number;
 	int64_t tid = legacy->tid_override > 0 ? legacy->tid_override : pid;
 	struct track *track = find_or_add(trace, uuid_of_ids(pid, tid));
 

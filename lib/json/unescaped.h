@@ -1,4 +1,4 @@
-/* lib/json/plain.h: finds where the plain part of a JSON string ends.
+/* lib/json/unescaped.h: finds where the plain part of a JSON string ends.
  *
  * That is at the first quote, backslash, control byte or byte above ASCII. The
  * text must hold one, and 32 bytes past it must be readable. */
@@ -6,7 +6,7 @@
 
 #include "lib/base/bytes.h"
 
-ALWAYS_INLINE const char *json_plain_end_portable(const char *at)
+ALWAYS_INLINE const char *json_unescaped_end_portable(const char *at)
 {
 	const uint64_t ones = 0x0101010101010101;
 
@@ -37,10 +37,10 @@ ALWAYS_INLINE unsigned json_special_bits(const char *at)
 				_mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')), plain));
 }
 
-const char *json_plain_end_sse2(const char *at);
-const char *json_plain_end_avx2(const char *at);
+const char *json_unescaped_end_sse2(const char *at);
+const char *json_unescaped_end_avx2(const char *at);
 
-ALWAYS_INLINE const char *json_plain_end(const char *at)
+ALWAYS_INLINE const char *json_unescaped_end(const char *at)
 {
 	unsigned bits = json_special_bits(at);
 
@@ -48,9 +48,9 @@ ALWAYS_INLINE const char *json_plain_end(const char *at)
 		return at + (unsigned)__builtin_ctz(bits);
 	if (likely(bits = json_special_bits(at + 16)))
 		return at + 16 + (unsigned)__builtin_ctz(bits);
-	return __builtin_cpu_supports("avx2") ? json_plain_end_avx2(at + 32)
-					      : json_plain_end_sse2(at + 32);
+	return __builtin_cpu_supports("avx2") ? json_unescaped_end_avx2(at + 32)
+					      : json_unescaped_end_sse2(at + 32);
 }
 #else
-#define json_plain_end json_plain_end_portable
+#define json_unescaped_end json_unescaped_end_portable
 #endif

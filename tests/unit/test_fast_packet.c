@@ -1,5 +1,5 @@
 /* What is unpacked without protobuf-c is what protobuf-c unpacks. */
-#include "lib/read/perfetto/usual_packet.h"
+#include "lib/read/perfetto/fast_packet.h"
 #include "lib/write/protobuf.h"
 #include "tests/unit/support/test.h"
 
@@ -42,12 +42,12 @@ static struct str packed(const Pf__Packet *packet, char *room)
 	return (struct str){ room, pf__packet__pack(packet, (uint8_t *)room) };
 }
 
-static void a_usual_packet_is_as_in_protobuf_c_whatever_came_before(void **state)
+static void a_fast_packet_is_as_in_protobuf_c_whatever_came_before(void **state)
 {
-	struct usual_packet usual;
+	struct fast_packet fast;
 	unsigned usual_count = 0;
 
-	usual_packet_init(&usual);
+	fast_packet_init(&fast);
 	EACH_SEED(5000)
 	{
 		char bytes[MAX_PACKET_BYTES], ours[MAX_PACKET_BYTES], theirs[MAX_PACKET_BYTES];
@@ -57,7 +57,7 @@ static void a_usual_packet_is_as_in_protobuf_c_whatever_came_before(void **state
 			end = put_packet_field(end);
 
 		size_t len = (size_t)(end - bytes) - one_in(10);
-		const Pf__Packet *packet = usual_packet_unpack(&usual, (struct str){ bytes, len });
+		const Pf__Packet *packet = fast_packet_unpack(&fast, (struct str){ bytes, len });
 		Pf__Packet *reference = pf__packet__unpack(NULL, len, (const uint8_t *)bytes);
 
 		if (packet) {
@@ -73,7 +73,7 @@ static void a_usual_packet_is_as_in_protobuf_c_whatever_came_before(void **state
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(a_usual_packet_is_as_in_protobuf_c_whatever_came_before),
+		TEST(a_fast_packet_is_as_in_protobuf_c_whatever_came_before),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

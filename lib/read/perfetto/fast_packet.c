@@ -1,4 +1,4 @@
-#include "lib/read/perfetto/usual_packet.h"
+#include "lib/read/perfetto/fast_packet.h"
 
 #include "lib/read/perfetto/wire_field.h"
 
@@ -9,9 +9,9 @@ static bool set_only(size_t *count, uint64_t *item, uint64_t value)
 	return ++*count == 1;
 }
 
-static bool set_event_field(struct usual_packet *usual, struct wire_field field)
+static bool set_event_field(struct fast_packet *fast, struct wire_field field)
 {
-	Pf__TrackEvent *event = &usual->event;
+	Pf__TrackEvent *event = &fast->event;
 
 	switch (field.tag) {
 	case WIRE_TAG(EVENT_TYPE, WIRE_VARINT):
@@ -40,7 +40,7 @@ static bool set_event_field(struct usual_packet *usual, struct wire_field field)
 		return set_only(&event->n_terminating_flow_ids, event->terminating_flow_ids,
 				field.number);
 	case WIRE_TAG(EVENT_ANNOTATION, WIRE_BYTES):
-		if (event->n_annotations == USUAL_PACKET_MAX_ITEMS)
+		if (event->n_annotations == FAST_PACKET_MAX_ITEMS)
 			return false;
 		event->annotations[event->n_annotations++] =
 			(ProtobufCBinaryData){ field.bytes.len, (uint8_t *)field.bytes.data };
@@ -52,23 +52,23 @@ static bool set_event_field(struct usual_packet *usual, struct wire_field field)
 
 /* Nearly every task of Chrome's has one of these. To protobuf-c they are unknown fields, whose
  * `value` starts with its length. */
-static bool add_typed_arg(struct usual_packet *usual, uint64_t tag, struct str value)
+static bool add_typed_arg(struct fast_packet *fast, uint64_t tag, struct str value)
 {
-	unsigned *count = &usual->event.base.n_unknown_fields;
+	unsigned *count = &fast->event.base.n_unknown_fields;
 
 	if ((tag != WIRE_TAG(EVENT_TASK, WIRE_BYTES) && tag != WIRE_TAG(EVENT_MOJO, WIRE_BYTES)) ||
-	    *count == USUAL_PACKET_MAX_ITEMS)
+	    *count == FAST_PACKET_MAX_ITEMS)
 		return false;
-	usual->typed_args[(*count)++] =
+	fast->typed_args[(*count)++] =
 		(ProtobufCMessageUnknownField){ (uint32_t)(tag >> 3),
 						PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, value.len,
 						(uint8_t *)value.data };
 	return true;
 }
 
-static bool unpack_event(struct usual_packet *usual, struct str bytes)
+static bool unpack_event(struct fast_packet *fast, struct str bytes)
 {
-	Pf__TrackEvent *event = usual->packet.track_event = &usual->event;
+	Pf__TrackEvent *event = fast->packet.track_event = &fast->event;
 	struct wire wire = wire_of(bytes);
 
 	event->has_type = event->has_name_iid = event->has_track_uuid = false;
@@ -81,29 +81,29 @@ static bool unpack_event(struct usual_packet *usual, struct str bytes)
 		uint64_t tag = wire_varint(&wire);
 		const char *value = wire.at;
 
-		if (!set_event_field(usual, wire_value(&wire, tag)) &&
-		    !add_typed_arg(usual, tag, str_between(value, wire.at)))
+		if (!set_event_field(fast, wire_value(&wire, tag)) &&
+		    !add_typed_arg(fast, tag, str_between(value, wire.at)))
 			return false;
 	}
 	return !wire.failed;
 }
 
-void usual_packet_init(struct usual_packet *usual)
+void fast_packet_init(struct fast_packet *fast)
 {
-	pf__packet__init(&usual->packet);
-	pf__track_event__init(&usual->event);
-	usual->event.base.unknown_fields = usual->typed_args;
-	usual->event.annotations = usual->annotations;
-	usual->event.category_iids = &usual->category_iid;
-	usual->event.extra_counter_track_uuids = &usual->counter_uuid;
-	usual->event.extra_counter_values = &usual->counter_value;
-	usual->event.flow_ids = &usual->flow_id;
-	usual->event.terminating_flow_ids = &usual->terminating_flow_id;
+	pf__packet__init(&fast->packet);
+	pf__track_event__init(&fast->event);
+	fast->event.base.unknown_fields = fast->typed_args;
+	fast->event.annotations = fast->annotations;
+	fast->event.category_iids = &fast->category_iid;
+	fast->event.extra_counter_track_uuids = &fast->counter_uuid;
+	fast->event.extra_counter_values = &fast->counter_value;
+	fast->event.flow_ids = &fast->flow_id;
+	fast->event.terminating_flow_ids = &fast->terminating_flow_id;
 }
 
-const Pf__Packet *usual_packet_unpack(struct usual_packet *usual, struct str bytes)
+const Pf__Packet *fast_packet_unpack(struct fast_packet *fast, struct str bytes)
 {
-	Pf__Packet *packet = &usual->packet;
+	Pf__Packet *packet = &fast->packet;
 	struct wire wire = wire_of(bytes);
 
 	packet->has_timestamp = packet->has_sequence_id = packet->has_sequence_flags = false;
@@ -125,7 +125,7 @@ const Pf__Packet *usual_packet_unpack(struct usual_packet *usual, struct str byt
 			   field.tag == WIRE_TAG(PACKET_WRITER_PID, WIRE_VARINT)) {
 			continue; /* Perfetto's service adds them to every packet */
 		} else if (field.tag != WIRE_TAG(PACKET_TRACK_EVENT, WIRE_BYTES) ||
-			   packet->track_event || !unpack_event(usual, field.bytes)) {
+			   packet->track_event || !unpack_event(fast, field.bytes)) {
 			return NULL;
 		}
 	}

@@ -1,9 +1,9 @@
-#include "lib/json/plain.h"
+#include "lib/json/unescaped.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
-const char *json_plain_end_sse2(const char *at)
+const char *json_unescaped_end_sse2(const char *at)
 {
 	for (;; at += 16) {
 		unsigned bits = json_special_bits(at);
@@ -13,7 +13,7 @@ const char *json_plain_end_sse2(const char *at)
 	}
 }
 
-__attribute__((target("avx2"))) const char *json_plain_end_avx2(const char *at)
+__attribute__((target("avx2"))) const char *json_unescaped_end_avx2(const char *at)
 {
 	for (;; at += 32) {
 		__m256i bytes = _mm256_loadu_si256((const __m256i *)at);

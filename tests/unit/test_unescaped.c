@@ -1,5 +1,5 @@
-/* Every path of json_plain_end() that this machine can run, against the definition. */
-#include "lib/json/plain.h"
+/* Every path of json_unescaped_end() that this machine can run, against the definition. */
+#include "lib/json/unescaped.h"
 #include "tests/unit/support/test.h"
 
 #define READABLE_BYTES 32
@@ -11,12 +11,12 @@ static bool is_plain(uint8_t byte)
 
 static void assert_every_path_finds(const char *text, const char *end)
 {
-	assert_ptr_equal(json_plain_end(text), end);
-	assert_ptr_equal(json_plain_end_portable(text), end);
+	assert_ptr_equal(json_unescaped_end(text), end);
+	assert_ptr_equal(json_unescaped_end_portable(text), end);
 #ifdef __x86_64__
-	assert_ptr_equal(json_plain_end_sse2(text), end);
+	assert_ptr_equal(json_unescaped_end_sse2(text), end);
 	if (__builtin_cpu_supports("avx2"))
-		assert_ptr_equal(json_plain_end_avx2(text), end);
+		assert_ptr_equal(json_unescaped_end_avx2(text), end);
 #endif
 }
 
