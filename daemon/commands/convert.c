@@ -1,8 +1,8 @@
 #include "daemon/base/log.h"
 #include "daemon/cli/command.h"
-#include "daemon/cli/filtering.h"
-#include "daemon/cli/loader.h"
-#include "daemon/cli/targets.h"
+#include "daemon/query/filtering.h"
+#include "daemon/query/loader.h"
+#include "daemon/query/targets.h"
 #include "lib/base/alloc.h"
 
 enum {

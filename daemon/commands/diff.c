@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "daemon/base/log.h"
-#include "daemon/cli/printing.h"
-#include "daemon/cli/summary.h"
+#include "daemon/query/summary.h"
+#include "daemon/terminal/printing.h"
 #include "lib/base/decimal.h"
 #include "lib/base/units.h"
 #include "lib/report/by_arg.h"

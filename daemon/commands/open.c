@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
-#include "daemon/cli/viewable.h"
+#include "daemon/query/viewable.h"
 #include "daemon/viewers/browser.h"
 #include "daemon/viewers/trace_server.h"
 #include "lib/base/alloc.h"

@@ -5,9 +5,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/cli/command.h"
-#include "daemon/cli/loader.h"
-#include "daemon/cli/targets.h"
 #include "daemon/outputs/file_names.h"
+#include "daemon/query/loader.h"
+#include "daemon/query/targets.h"
 #include "daemon/record/private_daemon.h"
 #include "daemon/record/supervisor.h"
 #include "lib/base/alloc.h"

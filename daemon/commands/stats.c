@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "daemon/cli/printing.h"
-#include "daemon/cli/summary.h"
-#include "daemon/cli/wall_time.h"
+#include "daemon/query/summary.h"
+#include "daemon/terminal/printing.h"
+#include "daemon/terminal/wall_time.h"
 #include "lib/base/units.h"
 
 /* Times from 2001 on are taken for the wall clock's. */

@@ -3,10 +3,10 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/cli/client.h"
-#include "daemon/cli/recent_past.h"
-#include "daemon/cli/summary.h"
-#include "daemon/cli/terminal.h"
-#include "daemon/cli/top_page.h"
+#include "daemon/query/recent_past.h"
+#include "daemon/query/summary.h"
+#include "daemon/query/top_page.h"
+#include "daemon/terminal/terminal.h"
 #include "lib/base/units.h"
 
 #define DEFAULT_LAST_NS (30 * NS_PER_SECOND)

@@ -5,7 +5,7 @@
 #include "daemon/core/service.h"
 #include "daemon/fleet/fleet.h"
 #include "daemon/outputs/finisher.h"
-#include "daemon/sources/listeners.h"
+#include "daemon/sources/socket/listeners.h"
 #include "daemon/sources/tail/tail.h"
 
 /* Makes the configuration afresh. Returns NULL after setting `problem`, to be freed. */

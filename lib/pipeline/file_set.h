@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/base/file.h"
-#include "lib/timeline/layout.h"
+#include "lib/layout/layout.h"
 #include "lib/write/format.h"
 
 struct export_file {

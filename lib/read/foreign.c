@@ -4,8 +4,8 @@
 
 #include "lib/base/compiler.h"
 #include "lib/json/lenient.h"
+#include "lib/protobuf/reader.h"
 #include "lib/read/readers.h"
-#include "lib/read/wire.h"
 
 #define UNREAD(what) "this is " what ", which traced does not read"
 #define PACKED(what, command) "this is " what ": unpack it first, with " command

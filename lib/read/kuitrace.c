@@ -5,9 +5,9 @@
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
 #include "lib/json/quote.h"
+#include "lib/protobuf/reader.h"
 #include "lib/read/json_args.h"
 #include "lib/read/reader.h"
-#include "lib/read/wire.h"
 
 #define MAGIC "KUITRACE"
 #define HEADER_BYTES 10

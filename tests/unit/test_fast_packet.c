@@ -1,6 +1,6 @@
 /* What is unpacked without protobuf-c is what protobuf-c unpacks. */
+#include "lib/protobuf/writer.h"
 #include "lib/read/perfetto/fast_packet.h"
-#include "lib/write/protobuf.h"
 #include "tests/unit/support/test.h"
 
 #define MAX_PACKET_BYTES 1024

@@ -1,7 +1,7 @@
 #include "daemon/sources/tail/tail.h"
 
 #include "daemon/sources/process.h"
-#include "daemon/sources/sender_limits.h"
+#include "daemon/sources/socket/sender_limits.h"
 #include "daemon/sources/tail/rotation.h"
 
 #define ACTIVE_POLL_MS 100

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
-#include "daemon/sources/cgroup.h"
+#include "daemon/sources/socket/cgroup.h"
 #include "daemon/sources/tail/log_file.h"
 #include "daemon/sources/tail/saved_reader.h"
 #include "daemon/sources/tail/tail_clock.h"

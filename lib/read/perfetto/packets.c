@@ -5,9 +5,9 @@
 #include <zstd.h>
 
 #include "lib/base/alloc.h"
+#include "lib/protobuf/reader.h"
 #include "lib/read/perfetto/trace.h"
 #include "lib/read/reader.h"
-#include "lib/read/wire.h"
 
 #define PACKET_TAG 0x0a
 #define OUR_START_BYTES (PERFETTO_MARKER_COUNT * OUR_MARKER_BYTES)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/model/perfetto_fields.h"
-#include "lib/read/wire.h"
+#include "lib/protobuf/reader.h"
 
 struct wire_field {
 	uint64_t tag; /* as WIRE_TAG() makes it */

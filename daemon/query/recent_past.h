@@ -1,0 +1,24 @@
+/* daemon/query/recent_past.h: a running daemon's spool, as `snapshot` and `top` read it.
+ * Failures are logged. */
+#pragma once
+
+#include "daemon/base/json.h"
+#include "daemon/query/loader.h"
+#include "lib/pipeline/window.h"
+
+struct recent_past {
+	const char *control_path; /* NULL for the default */
+	struct json_object *reply;
+	int64_t now_ns;
+	const char *files_dir;      /* where older events are; "" if nowhere */
+	struct filtering filtering; /* the daemon's top-level rules */
+	struct window_of_spool window;
+};
+
+/* Has the daemon spool all that it has read. Free it either way. */
+bool recent_past_open(struct recent_past *past, const char *control_path);
+/* Finds how much of that time the spool has: see `window`. */
+bool recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns);
+/* Reads the window into a fresh loader, and closes its timeline. */
+bool recent_past_load(struct recent_past *past, struct loader *loader);
+void recent_past_free(struct recent_past *past);

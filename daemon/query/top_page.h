@@ -1,0 +1,17 @@
+/* daemon/query/top_page.h: lays out what `top` shows, for a screen of any size. */
+#pragma once
+
+#include "daemon/base/json.h"
+#include "daemon/query/loader.h"
+#include "lib/report/stats.h"
+
+struct top_view {
+	struct json_object *status;
+	struct loader loader; /* its totals has the window's events by source */
+	struct stats stats;
+	int64_t now_ns, length_ns;
+};
+
+/* Appends the lines. Those of headings start with `heading`. */
+void top_page_append(struct buffer *out, const struct top_view *view, unsigned columns,
+		     unsigned rows, const char *heading);

@@ -1,0 +1,357 @@
+#include "daemon/sources/socket/connection.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/sources/socket/peer.h"
+#include "daemon/sources/socket/sender_limits.h"
+#include "lib/base/alloc.h"
+
+/* A sender of less than this a second goes on while others are made to wait. */
+#define QUIET_BYTES (64 * KiB)
+
+struct connection {
+	union socket_handle uv;
+	struct connections *owner;
+	struct list link, stalled_link;
+	struct intake_waiter waiter;
+	struct stream stream;
+	size_t unfinished_bytes; /* as the owner has it counted */
+	uint64_t holder;         /* 0 until it is let in */
+	uint32_t second, bytes_this_second;
+	bool reading_over;
+	char *names; /* those that its origin borrows */
+};
+
+static void start_reading(struct connection *connection);
+
+void connections_configure(struct connections *connections)
+{
+	connections->max_count = sender_limits_max_connections(connections->intake);
+	sender_limits_apply(connections->intake, connections->count);
+}
+
+void connections_init(struct connections *connections, struct intake *intake, uv_loop_t *loop)
+{
+	*connections = (struct connections){ .intake = intake };
+	uv_idle_init(loop, &connections->next_turn);
+	read_coalescer_init(&connections->read_coalescer, loop);
+	list_init(&connections->yielded);
+	connections_configure(connections);
+	list_init(&connections->all);
+	list_init(&connections->stalled);
+}
+
+static void count_unfinished(struct connection *connection)
+{
+	struct connections *owner = connection->owner;
+	size_t bytes = connection->stream.unfinished.len;
+
+	if (bytes < STREAM_ABANDON_MIN_BYTES)
+		bytes = 0;
+	owner->unfinished_bytes += bytes - connection->unfinished_bytes;
+	connection->unfinished_bytes = bytes;
+	if (bytes)
+		list_append(&owner->stalled, &connection->stalled_link);
+	else
+		list_remove(&connection->stalled_link);
+}
+
+static void evict_stalled(struct connections *connections)
+{
+	size_t max_bytes = sender_limits_unfinished_bytes(connections->intake, connections->count);
+
+	while (connections->unfinished_bytes > max_bytes) {
+		struct connection *longest =
+			CONTAINER_OF(connections->stalled.next, struct connection, stalled_link);
+
+		stream_abandon_event(&longest->stream);
+		count_unfinished(longest);
+	}
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+	struct connection *connection = CONTAINER_OF(handle, struct connection, uv.handle);
+
+	free(connection->names);
+	free(connection);
+}
+
+static void count_holder(struct connection *connection, int change)
+{
+	struct map *counts = &connection->owner->count_of_holder;
+	uint64_t count = map_get(counts, connection->holder) + (uint64_t)change;
+
+	if (count)
+		map_set(counts, connection->holder, count);
+	else
+		map_remove(counts, connection->holder);
+}
+
+static void close_connection(struct connection *connection)
+{
+	connection->owner->count--;
+	if (connection->holder)
+		count_holder(connection, -1);
+	sender_limits_apply(connection->owner->intake, connection->owner->count);
+	list_remove(&connection->link);
+	list_remove(&connection->waiter.link);
+	uv_close(&connection->uv.handle, on_closed);
+}
+
+static void end_stream(struct connection *connection)
+{
+	connection->reading_over = true;
+	uv_read_stop(&connection->uv.stream);
+	intake_begin(connection->owner->intake);
+	read_coalescer_note_read(&connection->owner->read_coalescer, 0,
+				 connection->owner->intake->reading.now_ns);
+	stream_finish(&connection->stream);
+	stream_close(&connection->stream);
+	count_unfinished(connection);
+	intake_end(connection->owner->intake);
+}
+
+static void send_receipt(struct intake_waiter *waiter)
+{
+	struct connection *connection = CONTAINER_OF(waiter, struct connection, waiter);
+	const struct origin *origin = &connection->stream.origin;
+	char line[80];
+	int len = snprintf(line, sizeof(line),
+			   "{\"received\":%" PRIu64 ",\"rejected\":%" PRIu64 "}\n",
+			   origin->received, origin->rejected);
+
+	/* It is all we ever write, so the socket has room. */
+	uv_try_write(&connection->uv.stream, &(uv_buf_t){ line, (size_t)len }, 1);
+	close_connection(connection);
+}
+
+static void resume(struct intake_waiter *waiter)
+{
+	start_reading(CONTAINER_OF(waiter, struct connection, waiter));
+}
+
+static void on_next_turn(uv_idle_t *idle)
+{
+	struct connections *connections = CONTAINER_OF(idle, struct connections, next_turn);
+
+	EACH_IN_LIST(connection, &connections->yielded, struct connection, waiter.link) {
+		list_remove(&connection->waiter.link);
+		start_reading(connection);
+	}
+	uv_idle_stop(idle);
+}
+
+/* libuv would read on, up to 32 chunks, while everyone else waits. */
+static void yield(struct connection *connection)
+{
+	uv_read_stop(&connection->uv.stream);
+	list_append(&connection->owner->yielded, &connection->waiter.link);
+	uv_idle_start(&connection->owner->next_turn, on_next_turn);
+}
+
+/* All connections read into one chunk; giving none makes libuv report UV_ENOBUFS. */
+static void lend_chunk(uv_handle_t *handle, size_t suggested_bytes, uv_buf_t *buffer)
+{
+	struct connection *connection = CONTAINER_OF(handle, struct connection, uv.handle);
+	struct intake *intake = connection->owner->intake;
+	uint32_t second = (uint32_t)(uv_now(handle->loop) / 1000);
+
+	(void)suggested_bytes;
+	if (connection->second != second)
+		connection->bytes_this_second = 0;
+	connection->second = second;
+	*buffer = (uv_buf_t){ intake->chunk->data, sizeof(intake->chunk->data) };
+	if (intake_is_full(intake))
+		buffer->len =
+			intake_is_overfull(intake) || connection->bytes_this_second >= QUIET_BYTES
+				? 0
+				: QUIET_BYTES;
+}
+
+static int feed(struct connection *connection, size_t len)
+{
+	struct intake *intake = connection->owner->intake;
+
+	connection->owner->bytes_read += len;
+	connection->bytes_this_second += (uint32_t)MIN(len, QUIET_BYTES);
+	intake_begin(intake);
+
+	int err = stream_feed(&connection->stream, intake->chunk, len);
+
+	count_unfinished(connection);
+	evict_stalled(connection->owner);
+	read_coalescer_note_read(&connection->owner->read_coalescer, len, intake->reading.now_ns);
+	intake_end(intake);
+	return err;
+}
+
+static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
+{
+	struct connection *connection = CONTAINER_OF(stream, struct connection, uv.stream);
+	struct intake *intake = connection->owner->intake;
+
+	if (len == UV_ENOBUFS) {
+		uv_read_stop(stream);
+		connection->waiter.wake = resume;
+		intake_wait_for_room(intake, &connection->waiter);
+	} else if (len == UV_EOF) {
+		end_stream(connection);
+		connection->waiter.wake = send_receipt;
+		intake_wait_for_disk(intake, &connection->waiter);
+	} else if (len < 0 || (len && feed(connection, (size_t)len) < 0)) {
+		end_stream(connection);
+		close_connection(connection);
+	} else if ((size_t)len == buffer->len && connection->owner->count > 1) {
+		yield(connection);
+	}
+}
+
+static void start_reading(struct connection *connection)
+{
+	uv_read_start(&connection->uv.stream, lend_chunk, on_read);
+}
+
+static void open_stream(struct connection *connection, const struct peer *peer,
+			const struct listen_config *config)
+{
+	struct origin *origin = &connection->stream.origin;
+	const char *source = config->name ? config->name : peer->source;
+
+	connection->names = must_format("%s%c%s%c%s", source, 0, peer->scope, 0, peer->program);
+	origin->name_scope = connection->names + strlen(source) + 1;
+	origin->program = *peer->program ? origin->name_scope + strlen(peer->scope) + 1 : NULL;
+	origin->default_pid = peer->pid ? peer->pid : ID_ABSENT;
+	origin->clock = config->clock;
+	origin->user = address_is_unix(&peer->address) ? peer->uid : (uid_t)-1;
+	intake_adopt(connection->owner->intake, origin, connection->names);
+	origin_open(origin, peer->sender);
+}
+
+/* From the shutdown on the sender's writes fail, so it knows what got here and what did not. */
+static void read_what_was_accepted(struct connection *connection)
+{
+	struct chunk *chunk = connection->owner->intake->chunk;
+	int fd;
+
+	if (connection->uv.handle.type != UV_NAMED_PIPE ||
+	    uv_fileno(&connection->uv.handle, &fd) < 0 || shutdown(fd, SHUT_RD) < 0)
+		return;
+	for (ssize_t len; !connection->owner->intake->spooler.error &&
+			  (len = read(fd, chunk->data, sizeof(chunk->data))) > 0;)
+		if (feed(connection, (size_t)len) < 0)
+			break;
+}
+
+static void cut_off(struct connection *connection)
+{
+	read_what_was_accepted(connection);
+	end_stream(connection);
+	close_connection(connection);
+}
+
+static uint64_t holder_of(const struct peer *peer)
+{
+	return hash_str(str_of(address_is_unix(&peer->address) ? peer->scope : peer->sender), 0) |
+	       1;
+}
+
+/* So that nobody can take all connections: closes the newest of whoever holds most, if that is more
+ * than the newcomer would. */
+static bool displace_for(struct connections *connections, const struct peer *peer)
+{
+	const struct map *counts = &connections->count_of_holder;
+	struct map_slot most = { 0, map_get(counts, holder_of(peer)) + 1 };
+	struct connection *newest = NULL;
+
+	for (size_t i = 0; i < counts->capacity; i++)
+		if (counts->slots[i].value > most.value)
+			most = counts->slots[i];
+	for (struct list *link = connections->all.previous;
+	     most.key && !newest && link != &connections->all; link = link->previous) {
+		struct connection *connection = CONTAINER_OF(link, struct connection, link);
+
+		if (connection->holder == most.key && !connection->reading_over)
+			newest = connection;
+	}
+	if (!newest)
+		return false;
+	log_limited(
+		&connections->refusal_log,
+		"closed a connection from %s, whose user or address holds the most, to let in one from %s",
+		newest->names, peer->source);
+	connections->displaced++;
+	cut_off(newest);
+	return true;
+}
+
+static bool is_refused(struct connections *connections, const struct peer *peer,
+		       const struct listen_config *config)
+{
+	if (!allow_list_allows(&config->allow, &peer->address))
+		log_limited(&connections->refusal_log,
+			    "refused a connection from %s: it is not in the \"allow\" list",
+			    peer->source);
+	else if (connections->count > connections->max_count && !displace_for(connections, peer))
+		log_limited(&connections->refusal_log,
+			    "refused a connection from %s: %zu are open, which is the limit",
+			    peer->source, connections->max_count);
+	else
+		return false;
+	return true;
+}
+
+void connections_accept(struct connections *connections, uv_stream_t *listener,
+			const struct listen_config *config)
+{
+	struct connection *connection = must_alloc(sizeof(*connection));
+	struct peer peer;
+	int fd;
+
+	connection->owner = connections;
+	list_init(&connection->link);
+	list_init(&connection->stalled_link);
+	list_init(&connection->waiter.link);
+	list_append(&connections->all, &connection->link);
+	connections->count++;
+	if (listener->type == UV_TCP)
+		uv_tcp_init(listener->loop, &connection->uv.tcp);
+	else
+		uv_pipe_init(listener->loop, &connection->uv.pipe, 0);
+	if (uv_accept(listener, &connection->uv.stream) < 0 ||
+	    uv_fileno(&connection->uv.handle, &fd) < 0) {
+		close_connection(connection);
+		return;
+	}
+	peer_identify(fd, ++connections->accepted, &peer);
+	if (is_refused(connections, &peer, config)) {
+		connections->refused++;
+		close_connection(connection);
+		return;
+	}
+	/* A host that vanishes would otherwise hold its connection for ever. */
+	if (listener->type == UV_TCP)
+		uv_tcp_keepalive(&connection->uv.tcp, 1, 60);
+	connection->holder = holder_of(&peer);
+	count_holder(connection, 1);
+	sender_limits_apply(connections->intake, connections->count);
+	open_stream(connection, &peer, config);
+	start_reading(connection);
+}
+
+void connections_cut_off(struct connections *connections)
+{
+	EACH_IN_LIST(connection, &connections->all, struct connection, link)
+		if (!connection->reading_over)
+			cut_off(connection);
+}
+
+void connections_close(struct connections *connections)
+{
+	EACH_IN_LIST(connection, &connections->all, struct connection, link)
+		close_connection(connection);
+	uv_close((uv_handle_t *)&connections->next_turn, NULL);
+	read_coalescer_close(&connections->read_coalescer);
+	map_free(&connections->count_of_holder);
+}

@@ -1,0 +1,56 @@
+#include "daemon/sources/socket/peer.h"
+
+#include <stdio.h>
+
+#include "daemon/sources/process.h"
+#include "daemon/sources/socket/cgroup.h"
+#include "lib/base/file.h"
+#include "lib/base/utf8.h"
+
+static void read_program(struct peer *peer)
+{
+	struct buffer content = { 0 }, text = { 0 };
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/comm", peer->pid);
+	if (file_load(path, sizeof(peer->program), &content) == 0) {
+		utf8_append_repaired(&text,
+				     (struct str){ content.data, strcspn(content.data, "\n") });
+		if (text.len < sizeof(peer->program))
+			memcpy(peer->program, buffer_str(&text).data, text.len);
+	}
+	buffer_free(&content);
+	buffer_free(&text);
+}
+
+static void identify_process(int fd, unsigned long serial, struct peer *peer)
+{
+	struct ucred credentials = { .uid = (uid_t)-1 };
+	socklen_t len = sizeof(credentials);
+
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &len);
+	peer->pid = credentials.pid;
+	peer->uid = credentials.uid;
+	read_program(peer);
+	snprintf(peer->scope, sizeof(peer->scope), "uid:%u", peer->uid);
+	if (peer->pid)
+		process_sender_of_peer(fd, peer->pid, peer->sender);
+	else
+		snprintf(peer->sender, sizeof(peer->sender), "connection:%lu", serial);
+	if (!cgroup_name_of(peer->pid, peer->source, sizeof(peer->source)))
+		snprintf(peer->source, sizeof(peer->source), "%s",
+			 *peer->program ? peer->program : peer->scope);
+}
+
+void peer_identify(int fd, unsigned long serial, struct peer *peer)
+{
+	*peer = (struct peer){ .address.len = sizeof(peer->address.local) };
+	getpeername(fd, &peer->address.any, &peer->address.len);
+	if (peer->address.any.sa_family != AF_INET && peer->address.any.sa_family != AF_INET6) {
+		identify_process(fd, serial, peer);
+		return;
+	}
+	snprintf(peer->scope, sizeof(peer->scope), "tcp");
+	snprintf(peer->source, sizeof(peer->source), "%.48s", address_host(&peer->address).text);
+	snprintf(peer->sender, sizeof(peer->sender), "tcp:%.48s", peer->source);
+}

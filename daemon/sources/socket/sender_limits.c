@@ -1,0 +1,90 @@
+#include "daemon/sources/socket/sender_limits.h"
+
+#include <sys/resource.h>
+
+#include "daemon/sources/tail/file_table.h"
+
+/* For the spool, outputs, listeners and controls. */
+#define RESERVED_DESCRIPTORS 32
+#define DESCRIPTORS_PER_OUTPUT 8
+/* Beside the logs themselves: for their binaries, and for looking into directories and /proc. */
+#define DESCRIPTORS_FOR_READERS 64
+/* Of the senders' memory. The rest is for their unfinished events and code maps. */
+#define PERCENT_FOR_CONNECTIONS 70
+/* With its reader and its names. */
+#define BYTES_PER_CONNECTION 1400
+#define ALWAYS_ALLOWED_EVENT_BYTES (512 * KiB)
+
+struct descriptor_shares {
+	size_t connections, logs;
+};
+
+/* libuv closes waiting clients without a word when descriptors run out, so we refuse first. */
+static struct descriptor_shares share_descriptors(const struct config *config)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	getrlimit(RLIMIT_NOFILE, &limit);
+
+	size_t all = limit.rlim_cur, outputs = DESCRIPTORS_PER_OUTPUT * (config->output_count - 1);
+	size_t logs = MIN(MAX(all / 8, TAIL_MAX_AWAKE), TAIL_MAX_FILES);
+	size_t reserved =
+		MIN(outputs + (config->tail_count ? logs + DESCRIPTORS_FOR_READERS : 0), all / 4);
+	size_t tails = reserved - MIN(outputs, reserved / 2);
+
+	reserved += RESERVED_DESCRIPTORS;
+	return (struct descriptor_shares){
+		.connections = MAX(all, reserved + 1) - reserved,
+		.logs = MAX(tails - MIN(DESCRIPTORS_FOR_READERS, tails / 4), 1),
+	};
+}
+
+size_t sender_limits_max_connections(const struct intake *intake)
+{
+	const struct config *config = intake->config;
+	size_t affordable =
+		intake->shares.senders / 100 * PERCENT_FOR_CONNECTIONS / BYTES_PER_CONNECTION;
+	size_t descriptors = share_descriptors(config).connections;
+
+	return MIN((size_t)config->max_connections, MIN(affordable, descriptors));
+}
+
+size_t sender_limits_max_open_logs(const struct intake *intake)
+{
+	return share_descriptors(intake->config).logs;
+}
+
+static size_t left_of(size_t bytes, size_t taken_bytes)
+{
+	return bytes - MIN(taken_bytes, bytes);
+}
+
+/* Code maps and large events, which are copied many times, give way to many connections. */
+void sender_limits_apply(struct intake *intake, size_t connection_count)
+{
+	struct memory_shares shares = intake->shares;
+	size_t event_bytes = (size_t)intake->config->max_event_bytes;
+	size_t spare = left_of(shares.senders, connection_count * BYTES_PER_CONNECTION);
+	size_t for_events = left_of(spare, shares.reader_tables);
+	size_t for_tables = left_of(spare, 2 * event_bytes);
+
+	intake->reading.max_event_bytes =
+		MIN(event_bytes, MAX(for_events / 2, ALWAYS_ALLOWED_EVENT_BYTES));
+	intake->reading.max_table_bytes =
+		MIN(shares.reader_tables, MAX(for_tables, shares.reader_tables / 5));
+}
+
+size_t sender_limits_unfinished_bytes(const struct intake *intake, size_t connection_count)
+{
+	const struct read_context *reading = &intake->reading;
+	size_t spare = left_of(intake->shares.senders, connection_count * BYTES_PER_CONNECTION +
+							       reading->table_bytes +
+							       reading->symbol_bytes);
+
+	/* There is always room for one of the largest. */
+	return MAX(MIN(intake->shares.unfinished_events, spare),
+		   reading->max_event_bytes + 2 * STREAM_CHUNK_BYTES);
+}

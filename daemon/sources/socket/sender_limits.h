@@ -1,0 +1,13 @@
+/* daemon/sources/socket/sender_limits.h: divides the senders' share of memory, and the descriptors,
+ * among connections and tailed logs. */
+#pragma once
+
+#include "daemon/intake/intake.h"
+
+/* How many may be open. It raises the process's limit on descriptors as far as it can. */
+size_t sender_limits_max_connections(const struct intake *intake);
+size_t sender_limits_max_open_logs(const struct intake *intake);
+/* Sets how large an event and the readers' tables may be while that many connections are open. */
+void sender_limits_apply(struct intake *intake, size_t connection_count);
+/* For the unfinished events of all of them together. */
+size_t sender_limits_unfinished_bytes(const struct intake *intake, size_t connection_count);

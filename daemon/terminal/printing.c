@@ -1,0 +1,77 @@
+#include "daemon/terminal/printing.h"
+
+#include <stdio.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/decimal.h"
+#include "lib/base/units.h"
+#include "lib/write/format.h"
+
+#define DEFAULT_ROWS 20
+#define MAX_SHOWN_NAME_BYTES 160
+
+char *read_row_count(const char *text, bool is_json, size_t *rows)
+{
+	int64_t number = is_json ? INT64_MAX : DEFAULT_ROWS;
+
+	if (text && (!decimal_to_integer(str_of(text), &number) || number < 1))
+		return must_strdup("--top takes a count, such as 50");
+	*rows = (size_t)number;
+	return NULL;
+}
+
+static void append_text(struct buffer *out, struct str text)
+{
+	struct str shown = utf8_prefix(text, MAX_SHOWN_NAME_BYTES);
+
+	utf8_append_printable(out, shown);
+	buffer_format(out, "%s", shown.len < text.len ? "..." : "");
+}
+
+void append_span_name(struct buffer *out, struct str name, bool is_async)
+{
+	append_text(out, name.len ? name : STR(UNNAMED_SLICE));
+	buffer_format(out, "%s", is_async ? " (async)" : "");
+}
+
+void append_function_name(struct buffer *out, struct str name, struct str file, uint32_t line)
+{
+	append_text(out, name.len ? name : STR(UNNAMED_FUNCTION));
+	if (file.len) {
+		buffer_format(out, "  ");
+		append_text(out, file);
+	}
+	if (file.len && line)
+		buffer_format(out, ":%u", line);
+}
+
+void print_span_name(struct str name, bool is_async)
+{
+	struct buffer text = { 0 };
+
+	append_span_name(&text, name, is_async);
+	puts(text.data);
+	buffer_free(&text);
+}
+
+void print_function_name(struct str name, struct str file, uint32_t line)
+{
+	struct buffer text = { 0 };
+
+	append_function_name(&text, name, file, line);
+	puts(text.data);
+	buffer_free(&text);
+}
+
+void print_rest(size_t count, size_t rows)
+{
+	if (count > rows)
+		printf("and %s more; --top shows them\n", format_count(count - rows).text);
+}
+
+void print_json(struct json_object *report)
+{
+	puts(json_object_to_json_string_ext(report, JSON_C_TO_STRING_PRETTY |
+							    JSON_C_TO_STRING_NOSLASHESCAPE));
+	json_object_put(report);
+}

@@ -1,0 +1,17 @@
+/* daemon/terminal/printing.h: what `stats`, `diff` and `top` share in showing their rows. */
+#pragma once
+
+#include "daemon/base/json.h"
+
+/* Reads the value of --top, which may be NULL. Returns NULL, or what is wrong, to be freed. */
+char *read_row_count(const char *text, bool is_json, size_t *rows);
+
+/* These keep a sender's text from acting on a terminal. Those that print end the line. */
+void append_span_name(struct buffer *out, struct str name, bool is_async);
+void append_function_name(struct buffer *out, struct str name, struct str file, uint32_t line);
+void print_span_name(struct str name, bool is_async);
+void print_function_name(struct str name, struct str file, uint32_t line);
+/* Says how many rows a table has left out, if any. */
+void print_rest(size_t count, size_t rows);
+/* Prints and frees it. */
+void print_json(struct json_object *report);

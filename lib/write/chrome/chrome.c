@@ -1,0 +1,319 @@
+/* Writes lanes as Chrome trace events: a JSON document, or NDJSON. */
+#include <inttypes.h>
+
+#include "lib/base/alloc.h"
+#include "lib/model/piece.h"
+#include "lib/write/chrome/profile.h"
+#include "lib/write/format.h"
+#include "lib/write/json_args.h"
+
+struct open_slice {
+	struct event header;
+	struct event_extras extras;
+	bool needs_end;
+	size_t args_offset; /* in `piece_args` */
+};
+
+struct chrome {
+	struct writer writer;
+	struct chrome_events events;
+	struct chrome_profile profile;
+	const struct catalog *catalog;
+	size_t phase_offset; /* in the output stream: where the last event, if it is an X, says so;
+			      * else 0 */
+	unsigned depth;
+	struct open_slice open[LANE_MAX_DEPTH + 1];
+	struct buffer piece_args; /* the "args" member of each open piece, for its end to repeat */
+	struct map pieces_of_key;
+};
+
+static struct chrome *chrome_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct chrome, writer);
+}
+
+static void append_time(struct buffer *out, struct str key, int64_t ns)
+{
+	buffer_append_str(out, key);
+	json_append_scaled(out, ns, 3);
+}
+
+static struct buffer *begin(struct chrome *chrome, uint32_t thread, struct str name, int64_t ts_ns)
+{
+	chrome->phase_offset = 0;
+	return chrome_begin_event(&chrome->events, thread, name, ts_ns);
+}
+
+/* Ids are made local, since those of different senders may be equal. */
+static struct buffer *begin_named(struct chrome *chrome, const struct event *event, uint64_t id,
+				  int64_t ts_ns)
+{
+	struct buffer *out =
+		begin(chrome, event->thread, catalog_text(chrome->catalog, event->name), ts_ns);
+
+	if (event->category || event_is_async(event)) {
+		buffer_append_str(out, STR(",\"cat\":"));
+		json_append_quoted(out, catalog_text(chrome->catalog, event->category));
+	}
+	if (event_is_async(event))
+		buffer_format(out,
+			      event->flags & EVENT_ID_HEX ? ",\"id2\":{\"local\":\"0x%" PRIx64 "\"}"
+							  : ",\"id2\":{\"local\":\"%" PRIu64 "\"}",
+			      id);
+	return out;
+}
+
+/* What a reader needs to join it with the other pieces of its slice. */
+static void append_piece_marks(struct chrome *chrome, struct buffer *out, const struct event *piece)
+{
+	struct event_extras extras = event_extras(piece);
+	uint64_t key = key_of_piece(piece, extras.began_ns, extras.id);
+	uint64_t repeat = map_get(&chrome->pieces_of_key, key);
+
+	map_set(&chrome->pieces_of_key, key, repeat + 1);
+	buffer_format(out, "%s\"traced\":{\"continued\":%s,\"continues\":%s,\"began_ns\":%" PRId64,
+		      piece->args_bytes ? "," : "",
+		      piece->flags & EVENT_CONTINUED ? "true" : "false",
+		      piece->flags & EVENT_CONTINUES ? "true" : "false", extras.began_ns);
+	if (repeat)
+		buffer_format(out, ",\"repeat\":%" PRIu64, repeat);
+	buffer_append_str(out, STR("}"));
+}
+
+static void append_args(struct chrome *chrome, struct buffer *out, const struct event *event)
+{
+	unsigned piece = event->flags & (EVENT_CONTINUED | EVENT_CONTINUES);
+
+	if (!event->args_bytes && !piece)
+		return;
+	buffer_append_str(out, STR(",\"args\":{"));
+	json_append_members(out, chrome->catalog, event_args(event));
+	if (piece)
+		append_piece_marks(chrome, out, event);
+	buffer_append_str(out, STR("}"));
+}
+
+/* Both ends of an arrow need one name, and lie inside their slices, so that they bind to those. */
+static void write_flow_links(struct chrome *chrome, const struct event *owner)
+{
+	struct str points = event_is_flow(owner) ? (struct str){ (const char *)owner, owner->size }
+						 : event_flows(owner);
+
+	EACH_EVENT(point, points)
+		if (point->flow_link)
+			buffer_format(
+				begin(chrome, owner->thread, STR("flow"),
+				      MAX(point->ts_ns, owner->ts_ns)),
+				",\"cat\":\"flow\",\"id\":%" PRIu64 ",\"ph\":%s", point->flow_link,
+				point->flags & EVENT_FLOW_IN ? "\"f\",\"bp\":\"e\"" : "\"s\"");
+}
+
+static void append_begin(struct buffer *out, struct open_slice *open)
+{
+	buffer_append_str(out, event_is_async(&open->header) ? STR(",\"ph\":\"b\"")
+							     : STR(",\"ph\":\"B\""));
+	open->needs_end = !(open->header.flags & EVENT_UNFINISHED);
+}
+
+/* Readers disagree on which of two complete events with the same times is the parent, but not if
+ * that is a begin and an end. */
+static void open_slice(struct writer *writer, const struct event *slice)
+{
+	struct chrome *chrome = chrome_of(writer);
+	struct open_slice *open = &chrome->open[chrome->depth++];
+	struct buffer *out = &chrome->events.out_stream->buffer;
+
+	if (chrome->phase_offset && chrome->depth > 1 && open[-1].header.ts_ns == slice->ts_ns &&
+	    open[-1].header.dur_ns == slice->dur_ns) {
+		out->len = chrome->phase_offset;
+		append_begin(out, open - 1);
+	}
+	*open = (struct open_slice){ *slice, event_extras(slice), false, chrome->piece_args.len };
+	write_flow_links(chrome, slice);
+	begin_named(chrome, slice, open->extras.id, slice->ts_ns);
+
+	size_t args_start = out->len;
+
+	append_args(chrome, out, slice);
+	if (slice->flags & (EVENT_CONTINUED | EVENT_CONTINUES))
+		buffer_append_str(&chrome->piece_args, str_after(buffer_str(out), args_start));
+	if (slice->flags & EVENT_HAS_CPU)
+		append_time(out, STR(",\"tts\":"), open->extras.cpu_ts_ns);
+	if (event_is_async(slice) || slice->flags & EVENT_UNFINISHED) {
+		append_begin(out, open);
+		return;
+	}
+	chrome->phase_offset = out->len;
+	append_time(out, STR(",\"ph\":\"X\",\"dur\":"), slice->dur_ns);
+	if (slice->flags & EVENT_HAS_CPU && open->extras.cpu_dur_ns >= 0)
+		append_time(out, STR(",\"tdur\":"), open->extras.cpu_dur_ns);
+}
+
+static void close_slice(struct writer *writer, int64_t end_ns)
+{
+	struct chrome *chrome = chrome_of(writer);
+	const struct open_slice *open = &chrome->open[--chrome->depth];
+	struct str piece_args = str_after(buffer_str(&chrome->piece_args), open->args_offset);
+
+	chrome->piece_args.len = open->args_offset;
+	chrome->phase_offset = 0;
+	if (!open->needs_end)
+		return;
+
+	struct buffer *out = begin_named(chrome, &open->header, open->extras.id, end_ns);
+
+	buffer_append_str(out, piece_args);
+	buffer_append_str(out, event_is_async(&open->header) ? STR(",\"ph\":\"e\"")
+							     : STR(",\"ph\":\"E\""));
+	if (open->header.flags & EVENT_HAS_CPU && open->extras.cpu_dur_ns >= 0)
+		append_time(out, STR(",\"tts\":"),
+			    open->extras.cpu_ts_ns + open->extras.cpu_dur_ns);
+}
+
+/* A track's name is the event's, a space and the series. */
+static void write_counter(struct chrome *chrome, const struct event *counter)
+{
+	struct str name = catalog_text(chrome->catalog, counter->name);
+	const char *space = name.len ? memrchr(name.data + 1, ' ', name.len - 1) : NULL;
+	struct buffer *out = begin(chrome, counter->thread,
+				   space ? str_between(name.data, space) : STR(""), counter->ts_ns);
+
+	buffer_append_str(out, STR(",\"ph\":\"C\",\"args\":{"));
+	json_append_quoted(out, space ? str_between(space + 1, str_end(name)) : name);
+	buffer_append_str(out, STR(":"));
+	json_append_double(out, counter->value);
+	buffer_append_str(out, STR("}"));
+}
+
+static void write_instant(struct chrome *chrome, const struct event *event)
+{
+	struct buffer *out = begin_named(chrome, event, event_extras(event).id, event->ts_ns);
+
+	append_args(chrome, out, event);
+	buffer_append_str(out, event_is_async(event)             ? STR(",\"ph\":\"n\"")
+			       : event->flags & EVENT_TRACE_WIDE ? STR(",\"ph\":\"i\",\"s\":\"g\"")
+			       : event->flags & EVENT_PROCESS_WIDE
+				       ? STR(",\"ph\":\"i\",\"s\":\"p\"")
+				       : STR(",\"ph\":\"i\",\"s\":\"t\""));
+	write_flow_links(chrome, event);
+}
+
+static void write_loss(struct chrome *chrome, const struct event *loss)
+{
+	struct buffer *out = begin(chrome, loss->thread, STR("dropped_events"), loss->ts_ns);
+
+	buffer_format(out,
+		      ",\"ph\":\"M\",\"args\":{\"count\":%" PRId64 ",\"cause\":", loss->number);
+	json_append_quoted(out, catalog_text(chrome->catalog, loss->name));
+	buffer_append_str(out, STR("}"));
+}
+
+static void write_point(struct writer *writer, const struct event *event)
+{
+	struct chrome *chrome = chrome_of(writer);
+
+	if (event->kind == EVENT_SAMPLE)
+		chrome_profile_add(&chrome->profile, event);
+	else if (event->kind == EVENT_COUNTER)
+		write_counter(chrome, event);
+	else if (event->kind == EVENT_LOSS)
+		write_loss(chrome, event);
+	else
+		write_instant(chrome, event);
+}
+
+static void begin_lane(struct writer *writer, const struct lane *lane)
+{
+	(void)writer;
+	(void)lane;
+}
+
+static void end_lane(struct writer *writer)
+{
+	chrome_profile_end(&chrome_of(writer)->profile);
+}
+
+static void finish(struct writer *writer)
+{
+	chrome_end_file(&chrome_of(writer)->events);
+	buffer_free(&chrome_of(writer)->piece_args);
+	map_free(&chrome_of(writer)->pieces_of_key);
+	free(chrome_of(writer));
+}
+
+static void describe(struct chrome *chrome, uint32_t thread, const char *name, const char *key,
+		     struct str text, int32_t number)
+{
+	if (!text.len && !number)
+		return;
+
+	struct buffer *out = begin(chrome, thread, str_of(name), 0);
+
+	/* speedscope looks for samples only if the first event has a category. */
+	buffer_format(out, ",\"cat\":\"__metadata\",\"ph\":\"M\",\"args\":{\"%s\":", key);
+	if (number)
+		json_append_scaled(out, number, 0);
+	else
+		json_append_quoted(out, text);
+	buffer_append_str(out, STR("}"));
+}
+
+static void describe_threads(struct chrome *chrome, const struct track_table *track_table)
+{
+	struct buffer name = { 0 };
+
+	for (uint32_t i = 1; i < track_table->thread_count; i++) {
+		const struct process_info *process = process_info_of(track_table, i);
+
+		if (process->present && process->first_thread == i) {
+			name.len = 0;
+			track_table_append_process_name(
+				track_table, catalog_process_of(chrome->catalog, i), &name);
+			describe(chrome, i, "process_name", "name", buffer_str(&name), 0);
+			describe(chrome, i, "process_labels", "labels",
+				 catalog_text(chrome->catalog, process->labels), 0);
+			describe(chrome, i, "process_sort_index", "sort_index", STR(""),
+				 process->sort_index);
+		}
+		if (track_table->threads[i].present) {
+			name.len = 0;
+			track_table_append_thread_name(track_table, i, &name);
+			describe(chrome, i, "thread_name", "name", buffer_str(&name), 0);
+			describe(chrome, i, "thread_sort_index", "sort_index", STR(""),
+				 track_table->threads[i].sort_index);
+		}
+	}
+	buffer_free(&name);
+}
+
+static struct writer *open_events(struct writer_context context, bool is_document)
+{
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = write_point,
+		.end_lane = end_lane,
+		.finish = finish,
+	};
+	struct chrome *chrome = must_alloc(sizeof(*chrome));
+
+	chrome->writer.ops = &ops;
+	chrome->catalog = context.track_table->catalog;
+	chrome->events = (struct chrome_events){ .out_stream = context.out_stream,
+						 .track_table = context.track_table,
+						 .is_document = is_document };
+	chrome->profile.events = &chrome->events;
+	describe_threads(chrome, context.track_table);
+	return &chrome->writer;
+}
+
+struct writer *chrome_json_open(struct writer_context context)
+{
+	return open_events(context, true);
+}
+
+struct writer *ndjson_open(struct writer_context context)
+{
+	return open_events(context, false);
+}

@@ -1,0 +1,124 @@
+#include "lib/write/chrome/profile.h"
+
+#define CHUNK_BYTES (64 * KiB)
+#define PROFILE_MEMBERS \
+	",\"ph\":\"P\",\"cat\":\"disabled-by-default-v8.cpu_profiler\",\"id\":\"0x%x\",\"args\":{\"data\":{"
+
+enum {
+	ROOT_NODE = 1,
+	IDLE_NODE
+};
+
+static void append_item(struct buffer *list, int64_t number, int decimals)
+{
+	buffer_append(list, ",", list->len > 0);
+	json_append_scaled(list, number, decimals);
+}
+
+static void append_node(struct buffer *list, uint32_t id, uint32_t parent, struct str name,
+			struct str file, struct frame frame)
+{
+	buffer_append(list, ",", list->len > 0);
+	buffer_append_str(list, STR("{\"id\":"));
+	json_append_scaled(list, id, 0);
+	if (parent) {
+		buffer_append_str(list, STR(",\"parent\":"));
+		json_append_scaled(list, parent, 0);
+	}
+	buffer_append_str(list, STR(",\"callFrame\":{\"functionName\":"));
+	json_append_quoted(list, name);
+	buffer_append_str(list, STR(",\"url\":"));
+	json_append_quoted(list, file);
+	buffer_append_str(list, STR(",\"scriptId\":"));
+	json_append_scaled(list, frame.file, 0);
+	buffer_append_str(list, STR(",\"lineNumber\":"));
+	json_append_scaled(list, (int64_t)frame.line - 1, 0);
+	buffer_append_str(list, STR(",\"columnNumber\":"));
+	json_append_scaled(list, (int64_t)frame.column - 1, 0);
+	buffer_append_str(list, STR("}}"));
+}
+
+static void define_node(struct call_nodes *nodes, uint32_t node, uint32_t caller, uint32_t id)
+{
+	struct chrome_profile *profile = CONTAINER_OF(nodes, struct chrome_profile, nodes);
+	const struct catalog *catalog = profile->events->track_table->catalog;
+	struct frame frame = catalog_frame(catalog, id);
+
+	append_node(&profile->node_list, node + IDLE_NODE, caller ? caller + IDLE_NODE : ROOT_NODE,
+		    catalog_text(catalog, frame.name), catalog_text(catalog, frame.file), frame);
+}
+
+static void begin(struct chrome_profile *profile, const struct event *first)
+{
+	struct buffer *out =
+		chrome_begin_event(profile->events, first->thread, STR("Profile"), first->ts_ns);
+
+	buffer_format(out, PROFILE_MEMBERS "\"startTime\":", first->thread);
+	json_append_scaled(out, first->ts_ns, 3);
+	/* The format has neither weights nor gaps, so this tells our reader of them. */
+	buffer_format(out, ",\"traced\":{\"weighted\":%s,\"gapNode\":%d}}}",
+		      profile->events->track_table->threads[first->thread].unit == UNIT_TICKS
+			      ? "false"
+			      : "true",
+		      IDLE_NODE);
+	profile->thread = first->thread;
+	profile->latest_ns = profile->end_ns = first->ts_ns;
+	profile->nodes.define = define_node;
+	append_node(&profile->node_list, ROOT_NODE, 0, STR("(root)"), STR(""), (struct frame){ 0 });
+	append_node(&profile->node_list, IDLE_NODE, ROOT_NODE, STR("(idle)"), STR(""),
+		    (struct frame){ 0 });
+}
+
+static void write_chunk(struct chrome_profile *profile)
+{
+	struct buffer *out = chrome_begin_event(profile->events, profile->thread,
+						STR("ProfileChunk"), profile->latest_ns);
+
+	buffer_format(
+		out,
+		PROFILE_MEMBERS
+		"\"cpuProfile\":{\"nodes\":[%.*s],\"samples\":[%.*s]},\"timeDeltas\":[%.*s]}}",
+		profile->thread, STR_ARG(buffer_str(&profile->node_list)),
+		STR_ARG(buffer_str(&profile->samples)), STR_ARG(buffer_str(&profile->deltas)));
+	profile->node_list.len = profile->samples.len = profile->deltas.len = 0;
+}
+
+static void add_tick(struct chrome_profile *profile, uint32_t node, int64_t ts_ns)
+{
+	append_item(&profile->samples, node, 0);
+	append_item(&profile->deltas, ts_ns - profile->latest_ns, 3);
+	profile->latest_ns = ts_ns;
+}
+
+/* A sample lasts until the next, so an idle one ends it where a gap follows. */
+static void end_sample(struct chrome_profile *profile)
+{
+	if (profile->end_ns > profile->latest_ns)
+		add_tick(profile, IDLE_NODE, profile->end_ns);
+}
+
+void chrome_profile_add(struct chrome_profile *profile, const struct event *sample)
+{
+	if (!profile->thread)
+		begin(profile, sample);
+	if (profile->node_list.len + profile->samples.len + profile->deltas.len >= CHUNK_BYTES)
+		write_chunk(profile);
+	if (sample->ts_ns > profile->end_ns)
+		end_sample(profile);
+	add_tick(profile, IDLE_NODE + call_nodes_leaf(&profile->nodes, event_stack(sample)),
+		 sample->ts_ns);
+	profile->end_ns = event_end_ns(sample);
+}
+
+void chrome_profile_end(struct chrome_profile *profile)
+{
+	if (!profile->thread)
+		return;
+	end_sample(profile);
+	write_chunk(profile);
+	profile->thread = 0;
+	call_nodes_free(&profile->nodes);
+	buffer_free(&profile->node_list);
+	buffer_free(&profile->samples);
+	buffer_free(&profile->deltas);
+}

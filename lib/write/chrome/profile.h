@@ -1,0 +1,18 @@
+/* lib/write/chrome/profile.h: a thread's samples as the Profile and ProfileChunk events of V8. */
+#pragma once
+
+#include "lib/write/call_nodes.h"
+#include "lib/write/chrome/events.h"
+
+/* Set `events` and zero the rest. */
+struct chrome_profile {
+	struct chrome_events *events;
+	uint32_t thread; /* 0 between profiles */
+	int64_t latest_ns, end_ns;
+	struct call_nodes nodes;
+	struct buffer node_list, samples, deltas;
+};
+
+void chrome_profile_add(struct chrome_profile *profile, const struct event *sample);
+/* Leaves it ready for another thread, and owning nothing. */
+void chrome_profile_end(struct chrome_profile *profile);

@@ -1,0 +1,44 @@
+/* lib/write/firefox/gecko_thread.h: the tables of one thread of a Gecko profile. */
+#pragma once
+
+#include "lib/base/keyed_spill.h"
+#include "lib/base/out_stream.h"
+#include "lib/model/track_table.h"
+#include "lib/write/call_nodes.h"
+
+/* What a keyed spill buffer holds for each thread. A process's counters are its first thread's. */
+enum gecko_table {
+	GECKO_MARKERS,
+	GECKO_SAMPLES,
+	GECKO_COUNTERS
+};
+
+static inline uint64_t gecko_key(uint32_t thread, enum gecko_table table)
+{
+	return (uint64_t)thread << 2 | table;
+}
+
+/* Gives each number of a catalog table a row, in the order of first use. */
+struct gecko_rows {
+	uint32_t *row_of_id, *ids; /* a row is stored with 1 added */
+	size_t row_capacity, count, capacity;
+};
+
+/* Set the first group and `stack_rows.scratch_dir`, and zero the rest. */
+struct gecko_threads {
+	struct out_stream *out_stream;
+	const struct track_table *track_table;
+	struct keyed_spill *keyed_spill;
+	int64_t start_ns;
+
+	struct gecko_rows categories, arg_keys; /* of all threads */
+	struct gecko_rows names, frames;
+	struct call_nodes nodes;
+	struct spill stack_rows;
+	bool has_rows;
+	struct buffer text;
+};
+
+/* Writes the members that hold a thread's tables, which are empty for `thread` UINT32_MAX. */
+void gecko_write_tables(struct gecko_threads *threads, uint32_t thread);
+void gecko_threads_free(struct gecko_threads *threads);

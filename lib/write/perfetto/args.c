@@ -1,0 +1,141 @@
+#include "lib/write/perfetto/args.h"
+
+#include "lib/base/decimal.h"
+#include "lib/model/args.h"
+#include "lib/protobuf/writer.h"
+
+/* From here on, an annotation's length takes two bytes. */
+#define LONG_TEXT_BYTES 120
+
+/* A double would round a long integer, and Perfetto reads NaN back as no value: those stay text. */
+static char *put_number(char *at, struct str text)
+{
+	double value;
+	bool whole = true;
+
+	for (size_t i = 1; i < text.len && whole; i++)
+		whole = is_digit(text.data[i]);
+	if (!whole && decimal_to_double(text, &value) && __builtin_isfinite(value))
+		return pb_double(at, ANNOTATION_DOUBLE, value);
+	return pb_bytes(at, ANNOTATION_STRING, text);
+}
+
+static char *put_entries(char *at, struct perfetto_interning *interning, unsigned field,
+			 const char **from, const char *end);
+
+/* An annotation with no value would vanish and shift the indexes after it, so null and empty
+ * containers are spelled out. The entries of a container are at `*from`. */
+static char *put_other_value(char *at, struct perfetto_interning *interning, enum arg_type type,
+			     struct str text, const char **from, const char *end)
+{
+	if (type == ARG_NUMBER)
+		return put_number(at, text);
+	if (type == ARG_NULL)
+		return pb_bytes(at, ANNOTATION_STRING, STR("null"));
+	if (**from == ARG_END)
+		at = pb_bytes(at, ANNOTATION_STRING, type == ARG_OBJECT ? STR("{}") : STR("[]"));
+	return put_entries(at, interning,
+			   type == ARG_OBJECT ? ANNOTATION_DICT_ENTRY : ANNOTATION_ARRAY_VALUE,
+			   from, end);
+}
+
+/* Starts an annotation, and returns where its value goes. */
+ALWAYS_INLINE char *put_key(char *body, struct perfetto_interning *interning, unsigned field,
+			    uint32_t key)
+{
+	return field == ANNOTATION_ARRAY_VALUE
+		       ? body
+		       : pb_short_varint(body, ANNOTATION_NAME_IID,
+					 perfetto_text_iid(interning, USE_ARG_KEY, key));
+}
+
+/* Writes entries as `field` up to `end` or an ARG_END. */
+static char *put_entries(char *at, struct perfetto_interning *interning, unsigned field,
+			 const char **from, const char *end)
+{
+	const char *next = *from;
+
+	while (next < end) {
+		struct arg arg = arg_take(NULL, &next);
+
+		if (arg.type == ARG_END)
+			break;
+
+		char *body = pb_begin(at, field, 1);
+
+		if (arg.type == ARG_STRING && !arg.shared) {
+			unsigned length_bytes = arg.text.len < LONG_TEXT_BYTES ? 1 : 2;
+
+			body += length_bytes - 1;
+			at = pb_bytes(put_key(body, interning, field, arg.key), ANNOTATION_STRING,
+				      arg.text);
+			at = pb_end(body, at, length_bytes);
+			continue;
+		}
+		at = put_key(body, interning, field, arg.key);
+		if (arg.shared) {
+			at = pb_short_varint(
+				at, ANNOTATION_STRING_IID,
+				perfetto_text_iid(interning, USE_ARG_VALUE, arg.shared));
+		} else if (arg.type == ARG_INTEGER) {
+			at = pb_varint(at, ANNOTATION_INT, (uint64_t)arg.integer);
+		} else if (arg.type == ARG_TRUE || arg.type == ARG_FALSE) {
+			at = pb_varint(at, ANNOTATION_BOOL, arg.type == ARG_TRUE);
+		} else {
+			const char *inside = next;
+
+			at = put_other_value(at, interning, arg.type, arg.text, &inside, end);
+			next = inside;
+		}
+		at = pb_end(body, at, 1);
+	}
+	*from = next;
+	return at;
+}
+
+char *perfetto_put_args(char *at, struct perfetto_interning *interning, struct str args)
+{
+	return put_entries(at, interning, EVENT_ANNOTATION, &args.data, str_end(args));
+}
+
+static char *put_named(char *at, unsigned field, struct str key, unsigned value_field,
+		       int64_t value)
+{
+	char *body = pb_begin(at, field, 1);
+
+	return pb_end(body,
+		      pb_varint(pb_bytes(body, ANNOTATION_NAME, key), value_field, (uint64_t)value),
+		      1);
+}
+
+char *perfetto_put_piece_args(char *at, const struct event *slice, int64_t shift_ns)
+{
+	char *body = pb_begin(at, EVENT_ANNOTATION, 1);
+
+	at = pb_bytes(body, ANNOTATION_NAME, STR("traced"));
+	if (slice->flags & EVENT_CONTINUES)
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("continues"), ANNOTATION_BOOL, true);
+	if (slice->flags & EVENT_CONTINUED) {
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("continued"), ANNOTATION_BOOL, true);
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("began_ns"), ANNOTATION_INT,
+			       event_extras(slice).began_ns + shift_ns);
+	}
+	/* Without it, the pieces of slices that are otherwise alike could not be told apart. */
+	if (event_is_async(slice))
+		at = put_named(at, ANNOTATION_DICT_ENTRY, STR("id"), ANNOTATION_INT,
+			       (int64_t)event_extras(slice).id);
+	return pb_end(body, at, 1);
+}
+
+char *perfetto_put_integer_arg(char *at, struct str key, int64_t value)
+{
+	return put_named(at, EVENT_ANNOTATION, key, ANNOTATION_INT, value);
+}
+
+char *perfetto_put_string_arg(char *at, struct str key, struct str value)
+{
+	char *body = pb_begin(at, EVENT_ANNOTATION, 1);
+
+	return pb_end(body,
+		      pb_bytes(pb_bytes(body, ANNOTATION_NAME, key), ANNOTATION_STRING, value), 1);
+}

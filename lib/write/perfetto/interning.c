@@ -1,0 +1,202 @@
+#include "lib/write/perfetto/interning.h"
+
+#include "lib/base/alloc.h"
+#include "lib/model/stack.h"
+#include "lib/protobuf/writer.h"
+#include "lib/write/format.h"
+
+#define MAX_REMEMBERED_STACKS 32768
+
+/* Fields of InternedData and of its entries: see proto/perfetto.proto. */
+enum {
+	CATEGORIES = 1,
+	EVENT_NAMES = 2,
+	ANNOTATION_NAMES = 3,
+	FUNCTION_NAMES = 5,
+	FRAMES = 6,
+	CALLSTACKS = 7,
+	MAPPING_PATHS = 17,
+	MAPPINGS = 19,
+	ANNOTATION_TEXTS = 29
+};
+enum {
+	IID = 1,
+	TEXT = 2,
+	ORIGINAL_TEXT = 999,
+	MAPPING_PATH = 7,
+	MAPPING_IS_RELATIVE = 999,
+	FRAME_FUNCTION = 2,
+	FRAME_MAPPING = 3,
+	FRAME_REL_PC = 4,
+	CALLSTACK_FRAME = 2
+};
+
+void perfetto_interning_forget(struct perfetto_interning *interning)
+{
+	if (interning->text_uses)
+		memset(interning->text_uses, 0, interning->text_capacity);
+	interner_free(&interning->shown_keys);
+}
+
+void perfetto_interning_free(struct perfetto_interning *interning)
+{
+	free(interning->text_uses);
+	free(interning->frame_defined);
+	map_free(&interning->iid_of_stack);
+	buffer_free(&interning->pending);
+	buffer_free(&interning->text);
+	interner_free(&interning->shown_keys);
+}
+
+/* Returns where the entry's other fields go; `body` is for end_entry(). */
+static char *begin_entry(struct perfetto_interning *interning, unsigned table, uint32_t id,
+			 size_t room, char **body)
+{
+	*body = pb_begin(buffer_room(&interning->pending, room + 6 * (size_t)PB_FIELD_BYTES), table,
+			 1);
+	return pb_varint(*body, IID, id + 1u);
+}
+
+static void end_entry(struct perfetto_interning *interning, char *body, char *end)
+{
+	buffer_commit(&interning->pending, pb_end(body, end, 1));
+}
+
+static void define(struct perfetto_interning *interning, unsigned table, uint32_t id,
+		   struct str text)
+{
+	char *body, *at = begin_entry(interning, table, id, text.len, &body);
+
+	end_entry(interning, body, pb_bytes(at, TEXT, text));
+}
+
+/* Perfetto cuts a name at a NUL; U+2400 is the sign for one. */
+static struct str shown_name(struct perfetto_interning *interning, struct str name,
+			     const char *if_empty)
+{
+	struct buffer *shown = &interning->text;
+
+	shown->len = 0;
+	for (const char *nul; (nul = memchr(name.data, '\0', name.len));
+	     name = str_between(nul + 1, str_end(name))) {
+		buffer_append_str(shown, str_between(name.data, nul));
+		buffer_append_str(shown, STR("\xe2\x90\x80"));
+	}
+	buffer_append_str(shown, name.len || shown->len ? name : str_of(if_empty));
+	return buffer_str(shown);
+}
+
+/* Perfetto shows '.', '[' and ']' in a key as '_', and keeps one of two keys that then
+ * look alike. */
+static struct str shown_key(struct perfetto_interning *interning, struct str key)
+{
+	struct buffer *shown = &interning->text;
+	bool changed = false;
+
+	shown_name(interning, key, "(empty)");
+	for (size_t i = 0; i < shown->len; i++) {
+		if (shown->data[i] == '.' || shown->data[i] == '[' || shown->data[i] == ']') {
+			shown->data[i] = '_';
+			changed = true;
+		}
+	}
+	if (!changed)
+		return buffer_str(shown);
+	if (interner_find_text(&interning->catalog->tables[TABLE_TEXTS], buffer_str(shown)) !=
+		    INTERNER_MISSING ||
+	    interner_find_text(&interning->shown_keys, buffer_str(shown)) != INTERNER_MISSING)
+		buffer_format(shown, " (%u)", interning->shown_keys.count + 2);
+	intern_text(&interning->shown_keys, buffer_str(shown));
+	return buffer_str(shown);
+}
+
+static void define_key(struct perfetto_interning *interning, uint32_t id, struct str key)
+{
+	struct str shown = shown_key(interning, key);
+	char *body, *at = begin_entry(interning, ANNOTATION_NAMES, id, shown.len + key.len, &body);
+
+	at = pb_bytes(at, TEXT, shown);
+	end_entry(interning, body, str_equal(shown, key) ? at : pb_bytes(at, ORIGINAL_TEXT, key));
+}
+
+/* A frame's file is its mapping, whose path Perfetto shows after a slash of its own. */
+static void define_mapping(struct perfetto_interning *interning, uint32_t file)
+{
+	struct str path = catalog_text(interning->catalog, file);
+	char *body;
+
+	if (file)
+		define(interning, MAPPING_PATHS, file, str_after(path, *path.data == '/'));
+
+	char *at = begin_entry(interning, MAPPINGS, file, 0, &body);
+
+	if (file)
+		at = pb_varint(pb_varint(at, MAPPING_PATH, file + 1u), MAPPING_IS_RELATIVE,
+			       *path.data != '/');
+	end_entry(interning, body, at);
+}
+
+void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,
+			  uint32_t text)
+{
+	struct str value = catalog_text(interning->catalog, text);
+
+	ARRAY_RESERVE(interning->text_uses, interning->text_capacity, text + 1ul);
+	interning->text_uses[text] |= (uint8_t)(1 << use);
+	if (use == USE_MAPPING)
+		define_mapping(interning, text);
+	else if (use == USE_ARG_VALUE)
+		define(interning, ANNOTATION_TEXTS, text, value);
+	else if (use == USE_ARG_KEY)
+		define_key(interning, text, value);
+	else
+		define(interning, use == USE_NAME ? EVENT_NAMES : CATEGORIES, text,
+		       shown_name(interning, value, UNNAMED_SLICE));
+}
+
+static void define_frame(struct perfetto_interning *interning, uint32_t id)
+{
+	struct frame frame = catalog_frame(interning->catalog, id);
+	uint64_t mapping = perfetto_text_iid(interning, USE_MAPPING, frame.file);
+	char *body;
+
+	shown_name(interning, catalog_text(interning->catalog, frame.name), UNNAMED_FUNCTION);
+	/* The flame graph goes by name, and would make one function of all anonymous ones. */
+	if (!frame.name && frame.file && frame.line)
+		buffer_format(&interning->text, " %.*s:%u",
+			      STR_ARG(str_last_part(catalog_text(interning->catalog, frame.file))),
+			      frame.line);
+	define(interning, FUNCTION_NAMES, id, buffer_str(&interning->text));
+
+	char *at = begin_entry(interning, FRAMES, id, 0, &body);
+
+	at = pb_varint(pb_varint(at, FRAME_FUNCTION, id + 1u), FRAME_MAPPING, mapping);
+	end_entry(interning, body,
+		  pb_varint(at, FRAME_REL_PC, (uint64_t)frame.column << 32 | frame.line));
+	ARRAY_RESERVE(interning->frame_defined, interning->frame_capacity, id + 1ul);
+	interning->frame_defined[id] = true;
+}
+
+uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str stack)
+{
+	uint64_t hash = hash_str(stack, 0), iid = map_get(&interning->iid_of_stack, hash);
+	uint32_t frame;
+	char *body;
+
+	if (iid)
+		return iid;
+	EACH_FRAME(frame, stack)
+		if (unlikely(frame >= interning->frame_capacity ||
+			     !interning->frame_defined[frame]))
+			define_frame(interning, frame);
+
+	char *at = begin_entry(interning, CALLSTACKS, interning->stack_count, 3 * stack.len, &body);
+
+	EACH_FRAME(frame, stack)
+		at = pb_varint(at, CALLSTACK_FRAME, frame + 1u);
+	end_entry(interning, body, at);
+	if (interning->iid_of_stack.count == MAX_REMEMBERED_STACKS)
+		map_free(&interning->iid_of_stack);
+	map_set(&interning->iid_of_stack, hash, ++interning->stack_count);
+	return interning->stack_count;
+}

@@ -1,0 +1,44 @@
+/* lib/write/perfetto/interning.h: gives Perfetto's interning ids, and defines each at its first
+ * use.
+ *
+ * An id is the catalog's number plus one. New definitions gather in `pending`,
+ * which the packet that uses them must carry as its interned data. */
+#pragma once
+
+#include "lib/base/map.h"
+#include "lib/model/catalog.h"
+
+enum interned_use {
+	USE_CATEGORY,
+	USE_NAME,
+	USE_ARG_KEY,
+	USE_ARG_VALUE,
+	USE_MAPPING
+};
+
+/* Set `catalog` and zero the rest. */
+struct perfetto_interning {
+	const struct catalog *catalog;
+	struct buffer pending, text;
+	uint8_t *text_uses; /* a bit for each use that a text is defined for */
+	bool *frame_defined;
+	size_t text_capacity, frame_capacity;
+	struct map iid_of_stack; /* by hash; it forgets, and a stack is then defined again */
+	uint32_t stack_count;
+	struct interner shown_keys;
+};
+
+/* For a new sequence of one thread's slices. */
+void perfetto_interning_forget(struct perfetto_interning *interning);
+void perfetto_interning_free(struct perfetto_interning *interning);
+void perfetto_define_text(struct perfetto_interning *interning, enum interned_use use,
+			  uint32_t text);
+uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str stack);
+
+ALWAYS_INLINE uint64_t perfetto_text_iid(struct perfetto_interning *interning,
+					 enum interned_use use, uint32_t text)
+{
+	if (unlikely(text >= interning->text_capacity || !(interning->text_uses[text] >> use & 1)))
+		perfetto_define_text(interning, use, text);
+	return text + 1u;
+}

@@ -1,0 +1,487 @@
+/* Writes lanes as Perfetto track events and samples. Perfetto sorts a file by time and keeps file
+ * order among equal times, so lane after lane is all the order it needs. */
+#include "lib/base/alloc.h"
+#include "lib/base/map.h"
+#include "lib/base/units.h"
+#include "lib/protobuf/writer.h"
+#include "lib/write/format.h"
+#include "lib/write/perfetto/args.h"
+#include "lib/write/perfetto/tracks.h"
+#include "lib/write/sample_repeats.h"
+
+/* Fields of PerfSample: see proto/perfetto.proto. */
+enum {
+	SAMPLE_PID = 2,
+	SAMPLE_TID = 3,
+	SAMPLE_CALLSTACK = 4,
+	SAMPLE_LENGTH = 999
+};
+/* For a packet's fields of fixed size. */
+#define PACKET_BYTES 256
+/* The UI draws async tracks of one name as one row. Further names share a row. */
+#define MAX_ASYNC_ROWS 256
+
+/* A thread with this many events gets a sequence of its own, whose times are steps: they take half
+ * the room, and compress far better. It has to define its names again, which pays only then. */
+#define MIN_EVENTS_FOR_STEPS 2000
+
+struct open_slice {
+	int64_t cpu_end_ns; /* negative if unknown */
+	size_t flow_links_start;
+	bool unfinished;
+};
+
+struct async_row {
+	uint64_t lane_serial;
+	struct pb_ready track_field;
+};
+
+struct perfetto {
+	struct writer writer;
+	struct out_stream *out_stream;
+	const struct track_table *track_table;
+	struct perfetto_tracks tracks;
+	struct perfetto_interning shared_interning, lane_interning, *interning;
+	uint64_t *cpu_uuids; /* by thread */
+	struct map row_of_name;
+	struct async_row rows[MAX_ASYNC_ROWS + 1];
+	struct buffer text;
+
+	struct lane lane;
+	uint64_t lane_serial;
+	struct pb_ready sequence_field, track_field, cpu_field;
+	int64_t shift_ns;
+	enum {
+		TIMES_WHOLE,
+		TIMES_UNDECIDED, /* until the lane's first event */
+		TIMES_IN_NS_STEPS,
+		TIMES_IN_US_STEPS
+	} times;
+	uint64_t stepped_ns;
+	unsigned depth;
+	struct open_slice open[LANE_MAX_DEPTH + 1];
+	struct buffer flow_links; /* that end in open slices */
+};
+
+/* A packet being written: where its body and its message's body start. */
+struct packet {
+	char *body, *message;
+	unsigned length_bytes;
+};
+
+static struct perfetto *perfetto_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct perfetto, writer);
+}
+
+ALWAYS_INLINE char *put_time(struct perfetto *perfetto, char *at, uint64_t ns)
+{
+	uint64_t step = ns - perfetto->stepped_ns;
+
+	if (perfetto->times == TIMES_WHOLE)
+		return pb_long_varint(at, PACKET_TIMESTAMP, ns);
+	if (perfetto->times == TIMES_IN_US_STEPS) {
+		step /= NS_PER_US;
+		if (unlikely(perfetto->stepped_ns + step * NS_PER_US != ns))
+			return pb_varint(pb_varint(at, PACKET_TIMESTAMP, ns), PACKET_CLOCK_ID,
+					 PERFETTO_CLOCK_OF_BOOT);
+	}
+	perfetto->stepped_ns = ns;
+	return pb_varint(at, PACKET_TIMESTAMP, step);
+}
+
+ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
+				 unsigned field, size_t room)
+{
+	char *at = buffer_room(&perfetto->out_stream->buffer, PACKET_BYTES + room);
+
+	at = packet->body = pb_begin(at, TRACE_PACKET, packet->length_bytes);
+	at = pb_put_ready(put_time(perfetto, at, (uint64_t)(ts_ns + perfetto->shift_ns)),
+			  perfetto->sequence_field);
+	return packet->message = pb_begin(at, field, packet->length_bytes);
+}
+
+/* A lane that starts on a whole microsecond mostly goes on so. */
+static COLD void start_steps(struct perfetto *perfetto, const struct event *first)
+{
+	bool in_us = (first->ts_ns + perfetto->shift_ns) % NS_PER_US == 0 &&
+		     (event_end_ns(first) - first->ts_ns) % NS_PER_US == 0;
+
+	perfetto->times = in_us ? TIMES_IN_US_STEPS : TIMES_IN_NS_STEPS;
+	perfetto->stepped_ns = 0;
+	perfetto->sequence_field = pb_ready_varint(
+		PACKET_SEQUENCE_ID,
+		perfetto_add_stepped_sequence(&perfetto->tracks, perfetto->lane.thread,
+					      in_us ? NS_PER_US : 1));
+	perfetto->track_field.len = 0;
+	perfetto->interning = &perfetto->lane_interning;
+	perfetto_interning_forget(perfetto->interning);
+}
+
+/* Adds them to the packet, and ends that. */
+static COLD char *put_definitions(struct perfetto *perfetto, struct packet packet, char *at)
+{
+	struct buffer *out = &perfetto->out_stream->buffer,
+		      *pending = &perfetto->interning->pending;
+	size_t body_bytes = (size_t)(at - packet.body);
+
+	buffer_commit(out, at);
+	at = buffer_room(out, PACKET_BYTES + pending->len);
+	at = pb_end(at - body_bytes, pb_bytes(at, PACKET_INTERNED_DATA, buffer_str(pending)),
+		    packet.length_bytes);
+	buffer_reset(pending, MiB);
+	return at;
+}
+
+ALWAYS_INLINE void end_packet(struct perfetto *perfetto, const struct packet *packet, char *at,
+			      bool uses_interning)
+{
+	struct out_stream *out_stream = perfetto->out_stream;
+
+	at = pb_end(packet->message, at, packet->length_bytes);
+	buffer_commit(&out_stream->buffer,
+		      uses_interning && unlikely(perfetto->interning->pending.len)
+			      ? put_definitions(perfetto, *packet, at)
+			      : pb_end(packet->body, at, packet->length_bytes));
+	perfetto_drain(&perfetto->tracks, out_stream);
+}
+
+ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
+				enum perfetto_event_type type, size_t room)
+{
+	char *at = begin_packet(perfetto, packet, ts_ns, PACKET_TRACK_EVENT, room);
+
+	return pb_put_ready(pb_varint(at, EVENT_TYPE, type), perfetto->track_field);
+}
+
+static uint64_t process_uuid(const struct perfetto *perfetto)
+{
+	return perfetto_process_uuid(
+		perfetto->track_table,
+		catalog_process_of(perfetto->track_table->catalog, perfetto->lane.thread));
+}
+
+static void choose_async_row(struct perfetto *perfetto, uint32_t name)
+{
+	uint64_t index = map_get(&perfetto->row_of_name, name);
+
+	if (!index && name && perfetto->row_of_name.count < MAX_ASYNC_ROWS) {
+		index = perfetto->row_of_name.count + 1;
+		map_set(&perfetto->row_of_name, name, index);
+	}
+
+	struct async_row *row = &perfetto->rows[index];
+
+	if (row->lane_serial != perfetto->lane_serial) {
+		row->lane_serial = perfetto->lane_serial;
+		row->track_field = pb_ready_varint(
+			EVENT_TRACK_UUID,
+			perfetto_add_track(
+				&perfetto->tracks, TRACK_OF_SLICES, process_uuid(perfetto),
+				index ? catalog_text(perfetto->track_table->catalog, name)
+				      : STR("Async")));
+	}
+	perfetto->track_field = row->track_field;
+}
+
+static COLD void choose_cpu_track(struct perfetto *perfetto)
+{
+	uint64_t *uuid = &perfetto->cpu_uuids[perfetto->lane.thread];
+
+	if (!*uuid)
+		*uuid = perfetto_add_track(&perfetto->tracks, TRACK_OF_CPU_TIME,
+					   perfetto_thread_uuid(perfetto->lane.thread), STR(""));
+	perfetto->cpu_field = pb_ready_varint(EVENT_EXTRA_COUNTER_UUID, *uuid);
+}
+
+ALWAYS_INLINE char *put_cpu_time(const struct perfetto *perfetto, char *at, int64_t cpu_ns)
+{
+	return pb_long_varint(pb_put_ready(at, perfetto->cpu_field), EVENT_EXTRA_COUNTER_VALUE,
+			      (uint64_t)cpu_ns);
+}
+
+/* Perfetto draws an arrow only if its tail's packet is the earlier one. A slice may have begun
+ * before the arrow to it started, but cannot have ended, so a head waits for the end. */
+static char *put_flow_links(struct perfetto *perfetto, char *at, struct str points,
+			    bool end_follows)
+{
+	EACH_EVENT(point, points) {
+		uint64_t flow_link = point->flow_link;
+
+		if (point->flags & EVENT_FLOW_IN && end_follows)
+			buffer_append(&perfetto->flow_links, &flow_link, sizeof(flow_link));
+		else if (flow_link)
+			at = pb_fixed64(at,
+					point->flags & EVENT_FLOW_IN ? EVENT_TERMINATING_FLOW_ID
+								     : EVENT_FLOW_ID,
+					flow_link);
+	}
+	return at;
+}
+
+/* What says that it is a piece of a slice, and the arrows from and to it. */
+static char *put_links(struct perfetto *perfetto, char *at, const struct event *event)
+{
+	struct str points = event_is_flow(event) ? (struct str){ (const char *)event, event->size }
+						 : event_flows(event);
+
+	if (event->flags & (EVENT_CONTINUED | EVENT_CONTINUES))
+		at = perfetto_put_piece_args(at, event, perfetto->shift_ns);
+	return put_flow_links(perfetto, at, points,
+			      event->kind == EVENT_SLICE && !(event->flags & EVENT_UNFINISHED));
+}
+
+/* A slice's begin or an instant. */
+ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event *event,
+				  enum perfetto_event_type type, bool has_args)
+{
+	struct packet packet = { .length_bytes = has_args ? 2 : 1 };
+	bool has_cpu = type == PERFETTO_BEGIN && event->flags & EVENT_HAS_CPU;
+
+	if (perfetto->lane.kind == LANE_ASYNC && !perfetto->depth)
+		choose_async_row(perfetto, event->name);
+	if (has_cpu && unlikely(!perfetto->cpu_field.len))
+		choose_cpu_track(perfetto);
+
+	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
+			       perfetto_args_max_bytes(event) + event->size);
+
+	at = pb_short_varint(at, EVENT_NAME_IID,
+			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
+	if (event->category)
+		at = pb_short_varint(
+			at, EVENT_CATEGORY_IID,
+			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
+	if (has_cpu)
+		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
+	if (has_args)
+		at = perfetto_put_args(at, perfetto->interning, event_args(event));
+	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES) || event_flows(event).len ||
+		     (type == PERFETTO_INSTANT && event_is_flow(event))))
+		at = put_links(perfetto, at, event);
+	end_packet(perfetto, &packet, at, true);
+}
+
+ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *event,
+			       enum perfetto_event_type type)
+{
+	if (unlikely(perfetto->times == TIMES_UNDECIDED))
+		start_steps(perfetto, event);
+	if (event->args_bytes)
+		write_named_as(perfetto, event, type, true);
+	else
+		write_named_as(perfetto, event, type, false);
+}
+
+static void open_slice(struct writer *writer, const struct event *slice)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+	struct open_slice *open = &perfetto->open[perfetto->depth];
+
+	*open = (struct open_slice){ -1, perfetto->flow_links.len,
+				     slice->flags & EVENT_UNFINISHED };
+	if (slice->flags & EVENT_HAS_CPU && event_extras(slice).cpu_dur_ns >= 0)
+		open->cpu_end_ns = event_extras(slice).cpu_ts_ns + event_extras(slice).cpu_dur_ns;
+	write_named(perfetto, slice, PERFETTO_BEGIN);
+	perfetto->depth++;
+}
+
+ALWAYS_INLINE void write_end(struct perfetto *perfetto, int64_t end_ns, int64_t cpu_end_ns,
+			     size_t flow_link_bytes)
+{
+	struct buffer *flow_links = &perfetto->flow_links;
+	struct packet packet = { .length_bytes = 1 };
+	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END, 2 * flow_link_bytes);
+
+	if (cpu_end_ns >= 0)
+		at = put_cpu_time(perfetto, at, cpu_end_ns);
+	for (; flow_link_bytes; flow_link_bytes -= sizeof(uint64_t))
+		at = pb_fixed64(at, EVENT_TERMINATING_FLOW_ID,
+				load_u64(flow_links->data + (flow_links->len -= sizeof(uint64_t))));
+	end_packet(perfetto, &packet, at, false);
+}
+
+static void close_slice(struct writer *writer, int64_t end_ns)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+	const struct open_slice *open = &perfetto->open[--perfetto->depth];
+
+	if (likely(!open->unfinished))
+		write_end(perfetto, end_ns, open->cpu_end_ns,
+			  perfetto->flow_links.len - open->flow_links_start);
+}
+
+static void write_counter(struct perfetto *perfetto, const struct event *counter)
+{
+	if (unlikely(!perfetto->track_field.len))
+		perfetto->track_field = pb_ready_varint(
+			EVENT_TRACK_UUID,
+			perfetto_add_counter_track(&perfetto->tracks, process_uuid(perfetto),
+						   counter));
+
+	struct packet packet = { .length_bytes = 1 };
+	char *at = begin_event(perfetto, &packet, counter->ts_ns, PERFETTO_COUNTER, 0);
+	double value = counter->value;
+
+	if (value >= 0 && value < 0x1p53 && value == (double)(int64_t)value)
+		at = pb_varint(at, EVENT_COUNTER_VALUE, (uint64_t)value);
+	else
+		at = pb_double(at, EVENT_DOUBLE_COUNTER_VALUE, value);
+	end_packet(perfetto, &packet, at, false);
+}
+
+static void write_sample(struct perfetto *perfetto, const struct event *sample)
+{
+	struct sample_repeats repeats = sample_repeats_of(perfetto->track_table, sample);
+	uint64_t stack =
+		repeats.count ? perfetto_stack_iid(perfetto->interning, event_stack(sample)) : 0;
+
+	for (int64_t i = 0; i < repeats.count; i++) {
+		struct packet packet = { .length_bytes = 1 };
+		char *at = begin_packet(perfetto, &packet, sample->ts_ns + i * repeats.step_ns,
+					PACKET_PERF_SAMPLE, 0);
+
+		at = pb_varint(
+			at, SAMPLE_PID,
+			(uint64_t)process_info_of(perfetto->track_table, sample->thread)->pid);
+		at = pb_varint(at, SAMPLE_TID,
+			       (uint64_t)perfetto->track_table->threads[sample->thread].tid);
+		at = pb_varint(at, SAMPLE_CALLSTACK, stack);
+		if (!i)
+			at = pb_varint(at, SAMPLE_LENGTH, (uint64_t)sample->dur_ns);
+		end_packet(perfetto, &packet, at, true);
+	}
+}
+
+static void write_loss(struct perfetto *perfetto, const struct event *loss)
+{
+	struct str cause = catalog_text(perfetto->track_table->catalog, loss->name);
+	struct str source = catalog_text(perfetto->track_table->catalog, loss->source);
+	struct packet packet = { .length_bytes = 1 };
+	char *at = begin_event(perfetto, &packet, loss->ts_ns, PERFETTO_INSTANT,
+			       PACKET_BYTES + cause.len + source.len);
+
+	perfetto->text.len = 0;
+	buffer_format(&perfetto->text, "%lld event%s lost", (long long)loss->number,
+		      plural_s((uint64_t)loss->number));
+	at = pb_bytes(at, EVENT_NAME, buffer_str(&perfetto->text));
+	at = perfetto_put_integer_arg(at, STR("count"), loss->number);
+	at = perfetto_put_string_arg(at, STR("cause"), cause);
+	at = perfetto_put_string_arg(at, STR("source"), source);
+	end_packet(perfetto, &packet, at, false);
+}
+
+static void write_point(struct writer *writer, const struct event *event)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+
+	/* This lane mixes processes, which may be on different axes. */
+	if (unlikely(perfetto->lane.kind == LANE_TRACE))
+		perfetto->shift_ns =
+			perfetto_shift_ns(process_info_of(perfetto->track_table, event->thread));
+	if (event->kind == EVENT_SAMPLE)
+		write_sample(perfetto, event);
+	else if (event->kind == EVENT_COUNTER)
+		write_counter(perfetto, event);
+	else if (event->kind == EVENT_LOSS)
+		write_loss(perfetto, event);
+	else
+		write_named(perfetto, event, PERFETTO_INSTANT);
+}
+
+static uint64_t add_side_track(struct perfetto *perfetto, const struct lane *lane)
+{
+	struct buffer *name = &perfetto->text;
+
+	name->len = 0;
+	track_table_append_thread_name(perfetto->track_table, lane->thread, name);
+	buffer_append_str(name, name->len ? STR(" ") : STR(""));
+	lane_append_label(name, lane);
+	return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES,
+				  perfetto_thread_uuid(lane->thread), buffer_str(name));
+}
+
+static uint64_t uuid_of_lane(struct perfetto *perfetto, const struct lane *lane)
+{
+	switch (lane->kind) {
+	case LANE_THREAD:
+		return perfetto_thread_uuid(lane->thread);
+	case LANE_OVERLAP:
+	case LANE_DEEPER:
+		return add_side_track(perfetto, lane);
+	case LANE_PROCESS:
+		return process_uuid(perfetto);
+	case LANE_TRACE:
+		return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES, 0,
+					  STR("Global events"));
+	case LANE_LOSS:
+		return perfetto_add_track(&perfetto->tracks, TRACK_OF_SLICES, 0,
+					  STR("Lost events"));
+	case LANE_ASYNC:   /* each tree chooses its row */
+	case LANE_COUNTER: /* its first value has the unit */
+	case LANE_SAMPLES:
+		break;
+	}
+	return 0;
+}
+
+static void begin_lane(struct writer *writer, const struct lane *lane)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+
+	perfetto->lane = *lane;
+
+	uint64_t uuid = uuid_of_lane(perfetto, lane);
+
+	perfetto->lane_serial++;
+	perfetto->shift_ns =
+		perfetto_shift_ns(process_info_of(perfetto->track_table, lane->thread));
+	perfetto->track_field =
+		uuid ? pb_ready_varint(EVENT_TRACK_UUID, uuid) : (struct pb_ready){ 0 };
+	perfetto->cpu_field.len = 0;
+	perfetto->sequence_field = pb_ready_varint(PACKET_SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE);
+	perfetto->interning = &perfetto->shared_interning;
+	perfetto->times =
+		lane->kind == LANE_THREAD &&
+				perfetto->track_table->threads[lane->thread].event_count >=
+					MIN_EVENTS_FOR_STEPS
+			? TIMES_UNDECIDED
+			: TIMES_WHOLE;
+}
+
+static void finish(struct writer *writer)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+
+	perfetto_tracks_end(&perfetto->tracks);
+	perfetto_interning_free(&perfetto->shared_interning);
+	perfetto_interning_free(&perfetto->lane_interning);
+	map_free(&perfetto->row_of_name);
+	buffer_free(&perfetto->flow_links);
+	buffer_free(&perfetto->text);
+	free(perfetto->cpu_uuids);
+	free(perfetto);
+}
+
+struct writer *perfetto_open(struct writer_context context)
+{
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = write_point,
+		.end_lane = writer_ignore_end,
+		.finish = finish,
+	};
+	struct perfetto *perfetto = must_alloc(sizeof(*perfetto));
+
+	perfetto->writer.ops = &ops;
+	perfetto->out_stream = context.out_stream;
+	perfetto->track_table = context.track_table;
+	perfetto->cpu_uuids =
+		must_alloc(context.track_table->thread_count * sizeof(*perfetto->cpu_uuids));
+	perfetto->shared_interning.catalog = perfetto->lane_interning.catalog =
+		context.track_table->catalog;
+	perfetto_tracks_begin(&perfetto->tracks, context.out_stream, context.track_table);
+	return &perfetto->writer;
+}

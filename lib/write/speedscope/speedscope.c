@@ -1,0 +1,301 @@
+/* Writes each lane as a speedscope profile. */
+#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+#include "lib/write/call_sums.h"
+#include "lib/write/format.h"
+#include "lib/write/speedscope/frames.h"
+#include "lib/write/speedscope/profile.h"
+
+/* A sampled profile repeats every frame of every sample. An evented one has only the frames that
+ * change, but each takes this many times the room. */
+#define EVENT_TO_SAMPLE_COST 15
+
+struct open_frame {
+	uint32_t frame, path;
+	uint32_t stack_bytes; /* in a lane of samples: where it ends in `stack` */
+};
+
+struct speedscope {
+	struct writer writer;
+	struct call_sums_visitor merged_visitor;
+	struct out_stream *out_stream;
+	const struct track_table *track_table;
+	struct speedscope_frames frames;
+	struct call_sums slice_sums, sample_sums;
+	bool merges_slices, merges_samples;
+	enum sample_unit summed_unit; /* of the first lane of samples */
+	struct speedscope_profile profile;
+	struct buffer name, stack;
+	uint64_t lost_count;
+
+	unsigned active_profile;
+	int64_t active_busy_ns;
+	bool active_is_async;
+
+	struct lane lane;
+	struct call_sums *sums; /* if this lane is merged */
+	bool in_profile;
+	unsigned empty_depth;
+	int64_t origin_ns, latest_ns, busy_ns;
+	unsigned depth;
+	struct open_frame open[STACK_MAX_DEPTH + 1]; /* open[0] is the root */
+};
+
+static struct speedscope *speedscope_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct speedscope, writer);
+}
+
+static enum sample_unit unit_of_lane(const struct speedscope *speedscope)
+{
+	return speedscope->lane.kind == LANE_SAMPLES
+		       ? MAX(speedscope->track_table->threads[speedscope->lane.thread].unit,
+			     UNIT_TIME)
+		       : UNIT_TIME;
+}
+
+static COLD void begin_lane_profile(struct speedscope *speedscope)
+{
+	const struct track_table *track_table = speedscope->track_table;
+	uint32_t thread = speedscope->lane.thread;
+	struct buffer *name = &speedscope->name;
+
+	name->len = 0;
+	if (speedscope->lane.kind == LANE_ASYNC)
+		track_table_append_process_title(
+			track_table, catalog_process_of(track_table->catalog, thread), name);
+	else
+		track_table_append_thread_title(track_table, thread, name);
+	buffer_append_str(name, speedscope->lane.kind == LANE_THREAD ? STR("") : STR(" "));
+	lane_append_label(name, &speedscope->lane);
+	speedscope_profile_begin(&speedscope->profile, buffer_str(name), unit_of_lane(speedscope),
+				 speedscope->lane.kind == LANE_SAMPLES &&
+					 track_table->threads[thread].changed_stack_bytes *
+							 EVENT_TO_SAMPLE_COST >
+						 track_table->threads[thread].stack_bytes);
+	speedscope->in_profile = true;
+}
+
+/* Gives the time since the last event to the frame on top. */
+ALWAYS_INLINE void advance(struct speedscope *speedscope, int64_t ts_ns)
+{
+	if (speedscope->depth) {
+		speedscope->busy_ns += ts_ns - speedscope->latest_ns;
+		if (speedscope->sums)
+			call_sums_add(speedscope->sums, speedscope->open[speedscope->depth].path,
+				      ts_ns - speedscope->latest_ns);
+	}
+	speedscope->latest_ns = ts_ns;
+}
+
+/* Both happen at `latest_ns`. */
+ALWAYS_INLINE struct open_frame *push(struct speedscope *speedscope, uint32_t frame)
+{
+	struct open_frame *top = &speedscope->open[++speedscope->depth];
+
+	if (unlikely(!speedscope->in_profile))
+		begin_lane_profile(speedscope);
+	top->frame = frame;
+	if (speedscope->sums)
+		top->path = call_sums_path(speedscope->sums, top[-1].path, frame);
+	speedscope_profile_put(&speedscope->profile, true, frame, speedscope->depth,
+			       speedscope->latest_ns - speedscope->origin_ns);
+	return top;
+}
+
+ALWAYS_INLINE void pop(struct speedscope *speedscope)
+{
+	speedscope_profile_put(&speedscope->profile, false,
+			       speedscope->open[speedscope->depth].frame, speedscope->depth,
+			       speedscope->latest_ns - speedscope->origin_ns);
+	speedscope->depth--;
+}
+
+/* speedscope shows nothing of a slice without length, and its children have none either. */
+static void open_slice(struct writer *writer, const struct event *slice)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	if (!slice->dur_ns) {
+		speedscope->empty_depth++;
+		return;
+	}
+	advance(speedscope, slice->ts_ns);
+	push(speedscope,
+	     speedscope_frame_of_slice(&speedscope->frames, slice->name, slice->category));
+}
+
+static void close_slice(struct writer *writer, int64_t end_ns)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	if (speedscope->empty_depth) {
+		speedscope->empty_depth--;
+		return;
+	}
+	advance(speedscope, end_ns);
+	pop(speedscope);
+}
+
+static void write_sample(struct speedscope *speedscope, const struct event *sample)
+{
+	struct str stack = event_stack(sample);
+	size_t shared = sample->ts_ns == speedscope->latest_ns
+				? stack_shared_bytes(stack, buffer_str(&speedscope->stack))
+				: 0;
+
+	while (speedscope->open[speedscope->depth].stack_bytes > shared)
+		pop(speedscope);
+	advance(speedscope, sample->ts_ns);
+	for (const char *at = stack.data + shared; at < str_end(stack);) {
+		struct open_frame *top =
+			push(speedscope, speedscope_frame_of_function(&speedscope->frames,
+								      (uint32_t)take_varint(&at)));
+
+		top->stack_bytes = (uint32_t)(at - stack.data);
+	}
+	advance(speedscope, event_end_ns(sample));
+	speedscope->stack.len = shared;
+	buffer_append_str(&speedscope->stack, str_after(stack, shared));
+}
+
+static void write_point(struct writer *writer, const struct event *event)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	if (event->kind == EVENT_SAMPLE && event->dur_ns)
+		write_sample(speedscope, event);
+	else if (event->kind == EVENT_LOSS)
+		speedscope->lost_count += (uint64_t)event->number;
+}
+
+static void begin_lane(struct writer *writer, const struct lane *lane)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+
+	speedscope->lane = *lane;
+	speedscope->origin_ns =
+		process_info_of(speedscope->track_table, lane->thread)->axis_start_ns;
+	speedscope->busy_ns = 0;
+	speedscope->stack.len = 0;
+	/* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
+	if (lane->kind == LANE_SAMPLES && !speedscope->summed_unit)
+		speedscope->summed_unit = unit_of_lane(speedscope);
+	if (lane->kind == LANE_SAMPLES)
+		speedscope->sums = speedscope->merges_samples && unit_of_lane(speedscope) ==
+									 speedscope->summed_unit
+					   ? &speedscope->sample_sums
+					   : NULL;
+	else
+		speedscope->sums = speedscope->merges_slices && (lane->kind == LANE_THREAD ||
+								 lane->kind == LANE_OVERLAP)
+					   ? &speedscope->slice_sums
+					   : NULL;
+}
+
+static void end_lane(struct writer *writer)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+	bool is_async = speedscope->lane.kind == LANE_ASYNC;
+
+	while (speedscope->depth)
+		pop(speedscope);
+	if (!speedscope->in_profile)
+		return;
+	speedscope->in_profile = false;
+	speedscope_profile_end(
+		&speedscope->profile,
+		process_info_of(speedscope->track_table, speedscope->lane.thread)->axis_end_ns -
+			speedscope->origin_ns);
+	if (is_async == speedscope->active_is_async
+		    ? speedscope->busy_ns > speedscope->active_busy_ns
+		    : !is_async) {
+		speedscope->active_profile = speedscope->profile.count - 1;
+		speedscope->active_busy_ns = speedscope->busy_ns;
+		speedscope->active_is_async = is_async;
+	}
+}
+
+static void open_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
+{
+	speedscope_profile_put(&CONTAINER_OF(visitor, struct speedscope, merged_visitor)->profile,
+			       true, frame, 1, at_ns);
+}
+
+static void close_merged(struct call_sums_visitor *visitor, uint32_t frame, int64_t at_ns)
+{
+	speedscope_profile_put(&CONTAINER_OF(visitor, struct speedscope, merged_visitor)->profile,
+			       false, frame, 1, at_ns);
+}
+
+static void write_merged(struct speedscope *speedscope, struct call_sums *sums, const char *name,
+			 enum sample_unit unit)
+{
+	if (sums->paths.count > 1) {
+		speedscope_profile_begin(&speedscope->profile, str_of(name), unit, false);
+		speedscope_profile_end(&speedscope->profile,
+				       call_sums_walk(sums, &speedscope->merged_visitor));
+	}
+	call_sums_free(sums);
+}
+
+static void finish(struct writer *writer)
+{
+	struct speedscope *speedscope = speedscope_of(writer);
+	struct buffer *out = &speedscope->out_stream->buffer;
+
+	write_merged(speedscope, &speedscope->slice_sums, "All threads, summed", UNIT_TIME);
+	write_merged(speedscope, &speedscope->sample_sums, "All threads, summed [samples]",
+		     speedscope->summed_unit);
+	/* speedscope refuses a file with no profile. */
+	if (!speedscope->profile.count) {
+		speedscope_profile_begin(&speedscope->profile, STR("No slices or samples"),
+					 UNIT_TIME, false);
+		speedscope_profile_end(&speedscope->profile, 0);
+	}
+	buffer_format(out, "],\n\"activeProfileIndex\":%u,", speedscope->active_profile);
+	if (speedscope->lost_count)
+		buffer_format(out, "\"name\":\"%llu event%s lost\",",
+			      (unsigned long long)speedscope->lost_count,
+			      plural_s(speedscope->lost_count));
+	buffer_append_str(out, STR("\"shared\":{\"frames\":"));
+	speedscope_frames_write(&speedscope->frames, speedscope->out_stream);
+	buffer_append_str(out, STR("}}\n"));
+
+	speedscope_frames_free(&speedscope->frames);
+	speedscope_profile_free(&speedscope->profile);
+	buffer_free(&speedscope->name);
+	buffer_free(&speedscope->stack);
+	free(speedscope);
+}
+
+struct writer *speedscope_open(struct writer_context context)
+{
+	const struct track_table *track_table = context.track_table;
+	static const struct writer_ops ops = {
+		.begin_lane = begin_lane,
+		.open = open_slice,
+		.close = close_slice,
+		.point = write_point,
+		.end_lane = end_lane,
+		.finish = finish,
+	};
+	struct speedscope *speedscope = must_alloc(sizeof(*speedscope));
+
+	speedscope->writer.ops = &ops;
+	speedscope->merged_visitor = (struct call_sums_visitor){ open_merged, close_merged };
+	speedscope->out_stream = speedscope->profile.out_stream = context.out_stream;
+	speedscope->profile.weights.scratch_dir = context.scratch_dir;
+	speedscope->track_table = track_table;
+	speedscope->active_is_async = true;
+	speedscope->merges_slices =
+		track_table_threads_with(track_table, 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
+	speedscope->merges_samples = track_table_threads_with(track_table, 1 << EVENT_SAMPLE) > 1;
+	speedscope_frames_init(&speedscope->frames, track_table->catalog);
+	call_sums_init(&speedscope->slice_sums, SPEEDSCOPE_OTHER_FRAME);
+	call_sums_init(&speedscope->sample_sums, SPEEDSCOPE_OTHER_FRAME);
+	buffer_append_str(&context.out_stream->buffer,
+			  STR("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
+			      "\"exporter\":\"traced\",\"profiles\":["));
+	return &speedscope->writer;
+}
