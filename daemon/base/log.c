@@ -1,6 +1,7 @@
 #include "daemon/base/log.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
-#include "lib/base/file.h"
+#include "daemon/base/log_queue.h"
 #include "lib/base/utf8.h"
 
 #define LIMIT_WINDOW_NS (10 * NS_PER_SECOND)
@@ -18,46 +19,60 @@
 
 static struct logged recent[LOG_REMEMBERED];
 static unsigned recent_count;
+static pthread_mutex_t recent_mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool is_journal;
 
-const struct logged *log_recent(unsigned age)
+struct logged log_recent(unsigned age)
 {
-	return &recent[(recent_count + LOG_REMEMBERED - 1 - age) % LOG_REMEMBERED];
+	pthread_mutex_lock(&recent_mutex);
+
+	struct logged logged = recent[(recent_count + LOG_REMEMBERED - 1 - age) % LOG_REMEMBERED];
+
+	pthread_mutex_unlock(&recent_mutex);
+	return logged;
+}
+
+static void remember(const char *text)
+{
+	struct logged logged = { .time = time(NULL) };
+
+	snprintf(logged.text, sizeof(logged.text), "%.*s", (int)sizeof(logged.text) - 1, text);
+	pthread_mutex_lock(&recent_mutex);
+	recent[recent_count] = logged;
+	recent_count = (recent_count + 1) % LOG_REMEMBERED;
+	pthread_mutex_unlock(&recent_mutex);
 }
 
 /* The variable is inherited, so it counts only if it names our standard error. */
-static bool is_journal(void)
+static void detect_journal(void)
 {
 	const char *stream = getenv("JOURNAL_STREAM");
 	struct stat status;
 	char ours[48];
 
 	if (!stream || fstat(STDERR_FILENO, &status) < 0)
-		return false;
+		return;
 	snprintf(ours, sizeof(ours), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-	return !strcmp(stream, ours);
+	is_journal = !strcmp(stream, ours);
 }
 
 static void write_line(int priority, const char *format, va_list arguments)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	char text[MAX_LINE_BYTES];
 	struct buffer line = { 0 };
 
 	vsnprintf(text, sizeof(text), format, arguments);
-	if (priority <= LOG_WARNING) {
-		struct logged *logged = &recent[recent_count];
-
-		recent_count = (recent_count + 1) % LOG_REMEMBERED;
-		logged->time = time(NULL);
-		snprintf(logged->text, sizeof(logged->text), "%.*s", (int)sizeof(logged->text) - 1,
-			 text);
-	}
-	if (is_journal())
+	if (priority <= LOG_WARNING)
+		remember(text);
+	pthread_once(&once, detect_journal);
+	if (is_journal)
 		buffer_format(&line, "<%d>", priority);
 	else
 		buffer_format(&line, "traced: %s", priority == LOG_ERR ? "error: " : "");
 	utf8_append_printable(&line, str_of(text));
 	buffer_append_str(&line, STR("\n"));
-	file_write(STDERR_FILENO, line.data, line.len);
+	log_queue_write(buffer_str(&line));
 	buffer_free(&line);
 }
 

@@ -1,5 +1,5 @@
 /* daemon/base/log.h: messages on standard error, a line each, with control characters spelled out.
- * Under systemd they carry the journal's priorities. Only the main thread logs. */
+ * Under systemd they carry the journal's priorities. Any thread may log. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,7 +15,7 @@ void log_error(const char *format, ...) PRINTF_LIKE(1);
 /* Logs an error that may have several lines, and frees it. NULL is none. */
 void log_problem(char *problem);
 
-/* For messages that input can cause at any rate. Zero it. */
+/* For messages that input can cause at any rate. Zero it, and use it on one thread. */
 struct log_limit {
 	int64_t window_start_ns;
 	unsigned in_window;
@@ -33,4 +33,4 @@ struct logged {
 };
 
 /* The latest warning or error for an `age` of 0, and so on back. */
-const struct logged *log_recent(unsigned age);
+struct logged log_recent(unsigned age);

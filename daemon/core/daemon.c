@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "daemon/base/clock.h"
-#include "daemon/base/thread_pool.h"
+#include "daemon/base/log_queue.h"
+#include "daemon/base/thread.h"
+#include "daemon/base/worker.h"
 #include "daemon/core/flushes.h"
 #include "daemon/core/left_spool.h"
 #include "daemon/core/metrics.h"
@@ -215,10 +217,15 @@ static void greet(const struct daemon *daemon)
 	for (size_t i = 0; i < config->tail_count; i++)
 		log_info("tailing %s", config->tails[i].pattern);
 	listeners_announce(&daemon->listeners);
-	if (own && uv_exepath(program, &len) == 0)
-		fprintf(stderr,
-			"Send an event from another terminal:\n  echo '{\"name\":\"hello\",\"dur\":1500}' | '%s' send --to '%s'\n",
-			program, address_text(own).text);
+	if (!own || uv_exepath(program, &len) < 0)
+		return;
+
+	char *hint = must_format(
+		"Send an event from another terminal:\n  echo '{\"name\":\"hello\",\"dur\":1500}' | '%s' send --to '%s'\n",
+		program, address_text(own).text);
+
+	log_queue_write(str_of(hint));
+	free(hint);
 }
 
 static void init_parts(struct daemon *daemon, struct state *state)
@@ -264,19 +271,29 @@ static void init_parts(struct daemon *daemon, struct state *state)
 	}
 }
 
+static void fail_to_start(struct daemon *daemon)
+{
+	daemon->failed = true;
+	close_sources(daemon);
+	close_all(daemon);
+}
+
 static void start(struct daemon *daemon)
 {
+	if (!workers_have_started()) {
+		fail_to_start(daemon);
+		return;
+	}
+
 	char *problem = listeners_configure(&daemon->listeners, daemon->config);
 
 	if (!problem)
 		problem = control_server_listen(&daemon->control, daemon->config);
 	if (!problem)
 		problem = metrics_open(daemon, daemon->config, &daemon->metrics);
-	daemon->failed = problem;
 	if (problem) {
 		log_problem(problem);
-		close_sources(daemon);
-		close_all(daemon);
+		fail_to_start(daemon);
 		return;
 	}
 	if (!intake_start(&daemon->intake))
@@ -294,6 +311,15 @@ static void start_finishing(struct daemon *daemon)
 	close_sources(daemon);
 }
 
+static bool start_log_queue(void)
+{
+	int err = log_queue_start();
+
+	if (err)
+		log_error("cannot start a thread: %s; " THREAD_LIMIT_HINT, strerror(-err));
+	return !err;
+}
+
 static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 		config_loader *load_config, const void *load_context)
 {
@@ -306,7 +332,7 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 				  .load_config = load_config,
 				  .load_context = load_context,
 				  .started_ns = clock_ns(CLOCK_BOOTTIME) };
-	daemon.failed = state_open(&state, config) < 0 || !thread_pool_start();
+	daemon.failed = state_open(&state, config) < 0 || !start_log_queue();
 	if (!daemon.failed) {
 		uv_loop_init(&daemon.loop);
 		init_parts(&daemon, &state);
@@ -320,6 +346,7 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 	totals_free(&daemon.totals);
 	config_release(daemon.config);
 	state_close(&state);
+	log_queue_flush();
 	return !daemon.failed;
 }
 

@@ -165,19 +165,19 @@ static void put_spool(struct json_object *spool, const struct intake *intake)
 static void put_errors(struct json_object *errors)
 {
 	for (unsigned age = LOG_REMEMBERED; age--;) {
-		const struct logged *logged = log_recent(age);
+		struct logged logged = log_recent(age);
 		struct tm utc;
 		char time[32];
 
-		if (!logged->time)
+		if (!logged.time)
 			continue;
 
 		struct json_object *row = json_add_row(errors);
 
 		json_put_text(row, "time",
 			      (struct str){ time, strftime(time, sizeof(time), "%FT%TZ",
-							   gmtime_r(&logged->time, &utc)) });
-		json_put_text(row, "text", str_of(logged->text));
+							   gmtime_r(&logged.time, &utc)) });
+		json_put_text(row, "text", str_of(logged.text));
 	}
 }
 

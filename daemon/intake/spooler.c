@@ -52,6 +52,8 @@ void spooler_init(struct spooler *spooler, uv_loop_t *loop, struct state_dir *di
 	spooler->disk_free_bytes = spooler->write.free_bytes = UINT64_MAX;
 	list_init(&spooler->queue);
 	list_init(&spooler->spare);
+	spooler->write.worker = worker_new(loop, "spool write");
+	spooler->sync.worker = worker_new(loop, "spool sync");
 	uv_timer_init(loop, &spooler->retry_timer);
 	uv_timer_init(loop, &spooler->sync_timer);
 	spooler->is_sealed = !last.segment || segment_file_open(&spooler->file, last.segment) < 0;
@@ -62,9 +64,9 @@ void spooler_init(struct spooler *spooler, uv_loop_t *loop, struct state_dir *di
 		     pages_round_down(last.offset));
 }
 
-static void write_buffer(uv_work_t *work)
+static void write_buffer(struct task *task)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write.work);
+	struct spooler *spooler = CONTAINER_OF(task, struct spooler, write.task);
 	struct segment_file *file = &spooler->file;
 	const struct write_buffer *buffer = spooler->buffer;
 	int err = spooler->is_sealed ? segment_file_open(file, buffer->segment) : 0;
@@ -81,9 +83,9 @@ static void write_buffer(uv_work_t *work)
 	spooler->write.error = err;
 }
 
-static void sync_file(uv_work_t *work)
+static void sync_file(struct task *task)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync.work);
+	struct spooler *spooler = CONTAINER_OF(task, struct spooler, sync.task);
 
 	spooler->sync.error =
 		spooler->sync.repairs
@@ -137,11 +139,10 @@ static void retire(struct spooler *spooler)
 		free_buffer(spooler, buffer);
 }
 
-static void after_write(uv_work_t *work, int status)
+static void after_write(struct task *task)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, write.work);
+	struct spooler *spooler = CONTAINER_OF(task, struct spooler, write.task);
 
-	(void)status;
 	spooler->write.is_busy = false;
 	spooler->disk_free_bytes = spooler->write.free_bytes;
 	if (spooler->write.error || !spooler->needs_repair)
@@ -152,12 +153,11 @@ static void after_write(uv_work_t *work, int status)
 	spooler->on_progress(spooler);
 }
 
-static void after_sync(uv_work_t *work, int status)
+static void after_sync(struct task *task)
 {
-	struct spooler *spooler = CONTAINER_OF(work, struct spooler, sync.work);
+	struct spooler *spooler = CONTAINER_OF(task, struct spooler, sync.task);
 	int err = spooler->sync.error;
 
-	(void)status;
 	spooler->sync.is_busy = false;
 	spooler->needs_repair = err;
 	spooler->has_lost_blocks = err == -EBADMSG;
@@ -211,14 +211,14 @@ static void start_sync(struct spooler *spooler, bool seals)
 	spooler->sync.repairs = spooler->needs_repair;
 	spooler->sync.has_new_bytes = has_unsynced(spooler);
 	spooler->sync.target = spooler->written;
-	uv_queue_work(spooler->sync_timer.loop, &spooler->sync.work, sync_file, after_sync);
+	worker_submit(spooler->sync.worker, &spooler->sync.task, sync_file, after_sync);
 }
 
 static void start_write(struct spooler *spooler)
 {
 	spooler->write.is_busy = true;
 	spooler->write.starts_file = spooler->is_sealed || !spooler->written.block_count;
-	uv_queue_work(spooler->sync_timer.loop, &spooler->write.work, write_buffer, after_write);
+	worker_submit(spooler->write.worker, &spooler->write.task, write_buffer, after_write);
 }
 
 static void advance(struct spooler *spooler)
@@ -310,6 +310,8 @@ void spooler_sync(struct spooler *spooler)
 
 void spooler_close(struct spooler *spooler)
 {
+	worker_close(spooler->write.worker);
+	worker_close(spooler->sync.worker);
 	uv_close((uv_handle_t *)&spooler->retry_timer, NULL);
 	uv_close((uv_handle_t *)&spooler->sync_timer, NULL);
 	if (spooler->buffer)

@@ -8,6 +8,7 @@
 #include <uv.h>
 
 #include "daemon/base/list.h"
+#include "daemon/base/worker.h"
 #include "daemon/intake/segment_file.h"
 #include "lib/base/pages.h"
 
@@ -50,13 +51,15 @@ struct spooler {
 
 	/* Each of these is its worker's while it is busy. */
 	struct {
-		uv_work_t work;
+		struct worker *worker;
+		struct task task;
 		bool is_busy, starts_file;
 		int error;
 		uint64_t free_bytes;
 	} write;
 	struct {
-		uv_work_t work;
+		struct worker *worker;
+		struct task task;
 		bool is_busy, seals, repairs, has_new_bytes;
 		struct spool_position target;
 		int error;

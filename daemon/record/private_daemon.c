@@ -39,7 +39,7 @@ static void repeat_warnings(void)
 	struct logged warnings[LOG_REMEMBERED];
 
 	for (unsigned age = 0; age < LOG_REMEMBERED; age++)
-		warnings[age] = *log_recent(age);
+		warnings[age] = log_recent(age);
 	dup2(HELPER_FD, STDERR_FILENO);
 	for (unsigned age = LOG_REMEMBERED; age--;)
 		if (warnings[age].time)
