@@ -108,8 +108,8 @@ static void gather(struct open_route *open, const struct event *event)
 {
 	uint32_t serial = (uint32_t)open->gathered.total;
 
-	sorter_add(&open->gathered, event)->order =
-		event->kind == EVENT_SLICE && event->dur_ns ? ~serial : serial;
+	sorter_add_in_order(&open->gathered, event,
+			    event->kind == EVENT_SLICE && event->dur_ns ? ~serial : serial);
 }
 
 ALWAYS_INLINE void keep(const struct exporter *exporter, struct open_route *open,

@@ -10,7 +10,7 @@
 
 static size_t bucket_of(const struct segment *segment, const struct event *event)
 {
-	uint32_t place = timeline_place_of(event);
+	uint32_t place = timeline_place_of(segment->timeline, event);
 	size_t low = 0;
 
 	for (size_t high = segment->bucket_count; high - low > 1;) {

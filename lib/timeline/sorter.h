@@ -46,6 +46,12 @@ struct sorter {
 
 /* Returns the copy, whose header may be changed until the next call. */
 struct event *sorter_add(struct sorter *sorter, const struct event *event);
+/* The same, with the number that breaks ties for its key. */
+static inline void sorter_add_in_order(struct sorter *sorter, const struct event *event,
+				       uint32_t order)
+{
+	sorter_add(sorter, event)->order = order;
+}
 /* Starts, or starts again, from the first event. Nothing may be added afterwards. */
 void sorter_rewind(struct sorter *sorter);
 /* The event is valid until the next call. NULL at the end. */

@@ -479,8 +479,9 @@ uint32_t timeline_next_place(const struct timeline *timeline)
 	return (timeline->arrivals + 1) & ~ORDER_OF_ANY_PARENT;
 }
 
-uint32_t timeline_place_of(const struct event *event)
+uint32_t timeline_place_of(const struct timeline *timeline, const struct event *event)
 {
+	(void)timeline;
 	return event->order & ~ORDER_OF_ANY_PARENT;
 }
 

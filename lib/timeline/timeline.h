@@ -31,7 +31,8 @@ void timeline_add(struct timeline *timeline, struct str events);
 void timeline_add_carried(struct timeline *timeline, const struct event *event);
 /* Events have rising places as they are added, and a drained slice has that of its end. */
 uint32_t timeline_next_place(const struct timeline *timeline);
-uint32_t timeline_place_of(const struct event *event);
+/* Of the event that is being drained. */
+uint32_t timeline_place_of(const struct timeline *timeline, const struct event *event);
 
 /* Pairs, cuts and sorts. Returns 0 or a negative errno from the scratch files, as does draining. */
 int timeline_close(struct timeline *timeline);
