@@ -16,7 +16,8 @@ static struct {
 	pthread_cond_t changed;
 	struct buffer lines;
 	uint64_t dropped, reported;
-	bool has_thread, is_writing;
+	_Atomic bool has_thread;
+	bool is_writing;
 } queue = { .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 
 /* Whoever shares the descriptor may have made it non-blocking. */
@@ -70,7 +71,7 @@ int log_queue_start(void)
 	return err;
 }
 
-void log_queue_flush(void)
+void log_queue_stop(void)
 {
 	int err = 0;
 
@@ -83,6 +84,7 @@ void log_queue_flush(void)
 		err = pthread_cond_clockwait(&queue.changed, &queue.mutex, CLOCK_MONOTONIC,
 					     &deadline);
 	}
+	queue.has_thread = err != 0;
 	pthread_mutex_unlock(&queue.mutex);
 }
 

@@ -10,8 +10,9 @@
 
 /* Returns 0 or a negative errno. Until it is called, lines are written at once. */
 int log_queue_start(void);
-/* Waits for the queue to empty, unless standard error takes nothing for a second. */
-void log_queue_flush(void);
+/* Waits for the queue to empty, unless standard error takes nothing for a second. Later lines are
+ * then written at once. */
+void log_queue_stop(void);
 
 /* For any thread. */
 void log_queue_write(struct str lines);

@@ -346,7 +346,7 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 	totals_free(&daemon.totals);
 	config_release(daemon.config);
 	state_close(&state);
-	log_queue_flush();
+	log_queue_stop();
 	return !daemon.failed;
 }
 
