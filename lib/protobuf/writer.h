@@ -5,7 +5,7 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/str.h"
-#include "lib/model/perfetto_fields.h"
+#include "lib/protobuf/perfetto_fields.h"
 
 /* The most that a field's tag and number, or tag and length, can take. */
 #define PB_FIELD_BYTES 16

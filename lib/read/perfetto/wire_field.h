@@ -1,7 +1,7 @@
 /* lib/read/perfetto/wire_field.h: takes one field of a protobuf message. */
 #pragma once
 
-#include "lib/model/perfetto_fields.h"
+#include "lib/protobuf/perfetto_fields.h"
 #include "lib/protobuf/reader.h"
 
 struct wire_field {

@@ -1,5 +1,5 @@
-/* lib/model/perfetto_fields.h: the fields of proto/perfetto.proto that are read or written without
- * protobuf-c. */
+/* lib/protobuf/perfetto_fields.h: the fields of proto/perfetto.proto that are read or written
+ * without protobuf-c. */
 #pragma once
 
 enum wire_type {
