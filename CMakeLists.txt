@@ -55,15 +55,22 @@ target_include_directories(libtraced SYSTEM PUBLIC ${generated})
 target_compile_options(libtraced PRIVATE ${warnings})
 target_link_libraries(libtraced PUBLIC PkgConfig::LIB_DEPS iberty m)
 
+# Everything but main(), so that the unit tests and the fuzzers can link it too.
 file(GLOB_RECURSE daemon_sources CONFIGURE_DEPENDS daemon/*.c)
-add_executable(traced ${daemon_sources})
-target_compile_definitions(traced PRIVATE TRACED_VERSION="${PROJECT_VERSION}")
+list(REMOVE_ITEM daemon_sources ${PROJECT_SOURCE_DIR}/daemon/main.c)
+add_library(libdaemon STATIC ${daemon_sources})
+set_target_properties(libdaemon PROPERTIES PREFIX "")
+target_compile_definitions(libdaemon PUBLIC TRACED_VERSION="${PROJECT_VERSION}")
+target_compile_options(libdaemon PRIVATE ${warnings})
+target_link_libraries(libdaemon PUBLIC libtraced PkgConfig::DAEMON_DEPS)
+
+add_executable(traced daemon/main.c)
 target_compile_options(traced PRIVATE ${warnings})
-target_link_libraries(traced PRIVATE libtraced PkgConfig::DAEMON_DEPS)
+target_link_libraries(traced PRIVATE libdaemon)
 
 # The stages are small functions in separate files, and an event passes through all of them.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT TRACED_TESTS AND NOT CMAKE_CROSSCOMPILING)
-  set_target_properties(libtraced traced PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  set_target_properties(libtraced libdaemon traced PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
 add_subdirectory(packaging)

@@ -1,4 +1,4 @@
-# What `cmake --install` installs, and the Debian package. libtraced stays internal.
+# What `cmake --install` installs, and the Debian package. The two libraries stay internal.
 
 install(TARGETS traced DESTINATION bin)
 # A script, because `cmake --install --prefix` can still change the paths in the unit.

@@ -2,7 +2,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 file(GLOB target_sources CONFIGURE_DEPENDS fuzz_*.c)
 add_compile_definitions(FUZZ_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter)
-link_libraries(libtraced PkgConfig::DAEMON_DEPS)
+link_libraries(libdaemon)
 
 # Without libFuzzer they are only compiled, for the warnings and the linter.
 if(NOT TRACED_FUZZ)
@@ -13,9 +13,7 @@ endif()
 # A few bytes may ask for ten million samples, which here would look like a hang.
 target_compile_definitions(libtraced PRIVATE MAX_COUNTED_HITS=1000 MAX_REPEATS=1000 MAX_REPEATED_COUNTS=200)
 
-set(daemon_parts ${daemon_sources})
-list(FILTER daemon_parts INCLUDE REGEX "/daemon/(base/path|config/.*|intake/source_offsets|net/(address|allow_list)|sources/tail/tail_offset)\\.c$")
-add_library(fuzz_support OBJECT ${support_sources} ${daemon_parts})
+add_library(fuzz_support OBJECT ${support_sources})
 
 add_custom_target(fuzzers)
 foreach(source ${target_sources})

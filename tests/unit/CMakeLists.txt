@@ -2,7 +2,7 @@ pkg_check_modules(TEST_DEPS REQUIRED IMPORTED_TARGET cmocka json-c)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC libtraced PkgConfig::TEST_DEPS m)
+target_link_libraries(test_support PUBLIC libdaemon PkgConfig::TEST_DEPS m)
 # cmocka gives every test a state, which these have no use for.
 target_compile_options(test_support PUBLIC -Wall -Wextra -Wshadow -Wno-unused-parameter)
 
