@@ -1,5 +1,6 @@
 #include "daemon/sources/tail/tail.h"
 
+#include "daemon/base/json.h"
 #include "daemon/sources/process.h"
 #include "daemon/sources/socket/sender_limits.h"
 #include "daemon/sources/tail/rotation.h"
@@ -224,4 +225,22 @@ void tail_close(struct tail *tail)
 	if (tail->discovery.finder.inotify_fd >= 0)
 		uv_close((uv_handle_t *)&tail->inotify, NULL);
 	discovery_close(&tail->discovery);
+}
+
+bool tail_has_backlog(struct tail *tail)
+{
+	return tail->has_backlog;
+}
+
+size_t tail_file_count(struct tail *tail)
+{
+	return tail->count;
+}
+
+void tail_describe(struct tail *tail, struct json_object *row)
+{
+	json_put_count(row, "files", tail->count);
+	json_put_count(row, "open", tail->awake_count);
+	json_put_count(row, "punched_bytes", tail->reclaimer.punched_bytes);
+	json_put_count(row, "deleted_files", tail->reclaimer.deleted_files);
 }

@@ -7,6 +7,8 @@
 
 #include "daemon/sources/tail/discovery.h"
 
+struct json_object;
+
 struct tail {
 	struct intake *intake;
 	struct file_table table;
@@ -29,3 +31,8 @@ void tail_catch_up(struct tail *tail);
 /* After the intake's configuration has changed. */
 void tail_configure(struct tail *tail);
 void tail_close(struct tail *tail);
+
+bool tail_has_backlog(struct tail *tail);
+size_t tail_file_count(struct tail *tail);
+/* Puts the keys of "tail" in `status`. */
+void tail_describe(struct tail *tail, struct json_object *row);
