@@ -1,11 +1,9 @@
-/* daemon/outputs/file_names.h: how finished files are named: DIR/20270102T031200Z-000042.pftrace */
+/* daemon/outputs/file_names.h: the files that an output writes for a segment, and their modes. */
 #pragma once
 
 #include "daemon/config/config.h"
 #include "lib/pipeline/file_set.h"
-
-#define OUTPUT_FILE_PATTERN \
-	"[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-[0-9]*"
+#include "lib/scan/finished_files.h"
 
 /* Traces hold URLs and arguments, so other users get no access. */
 #define OUTPUT_FILE_MODE 0640
@@ -14,37 +12,3 @@
 /* Fills in a file for each format. Returns how many; free their paths. */
 size_t output_plan_files(const struct output_config *output, int64_t started_ns, uint64_t segment,
 			 struct export_file *files);
-
-/* False unless `name` is exactly that of a finished file. */
-bool output_parse_name(const char *name, int64_t *started_ns, uint64_t *segment);
-bool output_is_ours(const char *path);
-/* The highest segment number among the files in `dir`, or 0. */
-uint64_t output_last_number(const char *dir);
-
-/* One file for each segment or incident, oldest first: the one in the format that keeps most. */
-struct finished_files {
-	const char *dir;
-	struct finished_file {
-		char *path;
-		int64_t started_ns;
-		uint64_t segment;
-		const struct output_format *format;
-	} * items;
-	size_t count, capacity;
-};
-
-/* Returns 0 or a negative errno; free the list either way. */
-int finished_files_list(const char *dir, struct finished_files *files);
-void finished_files_free(struct finished_files *files);
-
-/* The one format from which slices that rotation cut are joined again. */
-static inline const struct output_format *joinable_format(void)
-{
-	return output_format_named(STR("perfetto"));
-}
-
-/* A format that has no place for an arrival bucket has none for the time of day either. */
-static inline bool format_tells_time(const struct output_format *format)
-{
-	return format->keeps & CONTENT_INSTANTS;
-}
