@@ -86,9 +86,10 @@ int64_t block_size(const struct block_header *header)
 	uint64_t size = sizeof(*header) + header->entries_bytes + header->metadata_bytes +
 			header->events_bytes;
 
-	if (memcmp(header->magic, BLOCK_MAGIC, sizeof(header->magic)) != 0)
+	if (memcmp(header->magic, BLOCK_MAGIC, sizeof(header->magic)) != 0 ||
+	    header->version < SPOOL_VERSION)
 		return -EBADMSG;
-	if (header->version - 1 >= SPOOL_VERSION)
+	if (header->version > SPOOL_VERSION)
 		return -EPROTONOSUPPORT;
 	return size > BLOCK_MAX_BYTES || header->sizes_check != sizes_check(header) ? -EBADMSG
 										    : (int64_t)size;

@@ -10,7 +10,6 @@
 #include "lib/model/catalog.h"
 #include "lib/model/event.h"
 
-/* Version 1 is the same without shared strings and hosts, and is read as it is. */
 #define SPOOL_VERSION 2
 #define BLOCK_MAGIC "TRCD"
 /* Far above any that is written; it keeps a garbled size from being allocated. */

@@ -174,6 +174,23 @@ static void a_file_of_a_later_version_is_an_error_and_not_damage(void **state)
 	assert_int_equal(block_file_close(&file), -EPROTONOSUPPORT);
 }
 
+static void a_block_whose_version_is_garbled_to_a_lower_one_is_damaged(void **state)
+{
+	EACH_SEED(1)
+	{
+		struct spool spool = random_spool(2);
+
+		for (uint32_t version = 0; version < SPOOL_VERSION; version++) {
+			((struct block_header *)spool.bytes.data)->version = version;
+
+			struct block_file file = read_back(&spool, buffer_str(&spool.bytes), 0);
+
+			assert_true(file.damaged && !file.error);
+		}
+		spool_free(&spool);
+	}
+}
+
 static void cursors_come_back_as_last_saved(void **state)
 {
 	EACH_SEED(5)
@@ -241,6 +258,7 @@ int main(void)
 		TEST(a_garbled_byte_anywhere_stops_reading_and_is_noticed),
 		TEST(a_block_whose_predecessor_is_missing_is_damaged),
 		TEST(a_file_of_a_later_version_is_an_error_and_not_damage),
+		TEST(a_block_whose_version_is_garbled_to_a_lower_one_is_damaged),
 		TEST(cursors_come_back_as_last_saved),
 		TEST(garbled_cursors_give_none),
 		TEST(removing_old_segments_keeps_the_checkpoint_that_the_next_starts_from),
