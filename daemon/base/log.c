@@ -11,6 +11,7 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/base/log_queue.h"
+#include "lib/base/alloc.h"
 #include "lib/base/utf8.h"
 
 #define LIMIT_WINDOW_NS (10 * NS_PER_SECOND)
@@ -109,6 +110,11 @@ void log_problem(char *problem)
 	while (rest)
 		log_info("%s", strsep(&rest, "\n"));
 	free(problem);
+}
+
+void log_failure(const struct error *error)
+{
+	log_problem(must_strdup(error->text));
 }
 
 void log_limited(struct log_limit *limit, const char *format, ...)

@@ -7,11 +7,14 @@
 #include <time.h>
 
 #include "lib/base/compiler.h"
+#include "lib/base/error.h"
 
 void log_info(const char *format, ...) PRINTF_LIKE(1);
 void log_warning(const char *format, ...) PRINTF_LIKE(1);
 void log_error(const char *format, ...) PRINTF_LIKE(1);
 
+/* Logs its first line as an error, and the others as they are. */
+void log_failure(const struct error *error);
 /* Logs an error that may have several lines, and frees it. NULL is none. */
 void log_problem(char *problem);
 
