@@ -112,7 +112,7 @@ void log_problem(char *problem)
 	free(problem);
 }
 
-void log_failure(const struct error *error)
+void log_error_of(const struct error *error)
 {
 	log_problem(must_strdup(error->text));
 }

@@ -14,7 +14,7 @@ void log_warning(const char *format, ...) PRINTF_LIKE(1);
 void log_error(const char *format, ...) PRINTF_LIKE(1);
 
 /* Logs its first line as an error, and the others as they are. */
-void log_failure(const struct error *error);
+void log_error_of(const struct error *error);
 /* Logs an error that may have several lines, and frees it. NULL is none. */
 void log_problem(char *problem);
 
