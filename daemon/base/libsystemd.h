@@ -1,12 +1,18 @@
-/* daemon/base/libsystemd.h: libsystemd, loaded on first use. A function that is not listed fails to
- * link. */
+/* daemon/base/libsystemd.h: the functions of libsystemd that we call. See library.h. */
 #pragma once
 
 #include <systemd/sd-daemon.h>
 
-#include "daemon/base/lazy.h"
+#include "daemon/base/library.h"
 
-#define sd_is_socket LAZY_FUNCTION(LIBSYSTEMD, sd_is_socket)
-#define sd_listen_fds LAZY_FUNCTION(LIBSYSTEMD, sd_listen_fds)
-#define sd_notify LAZY_FUNCTION(LIBSYSTEMD, sd_notify)
-#define sd_watchdog_enabled LAZY_FUNCTION(LIBSYSTEMD, sd_watchdog_enabled)
+#define LIBSYSTEMD_FUNCTIONS(F) \
+	F(sd_is_socket)         \
+	F(sd_listen_fds)        \
+	F(sd_notify)            \
+	F(sd_watchdog_enabled)
+
+extern struct libsystemd {
+	LIBSYSTEMD_FUNCTIONS(LIBRARY_POINTER)
+} libsystemd;
+
+int libsystemd_load(struct error *error);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/base/libnats.h"
 #include "lib/base/alloc.h"
 #include "lib/base/buffer.h"
 #include "lib/base/decimal.h"
@@ -110,7 +111,10 @@ char *broker_parse(const char *urls, struct broker **result)
 	struct broker *broker = must_alloc(sizeof(*broker));
 	char *problem = add_servers(broker, urls);
 	struct buffer shown = { 0 };
+	struct error error;
 
+	if (!problem && libnats_load(&error) < 0)
+		problem = must_strdup(error.text);
 	broker->partitions = ALL_PARTITIONS;
 	broker->backlog_bytes = DEFAULT_BACKLOG_BYTES;
 	if (problem) {

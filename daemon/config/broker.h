@@ -29,7 +29,8 @@ struct broker {
 /* Also true of a mistyped one that may hold a password, which another parser would quote. */
 bool is_broker_url(const char *text);
 
-/* Both return NULL, or what is wrong, to be freed; it never quotes a password. */
+/* Both return NULL, or what is wrong, to be freed; it never quotes a password. The first
+ * also loads libnats, so that a configuration that needs a missing library is refused. */
 char *broker_parse(const char *urls, struct broker **result);
 /* "0-7,12" */
 char *broker_parse_partitions(const char *text, unsigned *partitions);

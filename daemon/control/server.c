@@ -4,7 +4,6 @@
 
 #include "daemon/base/log.h"
 #include "daemon/net/listening.h"
-#include "daemon/net/socket_file.h"
 #include "lib/base/alloc.h"
 
 #define MAX_CLIENTS 16
@@ -170,39 +169,43 @@ static void listen_on(void *context, int fd)
 	uv_listen((uv_stream_t *)server->pipe, MAX_CLIENTS, on_connection);
 }
 
-char *control_server_listen(struct control_server *server, const struct config *config)
+static int open_configured(const struct config *config, struct address *address,
+			   struct error *error)
 {
-	struct address address;
-	char *problem = NULL;
-	int fd = -1;
+	char *problem = address_of_path(config->control_path, address);
+	int fd = problem ? error_set(error, -EINVAL, "%s", problem)
+			 : listening_open(address, config->control_mode);
 
-	if (!config->control_path)
-		fd = listening_open_default("control", &address, &problem);
-	else if (!(problem = address_of_path(config->control_path, &address)) &&
-		 (fd = listening_open(&address, config->control_mode)) < 0)
-		problem = listening_problem(&address, fd);
-	/* Nobody asked for the default one, so the daemon can do without it. */
-	if (problem && !config->control_path) {
-		log_warning("no control socket: %s", problem);
-		free(problem);
-		return NULL;
-	}
-	if (problem)
-		return problem;
-	listen_on(server, fd);
-	server->file = socket_file_watch(server->loop, &address, false, listen_on, server);
-	return NULL;
+	if (fd < 0 && !problem)
+		listening_error(error, fd, address);
+	free(problem);
+	return fd;
 }
 
-void control_server_restore(struct control_server *server)
+int control_server_listen(struct control_server *server, const struct config *config,
+			  struct error *error)
 {
-	socket_file_restore(server->file);
+	struct address address;
+	int fd = config->control_path ? open_configured(config, &address, error)
+				      : listening_open_default("control", &address, error);
+
+	/* Nobody asked for the default one, so the daemon can do without it. */
+	if (fd < 0 && !config->control_path) {
+		log_warning("no control socket: %s", error->text);
+		return 0;
+	}
+	if (fd < 0)
+		return fd;
+	listen_on(server, fd);
+	server->file = socket_file_new(server->loop, &address, false);
+	socket_file_watch(server->file, listen_on, server);
+	return 0;
 }
 
 void control_server_close(struct control_server *server)
 {
-	socket_file_close(server->file);
 	close_pipe(server);
+	socket_file_close(server->file);
 	EACH_IN_LIST(client, &server->clients, struct control_client, link)
 		close_client(client);
 }

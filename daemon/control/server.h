@@ -8,6 +8,8 @@
 
 #include "daemon/base/list.h"
 #include "daemon/config/config.h"
+#include "daemon/net/socket_file.h"
+#include "lib/base/error.h"
 
 struct control_client;
 struct control_server;
@@ -26,10 +28,9 @@ struct control_server {
 };
 
 void control_server_init(struct control_server *server, uv_loop_t *loop, control_handler *handle);
-/* Returns NULL, or what is wrong, to be freed. */
-char *control_server_listen(struct control_server *server, const struct config *config);
-/* Makes the socket again if its file is gone. */
-void control_server_restore(struct control_server *server);
+/* For the start of the daemon: it blocks on the disk. */
+int control_server_listen(struct control_server *server, const struct config *config,
+			  struct error *error);
 /* Every request must have had its reply. */
 void control_server_close(struct control_server *server);
 

@@ -9,10 +9,10 @@
 #include "daemon/base/worker.h"
 #include "daemon/core/flushes.h"
 #include "daemon/core/left_spool.h"
-#include "daemon/core/metrics.h"
 #include "daemon/core/recent.h"
 #include "daemon/core/requests.h"
 #include "daemon/core/state.h"
+#include "daemon/core/status.h"
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
 
@@ -38,7 +38,7 @@ static void close_all(struct daemon *daemon)
 	flushes_answer(daemon);
 	recent_answer(daemon);
 	control_server_close(&daemon->control);
-	metrics_close(daemon->metrics);
+	metrics_close(&daemon->metrics);
 	service_close(&daemon->service);
 	connections_close(&daemon->connections);
 	finisher_close(&daemon->finisher);
@@ -228,6 +228,11 @@ static void greet(const struct daemon *daemon)
 	free(hint);
 }
 
+static struct json_object *get_status(struct metrics *metrics)
+{
+	return status_of(CONTAINER_OF(metrics, struct daemon, metrics));
+}
+
 static void init_parts(struct daemon *daemon, struct state *state)
 {
 	static const int numbers[COUNT_OF(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
@@ -250,6 +255,7 @@ static void init_parts(struct daemon *daemon, struct state *state)
 	daemon->fleet = (struct fleet){ .loop = &daemon->loop,
 					.intake = &daemon->intake,
 					.on_stopped = on_fleet_stopped };
+	daemon->metrics = (struct metrics){ .loop = &daemon->loop, .get_status = get_status };
 	intake_init(&daemon->intake, &daemon->loop, &state->dir, state->last);
 	finisher_init(&daemon->finisher, &daemon->loop, daemon->config, state->first_segment,
 		      state->output_locks);
@@ -285,14 +291,11 @@ static void start(struct daemon *daemon)
 		return;
 	}
 
-	char *problem = listeners_configure(&daemon->listeners, daemon->config);
+	struct error error;
 
-	if (!problem)
-		problem = control_server_listen(&daemon->control, daemon->config);
-	if (!problem)
-		problem = metrics_open(daemon, daemon->config, &daemon->metrics);
-	if (problem) {
-		log_problem(problem);
+	if (daemon_open_sockets(daemon, daemon->config, &error) < 0 ||
+	    control_server_listen(&daemon->control, daemon->config, &error) < 0) {
+		log_error("%s", error.text);
 		fail_to_start(daemon);
 		return;
 	}
@@ -320,6 +323,16 @@ static bool start_log_queue(void)
 	return !err;
 }
 
+static bool load_service(void)
+{
+	struct error error;
+	int err = service_load(&error);
+
+	if (err)
+		log_error("%s", error.text);
+	return !err;
+}
+
 static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 		config_loader *load_config, const void *load_context)
 {
@@ -332,7 +345,7 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 				  .load_config = load_config,
 				  .load_context = load_context,
 				  .started_ns = clock_ns(CLOCK_BOOTTIME) };
-	daemon.failed = state_open(&state, config) < 0 || !start_log_queue();
+	daemon.failed = state_open(&state, config) < 0 || !load_service() || !start_log_queue();
 	if (!daemon.failed) {
 		uv_loop_init(&daemon.loop);
 		init_parts(&daemon, &state);

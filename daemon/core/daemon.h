@@ -1,6 +1,7 @@
 /* daemon/core/daemon.h: joins sources, intake, outputs and controls; starts and stops them. */
 #pragma once
 
+#include "daemon/control/metrics.h"
 #include "daemon/control/server.h"
 #include "daemon/core/service.h"
 #include "daemon/fleet/fleet.h"
@@ -27,7 +28,7 @@ struct daemon {
 	struct tail tail;
 	struct fleet fleet;
 	struct control_server control;
-	struct metrics *metrics; /* NULL if off */
+	struct metrics metrics;
 	struct service service;
 	char *spool_note; /* see left_spool.h */
 	uv_signal_t signals[4];
@@ -53,5 +54,8 @@ bool daemon_finish(struct config *config);
 /* Closes the segment once the sources have given what they hold; at once if that is so and
  * `promptly`. */
 void daemon_rotate(struct daemon *daemon, bool promptly);
+/* Opens and closes the listeners and the metrics socket to match `config`; on failure none changes.
+ * With NULL it only restores deleted socket files. It blocks. */
+int daemon_open_sockets(struct daemon *daemon, const struct config *config, struct error *error);
 /* Returns NULL, or why the old configuration stays, to be freed. */
 char *daemon_reload(struct daemon *daemon);

@@ -5,7 +5,6 @@
 
 #include "daemon/core/daemon.h"
 #include "daemon/core/left_spool.h"
-#include "daemon/core/metrics.h"
 #include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
 
@@ -37,18 +36,26 @@ static void keep_until_restart(char **wanted, const char *current, const char *w
 	*wanted = current ? must_strdup(current) : NULL;
 }
 
-static char *open_sockets(struct daemon *daemon, const struct config *config)
+int daemon_open_sockets(struct daemon *daemon, const struct config *config, struct error *error)
 {
-	struct metrics *metrics = daemon->metrics;
-	char *problem = metrics_open(daemon, config, &metrics);
+	struct listeners_change *listeners = listeners_snapshot(&daemon->listeners);
+	struct metrics_change *metrics = metrics_snapshot(&daemon->metrics);
+	struct socket_file *control_file = socket_file_retain(daemon->control.file);
 
-	if (!problem)
-		problem = listeners_configure(&daemon->listeners, config);
-	if (metrics != daemon->metrics)
-		metrics_close(problem ? metrics : daemon->metrics);
-	if (!problem)
-		daemon->metrics = metrics;
-	return problem;
+	socket_file_restore(control_file);
+
+	int err = listeners_prepare(listeners, config, error);
+
+	err = metrics_prepare(metrics, err ? NULL : config, error) ?: err;
+	socket_file_release(control_file);
+	if (config && !err) {
+		listeners_commit(listeners);
+		metrics_commit(metrics);
+	} else {
+		listeners_discard(listeners);
+		metrics_discard(metrics);
+	}
+	return err;
 }
 
 /* What has arrived is finished by the old rules, so the change starts a segment. */
@@ -73,18 +80,16 @@ static void switch_to(struct daemon *daemon, struct config *config)
 char *daemon_reload(struct daemon *daemon)
 {
 	char *problem = NULL;
+	struct error error;
 
 	service_notify(&daemon->service, "RELOADING=1\n");
-	listeners_restore(&daemon->listeners);
-	control_server_restore(&daemon->control);
-	metrics_restore(daemon->metrics);
 
 	struct config *config = daemon->load_config(daemon->load_context, &problem);
 
 	if (!problem)
 		problem = check_outputs(config);
-	if (!problem)
-		problem = open_sockets(daemon, config);
+	if (daemon_open_sockets(daemon, problem ? NULL : config, &error) < 0)
+		problem = must_strdup(error.text);
 	if (problem) {
 		log_problem(must_format("not reloaded; the old configuration stays: %s", problem));
 		config_release(config);

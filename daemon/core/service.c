@@ -10,6 +10,11 @@ static void on_watchdog(uv_timer_t *timer)
 	service_notify(CONTAINER_OF(timer, struct service, watchdog), "WATCHDOG=1\n");
 }
 
+int service_load(struct error *error)
+{
+	return getenv("LISTEN_FDS") || getenv("NOTIFY_SOCKET") ? libsystemd_load(error) : 0;
+}
+
 void service_init(struct service *service, uv_loop_t *loop,
 		  void (*describe)(struct service *service, struct buffer *out))
 {
@@ -17,7 +22,7 @@ void service_init(struct service *service, uv_loop_t *loop,
 
 	*service = (struct service){ .describe = describe, .has_manager = getenv("NOTIFY_SOCKET") };
 	uv_timer_init(loop, &service->watchdog);
-	if (service->has_manager && sd_watchdog_enabled(0, &period_us) > 0)
+	if (service->has_manager && libsystemd.sd_watchdog_enabled(0, &period_us) > 0)
 		uv_timer_start(&service->watchdog, on_watchdog, 0, MAX(period_us / 3000, 1));
 }
 
@@ -29,7 +34,7 @@ void service_notify(struct service *service, const char *state)
 		return;
 	buffer_format(&message, "%sSTATUS=", state);
 	service->describe(service, &message);
-	sd_notify(0, message.data);
+	libsystemd.sd_notify(0, message.data);
 	buffer_free(&message);
 }
 

@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/error.h"
 
 struct service {
 	void (*describe)(struct service *service, struct buffer *out); /* appends the status line */
@@ -11,6 +12,8 @@ struct service {
 	bool has_manager;
 };
 
+/* Loads libsystemd if systemd has passed sockets or wants notifications. Call it first. */
+int service_load(struct error *error);
 void service_init(struct service *service, uv_loop_t *loop,
 		  void (*describe)(struct service *service, struct buffer *out));
 /* `state` is lines such as "READY=1\n". The status line goes with it. */

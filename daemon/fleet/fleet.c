@@ -1,7 +1,6 @@
 #include "daemon/fleet/fleet.h"
 
 #include "daemon/base/allocator.h"
-#include "daemon/base/clock.h"
 
 static void stop_forwarder(struct fleet *fleet)
 {
@@ -17,13 +16,18 @@ static void stop_collector(struct fleet *fleet)
 	fleet->collector = NULL;
 }
 
-/* False if the link is not to that broker. */
-static bool keep_link(struct link *link, const struct broker *broker)
+/* False if the client is not to that broker. */
+static bool keep_client(struct nats_client *client, const struct broker *broker)
 {
-	if (!broker_equal(link->broker, broker))
+	if (!broker_equal(client->broker, broker))
 		return false;
-	link_reload(link);
+	nats_client_reload(client);
 	return true;
+}
+
+static void on_collector_closed(void *fleet)
+{
+	fleet_link_closed(fleet);
 }
 
 void fleet_configure(struct fleet *fleet, struct config *config)
@@ -31,16 +35,17 @@ void fleet_configure(struct fleet *fleet, struct config *config)
 	const struct broker *forward = config_forward(config);
 
 	allocator_tune(config->collect);
-	if (fleet->forwarder && !keep_link(forwarder_link(fleet->forwarder), forward))
+	if (fleet->forwarder && !keep_client(forwarder_client(fleet->forwarder), forward))
 		stop_forwarder(fleet);
-	if (fleet->collector && !keep_link(collector_link(fleet->collector), config->collect))
+	if (fleet->collector && !keep_client(collector_client(fleet->collector), config->collect))
 		stop_collector(fleet);
 	if (forward && !fleet->forwarder) {
 		fleet->forwarder = forwarder_start(fleet, config, forward);
 		fleet->link_count++;
 	}
 	if (config->collect && !fleet->collector) {
-		fleet->collector = collector_start(fleet, config, config->collect);
+		fleet->collector = collector_start(fleet->loop, fleet->intake, config,
+						   on_collector_closed, fleet);
 		fleet->link_count++;
 		log_info("listening on %s", config->collect->shown);
 	}
@@ -58,16 +63,6 @@ void fleet_link_closed(struct fleet *fleet)
 {
 	if (!--fleet->link_count && fleet->is_stopping)
 		fleet->on_stopped(fleet);
-}
-
-void fleet_put_lag(struct json_object *status, int64_t oldest_ns)
-{
-	int64_t lag_ms = oldest_ns ? MAX(clock_ns(CLOCK_REALTIME) - oldest_ns, 0) / NS_PER_MS : 0;
-	struct buffer text = { 0 };
-
-	buffer_format(&text, "%.3f", (double)lag_ms / 1000);
-	json_put(status, "lag_seconds", json_object_new_double_s((double)lag_ms / 1000, text.data));
-	buffer_free(&text);
 }
 
 void fleet_describe(const struct fleet *fleet, struct json_object *status)

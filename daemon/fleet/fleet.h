@@ -1,9 +1,9 @@
 /* daemon/fleet/fleet.h: the daemon's part in a fleet: it may forward, collect, both or neither. */
 #pragma once
 
-#include "daemon/fleet/collector.h"
 #include "daemon/fleet/forwarder.h"
 #include "daemon/intake/intake.h"
+#include "daemon/sources/nats/collector.h"
 
 /* Set the first group and zero the rest. */
 struct fleet {
@@ -17,14 +17,12 @@ struct fleet {
 	bool is_stopping;
 };
 
-/* Starts and stops links to match. */
+/* Starts and stops clients to match. */
 void fleet_configure(struct fleet *fleet, struct config *config);
-/* True once all links have ended; until then, wait for `on_stopped`. */
+/* True once all clients have ended; until then, wait for `on_stopped`. */
 bool fleet_stop(struct fleet *fleet);
 /* Adds "forward" and "collect" to the status, as far as they are on. */
 void fleet_describe(const struct fleet *fleet, struct json_object *status);
 
-/* For the links. */
+/* For the clients. */
 void fleet_link_closed(struct fleet *fleet);
-/* `oldest_ns` is when the oldest of what waits was ready, or 0. */
-void fleet_put_lag(struct json_object *status, int64_t oldest_ns);

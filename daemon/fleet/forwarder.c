@@ -29,7 +29,7 @@ struct backlog {
 };
 
 struct forwarder {
-	struct link link;
+	struct nats_client client;
 	struct fleet *fleet;
 
 	/* The thread's. */
@@ -49,15 +49,15 @@ struct forwarder {
 /* Lists the files, to be freed, and notes their size. Each puts off the next listing by 1 ms. */
 static struct store_listing take_stock(struct forwarder *forwarder)
 {
-	const char *dir = forwarder->link.config->state_dir;
+	const char *dir = forwarder->client.config->state_dir;
 	struct backlog backlog = { 0 };
 	struct store_listing files;
 
-	uv_mutex_lock(&forwarder->link.lock);
+	uv_mutex_lock(&forwarder->client.lock);
 
 	uint64_t wakings = forwarder->wakings;
 
-	uv_mutex_unlock(&forwarder->link.lock);
+	uv_mutex_unlock(&forwarder->client.lock);
 	store_list(dir, STORE_OUTBOX, &files);
 	forwarder->stocktaking_at_ms = clock_monotonic_ms() + files.count;
 	for (size_t i = files.count; i--;) {
@@ -66,42 +66,43 @@ static struct store_listing take_stock(struct forwarder *forwarder)
 		backlog = (struct backlog){ files.count, backlog.bytes + (uint64_t)status.st_size,
 					    timespec_ns(status.st_mtim) };
 	}
-	uv_mutex_lock(&forwarder->link.lock);
+	uv_mutex_lock(&forwarder->client.lock);
 	if (wakings == forwarder->wakings)
 		forwarder->backlog = backlog;
-	uv_mutex_unlock(&forwarder->link.lock);
+	uv_mutex_unlock(&forwarder->client.lock);
 	return files;
 }
 
 /* A stop waits for a broker that is there but not ready, and not for one that cannot be reached. */
 static bool should_give_up(struct forwarder *forwarder, bool is_reachable)
 {
-	uv_mutex_lock(&forwarder->link.lock);
+	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->gave_up |=
-		forwarder->link.is_stopping &&
-		clock_monotonic_ms() + (is_reachable ? 0 : DRAIN_MS - LINK_TIMEOUT_MS / 2) >=
+		forwarder->client.is_stopping &&
+		clock_monotonic_ms() + (is_reachable ? 0 : DRAIN_MS - NATS_CLIENT_TIMEOUT_MS / 2) >=
 			forwarder->give_up_at_ms;
-	uv_mutex_unlock(&forwarder->link.lock);
+	uv_mutex_unlock(&forwarder->client.lock);
 	return forwarder->gave_up;
 }
 
 static bool prepare(struct forwarder *forwarder)
 {
-	if (!link_connect(&forwarder->link))
+	if (!nats_client_connect(&forwarder->client))
 		forwarder->has_stream = false;
 	else if (!forwarder->has_stream)
-		forwarder->has_stream = link_find_stream(&forwarder->link);
+		forwarder->has_stream = nats_client_find_stream(&forwarder->client);
 	return forwarder->has_stream;
 }
 
 static void wait_to_retry(struct forwarder *forwarder)
 {
 	forwarder->has_stream = false;
-	if (should_give_up(forwarder, link_connect(&forwarder->link)))
+	if (should_give_up(forwarder, nats_client_connect(&forwarder->client)))
 		return;
-	link_sleep(&forwarder->link, link_is_stopping(&forwarder->link)
-					     ? LINK_RETRY_MS
-					     : MAX(forwarder->pause_ms, LINK_RETRY_MS));
+	nats_client_sleep(&forwarder->client,
+			  nats_client_is_stopping(&forwarder->client)
+				  ? NATS_CLIENT_RETRY_MS
+				  : MAX(forwarder->pause_ms, NATS_CLIENT_RETRY_MS));
 	if (clock_monotonic_ms() >= forwarder->stocktaking_at_ms)
 		free(take_stock(forwarder).numbers);
 }
@@ -117,21 +118,22 @@ static bool publish_once(struct forwarder *forwarder, struct str batch,
 				    host.text);
 	/* A dead leader never answers, but a slow network takes long too. */
 	uint64_t start_ms = clock_monotonic_ms(),
-		 wait_ms = LINK_TIMEOUT_MS +
+		 wait_ms = NATS_CLIENT_TIMEOUT_MS +
 			   MIN(2 * forwarder->publish_took_ms, batch.len / MIN_BYTES_PER_MS);
 	jsPubOptions options = { .MaxWait = (int64_t)wait_ms };
 	jsErrCode refusal = 0;
-	bool is_sent = link_check(&forwarder->link,
-				  js_Publish(NULL, forwarder->link.js, subject, batch.data,
-					     (int)batch.len, &options, &refusal));
+	bool is_sent = nats_client_check(&forwarder->client,
+					 libnats.js_Publish(NULL, forwarder->client.js, subject,
+							    batch.data, (int)batch.len, &options,
+							    &refusal));
 
 	forwarder->publish_took_ms = clock_monotonic_ms() - start_ms;
 	forwarder->pause_ms =
-		refusal ? MIN(2 * forwarder->pause_ms + LINK_RETRY_MS, MAX_PAUSE_MS) : 0;
-	uv_mutex_lock(&forwarder->link.lock);
+		refusal ? MIN(2 * forwarder->pause_ms + NATS_CLIENT_RETRY_MS, MAX_PAUSE_MS) : 0;
+	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->sent_batches += is_sent;
 	forwarder->sent_bytes += is_sent ? batch.len : 0;
-	uv_mutex_unlock(&forwarder->link.lock);
+	uv_mutex_unlock(&forwarder->client.lock);
 	free(subject);
 	return is_sent;
 }
@@ -155,10 +157,10 @@ static void publish_in_parts(struct forwarder *forwarder, struct str bytes, size
 
 	if (!err)
 		batch_repack(&batch, &packer);
-	uv_mutex_lock(&forwarder->link.lock);
+	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->cut_events += packer.cut_count;
 	forwarder->damaged_files += err != 0;
-	uv_mutex_unlock(&forwarder->link.lock);
+	uv_mutex_unlock(&forwarder->client.lock);
 	batch_packer_free(&packer);
 	batch_free(&batch);
 }
@@ -174,10 +176,11 @@ static void publish(struct forwarder *forwarder, struct str batch)
 			continue;
 
 		int64_t max_bytes =
-			natsConnection_GetMaxPayload(forwarder->link.connection) - HEADER_BYTES;
+			libnats.natsConnection_GetMaxPayload(forwarder->client.connection) -
+			HEADER_BYTES;
 
 		if (max_bytes < (int64_t)KiB) {
-			link_set_problem(&forwarder->link, "its max_payload is too small");
+			nats_client_set_problem(&forwarder->client, "its max_payload is too small");
 		} else if ((int64_t)batch.len > max_bytes) {
 			publish_in_parts(forwarder, batch, (size_t)max_bytes);
 			return;
@@ -190,7 +193,7 @@ static void publish(struct forwarder *forwarder, struct str batch)
 /* Returns whether the file is done with. */
 static bool send_file(struct forwarder *forwarder, uint64_t segment)
 {
-	char *path = store_path(forwarder->link.config->state_dir, segment, STORE_OUTBOX);
+	char *path = store_path(forwarder->client.config->state_dir, segment, STORE_OUTBOX);
 	struct batch_header header;
 	struct block_file file;
 	struct block block;
@@ -206,24 +209,24 @@ static bool send_file(struct forwarder *forwarder, uint64_t segment)
 	if (!err && !forwarder->gave_up && unlink(path) < 0)
 		err = -errno;
 	if (err && err != -ENOENT)
-		link_set_problem(&forwarder->link, "%s: %s", path,
-				 err == -EPROTONOSUPPORT ? "it is from a later version"
-							 : strerror(-err));
-	uv_mutex_lock(&forwarder->link.lock);
+		nats_client_set_problem(&forwarder->client, "%s: %s", path,
+					err == -EPROTONOSUPPORT ? "it is from a later version"
+								: strerror(-err));
+	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->damaged_files += is_damaged;
-	uv_mutex_unlock(&forwarder->link.lock);
-	link_notify(&forwarder->link);
+	uv_mutex_unlock(&forwarder->client.lock);
+	nats_client_notify(&forwarder->client);
 	free(path);
 	return !err && !forwarder->gave_up;
 }
 
-static void run(struct link *link)
+static void run(struct nats_client *client)
 {
-	struct forwarder *forwarder = CONTAINER_OF(link, struct forwarder, link);
+	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
 
 	while (!forwarder->gave_up) {
 		/* In this order: the last file comes before the stop. */
-		bool is_stopping = link_is_stopping(link);
+		bool is_stopping = nats_client_is_stopping(client);
 		struct store_listing files = take_stock(forwarder);
 		size_t sent = 0;
 
@@ -237,37 +240,38 @@ static void run(struct link *link)
 		else if (!files.count && is_stopping)
 			break;
 		else if (!files.count)
-			link_sleep(link, prepare(forwarder) && link_check(link, NATS_OK)
-						 ? IDLE_CHECK_MS
-						 : LINK_TIMEOUT_MS / 2);
+			nats_client_sleep(client,
+					  prepare(forwarder) && nats_client_check(client, NATS_OK)
+						  ? IDLE_CHECK_MS
+						  : NATS_CLIENT_TIMEOUT_MS / 2);
 	}
 	free(take_stock(forwarder).numbers);
 }
 
-static void on_news(struct link *link)
+static void on_news(struct nats_client *client)
 {
-	struct forwarder *forwarder = CONTAINER_OF(link, struct forwarder, link);
+	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
 
-	uv_mutex_lock(&link->lock);
+	uv_mutex_lock(&client->lock);
 	if (forwarder->damaged_files > forwarder->logged_damaged_files)
 		log_error(
 			"batches to forward are damaged: those that were whole are sent, and the rest is kept in %s/*.damaged",
-			link->config->state_dir);
+			client->config->state_dir);
 	if (forwarder->cut_events > forwarder->logged_cut_events)
 		log_warning(
 			"events larger than the broker's max_payload are forwarded without their args");
 	forwarder->logged_damaged_files = forwarder->damaged_files;
 	forwarder->logged_cut_events = forwarder->cut_events;
-	uv_mutex_unlock(&link->lock);
+	uv_mutex_unlock(&client->lock);
 }
 
-static void on_closed(struct link *link)
+static void on_closed(struct nats_client *client)
 {
-	struct forwarder *forwarder = CONTAINER_OF(link, struct forwarder, link);
+	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
 
 	if (forwarder->backlog.segments && forwarder->fleet->is_stopping)
 		log_warning("stopping with %s not yet forwarded, in %s; the next start sends it",
-			    format_size(forwarder->backlog.bytes).text, link->config->state_dir);
+			    format_size(forwarder->backlog.bytes).text, client->config->state_dir);
 	fleet_link_closed(forwarder->fleet);
 	free(forwarder);
 }
@@ -275,50 +279,50 @@ static void on_closed(struct link *link)
 struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
 				  const struct broker *broker)
 {
-	static const struct link_ops ops = { "forward to", "batches wait on disk", run, on_news,
-					     on_closed };
+	static const struct nats_client_ops ops = { "forward to", "batches wait on disk", run,
+						    on_news, on_closed };
 	struct forwarder *forwarder = must_alloc(sizeof(*forwarder));
 
 	forwarder->fleet = fleet;
-	link_start(&forwarder->link, &ops, fleet->loop, config, broker);
+	nats_client_start(&forwarder->client, &ops, fleet->loop, config, broker);
 	return forwarder;
 }
 
-struct link *forwarder_link(struct forwarder *forwarder)
+struct nats_client *forwarder_client(struct forwarder *forwarder)
 {
-	return &forwarder->link;
+	return &forwarder->client;
 }
 
 /* Until the thread has looked, the status must not say that nothing waits. */
 void forwarder_wake(struct forwarder *forwarder)
 {
-	uv_mutex_lock(&forwarder->link.lock);
+	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->wakings++;
 	if (!forwarder->backlog.segments++)
 		forwarder->backlog.oldest_ns = clock_ns(CLOCK_REALTIME);
-	uv_mutex_unlock(&forwarder->link.lock);
-	link_wake(&forwarder->link);
+	uv_mutex_unlock(&forwarder->client.lock);
+	nats_client_wake(&forwarder->client);
 }
 
 void forwarder_stop(struct forwarder *forwarder, bool drains)
 {
-	uv_mutex_lock(&forwarder->link.lock);
+	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->give_up_at_ms = clock_monotonic_ms() + (drains ? DRAIN_MS : 0);
-	uv_mutex_unlock(&forwarder->link.lock);
-	link_stop(&forwarder->link);
+	uv_mutex_unlock(&forwarder->client.lock);
+	nats_client_stop(&forwarder->client);
 }
 
 void forwarder_describe(struct forwarder *forwarder, struct json_object *status)
 {
 	const struct backlog *backlog = &forwarder->backlog;
 
-	uv_mutex_lock(&forwarder->link.lock);
-	link_describe(&forwarder->link, status);
+	uv_mutex_lock(&forwarder->client.lock);
+	nats_client_describe(&forwarder->client, status);
 	json_put_count(status, "backlog_segments", backlog->segments);
 	json_put_count(status, "backlog_bytes", backlog->bytes);
-	fleet_put_lag(status, backlog->segments ? backlog->oldest_ns : 0);
+	nats_put_lag(status, backlog->segments ? backlog->oldest_ns : 0);
 	json_put_count(status, "batches_sent", forwarder->sent_batches);
 	json_put_count(status, "bytes_sent", forwarder->sent_bytes);
 	json_put_count(status, "events_cut", forwarder->cut_events);
-	uv_mutex_unlock(&forwarder->link.lock);
+	uv_mutex_unlock(&forwarder->client.lock);
 }

@@ -4,13 +4,13 @@
  * acknowledged all of it; after a restart it is sent again, and the repeats are dropped. */
 #pragma once
 
-#include "daemon/fleet/link.h"
+#include "daemon/nats/client.h"
 
 struct fleet;
 
 struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
 				  const struct broker *broker);
-struct link *forwarder_link(struct forwarder *forwarder);
+struct nats_client *forwarder_client(struct forwarder *forwarder);
 /* There is a new file. */
 void forwarder_wake(struct forwarder *forwarder);
 /* If `drains`, it first sends what it can in a few seconds. It frees itself afterwards. */

@@ -87,12 +87,12 @@ int listening_open(struct address *address, mode_t mode)
 	return err ? err : fd;
 }
 
-char *listening_problem(const struct address *address, int err)
+int listening_error(struct error *error, int err, const struct address *address)
 {
-	return must_format("cannot listen on %s: %s", address_text(address).text,
-			   err == -EADDRINUSE ? "it is already in use by another program"
-			   : err == -ENOTSOCK ? "that path exists and is not a socket"
-					      : strerror(-err));
+	return error_set(error, err, "cannot listen on %s: %s", address_text(address).text,
+			 err == -EADDRINUSE ? "it is already in use by another program"
+			 : err == -ENOTSOCK ? "that path exists and is not a socket"
+					    : strerror(-err));
 }
 
 char *listening_default_address(const char *name, unsigned instance, struct address *address)
@@ -118,17 +118,20 @@ char *listening_default_address(const char *name, unsigned instance, struct addr
 	return problem;
 }
 
-int listening_open_default(const char *name, struct address *address, char **problem)
+int listening_open_default(const char *name, struct address *address, struct error *error)
 {
 	int fd = -EADDRINUSE;
 
 	for (unsigned instance = 1; fd == -EADDRINUSE && instance <= LISTENING_MAX_INSTANCES;
 	     instance++) {
-		if ((*problem = listening_default_address(name, instance, address)))
+		char *problem = listening_default_address(name, instance, address);
+
+		if (problem) {
+			error_set(error, -EINVAL, "%s", problem);
+			free(problem);
 			return -EINVAL;
+		}
 		fd = listening_open(address, 0600);
 	}
-	if (fd < 0)
-		*problem = listening_problem(address, fd);
-	return fd;
+	return fd < 0 ? listening_error(error, fd, address) : fd;
 }

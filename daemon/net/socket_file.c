@@ -2,33 +2,45 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/worker.h"
 #include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
 #define CHECK_EVERY_MS 1000
 
-/* A check works on a copy of this, so that it shares nothing with the loop. */
+/* How long a reload waits for a check that is already running, whose path may hang. */
+#define RESTORE_WAIT_SECONDS 1
+
 struct path_state {
 	struct address address;
 	struct stat socket, dir; /* when the socket was last seen; zero if never */
-	int fd;                  /* a socket that the check made, or -1 */
-	int error;
 };
 
 struct socket_file {
-	struct path_state state, checked;
+	/* The mutex is held during calls on the path, so the loop never takes it. */
+	pthread_mutex_t mutex;
+	struct path_state state;
 	bool is_inherited, is_ours;
-	bool is_checking, is_check_outdated, is_closed;
 	int logged_error;
+
+	_Atomic int new_fd; /* a socket that a check has made and the loop has not taken, or -1 */
+	_Atomic bool is_closed, needs_socket;
+
+	/* The loop's. */
+	uv_loop_t *loop;
+	unsigned references;
 	socket_file_callback *on_replaced;
 	void *context;
+	struct worker *worker;
 	uv_timer_t timer;
-	uv_work_t work;
+	struct task check, removal;
 };
 
 static const char *path_of(const struct path_state *state)
@@ -81,144 +93,193 @@ static int restore_dir(const struct path_state *state)
 	return err;
 }
 
-/* The new file gets the mode and group of the old, which may have been set by hand. */
-static void check(struct path_state *state)
+/* Returns a socket or a negative errno. The new file gets the mode and group of the old, which may
+ * have been set by hand. */
+static int listen_again(struct path_state *state)
 {
-	state->fd = -1;
-	state->error = 0;
-	if (!is_in_place(state)) {
-		int fd = restore_dir(state);
+	int err = restore_dir(state);
+	int fd = err ? err : listening_open(&state->address, state->socket.st_mode & 0777);
 
-		if (!fd)
-			fd = listening_open(&state->address, state->socket.st_mode & 0777);
+	if (fd >= 0 && state->socket.st_mode &&
+	    lchown(path_of(state), (uid_t)-1, state->socket.st_gid) < 0)
+		chmod(path_of(state), state->socket.st_mode & 0707);
+	return fd;
+}
+
+static void log_failure(struct socket_file *file, int err)
+{
+	struct error error;
+
+	if (err == file->logged_error)
+		return;
+	file->logged_error = listening_error(&error, err, &file->state.address);
+	log_error("a socket's file was deleted or replaced, and %s%s", error.text,
+		  file->is_inherited ? "; restart its socket unit" : "");
+}
+
+static void set_new_fd(struct socket_file *file, int fd)
+{
+	int untaken = atomic_exchange(&file->new_fd, fd);
+
+	if (untaken >= 0)
+		close(untaken);
+}
+
+/* Hold the mutex. */
+static void check(struct socket_file *file)
+{
+	if (file->is_closed)
+		return;
+	if (atomic_exchange(&file->needs_socket, false))
+		file->state.socket.st_ino = 0;
+	if (!is_in_place(&file->state)) {
+		int fd = listen_again(&file->state);
+
 		if (fd < 0) {
-			state->error = fd;
+			log_failure(file, fd);
 			return;
 		}
-		state->fd = fd;
-		if (state->socket.st_mode &&
-		    lchown(path_of(state), (uid_t)-1, state->socket.st_gid) < 0)
-			chmod(path_of(state), state->socket.st_mode & 0707);
+		log_warning("%s was deleted or replaced; it is made again",
+			    address_text(&file->state.address).text);
+		file->is_ours = true;
+		set_new_fd(file, fd);
 	}
-	note_status(state);
+	file->logged_error = 0;
+	note_status(&file->state);
 }
 
-static void log_failure(const struct socket_file *file, int error)
-{
-	char *problem = listening_problem(&file->state.address, error);
-
-	log_error("a socket's file was deleted or replaced, and %s%s", problem,
-		  file->is_inherited ? "; restart its socket unit" : "");
-	free(problem);
-}
-
-static void adopt(struct socket_file *file, const struct path_state *state)
-{
-	if (state->error && state->error != file->logged_error)
-		log_failure(file, state->error);
-	file->logged_error = state->error;
-	file->state = *state;
-	if (state->fd < 0)
-		return;
-	log_warning("%s was deleted or replaced; it is made again",
-		    address_text(&state->address).text);
-	file->is_ours = true;
-	file->on_replaced(file->context, state->fd);
-}
-
-static void remove_if_in_place(const struct path_state *state)
-{
-	if (is_in_place(state))
-		unlink(path_of(state));
-}
-
-static void run_check(uv_work_t *work)
-{
-	check(&CONTAINER_OF(work, struct socket_file, work)->checked);
-}
-
-static void on_closed(uv_handle_t *handle)
-{
-	free(CONTAINER_OF(handle, struct socket_file, timer));
-}
-
-static void on_checked(uv_work_t *work, int status)
-{
-	struct socket_file *file = CONTAINER_OF(work, struct socket_file, work);
-	bool has_socket = !status && file->checked.fd >= 0;
-
-	file->is_checking = false;
-	if (file->is_closed) {
-		if (has_socket) {
-			remove_if_in_place(&file->checked);
-			close(file->checked.fd);
-		}
-		uv_close((uv_handle_t *)&file->timer, on_closed);
-	} else if (has_socket || !file->is_check_outdated) {
-		adopt(file, &file->checked);
-	}
-}
-
-static void on_timer(uv_timer_t *timer)
-{
-	struct socket_file *file = CONTAINER_OF(timer, struct socket_file, timer);
-
-	if (file->is_checking)
-		return;
-	file->checked = file->state;
-	file->is_checking = true;
-	file->is_check_outdated = false;
-	uv_queue_work(timer->loop, &file->work, run_check, on_checked);
-}
-
-struct socket_file *socket_file_watch(uv_loop_t *loop, const struct address *address,
-				      bool is_inherited, socket_file_callback *on_replaced,
-				      void *context)
+struct socket_file *socket_file_new(uv_loop_t *loop, const struct address *address,
+				    bool is_inherited)
 {
 	if (!address_is_unix(address) || !*address->local.sun_path)
 		return NULL;
 
 	struct socket_file *file = must_alloc(sizeof(*file));
 
-	*file = (struct socket_file){ .state.address = *address,
+	*file = (struct socket_file){ .mutex = PTHREAD_MUTEX_INITIALIZER,
+				      .state.address = *address,
 				      .is_inherited = is_inherited,
 				      .is_ours = !is_inherited,
-				      .on_replaced = on_replaced,
-				      .context = context };
+				      .new_fd = -1,
+				      .loop = loop,
+				      .references = 1 };
 	note_status(&file->state);
 	/* An earlier daemon may have replaced systemd's file, and been killed. */
 	if (is_inherited && listening_is_stale(address))
 		file->state.socket.st_ino = 0;
-	uv_timer_init(loop, &file->timer);
-	uv_timer_start(&file->timer, on_timer, CHECK_EVERY_MS, CHECK_EVERY_MS);
 	return file;
 }
 
 void socket_file_restore(struct socket_file *file)
 {
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += RESTORE_WAIT_SECONDS;
+	if (!file || pthread_mutex_timedlock(&file->mutex, &deadline) != 0)
+		return;
+	check(file);
+	pthread_mutex_unlock(&file->mutex);
+}
+
+void socket_file_retry(struct socket_file *file)
+{
+	if (file)
+		file->needs_socket = true;
+}
+
+struct socket_file *socket_file_retain(struct socket_file *file)
+{
+	if (file)
+		file->references++;
+	return file;
+}
+
+static void take_new_socket(struct socket_file *file)
+{
+	int fd = file->is_closed ? -1 : atomic_exchange(&file->new_fd, -1);
+
+	if (fd >= 0)
+		file->on_replaced(file->context, fd);
+}
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+	struct socket_file *file = CONTAINER_OF(handle, struct socket_file, timer);
+
+	pthread_mutex_destroy(&file->mutex);
+	free(file);
+}
+
+void socket_file_release(struct socket_file *file)
+{
 	if (!file)
 		return;
+	take_new_socket(file);
+	if (!--file->references)
+		uv_close((uv_handle_t *)&file->timer, on_timer_closed);
+}
 
-	struct path_state state = file->state;
+static void run_check(struct task *task)
+{
+	socket_file_restore(CONTAINER_OF(task, struct socket_file, check));
+}
 
-	check(&state);
-	/* The socket in the way may be that of the check that is running. */
-	if (state.error && file->is_checking)
+static void on_timer(uv_timer_t *timer);
+
+static void on_checked(struct task *task)
+{
+	struct socket_file *file = CONTAINER_OF(task, struct socket_file, check);
+
+	take_new_socket(file);
+	if (!file->is_closed)
+		uv_timer_start(&file->timer, on_timer, CHECK_EVERY_MS, 0);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+	struct socket_file *file = CONTAINER_OF(timer, struct socket_file, timer);
+
+	worker_submit(file->worker, &file->check, run_check, on_checked);
+}
+
+void socket_file_watch(struct socket_file *file, socket_file_callback *on_replaced, void *context)
+{
+	if (!file)
 		return;
-	file->is_check_outdated = true;
-	adopt(file, &state);
+	file->on_replaced = on_replaced;
+	file->context = context;
+	file->worker = worker_new(file->loop, "socket file");
+	uv_timer_init(file->loop, &file->timer);
+	uv_timer_start(&file->timer, on_timer, CHECK_EVERY_MS, 0);
+}
+
+/* Our socket is closed by now, so a newer file at the path may have the same inode number. That one
+ * has a socket behind it. */
+static void run_removal(struct task *task)
+{
+	struct socket_file *file = CONTAINER_OF(task, struct socket_file, removal);
+
+	pthread_mutex_lock(&file->mutex);
+	set_new_fd(file, -1);
+	if (file->is_ours && is_in_place(&file->state) && listening_is_stale(&file->state.address))
+		unlink(path_of(&file->state));
+	pthread_mutex_unlock(&file->mutex);
+}
+
+static void on_removed(struct task *task)
+{
+	socket_file_release(CONTAINER_OF(task, struct socket_file, removal));
 }
 
 void socket_file_close(struct socket_file *file)
 {
 	if (!file)
 		return;
-	if (file->is_ours)
-		remove_if_in_place(&file->state);
+	if (!file->worker)
+		socket_file_watch(file, NULL, NULL);
 	file->is_closed = true;
 	uv_timer_stop(&file->timer);
-	if (file->is_checking)
-		uv_cancel((uv_req_t *)&file->work);
-	else
-		uv_close((uv_handle_t *)&file->timer, on_closed);
+	worker_submit(file->worker, &file->removal, run_removal, on_removed);
+	worker_close(file->worker);
 }

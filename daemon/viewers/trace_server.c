@@ -29,7 +29,8 @@ int trace_server_listen(struct trace_server *trace_server, uint16_t port)
 
 static const char *header(struct MHD_Connection *connection, const char *name)
 {
-	const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+	const char *value =
+		libmicrohttpd.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 
 	return value ? value : "";
 }
@@ -59,7 +60,9 @@ static bool is_our_path(const struct trace_server *trace_server, const char *pat
 /* Any local user can read the link from the browser's command line. */
 static bool is_our_user(struct trace_server *trace_server, struct MHD_Connection *connection)
 {
-	int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	int fd = libmicrohttpd
+			 .MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+			 ->connect_fd;
 	uid_t user;
 
 	if (!peer_user_find(fd, &user))
@@ -103,11 +106,12 @@ static struct MHD_Response *file_response(const struct trace_server *trace_serve
 {
 	int fd = fcntl(trace_server->file, F_DUPFD_CLOEXEC, 0);
 	struct MHD_Response *response =
-		fd < 0 ? NULL : MHD_create_response_from_fd64(trace_server->file_bytes, fd);
+		fd < 0 ? NULL
+		       : libmicrohttpd.MHD_create_response_from_fd64(trace_server->file_bytes, fd);
 
 	if (response)
-		MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-					"application/octet-stream");
+		libmicrohttpd.MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
+						      "application/octet-stream");
 	else if (fd >= 0)
 		close(fd);
 	return response;
@@ -119,27 +123,29 @@ static enum MHD_Result respond(void *context, struct MHD_Connection *connection,
 {
 	struct trace_server *trace_server = context;
 	unsigned status = judge(trace_server, connection, path, method);
-	struct MHD_Response *response =
-		status == MHD_HTTP_OK
-			? file_response(trace_server)
-			: MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+	struct MHD_Response *response = status == MHD_HTTP_OK
+						? file_response(trace_server)
+						: libmicrohttpd.MHD_create_response_from_buffer(
+							  0, NULL, MHD_RESPMEM_PERSISTENT);
 
 	(void)version, (void)upload, (void)upload_len;
 	if (!response)
 		return MHD_NO;
-	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+	libmicrohttpd.MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
 	if (status == MHD_HTTP_OK || status == MHD_HTTP_NO_CONTENT)
-		MHD_add_response_header(response, "Access-Control-Allow-Origin",
-					trace_server->origin);
+		libmicrohttpd.MHD_add_response_header(response, "Access-Control-Allow-Origin",
+						      trace_server->origin);
 	/* Some versions of Chromium ask this before a public page may reach loopback. */
 	if (status == MHD_HTTP_NO_CONTENT)
-		MHD_add_response_header(response, "Access-Control-Allow-Private-Network", "true");
+		libmicrohttpd.MHD_add_response_header(
+			response, "Access-Control-Allow-Private-Network", "true");
 	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, OPTIONS");
+		libmicrohttpd.MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW,
+						      "GET, OPTIONS");
 
-	enum MHD_Result queued = MHD_queue_response(connection, status, response);
+	enum MHD_Result queued = libmicrohttpd.MHD_queue_response(connection, status, response);
 
-	MHD_destroy_response(response);
+	libmicrohttpd.MHD_destroy_response(response);
 	if (queued == MHD_YES && status == MHD_HTTP_OK) {
 		*transfer = trace_server;
 		trace_server->transfers++;
@@ -165,7 +171,12 @@ int trace_server_start(struct trace_server *trace_server, int file, const char *
 {
 	uint64_t secret[2];
 	struct stat status;
+	struct error error;
 
+	if (libmicrohttpd_load(&error) < 0) {
+		log_error("%s", error.text);
+		return -ELIBACC;
+	}
 	if (getentropy(secret, sizeof(secret)) < 0 || fstat(file, &status) < 0)
 		return -errno;
 	trace_server->path =
@@ -177,7 +188,7 @@ int trace_server_start(struct trace_server *trace_server, int file, const char *
 	signal(SIGPIPE, SIG_IGN);
 	http_clients_init(&trace_server->clients);
 	errno = 0;
-	trace_server->server = MHD_start_daemon(
+	trace_server->server = libmicrohttpd.MHD_start_daemon(
 		MHD_USE_EPOLL, 0, NULL, NULL, respond, trace_server, MHD_OPTION_LISTEN_SOCKET,
 		trace_server->listener, MHD_OPTION_NOTIFY_COMPLETED, on_request_ended, trace_server,
 		HTTP_CLIENTS_OPTIONS(&trace_server->clients), MHD_OPTION_CONNECTION_TIMEOUT,
@@ -189,13 +200,13 @@ int trace_server_start(struct trace_server *trace_server, int file, const char *
 
 void trace_server_run(struct trace_server *trace_server, int wait_ms)
 {
-	MHD_run_wait(trace_server->server, wait_ms);
+	libmicrohttpd.MHD_run_wait(trace_server->server, wait_ms);
 }
 
 void trace_server_close(struct trace_server *trace_server)
 {
 	if (trace_server->server)
-		MHD_stop_daemon(trace_server->server);
+		libmicrohttpd.MHD_stop_daemon(trace_server->server);
 	else if (trace_server->listener >= 0)
 		close(trace_server->listener);
 	free(trace_server->path);

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "daemon/base/log.h"
-#include "daemon/net/http_clients.h"
+#include "daemon/http/http_clients.h"
 
 struct trace_server {
 	uint16_t port;

@@ -1,6 +1,8 @@
 #include "daemon/sources/socket/listeners.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/base/libsystemd.h"
 #include "daemon/net/listening.h"
@@ -23,8 +25,25 @@ struct listener {
 	enum listener_kind kind;
 	struct address asked, address; /* the second has the real port */
 	/* NULL for one that is not, or no longer, configured. */
-	const struct listen_config *config, *next_config;
-	bool announced, is_new;
+	const struct listen_config *config;
+	bool announced;
+};
+
+/* What a change knows of one listener. The worker uses this copy, and never the listener. */
+struct planned_listener {
+	struct listener *listener; /* NULL for a new one */
+	int fd;                    /* of a new one */
+	struct socket_file *file;
+	enum listener_kind kind;
+	struct address asked, address;
+	const struct listen_config *config; /* in the new configuration, if it is there */
+};
+
+struct listeners_change {
+	struct listeners *listeners;
+	struct planned_listener *planned;
+	size_t count, capacity;
+	bool wants_default;
 };
 
 #define EACH_LISTENER(listener, listeners) \
@@ -79,131 +98,187 @@ static void on_replaced(void *context, int fd)
 	listener->own = open_handle(listener, fd);
 }
 
-static struct listener *add(struct listeners *listeners, int fd, const struct address *address,
-			    enum listener_kind kind)
+static struct planned_listener plan_new(const struct listeners *listeners, int fd,
+					const struct address *address, enum listener_kind kind)
+{
+	return (struct planned_listener){
+		.fd = fd,
+		.file = socket_file_new(listeners->loop, address, kind == INHERITED),
+		.kind = kind,
+		.asked = *address,
+		.address = *address,
+	};
+}
+
+static void start_listener(struct listeners *listeners, struct planned_listener planned)
 {
 	struct listener *listener = must_alloc(sizeof(*listener));
 
-	*listener = (struct listener){ .listeners = listeners,
-				       .kind = kind,
-				       .asked = *address,
-				       .address = *address,
-				       .is_new = kind != INHERITED };
+	*listener = (struct listener){ .file = planned.file,
+				       .listeners = listeners,
+				       .kind = planned.kind,
+				       .asked = planned.asked,
+				       .address = planned.address,
+				       .config = planned.config };
 	list_init(&listener->link);
 	list_append(&listeners->all, &listener->link);
-	if (kind == INHERITED)
-		listener->inherited = open_handle(listener, fd);
+	if (planned.kind == INHERITED)
+		listener->inherited = open_handle(listener, planned.fd);
 	else
-		listener->own = open_handle(listener, fd);
-	listener->file = socket_file_watch(listeners->loop, address, kind == INHERITED, on_replaced,
-					   listener);
-	return listener;
+		listener->own = open_handle(listener, planned.fd);
+	socket_file_watch(listener->file, on_replaced, listener);
 }
 
 static void close_listener(struct listener *listener)
 {
-	socket_file_close(listener->file);
 	close_handle(listener->inherited);
 	close_handle(listener->own);
+	socket_file_close(listener->file);
 	list_remove(&listener->link);
 	free(listener);
 }
 
 void listeners_init(struct listeners *listeners, uv_loop_t *loop, struct connections *connections)
 {
-	int passed_count = getenv("LISTEN_FDS") ? sd_listen_fds(0) : 0;
+	int passed_count = getenv("LISTEN_FDS") ? libsystemd.sd_listen_fds(0) : 0;
 
 	*listeners = (struct listeners){ .loop = loop, .connections = connections };
 	list_init(&listeners->all);
 	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + passed_count; fd++) {
 		struct address address = { .len = sizeof(address.local) };
 
-		if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) > 0 &&
+		if (libsystemd.sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) > 0 &&
 		    getsockname(fd, &address.any, &address.len) == 0)
-			add(listeners, fd, &address, INHERITED);
+			start_listener(listeners, plan_new(listeners, fd, &address, INHERITED));
 	}
 }
 
-static char *want(struct listeners *listeners, const struct listen_config *config)
+static void add_planned(struct listeners_change *change, struct planned_listener planned)
+{
+	ARRAY_RESERVE(change->planned, change->capacity, change->count + 1);
+	change->planned[change->count++] = planned;
+}
+
+struct listeners_change *listeners_snapshot(struct listeners *listeners)
+{
+	struct listeners_change *change = must_alloc(sizeof(*change));
+
+	change->listeners = listeners;
+	EACH_LISTENER(listener, listeners)
+		add_planned(change, (struct planned_listener){
+					    .listener = listener,
+					    .file = socket_file_retain(listener->file),
+					    .kind = listener->kind,
+					    .asked = listener->asked,
+					    .address = listener->address,
+				    });
+	return change;
+}
+
+static int prepare_configured(struct listeners_change *change, const struct listen_config *config,
+			      struct error *error)
 {
 	struct address address = config->address;
 
-	EACH_LISTENER(listener, listeners) {
-		if (!listener->next_config && address_equal(&listener->asked, &address)) {
-			listener->next_config = config;
-			return NULL;
+	for (size_t i = 0; i < change->count; i++) {
+		if (!change->planned[i].config &&
+		    address_equal(&change->planned[i].asked, &address)) {
+			change->planned[i].config = config;
+			return 0;
 		}
 	}
 
 	int fd = listening_open(&address, 0);
 
 	if (fd < 0)
-		return listening_problem(&address, fd);
+		return listening_error(error, fd, &address);
 
-	struct listener *listener = add(listeners, fd, &address, CONFIGURED);
+	struct planned_listener planned = plan_new(change->listeners, fd, &address, CONFIGURED);
 
-	listener->asked = config->address;
-	listener->next_config = config;
-	return NULL;
+	planned.asked = config->address;
+	planned.config = config;
+	add_planned(change, planned);
+	return 0;
 }
 
-static char *want_default(struct listeners *listeners)
+static int prepare_default(struct listeners_change *change, struct error *error)
 {
 	struct address address;
-	char *problem = NULL;
 
-	EACH_LISTENER(listener, listeners)
-		if (listener->kind != CONFIGURED)
-			return NULL;
+	for (size_t i = 0; i < change->count; i++)
+		if (change->planned[i].kind != CONFIGURED)
+			return 0;
 
-	int fd = listening_open_default("events", &address, &problem);
+	int fd = listening_open_default("events", &address, error);
 
-	if (!problem)
-		add(listeners, fd, &address, DEFAULT);
-	return problem;
+	if (fd < 0)
+		return fd;
+	add_planned(change, plan_new(change->listeners, fd, &address, DEFAULT));
+	return 0;
 }
 
-static char *find_unguarded(struct listeners *listeners)
+static int check_inherited(const struct planned_listener *planned, struct error *error)
 {
-	EACH_LISTENER(listener, listeners)
-		if (listener->kind == INHERITED && !listener->next_config &&
-		    !address_is_local(&listener->address))
-			return must_format(
-				"other hosts can reach %s, which systemd passed; put it under \"listen\" with an \"allow\" list",
-				address_text(&listener->address).text);
-	return NULL;
+	if (planned->kind != INHERITED || planned->config || address_is_local(&planned->address))
+		return 0;
+	return error_set(
+		error, -EACCES,
+		"other hosts can reach %s, which systemd passed; put it under \"listen\" with an \"allow\" list",
+		address_text(&planned->address).text);
 }
 
-char *listeners_configure(struct listeners *listeners, const struct config *config)
+int listeners_prepare(struct listeners_change *change, const struct config *config,
+		      struct error *error)
 {
-	bool wants_default = !config->listen_count && !config->listens_nowhere;
-	char *problem = wants_default ? want_default(listeners) : NULL;
+	for (size_t i = 0; i < change->count; i++)
+		socket_file_restore(change->planned[i].file);
+	if (!config)
+		return 0;
+	change->wants_default = !config->listen_count && !config->listens_nowhere;
 
-	for (size_t i = 0; i < config->listen_count && !problem; i++)
-		problem = want(listeners, &config->listens[i]);
-	if (!problem)
-		problem = find_unguarded(listeners);
-	EACH_LISTENER(listener, listeners) {
-		bool unwanted =
-			!listener->next_config && (listener->kind == CONFIGURED ||
-						   (listener->kind == DEFAULT && !wants_default));
+	int err = change->wants_default ? prepare_default(change, error) : 0;
 
-		if (problem ? listener->is_new : unwanted) {
-			close_listener(listener);
-			continue;
-		}
-		if (!problem)
-			listener->config = listener->next_config;
-		listener->next_config = NULL;
-		listener->is_new = false;
+	for (size_t i = 0; i < config->listen_count && !err; i++)
+		err = prepare_configured(change, &config->listens[i], error);
+	for (size_t i = 0; i < change->count && !err; i++)
+		err = check_inherited(&change->planned[i], error);
+	return err;
+}
+
+static void free_change(struct listeners_change *change)
+{
+	for (size_t i = 0; i < change->count; i++)
+		if (change->planned[i].listener)
+			socket_file_release(change->planned[i].file);
+	free(change->planned);
+	free(change);
+}
+
+void listeners_commit(struct listeners_change *change)
+{
+	for (size_t i = 0; i < change->count; i++) {
+		const struct planned_listener *planned = &change->planned[i];
+
+		if (!planned->listener)
+			start_listener(change->listeners, *planned);
+		else if (planned->config || planned->kind == INHERITED ||
+			 (planned->kind == DEFAULT && change->wants_default))
+			planned->listener->config = planned->config;
+		else
+			close_listener(planned->listener);
 	}
-	return problem;
+	free_change(change);
 }
 
-void listeners_restore(struct listeners *listeners)
+void listeners_discard(struct listeners_change *change)
 {
-	EACH_LISTENER(listener, listeners)
-		socket_file_restore(listener->file);
+	for (size_t i = 0; i < change->count; i++) {
+		if (!change->planned[i].listener) {
+			close(change->planned[i].fd);
+			socket_file_close(change->planned[i].file);
+		}
+	}
+	free_change(change);
 }
 
 void listeners_announce(const struct listeners *listeners)

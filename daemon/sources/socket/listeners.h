@@ -1,7 +1,24 @@
-/* daemon/sources/socket/listeners.h: the sockets for events: configured, default, or systemd's. */
+/* daemon/sources/socket/listeners.h: the sockets for events: configured, default, or systemd's.
+ *
+ * Binding a socket waits for the disk, so a reload has three steps. One reload runs at a time.
+ *
+ *   1. On the loop:
+ *        change = listeners_snapshot(listeners);
+ *        metrics_change = metrics_snapshot(metrics);
+ *        control_file = socket_file_retain(control->file);
+ *   2. On a worker. `config` is NULL if it was refused; deleted socket files are still restored:
+ *        socket_file_restore(control_file);
+ *        err = listeners_prepare(change, config, &error);
+ *        err = metrics_prepare(metrics_change, err ? NULL : config, &error) ?: err;
+ *   3. On the loop, socket_file_release(control_file), and for each change either its commit or its
+ *      discard. Neither can fail. Discard both if anything was refused, or if the daemon has called
+ *      listeners_close() or metrics_close() since step 1. Step 2 may be skipped before a discard.
+ *
+ * At the start, before it serves, the daemon takes all three steps on the loop's thread. */
 #pragma once
 
 #include "daemon/sources/socket/connection.h"
+#include "lib/base/error.h"
 
 struct listeners {
 	uv_loop_t *loop;
@@ -9,13 +26,19 @@ struct listeners {
 	struct list all;
 };
 
-/* Takes the sockets that systemd passed. */
+struct listeners_change;
+
+/* Takes the sockets that systemd passed. Call service_load() first. */
 void listeners_init(struct listeners *listeners, uv_loop_t *loop, struct connections *connections);
-/* Opens, keeps and closes sockets to match `config`, which must last until the next call.
- * Returns NULL, or what is wrong, to be freed: then nothing has changed. */
-char *listeners_configure(struct listeners *listeners, const struct config *config);
-/* Makes those again whose files are gone. */
-void listeners_restore(struct listeners *listeners);
+
+struct listeners_change *listeners_snapshot(struct listeners *listeners);
+/* Restores deleted socket files, and binds the sockets that `config` adds. */
+int listeners_prepare(struct listeners_change *change, const struct config *config,
+		      struct error *error);
+/* Both free `change`. After a commit, the configuration must last until the next commit. */
+void listeners_commit(struct listeners_change *change);
+void listeners_discard(struct listeners_change *change);
+
 /* Logs those that are new. */
 void listeners_announce(const struct listeners *listeners);
 /* NULL unless the default socket is in use. */

@@ -1,4 +1,4 @@
-#include "daemon/fleet/puller.h"
+#include "daemon/sources/nats/puller.h"
 
 #include "daemon/base/clock.h"
 #include "lib/base/alloc.h"
@@ -13,11 +13,11 @@
 
 enum stage puller_stage(struct puller *puller, unsigned index)
 {
-	uv_mutex_lock(&puller->link.lock);
+	uv_mutex_lock(&puller->client.lock);
 
 	enum stage stage = puller->partitions[index].stage;
 
-	uv_mutex_unlock(&puller->link.lock);
+	uv_mutex_unlock(&puller->client.lock);
 	return stage;
 }
 
@@ -25,20 +25,21 @@ void puller_set_stage(struct puller *puller, unsigned index, enum stage stage)
 {
 	struct partition *partition = &puller->partitions[index];
 
-	uv_mutex_lock(&puller->link.lock);
+	uv_mutex_lock(&puller->client.lock);
 	partition->stage = stage;
 	if (stage == STAGE_SAFE)
 		partition->backlog -= partition->backlog > 0;
-	uv_mutex_unlock(&puller->link.lock);
+	uv_mutex_unlock(&puller->client.lock);
 	if (stage >= STAGE_SAFE)
-		link_wake(&puller->link);
+		nats_client_wake(&puller->client);
 }
 
 struct str puller_message(const struct puller *puller, unsigned index)
 {
 	const natsMsg *message = puller->partitions[index].message;
 
-	return (struct str){ natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message) };
+	return (struct str){ libnats.natsMsg_GetData(message),
+			     (size_t)libnats.natsMsg_GetDataLength(message) };
 }
 
 uint64_t puller_backlog(const struct puller *puller, int64_t *oldest_ns)
@@ -69,61 +70,61 @@ static void on_message(natsConnection *connection, natsSubscription *subscriptio
 
 	(void)connection, (void)subscription;
 	if (!is_delivery)
-		natsMsgHeader_Get(message, "Status", &status);
-	uv_mutex_lock(&puller->link.lock);
+		libnats.natsMsgHeader_Get(message, "Status", &status);
+	uv_mutex_lock(&puller->client.lock);
 	if (is_delivery && partition->stage == STAGE_EMPTY) {
 		partition->stage = STAGE_DELIVERED;
 		partition->message = message;
 		partition->backlog = 1 + delivery.more;
 		partition->stored_ns = delivery.stored_ns;
-		link_notify(&puller->link);
+		nats_client_notify(&puller->client);
 	} else {
 		/* Any notice but that a request has lapsed may mean that a consumer is gone. */
 		puller->wants_check |= !is_delivery && status && strcmp(status, STATUS_LAPSED) != 0;
-		natsMsg_Destroy(message);
+		libnats.natsMsg_Destroy(message);
 	}
-	uv_mutex_unlock(&puller->link.lock);
+	uv_mutex_unlock(&puller->client.lock);
 }
 
 static void on_unsubscribed(void *context)
 {
 	struct puller *puller = context;
 
-	uv_mutex_lock(&puller->link.lock);
+	uv_mutex_lock(&puller->client.lock);
 	puller->is_subscribed = false;
-	uv_cond_signal(&puller->link.wake);
-	uv_mutex_unlock(&puller->link.lock);
+	uv_cond_signal(&puller->client.wake);
+	uv_mutex_unlock(&puller->client.lock);
 }
 
 /* Returns once libnats can no longer call on_message(). */
 static void unsubscribe(struct puller *puller)
 {
-	natsSubscription_Destroy(puller->subscription);
+	libnats.natsSubscription_Destroy(puller->subscription);
 	puller->subscription = NULL;
-	uv_mutex_lock(&puller->link.lock);
+	uv_mutex_lock(&puller->client.lock);
 	while (puller->is_subscribed)
-		uv_cond_wait(&puller->link.wake, &puller->link.lock);
-	uv_mutex_unlock(&puller->link.lock);
+		uv_cond_wait(&puller->client.wake, &puller->client.lock);
+	uv_mutex_unlock(&puller->client.lock);
 }
 
 static bool subscribe(struct puller *puller)
 {
-	struct link *link = &puller->link;
+	struct nats_client *client = &puller->client;
 
-	if (natsSubscription_IsValid(puller->subscription))
+	if (libnats.natsSubscription_IsValid(puller->subscription))
 		return true;
 	unsubscribe(puller);
 	puller->check_at_ms = 0;
 
-	natsStatus status = natsConnection_Subscribe(&puller->subscription, link->connection,
-						     puller->inbox, on_message, puller);
+	natsStatus status = libnats.natsConnection_Subscribe(
+		&puller->subscription, client->connection, puller->inbox, on_message, puller);
 
 	if (status)
-		return link_check(link, status);
-	uv_mutex_lock(&link->lock);
+		return nats_client_check(client, status);
+	uv_mutex_lock(&client->lock);
 	puller->is_subscribed = true;
-	uv_mutex_unlock(&link->lock);
-	if (natsSubscription_SetOnCompleteCB(puller->subscription, on_unsubscribed, puller))
+	uv_mutex_unlock(&client->lock);
+	if (libnats.natsSubscription_SetOnCompleteCB(puller->subscription, on_unsubscribed, puller))
 		on_unsubscribed(puller);
 	return true;
 }
@@ -143,13 +144,13 @@ static void settle(struct puller *puller, unsigned index)
 	partition->message = NULL;
 	partition->pull_at_ms = 0;
 	puller_set_stage(puller, index, STAGE_EMPTY);
-	if (stage == STAGE_SAFE && puller->link.connection) {
-		consumer_acknowledge(&puller->link, message);
+	if (stage == STAGE_SAFE && puller->client.connection) {
+		consumer_acknowledge(&puller->client, message);
 		free(puller->last_ack_subject);
-		puller->last_ack_subject = must_strdup(natsMsg_GetReply(message));
+		puller->last_ack_subject = must_strdup(libnats.natsMsg_GetReply(message));
 		partition->acknowledged_at_ms = clock_monotonic_ms();
 	}
-	natsMsg_Destroy(message);
+	libnats.natsMsg_Destroy(message);
 }
 
 /* Returns when it next has something to do without being woken. */
@@ -161,7 +162,7 @@ static uint64_t serve(struct puller *puller, unsigned index, bool pulls)
 	if (!pulls || !puller_takes(puller, index) || puller_stage(puller, index) != STAGE_EMPTY)
 		return UINT64_MAX;
 	if (partition->pull_at_ms <= clock_monotonic_ms()) {
-		consumer_pull(&puller->link, index, puller->inbox);
+		consumer_pull(&puller->client, index, puller->inbox);
 		partition->pull_at_ms = clock_monotonic_ms() + PULL_AGAIN_MS;
 	}
 	return partition->pull_at_ms;
@@ -181,14 +182,14 @@ static bool remake(struct puller *puller, unsigned index)
 {
 	struct partition *partition = &puller->partitions[index];
 
-	if (!consumer_remake(&puller->link, index))
+	if (!consumer_remake(&puller->client, index))
 		return false;
 	partition->stuck_since_ms = partition->pull_at_ms = 0;
 	partition->remade_at = partition->state.done_up_to;
 	partition->state = (struct consumer_state){ 0 };
-	uv_mutex_lock(&puller->link.lock);
+	uv_mutex_lock(&puller->client.lock);
 	partition->was_remade = true;
-	uv_mutex_unlock(&puller->link.lock);
+	uv_mutex_unlock(&puller->client.lock);
 	return true;
 }
 
@@ -198,15 +199,16 @@ static bool check_consumer(struct puller *puller, unsigned index)
 {
 	struct partition *partition = &puller->partitions[index];
 	/* The broker's count may not yet reflect an acknowledgement that is on its way. */
-	bool is_settled = clock_monotonic_ms() - partition->acknowledged_at_ms > LINK_RETRY_MS;
+	bool is_settled =
+		clock_monotonic_ms() - partition->acknowledged_at_ms > NATS_CLIENT_RETRY_MS;
 	struct consumer_state state;
 
-	if (!consumer_find(&puller->link, index, &state))
+	if (!consumer_find(&puller->client, index, &state))
 		return false;
 	if (state.deliveries != partition->state.deliveries)
 		partition->stuck_since_ms = 0;
 	partition->state = state;
-	uv_mutex_lock(&puller->link.lock);
+	uv_mutex_lock(&puller->client.lock);
 
 	bool is_stuck =
 		lasted_ms(&partition->stuck_since_ms,
@@ -218,7 +220,7 @@ static bool check_consumer(struct puller *puller, unsigned index)
 	partition->is_shared |=
 		lasted_ms(&partition->shared_since_ms, state.is_shared && !partition->is_shared) >=
 		PULL_AGAIN_MS;
-	uv_mutex_unlock(&puller->link.lock);
+	uv_mutex_unlock(&puller->client.lock);
 	return !is_stuck || remake(puller, index);
 }
 
@@ -234,7 +236,7 @@ static bool is_passed(const struct puller *puller, unsigned index, uint64_t mess
  * soon. */
 static bool check_oldest(struct puller *puller)
 {
-	uint64_t oldest = puller->link.oldest_message;
+	uint64_t oldest = puller->client.oldest_message;
 	bool may_be_passed = false;
 
 	if (oldest != puller->leftover)
@@ -245,13 +247,13 @@ static bool check_oldest(struct puller *puller)
 	if (!may_be_passed)
 		return false;
 
-	unsigned index = consumer_of_message(&puller->link, oldest);
+	unsigned index = consumer_of_message(&puller->client, oldest);
 	bool is_leftover = is_passed(puller, index, oldest);
 
 	if (lasted_ms(&puller->leftover_since_ms, is_leftover) < PULL_AGAIN_MS)
 		return is_leftover;
 	if (oldest <= puller->partitions[index].remade_at)
-		js_DeleteMsg(puller->link.js, STREAM_NAME, oldest, NULL, NULL);
+		libnats.js_DeleteMsg(puller->client.js, STREAM_NAME, oldest, NULL, NULL);
 	else
 		remake(puller, index);
 	return true;
@@ -262,16 +264,17 @@ static bool check_oldest(struct puller *puller)
 static natsStatus retry_permissions(struct puller *puller)
 {
 	if (puller->last_ack_subject)
-		consumer_report_progress(&puller->link, puller->last_ack_subject);
-	return natsConnection_FlushTimeout(puller->link.connection, LINK_TIMEOUT_MS);
+		consumer_report_progress(&puller->client, puller->last_ack_subject);
+	return libnats.natsConnection_FlushTimeout(puller->client.connection,
+						   NATS_CLIENT_TIMEOUT_MS);
 }
 
 /* Makes the stream and the consumers, at first and whenever they may have gone. */
 static void check_broker(struct puller *puller)
 {
-	struct link *link = &puller->link;
+	struct nats_client *client = &puller->client;
 	uint64_t start_ms = clock_monotonic_ms(), again_ms = CHECK_EVERY_MS;
-	bool is_well = link_find_stream(link);
+	bool is_well = nats_client_find_stream(client);
 
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
 		struct partition *partition = &puller->partitions[index];
@@ -281,7 +284,8 @@ static void check_broker(struct puller *puller)
 		/* Requests do not outlive a connection, and nothing could come without one. */
 		if (!puller->check_at_ms)
 			partition->pull_at_ms = partition->stuck_since_ms = 0;
-		is_well = is_well && !link_is_stopping(link) && check_consumer(puller, index);
+		is_well = is_well && !nats_client_is_stopping(client) &&
+			  check_consumer(puller, index);
 		if (!is_well)
 			partition->stuck_since_ms = partition->shared_since_ms = 0;
 		if (partition->stuck_since_ms || partition->shared_since_ms)
@@ -292,34 +296,36 @@ static void check_broker(struct puller *puller)
 		again_ms = PULL_AGAIN_MS;
 	/* While one consumer does not answer, the others still get half of the time. */
 	if (is_well)
-		link_check(link, link_is_denied(link) ? retry_permissions(puller) : NATS_OK);
+		nats_client_check(client, nats_client_is_denied(client) ? retry_permissions(puller)
+									: NATS_OK);
 	else
-		again_ms = MAX(LINK_RETRY_MS, clock_monotonic_ms() - start_ms);
+		again_ms = MAX(NATS_CLIENT_RETRY_MS, clock_monotonic_ms() - start_ms);
 	puller->check_at_ms = clock_monotonic_ms() + again_ms;
-	uv_mutex_lock(&link->lock);
+	uv_mutex_lock(&client->lock);
 	puller->has_checked = true;
-	uv_mutex_unlock(&link->lock);
-	link_notify(link);
+	uv_mutex_unlock(&client->lock);
+	nats_client_notify(client);
 }
 
 /* Does what is due, and returns when to come again. */
 static uint64_t take_turn(struct puller *puller)
 {
-	struct link *link = &puller->link;
-	bool is_ready = link_connect(link) && subscribe(puller);
+	struct nats_client *client = &puller->client;
+	bool is_ready = nats_client_connect(client) && subscribe(puller);
 
-	uv_mutex_lock(&link->lock);
+	uv_mutex_lock(&client->lock);
 	if (puller->wants_check)
 		puller->check_at_ms =
-			MIN(puller->check_at_ms, clock_monotonic_ms() + LINK_RETRY_MS);
+			MIN(puller->check_at_ms, clock_monotonic_ms() + NATS_CLIENT_RETRY_MS);
 	puller->wants_check = false;
-	uv_mutex_unlock(&link->lock);
+	uv_mutex_unlock(&client->lock);
 	if (!is_ready)
 		puller->check_at_ms = 0;
 	else if (puller->check_at_ms <= clock_monotonic_ms())
 		check_broker(puller);
 
-	uint64_t due_ms = is_ready ? puller->check_at_ms : clock_monotonic_ms() + LINK_RETRY_MS;
+	uint64_t due_ms =
+		is_ready ? puller->check_at_ms : clock_monotonic_ms() + NATS_CLIENT_RETRY_MS;
 
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
 		uint64_t next_ms = serve(puller, index, is_ready);
@@ -344,32 +350,32 @@ static void wait_for_spool(struct puller *puller)
 	uint64_t deadline_ms = clock_monotonic_ms() + SPOOL_WAIT_MS;
 
 	while (is_spooling(puller) && clock_monotonic_ms() < deadline_ms)
-		link_sleep(&puller->link, LINK_RETRY_MS);
+		nats_client_sleep(&puller->client, NATS_CLIENT_RETRY_MS);
 }
 
-void puller_run(struct link *link)
+void puller_run(struct nats_client *client)
 {
-	struct puller *puller = CONTAINER_OF(link, struct puller, link);
+	struct puller *puller = CONTAINER_OF(client, struct puller, client);
 
-	natsInbox_Create(&puller->inbox);
-	while (!link_is_stopping(link)) {
+	libnats.natsInbox_Create(&puller->inbox);
+	while (!nats_client_is_stopping(client)) {
 		uint64_t due_ms = take_turn(puller), now_ms = clock_monotonic_ms();
 
-		link_sleep(link, due_ms - MIN(now_ms, due_ms));
+		nats_client_sleep(client, due_ms - MIN(now_ms, due_ms));
 	}
 	unsubscribe(puller);
 	wait_for_spool(puller);
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
 		settle(puller, index);
-	if (link->connection &&
-	    natsConnection_Status(link->connection) == NATS_CONN_STATUS_CONNECTED)
-		natsConnection_FlushTimeout(link->connection, LINK_TIMEOUT_MS);
-	natsInbox_Destroy(puller->inbox);
+	if (client->connection &&
+	    libnats.natsConnection_Status(client->connection) == NATS_CONN_STATUS_CONNECTED)
+		libnats.natsConnection_FlushTimeout(client->connection, NATS_CLIENT_TIMEOUT_MS);
+	libnats.natsInbox_Destroy(puller->inbox);
 }
 
 void puller_free(struct puller *puller)
 {
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
-		natsMsg_Destroy(puller->partitions[index].message);
+		libnats.natsMsg_Destroy(puller->partitions[index].message);
 	free(puller->last_ack_subject);
 }

@@ -1,15 +1,15 @@
-/* daemon/fleet/collector.h: takes batches from the broker into the intake.
+/* daemon/sources/nats/collector.h: takes batches from the broker into the intake.
  *
  * A puller brings them. Each is acknowledged once it is synced to the spool. */
 #pragma once
 
-#include "daemon/fleet/link.h"
+#include "daemon/intake/intake.h"
+#include "daemon/nats/client.h"
 
-struct fleet;
-
-struct collector *collector_start(struct fleet *fleet, struct config *config,
-				  const struct broker *broker);
-struct link *collector_link(struct collector *collector);
+/* Collects from `config->collect`. `on_closed` is called once it has stopped. */
+struct collector *collector_start(uv_loop_t *loop, struct intake *intake, struct config *config,
+				  void (*on_closed)(void *context), void *context);
+struct nats_client *collector_client(struct collector *collector);
 /* Whether the broker is known to hold more for it. */
 bool collector_has_backlog(struct collector *collector);
 /* It takes no more; what it has taken is still acknowledged. */

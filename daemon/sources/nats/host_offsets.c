@@ -1,4 +1,4 @@
-#include "daemon/fleet/host_offsets.h"
+#include "daemon/sources/nats/host_offsets.h"
 
 #include "lib/fleet/import.h"
 

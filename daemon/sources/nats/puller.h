@@ -1,10 +1,10 @@
-/* daemon/fleet/puller.h: a collector's thread: it keeps a message of each partition at hand.
+/* daemon/sources/nats/puller.h: a collector's thread: it keeps a message of each partition at hand.
  *
  * Each partition has a durable consumer that hands out one message at a time, so not even a
  * redelivery can change the order. */
 #pragma once
 
-#include "daemon/fleet/consumers.h"
+#include "daemon/sources/nats/consumers.h"
 
 /* A message goes round these, and whoever is named next owns it. */
 enum stage {
@@ -31,9 +31,9 @@ struct partition {
 	bool is_shared, was_remade;
 };
 
-/* Zero it, and start `link` with puller_run(). */
+/* Zero it, and start `client` with puller_run(). */
 struct puller {
-	struct link link;
+	struct nats_client client;
 	struct partition partitions[FLEET_PARTITIONS];
 
 	/* The thread's. */
@@ -46,13 +46,13 @@ struct puller {
 	bool is_subscribed, wants_check, has_checked; /* under the lock */
 };
 
-void puller_run(struct link *link);
-/* Once the link is closed. */
+void puller_run(struct nats_client *client);
+/* Once the client is closed. */
 void puller_free(struct puller *puller);
 
 static inline bool puller_takes(const struct puller *puller, unsigned index)
 {
-	return puller->link.broker->partitions >> index & 1;
+	return puller->client.broker->partitions >> index & 1;
 }
 
 enum stage puller_stage(struct puller *puller, unsigned index);

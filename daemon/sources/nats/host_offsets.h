@@ -1,4 +1,4 @@
-/* daemon/fleet/host_offsets.h: takes a host's batches into the intake, each event once.
+/* daemon/sources/nats/host_offsets.h: takes a host's batches into the intake, each event once.
  *
  * How far each run of a host has got is a source offset, and so is stored in the same block as its
  * events.

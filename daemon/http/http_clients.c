@@ -1,4 +1,4 @@
-#include "daemon/net/http_clients.h"
+#include "daemon/http/http_clients.h"
 
 #include "lib/base/alloc.h"
 
@@ -41,8 +41,9 @@ void http_clients_notify(void *context, struct MHD_Connection *connection, void 
 	if (clients->count == HTTP_MAX_CLIENTS)
 		end_oldest(clients);
 	*socket_context = client = must_alloc(sizeof(*client));
-	client->fd =
-		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	client->fd = libmicrohttpd
+			     .MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+			     ->connect_fd;
 	list_init(&client->link);
 	list_append(&clients->idle, &client->link);
 	clients->count++;
@@ -52,7 +53,8 @@ void http_clients_set_busy(struct http_clients *clients, struct MHD_Connection *
 			   bool is_busy)
 {
 	struct http_client *client =
-		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+		libmicrohttpd
+			.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 			->socket_context;
 
 	if (client && !list_is_empty(&client->link))

@@ -1,12 +1,11 @@
-#include "daemon/fleet/collector.h"
+#include "daemon/sources/nats/collector.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/base/log.h"
-#include "daemon/fleet/fleet.h"
-#include "daemon/fleet/host_offsets.h"
-#include "daemon/fleet/puller.h"
+#include "daemon/sources/nats/host_offsets.h"
+#include "daemon/sources/nats/puller.h"
 #include "lib/base/alloc.h"
 
 /* A partition's message, on its way to the disk. */
@@ -18,7 +17,9 @@ struct spooling {
 
 struct collector {
 	struct puller puller;
-	struct fleet *fleet;
+	struct intake *intake;
+	void (*on_closed)(void *context);
+	void *context;
 
 	struct batch batch;
 	struct spooling spoolings[FLEET_PARTITIONS];
@@ -29,9 +30,9 @@ struct collector {
 	uint64_t batches, bytes, repeats;
 };
 
-static struct collector *collector_of(struct link *link)
+static struct collector *collector_of(struct nats_client *client)
 {
-	return CONTAINER_OF(link, struct collector, puller.link);
+	return CONTAINER_OF(client, struct collector, puller.client);
 }
 
 static void on_spooled(struct intake_waiter *waiter)
@@ -43,7 +44,7 @@ static void on_spooled(struct intake_waiter *waiter)
 
 static void take(struct collector *collector, unsigned index)
 {
-	struct intake *intake = collector->fleet->intake;
+	struct intake *intake = collector->intake;
 	struct str bytes = puller_message(&collector->puller, index);
 	int err = batch_open(&collector->batch, bytes);
 
@@ -55,7 +56,7 @@ static void take(struct collector *collector, unsigned index)
 		return;
 	}
 	if (err)
-		host_offsets_reject(intake, collector->puller.link.broker->shown);
+		host_offsets_reject(intake, collector->puller.client.broker->shown);
 	else
 		collector->repeats += !host_offsets_take(intake, &collector->batch);
 	collector->batches++;
@@ -66,7 +67,7 @@ static void take(struct collector *collector, unsigned index)
 
 static void log_findings(struct collector *collector)
 {
-	uv_mutex_lock(&collector->puller.link.lock);
+	uv_mutex_lock(&collector->puller.client.lock);
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
 		struct partition *partition = &collector->puller.partitions[index];
 
@@ -81,14 +82,14 @@ static void log_findings(struct collector *collector)
 		collector->has_logged_sharing |= partition->is_shared;
 		partition->was_remade = false;
 	}
-	uv_mutex_unlock(&collector->puller.link.lock);
+	uv_mutex_unlock(&collector->puller.client.lock);
 }
 
 /* While the intake is full, the partition that was left waiting is the first to go on. */
-static void on_news(struct link *link)
+static void on_news(struct nats_client *client)
 {
-	struct collector *collector = collector_of(link);
-	struct intake *intake = collector->fleet->intake;
+	struct collector *collector = collector_of(client);
+	struct intake *intake = collector->intake;
 
 	log_findings(collector);
 	for (unsigned left = FLEET_PARTITIONS; left && !collector->is_paused; left--) {
@@ -105,29 +106,31 @@ static void on_news(struct link *link)
 
 static void on_room(struct intake_waiter *waiter)
 {
-	link_notify(&CONTAINER_OF(waiter, struct collector, for_room)->puller.link);
+	nats_client_notify(&CONTAINER_OF(waiter, struct collector, for_room)->puller.client);
 }
 
-static void on_closed(struct link *link)
+static void free_collector(struct nats_client *client)
 {
-	struct collector *collector = collector_of(link);
+	struct collector *collector = collector_of(client);
 
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
 		list_remove(&collector->spoolings[index].waiter.link);
 	puller_free(&collector->puller);
 	batch_free(&collector->batch);
-	fleet_link_closed(collector->fleet);
+	collector->on_closed(collector->context);
 	free(collector);
 }
 
-struct collector *collector_start(struct fleet *fleet, struct config *config,
-				  const struct broker *broker)
+struct collector *collector_start(uv_loop_t *loop, struct intake *intake, struct config *config,
+				  void (*on_closed)(void *context), void *context)
 {
-	static const struct link_ops ops = { "collect from", "batches wait there", puller_run,
-					     on_news, on_closed };
+	static const struct nats_client_ops ops = { "collect from", "batches wait there",
+						    puller_run, on_news, free_collector };
 	struct collector *collector = must_alloc(sizeof(*collector));
 
-	collector->fleet = fleet;
+	collector->intake = intake;
+	collector->on_closed = on_closed;
+	collector->context = context;
 	collector->for_room.wake = on_room;
 	list_init(&collector->for_room.link);
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
@@ -135,25 +138,25 @@ struct collector *collector_start(struct fleet *fleet, struct config *config,
 			(struct spooling){ { .wake = on_spooled }, &collector->puller, index };
 		list_init(&collector->spoolings[index].waiter.link);
 	}
-	link_start(&collector->puller.link, &ops, fleet->loop, config, broker);
+	nats_client_start(&collector->puller.client, &ops, loop, config, config->collect);
 	return collector;
 }
 
-struct link *collector_link(struct collector *collector)
+struct nats_client *collector_client(struct collector *collector)
 {
-	return &collector->puller.link;
+	return &collector->puller.client;
 }
 
 bool collector_has_backlog(struct collector *collector)
 {
 	struct puller *puller = &collector->puller;
 
-	uv_mutex_lock(&puller->link.lock);
+	uv_mutex_lock(&puller->client.lock);
 
-	bool has_backlog = !*puller->link.problem &&
+	bool has_backlog = !*puller->client.problem &&
 			   (!puller->has_checked || puller_backlog(puller, &(int64_t){ 0 }));
 
-	uv_mutex_unlock(&puller->link.lock);
+	uv_mutex_unlock(&puller->client.lock);
 	return has_backlog;
 }
 
@@ -166,7 +169,7 @@ void collector_pause(struct collector *collector)
 void collector_stop(struct collector *collector)
 {
 	collector_pause(collector);
-	link_stop(&collector->puller.link);
+	nats_client_stop(&collector->puller.client);
 }
 
 void collector_describe(struct collector *collector, struct json_object *status)
@@ -178,11 +181,11 @@ void collector_describe(struct collector *collector, struct json_object *status)
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++)
 		if (puller_takes(puller, index))
 			json_object_array_add(partitions, json_object_new_uint64(index));
-	uv_mutex_lock(&puller->link.lock);
-	link_describe(&puller->link, status);
+	uv_mutex_lock(&puller->client.lock);
+	nats_client_describe(&puller->client, status);
 	json_put_count(status, "backlog_batches", puller_backlog(puller, &oldest_ns));
-	uv_mutex_unlock(&puller->link.lock);
-	fleet_put_lag(status, oldest_ns);
+	uv_mutex_unlock(&puller->client.lock);
+	nats_put_lag(status, oldest_ns);
 	json_put_count(status, "batches_received", collector->batches);
 	json_put_count(status, "batches_repeated", collector->repeats);
 	json_put_count(status, "bytes_received", collector->bytes);

@@ -1,33 +1,33 @@
-/* daemon/fleet/link.h: a connection to the broker, and the thread that may wait on it.
+/* daemon/nats/client.h: a connection to the broker, and the thread that may wait on it.
  *
  * libnats blocks, so each user of the broker runs in a thread of its own and tells the loop by
- * link_notify(). What both touch is guarded by `lock`. */
+ * nats_client_notify(). What both touch is guarded by `lock`. */
 #pragma once
 
 #include <uv.h>
 
 #include "daemon/base/json.h"
+#include "daemon/base/libnats.h"
 #include "daemon/config/config.h"
-#include "daemon/fleet/libnats.h"
 
 #define STREAM_NAME "traced"
 /* A subject is this, the partition, and the host's id. */
 #define SUBJECT_PREFIX STREAM_NAME "."
-#define LINK_TIMEOUT_MS 2000
-#define LINK_RETRY_MS 250
+#define NATS_CLIENT_TIMEOUT_MS 2000
+#define NATS_CLIENT_RETRY_MS 250
 
-struct link;
+struct nats_client;
 
-struct link_ops {
+struct nats_client_ops {
 	const char *verb, *meanwhile; /* for the log: "forward to", and what a failure means */
-	void (*run)(struct link *link);
-	/* On the loop. After the second the link is no longer in use. */
-	void (*on_news)(struct link *link);
-	void (*on_closed)(struct link *link);
+	void (*run)(struct nats_client *client);
+	/* On the loop. After the second the client is no longer in use. */
+	void (*on_news)(struct nats_client *client);
+	void (*on_closed)(struct nats_client *client);
 };
 
-struct link {
-	const struct link_ops *ops;
+struct nats_client {
+	const struct nats_client_ops *ops;
 	struct config *config;
 	const struct broker *broker;
 
@@ -52,30 +52,32 @@ struct link {
 };
 
 /* For the loop. */
-void link_start(struct link *link, const struct link_ops *ops, uv_loop_t *loop,
-		struct config *config, const struct broker *broker);
+void nats_client_start(struct nats_client *client, const struct nats_client_ops *ops,
+		       uv_loop_t *loop, struct config *config, const struct broker *broker);
 /* Has it connect anew if its certificates or credentials have changed. */
-void link_reload(struct link *link);
+void nats_client_reload(struct nats_client *client);
 /* `run` should then return soon. */
-void link_stop(struct link *link);
+void nats_client_stop(struct nats_client *client);
 /* Adds "address", and "error" if there is one. Hold the lock. */
-void link_describe(const struct link *link, struct json_object *status);
+void nats_client_describe(const struct nats_client *client, struct json_object *status);
+/* Adds "lag_seconds". `oldest_ns` is when the oldest waiting batch was ready, or 0. */
+void nats_put_lag(struct json_object *status, int64_t oldest_ns);
 
 /* For any thread. */
-void link_wake(struct link *link);
-void link_notify(struct link *link);
+void nats_client_wake(struct nats_client *client);
+void nats_client_notify(struct nats_client *client);
 
 /* For its own thread. */
-bool link_is_stopping(struct link *link);
+bool nats_client_is_stopping(struct nats_client *client);
 /* Waits that long, or until woken. */
-void link_sleep(struct link *link, uint64_t ms);
+void nats_client_sleep(struct nats_client *client, uint64_t ms);
 /* Both say whether all is well, and else set the problem. The first makes one try. */
-bool link_connect(struct link *link);
-bool link_find_stream(struct link *link);
+bool nats_client_connect(struct nats_client *client);
+bool nats_client_find_stream(struct nats_client *client);
 /* Sets the problem from the last call of libnats on this thread, or clears it for NATS_OK.
  * A permission that the broker has denied comes before both. Returns whether `status` is NATS_OK.
  */
-bool link_check(struct link *link, natsStatus status);
+bool nats_client_check(struct nats_client *client, natsStatus status);
 /* Whether the problem is a permission that the broker has denied. */
-bool link_is_denied(struct link *link);
-void link_set_problem(struct link *link, const char *format, ...) PRINTF_LIKE(2);
+bool nats_client_is_denied(struct nats_client *client);
+void nats_client_set_problem(struct nats_client *client, const char *format, ...) PRINTF_LIKE(2);

@@ -1,10 +1,10 @@
-/* daemon/fleet/consumers.h: JetStream's pull consumers, one for each partition.
+/* daemon/sources/nats/consumers.h: JetStream's pull consumers, one for each partition.
  *
  * libnats pulls by blocking, which would take a thread for each partition. Here the requests are
- * published by hand, and all replies come to one inbox. It all runs on the link's thread. */
+ * published by hand, and all replies come to one inbox. It all runs on the client's thread. */
 #pragma once
 
-#include "daemon/fleet/link.h"
+#include "daemon/nats/client.h"
 
 /* An unanswered request to pull lapses after this. */
 #define PULL_LAPSES_MS 2000
@@ -19,14 +19,14 @@ struct consumer_state {
 	bool is_shared;      /* someone else is waiting on it too */
 };
 
-/* Makes it if there is none. Sets the link's problem on failure. */
-bool consumer_find(struct link *link, unsigned partition, struct consumer_state *state);
-/* Replaces it by one that starts at the oldest message. Sets the link's problem on failure. */
-bool consumer_remake(struct link *link, unsigned partition);
+/* Makes it if there is none. Sets the client's problem on failure. */
+bool consumer_find(struct nats_client *client, unsigned partition, struct consumer_state *state);
+/* Replaces it by one that starts at the oldest message. Sets the client's problem on failure. */
+bool consumer_remake(struct nats_client *client, unsigned partition);
 /* FLEET_PARTITIONS if the stream has no message of that number, or it is in no partition. */
-unsigned consumer_of_message(struct link *link, uint64_t number);
+unsigned consumer_of_message(struct nats_client *client, uint64_t number);
 /* Asks for its next message. */
-void consumer_pull(struct link *link, unsigned partition, const char *inbox);
+void consumer_pull(struct nats_client *client, unsigned partition, const char *inbox);
 
 /* What the broker says of a message that it delivers. */
 struct delivery {
@@ -37,6 +37,6 @@ struct delivery {
 
 /* False if it is only a notice, such as that a request has lapsed. For any thread. */
 bool consumer_describe(natsMsg *message, struct delivery *delivery);
-void consumer_acknowledge(struct link *link, natsMsg *message);
+void consumer_acknowledge(struct nats_client *client, natsMsg *message);
 /* Uses the subject of an earlier acknowledgement, without acknowledging anything. */
-void consumer_report_progress(struct link *link, const char *subject);
+void consumer_report_progress(struct nats_client *client, const char *subject);

@@ -1,11 +1,11 @@
-/* daemon/net/http_clients.h: limits the connections of a libmicrohttpd server, so that idle ones
+/* daemon/http/http_clients.h: limits the connections of a libmicrohttpd server, so that idle ones
  * give way to a request. At its own limit the library leaves new ones waiting. */
 #pragma once
 
 #include <stddef.h>
 
 #include "daemon/base/list.h"
-#include "daemon/net/libmicrohttpd.h"
+#include "daemon/http/libmicrohttpd.h"
 
 /* Past this, a new connection ends the one that has been idle longest. If all the others are being
  * answered, it ends the oldest of those. */

@@ -1,4 +1,4 @@
-#include "daemon/fleet/consumers.h"
+#include "daemon/sources/nats/consumers.h"
 
 #include <stdlib.h>
 
@@ -7,13 +7,13 @@
 
 #define CONSUMER_NAME "partition-%u"
 
-static natsStatus add_consumer(struct link *link, unsigned partition, const char *name,
+static natsStatus add_consumer(struct nats_client *client, unsigned partition, const char *name,
 			       jsConsumerInfo **info)
 {
 	char *subjects = must_format(SUBJECT_PREFIX "%u.*", partition);
 	jsConsumerConfig consumer;
 
-	jsConsumerConfig_Init(&consumer);
+	libnats.jsConsumerConfig_Init(&consumer);
 	consumer.Durable = name;
 	consumer.FilterSubject = subjects;
 	consumer.DeliverPolicy = js_DeliverAll;
@@ -21,20 +21,22 @@ static natsStatus add_consumer(struct link *link, unsigned partition, const char
 	consumer.AckWait = ACK_WAIT_MS * NS_PER_MS;
 	consumer.MaxAckPending = 1;
 
-	natsStatus status = js_AddConsumer(info, link->js, STREAM_NAME, &consumer, NULL, NULL);
+	natsStatus status =
+		libnats.js_AddConsumer(info, client->js, STREAM_NAME, &consumer, NULL, NULL);
 
 	free(subjects);
 	return status;
 }
 
-bool consumer_find(struct link *link, unsigned partition, struct consumer_state *state)
+bool consumer_find(struct nats_client *client, unsigned partition, struct consumer_state *state)
 {
 	char *name = must_format(CONSUMER_NAME, partition);
 	jsConsumerInfo *info = NULL;
-	natsStatus status = js_GetConsumerInfo(&info, link->js, STREAM_NAME, name, NULL, NULL);
+	natsStatus status =
+		libnats.js_GetConsumerInfo(&info, client->js, STREAM_NAME, name, NULL, NULL);
 
 	if (status == NATS_NOT_FOUND)
-		status = add_consumer(link, partition, name, &info);
+		status = add_consumer(client, partition, name, &info);
 	if (!status)
 		*state = (struct consumer_state){
 			.backlog = info->NumPending + (uint64_t)info->NumAckPending,
@@ -43,25 +45,25 @@ bool consumer_find(struct link *link, unsigned partition, struct consumer_state 
 							  : info->Delivered.Stream,
 			.is_shared = info->NumWaiting > 1,
 		};
-	jsConsumerInfo_Destroy(info);
+	libnats.jsConsumerInfo_Destroy(info);
 	free(name);
-	return !status || link_check(link, status);
+	return !status || nats_client_check(client, status);
 }
 
-bool consumer_remake(struct link *link, unsigned partition)
+bool consumer_remake(struct nats_client *client, unsigned partition)
 {
 	char *name = must_format(CONSUMER_NAME, partition);
-	natsStatus status = js_DeleteConsumer(link->js, STREAM_NAME, name, NULL, NULL);
+	natsStatus status = libnats.js_DeleteConsumer(client->js, STREAM_NAME, name, NULL, NULL);
 
 	if (!status)
-		status = add_consumer(link, partition, name, NULL);
+		status = add_consumer(client, partition, name, NULL);
 	free(name);
-	return !status || link_check(link, status);
+	return !status || nats_client_check(client, status);
 }
 
 static unsigned partition_of(const natsMsg *message)
 {
-	struct str subject = str_of(natsMsg_GetSubject(message));
+	struct str subject = str_of(libnats.natsMsg_GetSubject(message));
 
 	if (!str_starts_with(subject, SUBJECT_PREFIX))
 		return FLEET_PARTITIONS;
@@ -72,24 +74,25 @@ static unsigned partition_of(const natsMsg *message)
 	return *end == '.' ? (unsigned)MIN(partition, FLEET_PARTITIONS) : FLEET_PARTITIONS;
 }
 
-unsigned consumer_of_message(struct link *link, uint64_t number)
+unsigned consumer_of_message(struct nats_client *client, uint64_t number)
 {
 	natsMsg *message = NULL;
-	natsStatus status = js_GetMsg(&message, link->js, STREAM_NAME, number, NULL, NULL);
+	natsStatus status =
+		libnats.js_GetMsg(&message, client->js, STREAM_NAME, number, NULL, NULL);
 	unsigned partition = status ? FLEET_PARTITIONS : partition_of(message);
 
-	natsMsg_Destroy(message);
+	libnats.natsMsg_Destroy(message);
 	return partition;
 }
 
-void consumer_pull(struct link *link, unsigned partition, const char *inbox)
+void consumer_pull(struct nats_client *client, unsigned partition, const char *inbox)
 {
 	char *subject =
 		must_format("$JS.API.CONSUMER.MSG.NEXT." STREAM_NAME "." CONSUMER_NAME, partition);
 	char *request = must_format("{\"batch\":1,\"expires\":%lld}",
 				    (long long)PULL_LAPSES_MS * NS_PER_MS);
 
-	natsConnection_PublishRequestString(link->connection, subject, inbox, request);
+	libnats.natsConnection_PublishRequestString(client->connection, subject, inbox, request);
 	free(subject);
 	free(request);
 }
@@ -99,20 +102,21 @@ bool consumer_describe(natsMsg *message, struct delivery *delivery)
 	unsigned partition = partition_of(message);
 	jsMsgMetaData *about = NULL;
 
-	if (partition == FLEET_PARTITIONS || natsMsg_GetMetaData(&about, message))
+	if (partition == FLEET_PARTITIONS || libnats.natsMsg_GetMetaData(&about, message))
 		return false;
 	*delivery = (struct delivery){ partition, about->Timestamp, about->NumPending };
-	jsMsgMetaData_Destroy(about);
+	libnats.jsMsgMetaData_Destroy(about);
 	return true;
 }
 
 /* If it is lost, the message comes again and is known for a repeat. */
-void consumer_acknowledge(struct link *link, natsMsg *message)
+void consumer_acknowledge(struct nats_client *client, natsMsg *message)
 {
-	natsConnection_PublishString(link->connection, natsMsg_GetReply(message), "+ACK");
+	libnats.natsConnection_PublishString(client->connection, libnats.natsMsg_GetReply(message),
+					     "+ACK");
 }
 
-void consumer_report_progress(struct link *link, const char *subject)
+void consumer_report_progress(struct nats_client *client, const char *subject)
 {
-	natsConnection_PublishString(link->connection, subject, "+WPI");
+	libnats.natsConnection_PublishString(client->connection, subject, "+WPI");
 }
