@@ -8,7 +8,7 @@
 #include "lib/fleet/validity.h"
 #include "lib/model/args.h"
 #include "lib/model/translator.h"
-#include "lib/spool/block.h"
+#include "lib/spool/block_upgrade.h"
 
 /* The last of each number that is stored as a difference. */
 struct latest {
@@ -36,13 +36,13 @@ ALWAYS_INLINE void step_event(struct event *event, struct latest *latest, bool t
 		step(extras, &latest->cpu_ts_ns, to_difference);
 }
 
-/* A collector gives it a source and an order of its own. */
+/* A collector gives it a source of its own. */
 static void append_event(struct translator *translator, const struct event *event,
 			 struct latest *latest, struct buffer *out)
 {
 	struct event *copy = translate_event(translator, event, out);
 
-	copy->source = copy->order = 0;
+	copy->source = 0;
 	step_event(copy, latest, true);
 }
 
@@ -91,17 +91,16 @@ static void make_block(struct batch_packer *packer, struct str events)
 }
 
 /* A garbled number would make a collector take all of the host's later batches for repeats. */
-static uint64_t checksum_of(const struct batch_header *header)
+static uint64_t checksum_of(struct str header)
 {
-	return hash_str(
-		(struct str){ (const char *)header, offsetof(struct batch_header, checksum) }, 0);
+	return hash_str((struct str){ header.data, header.len - sizeof(uint64_t) }, 0);
 }
 
 void batch_seal_header(struct batch_header *header)
 {
 	memcpy(header->magic, BATCH_MAGIC, sizeof(header->magic));
 	header->version = BATCH_VERSION;
-	header->checksum = checksum_of(header);
+	header->checksum = checksum_of(STR_OF_VALUE(*header));
 }
 
 /* False if it comes out larger than `max_bytes`. */
@@ -187,16 +186,28 @@ void batch_packer_free(struct batch_packer *packer)
 	buffer_free(&packer->batch);
 }
 
+/* In every version, the header ends with its checksum. */
+static size_t header_bytes(uint32_t version)
+{
+	return version == 1 ? offsetof(struct batch_header, sequence) + sizeof(uint64_t)
+			    : sizeof(struct batch_header);
+}
+
 int batch_read_header(struct str bytes, struct batch_header *header)
 {
 	if (bytes.len < offsetof(struct batch_header, host) || !str_starts_with(bytes, BATCH_MAGIC))
 		return -EBADMSG;
-	if (load_u32(bytes.data + offsetof(struct batch_header, version)) > BATCH_VERSION)
+
+	uint32_t version = load_u32(bytes.data + offsetof(struct batch_header, version));
+	struct str stored = { bytes.data, header_bytes(version) };
+
+	if (version > BATCH_VERSION)
 		return -EPROTONOSUPPORT;
-	if (bytes.len < sizeof(*header))
+	if (bytes.len < stored.len)
 		return -EBADMSG;
-	memcpy(header, bytes.data, sizeof(*header));
-	return header->checksum != checksum_of(header) || header->host.name[HOST_NAME_BYTES - 1] ||
+	*header = (struct batch_header){ .checksum = load_u64(str_end(stored) - sizeof(uint64_t)) };
+	memcpy(header, stored.data, stored.len - sizeof(uint64_t));
+	return header->checksum != checksum_of(stored) || header->host.name[HOST_NAME_BYTES - 1] ||
 			       !*header->host.name || !utf8_is_valid(str_of(header->host.name)) ||
 			       header->first > INT64_MAX
 		       ? -EBADMSG
@@ -212,11 +223,10 @@ static int open_block(struct batch *batch, struct str packed, struct block *bloc
 		return -EBADMSG;
 	packed = str_after(packed, sizeof(uint32_t));
 	buffer_reset(&batch->block, 4 * MiB);
+	buffer_reset(&batch->converted, 4 * MiB);
 
-	/* What follows lets a check run off a cut varint, and find that out afterwards. */
 	char *bytes = buffer_room(&batch->block, len + ARG_MAX_HEAD_BYTES);
 
-	memset(bytes + len, 0, ARG_MAX_HEAD_BYTES);
 	if (LZ4_decompress_safe(packed.data, bytes, (int)packed.len, (int)len) != (int)len)
 		return -EBADMSG;
 	memcpy(&header, bytes, sizeof(header));
@@ -227,11 +237,13 @@ static int open_block(struct batch *batch, struct str packed, struct block *bloc
 		return (int)size;
 	catalog_free(&batch->catalog);
 	catalog_init(&batch->catalog);
-	return (size_t)size == len && block_open((struct str){ bytes, len }, block) &&
-			       block_define(block, &batch->catalog) &&
-			       catalog_is_valid(&batch->catalog)
-		       ? 0
-		       : -EBADMSG;
+	if ((size_t)size != len || block_open((struct str){ bytes, len }, block) ||
+	    block_upgrade(block, &batch->converted) || !block_define(block, &batch->catalog) ||
+	    !catalog_is_valid(&batch->catalog))
+		return -EBADMSG;
+	/* These zeros let a check run off a cut varint, and find that out afterwards. */
+	memset((char *)str_end(block->events), 0, ARG_MAX_HEAD_BYTES);
+	return 0;
 }
 
 int batch_open(struct batch *batch, struct str bytes)
@@ -241,7 +253,8 @@ int batch_open(struct batch *batch, struct str bytes)
 	uint64_t count = 0;
 	int err = batch_read_header(bytes, &batch->header);
 
-	if (err || (err = open_block(batch, str_after(bytes, sizeof(batch->header)), &block)))
+	if (err || (err = open_block(batch, str_after(bytes, header_bytes(batch->header.version)),
+				     &block)))
 		return err;
 	batch->properties = (struct str){ block.events.data, 0 };
 	for (struct str rest = block.events; rest.len;) {
@@ -281,6 +294,7 @@ void batch_free(struct batch *batch)
 {
 	catalog_free(&batch->catalog);
 	buffer_free(&batch->block);
+	buffer_free(&batch->converted);
 }
 
 struct host_id_text host_id_text(const struct host *host)

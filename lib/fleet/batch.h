@@ -10,7 +10,9 @@
 
 #include "lib/model/track_table.h"
 
-#define BATCH_VERSION 1
+/* Version 1 has no `sequence` in its header and holds a block of spool version 2. It is still read.
+ */
+#define BATCH_VERSION 2
 #define BATCH_MAGIC "TRCP"
 #define BATCH_MAX_BLOCK_BYTES (5 * MiB)
 #define HOST_NAME_BYTES 64
@@ -29,7 +31,10 @@ struct batch_header {
 	uint64_t run;
 	uint64_t segment;
 	uint64_t first, count; /* of its events, properties aside */
-	uint64_t checksum;     /* of the above */
+	/* Counts the run's forwarded segments from 1, so that a missing one can be noticed. 0 if
+	 * the host does not count them. */
+	uint64_t sequence;
+	uint64_t checksum; /* of the above */
 };
 
 /* Sets `magic`, `version` and `checksum`. */
@@ -57,7 +62,7 @@ struct batch {
 	struct batch_header header;
 	struct catalog catalog;
 	struct str properties, events;
-	struct buffer block;
+	struct buffer block, converted;
 };
 
 /* Both return 0, -EPROTONOSUPPORT for a later version, or -EBADMSG. The second checks all of it, so

@@ -112,6 +112,19 @@ static bool stack_is_valid(struct str stack, uint32_t frames)
 	return at == str_end(stack);
 }
 
+/* A field of an unknown name is valid: a later version may have added it. */
+static bool fields_are_valid(struct str fields, uint32_t texts)
+{
+	if (fields.len > EVENT_MAX_FIELDS_BYTES)
+		return false;
+	for (struct event_field field; event_field_take(&fields, &field);)
+		if (field.type != EVENT_FIELD_TYPE_BYTES &&
+		    (field.type != EVENT_FIELD_TYPE_TEXT || field.value.len != sizeof(uint32_t) ||
+		     load_u32(field.value.data) >= texts))
+			return false;
+	return !fields.len;
+}
+
 ALWAYS_INLINE bool is_time(int64_t ns)
 {
 	return ns >= -EVENT_MAX_NS && ns < EVENT_MAX_NS;
@@ -152,7 +165,9 @@ bool event_is_valid(const struct event *event, const struct catalog *catalog)
 	struct event_extras extras = event_extras(event);
 	int64_t cpu_end_ns;
 
-	return event->kind < EVENT_KIND_COUNT && !(event->flags & ~allowed_flags[event->kind]) &&
+	return event->kind < EVENT_KIND_COUNT &&
+	       !(event->flags & ~(allowed_flags[event->kind] | EVENT_HAS_FIELDS)) &&
+	       (!extras.fields.len || fields_are_valid(extras.fields, texts)) &&
 	       event->count <= 2 && !event->source && event->name < texts &&
 	       (event->category < texts || event->kind == EVENT_PROPERTY) &&
 	       event->thread < catalog_count(catalog, TABLE_THREADS) &&

@@ -12,8 +12,15 @@ ALWAYS_INLINE bool event_is_whole(struct str bytes)
 {
 	const struct event *event = (const struct event *)bytes.data;
 
-	return bytes.len >= sizeof(*event) && event->size <= bytes.len &&
-	       event->size == sizeof(*event) + event->args_bytes + event_extras_bytes(event->flags);
+	if (bytes.len < sizeof(*event) || event->size > bytes.len)
+		return false;
+
+	size_t size = sizeof(*event) + event->args_bytes + event_extras_bytes(event->flags);
+
+	if (likely(!(event->flags & EVENT_HAS_FIELDS)))
+		return event->size == size;
+	return event->size > size + sizeof(uint16_t) &&
+	       event->size == size + sizeof(uint16_t) + event_fields(event).len;
 }
 
 /* Of a whole event, after which ARG_MAX_HEAD_BYTES can be read. */

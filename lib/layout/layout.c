@@ -1,4 +1,4 @@
-/* An event that must wait for its lane goes to a sorter, with the lane's number in `order`. Each
+/* An event that must wait for its lane goes to a sorter, with the lane's number as its order. Each
  * round lays out those lanes in turn. Side lanes nest by construction, so only an async lane can
  * add to a further round, and three rounds are the most there are. */
 #include "lib/layout/layout.h"
@@ -55,7 +55,7 @@ struct layout {
 static void key_of_lane(const void *unused, const struct event *event, struct sort_key *key)
 {
 	(void)unused;
-	*key = (struct sort_key){ { event->order & ~DEEPER_LANE } };
+	*key = (struct sort_key){ { sorter_order_of(event) & ~DEEPER_LANE } };
 }
 
 struct layout *layout_new(const struct layout_options *options)
@@ -189,7 +189,7 @@ static bool divert(struct layout *layout, const struct event *slice)
 	if (number & DEEPER_LANE && layout->options.source_counts)
 		counts_of_source(layout->options.source_counts, slice->source)
 			->reasons[REASON_DEEP_LANE]++;
-	sorter_add(&layout->later, slice)->order = number;
+	sorter_add_in_order(&layout->later, slice, number);
 	return true;
 }
 
@@ -220,7 +220,7 @@ static void put_async(struct layout *layout, const struct event *event)
 	uint32_t number = packer_place(&layout->packer, event->ts_ns, event_nesting_end_ns(event),
 				       group, &layout->last_number);
 
-	sorter_add(&layout->later, event)->order = number;
+	sorter_add_in_order(&layout->later, event, number);
 }
 
 void layout_put(struct layout *layout, const struct event *event)
@@ -250,7 +250,7 @@ static struct lane later_lane(struct layout *layout, const struct event *first)
 		lane.number = ++layout->async_lane_counts[catalog_process_of(
 			layout->options.track_table->catalog, first->thread)];
 	} else {
-		lane.kind = first->order & DEEPER_LANE ? LANE_DEEPER : LANE_OVERLAP;
+		lane.kind = sorter_order_of(first) & DEEPER_LANE ? LANE_DEEPER : LANE_OVERLAP;
 		lane.number = ++layout->side_lane_counts[first->thread];
 	}
 	return lane;

@@ -4,14 +4,18 @@ struct event *event_append(struct buffer *out, const struct event *header, struc
 			   const struct event_extras *extras)
 {
 	static const struct event_extras none;
-	struct event *event = (struct event *)buffer_room(out, sizeof(*event) + args.len +
-								       EVENT_MAX_EXTRAS_BYTES);
+
+	extras = extras ? extras : &none;
+
+	struct event *event = (struct event *)buffer_room(
+		out, sizeof(*event) + args.len + EVENT_MAX_EXTRAS_BYTES + extras->fields.len);
 
 	*event = *header;
+	event->flags &= (uint16_t)~EVENT_HAS_FIELDS;
 	event->args_bytes = (uint32_t)args.len;
 	if (args.len)
 		memcpy(event + 1, args.data, args.len);
-	buffer_commit(out, event_seal(event, extras ? extras : &none));
+	buffer_commit(out, event_seal(event, extras));
 	return event;
 }
 

@@ -1,13 +1,19 @@
 /* lib/model/event.h: the one record that every stage passes on, and that the spool stores as it is.
  *
- *	struct event | args or stack | extras, as the flags say | flow points bound to it
+ *	struct event | args or stack | id | CPU times | began_ns | typed fields | bound flow points
  *
- * Events lie back to back with no alignment. Changing the layout, or the
- * order of an enum, changes SPOOL_VERSION. */
+ * All that follows the header is optional, and takes no room if it is absent. The id, the CPU times
+ * and `began_ns` are read for most events that have them, so each has a flag and a fixed size. Any
+ * other value is a typed field: see event_field.h. A stage keeps its working values outside the
+ *event.
+ *
+ * Events lie back to back with no alignment. Changing the layout, or the order of an enum, changes
+ * SPOOL_VERSION. Adding a field does not. */
 #pragma once
 
 #include "lib/base/buffer.h"
 #include "lib/base/bytes.h"
+#include "lib/model/event_field.h"
 
 /* Times and their differences stay within int64 while each is inside this. */
 #define EVENT_MAX_NS (INT64_C(1) << 62)
@@ -47,8 +53,8 @@ enum event_flag {
 	EVENT_BINDS_OWN = 1 << 11,  /* a flow point that came as a field of its slice */
 	EVENT_FLOW_OUT = 1 << 12,   /* a flow point at the tail of `flow_link` */
 	EVENT_FLOW_IN = 1 << 13,
-	EVENT_NOMINAL = 1 << 14, /* a sample's `dur_ns` is only the interval it was taken at */
-	EVENT_PARKED = 1 << 15,  /* inside the sorter only */
+	EVENT_NOMINAL = 1 << 14,    /* a sample's `dur_ns` is only the interval it was taken at */
+	EVENT_HAS_FIELDS = 1 << 15, /* set by event_seal(); their 16-bit length comes first */
 };
 
 enum property {
@@ -99,7 +105,6 @@ struct __attribute__((packed, may_alias)) event {
 		uint32_t property;
 	};
 	uint32_t args_bytes;
-	uint32_t order; /* belongs to the stage that holds the event */
 	int64_t ts_ns;
 	union {
 		int64_t dur_ns;      /* of a slice or sample; 0 for an instant */
@@ -115,9 +120,11 @@ struct event_extras {
 	int64_t cpu_ts_ns;
 	int64_t cpu_dur_ns; /* negative if unknown */
 	int64_t began_ns;   /* of a continued slice: where its first piece starts */
+	struct str fields;  /* borrowed; event_extras() points it into the event */
 };
 
-#define EVENT_MAX_EXTRAS_BYTES sizeof(struct event_extras)
+/* The most that event_seal() writes, besides the bytes of `fields`. */
+#define EVENT_MAX_EXTRAS_BYTES (4 * sizeof(uint64_t) + sizeof(uint16_t))
 
 /* Takes events, which are valid only during the call, in the order its producer promises. */
 struct event_consumer {
@@ -135,9 +142,22 @@ ALWAYS_INLINE struct str event_stack(const struct event *sample)
 	return event_args(sample);
 }
 
+/* Of the id, the CPU times and `began_ns`. */
 ALWAYS_INLINE size_t event_extras_bytes(unsigned flags)
 {
 	return 8 * (flags & (EVENT_HAS_ID | EVENT_HAS_CPU)) + 2 * (flags & EVENT_CONTINUED);
+}
+
+/* If there are none, it is empty and lies where the flow points start. */
+ALWAYS_INLINE struct str event_fields(const struct event *event)
+{
+	const char *at = str_end(event_args(event)) + event_extras_bytes(event->flags);
+	uint16_t len;
+
+	if (likely(!(event->flags & EVENT_HAS_FIELDS)))
+		return (struct str){ at, 0 };
+	memcpy(&len, at, sizeof(len));
+	return (struct str){ at + sizeof(len), len };
 }
 
 ALWAYS_INLINE uint64_t event_id(const struct event *event)
@@ -147,7 +167,7 @@ ALWAYS_INLINE uint64_t event_id(const struct event *event)
 
 ALWAYS_INLINE struct event_extras event_extras(const struct event *event)
 {
-	struct event_extras extras = { .began_ns = event->ts_ns };
+	struct event_extras extras = { .began_ns = event->ts_ns, .fields = event_fields(event) };
 	const char *at = str_end(event_args(event));
 
 	if (event->flags & EVENT_HAS_ID) {
@@ -164,7 +184,8 @@ ALWAYS_INLINE struct event_extras event_extras(const struct event *event)
 	return extras;
 }
 
-/* Completes an event whose header and args are in place, and returns its end. */
+/* Completes an event whose header and args are in place, and returns its end. If `extras` has no
+ * fields, EVENT_HAS_FIELDS must be clear. */
 ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *extras)
 {
 	char *at = (char *)(event + 1) + event->args_bytes;
@@ -177,6 +198,12 @@ ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *e
 			     (uint64_t)extras->cpu_dur_ns);
 	if (flags & EVENT_CONTINUED)
 		at = put_u64(at, (uint64_t)extras->began_ns);
+	if (unlikely(extras->fields.len)) {
+		event->flags |= EVENT_HAS_FIELDS;
+		at = put_bytes(at, &(uint16_t){ (uint16_t)extras->fields.len }, sizeof(uint16_t));
+		at = (char *)memmove(at, extras->fields.data, extras->fields.len) +
+		     extras->fields.len;
+	}
 	event->size = (uint32_t)(at - (char *)event);
 	return at;
 }
@@ -202,7 +229,8 @@ ALWAYS_INLINE struct event *event_copy(void *to, const struct event *event)
 	return memcpy(to, event, sizeof(*event));
 }
 
-/* Appends an event made of these parts. `extras` may be NULL if the flags name none. */
+/* Appends an event made of these parts. `extras` may be NULL if the flags name none; the event
+ * then has no fields. */
 struct event *event_append(struct buffer *out, const struct event *header, struct str args,
 			   const struct event_extras *extras);
 
@@ -212,8 +240,7 @@ const struct event *event_set_flows(struct buffer *buffer, struct str points);
 /* The flow points that the timeline has bound to a slice or instant. */
 ALWAYS_INLINE struct str event_flows(const struct event *event)
 {
-	return str_between(str_end(event_args(event)) + event_extras_bytes(event->flags),
-			   (const char *)event + event->size);
+	return str_between(str_end(event_fields(event)), (const char *)event + event->size);
 }
 
 ALWAYS_INLINE bool event_is_flow(const struct event *event)

@@ -73,6 +73,21 @@ static void translate_stack(struct translator *translator, struct str stack, str
 		stack_push(out, translate_id(translator, TABLE_FRAMES, frame));
 }
 
+/* Appends the fields, after their length. Translating changes no length. */
+static void translate_fields(struct translator *translator, struct str fields, struct buffer *out)
+{
+	buffer_append(out, &(uint16_t){ (uint16_t)fields.len }, sizeof(uint16_t));
+	for (struct event_field field; event_field_take(&fields, &field);) {
+		uint32_t text;
+
+		if (field.type == EVENT_FIELD_TYPE_TEXT) {
+			text = translate_text(translator, load_u32(field.value.data));
+			field.value = STR_OF_VALUE(text);
+		}
+		event_field_append(out, field);
+	}
+}
+
 struct event *translate_event(struct translator *translator, const struct event *event,
 			      struct buffer *out)
 {
@@ -88,8 +103,11 @@ struct event *translate_event(struct translator *translator, const struct event 
 
 	size_t args_bytes = out->len - start - sizeof(*event);
 
-	for (const char *extra = str_end(args); extra < flows.data; extra += sizeof(uint64_t))
-		buffer_append(out, extra, sizeof(uint64_t));
+	for (size_t at = 0, len = event_extras_bytes(event->flags); at < len;
+	     at += sizeof(uint64_t))
+		buffer_append(out, str_end(args) + at, sizeof(uint64_t));
+	if (unlikely(event->flags & EVENT_HAS_FIELDS))
+		translate_fields(translator, event_fields(event), out);
 	EACH_EVENT(flow, flows)
 		translate_event(translator, flow, out);
 

@@ -79,5 +79,8 @@ const struct event *step_hide_frames(struct step *step, struct step_context *con
 				   (struct frame){ .name = catalog_add_own_text(
 							   catalog, STR("(hidden frames)")) }));
 	step->counts->matched++;
-	return event_append(step_copy_buffer(context, event), event, buffer_str(shown), NULL);
+
+	struct event_extras extras = event_extras(event);
+
+	return event_append(step_copy_buffer(context, event), event, buffer_str(shown), &extras);
 }

@@ -47,9 +47,12 @@ static void append_entries(struct buffer *out, const struct interner *table, uin
 			append_counted(out, interner_text(table, id));
 }
 
-static uint64_t checksum_of(struct str head, struct str events)
+static uint64_t checksum_of(uint32_t version, struct str head, struct str events)
 {
-	return hash_pair(hash_str(str_after(head, CHECKED_FROM), 0), checksum(events));
+	/* The checksum of version 2 does not cover the version. */
+	uint64_t seed = version == 2 ? 0 : version;
+
+	return hash_pair(hash_str(str_after(head, CHECKED_FROM), seed), checksum(events));
 }
 
 static uint32_t sizes_check(const struct block_header *header)
@@ -78,7 +81,7 @@ void block_make_head(struct buffer *head, struct block_chain *chain, const struc
 	buffer_append_str(head, block.metadata);
 	memcpy(head->data + start, &header, sizeof(header));
 	put_u64(head->data + start + offsetof(struct block_header, checksum),
-		checksum_of(str_after(buffer_str(head), start), block.events));
+		checksum_of(SPOOL_VERSION, str_after(buffer_str(head), start), block.events));
 }
 
 int64_t block_size(const struct block_header *header)
@@ -87,7 +90,7 @@ int64_t block_size(const struct block_header *header)
 			header->events_bytes;
 
 	if (memcmp(header->magic, BLOCK_MAGIC, sizeof(header->magic)) != 0 ||
-	    header->version < SPOOL_VERSION)
+	    header->version < SPOOL_OLDEST_VERSION)
 		return -EBADMSG;
 	if (header->version > SPOOL_VERSION)
 		return -EPROTONOSUPPORT;
@@ -95,17 +98,21 @@ int64_t block_size(const struct block_header *header)
 										    : (int64_t)size;
 }
 
-bool block_open(struct str bytes, struct block *block)
+int block_open(struct str bytes, struct block *block)
 {
 	struct block_header header;
 
 	memcpy(&header, bytes.data, sizeof(header));
+	block->version = header.version;
 	block->arrival_ns = header.arrival_ns;
 	block->entries = (struct str){ bytes.data + sizeof(header), header.entries_bytes };
 	block->metadata = (struct str){ str_end(block->entries), header.metadata_bytes };
 	block->events = (struct str){ str_end(block->metadata), header.events_bytes };
-	return header.checksum ==
-	       checksum_of(str_between(bytes.data, block->events.data), block->events);
+	return header.checksum == checksum_of(header.version,
+					      str_between(bytes.data, block->events.data),
+					      block->events)
+		       ? 0
+		       : -EBADMSG;
 }
 
 static bool define_entries(struct str *entries, struct interner *table)

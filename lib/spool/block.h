@@ -10,7 +10,9 @@
 #include "lib/model/catalog.h"
 #include "lib/model/event.h"
 
-#define SPOOL_VERSION 2
+/* Each block has its own version, so one file may hold blocks of both. */
+#define SPOOL_VERSION 3
+#define SPOOL_OLDEST_VERSION 2
 #define BLOCK_MAGIC "TRCD"
 /* Far above any that is written; it keeps a garbled size from being allocated. */
 #define BLOCK_MAX_BYTES (1024 * MiB)
@@ -18,7 +20,7 @@
 struct block_header {
 	char magic[4];
 	uint32_t version;
-	uint64_t checksum;  /* of all that follows, in the block */
+	uint64_t checksum;  /* of the version, and of the rest of the block */
 	int64_t arrival_ns; /* wall time of the first event */
 	uint32_t entries_bytes, metadata_bytes, events_bytes;
 	uint32_t sizes_check; /* tells a garbled size from a block that a crash cut short */
@@ -27,6 +29,7 @@ struct block_header {
 struct block {
 	int64_t arrival_ns;
 	struct str entries, metadata, events;
+	uint32_t version; /* set by block_open() */
 };
 
 /* How much of a catalog earlier blocks have defined. Zero it for a first block. */
@@ -40,8 +43,9 @@ void block_make_head(struct buffer *head, struct block_chain *chain, const struc
 
 /* Returns the size of the whole block, -EBADMSG, or -EPROTONOSUPPORT for a later version. */
 int64_t block_size(const struct block_header *header);
-/* `bytes` is block_size() long. False if its checksum is wrong. */
-bool block_open(struct str bytes, struct block *block);
+/* `bytes` is block_size() long. Returns 0 or -EBADMSG. The block is as it was written: one of an
+ * earlier version needs block_upgrade() before its events are used. */
+int block_open(struct str bytes, struct block *block);
 /* Adds the block's entries to a catalog that has those of the blocks before it. False if it has
  * not. */
 bool block_define(const struct block *block, struct catalog *catalog);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/spool/block_upgrade.h"
 #include "lib/spool/store.h"
 
 void block_file_adopt(struct block_file *file, int fd, struct catalog *catalog)
@@ -46,7 +47,7 @@ bool block_file_next(struct block_file *file, struct block *block)
 
 	int64_t size = block_size(&header);
 
-	/* One file has one version, so only the first block can be from a later program. */
+	/* After a block that could be read, a later version is more likely to be damage. */
 	if (size == -EPROTONOSUPPORT && !file->offset)
 		file->error = (int)size;
 	if (size < 0) {
@@ -55,12 +56,12 @@ bool block_file_next(struct block_file *file, struct block *block)
 				(header.magic[0] || file->offset + PAGE_BYTES <= file->size);
 		return false;
 	}
-	if (!read_bytes(file, (size_t)size, &bytes)) {
+	if (!read_bytes(file, (size_t)size, &file->stored)) {
 		file->damaged = !file->error;
 		return false;
 	}
-	file->damaged =
-		!block_open(bytes, block) || (file->catalog && !block_define(block, file->catalog));
+	file->damaged = block_open(file->stored, block) || block_upgrade(block, &file->converted) ||
+			(file->catalog && !block_define(block, file->catalog));
 	if (!file->damaged)
 		file->offset += (uint64_t)size;
 	return !file->damaged;
@@ -71,6 +72,7 @@ int block_file_close(struct block_file *file)
 	if (file->reader.fd >= 0)
 		close(file->reader.fd);
 	page_reader_free(&file->reader);
+	buffer_free(&file->converted);
 	return file->error;
 }
 
@@ -91,12 +93,8 @@ int block_file_copy(int fd, uint64_t bytes, const char *path)
 	int err = atomic_file_open(&atomic_file, path, 0600), copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
 	block_file_adopt(&file, copy < 0 ? -errno : copy, NULL);
-	while (!err && file.offset < bytes && block_file_next(&file, &block)) {
-		struct str whole = str_between(block.entries.data - sizeof(struct block_header),
-					       str_end(block.events));
-
-		err = file_write(atomic_file.fd, whole.data, whole.len);
-	}
+	while (!err && file.offset < bytes && block_file_next(&file, &block))
+		err = file_write(atomic_file.fd, file.stored.data, file.stored.len);
 
 	int read_err = block_file_close(&file);
 

@@ -7,6 +7,8 @@
 struct block_file {
 	struct catalog *catalog; /* gets the entries; NULL to pass over them */
 	struct page_reader reader;
+	struct str stored;       /* the last block, as it is in the file */
+	struct buffer converted; /* its content, if it is of an earlier version */
 	uint64_t size;
 	uint64_t offset; /* after the last whole block */
 	int error;    /* a negative errno: the file could not be read, or is of a later version */

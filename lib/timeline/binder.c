@@ -1,5 +1,3 @@
-/* In the queue, `order` chains a slice to its points: in a slice and in a bound point it is the
- * distance from the slice to the next point, or NO_POINT. */
 #include "lib/timeline/binder.h"
 
 #include "lib/base/alloc.h"
@@ -14,25 +12,44 @@ struct candidate {
 	uint32_t name;
 };
 
-static struct event *enqueue(struct binder *binder, const struct event *event, uint32_t order)
-{
-	struct event *copy = buffer_append(&binder->queue, event, event->size);
+/* An entry of the queue. */
+struct __attribute__((packed, may_alias)) queued {
+	/* Chains a slice to its points. In a slice and in a bound point it is the distance from the
+	 * slice to the next point, or NO_POINT. In any other point it is UNBOUND. */
+	uint32_t link;
+	uint32_t order;
+	struct event event;
+};
 
-	copy->order = order;
-	return copy;
+static struct queued *queued_at(const struct binder *binder, size_t offset)
+{
+	return (struct queued *)(binder->queue.data + offset);
 }
 
-static const struct event *join(struct binder *binder, const struct event *slice)
+ALWAYS_INLINE void enqueue(struct binder *binder, const struct event *event, uint32_t order,
+			   uint32_t link)
 {
+	size_t size = offsetof(struct queued, event) + event->size;
+	struct queued *queued = (struct queued *)buffer_room(&binder->queue, size);
+
+	binder->queue.len += size;
+	queued->link = link;
+	queued->order = order;
+	event_copy(&queued->event, event);
+}
+
+static const struct event *join(struct binder *binder, size_t slice_at)
+{
+	const struct queued *slice = queued_at(binder, slice_at);
 	struct buffer *joined = &binder->joined;
 
 	buffer_reset(joined, BINDER_WINDOW_BYTES);
-	buffer_append(joined, slice, slice->size);
-	for (uint32_t distance = slice->order; distance != NO_POINT;) {
-		const struct event *point = (const struct event *)((const char *)slice + distance);
+	buffer_append(joined, &slice->event, slice->event.size);
+	for (uint32_t distance = slice->link; distance != NO_POINT;) {
+		const struct queued *point = queued_at(binder, slice_at + distance);
 
-		buffer_append(joined, point, point->size);
-		distance = point->order;
+		buffer_append(joined, &point->event, point->event.size);
+		distance = point->link;
 	}
 	((struct event *)joined->data)->size = (uint32_t)joined->len;
 	return (const struct event *)joined->data;
@@ -44,14 +61,16 @@ static void release(struct binder *binder, size_t kept_bytes)
 	size_t at = 0;
 
 	while (binder->queue.len - at > kept_bytes) {
-		const struct event *event = (const struct event *)(binder->queue.data + at);
+		const struct queued *queued = queued_at(binder, at);
+		const struct event *event = &queued->event;
 
 		if (!event_is_flow(event))
 			binder->next->put(binder->next,
-					  event->order == NO_POINT ? event : join(binder, event));
-		else if (event->order == UNBOUND)
-			binder->next->put(binder->next, event);
-		at += event->size;
+					  queued->link == NO_POINT ? event : join(binder, at),
+					  queued->order);
+		else if (queued->link == UNBOUND)
+			binder->next->put(binder->next, event, queued->order);
+		at += offsetof(struct queued, event) + event->size;
 	}
 	buffer_consume(&binder->queue, at);
 	binder->queue_start += at;
@@ -61,18 +80,19 @@ static void release(struct binder *binder, size_t kept_bytes)
 	buffer_consume(&binder->waiting, at);
 }
 
-static void bind(struct binder *binder, const struct event *point, const struct candidate *to)
+static void bind(struct binder *binder, const struct event *point, uint32_t order,
+		 const struct candidate *to)
 {
 	if (!to || to->position < binder->queue_start) {
-		enqueue(binder, point, UNBOUND);
+		enqueue(binder, point, order, UNBOUND);
 		return;
 	}
 
 	size_t slice_at = to->position - binder->queue_start,
 	       distance = binder->queue.len - slice_at;
 
-	enqueue(binder, point, ((const struct event *)(binder->queue.data + slice_at))->order);
-	((struct event *)(binder->queue.data + slice_at))->order = (uint32_t)distance;
+	enqueue(binder, point, order, queued_at(binder, slice_at)->link);
+	queued_at(binder, slice_at)->link = (uint32_t)distance;
 }
 
 /* A waiting point keeps its place in the queue, in case no slice comes. */
@@ -81,13 +101,13 @@ static void bind_waiting(struct binder *binder, const struct candidate *to)
 	struct buffer copy = { 0 };
 
 	for (size_t at = 0; at < binder->waiting.len; at += sizeof(uint64_t)) {
-		struct event *point =
-			(struct event *)(binder->queue.data + (load_u64(binder->waiting.data + at) -
-							       binder->queue_start));
+		struct queued *point = queued_at(binder, load_u64(binder->waiting.data + at) -
+								 binder->queue_start);
 
-		point->order = NO_POINT;
+		point->link = NO_POINT;
 		copy.len = 0;
-		bind(binder, buffer_append(&copy, point, point->size), to);
+		bind(binder, buffer_append(&copy, &point->event, point->event.size), point->order,
+		     to);
 	}
 	binder->waiting.len = 0;
 	buffer_free(&copy);
@@ -118,18 +138,18 @@ static const struct candidate *find_slice(const struct binder *binder, const str
 	return around ? around : touching;
 }
 
-static void put_point(struct binder *binder, const struct event *point)
+static void put_point(struct binder *binder, const struct event *point, uint32_t order)
 {
 	if (!(point->flags & EVENT_BINDS_NEXT)) {
-		bind(binder, point, find_slice(binder, point));
+		bind(binder, point, order, find_slice(binder, point));
 		return;
 	}
 	buffer_append(&binder->waiting, &(uint64_t){ binder->queue_start + binder->queue.len },
 		      sizeof(uint64_t));
-	enqueue(binder, point, UNBOUND);
+	enqueue(binder, point, order, UNBOUND);
 }
 
-static void put_candidate(struct binder *binder, const struct event *event)
+static void put_candidate(struct binder *binder, const struct event *event, uint32_t order)
 {
 	if (binder->open_count == MAX_CANDIDATES) {
 		binder->open_count /= 2;
@@ -140,12 +160,12 @@ static void put_candidate(struct binder *binder, const struct event *event)
 	binder->open[binder->open_count++] =
 		(struct candidate){ event->ts_ns, event_nesting_end_ns(event),
 				    binder->queue_start + binder->queue.len, event->name };
-	enqueue(binder, event, NO_POINT);
+	enqueue(binder, event, order, NO_POINT);
 	if (binder->waiting.len && event->kind == EVENT_SLICE)
 		bind_waiting(binder, &binder->open[binder->open_count - 1]);
 }
 
-void binder_put(struct binder *binder, const struct event *event)
+void binder_put(struct binder *binder, const struct event *event, uint32_t order)
 {
 	while (binder->open_count && binder->open[binder->open_count - 1].end_ns < event->ts_ns)
 		binder->open_count--;
@@ -155,11 +175,11 @@ void binder_put(struct binder *binder, const struct event *event)
 		release(binder, BINDER_WINDOW_BYTES);
 
 	if (event_is_flow(event))
-		put_point(binder, event);
+		put_point(binder, event, order);
 	else if (event->kind == EVENT_SLICE || !binder->open_count)
-		put_candidate(binder, event);
+		put_candidate(binder, event, order);
 	else
-		enqueue(binder, event, NO_POINT);
+		enqueue(binder, event, order, NO_POINT);
 }
 
 void binder_end_thread(struct binder *binder)

@@ -5,13 +5,13 @@
  * as is one whose slice began more than BINDER_WINDOW_BYTES of events earlier. */
 #pragma once
 
-#include "lib/model/event.h"
+#include "lib/timeline/ordered_event.h"
 
 #define BINDER_WINDOW_BYTES (512 * KiB)
 
 /* Set `next` and zero the rest. */
 struct binder {
-	struct event_consumer *next;
+	struct ordered_consumer *next;
 	struct buffer queue;
 	uint64_t queue_start; /* how many bytes have left the queue */
 	struct candidate *open;
@@ -20,6 +20,6 @@ struct binder {
 	struct buffer joined;
 };
 
-void binder_put(struct binder *binder, const struct event *event);
+void binder_put(struct binder *binder, const struct event *event, uint32_t order);
 void binder_end_thread(struct binder *binder);
 void binder_free(struct binder *binder);

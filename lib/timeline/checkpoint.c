@@ -50,7 +50,8 @@ static bool is_needed_name(const struct checkpoint *checkpoint, const struct eve
 }
 
 /* By the process's own clock while it sends, and by ours once it is silent. */
-static int64_t age_ns(const struct checkpoint *checkpoint, const struct event *event)
+static int64_t age_ns(const struct checkpoint *checkpoint, const struct event *event,
+		      uint32_t order)
 {
 	const struct process_info *process =
 		process_info_of(checkpoint->track_table, event->thread);
@@ -61,7 +62,7 @@ static int64_t age_ns(const struct checkpoint *checkpoint, const struct event *e
 		return is_needed_name(checkpoint, event) ? INT64_MIN
 							 : checkpoint->now_ns - event->ts_ns;
 	if (process->has_now)
-		return shifts_now_ns(checkpoint->shifts, event, process->now_ns) -
+		return shifts_now_ns(checkpoint->shifts, event, order, process->now_ns) -
 		       event_extras(event).began_ns;
 	return checkpoint->now_ns - process->seen_ns;
 }
@@ -102,14 +103,15 @@ static void add_usage(struct checkpoint_usage *usage, size_t bytes)
 	usage->bytes += bytes;
 }
 
-void checkpoint_add_candidate(struct checkpoint *checkpoint, const struct event *event)
+void checkpoint_add_candidate(struct checkpoint *checkpoint, const struct event *event,
+			      uint32_t order)
 {
 	if (event->kind == EVENT_BEGIN) {
 		process_info_of(checkpoint->track_table, event->thread)->has_open_begin = true;
 		checkpoint->track_table->threads[event->thread].has_open_begin = true;
 	}
 	add_usage(&checkpoint->offered[kind_of(event)], bytes_of(checkpoint, event));
-	sorter_add(&checkpoint->candidates, event);
+	sorter_add_in_order(&checkpoint->candidates, event, order);
 }
 
 /* A carried property's time is when its owner was last present. Every process gets at least one,
@@ -138,7 +140,7 @@ static void candidate_properties_of(struct checkpoint *checkpoint, uint32_t thre
 		else if (property == PROPERTY_RUNS_AHEAD)
 			event.number = process->runs_ahead;
 		if (has_value || event.number)
-			checkpoint_add_candidate(checkpoint, &event);
+			checkpoint_add_candidate(checkpoint, &event, 0);
 	}
 }
 
@@ -148,11 +150,14 @@ void checkpoint_add_properties(struct checkpoint *checkpoint)
 		candidate_properties_of(checkpoint, thread);
 }
 
-static const struct event *next_candidate(struct checkpoint *checkpoint)
+static const struct event *next_candidate(struct checkpoint *checkpoint, uint32_t *order)
 {
 	const struct event *event = sorter_next(&checkpoint->candidates);
 
-	return event && checkpoint->is_ranked ? event + 1 : event;
+	if (!event)
+		return NULL;
+	*order = sorter_order_of(event);
+	return checkpoint->is_ranked ? event + 1 : event;
 }
 
 static void free_candidates(struct checkpoint *checkpoint)
@@ -196,13 +201,14 @@ static void rank_candidates(struct checkpoint *checkpoint, enum owner next)
 	struct buffer copy = { 0 };
 	uint64_t group = 0;
 	size_t used = 0;
+	uint32_t order;
 
 	sorter_rewind(&checkpoint->candidates);
-	for (const struct event *candidate; (candidate = next_candidate(checkpoint));) {
+	for (const struct event *candidate; (candidate = next_candidate(checkpoint, &order));) {
 		enum carried_kind kind = kind_of(candidate);
 		struct event header = { .name = kind,
 					.source = owner_of(checkpoint, candidate, next),
-					.ts_ns = age_ns(checkpoint, candidate) };
+					.ts_ns = age_ns(checkpoint, candidate, order) };
 
 		if (sorter_group(&checkpoint->candidates) != group)
 			used = 0;
@@ -212,10 +218,12 @@ static void rank_candidates(struct checkpoint *checkpoint, enum owner next)
 			    CHECKPOINT_MAX_BYTES_PER_KIND / limits[kind].max_count);
 		header.number = (int64_t)MAX(used, lowest_rank(checkpoint, candidate));
 		buffer_reset(&copy, MiB);
-		sorter_add(&ranked,
-			   event_append(&copy, &header,
-					(struct str){ (const char *)candidate, candidate->size },
-					NULL));
+		sorter_add_in_order(
+			&ranked,
+			event_append(&copy, &header,
+				     (struct str){ (const char *)candidate, candidate->size },
+				     NULL),
+			order);
 	}
 	buffer_free(&copy);
 	free_candidates(checkpoint);
@@ -241,9 +249,9 @@ void checkpoint_rewind(struct checkpoint *checkpoint)
 	sorter_rewind(&checkpoint->candidates);
 }
 
-const struct event *checkpoint_next(struct checkpoint *checkpoint, bool *kept)
+const struct event *checkpoint_next(struct checkpoint *checkpoint, uint32_t *order, bool *kept)
 {
-	const struct event *event = next_candidate(checkpoint);
+	const struct event *event = next_candidate(checkpoint, order);
 
 	if (!event)
 		return NULL;
@@ -251,7 +259,7 @@ const struct event *checkpoint_next(struct checkpoint *checkpoint, bool *kept)
 	enum carried_kind kind = kind_of(event);
 
 	*kept = has_room(checkpoint, kind, checkpoint->kept[kind]) &&
-		age_ns(checkpoint, event) <= limits[kind].max_age_ns;
+		age_ns(checkpoint, event, *order) <= limits[kind].max_age_ns;
 	if (*kept)
 		add_usage(&checkpoint->kept[kind], bytes_of(checkpoint, event));
 	return event;

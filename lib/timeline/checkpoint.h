@@ -46,13 +46,14 @@ struct checkpoint {
 };
 
 void checkpoint_init(struct checkpoint *checkpoint, const char *scratch_dir);
-void checkpoint_add_candidate(struct checkpoint *checkpoint, const struct event *event);
+void checkpoint_add_candidate(struct checkpoint *checkpoint, const struct event *event,
+			      uint32_t order);
 /* Call after the begins are offered. */
 void checkpoint_add_properties(struct checkpoint *checkpoint);
 /* After checkpoint_rewind(): gives each offer once, and says whether there is room for it. The
  * begins of one stack come innermost first. */
 void checkpoint_rewind(struct checkpoint *checkpoint);
-const struct event *checkpoint_next(struct checkpoint *checkpoint, bool *kept);
+const struct event *checkpoint_next(struct checkpoint *checkpoint, uint32_t *order, bool *kept);
 /* Returns 0 or the first error from the scratch files. Leaves it ready for offers of other kinds.
  */
 int checkpoint_clear(struct checkpoint *checkpoint);

@@ -9,11 +9,25 @@ struct drain {
 	const struct track_table *track_table;
 	struct checkpoint *checkpoint;
 	struct event_consumer *consumer;
+	uint32_t *order;
+	struct ordered_consumer from_binder;
 	struct binder binder;
 	bool binding;
 	struct buffer previous; /* a sample that waits for the next, or a counter's latest value */
-	int64_t stated_gap_ns;  /* from the sample before that one, if it stated its length */
+	uint32_t previous_order;
+	int64_t stated_gap_ns; /* from the sample before that one, if it stated its length */
 };
+
+ALWAYS_INLINE void emit(struct drain *drain, const struct event *event, uint32_t order)
+{
+	*drain->order = order;
+	drain->consumer->put(drain->consumer, event);
+}
+
+static void emit_bound(struct ordered_consumer *consumer, const struct event *event, uint32_t order)
+{
+	emit(CONTAINER_OF(consumer, struct drain, from_binder), event, order);
+}
 
 /* One that ends a profile of stated lengths is taken to be like the one before. */
 static int64_t nominal_ns(const struct drain *drain, const struct event *sample, int64_t gap_ns)
@@ -40,7 +54,7 @@ static void release_sample(struct drain *drain, const struct event *next)
 		sample->dur_ns = gap_ns;
 	sample->flags &= (uint16_t)~flags;
 	drain->stated_gap_ns = flags & EVENT_UNFINISHED ? 0 : gap_ns;
-	drain->consumer->put(drain->consumer, sample);
+	emit(drain, sample, drain->previous_order);
 }
 
 static void end_track(struct drain *drain)
@@ -52,7 +66,7 @@ static void end_track(struct drain *drain)
 	else if (drain->previous.len && previous->kind == EVENT_SAMPLE)
 		release_sample(drain, NULL);
 	else if (drain->previous.len && drain->checkpoint)
-		checkpoint_add_candidate(drain->checkpoint, previous);
+		checkpoint_add_candidate(drain->checkpoint, previous, drain->previous_order);
 	drain->previous.len = 0;
 	drain->stated_gap_ns = 0;
 }
@@ -64,31 +78,34 @@ ALWAYS_INLINE void pass_on(struct drain *drain, struct event *event)
 					    event->ts_ns,
 				    0);
 	if (drain->binding) {
-		binder_put(&drain->binder, event);
+		binder_put(&drain->binder, event, sorter_order_of(event));
 		return;
 	}
 	if (event->kind != EVENT_SAMPLE)
-		drain->consumer->put(drain->consumer, event);
+		emit(drain, event, sorter_order_of(event));
 	else if (drain->previous.len)
 		release_sample(drain, event);
 	if (event->kind == EVENT_SAMPLE || event->kind == EVENT_COUNTER) {
 		drain->previous.len = 0;
+		drain->previous_order = sorter_order_of(event);
 		buffer_append(&drain->previous, event, event->size);
 	}
 }
 
 void drain_tracks(struct sorter *tracks, const struct track_table *track_table,
-		  struct checkpoint *checkpoint, struct event_consumer *consumer)
+		  struct checkpoint *checkpoint, struct event_consumer *consumer, uint32_t *order)
 {
 	const unsigned flow_kinds =
 		1 << EVENT_FLOW_START | 1 << EVENT_FLOW_STEP | 1 << EVENT_FLOW_FINISH;
 	struct drain drain = { .track_table = track_table,
 			       .checkpoint = checkpoint,
 			       .consumer = consumer,
-			       .binder.next = consumer };
+			       .from_binder.put = emit_bound,
+			       .binder.next = &drain.from_binder };
 	uint64_t track = UINT64_MAX;
 	uint32_t counter = 0;
 
+	drain.order = order;
 	sorter_rewind(tracks);
 	for (struct event *event; (event = sorter_next(tracks));) {
 		if (unlikely(sorter_group(tracks) != track || counter_of(event) != counter)) {

@@ -5,6 +5,6 @@
 #include "lib/timeline/checkpoint.h"
 
 /* `tracks` is sorted by order_of_tracks. `checkpoint`, if any, is offered each counter's last
- * value. */
+ * value. While `consumer` has an event, `*order` is that event's order. */
 void drain_tracks(struct sorter *tracks, const struct track_table *track_table,
-		  struct checkpoint *checkpoint, struct event_consumer *consumer);
+		  struct checkpoint *checkpoint, struct event_consumer *consumer, uint32_t *order);

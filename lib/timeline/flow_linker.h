@@ -10,22 +10,23 @@
  * the same number, and the two meet when the files are read together. */
 #pragma once
 
-#include "lib/model/event.h"
+#include "lib/timeline/ordered_event.h"
 
 /* Set the first group and zero the rest. */
 struct flow_linker {
-	struct event_consumer *points;
+	struct ordered_consumer *points;
 	/* NULL unless another segment follows. Gets points that are to come back as
 	 * EVENT_CONTINUED. Those that lack their other end are EVENT_UNFINISHED. */
-	struct event_consumer *left_open;
+	struct ordered_consumer *left_open;
 	uint64_t last_number; /* with `left_open`, far from that of any other segment */
 
 	struct buffer tail; /* the point that the next arrow starts from, and its last arrow */
+	uint32_t tail_order;
 	bool tail_passed_on, tail_has_head;
 	struct buffer copy;
 };
 
 /* It may change the point's header. */
-void flow_linker_put(struct flow_linker *flow_linker, struct event *point);
+void flow_linker_put(struct flow_linker *flow_linker, struct event *point, uint32_t order);
 void flow_linker_end_flow(struct flow_linker *flow_linker);
 void flow_linker_free(struct flow_linker *flow_linker);

@@ -53,7 +53,7 @@ void order_of_endpoints(const void *track_table, const struct event *endpoint, s
 		ts_ns = 0;
 	*key = (struct sort_key){ { group_of_endpoint(track_table, endpoint), sort_word(ts_ns),
 				    event_is_flow(endpoint) ? rank_of_point(endpoint) : 0,
-				    (uint64_t)endpoint->order << 32 } };
+				    (uint64_t)sorter_order_of(endpoint) << 32 } };
 }
 
 void order_of_stepped_endpoints(const void *context, const struct event *endpoint,
@@ -62,7 +62,8 @@ void order_of_stepped_endpoints(const void *context, const struct event *endpoin
 	const struct stepped_order *order = context;
 
 	order_of_endpoints(order->track_table, endpoint, key);
-	key->words[1] = sort_word(shifts_newest_ns(order->shifts, endpoint));
+	key->words[1] =
+		sort_word(shifts_newest_ns(order->shifts, endpoint, sorter_order_of(endpoint)));
 }
 
 /* At one time: points for the next slice, slices from the longest, what has no length, and last
@@ -70,7 +71,7 @@ void order_of_stepped_endpoints(const void *context, const struct event *endpoin
 void order_of_tracks(const void *track_table, const struct event *event, struct sort_key *key)
 {
 	uint64_t time = sort_word(event->ts_ns), rank = UINT64_MAX - 1;
-	uint32_t order = event->order;
+	uint32_t order = sorter_order_of(event);
 
 	if (likely(event->kind == EVENT_SLICE)) {
 		uint64_t length =

@@ -1,7 +1,8 @@
 /* lib/timeline/order.h: the two orders the timeline sorts by. The context of both is the track
  * table.
  *
- * `order` in an event is its place in arrival; carried events come first. */
+ * Ties are broken by an event's order, a number that the timeline keeps beside it. It rises as
+ * events arrive, and events from the checkpoint have the lowest. */
 #pragma once
 
 #include "lib/model/lane.h"
@@ -9,7 +10,7 @@
 #include "lib/timeline/shifts.h"
 #include "lib/timeline/sorter.h"
 
-/* In the `order` of all but a slice that is known to hold nothing. */
+/* Set in the order of all but a slice that is known to hold nothing. */
 #define ORDER_OF_ANY_PARENT (UINT32_C(1) << 31)
 /* Fixed, so that a segment that is finished again gives the same files. */
 #define ORDER_GROUP_SEED UINT64_C(0x243f6a8885a308d3)

@@ -18,21 +18,25 @@ struct open_begin {
 	size_t fallback; /* 1 + the offset of an end, or 0 */
 };
 
-static struct event *held_at(const struct pairing *pairing, size_t offset)
+static struct ordered_event *held_at(const struct pairing *pairing, size_t offset)
 {
-	return (struct event *)(pairing->held.data + offset);
+	return (struct ordered_event *)(pairing->held.data + offset);
 }
 
-static size_t hold(struct pairing *pairing, const struct event *event)
+static size_t hold(struct pairing *pairing, const struct event *event, uint32_t order)
 {
-	pairing->largest_bytes = MAX(pairing->largest_bytes, event->size);
-	event_copy(buffer_room(&pairing->held, event->size), event);
-	pairing->held.len += event->size;
-	return pairing->held.len - event->size;
+	size_t size = ordered_event_bytes(event);
+
+	pairing->largest_bytes = MAX(pairing->largest_bytes, size);
+	ordered_event_put(buffer_room(&pairing->held, size), event, order);
+	pairing->held.len += size;
+	return pairing->held.len - size;
 }
 
-static void count_stray(struct pairing *pairing, const struct event *end)
+static void count_stray(struct pairing *pairing, const struct ordered_event *held)
 {
+	const struct event *end = &held->event;
+
 	if (!(end->flags & EVENT_UNFINISHED)) {
 		counts_of_source(pairing->source_counts, end->source)->reasons[REASON_STRAY_END] +=
 			end->count;
@@ -45,7 +49,7 @@ static void count_stray(struct pairing *pairing, const struct event *end)
 	instant->kind = EVENT_INSTANT;
 	instant->flags &= (uint16_t)~EVENT_UNFINISHED;
 	instant->dur_ns = 0;
-	pairing->slices->put(pairing->slices, instant);
+	pairing->slices->put(pairing->slices, instant, held->order);
 	buffer_free(&copy);
 }
 
@@ -70,15 +74,22 @@ struct event *slice_of_begin(struct buffer *out, const struct event *begin, int6
 	return slice;
 }
 
-static struct event *with_args_of_end(struct buffer *out, const struct event *begin,
-				      const struct event *end)
+/* Returns a copy of the begin with the args and fields of both. Those of the end win. */
+static struct event *merge(struct pairing *pairing, const struct event *begin,
+			   const struct event *end)
 {
 	struct event_extras extras = event_extras(begin);
+	struct buffer *out = &pairing->slice;
 
+	if (unlikely(end->flags & EVENT_HAS_FIELDS)) {
+		pairing->fields.len = 0;
+		event_fields_merge(&pairing->fields, extras.fields, event_fields(end));
+		extras.fields = buffer_str(&pairing->fields);
+	}
 	buffer_reset(out, MiB);
 	buffer_append(out, begin, sizeof(*begin));
 	args_merge(out, event_args(begin), event_args(end));
-	buffer_room(out, EVENT_MAX_EXTRAS_BYTES);
+	buffer_room(out, EVENT_MAX_EXTRAS_BYTES + extras.fields.len);
 
 	struct event *merged = (struct event *)out->data;
 
@@ -87,27 +98,31 @@ static struct event *with_args_of_end(struct buffer *out, const struct event *be
 	return merged;
 }
 
-/* `begin` is held, and spoilt by this. */
-static void emit_slice(struct pairing *pairing, struct event *begin, const struct event *end)
+/* It may overwrite `held`, the begin. */
+static void emit_slice(struct pairing *pairing, struct ordered_event *held, const struct event *end,
+		       uint32_t end_order)
 {
-	struct event *slice =
-		end->args_bytes ? with_args_of_end(&pairing->slice, begin, end) : begin;
+	struct event *begin = &held->event;
+	struct event *slice = end->args_bytes || end->flags & EVENT_HAS_FIELDS
+				      ? merge(pairing, begin, end)
+				      : begin;
+	uint32_t order = held->order;
 
-	make_slice(slice, unlikely(pairing->shifts) ? shifts_end_ns(pairing->shifts, begin, end)
-						    : end->ts_ns);
+	make_slice(slice, unlikely(pairing->shifts)
+				  ? shifts_end_ns(pairing->shifts, begin, order, end, end_order)
+				  : end->ts_ns);
 	slice->count = (uint8_t)(slice->count + end->count);
 	/* Of two slices with the same times the later is the parent, unless nothing came
 	 * inside it. */
 	if (slice->dur_ns)
-		slice->order = end->order - slice->order > 1 ? end->order
-							     : end->order & ~ORDER_OF_ANY_PARENT;
+		order = end_order - order > 1 ? end_order : end_order & ~ORDER_OF_ANY_PARENT;
 	if (slice->flags & end->flags & EVENT_HAS_CPU) {
 		struct event_extras extras = event_extras(slice);
 
 		extras.cpu_dur_ns = event_extras(end).cpu_ts_ns - extras.cpu_ts_ns;
 		event_seal(slice, &extras);
 	}
-	pairing->slices->put(pairing->slices, slice);
+	pairing->slices->put(pairing->slices, slice, order);
 }
 
 static void forget(struct pairing *pairing, size_t i)
@@ -118,7 +133,8 @@ static void forget(struct pairing *pairing, size_t i)
 	if (i < --pairing->count)
 		memmove(&pairing->open[i], &pairing->open[i + 1],
 			(pairing->count - i) * sizeof(gone));
-	if (gone.offset + held_at(pairing, gone.offset)->size == pairing->held.len)
+	if (gone.offset + ordered_event_bytes(&held_at(pairing, gone.offset)->event) ==
+	    pairing->held.len)
 		pairing->held.len = gone.offset;
 }
 
@@ -128,8 +144,9 @@ static void close_by_fallbacks(struct pairing *pairing)
 		struct open_begin open = pairing->open[i];
 
 		if (open.fallback) {
-			emit_slice(pairing, held_at(pairing, open.offset),
-				   held_at(pairing, open.fallback - 1));
+			const struct ordered_event *end = held_at(pairing, open.fallback - 1);
+
+			emit_slice(pairing, held_at(pairing, open.offset), &end->event, end->order);
 			forget(pairing, i);
 		}
 	}
@@ -153,26 +170,31 @@ static COLD void make_room(struct pairing *pairing)
 	close_by_fallbacks(pairing);
 	for (first = pairing->count; first && pairing->count - first < PAIRING_MAX_OPEN / 2;
 	     first--)
-		if ((bytes += held_at(pairing, pairing->open[first - 1].offset)->size) >
+		if ((bytes += ordered_event_bytes(
+			     &held_at(pairing, pairing->open[first - 1].offset)->event)) >
 		    PAIRING_MAX_BYTES / 2 + pairing->largest_bytes)
 			break;
 	for (size_t i = 0; i < first; i++) {
-		const struct event *begin = held_at(pairing, pairing->open[i].offset);
+		const struct ordered_event *held = held_at(pairing, pairing->open[i].offset);
+		const struct event *begin = &held->event;
 
 		counts_of_source(pairing->source_counts, begin->source)
 			->reasons[REASON_BEGIN_GIVEN_UP]++;
 		pairing->slices->put(
 			pairing->slices,
-			slice_of_begin(&pairing->slice, begin, begin->ts_ns, EVENT_UNFINISHED));
+			slice_of_begin(&pairing->slice, begin, begin->ts_ns, EVENT_UNFINISHED),
+			held->order);
 	}
 
 	old = pairing->held;
 	pairing->held = (struct buffer){ 0 };
 	pairing->count -= first;
 	for (size_t i = 0; i < pairing->count; i++) {
+		const struct ordered_event *held =
+			(const struct ordered_event *)(old.data + pairing->open[first + i].offset);
+
 		pairing->open[i] = pairing->open[first + i];
-		pairing->open[i].offset =
-			hold(pairing, (const struct event *)(old.data + pairing->open[i].offset));
+		pairing->open[i].offset = hold(pairing, &held->event, held->order);
 	}
 	buffer_free(&old);
 }
@@ -182,7 +204,7 @@ static COLD void make_room(struct pairing *pairing)
 static size_t take_early_end(struct pairing *pairing, size_t *held, const struct event *begin)
 {
 	size_t taken = *held;
-	const struct event *end = taken ? held_at(pairing, taken - 1) : NULL;
+	const struct event *end = taken ? &held_at(pairing, taken - 1)->event : NULL;
 
 	if (!end || end->ts_ns != begin->ts_ns || end->name != begin->name || !end->name)
 		return 0;
@@ -190,7 +212,8 @@ static size_t take_early_end(struct pairing *pairing, size_t *held, const struct
 	return taken;
 }
 
-static void put_begin(struct pairing *pairing, const struct event *begin, uint32_t process)
+static void put_begin(struct pairing *pairing, const struct event *begin, uint32_t order,
+		      uint32_t process)
 {
 	struct open_begin open = { .name = begin->name, .process = process };
 
@@ -203,7 +226,7 @@ static void put_begin(struct pairing *pairing, const struct event *begin, uint32
 		left -= pairing->open[i - 1].fallback != 0;
 		open.fallback = take_early_end(pairing, &pairing->open[i - 1].fallback, begin);
 	}
-	open.offset = hold(pairing, begin);
+	open.offset = hold(pairing, begin, order);
 	ARRAY_RESERVE(pairing->open, pairing->capacity, pairing->count + 1);
 	pairing->open[pairing->count++] = open;
 }
@@ -236,25 +259,26 @@ static size_t find_begin(const struct pairing *pairing, const struct event *end,
 	return elsewhere;
 }
 
-static void put_end(struct pairing *pairing, const struct event *end, uint32_t process)
+static void put_end(struct pairing *pairing, const struct event *end, uint32_t order,
+		    uint32_t process)
 {
 	size_t i = find_begin(pairing, end, process);
 
 	if (likely(i != NOT_FOUND)) {
 		if (pairing->open[i].fallback)
 			count_stray(pairing, held_at(pairing, pairing->open[i].fallback - 1));
-		emit_slice(pairing, held_at(pairing, pairing->open[i].offset), end);
+		emit_slice(pairing, held_at(pairing, pairing->open[i].offset), end, order);
 		forget(pairing, i);
 	} else if (!event_is_async(end) && (i = find_latest(pairing, process)) != NOT_FOUND) {
-		pairing->open[i].fallback = 1 + hold(pairing, end);
+		pairing->open[i].fallback = 1 + hold(pairing, end, order);
 		pairing->doubtful_count++;
 	} else {
 		drop_unmatched_end(pairing);
-		pairing->unmatched_end = 1 + hold(pairing, end);
+		pairing->unmatched_end = 1 + hold(pairing, end, order);
 	}
 }
 
-void pairing_put(struct pairing *pairing, const struct event *endpoint)
+void pairing_put(struct pairing *pairing, const struct event *endpoint, uint32_t order)
 {
 	uint32_t process = catalog_process_of(pairing->catalog, endpoint->thread);
 
@@ -264,18 +288,21 @@ void pairing_put(struct pairing *pairing, const struct event *endpoint)
 	if (unlikely(pairing->doubtful_count > MAX_DOUBTFUL))
 		close_by_fallbacks(pairing);
 	if (endpoint->kind == EVENT_BEGIN)
-		put_begin(pairing, endpoint, process);
+		put_begin(pairing, endpoint, order, process);
 	else
-		put_end(pairing, endpoint, process);
+		put_end(pairing, endpoint, order, process);
 }
 
 void pairing_end_stack(struct pairing *pairing)
 {
 	drop_unmatched_end(pairing);
 	close_by_fallbacks(pairing);
-	while (pairing->count)
-		pairing->left_open->put(pairing->left_open,
-					held_at(pairing, pairing->open[--pairing->count].offset));
+	while (pairing->count) {
+		const struct ordered_event *begin =
+			held_at(pairing, pairing->open[--pairing->count].offset);
+
+		pairing->left_open->put(pairing->left_open, &begin->event, begin->order);
+	}
 	pairing->held.len = 0;
 }
 
@@ -284,4 +311,5 @@ void pairing_free(struct pairing *pairing)
 	free(pairing->open);
 	buffer_free(&pairing->held);
 	buffer_free(&pairing->slice);
+	buffer_free(&pairing->fields);
 }

@@ -6,7 +6,7 @@
 
 #include "lib/model/catalog.h"
 #include "lib/model/counts.h"
-#include "lib/model/event.h"
+#include "lib/timeline/ordered_event.h"
 #include "lib/timeline/shifts.h"
 
 /* Past either, the older half of a stack's open begins is closed as unfinished. */
@@ -18,17 +18,17 @@ struct pairing {
 	const struct catalog *catalog;
 	const struct shifts *shifts; /* NULL unless the wall clock was set */
 	struct source_counts *source_counts;
-	struct event_consumer *slices;
-	struct event_consumer *left_open; /* gets begins, innermost first */
+	struct ordered_consumer *slices;
+	struct ordered_consumer *left_open; /* gets begins, innermost first */
 
 	struct open_begin *open;
 	size_t count, capacity, doubtful_count, largest_bytes;
-	struct buffer held; /* the events that `open` refers to */
-	struct buffer slice;
+	struct buffer held; /* the ordered events that `open` refers to */
+	struct buffer slice, fields;
 	size_t unmatched_end; /* 1 + its offset in `held`, if the last end found no begin */
 };
 
-void pairing_put(struct pairing *pairing, const struct event *endpoint);
+void pairing_put(struct pairing *pairing, const struct event *endpoint, uint32_t order);
 void pairing_end_stack(struct pairing *pairing);
 void pairing_free(struct pairing *pairing);
 

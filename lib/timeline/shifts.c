@@ -91,15 +91,16 @@ void shifts_free(struct shifts *shifts)
 	map_free(&shifts->of_carried_endpoint);
 }
 
-static bool comes_after(const struct event *endpoint, const struct shift_change *change)
+static bool comes_after(const struct event *endpoint, uint32_t order,
+			const struct shift_change *change)
 {
-	return endpoint->order > change->order ||
-	       (endpoint->order + 1 >= change->order && endpoint->ts_ns == change->ts_ns);
+	return order > change->order ||
+	       (order + 1 >= change->order && endpoint->ts_ns == change->ts_ns);
 }
 
 /* NULL if the endpoint's process is on a clock of its own. */
 static const struct shift_change *change_before(const struct shifts *shifts,
-						const struct event *endpoint)
+						const struct event *endpoint, uint32_t order)
 {
 	const struct shift_change *change = change_at(
 		shifts, map_get(&shifts->of_carried_endpoint,
@@ -108,9 +109,9 @@ static const struct shift_change *change_before(const struct shifts *shifts,
 	if (change)
 		return change;
 	change = change_of(shifts, &shifts->last_of_process, endpoint->thread);
-	while (change && change->previous && !comes_after(endpoint, change))
+	while (change && change->previous && !comes_after(endpoint, order, change))
 		change = change_at(shifts, change->previous);
-	if (change && comes_after(endpoint, change))
+	if (change && comes_after(endpoint, order, change))
 		return change;
 
 	const struct shift_change *carried =
@@ -119,9 +120,10 @@ static const struct shift_change *change_before(const struct shifts *shifts,
 	return carried ? carried : change;
 }
 
-static int64_t endpoint_lag_ns(const struct shifts *shifts, const struct event *endpoint)
+static int64_t endpoint_lag_ns(const struct shifts *shifts, const struct event *endpoint,
+			       uint32_t order)
 {
-	return shifts->has_step ? lag_ns(shifts, change_before(shifts, endpoint)) : 0;
+	return shifts->has_step ? lag_ns(shifts, change_before(shifts, endpoint, order)) : 0;
 }
 
 /* A time at the limit stays within it. */
@@ -130,24 +132,26 @@ static int64_t moved_ns(int64_t ns, int64_t by_ns)
 	return MAX(-EVENT_MAX_NS, MIN(ns + by_ns, EVENT_MAX_NS - 1));
 }
 
-int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *endpoint)
+int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *endpoint, uint32_t order)
 {
-	return moved_ns(event_extras(endpoint).began_ns, endpoint_lag_ns(shifts, endpoint));
+	return moved_ns(event_extras(endpoint).began_ns, endpoint_lag_ns(shifts, endpoint, order));
 }
 
-int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin,
-		      const struct event *end)
+int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin, uint32_t begin_order,
+		      const struct event *end, uint32_t end_order)
 {
-	return moved_ns(end->ts_ns, endpoint_lag_ns(shifts, end) - endpoint_lag_ns(shifts, begin));
+	return moved_ns(end->ts_ns, endpoint_lag_ns(shifts, end, end_order) -
+					    endpoint_lag_ns(shifts, begin, begin_order));
 }
 
-int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, int64_t now_ns)
+int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, uint32_t order,
+		      int64_t now_ns)
 {
 	if (!shifts->has_step)
 		return now_ns;
 	return moved_ns(now_ns,
 			lag_ns(shifts, change_of(shifts, &shifts->last_of_process, begin->thread)) -
-				endpoint_lag_ns(shifts, begin));
+				endpoint_lag_ns(shifts, begin, order));
 }
 
 static int64_t shift_ns(const struct shift_change *change)
@@ -155,9 +159,10 @@ static int64_t shift_ns(const struct shift_change *change)
 	return change ? change->shift_ns : 0;
 }
 
-int64_t shifts_of_endpoint_ns(const struct shifts *shifts, const struct event *endpoint)
+int64_t shifts_of_endpoint_ns(const struct shifts *shifts, const struct event *endpoint,
+			      uint32_t order)
 {
-	return shift_ns(change_before(shifts, endpoint));
+	return shift_ns(change_before(shifts, endpoint, order));
 }
 
 int64_t shifts_of_process_ns(const struct shifts *shifts, uint32_t thread)

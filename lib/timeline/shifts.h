@@ -31,13 +31,15 @@ void shifts_settle(struct shifts *shifts);
 void shifts_free(struct shifts *shifts);
 
 /* An endpoint's time on the newest clock, by which it is sorted. */
-int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *endpoint);
+int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *endpoint, uint32_t order);
 /* Both move a time to the clock that `begin` is on: that of an end, or its process's latest. */
-int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin,
-		      const struct event *end);
-int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, int64_t now_ns);
+int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin, uint32_t begin_order,
+		      const struct event *end, uint32_t end_order);
+int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, uint32_t order,
+		      int64_t now_ns);
 
 /* For the next segment: the shift of an endpoint, and the latest of a thread's process. 0 for none.
  */
-int64_t shifts_of_endpoint_ns(const struct shifts *shifts, const struct event *endpoint);
+int64_t shifts_of_endpoint_ns(const struct shifts *shifts, const struct event *endpoint,
+			      uint32_t order);
 int64_t shifts_of_process_ns(const struct shifts *shifts, uint32_t thread);

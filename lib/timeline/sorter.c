@@ -6,10 +6,10 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
-/* A larger event is parked in the file at once and a stub is sorted in its place, so that a
+/* A larger event is written to the file at once and a stub is sorted in its place, so that a
  * small buffer for each run is always enough. */
-#define PARK_ABOVE_BYTES (8 * KiB)
-#define RUN_BUFFER_MIN_BYTES (2 * PARK_ABOVE_BYTES)
+#define MAX_SORTED_BYTES (8 * KiB)
+#define RUN_BUFFER_MIN_BYTES (2 * MAX_SORTED_BYTES)
 #define RUN_BUFFER_MAX_BYTES (2 * MiB)
 #define FILE_PAGE_BYTES MiB
 #define BYTES_PER_KEY (2 * sizeof(struct sort_key))
@@ -28,10 +28,13 @@ struct run_cursor {
 	struct sorted_run unread;
 };
 
-/* Follows the extras of a stub. */
-struct parking {
+/* Where a large event is in the file. A stub has this in place of flow points, and is known by it:
+ * it is shorter than any flow point. */
+struct location {
 	uint64_t offset, size;
 };
+
+_Static_assert(sizeof(struct location) < sizeof(struct event), "a stub could not be recognised");
 
 static void make_room(struct sorter *sorter);
 
@@ -46,12 +49,12 @@ static COLD void open_file(struct sorter *sorter)
 		sorter->error = sorter->file.error = fd;
 }
 
-ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event)
+ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event, uint32_t order)
 {
 	if (unlikely(!sorter->file_bytes))
 		open_file(sorter);
 
-	size_t size = event->size;
+	size_t size = ordered_event_bytes(event);
 	char *to = sorter->file.pages + sorter->file.len;
 
 	sorter->file_bytes += size;
@@ -60,9 +63,10 @@ ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event)
 		/* The disk has read these pages last, which takes them from this CPU's cache. */
 		__builtin_prefetch(to + 1024, 1);
 		__builtin_prefetch(to + 1088, 1);
-		event_copy(to, event);
+		ordered_event_put(to, event, order);
 	} else {
-		page_writer_append(&sorter->file, event, size);
+		page_writer_append(&sorter->file, &order, sizeof(order));
+		page_writer_append(&sorter->file, event, event->size);
 	}
 }
 
@@ -91,9 +95,15 @@ ALWAYS_INLINE struct sort_key *keys_of(const struct sorter *sorter)
 }
 
 /* An event's place is how far it lies before the end of the room. */
-ALWAYS_INLINE struct event *event_at(const struct sorter *sorter, uint32_t place)
+ALWAYS_INLINE char *address_of(const struct sorter *sorter, uint32_t place)
 {
-	return (struct event *)(sorter->memory + sorter->room_bytes - place);
+	return sorter->memory + sorter->room_bytes - place;
+}
+
+/* In memory and in the file, each event is stored as a `struct ordered_event`. */
+ALWAYS_INLINE struct event *event_in(char *ordered)
+{
+	return &((struct ordered_event *)ordered)->event;
 }
 
 /* Left until its header can no longer change, which is while it is still in the CPU's cache. */
@@ -102,7 +112,7 @@ ALWAYS_INLINE void take_last_key(struct sorter *sorter)
 	struct sort_key *key = &keys_of(sorter)[sorter->count - 1];
 	uint32_t place = (uint32_t)sorter->used_bytes;
 
-	sorter->key_of(sorter->key_context, event_at(sorter, place), key);
+	sorter->key_of(sorter->key_context, event_in(address_of(sorter, place)), key);
 	key->words[SORT_KEY_WORDS - 1] |= place;
 }
 
@@ -118,13 +128,13 @@ ALWAYS_INLINE struct event *sorted_event(const struct sorter *sorter, size_t i)
 	const struct sort_key *keys = keys_of(sorter);
 
 	if (i + PREFETCH_DISTANCE < sorter->count) {
-		const char *soon = (const char *)event_at(
+		const char *soon = address_of(
 			sorter, (uint32_t)keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1]);
 
 		__builtin_prefetch(soon);
 		__builtin_prefetch(soon + 64);
 	}
-	return event_at(sorter, (uint32_t)keys[i].words[SORT_KEY_WORDS - 1]);
+	return event_in(address_of(sorter, (uint32_t)keys[i].words[SORT_KEY_WORDS - 1]));
 }
 
 static void spill(struct sorter *sorter)
@@ -132,8 +142,11 @@ static void spill(struct sorter *sorter)
 	uint64_t start = sorter->file_bytes;
 
 	sort_memory(sorter);
-	for (size_t i = 0; i < sorter->count; i++)
-		write_out(sorter, sorted_event(sorter, i));
+	for (size_t i = 0; i < sorter->count; i++) {
+		const struct event *event = sorted_event(sorter, i);
+
+		write_out(sorter, event, sorter_order_of(event));
+	}
 	ARRAY_RESERVE(sorter->runs, sorter->run_capacity, sorter->run_count + 1);
 	sorter->runs[sorter->run_count++] = (struct sorted_run){ start, sorter->file_bytes };
 	sorter->used_bytes = sorter->count = 0;
@@ -142,7 +155,7 @@ static void spill(struct sorter *sorter)
 static void move_to(struct sorter *sorter, char *memory, size_t room_bytes)
 {
 	memmove(memory + room_bytes - sorter->used_bytes,
-		event_at(sorter, (uint32_t)sorter->used_bytes), sorter->used_bytes);
+		address_of(sorter, (uint32_t)sorter->used_bytes), sorter->used_bytes);
 	if (memory != sorter->memory)
 		memcpy(memory, sorter->memory, sorter->count * sizeof(struct sort_key));
 	sorter->memory = memory;
@@ -178,63 +191,66 @@ static void make_room(struct sorter *sorter)
 	}
 }
 
-static COLD struct event *park(struct sorter *sorter, const struct event *event)
+static COLD struct event *add_large(struct sorter *sorter, const struct event *event,
+				    uint32_t order)
 {
-	struct parking parking = { sorter->file_bytes, event->size };
+	struct location location = { sorter->file_bytes, ordered_event_bytes(event) };
 	struct event_extras extras = event_extras(event);
 	struct buffer stub = { 0 };
 
-	write_out(sorter, event);
+	write_out(sorter, event, order);
 	event_append(&stub, event, STR(""), &extras);
-	buffer_append(&stub, &parking, sizeof(parking));
+	sorter->has_stubs = true;
 
-	struct event *header = (struct event *)stub.data;
+	struct event *copy =
+		sorter_add_in_order(sorter, event_set_flows(&stub, STR_OF_VALUE(location)), order);
 
-	header->size = (uint32_t)stub.len;
-	header->flags |= EVENT_PARKED;
-	header = sorter_add(sorter, header);
 	buffer_free(&stub);
-	return header;
+	return copy;
 }
 
-static COLD struct event *unpark(struct sorter *sorter, const struct event *stub)
+/* Returns the large event that `stub` stands for, or `stub` itself if it is an ordinary event. */
+static COLD struct event *resolve_stub(struct sorter *sorter, struct event *stub)
 {
-	struct parking parking;
+	struct location location;
 
-	memcpy(&parking, event_flows(stub).data, sizeof(parking));
-	buffer_reset(&sorter->large_event, parking.size + 64 * KiB);
+	if (event_flows(stub).len != sizeof(location))
+		return stub;
+	memcpy(&location, event_flows(stub).data, sizeof(location));
+	buffer_reset(&sorter->large_event, location.size + 64 * KiB);
 
-	char *room = buffer_room(&sorter->large_event, parking.size + 3 * PAGE_BYTES);
-	struct event *event = (struct event *)read_back(
-		sorter, room + -(uintptr_t)room % PAGE_BYTES, parking.size, parking.offset);
+	char *room = buffer_room(&sorter->large_event, location.size + 3 * PAGE_BYTES);
+	char *ordered = read_back(sorter, room + -(uintptr_t)room % PAGE_BYTES, location.size,
+				  location.offset);
 
-	if (!event)
+	if (!ordered)
 		return NULL;
 
-	/* The stub's header is the one that may have been changed. */
-	struct event header = *stub;
+	/* The caller of sorter_add() may have changed the stub's header. */
+	struct event header = *stub, *event = event_in(ordered);
 
 	header.size = event->size;
 	header.args_bytes = event->args_bytes;
-	header.flags &= (uint16_t)~EVENT_PARKED;
 	*event = header;
 	return event;
 }
 
-struct event *sorter_add(struct sorter *sorter, const struct event *event)
+struct event *sorter_add_in_order(struct sorter *sorter, const struct event *event, uint32_t order)
 {
-	if (unlikely(event->size > PARK_ABOVE_BYTES))
-		return park(sorter, event);
-	if (unlikely(sorter->used_bytes + event->size + (sorter->count + 2) * BYTES_PER_KEY >
+	size_t size = ordered_event_bytes(event);
+
+	if (unlikely(size > MAX_SORTED_BYTES))
+		return add_large(sorter, event, order);
+	if (unlikely(sorter->used_bytes + size + (sorter->count + 2) * BYTES_PER_KEY >
 		     sorter->room_bytes))
 		make_room(sorter);
 
 	if (likely(sorter->count))
 		take_last_key(sorter);
-	sorter->used_bytes += event->size;
+	sorter->used_bytes += size;
 	sorter->count++;
 	sorter->total++;
-	return event_copy(event_at(sorter, (uint32_t)sorter->used_bytes), event);
+	return ordered_event_put(address_of(sorter, (uint32_t)sorter->used_bytes), event, order);
 }
 
 /* A buffer is room for the start of a cut event, and then whole pages. Only a run's first read
@@ -243,9 +259,9 @@ static bool refill(struct sorter *sorter, struct run_cursor *cursor)
 {
 	uint64_t offset = cursor->unread.start;
 	size_t kept = (size_t)(cursor->filled - cursor->at);
-	size_t len = MIN(cursor->buffer_bytes - PARK_ABOVE_BYTES - offset % PAGE_BYTES,
+	size_t len = MIN(cursor->buffer_bytes - MAX_SORTED_BYTES - offset % PAGE_BYTES,
 			 cursor->unread.end - offset);
-	char *pages = cursor->buffer + PARK_ABOVE_BYTES;
+	char *pages = cursor->buffer + MAX_SORTED_BYTES;
 
 	memmove(pages - kept, cursor->at, kept);
 
@@ -262,12 +278,12 @@ static bool refill(struct sorter *sorter, struct run_cursor *cursor)
 /* Makes the event at `at` whole and takes its key. False at the end of the run. */
 ALWAYS_INLINE bool load(struct sorter *sorter, struct run_cursor *cursor)
 {
-	for (size_t left;
-	     unlikely((left = (size_t)(cursor->filled - cursor->at)) < sizeof(struct event) ||
-		      left < load_u32(cursor->at));)
+	for (size_t left; unlikely((left = (size_t)(cursor->filled - cursor->at)) <
+					   sizeof(struct ordered_event) ||
+				   left < ordered_event_bytes(event_in(cursor->at)));)
 		if (!refill(sorter, cursor))
 			return false;
-	sorter->key_of(sorter->key_context, (const struct event *)cursor->at, &cursor->key);
+	sorter->key_of(sorter->key_context, event_in(cursor->at), &cursor->key);
 	cursor->key.words[SORT_KEY_WORDS - 1] |= cursor->number;
 	return true;
 }
@@ -319,7 +335,7 @@ ALWAYS_INLINE struct event *next_merged(struct sorter *sorter)
 	if (likely(sorter->top_taken && sorter->heap_count)) {
 		struct run_cursor *top = sorter->heap[0];
 
-		top->at += load_u32(top->at);
+		top->at += ordered_event_bytes(event_in(top->at));
 		/* The disk has put it there, so no cache has it. */
 		__builtin_prefetch(top->at + 512);
 		__builtin_prefetch(top->at + 576);
@@ -328,7 +344,7 @@ ALWAYS_INLINE struct event *next_merged(struct sorter *sorter)
 		sift_down(sorter, 0);
 	}
 	sorter->top_taken = true;
-	return sorter->heap_count ? (struct event *)sorter->heap[0]->at : NULL;
+	return sorter->heap_count ? event_in(sorter->heap[0]->at) : NULL;
 }
 
 /* Merges neighbouring runs, no more than it must, until the rest can be merged at once. */
@@ -344,7 +360,7 @@ static void reduce_runs(struct sorter *sorter)
 			first = 0;
 		start_merge(sorter, sorter->runs + first, count);
 		for (const struct event *event; (event = next_merged(sorter));)
-			write_out(sorter, event);
+			write_out(sorter, event, sorter_order_of(event));
 		sorter->runs[first] = (struct sorted_run){ start, sorter->file_bytes };
 		memmove(sorter->runs + first + 1, sorter->runs + first + count,
 			(sorter->run_count - first - count) * sizeof(*sorter->runs));
@@ -381,7 +397,7 @@ struct event *sorter_next(struct sorter *sorter)
 		sorter->group = keys_of(sorter)[sorter->next].words[0];
 		event = sorted_event(sorter, sorter->next++);
 	}
-	return unlikely(event->flags & EVENT_PARKED) ? unpark(sorter, event) : event;
+	return unlikely(sorter->has_stubs) ? resolve_stub(sorter, event) : event;
 }
 
 int sorter_free(struct sorter *sorter)

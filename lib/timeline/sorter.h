@@ -6,12 +6,13 @@
 #pragma once
 
 #include "lib/base/pages.h"
-#include "lib/model/event.h"
 #include "lib/timeline/keysort.h"
+#include "lib/timeline/ordered_event.h"
 
 #define SORTER_MIN_BYTES (256 * KiB)
 
-/* Sets the key from the header and extras alone. The low half of the last word must be 0. */
+/* Sets the key from the header, the extras and sorter_order_of() alone. The low half of the last
+ * word must be 0. */
 typedef void sort_key_fn(const void *context, const struct event *event, struct sort_key *key);
 
 struct sorter {
@@ -41,17 +42,24 @@ struct sorter {
 	struct run_cursor *cursors, **heap;
 	size_t heap_count;
 	bool top_taken;
+	bool has_stubs;
 	struct buffer large_event;
 };
 
-/* Returns the copy, whose header may be changed until the next call. */
-struct event *sorter_add(struct sorter *sorter, const struct event *event);
-/* The same, with the number that breaks ties for its key. */
-static inline void sorter_add_in_order(struct sorter *sorter, const struct event *event,
-				       uint32_t order)
+/* Returns the copy, whose header may be changed until the next call. `order` is kept beside it. */
+struct event *sorter_add_in_order(struct sorter *sorter, const struct event *event, uint32_t order);
+
+static inline struct event *sorter_add(struct sorter *sorter, const struct event *event)
 {
-	sorter_add(sorter, event)->order = order;
+	return sorter_add_in_order(sorter, event, 0);
 }
+
+/* Only for an event that a sorter has returned or passed to `key_of`, and not for a copy of it. */
+ALWAYS_INLINE uint32_t sorter_order_of(const struct event *event)
+{
+	return CONTAINER_OF(event, const struct ordered_event, event)->order;
+}
+
 /* Starts, or starts again, from the first event. Nothing may be added afterwards. */
 void sorter_rewind(struct sorter *sorter);
 /* The event is valid until the next call. NULL at the end. */

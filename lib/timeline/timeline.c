@@ -25,8 +25,8 @@ struct timeline {
 	struct checkpoint checkpoint;
 	struct shifts shifts;
 	struct intervals intervals;
-	struct event_consumer to_tracks, to_left_open, to_open_flows;
-	uint32_t arrivals, carried_order;
+	struct ordered_consumer to_tracks, to_left_open, to_open_flows;
+	uint32_t arrivals, carried_order, drained_order;
 	int64_t future_ns; /* later times are in the future */
 	bool has_times;
 	struct buffer losses, slice;
@@ -39,7 +39,8 @@ static void note_error(struct timeline *timeline, int err)
 	timeline->error = timeline->error ? timeline->error : err;
 }
 
-static void add_to_tracks(struct event_consumer *consumer, const struct event *event)
+static void add_to_tracks(struct ordered_consumer *consumer, const struct event *event,
+			  uint32_t order)
 {
 	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_tracks);
 	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
@@ -52,37 +53,38 @@ static void add_to_tracks(struct event_consumer *consumer, const struct event *e
 			process->now_ns = end_ns;
 		process->last_ns = end_ns;
 	}
-	sorter_add(&timeline->tracks, event);
+	sorter_add_in_order(&timeline->tracks, event, order);
 }
 
-static void add_piece(struct timeline *timeline, const struct event *begin, int64_t end_ns,
-		      unsigned flags)
+static void add_piece(struct timeline *timeline, const struct event *begin, uint32_t order,
+		      int64_t end_ns, unsigned flags)
 {
 	struct event *piece = slice_of_begin(&timeline->slice, begin, end_ns, flags);
 
 	/* Of two equal slices the later is the parent: here that is the one begun first. */
-	piece->order = ~begin->order | ORDER_OF_ANY_PARENT;
-	sorter_add(&timeline->tracks, piece);
+	sorter_add_in_order(&timeline->tracks, piece, ~order | ORDER_OF_ANY_PARENT);
 }
 
-static void add_left_open(struct event_consumer *consumer, const struct event *begin)
+static void add_left_open(struct ordered_consumer *consumer, const struct event *begin,
+			  uint32_t order)
 {
 	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_left_open);
 
 	if (timeline->options.checkpoint_out)
-		checkpoint_add_candidate(&timeline->checkpoint, begin);
+		checkpoint_add_candidate(&timeline->checkpoint, begin, order);
 	else
-		add_piece(timeline, begin, begin->ts_ns, EVENT_UNFINISHED);
+		add_piece(timeline, begin, order, begin->ts_ns, EVENT_UNFINISHED);
 }
 
-static void add_open_flow(struct event_consumer *consumer, const struct event *point)
+static void add_open_flow(struct ordered_consumer *consumer, const struct event *point,
+			  uint32_t order)
 {
 	struct timeline *timeline = CONTAINER_OF(consumer, struct timeline, to_open_flows);
 
-	if (point->flags & EVENT_UNFINISHED || timeline->arrivals - point->order < LAST_EVENTS ||
+	if (point->flags & EVENT_UNFINISHED || timeline->arrivals - order < LAST_EVENTS ||
 	    process_info_of(&timeline->track_table, point->thread)->finished_flows++ <
 		    FEW_FINISHED_FLOWS)
-		checkpoint_add_candidate(&timeline->checkpoint, point);
+		checkpoint_add_candidate(&timeline->checkpoint, point, order);
 }
 
 struct timeline *timeline_new(const struct timeline_options *options)
@@ -186,7 +188,7 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 	thread->event_count++;
 	if (kind >= EVENT_BEGIN && kind <= EVENT_FLOW_FINISH)
 		sorter = &timeline->endpoints;
-	sorter_add(sorter, event)->order = order;
+	sorter_add_in_order(sorter, event, order);
 }
 
 /* A writer that has a choice of encodings needs to know this before it starts. */
@@ -275,23 +277,20 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 	} else if (event->kind == EVENT_PROPERTY) {
 		add_carried_property(&timeline->track_table, event);
 	} else if (event_is_flow(event)) {
-		sorter_add(&timeline->endpoints, event)->order = 0;
+		sorter_add(&timeline->endpoints, event);
 	} else if (event->kind == EVENT_LOSS) {
 		add_loss(timeline, event);
 	} else if (!process->timed) {
-		checkpoint_add_candidate(&timeline->checkpoint, event);
+		checkpoint_add_candidate(&timeline->checkpoint, event, 0);
 	} else if (event->kind == EVENT_COUNTER) {
-		struct event *again = sorter_add(&timeline->tracks, event);
-
-		again->ts_ns = process->first_ns;
-		again->order = 0;
+		sorter_add(&timeline->tracks, event)->ts_ns = process->first_ns;
 	} else {
 		note_presence(timeline, event);
 		process->first_ns = MIN(process->first_ns, event->ts_ns);
 		timeline->track_table.threads[event->thread].kinds |=
 			(uint16_t)(!event_is_async(event) << event->kind);
 		/* They come innermost first, and before all of the segment's own. */
-		sorter_add(&timeline->endpoints, event)->order = --timeline->carried_order;
+		sorter_add_in_order(&timeline->endpoints, event, --timeline->carried_order);
 	}
 }
 
@@ -322,7 +321,7 @@ static COLD void sort_across_steps(struct timeline *timeline, const struct stepp
 
 	sorter_rewind(&timeline->endpoints);
 	for (const struct event *endpoint; (endpoint = sorter_next(&timeline->endpoints));)
-		sorter_add(&sorted, endpoint);
+		sorter_add_in_order(&sorted, endpoint, sorter_order_of(endpoint));
 	note_error(timeline, sorter_free(&timeline->endpoints));
 	timeline->endpoints = sorted;
 }
@@ -358,36 +357,39 @@ static void pair_endpoints(struct timeline *timeline)
 			break;
 		group = sorter_group(&timeline->endpoints);
 		if (event_is_flow(endpoint))
-			flow_linker_put(&flow_linker, endpoint);
+			flow_linker_put(&flow_linker, endpoint, sorter_order_of(endpoint));
 		else
-			pairing_put(&pairing, endpoint);
+			pairing_put(&pairing, endpoint, sorter_order_of(endpoint));
 	}
 	pairing_free(&pairing);
 	flow_linker_free(&flow_linker);
 	note_error(timeline, sorter_free(&timeline->endpoints));
 }
 
-static void checkpoint_shift(struct timeline *timeline, const struct event *endpoint)
+static void checkpoint_shift(struct timeline *timeline, const struct event *endpoint,
+			     uint32_t order)
 {
 	struct event shift = { .size = sizeof(shift),
 			       .kind = EVENT_PROPERTY,
 			       .thread = endpoint->thread,
 			       .property = PROPERTY_ENDPOINT_SHIFT_NS,
 			       .ts_ns = event_extras(endpoint).began_ns,
-			       .number = shifts_of_endpoint_ns(&timeline->shifts, endpoint) };
+			       .number =
+				       shifts_of_endpoint_ns(&timeline->shifts, endpoint, order) };
 
 	if (shift.number)
 		timeline->options.checkpoint_out->put(timeline->options.checkpoint_out, &shift);
 }
 
 /* Hands on a copy that answers for no received event, and knows when it first began. */
-static void carry_over(struct timeline *timeline, const struct event *event, int64_t ts_ns)
+static void carry_over(struct timeline *timeline, const struct event *event, uint32_t order,
+		       int64_t ts_ns)
 {
 	struct event_extras extras = event_extras(event);
 	struct event header = *event;
 
 	if (event->kind == EVENT_BEGIN || event_is_flow(event))
-		checkpoint_shift(timeline, event);
+		checkpoint_shift(timeline, event, order);
 	if (event->kind < EVENT_PROPERTY) {
 		header.flags = (uint16_t)((header.flags & ~EVENT_HAS_CPU) | EVENT_CONTINUED);
 		header.count = 0;
@@ -399,17 +401,20 @@ static void carry_over(struct timeline *timeline, const struct event *event, int
 		event_append(&timeline->slice, &header, event_args(event), &extras));
 }
 
-static void cut_begin(struct timeline *timeline, const struct event *begin, bool kept)
+static void cut_begin(struct timeline *timeline, const struct event *begin, uint32_t order,
+		      bool kept)
 {
 	const struct process_info *process = process_info_of(&timeline->track_table, begin->thread);
 	int64_t cut_ns = begin->ts_ns;
 
 	if (process->has_now)
-		cut_ns = MAX(cut_ns, shifts_now_ns(&timeline->shifts, begin, process->now_ns));
+		cut_ns = MAX(cut_ns,
+			     shifts_now_ns(&timeline->shifts, begin, order, process->now_ns));
 	if (process->timed && (cut_ns > begin->ts_ns || !(begin->flags & EVENT_CONTINUED)))
-		add_piece(timeline, begin, cut_ns, kept ? EVENT_CONTINUES : EVENT_UNFINISHED);
+		add_piece(timeline, begin, order, cut_ns,
+			  kept ? EVENT_CONTINUES : EVENT_UNFINISHED);
 	if (kept)
-		carry_over(timeline, begin, cut_ns);
+		carry_over(timeline, begin, order, cut_ns);
 	else
 		counts_of_source(timeline->options.source_counts, begin->source)
 			->reasons[REASON_BEGIN_GIVEN_UP]++;
@@ -419,14 +424,16 @@ static void cut_begin(struct timeline *timeline, const struct event *begin, bool
 static void choose_candidates(struct timeline *timeline)
 {
 	struct checkpoint *checkpoint = &timeline->checkpoint;
+	uint32_t order;
 	bool kept;
 
 	checkpoint_rewind(checkpoint);
-	for (const struct event *candidate; (candidate = checkpoint_next(checkpoint, &kept));) {
+	for (const struct event *candidate;
+	     (candidate = checkpoint_next(checkpoint, &order, &kept));) {
 		if (candidate->kind == EVENT_BEGIN)
-			cut_begin(timeline, candidate, kept);
+			cut_begin(timeline, candidate, order, kept);
 		else if (kept)
-			carry_over(timeline, candidate, candidate->ts_ns);
+			carry_over(timeline, candidate, order, candidate->ts_ns);
 	}
 	note_error(timeline, checkpoint_clear(checkpoint));
 }
@@ -454,7 +461,7 @@ static void place_losses(struct timeline *timeline)
 				MAX(marker_owner->axis_start_ns,
 				    MIN(loss->ts_ns, marker_owner->axis_end_ns));
 		else
-			checkpoint_add_candidate(&timeline->checkpoint, loss);
+			checkpoint_add_candidate(&timeline->checkpoint, loss, 0);
 	}
 }
 
@@ -481,8 +488,8 @@ uint32_t timeline_next_place(const struct timeline *timeline)
 
 uint32_t timeline_place_of(const struct timeline *timeline, const struct event *event)
 {
-	(void)timeline;
-	return event->order & ~ORDER_OF_ANY_PARENT;
+	(void)event;
+	return timeline->drained_order & ~ORDER_OF_ANY_PARENT;
 }
 
 struct track_table *timeline_track_table(struct timeline *timeline)
@@ -500,7 +507,8 @@ int timeline_drain(struct timeline *timeline, struct event_consumer *consumer)
 	struct checkpoint *checkpoint =
 		timeline->options.checkpoint_out ? &timeline->checkpoint : NULL;
 
-	drain_tracks(&timeline->tracks, &timeline->track_table, checkpoint, consumer);
+	drain_tracks(&timeline->tracks, &timeline->track_table, checkpoint, consumer,
+		     &timeline->drained_order);
 	if (checkpoint)
 		choose_candidates(timeline);
 	timeline->options.checkpoint_out = NULL; /* once is enough */

@@ -30,6 +30,10 @@ static uint64_t mend_sizes(struct buffer *events)
 		struct event *event = (struct event *)(events->data + at);
 		size_t size = sizeof(*event) + event->args_bytes + event_extras_bytes(event->flags);
 
+		if (event->flags & EVENT_HAS_FIELDS) {
+			size += sizeof(uint16_t);
+			size += size <= events->len - at ? event_fields(event).len : 0;
+		}
 		if (size > events->len - at)
 			break;
 		at += event->size = (uint32_t)size;

@@ -6,6 +6,7 @@
 #include "daemon/intake/source_offsets.h"
 #include "daemon/sources/tail/tail_offset.h"
 #include "lib/spool/block_file.h"
+#include "lib/spool/block_upgrade.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define MAX_BLOCKS 8
@@ -129,11 +130,39 @@ static void read_as_it_is(struct str input)
 	REQUIRE(!err || err == -EPROTONOSUPPORT);
 }
 
+/* An old block in a batch comes from the network, and so may have any content. */
+static void check_upgrade(struct str input)
+{
+	struct buffer metadata = { 0 }, converted = { 0 };
+
+	metadata_append(&metadata, STR(BLOCK_ARRIVALS_KEY), take_until(&input, ';'));
+
+	struct block block = { .version = SPOOL_OLDEST_VERSION,
+			       .metadata = buffer_str(&metadata),
+			       .events = input };
+
+	if (block_upgrade(&block, &converted) == 0) {
+		struct arrivals arrivals = block_arrivals(&block);
+		struct str events;
+		size_t bytes = 0;
+
+		for (int64_t ns; arrivals_take(&arrivals, &events, &ns);)
+			EACH_EVENT(event, events) {
+				REQUIRE(event->size >= sizeof(*event));
+				bytes += event->size;
+			}
+		REQUIRE(bytes == block.events.len);
+	}
+	buffer_free(&metadata);
+	buffer_free(&converted);
+}
+
 void fuzz(struct str input)
 {
 	struct spool spool = { 0 };
 
 	read_as_it_is(input);
+	check_upgrade(input);
 
 	size_t cut_bytes = take_u16(&input), flip_at = take_u16(&input);
 	uint8_t flip = take_byte(&input);

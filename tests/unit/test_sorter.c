@@ -19,7 +19,7 @@ static struct sorter smallest_sorter(const char *dir)
 /* An event's args are a stretch of this, starting at its `number`. */
 static struct buffer letters;
 
-/* Sets `order` in the sorter's copy, as the timeline does. Returns the bytes of args added. */
+/* Each event's order is its number. Returns the bytes of args added. */
 static size_t fill(struct sorter *sorter, size_t count, unsigned max_args_bits)
 {
 	struct buffer event = { 0 };
@@ -36,7 +36,7 @@ static size_t fill(struct sorter *sorter, size_t count, unsigned max_args_bits)
 		struct str args = { letters.data + header.number, random_magnitude(max_args_bits) };
 
 		event.len = 0;
-		sorter_add(sorter, event_append(&event, &header, args, &extras))->order = i;
+		sorter_add_in_order(sorter, event_append(&event, &header, args, &extras), i);
 		bytes += args.len;
 	}
 	buffer_free(&event);
@@ -51,16 +51,17 @@ static void assert_sorted(struct sorter *sorter, size_t count, size_t args_bytes
 
 	sorter_rewind(sorter);
 	for (const struct event *event; (event = sorter_next(sorter)); left--) {
-		struct sort_key key = { .words = { event->thread, event_id(event), event->order } };
+		uint32_t order = sorter_order_of(event);
+		struct sort_key key = { .words = { event->thread, event_id(event), order } };
 
-		check(event->order < count && !seen[event->order], "an event came twice");
+		check(order < count && !seen[order], "an event came twice");
 		check(!sort_key_before(&key, &previous), "out of order, or not stable");
 		assert_int_equal(sorter_group(sorter), event->thread);
 		assert_int_equal(event->flags, EVENT_HAS_ID);
 		assert_int_equal(event_flows(event).len, 0);
 		assert_text(event_args(event),
 			    ((struct str){ letters.data + event->number, event->args_bytes }));
-		seen[event->order] = true;
+		seen[order] = true;
 		args_bytes -= event->args_bytes;
 		previous = key;
 	}

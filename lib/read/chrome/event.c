@@ -199,7 +199,6 @@ ALWAYS_INLINE struct event *begin_event(struct making making, enum event_kind ki
 	event->kind = (uint8_t)kind;
 	event->count = 1;
 	event->args_bytes = (uint32_t)(end - (char *)(event + 1));
-	event->order = 0;
 	event->dur_ns = 0;
 	return event;
 }

@@ -73,8 +73,11 @@ void pieces_join(struct pieces *pieces, const struct event *event)
 	end.count = !begins;
 	origin->counts->written += !begins && !ends;
 
+	/* What is emitted overwrites the event, so its args and fields are copied first. */
 	context->args.len = 0;
 	buffer_append_str(&context->args, piece.args);
+	extras.fields.data = buffer_append(&context->args, extras.fields.data, extras.fields.len);
+	context->args.len = piece.args.len;
 	context->event_buffer->events.len =
 		(size_t)((const char *)event - context->event_buffer->events.data);
 	if (begins)

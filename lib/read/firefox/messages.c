@@ -18,10 +18,10 @@ static void remember(struct messages *messages, uint64_t key, struct event endpo
 {
 	size_t place = messages->first_free ? messages->first_free : ++messages->count;
 
-	ARRAY_RESERVE(messages->endpoints, messages->capacity, messages->count);
+	ARRAY_RESERVE(messages->slots, messages->capacity, messages->count);
 	if (messages->first_free)
-		messages->first_free = messages->endpoints[place - 1].order;
-	messages->endpoints[place - 1] = endpoint;
+		messages->first_free = messages->slots[place - 1].next_free;
+	messages->slots[place - 1].endpoint = endpoint;
 	map_set(&messages->index_of_key, key, place);
 }
 
@@ -31,7 +31,7 @@ void messages_add(struct messages *messages, struct origin *origin, struct event
 	/* One that is too late is rejected, and so pairs with nothing. */
 	bool is_valid = marker.ts_ns < EVENT_MAX_NS;
 	size_t place = is_valid ? map_get(&messages->index_of_key, key) : 0;
-	struct event *waiting = place ? &messages->endpoints[place - 1] : NULL;
+	struct event *waiting = place ? &messages->slots[place - 1].endpoint : NULL;
 
 	if (place && (waiting->kind == EVENT_BEGIN) != is_sent) {
 		int64_t sent_ns = is_sent ? marker.ts_ns : waiting->ts_ns,
@@ -41,7 +41,7 @@ void messages_add(struct messages *messages, struct origin *origin, struct event
 		marker.kind = EVENT_SLICE;
 		marker.dur_ns = received_ns > sent_ns ? received_ns - sent_ns : 0;
 		marker.ts_ns -= is_sent ? 0 : marker.dur_ns;
-		waiting->order = (uint32_t)messages->first_free;
+		messages->slots[place - 1].next_free = messages->first_free;
 		messages->first_free = place;
 		map_remove(&messages->index_of_key, key);
 	} else if (is_valid && !place && messages->index_of_key.count < MAX_OPEN_MESSAGES) {
@@ -58,9 +58,9 @@ void messages_finish(struct messages *messages, struct origin *origin)
 		size_t place = messages->index_of_key.slots[i].value;
 
 		if (place)
-			complete(origin, messages->endpoints[place - 1],
-				 messages->endpoints[place - 1].ts_ns);
+			complete(origin, messages->slots[place - 1].endpoint,
+				 messages->slots[place - 1].endpoint.ts_ns);
 	}
 	map_free(&messages->index_of_key);
-	free(messages->endpoints);
+	free(messages->slots);
 }

@@ -10,9 +10,12 @@
 /* Zero it. */
 struct messages {
 	struct map index_of_key; /* plus 1 */
-	struct event *endpoints; /* the begin or end that each waiting marker was emitted as */
+	union message_slot {
+		struct event endpoint; /* the begin or end that a waiting marker was emitted as */
+		size_t next_free;      /* plus 1 */
+	} * slots;
 	size_t count, capacity;
-	size_t first_free; /* plus 1; each free endpoint has the next in `order` */
+	size_t first_free; /* plus 1 */
 };
 
 /* Accepts `marker`, an instant. `key` is the same for both halves. */
