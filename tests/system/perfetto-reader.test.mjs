@@ -5,7 +5,6 @@ import path from 'node:path';
 import test from 'node:test';
 import zlib from 'node:zlib';
 import { assertSameLines, named, names, outline } from './support/assertions.mjs';
-import { chromiumTrace } from './support/chromium.mjs';
 import { convertFiles } from './support/cli.mjs';
 import { startConfigured } from './support/configured.mjs';
 import { startDaemon } from './support/daemon.mjs';
@@ -15,6 +14,7 @@ import { scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { randomTrace } from './support/random-trace.mjs';
 import { Random, seeds } from './support/random.mjs';
+import { chromiumTrace } from './support/recordings.mjs';
 import { connect } from './support/sender.mjs';
 import { load, missing } from './support/trace-processor.mjs';
 import { message } from './support/wire.mjs';
@@ -157,7 +157,7 @@ test(
   "Chromium's trace gives the slices that Perfetto reads from it",
   { skip: process.env.CI !== 'true' && missing },
   async () => {
-    const original = await chromiumTrace();
+    const original = chromiumTrace();
     const theirs = (await load(original))(SLICES);
     const ours = (await load((await convertFiles(['--strict', original])).perfetto))(SLICES);
     assert.ok(theirs.length > 1000, `${theirs.length} slices`);

@@ -1,26 +1,28 @@
-// Traces of real producers, recorded on first use and then kept in the build directory.
+// Traces of real producers, unpacked from fixtures/recordings.
 
-import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { parse } from './json.mjs';
-import { ROOT } from './paths.mjs';
+import { asNdjson } from './ndjson.mjs';
+import { ROOT, scratchFile } from './paths.mjs';
 
-const DIR = path.join(ROOT, 'build/recordings/1');
+const DIR = path.join(ROOT, 'tests/system/fixtures/recordings');
 
 export const PRODUCERS = ['node', 'clang', 'cmake', 'chrome'];
 
+const unpacked = (name) => gunzipSync(fs.readFileSync(path.join(DIR, `${name}.gz`)));
+
 /** The file as the producer wrote it, the same events as NDJSON, and those events. */
 export function recording(producer) {
-  const original = path.join(DIR, `${producer}.json`);
-  const lines = path.join(DIR, `${producer}.ndjson`);
-  if (!fs.existsSync(original) || !fs.existsSync(lines)) {
-    execFileSync(path.join(ROOT, 'tests/record-traces'), [DIR, producer], {
-      env: { ...process.env, SCALE: '1' },
-    });
-  }
-  const events = fs.readFileSync(lines, 'utf8').trimEnd().split('\n').map(parse);
-  assert.ok(events.length > 1000, `${lines} is too short to be a whole recording`);
-  return { original, lines, events };
+  const original = unpacked(`${producer}.json`);
+  const lines = asNdjson(original);
+  return {
+    original: scratchFile(original, `${producer}.json`),
+    lines: scratchFile(lines, `${producer}.ndjson`),
+    events: lines.toString().trimEnd().split('\n').map(parse),
+  };
 }
+
+/** A file with a protobuf trace of Chromium's start. */
+export const chromiumTrace = () => scratchFile(unpacked('chromium.pftrace'), 'chromium.pftrace');
