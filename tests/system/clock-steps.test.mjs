@@ -36,7 +36,9 @@ describe('steps of the wall clock', { concurrency: true }, () => {
     test(`an incident's window spans a step of ${seconds} s`, async (t) => {
       const clock = steppedClock();
       const dir = path.join(scratchDir(), 'incidents');
-      const outputs = [{ dir, trigger: { when: "name == 'cause'", before: '1min', after: '3s' } }];
+      const outputs = [
+        { dir, trigger: { when: "name == 'cause'", before: '5min', after: '5min' } },
+      ];
       const daemon = await startObserved(
         t,
         completed({ outputs, rotate: { every: '200ms' } }),
@@ -46,6 +48,8 @@ describe('steps of the wall clock', { concurrency: true }, () => {
       await sendSequence(daemon, 'cause', 1);
       clock.step(seconds);
       await sendSequence(daemon, 'after', 10);
+      clock.skip(6 * 60);
+      await daemon.report(); // This wakes it, so that its timers run.
       await daemon.untilSegments(1);
       assert.equal((await daemon.report()).outputs[0].incidents, 1);
       await assertSequences(t, segmentsIn(daemon, dir), { before: 10, cause: 1, after: 10 });

@@ -4,7 +4,6 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { startConfigured } from './support/configured.mjs';
 import { startControlled } from './support/controlled.mjs';
 import { numbered } from './support/events.mjs';
@@ -43,11 +42,14 @@ for (const seed of seeds(1)) {
   });
 }
 
-test('an event that arrived a second before a kill needs no receipt', async (t) => {
+test('an event reaches the spool although nobody asks for a receipt', async (t) => {
   const daemon = await startObserved(t);
   await (await connect(daemon.address)).write(eventLines('unanswered', 0, 100));
   await untilStatus(daemon, ({ events }) => events.received === 100);
-  await sleep(1000);
+  const dir = stateDir(daemon.config);
+  const holdsThem = (name) =>
+    name.endsWith('.segment') && fs.readFileSync(path.join(dir, name)).includes('unanswered');
+  await daemon.until(() => fs.readdirSync(dir).some(holdsThem), 'the write to the spool');
   await daemon.kill();
 
   const next = await startObserved(t, daemon.config);

@@ -4,9 +4,9 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import test, { describe } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { assertWithinBound } from './support/assertions.mjs';
 import { segmentsIn } from './support/configured.mjs';
+import { failedCalls, unlessStrace } from './support/failed-calls.mjs';
 import {
   breakDir,
   completed,
@@ -23,15 +23,32 @@ import { needsSmallDisk, smallDisk } from './support/small-disk.mjs';
 const FLOOD = 100_000;
 const SPOOL_MIB = 2;
 const limits = { spool: `${SPOOL_MIB}MiB` };
-/** Long enough for each thing that failed to be tried again. */
-const RETRIES_MS = 2500;
+
+/** As startObserved, for a daemon whose `untilRetried` waits for a failed write to be repeated. */
+async function startWatched(t, config, { wrapper = [] } = {}) {
+  const failed = failedCalls('%file,write,pwrite64,fallocate');
+  const daemon = await startObserved(t, config, { wrapper: [...wrapper, ...failed.wrapper] });
+  daemon.untilRetried = async () => {
+    const [toSpool, toOthers] = [
+      /\.segment.* ENOSPC/,
+      /^(?!.*\.segment).* (ENOSPC|ENOTDIR|EEXIST)/,
+    ];
+    const { spool, outputs } = await untilStatus(
+      daemon,
+      (s) => s.spool.error ?? s.outputs[0].error,
+    );
+    if (spool.error) await failed.untilRetried(toSpool);
+    if (outputs[0].error) await failed.untilRetried(toOthers);
+  };
+  return daemon;
+}
 
 /** Floods a daemon that cannot write, and calls `repair` once the sender has been kept waiting. */
 async function floodUntilRepaired(daemon, repair) {
   let isAnswered = false;
   const sent = sendSequence(daemon, 'flood', FLOOD).finally(() => (isAnswered = true));
   await untilStatus(daemon, ({ spool }) => spool.senders_paused);
-  await sleep(RETRIES_MS);
+  await daemon.untilRetried();
   const waiting = await statusOf(daemon);
   assert.ok(!isAnswered && waiting.events.received < FLOOD, 'the sender waits');
   await repair(waiting);
@@ -44,7 +61,7 @@ async function floodUntilRepaired(daemon, repair) {
 /** Resolves to a daemon with its output on `disk`, and by default its spool too. */
 async function startOn(t, disk, config) {
   const dir = path.join(disk.dir, 'out');
-  const daemon = await startObserved(t, completed({ outputs: [{ dir }], ...config }), disk);
+  const daemon = await startWatched(t, completed({ outputs: [{ dir }], ...config }), disk);
   return Object.assign(daemon, { out: disk.outside(dir) });
 }
 
@@ -55,7 +72,7 @@ async function startWithOneBroken(t, config) {
 }
 
 // Each spends most of its time waiting.
-describe('disks', { concurrency: true }, () => {
+describe('disks', { concurrency: true, skip: unlessStrace }, () => {
   for (const [what, config] of [
     ['the spool and the output', {}],
     ['the output alone', { state: scratchDir(), limits }],
@@ -96,7 +113,7 @@ describe('disks', { concurrency: true }, () => {
   });
 
   test('with its only output stalled, the spool keeps to its budget', async (t) => {
-    const daemon = await startObserved(t, completed({ state: scratchDir(), limits }));
+    const daemon = await startWatched(t, completed({ state: scratchDir(), limits }));
     const repair = breakDir(daemon.out);
     await floodUntilRepaired(daemon, () => {
       const { state } = daemon.config;

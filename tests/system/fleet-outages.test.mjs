@@ -1,12 +1,11 @@
 // A fleet loses and repeats nothing while its broker, its disks or its daemons are away.
 
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from './support/eventually.mjs';
+import { failedCalls, unlessStrace } from './support/failed-calls.mjs';
 import {
   forwardAll,
   newServer,
@@ -20,9 +19,6 @@ import { breakDir, completed, logLines, startObserved, untilStatus } from './sup
 import { scratchDir } from './support/paths.mjs';
 import { assertSequences, sendSequence } from './support/sequences.mjs';
 
-/** Longer than it takes a broker to deliver a message again. */
-const REDELIVERY_MS = 2500;
-
 const untilReport = (daemon, condition) =>
   eventually(async () => {
     const report = await daemon.report();
@@ -31,6 +27,14 @@ const untilReport = (daemon, condition) =>
   });
 
 const waitingIn = async (server) => (await server.stream()).state.messages;
+
+/** Resolves once `times` more rounds of requests have reached the broker from its clients. */
+async function untilHeardAgain(server, times) {
+  for (let round = 0; round < times; round++) {
+    const { in_msgs: before } = await server.monitor('varz');
+    await eventually(async () => assert.ok((await server.monitor('varz')).in_msgs > before));
+  }
+}
 
 const outboxOf = (host) =>
   fs.readdirSync(path.join(host.dir, 'state')).filter((name) => name.endsWith('.outbox'));
@@ -216,8 +220,13 @@ test('a collector whose spool is full acknowledges nothing until it has room', a
   await forwardAll(host);
   const { batches_sent: sent } = (await host.report()).forward;
   const full = await untilReport(collector, ({ spool }) => spool.bytes >= 1 << 20);
+  await host.stop();
 
-  await sleep(REDELIVERY_MS);
+  // An acknowledgement would come before the collector's later requests.
+  await eventually(async () =>
+    assert.ok((await waitingIn(server)) <= sent - full.collect.batches_received),
+  );
+  await untilHeardAgain(server, 2);
   const { collect } = await collector.report();
   assert.equal(collect.batches_received, full.collect.batches_received);
   assert.ok(collect.batches_received < sent);
@@ -227,25 +236,20 @@ test('a collector whose spool is full acknowledges nothing until it has room', a
   await assertCollected(t, server, expected, collector);
 });
 
-const skip =
-  process.env.CI !== 'true' && spawnSync('strace', ['true']).status !== 0 && 'needs strace';
-
-test('a batch that cannot be synced is not acknowledged', { skip }, async (t) => {
+test('a batch that cannot be synced is not acknowledged', { skip: unlessStrace }, async (t) => {
   const server = await startServer(t);
   const host = await startHost(t, server.url);
   const expected = {};
   await sendSegment(host, expected, 1000);
   await forwardAll(host);
 
-  const log = path.join(scratchDir(), 'calls');
-  const faults = ['-e', 'trace=fdatasync', '-e', 'inject=fdatasync:error=EIO'];
+  const syncs = failedCalls('fdatasync', ['-e', 'inject=fdatasync:error=EIO']);
   const config = completed({ listen: [server.url] });
-  const failing = await startObserved(t, config, {
-    wrapper: ['strace', '-D', '-f', '-y', '-o', log, ...faults],
-  });
+  const failing = await startObserved(t, config, { wrapper: syncs.wrapper });
   await untilStatus(failing, ({ collect }) => collect.batches_received === 1);
-  await sleep(REDELIVERY_MS);
-  assert.match(fs.readFileSync(log, 'utf8'), /fdatasync\(\d+<.*\.segment>/);
+  await syncs.untilRetried(/EIO/);
+  await untilHeardAgain(server, 1);
+  assert.match(syncs.lines().join('\n'), /fdatasync\(\d+<.*\.segment>/);
   assert.match(failing.stderr, /cannot write the spool.*Input\/output error/);
   assert.equal(await waitingIn(server), 1);
 
@@ -350,10 +354,19 @@ test('a host sends less and less often to a broker that is full', async (t) => {
   const { config } = await eventually(() => server.api(`STREAM.INFO.${STREAM}`));
   await server.api(`STREAM.UPDATE.${STREAM}`, { ...config, max_bytes: 100 });
   const expected = {};
+  const startMs = performance.now();
   await sendSegment(host, expected, 20_000);
-  await sleep(4000);
-  const { forward } = await host.report();
-  const tries = (await server.monitor('varz')).in_bytes / forward.backlog_bytes;
+  const { forward } = await untilReport(
+    host,
+    (now) => now.forward.error && now.forward.backlog_bytes,
+  );
+  const tries = await eventually(async () => {
+    const sofar = (await server.monitor('varz')).in_bytes / forward.backlog_bytes;
+    assert.ok(sofar > 3.5, `${sofar} tries`);
+    return sofar;
+  });
+  // The first pause is 250 ms, and three like it would be over sooner.
+  assert.ok(performance.now() - startMs > 2000, 'the pauses grow');
   assert.match(forward.error, /maximum bytes/);
   assert.ok(tries > 1 && tries < 8, `${tries} tries`);
 

@@ -17,6 +17,7 @@ import { inFirefoxProfiler } from './support/firefox-profiler.mjs';
 import { asUser, NEEDS_OTHER_USER, publicDir } from './support/other-user.mjs';
 import { scratchDir, scratchFile, TRACED } from './support/paths.mjs';
 import { Child, PATIENCE_MS, run, until } from './support/process.mjs';
+import { steppedClock } from './support/stepped-clock.mjs';
 import { hostViewer, launchChromium, NEEDS_PERFETTO_UI, newTab } from './support/web-viewers.mjs';
 
 const EVENTS = ndjson([threadName('cashier'), X('checkout', 0, 5000), X('charge', 1000, 2000)]);
@@ -294,11 +295,12 @@ test('it gives up after the timeout, and its conversion never has a name', async
 test('a broken transfer may be repeated, and a slow one outlasts the timeout', async (t) => {
   const file = await converted('a.firefox.json');
   fs.appendFileSync(file, Buffer.alloc(32 << 20, ' '));
-  const { child, trace } = await open(t, [file, '--timeout', '1s']);
+  const clock = steppedClock();
+  const { child, trace } = await open(t, [file, '--timeout', '15s'], clock.env);
   const headers = { origin: ORIGINS.firefox };
   (await ask(trace, headers)).destroy();
   const slow = await ask(trace, headers);
-  await sleep(1300);
+  clock.skip(16); // An idle connection is closed after 30 s.
   assert.ok(Buffer.concat(await slow.toArray()).equals(fs.readFileSync(file)));
   assert.equal((await child.ended).status, 0, child.stderr);
 });
@@ -326,7 +328,10 @@ test('over SSH it prints the forwarding command, and starts no browser', async (
     const stub = stubBrowser();
     const opened = await open(t, [INPUT], { SSH_CONNECTION: connection, BROWSER: stub.file });
     assert.equal(opened.stdout, `ssh -N -L 9001:127.0.0.1:9001 ${end}\n${opened.link}\n`);
-    await sleep(100);
+    // It would have started a browser before it answers a request.
+    (await ask(new URL('/other', opened.trace), {})).resume();
+    const children = await run('pgrep', ['--parent', String(opened.child.process.pid)]);
+    assert.equal(children.status, 1, `it has started ${children.stdout}`);
     await take(opened);
     assert.equal(stub.noted(), false);
   }

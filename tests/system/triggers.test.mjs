@@ -4,18 +4,19 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import { traced } from './support/cli.mjs';
 import { configFile, segmentsIn } from './support/configured.mjs';
 import { startControlled } from './support/controlled.mjs';
 import { B, E, event, onWallClock, X } from './support/events.mjs';
+import { eventually } from './support/eventually.mjs';
 import { logTo } from './support/node.mjs';
 import { ROOT, scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { Child, until } from './support/process.mjs';
 import { sendFromAnotherProcess } from './support/sender.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
+import { steppedClock } from './support/stepped-clock.mjs';
 
 const names = (trace) => trace.slices.map(({ name }) => name).sort();
 const SLOW = { name: 'request', dur: 60_000 };
@@ -23,23 +24,35 @@ const WHEN = "name == 'request' and dur > 50ms";
 
 const recorder = (trigger, more) => ({
   rotate: { every: '300ms' },
-  outputs: [{ dir: 'out', trigger: { when: WHEN, before: '1s', after: '1s', ...trigger } }],
+  outputs: [{ dir: 'out', trigger: { when: WHEN, before: '5min', after: '5min', ...trigger } }],
   ...more,
 });
+
+/** Resolves to a daemon whose `skip(minutes)` lets that much time pass. */
+async function startSkipping(t, config) {
+  const clock = steppedClock();
+  const daemon = await startControlled(t, config, scratchDir(), clock);
+  daemon.skip = (minutes) => {
+    clock.skip(minutes * 60);
+    return daemon.report(); // This wakes it, so that its timers run.
+  };
+  return daemon;
+}
 
 test('triggers', { concurrency: true }, async (t) => {
   const cases = [];
   const also = (name, body) => cases.push(t.test(name, body));
 
   also('an incident has all sources from before and after, once', async (t) => {
-    const daemon = await startControlled(t, recorder({ before: '3s', after: '3s' }));
+    const daemon = await startSkipping(t, recorder({ cooldown: '1h' }));
     await daemon.send([{ name: 'long before' }]);
-    await sleep(3500);
+    await daemon.skip(2);
     await sendFromAnotherProcess(daemon.address, [{ name: 'before' }]);
-    await sleep(350);
+    await daemon.skip(4);
     await daemon.send([SLOW, SLOW, { name: 'request', dur: 1 }]);
-    await sleep(350);
+    await daemon.skip(4);
     await daemon.send([{ name: 'after' }, SLOW]);
+    await daemon.skip(2);
     await daemon.untilSegments(1);
     await daemon.send([{ name: 'long after' }, SLOW]);
     await daemon.flush();
@@ -53,10 +66,7 @@ test('triggers', { concurrency: true }, async (t) => {
   });
 
   also('flush says that an incident waits for its window', async (t) => {
-    const daemon = await startControlled(
-      t,
-      recorder({ after: '1min' }, { rotate: { every: '1h' } }),
-    );
+    const daemon = await startControlled(t, recorder({}, { rotate: { every: '1h' } }));
     assert.match((await daemon.tryTo('flush')).stderr, /nothing new/);
     await daemon.send([SLOW]);
     for (let i = 0; i < 2; i++) {
@@ -66,11 +76,11 @@ test('triggers', { concurrency: true }, async (t) => {
   });
 
   also('after its cool-down it fires again, and keeps what it is told to', async (t) => {
-    const config = recorder({ cooldown: '1s', before: '0' }, { rotate: { every: '1h' } });
+    const config = recorder({ cooldown: '10min', before: '0' }, { rotate: { every: '1h' } });
     config.outputs.push({ dir: 'newest', keep: '1B', trigger: config.outputs[0].trigger });
-    const daemon = await startControlled(t, config);
+    const daemon = await startSkipping(t, config);
     await daemon.send([{ ...SLOW, args: { n: 1 } }]);
-    await sleep(1200);
+    await daemon.skip(11);
     await daemon.send([{ ...SLOW, args: { n: 2 } }]);
 
     const incidents = await daemon.stop();
@@ -136,7 +146,7 @@ test('triggers', { concurrency: true }, async (t) => {
   });
 
   also('a kill between the cause and its file costs nothing, nor the cool-down', async (t) => {
-    const config = recorder({ after: '20s' }, { rotate: { every: '1h' } });
+    const config = recorder({}, { rotate: { every: '1h' } });
     const first = await startControlled(t, config);
     await first.send([SLOW]);
     assert.deepEqual(await first.flush(), []);
@@ -165,7 +175,7 @@ test('triggers', { concurrency: true }, async (t) => {
   });
 
   also('an incident that cannot be written is kept and tried again', async (t) => {
-    const daemon = await startControlled(t, recorder({}, { state: 'state' }));
+    const daemon = await startControlled(t, recorder({ after: '1s' }, { state: 'state' }));
     fs.rmdirSync(daemon.out);
     fs.writeFileSync(daemon.out, '');
     await daemon.send([SLOW]);
@@ -178,12 +188,13 @@ test('triggers', { concurrency: true }, async (t) => {
   });
 
   also('a window with more names than fit is narrowed, within the memory bound', async (t) => {
-    const daemon = await startControlled(t, recorder({ before: '1min' }));
+    const daemon = await startSkipping(t, recorder());
     const unique = (batch) =>
       Array.from({ length: 2000 }, (_, i) => ({ name: `${batch} ${i} `.padEnd(1000, 'x') }));
     for (let batch = 0; batch < 20; batch++) await daemon.send(unique(batch));
-    await sleep(100);
+    await daemon.skip(1);
     await daemon.send([SLOW]);
+    await daemon.skip(6);
     await daemon.untilSegments(1);
     assert.ok(daemon.peakMiB() < 64, `${daemon.peakMiB()} MiB`);
     const { slices } = await readSpeedscope(await daemon.stopWithOneSegment());
@@ -196,7 +207,7 @@ test('triggers', { concurrency: true }, async (t) => {
 
 test("a real service's slow request is saved with the samples under it", async (t) => {
   const log = path.join(scratchDir(), 'v8.log');
-  const daemon = await startControlled(
+  const daemon = await startSkipping(
     t,
     recorder({ when: "name == 'request' and dur > 400ms" }, { tail: log }),
   );
@@ -212,6 +223,15 @@ test("a real service's slow request is saved with the samples under it", async (
     () => replies === 'done\n'.repeat(4),
     () => service.stderr,
   );
+  const ticks = fs.readFileSync(log, 'latin1').match(/^tick,/gm).length;
+  await eventually(async () => {
+    const { events } = await daemon.report();
+    assert.ok(
+      events.received >= ticks + 4,
+      `${events.received} events, of ${ticks} ticks and 4 spans`,
+    );
+  });
+  await daemon.skip(6);
   await daemon.untilSegments(1);
   service.process.stdin.end();
   await service.ended;

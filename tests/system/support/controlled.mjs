@@ -81,9 +81,9 @@ export class ControlledDaemon extends Daemon {
 }
 
 /** Resolves to a daemon that is ready. Relative paths in `config` start at `dir`. */
-export async function startControlled(t, config = {}, dir = scratchDir()) {
+export async function startControlled(t, config = {}, dir = scratchDir(), options = {}) {
   const whole = { listen: [newUnixAddress()], outputs: [{ dir: 'out' }], ...config };
-  const daemon = new ControlledDaemon(t, dir, whole);
+  const daemon = new ControlledDaemon(t, dir, whole, options);
   await daemon.untilListening(config.listen?.length);
   return daemon;
 }

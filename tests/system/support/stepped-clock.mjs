@@ -1,4 +1,4 @@
-// A wall clock that a test can step, for one program. The host's own clock is left alone.
+// Clocks that a test can step, for one program. The host's own clocks are left alone.
 
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
@@ -14,15 +14,16 @@ const SOURCE = `
 #include <time.h>
 #include <unistd.h>
 
-static long offset_seconds(void)
+/* The file has the offset of the wall clock, and then that of the monotonic clocks. */
+static long offset_seconds(int is_wall)
 {
-	char text[32] = "";
+	char text[64] = "", *rest;
 	int saved = errno, fd = open(getenv("STEPPED_CLOCK"), O_RDONLY | O_CLOEXEC);
-	long seconds = read(fd, text, sizeof(text) - 1) > 0 ? atol(text) : 0;
+	long wall = strtol(read(fd, text, sizeof(text) - 1) > 0 ? text : "", &rest, 10);
 
 	close(fd);
 	errno = saved;
-	return seconds;
+	return is_wall ? wall : atol(rest);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *now)
@@ -30,7 +31,9 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 	int result = syscall(SYS_clock_gettime, clock, now);
 
 	if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)
-		now->tv_sec += offset_seconds();
+		now->tv_sec += offset_seconds(1);
+	if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_BOOTTIME)
+		now->tv_sec += offset_seconds(0);
 	return result;
 }
 
@@ -55,8 +58,8 @@ time_t time(time_t *out)
 let library;
 
 /**
- * A command that is run through `wrapper`, or with `env`, sees the wall clock as `step` has moved
- * it. The monotonic clock and the times of files stay real.
+ * A command that is run through `wrapper`, or with `env`, sees the clocks as `step` and `skip` have
+ * moved them. The times of files stay real.
  */
 export function steppedClock() {
   if (!library) {
@@ -69,16 +72,20 @@ export function steppedClock() {
     STEPPED_CLOCK: file,
     ASAN_OPTIONS: `${process.env.ASAN_OPTIONS ?? ''}:verify_asan_link_order=0`,
   };
-  let offsetSeconds = 0;
+  let [offsetSeconds, skippedSeconds] = [0, 0];
+  function move(wall, monotonic) {
+    offsetSeconds += wall;
+    skippedSeconds += monotonic;
+    fs.writeFileSync(`${file}.new`, `${offsetSeconds} ${skippedSeconds}`);
+    fs.renameSync(`${file}.new`, file);
+  }
   return {
     env,
     wrapper: ['env', ...Object.entries(env).map(([name, value]) => `${name}=${value}`)],
-    /** Moves the clock by whole seconds: back if they are negative. */
-    step(seconds) {
-      offsetSeconds += seconds;
-      fs.writeFileSync(`${file}.new`, String(offsetSeconds));
-      fs.renameSync(`${file}.new`, file);
-    },
+    /** Sets the wall clock alone, by whole seconds: back if they are negative. */
+    step: (seconds) => move(seconds, 0),
+    /** Lets whole seconds pass at once, on all clocks. A sleeping program notices when it wakes. */
+    skip: (seconds) => move(seconds, seconds),
     /** As Date.now(), on this clock. */
     now: () => Date.now() + offsetSeconds * 1000,
   };
