@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -130,75 +129,6 @@ bool file_is_at(int fd, const char *path)
 	return fstat(fd, &held) == 0 && stat(path, &named) == 0 && file_is_same(&held, &named);
 }
 
-static void release(struct atomic_file *atomic_file)
-{
-	if (atomic_file->fd >= 0)
-		close(atomic_file->fd);
-	free(atomic_file->path);
-	free(atomic_file->hidden_path);
-	*atomic_file = (struct atomic_file){ 0 };
-}
-
-char *atomic_file_hidden_path(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	const char *name = slash ? slash + 1 : path;
-
-	return must_format("%.*s.%.200s.%d.part", (int)(name - path), path, name, getpid());
-}
-
-int atomic_file_open(struct atomic_file *atomic_file, const char *path, mode_t mode)
-{
-	atomic_file->path = must_strdup(path);
-	atomic_file->hidden_path = atomic_file_hidden_path(path);
-	unlink(atomic_file->hidden_path);
-	atomic_file->fd =
-		open(atomic_file->hidden_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-
-	int err = atomic_file->fd < 0 ? -errno : 0;
-
-	if (err)
-		release(atomic_file);
-	return err;
-}
-
-int atomic_file_commit(struct atomic_file *atomic_file, bool durable)
-{
-	if ((durable && fdatasync(atomic_file->fd) < 0) ||
-	    rename(atomic_file->hidden_path, atomic_file->path) < 0) {
-		int err = -errno;
-
-		atomic_file_discard(atomic_file);
-		return err;
-	}
-	release(atomic_file);
-	return 0;
-}
-
-void atomic_file_discard(struct atomic_file *atomic_file)
-{
-	if (!atomic_file->path)
-		return;
-	unlink(atomic_file->hidden_path);
-	release(atomic_file);
-}
-
-static void remove_entry(void *dir, const char *name)
-{
-	char *path = must_format("%s/%s", (const char *)dir, name);
-
-	unlink(path);
-	free(path);
-}
-
-void atomic_file_remove_leftovers(const char *dir, const char *pattern)
-{
-	char *hidden = must_format(".%s.[0-9]*.part", pattern);
-
-	file_list(dir, hidden, remove_entry, (void *)dir);
-	free(hidden);
-}
-
 int file_list(const char *dir, const char *pattern, void (*visit)(void *context, const char *name),
 	      void *context)
 {
@@ -229,17 +159,4 @@ int file_load(const char *path, size_t max_bytes, struct buffer *content)
 	*buffer_room(content, 1) = '\0';
 	close(fd);
 	return err;
-}
-
-int file_replace(const char *path, struct str content, bool syncs_name)
-{
-	struct atomic_file atomic_file;
-	int err = atomic_file_open(&atomic_file, path, 0600);
-
-	if (!err)
-		err = file_write(atomic_file.fd, content.data, content.len);
-	if (!err)
-		err = atomic_file_commit(&atomic_file, true);
-	atomic_file_discard(&atomic_file);
-	return err || !syncs_name ? err : file_sync_name(path);
 }
