@@ -198,22 +198,41 @@ struct json_number json_slow_number(struct json_scanner *scanner)
 	return number;
 }
 
-void json_skip(struct json_scanner *scanner)
+static size_t skip_items(struct json_scanner *scanner, struct json_skip_hooks *hooks)
+{
+	size_t count = 0;
+
+	if (hooks && hooks->take_array && hooks->take_array(hooks, scanner))
+		return 0;
+	JSON_EACH_ITEM(scanner) {
+		if (is_digit(*scanner->at))
+			json_number(scanner);
+		else
+			json_skip_with(scanner, hooks);
+		if (hooks &&
+		    unlikely((size_t)(scanner->at - hooks->progress_at) > hooks->progress_bytes))
+			hooks->on_progress(hooks, scanner->at);
+		count++;
+	}
+	return count;
+}
+
+size_t json_skip_with(struct json_scanner *scanner, struct json_skip_hooks *hooks)
 {
 	char first = json_peek(scanner);
 	struct json_string key;
 
+	if (first == '[')
+		return skip_items(scanner, hooks);
 	if (first == '"') {
 		json_string(scanner);
 	} else if (json_starts_number(first)) {
 		json_number(scanner);
 	} else if (first == '{') {
 		JSON_EACH_MEMBER(scanner, key)
-			json_skip(scanner);
-	} else if (first == '[') {
-		JSON_EACH_ITEM(scanner)
-			json_skip(scanner);
+			json_skip_with(scanner, hooks);
 	} else {
 		json_literal(scanner);
 	}
+	return 0;
 }

@@ -57,14 +57,27 @@ struct json_number {
 	int64_t integer;
 };
 
+/* For skipping a value that may be larger than memory. */
+struct json_skip_hooks {
+	void *context;
+	/* Called after an array's item that ends more than `progress_bytes` past `progress_at`, or
+	 * before it. It should move `progress_at`. */
+	void (*on_progress)(struct json_skip_hooks *hooks, const char *at);
+	const char *progress_at;
+	size_t progress_bytes;
+	/* May be NULL. Called at each array; returns true if it has moved the scanner past it. */
+	bool (*take_array)(struct json_skip_hooks *hooks, struct json_scanner *scanner);
+};
+
 const char *json_error_text(enum json_error error);
 COLD void json_fail(struct json_scanner *scanner, enum json_error error, const char *at);
 /* Appends the text of a string as valid UTF-8. */
 void json_decode(struct buffer *out, struct str raw);
 /* Takes `true`, `false` or `null`. */
 void json_literal(struct json_scanner *scanner);
-/* Takes any value. */
-void json_skip(struct json_scanner *scanner);
+/* Takes any value and checks it. Returns the number of items if it is an array that `take_array`
+ * did not take, else 0. `hooks` may be NULL. */
+size_t json_skip_with(struct json_scanner *scanner, struct json_skip_hooks *hooks);
 
 /* The uncommon halves of the functions below. */
 char json_peek_past_space(struct json_scanner *scanner);
@@ -74,6 +87,11 @@ struct json_number json_slow_number(struct json_scanner *scanner);
 static inline struct json_scanner json_scan(const char *at, const char *end)
 {
 	return (struct json_scanner){ .at = at, .end = end };
+}
+
+static inline void json_skip(struct json_scanner *scanner)
+{
+	json_skip_with(scanner, NULL);
 }
 
 /* Pads the buffer's text, outside its `len`. */

@@ -8,9 +8,6 @@
 #include "lib/base/utf8.h"
 #include "lib/json/skim.h"
 
-/* Tables lie within this depth; below it values are small. */
-#define LARGE_VALUE_DEPTH 12
-
 int document_open(struct document *document, struct origin *origin, int fd, size_t size)
 {
 	/* Zeros follow the file, wherever in a page it ends. */
@@ -99,9 +96,18 @@ void document_release(struct document *document, const char *at)
 	document->released_at = at;
 }
 
-/* False if the list does not end, which a full scan can explain. */
-static bool skim_list(struct document *document, struct json_scanner *scanner)
+static void on_progress(struct json_skip_hooks *hooks, const char *at)
 {
+	struct document *document = hooks->context;
+
+	document_progress(document, at);
+	hooks->progress_at = document->released_at;
+}
+
+/* If the array does not end, this stops skimming, so that the scanner finds the cause. */
+static bool skim_array(struct json_skip_hooks *hooks, struct json_scanner *scanner)
+{
+	struct document *document = hooks->context;
 	struct json_skim skim = { 0 };
 	const char *at = scanner->at;
 
@@ -109,40 +115,28 @@ static bool skim_list(struct document *document, struct json_scanner *scanner)
 		at = json_skim_run(
 			&skim, at,
 			at + MIN((size_t)(scanner->end - at), DOCUMENT_RESIDENT_BYTES / 2));
-		document_progress(document, at);
+		on_progress(hooks, at);
 	}
 	document->skims = skim.done;
 	if (skim.done)
 		scanner->at = at;
+	else
+		hooks->take_array = NULL;
 	return skim.done;
 }
 
 size_t document_skip(struct document *document, struct json_scanner *scanner)
 {
-	char first = json_peek(scanner);
-	struct json_string key;
-	size_t count = 0;
+	if (!document)
+		return json_skip_with(scanner, NULL);
 
-	if (first == '[' && document && document->skims && skim_list(document, scanner))
-		return 0;
-	if (scanner->depth > LARGE_VALUE_DEPTH || (first != '[' && first != '{')) {
-		json_skip(scanner);
-	} else if (first == '[') {
-		JSON_EACH_ITEM(scanner) {
-			if (is_digit(*scanner->at))
-				json_number(scanner);
-			else
-				document_skip(document, scanner);
-			document_progress(document, scanner->at);
-			count++;
-		}
-	} else {
-		JSON_EACH_MEMBER(scanner, key) {
-			document_skip(document, scanner);
-			count++;
-		}
-	}
-	return count;
+	struct json_skip_hooks hooks = { .context = document,
+					 .on_progress = on_progress,
+					 .progress_at = document->released_at,
+					 .progress_bytes = DOCUMENT_RESIDENT_BYTES,
+					 .take_array = document->skims ? skim_array : NULL };
+
+	return json_skip_with(scanner, &hooks);
 }
 
 static struct position position_of(struct document *document, const char *at)

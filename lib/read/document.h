@@ -36,7 +36,8 @@ int64_t document_integer_at(const struct document *document, const char *at, int
 bool document_scaled_at(const struct document *document, const char *at, int scale,
 			int64_t *scaled);
 void document_release(struct document *document, const char *at);
-/* Takes any value. Returns how many items or members it has. `document` may be NULL. */
+/* json_skip_with(), releasing the pages that it passes. Returns the number of items of an array,
+ * or 0 if `skims` is set. `document` may be NULL. */
 size_t document_skip(struct document *document, struct json_scanner *scanner);
 /* For a binary format: rejects one event, and names the byte where it starts. */
 void document_reject_at(struct document *document, enum reason reason, const char *at,
