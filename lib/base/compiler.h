@@ -7,6 +7,7 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 #define PRINTF_LIKE(format_index) \
 	__attribute__((format(printf, (format_index), (format_index) + 1)))
@@ -19,14 +20,6 @@
 #define MiB ((size_t)1 << 20)
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored formats are little-endian");
-
-/* Compiles a function for AVX2 as well. The sanitizers start too late for the choice. */
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && \
-	!defined(__SANITIZE_ADDRESS__)
-#define WIDE_CLONES __attribute__((target_clones("avx2", "default")))
-#else
-#define WIDE_CLONES
-#endif
 
 /* What a comparison function for qsort() returns. */
 #define ASCENDING(first, second) (((first) > (second)) - ((first) < (second)))

@@ -198,7 +198,7 @@ struct json_number json_slow_number(struct json_scanner *scanner)
 	return number;
 }
 
-static size_t skip_items(struct json_scanner *scanner, struct json_skip_hooks *hooks)
+static NOINLINE size_t skip_items(struct json_scanner *scanner, struct json_skip_hooks *hooks)
 {
 	size_t count = 0;
 
@@ -217,22 +217,27 @@ static size_t skip_items(struct json_scanner *scanner, struct json_skip_hooks *h
 	return count;
 }
 
+static NOINLINE void skip_members(struct json_scanner *scanner, struct json_skip_hooks *hooks)
+{
+	struct json_string key;
+
+	JSON_EACH_MEMBER(scanner, key)
+		json_skip_with(scanner, hooks);
+}
+
 size_t json_skip_with(struct json_scanner *scanner, struct json_skip_hooks *hooks)
 {
 	char first = json_peek(scanner);
-	struct json_string key;
 
 	if (first == '[')
 		return skip_items(scanner, hooks);
-	if (first == '"') {
+	if (first == '{')
+		skip_members(scanner, hooks);
+	else if (first == '"')
 		json_string(scanner);
-	} else if (json_starts_number(first)) {
+	else if (json_starts_number(first))
 		json_number(scanner);
-	} else if (first == '{') {
-		JSON_EACH_MEMBER(scanner, key)
-			json_skip_with(scanner, hooks);
-	} else {
+	else
 		json_literal(scanner);
-	}
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* lib/json/unescaped.h: finds where the plain part of a JSON string ends.
  *
  * That is at the first quote, backslash, control byte or byte above ASCII. The
- * text must hold one, and 32 bytes past it must be readable. */
+ * text must hold one, and 16 bytes past it must be readable. */
 #pragma once
 
 #include "lib/base/bytes.h"
@@ -37,19 +37,13 @@ ALWAYS_INLINE unsigned json_special_bits(const char *at)
 				_mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')), plain));
 }
 
-const char *json_unescaped_end_sse2(const char *at);
-const char *json_unescaped_end_avx2(const char *at);
-
 ALWAYS_INLINE const char *json_unescaped_end(const char *at)
 {
-	unsigned bits = json_special_bits(at);
+	unsigned bits;
 
-	if (bits)
-		return at + (unsigned)__builtin_ctz(bits);
-	if (likely(bits = json_special_bits(at + 16)))
-		return at + 16 + (unsigned)__builtin_ctz(bits);
-	return __builtin_cpu_supports("avx2") ? json_unescaped_end_avx2(at + 32)
-					      : json_unescaped_end_sse2(at + 32);
+	while (!(bits = json_special_bits(at)))
+		at += 16;
+	return at + (unsigned)__builtin_ctz(bits);
 }
 #else
 #define json_unescaped_end json_unescaped_end_portable

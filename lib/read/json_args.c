@@ -2,14 +2,10 @@
 
 #include "lib/model/args.h"
 
-/* Within the text's padding, wherever it ends. */
-#define MAX_GUESSED_KEY_BYTES (JSON_PADDING_BYTES - 2)
-
 static void read_items(struct json_scanner *scanner, struct event_buffer *event_buffer,
 		       arg_path place);
-/* `id` stands for what comes before the first key. */
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
-			 arg_path place, uint32_t id);
+			 arg_path place);
 
 /* `text` is as the scanner found it, and becomes what is stored. */
 ALWAYS_INLINE void append_unescaped_string(struct event_buffer *event_buffer, uint32_t key,
@@ -64,8 +60,7 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_b
 		arg.type = first == '{' ? ARG_OBJECT : ARG_ARRAY;
 		arg_append(out, arg);
 		if (first == '{')
-			read_members(scanner, event_buffer, place,
-				     key ? key + CATALOG_NEXT_KEYS / 2 : 0);
+			read_members(scanner, event_buffer, place);
 		else
 			read_items(scanner, event_buffer, place);
 		arg_append(out, (struct arg){ .type = ARG_END });
@@ -86,53 +81,6 @@ static void read_items(struct json_scanner *scanner, struct event_buffer *event_
 	JSON_EACH_ITEM(scanner)
 		label = read_value(scanner, event_buffer, 0,
 				   redactor_item(catalog->redactor, place, label));
-}
-
-/* The usual values, with the place kept in a register. NULL for any other. */
-ALWAYS_INLINE const char *read_plain_value(const char *at, struct event_buffer *event_buffer,
-					   uint32_t key)
-{
-	const char *end;
-	uint64_t number;
-
-	if (*at != '"') {
-		if ((end = json_plain_integer(at, &number)))
-			arg_append(&event_buffer->events,
-				   (struct arg){ .type = ARG_INTEGER,
-						 .key = key,
-						 .integer = (int64_t)number });
-		return end;
-	}
-	if (unlikely(*(end = json_unescaped_end(at + 1)) != '"'))
-		return NULL;
-
-	struct str text = str_between(at + 1, end);
-
-	append_unescaped_string(event_buffer, key, &text);
-	return end + 1;
-}
-
-/* Takes a key and its colon as json_key_at() does. Keys mostly come in the same order, so the one
- * that followed `*id` last time is tried first. */
-ALWAYS_INLINE const char *take_key(struct json_scanner *scanner, const char *at,
-				   struct event_buffer *event_buffer, struct json_string *key,
-				   uint32_t *id)
-{
-	struct catalog *catalog = event_buffer->catalog;
-	struct recent_text *guess = &catalog->next_keys[*id % CATALOG_NEXT_KEYS];
-
-	*key = (struct json_string){ { at + 1, guess->len }, false };
-	if (likely(*at == '"' && guess->len <= MAX_GUESSED_KEY_BYTES &&
-		   catalog_guess_is_right(catalog, guess, key->raw) && *str_end(key->raw) == '"')) {
-		*id = guess->id;
-		return json_past_colon(scanner, str_end(key->raw) + 1);
-	}
-	if (!(at = json_key_at(scanner, at, key)))
-		return NULL;
-	*id = json_text_id(event_buffer, *key);
-	if (!key->encoded && catalog_guess(catalog, key->raw)->id == *id)
-		*guess = *catalog_guess(catalog, key->raw);
-	return at;
 }
 
 /* Takes any value, and returns its text if it is a string. */
@@ -181,10 +129,8 @@ struct object {
 
 /* For the value at `scanner`. It looks ahead, since a value that has been read may be in the
  * catalog: {"value": "a=1", "name": "Cookie"}. */
-static __attribute__((noinline)) arg_path settle(struct json_scanner scanner,
-						 struct event_buffer *event_buffer,
-						 struct object *object, uint32_t key,
-						 arg_path place)
+static NOINLINE arg_path settle(struct json_scanner scanner, struct event_buffer *event_buffer,
+				struct object *object, uint32_t key, arg_path place)
 {
 	struct redactor *redactor = event_buffer->catalog->redactor;
 	struct str text =
@@ -202,7 +148,7 @@ static __attribute__((noinline)) arg_path settle(struct json_scanner scanner,
 }
 
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
-			 arg_path place, uint32_t id)
+			 arg_path place)
 {
 	struct catalog *catalog = event_buffer->catalog;
 
@@ -214,29 +160,24 @@ static void read_members(struct json_scanner *scanner, struct event_buffer *even
 	for (const char *at = scanner->at; at;) {
 		struct json_string key;
 
-		if (!(at = take_key(scanner, at, event_buffer, &key, &id)))
+		if (!(at = json_key_at(scanner, at, &key)))
 			return;
 
+		uint32_t id = json_text_id(event_buffer, key);
 		arg_path inner = catalog_redact_key(catalog, place, id);
-		const char *end = likely(inner < ARG_PATH_UNSURE && *at != '{')
-					  ? read_plain_value(at, event_buffer, id)
-					  : NULL;
 
-		if (!end) {
-			scanner->at = at;
-			if (unlikely(arg_path_is_unsure(inner)))
-				inner = settle(*scanner, event_buffer, &object, id, inner);
-			read_value(scanner, event_buffer, id, inner);
-			end = scanner->at;
-		}
-		at = json_continue_at(scanner, end, '}');
+		scanner->at = at;
+		if (unlikely(arg_path_is_unsure(inner)))
+			inner = settle(*scanner, event_buffer, &object, id, inner);
+		read_value(scanner, event_buffer, id, inner);
+		at = json_continue_at(scanner, scanner->at, '}');
 	}
 }
 
 void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer)
 {
 	if (likely(json_peek(scanner) == '{')) {
-		read_members(scanner, event_buffer, ARG_PATH_TOP, 0);
+		read_members(scanner, event_buffer, ARG_PATH_TOP);
 		return;
 	}
 

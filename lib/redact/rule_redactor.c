@@ -17,8 +17,7 @@ static struct buffer *other_buffer(struct rule_redactor *rule_redactor, struct s
 	return other;
 }
 
-static __attribute__((noinline)) struct str replace_secrets(struct rule_redactor *rule_redactor,
-							    struct str text)
+static NOINLINE struct str replace_secrets(struct rule_redactor *rule_redactor, struct str text)
 {
 	const struct secret_spans *spans =
 		search_text(&rule_redactor->search, rule_redactor->redaction, text);

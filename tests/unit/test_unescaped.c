@@ -2,7 +2,7 @@
 #include "lib/json/unescaped.h"
 #include "tests/unit/support/test.h"
 
-#define READABLE_BYTES 32
+#define READABLE_BYTES 16
 
 static bool is_plain(uint8_t byte)
 {
@@ -13,11 +13,6 @@ static void assert_every_path_finds(const char *text, const char *end)
 {
 	assert_ptr_equal(json_unescaped_end(text), end);
 	assert_ptr_equal(json_unescaped_end_portable(text), end);
-#ifdef __x86_64__
-	assert_ptr_equal(json_unescaped_end_sse2(text), end);
-	if (__builtin_cpu_supports("avx2"))
-		assert_ptr_equal(json_unescaped_end_avx2(text), end);
-#endif
 }
 
 static void all_paths_judge_every_byte_alike_at_every_place(void **state)
