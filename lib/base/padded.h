@@ -25,18 +25,14 @@ ALWAYS_INLINE bool padded_starts_with(const char *text, struct str short_prefix)
 #endif
 }
 
-/* In steps of 32, so that the length of a usual text, which cannot be predicted, takes no branch.
- */
+/* The first 32 bytes are compared at once, because a branch on the length would be mispredicted. */
 ALWAYS_INLINE bool padded_bytes_equal(const char *a, const char *b, size_t len)
 {
 #ifdef __x86_64__
-	for (;; a += 32, b += 32, len -= 32) {
-		uint64_t same = padded_same_bits(a, b) | padded_same_bits(a + 16, b + 16) << 16;
-		unsigned count = (unsigned)__builtin_ctzll(same + 1);
+	uint64_t same = padded_same_bits(a, b) | padded_same_bits(a + 16, b + 16) << 16;
+	unsigned count = (unsigned)__builtin_ctzll(same + 1);
 
-		if (likely(count >= len || count < 32))
-			return count >= len;
-	}
+	return likely(count >= len) || (count == 32 && memcmp(a + 32, b + 32, len - 32) == 0);
 #else
 	return memcmp(a, b, len) == 0;
 #endif

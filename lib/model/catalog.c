@@ -139,7 +139,6 @@ uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct 
 	if ((*slot & REPEATS_TO_SHARE) == REPEATS_TO_SHARE)
 		return remember(catalog, catalog_share_string(catalog, raw), guess);
 	++*slot;
-	catalog->unshared_count++;
 	return 0;
 }
 

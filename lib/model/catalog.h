@@ -62,8 +62,6 @@ struct catalog {
 		uint32_t id, start : 22, len : 10;
 	} recent_texts[1 << CATALOG_RECENT_BITS];
 	uint32_t *repeat_counts; /* of strings in args, by hash: the rest of that, and how often */
-	uint32_t
-		unshared_count; /* rises with each occurrence that leaves its string in the event */
 	size_t shared_bytes;
 };
 

@@ -174,13 +174,10 @@ static void read_members(struct json_scanner *scanner, struct event_buffer *even
 	}
 }
 
-void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer)
+/* For args that are not an object. Inlined, it would slow the call for those that are. */
+static NOINLINE void read_lone_value(struct json_scanner *scanner,
+				     struct event_buffer *event_buffer)
 {
-	if (likely(json_peek(scanner) == '{')) {
-		read_members(scanner, event_buffer, ARG_PATH_TOP);
-		return;
-	}
-
 	size_t start = event_buffer->events.len;
 
 	read_value(scanner, event_buffer, catalog_add_own_text(event_buffer->catalog, STR("args")),
@@ -191,6 +188,14 @@ void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buf
 
 	if (arg.type == ARG_NULL || (arg.type == ARG_ARRAY && !arg.text.len))
 		event_buffer->events.len = start;
+}
+
+void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer)
+{
+	if (likely(json_peek(scanner) == '{'))
+		read_members(scanner, event_buffer, ARG_PATH_TOP);
+	else
+		read_lone_value(scanner, event_buffer);
 }
 
 void json_read_args_from(struct buffer *json, struct event_buffer *event_buffer,

@@ -1,5 +1,6 @@
 #include "lib/read/chrome/fields.h"
 
+#include "lib/base/padded.h"
 #include "lib/base/units.h"
 #include "lib/read/json_args.h"
 
@@ -153,32 +154,17 @@ static void take_stack(struct json_scanner *scanner, struct chrome_fields *field
 	fields->stacks_json[field - FIELD_STACK] = str_between(start, scanner->at);
 }
 
-static const char *read_new_args(struct json_scanner *scanner, const char *at,
-				 struct event_buffer *event_buffer, struct recent_args *recent)
-{
-	size_t start = event_buffer->events.len;
-	uint32_t unshared_count = event_buffer->catalog->unshared_count;
-
-	scanner->at = at;
-	json_read_args(scanner, event_buffer);
-	/* A string has to be seen again to become shared, and the scanner counts what is odd. */
-	if (unshared_count == event_buffer->catalog->unshared_count && *at == '{' &&
-	    !scanner->error && !scanner->line_breaks && !scanner->saw_bad_utf8)
-		recent_args_note(recent, str_between(at, scanner->at), &event_buffer->events,
-				 start);
-	return scanner->at;
-}
-
 ALWAYS_INLINE const char *take_args(struct json_scanner *scanner, const char *at,
 				    struct event_buffer *event_buffer, struct chrome_fields *fields)
 {
 	const char *end = at + 2;
 
 	event_buffer->events.len = fields->event_offset + sizeof(struct event);
-	if (memcmp(at, "{}", 2) != 0 &&
-	    !(end = recent_args_take(&fields->recent_args, str_between(at, scanner->end),
-				     &event_buffer->events)))
-		end = read_new_args(scanner, at, event_buffer, &fields->recent_args);
+	if (memcmp(at, "{}", 2) != 0) {
+		scanner->at = at;
+		json_read_args(scanner, event_buffer);
+		end = scanner->at;
+	}
 	fields->args_json = str_between(at, end);
 	return end;
 }
@@ -416,7 +402,6 @@ void chrome_fields_forget(struct chrome_fields *fields)
 
 	fields->pid = fields->tid = (struct chrome_echo){ { zero, 2 }, 0 };
 	fields->ts = (struct chrome_echo){ { one, 1 }, 10000 };
-	fields->recent_args.filled = 0;
 }
 
 void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event_buffer,

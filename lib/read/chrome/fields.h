@@ -3,7 +3,6 @@
 
 #include "lib/json/scanner.h"
 #include "lib/model/event_buffer.h"
-#include "lib/read/chrome/recent_args.h"
 
 enum chrome_field {
 	FIELD_NAME,
@@ -60,7 +59,6 @@ struct chrome_fields {
 	size_t event_offset;
 	/* Most events repeat the last one's ids, and all but the last four digits of its time. */
 	struct chrome_echo pid, tid, ts;
-	struct recent_args recent_args;
 };
 
 /* Call whenever the text of the events scanned so far has gone, and before the first. */
