@@ -1,6 +1,6 @@
 /* lib/base/keyed_spill.h: items that come mixed up, put away by key and read back key by key.
  *
- * Past a small size they are in a scratch file, and only an index of runs is in memory. */
+ * Past a small size they are in a scratch file, and only an index of extents is in memory. */
 #pragma once
 
 #include "lib/base/map.h"
@@ -13,9 +13,9 @@ struct keyed_spill {
 	struct keyed_spill_extent {
 		uint64_t key, offset;
 		size_t len, next; /* the next is 1 + an index, or 0 */
-	} * runs;
-	size_t run_count, run_capacity;
-	struct map first_run, last_run;
+	} * extents;
+	size_t extent_count, extent_capacity;
+	struct map first_extent, last_extent;
 };
 
 void keyed_spill_put(struct keyed_spill *keyed_spill, uint64_t key, struct str item);
@@ -27,5 +27,5 @@ int keyed_spill_free(struct keyed_spill *keyed_spill);
 
 static inline bool keyed_spill_has(const struct keyed_spill *keyed_spill, uint64_t key)
 {
-	return map_get(&keyed_spill->first_run, key);
+	return map_get(&keyed_spill->first_extent, key);
 }

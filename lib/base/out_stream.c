@@ -46,7 +46,7 @@ static void append_gzipped(struct out_stream *out_stream, bool last)
 	} while (stream->avail_in || (last && stream->internal_state.state != ZSTATE_END));
 }
 
-static void pass_on(struct out_stream *out_stream, bool last)
+static void write_buffer(struct out_stream *out_stream, bool last)
 {
 	struct str bytes = buffer_str(&out_stream->buffer);
 
@@ -59,12 +59,12 @@ static void pass_on(struct out_stream *out_stream, bool last)
 
 void out_stream_flush(struct out_stream *out_stream)
 {
-	pass_on(out_stream, false);
+	write_buffer(out_stream, false);
 }
 
 int out_stream_close(struct out_stream *out_stream)
 {
-	pass_on(out_stream, true);
+	write_buffer(out_stream, true);
 	free(out_stream->gzip);
 	buffer_free(&out_stream->buffer);
 	return page_writer_finish(&out_stream->file);

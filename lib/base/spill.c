@@ -31,52 +31,53 @@ uint64_t spill_offset(const struct spill *spill)
 	return spill->file_bytes + sizeof(uint64_t) + spill->recent.len;
 }
 
-int spill_copy(const struct spill *spill, uint64_t place, size_t len, struct buffer *out)
+int spill_copy(const struct spill *spill, uint64_t offset, size_t len, struct buffer *out)
 {
 	if (spill->error)
 		return spill->error;
 
 	char *room = buffer_room(out, len);
 
-	if (place > spill->file_bytes)
-		memcpy(room, spill->recent.data + (place - spill->file_bytes - sizeof(uint64_t)),
+	if (offset > spill->file_bytes)
+		memcpy(room, spill->recent.data + (offset - spill->file_bytes - sizeof(uint64_t)),
 		       len);
-	else if (file_read_at(spill->fd, room, len, place) != (ssize_t)len)
+	else if (file_read_at(spill->fd, room, len, offset) != (ssize_t)len)
 		return -EIO;
 	out->len += len;
 	return 0;
 }
 
-static int play_file(const struct spill *spill, spill_reader *reader, void *context)
+static int replay_file(const struct spill *spill, spill_reader *reader, void *context)
 {
-	struct buffer piece = { 0 };
+	struct buffer record = { 0 };
 	int err = 0;
 
 	for (uint64_t offset = 0, len = 0; offset < spill->file_bytes && !err;
 	     offset += sizeof(len) + len) {
-		piece.len = 0;
+		record.len = 0;
 		err = file_read_at(spill->fd, &len, sizeof(len), offset) == sizeof(len)
-			      ? spill_copy(spill, offset + sizeof(len), len, &piece)
+			      ? spill_copy(spill, offset + sizeof(len), len, &record)
 			      : -EIO;
 		if (!err)
-			reader(context, &piece);
+			reader(context, &record);
 	}
-	buffer_free(&piece);
+	buffer_free(&record);
 	return err;
 }
 
 int spill_replay(struct spill *spill, spill_reader *reader, void *context)
 {
-	struct spill played = *spill;
+	struct spill replayed = *spill;
 
-	*spill = (struct spill){ .scratch_dir = played.scratch_dir };
+	*spill = (struct spill){ .scratch_dir = replayed.scratch_dir };
 
-	int err = played.error || !reader ? played.error : play_file(&played, reader, context);
+	int err = replayed.error || !reader ? replayed.error
+					    : replay_file(&replayed, reader, context);
 
-	if (reader && !err && played.recent.len)
-		reader(context, &played.recent);
-	if (played.file_bytes)
-		close(played.fd);
-	buffer_free(&played.recent);
+	if (reader && !err && replayed.recent.len)
+		reader(context, &replayed.recent);
+	if (replayed.file_bytes)
+		close(replayed.fd);
+	buffer_free(&replayed.recent);
 	return err;
 }

@@ -26,7 +26,7 @@ void spill_flush(struct spill *spill);
 uint64_t spill_offset(const struct spill *spill);
 /* Appends to `out` items that no spill came between, and keeps them. Returns 0 or a
  * negative errno. */
-int spill_copy(const struct spill *spill, uint64_t place, size_t len, struct buffer *out);
+int spill_copy(const struct spill *spill, uint64_t offset, size_t len, struct buffer *out);
 /* Gives back everything, in order, and empties it. `reader` may be NULL to discard.
  * Returns 0 or a negative errno. */
 int spill_replay(struct spill *spill, spill_reader *reader, void *context);

@@ -5,36 +5,36 @@
 #define BLOCK_BYTES (4 * sizeof(bytes16))
 
 /* A bit for each byte of a block that is one. */
-struct marks {
+struct block_bits {
 	uint64_t quotes, others; /* brackets and backslashes */
 };
 
-ALWAYS_INLINE struct marks marks_of(const char *block)
+ALWAYS_INLINE struct block_bits find_bits(const char *block)
 {
-	struct marks marks = { 0 };
+	struct block_bits bits = { 0 };
 
 #pragma GCC unroll 4
 	for (size_t i = 0; i < BLOCK_BYTES; i += sizeof(bytes16)) {
 		bytes16 bytes = load_bytes16(block + i);
 
-		marks.quotes |= bytes16_bits((bytes16)(bytes == '"')) << i;
+		bits.quotes |= bytes16_bits((bytes16)(bytes == '"')) << i;
 		/* The three are neighbours in ASCII. */
-		marks.others |= bytes16_bits((bytes16)((bytes16)(bytes - '[') < 3)) << i;
+		bits.others |= bytes16_bits((bytes16)((bytes16)(bytes - '[') < 3)) << i;
 	}
-	return marks;
+	return bits;
 }
 
 const char *json_skim_run(struct json_skim *skim, const char *at, const char *end)
 {
 	for (; at < end; at += BLOCK_BYTES) {
-		struct marks marks = marks_of(at);
+		struct block_bits bits = find_bits(at);
 		/* A backslash hides the byte after it, even from the next block. */
-		uint64_t hidden = skim->escaped;
+		uint64_t ignored = skim->escaped;
 
-		for (skim->escaped = false; marks.others &= ~hidden;
-		     marks.others &= marks.others - 1) {
-			unsigned i = (unsigned)__builtin_ctzll(marks.others);
-			uint64_t quotes_before = marks.quotes & ~hidden & ((UINT64_C(1) << i) - 1);
+		for (skim->escaped = false; bits.others &= ~ignored;
+		     bits.others &= bits.others - 1) {
+			unsigned i = (unsigned)__builtin_ctzll(bits.others);
+			uint64_t quotes_before = bits.quotes & ~ignored & ((UINT64_C(1) << i) - 1);
 
 			if (skim->in_string == __builtin_parityll(quotes_before)) {
 				if (at[i] != '\\' &&
@@ -43,11 +43,11 @@ const char *json_skim_run(struct json_skim *skim, const char *at, const char *en
 					return at + i + 1;
 				}
 			} else if (at[i] == '\\') {
-				hidden |= UINT64_C(2) << i;
+				ignored |= UINT64_C(2) << i;
 				skim->escaped = i == BLOCK_BYTES - 1;
 			}
 		}
-		skim->in_string ^= __builtin_parityll(marks.quotes & ~hidden);
+		skim->in_string ^= __builtin_parityll(bits.quotes & ~ignored);
 	}
 	return at;
 }

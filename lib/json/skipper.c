@@ -74,8 +74,7 @@ static bool starts_next_line_object(const struct json_skipper *skipper)
 }
 
 /* Whether what follows the value starts at `at`, with the value still open. */
-static enum answer is_broken_off(const struct json_skipper *skipper, const char *at,
-				 const char *end)
+static enum answer is_cut_off(const struct json_skipper *skipper, const char *at, const char *end)
 {
 	if (*at == '"' && skipper->ends_at_keys && (skipper->damaged || skipper->in_string) &&
 	    !skipper->escaped)
@@ -105,7 +104,7 @@ static void follow_string(struct json_skipper *skipper, char byte)
 }
 
 /* `byte` is the first after a quote that is no space. */
-static void judge_quote(struct json_skipper *skipper, char byte)
+static void resolve_quote(struct json_skipper *skipper, char byte)
 {
 	skipper->after_quote = false;
 	skipper->in_string = byte != ',' && byte != ':' && byte != '}' && byte != ']';
@@ -172,14 +171,14 @@ const char *json_skipper_run(struct json_skipper *skipper, const char *at, const
 			continue;
 		}
 		if (skipper->after_quote)
-			judge_quote(skipper, *at);
+			resolve_quote(skipper, *at);
 
-		enum answer broken_off = is_broken_off(skipper, at, end);
+		enum answer cut_off = is_cut_off(skipper, at, end);
 		const char *value_end;
 
-		if (broken_off == NOT_YET && !last)
+		if (cut_off == NOT_YET && !last)
 			break;
-		if (broken_off == YES) {
+		if (cut_off == YES) {
 			skipper->at_key = *at == '"';
 			skipper->damaged = true;
 			return finish(skipper, at);

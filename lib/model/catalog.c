@@ -9,7 +9,7 @@
 /* More than a chunk of small events can bring; the segment closes after that chunk. */
 #define MAX_NEW_TEXTS 49152
 /* What a recent_text has the bits for. */
-#define MAX_GUESSED_START ((1u << 22) - 1)
+#define MAX_CACHED_START ((1u << 22) - 1)
 #define REPEAT_SLOTS 4096
 /* It is also their mask. */
 #define REPEATS_TO_SHARE 3u
@@ -89,21 +89,21 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 				       : intern_text(texts, text);
 }
 
-static uint32_t remember(struct catalog *catalog, uint32_t id, struct recent_text *guess)
+static uint32_t cache_text(struct catalog *catalog, uint32_t id, struct recent_text *cached)
 {
 	size_t start = catalog->tables[TABLE_TEXTS].key_starts[id],
 	       len = catalog_text(catalog, id).len;
 
-	if (id && start <= MAX_GUESSED_START && len <= CATALOG_MAX_GUESSED_BYTES)
-		*guess = (struct recent_text){ id, start & MAX_GUESSED_START,
-					       len & CATALOG_MAX_GUESSED_BYTES };
+	if (id && start <= MAX_CACHED_START && len <= CATALOG_MAX_CACHED_BYTES)
+		*cached = (struct recent_text){ id, start & MAX_CACHED_START,
+						len & CATALOG_MAX_CACHED_BYTES };
 	return id;
 }
 
-uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
-				  struct recent_text *guess)
+uint32_t catalog_add_and_cache_text(struct catalog *catalog, struct str text,
+				    struct recent_text *cached)
 {
-	return remember(catalog, catalog_add_text(catalog, text), guess);
+	return cache_text(catalog, catalog_add_text(catalog, text), cached);
 }
 
 uint32_t catalog_share_string(struct catalog *catalog, struct str text)
@@ -120,12 +120,12 @@ uint32_t catalog_share_string(struct catalog *catalog, struct str text)
 }
 
 /* An id that a few events have in common would only take up the room. */
-uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *guess)
+uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *cached)
 {
 	struct str raw = *text;
 
 	*text = catalog_redact_text(catalog, raw);
-	if (text->data != raw.data || raw.len > CATALOG_MAX_GUESSED_BYTES)
+	if (text->data != raw.data || raw.len > CATALOG_MAX_CACHED_BYTES)
 		return 0;
 	if (unlikely(!catalog->repeat_counts))
 		catalog->repeat_counts = must_alloc(REPEAT_SLOTS * sizeof(*catalog->repeat_counts));
@@ -137,7 +137,7 @@ uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct 
 	if ((*slot & ~REPEATS_TO_SHARE) != tag)
 		*slot = tag;
 	if ((*slot & REPEATS_TO_SHARE) == REPEATS_TO_SHARE)
-		return remember(catalog, catalog_share_string(catalog, raw), guess);
+		return cache_text(catalog, catalog_share_string(catalog, raw), cached);
 	++*slot;
 	return 0;
 }
@@ -147,7 +147,7 @@ uint32_t catalog_add_own_text(struct catalog *catalog, struct str text)
 	return intern_text(&catalog->tables[TABLE_TEXTS], text);
 }
 
-arg_path catalog_ask_redactor(struct catalog *catalog, arg_path place, uint32_t key)
+arg_path catalog_ask_redactor(struct catalog *catalog, arg_path path, uint32_t key)
 {
 	ARRAY_RESERVE(catalog->plain_keys, catalog->plain_key_capacity, key + 1ul);
 	if (catalog->plain_keys[key] == PLAIN_KEY_UNSURE)
@@ -155,11 +155,11 @@ arg_path catalog_ask_redactor(struct catalog *catalog, arg_path place, uint32_t 
 
 	bool plain;
 
-	place = catalog->redactor->descend(catalog->redactor, place, catalog_text(catalog, key),
-					   &plain);
+	path = catalog->redactor->descend(catalog->redactor, path, catalog_text(catalog, key),
+					  &plain);
 	if (plain)
-		catalog->plain_keys[key] = place ? PLAIN_KEY_UNSURE : PLAIN_KEY_SURE;
-	return place;
+		catalog->plain_keys[key] = path ? PLAIN_KEY_UNSURE : PLAIN_KEY_SURE;
+	return path;
 }
 
 uint64_t catalog_identity_key(const struct catalog *catalog, struct identity id, uint64_t seed)

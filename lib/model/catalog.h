@@ -33,7 +33,7 @@ enum catalog_table {
 };
 
 #define CATALOG_RECENT_BITS 12
-#define CATALOG_MAX_GUESSED_BYTES 1023
+#define CATALOG_MAX_CACHED_BYTES 1023
 /* A string in args is shared if it is at least this long, while there is room for it. */
 #define CATALOG_MIN_SHARED_BYTES 8
 #define CATALOG_MAX_SHARED_BYTES MiB
@@ -86,20 +86,20 @@ uint64_t catalog_process_key(const struct catalog *catalog, uint32_t process);
 /* The number of a string in args that is redacted already, or 0 if there is no room for more. */
 uint32_t catalog_share_string(struct catalog *catalog, struct str text);
 
-arg_path catalog_ask_redactor(struct catalog *catalog, arg_path place, uint32_t key);
+arg_path catalog_ask_redactor(struct catalog *catalog, arg_path path, uint32_t key);
 
-/* For a reader of args: what to store for a string, and the place of the value under a key. */
+/* For a reader of args: what to store for a string, and the path of the value under a key. */
 ALWAYS_INLINE struct str catalog_redact_text(struct catalog *catalog, struct str text)
 {
 	return catalog->redactor ? catalog->redactor->rewrite(catalog->redactor, text) : text;
 }
 
-ALWAYS_INLINE arg_path catalog_redact_key(struct catalog *catalog, arg_path place, uint32_t key)
+ALWAYS_INLINE arg_path catalog_redact_key(struct catalog *catalog, arg_path path, uint32_t key)
 {
 	if (!catalog->redactor ||
 	    likely(key < catalog->plain_key_capacity && catalog->plain_keys[key] == PLAIN_KEY_SURE))
 		return ARG_PATH_OTHER;
-	return catalog_ask_redactor(catalog, place, key);
+	return catalog_ask_redactor(catalog, path, key);
 }
 
 static inline uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
@@ -133,9 +133,9 @@ static inline struct frame catalog_frame(const struct catalog *catalog, uint32_t
 	return ((const struct frame *)catalog->tables[TABLE_FRAMES].keys.data)[frame];
 }
 
-/* Below, 32 bytes after `text` can be read. Nearly all of a trace's texts are repeats, and a guess
+/* Below, 32 bytes after `text` can be read. Nearly all of a trace's texts are repeats, and a cached
  * finds those in a few instructions. */
-ALWAYS_INLINE struct recent_text *catalog_guess(struct catalog *catalog, struct str text)
+ALWAYS_INLINE struct recent_text *catalog_cache_slot(struct catalog *catalog, struct str text)
 {
 	uint64_t mixed = text.len >= 8
 				 ? load_u64(text.data) + 2 * load_u64(str_end(text) - 8) +
@@ -145,26 +145,27 @@ ALWAYS_INLINE struct recent_text *catalog_guess(struct catalog *catalog, struct 
 	return &catalog->recent_texts[hash_slot(mixed, CATALOG_RECENT_BITS)];
 }
 
-ALWAYS_INLINE bool catalog_guess_is_right(const struct catalog *catalog,
-					  const struct recent_text *guess, struct str text)
+ALWAYS_INLINE bool catalog_cache_matches(const struct catalog *catalog,
+					 const struct recent_text *cached, struct str text)
 {
-	return guess->len == text.len &&
-	       padded_bytes_equal(catalog->tables[TABLE_TEXTS].keys.data + guess->start, text.data,
+	return cached->len == text.len &&
+	       padded_bytes_equal(catalog->tables[TABLE_TEXTS].keys.data + cached->start, text.data,
 				  text.len);
 }
 
 /* The uncommon halves of the two below. */
-uint32_t catalog_add_guessed_text(struct catalog *catalog, struct str text,
-				  struct recent_text *guess);
-uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *guess);
+uint32_t catalog_add_and_cache_text(struct catalog *catalog, struct str text,
+				    struct recent_text *cached);
+uint32_t catalog_count_string(struct catalog *catalog, struct str *text,
+			      struct recent_text *cached);
 
 ALWAYS_INLINE uint32_t catalog_add_padded_text(struct catalog *catalog, struct str text)
 {
-	struct recent_text *guess = catalog_guess(catalog, text);
+	struct recent_text *cached = catalog_cache_slot(catalog, text);
 
-	return likely(catalog_guess_is_right(catalog, guess, text))
-		       ? guess->id
-		       : catalog_add_guessed_text(catalog, text, guess);
+	return likely(catalog_cache_matches(catalog, cached, text))
+		       ? cached->id
+		       : catalog_add_and_cache_text(catalog, text, cached);
 }
 
 /* For a string in args. Returns its number if it keeps coming; else 0, after redacting it. */
@@ -175,9 +176,9 @@ ALWAYS_INLINE uint32_t catalog_share_padded_string(struct catalog *catalog, stru
 		return 0;
 	}
 
-	struct recent_text *guess = catalog_guess(catalog, *text);
+	struct recent_text *cached = catalog_cache_slot(catalog, *text);
 
-	return catalog_guess_is_right(catalog, guess, *text)
-		       ? guess->id
-		       : catalog_count_string(catalog, text, guess);
+	return catalog_cache_matches(catalog, cached, *text)
+		       ? cached->id
+		       : catalog_count_string(catalog, text, cached);
 }

@@ -3,9 +3,9 @@
 #include "lib/model/args.h"
 
 static void read_items(struct json_scanner *scanner, struct event_buffer *event_buffer,
-		       arg_path place);
+		       arg_path path);
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
-			 arg_path place);
+			 arg_path path);
 
 /* `text` is as the scanner found it, and becomes what is stored. */
 ALWAYS_INLINE void append_unescaped_string(struct event_buffer *event_buffer, uint32_t key,
@@ -23,13 +23,13 @@ ALWAYS_INLINE void append_unescaped_string(struct event_buffer *event_buffer, ui
 
 /* Returns its text if it is a string. */
 ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_buffer *event_buffer,
-				    uint32_t key, arg_path place)
+				    uint32_t key, arg_path path)
 {
 	struct buffer *out = &event_buffer->events;
 	struct arg arg = { .key = key };
 	char first = json_peek(scanner);
 
-	if (unlikely(place == ARG_PATH_SECRET) && first != 't' && first != 'f' && first != 'n') {
+	if (unlikely(path == ARG_PATH_SECRET) && first != 't' && first != 'f' && first != 'n') {
 		json_skip(scanner);
 		arg_append(
 			out,
@@ -60,9 +60,9 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_b
 		arg.type = first == '{' ? ARG_OBJECT : ARG_ARRAY;
 		arg_append(out, arg);
 		if (first == '{')
-			read_members(scanner, event_buffer, place);
+			read_members(scanner, event_buffer, path);
 		else
-			read_items(scanner, event_buffer, place);
+			read_items(scanner, event_buffer, path);
 		arg_append(out, (struct arg){ .type = ARG_END });
 	} else {
 		json_literal(scanner);
@@ -73,14 +73,14 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_b
 }
 
 static void read_items(struct json_scanner *scanner, struct event_buffer *event_buffer,
-		       arg_path place)
+		       arg_path path)
 {
 	struct catalog *catalog = event_buffer->catalog;
 	struct str label = { 0 }; /* the value before, if that may name this one */
 
 	JSON_EACH_ITEM(scanner)
 		label = read_value(scanner, event_buffer, 0,
-				   redactor_item(catalog->redactor, place, label));
+				   redactor_item(catalog->redactor, path, label));
 }
 
 /* Takes any value, and returns its text if it is a string. */
@@ -93,12 +93,12 @@ static struct str take_text(struct json_scanner *scanner, struct buffer *scratch
 }
 
 /* Reads the members of an object, from the first. */
-static unsigned gather_clues(struct json_scanner *scanner, struct redactor *redactor)
+static unsigned collect_sibling_flags(struct json_scanner *scanner, struct redactor *redactor)
 {
 	struct buffer key_scratch = { 0 }, scratch[2] = { 0 };
 	struct str before = STR("");
 	struct json_string key;
-	unsigned clues = 0;
+	unsigned sibling_flags = 0;
 
 	for (size_t i = 0; json_key(scanner, &key); i++) {
 		char first = json_peek(scanner);
@@ -107,8 +107,8 @@ static unsigned gather_clues(struct json_scanner *scanner, struct redactor *reda
 		struct str text = is_last ? STR("") : take_text(scanner, &scratch[i % 2]);
 
 		if (text.len || before.len)
-			clues |= redactor->clues_in(redactor, json_text(key, &key_scratch), text,
-						    before);
+			sibling_flags |= redactor->clues_in(redactor, json_text(key, &key_scratch),
+							    text, before);
 		before = text;
 		if (is_last || !json_continue(scanner, '}'))
 			break;
@@ -118,37 +118,38 @@ static unsigned gather_clues(struct json_scanner *scanner, struct redactor *reda
 		buffer_free(&scratch[0]);
 		buffer_free(&scratch[1]);
 	}
-	return clues;
+	return sibling_flags;
 }
 
 /* The object being read. */
 struct object {
 	const char *first_key;
-	unsigned clues;
+	unsigned sibling_flags;
 };
 
 /* For the value at `scanner`. It looks ahead, since a value that has been read may be in the
  * catalog: {"value": "a=1", "name": "Cookie"}. */
-static NOINLINE arg_path settle(struct json_scanner scanner, struct event_buffer *event_buffer,
-				struct object *object, uint32_t key, arg_path place)
+static NOINLINE arg_path resolve_path(struct json_scanner scanner,
+				      struct event_buffer *event_buffer, struct object *object,
+				      uint32_t key, arg_path path)
 {
 	struct redactor *redactor = event_buffer->catalog->redactor;
 	struct str text =
 		*scanner.at == '"' ? take_text(&scanner, &event_buffer->scratch) : STR("");
 
-	if (object->clues == REDACTOR_CLUES_UNKNOWN && !scanner.error) {
+	if (object->sibling_flags == REDACTOR_CLUES_UNKNOWN && !scanner.error) {
 		scanner.at = object->first_key;
-		object->clues = gather_clues(&scanner, redactor);
+		object->sibling_flags = collect_sibling_flags(&scanner, redactor);
 	}
 	/* What is cut off may hold the name. */
 	return scanner.error
 		       ? ARG_PATH_SECRET
-		       : redactor_settle(redactor, place, catalog_text(event_buffer->catalog, key),
-					 text, object->clues);
+		       : redactor_settle(redactor, path, catalog_text(event_buffer->catalog, key),
+					 text, object->sibling_flags);
 }
 
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
-			 arg_path place)
+			 arg_path path)
 {
 	struct catalog *catalog = event_buffer->catalog;
 
@@ -164,11 +165,11 @@ static void read_members(struct json_scanner *scanner, struct event_buffer *even
 			return;
 
 		uint32_t id = json_text_id(event_buffer, key);
-		arg_path inner = catalog_redact_key(catalog, place, id);
+		arg_path inner = catalog_redact_key(catalog, path, id);
 
 		scanner->at = at;
 		if (unlikely(arg_path_is_unsure(inner)))
-			inner = settle(*scanner, event_buffer, &object, id, inner);
+			inner = resolve_path(*scanner, event_buffer, &object, id, inner);
 		read_value(scanner, event_buffer, id, inner);
 		at = json_continue_at(scanner, scanner->at, '}');
 	}

@@ -1,14 +1,14 @@
 #include "lib/redact/marks.h"
 
 /* Looks between the ends of a text that has at least 18 bytes. */
-static bool has_marks(struct str text)
+static bool has_candidates(struct str text)
 {
 	const char *last = str_end(text) - sizeof(bytes16) - 1;
-	uint64_t marks = marks_at(last);
+	uint64_t candidates = candidates_at(last);
 
-	for (const char *at = text.data + 1; at < last && !marks; at += sizeof(bytes16))
-		marks = marks_at(at);
-	return marks;
+	for (const char *at = text.data + 1; at < last && !candidates; at += sizeof(bytes16))
+		candidates = candidates_at(at);
+	return candidates;
 }
 
 #ifdef __x86_64__
@@ -22,14 +22,14 @@ typedef int8_t bytes32 __attribute__((vector_size(32)));
 	((bytes32)_mm256_shuffle_epi8(_mm256_loadu_si256((const void *)(table)), (__m256i)(bytes)))
 
 /* The same for at least 34 bytes, in half the instructions. It also takes a few other bytes for
- * marks, such as control characters. */
-__attribute__((target("avx2"))) static bool has_marks_avx2(struct str text)
+ * candidates, such as control characters. */
+__attribute__((target("avx2"))) static bool has_candidates_avx2(struct str text)
 {
 	static const int8_t alone[32] = { ENTRY('"', '"'), ENTRY('%', '%'), ENTRY('\'', '\''),
 					  ENTRY(';', ';'), ENTRY('=', '='), ENTRY('\\', '\\') };
 	static const int8_t preceded_by[32] = { ENTRY(' ', 'r'), ENTRY('-', ' '), ENTRY('/', '<') };
 	const char *last = str_end(text) - sizeof(bytes32) - 1;
-	bytes32 before, here, after, marks = { 0 };
+	bytes32 before, here, after, candidates = { 0 };
 
 	for (const char *at = text.data + 1;; at = MIN(at + sizeof(here), last)) {
 		memcpy(&before, at - 1, sizeof(before));
@@ -38,24 +38,25 @@ __attribute__((target("avx2"))) static bool has_marks_avx2(struct str text)
 
 		bytes32 is_double = (here == before) | (here == after);
 
-		marks |= (LOOK_UP(alone, here) == here) |
-			 ((LOOK_UP(preceded_by, here) == (before | ' ')) & (here < '0')) |
-			 (bytes32)_mm256_blendv_epi8((__m256i)(here == ':'), (__m256i)(here == '-'),
-						     (__m256i)is_double);
+		candidates |=
+			(LOOK_UP(alone, here) == here) |
+			((LOOK_UP(preceded_by, here) == (before | ' ')) & (here < '0')) |
+			(bytes32)_mm256_blendv_epi8((__m256i)(here == ':'), (__m256i)(here == '-'),
+						    (__m256i)is_double);
 		if (at == last)
-			return _mm256_movemask_epi8((__m256i)marks);
+			return _mm256_movemask_epi8((__m256i)candidates);
 	}
 }
 #endif
 
 /* Without the neighbours of a byte, all that could be a mark counts. */
-ALWAYS_INLINE bool may_be_marks(bytes16 bytes)
+ALWAYS_INLINE bool may_have_candidates(bytes16 bytes)
 {
 	return bytes16_bits((bytes16)(((bytes16)(bytes - ' ') <= '\'' - ' ') |
 				      ((bytes16)(bytes - ':') <= '=' - ':') | (bytes == '\\')));
 }
 
-/* A secret and its key take up both ends of a text, so only the marks between them count. */
+/* A secret and its key take up both ends of a text, so only the candidates between them count. */
 bool may_hold_secrets(struct str text)
 {
 	/* As in "k=v". */
@@ -63,20 +64,20 @@ bool may_hold_secrets(struct str text)
 		return text.len == 3 && text.data[1] == '=';
 	if (text.len < sizeof(bytes16) + 2) {
 		if (text.len > sizeof(bytes16))
-			return may_be_marks(load_bytes16(text.data));
+			return may_have_candidates(load_bytes16(text.data));
 
 		uint64_t words[2] = {
 			text.len >= 8 ? load_u64(text.data) : load_u32(text.data),
 			text.len >= 8 ? load_u64(str_end(text) - 8) : load_u32(str_end(text) - 4),
 		};
 
-		return may_be_marks(load_bytes16(words));
+		return may_have_candidates(load_bytes16(words));
 	}
 	if (*text.data == '-' || load_u32(text.data) == load_u32("Basi"))
 		return true;
 #ifdef __x86_64__
 	if (text.len >= sizeof(bytes32) + 2 && __builtin_cpu_supports("avx2"))
-		return has_marks_avx2(text);
+		return has_candidates_avx2(text);
 #endif
-	return has_marks(text);
+	return has_candidates(text);
 }

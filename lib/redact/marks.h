@@ -7,7 +7,7 @@
 /* A bit for each mark among 16 bytes: a separator, a quote, an escape, an option's dash, the slash
  * of
  * "</" or the space of "Bearer ". The "::" of C++ is none. It reads one more byte on each side. */
-ALWAYS_INLINE uint64_t marks_at(const char *at)
+ALWAYS_INLINE uint64_t candidates_at(const char *at)
 {
 	bytes16 before = load_bytes16(at - 1), here = load_bytes16(at),
 		after = load_bytes16(at + 1);

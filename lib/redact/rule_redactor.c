@@ -3,10 +3,10 @@
 #include "lib/redact/credentials.h"
 #include "lib/redact/marks.h"
 
-enum clue {
-	CLUE_NAMES_SECRET = 1,
-	CLUE_NAMES_PWD = 2,
-	CLUE_USER = 4,
+enum sibling_flag {
+	SIBLING_NAMES_SECRET = 1,
+	SIBLING_NAMES_PWD = 2,
+	SIBLING_IS_USER = 4,
 };
 
 static struct buffer *other_buffer(struct rule_redactor *rule_redactor, struct str text)
@@ -83,29 +83,30 @@ static bool is_label(struct redactor *redactor, struct str text)
 	return redaction_kind_of_label(redaction_of(redactor), text) != KEY_PLAIN;
 }
 
-static unsigned clues_in(struct redactor *redactor, struct str key, struct str text,
-			 struct str before)
+static unsigned sibling_flags_of(struct redactor *redactor, struct str key, struct str text,
+				 struct str before)
 {
 	enum key_kind kind = redaction_kind_of_word(redaction_of(redactor), key);
 	struct str label = kind == KEY_NAME ? text : before;
 
 	if (kind != KEY_NAME && kind != KEY_VALUE)
-		return kind == KEY_USER ? CLUE_USER : 0;
+		return kind == KEY_USER ? SIBLING_IS_USER : 0;
 	kind = label.len ? redaction_kind_of_label(redaction_of(redactor), label) : KEY_PLAIN;
-	return kind == KEY_PWD ? CLUE_NAMES_PWD : kind ? CLUE_NAMES_SECRET : 0;
+	return kind == KEY_PWD ? SIBLING_NAMES_PWD : kind ? SIBLING_NAMES_SECRET : 0;
 }
 
-static bool is_secret(struct redactor *redactor, struct str key, struct str text, unsigned clues)
+static bool is_secret(struct redactor *redactor, struct str key, struct str text,
+		      unsigned sibling_flags)
 {
-	if (!clues && str_is(key, "value"))
+	if (!sibling_flags && str_is(key, "value"))
 		return false;
 
 	enum key_kind kind = redaction_kind_of_key(redaction_of(redactor), key);
 
 	if (kind != KEY_VALUE)
-		return is_password(kind, text, clues & CLUE_USER);
-	return clues & CLUE_NAMES_SECRET ||
-	       (clues & CLUE_NAMES_PWD && is_password(KEY_PWD, text, false));
+		return is_password(kind, text, sibling_flags & SIBLING_IS_USER);
+	return sibling_flags & SIBLING_NAMES_SECRET ||
+	       (sibling_flags & SIBLING_NAMES_PWD && is_password(KEY_PWD, text, false));
 }
 
 static bool is_listed_by_user(struct redactor *redactor, struct str key)
@@ -121,7 +122,7 @@ struct redactor *rule_redactor_init(struct rule_redactor *rule_redactor,
 {
 	*rule_redactor = (struct rule_redactor){
 		.redactor = { redaction->pattern_count ? rewrite_with_patterns : rewrite, descend,
-			      is_label, clues_in, is_secret, is_listed_by_user },
+			      is_label, sibling_flags_of, is_secret, is_listed_by_user },
 		.redaction = redaction
 	};
 	return redaction_is_empty(redaction) ? NULL : &rule_redactor->redactor;

@@ -7,7 +7,7 @@
 #include "lib/base/percent.h"
 #include "lib/redact/values.h"
 
-#define USUAL_LAYER_BYTES (64 * KiB)
+#define MAX_KEPT_LAYER_BYTES (64 * KiB)
 
 /* Takes one byte, or the escape that stands for one, off the front of a padded text. */
 typedef char decoder(struct str *text);
@@ -135,7 +135,7 @@ static void search_layer(struct secret_search *search, const struct redaction *r
 const struct secret_spans *search_text(struct secret_search *search,
 				       const struct redaction *redaction, struct str text)
 {
-	if (unlikely(search->layers[0].capacity > USUAL_LAYER_BYTES))
+	if (unlikely(search->layers[0].capacity > MAX_KEPT_LAYER_BYTES))
 		search_free(search);
 
 	char *copy = memcpy(start_layer(&search->layers[0], text.len), text.data, text.len);

@@ -3,7 +3,7 @@
 #include "lib/redact/marks.h"
 #include "lib/redact/scan.h"
 
-/* What to do once the marks are through. */
+/* What to do once the candidates are through. */
 #define SAW_END_TAG 4u
 #define MAX_ENTITY_BYTES 8
 
@@ -38,7 +38,7 @@ static const char *scan_dash(struct scan *scan, const char *at)
 	return next > at ? next : scan_option(scan, at);
 }
 
-static const char *scan_mark(struct scan *scan, const char *at, unsigned *seen)
+static const char *scan_candidate(struct scan *scan, const char *at, unsigned *seen)
 {
 	switch (*at) {
 	case '=':
@@ -83,11 +83,12 @@ unsigned secrets_find(const struct redaction *redaction, struct str text, bool w
 	unsigned seen = 0;
 
 	for (const char *block = text.data; block < str_end(text); block += sizeof(bytes16)) {
-		for (uint64_t marks = marks_at(block); marks; marks &= marks - 1) {
-			const char *at = block + __builtin_ctzll(marks);
+		for (uint64_t candidates = candidates_at(block); candidates;
+		     candidates &= candidates - 1) {
+			const char *at = block + __builtin_ctzll(candidates);
 
 			if (at >= next)
-				next = scan_mark(&scan, at, &seen);
+				next = scan_candidate(&scan, at, &seen);
 		}
 	}
 	if (seen & SAW_END_TAG)

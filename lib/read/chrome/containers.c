@@ -57,8 +57,9 @@ static bool emit_copy(struct chrome *chrome, struct buffer *json, const char *st
 }
 
 /* For an object that is not simply an event on one line. */
-static const char *read_odd_object(struct chrome *chrome, const char *start,
-				   struct json_scanner scanner, const struct chrome_fields *fields)
+static const char *read_object_slowly(struct chrome *chrome, const char *start,
+				      struct json_scanner scanner,
+				      const struct chrome_fields *fields)
 {
 	struct origin *origin = chrome->tables.origin;
 	struct json_repair repair = { .comma = chrome->comma, .stop_keys = chrome_document_keys };
@@ -108,7 +109,7 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 {
 	struct read_context *context = chrome->tables.origin->context;
 	struct event_buffer *event_buffer = context->event_buffer;
-	size_t max_usual_bytes = MIN(context->max_event_bytes, DOCUMENT_PREAMBLE_BYTES);
+	size_t max_fast_bytes = MIN(context->max_event_bytes, DOCUMENT_PREAMBLE_BYTES);
 	struct json_scanner scanner = json_scan(start, str_end(chrome->text));
 	struct chrome_fields fields;
 
@@ -118,8 +119,8 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 		struct str text = str_between(start, scanner.at);
 
 		if (unlikely(scanner.error || scanner.line_breaks || scanner.saw_bad_utf8 ||
-			     fields.is_document || !fields.present || text.len > max_usual_bytes)) {
-			const char *next = read_odd_object(chrome, start, scanner, &fields);
+			     fields.is_document || !fields.present || text.len > max_fast_bytes)) {
+			const char *next = read_object_slowly(chrome, start, scanner, &fields);
 
 			*waits = !next;
 			return next ? next : start;
@@ -234,7 +235,7 @@ static size_t chrome_read(void *state, struct str text, bool last)
 		const char *next = at + 1;
 
 		if (unlikely(chrome->skipping)) {
-			next = chrome_go_on_skipping(chrome, at);
+			next = chrome_continue_skipping(chrome, at);
 			waits = chrome->skipping;
 		} else if (*at == '{' && likely(chrome->place <= IN_SAMPLES)) {
 			next = read_events(chrome, at, &waits);
@@ -275,7 +276,7 @@ static void chrome_abandon(void *state, struct str text)
 	/* It is valid so far, so only its own brackets end it. */
 	chrome->skipper.ends_at_line_object = chrome->skipper.ends_at_next_object = false;
 	chrome->skipper.ends_at_keys = NULL;
-	chrome_go_on_skipping(chrome, text.data);
+	chrome_continue_skipping(chrome, text.data);
 	chrome->text_offset += text.len;
 }
 

@@ -27,7 +27,7 @@ struct chrome {
 	struct deferred deferred;
 	enum place place;
 	bool in_document;
-	struct document_signs {
+	struct document_flags {
 		bool has_events, has_base_time, is_pytorch, is_flawed;
 	} document;
 	enum json_comma comma;
@@ -119,7 +119,7 @@ COLD const char *chrome_fail_item(struct chrome *chrome, const char *start,
 const char *chrome_read_garbage(struct chrome *chrome, const char *at);
 void chrome_end_skipping(struct chrome *chrome, const char *at);
 /* Returns where skipping stopped, which is short of the end only if it is over or must wait. */
-const char *chrome_go_on_skipping(struct chrome *chrome, const char *at);
+const char *chrome_continue_skipping(struct chrome *chrome, const char *at);
 
 /* In members.c. */
 /* Reading goes on at one of these after damage to a document's other members. */

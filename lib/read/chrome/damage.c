@@ -158,7 +158,7 @@ void chrome_end_skipping(struct chrome *chrome, const char *at)
 	chrome->member_position.line = 0;
 }
 
-const char *chrome_go_on_skipping(struct chrome *chrome, const char *at)
+const char *chrome_continue_skipping(struct chrome *chrome, const char *at)
 {
 	const char *end = pass_lines(
 		chrome, at,

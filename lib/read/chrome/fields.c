@@ -5,7 +5,7 @@
 #include "lib/read/json_args.h"
 
 /* Beyond this, its nanoseconds come too near EVENT_MAX_NS. */
-#define MAX_USUAL_US (EVENT_MAX_NS / NS_PER_US - 20000)
+#define MAX_FAST_US (EVENT_MAX_NS / NS_PER_US - 20000)
 
 static enum chrome_field field_named(struct str key)
 {
@@ -133,8 +133,8 @@ static void take_id2(struct json_scanner *scanner, struct chrome_fields *fields)
 	}
 }
 
-static void take_switch(struct json_scanner *scanner, struct chrome_fields *fields,
-			enum chrome_field field)
+static void take_flag(struct json_scanner *scanner, struct chrome_fields *fields,
+		      enum chrome_field field)
 {
 	char first = json_peek(scanner);
 
@@ -190,7 +190,7 @@ static bool take_any_member(struct json_scanner *scanner, struct event_buffer *e
 	} else if (field == FIELD_ID2) {
 		take_id2(scanner, fields);
 	} else if (field == FIELD_FLOW_IN || field == FIELD_FLOW_OUT) {
-		take_switch(scanner, fields, field);
+		take_flag(scanner, fields, field);
 	} else if (field == FIELD_STACK || field == FIELD_ESTACK) {
 		take_stack(scanner, fields, field);
 	} else if (field == FIELD_ARGS) {
@@ -246,23 +246,23 @@ ALWAYS_INLINE const char *take_id(const char *at, struct chrome_fields *fields,
 	return *at == '"' ? take_text(at, fields, field) : take_integer(at, fields, field);
 }
 
-/* A pid or tid. Its echo includes the byte after the number. */
-ALWAYS_INLINE const char *take_owner(const char *at, struct chrome_fields *fields,
-				     enum chrome_field field)
+/* A pid or tid. Its prefix includes the byte after the number. */
+ALWAYS_INLINE const char *take_pid_or_tid(const char *at, struct chrome_fields *fields,
+					  enum chrome_field field)
 {
-	struct chrome_echo *echo = field == FIELD_PID ? &fields->pid : &fields->tid;
+	struct chrome_number_prefix *prefix = field == FIELD_PID ? &fields->pid : &fields->tid;
 
-	if (unlikely(!padded_starts_with(at, echo->text))) {
+	if (unlikely(!padded_starts_with(at, prefix->text))) {
 		uint64_t number;
 		const char *end = json_plain_integer(at, &number);
 
 		if (!end || end - at >= PADDED_MAX_PREFIX_BYTES)
 			return NULL;
-		*echo = (struct chrome_echo){ str_between(at, end + 1), number };
+		*prefix = (struct chrome_number_prefix){ str_between(at, end + 1), number };
 	}
 	fields->scalars[field].is_integer = true;
-	fields->scalars[field].integer = (int64_t)echo->value;
-	return at + echo->text.len - 1;
+	fields->scalars[field].integer = (int64_t)prefix->value;
+	return at + prefix->text.len - 1;
 }
 
 /* Takes the digits after the point. Three are nanoseconds, and the nine after those
@@ -307,25 +307,26 @@ ALWAYS_INLINE const char *take_time(const char *at, struct chrome_fields *fields
 	uint64_t us;
 	const char *end = json_whole_part(at, &us);
 
-	return likely(end && us < MAX_USUAL_US) ? finish_time(end, us, fields, field) : NULL;
+	return likely(end && us < MAX_FAST_US) ? finish_time(end, us, fields, field) : NULL;
 }
 
 ALWAYS_INLINE const char *take_ts(const char *at, struct chrome_fields *fields,
 				  enum chrome_field field)
 {
-	struct chrome_echo *echo = &fields->ts;
-	const char *end = at + echo->text.len;
+	struct chrome_number_prefix *prefix = &fields->ts;
+	const char *end = at + prefix->text.len;
 	uint32_t last_four;
 	uint64_t us;
 
-	if (likely(padded_starts_with(at, echo->text) && decimal_take_four(end, &last_four) &&
+	if (likely(padded_starts_with(at, prefix->text) && decimal_take_four(end, &last_four) &&
 		   !is_digit(end[4])))
-		return finish_time(end + 4, echo->value + last_four, fields, field);
+		return finish_time(end + 4, prefix->value + last_four, fields, field);
 	end = json_whole_part(at, &us);
-	if (unlikely(!end || us >= MAX_USUAL_US))
+	if (unlikely(!end || us >= MAX_FAST_US))
 		return NULL;
 	if (us >= 10000)
-		*echo = (struct chrome_echo){ str_between(at, end - 4), us - us % 10000 };
+		*prefix =
+			(struct chrome_number_prefix){ str_between(at, end - 4), us - us % 10000 };
 	return finish_time(end, us, fields, field);
 }
 
@@ -354,12 +355,12 @@ ALWAYS_INLINE const char *take_fast_member(struct json_scanner *scanner, const c
 {
 	if (at[1] == 't') {
 		TAKE_IF_NEXT("ts", FIELD_TS, take_ts)
-		TAKE_IF_NEXT("tid", FIELD_TID, take_owner)
+		TAKE_IF_NEXT("tid", FIELD_TID, take_pid_or_tid)
 		TAKE_IF_NEXT("tts", FIELD_TTS, take_time)
 		TAKE_IF_NEXT("tdur", FIELD_TDUR, take_time)
 	} else if (at[1] > 'i') {
 		TAKE_IF_NEXT("ph", FIELD_PH, take_letter)
-		TAKE_IF_NEXT("pid", FIELD_PID, take_owner)
+		TAKE_IF_NEXT("pid", FIELD_PID, take_pid_or_tid)
 		TAKE_IF_NEXT("name", FIELD_NAME, take_text)
 		TAKE_IF_NEXT("s", FIELD_S, take_letter)
 	} else if (IS_KEY(at, "args")) {
@@ -400,8 +401,8 @@ void chrome_fields_forget(struct chrome_fields *fields)
 {
 	static const char zero[PADDED_MAX_PREFIX_BYTES] = "0,", one[PADDED_MAX_PREFIX_BYTES] = "1";
 
-	fields->pid = fields->tid = (struct chrome_echo){ { zero, 2 }, 0 };
-	fields->ts = (struct chrome_echo){ { one, 1 }, 10000 };
+	fields->pid = fields->tid = (struct chrome_number_prefix){ { zero, 2 }, 0 };
+	fields->ts = (struct chrome_number_prefix){ { one, 1 }, 10000 };
 }
 
 void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event_buffer,

@@ -41,7 +41,7 @@ struct chrome_scalar {
 };
 
 /* The start of a number in an earlier event, and what it is worth. */
-struct chrome_echo {
+struct chrome_number_prefix {
 	struct str text;
 	uint64_t value;
 };
@@ -58,7 +58,7 @@ struct chrome_fields {
 	 * it. */
 	size_t event_offset;
 	/* Most events repeat the last one's ids, and all but the last four digits of its time. */
-	struct chrome_echo pid, tid, ts;
+	struct chrome_number_prefix pid, tid, ts;
 };
 
 /* Call whenever the text of the events scanned so far has gone, and before the first. */

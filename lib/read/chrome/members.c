@@ -30,7 +30,7 @@ void chrome_enter_document(struct chrome *chrome, const char *start)
 	chrome_leave_document(chrome, start);
 	chrome->place = IN_DOCUMENT;
 	chrome->in_document = true;
-	chrome->document = (struct document_signs){ 0 };
+	chrome->document = (struct document_flags){ 0 };
 	deferred_begin_document(&chrome->deferred);
 }
 
