@@ -1,4 +1,4 @@
-/* Loads the text of a configuration, and makes up for what json-c passes over in silence. */
+/* Loads and parses a configuration, and reports the mistakes that json-c accepts silently. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -46,7 +46,8 @@ static char *problem_at(const char *name, const char *text, const char *at, cons
 	return must_format("%s:%u:%u: %s", name, line, (unsigned)(at - line_start + 1), cause);
 }
 
-/* The end of the string or comment at `at`, or else of that one byte. */
+/* Returns the end of the string or comment at `at`, or else the next byte. The trace scanner cannot
+ * do this, since json-c also accepts comments and single quotes. */
 static const char *token_end(const char *at)
 {
 	if (at[0] == '/' && at[1] == '/')
@@ -61,7 +62,7 @@ static const char *token_end(const char *at)
 	return at;
 }
 
-/* json-c keeps the last of two equal keys, which could be the end of a rule that redacts. */
+/* json-c keeps only the last of two equal keys, which could silently drop a rule that redacts. */
 static const char *find_repeated_key(const char *text)
 {
 	const char *objects[MAX_DEPTH + 1] = { 0 }, *repeated = NULL;

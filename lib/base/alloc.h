@@ -16,7 +16,7 @@ void *must_realloc(void *memory, size_t bytes) __attribute__((returns_nonnull));
 char *must_strdup(const char *text) __attribute__((returns_nonnull));
 char *must_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 
-/* A large working area that goes straight back to the kernel when released. */
+/* Maps a large working area. unmap() returns it to the kernel at once. */
 void *must_map(size_t bytes) __attribute__((returns_nonnull));
 void unmap(void *memory, size_t bytes);
 

@@ -1,4 +1,4 @@
-/* lib/base/arithmetic.h: small sums that several stages need. */
+/* lib/base/arithmetic.h: integer arithmetic that several stages need. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* lib/base/buffer.h: bytes that grow at the end. A zeroed buffer is empty and owns nothing. */
+/* lib/base/buffer.h: a growable byte buffer. A zeroed buffer is empty and owns nothing. */
 #pragma once
 
 #include "lib/base/compiler.h"
@@ -16,7 +16,7 @@ void buffer_free(struct buffer *buffer);
 void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 /* Removes the first `len` bytes. */
 void buffer_consume(struct buffer *buffer, size_t len);
-/* Empties it, and gives back the memory if one large item has inflated it past `usual_bytes`. */
+/* Empties it, and frees the memory if the capacity has grown past `usual_bytes`. */
 void buffer_reset(struct buffer *buffer, size_t usual_bytes);
 
 /* Returns the end, with at least `room` writable bytes after it. The data may move. */
@@ -27,7 +27,7 @@ ALWAYS_INLINE char *buffer_room(struct buffer *buffer, size_t room)
 	return buffer->data + buffer->len;
 }
 
-/* Keeps what was written into the room, up to `end`. */
+/* Extends `len` to `end`, after writing at what buffer_room() returned. */
 ALWAYS_INLINE void buffer_commit(struct buffer *buffer, const char *end)
 {
 	buffer->len = (size_t)(end - buffer->data);

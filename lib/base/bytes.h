@@ -52,7 +52,8 @@ ALWAYS_INLINE char *put_varint(char *at, uint64_t value)
 	return put_byte(at, (unsigned)value);
 }
 
-/* The same for values that take one byte or two unpredictably. It may scribble on a second byte. */
+/* put_varint() without a branch, for values that mostly take one or two bytes. It always writes at
+ * least two. */
 ALWAYS_INLINE char *put_short_varint(char *at, uint64_t value)
 {
 	if (unlikely(value >= 0x4000))
@@ -65,7 +66,7 @@ ALWAYS_INLINE char *put_short_varint(char *at, uint64_t value)
 	return at + 1 + is_long;
 }
 
-/* The same without a loop, for values that are usually long. It may scribble on all ten bytes. */
+/* put_varint() without a loop, for values that are usually long. It may overwrite all ten bytes. */
 ALWAYS_INLINE char *put_long_varint(char *at, uint64_t value)
 {
 	uint64_t spread = (value & 0xfffffff) | (value & 0xfffffff0000000) << 4;

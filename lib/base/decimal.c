@@ -17,7 +17,7 @@ const uint8_t hex_digits_plus_one[256] = {
 	['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16
 };
 
-/* A number taken apart; the digits are those before and after the point. */
+/* The parts of a number's text. The digits are those before and after the point. */
 struct parts {
 	bool negative;
 	struct str whole, decimals;
@@ -62,7 +62,7 @@ static bool split(struct str text, struct parts *parts)
 	return !text.len && (parts->whole.len || parts->decimals.len);
 }
 
-/* Digit `i` of all the digits; zeros lie on both sides. */
+/* Digit `i`, counting across the point, or 0 if `i` is out of range. */
 static int digit_at(const struct parts *parts, int64_t i)
 {
 	size_t index = (size_t)i;
@@ -112,7 +112,7 @@ bool decimal_to_integer(struct str text, int64_t *number)
 	return digits.len && !text.len;
 }
 
-/* Up to 15 digits over a power of ten: both are exact doubles, so one division rounds rightly. */
+/* Up to 15 digits and a power of ten are both exact doubles, so one division rounds correctly. */
 static bool to_short_double(struct str text, double *number)
 {
 	bool negative = take(&text, '-'), has_point = false;

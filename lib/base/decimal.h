@@ -7,7 +7,8 @@
 #include "lib/base/bytes.h"
 #include "lib/base/str.h"
 
-/* Room for any put below, which may scribble past the end it returns. */
+/* The room that each put function below needs. It may overwrite bytes past the end that it
+ * returns. */
 #define DECIMAL_MAX_BYTES 32
 #define DECIMAL_FRACTION_ONE 1000000000
 
@@ -38,7 +39,7 @@ ALWAYS_INLINE bool is_digit(char c)
 
 extern const uint8_t hex_digits_plus_one[256];
 
-/* The value of a hexadecimal digit, or -1. By table: which kind comes next cannot be predicted. */
+/* The value of a hexadecimal digit, or -1. A table avoids a branch that would be mispredicted. */
 ALWAYS_INLINE int hex_digit(char c)
 {
 	return hex_digits_plus_one[(unsigned char)c] - 1;
@@ -89,7 +90,7 @@ ALWAYS_INLINE const char *hex_take_digits(const char *at, uint64_t *value)
 	return at + 8 + count;
 }
 
-/* False unless four digits stand at `at`. */
+/* Reads four digits. False if any of the four bytes is not a digit. */
 ALWAYS_INLINE bool decimal_take_four(const char *at, uint32_t *value)
 {
 	uint32_t digits = load_u32(at) ^ 0x30303030;
@@ -131,7 +132,7 @@ char *put_large_unsigned(char *at, uint64_t value);
 /* "00" to "99" */
 extern const char decimal_pairs[201];
 
-/* Of a value below 10,000, with any leading zeros. */
+/* The four ASCII digits of a value below 10,000, with leading zeros. */
 ALWAYS_INLINE uint32_t decimal_four_digits(unsigned value)
 {
 	uint16_t high, low;

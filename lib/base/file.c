@@ -13,8 +13,9 @@
 
 #define CURRENT_OFFSET UINT64_MAX
 
-/* Some file systems accept O_DIRECT and then refuse the I/O, and a short write leaves a rest that
- * is not aligned. Both work through the cache. */
+/* Whether to repeat a call that has just failed. Some file systems accept O_DIRECT and then refuse
+ * the I/O, and after a short write the rest is not aligned. Both work once O_DIRECT is turned
+ * off. */
 static bool may_retry(int fd)
 {
 	int cause = errno, flags = cause == EINVAL ? fcntl(fd, F_GETFL) : 0;
@@ -93,7 +94,7 @@ int file_make_dirs(const char *path, mode_t mode)
 
 	for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
 		*slash = '\0';
-		mkdir(parent, 0777); /* a failure shows in the last one */
+		mkdir(parent, 0777); /* on failure, the last mkdir() fails too */
 		*slash = '/';
 	}
 	free(parent);

@@ -20,7 +20,7 @@ int file_open_scratch(const char *dir);
 int64_t file_birth_ns(int fd);
 /* Like `mkdir -p`; `mode` is for the last directory. */
 int file_make_dirs(const char *path, mode_t mode);
-/* Make all names in `dir`, or the name `path`, survive a power cut. */
+/* These sync all names in `dir`, or the name `path`, so that they survive a power cut. */
 int file_sync_dir(const char *dir);
 int file_sync_name(const char *path);
 /* Whether `path` is still a name of the open file. */

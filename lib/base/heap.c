@@ -19,7 +19,7 @@ uint32_t heap_pop(struct heap *heap)
 	uint32_t value = items[0].value;
 	size_t i = 0;
 
-	/* `last` is still in its place, so a lone child has something to be compared with. */
+	/* `last` is still in the array, so an only child can be compared with it. */
 	for (size_t child = 1; child < heap->count; i = child, child = 2 * i + 1) {
 		child += items[child + 1].key < items[child].key;
 		if (last.key <= items[child].key)

@@ -15,7 +15,7 @@ struct interner {
 	size_t key_bytes; /* 0 when lengths vary */
 	uint32_t count;
 	uint32_t slot_mask;
-	uint32_t *slots;    /* 0, or an id within the mask and the rest of its hash above that */
+	uint32_t *slots;    /* 0 if unused, else an id in the mask's bits and its hash above */
 	struct buffer keys; /* INTERNER_PADDING_BYTES after them can be read */
 	size_t *key_starts; /* count + 1 offsets, when lengths vary */
 	size_t key_starts_capacity;

@@ -1,6 +1,7 @@
-/* lib/base/keyed_spill.h: items that come mixed up, put away by key and read back key by key.
+/* lib/base/keyed_spill.h: a spill buffer whose items are written in any order and read back by key.
  *
- * Past a small size they are in a scratch file, and only an index of extents is in memory. */
+ * Consecutive items with one key form an extent. Once the items are in the scratch file, only the
+ * index of extents is in memory. */
 #pragma once
 
 #include "lib/base/map.h"
@@ -12,17 +13,17 @@ struct keyed_spill {
 	int error; /* the first, as a negative errno */
 	struct keyed_spill_extent {
 		uint64_t key, offset;
-		size_t len, next; /* the next is 1 + an index, or 0 */
+		size_t len, next; /* `next` is 1 + the index of the key's next extent, or 0 */
 	} * extents;
 	size_t extent_count, extent_capacity;
 	struct map first_extent, last_extent;
 };
 
 void keyed_spill_put(struct keyed_spill *keyed_spill, uint64_t key, struct str item);
-/* Gives back the items of a key, in order. */
+/* Passes the items of a key to `reader`, in the order written. */
 void keyed_spill_replay(struct keyed_spill *keyed_spill, uint64_t key, spill_reader *reader,
 			void *context);
-/* Returns `error`. */
+/* Returns 0, or the first error of writing or reading as a negative errno. */
 int keyed_spill_free(struct keyed_spill *keyed_spill);
 
 static inline bool keyed_spill_has(const struct keyed_spill *keyed_spill, uint64_t key)

@@ -4,7 +4,7 @@
 
 #include "lib/base/alloc.h"
 
-/* The highest. With less, a compiler's trace gives a file larger than its gzipped JSON. */
+/* ISA-L's highest level. With a lower one, a compiler's trace is larger than its gzipped JSON. */
 #define GZIP_LEVEL 3
 
 struct gzip {

@@ -1,14 +1,14 @@
-/* lib/base/out_stream.h: buffered output to a descriptor, gzipped if asked.
+/* lib/base/out_stream.h: buffered output to a descriptor, optionally gzipped.
  *
- * Write into `buffer` and call out_stream_flush_if_full() between items. The first error
- * sticks and later bytes are dropped, so only out_stream_close() needs checking. */
+ * Write into `buffer` and call out_stream_flush_if_full() between items. The first error is stored
+ * and later bytes are dropped, so only out_stream_close() needs checking. */
 #pragma once
 
 #include "lib/base/buffer.h"
 #include "lib/base/pages.h"
 #include "lib/base/spill.h"
 
-/* Small enough to stay in the CPU's nearest cache. */
+/* Small enough to stay in the L1 cache. */
 #define OUT_STREAM_FLUSH_BYTES (16 * KiB)
 
 struct out_stream {
@@ -26,9 +26,9 @@ enum out_stream_flag {
 void out_stream_open(struct out_stream *out_stream, int fd, char *pages, size_t page_bytes,
 		     unsigned flags);
 void out_stream_flush(struct out_stream *out_stream);
-/* Appends all that is on the spill buffer, and empties it. */
+/* Appends the content of the spill buffer, and empties that. */
 void out_stream_append_spill(struct out_stream *out_stream, struct spill *spill);
-/* Makes `err` the error, unless there is one. */
+/* Stores `err`, unless an error is stored already. */
 void out_stream_fail(struct out_stream *out_stream, int err);
 /* Returns 0, or the first error as a negative errno. */
 int out_stream_close(struct out_stream *out_stream);

@@ -1,5 +1,4 @@
-/* lib/base/padded.h: compares short runs of bytes, after which 32 more can be read, without
- * a call. */
+/* lib/base/padded.h: compares short texts without a call. 32 bytes after each must be readable. */
 #pragma once
 
 #include "lib/base/bytes16.h"

@@ -7,7 +7,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
-/* Many who read want only a file's first block. */
+/* The first read is small, since many callers want only a file's first block. */
 #define FIRST_READ_BYTES (16 * KiB)
 
 bool pages_go_direct(int fd)

@@ -1,9 +1,8 @@
-/* lib/base/pages.h: writes and reads a file in large, aligned runs of pages.
+/* lib/base/pages.h: writes and reads a file in large blocks that are aligned to pages.
  *
- * That is the cheapest way through the page cache, and the only way around it.
- * Going around it ("direct") suits what must reach the disk anyway: it takes a
- * tenth of the CPU, and evicts nothing that the traced services have cached. A
- * file system that cannot do it simply goes on caching. */
+ * Such blocks are the cheapest to pass through the page cache, and direct I/O (O_DIRECT) requires
+ * them. Direct I/O suits data that must reach the disk anyway: it takes a tenth of the CPU, and
+ * evicts nothing that the traced services have cached. A file system without it uses the cache. */
 #pragma once
 
 #include <stdint.h>
@@ -12,7 +11,7 @@
 #include "lib/base/str.h"
 
 #define PAGE_BYTES (4 * KiB)
-/* Memory in these costs one fault, and goes to the disk in one piece. */
+/* A huge page costs one page fault, and is written to the disk in one request. */
 #define HUGE_PAGE_BYTES (2 * MiB)
 
 static inline uint64_t pages_round_down(uint64_t bytes)
@@ -26,10 +25,10 @@ static inline uint64_t pages_round_up(uint64_t bytes)
 }
 
 bool pages_go_direct(int fd);
-/* Fills up the last page with zeros, and writes all. Returns 0 or a negative errno. */
+/* Pads the last page with zeros, and writes all pages. Returns 0 or a negative errno. */
 int pages_write(int fd, char *pages, size_t len, uint64_t offset);
 
-/* The first error sticks, and later bytes are dropped. */
+/* The first error is stored, and later bytes are dropped. */
 struct page_writer {
 	int fd; /* borrowed */
 	int error;
@@ -39,12 +38,13 @@ struct page_writer {
 	uint64_t offset; /* of `pages` in the file */
 };
 
-/* Each request to the disk costs as much as copying hundreds of kilobytes, so give it
- * many pages. */
+/* Each request to the disk costs as much as copying hundreds of kilobytes, so `capacity` should be
+ * large. */
 void page_writer_open(struct page_writer *writer, int fd, char *pages, size_t capacity,
 		      bool direct);
 void page_writer_append(struct page_writer *writer, const void *data, size_t len);
-/* Puts all so far in the file; a direct one then ends in zeros up to a page. Returns `error`. */
+/* Writes what is buffered. With direct I/O, the file is then padded with zeros to a whole page.
+ * Returns `error`. */
 int page_writer_commit(struct page_writer *writer);
 /* Commits, and leaves the file at its exact length. Returns `error`. */
 int page_writer_finish(struct page_writer *writer);
@@ -57,7 +57,7 @@ struct page_reader {
 	uint64_t offset;
 };
 
-/* Always direct. */
+/* It always uses direct I/O. */
 void page_reader_open(struct page_reader *reader, int fd, uint64_t file_bytes);
 /* Points `bytes` at up to `len` bytes, fewer at the end of the file, until the next call.
  * Returns 0 or a negative errno. */

@@ -13,7 +13,7 @@ enum pattern_result {
 	PATTERN_GAVE_UP
 };
 
-/* A zeroed one is ready. */
+/* The working memory of one thread's matches. Zero it before use. */
 struct matcher {
 	void *data, *context;
 };

@@ -1,4 +1,4 @@
-/* The file is a run of pieces, each its length and then whole items. */
+/* The scratch file has a record for each flush: a 64-bit length, then whole items. */
 #include "lib/base/spill.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* lib/base/spill.h: bytes that are written now and read back once, however many there are.
+/* lib/base/spill.h: a buffer that moves to a scratch file when it grows, and is read back once.
  *
  * Append whole items to `recent` and call spill_flush_if_full() between them. */
 #pragma once
@@ -15,20 +15,20 @@ struct spill {
 	struct buffer recent;
 	int fd; /* open unless `file_bytes` is 0 */
 	uint64_t file_bytes;
-	int error; /* of a spill: later bytes are dropped, and reading back fails */
+	int error; /* of a flush: later bytes are dropped, and reading back fails */
 };
 
-/* `items` is some whole items, and may be appended to. */
+/* `items` holds one or more whole items. The reader may append to it. */
 typedef void spill_reader(void *context, struct buffer *items);
 
 void spill_flush(struct spill *spill);
-/* Where the next item goes. */
+/* The offset of the next item, for spill_copy(). */
 uint64_t spill_offset(const struct spill *spill);
-/* Appends to `out` items that no spill came between, and keeps them. Returns 0 or a
- * negative errno. */
-int spill_copy(const struct spill *spill, uint64_t offset, size_t len, struct buffer *out);
-/* Gives back everything, in order, and empties it. `reader` may be NULL to discard.
+/* Appends `len` bytes from `offset` to `out`. They must have been written between two flushes.
  * Returns 0 or a negative errno. */
+int spill_copy(const struct spill *spill, uint64_t offset, size_t len, struct buffer *out);
+/* Passes all items to `reader` in order, and empties the spill buffer. With a NULL `reader` they
+ * are discarded. Returns 0 or a negative errno. */
 int spill_replay(struct spill *spill, spill_reader *reader, void *context);
 
 ALWAYS_INLINE void spill_flush_if_full(struct spill *spill)

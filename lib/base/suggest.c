@@ -13,8 +13,7 @@ int word_index(struct str word, const char *const *words)
 	return -1;
 }
 
-/* Levenshtein's distance, whatever the case. One word starting with the other counts as
- * one slip. */
+/* The Levenshtein distance, ignoring case. It is 1 if one word starts with the other. */
 static size_t distance(struct str a, struct str b)
 {
 	size_t row[MAX_WORD_BYTES + 1];

@@ -23,7 +23,7 @@ bool parse_duration(struct str text, int64_t *ns);
 /* "64MiB", "64 MB", "1.5g". KB, MB and GB count in thousands; K, M and G in 1024s. */
 bool parse_size(struct str text, int64_t *bytes);
 
-/* Each is 0 unless the text can mean that. "5M" is megabytes, and only "5m" is both. */
+/* A field is 0 unless the text is valid in its unit. "5M" is only a size, and "5m" is both. */
 struct size_or_duration {
 	int64_t bytes, ns;
 } parse_size_or_duration(struct str text);

@@ -1,5 +1,5 @@
-/* lib/base/utf8.h: all text past the readers is valid UTF-8; this is what they use to make
- * it so. */
+/* lib/base/utf8.h: checks and repairs UTF-8. Readers use it, so that later stages see only valid
+ * text. */
 #pragma once
 
 #include <stdint.h>

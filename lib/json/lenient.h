@@ -1,4 +1,5 @@
-/* lib/json/lenient.h: takes one value of any type, and gives what it is worth as the wanted one. */
+/* lib/json/lenient.h: reads a value as a number or a text. A value of another type is skipped, and
+ * is no error. */
 #pragma once
 
 #include "lib/json/scanner.h"
@@ -48,5 +49,6 @@ static inline struct str json_take_text(struct json_scanner *scanner, struct buf
 					 : json_take_number(scanner).raw;
 }
 
-/* Whether the value is an object that has one of `keys`, which end with NULL. For recognising. */
+/* Whether the value is an object that has one of `keys`, which end with NULL. Readers use it to
+ * detect their format. */
 bool json_has_member(struct json_scanner *scanner, const char *const *keys);

@@ -9,13 +9,13 @@
 struct pass {
 	struct json_scanner *scanner;
 	struct json_repair *repair;
-	const char *copied;    /* the text before this is in the repair's */
+	const char *copied;    /* the text before this has been copied to the result */
 	const char *ambiguous; /* the first comma that could be either kind */
 	unsigned commas_seen;  /* a bit for each kind that a number has proved */
 	enum json_comma comma;
 };
 
-/* Returns the buffer to append its replacement to. */
+/* Leaves `flaw` out of the result, and returns the buffer to append its replacement to. */
 static struct buffer *cut_out(struct pass *pass, struct str flaw)
 {
 	buffer_append_str(&pass->repair->text, str_between(pass->copied, flaw.data));
@@ -35,7 +35,7 @@ static struct str take_string(struct pass *pass, enum json_error error)
 	}
 	json_expect(scanner, '"', error);
 	raw = (struct str){ scanner->at, strcspn(scanner->at, "\"\n") };
-	if (str_end(raw) < strict.error_at) { /* it escapes a quote, though */
+	if (str_end(raw) < strict.error_at) { /* but the string has an escaped quote */
 		*scanner = strict;
 	} else if (*str_end(raw) != '"') {
 		json_fail(scanner, JSON_UNCLOSED_STRING, str_end(raw));
@@ -98,7 +98,8 @@ static const char *past_thousands(struct str whole)
 	return at;
 }
 
-/* `whole` is digits, which a comma and a digit follow. In an object no key starts so. */
+/* `whole` is digits that a comma and a digit follow. In an object, no key starts with a digit, so
+ * the comma is part of the number. */
 static void take_number_with_comma(struct pass *pass, struct str whole)
 {
 	const char *comma = str_end(whole), *grouped_end = past_thousands(whole);

@@ -1,8 +1,8 @@
-/* lib/json/repair.h: rewrites, as JSON, a value that the scanner has refused.
+/* lib/json/repair.h: rewrites a value that the scanner has refused as valid JSON.
  *
- * It mends what a tracer that prints its own JSON gets wrong, where that has only one meaning:
- * unescaped backslashes, numbers in a locale's or printf's spelling, Python's constants, and a
- * comma too many. */
+ * It corrects the mistakes of tracers that print their own JSON, where only one meaning is
+ * possible: unescaped backslashes, numbers in a locale's or printf's spelling, Python's constants,
+ * and trailing commas. */
 #pragma once
 
 #include "lib/json/scanner.h"
@@ -15,8 +15,8 @@ enum json_comma {
 };
 
 struct json_repair {
-	/* As the sender's earlier values have shown it; updated from this one. Only this, or
-	 * another number in the value, can tell what 1,234 is. */
+	/* What commas meant in the sender's earlier values; this value updates it. 1,234 is
+	 * ambiguous unless this, or another number in the value, decides. */
 	enum json_comma comma;
 	const char *const *stop_keys; /* may be NULL; ends with NULL */
 
@@ -24,7 +24,7 @@ struct json_repair {
 	struct buffer text; /* the caller frees it */
 };
 
-/* Takes one value, and fails as json_skip() does for a flaw that it cannot mend. */
+/* Takes one value. For a mistake that it cannot correct, it fails as json_skip() does. */
 void json_repair(struct json_scanner *scanner, struct json_repair *repair);
 /* Whether it is NaN or infinity in any spelling. A repair makes a string of such a word. */
 bool json_names_non_finite(struct str word);

@@ -59,7 +59,7 @@ static char unescaped(char letter)
 	return found ? meanings[found - letters] : '\0';
 }
 
-/* Steps over the escape at `*at`, or stops at the byte that spoils it and returns false. */
+/* Moves `*at` past an escape. If that is malformed, stops at the wrong byte and returns false. */
 static bool take_escape(const char **at)
 {
 	if (*++*at != 'u')

@@ -79,7 +79,7 @@ void json_literal(struct json_scanner *scanner);
  * did not take, else 0. `hooks` may be NULL. */
 size_t json_skip_with(struct json_scanner *scanner, struct json_skip_hooks *hooks);
 
-/* The uncommon halves of the functions below. */
+/* The slow paths of the inline functions below. */
 char json_peek_past_space(struct json_scanner *scanner);
 const char *json_encoded_string_end(struct json_scanner *scanner, const char *at, bool *encoded);
 struct json_number json_slow_number(struct json_scanner *scanner);
@@ -94,7 +94,7 @@ static inline void json_skip(struct json_scanner *scanner)
 	json_skip_with(scanner, NULL);
 }
 
-/* Pads the buffer's text, outside its `len`. */
+/* Scans the buffer's text. The padding is written after it, and `len` does not change. */
 static inline struct json_scanner json_scan_buffer(struct buffer *text)
 {
 	char *end = memset(buffer_room(text, 1 + JSON_PADDING_BYTES), 0, 1 + JSON_PADDING_BYTES);
@@ -102,8 +102,8 @@ static inline struct json_scanner json_scan_buffer(struct buffer *text)
 	return json_scan(text->data, end);
 }
 
-/* For a caller that keeps its place in a register: where the next token starts. One space takes a
- * branch, which the CPU predicts, and not a sum, which it would have to wait for. */
+/* Returns the start of the next token at or after `at`. A single space is skipped by a branch,
+ * which the CPU predicts; adding the result of a comparison would make it wait. */
 ALWAYS_INLINE const char *json_past_space(struct json_scanner *scanner, const char *at)
 {
 	if (likely((unsigned char)*at > ' '))
@@ -191,7 +191,8 @@ ALWAYS_INLINE const char *json_whole_part(const char *start, uint64_t *value)
 	return likely((size_t)(end - start) - 1 < 18) ? end : NULL;
 }
 
-/* The end of the plain, unsigned integer at `start`, or NULL if anything else is there. */
+/* Returns the end of the unsigned integer at `start`, or NULL if it has a fraction or an exponent,
+ * or is no number. */
 ALWAYS_INLINE const char *json_plain_integer(const char *start, uint64_t *value)
 {
 	const char *end = json_whole_part(start, value);
@@ -216,7 +217,7 @@ ALWAYS_INLINE struct json_number json_number(struct json_scanner *scanner)
 				     is_integer ? (int64_t)value : 0 };
 }
 
-/* Enters an object or array. False if it is empty, and so left again. */
+/* Enters an object or array. If it is empty, takes its closing bracket too and returns false. */
 ALWAYS_INLINE bool json_enter(struct json_scanner *scanner, char open, char close)
 {
 	if (!json_expect(scanner, open, open == '{' ? JSON_EXPECTED_OBJECT : JSON_EXPECTED_ARRAY))
@@ -252,7 +253,7 @@ ALWAYS_INLINE bool json_key(struct json_scanner *scanner, struct json_string *ke
 	return json_expect(scanner, ':', JSON_EXPECTED_COLON);
 }
 
-/* After a key: where its value starts. */
+/* `at` is just past a key. Takes the colon and returns the start of the value. */
 ALWAYS_INLINE const char *json_past_colon(struct json_scanner *scanner, const char *at)
 {
 	if (unlikely(*at != ':') && *(at = json_past_space(scanner, at)) != ':') {
@@ -262,8 +263,9 @@ ALWAYS_INLINE const char *json_past_colon(struct json_scanner *scanner, const ch
 	return json_past_space(scanner, at + 1);
 }
 
-/* json_key() and json_continue() for a caller that keeps its place in a register, and not in the
- * scanner. They return where the value or the next item starts, or NULL for false. */
+/* json_key() and json_continue() for a caller that keeps its position in a local variable, which is
+ * faster than updating the scanner. They return the start of the value or of the next item, or NULL
+ * where the others return false. */
 ALWAYS_INLINE const char *json_key_at(struct json_scanner *scanner, const char *at,
 				      struct json_string *key)
 {
@@ -290,7 +292,7 @@ ALWAYS_INLINE const char *json_continue_at(struct json_scanner *scanner, const c
 	return json_continue(scanner, close) ? scanner->at : NULL;
 }
 
-/* The body takes exactly one value. */
+/* The loop's body must take exactly one value. */
 #define JSON_EACH_MEMBER(scanner, key)                                                       \
 	for (bool more_ = json_enter(scanner, '{', '}'); more_ && json_key(scanner, &(key)); \
 	     more_ = json_continue(scanner, '}'))

@@ -4,7 +4,7 @@
 
 #define BLOCK_BYTES (4 * sizeof(bytes16))
 
-/* A bit for each byte of a block that is one. */
+/* Each has a bit for each byte of a block. */
 struct block_bits {
 	uint64_t quotes, others; /* brackets and backslashes */
 };
@@ -28,7 +28,7 @@ const char *json_skim_run(struct json_skim *skim, const char *at, const char *en
 {
 	for (; at < end; at += BLOCK_BYTES) {
 		struct block_bits bits = find_bits(at);
-		/* A backslash hides the byte after it, even from the next block. */
+		/* The byte after a backslash is ignored, even if it is in the next block. */
 		uint64_t ignored = skim->escaped;
 
 		for (skim->escaped = false; bits.others &= ~ignored;

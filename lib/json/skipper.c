@@ -3,7 +3,7 @@
 #include "lib/base/decimal.h"
 #include "lib/json/unescaped.h"
 
-/* Between two tokens that are looked ahead at. */
+/* How many spaces a look-ahead skips between two tokens. */
 #define MAX_SPACES 8
 
 enum answer {
@@ -35,7 +35,7 @@ static enum answer answer_at(const char *at, const char *end, bool matches)
 	return matches ? YES : at == end ? NOT_YET : NO;
 }
 
-/* `at` is a quote. */
+/* Whether the quote at `at` starts one of `keys`, followed by a colon. */
 static enum answer starts_key(const char *at, const char *end, const char *const *keys)
 {
 	for (; *keys; keys++) {
@@ -53,7 +53,8 @@ static enum answer starts_key(const char *at, const char *end, const char *const
 	return NO;
 }
 
-/* `at` is a brace after a comma. In a string, a quote and a letter show that one is missing. */
+/* Whether the brace at `at`, which follows a comma, starts the next object of the outer array.
+ * Inside a string, `{"` and a letter mean that the string lacks its closing quote. */
 static enum answer starts_next_object(const struct json_skipper *skipper, const char *at,
 				      const char *end)
 {
@@ -73,7 +74,7 @@ static bool starts_next_line_object(const struct json_skipper *skipper)
 	       (skipper->last_token != ':' || skipper->max_indent == UINT64_MAX);
 }
 
-/* Whether what follows the value starts at `at`, with the value still open. */
+/* Whether the value is cut off at `at`, because the next event or a document's key starts there. */
 static enum answer is_cut_off(const struct json_skipper *skipper, const char *at, const char *end)
 {
 	if (*at == '"' && skipper->ends_at_keys && (skipper->damaged || skipper->in_string) &&
@@ -103,7 +104,7 @@ static void follow_string(struct json_skipper *skipper, char byte)
 	}
 }
 
-/* `byte` is the first after a quote that is no space. */
+/* Decides whether the last quote closed its string. `byte` is the next one that is not a space. */
 static void resolve_quote(struct json_skipper *skipper, char byte)
 {
 	skipper->after_quote = false;
@@ -128,7 +129,7 @@ static const char *follow_token(struct json_skipper *skipper, const char *at)
 	char byte = *at;
 	bool closes = byte == '}' || byte == ']';
 
-	/* A value with no brackets of its own ends where its container goes on. */
+	/* A string, number or literal ends at its container's comma or closing bracket. */
 	if (!skipper->depth && skipper->last_token && (closes || byte == ','))
 		return at;
 	if (closes && skipper->depth)

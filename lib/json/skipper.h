@@ -1,7 +1,9 @@
-/* lib/json/skipper.h: finds the end of a JSON value that comes in pieces, keeping none of it.
+/* lib/json/skipper.h: finds the end of a JSON value that arrives in chunks, without storing it.
  *
- * It follows only quotes and brackets, so it also gets past a malformed value. A quote ends a
- * string only if what follows could follow a string, and backslashes count as in repair.h.
+ * It tracks only quotes and brackets, so it also gets past a malformed value. A quote ends a string
+ * only if a comma, colon or closing bracket follows. In a string with an unknown escape,
+ * backslashes are ordinary bytes, as in repair.h.
+ *
  * Zero it at the value's first byte, then set the options. */
 #pragma once
 
@@ -9,13 +11,13 @@
 #include <stdint.h>
 
 struct json_skipper {
-	/* Options: signs that a damaged value is over although its brackets are open. */
+	/* Options: what ends a damaged value whose brackets are still open. */
 	bool ends_with_line;
 	bool ends_at_line_object; /* a line starts with `{`, within `max_indent` */
-	bool ends_at_next_object; /* `,{` stands where only the list around the value can have it */
+	bool ends_at_next_object; /* `,{` occurs outside the value's own arrays */
 	uint64_t max_indent;
 	const char *const *ends_at_keys; /* once `damaged`; may be NULL, and ends with NULL */
-	bool is_text;                    /* quotes and brackets mean nothing */
+	bool is_text;                    /* ignore quotes and brackets */
 
 	bool damaged; /* set at a stray quote, or as an option */
 	bool done, at_key;
@@ -26,7 +28,7 @@ struct json_skipper {
 	uint64_t arrays; /* a bit for each open bracket, the innermost lowest */
 };
 
-/* Returns where it stopped. Short of `done` that is `end`, or a few bytes before it if the next
- * ones decide and this is not the `last` piece. A NUL follows `end`. */
+/* Returns where it stopped. Unless `done` is set, that is `end`, or a few bytes before it if it
+ * must look ahead and this is not the `last` chunk. A NUL must follow `end`. */
 const char *json_skipper_run(struct json_skipper *skipper, const char *at, const char *end,
 			     bool last);

@@ -8,10 +8,10 @@
 #define BYTES_PER_TRACK 160
 /* More than a chunk of small events can bring; the segment closes after that chunk. */
 #define MAX_NEW_TEXTS 49152
-/* What a recent_text has the bits for. */
+/* The largest offset that fits in a recent_text. */
 #define MAX_CACHED_START ((1u << 22) - 1)
 #define REPEAT_SLOTS 4096
-/* It is also their mask. */
+/* A string is shared after this many earlier occurrences. It is also the mask of the count. */
 #define REPEATS_TO_SHARE 3u
 
 void catalog_init(struct catalog *catalog)
@@ -119,7 +119,7 @@ uint32_t catalog_share_string(struct catalog *catalog, struct str text)
 	return interner_add(texts, text);
 }
 
-/* An id that a few events have in common would only take up the room. */
+/* Counts a string before sharing it, so that request ids and the like do not use up the room. */
 uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *cached)
 {
 	struct str raw = *text;

@@ -38,7 +38,8 @@ enum catalog_table {
 #define CATALOG_MIN_SHARED_BYTES 8
 #define CATALOG_MAX_SHARED_BYTES MiB
 
-/* What the redactor has said of a key, wherever it stands. */
+/* The redactor's cached answer for a key that is not secret at any path. The value under an unsure
+ * key may still be secret: see ARG_PATH_UNSURE. */
 enum plain_key {
 	PLAIN_KEY_UNKNOWN,
 	PLAIN_KEY_SURE,
@@ -47,21 +48,23 @@ enum plain_key {
 
 struct catalog {
 	struct interner tables[TABLE_COUNT];
-	uint32_t generation; /* never 0; a number remembered from another generation is void */
+	uint32_t generation; /* never 0; ids from another generation are invalid */
 	struct redactor
 		*redactor; /* may be NULL; change it only when the catalog is new or reset */
-	/* Unless 0, a longer text is cut, and one chunk can bring only so many new ones. */
+	/* Unless it is 0, a longer text is truncated, and a chunk may add at most MAX_NEW_TEXTS. */
 	size_t max_text_bytes;
 	uint32_t texts_before; /* at the start of the chunk */
 	uint64_t shortened_count;
 	uint8_t *plain_keys; /* by text: an enum plain_key */
 	size_t plain_key_capacity;
 
-	/* Guesses, by a quick hash. A zeroed one is the empty text. */
+	/* A cache of texts, indexed by a hash of a few of their bytes. A zeroed entry is the empty
+	 * text. Without it for names and keys, the `socket` benchmark takes 6% to 10% more
+	 * instructions. */
 	struct recent_text {
 		uint32_t id, start : 22, len : 10;
 	} recent_texts[1 << CATALOG_RECENT_BITS];
-	uint32_t *repeat_counts; /* of strings in args, by hash: the rest of that, and how often */
+	uint32_t *repeat_counts; /* of strings in args, by hash: its upper bits and a count */
 	size_t shared_bytes;
 };
 
@@ -79,7 +82,7 @@ uint32_t catalog_add_process(struct catalog *catalog, struct identity process);
 uint32_t catalog_add_thread(struct catalog *catalog, struct identity thread);
 uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame);
 
-/* Both give the same for an equal identity in any catalog. The first ignores `owner`. */
+/* These hash an identity, with the same result in every catalog. The first ignores `owner`. */
 uint64_t catalog_identity_key(const struct catalog *catalog, struct identity id, uint64_t seed);
 uint64_t catalog_process_key(const struct catalog *catalog, uint32_t process);
 
@@ -88,7 +91,7 @@ uint32_t catalog_share_string(struct catalog *catalog, struct str text);
 
 arg_path catalog_ask_redactor(struct catalog *catalog, arg_path path, uint32_t key);
 
-/* For a reader of args: what to store for a string, and the path of the value under a key. */
+/* For readers of args: the text to store for a string, and the path of the value under a key. */
 ALWAYS_INLINE struct str catalog_redact_text(struct catalog *catalog, struct str text)
 {
 	return catalog->redactor ? catalog->redactor->rewrite(catalog->redactor, text) : text;
@@ -133,8 +136,8 @@ static inline struct frame catalog_frame(const struct catalog *catalog, uint32_t
 	return ((const struct frame *)catalog->tables[TABLE_FRAMES].keys.data)[frame];
 }
 
-/* Below, 32 bytes after `text` can be read. Nearly all of a trace's texts are repeats, and a cached
- * finds those in a few instructions. */
+/* In the functions below, 32 bytes after `text` must be readable. Nearly all of a trace's texts are
+ * repeats, and the cache finds those in a few instructions. */
 ALWAYS_INLINE struct recent_text *catalog_cache_slot(struct catalog *catalog, struct str text)
 {
 	uint64_t mixed = text.len >= 8
@@ -153,7 +156,7 @@ ALWAYS_INLINE bool catalog_cache_matches(const struct catalog *catalog,
 				  text.len);
 }
 
-/* The uncommon halves of the two below. */
+/* The slow paths of the two functions below. */
 uint32_t catalog_add_and_cache_text(struct catalog *catalog, struct str text,
 				    struct recent_text *cached);
 uint32_t catalog_count_string(struct catalog *catalog, struct str *text,
@@ -168,7 +171,8 @@ ALWAYS_INLINE uint32_t catalog_add_padded_text(struct catalog *catalog, struct s
 		       : catalog_add_and_cache_text(catalog, text, cached);
 }
 
-/* For a string in args. Returns its number if it keeps coming; else 0, after redacting it. */
+/* For a string in args. Returns its id if it has occurred often enough to be shared. Otherwise
+ * redacts `text` and returns 0. */
 ALWAYS_INLINE uint32_t catalog_share_padded_string(struct catalog *catalog, struct str *text)
 {
 	if (text->len < CATALOG_MIN_SHARED_BYTES) {

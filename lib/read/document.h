@@ -1,7 +1,7 @@
-/* lib/read/document.h: a whole saved file, for a reader whose tables may follow their uses.
+/* lib/read/document.h: a whole saved file, for formats in which a table may come after its uses.
  *
- * It is mapped, not loaded. A reader reports its progress, and the pages it has
- * passed are given back, so memory does not grow with the file. */
+ * The file is mapped. A reader reports its progress, and the pages that it has passed are released,
+ * so memory does not grow with the file. */
 #pragma once
 
 #include "lib/json/lenient.h"
@@ -14,7 +14,7 @@ struct document {
 	struct str text;     /* followed by a NUL and JSON_PADDING_BYTES */
 	size_t mapped_bytes; /* 0 for a document inside another's string */
 	const char *released_at;
-	bool skims; /* lists are skipped unchecked, by a reader that checks them otherwise */
+	bool skims; /* skip arrays unchecked; set by a reader that checks them at another time */
 };
 
 /* Maps `size` bytes of `fd`. Returns 0 or a negative errno. */
@@ -23,8 +23,8 @@ void document_close(struct document *document);
 struct json_scanner document_scan(const struct document *document);
 /* In all of these `at` is where a value starts, or NULL for one that is missing. */
 struct json_scanner document_scan_at(const struct document *document, const char *at);
-/* Both take a value, and note where each of `keys`, which end with NULL, has one other
- * than null. */
+/* Both take an object. For each of `keys`, which end with NULL, they store in `found` where its
+ * value starts, unless that is null. */
 void document_find(struct document *document, struct json_scanner *scanner, const char *const *keys,
 		   const char **found);
 void document_find_at(struct document *document, const char *at, const char *const *keys,
@@ -42,12 +42,13 @@ size_t document_skip(struct document *document, struct json_scanner *scanner);
 /* For a binary format: rejects one event, and names the byte where it starts. */
 void document_reject_at(struct document *document, enum reason reason, const char *at,
 			const char *cause);
-/* Rejects the document for the scanner's error, else for `problem` if there is one. True if
- * neither. */
+/* Rejects the document if the scanner has an error or `problem` is not NULL. Returns true if it is
+ * not rejected. */
 bool document_check(struct document *document, const struct json_scanner *scanner,
 		    const char *problem);
 
-/* Call with the place of one cursor, however many move in step. `document` may be NULL. */
+/* Releases pages as `at` advances. A reader with several cursors passes only one of them.
+ * `document` may be NULL. */
 ALWAYS_INLINE void document_progress(struct document *document, const char *at)
 {
 	if (document && unlikely((size_t)(at - document->released_at) > DOCUMENT_RESIDENT_BYTES))

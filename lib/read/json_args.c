@@ -7,7 +7,7 @@ static void read_items(struct json_scanner *scanner, struct event_buffer *event_
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
 			 arg_path path);
 
-/* `text` is as the scanner found it, and becomes what is stored. */
+/* `text` points into the scanned JSON, and is changed to its redacted form. */
 ALWAYS_INLINE void append_unescaped_string(struct event_buffer *event_buffer, uint32_t key,
 					   struct str *text)
 {
@@ -76,7 +76,7 @@ static void read_items(struct json_scanner *scanner, struct event_buffer *event_
 		       arg_path path)
 {
 	struct catalog *catalog = event_buffer->catalog;
-	struct str label = { 0 }; /* the value before, if that may name this one */
+	struct str label = { 0 }; /* the previous item, which may name this one */
 
 	JSON_EACH_ITEM(scanner)
 		label = read_value(scanner, event_buffer, 0,
@@ -92,7 +92,7 @@ static struct str take_text(struct json_scanner *scanner, struct buffer *scratch
 	return STR("");
 }
 
-/* Reads the members of an object, from the first. */
+/* Reads all members of an object, starting at its first key, and combines their flags. */
 static unsigned collect_sibling_flags(struct json_scanner *scanner, struct redactor *redactor)
 {
 	struct buffer key_scratch = { 0 }, scratch[2] = { 0 };
@@ -127,8 +127,9 @@ struct object {
 	unsigned sibling_flags;
 };
 
-/* For the value at `scanner`. It looks ahead, since a value that has been read may be in the
- * catalog: {"value": "a=1", "name": "Cookie"}. */
+/* Decides whether the value at `scanner` is secret, by the other members of its object: {"value":
+ * "a=1", "name": "Cookie"}. It looks ahead, because reading the value could put it in the
+ * catalog. */
 static NOINLINE arg_path resolve_path(struct json_scanner scanner,
 				      struct event_buffer *event_buffer, struct object *object,
 				      uint32_t key, arg_path path)
@@ -141,7 +142,7 @@ static NOINLINE arg_path resolve_path(struct json_scanner scanner,
 		scanner.at = object->first_key;
 		object->sibling_flags = collect_sibling_flags(&scanner, redactor);
 	}
-	/* What is cut off may hold the name. */
+	/* If the object is cut short, the missing part may name a secret. */
 	return scanner.error
 		       ? ARG_PATH_SECRET
 		       : redactor_settle(redactor, path, catalog_text(event_buffer->catalog, key),

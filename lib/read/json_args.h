@@ -7,8 +7,8 @@
 /* Takes one value and appends it to the event buffer's events as args: an object's members as they
  * are, anything else that is not empty under the key "args". */
 void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer);
-/* The same, but appends them to `args`: for a reader of another format, which spells out an object
- * so that secrets are redacted in one place. `json` gets padded. */
+/* The same, but appends them to `args`. Readers of other formats write their args as JSON and call
+ * this, so that secrets are redacted in one place. It pads `json`. */
 void json_read_args_from(struct buffer *json, struct event_buffer *event_buffer,
 			 struct buffer *args);
 

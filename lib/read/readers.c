@@ -26,7 +26,7 @@ const struct reader *reader_of_stream(struct str head)
 	for (size_t i = 0; i < COUNT_OF(readers); i++)
 		if (readers[i]->recognises && readers[i]->recognises(head))
 			return readers[i];
-	/* It takes whatever is left, so that a bad first line does not cost the rest. */
+	/* This is the default, so that a bad first line does not lose the rest of a trace. */
 	return &chrome_reader;
 }
 
@@ -41,7 +41,8 @@ static const struct reader *reader_of_member(struct str key, const struct json_s
 	return NULL;
 }
 
-/* The first member that any reader knows decides, except that a trace may have any members. */
+/* The first member that a reader recognises decides, unless a member of a Chrome trace follows:
+ * such a trace may have any other members. */
 const struct reader *reader_of_document(struct str head)
 {
 	for (size_t i = 0; i < COUNT_OF(readers); i++)
@@ -60,6 +61,6 @@ const struct reader *reader_of_document(struct str head)
 		first = first ? first : reader;
 		json_skip(&scanner);
 	}
-	/* A document is alone in its file. */
+	/* If another object follows, the file is a stream. */
 	return !scanner.error && json_peek(&scanner) == '{' ? NULL : first;
 }

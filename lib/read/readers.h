@@ -1,4 +1,4 @@
-/* lib/read/readers.h: the table of input formats, and how one is told by its content. */
+/* lib/read/readers.h: the table of input formats, and their detection by content. */
 #pragma once
 
 #include "lib/read/reader.h"
@@ -7,7 +7,8 @@
 const struct reader *reader_named(const char *name);
 /* Appends the names, for a message. */
 void reader_list(struct buffer *out);
-/* Judges a stream by its first line, or all there is. Never NULL. */
+/* Detects a stream's format from its first line, or from as much as there is. Never NULL. */
 const struct reader *reader_of_stream(struct str head);
-/* Judges a saved file by its start, which is padded as for the scanner. NULL if it is a stream. */
+/* Detects a document's format from its start, which is padded as for the scanner. NULL if the file
+ * is to be read as a stream. */
 const struct reader *reader_of_document(struct str head);

@@ -13,8 +13,8 @@
 		literal, sizeof(literal) - 1 \
 	}
 
-/* A key's last word decides. Chromium's "frame_token", "render_pass", "cache_key" and
- * "site_for_cookies" are why some count only after certain others. */
+/* A key is classified by its last word. Some words are secret only after certain others, because
+ * Chromium has keys such as "frame_token", "render_pass", "cache_key" and "site_for_cookies". */
 static const struct ending {
 	struct str word;
 	enum key_kind alone, after_any;
@@ -53,7 +53,7 @@ static const struct ending {
 	{ WORD("email"), KEY_USER, KEY_PLAIN, NULL },
 };
 
-/* After a secret's name these still mean the secret, where "length" or "file" would not. */
+/* A secret's name with one of these suffixes is still secret, unlike with "length" or "file". */
 static const struct str forms[] = {
 	WORD("confirmation"), WORD("confirm"),   WORD("repeat"), WORD("again"),
 	WORD("hash"),         WORD("digest"),    WORD("base"),   WORD("value"),
@@ -126,8 +126,7 @@ enum key_kind credential_kind(struct str key, struct str folded)
 
 	if (kind >= KEY_WORD)
 		return kind;
-	/* In capitals these endings name an environment variable, and no longer mean something
-	 * else. */
+	/* In capitals, these endings name an environment variable that holds a secret. */
 	if (str_ends_with(key, "_TOKEN") || str_ends_with(key, "_PASS") ||
 	    str_ends_with(key, "_KEY") || str_ends_with(key, "_CREDENTIALS"))
 		return KEY_SECRET;
@@ -150,7 +149,7 @@ bool is_switch(struct str option)
 				 "enable disable ignore generate reset ");
 }
 
-/* How many bytes of each sort a value has. A capital at its start counts as none. */
+/* How many bytes of each class a value has. A capital at its start is not counted. */
 struct mix {
 	size_t lower, upper, digits, symbols;
 };

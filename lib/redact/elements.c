@@ -1,7 +1,8 @@
 /* Secrets in the elements of XML. */
 #include "lib/redact/scan.h"
 
-/* Each costs a search to the end of the text. After so many, the next takes all the rest. */
+/* Each unclosed element costs a search to the end of the text. Past this many, the rest of the text
+ * is redacted. */
 #define MAX_UNCLOSED_ELEMENTS 8
 
 static const char *end_tag_after(const struct scan *scan, const char *at, struct str name)

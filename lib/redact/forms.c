@@ -1,4 +1,4 @@
-/* Credentials that their form gives away, without a key. */
+/* Credentials that are recognised by their form, without a key. */
 #include <strings.h>
 
 #include "lib/base/decimal.h"
@@ -182,7 +182,7 @@ const char *scan_private_key(struct scan *scan, const char *at)
 	return scan_found(scan, str_between(body, end ? end : scan->reader.end));
 }
 
-/* Options whose names say nothing without the program's. */
+/* Options that hold a secret only for certain programs. */
 static const struct program_option {
 	const char *program, *option;
 	bool is_attached; /* only as -pVALUE */

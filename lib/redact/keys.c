@@ -2,7 +2,7 @@
 
 #include "lib/base/decimal.h"
 
-/* Before a quote, its backslashes and its double. */
+/* Moves back past up to two quotes and the backslashes that escape them. */
 static const char *before_quotes(const char *at)
 {
 	for (int i = 0; i < 2 && is_quote(at[-1]); i++)
@@ -30,7 +30,8 @@ struct key key_before(const struct scan *scan, const char *end)
 	if (!key.name.len ||
 	    (key.name.data[-1] == '/' && *name_end == ':' && is_digit(name_end[1])))
 		return key;
-	/* The name has taken the letter of an escaped line break, unless it is "\token". */
+	/* After an escape such as \n, the name's first letter belongs to the escape, except in
+	 * "\token". */
 	if (key.name.data[-1] == '\\' && is_one_of(*key.name.data, "nrt") &&
 	    !has_at(key.name.data, "token"))
 		key.name = str_after(key.name, 1);

@@ -1,4 +1,4 @@
-/* lib/redact/keys.h: reads a key backwards from its separator, and what stands around it. */
+/* lib/redact/keys.h: reads the key before a separator, and classifies its context. */
 #pragma once
 
 #include "lib/redact/scan.h"
@@ -35,12 +35,12 @@ struct key key_before(const struct scan *scan, const char *end);
 struct value_syntax key_value_syntax(struct scan *scan, const struct key *key,
 				     const char *separator, const char *value);
 /* Whether "KEY: " may be part of a message, a location or a name: "unexpected token: }",
- * "token:refresh". The look of the value then decides. */
+ * "token:refresh". The value is then secret only if it looks generated. */
 bool key_is_doubtful(const struct scan *scan, const struct key *key, const char *colon,
 		     struct value_syntax syntax);
 /* "token.js:12" and "/run/secret:ro" hold no key. */
 bool key_is_location(const struct scan *scan, const struct key *key, const char *colon);
-/* "token.length" is about a secret, and is none. */
+/* "token.length" is a property of a secret, and is not secret itself. */
 bool key_is_property(struct str name);
 /* PHP prints a member as [password:protected] => VALUE. Returns the arrow, or `colon`. */
 const char *key_past_visibility(const char *colon);

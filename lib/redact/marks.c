@@ -1,6 +1,6 @@
 #include "lib/redact/marks.h"
 
-/* Looks between the ends of a text that has at least 18 bytes. */
+/* Checks all but the first and last byte of a text that has at least 18 bytes. */
 static bool has_candidates(struct str text)
 {
 	const char *last = str_end(text) - sizeof(bytes16) - 1;
@@ -21,8 +21,8 @@ typedef int8_t bytes32 __attribute__((vector_size(32)));
 #define LOOK_UP(table, bytes) \
 	((bytes32)_mm256_shuffle_epi8(_mm256_loadu_si256((const void *)(table)), (__m256i)(bytes)))
 
-/* The same for at least 34 bytes, in half the instructions. It also takes a few other bytes for
- * candidates, such as control characters. */
+/* The same for at least 34 bytes, in half the instructions. It has a few more false positives, such
+ * as control characters. */
 __attribute__((target("avx2"))) static bool has_candidates_avx2(struct str text)
 {
 	static const int8_t alone[32] = { ENTRY('"', '"'), ENTRY('%', '%'), ENTRY('\'', '\''),
@@ -49,14 +49,15 @@ __attribute__((target("avx2"))) static bool has_candidates_avx2(struct str text)
 }
 #endif
 
-/* Without the neighbours of a byte, all that could be a mark counts. */
+/* For short texts. It does not look at a byte's neighbours, so it has more false positives. */
 ALWAYS_INLINE bool may_have_candidates(bytes16 bytes)
 {
 	return bytes16_bits((bytes16)(((bytes16)(bytes - ' ') <= '\'' - ' ') |
 				      ((bytes16)(bytes - ':') <= '=' - ':') | (bytes == '\\')));
 }
 
-/* A secret and its key take up both ends of a text, so only the candidates between them count. */
+/* A key comes before its separator and a secret after it, so the first and last byte need no
+ * check. */
 bool may_hold_secrets(struct str text)
 {
 	/* As in "k=v". */

@@ -1,12 +1,14 @@
-/* lib/redact/marks.h: finds the bytes at which a secret may be announced, many at a time. */
+/* lib/redact/marks.h: finds the bytes that may introduce a secret, 16 at a time.
+ *
+ * These are the candidates. Only text around a candidate is examined further. */
 #pragma once
 
 #include "lib/base/bytes16.h"
 #include "lib/base/str.h"
 
-/* A bit for each mark among 16 bytes: a separator, a quote, an escape, an option's dash, the slash
- * of
- * "</" or the space of "Bearer ". The "::" of C++ is none. It reads one more byte on each side. */
+/* A bit for each candidate among 16 bytes: a separator, a quote, an escape, an option's dash, the
+ * slash of "</" or the space of "Bearer ". The "::" of C++ is not one. It reads one more byte on
+ * each side. */
 ALWAYS_INLINE uint64_t candidates_at(const char *at)
 {
 	bytes16 before = load_bytes16(at - 1), here = load_bytes16(at),

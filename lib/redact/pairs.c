@@ -13,7 +13,7 @@ static bool is_sql(const struct scan *scan)
 	return is_listed(name_at(at), "select insert update delete with merge ");
 }
 
-/* Whether a value without quotes only stands for one: $1, ?, :token, ${TOKEN}, null. */
+/* Whether a value without quotes is a placeholder: $1, ?, :token, ${TOKEN}, null. */
 static bool is_placeholder(const struct scan *scan, struct str key, struct str value)
 {
 	if (!value.len || value.len > VALUES_MAX_LOOK_BYTES)
@@ -66,7 +66,7 @@ static const char *take_secret(struct scan *scan, struct str key, const char *st
 	return str_end(value.text);
 }
 
-/* The value's first word, read no further than a guess may look. */
+/* The value's first word, up to VALUES_MAX_LOOK_BYTES. */
 static struct str first_word(const char *at)
 {
 	at = past_backslashes(at);
@@ -121,7 +121,8 @@ static const char *take_content(struct scan *scan, const char *at)
 	return scan_found(scan, str_between(start, end));
 }
 
-/* name="password", whose value is under the key before or after it, or is what follows. */
+/* Handles name="password". The secret is in a value= before or after it, or in the content that
+ * follows. */
 static const char *take_name(struct scan *scan, const char *start)
 {
 	struct str name = first_word(start);

@@ -22,7 +22,7 @@ static void fold(struct str key, struct folded *folded)
 	for (key = str_after(key, key.len - MIN(key.len, MAX_KEY_BYTES)); key.len;) {
 		int byte = percent_take_byte(&key);
 
-		/* Accented capitals lie as far from their small letters as plain ones. */
+		/* In Latin-1's range too, a small letter is 0x20 above its capital. */
 		if (len && (unsigned char)folded->bytes[len - 1] == 0xc3 && byte >= 0x80 &&
 		    byte <= 0x9e)
 			byte += 0x20;

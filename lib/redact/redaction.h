@@ -7,9 +7,9 @@
 /* What a key says about its value. From KEY_WORD on, that is a secret. */
 enum key_kind {
 	KEY_PLAIN,
-	KEY_NAME,      /* its value names another: {"name": "Cookie", "value": "a=1"} */
-	KEY_VALUE,     /* that other */
-	KEY_USER,      /* makes a secret of a "pass" beside it */
+	KEY_NAME,      /* its value is a name: {"name": "Cookie", "value": "a=1"} */
+	KEY_VALUE,     /* the value that goes with a KEY_NAME */
+	KEY_USER,      /* a "pass" beside it is a password */
 	KEY_PARAMETER, /* secret only in a URL's query */
 	KEY_PASS,      /* also a compiler's pass */
 	KEY_WORD,      /* also a word in messages: "unexpected token: }" */
@@ -20,9 +20,9 @@ enum key_kind {
 	KEY_SECRET,
 };
 
-/* A zeroed one redacts nothing. */
+/* A zeroed redaction redacts nothing. */
 struct redaction {
-	bool credentials; /* the usual ones */
+	bool credentials; /* redact the built-in list of credentials */
 	char **keys;
 	size_t key_count, key_capacity;
 	/* A tree of the paths' parts; the one at ARG_PATH_TOP is "args". */
@@ -36,9 +36,9 @@ struct redaction {
 	size_t pattern_count;
 };
 
-/* A key at any depth, or if it starts with "args." a path. */
+/* Adds a key that is secret at any depth, or a path if it starts with "args.". */
 void redaction_add_key(struct redaction *redaction, const char *key);
-/* Takes over the pattern. */
+/* Takes ownership of the pattern. */
 void redaction_add_pattern(struct redaction *redaction, struct pattern *pattern);
 bool redaction_is_empty(const struct redaction *redaction);
 void redaction_free(struct redaction *redaction);
@@ -50,6 +50,6 @@ enum key_kind redaction_kind_of_key(const struct redaction *redaction, struct st
 /* For a string that may name the value beside it, as in ["Cookie", "a=1"]. KEY_PLAIN unless it
  * names a secret. */
 enum key_kind redaction_kind_of_label(const struct redaction *redaction, struct str text);
-/* As `descend` of a redactor. A key with dots stands for as many parts of a path. */
+/* Implements a redactor's `descend`. A key with dots counts as several parts of a path. */
 arg_path redaction_descend(const struct redaction *redaction, arg_path place, struct str key,
 			   bool *plain);

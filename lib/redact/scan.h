@@ -1,7 +1,8 @@
 /* lib/redact/scan.h: the state of one search, which the files of this folder share.
  *
- * Each function here is called at a mark, and returns where the search goes on. That is past any
- * value that it has read to the end, so no byte is read more than a fixed number of times. */
+ * Each function here is called at a candidate byte, and returns where the search continues. That is
+ * past any value that it has read to the end, so no byte is read more than a fixed number of
+ * times. */
 #pragma once
 
 #include "lib/base/alloc.h"
@@ -15,7 +16,8 @@ struct scan {
 	struct value_reader reader;
 	const char *next_at_sign; /* NULL until looked for, and the text's end if there is none */
 	bool saw_user;
-	/* The half of a name and a value that waits for the other. */
+	/* For name="password" value="x": whichever of the two came first, until the other is
+	 * found. */
 	struct {
 		enum key_kind half, named;
 		const char *at; /* the end of the name, or the start of the value */
@@ -53,7 +55,7 @@ const char *scan_option(struct scan *scan, const char *at);
 /* elements.c: reads the whole text. */
 void scan_elements(struct scan *scan);
 
-/* forms.c: credentials that their form gives away, without a key. */
+/* forms.c: credentials that are recognised by their form, without a key. */
 const char *scan_url(struct scan *scan, const char *colon);
 const char *scan_login(struct scan *scan, const char *colon);
 const char *scan_bearer(struct scan *scan, const char *space);

@@ -1,5 +1,5 @@
-/* Each layer is decoded and searched like a text of its own, and what is found there is mapped
- * back. Backslashes before quotes are no layer: values.c counts them. */
+/* Each layer of encoding is decoded and searched, and the spans found there are mapped back to the
+ * original text. Backslashes before quotes are not decoded: values.c counts them. */
 #include "lib/redact/search.h"
 
 #include <stdlib.h>
@@ -95,7 +95,7 @@ static void search_decoded(struct secret_search *search, const struct redaction 
 	}
 }
 
-/* Encoding leaves none of these, so they end what was encoded. */
+/* Percent-encoding escapes all of these, so an encoded part cannot contain them. */
 static bool ends_encoded_part(char byte)
 {
 	return (unsigned char)byte <= ' ' || byte == '&' || byte == '"';

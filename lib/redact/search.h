@@ -1,4 +1,5 @@
-/* lib/redact/search.h: finds the secrets in a text, under however many layers of escapes. */
+/* lib/redact/search.h: finds the secrets in a text, also where it has been encoded several
+ * times. */
 #pragma once
 
 #include "lib/redact/secrets.h"
@@ -6,7 +7,7 @@
 /* How often a text may have been encoded, with percent signs or character references. */
 #define SEARCH_MAX_ENCODINGS 4
 
-/* A zeroed one is ready. */
+/* The working memory of one thread's searches. Zero it before use. */
 struct secret_search {
 	struct buffer layers[1 + SEARCH_MAX_ENCODINGS];
 	struct secret_spans spans;

@@ -3,7 +3,7 @@
 #include "lib/redact/marks.h"
 #include "lib/redact/scan.h"
 
-/* What to do once the candidates are through. */
+/* Set if the text may have XML elements, which are searched in a second pass. */
 #define SAW_END_TAG 4u
 #define MAX_ENTITY_BYTES 8
 

@@ -4,7 +4,8 @@
 
 #include "lib/base/decimal.h"
 
-/* Each costs a search to the end of the text. After so many, the next takes all the rest. */
+/* Each unclosed bracket costs a search to the end of the text. Past this many, the rest of the text
+ * is redacted. */
 #define MAX_UNCLOSED_BRACKETS 8
 #define MAX_REFERENCE_BACKSLASHES 8
 
@@ -129,8 +130,7 @@ static bool is_tag(const char *at)
 	return *at == '<' && is_one_of(*str_end(name_at(at + 1 + (at[1] == '/'))), ">/: \\");
 }
 
-/* Whether what is at `at` can follow a value, so that the punctuation before it is not part of one.
- */
+/* Whether the text at `at` can follow a value. If so, the punctuation before it ends the value. */
 static bool can_follow_value(const struct value_reader *reader, const char *at)
 {
 	const char *limit = at + VALUES_MAX_LOOK_BYTES;
@@ -293,7 +293,7 @@ static const char *past_part(struct value_reader *reader, struct bare *bare, con
 	const char *next = past_backslashes(at);
 	char referenced;
 
-	/* After a reference, the decoded text decides. */
+	/* A value with a character reference is handled when the decoded text is searched. */
 	if (is_line_end(reader, at) || reference_at(at, &referenced))
 		return NULL;
 	if (is_quote(*next)) {

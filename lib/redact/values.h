@@ -1,12 +1,12 @@
-/* lib/redact/values.h: where a value ends in a text whose language is not known.
+/* lib/redact/values.h: finds where a value ends in a text whose language is not known.
  *
- * NULs pad the text on both sides, so a look at the bytes around a place needs no check. A quote or
- * a line break may be escaped by any number of backslashes, as in JSON within JSON. */
+ * The text is padded with NULs on both sides, so nearby bytes can be read without a bounds check. A
+ * quote or a line break may be escaped by any number of backslashes, as in JSON within JSON. */
 #pragma once
 
 #include "lib/redact/credentials.h"
 
-/* How far a guess about the language looks, so that the cost stays linear. */
+/* How far any heuristic looks ahead or back, so that the cost stays linear. */
 #define VALUES_MAX_LOOK_BYTES 128
 
 struct value_reader {
@@ -16,7 +16,7 @@ struct value_reader {
 	unsigned unclosed_count;  /* of brackets */
 };
 
-/* What stands before a value tells how it ends, unless it has quotes or brackets. */
+/* The context of a value, which decides where it ends unless it has quotes or brackets. */
 struct value_syntax {
 	enum key_kind kind;
 	bool in_query;
@@ -79,11 +79,11 @@ static inline bool has_at(const char *at, const char *word)
 	return !strncmp(at, word, strlen(word));
 }
 
-/* The length of the reference to a punctuation mark at `at`, such as &quot;, \u0022 or \x22, after
- * setting `byte` to the mark. 0 if there is none. */
+/* Returns the length of the character reference at `at`, such as &quot;, \u0022 or \x22, and sets
+ * `byte` to its ASCII character. Returns 0 if there is none. */
 size_t reference_at(const char *at, char *byte);
-/* `at` if no line break is there. */
+/* Returns the end of the line break at `at`, or `at` if there is none. */
 const char *past_line_break(const struct value_reader *reader, const char *at);
-/* Blanks and line breaks. */
+/* Skips blanks and line breaks. */
 const char *past_space(const struct value_reader *reader, const char *at);
 struct value value_at(struct value_reader *reader, const char *at, struct value_syntax syntax);

@@ -1,9 +1,9 @@
-/* Finds the events in every container Chrome's format has: lines, an array (closed or not), or a
- * document with "traceEvents". Containers may follow each other.
+/* Finds the events in every container that Chrome's format has: lines, an array (closed or not), or
+ * a document with "traceEvents". Containers may follow each other.
  *
- * An event is scanned where it lies. If the text ends first, it is scanned again when more has
- * come. If it is malformed, a repaired copy is read. Failing that, reading goes back to its start
- * and skips to where the next one must begin, so that damage never costs a neighbour. */
+ * An event is scanned in place. If the text ends first, it is scanned again when more has come. If
+ * it is malformed, a repaired copy is read. If that fails too, it is skipped from its start to
+ * where the next event must begin, so that damage never loses a neighbouring event. */
 #include "lib/read/chrome/containers.h"
 #include "lib/base/alloc.h"
 #include "lib/base/utf8.h"
@@ -34,7 +34,8 @@ ALWAYS_INLINE bool emit(struct chrome *chrome, const struct chrome_fields *field
 	return verdict.outcome != CHROME_REJECTED;
 }
 
-/* Reads an event from text of our own making, which gets padded. False if it is rejected. */
+/* Reads an event from JSON that the reader has generated, and pads that. False if it is
+ * rejected. */
 static bool emit_copy(struct chrome *chrome, struct buffer *json, const char *start)
 {
 	struct origin *origin = chrome->tables.origin;
@@ -79,7 +80,7 @@ static const char *read_object_slowly(struct chrome *chrome, const char *start,
 
 	if (is_document || is_damaged || is_flawed || (!fields->present && !fields->problem))
 		origin->context->event_buffer->events.len =
-			fields->event_offset; /* `{}` is filler */
+			fields->event_offset; /* `{}` is ignored */
 	else if (emit(chrome, fields, text, start) && scanner.saw_bad_utf8)
 		origin->counts->reasons[REASON_BAD_UTF8]++;
 	if (is_flawed && !is_document && !is_damaged) {
@@ -103,8 +104,8 @@ static const char *read_object_slowly(struct chrome *chrome, const char *start,
 	return scanner.at;
 }
 
-/* Reads the object at `start`, and the events that follow it closely. Returns where it
- * stopped, and sets `waits` if that is for more text. */
+/* Reads the object at `start`, and the events that directly follow it. Returns where it stopped,
+ * and sets `waits` if it needs more text. */
 static const char *read_events(struct chrome *chrome, const char *start, bool *waits)
 {
 	struct read_context *context = chrome->tables.origin->context;
@@ -138,7 +139,7 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 	}
 }
 
-/* Reads one line of the string, or its end. */
+/* Reads one line of the "systemTraceEvents" string, or the string's end. */
 static const char *read_systrace(struct chrome *chrome, const char *at)
 {
 	struct systrace_line line;

@@ -34,10 +34,11 @@ struct chrome {
 	struct systrace systrace;
 
 	bool skipping;
-	/* Of what is being skipped, if that may yet turn out to be the start of a document. */
+	/* The rejection of what is being skipped, delayed in case that is the start of a
+	 * document. */
 	struct rejection pending;
 	struct position member_position;      /* of a document's member that is being skipped */
-	struct json_skipper skipper;          /* also follows an unfinished item */
+	struct json_skipper skipper;          /* also tracks an unfinished item */
 	size_t scanned_bytes, followed_bytes; /* of the unfinished item */
 
 	/* Offsets count from the start of the stream. */
@@ -106,10 +107,12 @@ static inline bool may_be_repaired(const struct json_scanner *scanner)
 /* In damage.c. */
 void chrome_skip_value(struct chrome *chrome);
 void chrome_skip_damaged(struct chrome *chrome, const char *start);
-/* Whether the item at `start` is known to be still unfinished. Following its brackets, and
- * scanning it again only when it has doubled, keeps the cost of a slow, large one linear. */
+/* Whether the item at `start` is known to be still unfinished. The skipper tracks its brackets, and
+ * it is scanned again only when it has doubled, so a large item that arrives slowly costs linear
+ * time. */
 bool chrome_still_unfinished(struct chrome *chrome, const char *start);
-/* Among lines, an object in the first column starts an event: the line before it was cut. */
+/* In NDJSON, a brace in the first column starts a new event. Returns the newline before it, where
+ * the item at `start` was cut off, or NULL. */
 const char *chrome_find_cut(const struct chrome *chrome, const char *start,
 			    const char *scanned_end);
 /* Rejects the item at `start`, which `scanner` could not take, unless more text may complete it.
@@ -118,13 +121,14 @@ COLD const char *chrome_fail_item(struct chrome *chrome, const char *start,
 				  const struct json_scanner *scanner, unsigned present);
 const char *chrome_read_garbage(struct chrome *chrome, const char *at);
 void chrome_end_skipping(struct chrome *chrome, const char *at);
-/* Returns where skipping stopped, which is short of the end only if it is over or must wait. */
+/* Returns where skipping stopped. That is before the end of the text only if skipping is over or
+ * needs more text. */
 const char *chrome_continue_skipping(struct chrome *chrome, const char *at);
 
 /* In members.c. */
 /* Reading goes on at one of these after damage to a document's other members. */
 extern const char *const chrome_document_keys[];
-/* Once for a document, and at the cost of no event. */
+/* Warns, once for each document. No event is rejected. */
 void chrome_note_flawed_member(struct chrome *chrome, struct position position);
 void chrome_leave_document(struct chrome *chrome, const char *at);
 void chrome_enter_document(struct chrome *chrome, const char *start);

@@ -79,7 +79,7 @@ static struct rejection rejection_of(const struct chrome *chrome, const char *st
 			"the event is cut short, or lacks a closing quote or bracket"
 		};
 
-	/* A one-line event that fails on a later line has swallowed its neighbours. */
+	/* If a one-line event fails on a later line, the scanner has run into the next events. */
 	bool swallowed = scanner->line_breaks && is_compact(start);
 
 	return (struct rejection){

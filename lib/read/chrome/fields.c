@@ -4,7 +4,7 @@
 #include "lib/base/units.h"
 #include "lib/read/json_args.h"
 
-/* Beyond this, its nanoseconds come too near EVENT_MAX_NS. */
+/* Larger times take the slow path, since their nanoseconds are near EVENT_MAX_NS. */
 #define MAX_FAST_US (EVENT_MAX_NS / NS_PER_US - 20000)
 
 static enum chrome_field field_named(struct str key)
@@ -70,7 +70,7 @@ bool chrome_scan_scalar(struct json_scanner *scanner, struct chrome_scalar *scal
 	return scan_scalar(scanner, scalar);
 }
 
-/* A null is as good as absent. */
+/* Notes a field of a wrong type. A null counts as absent, and is no problem. */
 static COLD void mistyped(struct chrome_fields *fields, enum chrome_field field, const char *value)
 {
 	static const char *const problems[FIELD_ARGS] = {
@@ -203,8 +203,9 @@ static bool take_any_member(struct json_scanner *scanner, struct event_buffer *e
 	return !fields->is_document;
 }
 
-/* The usual forms of the usual fields follow. Each is given where its value starts and returns
- * where that ends, so that the place stays in a register, and gives NULL for any other form. */
+/* The fast path for the common forms of the common fields. Without it, the `socket` benchmark takes
+ * 19% to 32% more instructions. Each function takes the start of a value and returns its end, or
+ * NULL for any other form. */
 
 ALWAYS_INLINE const char *take_text(const char *at, struct chrome_fields *fields,
 				    enum chrome_field field)
@@ -246,7 +247,7 @@ ALWAYS_INLINE const char *take_id(const char *at, struct chrome_fields *fields,
 	return *at == '"' ? take_text(at, fields, field) : take_integer(at, fields, field);
 }
 
-/* A pid or tid. Its prefix includes the byte after the number. */
+/* The cached prefix includes the byte after the number. */
 ALWAYS_INLINE const char *take_pid_or_tid(const char *at, struct chrome_fields *fields,
 					  enum chrome_field field)
 {
@@ -333,7 +334,7 @@ ALWAYS_INLINE const char *take_ts(const char *at, struct chrome_fields *fields,
 /* Whether `"key":` stands at `at`. */
 #define IS_KEY(at, key) (!__builtin_memcmp(at, "\"" key "\":", sizeof(key) + 2))
 
-/* Where the value starts, if at most a space, and that only if `spaced`, comes before it. */
+/* Returns where the value of the key at `at` starts. If `spaced`, one space may come before it. */
 ALWAYS_INLINE const char *value_of(const char *at, const char *key, bool spaced)
 {
 	at += strlen(key) + 3;
@@ -346,8 +347,8 @@ ALWAYS_INLINE const char *value_of(const char *at, const char *key, bool spaced)
 		return take(value_of(at, key, spaced), fields, field); \
 	}
 
-/* Constant comparisons beat a table here: once the CPU has learnt a producer's order of keys, it
- * knows where each value starts without waiting. */
+/* Comparing with constants is faster than a table: once the CPU has learnt a producer's order of
+ * keys, it predicts where each value starts. */
 ALWAYS_INLINE const char *take_fast_member(struct json_scanner *scanner, const char *at,
 					   struct event_buffer *event_buffer,
 					   struct chrome_fields *fields, unsigned *present,
@@ -375,7 +376,7 @@ ALWAYS_INLINE const char *take_fast_member(struct json_scanner *scanner, const c
 	return NULL;
 }
 
-/* From the member at `at` on, if there is one. */
+/* Takes the remaining members, starting at `at`, which is NULL if there are none. */
 static void take_other_members(struct json_scanner *scanner, const char *at,
 			       struct event_buffer *event_buffer, struct chrome_fields *fields,
 			       unsigned present)

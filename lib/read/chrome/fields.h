@@ -1,4 +1,5 @@
-/* lib/read/chrome/fields.h: scans one Chrome trace event into its fields, without judging them. */
+/* lib/read/chrome/fields.h: scans one Chrome trace event into its fields. event.c interprets
+ * them. */
 #pragma once
 
 #include "lib/json/scanner.h"
@@ -40,7 +41,7 @@ struct chrome_scalar {
 	int64_t integer;
 };
 
-/* The start of a number in an earlier event, and what it is worth. */
+/* The leading bytes of a number in an earlier event, and their value. */
 struct chrome_number_prefix {
 	struct str text;
 	uint64_t value;
@@ -49,7 +50,7 @@ struct chrome_number_prefix {
 struct chrome_fields {
 	unsigned present;    /* a bit for each field; only those have values below */
 	bool is_document;    /* the object holds a whole trace, and scanning stopped there */
-	const char *problem; /* with the first field of a wrong type */
+	const char *problem; /* about the first field that has a wrong type */
 	unsigned id_scope;   /* EVENT_ID_LOCAL, EVENT_ID_GLOBAL or 0 */
 	struct chrome_scalar scalars[FIELD_TS];
 	struct fixed_point times_ns[FIELD_ARGS - FIELD_TS];
@@ -57,11 +58,13 @@ struct chrome_fields {
 	/* Offset in the event buffer of room for the header. The args are already in place after
 	 * it. */
 	size_t event_offset;
-	/* Most events repeat the last one's ids, and all but the last four digits of its time. */
+	/* Most events repeat the previous one's pid and tid, and all but the last four digits of
+	 * its time. Comparing those bytes instead of parsing them saves 3% of the `socket`
+	 * benchmark's CPU time. */
 	struct chrome_number_prefix pid, tid, ts;
 };
 
-/* Call whenever the text of the events scanned so far has gone, and before the first. */
+/* Call before the first event, and whenever the text of earlier events is no longer valid. */
 void chrome_fields_forget(struct chrome_fields *fields);
 /* The scanner is at the opening brace. */
 void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event_buffer,
