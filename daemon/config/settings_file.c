@@ -4,6 +4,7 @@
 
 #include "daemon/config/setting.h"
 #include "lib/base/alloc.h"
+#include "lib/base/error.h"
 #include "lib/base/hash.h"
 #include "lib/base/map.h"
 #include "lib/read/input_file.h"
@@ -11,31 +12,34 @@
 #define MAX_FILE_BYTES (256 * KiB)
 #define MAX_DEPTH JSON_TOKENER_DEFAULT_DEPTH
 
-static char *read_text(const char *name, struct buffer *text)
+static int read_text(const char *name, struct buffer *text, struct error *error)
 {
 	int fd = open(name, O_RDONLY | O_CLOEXEC);
 	struct input_file file;
 	ssize_t len;
 
 	if (fd < 0)
-		return must_format("cannot read %s: %s", name, strerror(errno));
+		return error_set(error, -errno, "cannot read %s: %s", name, strerror(errno));
 	input_file_open(&file, fd);
 	while ((len = input_file_read(&file, buffer_room(text, 16 * KiB), 16 * KiB)) > 0 &&
 	       text->len <= MAX_FILE_BYTES)
 		text->len += (size_t)len;
 
-	char *problem =
-		len ? must_format("cannot read %s: %s", name,
-				  len < 0 ? file.error : "a configuration may be 256 KiB at most")
-		    : NULL;
+	int err = 0;
 
+	if (len < 0)
+		err = error_set(error, -EIO, "cannot read %s: %s", name, file.error);
+	else if (len > 0)
+		err = error_set(error, -EFBIG,
+				"cannot read %s: a configuration may be 256 KiB at most", name);
 	input_file_close(&file);
 	/* The newline ends a comment on the last line. */
 	buffer_format(text, "\n");
-	return problem;
+	return err;
 }
 
-static char *problem_at(const char *name, const char *text, const char *at, const char *cause)
+static int fail_at(struct error *error, const char *name, const char *text, const char *at,
+		   const char *cause)
 {
 	const char *line_start = text;
 	unsigned line = 1;
@@ -43,7 +47,8 @@ static char *problem_at(const char *name, const char *text, const char *at, cons
 	for (const char *byte = text; byte < at; byte++)
 		if (*byte == '\n' && byte[1])
 			line++, line_start = byte + 1;
-	return must_format("%s:%u:%u: %s", name, line, (unsigned)(at - line_start + 1), cause);
+	return error_set(error, -EINVAL, "%s:%u:%u: %s", name, line,
+			 (unsigned)(at - line_start + 1), cause);
 }
 
 /* Returns the end of the string or comment at `at`, or else the next byte. The trace scanner cannot
@@ -116,36 +121,36 @@ static const char *cause_of(enum json_tokener_error error, const char *at)
 	}
 }
 
-static char *parse(struct settings_file *file, struct str text)
+static int parse(struct settings_file *file, struct str text, struct error *error)
 {
 	struct json_tokener *tokener = json_tokener_new();
 
 	file->root = json_tokener_parse_ex(tokener, text.data, (int)text.len);
 
-	enum json_tokener_error error = json_tokener_get_error(tokener);
+	enum json_tokener_error code = json_tokener_get_error(tokener);
 	const char *stop = text.data + json_tokener_get_parse_end(tokener), *repeated;
 
 	json_tokener_free(tokener);
-	if (error)
-		return problem_at(file->name, text.data, MIN(stop, str_end(text) - 1),
-				  cause_of(error, stop));
+	if (code)
+		return fail_at(error, file->name, text.data, MIN(stop, str_end(text) - 1),
+			       cause_of(code, stop));
 	if (stop < str_end(text))
-		return problem_at(
-			file->name, text.data, stop,
-			"text follows the end of the configuration; is there a } too many?");
+		return fail_at(error, file->name, text.data, stop,
+			       "text follows the end of the configuration; is there a } too many?");
 	if ((repeated = find_repeated_key(text.data)))
-		return problem_at(file->name, text.data, repeated,
-				  "this key is given twice in one object; join the two");
-	return NULL;
+		return fail_at(error, file->name, text.data, repeated,
+			       "this key is given twice in one object; join the two");
+	return 0;
 }
 
 struct setting settings_load(struct settings_file *file, const char *name)
 {
 	struct buffer text = { 0 };
+	struct error error;
 
-	*file = (struct settings_file){ .name = name, .problem = read_text(name, &text) };
-	if (!file->problem)
-		file->problem = parse(file, buffer_str(&text));
+	*file = (struct settings_file){ .name = name };
+	if (read_text(name, &text, &error) || parse(file, buffer_str(&text), &error))
+		file->problem = must_strdup(error.text);
 	buffer_free(&text);
 	return (struct setting){ .value = file->root, .present = !file->problem, .file = file };
 }
