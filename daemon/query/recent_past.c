@@ -7,8 +7,6 @@
 #include "daemon/cli/client.h"
 #include "daemon/config/rules.h"
 #include "lib/base/units.h"
-#include "lib/model/translator.h"
-#include "lib/spool/block_file.h"
 
 static int fetch(void *context, uint64_t segment, const char *kind)
 {
@@ -76,35 +74,10 @@ bool recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns)
 	return check(window_find(&past->window));
 }
 
-/* They have the numbers by which the arrows that cross into the spool are known in the files. */
-static void load_open_flows(int checkpoint_fd, struct loader *loader)
-{
-	struct catalog catalog;
-	struct translator translator = { .from = &catalog, .to = &loader->catalog };
-	struct buffer points = { 0 };
-	struct block_file checkpoint;
-	struct block block;
-
-	catalog_init(&catalog);
-	block_file_adopt(&checkpoint, dup(checkpoint_fd), &catalog);
-	while (block_file_next(&checkpoint, &block))
-		EACH_EVENT(event, block.events)
-			if (event_is_flow(event))
-				translate_event(&translator, event, &points);
-	EACH_EVENT(point, buffer_str(&points))
-		timeline_add_carried(loader->timeline, point);
-	block_file_close(&checkpoint);
-	buffer_free(&points);
-	translator_free(&translator);
-	catalog_free(&catalog);
-}
-
 bool recent_past_load(struct recent_past *past, struct loader *loader)
 {
 	int err = window_load(&past->window, loader->timeline, loader_timeline_options(loader));
 
-	if (past->window.earlier != EARLIER_WHOLE && past->window.first_checkpoint_fd > 0)
-		load_open_flows(past->window.first_checkpoint_fd, loader);
 	if (past->window.is_damaged)
 		log_warning("part of the daemon's spool is damaged, and its events are missing");
 	return check(err) && loader_load(loader, NULL, 0);

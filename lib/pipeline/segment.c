@@ -4,7 +4,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/pipeline/spool_past.h"
-#include "lib/spool/block_file.h"
+#include "lib/scan/spool_scan.h"
 #include "lib/spool/store.h"
 
 static void checkpoint_out(struct event_consumer *consumer, const struct event *event)
@@ -27,103 +27,72 @@ static void start_timeline(struct segment *segment)
 	});
 }
 
-static int64_t last_arrival_ns(const struct block *block)
-{
-	struct arrivals arrivals = block_arrivals(block);
-	struct str events;
-	int64_t last_ns = 0;
+/* A scan that fills in a segment. */
+struct loading {
+	struct scan scan;
+	struct segment *segment;
+};
 
-	for (int64_t ns; arrivals_take(&arrivals, &events, &ns);)
-		last_ns = ns;
-	return last_ns;
+static void note_arrival(struct segment *segment, int64_t ns)
+{
+	size_t count = segment->bucket_count;
+
+	if (!count || ns - segment->buckets[count - 1].first_ns >= segment->bucket_ns) {
+		ARRAY_RESERVE(segment->buckets, segment->bucket_capacity, count + 1);
+		segment->buckets[segment->bucket_count++] =
+			(struct arrival_bucket){ timeline_next_place(segment->timeline), ns, ns };
+	}
+	segment->buckets[segment->bucket_count - 1].last_ns = ns;
 }
 
-static void add_in_buckets(struct segment *segment, const struct block *block)
+static int add_events(struct scan *scan, const struct scan_batch *batch)
 {
-	struct arrivals arrivals = block_arrivals(block);
-	struct str events;
+	struct segment *segment = CONTAINER_OF(scan, struct loading, scan)->segment;
 
-	for (int64_t ns; arrivals_take(&arrivals, &events, &ns);) {
-		size_t count = segment->bucket_count;
-
-		if (!count || ns - segment->buckets[count - 1].first_ns >= segment->bucket_ns) {
-			ARRAY_RESERVE(segment->buckets, segment->bucket_capacity, count + 1);
-			segment->buckets[segment->bucket_count++] =
-				(struct arrival_bucket){ timeline_next_place(segment->timeline), ns,
-							 ns };
-		}
-		segment->buckets[segment->bucket_count - 1].last_ns = ns;
-		timeline_add(segment->timeline, events);
+	if (!segment->timeline) {
+		segment->started_ns = batch->block_first_ns;
+		start_timeline(segment);
 	}
+	timeline_set_arrival(segment->timeline, batch->block_last_ns);
+	if (segment->bucket_ns)
+		note_arrival(segment, batch->arrival_ns);
+	timeline_add(segment->timeline, batch->events);
+	if (segment->count_received)
+		EACH_EVENT(event, batch->events)
+			counts_of_source(&segment->source_counts, event->source)->received +=
+				event->count;
+	return 0;
 }
 
-static int load_events(struct segment *segment)
+static int add_carried(struct scan *scan, const struct scan_batch *batch)
 {
-	char *path = store_path(segment->state_dir, segment->number, STORE_SEGMENT);
-	struct block_file file;
-	struct block block;
+	struct segment *segment = CONTAINER_OF(scan, struct loading, scan)->segment;
 
-	block_file_open(&file, path, &segment->catalog);
-	while (block_file_next(&file, &block)) {
-		if (!block.events.len)
-			continue;
-		if (!segment->timeline) {
-			segment->started_ns = block.arrival_ns;
-			start_timeline(segment);
-		}
-		timeline_set_arrival(segment->timeline, last_arrival_ns(&block));
-		if (segment->bucket_ns)
-			add_in_buckets(segment, &block);
-		else
-			timeline_add(segment->timeline, block.events);
-		if (segment->count_received)
-			EACH_EVENT(event, block.events)
-				counts_of_source(&segment->source_counts, event->source)
-					->received += event->count;
-	}
-	if (file.damaged)
-		store_set_aside(path);
-	segment->damaged |= file.damaged;
+	buffer_append_str(&segment->carried_metadata, batch->metadata);
+	EACH_EVENT(event, batch->events)
+		timeline_add_carried(segment->timeline, event);
+	return 0;
+}
+
+static int load_events(struct segment *segment, struct spool_source *spool)
+{
+	struct loading loading = { { .catalog = &segment->catalog, .put = add_events }, segment };
+	int err = scan_segments(&loading.scan, spool,
+				(struct spool_range){ .first_segment = segment->number,
+						      .last_segment = segment->number,
+						      .adopts_catalog = true,
+						      .splits_by_arrival = segment->bucket_ns });
+
 	/* Someone has removed it; waiting for it would stop all that follow. */
-	if (file.error == -ENOENT)
-		file.error = 0;
-	free(path);
-	return block_file_close(&file);
+	return err == -ENOENT ? 0 : err;
 }
 
-void segment_read_checkpoint(struct block_file *file, struct catalog *catalog,
-			     struct timeline *timeline, struct buffer *metadata)
+static int load_checkpoint(struct segment *segment, struct spool_source *spool)
 {
-	struct translator translator = { .from = file->catalog, .to = catalog };
-	struct buffer copy = { 0 };
-	struct block block;
+	struct loading loading = { { .catalog = &segment->catalog, .put = add_carried }, segment };
+	uint64_t number = store_checkpoint_for(segment->state_dir, segment->number);
 
-	while (block_file_next(file, &block)) {
-		if (metadata)
-			buffer_append_str(metadata, block.metadata);
-		EACH_EVENT(event, block.events) {
-			copy.len = 0;
-			timeline_add_carried(timeline, translate_event(&translator, event, &copy));
-		}
-	}
-	buffer_free(&copy);
-	translator_free(&translator);
-}
-
-static int load_checkpoint(struct segment *segment, uint64_t number)
-{
-	char *path = store_path(segment->state_dir, number, STORE_CHECKPOINT);
-	struct catalog catalog;
-	struct block_file file;
-
-	catalog_init(&catalog);
-	block_file_open(&file, path, &catalog);
-	segment_read_checkpoint(&file, &segment->catalog, segment->timeline,
-				&segment->carried_metadata);
-	segment->damaged |= block_file_set_aside_unless_whole(&file, path);
-	catalog_free(&catalog);
-	free(path);
-	return block_file_close(&file);
+	return number ? scan_checkpoint(&loading.scan, spool, number) : 0;
 }
 
 int segment_load(struct segment *segment)
@@ -134,15 +103,13 @@ int segment_load(struct segment *segment)
 	segment->to_checkpoint = (struct translator){ .from = &segment->catalog,
 						      .to = &segment->checkpoint_catalog };
 
-	int err = load_events(segment);
+	struct spool_source spool = { .dir = segment->state_dir, .sets_damaged_aside = true };
+	int err = load_events(segment, &spool);
 
-	if (err || !segment->timeline)
-		return err;
-
-	uint64_t checkpoint = store_checkpoint_for(segment->state_dir, segment->number);
-
-	err = checkpoint ? load_checkpoint(segment, checkpoint) : 0;
-	return err ? err : timeline_close(segment->timeline);
+	if (!err && segment->timeline)
+		err = load_checkpoint(segment, &spool);
+	segment->damaged = spool.first_damaged;
+	return err || !segment->timeline ? err : timeline_close(segment->timeline);
 }
 
 static int save_checkpoint(struct segment *segment, struct str metadata)

@@ -41,7 +41,3 @@ int segment_load(struct segment *segment);
 int segment_export(struct segment *segment, struct export_route *routes, size_t route_count,
 		   struct export_options options);
 void segment_free(struct segment *segment);
-
-/* Adds the events of an open checkpoint to a timeline of `catalog`. `metadata` may be NULL. */
-void segment_read_checkpoint(struct block_file *file, struct catalog *catalog,
-			     struct timeline *timeline, struct buffer *metadata);

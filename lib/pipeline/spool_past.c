@@ -1,123 +1,114 @@
-/* A checkpoint tells each process's latest time before its segment. So the checkpoints are read
- * backwards until all reaches are covered, and only the segments from there on are read at all. */
+/* A checkpoint holds each process's latest time before its segment. So the checkpoints are read
+ * backwards until one is older than every look-back, and only the segments after it are scanned. */
 #include "lib/pipeline/spool_past.h"
 
 #include <errno.h>
 
 #include "lib/base/alloc.h"
-#include "lib/model/translator.h"
-#include "lib/spool/block_file.h"
+#include "lib/scan/spool_scan.h"
 #include "lib/spool/store.h"
 
-/* One earlier file being read. Its processes have numbers of their own. */
-struct earlier {
-	const struct map *process_of_key; /* of the processes that have a reach */
-	struct catalog catalog;
-	struct block_file file;
-	uint32_t *processes; /* 0 until looked up, then 1 + the present number or 1 */
+/* A scan of one earlier file, whose processes have numbers of their own. */
+struct search {
+	struct scan scan;
+	const struct map *process_of_key;    /* of the processes that have a look-back */
+	const struct time_range *look_backs; /* by present process */
+	uint32_t *processes; /* by stored process: 0 until looked up, then 1 + present_process() */
 	size_t capacity;
+
+	struct time_range *uncovered; /* for a checkpoint */
+	bool any_uncovered;
+	struct timeline *timeline; /* for a segment */
 };
 
-static void open_earlier(struct earlier *earlier, const struct spool_past *past, uint64_t number,
-			 const char *kind)
+/* The number of the event's process in the present catalog, or 0 if it has no look-back. */
+static uint32_t present_process(struct search *search, const struct catalog *stored,
+				const struct event *event)
 {
-	char *path = store_path(past->state_dir, number, kind);
+	uint32_t process = catalog_process_of(stored, event->thread);
 
-	catalog_init(&earlier->catalog);
-	block_file_open(&earlier->file, path, &earlier->catalog);
-	free(path);
+	ARRAY_RESERVE(search->processes, search->capacity, process + 1ul);
+	if (!search->processes[process])
+		search->processes[process] =
+			1 + (uint32_t)map_get(search->process_of_key,
+					      catalog_process_key(stored, process));
+	return search->processes[process] - 1;
 }
 
-static int close_earlier(struct earlier *earlier)
+/* It wants no event, so that nothing of the checkpoint enters the present catalog. */
+static bool note_latest_time(struct scan *scan, const struct scan_batch *stored,
+			     const struct event *event)
 {
-	int err = block_file_close(&earlier->file);
+	struct search *search = CONTAINER_OF(scan, struct search, scan);
+	uint32_t process = event->kind == EVENT_PROPERTY && event->property == PROPERTY_LATEST_NS
+				   ? present_process(search, stored->catalog, event)
+				   : 0;
 
-	catalog_free(&earlier->catalog);
-	free(earlier->processes);
+	if (process && search->look_backs[process].start_ns <= event->number) {
+		search->uncovered[process] =
+			(struct time_range){ true, search->look_backs[process].start_ns,
+					     event->number };
+		search->any_uncovered = true;
+	}
+	return false;
+}
+
+static bool is_in_look_back(struct scan *scan, const struct scan_batch *stored,
+			    const struct event *event)
+{
+	struct search *search = CONTAINER_OF(scan, struct search, scan);
+
+	if (event->kind >= EVENT_PROPERTY || event->kind == EVENT_COUNTER)
+		return false;
+
+	struct time_range range =
+		search->look_backs[present_process(search, stored->catalog, event)];
+
+	return range.any && event->ts_ns >= range.start_ns && event->ts_ns <= range.end_ns;
+}
+
+static int add_events(struct scan *scan, const struct scan_batch *batch)
+{
+	if (batch->events.len)
+		timeline_add(CONTAINER_OF(scan, struct search, scan)->timeline, batch->events);
+	return 0;
+}
+
+/* Sets `search.uncovered` to the look-backs that start before `segment` does. Returns whether there
+ * are any. */
+static bool find_uncovered(struct search search, const char *state_dir, uint64_t segment,
+			   size_t count)
+{
+	memset(search.uncovered, 0, count * sizeof(*search.uncovered));
+	search.scan.wants = note_latest_time;
+	scan_checkpoint(&search.scan, &(struct spool_source){ .dir = state_dir },
+			store_checkpoint_for(state_dir, segment));
+	free(search.processes);
+	return search.any_uncovered;
+}
+
+static int load_segment(struct search search, const char *state_dir, uint64_t number)
+{
+	search.scan.wants = is_in_look_back;
+
+	int err = scan_segments(
+		&search.scan, &(struct spool_source){ .dir = state_dir },
+		(struct spool_range){ .first_segment = number, .last_segment = number });
+
+	free(search.processes);
 	return err == -ENOENT ? 0 : err;
-}
-
-/* 0 if the event's process has no reach. */
-static uint32_t present_process(struct earlier *earlier, const struct event *event)
-{
-	uint32_t process = catalog_process_of(&earlier->catalog, event->thread);
-
-	ARRAY_RESERVE(earlier->processes, earlier->capacity, process + 1ul);
-	if (!earlier->processes[process])
-		earlier->processes[process] =
-			1 + (uint32_t)map_get(earlier->process_of_key,
-					      catalog_process_key(&earlier->catalog, process));
-	return earlier->processes[process] - 1;
-}
-
-/* Sets `beyond` to the reaches that go back past the start of `segment`. Returns whether
- * any does. */
-static bool look_backs_before(const struct spool_past *past, const struct map *process_of_key,
-			      uint64_t segment, const struct time_range *look_backs,
-			      struct time_range *beyond, size_t count)
-{
-	struct earlier checkpoint = { .process_of_key = process_of_key };
-	struct block block;
-	bool any = false;
-
-	memset(beyond, 0, count * sizeof(*beyond));
-	open_earlier(&checkpoint, past, store_checkpoint_for(past->state_dir, segment),
-		     STORE_CHECKPOINT);
-	while (block_file_next(&checkpoint.file, &block)) {
-		EACH_EVENT(event, block.events) {
-			uint32_t process = event->kind == EVENT_PROPERTY &&
-							   event->property == PROPERTY_LATEST_NS
-						   ? present_process(&checkpoint, event)
-						   : 0;
-
-			if (process && look_backs[process].start_ns <= event->number) {
-				beyond[process] =
-					(struct time_range){ true, look_backs[process].start_ns,
-							     event->number };
-				any = true;
-			}
-		}
-	}
-	close_earlier(&checkpoint);
-	return any;
-}
-
-static int load_segment(const struct spool_past *past, const struct map *process_of_key,
-			uint64_t number, const struct time_range *look_backs,
-			struct timeline *timeline)
-{
-	struct earlier segment = { .process_of_key = process_of_key };
-	struct translator translator = { .from = &segment.catalog, .to = past->catalog };
-	struct buffer wanted = { 0 };
-	struct block block;
-
-	open_earlier(&segment, past, number, STORE_SEGMENT);
-	while (block_file_next(&segment.file, &block)) {
-		wanted.len = 0;
-		EACH_EVENT(event, block.events) {
-			const struct time_range *range =
-				&look_backs[event->kind < EVENT_PROPERTY &&
-							    event->kind != EVENT_COUNTER
-						    ? present_process(&segment, event)
-						    : 0];
-
-			if (range->any && event->ts_ns >= range->start_ns &&
-			    event->ts_ns <= range->end_ns)
-				translate_event(&translator, event, &wanted);
-		}
-		timeline_add(timeline, buffer_str(&wanted));
-	}
-	buffer_free(&wanted);
-	translator_free(&translator);
-	return close_earlier(&segment);
 }
 
 static int load(struct past *base, struct time_range *look_backs, size_t count,
 		struct timeline *timeline)
 {
 	const struct spool_past *past = CONTAINER_OF(base, struct spool_past, past);
-	struct time_range *beyond = must_alloc(count * sizeof(*beyond));
 	struct map process_of_key = { 0 };
+	struct search search = { .scan = { .catalog = past->catalog, .put = add_events },
+				 .process_of_key = &process_of_key,
+				 .look_backs = look_backs,
+				 .uncovered = must_alloc(count * sizeof(*look_backs)),
+				 .timeline = timeline };
 	struct store_listing segments;
 	int err = store_list(past->state_dir, STORE_SEGMENT, &segments);
 	size_t end = 0;
@@ -130,18 +121,16 @@ static int load(struct past *base, struct time_range *look_backs, size_t count,
 
 	size_t first = end;
 
-	while (look_backs_before(past, &process_of_key,
-				 first < end ? segments.numbers[first] : past->segment, look_backs,
-				 beyond, count) &&
+	while (find_uncovered(search, past->state_dir,
+			      first < end ? segments.numbers[first] : past->segment, count) &&
 	       first)
 		first--;
 	for (; first < end && !err; first++)
-		err = load_segment(past, &process_of_key, segments.numbers[first], look_backs,
-				   timeline);
-	memcpy(look_backs, beyond, count * sizeof(*beyond));
+		err = load_segment(search, past->state_dir, segments.numbers[first]);
+	memcpy(look_backs, search.uncovered, count * sizeof(*look_backs));
 	map_free(&process_of_key);
 	free(segments.numbers);
-	free(beyond);
+	free(search.uncovered);
 	return err;
 }
 

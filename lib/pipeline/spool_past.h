@@ -1,5 +1,5 @@
-/* lib/pipeline/spool_past.h: the past of a segment, from the earlier ones that the spool still
- * holds. */
+/* lib/pipeline/spool_past.h: serves the look-backs of tree rules from the segments that the spool
+ * still holds. */
 #pragma once
 
 #include "lib/pipeline/export.h"

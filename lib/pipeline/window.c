@@ -1,5 +1,6 @@
-/* What is open at the start is found as at a rotation: the part of the segment that lies before
- * the window is closed in a timeline of its own, which hands on its checkpoint. */
+/* The slices that are open at the window's start are found as at a rotation: the events before the
+ * window, called the lead-in, go into a timeline of their own, whose checkpoint holds those slices.
+ */
 #include "lib/pipeline/window.h"
 
 #include <errno.h>
@@ -7,32 +8,47 @@
 #include <unistd.h>
 
 #include "lib/base/alloc.h"
-#include "lib/model/translator.h"
-#include "lib/pipeline/segment.h"
-#include "lib/spool/block_file.h"
+#include "lib/scan/spool_scan.h"
 #include "lib/spool/store.h"
 
 struct loading {
+	struct scan scan;
 	struct window_of_spool *window;
-	struct catalog *catalog;
 	struct timeline *timeline;
 
-	struct timeline *lead_in; /* until the window starts */
+	struct timeline *lead_in; /* NULL once the window has started */
 	struct source_counts lead_in_source_counts;
 	struct event_consumer from_lead_in;
 	struct buffer open_begins; /* innermost first */
-	struct buffer copies;
 };
 
-static int read_start(int fd, int64_t *start_ns)
-{
-	struct block_file file;
-	struct block block;
+/* A scan that adds the events of a checkpoint to a timeline. */
+struct restoring {
+	struct scan scan;
+	struct timeline *timeline;
+};
 
-	block_file_adopt(&file, dup(fd), NULL);
-	while (!*start_ns && block_file_next(&file, &block))
-		*start_ns = block.arrival_ns;
-	return block_file_close(&file);
+static int open_file(void *context, uint64_t number, const char *kind)
+{
+	const struct window_of_spool *window = context;
+
+	if (number != window->first_segment)
+		return window->open(window->context, number, kind);
+
+	int held = strcmp(kind, STORE_SEGMENT) ? window->first_checkpoint_fd
+					       : window->first_segment_fd;
+
+	if (held <= 0)
+		return -ENOENT;
+
+	int fd = dup(held);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static struct spool_source spool_of(struct window_of_spool *window)
+{
+	return (struct spool_source){ .open = open_file, .context = window };
 }
 
 void window_free(struct window_of_spool *window)
@@ -44,10 +60,11 @@ void window_free(struct window_of_spool *window)
 	window->first_segment_fd = window->first_checkpoint_fd = 0;
 }
 
-/* A segment has a checkpoint only once the one before is finished; until then that one is read too.
+/* A segment gets its checkpoint when the one before is finished. Until then, that one is read too.
  */
 int window_find(struct window_of_spool *window)
 {
+	struct spool_source spool = spool_of(window);
 	int err = 0;
 
 	window->kept_since_ns = INT64_MAX;
@@ -55,7 +72,7 @@ int window_find(struct window_of_spool *window)
 	while (!err && window->first_segment > 1 &&
 	       (window->kept_since_ns >= window->from_ns || window->first_checkpoint_fd < 0)) {
 		int fd = window->open(window->context, window->first_segment - 1, STORE_SEGMENT);
-		int64_t start_ns = 0;
+		int64_t start_ns;
 
 		if (fd < 0) {
 			err = fd;
@@ -65,7 +82,7 @@ int window_find(struct window_of_spool *window)
 		window->first_segment_fd = fd;
 		window->first_checkpoint_fd =
 			window->open(window->context, --window->first_segment, STORE_CHECKPOINT);
-		err = read_start(fd, &start_ns);
+		err = spool_segment_start(&spool, window->first_segment, &start_ns);
 		if (start_ns)
 			window->kept_since_ns =
 				start_ns + clock_steps_since(&window->steps, window->first_segment);
@@ -85,16 +102,16 @@ static void take_carried(struct event_consumer *consumer, const struct event *ev
 		timeline_add_carried(loading->timeline, event);
 }
 
-/* Outermost first, as they came. */
+/* Adds them outermost first, which is the order that they arrived in. */
 static void add_open_begins(struct loading *loading)
 {
 	struct str begins = buffer_str(&loading->open_begins);
 	const struct event **stack = must_alloc(begins.len / sizeof(struct event) * sizeof(void *));
+	struct buffer copies = { 0 };
 	size_t count = 0;
 
 	EACH_EVENT(begin, begins)
 		stack[count++] = begin;
-	loading->copies.len = 0;
 	while (count--) {
 		struct event_extras extras = event_extras(stack[count]);
 		struct event header = *stack[count];
@@ -103,28 +120,42 @@ static void add_open_begins(struct loading *loading)
 			header.ts_ns = extras.began_ns;
 		if (loading->window->earlier == EARLIER_WHOLE)
 			header.flags &= (uint16_t)~EVENT_CONTINUED;
-		event_append(&loading->copies, &header, event_args(stack[count]), &extras);
+		event_append(&copies, &header, event_args(stack[count]), &extras);
 	}
-	timeline_add(loading->timeline, buffer_str(&loading->copies));
+	timeline_add(loading->timeline, buffer_str(&copies));
+	buffer_free(&copies);
 	free(stack);
+}
+
+static int add_carried(struct scan *scan, const struct scan_batch *batch)
+{
+	EACH_EVENT(event, batch->events)
+		timeline_add_carried(CONTAINER_OF(scan, struct restoring, scan)->timeline, event);
+	return 0;
+}
+
+/* The window is worth having without its checkpoint, so a failure is ignored. */
+static void restore(struct loading *loading, struct restoring restoring)
+{
+	struct spool_source spool = spool_of(loading->window);
+
+	restoring.scan.catalog = loading->scan.catalog;
+	restoring.scan.put = add_carried;
+	scan_checkpoint(&restoring.scan, &spool, loading->window->first_segment);
+}
+
+static bool is_flow_point(struct scan *scan, const struct scan_batch *stored,
+			  const struct event *event)
+{
+	(void)scan, (void)stored;
+	return event_is_flow(event);
 }
 
 static int end_lead_in(struct loading *loading)
 {
-	struct block_file checkpoint;
-	struct catalog catalog;
-
 	if (!loading->lead_in)
 		return 0;
-	catalog_init(&catalog);
-	block_file_adopt(&checkpoint,
-			 loading->window->first_checkpoint_fd > 0
-				 ? dup(loading->window->first_checkpoint_fd)
-				 : -ENOENT,
-			 &catalog);
-	segment_read_checkpoint(&checkpoint, loading->catalog, loading->lead_in, NULL);
-	block_file_close(&checkpoint);
-	catalog_free(&catalog);
+	restore(loading, (struct restoring){ .timeline = loading->lead_in });
 
 	int err = timeline_close(loading->lead_in);
 
@@ -134,94 +165,69 @@ static int end_lead_in(struct loading *loading)
 	return err;
 }
 
-static int add_arrivals(struct loading *loading, struct translator *translator, struct str events,
-			int64_t arrival_ns)
+/* Once the window has started it goes on, even if the clock was set back. */
+static int start_if_due(struct scan *scan, const struct scan_batch *stored)
 {
-	const struct window_of_spool *window = loading->window;
-	/* Once the window has started it goes on, even if the clock was set back. */
-	bool is_before = loading->lead_in && arrival_ns < window->from_ns;
-	int err = is_before ? 0 : end_lead_in(loading);
+	struct loading *loading = CONTAINER_OF(scan, struct loading, scan);
 
-	loading->copies.len = 0;
-	EACH_EVENT(event, events) {
-		if (is_before && event->kind != EVENT_BEGIN && event->kind != EVENT_END &&
-		    event->kind != EVENT_PROPERTY)
-			continue;
-
-		struct event *copy = translate_event(translator, event, &loading->copies);
-
-		if (arrival_ns < window->counted_until_ns)
-			copy->count = 0;
-	}
-	if (is_before)
-		timeline_set_arrival(loading->lead_in, arrival_ns);
-	timeline_add(is_before ? loading->lead_in : loading->timeline,
-		     buffer_str(&loading->copies));
-	if (window->max_catalog_bytes &&
-	    catalog_memory_bytes(loading->catalog) > window->max_catalog_bytes)
-		return -E2BIG;
-	return err;
+	return stored->arrival_ns < loading->window->from_ns ? 0 : end_lead_in(loading);
 }
 
-/* Sets `is_over` on reaching the end of the window. */
-static int load_segment(struct loading *loading, uint64_t segment, bool *is_over)
+static bool is_needed(struct scan *scan, const struct scan_batch *stored, const struct event *event)
 {
-	struct window_of_spool *window = loading->window;
-	struct catalog catalog;
-	struct translator translator = { .from = &catalog, .to = loading->catalog };
-	struct block_file file;
-	struct block block;
-	int64_t step_ns = clock_steps_since(&window->steps, segment);
-	int err = 0;
+	(void)stored;
+	return !CONTAINER_OF(scan, struct loading, scan)->lead_in || event->kind == EVENT_BEGIN ||
+	       event->kind == EVENT_END || event->kind == EVENT_PROPERTY;
+}
 
-	catalog_init(&catalog);
-	block_file_adopt(&file,
-			 segment == window->first_segment
-				 ? dup(window->first_segment_fd)
-				 : window->open(window->context, segment, STORE_SEGMENT),
-			 &catalog);
-	while (!err && !*is_over && block_file_next(&file, &block)) {
-		struct arrivals arrivals = block_arrivals(&block);
-		struct str events;
+static int add_events(struct scan *scan, const struct scan_batch *batch)
+{
+	struct loading *loading = CONTAINER_OF(scan, struct loading, scan);
+	const struct window_of_spool *window = loading->window;
 
-		for (int64_t ns; !err && !*is_over && arrivals_take(&arrivals, &events, &ns);)
-			if (!(*is_over = ns + step_ns >= window->to_ns))
-				err = add_arrivals(loading, &translator, events, ns + step_ns);
-	}
-	/* The last may be in the middle of a write. */
-	window->is_damaged |= file.damaged && segment != window->last_segment;
-	translator_free(&translator);
-	catalog_free(&catalog);
-
-	int file_err = block_file_close(&file);
-
-	return err ? err : file_err;
+	if (batch->arrival_ns < window->counted_until_ns)
+		EACH_EVENT(copy, batch->events)
+			((struct event *)copy)->count = 0;
+	if (loading->lead_in)
+		timeline_set_arrival(loading->lead_in, batch->arrival_ns);
+	timeline_add(loading->lead_in ? loading->lead_in : loading->timeline, batch->events);
+	if (window->max_catalog_bytes &&
+	    catalog_memory_bytes(scan->catalog) > window->max_catalog_bytes)
+		return -E2BIG;
+	return 0;
 }
 
 int window_load(struct window_of_spool *window, struct timeline *timeline,
 		struct timeline_options options)
 {
+	struct spool_source spool = spool_of(window);
 	struct loading loading = {
+		.scan = { options.catalog, start_if_due, is_needed, add_events },
 		.window = window,
-		.catalog = options.catalog,
 		.timeline = timeline,
 		.from_lead_in = { take_carried },
 	};
-	bool is_over = false;
-	int err = 0;
 
 	options.source_counts = &loading.lead_in_source_counts;
 	options.checkpoint_out = &loading.from_lead_in;
 	options.now_ns = window->kept_since_ns;
 	loading.lead_in = timeline_new(&options);
-	for (uint64_t segment = window->first_segment;
-	     segment <= window->last_segment && !err && !is_over; segment++)
-		err = load_segment(&loading, segment, &is_over);
 
+	int err = scan_segments(&loading.scan, &spool,
+				(struct spool_range){ .first_segment = window->first_segment,
+						      .last_segment = window->last_segment,
+						      .splits_by_arrival = true,
+						      .steps = &window->steps,
+						      .until_ns = &window->to_ns });
 	int lead_in_err = end_lead_in(&loading);
 
+	/* Open flows have the numbers by which the older files know their links. */
+	if (window->earlier != EARLIER_WHOLE)
+		restore(&loading,
+			(struct restoring){ .scan.wants = is_flow_point, .timeline = timeline });
+	/* The last segment may be in the middle of a write. */
+	window->is_damaged = spool.first_damaged && spool.first_damaged != window->last_segment;
 	source_counts_free(&loading.lead_in_source_counts);
 	buffer_free(&loading.open_begins);
-	buffer_free(&loading.copies);
 	return err ? err : lead_in_err;
 }

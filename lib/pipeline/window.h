@@ -13,23 +13,22 @@ struct window_of_spool {
 	uint64_t last_segment;
 	struct clock_steps steps; /* all times here are on the clock after these */
 	int64_t from_ns, to_ns;   /* to the millisecond; `to_ns` is outside */
-	int64_t counted_until_ns; /* what arrived earlier answers for no received event */
+	int64_t counted_until_ns; /* an event that arrived earlier gets a count of 0 */
 	size_t max_catalog_bytes; /* 0 for no limit */
-	/* How a slice that began earlier is given. */
+	/* How a slice that began before the window is given. The last two are for a join with older
+	 * files, and bring the flows that were open too. */
 	enum {
 		EARLIER_WHOLE,
-		EARLIER_TO_JOIN, /* whole and marked as continued, to be joined with an older file's
-				  */
-		EARLIER_AS_PIECE, /* from where it was cut */
+		EARLIER_TO_JOIN,  /* whole, and flagged as continued */
+		EARLIER_AS_PIECE, /* from where it was cut, and flagged as continued */
 	} earlier;
 
 	/* Set by window_find(). */
 	uint64_t first_segment;
 	int64_t kept_since_ns; /* the spool has all that arrived after this */
 
-	/* Of that segment and its checkpoint, the next to be removed: 0 for none, or a negative
-	 * errno.
-	 */
+	/* That segment and its checkpoint are the next to be removed, so they are held open. 0 for
+	 * none, or a negative errno. */
 	int first_segment_fd, first_checkpoint_fd;
 
 	bool is_damaged;
