@@ -24,22 +24,36 @@ static void print_help(const struct command *command)
 	printf("  -h, --help              show this help\n\nExample:\n  %s\n", command->example);
 }
 
+enum exit_status command_failed(const struct error *error)
+{
+	log_error_of(error);
+	return EXIT_FAILED;
+}
+
+enum exit_status usage_failed(const struct arguments *arguments, const struct error *error)
+{
+	log_error_of(error);
+	fprintf(stderr, "Try 'traced %s --help'.\n", arguments->command->name);
+	return EXIT_USAGE;
+}
+
 enum exit_status usage_error(const struct arguments *arguments, const char *format, ...)
 {
-	char text[1024];
+	struct error error;
 	va_list values;
 
 	va_start(values, format);
-	vsnprintf(text, sizeof(text), format, values);
+	vsnprintf(error.text, sizeof(error.text), format, values);
 	va_end(values);
-	return usage_problem(arguments, must_strdup(text));
+	return usage_failed(arguments, &error);
 }
 
 enum exit_status usage_problem(const struct arguments *arguments, char *problem)
 {
-	log_problem(problem);
-	fprintf(stderr, "Try 'traced %s --help'.\n", arguments->command->name);
-	return EXIT_USAGE;
+	enum exit_status status = usage_error(arguments, "%s", problem);
+
+	free(problem);
+	return status;
 }
 
 const char *arguments_get(const struct arguments *arguments, int index)

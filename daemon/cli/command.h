@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "lib/base/compiler.h"
+#include "lib/base/error.h"
 
 enum exit_status {
 	EXIT_DONE = 0,
@@ -47,7 +48,11 @@ extern const struct command run_command, record_command, convert_command, stats_
 enum exit_status command_main(const struct command *command, int argc, char **argv);
 /* The last value given for an option, "" for a switch, or NULL. */
 const char *arguments_get(const struct arguments *arguments, int index);
-/* Both log the problem and where to find help. The second frees it. */
+/* Logs the error, and returns EXIT_FAILED. */
+enum exit_status command_failed(const struct error *error);
+/* These log what is wrong and where to find help, and return EXIT_USAGE. The last frees `problem`.
+ */
 enum exit_status usage_error(const struct arguments *arguments, const char *format, ...)
 	PRINTF_LIKE(2);
+enum exit_status usage_failed(const struct arguments *arguments, const struct error *error);
 enum exit_status usage_problem(const struct arguments *arguments, char *problem);

@@ -1,9 +1,11 @@
+#include <errno.h>
+
 #include "daemon/base/log.h"
-#include "daemon/cli/command.h"
+#include "daemon/cli/options.h"
 #include "daemon/query/filtering.h"
 #include "daemon/query/loader.h"
 #include "daemon/query/targets.h"
-#include "lib/base/alloc.h"
+#include "lib/read/readers.h"
 
 enum {
 	OUTPUT,
@@ -30,49 +32,57 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-/* Returns NULL, or what is wrong, to be freed. */
-static char *read_arguments(const struct arguments *arguments, struct loader *loader,
-			    struct targets *targets)
+static int read_arguments(const struct arguments *arguments, struct loader *loader,
+			  struct targets *targets, struct error *error)
 {
 	const char *from = arguments_get(arguments, FROM);
-	char *problem;
 
 	if (!arguments->operand_count)
-		return must_strdup("name a trace to read, or - for standard input");
-	if (from && !(loader->reader = reader_named(from))) {
-		struct buffer text = { 0 };
+		return error_set(error, -EINVAL, "name a trace to read, or - for standard input");
+	if (from && !(loader->files.reader = reader_named(from))) {
+		struct buffer list = { 0 };
 
-		buffer_format(&text, "unknown input format \"%s\"; the formats are ", from);
-		reader_list(&text);
-		return text.data;
+		reader_list(&list);
+		error_set(error, 0, "unknown input format \"%s\"; the formats are %s", from,
+			  list.data);
+		buffer_free(&list);
+		return -EINVAL;
 	}
-	problem = targets_read(targets, arguments, OUTPUT, arguments_get(arguments, TO));
-	return problem ? problem
-		       : targets_check_inputs(targets, arguments->operands,
-					      arguments->operand_count);
+
+	int err = options_read_targets(arguments, OUTPUT, TO, targets, error);
+
+	return err ? err
+		   : targets_check_inputs(targets, arguments->operands, arguments->operand_count,
+					  error);
 }
 
-static bool convert_files(const struct arguments *arguments, struct loader *loader,
-			  struct targets *targets, struct filtering *filtering)
+static enum exit_status convert_files(const struct arguments *arguments, struct loader *loader,
+				      struct targets *targets, struct filtering *filtering)
 {
+	struct error error;
+
 	loader->catalog.redactor = filtering->redactor;
-	if (!targets_prepare(targets) ||
-	    !loader_load(loader, arguments->operands, arguments->operand_count) ||
-	    !loader_check_formats(loader, targets->files, targets->count))
-		return false;
+	if (targets_prepare(targets, &error) ||
+	    loader_load(loader, arguments->operands, arguments->operand_count, &error) ||
+	    loader_check_formats(loader, targets->files, targets->count, &error))
+		return command_failed(&error);
 
 	struct counts read = totals_sum(&loader->totals);
-	bool refused = arguments_get(arguments, STRICT) && counts_of_class(&read, CLASS_REJECTED);
-	bool written = !refused && targets_write(targets, loader, filtering, NULL);
+	int err =
+		arguments_get(arguments, STRICT) && counts_of_class(&read, CLASS_REJECTED)
+			? error_set(
+				  &error, -EBADMSG,
+				  "nothing is written, because input was rejected and --strict is given")
+			: targets_write(targets, loader, filtering, NULL, &error);
 
 	loader_log_reasons(loader);
-	if (written && arguments_get(arguments, CONFIG))
+	if (err)
+		return command_failed(&error);
+	if (arguments_get(arguments, CONFIG))
 		filtering_report(filtering);
-	if (written && filtering_has_rules(filtering))
+	if (filtering_has_rules(filtering))
 		totals_log_sum(&loader->totals);
-	if (refused)
-		log_error("nothing is written, because input was rejected and --strict is given");
-	return written;
+	return EXIT_DONE;
 }
 
 static enum exit_status convert(const struct arguments *arguments)
@@ -80,16 +90,16 @@ static enum exit_status convert(const struct arguments *arguments)
 	struct targets targets = { 0 };
 	struct filtering filtering;
 	struct loader loader;
+	struct error error;
 	enum exit_status status =
-		filtering_init(&filtering, arguments, arguments_get(arguments, CONFIG),
-			       arguments_get(arguments, RULES_OF));
-	char *problem;
+		options_read_rules(arguments, arguments_get(arguments, CONFIG),
+				   arguments_get(arguments, RULES_OF), &filtering);
 
 	loader_init(&loader);
-	if (!status && (problem = read_arguments(arguments, &loader, &targets)))
-		status = usage_problem(arguments, problem);
-	if (!status && !convert_files(arguments, &loader, &targets, &filtering))
-		status = EXIT_FAILED;
+	if (!status && read_arguments(arguments, &loader, &targets, &error))
+		status = usage_failed(arguments, &error);
+	if (!status)
+		status = convert_files(arguments, &loader, &targets, &filtering);
 	filtering_free(&filtering);
 	targets_free(&targets);
 	loader_free(&loader);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/base/log.h"
+#include "daemon/cli/options.h"
 #include "daemon/query/summary.h"
 #include "daemon/terminal/printing.h"
 #include "lib/base/decimal.h"
@@ -172,16 +173,23 @@ static enum exit_status load_side(struct summary *side, const struct arguments *
 	const char *key = arguments_get(arguments, BY);
 	struct by_arg by_arg = { .stats = &side->stats };
 	struct output_format format = by_arg_format();
-	enum exit_status status = summary_open(side, arguments);
+	struct error error;
 
-	if (status || !key)
-		return status ? status : summary_load(side, &path, 1);
+	summary_init(side);
+
+	enum exit_status status = options_read_rules(arguments, NULL, NULL, &side->filtering);
+
+	if (status)
+		return status;
+	if (!key)
+		return summary_load(side, &path, 1, &error) ? command_failed(&error) : EXIT_DONE;
 	if (str_starts_with(str_of(key), "args."))
 		key += strlen("args.");
 	by_arg.key = catalog_add_own_text(&side->loader.catalog, str_of(key));
 	side->file.format = &format;
 	side->file.sink = &by_arg;
-	status = summary_load(side, &path, 1);
+	if (summary_load(side, &path, 1, &error))
+		status = command_failed(&error);
 	by_arg_settle(&by_arg, &side->loader.catalog);
 	if (!status && !by_arg.found)
 		log_warning("no slice in %s has the arg \"%s\"", path, key);
@@ -202,14 +210,14 @@ static enum exit_status diff(const struct arguments *arguments)
 	struct summary sides[2];
 	double limit = INFINITY;
 	size_t rows, loaded = 0;
-	char *problem;
+	struct error error;
 
 	if (arguments->operand_count != 2)
 		return usage_error(arguments,
 				   "name two recordings: the one before, and the one after");
-	if ((problem = read_row_count(arguments_get(arguments, TOP), arguments_get(arguments, JSON),
-				      &rows)))
-		return usage_problem(arguments, problem);
+	if (options_read_row_count(arguments_get(arguments, TOP), arguments_get(arguments, JSON),
+				   &rows, &error))
+		return usage_failed(arguments, &error);
 	if (fail_above && !read_percent(fail_above, &limit))
 		return usage_error(arguments, "--fail-above takes a percentage, such as 10");
 	for (; loaded < 2 && !status; loaded++)

@@ -2,7 +2,8 @@
 
 #include "daemon/base/json.h"
 #include "daemon/base/log.h"
-#include "daemon/cli/client.h"
+#include "daemon/cli/options.h"
+#include "daemon/control/client.h"
 
 enum {
 	CONTROL
@@ -10,9 +11,10 @@ enum {
 
 static enum exit_status flush(const struct arguments *arguments)
 {
-	struct json_object *reply = client_ask(arguments_get(arguments, CONTROL),
-					       client_request("flush")),
-			   *file;
+	struct json_object *reply, *file;
+	struct error error;
+	int err = client_ask(arguments_get(arguments, CONTROL), client_request("flush"), &reply,
+			     &error);
 
 	EACH_ROW(file, reply, "files")
 		puts(json_object_get_string(file));
@@ -25,10 +27,10 @@ static enum exit_status flush(const struct arguments *arguments)
 	if (json_count_at(reply, "forwarded"))
 		log_info(
 			"the new events are queued for the broker; 'traced status' shows the backlog");
-	else if (reply && !has_waiting && !json_row_at(reply, "files", 0) &&
-		 !*json_text_at(reply, "error"))
+	else if (!err && !has_waiting && !json_row_at(reply, "files", 0))
 		log_info("there was nothing new to write");
-	return client_conclude(reply);
+	json_object_put(reply);
+	return err ? command_failed(&error) : EXIT_DONE;
 }
 
 const struct command flush_command = {

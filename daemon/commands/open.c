@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
+#include "daemon/base/log.h"
+#include "daemon/cli/options.h"
 #include "daemon/query/viewable.h"
 #include "daemon/viewers/browser.h"
 #include "daemon/viewers/trace_server.h"
@@ -41,13 +43,17 @@ struct plan {
 	int64_t timeout_ns;
 };
 
-static char *unknown_viewer(const char *name)
+static enum exit_status refuse_viewer(const struct arguments *arguments, const char *name)
 {
-	struct buffer problem = { 0 };
+	struct buffer list = { 0 };
 
-	buffer_format(&problem, "unknown viewer \"%s\"; the viewers are ", name);
-	viewer_list(&problem);
-	return problem.data;
+	viewer_list(&list);
+
+	enum exit_status status = usage_error(
+		arguments, "unknown viewer \"%s\"; the viewers are %s", name, list.data);
+
+	buffer_free(&list);
+	return status;
 }
 
 static const char *url_of(const struct arguments *arguments, const struct viewer *viewer)
@@ -60,52 +66,57 @@ static const char *url_of(const struct arguments *arguments, const struct viewer
 	return usual && *usual ? usual : viewer->default_url;
 }
 
-/* These two return NULL, or what is wrong, to be freed. */
-static char *read_port(const char *text, uint16_t *port)
+static int read_port(const char *text, uint16_t *port, struct error *error)
 {
 	char *end;
 	unsigned long number = strtoul(text, &end, 10);
 
 	if (!isdigit((unsigned char)*text) || *end || number > UINT16_MAX)
-		return must_format("--port takes a number up to 65535, not \"%s\"", text);
+		return error_set(error, -EINVAL, "--port takes a number up to 65535, not \"%s\"",
+				 text);
 	*port = (uint16_t)number;
-	return NULL;
+	return 0;
 }
 
-static char *read_options(const struct arguments *arguments, const struct viewer *viewer,
-			  struct plan *plan)
+static int read_options(const struct arguments *arguments, const struct viewer *viewer,
+			struct plan *plan, struct error *error)
 {
 	const char *port = arguments_get(arguments, PORT);
 	const char *timeout = arguments_get(arguments, TIMEOUT);
-	char *problem = site_init(&plan->site, viewer, url_of(arguments, viewer));
+	int err = site_init(&plan->site, viewer, url_of(arguments, viewer), error);
 
 	plan->port = viewer->only_port;
 	plan->timeout_ns = browser_is_beyond_ssh() ? DEFAULT_SSH_TIMEOUT_NS : DEFAULT_TIMEOUT_NS;
-	if (problem)
-		return problem;
+	if (err)
+		return err;
 	if (timeout &&
 	    (!parse_duration(str_of(timeout), &plan->timeout_ns) || plan->timeout_ns <= 0))
-		return must_format("--timeout takes a duration such as 30s, not \"%s\"", timeout);
-	return port ? read_port(port, &plan->port) : NULL;
+		return error_set(error, -EINVAL,
+				 "--timeout takes a duration such as 30s, not \"%s\"", timeout);
+	return port ? read_port(port, &plan->port, error) : 0;
 }
 
-static bool take_port(const struct plan *plan, struct trace_server *trace_server)
+static int take_port(const struct plan *plan, struct trace_server *trace_server,
+		     struct error *error)
 {
 	const struct viewer *viewer = plan->site.viewer;
 	int err = trace_server_listen(trace_server, plan->port);
 
 	if (err)
-		log_error("cannot listen on 127.0.0.1:%u: %s", plan->port, strerror(-err));
+		error_set(error, err, "cannot listen on 127.0.0.1:%u: %s", plan->port,
+			  strerror(-err));
 	if (!viewer->only_port)
-		return !err;
+		return err;
 	if (err == -EADDRINUSE && plan->port == viewer->only_port)
-		log_info("%s fetches from no other port by default; stop what holds it, such as "
-			 "trace_processor or another 'traced open', or give --port or --in",
-			 viewer->title);
+		error_set(
+			error, err,
+			"%s\n%s fetches from no other port by default; stop what holds it, such as "
+			"trace_processor or another 'traced open', or give --port or --in",
+			error->text, viewer->title);
 	if (!err && trace_server->port != viewer->only_port)
 		log_info("%s fetches from a port other than %u only with its flag \"%s\" enabled",
 			 viewer->title, viewer->only_port, viewer->port_flag);
-	return !err;
+	return err;
 }
 
 /* Returns the browser's process, or 0. */
@@ -133,18 +144,16 @@ static pid_t announce(const struct arguments *arguments, const struct plan *plan
 	return browser;
 }
 
-static bool serve(const struct arguments *arguments, const struct plan *plan,
-		  struct trace_server *trace_server, int file)
+static int serve(const struct arguments *arguments, const struct plan *plan,
+		 struct trace_server *trace_server, int file, struct error *error)
 {
 	const struct viewer *viewer = plan->site.viewer;
 	char *name = viewer_file_name(viewer, arguments->operands[0]);
 	int err = trace_server_start(trace_server, file, name, plan->site.origin);
 
 	free(name);
-	if (err) {
-		log_error("cannot serve the trace: %s", strerror(-err));
-		return false;
-	}
+	if (err)
+		return error_set(error, err, "cannot serve the trace: %s", strerror(-err));
 
 	pid_t browser = announce(arguments, plan, trace_server);
 	int64_t start_ns = clock_ns(CLOCK_BOOTTIME);
@@ -156,30 +165,29 @@ static bool serve(const struct arguments *arguments, const struct plan *plan,
 		trace_server_run(trace_server, CHECK_EVERY_MS);
 		browser_check(&browser);
 	}
-	if (trace_server->delivered)
-		log_info("sent %s to %s", format_size(trace_server->file_bytes).text,
-			 viewer->title);
-	else
-		log_error("%s did not fetch the trace within %s; --timeout allows longer",
-			  viewer->title, format_duration(plan->timeout_ns).text);
-	return trace_server->delivered;
+	if (!trace_server->delivered)
+		return error_set(error, -ETIMEDOUT,
+				 "%s did not fetch the trace within %s; --timeout allows longer",
+				 viewer->title, format_duration(plan->timeout_ns).text);
+	log_info("sent %s to %s", format_size(trace_server->file_bytes).text, viewer->title);
+	return 0;
 }
 
-static bool show(const struct arguments *arguments, const struct plan *plan,
-		 struct filtering *filtering)
+static int show(const struct arguments *arguments, const struct plan *plan,
+		struct filtering *filtering, struct error *error)
 {
 	struct trace_server trace_server;
 	/* The port comes first, so that no long conversion is wasted. */
-	int file = take_port(plan, &trace_server)
-			   ? viewable_open(plan->site.viewer, arguments->operands,
-					   arguments->operand_count, filtering)
-			   : -1;
-	bool shown = file >= 0 && serve(arguments, plan, &trace_server, file);
+	int err = take_port(plan, &trace_server, error);
+	int file = err ? err
+		       : viewable_open(plan->site.viewer, arguments->operands,
+				       arguments->operand_count, filtering, error);
 
+	err = file < 0 ? file : serve(arguments, plan, &trace_server, file, error);
 	trace_server_close(&trace_server);
 	if (file >= 0)
 		close(file);
-	return shown;
+	return err;
 }
 
 static enum exit_status open_trace(const struct arguments *arguments)
@@ -192,21 +200,21 @@ static enum exit_status open_trace(const struct arguments *arguments)
 		name ? viewer_named(name) : viewer_of_path(arguments->operands[0]);
 
 	if (!viewer)
-		return usage_problem(arguments, unknown_viewer(name));
+		return refuse_viewer(arguments, name);
 
 	struct plan plan;
 	struct filtering filtering;
-	char *problem = read_options(arguments, viewer, &plan);
+	struct error error;
 
-	if (problem) {
+	if (read_options(arguments, viewer, &plan, &error)) {
 		site_free(&plan.site);
-		return usage_problem(arguments, problem);
+		return usage_failed(arguments, &error);
 	}
 
-	enum exit_status status = filtering_init(&filtering, arguments, NULL, NULL);
+	enum exit_status status = options_read_rules(arguments, NULL, NULL, &filtering);
 
-	if (!status && !show(arguments, &plan, &filtering))
-		status = EXIT_FAILED;
+	if (!status && show(arguments, &plan, &filtering, &error))
+		status = command_failed(&error);
 	filtering_free(&filtering);
 	site_free(&plan.site);
 	return status;

@@ -4,13 +4,12 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/cli/command.h"
-#include "daemon/outputs/file_names.h"
+#include "daemon/cli/options.h"
 #include "daemon/query/loader.h"
 #include "daemon/query/targets.h"
 #include "daemon/record/private_daemon.h"
 #include "daemon/record/supervisor.h"
-#include "lib/base/alloc.h"
+#include "lib/scan/finished_files.h"
 
 /* As in a shell. */
 #define STATUS_CANNOT_RUN 126
@@ -44,14 +43,13 @@ struct recorder {
 	struct supervisor supervisor;
 };
 
-/* Returns NULL, or what is wrong, to be freed. */
-static char *read_arguments(struct recorder *recorder)
+static int read_arguments(struct recorder *recorder, struct error *error)
 {
 	const struct arguments *arguments = recorder->arguments;
 
 	if (!arguments->operand_count)
-		return must_strdup("name a command to run, such as -- node app.js");
-	return targets_read(&recorder->targets, arguments, OUTPUT, arguments_get(arguments, TO));
+		return error_set(error, -EINVAL, "name a command to run, such as -- node app.js");
+	return options_read_targets(arguments, OUTPUT, TO, &recorder->targets, error);
 }
 
 static bool has_segments(const struct workspace *workspace)
@@ -63,7 +61,7 @@ static bool has_segments(const struct workspace *workspace)
 	return any;
 }
 
-static bool write_targets(struct recorder *recorder)
+static int write_targets(struct recorder *recorder, struct error *error)
 {
 	struct loader *loader = &recorder->loader;
 	bool has_events = has_segments(&recorder->workspace);
@@ -73,54 +71,69 @@ static bool write_targets(struct recorder *recorder)
 			"the command ran no Node script, and sent no valid event to $TRACED_SOCKET");
 	loader->catalog.redactor = recorder->filtering.redactor;
 
-	bool written = loader_load(loader, &recorder->workspace.segments, has_events) &&
-		       targets_write(&recorder->targets, loader, &recorder->filtering, NULL);
+	int err = loader_load(loader, &recorder->workspace.segments, has_events, error);
 
+	if (!err)
+		err = targets_write(&recorder->targets, loader, &recorder->filtering, NULL, error);
 	loader_log_reasons(loader);
-	return written;
+	return err;
 }
 
-/* Returns whether the targets have all that the command sent. */
-static bool record_in_workspace(struct recorder *recorder)
+static int run_traced(struct recorder *recorder, struct error *error)
 {
 	const struct arguments *arguments = recorder->arguments;
 	const struct outcome *outcome = &recorder->supervisor.outcome;
-	pid_t collector = private_daemon_start(&recorder->workspace);
+	int err = launch_prepare(&recorder->launch, &recorder->workspace, arguments->operands,
+				 arguments->operand_count, error);
+
+	if (!err)
+		err = supervisor_run(&recorder->supervisor, &recorder->launch, &recorder->workspace,
+				     error);
+	if (!err && outcome->start_error)
+		err = error_set(error, -outcome->start_error, "cannot run %s: %s",
+				arguments->operands[0], strerror(outcome->start_error));
+	return err;
+}
+
+/* If the collector fails, what it did collect is still written. */
+static enum exit_status record_in_workspace(struct recorder *recorder)
+{
+	struct error error, collector_error;
+	pid_t collector = private_daemon_start(&recorder->workspace, &error);
 
 	if (collector < 0)
-		return false;
+		return command_failed(&error);
 
-	bool ran = launch_prepare(&recorder->launch, &recorder->workspace, arguments->operands,
-				  arguments->operand_count) &&
-		   supervisor_run(&recorder->supervisor, &recorder->launch, &recorder->workspace);
-	bool complete = private_daemon_stop(collector);
+	int err = run_traced(recorder, &error);
+	enum exit_status status = private_daemon_stop(collector, &collector_error)
+					  ? command_failed(&collector_error)
+					  : EXIT_DONE;
 
-	if (outcome->start_error)
-		log_error("cannot run %s: %s", arguments->operands[0],
-			  strerror(outcome->start_error));
-	if (!ran || outcome->start_error)
-		return false;
-	if (outcome->has_survivors)
+	if (err)
+		return command_failed(&error);
+	if (recorder->supervisor.outcome.has_survivors)
 		log_warning("the command left processes running, which are recorded no further");
 	/* Writing can take a while, so it can be interrupted. The supervisor then tidies up. */
 	supervisor_release_signals(&recorder->supervisor);
-	return write_targets(recorder) && complete;
+	return write_targets(recorder, &error) ? command_failed(&error) : status;
 }
 
-static bool record_command_line(struct recorder *recorder)
+static enum exit_status record_command_line(struct recorder *recorder)
 {
-	if (!targets_prepare(&recorder->targets))
-		return false;
+	struct error error;
+
+	if (targets_prepare(&recorder->targets, &error))
+		return command_failed(&error);
 	for (size_t i = 0; i < recorder->targets.count; i++)
 		recorder->launch.yields_stdout |= !strcmp(recorder->targets.names[i], "-");
 	supervisor_hold_signals(&recorder->supervisor);
-	if (!workspace_create(&recorder->workspace, recorder->loader.scratch_dir))
-		return false;
+	if (workspace_create(&recorder->workspace, recorder->loader.scratch_dir, &error))
+		return command_failed(&error);
 
-	bool recorded = record_in_workspace(recorder);
+	enum exit_status status = record_in_workspace(recorder);
 
 	supervisor_dismiss(&recorder->supervisor, &recorder->workspace);
-	return recorded;
+	return status;
 }
 
 /* A shell stops its script only for a child that really died of Ctrl-C. */
@@ -153,15 +166,15 @@ static void end_as_command_did(struct outcome outcome)
 static enum exit_status record(const struct arguments *arguments)
 {
 	struct recorder recorder = { .arguments = arguments };
-	enum exit_status status = filtering_init(&recorder.filtering, arguments,
-						 arguments_get(arguments, CONFIG), NULL);
-	char *problem;
+	enum exit_status status = options_read_rules(arguments, arguments_get(arguments, CONFIG),
+						     NULL, &recorder.filtering);
+	struct error error;
 
 	loader_init(&recorder.loader);
-	if (!status && (problem = read_arguments(&recorder)))
-		status = usage_problem(arguments, problem);
-	if (!status && !record_command_line(&recorder))
-		status = EXIT_FAILED;
+	if (!status && read_arguments(&recorder, &error))
+		status = usage_failed(arguments, &error);
+	if (!status)
+		status = record_command_line(&recorder);
 	launch_free(&recorder.launch);
 	workspace_free(&recorder.workspace);
 	filtering_free(&recorder.filtering);

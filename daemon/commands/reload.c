@@ -1,5 +1,6 @@
 #include "daemon/base/log.h"
-#include "daemon/cli/client.h"
+#include "daemon/cli/options.h"
+#include "daemon/control/client.h"
 
 enum {
 	CONTROL
@@ -7,13 +8,15 @@ enum {
 
 static enum exit_status reload(const struct arguments *arguments)
 {
-	struct json_object *reply =
-		client_ask(arguments_get(arguments, CONTROL), client_request("reload"));
-	bool answered = reply;
-	enum exit_status status = client_conclude(reply);
+	struct json_object *reply;
+	struct error error;
+	int err = client_ask(arguments_get(arguments, CONTROL), client_request("reload"), &reply,
+			     &error);
+	enum exit_status status = err ? command_failed(&error) : EXIT_DONE;
 
-	if (answered)
-		log_info(status ? "the old configuration stays" : "reloaded the configuration");
+	if (reply)
+		log_info(err ? "the old configuration stays" : "reloaded the configuration");
+	json_object_put(reply);
 	return status;
 }
 

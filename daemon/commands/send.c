@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
-#include "daemon/cli/client.h"
+#include "daemon/base/problem.h"
+#include "daemon/cli/command.h"
+#include "daemon/control/client.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
@@ -28,19 +29,19 @@ static int copy_input(int to)
 	return err;
 }
 
-static enum exit_status await_receipt(int fd)
+static int await_receipt(int fd, struct error *error)
 {
 	char receipt[128] = "";
 
-	if (shutdown(fd, SHUT_WR) < 0 || recv(fd, receipt, sizeof(receipt) - 1, MSG_WAITALL) <= 0) {
-		log_error("the daemon closed the connection without a receipt; its log says why");
-		return EXIT_FAILED;
-	}
+	if (shutdown(fd, SHUT_WR) < 0 || recv(fd, receipt, sizeof(receipt) - 1, MSG_WAITALL) <= 0)
+		return error_set(
+			error, -ECONNRESET,
+			"the daemon closed the connection without a receipt; its log says why");
 	fputs(receipt, stdout);
 	if (strstr(receipt, "\"rejected\":0}"))
-		return EXIT_DONE;
-	log_error("the daemon rejected some of the input; its log says why");
-	return EXIT_FAILED;
+		return 0;
+	return error_set(error, -EBADMSG,
+			 "the daemon rejected some of the input; its log says why");
 }
 
 static enum exit_status send_input(const struct arguments *arguments)
@@ -48,27 +49,26 @@ static enum exit_status send_input(const struct arguments *arguments)
 	const char *to = arguments_get(arguments, TO) ? arguments_get(arguments, TO)
 						      : getenv("TRACED_SOCKET");
 	struct address address;
-	char *problem =
-		to ? (strchr(to, ':') ? address_parse : address_of_path)(to, &address) : NULL;
+	struct error error;
 
-	if (problem)
-		return usage_problem(arguments, problem);
+	if (to && error_of_problem(&error, (strchr(to, ':') ? address_parse
+							    : address_of_path)(to, &address)))
+		return usage_failed(arguments, &error);
 
-	int fd = client_connect(to ? &address : NULL, "events", SYSTEM_EVENTS_SOCKET);
+	int fd = client_connect(to ? &address : NULL, "events", SYSTEM_EVENTS_SOCKET, &error);
 
 	if (fd < 0)
-		return EXIT_FAILED;
+		return command_failed(&error);
 	signal(SIGPIPE, SIG_IGN);
 
 	int err = copy_input(fd);
-	enum exit_status status = EXIT_FAILED;
 
 	if (err)
-		log_error("cannot send: %s", strerror(-err));
+		error_set(&error, err, "cannot send: %s", strerror(-err));
 	else
-		status = await_receipt(fd);
+		err = await_receipt(fd, &error);
 	close(fd);
-	return status;
+	return err ? command_failed(&error) : EXIT_DONE;
 }
 
 const struct command send_command = {

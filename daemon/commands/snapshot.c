@@ -1,24 +1,13 @@
-/* The spool knows when each event arrived, and is read first. Only what is older comes from
- * finished files: the spool's part is then written as one more of those, so that reading them all
- * joins the slices that rotation cut. */
-#include <stdlib.h>
-#include <unistd.h>
+#include <errno.h>
 
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
-#include "daemon/cli/client.h"
-#include "daemon/outputs/file_names.h"
-#include "daemon/query/older_files.h"
-#include "daemon/query/recent_past.h"
-#include "daemon/query/targets.h"
+#include "daemon/cli/options.h"
+#include "daemon/query/joined_past.h"
 #include "daemon/terminal/wall_time.h"
-#include "lib/base/alloc.h"
-#include "lib/base/file.h"
 
 #define DEFAULT_LAST_NS (5 * NS_PER_MINUTE)
-/* An event that ends further than this from when its file was open is on a clock of its own. */
-#define MAX_CLOCK_GAP_NS (10 * NS_PER_MINUTE)
-/* A time of day for --to that is at most this far before --from is a slip, not the next day. */
+/* A time of day for --to that is at most this far before --from is a mistake, not the next day. */
 #define MAX_SWAP_NS (60 * NS_PER_MINUTE)
 
 enum {
@@ -45,18 +34,15 @@ static const struct option_spec options[] = {
 };
 
 struct snapshot {
-	struct event_filter
-		event_filter; /* for finished files, which do not say when an event arrived */
 	int64_t from_ns, to_ns;
 	struct targets targets;
 	struct filtering filtering;
 	struct recent_past past;
-	struct older_files older;
+	struct joined_past joined;
 };
 
-/* Returns NULL, or what is wrong, to be freed. */
-static char *read_window(struct snapshot *snapshot, const struct arguments *arguments,
-			 int64_t now_ns)
+static int read_window(struct snapshot *snapshot, const struct arguments *arguments, int64_t now_ns,
+		       struct error *error)
 {
 	const char *last = arguments_get(arguments, LAST), *from = arguments_get(arguments, FROM),
 		   *to = arguments_get(arguments, TO), *bad_time = NULL;
@@ -64,9 +50,10 @@ static char *read_window(struct snapshot *snapshot, const struct arguments *argu
 
 	snapshot->to_ns = INT64_MAX;
 	if (last && from)
-		return must_strdup("give --last or --from, not both");
+		return error_set(error, -EINVAL, "give --last or --from, not both");
 	if (last && (!parse_duration(str_of(last), &last_ns) || !last_ns))
-		return must_format("--last takes a duration such as 30s or 5m, not \"%s\"", last);
+		return error_set(error, -EINVAL,
+				 "--last takes a duration such as 30s or 5m, not \"%s\"", last);
 	if (from && !wall_time_parse(from, now_ns, &snapshot->from_ns))
 		bad_time = from;
 	else if (to &&
@@ -74,139 +61,98 @@ static char *read_window(struct snapshot *snapshot, const struct arguments *argu
 				  &snapshot->to_ns))
 		bad_time = to;
 	if (bad_time && output_format_named(str_of(bad_time)))
-		return must_format("--to ends the window here; write --format %s", bad_time);
+		return error_set(error, -EINVAL, "--to ends the window here; write --format %s",
+				 bad_time);
 	if (bad_time)
-		return must_format(
+		return error_set(
+			error, -EINVAL,
 			"\"%s\" is no time; write 03:12, 03:12:30 or '2027-01-02 03:12', with Z or +01:00 for another zone",
 			bad_time);
 	if (!from)
 		snapshot->from_ns = MAX(MIN(snapshot->to_ns, now_ns) - last_ns, 0);
 	if (snapshot->from_ns >= MIN(snapshot->to_ns, now_ns + 1))
-		return must_format("--from is %s, which is not before %s",
-				   wall_time_format(snapshot->from_ns).text,
-				   snapshot->to_ns < now_ns ? "--to" : "now");
-	return NULL;
+		return error_set(error, -EINVAL, "--from is %s, which is not before %s",
+				 wall_time_format(snapshot->from_ns).text,
+				 snapshot->to_ns < now_ns ? "--to" : "now");
+	return 0;
 }
 
-static bool overlaps_window(struct event_filter *event_filter, const struct event *event)
+static int check_kept(const struct snapshot *snapshot, struct error *error)
 {
-	const struct snapshot *snapshot = CONTAINER_OF(event_filter, struct snapshot, event_filter);
-	int64_t end_ns = event_end_ns(event);
+	int64_t kept_since_ns = snapshot->joined.older.kept_since_ns;
 
-	if (event->kind == EVENT_PROPERTY ||
-	    end_ns < snapshot->older.first_started_ns - MAX_CLOCK_GAP_NS ||
-	    end_ns > snapshot->past.now_ns + MAX_CLOCK_GAP_NS)
-		return true;
-	return event_nesting_end_ns(event) >= snapshot->from_ns && event->ts_ns < snapshot->to_ns;
+	if (kept_since_ns > snapshot->to_ns)
+		return error_set(
+			error, -ERANGE,
+			"the window from %s to %s lies before what is kept, which starts at %s",
+			wall_time_format(snapshot->from_ns).text,
+			wall_time_format(snapshot->to_ns).text,
+			wall_time_format(kept_since_ns).text);
+	if (kept_since_ns > snapshot->from_ns)
+		log_warning("the window reaches past what is kept, which starts at %s",
+			    wall_time_format(kept_since_ns).text);
+	return 0;
 }
 
-/* After pieces that stay apart, a slice that is read back whole would repeat them. */
-static bool write_spool_part(struct recent_past *past, bool in_pieces, int fd)
+static int find_window(struct snapshot *snapshot, const struct arguments *arguments,
+		       struct error *error)
 {
-	struct export_file file = { .format = in_pieces ? output_format_named(STR("ndjson"))
-							: joinable_format(),
-				    .fd = fd };
-	struct export_route route = { .files = &file, .file_count = 1 };
-	struct loader loader;
+	struct recent_past *past = &snapshot->past;
+	int err = recent_past_open(past, arguments_get(arguments, CONTROL), error);
 
-	loader_init(&loader);
-	past->window.earlier = in_pieces ? EARLIER_AS_PIECE : EARLIER_TO_JOIN;
-
-	bool is_done =
-		recent_past_load(past, &loader) && loader_export(&loader, &past->filtering, &route);
-
-	if (route.error)
-		loader_log_scratch_failure(&loader, route.error);
-	loader_free(&loader);
-	return is_done && route.written;
+	/* Arrival times are on the daemon's clock, which may have been set since ours was read. */
+	if (!err && !arguments_get(arguments, FROM))
+		err = read_window(snapshot, arguments, past->now_ns, error);
+	if (!err)
+		err = recent_past_find(past, snapshot->from_ns, snapshot->to_ns, error);
+	if (err)
+		return err;
+	joined_past_find(&snapshot->joined, past, snapshot->from_ns, snapshot->to_ns);
+	return check_kept(snapshot, error);
 }
 
-/* Of a spool that starts after the window, the part is only what has been open all along. */
-static bool load_with_files(struct snapshot *snapshot, struct loader *loader)
-{
-	int fd = file_open_scratch(loader->scratch_dir);
-
-	if (fd < 0) {
-		loader_log_scratch_failure(loader, fd);
-		return false;
-	}
-
-	char *spool_part = must_format("/proc/self/fd/%d", fd);
-
-	snapshot->older.paths[snapshot->older.count] = spool_part;
-	loader->event_filter = &snapshot->event_filter;
-	loader->allows_empty = true;
-
-	bool is_loaded = write_spool_part(&snapshot->past, snapshot->older.ends_in_pieces, fd) &&
-			 loader_load(loader, snapshot->older.paths, snapshot->older.count + 1);
-
-	close(fd);
-	free(spool_part);
-	return is_loaded;
-}
-
-static bool take(struct snapshot *snapshot, const struct arguments *arguments,
-		 struct loader *loader)
+static int save_window(struct snapshot *snapshot, struct loader *loader, struct error *error)
 {
 	struct recent_past *past = &snapshot->past;
 	struct filtering *filtering = &snapshot->filtering;
 	uint64_t count;
+	int err;
 
-	/* Arrival times are on the daemon's clock, which may have been set since ours was read. */
-	if (!arguments_get(arguments, FROM))
-		free(read_window(snapshot, arguments, past->now_ns));
-	if (!recent_past_find(past, snapshot->from_ns, snapshot->to_ns))
-		return false;
-	older_files_find(&snapshot->older, past, snapshot->from_ns, snapshot->to_ns);
-
-	bool spool_suffices =
-		!snapshot->older.count && past->window.kept_since_ns <= past->window.to_ns;
-
-	if (spool_suffices) {
+	if (joined_past_needs_files(&snapshot->joined)) {
+		err = joined_past_load(&snapshot->joined, loader, error);
+	} else {
+		/* The daemon's rules and the command's then run in one pass. */
 		past->filtering.output_rules = &filtering->config->rules;
 		filtering = &past->filtering;
+		err = recent_past_load(past, loader, error);
 	}
-	if (snapshot->older.kept_since_ns > snapshot->to_ns) {
-		log_error("the window from %s to %s lies before what is kept, which starts at %s",
-			  wall_time_format(snapshot->from_ns).text,
-			  wall_time_format(snapshot->to_ns).text,
-			  wall_time_format(snapshot->older.kept_since_ns).text);
-		return false;
-	}
-	if (snapshot->older.kept_since_ns > snapshot->from_ns)
-		log_warning("the window reaches past what is kept, which starts at %s",
-			    wall_time_format(snapshot->older.kept_since_ns).text);
-	if (!(spool_suffices ? recent_past_load(past, loader)
-			     : load_with_files(snapshot, loader)) ||
-	    !targets_write(&snapshot->targets, loader, filtering, &count))
-		return false;
-	log_info("%s event%s from %s to %s", format_count(count).text, plural_s(count),
-		 wall_time_format(snapshot->from_ns).text,
-		 wall_time_format(MIN(snapshot->to_ns, past->now_ns)).text);
-	return true;
+	if (!err)
+		err = targets_write(&snapshot->targets, loader, filtering, &count, error);
+	if (!err)
+		log_info("%s event%s from %s to %s", format_count(count).text, plural_s(count),
+			 wall_time_format(snapshot->from_ns).text,
+			 wall_time_format(MIN(snapshot->to_ns, past->now_ns)).text);
+	return err;
 }
 
 static enum exit_status take_snapshot(const struct arguments *arguments)
 {
-	struct snapshot snapshot = { .event_filter = { overlaps_window } };
-	enum exit_status status = filtering_init(&snapshot.filtering, arguments, NULL, NULL);
-	char *problem = status ? NULL : read_window(&snapshot, arguments, clock_ns(CLOCK_REALTIME));
+	struct snapshot snapshot = { 0 };
+	enum exit_status status = options_read_rules(arguments, NULL, NULL, &snapshot.filtering);
 	struct loader loader;
+	struct error error;
 
-	snapshot.targets.format_option = "--format";
-	if (!status && !problem)
-		problem = targets_read(&snapshot.targets, arguments, OUTPUT,
-				       arguments_get(arguments, FORMAT));
-	if (problem)
-		status = usage_problem(arguments, problem);
+	if (!status && (read_window(&snapshot, arguments, clock_ns(CLOCK_REALTIME), &error) ||
+			options_read_targets(arguments, OUTPUT, FORMAT, &snapshot.targets, &error)))
+		status = usage_failed(arguments, &error);
 	loader_init(&loader);
 	loader.is_private = true;
-	if (!status && !(targets_prepare(&snapshot.targets) &&
-			 recent_past_open(&snapshot.past, arguments_get(arguments, CONTROL)) &&
-			 take(&snapshot, arguments, &loader)))
-		status = EXIT_FAILED;
+	if (!status &&
+	    (targets_prepare(&snapshot.targets, &error) ||
+	     find_window(&snapshot, arguments, &error) || save_window(&snapshot, &loader, &error)))
+		status = command_failed(&error);
 	loader_free(&loader);
-	older_files_free(&snapshot.older);
+	joined_past_free(&snapshot.joined);
 	recent_past_free(&snapshot.past);
 	filtering_free(&snapshot.filtering);
 	targets_free(&snapshot.targets);

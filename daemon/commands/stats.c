@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "daemon/cli/options.h"
 #include "daemon/query/summary.h"
 #include "daemon/terminal/printing.h"
 #include "daemon/terminal/wall_time.h"
@@ -220,18 +221,20 @@ static enum exit_status show_stats(const struct arguments *arguments)
 {
 	bool is_json = arguments_get(arguments, JSON);
 	struct summary summary;
-	char *problem;
+	struct error error;
 	size_t rows;
 
 	if (!arguments->operand_count)
 		return usage_error(arguments, "name a trace, or a directory of the daemon's files");
-	if ((problem = read_row_count(arguments_get(arguments, TOP), is_json, &rows)))
-		return usage_problem(arguments, problem);
+	if (options_read_row_count(arguments_get(arguments, TOP), is_json, &rows, &error))
+		return usage_failed(arguments, &error);
+	summary_init(&summary);
 
-	enum exit_status status = summary_open(&summary, arguments);
+	enum exit_status status = options_read_rules(arguments, NULL, NULL, &summary.filtering);
 
-	if (!status)
-		status = summary_load(&summary, arguments->operands, arguments->operand_count);
+	if (!status &&
+	    summary_load(&summary, arguments->operands, arguments->operand_count, &error))
+		status = command_failed(&error);
 	if (!status && is_json)
 		print_json(as_json(&summary.stats, &summary.loader.catalog, rows));
 	else if (!status)

@@ -1,8 +1,9 @@
 #include <stdio.h>
 
 #include "daemon/base/json.h"
-#include "daemon/cli/client.h"
+#include "daemon/cli/options.h"
 #include "daemon/config/broker.h"
+#include "daemon/control/client.h"
 #include "lib/base/units.h"
 
 enum {
@@ -164,8 +165,10 @@ static void print_status(const struct json_object *status)
 
 static enum exit_status show_status(const struct arguments *arguments)
 {
-	struct json_object *reply =
-		client_ask(arguments_get(arguments, CONTROL), client_request("status"));
+	struct json_object *reply;
+	struct error error;
+	int err = client_ask(arguments_get(arguments, CONTROL), client_request("status"), &reply,
+			     &error);
 
 	if (reply && arguments_get(arguments, JSON))
 		puts(json_object_to_json_string_ext(reply, JSON_C_TO_STRING_PRETTY |
@@ -173,7 +176,8 @@ static enum exit_status show_status(const struct arguments *arguments)
 								   JSON_C_TO_STRING_NOSLASHESCAPE));
 	else if (reply)
 		print_status(reply);
-	return client_conclude(reply);
+	json_object_put(reply);
+	return err ? command_failed(&error) : EXIT_DONE;
 }
 
 const struct command status_command = {

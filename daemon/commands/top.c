@@ -2,11 +2,12 @@
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
-#include "daemon/cli/client.h"
+#include "daemon/cli/options.h"
+#include "daemon/control/client.h"
 #include "daemon/query/recent_past.h"
 #include "daemon/query/summary.h"
-#include "daemon/query/top_page.h"
 #include "daemon/terminal/terminal.h"
+#include "daemon/terminal/top_page.h"
 #include "lib/base/units.h"
 
 #define DEFAULT_LAST_NS (30 * NS_PER_SECOND)
@@ -37,49 +38,60 @@ struct top {
 	struct filtering filtering;
 };
 
-/* Free the view either way. */
-static bool look(const struct top *top, struct top_view *view)
+/* One page's figures, and the loader that they refer to. */
+struct reading {
+	struct loader loader;
+	struct top_view view;
+};
+
+/* Free the reading even after a failure. */
+static int take_reading(const struct top *top, struct reading *reading, struct error *error)
 {
+	struct loader *loader = &reading->loader;
+	struct top_view *view = &reading->view;
 	struct recent_past past;
 
-	*view = (struct top_view){ 0 };
-	loader_init(&view->loader);
-	view->loader.progress = (struct progress){ 0 };
+	*view = (struct top_view){ .totals = &loader->totals, .catalog = &loader->catalog };
+	loader_init(loader);
+	loader->progress = (struct progress){ 0 };
 
-	bool is_seen = recent_past_open(&past, top->control_path) &&
-		       recent_past_find(&past, past.now_ns - top->last_ns, INT64_MAX) &&
-		       recent_past_load(&past, &view->loader);
+	int err = recent_past_open(&past, top->control_path, error);
 
 	past.filtering.output_rules = &top->filtering.config->rules;
-	is_seen = is_seen && summary_gather(&view->loader, &past.filtering, &view->stats) &&
-		  (view->status = client_ask(top->control_path, client_request("status")));
-	totals_add_source_counts(&view->loader.totals, &view->loader.source_counts,
-				 &view->loader.catalog);
+	if (!err)
+		err = recent_past_find(&past, past.now_ns - top->last_ns, INT64_MAX, error);
+	if (!err)
+		err = recent_past_load(&past, loader, error);
+	if (!err)
+		err = summary_gather(loader, &past.filtering, &view->stats, error);
+	if (!err)
+		err = client_ask(top->control_path, client_request("status"), &view->status, error);
+	totals_add_source_counts(&loader->totals, &loader->source_counts, &loader->catalog);
 	view->now_ns = past.now_ns;
 	view->length_ns = MAX(MIN(top->last_ns, past.now_ns - past.window.kept_since_ns), 0);
 	recent_past_free(&past);
-	return is_seen;
+	return err;
 }
 
-static void free_view(struct top_view *view)
+static void free_reading(struct reading *reading)
 {
-	json_object_put(view->status);
-	stats_free(&view->stats);
-	loader_free(&view->loader);
+	json_object_put(reading->view.status);
+	stats_free(&reading->view.stats);
+	loader_free(&reading->loader);
 }
 
-static bool print_once(const struct top *top)
+static int print_once(const struct top *top, struct error *error)
 {
 	struct buffer page = { 0 };
-	struct top_view view;
-	bool is_seen = look(top, &view);
+	struct reading reading;
+	int err = take_reading(top, &reading, error);
 
-	if (is_seen)
-		top_page_append(&page, &view, PIPED_COLUMNS, PIPED_ROWS, "");
+	if (!err)
+		top_page_append(&page, &reading.view, PIPED_COLUMNS, PIPED_ROWS, "");
 	fwrite(buffer_str(&page).data, 1, page.len, stdout);
 	buffer_free(&page);
-	free_view(&view);
-	return is_seen;
+	free_reading(&reading);
+	return err;
 }
 
 static enum terminal_wish show_until(struct terminal *terminal, const struct top_view *view,
@@ -99,28 +111,29 @@ static enum terminal_wish show_until(struct terminal *terminal, const struct top
 	return wish;
 }
 
-static bool watch(const struct top *top)
+static int watch(const struct top *top, struct error *error)
 {
 	enum terminal_wish wish = TERMINAL_NEXT_PAGE;
 	struct terminal terminal;
-	bool is_seen = true;
+	int err = 0;
 
 	terminal_open(&terminal);
-	while (is_seen && wish != TERMINAL_QUIT) {
+	while (!err && wish != TERMINAL_QUIT) {
 		int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-		struct top_view view;
+		struct reading reading;
 
 		terminal_forget_messages(&terminal);
-		if ((is_seen = look(top, &view)))
+		err = take_reading(top, &reading, error);
+		if (!err)
 			wish = show_until(
-				&terminal, &view,
+				&terminal, &reading.view,
 				start_ns + MAX(REFRESH_NS,
 					       REST_PER_WORK *
 						       (clock_ns(CLOCK_MONOTONIC) - start_ns)));
-		free_view(&view);
+		free_reading(&reading);
 	}
 	terminal_close(&terminal);
-	return is_seen;
+	return err;
 }
 
 static enum exit_status show_top(const struct arguments *arguments)
@@ -132,10 +145,11 @@ static enum exit_status show_top(const struct arguments *arguments)
 		return usage_error(arguments,
 				   "--last takes a duration such as 10s or 5m, not \"%s\"", last);
 
-	enum exit_status status = filtering_init(&top.filtering, arguments, NULL, NULL);
+	enum exit_status status = options_read_rules(arguments, NULL, NULL, &top.filtering);
+	struct error error;
 
-	if (!status && !(isatty(STDOUT_FILENO) ? watch : print_once)(&top))
-		status = EXIT_FAILED;
+	if (!status && (isatty(STDOUT_FILENO) ? watch : print_once)(&top, &error))
+		status = command_failed(&error);
 	filtering_free(&top.filtering);
 	return status;
 }

@@ -1,10 +1,20 @@
 #include "daemon/query/filtering.h"
 
+#include <errno.h>
+
 #include "daemon/base/log.h"
+#include "daemon/base/problem.h"
 #include "daemon/config/rules.h"
 #include "lib/base/units.h"
 
-static bool choose_output(struct filtering *filtering, const char *dir)
+int filtering_init(struct filtering *filtering, const char *file, struct error *error)
+{
+	*filtering = (struct filtering){ .config = config_new() };
+	filtering->config->redaction.credentials = file;
+	return file ? error_of_problem(error, config_read_file(filtering->config, file)) : 0;
+}
+
+int filtering_choose_output(struct filtering *filtering, const char *dir)
 {
 	const struct config *config = filtering->config;
 
@@ -20,55 +30,39 @@ static bool choose_output(struct filtering *filtering, const char *dir)
 				"the rules of the output %s are not applied; add --rules-of %s for that",
 				output->dir, output->dir);
 	}
-	return !dir || filtering->output_rules;
+	return !dir || filtering->output_rules ? 0 : -ENOENT;
 }
 
-enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
-				const char *file, const char *output_dir)
+int filtering_add(struct filtering *filtering, enum rule_kind kind, const char *expression,
+		  struct error *error)
 {
-	struct config *config = config_new();
-
-	*filtering = (struct filtering){ .config = config };
-	config->redaction.credentials = file;
-
-	char *problem = file ? config_read_file(config, file) : NULL;
-
-	if (problem) {
-		log_problem(problem);
-		return EXIT_FAILED;
-	}
-	if (!choose_output(filtering, output_dir))
-		return usage_error(
-			arguments,
-			"--rules-of needs -c with a configuration that has the output %s",
-			output_dir);
-	for (size_t i = 0; i < arguments->option_count && !problem; i++) {
-		struct given_option option = arguments->options[i];
-		struct str name = str_of(arguments->command->options[option.index].name);
-
-		if (str_is(name, "filter") || str_is(name, "tree"))
-			problem = config_add_filter(
-				&config->rules, str_is(name, "tree") ? RULE_KEEP_TREE : RULE_KEEP,
-				option.value);
-	}
-	if (problem || (problem = config_find_conflict(config)))
-		return usage_problem(arguments, problem);
-	filtering->redactor = rule_redactor_init(&filtering->rule_redactor, &config->redaction);
-	return EXIT_DONE;
+	return error_of_problem(error,
+				config_add_filter(&filtering->config->rules, kind, expression));
 }
 
-bool filtering_apply(struct filtering *filtering, struct export_options *options,
-		     struct export_route *route)
+int filtering_complete(struct filtering *filtering, struct error *error)
+{
+	struct config *config = filtering->config;
+	int err = error_of_problem(error, config_find_conflict(config));
+
+	if (!err)
+		filtering->redactor =
+			rule_redactor_init(&filtering->rule_redactor, &config->redaction);
+	return err;
+}
+
+int filtering_apply(struct filtering *filtering, struct export_options *options,
+		    struct export_route *route, struct error *error)
 {
 	options->rules = &filtering->config->rules;
 	options->rule_counts = filtering->common_counts;
 	route->rules = filtering->output_rules;
 	route->rule_counts = filtering->output_counts;
 	if (!route->rules || options->rules->count + route->rules->count <= RULES_MAX)
-		return true;
-	log_error("with the daemon's rules these are more than %d; join some with `and`",
-		  RULES_MAX);
-	return false;
+		return 0;
+	return error_set(error, -E2BIG,
+			 "with the daemon's rules these are more than %d; join some with `and`",
+			 RULES_MAX);
 }
 
 bool filtering_has_rules(const struct filtering *filtering)

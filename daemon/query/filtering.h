@@ -1,19 +1,10 @@
 /* daemon/query/filtering.h: a command's rules: those of -c, --rules-of, --filter and --tree. */
 #pragma once
 
-#include "daemon/cli/command.h"
 #include "daemon/config/config.h"
+#include "lib/base/error.h"
 #include "lib/pipeline/export.h"
 #include "lib/redact/rule_redactor.h"
-
-#define FILTER_OPTION                                                              \
-	{                                                                          \
-		0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" \
-	}
-#define TREE_OPTION                                                                         \
-	{                                                                                   \
-		0, "tree", "EXPR", "keep matching slices with all inside them, samples too" \
-	}
 
 struct filtering {
 	struct config *config;
@@ -23,12 +14,19 @@ struct filtering {
 	struct redactor *redactor; /* for the catalog */
 };
 
-/* `file` and `output_dir` may be NULL. Logs a failure. */
-enum exit_status filtering_init(struct filtering *filtering, const struct arguments *arguments,
-				const char *file, const char *output_dir);
-/* Gives an export the rules. Logs and returns false if there are too many. */
-bool filtering_apply(struct filtering *filtering, struct export_options *options,
-		     struct export_route *route);
+/* Call these four in this order. `file` may be NULL. Free it even after a failure. */
+int filtering_init(struct filtering *filtering, const char *file, struct error *error);
+/* Also applies the rules of the output with that directory, or with NULL those of an only output.
+ * -ENOENT if there is no such directory. */
+int filtering_choose_output(struct filtering *filtering, const char *dir);
+int filtering_add(struct filtering *filtering, enum rule_kind kind, const char *expression,
+		  struct error *error);
+/* Checks the rules together, and makes the redactor. */
+int filtering_complete(struct filtering *filtering, struct error *error);
+
+/* Gives an export the rules. Fails if there are too many. */
+int filtering_apply(struct filtering *filtering, struct export_options *options,
+		    struct export_route *route, struct error *error);
 bool filtering_has_rules(const struct filtering *filtering);
 /* Says what each rule matched. */
 void filtering_report(const struct filtering *filtering);

@@ -1,113 +1,79 @@
 #include "daemon/query/later_files.h"
 
-#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/query/input.h"
-#include "daemon/query/loader.h"
-#include "lib/base/file.h"
+#include "daemon/base/log.h"
+#include "lib/scan/join.h"
 #include "lib/timeline/checkpoint.h"
 
 struct search {
-	struct event_filter event_filter;
-	struct event_consumer to_open_slices;
-	struct timeline *open_slices;
 	int64_t to_ns;
-	struct buffer begin;
-	bool found;
+	struct buffer piece;
 };
 
 /* A loader keeps begins and ends anyway, and of our files only cut slices are read as those. */
-static bool take_property(struct event_filter *event_filter, const struct event *event)
+static bool is_property(struct event_filter *event_filter, const struct event *event)
 {
-	/* As carried, so that a process with no open slice stays out. */
-	if (event->kind == EVENT_PROPERTY)
-		timeline_add_carried(
-			CONTAINER_OF(event_filter, struct search, event_filter)->open_slices,
-			event);
-	return false;
+	(void)event_filter;
+	return event->kind == EVENT_PROPERTY;
 }
 
-/* One that seems older than any can be carried is on a clock of its own. */
-static void take_slice(struct event_consumer *consumer, const struct event *slice)
+/* A slice that seems too old for a checkpoint to have held it is on another clock. */
+static const struct event *as_open_piece(void *context, const struct event *slice)
 {
-	struct search *search = CONTAINER_OF(consumer, struct search, to_open_slices);
+	struct search *search = context;
 	struct event_extras extras = event_extras(slice);
-	struct event begin = *slice;
+	struct event piece = *slice;
 
 	if (slice->kind != EVENT_SLICE || slice->ts_ns >= search->to_ns ||
 	    slice->ts_ns < search->to_ns - CHECKPOINT_BEGIN_MAX_AGE_NS)
-		return;
-	begin.kind = EVENT_BEGIN;
-	begin.flags = (uint16_t)((begin.flags & ~EVENT_UNFINISHED) | EVENT_CONTINUED);
-	begin.stack_slot = 0;
-	search->begin.len = 0;
-	event_append(&search->begin, &begin, event_args(slice), &extras);
-	timeline_add(search->open_slices, buffer_str(&search->begin));
-	search->found = true;
+		return NULL;
+	piece.flags |= EVENT_CONTINUED | EVENT_UNFINISHED;
+	search->piece.len = 0;
+	return event_append(&search->piece, &piece, event_args(slice), &extras);
 }
 
-static int save(struct loader *loader)
-{
-	struct export_file file = { .format = joinable_format(),
-				    .fd = file_open_scratch(loader->scratch_dir) };
-	struct export_route route = { .files = &file, .file_count = 1 };
-	struct filtering no_rules = { .config = config_new() };
-	int fd = file.fd;
-
-	if (fd >= 0 && !(loader_export(loader, &no_rules, &route) && route.written)) {
-		close(fd);
-		fd = route.error ? route.error : -EIO;
-	}
-	filtering_free(&no_rules);
-	return fd;
-}
-
+/* The window is worth having without a file that cannot be read. */
 static void read_files(struct loader *loader, const struct finished_file *files, size_t count)
 {
 	uint64_t bytes = 0;
 	struct stat status;
+	struct error error;
 
-	loader->allows_empty = true;
 	loader->file_total = count;
 	for (size_t i = 0; i < count && bytes < LATER_FILES_MAX_BYTES; i++) {
 		if (files[i].format != joinable_format() || access(files[i].path, R_OK) < 0 ||
 		    stat(files[i].path, &status) < 0)
 			continue;
 		bytes += (uint64_t)status.st_size;
-		input_load(loader, files[i].path);
+		if (loader_read(loader, &(struct saved_file){ .path = files[i].path, .fd = -1 },
+				&error))
+			log_error_of(&error);
 	}
-	loader_drain(loader);
+	progress_clear(&loader->progress);
 }
 
-int later_files_save_open_slices(const struct finished_file *files, size_t count, int64_t to_ns)
+int later_files_add_open_slices(const struct older_files *older, struct loader *loader)
 {
-	struct search search = { .event_filter = { take_property },
-				 .to_open_slices = { take_slice },
-				 .to_ns = to_ns };
-	struct loader loader;
+	struct event_filter properties = { is_property };
+	struct search search = { .to_ns = older->to_ns };
+	struct loader later;
 
-	loader_init(&loader);
+	if (!older->later_count || older_files_end_in_json(older))
+		return 0;
+	loader_init(&later);
+	loader_set_filter(&later, &properties);
+	read_files(&later, older->later, older->later_count);
 
-	struct timeline_options options = loader_timeline_options(&loader);
+	int err = timeline_close(later.timeline);
 
-	search.open_slices = timeline_new(&options);
-	loader.event_filter = &search.event_filter;
-	read_files(&loader, files, count);
-
-	int err = timeline_close(loader.timeline);
-
-	err = err ? err : timeline_drain(loader.timeline, &search.to_open_slices);
-	timeline_free(loader.timeline);
-	loader.timeline = search.open_slices;
-	loader.event_filter = NULL;
 	if (!err)
-		err = search.found ? timeline_close(loader.timeline) : -ENOENT;
-
-	int fd = err ? err : save(&loader);
-
-	buffer_free(&search.begin);
-	loader_free(&loader);
-	return fd;
+		err = scan_join(&loader->files, later.timeline,
+				(struct join_options){ .is_from_files = true,
+						       .select = as_open_piece,
+						       .context = &search });
+	buffer_free(&search.piece);
+	loader_free(&later);
+	return err;
 }

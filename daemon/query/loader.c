@@ -1,90 +1,65 @@
 #include "daemon/query/loader.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "daemon/base/log.h"
 #include "daemon/outputs/file_names.h"
-#include "daemon/query/input.h"
-#include "lib/base/alloc.h"
+#include "lib/base/units.h"
+#include "lib/scan/finished_files.h"
 
-/* A file's events may be far larger than a socket's, since it has the memory to itself. */
-#define MAX_EVENT_BYTES (256 * MiB)
+#define MAX_REPORTS 20
 #define SORT_BYTES (20 * MiB)
 
 /* A begin or an end is judged later, as its slice. */
-static void sift(struct event_filter *event_filter, struct buffer *events)
+static bool passes_filter(struct scan *scan, const struct scan_batch *stored,
+			  const struct event *event)
 {
-	size_t kept = 0;
+	struct event_filter *event_filter = CONTAINER_OF(scan, struct loader, scan)->event_filter;
 
-	for (size_t at = 0, size; at < events->len; at += size) {
-		const struct event *event = (const struct event *)(events->data + at);
-
-		size = event->size;
-		if (event->kind == EVENT_BEGIN || event->kind == EVENT_END ||
-		    event_filter->passes(event_filter, event)) {
-			memmove(events->data + kept, event, size);
-			kept += size;
-		}
-	}
-	events->len = kept;
+	(void)stored;
+	return event->kind == EVENT_BEGIN || event->kind == EVENT_END ||
+	       event_filter->passes(event_filter, event);
 }
 
-/* Only what takes time counts as a slice or a sample, since a flame graph shows nothing else. */
-static unsigned content_read(const struct event *event)
+static int add_events(struct scan *scan, const struct scan_batch *batch)
 {
-	bool lasts = event->kind == EVENT_BEGIN || event->dur_ns || event->flags & EVENT_UNFINISHED;
-
-	switch (event->kind) {
-	case EVENT_SLICE:
-	case EVENT_BEGIN:
-		return !lasts                  ? CONTENT_INSTANTS
-		       : event_is_async(event) ? CONTENT_ASYNC
-					       : CONTENT_SLICES;
-	case EVENT_SAMPLE:
-		return CONTENT_SAMPLES;
-	case EVENT_COUNTER:
-		return CONTENT_COUNTERS;
-	case EVENT_END:
-		return event->flags & EVENT_UNFINISHED ? CONTENT_INSTANTS : 0;
-	case EVENT_PROPERTY:
-	case EVENT_LOSS:
-		return 0;
-	default:
-		return event_is_flow(event) ? CONTENT_FLOWS : CONTENT_INSTANTS;
-	}
+	timeline_add(CONTAINER_OF(scan, struct loader, scan)->timeline, batch->events);
+	return 0;
 }
 
-/* Every format has a place for slices or samples, so the first of those ends the search. */
-static void note_contents(struct loader *loader, struct str events)
+static struct counts *counts_of(struct file_scan *files, struct str source)
 {
-	unsigned contents = loader->input_contents;
-
-	EACH_EVENT(event, events) {
-		if (event->flags & EVENT_HAS_ID && contents & CONTENT_ASYNC)
-			continue;
-		if (contents & (CONTENT_SLICES | CONTENT_SAMPLES))
-			break;
-		contents |= content_read(event);
-		loader->has_ends |= event->kind == EVENT_END;
-	}
-	loader->input_contents = contents;
-	loader->contents |= contents;
+	return totals_row(&CONTAINER_OF(files, struct loader, files)->totals, source);
 }
 
-void loader_drain(struct loader *loader)
+static void report(struct file_scan *files, const char *name, struct position position,
+		   const char *text)
 {
-	struct event_buffer *event_buffer = &loader->event_buffer;
+	struct loader *loader = CONTAINER_OF(files, struct loader, files);
 
-	note_contents(loader, buffer_str(&event_buffer->events));
-	if (loader->event_filter)
-		sift(loader->event_filter, &event_buffer->events);
-	timeline_add(loader->timeline, buffer_str(&event_buffer->events));
-	buffer_reset(&event_buffer->events, 4 * EVENT_BUFFER_FULL_BYTES);
+	if (loader->report_count++ >= MAX_REPORTS)
+		return;
+	progress_clear(&loader->progress);
+	log_warning("%s%s: %s", name, position_text(position).text, text);
 }
 
-static void drain_event_buffer(struct event_buffer *event_buffer)
+static void show_reading(struct file_scan *files, uint64_t done_bytes, uint64_t size_bytes)
 {
-	loader_drain(CONTAINER_OF(event_buffer, struct loader, event_buffer));
+	struct loader *loader = CONTAINER_OF(files, struct loader, files);
+	struct buffer text = { 0 };
+
+	if (!progress_is_due(&loader->progress))
+		return;
+	buffer_format(&text, "reading");
+	if (loader->file_total > 1)
+		buffer_format(&text, " file %u of %zu", files->file_count, loader->file_total);
+	buffer_format(&text, ": %s", format_size(done_bytes).text);
+	if (size_bytes)
+		buffer_format(&text, " of %s (%u%%)", format_size(size_bytes).text,
+			      (unsigned)(100 * done_bytes / size_bytes));
+	progress_show(&loader->progress, text.data);
+	buffer_free(&text);
 }
 
 struct timeline_options loader_timeline_options(struct loader *loader)
@@ -97,9 +72,10 @@ struct timeline_options loader_timeline_options(struct loader *loader)
 
 void loader_init(struct loader *loader)
 {
+	static const struct file_scan_ops ops = { counts_of, report, show_reading };
 	const char *scratch_dir = getenv("TMPDIR");
 
-	/* /tmp is often memory, which is what the scratch files are there to spare. */
+	/* /tmp is often memory, and the scratch files exist to save memory. */
 	*loader = (struct loader){ .scratch_dir =
 					   scratch_dir && *scratch_dir ? scratch_dir : "/var/tmp" };
 	catalog_init(&loader->catalog);
@@ -107,87 +83,122 @@ void loader_init(struct loader *loader)
 	struct timeline_options timeline = loader_timeline_options(loader);
 
 	loader->timeline = timeline_new(&timeline);
-	loader->event_buffer =
-		(struct event_buffer){ .catalog = &loader->catalog, .drain = drain_event_buffer };
-	loader->reading = (struct read_context){ .event_buffer = &loader->event_buffer,
-						 .max_event_bytes = MAX_EVENT_BYTES,
-						 .max_table_bytes = SIZE_MAX / 2,
-						 .max_symbol_bytes = SIZE_MAX / 2,
-						 .scratch_dir = loader->scratch_dir };
-	loader->chunk = must_alloc(sizeof(*loader->chunk));
+	loader->scan = (struct scan){ .catalog = &loader->catalog, .put = add_events };
+	file_scan_init(&loader->files, &loader->scan, loader->scratch_dir, &ops);
 	progress_init(&loader->progress);
 }
 
-void loader_log_scratch_failure(struct loader *loader, int err)
+void loader_set_filter(struct loader *loader, struct event_filter *event_filter)
 {
-	progress_clear(&loader->progress);
-	log_error("cannot use scratch files in %s: %s; set TMPDIR to a directory with room",
-		  loader->scratch_dir, strerror(-err));
+	loader->event_filter = event_filter;
+	loader->scan.wants = passes_filter;
 }
 
-static bool load_directory(struct loader *loader, const char *dir)
+int loader_check_scratch(struct loader *loader, int err, struct error *error)
+{
+	if (!err)
+		return 0;
+	progress_clear(&loader->progress);
+	return error_set(error, err,
+			 "cannot use scratch files in %s: %s; set TMPDIR to a directory with room",
+			 loader->scratch_dir, strerror(-err));
+}
+
+int loader_read(struct loader *loader, struct saved_file *file, struct error *error)
+{
+	int err = scan_file(&loader->files, file, error);
+
+	if (err)
+		progress_clear(&loader->progress);
+	return err;
+}
+
+int loader_close(struct loader *loader, struct error *error)
+{
+	progress_show(&loader->progress, "sorting");
+	return loader_check_scratch(loader, timeline_close(loader->timeline), error);
+}
+
+/* An input that gives no events fails the command only if no other has any. `unread` gets the error
+ * of the first such input. */
+static int read_input(struct loader *loader, const char *path, struct error *unread,
+		      struct error *error)
+{
+	struct saved_file file = { .path = path, .fd = -1 };
+	int err = loader_read(loader, &file, error);
+
+	if (err || !file.is_empty)
+		return err;
+	progress_clear(&loader->progress);
+	if (!*file.why_empty)
+		log_warning("%s holds no events", file.name);
+	else if (loader->file_total > 1)
+		log_warning("%s gives no events: %s", file.name, file.why_empty);
+	if (*file.why_empty && !*unread->text)
+		error_set(unread, 0, "cannot read %s: %s", file.name, file.why_empty);
+	return 0;
+}
+
+static int read_directory(struct loader *loader, const char *dir, struct error *unread,
+			  struct error *error)
 {
 	struct finished_files files;
 	int err = finished_files_list(dir, &files);
-	bool loaded = !err && files.count;
 
 	if (err)
-		log_error("cannot read %s: %s", dir, strerror(-err));
+		error_set(error, err, "cannot read %s: %s", dir, strerror(-err));
 	else if (!files.count)
-		log_error(
+		err = error_set(
+			error, -ENOENT,
 			"%s holds no file of the daemon's; name the files to read, or first merge them with 'traced convert %s/*.json -o all.pftrace'",
 			dir, dir);
 	loader->file_total += files.count - 1;
-	for (size_t i = 0; i < files.count && loaded; i++)
-		loaded = input_load(loader, files.items[i].path);
+	for (size_t i = 0; i < files.count && !err; i++)
+		err = read_input(loader, files.items[i].path, unread, error);
 	finished_files_free(&files);
-	return loaded;
+	return err;
 }
 
-bool loader_load(struct loader *loader, char *const *paths, size_t count)
+int loader_load(struct loader *loader, char *const *paths, size_t count, struct error *error)
 {
+	struct error unread = { "" };
 	struct stat status;
+	int err = 0;
 
 	loader->file_total = count;
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && !err; i++) {
 		bool is_directory = stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode);
 
-		if (!(is_directory ? load_directory(loader, paths[i])
-				   : input_load(loader, paths[i])))
-			return false;
+		err = (is_directory ? read_directory : read_input)(loader, paths[i], &unread,
+								   error);
 	}
-	loader_drain(loader);
-	if (loader->unread && !loader->contents) {
-		progress_clear(&loader->progress);
-		log_error("%s", loader->unread);
-		return false;
-	}
-	progress_show(&loader->progress, "sorting");
-
-	int err = timeline_close(loader->timeline);
-
-	if (err)
-		loader_log_scratch_failure(loader, err);
-	return !err;
+	if (!err && *unread.text && !loader->files.contents)
+		err = error_set(error, -EBADMSG, "%s", unread.text);
+	if (!err)
+		return loader_close(loader, error);
+	progress_clear(&loader->progress);
+	return err;
 }
 
-bool loader_check_formats(const struct loader *loader, const struct export_file *files,
-			  size_t count)
+int loader_check_formats(const struct loader *loader, const struct export_file *files, size_t count,
+			 struct error *error)
 {
+	unsigned contents = loader->files.contents;
 	struct buffer list = { 0 };
 
 	for (size_t i = 0; i < count; i++)
-		if (!loader->contents ||
-		    output_format_keeps(files[i].format, loader->contents) & loader->contents)
-			return true;
-	content_list(&list, loader->contents);
-	log_error("the input holds only %s, for which the format %s has no place; perfetto has",
+		if (!contents || output_format_keeps(files[i].format, contents) & contents)
+			return 0;
+	content_list(&list, contents);
+	error_set(error, 0,
+		  "the input holds only %s, for which the format %s has no place; perfetto has",
 		  list.data, files[0].format->name);
 	buffer_free(&list);
-	return false;
+	return -ENOTSUP;
 }
 
-bool loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route)
+int loader_export(struct loader *loader, struct filtering *filtering, struct export_route *route,
+		  struct error *error)
 {
 	struct export_options export = { .catalog = &loader->catalog,
 					 .source_counts = &loader->source_counts,
@@ -196,17 +207,15 @@ bool loader_export(struct loader *loader, struct filtering *filtering, struct ex
 					 .event_filter = loader->event_filter,
 					 .mode = loader->is_private ? OUTPUT_FILE_MODE : 0666,
 					 .write_empty = true };
+	int err = filtering_apply(filtering, &export, route, error);
 
-	if (!filtering_apply(filtering, &export, route))
-		return false;
-	progress_show(&loader->progress, "writing");
-
-	int err = export_timeline(loader->timeline, route, 1, &export);
-
+	if (!err) {
+		progress_show(&loader->progress, "writing");
+		err = loader_check_scratch(
+			loader, export_timeline(loader->timeline, route, 1, &export), error);
+	}
 	progress_clear(&loader->progress);
-	if (err)
-		loader_log_scratch_failure(loader, err);
-	return !err;
+	return err;
 }
 
 void loader_log_reasons(struct loader *loader)
@@ -219,11 +228,8 @@ void loader_log_reasons(struct loader *loader)
 void loader_free(struct loader *loader)
 {
 	timeline_free(loader->timeline);
-	read_context_free(&loader->reading);
-	event_buffer_free(&loader->event_buffer);
+	file_scan_free(&loader->files);
 	totals_free(&loader->totals);
 	source_counts_free(&loader->source_counts);
 	catalog_free(&loader->catalog);
-	free(loader->unread);
-	free(loader->chunk);
 }

@@ -1,11 +1,11 @@
 #include "daemon/query/recent_past.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/cli/client.h"
+#include "daemon/base/problem.h"
 #include "daemon/config/rules.h"
+#include "daemon/control/client.h"
 #include "lib/base/units.h"
 
 static int fetch(void *context, uint64_t segment, const char *kind)
@@ -16,37 +16,33 @@ static int fetch(void *context, uint64_t segment, const char *kind)
 	return client_ask_for_file(((struct recent_past *)context)->control_path, request);
 }
 
-bool recent_past_open(struct recent_past *past, const char *control_path)
+int recent_past_open(struct recent_past *past, const char *control_path, struct error *error)
 {
 	struct settings_file file = { .name = "the daemon's rules" };
 
 	*past = (struct recent_past){ .control_path = control_path,
-				      .reply = client_ask(control_path, client_request("recent")),
 				      .filtering.config = config_new() };
-	if (!past->reply || *json_text_at(past->reply, "error")) {
-		client_conclude(json_object_get(past->reply));
-		return false;
-	}
+
+	int err = client_ask(control_path, client_request("recent"), &past->reply, error);
+
+	if (err)
+		return err;
 	past->now_ns = (int64_t)json_count_at(past->reply, "now_ns");
 	past->files_dir = json_text_at(past->reply, "dir");
 	config_read_rules(&(struct setting){ .value = json_object_object_get(past->reply, "rules"),
 					     .present = true,
 					     .file = &file },
 			  &past->filtering.config->rules, NULL);
-
-	bool is_understood = !file.problem;
-
-	log_problem(file.problem);
-	return is_understood;
+	return error_of_problem(error, file.problem);
 }
 
-static bool check(int err)
+static int check_spool(int err, struct error *error)
 {
 	if (err == -EPROTONOSUPPORT)
-		log_error("the daemon is a later version of traced than this command");
-	else if (err)
-		log_error("cannot read the daemon's spool: %s", strerror(-err));
-	return !err;
+		return error_set(error, err,
+				 "the daemon is a later version of traced than this command");
+	return err ? error_set(error, err, "cannot read the daemon's spool: %s", strerror(-err))
+		   : 0;
 }
 
 static struct clock_steps steps_of(const struct json_object *reply)
@@ -61,7 +57,7 @@ static struct clock_steps steps_of(const struct json_object *reply)
 	return steps;
 }
 
-bool recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns)
+int recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns, struct error *error)
 {
 	past->window = (struct window_of_spool){
 		.open = fetch,
@@ -71,16 +67,24 @@ bool recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns)
 		.from_ns = from_ns / NS_PER_MS * NS_PER_MS,
 		.to_ns = MIN(to_ns, past->now_ns + NS_PER_MS) / NS_PER_MS * NS_PER_MS,
 	};
-	return check(window_find(&past->window));
+	return check_spool(window_find(&past->window), error);
 }
 
-bool recent_past_load(struct recent_past *past, struct loader *loader)
+int recent_past_read(struct recent_past *past, struct timeline *timeline,
+		     struct timeline_options options, struct error *error)
 {
-	int err = window_load(&past->window, loader->timeline, loader_timeline_options(loader));
+	int err = window_load(&past->window, timeline, options);
 
 	if (past->window.is_damaged)
 		log_warning("part of the daemon's spool is damaged, and its events are missing");
-	return check(err) && loader_load(loader, NULL, 0);
+	return check_spool(err, error);
+}
+
+int recent_past_load(struct recent_past *past, struct loader *loader, struct error *error)
+{
+	int err = recent_past_read(past, loader->timeline, loader_timeline_options(loader), error);
+
+	return err ? err : loader_close(loader, error);
 }
 
 void recent_past_free(struct recent_past *past)

@@ -1,31 +1,32 @@
 #include "daemon/query/summary.h"
 
-bool summary_gather(struct loader *loader, struct filtering *filtering, struct stats *stats)
+int summary_gather(struct loader *loader, struct filtering *filtering, struct stats *stats,
+		   struct error *error)
 {
 	struct export_file file = { .format = &stats_format, .fd = -1, .sink = stats };
 
 	return loader_export(loader, filtering,
-			     &(struct export_route){ .files = &file, .file_count = 1 });
+			     &(struct export_route){ .files = &file, .file_count = 1 }, error);
 }
 
-enum exit_status summary_open(struct summary *summary, const struct arguments *arguments)
+void summary_init(struct summary *summary)
 {
 	summary->stats = (struct stats){ 0 };
 	summary->file =
 		(struct export_file){ .format = &stats_format, .fd = -1, .sink = &summary->stats };
 	loader_init(&summary->loader);
-	return filtering_init(&summary->filtering, arguments, NULL, NULL);
 }
 
-enum exit_status summary_load(struct summary *summary, char *const *paths, size_t count)
+int summary_load(struct summary *summary, char *const *paths, size_t count, struct error *error)
 {
 	struct export_route route = { .files = &summary->file, .file_count = 1 };
+	int err = loader_load(&summary->loader, paths, count, error);
 
-	if (!loader_load(&summary->loader, paths, count) ||
-	    !loader_export(&summary->loader, &summary->filtering, &route))
-		return EXIT_FAILED;
-	loader_log_reasons(&summary->loader);
-	return EXIT_DONE;
+	if (!err)
+		err = loader_export(&summary->loader, &summary->filtering, &route, error);
+	if (!err)
+		loader_log_reasons(&summary->loader);
+	return err;
 }
 
 void summary_free(struct summary *summary)

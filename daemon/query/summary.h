@@ -12,9 +12,10 @@ struct summary {
 	struct export_file file; /* gathers `stats`; may be replaced before loading */
 };
 
-/* Both log a failure; free it either way. */
-enum exit_status summary_open(struct summary *summary, const struct arguments *arguments);
-enum exit_status summary_load(struct summary *summary, char *const *paths, size_t count);
-/* Fills in zeroed `stats` from what is loaded. Logs a failure. */
-bool summary_gather(struct loader *loader, struct filtering *filtering, struct stats *stats);
+/* The caller then sets up `filtering`. */
+void summary_init(struct summary *summary);
+int summary_load(struct summary *summary, char *const *paths, size_t count, struct error *error);
+/* Fills in zeroed `stats` from what is loaded. */
+int summary_gather(struct loader *loader, struct filtering *filtering, struct stats *stats,
+		   struct error *error);
 void summary_free(struct summary *summary);

@@ -17,53 +17,20 @@ static bool is_standard(const char *name)
 	return !strcmp(name, "-");
 }
 
-static char *unknown_format(const char *name, const char *format, const char *option)
+int targets_add(struct targets *targets, const char *name, const struct output_format *format,
+		struct error *error)
 {
-	struct buffer problem = { 0 };
-
-	if (format)
-		buffer_format(&problem, "unknown format \"%s\"; the formats are ", format);
-	else if (is_standard(name))
-		buffer_format(&problem, "-o - needs %s with one of ", option);
-	else
-		buffer_format(&problem,
-			      "cannot tell the format of %s; give %s, or end its name with one of ",
-			      name, option);
-	output_format_list(&problem, !format && !is_standard(name));
-	return problem.data;
-}
-
-static char *add(struct targets *targets, const char *name, const char *format)
-{
-	struct export_file file = { .format = format ? output_format_named(str_of(format))
-						     : output_format_of_path(name),
-				    .gzip = str_ends_with(str_of(name), ".gz"),
-				    .fd = -1 };
-
-	if (!file.format)
-		return unknown_format(name, format,
-				      targets->format_option ? targets->format_option : "--to");
 	if (targets->count == TARGETS_MAX)
-		return must_format("at most %d outputs can be written at once", TARGETS_MAX);
+		return error_set(error, -E2BIG, "at most %d outputs can be written at once",
+				 TARGETS_MAX);
 	for (size_t i = 0; i < targets->count; i++)
 		if (is_same_path(targets->names[i], name))
-			return must_format("%s is given twice as an output", name);
+			return error_set(error, -EEXIST, "%s is given twice as an output", name);
 	targets->names[targets->count] = name;
-	targets->files[targets->count++] = file;
-	return NULL;
-}
-
-char *targets_read(struct targets *targets, const struct arguments *arguments, int option,
-		   const char *format)
-{
-	char *problem = NULL;
-
-	for (size_t i = 0; i < arguments->option_count && !problem; i++)
-		if (arguments->options[i].index == option)
-			problem = add(targets, arguments->options[i].value, format);
-	if (!problem && !targets->count)
-		return must_strdup("name a file to write with -o, such as -o trace.pftrace");
-	return problem;
+	targets->files[targets->count++] = (struct export_file){
+		.format = format, .gzip = str_ends_with(str_of(name), ".gz"), .fd = -1
+	};
+	return 0;
 }
 
 static bool stat_regular(const char *name, int standard_fd, struct stat *status)
@@ -72,7 +39,8 @@ static bool stat_regular(const char *name, int standard_fd, struct stat *status)
 	       S_ISREG(status->st_mode);
 }
 
-char *targets_check_inputs(const struct targets *targets, char *const *inputs, size_t count)
+int targets_check_inputs(const struct targets *targets, char *const *inputs, size_t count,
+			 struct error *error)
 {
 	struct stat target, input;
 
@@ -82,10 +50,11 @@ char *targets_check_inputs(const struct targets *targets, char *const *inputs, s
 		for (size_t k = 0; k < count; k++)
 			if (stat_regular(inputs[k], STDIN_FILENO, &input) &&
 			    input.st_dev == target.st_dev && input.st_ino == target.st_ino)
-				return must_format("%s is also an input, and is not overwritten",
-						   targets->names[i]);
+				return error_set(error, -EEXIST,
+						 "%s is also an input, and is not overwritten",
+						 targets->names[i]);
 	}
-	return NULL;
+	return 0;
 }
 
 static void on_interrupt(int number)
@@ -119,7 +88,12 @@ static int prepare(struct export_file *file, const char *name)
 	return err;
 }
 
-bool targets_prepare(struct targets *targets)
+static int cannot_write(const char *name, int err, struct error *error)
+{
+	return error_set(error, err, "cannot write %s: %s", name, strerror(-err));
+}
+
+int targets_prepare(struct targets *targets, struct error *error)
 {
 	static const int interruptions[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
 
@@ -127,16 +101,14 @@ bool targets_prepare(struct targets *targets)
 		struct export_file *file = &targets->files[i];
 		int err = prepare(file, targets->names[i]);
 
-		if (err) {
-			log_error("cannot write %s: %s", targets->names[i], strerror(-err));
-			return false;
-		}
+		if (err)
+			return cannot_write(targets->names[i], err, error);
 		hidden_paths[i] = file->path ? atomic_file_hidden_path(file->path) : NULL;
 	}
 	for (size_t i = 0; i < COUNT_OF(interruptions); i++)
 		if (signal(interruptions[i], on_interrupt) == SIG_IGN)
 			signal(interruptions[i], SIG_IGN);
-	return true;
+	return 0;
 }
 
 void log_left_out(const struct export_route *route, const char *who_has)
@@ -152,21 +124,20 @@ void log_left_out(const struct export_route *route, const char *who_has)
 	buffer_free(&list);
 }
 
-bool targets_write(const struct targets *targets, struct loader *loader,
-		   struct filtering *filtering, uint64_t *event_count)
+int targets_write(const struct targets *targets, struct loader *loader, struct filtering *filtering,
+		  uint64_t *event_count, struct error *error)
 {
 	struct export_route route = { .files = targets->files, .file_count = targets->count };
+	int err = loader_export(loader, filtering, &route, error);
 
-	if (!loader_export(loader, filtering, &route))
-		return false;
+	if (err)
+		return err;
 	if (route.error)
-		log_error("cannot write %s: %s", targets->names[route.failed_file],
-			  strerror(-route.error));
-	if (route.written)
-		log_left_out(&route, targets->count > 1 ? "these formats have" : "this format has");
+		return cannot_write(targets->names[route.failed_file], route.error, error);
+	log_left_out(&route, targets->count > 1 ? "these formats have" : "this format has");
 	if (event_count)
 		*event_count = route.kept;
-	return route.written;
+	return 0;
 }
 
 void targets_free(struct targets *targets)

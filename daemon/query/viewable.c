@@ -8,8 +8,9 @@
 #include "lib/base/alloc.h"
 #include "lib/read/foreign.h"
 #include "lib/read/input_file.h"
+#include "lib/read/readers.h"
 
-/* All viewers unpack gzip, but a strict one only some of it. */
+/* All viewers unpack gzip, but a strict one refuses some gzip files, so it gets none. */
 static bool is_own_format(const struct viewer *viewer, int fd)
 {
 	struct chunk *head = must_alloc(sizeof(*head));
@@ -45,26 +46,32 @@ static int open_original(const struct viewer *viewer, const char *path)
 }
 
 static int write_scratch(struct loader *loader, const struct viewer *viewer,
-			 struct filtering *filtering)
+			 struct filtering *filtering, struct error *error)
 {
 	struct export_file file = { .format = output_format_named(str_of(viewer->name)),
 				    .fd = file_open_scratch(loader->scratch_dir) };
-	struct export_route route = { .files = &file, .file_count = 1, .error = MIN(file.fd, 0) };
+	struct export_route route = { .files = &file, .file_count = 1 };
 
-	if (!route.error && loader_check_formats(loader, &file, 1) &&
-	    loader_export(loader, filtering, &route) && route.written) {
-		char *who_has = must_format("%s has", viewer->title);
+	if (file.fd < 0)
+		return loader_check_scratch(loader, file.fd, error);
 
-		log_left_out(&route, who_has);
-		free(who_has);
-		loader_log_reasons(loader);
-		return file.fd;
-	}
-	if (route.error)
-		loader_log_scratch_failure(loader, route.error);
-	if (file.fd >= 0)
+	int err = loader_check_formats(loader, &file, 1, error);
+
+	if (!err)
+		err = loader_export(loader, filtering, &route, error);
+	if (!err)
+		err = loader_check_scratch(loader, route.error, error);
+	if (err) {
 		close(file.fd);
-	return -1;
+		return err;
+	}
+
+	char *who_has = must_format("%s has", viewer->title);
+
+	log_left_out(&route, who_has);
+	free(who_has);
+	loader_log_reasons(loader);
+	return file.fd;
 }
 
 static bool found_faults(const struct loader *loader)
@@ -78,7 +85,7 @@ static bool found_faults(const struct loader *loader)
 }
 
 int viewable_open(const struct viewer *viewer, char *const *paths, size_t count,
-		  struct filtering *filtering)
+		  struct filtering *filtering, struct error *error)
 {
 	/* The original is preferred: it may hold what our readers leave, such as kernel events. */
 	int original =
@@ -90,8 +97,8 @@ int viewable_open(const struct viewer *viewer, char *const *paths, size_t count,
 	loader_init(&loader);
 	loader.catalog.redactor = filtering->redactor;
 
-	int converted =
-		loader_load(&loader, paths, count) ? write_scratch(&loader, viewer, filtering) : -1;
+	int err = loader_load(&loader, paths, count, error);
+	int converted = err ? err : write_scratch(&loader, viewer, filtering, error);
 	bool original_will_do = original >= 0 && converted >= 0 && !found_faults(&loader);
 
 	loader_free(&loader);

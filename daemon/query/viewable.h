@@ -1,10 +1,10 @@
-/* daemon/query/viewable.h: makes saved traces into one file that a viewer reads rightly. */
+/* daemon/query/viewable.h: makes saved traces into one file that a viewer can read. */
 #pragma once
 
 #include "daemon/query/filtering.h"
 #include "daemon/viewers/viewer.h"
 
 /* Returns a descriptor: of the input itself if that will do, and else of a conversion that has no
- * name on the disk. Logs and returns -1 on failure. */
+ * name on the disk. On failure it returns a negative errno. */
 int viewable_open(const struct viewer *viewer, char *const *paths, size_t count,
-		  struct filtering *filtering);
+		  struct filtering *filtering, struct error *error);

@@ -8,8 +8,8 @@
 /* The one descriptor that a helper keeps. */
 #define HELPER_FD 3
 
-/* Lets go of the user's streams, whose readers would wait for us, and moves `keep` to HELPER_FD.
- * The name keeps `pkill traced` to the recorder, which stops its helpers in order. */
+/* Closes the user's streams, whose readers would wait for us, and moves `keep` to HELPER_FD.
+ * With another name, `pkill traced` hits only the recorder, which stops its helpers in order. */
 static inline void helper_detach(const char *name, int keep)
 {
 	dup2(keep, HELPER_FD);

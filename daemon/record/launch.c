@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
 #include "daemon/record/permission_model.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
@@ -40,7 +39,7 @@ static const char *preload_function(void)
 }
 
 /* Any user may read and run it, whatever the umask. */
-static int write_file(const char *dir, const char *name, const char *content)
+static int write_file(const char *dir, const char *name, const char *content, struct error *error)
 {
 	char *path = must_format("%s/%s", dir, name);
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
@@ -48,7 +47,7 @@ static int write_file(const char *dir, const char *name, const char *content)
 		fd < 0 || fchmod(fd, 0755) < 0 ? -errno : file_write(fd, content, strlen(content));
 
 	if (err)
-		log_error("cannot write %s: %s", path, strerror(-err));
+		error_set(error, err, "cannot write %s: %s", path, strerror(-err));
 	if (fd >= 0)
 		close(fd);
 	free(path);
@@ -89,7 +88,7 @@ static char *find_node(void)
 }
 
 static int add_shim(const struct workspace *workspace, const char *preload_flag,
-		    const char *log_flag)
+		    const char *log_flag, struct error *error)
 {
 	char *dir = must_format("%s/bin", workspace->public_dir);
 	char *script = must_format(SHIM, dir, preload_flag, workspace->logs, log_flag);
@@ -97,7 +96,7 @@ static int add_shim(const struct workspace *workspace, const char *preload_flag,
 	mkdir(dir, 0700);
 	chmod(dir, 0755);
 
-	int err = write_file(dir, "node", script);
+	int err = write_file(dir, "node", script, error);
 
 	prepend_to_variable("PATH", dir, ":");
 	free(script);
@@ -146,28 +145,30 @@ static void set_command(struct launch *launch, char *const *words, size_t count,
 	memcpy(next, words, count * sizeof(*next));
 }
 
-bool launch_prepare(struct launch *launch, const struct workspace *workspace, char *const *words,
-		    size_t count)
+int launch_prepare(struct launch *launch, const struct workspace *workspace, char *const *words,
+		   size_t count, struct error *error)
 {
 	char *node = find_node();
 	char *preload = must_format("(%s)('%s');\n", preload_function(), workspace->dir);
 	char *preload_flag = must_format("--require=%s/preload.cjs", workspace->public_dir);
 
-	/* With the time in its name, a worker that gets an earlier one's address spares its log. */
+	/* With the time in its name, a worker that gets an earlier one's address keeps that one's
+	 * log. */
 	launch->log_flag = must_format("--logfile=%s/%%t-v8.log", workspace->logs);
 	set_command(launch, words, count, node);
 	setenv("TRACED_SOCKET", workspace->socket, 1);
 	if (!permission_model_is_named(words, count))
 		prepend_to_variable("NODE_OPTIONS", must_strdup(preload_flag), " ");
 
-	/* Where there is no Node, a script that looks for one must not find ours. */
-	bool prepared = write_file(workspace->public_dir, "preload.cjs", preload) == 0 &&
-			(!node || add_shim(workspace, preload_flag, launch->log_flag) == 0);
+	int err = write_file(workspace->public_dir, "preload.cjs", preload, error);
 
+	/* Where there is no Node, a script that looks for one must not find ours. */
+	if (!err && node)
+		err = add_shim(workspace, preload_flag, launch->log_flag, error);
 	free(node);
 	free(preload);
 	free(preload_flag);
-	return prepared;
+	return err;
 }
 
 /* posix_spawn() would not run a script that has no #! line, as a shell and execvp() do. */

@@ -21,9 +21,9 @@ struct launch {
 };
 
 /* Writes Node's files into the workspace and changes this process's environment. `words` must
- * outlast the launch. Logs and returns false on failure; free it either way. */
-bool launch_prepare(struct launch *launch, const struct workspace *workspace, char *const *words,
-		    size_t count);
+ * outlast the launch. Free it even after a failure. */
+int launch_prepare(struct launch *launch, const struct workspace *workspace, char *const *words,
+		   size_t count, struct error *error);
 /* Returns the command's pid, or a negative errno. `mask` is its signal mask. */
 pid_t launch_start(const struct launch *launch, const sigset_t *mask);
 void launch_free(struct launch *launch);

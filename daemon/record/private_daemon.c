@@ -33,7 +33,7 @@ static struct config *configure(const void *context, char **problem)
 	return NULL;
 }
 
-/* The daemon's running commentary is left out, and its complaints wait for the command's end. */
+/* The daemon's log is not shown, except that its last warnings are repeated at the end. */
 static void repeat_warnings(void)
 {
 	struct logged warnings[LOG_REMEMBERED];
@@ -54,10 +54,10 @@ static bool collect(const struct workspace *workspace, pid_t recorder)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != recorder)
 		return false;
-	/* Out of the terminal's reach: it must outlast a command that Ctrl-C ends. */
+	/* In a session of its own, so that it outlasts a command that Ctrl-C ends. */
 	setsid();
 	helper_detach("trace-collector", STDERR_FILENO);
-	/* These speak of the command, if it is a service. */
+	/* These are meant for the command, if that is a service. */
 	unsetenv("NOTIFY_SOCKET");
 	unsetenv("LISTEN_FDS");
 	sigemptyset(&blocked);
@@ -73,34 +73,31 @@ static bool collect(const struct workspace *workspace, pid_t recorder)
 	return complete;
 }
 
-pid_t private_daemon_start(const struct workspace *workspace)
+pid_t private_daemon_start(const struct workspace *workspace, struct error *error)
 {
 	pid_t recorder = getpid(), pid = fork();
 
 	if (pid == 0)
 		_exit(!collect(workspace, recorder));
-	if (pid < 0) {
-		log_error("cannot start the collector: %s", strerror(errno));
-		return -1;
-	}
+	if (pid < 0)
+		return error_set(error, -errno, "cannot start the collector: %s", strerror(errno));
 	/* The control socket is the last that it opens. */
 	while (access(workspace->control, F_OK) < 0) {
-		if (waitpid(pid, NULL, WNOHANG)) {
-			log_error("cannot start the collector");
-			return -1;
-		}
+		if (waitpid(pid, NULL, WNOHANG))
+			return error_set(error, -ECHILD, "cannot start the collector");
 		usleep(START_POLL_US);
 	}
 	return pid;
 }
 
-bool private_daemon_stop(pid_t pid)
+int private_daemon_stop(pid_t pid, struct error *error)
 {
 	int status = 0;
 
 	kill(pid, SIGTERM);
 	waitpid(pid, &status, 0);
 	if (status)
-		log_error("the collector failed, so the recording is incomplete");
-	return !status;
+		return error_set(error, -EIO,
+				 "the collector failed, so the recording is incomplete");
+	return 0;
 }

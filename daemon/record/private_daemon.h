@@ -5,7 +5,7 @@
 
 #include "daemon/record/workspace.h"
 
-/* Returns its pid once it listens. Logs and returns -1 on failure. It dies with the caller. */
-pid_t private_daemon_start(const struct workspace *workspace);
-/* Has it read what is left and finish its files. Logs and returns false if events were lost. */
-bool private_daemon_stop(pid_t pid);
+/* Returns its pid once it listens, or a negative errno. It dies with the caller. */
+pid_t private_daemon_start(const struct workspace *workspace, struct error *error);
+/* Has it read what is left and finish its files. Fails if events were lost. */
+int private_daemon_stop(pid_t pid, struct error *error);

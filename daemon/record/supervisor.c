@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "daemon/base/log.h"
 #include "daemon/record/helper.h"
 
 /* For descendants that end just after the command, as a shell's do on Ctrl-C. */
@@ -145,16 +144,14 @@ static void keep(const struct supervisor *supervisor, int channel, const struct 
 	workspace_remove(workspace);
 }
 
-bool supervisor_run(struct supervisor *supervisor, const struct launch *launch,
-		    const struct workspace *workspace)
+int supervisor_run(struct supervisor *supervisor, const struct launch *launch,
+		   const struct workspace *workspace, struct error *error)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
-	    (supervisor->pid = fork()) < 0) {
-		log_error("cannot start a process: %s", strerror(errno));
-		return false;
-	}
+	    (supervisor->pid = fork()) < 0)
+		return error_set(error, -errno, "cannot start a process: %s", strerror(errno));
 	if (supervisor->pid == 0) {
 		close(ends[0]);
 		keep(supervisor, ends[1], launch, workspace);
@@ -170,9 +167,8 @@ bool supervisor_run(struct supervisor *supervisor, const struct launch *launch,
 		send(supervisor->channel, &info, sizeof(info), MSG_NOSIGNAL);
 	close(signals);
 	if (read(supervisor->channel, &supervisor->outcome, sizeof(supervisor->outcome)) > 0)
-		return true;
-	log_error("the process that watched the command was killed");
-	return false;
+		return 0;
+	return error_set(error, -ECHILD, "the process that watched the command was killed");
 }
 
 void supervisor_dismiss(struct supervisor *supervisor, const struct workspace *workspace)

@@ -27,9 +27,9 @@ void supervisor_hold_signals(struct supervisor *supervisor);
 /* Forgets those that came meanwhile. */
 void supervisor_release_signals(const struct supervisor *supervisor);
 
-/* Runs the command, passing signals on, and sets `outcome` when it has ended. Logs and returns
- * false if there is none. Call supervisor_dismiss() either way. */
-bool supervisor_run(struct supervisor *supervisor, const struct launch *launch,
-		    const struct workspace *workspace);
+/* Runs the command, passing signals on, and sets `outcome` when it has ended. Fails if
+ * the outcome is unknown. Call supervisor_dismiss() either way. */
+int supervisor_run(struct supervisor *supervisor, const struct launch *launch,
+		   const struct workspace *workspace, struct error *error);
 /* Removes the workspace, or leaves that to the supervisor if there are survivors. */
 void supervisor_dismiss(struct supervisor *supervisor, const struct workspace *workspace);

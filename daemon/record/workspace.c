@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/base/log.h"
 #include "lib/base/alloc.h"
 
 #define FALLBACK_PARENT "/var/tmp"
@@ -53,7 +52,7 @@ static char *make_public_dir(const char *parent)
 	return NULL;
 }
 
-bool workspace_create(struct workspace *workspace, const char *parent)
+int workspace_create(struct workspace *workspace, const char *parent, struct error *error)
 {
 	char *real = realpath(parent, NULL);
 
@@ -73,15 +72,15 @@ bool workspace_create(struct workspace *workspace, const char *parent)
 	if (made && mkdir(workspace->logs, 0700) == 0)
 		workspace->public_dir = make_public_dir(parent);
 
-	int err = workspace->public_dir ? 0 : errno;
+	int err = workspace->public_dir ? 0 : -errno;
 
 	if (err)
-		log_error("cannot create a directory in %s: %s; set TMPDIR to another", parent,
-			  strerror(err));
+		error_set(error, err, "cannot create a directory in %s: %s; set TMPDIR to another",
+			  parent, strerror(-err));
 	if (err && made)
 		workspace_remove(workspace);
 	free(real);
-	return !err;
+	return err;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "lib/base/error.h"
+
 /* Absolute paths that need no quoting in PATH, a shell, a pattern or V8's flags. */
 struct workspace {
 	char *dir; /* private */
@@ -15,9 +17,9 @@ struct workspace {
 };
 
 /* Makes it in `parent`, or in /var/tmp if that name is too long for a socket or has special
- * characters. Logs and returns false on failure. */
-bool workspace_create(struct workspace *workspace, const char *parent);
-/* Both take whatever is in the directory with it. */
+ * characters. */
+int workspace_create(struct workspace *workspace, const char *parent, struct error *error);
+/* Both also remove whatever is in the directory. */
 void workspace_remove_segments(const struct workspace *workspace);
 void workspace_remove(const struct workspace *workspace);
 void workspace_free(struct workspace *workspace);

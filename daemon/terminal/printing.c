@@ -3,22 +3,10 @@
 #include <stdio.h>
 
 #include "lib/base/alloc.h"
-#include "lib/base/decimal.h"
 #include "lib/base/units.h"
 #include "lib/write/format.h"
 
-#define DEFAULT_ROWS 20
 #define MAX_SHOWN_NAME_BYTES 160
-
-char *read_row_count(const char *text, bool is_json, size_t *rows)
-{
-	int64_t number = is_json ? INT64_MAX : DEFAULT_ROWS;
-
-	if (text && (!decimal_to_integer(str_of(text), &number) || number < 1))
-		return must_strdup("--top takes a count, such as 50");
-	*rows = (size_t)number;
-	return NULL;
-}
 
 static void append_text(struct buffer *out, struct str text)
 {

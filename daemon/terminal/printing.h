@@ -3,9 +3,6 @@
 
 #include "daemon/base/json.h"
 
-/* Reads the value of --top, which may be NULL. Returns NULL, or what is wrong, to be freed. */
-char *read_row_count(const char *text, bool is_json, size_t *rows);
-
 /* These keep a sender's text from acting on a terminal. Those that print end the line. */
 void append_span_name(struct buffer *out, struct str name, bool is_async);
 void append_function_name(struct buffer *out, struct str name, struct str file, uint32_t line);

@@ -1,6 +1,7 @@
 #include "daemon/viewers/viewer.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <strings.h>
 
 #include "lib/base/alloc.h"
@@ -86,15 +87,16 @@ static const char *skip_host(const char *host)
 	return *end == ']' ? end + 1 : host;
 }
 
-char *site_init(struct site *site, const struct viewer *viewer, const char *url)
+int site_init(struct site *site, const struct viewer *viewer, const char *url, struct error *error)
 {
 	bool secure = !strncasecmp(url, "https://", strlen("https://"));
 	const char *scheme = secure ? "https://" : "http://";
 
 	*site = (struct site){ .viewer = viewer };
 	if (strncasecmp(url, scheme, strlen(scheme)) != 0)
-		return must_format(
-			"the viewer's address \"%s\" must start with http:// or https://", url);
+		return error_set(error, -EINVAL,
+				 "the viewer's address \"%s\" must start with http:// or https://",
+				 url);
 
 	const char *host = url + strlen(scheme), *host_end = skip_host(host);
 	const unsigned long usual_port = secure ? 443 : 80;
@@ -105,7 +107,8 @@ char *site_init(struct site *site, const struct viewer *viewer, const char *url)
 		port = strtoul(host_end + 1, &path, 10);
 	if (host == host_end || !port || port > UINT16_MAX || (*path && *path != '/') ||
 	    path[strspn(path, UNRESERVED "/%+,=@:")])
-		return must_format(
+		return error_set(
+			error, -EINVAL,
 			"the viewer's address \"%s\" must be a host, with a port and a path at most",
 			url);
 
@@ -118,7 +121,7 @@ char *site_init(struct site *site, const struct viewer *viewer, const char *url)
 		buffer_format(&origin, ":%lu", port);
 	site->origin = origin.data;
 	site->path = *path ? path : "/";
-	return NULL;
+	return 0;
 }
 
 static void append_escaped(struct buffer *out, const char *text, const char *plain)

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/error.h"
 
 struct viewer {
 	const char *name; /* also that of the reader and the writer of its own format */
@@ -34,8 +35,8 @@ void viewer_list(struct buffer *out);
 /* What to call the trace read from `path` when it is served, to be freed. */
 char *viewer_file_name(const struct viewer *viewer, const char *path);
 
-/* Borrows `url`. Returns NULL, or what is wrong with it, to be freed. */
-char *site_init(struct site *site, const struct viewer *viewer, const char *url);
+/* Borrows `url`. Free the site even after a failure. */
+int site_init(struct site *site, const struct viewer *viewer, const char *url, struct error *error);
 /* The page that shows what is served at `path` on a loopback port, to be freed. */
 char *site_link(const struct site *site, uint16_t port, const char *path);
 void site_free(struct site *site);

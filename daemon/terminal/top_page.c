@@ -1,4 +1,4 @@
-#include "daemon/query/top_page.h"
+#include "daemon/terminal/top_page.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +58,7 @@ static void append_title(struct page *page)
 {
 	const struct top_view *view = page->view;
 	struct json_object *spool = json_object_object_get(view->status, "spool"), *output;
-	struct counts total = totals_sum(&view->loader.totals);
+	struct counts total = totals_sum(view->totals);
 	bool is_failing = *json_text_at(spool, "error");
 
 	EACH_ROW(output, view->status, "outputs")
@@ -98,7 +98,7 @@ static void source_cells(struct page *page, const char *rate, const char *events
 
 static void append_sources(struct page *page, size_t count, size_t rows)
 {
-	const struct totals *totals = &page->view->loader.totals;
+	const struct totals *totals = page->view->totals;
 	struct source_row *sources = must_alloc(count * sizeof(*sources));
 
 	for (size_t i = 0; i < count; i++) {
@@ -158,7 +158,7 @@ static void append_spans(struct page *page, size_t rows, bool slowest)
 		span_cells(page, format_duration(slowest ? span->worst_ns : span->total_ns).text,
 			   format_count(span->count).text, format_duration(span->median_ns).text,
 			   format_duration(span->p95_ns).text, format_duration(span->p99_ns).text);
-		append_span_name(page->out, catalog_text(&page->view->loader.catalog, span->name),
+		append_span_name(page->out, catalog_text(page->view->catalog, span->name),
 				 span->is_async);
 		buffer_format(page->out, "\n");
 	}
@@ -183,7 +183,7 @@ static void function_cells(struct page *page, const char *self, const char *tota
 
 static void append_functions(struct page *page, size_t rows)
 {
-	const struct catalog *catalog = &page->view->loader.catalog;
+	const struct catalog *catalog = page->view->catalog;
 	const struct stats *stats = &page->view->stats;
 
 	start_heading(page);

@@ -1,14 +1,15 @@
-/* daemon/query/top_page.h: lays out what `top` shows, for a screen of any size. */
+/* daemon/terminal/top_page.h: lays out what `top` shows, for a screen of any size. */
 #pragma once
 
 #include "daemon/base/json.h"
-#include "daemon/query/loader.h"
+#include "daemon/base/totals.h"
 #include "lib/report/stats.h"
 
 struct top_view {
 	struct json_object *status;
-	struct loader loader; /* its totals has the window's events by source */
+	const struct totals *totals; /* the window's events by source */
 	struct stats stats;
+	const struct catalog *catalog; /* of `stats` */
 	int64_t now_ns, length_ns;
 };
 

@@ -1,10 +1,10 @@
-#include "daemon/cli/client.h"
+#include "daemon/control/client.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 #include "daemon/base/json.h"
-#include "daemon/base/log.h"
+#include "daemon/base/problem.h"
 #include "daemon/control/server.h"
 #include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
@@ -25,7 +25,8 @@ static int connect_to_own(const char *name, struct address *address)
 	return fd;
 }
 
-int client_connect(const struct address *given, const char *name, const char *system_path)
+int client_connect(const struct address *given, const char *name, const char *system_path,
+		   struct error *error)
 {
 	struct address address;
 	int fd = given ? address_connect(given) : connect_to_own(name, &address);
@@ -35,17 +36,18 @@ int client_connect(const struct address *given, const char *name, const char *sy
 		fd = address_connect(&address);
 	}
 	if (fd == -EACCES)
-		log_error("access to %s is refused; %s",
+		error_set(error, fd, "access to %s is refused; %s",
 			  address_text(given ? given : &address).text,
 			  given ? "run this as the daemon's user, or as root"
 				: "use sudo, or join the group traced and log in again");
 	else if (fd < 0 && given)
-		log_error("cannot connect to %s: %s; is 'traced run' running?",
+		error_set(error, fd, "cannot connect to %s: %s; is 'traced run' running?",
 			  address_text(given).text, strerror(-fd));
 	else if (fd < 0)
-		log_error(
+		error_set(
+			error, fd,
 			"no daemon is running; start one with 'traced run' or 'systemctl start traced', or name its socket");
-	return MAX(fd, -1);
+	return fd;
 }
 
 struct json_object *client_request(const char *command)
@@ -56,17 +58,17 @@ struct json_object *client_request(const char *command)
 	return request;
 }
 
-/* Takes over `request`. Returns the socket, or -1. */
-static int send_request(const char *path, struct json_object *request)
+/* Takes over `request`. Returns the socket, or a negative errno. */
+static int send_request(const char *path, struct json_object *request, struct error *error)
 {
 	char *line = must_format("%s\n",
 				 json_object_to_json_string_ext(request, JSON_C_TO_STRING_PLAIN));
 	struct address given;
-	char *problem = path ? address_of_path(path, &given) : NULL;
-	int fd = problem ? -1
-			 : client_connect(path ? &given : NULL, "control", SYSTEM_CONTROL_SOCKET);
+	int err = path ? error_of_problem(error, address_of_path(path, &given)) : 0;
+	int fd =
+		err ? err
+		    : client_connect(path ? &given : NULL, "control", SYSTEM_CONTROL_SOCKET, error);
 
-	log_problem(problem);
 	/* A failure shows as no answer. Only a flush waits for work of any length. */
 	if (fd >= 0) {
 		if (strcmp(json_text_at(request, "command"), "flush") != 0)
@@ -81,27 +83,36 @@ static int send_request(const char *path, struct json_object *request)
 	return fd;
 }
 
-struct json_object *client_ask(const char *path, struct json_object *request)
+int client_ask(const char *path, struct json_object *request, struct json_object **reply,
+	       struct error *error)
 {
-	int fd = send_request(path, request);
-	struct json_object *reply = fd < 0 ? NULL : json_object_from_fd(fd);
+	int fd = send_request(path, request, error);
 
+	*reply = NULL;
+	if (fd < 0)
+		return fd;
+
+	struct json_object *answer = json_object_from_fd(fd);
+
+	close(fd);
 	/* A socket for events answers too, with a receipt. */
-	if (fd >= 0 && (!reply || json_object_object_get(reply, "received"))) {
-		log_error(
+	if (!answer || json_object_object_get(answer, "received")) {
+		json_object_put(answer);
+		return error_set(
+			error, -EPROTO,
 			"the daemon gave no answer; is it stopped, or is this not its control socket?");
-		json_object_put(reply);
-		reply = NULL;
 	}
-	if (fd >= 0)
-		close(fd);
-	return reply;
+	*reply = answer;
+	if (*json_text_at(answer, "error"))
+		return error_set(error, -EREMOTEIO, "%s", json_text_at(answer, "error"));
+	return 0;
 }
 
 int client_ask_for_file(const char *path, struct json_object *request)
 {
 	union control_rights rights;
-	int fd = send_request(path, request), file = 0;
+	struct error unused;
+	int fd = send_request(path, request, &unused), file = 0;
 	struct msghdr message = { .msg_iov = &(struct iovec){ &file, sizeof(file) },
 				  .msg_iovlen = 1,
 				  .msg_control = &rights,
@@ -115,14 +126,4 @@ int client_ask_for_file(const char *path, struct json_object *request)
 	if (fd >= 0)
 		close(fd);
 	return file;
-}
-
-enum exit_status client_conclude(struct json_object *reply)
-{
-	bool failed = !reply || *json_text_at(reply, "error");
-
-	if (reply && failed)
-		log_problem(must_strdup(json_text_at(reply, "error")));
-	json_object_put(reply);
-	return failed ? EXIT_FAILED : EXIT_DONE;
 }

@@ -1,0 +1,97 @@
+#include "daemon/cli/options.h"
+
+#include <errno.h>
+
+#include "lib/base/decimal.h"
+
+#define DEFAULT_ROWS 20
+
+static int add_filters(const struct arguments *arguments, struct filtering *filtering,
+		       struct error *error)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < arguments->option_count && !err; i++) {
+		struct given_option option = arguments->options[i];
+		struct str name = str_of(arguments->command->options[option.index].name);
+
+		if (str_is(name, "filter") || str_is(name, "tree"))
+			err = filtering_add(filtering,
+					    str_is(name, "tree") ? RULE_KEEP_TREE : RULE_KEEP,
+					    option.value, error);
+	}
+	return err;
+}
+
+enum exit_status options_read_rules(const struct arguments *arguments, const char *file,
+				    const char *output_dir, struct filtering *filtering)
+{
+	struct error error;
+
+	if (filtering_init(filtering, file, &error))
+		return command_failed(&error);
+	if (filtering_choose_output(filtering, output_dir))
+		return usage_error(
+			arguments,
+			"--rules-of needs -c with a configuration that has the output %s",
+			output_dir);
+	if (add_filters(arguments, filtering, &error) || filtering_complete(filtering, &error))
+		return usage_failed(arguments, &error);
+	return EXIT_DONE;
+}
+
+static int unknown_format(const char *name, const char *format, const char *option,
+			  struct error *error)
+{
+	bool is_by_suffix = !format && strcmp(name, "-") != 0;
+	struct buffer list = { 0 };
+
+	output_format_list(&list, is_by_suffix);
+	if (format)
+		error_set(error, 0, "unknown format \"%s\"; the formats are %s", format, list.data);
+	else if (!is_by_suffix)
+		error_set(error, 0, "-o - needs --%s with one of %s", option, list.data);
+	else
+		error_set(error, 0,
+			  "cannot tell the format of %s; give --%s, or end its name with one of %s",
+			  name, option, list.data);
+	buffer_free(&list);
+	return -EINVAL;
+}
+
+int options_read_targets(const struct arguments *arguments, int output, int format,
+			 struct targets *targets, struct error *error)
+{
+	const char *format_name = arguments_get(arguments, format);
+
+	for (size_t i = 0; i < arguments->option_count; i++) {
+		const char *name = arguments->options[i].value;
+
+		if (arguments->options[i].index != output)
+			continue;
+
+		const struct output_format *chosen =
+			format_name ? output_format_named(str_of(format_name))
+				    : output_format_of_path(name);
+		int err = chosen ? targets_add(targets, name, chosen, error)
+				 : unknown_format(name, format_name,
+						  arguments->command->options[format].name, error);
+
+		if (err)
+			return err;
+	}
+	if (!targets->count)
+		return error_set(error, -EINVAL,
+				 "name a file to write with -o, such as -o trace.pftrace");
+	return 0;
+}
+
+int options_read_row_count(const char *text, bool is_json, size_t *rows, struct error *error)
+{
+	int64_t number = is_json ? INT64_MAX : DEFAULT_ROWS;
+
+	if (text && (!decimal_to_integer(str_of(text), &number) || number < 1))
+		return error_set(error, -EINVAL, "--top takes a count, such as 50");
+	*rows = (size_t)number;
+	return 0;
+}
