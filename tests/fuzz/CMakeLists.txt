@@ -4,9 +4,9 @@ add_compile_definitions(FUZZ_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter)
 link_libraries(libdaemon)
 
-# Without libFuzzer they are only compiled, for the warnings and the linter.
+# Without libFuzzer they are not built, but the linter needs their compile commands.
 if(NOT TRACED_FUZZ)
-  add_library(fuzz_sources OBJECT ${support_sources} ${target_sources})
+  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${support_sources} ${target_sources})
   return()
 endif()
 

@@ -4,6 +4,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
+import v8 from 'node:v8';
 import { ROOT } from './paths.mjs';
 import { bytesField, Cursor, fields, intField } from './protobuf.mjs';
 
@@ -12,6 +13,10 @@ const METHOD = { append: 1, finalize: 2, query: 3 };
 const RPC = { request: 2, fatal: 5, traceData: 101, queryArgs: 103, appended: 201, queried: 203 };
 const CELL = { null: 1, integer: 2, real: 3, string: 4 };
 const CHUNK_BYTES = 8 << 20;
+
+// Optimising the engine takes each test file a second of CPU, which even the largest never win back.
+v8.setFlagsFromString('--no-wasm-dynamic-tiering');
+v8.setFlagsFromString('--no-wasm-tier-up');
 
 const findIn = (dirs, name) => dirs.map((dir) => path.join(dir, name)).find(fs.existsSync);
 
