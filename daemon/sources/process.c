@@ -3,6 +3,7 @@
 #include "daemon/sources/process.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -32,9 +33,10 @@ struct first_daemon {
 static struct {
 	bool has_pidfs;
 	uint64_t boot, first_start_ticks;
+	pthread_mutex_t mutex; /* guards the maps, and is not held while /proc is read */
 	/* For a process that ends before its connection is accepted. */
 	struct map serial_of_pid, older_serials;
-} processes;
+} processes = { .mutex = PTHREAD_MUTEX_INITIALIZER };
 
 const char *process_read(pid_t pid, const char *name, const char *label, struct buffer *content)
 {
@@ -123,30 +125,42 @@ void process_senders_init(struct source_offsets *source_offsets)
 	processes.first_start_ticks = first.start_ticks;
 }
 
+static uint64_t look_up(const struct map *map, uint64_t key)
+{
+	pthread_mutex_lock(&processes.mutex);
+
+	uint64_t value = map_get(map, key);
+
+	pthread_mutex_unlock(&processes.mutex);
+	return value;
+}
+
 static void remember(pid_t pid, uint64_t serial)
 {
-	if (map_get(&processes.serial_of_pid, (uint64_t)pid) == serial)
+	if (look_up(&processes.serial_of_pid, (uint64_t)pid) == serial)
 		return;
+
+	uint64_t ticks = process_start_ticks(pid, &(bool){ false });
+
+	pthread_mutex_lock(&processes.mutex);
 	if (processes.serial_of_pid.count == MAX_REMEMBERED_PIDS) {
 		map_free(&processes.serial_of_pid);
 		map_free(&processes.older_serials);
 	}
 	map_set(&processes.serial_of_pid, (uint64_t)pid, serial);
-
-	uint64_t ticks = process_start_ticks(pid, &(bool){ false });
-
 	if (ticks && ticks < processes.first_start_ticks)
 		map_set(&processes.older_serials, hash_pair(serial, (uint64_t)pid), 1);
+	pthread_mutex_unlock(&processes.mutex);
 }
 
-/* `serial` is 0 if the process is gone without a trace. */
+/* `serial` is 0 if the process has ended and its pidfd could not be opened. */
 static void name_sender(pid_t pid, uint64_t serial, char *sender)
 {
 	if (serial)
 		remember(pid, serial);
 	else
-		serial = map_get(&processes.serial_of_pid, (uint64_t)pid);
-	if (!serial || map_get(&processes.older_serials, hash_pair(serial, (uint64_t)pid)))
+		serial = look_up(&processes.serial_of_pid, (uint64_t)pid);
+	if (!serial || look_up(&processes.older_serials, hash_pair(serial, (uint64_t)pid)))
 		snprintf(sender, PROCESS_SENDER_BYTES, "pid:%d", pid);
 	else
 		snprintf(sender, PROCESS_SENDER_BYTES, "pid:%d:%016" PRIx64, pid,

@@ -1,4 +1,7 @@
-/* daemon/sources/process.h: tells a process on this host from later ones that get its pid. */
+/* daemon/sources/process.h: tells a process on this host from later ones that get its pid.
+ *
+ * Everything here reads /proc, so only the first function may be called on the loop, at start-up.
+ * The others are safe on any thread. */
 #pragma once
 
 #include <sys/types.h>

@@ -8,20 +8,31 @@
 #include "lib/base/alloc.h"
 #include "lib/base/hash.h"
 
-static struct intake *intake_of(const struct file_table *table)
+const struct tail_config *tail_entry_for(const struct config *config, const char *path)
 {
-	return table->reclaimer->intake;
-}
-
-/* The first entry that matches, or NULL. */
-static const struct tail_config *entry_for(const struct file_table *table, const char *path)
-{
-	const struct config *config = intake_of(table)->config;
-
 	for (size_t i = 0; i < config->tail_count; i++)
 		if (log_pattern_matches(config->tails[i].pattern, path))
 			return output_is_ours(path) ? NULL : &config->tails[i];
 	return NULL;
+}
+
+bool tail_entry_is_in(const struct tail_config *entry, const char *dir)
+{
+	return dir && str_is(str_between(entry->pattern, basename(entry->pattern)), dir);
+}
+
+static const struct tail_config *own_entry_for(const struct discovery *discovery, const char *path)
+{
+	const struct tail_config *entry = tail_entry_for(discovery->config, path);
+
+	return entry && tail_entry_is_in(entry, discovery->dir) ? entry : NULL;
+}
+
+static bool is_another_folders(const struct discovery *discovery, const char *path)
+{
+	const struct tail_config *entry = tail_entry_for(discovery->config, path);
+
+	return entry && !tail_entry_is_in(entry, discovery->dir);
 }
 
 static void see_path(struct file_table *table, const struct tail_config *entry, const char *path,
@@ -54,7 +65,7 @@ static void see_deleted(struct discovery *discovery, const struct tail_config *e
 
 	if (map_get(&discovery->missed, key)) {
 		struct tailed_file *unseen =
-			tailed_file_new(table->reclaimer, &(struct tail_offset){ 0 }, str_of(path));
+			tailed_file_new(table->context, &(struct tail_offset){ 0 }, str_of(path));
 
 		unseen->config = entry;
 		file_table_report_loss(table, unseen, "deleted");
@@ -92,7 +103,7 @@ static void on_event(struct log_finder *finder, enum log_event event, const char
 {
 	struct discovery *discovery = CONTAINER_OF(finder, struct discovery, finder);
 	struct file_table *table = discovery->table;
-	const struct tail_config *entry = entry_for(table, path);
+	const struct tail_config *entry = own_entry_for(discovery, path);
 	struct stat status;
 
 	if (event == LOG_WRITTEN)
@@ -124,19 +135,22 @@ static void on_rename(struct log_finder *finder, const char *from, const char *t
 {
 	struct discovery *discovery = CONTAINER_OF(finder, struct discovery, finder);
 	struct file_table *table = discovery->table;
-	const struct tail_config *entry = entry_for(table, to);
+	const struct tail_config *entry = own_entry_for(discovery, to);
 
 	map_remove(&discovery->missed, hash_str(str_of(from), 0));
 	if (entry)
 		see_path(table, entry, to, to);
-	else if ((entry = entry_for(table, from)))
+	else if ((entry = own_entry_for(discovery, from)))
 		see_path(table, entry, to, from);
 }
 
 static void on_error(struct log_finder *finder, const char *path, int error)
 {
-	log_limited(&CONTAINER_OF(finder, struct discovery, finder)->table->log,
-		    "cannot look for logs in %s: %s", path, strerror(-error));
+	struct discovery *discovery = CONTAINER_OF(finder, struct discovery, finder);
+
+	free(discovery->error);
+	discovery->error = must_format("cannot look for logs in %s: %s", path, strerror(-error));
+	log_limited(&discovery->table->log, "%s", discovery->error);
 }
 
 bool discovery_read_events(struct discovery *discovery)
@@ -157,7 +171,9 @@ static void see_match(void *context, const char *path, const struct stat *status
 
 	search->discovery->matched_count++;
 	if (output_is_ours(path) ||
-	    (file && file->state != FILE_ABSENT && file->search == table->search))
+	    (file && file->state != FILE_ABSENT && file->search == table->search) ||
+	    (search->entry != search->discovery->config->tails &&
+	     is_another_folders(search->discovery, path)))
 		return;
 	file = file_table_see(table, search->entry, path, path, status);
 	if (!file)
@@ -165,8 +181,8 @@ static void see_match(void *context, const char *path, const struct stat *status
 	file->search = table->search;
 	/* It gave up its reader while its writer lived, and has yet to be deleted. */
 	if (file->config->owned && !file->is_dormant && !file->awake &&
-	    file_table_awake_count(table) + table->counts[FILE_QUEUED_OPEN] <
-		    MIN(TAIL_MAX_AWAKE, table->max_open))
+	    table->counts[FILE_QUEUED_OPEN] < quota_room(&table->awake_share) &&
+	    (file->fd >= 0 || quota_room(&table->open_share) || table->counts[FILE_IDLE_OPEN]))
 		file_table_queue(table, file);
 }
 
@@ -191,8 +207,7 @@ static bool relocate(struct file_table *table, struct tailed_file *file, struct 
  * later, or a pattern may match it again. */
 static void look_for_absent(struct file_table *table, struct inode_index *index)
 {
-	bool has_queue = table->counts[FILE_QUEUED] || table->counts[FILE_QUEUED_OPEN] ||
-			 table->counts[FILE_READY];
+	bool has_queue = file_table_has_work(table);
 
 	/* Each goes last or leaves the list, and others may join it meanwhile. */
 	for (size_t left = table->counts[FILE_ABSENT]; left && table->counts[FILE_ABSENT]; left--) {
@@ -252,32 +267,37 @@ static void follow_all_unmatched(struct file_table *table, struct inode_index *i
 	buffer_free(&keys);
 }
 
-void discovery_search(struct discovery *discovery)
+void discovery_search(struct discovery *discovery, bool reports_idle_logs)
 {
 	struct file_table *table = discovery->table;
-	const struct config *config = intake_of(table)->config;
+	const struct config *config = discovery->config;
 	struct inode_index index = { 0 };
-	struct map idle_seen = { 0 };
-	bool prunes = table->idle_logs_full;
+	struct idle_search idle = { .notes_seen = reports_idle_logs };
 
 	discovery_read_events(discovery);
 	map_free(&discovery->missed);
 	table->search++;
 	table->has_refused = table->idle_logs_full = false;
-	table->idle_seen = prunes ? &idle_seen : NULL;
+	table->idle_search = &idle;
 	discovery->matched_count = 0;
 
 	look_for_absent(table, &index);
 	inode_index_free(&index);
 	log_finder_begin_search(&discovery->finder);
 	for (size_t i = 0; i < config->tail_count; i++)
-		log_finder_search(&discovery->finder, config->tails[i].pattern, see_match,
-				  &(struct pattern_search){ discovery, &config->tails[i] });
-	if (prunes)
-		idle_logs_prune(&intake_of(table)->source_offsets, &idle_seen);
-	table->idle_seen = NULL;
-	map_free(&idle_seen);
-	if (prunes && table->has_refused && table->idle_logs_full)
+		if (tail_entry_is_in(&config->tails[i], discovery->dir))
+			log_finder_search(&discovery->finder, config->tails[i].pattern, see_match,
+					  &(struct pattern_search){ discovery, &config->tails[i] });
+	if (!discovery->finder.failed_now.count) {
+		free(discovery->error);
+		discovery->error = NULL;
+	}
+	if (reports_idle_logs)
+		idle_logs_keep(table->context->client.registry, &idle.seen);
+	table->idle_search = NULL;
+	source_offsets_free(&idle.copy);
+	map_free(&idle.seen);
+	if (reports_idle_logs && table->has_refused && table->idle_logs_full)
 		log_limited(&table->log, "not tailing new logs: %zu files match; remove old ones",
 			    discovery->matched_count);
 
@@ -288,31 +308,68 @@ void discovery_search(struct discovery *discovery)
 }
 
 /* A file that no pattern matches any more keeps its source offset, in case one does again. */
-void discovery_configure(struct discovery *discovery)
+bool discovery_configure(struct discovery *discovery, const struct config *config)
 {
 	struct file_table *table = discovery->table;
+	bool has_released = false;
 
+	discovery->config = config;
 	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++) {
 		EACH_IN_LIST(file, &table->files[state], struct tailed_file, link) {
-			file->config = entry_for(table, file->matched_path);
-			if (!file->config && state != FILE_ABSENT)
+			file->config = own_entry_for(discovery, file->matched_path);
+			if (!file->config && is_another_folders(discovery, file->matched_path)) {
+				file_table_release(table, file);
+				has_released = true;
+			} else if (!file->config && state != FILE_ABSENT) {
 				file_table_move(table, file, FILE_ABSENT);
+			}
 		}
+	}
+	return has_released;
+}
+
+static void release_unless_matched(struct file_table *table, struct tailed_file *file)
+{
+	struct inode_index index = { 0 };
+	struct stat status;
+	char *path = log_file_locate(&index, &file->resume_at, file->path, &status);
+	bool is_there = path && log_file_is(&file->resume_at, &status);
+
+	/* Two disks have swapped their numbers. The next search files it under its new one. */
+	if (path && !is_there && file->state == FILE_ABSENT)
+		file_table_forget_key(table, file);
+	else if (!is_there || !file->config || strcmp(path, file->matched_path) != 0)
+		file_table_release(table, file);
+	free(path);
+	inode_index_free(&index);
+}
+
+void discovery_release_wanted(struct discovery *discovery, const struct map *keys)
+{
+	for (size_t i = 0; i < keys->capacity; i++) {
+		struct tailed_file *file =
+			keys->slots[i].value
+				? file_table_find_key(discovery->table, keys->slots[i].key)
+				: NULL;
+
+		if (file)
+			release_unless_matched(discovery->table, file);
 	}
 }
 
-void discovery_init(struct discovery *discovery, struct file_table *table)
+void discovery_init(struct discovery *discovery, struct file_table *table, const char *dir)
 {
 	*discovery = (struct discovery){
 		.table = table,
+		.dir = dir,
 		.finder = { .on_event = on_event, .on_rename = on_rename, .on_error = on_error },
 	};
 	log_finder_init(&discovery->finder);
-	discovery_configure(discovery);
 }
 
 void discovery_close(struct discovery *discovery)
 {
 	log_finder_close(&discovery->finder);
 	map_free(&discovery->missed);
+	free(discovery->error);
 }

@@ -7,15 +7,26 @@
 
 struct discovery {
 	struct file_table *table;
+	const char *dir; /* the directory part of its patterns; NULL if it has none */
+	const struct config *config;
 	struct log_finder finder;
 	struct map missed;    /* paths of new logs that were gone when we looked */
 	size_t matched_count; /* by the latest search */
+	char *error;          /* why the latest search was incomplete, or NULL */
 };
 
-void discovery_init(struct discovery *discovery, struct file_table *table);
+/* The first entry whose pattern matches, or NULL. The file is that entry's alone. */
+const struct tail_config *tail_entry_for(const struct config *config, const char *path);
+/* Whether `dir` is the directory part of the entry's pattern. */
+bool tail_entry_is_in(const struct tail_config *entry, const char *dir);
+
+/* The only one of these that does not block on the disk. */
+void discovery_init(struct discovery *discovery, struct file_table *table, const char *dir);
 void discovery_close(struct discovery *discovery);
-/* After the intake's configuration has changed. */
-void discovery_configure(struct discovery *discovery);
-void discovery_search(struct discovery *discovery);
+/* Returns whether it has released files that `config` gives to another folder. */
+bool discovery_configure(struct discovery *discovery, const struct config *config);
+/* Releases those of the files that no longer have a name that its own patterns match. */
+void discovery_release_wanted(struct discovery *discovery, const struct map *keys);
+void discovery_search(struct discovery *discovery, bool reports_idle_logs);
 /* Returns false if events were lost, so that only a search can tell what has happened. */
 bool discovery_read_events(struct discovery *discovery);

@@ -11,9 +11,9 @@
 /* Waking a new file means searching for its writer, so other work gets in between. */
 #define WAKES_AT_ONCE 4
 
-static struct source_offsets *marks_of(const struct file_table *table)
+static struct registry *registry_of(const struct file_table *table)
 {
-	return &table->reclaimer->intake->source_offsets;
+	return table->context->client.registry;
 }
 
 static struct tailed_file *file_in(const struct map *map, uint64_t key)
@@ -36,6 +36,19 @@ static size_t open_count(const struct file_table *table)
 size_t file_table_count(const struct file_table *table)
 {
 	return open_count(table) + table->counts[FILE_QUEUED] + table->counts[FILE_IDLE];
+}
+
+bool file_table_has_work(const struct file_table *table)
+{
+	return table->counts[FILE_READY] || table->counts[FILE_QUEUED_OPEN] ||
+	       table->counts[FILE_QUEUED];
+}
+
+void file_table_update_quotas(struct file_table *table)
+{
+	quota_set_used(&table->file_share, file_table_count(table), table->has_patterns);
+	quota_set_used(&table->open_share, open_count(table), table->has_patterns);
+	quota_set_used(&table->awake_share, file_table_awake_count(table), table->has_patterns);
 }
 
 struct tailed_file *file_table_first(const struct file_table *table, enum file_state state)
@@ -101,20 +114,17 @@ static void rename_file(struct file_table *table, struct tailed_file *file, cons
 	link_stem(table, file);
 }
 
-static struct tailed_file *add(struct file_table *table, const struct tail_offset *resume_at,
-			       struct str path)
+/* For a file that has been claimed. */
+static void add(struct file_table *table, struct tailed_file *file)
 {
-	struct tailed_file *file = tailed_file_new(table->reclaimer, resume_at, path);
-
 	file->state = FILE_ABSENT;
 	table->counts[FILE_ABSENT]++;
 	list_append(&table->files[FILE_ABSENT], &file->link);
 	map_set(&table->file_of_key, tailed_file_key(file), (uintptr_t)file);
 	link_stem(table, file);
-	return file;
 }
 
-static void release_key(struct file_table *table, struct tailed_file *file)
+void file_table_forget_key(struct file_table *table, struct tailed_file *file)
 {
 	if (file->is_forgotten)
 		return;
@@ -123,38 +133,58 @@ static void release_key(struct file_table *table, struct tailed_file *file)
 	file->is_forgotten = true;
 }
 
-void file_table_remove(struct file_table *table, struct tailed_file *file)
+static void unlink_and_free(struct file_table *table, struct tailed_file *file)
 {
-	release_key(table, file);
 	unlink_stem(table, file);
 	list_remove(&file->link);
 	table->counts[file->state]--;
 	tailed_file_free(file);
+	file_table_update_quotas(table);
 }
 
-void file_table_init(struct file_table *table, struct reclaimer *reclaimer)
+void file_table_remove(struct file_table *table, struct tailed_file *file)
 {
-	const struct source_offsets *source_offsets = &reclaimer->intake->source_offsets;
-	struct tail_offset resume_at;
-	struct str path;
+	file_table_forget_key(table, file);
+	unlink_and_free(table, file);
+}
 
-	*table = (struct file_table){ .reclaimer = reclaimer };
+void file_table_release(struct file_table *table, struct tailed_file *file)
+{
+	if (!file->is_forgotten) {
+		map_remove(&table->file_of_key, tailed_file_key(file));
+		registry_release(&file->claim, tailed_file_key(file), false);
+	}
+	unlink_and_free(table, file);
+}
+
+void file_table_adopt(struct file_table *table, const struct tail_offset *resume_at,
+		      const char *path)
+{
+	struct tailed_file *file = tailed_file_new(table->context, resume_at, str_of(path));
+
+	registry_claim_on_loop(&file->claim, tailed_file_key(file));
+	add(table, file);
+}
+
+void file_table_init(struct file_table *table, struct file_context *context,
+		     struct file_quotas *quotas, bool has_patterns)
+{
+	*table = (struct file_table){ .context = context,
+				      .file_share.quota = &quotas->files,
+				      .open_share.quota = &quotas->open,
+				      .awake_share.quota = &quotas->awake,
+				      .has_patterns = has_patterns };
 	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++)
 		list_init(&table->files[state]);
-	for (size_t i = 0; i < source_offsets->count; i++)
-		if (tail_offset_decode(buffer_str(&source_offsets->items[i].value), &resume_at,
-				       &path))
-			add(table, &resume_at, path);
 }
 
 void file_table_free(struct file_table *table)
 {
-	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++) {
+	table->has_patterns = false;
+	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++)
 		EACH_IN_LIST(file, &table->files[state], struct tailed_file, link)
-			tailed_file_free(file);
-		list_init(&table->files[state]);
-		table->counts[state] = 0;
-	}
+			file_table_release(table, file);
+	file_table_update_quotas(table);
 	map_free(&table->file_of_key);
 	map_free(&table->files_of_stem);
 }
@@ -189,12 +219,13 @@ void file_table_move(struct file_table *table, struct tailed_file *file, enum fi
 	table->counts[state]++;
 	file->state = state;
 	list_append(&table->files[state], &file->link);
+	file_table_update_quotas(table);
 }
 
 void file_table_forget(struct file_table *table, struct tailed_file *file)
 {
 	file_table_move(table, file, FILE_ABSENT);
-	release_key(table, file);
+	file_table_forget_key(table, file);
 	file->search = table->search;
 }
 
@@ -209,7 +240,15 @@ bool file_table_change_device(struct file_table *table, struct tailed_file *file
 		return false;
 	/* Two disks have swapped their numbers. */
 	if (holder)
-		release_key(table, holder);
+		file_table_forget_key(table, holder);
+
+	struct buffer stored = { 0 };
+	bool is_claimed = registry_claim(
+		&file->claim, tail_offset_key(status->st_dev, status->st_ino), true, &stored);
+
+	buffer_free(&stored);
+	if (!is_claimed)
+		return false;
 	if (!file->is_forgotten)
 		map_remove(&table->file_of_key, tailed_file_key(file));
 	tailed_file_change_device(file, status->st_dev);
@@ -229,7 +268,7 @@ void file_table_report_loss(struct file_table *table, struct tailed_file *file, 
 /* Closes the file that has been idle longest. One that has changed after all waits for its turn. */
 static bool free_descriptor(struct file_table *table)
 {
-	while (open_count(table) >= table->max_open) {
+	while (!quota_room(&table->open_share)) {
 		struct tailed_file *file = file_table_first(table, FILE_IDLE_OPEN);
 		struct stat status;
 
@@ -276,7 +315,7 @@ static bool free_reader(struct file_table *table)
 	struct tailed_file *file = file_table_first(table, FILE_POLLED);
 	struct stat status;
 
-	if (file_table_awake_count(table) < TAIL_MAX_AWAKE)
+	if (quota_room(&table->awake_share))
 		return true;
 	if (file)
 		file_table_move(table, file,
@@ -310,12 +349,10 @@ static bool retire(struct file_table *table, struct tailed_file *file)
 	    tailed_file_has_changed(file, &status) || !(log.key = idle_log_key(file->path)))
 		return false;
 	log.change = idle_log_change(&status);
-	if (!idle_logs_add(marks_of(table), &log)) {
+	if (!idle_logs_add(registry_of(table), &log)) {
 		table->idle_logs_full = true;
 		return false;
 	}
-	if (table->idle_seen)
-		map_set(table->idle_seen, log.key, 1);
 	file_table_remove(table, file);
 	return true;
 }
@@ -325,7 +362,7 @@ static bool make_room(struct file_table *table)
 {
 	static const enum file_state idlest_first[] = { FILE_IDLE, FILE_IDLE_OPEN, FILE_POLLED };
 
-	if (file_table_count(table) < TAIL_MAX_FILES)
+	if (quota_room(&table->file_share))
 		return true;
 	for (size_t i = 0; i < COUNT_OF(idlest_first) && !table->has_refused; i++)
 		EACH_IN_LIST(file, &table->files[idlest_first[i]], struct tailed_file, link)
@@ -349,26 +386,70 @@ static void resume_idle_log(struct tailed_file *file, const struct idle_log *log
 		tailed_file_resume(file, &resume_at);
 	}
 	if (fd >= 0) {
-		idle_logs_remove(&file->intake->source_offsets, log->key);
+		idle_logs_remove(file->context->client.registry, log->key);
 		close(fd);
 	}
 }
 
-static struct tailed_file *add_found(struct file_table *table, const char *path,
-				     const struct stat *status)
+/* Whether the search's copy of the idle logs shows that the file needs no entry. */
+static bool is_still_idle(struct file_table *table, uint64_t key, const struct stat *status)
+{
+	struct idle_search *search = table->idle_search;
+	struct idle_log log;
+
+	if (!search)
+		return false;
+	if (!search->has_copy)
+		idle_logs_copy(registry_of(table), &search->copy);
+	search->has_copy = true;
+	if (!idle_logs_find_in(&search->copy, key, &log))
+		return false;
+	if (search->notes_seen)
+		map_set(&search->seen, key, 1);
+	return log.change == idle_log_change(status);
+}
+
+/* It is added as absent, with the source offset that another worker may have left. */
+static struct tailed_file *claim_file(struct file_table *table, const char *path, bool is_matched,
+				      const struct stat *status)
 {
 	struct tail_offset resume_at = { .device = status->st_dev, .inode = status->st_ino };
-	struct idle_log log;
-	bool was_idle = idle_logs_find(marks_of(table), idle_log_key(path), &log);
+	struct tailed_file *file = tailed_file_new(table->context, &resume_at, str_of(path));
+	struct buffer stored = { 0 };
+	struct str stored_path;
 
-	if (was_idle && table->idle_seen)
-		map_set(table->idle_seen, log.key, 1);
+	if (!registry_claim(&file->claim, tailed_file_key(file), is_matched, &stored)) {
+		tailed_file_free(file);
+		return NULL;
+	}
+	if (tail_offset_decode(buffer_str(&stored), &resume_at, &stored_path) &&
+	    (str_is(stored_path, path) || tail_offset_matches_path(&resume_at, path)))
+		file->resume_at = resume_at;
+	if (stored.len)
+		registry_store(&file->claim, &file->resume_at, path);
+	buffer_free(&stored);
+	add(table, file);
+	return file;
+}
+
+static struct tailed_file *add_found(struct file_table *table, const char *path, bool is_matched,
+				     const struct stat *status)
+{
+	uint64_t idle_key = idle_log_key(path);
+	struct idle_log log;
+
+	if (is_still_idle(table, idle_key, status) ||
+	    (table->has_refused && !quota_room(&table->file_share)))
+		return NULL;
+
+	bool was_idle = idle_logs_find(registry_of(table), idle_key, &log);
+
 	if ((was_idle && log.change == idle_log_change(status)) || !make_room(table))
 		return NULL;
 
-	struct tailed_file *file = add(table, &resume_at, str_of(path));
+	struct tailed_file *file = claim_file(table, path, is_matched, status);
 
-	if (was_idle)
+	if (file && was_idle)
 		resume_idle_log(file, &log);
 	return file;
 }
@@ -385,7 +466,7 @@ struct tailed_file *file_table_see(struct file_table *table, const struct tail_c
 		file_table_forget(table, file);
 		file = NULL;
 	}
-	if (!file && !(file = add_found(table, path, status)))
+	if (!file && !(file = add_found(table, path, !strcmp(path, matched_path), status)))
 		return NULL;
 	if (file->state == FILE_ABSENT)
 		file_table_move(table, file, FILE_IDLE);

@@ -1,32 +1,55 @@
-/* daemon/sources/tail/file_table.h: the files that are followed, by inode and by name. It shares
- * out the descriptors and the readers: a file that has changed takes those of the one that has been
- * idle longest. */
+/* daemon/sources/tail/file_table.h: the files that one worker follows, by inode and by name. It
+ * shares out the descriptors and the readers: a file that has changed takes those of the one that
+ * has been idle longest. */
 #pragma once
 
+#include "daemon/sources/tail/quota.h"
 #include "daemon/sources/tail/tailed_file.h"
 
-/* That many may be absent besides. Further idle ones are in idle_logs.h. */
+/* For all tables together. Each may have that many absent files besides. Further idle ones are in
+ * idle_logs.h. */
 #define TAIL_MAX_FILES 4096
 #define TAIL_MAX_AWAKE 256
 
+struct file_quotas {
+	struct quota files, open, awake;
+};
+
+/* What a search of the patterns knows of the idle logs. */
+struct idle_search {
+	struct source_offsets copy;
+	bool has_copy, notes_seen;
+	struct map seen;
+};
+
 struct file_table {
-	struct reclaimer *reclaimer;
-	size_t max_open; /* set by the owner */
+	struct file_context *context;
+	struct quota_share file_share, open_share, awake_share;
+	bool has_patterns;
 	struct list files[FILE_STATE_COUNT];
 	size_t counts[FILE_STATE_COUNT];
 	struct map file_of_key, files_of_stem;
 	struct log_limit log;
 
-	uint64_t search;       /* the number of the latest */
-	bool has_refused;      /* a file, for lack of room, since the latest search began */
-	bool idle_logs_full;   /* some of them may be gone, and can be pruned */
-	struct map *idle_seen; /* if set, the keys of the idle logs that are seen are added */
+	uint64_t search;     /* the number of the latest */
+	bool has_refused;    /* a file, for lack of room, since the latest search began */
+	bool idle_logs_full; /* some of them may be gone, and can be pruned */
+	struct idle_search *idle_search; /* NULL unless a search is under way */
 };
 
-/* Each stored source offset becomes an absent file. */
-void file_table_init(struct file_table *table, struct reclaimer *reclaimer);
+void file_table_init(struct file_table *table, struct file_context *context,
+		     struct file_quotas *quotas, bool has_patterns);
+/* Releases its files. Their source offsets stay. */
 void file_table_free(struct file_table *table);
+/* For the loop, while the worker is not using the table: claims a stored source offset, and makes
+ * an absent file of it. */
+void file_table_adopt(struct file_table *table, const struct tail_offset *resume_at,
+		      const char *path);
+/* After the quotas may have been configured. */
+void file_table_update_quotas(struct file_table *table);
 
+/* Whether some file waits for a turn. */
+bool file_table_has_work(const struct file_table *table);
 /* Without the absent ones. */
 size_t file_table_count(const struct file_table *table);
 size_t file_table_awake_count(const struct file_table *table);
@@ -40,8 +63,8 @@ struct tailed_file *file_table_find_path(const struct file_table *table, const c
 struct tailed_file *file_table_find_stem(const struct file_table *table, struct str stem);
 
 /* Finds or adds the file at `path`, and queues it if it has changed. It was at `matched_path` when
- * `config` matched it. Returns NULL if it is an idle log that has not changed, or there is no room.
- */
+ * `config` matched it. Returns NULL if it is an idle log that has not changed, there is no room, or
+ * another worker follows it. */
 struct tailed_file *file_table_see(struct file_table *table, const struct tail_config *config,
 				   const char *path, const char *matched_path,
 				   const struct stat *status);
@@ -55,9 +78,13 @@ void file_table_admit(struct file_table *table);
 /* Makes it absent and removes its stored source offset. It stays a while, as the original of its
  * copies. */
 void file_table_forget(struct file_table *table, struct tailed_file *file);
+/* Removes the stored source offset of an absent file, which keeps its own copy. */
+void file_table_forget_key(struct file_table *table, struct tailed_file *file);
 /* Files an absent one under the device that it was found on. False if that is followed already. */
 bool file_table_change_device(struct file_table *table, struct tailed_file *file,
 			      const struct stat *status);
+/* Removes it, but leaves its source offset for another worker. */
+void file_table_release(struct file_table *table, struct tailed_file *file);
 void file_table_remove(struct file_table *table, struct tailed_file *file);
 /* Logs and counts that the rest of the file was not read because it was `fate`. */
 void file_table_report_loss(struct file_table *table, struct tailed_file *file, const char *fate);

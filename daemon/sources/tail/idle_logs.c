@@ -66,31 +66,117 @@ static void rewrite(struct source_offsets *source_offsets, uint64_t bucket, uint
 	buffer_free(&value);
 }
 
-bool idle_logs_add(struct source_offsets *source_offsets, const struct idle_log *log)
-{
-	uint64_t bucket = bucket_of(log->key);
+struct request {
+	struct registry *registry;
+	struct idle_log log;
+	struct source_offsets *copy;
+	const struct map *seen;
+	bool succeeded;
+};
 
-	if (logs_in(source_offsets, bucket).len / sizeof(*log) >= IDLE_LOGS_MAX / BUCKET_COUNT)
-		return false;
-	rewrite(source_offsets, bucket, log->key, NULL, log);
-	return true;
+static bool call(void (*run)(void *context), struct request *request)
+{
+	loop_call(&request->registry->calls, run, request);
+	return request->succeeded;
 }
 
-bool idle_logs_find(const struct source_offsets *source_offsets, uint64_t key, struct idle_log *log)
+static struct source_offsets *offsets_of(const struct request *request)
 {
-	for (struct str logs = logs_in(source_offsets, bucket_of(key)); take_log(&logs, log);)
+	return &request->registry->intake->source_offsets;
+}
+
+static void run_add(void *context)
+{
+	struct request *request = context;
+	const struct idle_log *log = &request->log;
+	uint64_t bucket = bucket_of(log->key);
+
+	request->succeeded = logs_in(offsets_of(request), bucket).len / sizeof(*log) <
+			     IDLE_LOGS_MAX / BUCKET_COUNT;
+	if (request->succeeded)
+		rewrite(offsets_of(request), bucket, log->key, NULL, log);
+	if (request->registry->is_pruning)
+		map_set(&request->registry->idle_logs_kept, log->key, 1);
+}
+
+bool idle_logs_add(struct registry *registry, const struct idle_log *log)
+{
+	return call(run_add, &(struct request){ .registry = registry, .log = *log });
+}
+
+bool idle_logs_find_in(const struct source_offsets *copy, uint64_t key, struct idle_log *log)
+{
+	for (struct str logs = logs_in(copy, bucket_of(key)); take_log(&logs, log);)
 		if (log->key == key)
 			return true;
 	return false;
 }
 
-void idle_logs_remove(struct source_offsets *source_offsets, uint64_t key)
+static void run_find(void *context)
 {
-	rewrite(source_offsets, bucket_of(key), key, NULL, NULL);
+	struct request *request = context;
+
+	request->succeeded =
+		idle_logs_find_in(offsets_of(request), request->log.key, &request->log);
 }
 
-void idle_logs_prune(struct source_offsets *source_offsets, const struct map *kept)
+bool idle_logs_find(struct registry *registry, uint64_t key, struct idle_log *log)
+{
+	struct request request = { .registry = registry, .log.key = key };
+	bool found = call(run_find, &request);
+
+	*log = request.log;
+	return found;
+}
+
+static void run_remove(void *context)
+{
+	const struct request *request = context;
+
+	rewrite(offsets_of(request), bucket_of(request->log.key), request->log.key, NULL, NULL);
+}
+
+void idle_logs_remove(struct registry *registry, uint64_t key)
+{
+	call(run_remove, &(struct request){ .registry = registry, .log.key = key });
+}
+
+static void run_copy(void *context)
+{
+	const struct request *request = context;
+
+	for (uint64_t bucket = 0; bucket < BUCKET_COUNT; bucket++) {
+		uint64_t key = hash_str(STR(OFFSET_TAG), bucket);
+
+		source_offsets_set(request->copy, key,
+				   source_offsets_get(offsets_of(request), key));
+	}
+}
+
+void idle_logs_copy(struct registry *registry, struct source_offsets *copy)
+{
+	call(run_copy, &(struct request){ .registry = registry, .copy = copy });
+}
+
+static void run_keep(void *context)
+{
+	const struct request *request = context;
+
+	for (size_t i = 0; i < request->seen->capacity; i++)
+		if (request->seen->slots[i].value)
+			map_set(&request->registry->idle_logs_kept, request->seen->slots[i].key, 1);
+}
+
+void idle_logs_keep(struct registry *registry, const struct map *seen)
+{
+	call(run_keep, &(struct request){ .registry = registry, .seen = seen });
+}
+
+void idle_logs_end_pruning(struct registry *registry)
 {
 	for (uint64_t bucket = 0; bucket < BUCKET_COUNT; bucket++)
-		rewrite(source_offsets, bucket, 0, kept, NULL);
+		rewrite(&registry->intake->source_offsets, bucket, 0, &registry->idle_logs_kept,
+			NULL);
+	map_free(&registry->idle_logs_kept);
+	registry->is_pruning = false;
 }

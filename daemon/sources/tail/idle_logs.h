@@ -1,10 +1,12 @@
 /* daemon/sources/tail/idle_logs.h: how far logs were read that have left the file table to make
- * room. Each takes 32 bytes, and they are stored among the source offsets. */
+ * room. Each takes 32 bytes, and they are stored among the source offsets.
+ *
+ * All functions but the last are for a worker. */
 #pragma once
 
 #include <sys/stat.h>
 
-#include "daemon/intake/source_offsets.h"
+#include "daemon/sources/tail/registry.h"
 
 #define IDLE_LOGS_MAX (128 * 1024)
 
@@ -21,9 +23,15 @@ uint64_t idle_log_key(const char *path);
 uint64_t idle_log_change(const struct stat *status);
 
 /* Returns false if there is no room for it. */
-bool idle_logs_add(struct source_offsets *source_offsets, const struct idle_log *log);
-bool idle_logs_find(const struct source_offsets *source_offsets, uint64_t key,
-		    struct idle_log *log);
-void idle_logs_remove(struct source_offsets *source_offsets, uint64_t key);
-/* Removes all but those whose keys are in `kept`. */
-void idle_logs_prune(struct source_offsets *source_offsets, const struct map *kept);
+bool idle_logs_add(struct registry *registry, const struct idle_log *log);
+bool idle_logs_find(struct registry *registry, uint64_t key, struct idle_log *log);
+void idle_logs_remove(struct registry *registry, uint64_t key);
+
+/* A search may look for thousands, so it takes a copy instead of asking the loop for each. */
+void idle_logs_copy(struct registry *registry, struct source_offsets *copy);
+bool idle_logs_find_in(const struct source_offsets *copy, uint64_t key, struct idle_log *log);
+
+/* While the registry is pruning, each worker tells the keys of those that it has seen. */
+void idle_logs_keep(struct registry *registry, const struct map *seen);
+/* For the loop: removes all that were neither kept nor added since pruning began. */
+void idle_logs_end_pruning(struct registry *registry);

@@ -76,8 +76,10 @@ static size_t bytes_kept_before(uint64_t offset)
 }
 
 /* The bytes before the range are read with it, so that a rewrite cannot slip in after the check. */
-enum log_read log_file_read(int fd, struct log_range *range, struct chunk *chunk, size_t *len)
+enum log_read log_file_read(int fd, struct log_range *range, struct log_window *window)
 {
+	struct chunk *chunk = window->chunk;
+	size_t *len = &window->len;
 	size_t before = bytes_kept_before(range->offset), checked = MIN(before, TAIL_BEFORE_BYTES);
 	char *start = (char *)chunk + offsetof(struct chunk, data) - before;
 	ssize_t got = file_read_at(fd, start,
@@ -94,36 +96,59 @@ enum log_read log_file_read(int fd, struct log_range *range, struct chunk *chunk
 
 	size_t hashed = MIN(before + *len, TAIL_BEFORE_BYTES);
 
+	memcpy(window->before, start, before);
+	window->before_len = before;
+	window->offset = range->offset;
 	range->offset += *len;
 	range->before_hash = hash_str((struct str){ start + before + *len - hashed, hashed }, 0);
 	return LOG_ADVANCED;
 }
 
-/* A truncation may follow a read at once, and the copy is then known by these hashes. */
-static uint64_t hash_as_read(int fd, const struct chunk *chunk, uint64_t chunk_offset,
-			     uint64_t start, uint64_t end)
+/* Copies bytes of the file, which must all be in the window or just before it. */
+static void copy_range(const struct log_window *window, uint64_t start, size_t len, char *out)
 {
-	char bytes[TAIL_HEAD_BYTES];
-	ssize_t got = file_read_at(fd, bytes, end - start, start);
-	struct str text = { bytes, (size_t)MAX(got, 0) };
+	size_t behind = window->offset - MIN(start, window->offset), early = MIN(behind, len);
 
-	if (text.len < end - start && start + bytes_kept_before(chunk_offset) >= chunk_offset)
-		text = (struct str){ (const char *)chunk + offsetof(struct chunk, data) +
-					     (int64_t)(start - chunk_offset),
-				     end - start };
-	return hash_str(text, 0);
+	memcpy(out, window->before + window->before_len - behind, early);
+	if (early < len)
+		memcpy(out + early, window->chunk->data + (start + early - window->offset),
+		       len - early);
 }
 
-void log_file_advance_offset(int fd, const struct chunk *chunk, uint64_t chunk_offset,
-			     struct tail_offset *resume_at, uint64_t offset)
+/* From memory, since a truncation may follow a read at once. The copy is then known by the hashes.
+ */
+static uint64_t hash_as_read(const struct log_window *window, uint64_t start, uint64_t end)
+{
+	char bytes[TAIL_HEAD_BYTES];
+
+	if (start + window->before_len < window->offset)
+		return TAIL_HASH_UNKNOWN;
+	copy_range(window, start, end - start, bytes);
+	return hash_str((struct str){ bytes, end - start }, 0);
+}
+
+void log_window_skip(struct log_window *window, size_t len)
+{
+	char before[sizeof(window->before)];
+	size_t before_len = MIN(window->before_len + len, sizeof(before));
+
+	copy_range(window, window->offset + len - before_len, before_len, before);
+	memcpy(window->before, before, before_len);
+	window->before_len = before_len;
+	window->offset += len;
+	window->len -= len;
+	memmove(window->chunk->data, window->chunk->data + len, window->len);
+}
+
+void log_window_advance_offset(const struct log_window *window, struct tail_offset *resume_at,
+			       uint64_t offset)
 {
 	if (offset == resume_at->offset)
 		return;
 	if (resume_at->offset < TAIL_HEAD_BYTES)
-		resume_at->head_hash =
-			hash_as_read(fd, chunk, chunk_offset, 0, MIN(offset, TAIL_HEAD_BYTES));
-	resume_at->before_hash = hash_as_read(fd, chunk, chunk_offset,
-					      offset - MIN(offset, TAIL_BEFORE_BYTES), offset);
+		resume_at->head_hash = hash_as_read(window, 0, MIN(offset, TAIL_HEAD_BYTES));
+	resume_at->before_hash =
+		hash_as_read(window, offset - MIN(offset, TAIL_BEFORE_BYTES), offset);
 	resume_at->offset = offset;
 	resume_at->flags &= ~(uint64_t)TAIL_IS_COPY;
 }

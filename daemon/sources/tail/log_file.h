@@ -1,6 +1,7 @@
 /* daemon/sources/tail/log_file.h: opens, reads and finds again a log on disk.
  *
- * Everything here blocks on the disk, and knows nothing of the intake. */
+ * Everything here but the window's functions blocks on the disk, and knows nothing of the intake.
+ */
 #pragma once
 
 #include "daemon/sources/tail/tail_offset.h"
@@ -28,12 +29,22 @@ enum log_read {
 	LOG_CHANGED, /* the bytes before the range are no longer the same */
 };
 
-/* Reads the start of the range into `chunk` and sets `len`, or skips a hole and sets it to 0. */
-enum log_read log_file_read(int fd, struct log_range *range, struct chunk *chunk, size_t *len);
-/* Moves the source offset to `offset`, which is not past the chunk that was just read at
- * `chunk_offset`. */
-void log_file_advance_offset(int fd, const struct chunk *chunk, uint64_t chunk_offset,
-			     struct tail_offset *resume_at, uint64_t offset);
+/* A piece of a log in memory, with the bytes before it that a source offset's hashes may need. */
+struct log_window {
+	struct chunk *chunk; /* set by the owner */
+	uint64_t offset;     /* of the chunk's data in the file */
+	size_t len, before_len;
+	char before[TAIL_HEAD_BYTES];
+};
+
+/* Reads the start of the range into the window, or skips a hole and leaves the window empty. */
+enum log_read log_file_read(int fd, struct log_range *range, struct log_window *window);
+/* Moves the source offset to `offset`, which is not past the window. A hash of bytes that are not
+ * in the window becomes TAIL_HASH_UNKNOWN. */
+void log_window_advance_offset(const struct log_window *window, struct tail_offset *resume_at,
+			       uint64_t offset);
+/* Drops the first `len` bytes. */
+void log_window_skip(struct log_window *window, size_t len);
 /* Whether nothing but a hole follows `offset`. */
 bool log_file_ends_at(int fd, uint64_t offset);
 

@@ -9,7 +9,7 @@
 #include "lib/base/file.h"
 
 struct reclaim_job {
-	uv_work_t work;
+	struct task task;
 	struct intake_waiter waiter;
 	struct reclaimer *reclaimer;
 	char *state_dir, *path;
@@ -61,9 +61,9 @@ static int reclaim(struct reclaim_job *job)
 	return err;
 }
 
-static void run(uv_work_t *work)
+static void run(struct task *task)
 {
-	struct reclaim_job *job = CONTAINER_OF(work, struct reclaim_job, work);
+	struct reclaim_job *job = CONTAINER_OF(task, struct reclaim_job, task);
 
 	if (job->reader_state.len)
 		job->error =
@@ -82,17 +82,16 @@ static void free_job(struct reclaim_job *job)
 	free(job);
 }
 
-static void after_run(uv_work_t *work, int status)
+static void after_run(struct task *task)
 {
-	struct reclaim_job *job = CONTAINER_OF(work, struct reclaim_job, work);
+	struct reclaim_job *job = CONTAINER_OF(task, struct reclaim_job, task);
 
-	(void)status;
 	if (job->error)
 		log_limited(&job->reclaimer->log, "cannot %s %s: %s",
 			    job->deletes ? "delete" : "free what has been read of", job->path,
 			    strerror(-job->error));
-	job->reclaimer->punched_bytes += job->punched_bytes;
-	job->reclaimer->deleted_files += job->is_deleted;
+	job->reclaimer->registry->punched_bytes += job->punched_bytes;
+	job->reclaimer->registry->deleted_files += job->is_deleted;
 	free_job(job);
 }
 
@@ -101,31 +100,53 @@ static void on_spooled(struct intake_waiter *waiter)
 	struct reclaim_job *job = CONTAINER_OF(waiter, struct reclaim_job, waiter);
 
 	job->started = true;
-	uv_queue_work(job->reclaimer->intake->flush_timer.loop, &job->work, run, after_run);
+	worker_submit(job->reclaimer->worker, &job->task, run, after_run);
+}
+
+struct request {
+	struct reclaimer *reclaimer;
+	const struct tail_offset *resume_at;
+	const char *path;
+	struct buffer *reader_state;
+	bool is_accepted;
+};
+
+static void queue_job(void *context)
+{
+	struct request *request = context;
+	struct reclaimer *reclaimer = request->reclaimer;
+	struct intake *intake = reclaimer->registry->intake;
+
+	if (reclaimer->is_closed)
+		return;
+
+	struct reclaim_job *job = must_alloc(sizeof(*job));
+
+	*job = (struct reclaim_job){ .waiter.wake = on_spooled,
+				     .reclaimer = reclaimer,
+				     .state_dir = must_strdup(intake->config->state_dir),
+				     .path = must_strdup(request->path),
+				     .resume_at = *request->resume_at,
+				     .deletes = !request->reader_state };
+	if (request->reader_state) {
+		job->reader_state = *request->reader_state;
+		*request->reader_state = (struct buffer){ 0 };
+	}
+	reclaimer->job = job;
+	request->is_accepted = true;
+	list_init(&job->waiter.link);
+	intake_save_offsets(intake);
+	intake_wait_for_disk(intake, &job->waiter);
 }
 
 static bool start(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
 		  const char *path, struct buffer *reader_state)
 {
-	if (reclaimer->job)
-		return false;
+	struct request request = { reclaimer, resume_at, path, reader_state, false };
 
-	struct reclaim_job *job = reclaimer->job = must_alloc(sizeof(*job));
-
-	*job = (struct reclaim_job){ .waiter.wake = on_spooled,
-				     .reclaimer = reclaimer,
-				     .state_dir = must_strdup(reclaimer->intake->config->state_dir),
-				     .path = must_strdup(path),
-				     .resume_at = *resume_at,
-				     .deletes = !reader_state };
-	if (reader_state) {
-		job->reader_state = *reader_state;
-		*reader_state = (struct buffer){ 0 };
-	}
-	list_init(&job->waiter.link);
-	intake_save_offsets(reclaimer->intake);
-	intake_wait_for_disk(reclaimer->intake, &job->waiter);
-	return true;
+	if (!reclaimer->job)
+		loop_call(&reclaimer->registry->calls, queue_job, &request);
+	return request.is_accepted;
 }
 
 bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
@@ -140,8 +161,16 @@ bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_offset *res
 	return start(reclaimer, resume_at, path, NULL);
 }
 
+void reclaimer_init(struct reclaimer *reclaimer, struct registry *registry, struct worker *worker)
+{
+	*reclaimer = (struct reclaimer){ .registry = registry, .worker = worker };
+}
+
 void reclaimer_close(struct reclaimer *reclaimer)
 {
-	if (reclaimer->job && !reclaimer->job->started)
-		free_job(reclaimer->job);
+	struct reclaim_job *job = reclaimer->job;
+
+	reclaimer->is_closed = true;
+	if (job && !job->started)
+		free_job(job);
 }

@@ -3,151 +3,204 @@
 #include "daemon/base/json.h"
 #include "daemon/sources/process.h"
 #include "daemon/sources/socket/sender_limits.h"
-#include "daemon/sources/tail/rotation.h"
+#include "daemon/sources/tail/folder.h"
+#include "daemon/sources/tail/idle_logs.h"
+#include "daemon/sources/tail/log_stream.h"
+#include "lib/base/alloc.h"
 
 #define ACTIVE_POLL_MS 100
 #define IDLE_POLL_MS 500
-#define ACTIVE_FOR_MS 2000
-/* In case the kernel's events overflow, or do not come, as on a network file system. It is that
- * much longer for each TAIL_MAX_FILES that match. */
-#define SEARCH_EVERY_MS 1000
-#define CHUNKS_PER_TURN 4
-/* After that much, a file that never reaches its end makes way for one that waits. */
-#define MAX_TURN_BYTES (16 * MiB)
-/* From that many files on, an owned log that is dormant is deleted whatever its format. */
-#define CROWDED_FILES 1024
 
-static void take_turns(struct tail *tail);
+#define EACH_FOLDER(folder_, tail) EACH_IN_LIST(folder_, &(tail)->folders, struct folder, link)
 
-static uint64_t now_ms(const struct tail *tail)
+static void schedule(struct tail *tail);
+
+/* Folders keep it alive for their workers, and counting references changes it. */
+static struct config *config_of(const struct tail *tail)
 {
-	return uv_now(tail->timer.loop);
+	return (struct config *)tail->registry.intake->config;
 }
 
-static void search(struct tail *tail)
+static struct folder *find_folder(struct tail *tail, const char *dir)
 {
-	discovery_search(&tail->discovery);
-	tail->has_read = false;
-	tail->next_search_ms = now_ms(tail) + SEARCH_EVERY_MS * (1 + tail->discovery.matched_count /
-									     TAIL_MAX_FILES);
+	EACH_FOLDER(folder, tail)
+	if (!folder->is_closing &&
+	    (dir && folder->dir ? !strcmp(dir, folder->dir) : dir == folder->dir))
+		return folder;
+	return NULL;
 }
 
-static void poll_files(struct tail *tail)
+static void on_folder_change(struct folder *folder)
 {
-	EACH_IN_LIST(file, &tail->table.files[FILE_POLLED], struct tailed_file, link)
-		file_table_move(&tail->table, file, FILE_READY);
+	schedule(folder->owner);
 }
 
-static enum file_state state_after_reading(const struct file_table *table,
-					   const struct tailed_file *file)
-{
-	if (file->turn_bytes < MAX_TURN_BYTES || table->counts[FILE_POLLED])
-		return FILE_READY;
-	if (table->counts[FILE_QUEUED_OPEN])
-		return file_table_awake_count(table) < TAIL_MAX_AWAKE ? FILE_READY
-								      : FILE_QUEUED_OPEN;
-	return table->counts[FILE_QUEUED] && file->matched ? FILE_QUEUED : FILE_READY;
-}
+static void add_folder(struct tail *tail, const char *dir);
 
-/* Returns whether it read anything. */
-static bool take_turn(struct file_table *table, struct tailed_file *file)
+/* Source offsets that no pattern matches are kept until their files are gone, in case one does
+ * again. Looking for those files takes a worker too. */
+static void share_out_offsets(struct tail *tail)
 {
-	enum tail_progress progress = TAIL_WAITING;
-	struct stat status;
+	struct tail_offset resume_at;
+	struct str stored_path;
 
-	if (fstat(file->fd, &status) < 0) {
-		progress = TAIL_DELETED;
-	} else if (!tailed_file_has_changed(file, &status) ||
-		   rotation_follow(table, file, &status)) {
-		progress = tailed_file_read(file, &status, file_table_count(table) > CROWDED_FILES);
-	} else if (table->counts[FILE_QUEUED] && status.st_nlink) {
-		/* The file that it waits for may need its descriptor. */
-		file_table_move(table, file, FILE_QUEUED);
-		return false;
+	for (size_t i = 0;
+	     !find_folder(tail, NULL) &&
+	     registry_next_unclaimed(&tail->registry, &i, &resume_at, &stored_path);) {
+		char *path = must_format("%.*s", STR_ARG(stored_path));
+
+		if (!tail_entry_for(config_of(tail), path))
+			add_folder(tail, NULL);
+		free(path);
 	}
-	switch (progress) {
-	case TAIL_READ:
-		file->matched &= status.st_nlink > 0;
-		file_table_move(table, file, state_after_reading(table, file));
-		return true;
-	case TAIL_DELETED:
-		rotation_pass_to_replacement(table, file);
-		tailed_file_finish(file);
-		file_table_forget(table, file);
-		return true;
-	case TAIL_DORMANT:
-		file->is_dormant = true;
-		file_table_move(table, file, file->matched ? FILE_IDLE_OPEN : FILE_IDLE);
-		return false;
-	default:
-		file_table_move(table, file, FILE_POLLED);
-		return false;
+	EACH_FOLDER(folder, tail)
+	folder->adopts_offsets = true;
+}
+
+static void on_folder_closed(struct folder *folder)
+{
+	struct tail *tail = folder->owner;
+
+	list_remove(&folder->link);
+	if (tail->is_closed)
+		return;
+	share_out_offsets(tail);
+	schedule(tail);
+}
+
+static void add_folder(struct tail *tail, const char *dir)
+{
+	struct folder *folder = folder_new(tail->timer.loop, &tail->registry, &tail->quotas, dir);
+
+	folder->owner = tail;
+	folder->on_change = on_folder_change;
+	folder->on_closed = on_folder_closed;
+	folder->owes_idle_logs = tail->registry.is_pruning;
+	folder_configure(folder, config_of(tail));
+	list_append(&tail->folders, &folder->link);
+}
+
+/* An idle log is gone only if no folder has seen it. */
+static void prune_idle_logs(struct tail *tail)
+{
+	bool is_full = false, is_owed = false;
+
+	EACH_FOLDER(folder, tail)
+	{
+		is_full |= folder->idle_logs_full;
+		is_owed |= folder->owes_idle_logs && !folder->is_closing;
+		folder->idle_logs_full = false;
+	}
+	if (tail->registry.is_pruning && !is_owed) {
+		idle_logs_end_pruning(&tail->registry);
+	} else if (is_full && !tail->registry.is_pruning) {
+		tail->registry.is_pruning = true;
+		EACH_FOLDER(folder, tail)
+		folder->owes_idle_logs = true;
 	}
 }
 
-static void on_idle(uv_idle_t *idle)
+/* Files that one folder has released are for another to take up. */
+static void pass_on_files(struct tail *tail)
 {
-	take_turns(CONTAINER_OF(idle, struct tail, backlog));
-}
+	bool has_disowned = false;
 
-static void on_room(struct intake_waiter *waiter)
-{
-	uv_idle_start(&CONTAINER_OF(waiter, struct tail, waiter)->backlog, on_idle);
+	EACH_FOLDER(folder, tail)
+	{
+		folder->wants_search |=
+			tail->registry.has_released && folder->context.client.waits_for_file;
+		has_disowned |= folder->has_disowned;
+		folder->has_disowned = false;
+	}
+	tail->registry.has_released = false;
+	if (has_disowned)
+		share_out_offsets(tail);
+	EACH_FOLDER(folder, tail)
+	folder_adopt_offsets(folder);
 }
 
 static void on_timer(uv_timer_t *timer)
 {
 	struct tail *tail = CONTAINER_OF(timer, struct tail, timer);
 
-	if (now_ms(tail) >= tail->next_search_ms || !discovery_read_events(&tail->discovery))
-		search(tail);
-	poll_files(tail);
-	take_turns(tail);
+	EACH_FOLDER(folder, tail)
+	folder->wants_poll = folder->dir;
+	schedule(tail);
 }
 
-static bool has_work(const struct file_table *table)
+static void on_room(struct intake_waiter *waiter)
 {
-	return table->counts[FILE_READY] || table->counts[FILE_QUEUED_OPEN] ||
-	       table->counts[FILE_QUEUED];
+	schedule(CONTAINER_OF(waiter, struct tail, waiter));
 }
 
 static void schedule(struct tail *tail)
 {
-	uint64_t poll_ms = now_ms(tail) < tail->active_until_ms ? ACTIVE_POLL_MS : IDLE_POLL_MS;
+	struct intake *intake = tail->registry.intake;
+	uint64_t poll_ms = IDLE_POLL_MS;
+	bool had_backlog = tail->has_backlog, has_work = false;
 
-	if (tail->has_backlog && !intake_is_full(tail->intake))
-		uv_idle_start(&tail->backlog, on_idle);
-	else
-		uv_idle_stop(&tail->backlog);
-	if (tail->has_backlog && intake_is_full(tail->intake))
-		intake_wait_for_room(tail->intake, &tail->waiter);
-	if (tail->intake->config->tail_count && (!uv_is_active((uv_handle_t *)&tail->timer) ||
-						 uv_timer_get_due_in(&tail->timer) > poll_ms))
+	prune_idle_logs(tail);
+	pass_on_files(tail);
+	tail->has_backlog = false;
+	tail->count = tail->awake_count = 0;
+	EACH_FOLDER(folder, tail)
+	{
+		folder_run(folder);
+		tail->has_backlog |= folder_has_backlog(folder) && !worker_is_hung(folder->worker);
+		tail->count += folder->file_count;
+		tail->awake_count += folder->awake_count;
+		has_work |= folder->has_work;
+		if (uv_now(tail->timer.loop) < folder->active_until_ms)
+			poll_ms = ACTIVE_POLL_MS;
+	}
+	tail->reclaimer.punched_bytes = tail->registry.punched_bytes;
+	tail->reclaimer.deleted_files = tail->registry.deleted_files;
+	if (has_work && intake_is_full(intake))
+		intake_wait_for_room(intake, &tail->waiter);
+	if ((intake->config->tail_count || tail->has_backlog) &&
+	    (!uv_is_active((uv_handle_t *)&tail->timer) ||
+	     uv_timer_get_due_in(&tail->timer) > poll_ms))
 		uv_timer_start(&tail->timer, on_timer, poll_ms, 0);
+	if (had_backlog && !tail->has_backlog && tail->on_caught_up)
+		tail->on_caught_up(tail);
 }
 
-/* Goes round until every file has had nothing, or it is the sockets' turn. */
-static void take_turns(struct tail *tail)
+static bool has_pattern_in(const struct config *config, const char *dir)
 {
-	struct file_table *table = &tail->table;
+	for (size_t i = 0; i < config->tail_count; i++)
+		if (tail_entry_is_in(&config->tails[i], dir))
+			return true;
+	return false;
+}
 
-	file_table_admit(table);
-	for (unsigned chunks = 0, turns = 0;
-	     table->counts[FILE_READY] && chunks < CHUNKS_PER_TURN && turns < 2 * TAIL_MAX_AWAKE &&
-	     !intake_is_full(tail->intake);
-	     turns++) {
-		if (take_turn(table, file_table_first(table, FILE_READY))) {
-			chunks++;
-			tail->has_read = true;
-			tail->active_until_ms = now_ms(tail) + ACTIVE_FOR_MS;
-		}
+void tail_configure(struct tail *tail)
+{
+	struct config *config = config_of(tail);
+	size_t folder_count = 0;
+
+	if (tail->is_closed)
+		return;
+	tail->has_started = true;
+	for (size_t i = 0; i < config->tail_count; i++) {
+		char *dir = log_file_directory(config->tails[i].pattern);
+
+		if (!find_folder(tail, dir))
+			add_folder(tail, dir);
+		free(dir);
 	}
-	/* Those that were read can now make room for those that found none. */
-	if (!has_work(table) && table->has_refused && !table->idle_logs_full && tail->has_read)
-		search(tail);
-	tail->has_backlog = has_work(table);
-	tail->count = file_table_count(table);
-	tail->awake_count = file_table_awake_count(table);
+	EACH_FOLDER(folder, tail)
+	{
+		if (folder->dir && !has_pattern_in(config, folder->dir))
+			folder_close(folder);
+		else if (!folder->is_closing)
+			folder_configure(folder, config);
+		folder_count += folder->dir && !folder->is_closing;
+	}
+	quota_configure(&tail->quotas.files, TAIL_MAX_FILES, folder_count);
+	quota_configure(&tail->quotas.awake, TAIL_MAX_AWAKE, folder_count);
+	quota_configure(&tail->quotas.open, sender_limits_max_open_logs(tail->registry.intake),
+			folder_count);
+	share_out_offsets(tail);
 	schedule(tail);
 }
 
@@ -155,76 +208,43 @@ void tail_catch_up(struct tail *tail)
 {
 	if (tail->is_closed)
 		return;
-	search(tail);
-	poll_files(tail);
-	take_turns(tail);
-}
-
-static void on_inotify(uv_poll_t *poll, int status, int events)
-{
-	struct tail *tail = CONTAINER_OF(poll, struct tail, inotify);
-
-	(void)status;
-	(void)events;
-	if (!discovery_read_events(&tail->discovery)) {
-		tail_catch_up(tail);
-	} else if (has_work(&tail->table)) {
-		tail->active_until_ms = now_ms(tail) + ACTIVE_FOR_MS;
-		take_turns(tail);
-	}
-}
-
-void tail_configure(struct tail *tail)
-{
-	tail->table.max_open = sender_limits_max_open_logs(tail->intake);
-	discovery_configure(&tail->discovery);
-	tail_catch_up(tail);
+	EACH_FOLDER(folder, tail)
+	folder->wants_search = true;
+	if (tail->has_started)
+		schedule(tail);
+	else
+		tail_configure(tail);
 }
 
 static const char *sender_of_log(struct read_context *context, uint64_t inode, uint32_t user)
 {
-	const struct tail *tail = CONTAINER_OF(context, struct intake, reading)->tail;
-
-	for (enum file_state state = 0; state < FILE_ABSENT; state++)
-		EACH_IN_LIST(file, &tail->table.files[state], struct tailed_file, link)
-			if (file->resume_at.inode == inode && *file->resume_at.sender &&
-			    file->owner == user)
-				return file->resume_at.sender;
-	return NULL;
+	return registry_sender_of(&CONTAINER_OF(context, struct intake, reading)->tail->registry,
+				  inode, user);
 }
 
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake)
 {
-	*tail = (struct tail){ .intake = intake,
-			       .reclaimer.intake = intake,
-			       .waiter.wake = on_room };
+	*tail = (struct tail){ .waiter.wake = on_room };
 	intake->tail = tail;
 	intake->reading.sender_of_log = sender_of_log;
 	process_senders_init(&intake->source_offsets);
-	file_table_init(&tail->table, &tail->reclaimer);
-	tail->table.max_open = sender_limits_max_open_logs(intake);
-	discovery_init(&tail->discovery, &tail->table);
+	registry_init(&tail->registry, loop, intake);
+	list_init(&tail->folders);
 	list_init(&tail->waiter.link);
 	uv_timer_init(loop, &tail->timer);
-	uv_idle_init(loop, &tail->backlog);
-	if (tail->discovery.finder.inotify_fd >= 0) {
-		uv_poll_init(loop, &tail->inotify, tail->discovery.finder.inotify_fd);
-		uv_poll_start(&tail->inotify, UV_READABLE, on_inotify);
-	}
 }
 
 void tail_close(struct tail *tail)
 {
-	file_table_free(&tail->table);
-	reclaimer_close(&tail->reclaimer);
+	log_streams_close_all(&tail->registry);
+	registry_close(&tail->registry);
+	EACH_FOLDER(folder, tail)
+	folder_close(folder);
 	tail->count = tail->awake_count = 0;
+	tail->has_backlog = false;
 	tail->is_closed = true;
 	list_remove(&tail->waiter.link);
 	uv_close((uv_handle_t *)&tail->timer, NULL);
-	uv_close((uv_handle_t *)&tail->backlog, NULL);
-	if (tail->discovery.finder.inotify_fd >= 0)
-		uv_close((uv_handle_t *)&tail->inotify, NULL);
-	discovery_close(&tail->discovery);
 }
 
 bool tail_has_backlog(struct tail *tail)
@@ -237,10 +257,29 @@ size_t tail_file_count(struct tail *tail)
 	return tail->count;
 }
 
+static void describe_errors(const struct config *config, struct folder *folder, struct buffer *text)
+{
+	bool is_hung = worker_is_hung(folder->worker);
+
+	for (size_t i = 0; (is_hung || folder->error) && i < config->tail_count; i++)
+		if (tail_entry_is_in(&config->tails[i], folder->dir))
+			buffer_format(text, "%s%s: %s", text->len ? "; " : "",
+				      config->tails[i].pattern,
+				      is_hung ? "its disk does not answer" : folder->error);
+}
+
 void tail_describe(struct tail *tail, struct json_object *row)
 {
+	struct buffer errors = { 0 };
+
 	json_put_count(row, "files", tail->count);
 	json_put_count(row, "open", tail->awake_count);
-	json_put_count(row, "punched_bytes", tail->reclaimer.punched_bytes);
-	json_put_count(row, "deleted_files", tail->reclaimer.deleted_files);
+	json_put_count(row, "punched_bytes", tail->registry.punched_bytes);
+	json_put_count(row, "deleted_files", tail->registry.deleted_files);
+	EACH_FOLDER(folder, tail)
+	if (!folder->is_closing)
+		describe_errors(config_of(tail), folder, &errors);
+	if (errors.len)
+		json_put_text(row, "error", buffer_str(&errors));
+	buffer_free(&errors);
 }

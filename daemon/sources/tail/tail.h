@@ -1,37 +1,44 @@
-/* daemon/sources/tail/tail.h: follows the files that match the patterns, and gives each its turn.
+/* daemon/sources/tail/tail.h: follows the files that match the patterns.
+ *
+ * Each folder of the patterns has a worker, which makes all calls on files and /proc. The loop only
+ * parses what the workers have read.
  *
  * Growth is polled, since V8 writes a line at a time and waking for each would cost more than
  * reading it. The kernel tells only of files that are made, closed, renamed or deleted, which must
  * be read at once: a rerun may be about to overwrite them. */
 #pragma once
 
-#include "daemon/sources/tail/discovery.h"
+#include "daemon/sources/tail/file_table.h"
 
 struct json_object;
 
+/* It must last as long as the process, since a hung worker may use it at any later time. */
 struct tail {
-	struct intake *intake;
-	struct file_table table;
-	struct discovery discovery;
-	struct reclaimer reclaimer;
-	size_t count, awake_count; /* of the table, after the latest turn */
+	/* May be set after tail_init(). Called each time that tail_has_backlog() turns false. */
+	void (*on_caught_up)(struct tail *tail);
 
-	uv_poll_t inotify;
+	struct registry registry;
+	struct file_quotas quotas;
+	struct list folders;
 	uv_timer_t timer;
-	uv_idle_t backlog;
 	struct intake_waiter waiter;
-	uint64_t next_search_ms, active_until_ms;
-	bool has_read; /* since the latest search */
-	bool has_backlog, is_closed;
+	bool has_started, has_backlog, is_closed;
+
+	size_t count, awake_count; /* of files */
+	struct {
+		uint64_t punched_bytes, deleted_files;
+	} reclaimer;
 };
 
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake);
-/* Looks for new files and growth now. `has_backlog` is true until all that was found is read. */
+/* Has the workers look for new files and growth. The first call starts them. */
 void tail_catch_up(struct tail *tail);
 /* After the intake's configuration has changed. */
 void tail_configure(struct tail *tail);
 void tail_close(struct tail *tail);
 
+/* True from tail_catch_up() until all that was in the logs then has been read. Folders that hang
+ * are left out. */
 bool tail_has_backlog(struct tail *tail);
 size_t tail_file_count(struct tail *tail);
 /* Puts the keys of "tail" in `status`. */

@@ -52,11 +52,25 @@ void tail_offset_hash_head(struct tail_offset *resume_at, int fd)
 	resume_at->head_hash = tail_hash_head(fd, resume_at->offset);
 }
 
+bool tail_offset_fill_hashes(struct tail_offset *resume_at, int fd)
+{
+	bool lacks_head = resume_at->offset && resume_at->head_hash == TAIL_HASH_UNKNOWN,
+	     lacks_before = resume_at->offset && resume_at->before_hash == TAIL_HASH_UNKNOWN;
+
+	if (lacks_head)
+		tail_offset_hash_head(resume_at, fd);
+	if (lacks_before)
+		resume_at->before_hash = tail_hash_before(fd, resume_at->offset);
+	return lacks_head || lacks_before;
+}
+
 bool tail_offset_matches(const struct tail_offset *resume_at, int fd)
 {
 	return !resume_at->offset ||
-	       (resume_at->head_hash == tail_hash_head(fd, resume_at->offset) &&
-		resume_at->before_hash == tail_hash_before(fd, resume_at->offset));
+	       ((resume_at->head_hash == TAIL_HASH_UNKNOWN ||
+		 resume_at->head_hash == tail_hash_head(fd, resume_at->offset)) &&
+		(resume_at->before_hash == TAIL_HASH_UNKNOWN ||
+		 resume_at->before_hash == tail_hash_before(fd, resume_at->offset)));
 }
 
 bool tail_offset_matches_path(const struct tail_offset *resume_at, const char *path)

@@ -13,6 +13,8 @@
 /* A new file can have an old one's inode, and a rerun keeps it, so content tells them apart. */
 #define TAIL_HEAD_BYTES (4 * KiB)
 #define TAIL_BEFORE_BYTES 256
+/* Stored by the loop if it lacks the bytes, until the worker has read them. It matches any. */
+#define TAIL_HASH_UNKNOWN 0
 
 enum tail_flag {
 	TAIL_HAS_CLOCK = 1 << 0, /* `shift_ns` is decided */
@@ -44,6 +46,8 @@ bool tail_offset_decode(struct str value, struct tail_offset *resume_at, struct 
 /* Whether the file still has the bytes that the source offset was made from. */
 bool tail_offset_matches(const struct tail_offset *resume_at, int fd);
 bool tail_offset_matches_path(const struct tail_offset *resume_at, const char *path);
+/* Replaces unknown hashes. Returns whether there were any. */
+bool tail_offset_fill_hashes(struct tail_offset *resume_at, int fd);
 /* Hashes the file's first bytes again. */
 void tail_offset_hash_head(struct tail_offset *resume_at, int fd);
 /* Of the first bytes, but none from `offset` on. */

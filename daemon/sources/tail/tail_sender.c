@@ -21,30 +21,29 @@ static bool is_owned_by(struct str path, uid_t owner)
 }
 
 /* A worker's log may be made long after the process started, or be seen only when it has ended. */
-static bool adopt_main_isolates_sender(struct tail_offset *resume_at,
-				       const struct source_offsets *source_offsets, struct str dir,
-				       uid_t owner)
+static bool adopt_main_isolates_sender(struct tail_offset *resume_at, struct registry *registry,
+				       struct str dir, uid_t owner)
 {
-	for (size_t i = source_offsets->count; i--;) {
-		struct tail_offset other;
-		struct str path;
+	struct source_offsets logs = { 0 };
+	struct tail_offset log;
+	struct str path;
+	bool found = false;
 
-		if (tail_offset_decode(buffer_str(&source_offsets->items[i].value), &other,
-				       &path) &&
-		    other.pid == resume_at->pid && !*other.worker &&
-		    str_equal(dir, str_between(path.data, memrchr(path.data, '/', path.len))) &&
-		    is_owned_by(path, owner)) {
-			resume_at->writer = other.writer;
-			memcpy(resume_at->sender, other.sender, sizeof(other.sender));
-			return true;
-		}
+	registry_find_main_logs(registry, dir, resume_at->pid, &logs);
+	for (size_t i = logs.count; !found && i--;)
+		found = tail_offset_decode(buffer_str(&logs.items[i].value), &log, &path) &&
+			is_owned_by(path, owner);
+	if (found) {
+		resume_at->writer = log.writer;
+		memcpy(resume_at->sender, log.sender, sizeof(log.sender));
 	}
-	return false;
+	source_offsets_free(&logs);
+	return found;
 }
 
 /* Two main isolates are two processes, even with one directory and pid, or one path in turn. */
 void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *path,
-			  const struct source_offsets *source_offsets)
+			  struct registry *registry)
 {
 	struct v8_log_name name = v8_log_name(path);
 	struct str place = *name.worker ? str_between(path, strrchr(path, '/')) : str_of(path);
@@ -57,7 +56,7 @@ void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *pat
 						 : ID_ABSENT;
 	memcpy(resume_at->worker, name.worker, sizeof(resume_at->worker));
 	if (*name.worker && !resume_at->writer.certain &&
-	    adopt_main_isolates_sender(resume_at, source_offsets, place, status.st_uid))
+	    adopt_main_isolates_sender(resume_at, registry, place, status.st_uid))
 		return;
 	if (resume_at->writer.pid)
 		process_sender(resume_at->writer.pid, resume_at->sender);

@@ -1,12 +1,11 @@
 #include "daemon/sources/tail/tailed_file.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
 #include "daemon/sources/socket/cgroup.h"
-#include "daemon/sources/tail/log_file.h"
+#include "daemon/sources/tail/log_stream.h"
 #include "daemon/sources/tail/saved_reader.h"
 #include "daemon/sources/tail/tail_clock.h"
 #include "daemon/sources/tail/tail_sender.h"
@@ -21,24 +20,24 @@
 #define DORMANT_AFTER_NS (10 * NS_PER_MINUTE)
 
 struct awake_file {
-	struct buffer source;
-	struct stream stream;
-	bool has_stream, writer_gone;
+	struct log_stream log;
+	bool writer_gone;
 	bool has_sender; /* it was looked for when the file had content */
 	/* Past the source offset by the unfinished event, or short of it while replaying. */
 	uint64_t read_offset;
 	uint64_t read_hash; /* of the bytes before that */
 	uint64_t punched_offset;
+	int64_t clock_size, clock_change_ns; /* of the file, when its clock was last worked out */
 	int64_t next_writer_check_ns, next_writer_search_ns;
 };
 
-struct tailed_file *tailed_file_new(struct reclaimer *reclaimer,
+struct tailed_file *tailed_file_new(struct file_context *context,
 				    const struct tail_offset *resume_at, struct str path)
 {
 	struct tailed_file *file = must_alloc(sizeof(*file));
 
-	*file = (struct tailed_file){ .intake = reclaimer->intake,
-				      .reclaimer = reclaimer,
+	*file = (struct tailed_file){ .context = context,
+				      .claim.client = &context->client,
 				      .path = must_format("%.*s", STR_ARG(path)),
 				      .matched_path = must_format("%.*s", STR_ARG(path)),
 				      .resume_at = *resume_at,
@@ -49,20 +48,27 @@ struct tailed_file *tailed_file_new(struct reclaimer *reclaimer,
 	return file;
 }
 
+static struct registry *registry_of(const struct tailed_file *file)
+{
+	return file->context->client.registry;
+}
+
+static struct chunk *chunk_of(const struct tailed_file *file)
+{
+	if (!file->context->chunk)
+		file->context->chunk = must_alloc(sizeof(struct chunk));
+	return file->context->chunk;
+}
+
 static void store_offset(struct tailed_file *file)
 {
-	struct buffer value = { 0 };
-
-	tail_offset_encode(&file->resume_at, file->matched_path, &value);
-	source_offsets_set(&file->intake->source_offsets, tailed_file_key(file),
-			   buffer_str(&value));
-	buffer_free(&value);
+	registry_store(&file->claim, &file->resume_at, file->matched_path);
 }
 
 void tailed_file_forget_offset(struct tailed_file *file)
 {
-	source_offsets_set(&file->intake->source_offsets, tailed_file_key(file), STR(""));
-	saved_reader_remove(file->intake->config->state_dir, &file->resume_at);
+	registry_release(&file->claim, tailed_file_key(file), true);
+	saved_reader_remove(file->context->state_dir, &file->resume_at);
 }
 
 void tailed_file_free(struct tailed_file *file)
@@ -83,15 +89,12 @@ static void replace_text(char **text, const char *with)
 
 void tailed_file_rename(struct tailed_file *file, const char *path, const char *matched_path)
 {
-	bool is_stored =
-		source_offsets_get(&file->intake->source_offsets, tailed_file_key(file)).len;
-
 	replace_text(&file->path, path);
 	replace_text(&file->matched_path, matched_path);
 	if (file->awake)
-		file->awake->stream.origin.path = file->path;
-	if (is_stored && !file->is_forgotten)
-		store_offset(file);
+		log_stream_rename(&file->awake->log);
+	if (!file->is_forgotten)
+		registry_update(&file->claim, &file->resume_at, file->matched_path);
 }
 
 void tailed_file_change_device(struct tailed_file *file, uint64_t device)
@@ -99,12 +102,13 @@ void tailed_file_change_device(struct tailed_file *file, uint64_t device)
 	struct tail_offset moved = file->resume_at;
 
 	moved.device = device;
+	/* First, so that a crash in between leaves one of the two. */
+	registry_store(&file->claim, &moved, file->matched_path);
 	if (!file->is_forgotten) {
-		saved_reader_share(file->intake->config->state_dir, &file->resume_at, &moved);
+		saved_reader_share(file->context->state_dir, &file->resume_at, &moved);
 		tailed_file_forget_offset(file);
 	}
 	file->resume_at = moved;
-	store_offset(file);
 }
 
 static uint64_t offset_reached(const struct tailed_file *file)
@@ -129,9 +133,8 @@ bool tailed_file_see(struct tailed_file *file, const struct stat *status)
 
 static void close_stream(struct awake_file *awake)
 {
-	if (awake->has_stream)
-		stream_close(&awake->stream);
-	*awake = (struct awake_file){ .source = awake->source };
+	log_stream_close(&awake->log);
+	*awake = (struct awake_file){ .log = awake->log };
 }
 
 void tailed_file_sleep(struct tailed_file *file)
@@ -139,7 +142,6 @@ void tailed_file_sleep(struct tailed_file *file)
 	if (!file->awake)
 		return;
 	close_stream(file->awake);
-	buffer_free(&file->awake->source);
 	free(file->awake);
 	file->awake = NULL;
 }
@@ -155,14 +157,18 @@ void tailed_file_close(struct tailed_file *file)
 void tailed_file_wake(struct tailed_file *file)
 {
 	file->awake = must_alloc(sizeof(*file->awake));
+	file->awake->log = (struct log_stream){ .claim = &file->claim,
+						.resume_at = &file->resume_at,
+						.path = &file->path,
+						.matched_path = &file->matched_path };
 	file->turn_bytes = 0;
 	file->is_dormant = false;
 	/* Now, since a short-lived writer may be gone by the time there is something to read. */
 	if (!*file->resume_at.sender || (!file->resume_at.offset && !file->resume_at.writer.pid)) {
-		tail_sender_identify(&file->resume_at, file->fd, file->path,
-				     &file->intake->source_offsets);
+		tail_sender_identify(&file->resume_at, file->fd, file->path, registry_of(file));
 		file->awake->has_sender = file->has_unread;
 	}
+	registry_set_sender(&file->claim, &file->resume_at, file->owner);
 }
 
 static void name_source(const struct tailed_file *file, struct buffer *source)
@@ -183,85 +189,59 @@ void tailed_file_count_loss(const struct tailed_file *file)
 	struct buffer source = { 0 };
 
 	name_source(file, &source);
-	totals_row(file->intake->totals, str_of(source.data))->reasons[REASON_LOG_LOST]++;
+	registry_count_loss(registry_of(file), source.data);
 	buffer_free(&source);
 }
 
 /* Returns the offset from which the rest must be read again. */
-static uint64_t restore_reader(struct tailed_file *file)
+static uint64_t load_reader(struct tailed_file *file, struct buffer *saved)
 {
-	struct buffer saved = { 0 };
-	uint64_t offset =
-		saved_reader_load(file->intake->config->state_dir, &file->resume_at, &saved);
+	uint64_t offset = saved_reader_load(file->context->state_dir, &file->resume_at, saved);
 
 	if (offset)
-		stream_restore(&file->awake->stream, &v8_log_reader, buffer_str(&saved));
-	buffer_free(&saved);
+		file->awake->log.reader = &v8_log_reader;
 
 	off_t hole = offset || !file->config->owned ? -1 : lseek(file->fd, 0, SEEK_HOLE);
 
 	if (hole <= 0 || (uint64_t)hole >= file->resume_at.offset)
 		return offset;
 	/* What lies before the hole may name code that was replaced inside it. */
-	file->awake->stream.reader = &v8_log_reader;
+	file->awake->log.reader = &v8_log_reader;
 	return MIN((uint64_t)lseek(file->fd, hole, SEEK_DATA), file->resume_at.offset);
 }
 
 static void open_stream(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
-	struct origin *origin = &awake->stream.origin;
 	const struct tail_offset *resume_at = &file->resume_at;
+	struct buffer source = { 0 }, saved = { 0 };
 
 	if (!resume_at->offset && !resume_at->writer.pid && !awake->has_sender)
-		tail_sender_identify(&file->resume_at, file->fd, file->path,
-				     &file->intake->source_offsets);
-	name_source(file, &awake->source);
-	*origin = (struct origin){ .name_scope = "tail",
-				   .path = file->path,
-				   .worker = *resume_at->worker ? resume_at->worker : NULL,
-				   .default_pid = resume_at->pid,
-				   .clock = file->config->clock,
-				   .first_line = resume_at->resting_line,
-				   .replaying = resume_at->offset && !resume_at->resting_line };
-	intake_adopt(file->intake, origin, awake->source.data);
-	origin_open(origin, resume_at->sender);
-	if (resume_at->flags & TAIL_HAS_CLOCK)
-		origin_set_shift(origin, resume_at->shift_ns);
-	awake->stream.reader = resume_at->resting_line ? &chrome_reader : NULL;
-	awake->read_offset = origin->replaying ? restore_reader(file) : resume_at->offset;
-	origin->replaying = awake->read_offset < resume_at->offset;
+		tail_sender_identify(&file->resume_at, file->fd, file->path, registry_of(file));
+	name_source(file, &source);
+	awake->log.reader = resume_at->resting_line ? &chrome_reader : NULL;
+	awake->read_offset = resume_at->offset && !resume_at->resting_line
+				     ? load_reader(file, &saved)
+				     : resume_at->offset;
+	awake->log.is_replaying = awake->read_offset < resume_at->offset;
 	awake->read_hash = tail_hash_before(file->fd, awake->read_offset);
-	awake->has_stream = true;
-}
-
-/* Counts a line that was cut short, and emits what the reader held back. */
-static void finish_stream(struct tailed_file *file)
-{
-	struct awake_file *awake = file->awake;
-
-	if (awake->has_stream && !awake->stream.origin.replaying) {
-		stream_finish(&awake->stream);
-		/* Not from a file that has been rewritten since. */
-		if (file->resume_at.offset < TAIL_HEAD_BYTES && !file->is_truncated)
-			file->resume_at.head_hash = tail_hash_head(file->fd, awake->read_offset);
-		file->resume_at.offset = awake->read_offset;
-		file->resume_at.before_hash = awake->read_hash;
-	}
+	log_stream_open(&awake->log, source.data, file->config->clock, buffer_str(&saved));
+	buffer_free(&source);
+	buffer_free(&saved);
 }
 
 static void start_over(struct tailed_file *file)
 {
-	intake_begin(file->intake);
-	finish_stream(file);
+	saved_reader_remove(file->context->state_dir, &file->resume_at);
+
+	struct tail_offset start = { .device = file->resume_at.device,
+				     .inode = file->resume_at.inode };
+
+	log_stream_finish(&file->awake->log, &start);
 	close_stream(file->awake);
-	saved_reader_remove(file->intake->config->state_dir, &file->resume_at);
-	file->resume_at = (struct tail_offset){ .device = file->resume_at.device,
-						.inode = file->resume_at.inode };
+	file->resume_at = start;
 	file->is_truncated = false;
 	file->seen_size = file->largest_size = -1;
-	store_offset(file);
-	intake_end(file->intake);
 }
 
 void tailed_file_resume(struct tailed_file *file, const struct tail_offset *resume_at)
@@ -282,15 +262,15 @@ void tailed_file_continue(struct tailed_file *copy, const struct tailed_file *or
 	own.device = copy->resume_at.device;
 	own.inode = copy->resume_at.inode;
 	own.flags |= TAIL_IS_COPY;
-	saved_reader_share(copy->intake->config->state_dir, &original->resume_at, &own);
+	saved_reader_share(copy->context->state_dir, &original->resume_at, &own);
 	tailed_file_resume(copy, &own);
 }
 
 void tailed_file_leave_rest_to_copy(struct tailed_file *file)
 {
-	if (!file->awake || !file->awake->has_stream || file->awake->stream.origin.replaying)
+	if (!file->awake || !file->awake->log.is_open || file->awake->log.is_replaying)
 		return;
-	buffer_free(&file->awake->stream.unfinished);
+	log_stream_drop_unfinished(&file->awake->log);
 	file->awake->read_offset = file->resume_at.offset;
 	file->awake->read_hash = file->resume_at.before_hash;
 }
@@ -326,7 +306,7 @@ bool tailed_file_is_intact(const struct tailed_file *file, int fd, const struct 
 
 	return !file->is_truncated && (uint64_t)status->st_size >= offset_reached(file) &&
 	       tail_offset_matches(&file->resume_at, fd) &&
-	       (!awake || !awake->has_stream ||
+	       (!awake || !awake->log.is_open ||
 		awake->read_hash == tail_hash_before(fd, awake->read_offset));
 }
 
@@ -343,9 +323,14 @@ void tailed_file_follow_truncation(struct tailed_file *file, const struct stat *
 /* The clock must be known before the first event is read, and so must the format. */
 static void set_clock(struct tailed_file *file, const struct stat *status)
 {
-	struct stream *stream = &file->awake->stream;
-	const struct reader *reader = stream->reader;
+	struct awake_file *awake = file->awake;
+	const struct reader *reader = awake->log.reader;
 
+	if (status->st_size == awake->clock_size &&
+	    timespec_ns(status->st_ctim) == awake->clock_change_ns)
+		return;
+	awake->clock_size = status->st_size;
+	awake->clock_change_ns = timespec_ns(status->st_ctim);
 	if (!reader) {
 		off_t first = lseek(file->fd, 0, SEEK_DATA);
 		char page[2 * PAGE_BYTES] = "";
@@ -357,68 +342,38 @@ static void set_clock(struct tailed_file *file, const struct stat *status)
 	if (!reader->latest_time)
 		return;
 	if (file->config->clock != ORIGIN_CLOCK_KEEP &&
-	    tail_clock_update(&file->resume_at, file->fd, status, reader, file->intake->chunk))
-		origin_set_shift(&stream->origin, file->resume_at.shift_ns);
-	stream->origin.recorded_ns =
+	    tail_clock_update(&file->resume_at, file->fd, status, reader, chunk_of(file)))
+		awake->log.has_new_shift = true;
+	awake->log.recorded_ns =
 		file->resume_at.shift_ns ? file->resume_at.shift_ns : timespec_ns(status->st_mtim);
-}
-
-static void advance_offset(struct tailed_file *file, size_t len)
-{
-	struct awake_file *awake = file->awake;
-	const struct stream *stream = &awake->stream;
-	struct tail_offset *resume_at = &file->resume_at;
-
-	log_file_advance_offset(file->fd, file->intake->chunk, awake->read_offset - len, resume_at,
-				awake->read_offset - stream->unfinished.len);
-	resume_at->resting_line = stream->state && stream->reader->resting_line
-					  ? stream->reader->resting_line(stream->state)
-					  : 0;
-	if (stream->origin.received > stream->origin.rejected)
-		resume_at->flags |= TAIL_HAS_EVENTS;
-	if (stream->reader && stream->reader->latest_time)
-		resume_at->flags |= TAIL_OF_ONE_PROCESS;
-	if (stream->origin.has_times) {
-		resume_at->flags |= TAIL_HAS_CLOCK;
-		resume_at->shift_ns = stream->origin.shift_ns;
-	}
-	snprintf(resume_at->sender, sizeof(resume_at->sender), "%s", stream->origin.sender);
-}
-
-static void feed(struct tailed_file *file, size_t len)
-{
-	struct awake_file *awake = file->awake;
-	struct origin *origin = &awake->stream.origin;
-
-	intake_begin(file->intake);
-	if (stream_feed(&awake->stream, file->intake->chunk, len) < 0)
-		file->resume_at.flags |= TAIL_REFUSED;
-	if (!origin->replaying) {
-		advance_offset(file, len);
-		store_offset(file);
-		file->turn_bytes += len;
-		file->was_copied = file->is_finished = false;
-	}
-	intake_end(file->intake);
 }
 
 static enum log_read read_chunk(struct tailed_file *file, const struct stat *status)
 {
 	struct awake_file *awake = file->awake;
-	struct origin *origin = &awake->stream.origin;
+	struct log_stream *log = &awake->log;
 	struct log_range range = { .offset = awake->read_offset,
 				   .before_hash = awake->read_hash,
-				   .end = origin->replaying ? file->resume_at.offset
+				   .end = log->is_replaying ? file->resume_at.offset
 							    : (uint64_t)status->st_size,
-				   .is_final = origin->replaying };
-	size_t len;
-	enum log_read result = log_file_read(file->fd, &range, file->intake->chunk, &len);
+				   .is_final = log->is_replaying };
+	struct log_window window = { .chunk = chunk_of(file) };
+	enum log_read result = log_file_read(file->fd, &range, &window);
+	size_t len = window.len;
 
+	if (len && !log_stream_feed(log, &window)) {
+		file->context->is_intake_full = true;
+		return result;
+	}
+	if (len && !log->is_replaying) {
+		if (tail_offset_fill_hashes(&file->resume_at, file->fd))
+			store_offset(file);
+		file->turn_bytes += len;
+		file->was_copied = file->is_finished = false;
+	}
 	awake->read_offset = range.offset;
 	awake->read_hash = range.before_hash;
-	if (len)
-		feed(file, len);
-	origin->replaying &= awake->read_offset < file->resume_at.offset;
+	log->is_replaying &= awake->read_offset < file->resume_at.offset;
 	file->has_unread &= awake->read_offset < (uint64_t)status->st_size;
 	return result;
 }
@@ -432,15 +387,14 @@ static bool is_ours(const struct tailed_file *file)
 static void punch_if_due(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
-	const struct stream *stream = &awake->stream;
 	struct buffer saved = { 0 };
 
-	if (!is_ours(file) || !stream->state || stream->origin.replaying || file->reclaimer->job ||
+	if (!is_ours(file) || !awake->log.is_open || awake->log.is_replaying ||
+	    file->context->reclaimer.job ||
 	    file->resume_at.offset < awake->punched_offset + TAIL_PUNCH_EVERY_BYTES)
 		return;
-	if ((file->resume_at.resting_line ||
-	     (stream->reader->save && stream->reader->save(stream->state, &saved))) &&
-	    reclaimer_punch(file->reclaimer, &file->resume_at, file->path, &saved))
+	if (log_stream_save(&awake->log, &saved) &&
+	    reclaimer_punch(&file->context->reclaimer, &file->resume_at, file->path, &saved))
 		awake->punched_offset = file->resume_at.offset;
 	buffer_free(&saved);
 }
@@ -462,10 +416,16 @@ static bool writer_is_gone(struct tailed_file *file, int64_t now_ns)
 
 void tailed_file_finish(struct tailed_file *file)
 {
-	intake_begin(file->intake);
-	finish_stream(file);
-	store_offset(file);
-	intake_end(file->intake);
+	struct awake_file *awake = file->awake;
+
+	if (awake->log.is_open && !awake->log.is_replaying) {
+		/* Not from a file that has been rewritten since. */
+		if (file->resume_at.offset < TAIL_HEAD_BYTES && !file->is_truncated)
+			file->resume_at.head_hash = tail_hash_head(file->fd, awake->read_offset);
+		file->resume_at.offset = awake->read_offset;
+		file->resume_at.before_hash = awake->read_hash;
+	}
+	log_stream_finish(&awake->log, &file->resume_at);
 }
 
 static enum tail_progress rest(struct tailed_file *file, const struct stat *status, bool is_crowded)
@@ -491,12 +451,13 @@ static enum tail_progress rest(struct tailed_file *file, const struct stat *stat
 		       (is_crowded && is_ours(file) && quiet_ns > DORMANT_AFTER_NS);
 
 	if (!may_end || !writer_is_gone(file, now_ns))
-		return quiet_ns > DORMANT_AFTER_NS || !(awake->has_stream || is_ours(file))
+		return quiet_ns > DORMANT_AFTER_NS || !(awake->log.is_open || is_ours(file))
 			       ? TAIL_DORMANT
 			       : TAIL_WAITING;
 	tailed_file_finish(file);
 	file->is_finished = true;
-	if (is_ours(file) && !reclaimer_delete(file->reclaimer, &file->resume_at, file->path)) {
+	if (is_ours(file) &&
+	    !reclaimer_delete(&file->context->reclaimer, &file->resume_at, file->path)) {
 		awake->next_writer_check_ns = 0;
 		return TAIL_WAITING;
 	}
@@ -510,7 +471,7 @@ enum tail_progress tailed_file_read(struct tailed_file *file, const struct stat 
 	    file->resume_at.flags & TAIL_REFUSED ||
 	    (uint64_t)status->st_size <= offset_reached(file))
 		return rest(file, status, is_crowded);
-	if (!file->awake->has_stream)
+	if (!file->awake->log.is_open)
 		open_stream(file);
 	punch_if_due(file);
 	set_clock(file, status);

@@ -2,13 +2,22 @@
  * offset.
  *
  * It is awake while it has a reader. Asleep it is its source offset and perhaps a descriptor, and a
- * reader that needs earlier lines gets them again when it wakes. */
+ * reader that needs earlier lines gets them again when it wakes. All of this runs on a worker. */
 #pragma once
 
 #include "daemon/sources/tail/reclaimer.h"
 
 #define TAIL_PUNCH_EVERY_BYTES (16 * MiB)
 #define TAIL_UNKNOWN_OWNER ((uid_t)-1)
+
+/* What the files of one worker share. */
+struct file_context {
+	struct registry_client client;
+	struct reclaimer reclaimer;
+	char *state_dir;
+	struct chunk *chunk; /* NULL until a file is read */
+	bool is_intake_full;
+};
 
 enum file_state {
 	FILE_READY,       /* awake, and may have more to read */
@@ -22,8 +31,8 @@ enum file_state {
 };
 
 struct tailed_file {
-	struct intake *intake;
-	struct reclaimer *reclaimer;
+	struct file_context *context;
+	struct claim claim;
 	const struct tail_config *config; /* may be NULL while absent */
 	char *path;
 	char *matched_path; /* where a pattern last matched it; it is stored with the source offset
@@ -43,7 +52,7 @@ struct tailed_file {
 	bool is_finished;                  /* read to its end after its writer had gone */
 	bool is_dormant;                   /* it needs no turn until it changes */
 	bool is_unlinked;                  /* it was deleted, rather than replaced */
-	bool is_forgotten;                 /* no source offset is stored under its key */
+	bool is_forgotten;                 /* it has neither a claim nor a stored source offset */
 
 	struct awake_file *awake; /* NULL while asleep */
 
@@ -54,10 +63,11 @@ struct tailed_file {
 	uint64_t search; /* the latest that found it */
 };
 
-struct tailed_file *tailed_file_new(struct reclaimer *reclaimer,
+struct tailed_file *tailed_file_new(struct file_context *context,
 				    const struct tail_offset *resume_at, struct str path);
 /* The stored source offset stays for the next process. */
 void tailed_file_free(struct tailed_file *file);
+/* Releases its claim too. */
 void tailed_file_forget_offset(struct tailed_file *file);
 
 static inline uint64_t tailed_file_key(const struct tailed_file *file)
@@ -66,7 +76,8 @@ static inline uint64_t tailed_file_key(const struct tailed_file *file)
 }
 
 void tailed_file_rename(struct tailed_file *file, const char *path, const char *matched_path);
-/* Its file system has another device number now. Stores the source offset under the new key. */
+/* Its file system has another device number now. Stores the source offset under the new key,
+ * which must have been claimed. */
 void tailed_file_change_device(struct tailed_file *file, uint64_t device);
 bool tailed_file_has_changed(const struct tailed_file *file, const struct stat *status);
 /* Takes note of a new status. Returns whether the file needs a turn. */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
@@ -69,18 +70,23 @@ static pid_t own_pid_of(pid_t pid)
 static void see_descriptor(void *context, const char *name)
 {
 	struct search *search = context;
-	struct stat target, link;
+	struct statx target;
+	struct stat link;
 	char path[64];
 
 	snprintf(path, sizeof(path), "%s/%.16s", search->descriptors, name);
-	/* The link's own mode shows how the file was opened. */
+	/* The link's own mode shows how the file was opened. The file may be on a disk that hangs,
+	 * so only what the kernel has cached is asked for. */
 	if (search->writes_log || lstat(path, &link) < 0 || !(link.st_mode & S_IWUSR) ||
-	    fstatat(AT_FDCWD, path, &target, AT_NO_AUTOMOUNT) < 0 || !S_ISREG(target.st_mode))
+	    statx(AT_FDCWD, path, AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO,
+		  &target) < 0 ||
+	    !S_ISREG(target.stx_mode))
 		return;
 	if (!search->named_pid)
-		map_set(&census.seen, hash_pair(target.st_ino, search->census_key), 1);
+		map_set(&census.seen, hash_pair(target.stx_ino, search->census_key), 1);
 	search->writes_log =
-		target.st_dev == search->log.st_dev && target.st_ino == search->log.st_ino;
+		makedev(target.stx_dev_major, target.stx_dev_minor) == search->log.st_dev &&
+		target.stx_ino == search->log.st_ino;
 }
 
 /* Services in containers often have one user and one pid, but seldom one name for their logs. */
@@ -146,15 +152,19 @@ static void see_process(void *context, const char *name)
 		search->best = process;
 }
 
+void log_writer_search_free(void)
+{
+	map_free(&census.began_ns);
+	map_free(&census.seen);
+}
+
 /* Whether a look that began after the log last changed saw nothing that could be its writer. */
 static bool census_rules_out(struct search *search)
 {
 	uint64_t wanted = search->named_pid ? (uint64_t)search->named_pid : search->log.st_ino;
 
-	if (clock_ns(CLOCK_MONOTONIC_COARSE) > census.expires_ns) {
-		map_free(&census.began_ns);
-		map_free(&census.seen);
-	}
+	if (clock_ns(CLOCK_MONOTONIC_COARSE) > census.expires_ns)
+		log_writer_search_free();
 	if ((int64_t)map_get(&census.began_ns, search->census_key) <=
 		    timespec_ns(search->log.st_ctim) ||
 	    map_get(&census.seen, hash_pair(wanted, search->census_key)))

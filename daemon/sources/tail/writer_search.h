@@ -17,3 +17,5 @@ struct log_writer log_writer_find(int fd, const char *path);
 /* Whether any process that we can see might be writing it. */
 bool log_may_have_writer(int fd, const char *path);
 bool log_writer_is_alive(struct log_writer writer);
+/* Frees what this thread remembers of its searches. */
+void log_writer_search_free(void);

@@ -1,7 +1,10 @@
 /* Cuts a v8.log into records. One is a line, except where a function's name holds a line break. */
+#include "lib/read/v8/lines.h"
+
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
+#include "lib/json/scanner.h"
 #include "lib/read/reader.h"
 #include "lib/read/v8/log.h"
 
@@ -12,8 +15,10 @@
 struct v8_lines {
 	struct v8_log log;
 	uint64_t line;
-	bool skipping;         /* to the end of the line */
-	size_t searched_bytes; /* of the unfinished line, which hold no newline */
+	bool skipping;              /* to the end of the line */
+	size_t searched_bytes;      /* of the unfinished line, which hold no newline */
+	struct buffer waiting_tick; /* with its newline; see lines.h */
+	size_t unread_bytes;
 };
 
 static struct str trimmed(const char *start, const char *end)
@@ -77,11 +82,63 @@ static bool read_unfinished(struct v8_lines *lines, struct str line, bool last)
 	return true;
 }
 
+/* Returns whether the tick that was just read lacks a name, and so must be read again. */
+static bool tick_must_wait(struct v8_lines *lines, size_t unread_bytes)
+{
+	if (likely(!lines->log.natives.waits_for))
+		return false;
+	lines->log.tick_count--;
+	lines->unread_bytes = unread_bytes;
+	return true;
+}
+
+/* Returns false if it must wait again. */
+static bool read_waiting_tick(struct v8_lines *lines, size_t unread_bytes)
+{
+	struct str line = buffer_str(&lines->waiting_tick);
+
+	v8_read_record(&lines->log, trimmed(line.data, str_end(line) - 1));
+	if (tick_must_wait(lines, unread_bytes))
+		return false;
+	buffer_free(&lines->waiting_tick);
+	return true;
+}
+
+bool v8_lines_get_wait(const void *state, struct v8_wait *wait)
+{
+	const struct v8_lines *lines = state;
+
+	if (!lines->log.natives.waits_for)
+		return false;
+	natives_make_query(&lines->log.natives, &wait->query);
+	wait->line_bytes = lines->waiting_tick.len;
+	wait->unread_bytes = lines->unread_bytes;
+	return true;
+}
+
+void v8_lines_answer(void *state, const struct symbol_query *query)
+{
+	natives_take_answer(&((struct v8_lines *)state)->log.natives, query);
+}
+
+static void keep_tick(struct v8_lines *lines, struct str line)
+{
+	buffer_append_str(&lines->waiting_tick, line);
+	/* Fields are read a word at a time. */
+	memset(buffer_room(&lines->waiting_tick, 1 + JSON_PADDING_BYTES), 0,
+	       1 + JSON_PADDING_BYTES);
+}
+
 static size_t v8_read(void *state, struct str text, bool last)
 {
 	struct v8_lines *lines = state;
 	const char *at = text.data, *end = str_end(text);
 
+	if (lines->waiting_tick.len && !read_waiting_tick(lines, text.len))
+		return text.len;
+	/* The last text must be read now. */
+	lines->log.natives.queries_left =
+		last && lines->log.origin->context->live ? 0 : NATIVES_QUERIES_PER_TICK;
 	while (at < end) {
 		if (!lines->skipping && !lines->searched_bytes &&
 		    unlikely(*at <= ' ' || *at == UTF8_BOM[0]) &&
@@ -116,6 +173,10 @@ static size_t v8_read(void *state, struct str text, bool last)
 			reject(lines, REASON_BAD_FIELD,
 			       "a field of this v8.log record is missing or malformed");
 		lines->line++;
+		if (tick_must_wait(lines, (size_t)(end - newline - 1))) {
+			keep_tick(lines, str_between(at, newline + 1));
+			return text.len;
+		}
 		at = newline + 1;
 		event_buffer_flush_if_full(lines->log.origin->context->event_buffer);
 	}
@@ -157,6 +218,7 @@ static void v8_close(void *state)
 	map_free(&log->spaced_urls);
 	buffer_free(&log->labels);
 	buffer_free(&log->program);
+	buffer_free(&((struct v8_lines *)state)->waiting_tick);
 	free(state);
 }
 

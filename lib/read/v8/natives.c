@@ -3,7 +3,6 @@
 #include <limits.h>
 
 #include "lib/base/alloc.h"
-#include "lib/read/v8/symbols.h"
 
 void natives_init(struct natives *natives, struct origin *origin)
 {
@@ -49,23 +48,68 @@ static struct library *find_library(const struct natives *natives, uint64_t addr
 	return found;
 }
 
+void natives_make_query(const struct natives *natives, struct symbol_query *query)
+{
+	const struct origin *origin = natives->known.origin;
+	const struct library *library = natives->waits_for;
+
+	*query = (struct symbol_query){
+		.path = library->tried ? NULL : must_strdup(library->path),
+		.recorded_ns = origin->recorded_ns,
+		.mapped_bytes = library->end - library->start,
+		.max_bytes = origin->context->max_symbol_bytes,
+		.table = library->tried ? symbol_table_retain(library->symbols) : NULL,
+		.offset = natives->wanted_address - library->start,
+	};
+}
+
+static struct code *add_answer(struct natives *natives, const struct symbol_query *query)
+{
+	struct library *library = natives->waits_for;
+
+	natives->waits_for = NULL;
+	if (!library->tried && query->table) {
+		library->symbols = symbol_table_retain(query->table);
+		natives->known.origin->context->symbol_bytes = symbol_tables_bytes();
+	}
+	library->tried = true;
+	if (!query->name.len)
+		return NULL;
+	return code_map_add(&natives->known, library->start + query->function_offset,
+			    query->function_bytes,
+			    (struct call_site){ .name = buffer_str(&query->name),
+						.file = str_of(library->path) },
+			    0);
+}
+
+void natives_take_answer(struct natives *natives, const struct symbol_query *query)
+{
+	natives->queries_left--;
+	/* Asking again for a name that cannot be read or kept would bring the same answer. */
+	if (!add_answer(natives, query) && query->function_bytes)
+		natives->queries_left = 0;
+}
+
 static struct code *look_up(struct natives *natives, struct library *library, uint64_t address)
 {
-	struct origin *origin = natives->known.origin;
-	struct buffer *name = &origin->context->event_buffer->scratch;
-	struct symbol symbol;
+	const struct origin *origin = natives->known.origin;
+	struct symbol_query query;
 
-	if (!library->tried)
-		library->symbols =
-			symbol_table_open(origin, library->path, library->end - library->start);
-	library->tried = true;
-	name->len = 0;
-	if (!library->symbols ||
-	    !symbol_table_find(library->symbols, address - library->start, &symbol, name))
+	if (!origin->path || natives->waits_for || !natives->queries_left ||
+	    (library->tried && (!library->symbols ||
+				!symbol_table_covers(library->symbols, address - library->start))))
 		return NULL;
-	return code_map_add(
-		&natives->known, library->start + symbol.offset, symbol.size,
-		(struct call_site){ .name = buffer_str(name), .file = str_of(library->path) }, 0);
+	natives->waits_for = library;
+	natives->wanted_address = address;
+	if (origin->context->live)
+		return NULL;
+	natives_make_query(natives, &query);
+	symbol_query_run(&query);
+
+	struct code *code = add_answer(natives, &query);
+
+	symbol_query_free(&query);
+	return code;
 }
 
 static uint32_t library_frame(struct library *library, struct catalog *catalog)
@@ -92,18 +136,21 @@ uint32_t natives_frame(struct natives *natives, uint64_t address)
 	natives->known.clock++;
 	if (library)
 		code = look_up(natives, library, address);
-	return code      ? function_frame(code->function, catalog)
-	       : library ? library_frame(library, catalog)
-			 : 0;
+	if (code)
+		return function_frame(code->function, catalog);
+	return library && !natives->waits_for ? library_frame(library, catalog) : 0;
 }
 
 void natives_free(struct natives *natives)
 {
 	for (size_t i = 0; i < natives->count; i++) {
-		symbol_table_close(natives->libraries[i].symbols);
+		symbol_table_release(natives->libraries[i].symbols);
 		free(natives->libraries[i].path);
 	}
 	free(natives->libraries);
+	natives->known.origin->context->symbol_bytes = symbol_tables_bytes();
+	if (!natives->known.origin->context->live)
+		symbol_tables_close_unused();
 	origin_release(natives->known.origin, natives->reserved_bytes);
 	code_map_free(&natives->known);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <libiberty/demangle.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,7 +21,6 @@ struct entry {
 };
 
 struct symbol_table {
-	struct read_context *context;
 	struct symbol_table *next;
 	unsigned references;
 	int fd; /* of `names_file`: the file itself, or its separate debug file */
@@ -29,6 +29,13 @@ struct symbol_table {
 	struct entry *entries;
 	size_t count, capacity;
 };
+
+/* The mutex guards the list and the references, and is never held while waiting for the disk. */
+static struct {
+	pthread_mutex_t mutex;
+	struct symbol_table *first;
+	size_t used_bytes;
+} tables = { .mutex = PTHREAD_MUTEX_INITIALIZER };
 
 struct code_segments {
 	GElf_Phdr segments[MAX_SEGMENTS];
@@ -91,11 +98,10 @@ static int by_offset(const void *a, const void *b)
 
 /* In pieces, since libelf would load the whole section: megabytes, for Node. */
 static void read_symbols(struct symbol_table *table, const GElf_Shdr *section,
-			 const struct code_segments *code)
+			 const struct code_segments *code, size_t max_bytes)
 {
-	const struct read_context *context = table->context;
 	size_t max_count =
-		(context->max_symbol_bytes - context->symbol_bytes) / sizeof(struct entry);
+		(max_bytes - MIN(symbol_tables_bytes(), max_bytes)) / sizeof(struct entry);
 	Elf64_Sym symbols[SYMBOLS_PER_READ];
 	ssize_t got;
 
@@ -141,11 +147,17 @@ static int open_debug_file(Elf *elf)
 	return fd;
 }
 
-static void load(struct symbol_table *table)
+static void start_libelf(void)
 {
+	elf_version(EV_CURRENT);
+}
+
+static void load(struct symbol_table *table, size_t max_bytes)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	GElf_Shdr symbols, names;
 
-	elf_version(EV_CURRENT);
+	pthread_once(&once, start_libelf);
 
 	Elf *elf = elf_begin(table->fd, ELF_C_READ, NULL);
 
@@ -164,10 +176,9 @@ static void load(struct symbol_table *table)
 	if (gelf_getclass(elf) == ELFCLASS64 && fstat(table->fd, &table->names_file) == 0 &&
 	    find_symbol_section(elf, &symbols, &names)) {
 		table->names_offset = names.sh_offset;
-		read_symbols(table, &symbols, &code);
+		read_symbols(table, &symbols, &code, max_bytes);
 	}
 	elf_end(elf);
-	table->context->symbol_bytes += table->count * sizeof(struct entry);
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -194,38 +205,90 @@ static int open_if_unchanged(const char *path, int64_t recorded_ns, struct stat 
 	return -1;
 }
 
-struct symbol_table *symbol_table_open(struct origin *origin, const char *path,
-				       uint64_t mapped_bytes)
+static void free_table(struct symbol_table *table)
 {
-	struct read_context *context = origin->context;
-	struct symbol_table *table = context->symbol_tables;
+	close(table->fd);
+	free(table->entries);
+	free(table);
+}
+
+/* With the mutex held. */
+static void add_reference(struct symbol_table *table)
+{
+	if (!table->references++)
+		tables.used_bytes += table->count * sizeof(struct entry);
+}
+
+/* Returns a reference to the table of that file. If there is none, `loaded` becomes it, unless that
+ * is NULL. */
+static struct symbol_table *share_table(const struct stat *file, struct symbol_table *loaded)
+{
+	pthread_mutex_lock(&tables.mutex);
+
+	struct symbol_table *table = tables.first;
+
+	while (table && !is_same_file(&table->file, file))
+		table = table->next;
+	if (!table && loaded) {
+		loaded->next = tables.first;
+		tables.first = table = loaded;
+	}
+	if (table)
+		add_reference(table);
+	pthread_mutex_unlock(&tables.mutex);
+	return table;
+}
+
+static struct symbol_table *open_table(const struct symbol_query *query)
+{
 	struct stat status;
-	int fd = origin->path ? open_if_unchanged(path, origin->recorded_ns, &status) : -1;
+	int fd = open_if_unchanged(query->path, query->recorded_ns, &status);
 
 	if (fd < 0)
 		return NULL;
-	while (table && !is_same_file(&table->file, &status))
-		table = table->next;
+
+	struct symbol_table *table = share_table(&status, NULL);
+
 	if (table) {
 		close(fd);
 	} else {
-		table = must_alloc(sizeof(*table));
-		*table = (struct symbol_table){
-			.context = context, .next = context->symbol_tables, .fd = fd, .file = status
-		};
-		context->symbol_tables = table;
-		load(table);
+		struct symbol_table *loaded = must_alloc(sizeof(*loaded));
+
+		*loaded = (struct symbol_table){ .fd = fd, .file = status };
+		load(loaded, query->max_bytes);
+		/* Another thread may have loaded it meanwhile. */
+		table = share_table(&status, loaded);
+		if (table != loaded)
+			free_table(loaded);
 	}
-	table->references++;
 
 	/* A mapping ends with the page that the code ends in. */
 	uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
 
 	if (table->count &&
-	    (table->code_end + page_bytes - 1) / page_bytes * page_bytes == mapped_bytes)
+	    (table->code_end + page_bytes - 1) / page_bytes * page_bytes == query->mapped_bytes)
 		return table;
-	symbol_table_close(table);
+	symbol_table_release(table);
+	symbol_tables_close_unused();
 	return NULL;
+}
+
+static const struct entry *find_entry(const struct symbol_table *table, uint64_t offset)
+{
+	size_t low = 0, high = table->count;
+
+	while (high - low > 1) {
+		size_t middle = (low + high) / 2;
+
+		*(table->entries[middle].offset <= offset ? &low : &high) = middle;
+	}
+	return offset - table->entries[low].offset < table->entries[low].size ? &table->entries[low]
+									      : NULL;
+}
+
+bool symbol_table_covers(const struct symbol_table *table, uint64_t offset)
+{
+	return find_entry(table, offset);
 }
 
 static void append_piece(const char *text, size_t len, void *name)
@@ -233,28 +296,17 @@ static void append_piece(const char *text, size_t len, void *name)
 	buffer_append(name, text, len);
 }
 
-bool symbol_table_find(const struct symbol_table *table, uint64_t offset, struct symbol *symbol,
-		       struct buffer *name)
+static void read_name(const struct symbol_table *table, const struct entry *entry,
+		      struct buffer *name)
 {
-	size_t low = 0, high = table->count;
 	char mangled[MAX_NAME_BYTES + 1] = "";
 	struct stat now;
 
-	while (high - low > 1) {
-		size_t middle = (low + high) / 2;
-
-		*(table->entries[middle].offset <= offset ? &low : &high) = middle;
-	}
-
-	const struct entry *entry = &table->entries[low];
-
-	if (offset - entry->offset >= entry->size || fstat(table->fd, &now) < 0 ||
-	    !is_same_file(&now, &table->names_file) ||
+	if (fstat(table->fd, &now) < 0 || !is_same_file(&now, &table->names_file) ||
 	    file_read_at(table->fd, mangled, MAX_NAME_BYTES, table->names_offset + entry->name) <=
 		    0 ||
 	    !*mangled)
-		return false;
-	*symbol = (struct symbol){ entry->offset, entry->size };
+		return;
 	/* A version follows the name in a full symbol table: "memcpy@@GLIBC_2.14". */
 	*strchrnul(mangled + 1, '@') = '\0';
 
@@ -263,21 +315,74 @@ bool symbol_table_find(const struct symbol_table *table, uint64_t offset, struct
 
 	utf8_append_repaired(name, demangled ? buffer_str(&plain) : str_of(mangled));
 	buffer_free(&plain);
-	return true;
 }
 
-void symbol_table_close(struct symbol_table *table)
+void symbol_query_run(struct symbol_query *query)
 {
-	if (!table || --table->references)
+	if (query->path)
+		query->table = open_table(query);
+
+	const struct entry *entry = query->table ? find_entry(query->table, query->offset) : NULL;
+
+	if (!entry)
 		return;
+	query->function_offset = entry->offset;
+	query->function_bytes = entry->size;
+	read_name(query->table, entry, &query->name);
+}
 
-	struct symbol_table **link = &table->context->symbol_tables;
+void symbol_query_free(struct symbol_query *query)
+{
+	symbol_table_release(query->table);
+	free(query->path);
+	buffer_free(&query->name);
+	*query = (struct symbol_query){ 0 };
+}
 
-	while (*link != table)
-		link = &(*link)->next;
-	*link = table->next;
-	table->context->symbol_bytes -= table->count * sizeof(struct entry);
-	close(table->fd);
-	free(table->entries);
-	free(table);
+struct symbol_table *symbol_table_retain(struct symbol_table *table)
+{
+	pthread_mutex_lock(&tables.mutex);
+	add_reference(table);
+	pthread_mutex_unlock(&tables.mutex);
+	return table;
+}
+
+void symbol_table_release(struct symbol_table *table)
+{
+	if (!table)
+		return;
+	pthread_mutex_lock(&tables.mutex);
+	if (!--table->references)
+		tables.used_bytes -= table->count * sizeof(struct entry);
+	pthread_mutex_unlock(&tables.mutex);
+}
+
+size_t symbol_tables_bytes(void)
+{
+	pthread_mutex_lock(&tables.mutex);
+
+	size_t bytes = tables.used_bytes;
+
+	pthread_mutex_unlock(&tables.mutex);
+	return bytes;
+}
+
+static struct symbol_table *take_unused(void)
+{
+	pthread_mutex_lock(&tables.mutex);
+
+	struct symbol_table **link = &tables.first, *table;
+
+	while ((table = *link) && table->references)
+		link = &table->next;
+	if (table)
+		*link = table->next;
+	pthread_mutex_unlock(&tables.mutex);
+	return table;
+}
+
+void symbol_tables_close_unused(void)
+{
+	for (struct symbol_table *table; (table = take_unused());)
+		free_table(table);
 }

@@ -1,0 +1,65 @@
+/* daemon/sources/tail/folder.h: follows the files of the patterns that have one directory part, on
+ * a worker of their own. So a folder that hangs stops no other.
+ *
+ * The work is done in short rounds. During one, the file table and the discovery belong to the
+ * worker, and in between to the loop. All functions here are for the loop. */
+#pragma once
+
+#include "daemon/sources/tail/discovery.h"
+
+struct folder {
+	struct list link;                         /* for the owner */
+	void (*on_change)(struct folder *folder); /* a round has ended, or one is needed */
+	void (*on_closed)(
+		struct folder *folder); /* it has released its files, and is about to be freed */
+	void *owner;
+
+	char *dir; /* NULL for the folder of source offsets that no pattern matches */
+	struct config *config, *next_config;
+	struct file_context context;
+	struct file_table table;
+	struct discovery discovery;
+
+	/* What the next round must do. */
+	bool wants_search, wants_poll, wants_events, must_configure, adopts_offsets;
+	bool owes_idle_logs; /* the keys of those that it sees, for pruning */
+
+	/* As of the latest round. */
+	size_t file_count, awake_count;
+	char *error; /* NULL unless a directory could not be searched */
+	bool has_work;
+	bool has_disowned; /* it has released files that are now another folder's; the owner clears
+			      it */
+	bool idle_logs_full;
+	uint64_t next_search_ms, active_until_ms;
+
+	struct worker *worker;
+	struct round {
+		struct task task;
+		bool is_running, is_backlog;
+		bool configures, searches, polls, reports_idle_logs;
+		struct map wanted_keys;
+		struct config
+			*old_config; /* files refer to it until the round has configured them */
+		bool has_searched, has_activity, has_disowned;
+	} round;
+	bool has_read; /* since the latest search; the worker's */
+	bool is_closing;
+	struct task closing;
+	uv_loop_t *loop;
+	uv_poll_t inotify;
+};
+
+struct folder *folder_new(uv_loop_t *loop, struct registry *registry, struct file_quotas *quotas,
+			  const char *dir);
+/* Takes effect with the next round. */
+void folder_configure(struct folder *folder, struct config *config);
+/* Takes up the unclaimed source offsets that are its own, if it was asked to and is between rounds.
+ */
+void folder_adopt_offsets(struct folder *folder);
+/* Starts a round if there is something to do, and none is running. */
+void folder_run(struct folder *folder);
+/* Whether it has yet to read something that was found, or that it was asked to look for. */
+bool folder_has_backlog(const struct folder *folder);
+/* `on_closed` follows, unless it hangs. */
+void folder_close(struct folder *folder);
