@@ -4,6 +4,7 @@
 #include "lib/json/scanner.h"
 #include "lib/model/args.h"
 #include "lib/model/stack.h"
+#include "lib/model/weight.h"
 
 #define ID_FLAGS (EVENT_HAS_ID | EVENT_ID_HEX | EVENT_ID_LOCAL | EVENT_ID_GLOBAL)
 #define FLOW_FLAGS (ID_FLAGS | EVENT_BINDS_NEXT | EVENT_BINDS_OWN)

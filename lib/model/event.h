@@ -78,16 +78,6 @@ enum property {
 	PROPERTY_COUNT,
 };
 
-/* What a thread's samples weigh. A count or a byte takes up NS_PER_WEIGHT of the time axis. */
-enum sample_unit {
-	UNIT_TICKS, /* one each, however long it lasts */
-	UNIT_TIME,
-	UNIT_COUNT,
-	UNIT_BYTES,
-};
-
-#define NS_PER_WEIGHT 1000
-
 /* The highest bit of an arrow's number. With it, the number means the same in all of a daemon's
  * files. The bits above are for a reader, to keep the other numbers of each file apart. */
 #define FLOW_LINK_SHARED (UINT64_C(1) << 47)

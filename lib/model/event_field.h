@@ -21,6 +21,7 @@ enum event_field_name {
 	EVENT_FIELD_SPAN_KIND,
 	EVENT_FIELD_SPAN_STATUS,
 	EVENT_FIELD_SPAN_FLAGS,
+	EVENT_FIELD_WEIGHT, /* of a sample: a `struct weight` */
 };
 
 /* A new type does change SPOOL_VERSION. */

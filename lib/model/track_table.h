@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/model/catalog.h"
-#include "lib/model/event.h"
+#include "lib/model/weight.h"
 
 struct process_info {
 	uint32_t name, program, labels, source, host; /* texts */

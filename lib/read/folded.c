@@ -37,7 +37,7 @@ static struct str take_line(struct str *text)
 }
 
 /* Leaves the stack in `line`. */
-static bool split_count(struct str *line, int64_t *weight_ns)
+static bool split_count(struct str *line, int64_t *thousandths)
 {
 	const char *count = str_end(*line);
 
@@ -45,7 +45,7 @@ static bool split_count(struct str *line, int64_t *weight_ns)
 		count--;
 	if (count - line->data < 2 || (count[-1] != ' ' && count[-1] != '\t') ||
 	    !json_number_scaled((struct json_number){ .raw = str_between(count, str_end(*line)) },
-				3, weight_ns))
+				3, thousandths))
 		return false;
 	*line = str_between(line->data, count - 1);
 	return true;
@@ -64,9 +64,9 @@ enum line_kind {
 };
 
 /* As split_count(), for any line. */
-static enum line_kind split_line(struct str *line, bool is_in_header, int64_t *weight_ns)
+static enum line_kind split_line(struct str *line, bool is_in_header, int64_t *thousandths)
 {
-	if (split_count(line, weight_ns))
+	if (split_count(line, thousandths))
 		return folded_is_remark(*line, is_in_header) && !has_padded_count(*line)
 			       ? LINE_REMARK
 			       : LINE_STACK;
@@ -89,7 +89,7 @@ static bool recognises_file(struct str head)
 {
 	unsigned stacks = 0, others = 0;
 	enum line_kind kind;
-	int64_t weight_ns;
+	int64_t thousandths;
 
 	head = utf8_without_bom(head);
 	while (head.len && stacks + others < JUDGED_LINES) {
@@ -100,7 +100,7 @@ static bool recognises_file(struct str head)
 			return false;
 		if (memchr(line.data, '\0', line.len) || is_json(line))
 			others += stacks ? 1 : JUDGED_LINES;
-		else if ((kind = split_line(&line, !stacks, &weight_ns)) == LINE_STACK)
+		else if ((kind = split_line(&line, !stacks, &thousandths)) == LINE_STACK)
 			stacks++;
 		else
 			others += kind == LINE_OTHER;
@@ -114,14 +114,14 @@ static bool is_differential(struct document *document, struct str text)
 {
 	struct map seen = { 0 };
 	bool fits = true;
-	int64_t weight_ns;
+	int64_t thousandths;
 
 	while (fits && text.len) {
 		struct str line = take_line(&text);
 
-		if (split_line(&line, !seen.count, &weight_ns) != LINE_STACK)
+		if (split_line(&line, !seen.count, &thousandths) != LINE_STACK)
 			continue;
-		fits = !has_padded_count(line) && split_count(&line, &weight_ns) &&
+		fits = !has_padded_count(line) && split_count(&line, &thousandths) &&
 		       !map_get(&seen, hash_str(line, 0));
 		if (seen.count < MAX_COMPARED_STACKS)
 			map_set(&seen, hash_str(line, 0), 1);
@@ -174,15 +174,15 @@ static void read_document(struct document *document)
 	origin_emit_unit(origin, sample.thread, UNIT_COUNT);
 	for (struct position position = { .line = 1 }; text.len; position.line++) {
 		struct str line = take_line(&text);
-		int64_t weight_ns;
+		int64_t thousandths;
 
-		enum line_kind kind = split_line(&line, !folding.frames, &weight_ns);
+		enum line_kind kind = split_line(&line, !folding.frames, &thousandths);
 
 		if (kind != LINE_STACK) {
 			if (kind == LINE_OTHER)
 				origin_reject(origin, REASON_NOT_AN_EVENT, position,
 					      "expected a stack, a space and a count");
-		} else if (sample.ts_ns + weight_ns >= EVENT_MAX_NS) {
+		} else if (sample.ts_ns + thousandths >= EVENT_MAX_NS) {
 			origin_reject(origin, REASON_BAD_FIELD, position,
 				      "the counts add up to more than 4 x 10^15");
 		} else {
@@ -192,9 +192,9 @@ static void read_document(struct document *document)
 			size_t count = read_frames(&folding, line);
 
 			stack_set_from_root(origin, stack, folding.frames, count);
-			sample.dur_ns = weight_ns;
-			origin_accept(origin, sample, buffer_str(stack), NULL);
-			sample.ts_ns += weight_ns;
+			origin_accept_sample(origin, sample, UNIT_COUNT, thousandths,
+					     buffer_str(stack));
+			sample.ts_ns += thousandths;
 		}
 		document_progress(document, text.data);
 	}

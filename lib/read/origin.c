@@ -364,6 +364,22 @@ void origin_accept(struct origin *origin, struct event header, struct str args,
 	event_buffer_flush_if_full(origin->context->event_buffer);
 }
 
+void origin_accept_sample(struct origin *origin, struct event sample, enum sample_unit unit,
+			  int64_t amount, struct str stack)
+{
+	struct __attribute__((packed)) {
+		uint8_t head[EVENT_FIELD_HEAD_BYTES];
+		struct weight weight;
+	} field = { { EVENT_FIELD_WEIGHT, EVENT_FIELD_TYPE_BYTES, sizeof(struct weight) },
+		    weight_from_thousandths(amount, unit) };
+
+	/* A thousandth of a weight takes 1 ns of the time axis: see NS_PER_WEIGHT. */
+	sample.dur_ns = amount;
+	origin_accept(origin, sample, stack,
+		      unit < UNIT_COUNT ? NULL
+					: &(struct event_extras){ .fields = STR_OF_VALUE(field) });
+}
+
 void origin_skip(struct origin *origin)
 {
 	origin_count_received(origin);

@@ -7,6 +7,7 @@
 
 #include "lib/model/counts.h"
 #include "lib/model/event_buffer.h"
+#include "lib/model/weight.h"
 
 /* What all streams that feed one event buffer share. The owner sets the first group. */
 struct read_context {
@@ -115,6 +116,9 @@ void origin_emit(struct origin *origin, struct event header, struct str args,
 /* For a document: counts an event as received, appends it, and drains a full event buffer. */
 void origin_accept(struct origin *origin, struct event header, struct str args,
 		   const struct event_extras *extras);
+/* The same for a sample. `amount` is its length in ns, or thousandths of a count or a byte. */
+void origin_accept_sample(struct origin *origin, struct event sample, enum sample_unit unit,
+			  int64_t amount, struct str stack);
 void origin_emit_unit(struct origin *origin, uint32_t thread, enum sample_unit unit);
 /* Counts one received event of a kind that the model has no place for. */
 void origin_skip(struct origin *origin);

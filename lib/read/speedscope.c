@@ -14,6 +14,7 @@ struct speedscope_file {
 
 	/* Of the profile being read. */
 	uint32_t thread;
+	enum sample_unit unit;
 	int scale; /* from its unit to nanoseconds */
 	bool makes_samples, is_async;
 	int64_t now_ns;
@@ -105,12 +106,11 @@ static void advance(struct speedscope_file *file, int64_t end_ns)
 
 	if (file->makes_samples && file->depth && end_ns > file->now_ns) {
 		stack_set_from_root(file->origin, stack, file->stack, file->depth);
-		origin_accept(file->origin,
-			      (struct event){ .kind = EVENT_SAMPLE,
-					      .thread = file->thread,
-					      .ts_ns = file->now_ns,
-					      .dur_ns = end_ns - file->now_ns },
-			      buffer_str(stack), NULL);
+		origin_accept_sample(file->origin,
+				     (struct event){ .kind = EVENT_SAMPLE,
+						     .thread = file->thread,
+						     .ts_ns = file->now_ns },
+				     file->unit, end_ns - file->now_ns, buffer_str(stack));
 	}
 	file->now_ns = end_ns;
 }
@@ -332,6 +332,7 @@ static void read_profile(struct speedscope_file *file, struct json_scanner *scan
 	/* Frames with lines are functions, and a slice would lose which of that name it is. */
 	file->makes_samples = !at[EVENTS] || unit != UNIT_TIME ||
 			      (file->is_ours ? is_our_samples : file->has_lines);
+	file->unit = unit;
 	file->profile_count++;
 	if (file->is_ours) {
 		find_our_thread(file, text);

@@ -106,6 +106,7 @@ static void add_sample(struct gatherer *gatherer, const struct event *sample)
 {
 	struct stats *stats = gatherer->stats;
 	enum sample_unit unit = MAX(gatherer->track_table->threads[sample->thread].unit, UNIT_TIME);
+	int64_t amount = sample_amount(sample);
 	struct function_stats *function = NULL;
 	uint32_t frame;
 
@@ -116,19 +117,19 @@ static void add_sample(struct gatherer *gatherer, const struct event *sample)
 	}
 	stats->samples++;
 	if (unit == UNIT_COUNT)
-		stats->grain_ns = (int64_t)common_divisor((uint64_t)sample->dur_ns,
-							  (uint64_t)stats->grain_ns);
-	stats->sampled_ns = saturating_sum(stats->sampled_ns, sample->dur_ns);
+		stats->grain_ns =
+			(int64_t)common_divisor((uint64_t)amount, (uint64_t)stats->grain_ns);
+	stats->sampled_ns = saturating_sum(stats->sampled_ns, amount);
 	EACH_FRAME(frame, event_stack(sample)) {
 		ARRAY_RESERVE(stats->functions, gatherer->frame_capacity, frame + 1ul);
 		function = &stats->functions[frame];
 		/* A recursive function counts once in a sample. */
 		if (function->latest_sample != stats->samples)
-			function->total_ns = saturating_sum(function->total_ns, sample->dur_ns);
+			function->total_ns = saturating_sum(function->total_ns, amount);
 		function->latest_sample = stats->samples;
 	}
 	if (function) {
-		function->self_ns = saturating_sum(function->self_ns, sample->dur_ns);
+		function->self_ns = saturating_sum(function->self_ns, amount);
 		function->self_samples++;
 	}
 }

@@ -243,7 +243,7 @@ static void write_point(struct writer *writer, const struct event *event)
 		return;
 
 	bool is_tick = folded->track_table->threads[event->thread].unit == UNIT_TICKS;
-	struct sum weight = { is_tick ? NS_PER_WEIGHT : event->dur_ns, event->dur_ns };
+	struct sum weight = { is_tick ? NS_PER_WEIGHT : sample_amount(event), event->dur_ns };
 
 	if (is_tick && event->dur_ns && !folded->has_written) {
 		uint32_t leaf = leaf_of(event_stack(event));

@@ -9,6 +9,7 @@
 #include "lib/model/translator.h"
 #include "lib/spool/block_file.h"
 #include "lib/timeline/timeline.h"
+#include "tests/unit/support/feed.h"
 #include "tests/unit/support/scratch.h"
 #include "tests/unit/support/test.h"
 
@@ -348,6 +349,34 @@ static void a_batch_with_too_many_fields_or_one_of_no_known_type_is_rejected(voi
 	buffer_free(&fields);
 }
 
+static void a_count_is_a_value_with_a_unit_whatever_its_length_on_the_time_axis(void **state)
+{
+	static const double values[] = { 3, 0.125, 4e15 };
+	static const int64_t amounts[] = { 3000, 125, INT64_C(4000000000000000000) };
+	struct feed *feed = feed_new();
+
+	for (size_t i = 0; i < COUNT_OF(amounts); i++)
+		origin_accept_sample(&feed->stream.origin, (struct event){ .kind = EVENT_SAMPLE },
+				     UNIT_COUNT, amounts[i], STR(""));
+
+	struct str events = buffer_str(&feed->event_buffer.events);
+	size_t count = 0;
+
+	EACH_EVENT(event, events) {
+		struct weight weight;
+
+		if (!weight_of_sample(event, &weight))
+			continue;
+		check(count < COUNT_OF(values), "too many samples");
+		((struct event *)event)->dur_ns = 1;
+		assert_true(weight.value == values[count] && weight.unit == UNIT_COUNT);
+		assert_int_equal(sample_amount(event), amounts[count]);
+		count++;
+	}
+	assert_int_equal(count, COUNT_OF(values));
+	feed_free(feed);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -356,6 +385,7 @@ int main(void)
 		TEST(a_begin_keeps_its_fields_over_a_rotation_and_gains_those_of_its_end),
 		TEST(merged_fields_stay_within_the_limit_and_the_later_win),
 		TEST(fields_come_through_a_batch),
+		TEST(a_count_is_a_value_with_a_unit_whatever_its_length_on_the_time_axis),
 		TEST(a_batch_with_too_many_fields_or_one_of_no_known_type_is_rejected),
 	};
 

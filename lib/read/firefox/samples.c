@@ -164,7 +164,7 @@ static void read_sample(struct sampling *sampling, const struct table *table, st
 		stack_push(stack, label_frame(origin_catalog(origin), "(idle)"));
 	}
 	if (unit != UNIT_TICKS && weight >= 0 && event_end_ns(&sample) < EVENT_MAX_NS) {
-		origin_accept(origin, sample, buffer_str(stack), NULL);
+		origin_accept_sample(origin, sample, unit, sample.dur_ns, buffer_str(stack));
 		sampling->laid_until_ns = event_end_ns(&sample);
 	} else if (unit != UNIT_TICKS || !accept_ticks(sampling, sample, weight)) {
 		origin_reject(origin, REASON_BAD_FIELD, (struct position){ 0 },

@@ -50,8 +50,13 @@ static void set_length(struct event *sample, uint64_t count, uint64_t unit_ns)
 
 static void emit(struct perfetto_trace *trace, struct event sample, struct str stack)
 {
+	enum sample_unit unit =
+		sample.flags & EVENT_UNFINISHED
+			? UNIT_TICKS
+			: (enum sample_unit)map_get(&trace->unit_of_thread, sample.thread);
+
 	if (stack.len)
-		origin_accept(trace->origin, sample, stack, NULL);
+		origin_accept_sample(trace->origin, sample, unit, sample.dur_ns, stack);
 	else
 		perfetto_leave_out(trace, LEFT_OUT_SAMPLE, 1);
 }
@@ -83,8 +88,10 @@ static void weigh_in_bytes(struct perfetto_trace *trace, struct event *sample, u
 	buffer_format(&trace->json, "bytes of thread %" PRId64, tid.number);
 	named.text = perfetto_add_text(trace, buffer_str(&trace->json));
 	sample->thread = perfetto_thread(trace, catalog_process(catalog, tid.owner), named);
-	if (!end)
+	if (!end) {
 		origin_emit_unit(trace->origin, sample->thread, UNIT_BYTES);
+		map_set(&trace->unit_of_thread, sample->thread, UNIT_BYTES);
+	}
 	sample->ts_ns = MAX(MAX(sample->ts_ns, 0), (int64_t)end - 1);
 	set_length(sample, bytes, NS_PER_WEIGHT);
 	map_set(&trace->bytes_end_of_thread, key, (uint64_t)event_end_ns(sample) + 1);

@@ -89,4 +89,5 @@ void perfetto_free_threads(struct perfetto_trace *trace)
 	map_free(&trace->pid_of_tid);
 	map_free(&trace->named_threads);
 	map_free(&trace->bytes_end_of_thread);
+	map_free(&trace->unit_of_thread);
 }

@@ -89,6 +89,7 @@ struct perfetto_trace {
 	struct map sequence_of_id, track_of_uuid, thread_of_ids, name_of_pid, pieces_of_key;
 	struct map name_of_tid, pid_of_tid, named_threads, uses_of_name;
 	struct map symbol_of_address, bytes_end_of_thread;
+	struct map unit_of_thread; /* only of threads whose samples measure counts or bytes */
 	struct buffer inlined_frames;
 	struct keyed_spill held; /* by track: the events that wait to be sorted */
 	struct schema schema;

@@ -113,6 +113,9 @@ static void describe_thread(struct perfetto_trace *trace, struct track *track,
 	if (trace->is_ours && thread->sample_unit <= UNIT_BYTES)
 		perfetto_set_property(trace, track->thread, PROPERTY_SAMPLE_UNIT, 0,
 				      thread->sample_unit);
+	if (trace->is_ours &&
+	    (thread->sample_unit == UNIT_COUNT || thread->sample_unit == UNIT_BYTES))
+		map_set(&trace->unit_of_thread, track->thread, thread->sample_unit);
 }
 
 static void describe_counter(struct perfetto_trace *trace, struct track *track,

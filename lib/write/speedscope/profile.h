@@ -6,7 +6,7 @@
 #include "lib/base/decimal.h"
 #include "lib/base/out_stream.h"
 #include "lib/base/spill.h"
-#include "lib/model/event.h"
+#include "lib/model/weight.h"
 #include "lib/model/stack.h"
 
 /* What the last four digits of the microseconds stand for. */
