@@ -230,7 +230,12 @@ const struct event *event_set_flows(struct buffer *buffer, struct str points);
 /* The flow points that the timeline has bound to a slice or instant. */
 ALWAYS_INLINE struct str event_flows(const struct event *event)
 {
-	return str_between(str_end(event_fields(event)), (const char *)event + event->size);
+	const char *end = (const char *)event + event->size;
+
+	/* Most events have no room for another header, which is quicker to tell. */
+	if (likely(event->size - event->args_bytes < 2 * sizeof(*event)))
+		return (struct str){ end, 0 };
+	return str_between(str_end(event_fields(event)), end);
 }
 
 ALWAYS_INLINE bool event_is_flow(const struct event *event)

@@ -143,15 +143,24 @@ static size_t read_frames(struct folding *folding, struct str text)
 			at = text.data + same + 1;
 		}
 	}
+
+	bool is_utf8 = utf8_is_valid(str_between(at, str_end(text)));
+
 	for (const char *end; at <= str_end(text); at = end + 1) {
 		end = memchr(at, ';', (size_t)(str_end(text) - at));
 		end = end ? end : str_end(text);
-		folding->name.len = 0;
-		utf8_append_repaired(&folding->name, str_between(at, end));
+
+		struct str name = str_between(at, end);
+
+		if (unlikely(!is_utf8)) {
+			folding->name.len = 0;
+			utf8_append_repaired(&folding->name, name);
+			name = buffer_str(&folding->name);
+		}
 		ARRAY_RESERVE(folding->frames, folding->capacity, count + 1);
-		folding->frames[count++] = call_site_frame(
-			origin_catalog(folding->origin),
-			(struct call_site){ .name = buffer_str(&folding->name), .file = STR("") });
+		folding->frames[count++] =
+			call_site_frame(origin_catalog(folding->origin),
+					(struct call_site){ .name = name, .file = STR("") });
 	}
 	folding->previous = text;
 	return count;

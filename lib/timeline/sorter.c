@@ -6,13 +6,9 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
-/* A larger event is written to the file at once and a stub is sorted in its place, so that a
- * small buffer for each run is always enough. */
-#define MAX_SORTED_BYTES (8 * KiB)
-#define RUN_BUFFER_MIN_BYTES (2 * MAX_SORTED_BYTES)
+#define RUN_BUFFER_MIN_BYTES (2 * SORTER_MAX_EVENT_BYTES)
 #define RUN_BUFFER_MAX_BYTES (2 * MiB)
 #define FILE_PAGE_BYTES MiB
-#define BYTES_PER_KEY (2 * sizeof(struct sort_key))
 #define PREFETCH_DISTANCE 12
 /* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
 #define SMALL_BYTES (64 * KiB)
@@ -94,31 +90,15 @@ ALWAYS_INLINE struct sort_key *keys_of(const struct sorter *sorter)
 	return (struct sort_key *)sorter->memory;
 }
 
-/* An event's place is how far it lies before the end of the room. */
-ALWAYS_INLINE char *address_of(const struct sorter *sorter, uint32_t place)
-{
-	return sorter->memory + sorter->room_bytes - place;
-}
-
 /* In memory and in the file, each event is stored as a `struct ordered_event`. */
 ALWAYS_INLINE struct event *event_in(char *ordered)
 {
 	return &((struct ordered_event *)ordered)->event;
 }
 
-/* Left until its header can no longer change, which is while it is still in the CPU's cache. */
-ALWAYS_INLINE void take_last_key(struct sorter *sorter)
-{
-	struct sort_key *key = &keys_of(sorter)[sorter->count - 1];
-	uint32_t place = (uint32_t)sorter->used_bytes;
-
-	sorter->key_of(sorter->key_context, event_in(address_of(sorter, place)), key);
-	key->words[SORT_KEY_WORDS - 1] |= place;
-}
-
 static void sort_memory(struct sorter *sorter)
 {
-	take_last_key(sorter);
+	sorter_set_last_key(sorter);
 	keysort(keys_of(sorter), keys_of(sorter) + sorter->count, sorter->count);
 	sorter->is_sorted = true;
 }
@@ -128,13 +108,13 @@ ALWAYS_INLINE struct event *sorted_event(const struct sorter *sorter, size_t i)
 	const struct sort_key *keys = keys_of(sorter);
 
 	if (i + PREFETCH_DISTANCE < sorter->count) {
-		const char *soon = address_of(
+		const char *soon = sorter_address_of(
 			sorter, (uint32_t)keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1]);
 
 		__builtin_prefetch(soon);
 		__builtin_prefetch(soon + 64);
 	}
-	return event_in(address_of(sorter, (uint32_t)keys[i].words[SORT_KEY_WORDS - 1]));
+	return event_in(sorter_address_of(sorter, (uint32_t)keys[i].words[SORT_KEY_WORDS - 1]));
 }
 
 static void spill(struct sorter *sorter)
@@ -155,7 +135,7 @@ static void spill(struct sorter *sorter)
 static void move_to(struct sorter *sorter, char *memory, size_t room_bytes)
 {
 	memmove(memory + room_bytes - sorter->used_bytes,
-		address_of(sorter, (uint32_t)sorter->used_bytes), sorter->used_bytes);
+		sorter_address_of(sorter, (uint32_t)sorter->used_bytes), sorter->used_bytes);
 	if (memory != sorter->memory)
 		memcpy(memory, sorter->memory, sorter->count * sizeof(struct sort_key));
 	sorter->memory = memory;
@@ -212,11 +192,12 @@ static COLD struct event *add_large(struct sorter *sorter, const struct event *e
 /* Returns the large event that `stub` stands for, or `stub` itself if it is an ordinary event. */
 static COLD struct event *resolve_stub(struct sorter *sorter, struct event *stub)
 {
+	struct str rest = str_between(str_end(event_fields(stub)), (const char *)stub + stub->size);
 	struct location location;
 
-	if (event_flows(stub).len != sizeof(location))
+	if (rest.len != sizeof(location))
 		return stub;
-	memcpy(&location, event_flows(stub).data, sizeof(location));
+	memcpy(&location, rest.data, sizeof(location));
 	buffer_reset(&sorter->large_event, location.size + 64 * KiB);
 
 	char *room = buffer_room(&sorter->large_event, location.size + 3 * PAGE_BYTES);
@@ -235,22 +216,18 @@ static COLD struct event *resolve_stub(struct sorter *sorter, struct event *stub
 	return event;
 }
 
-struct event *sorter_add_in_order(struct sorter *sorter, const struct event *event, uint32_t order)
+COLD struct event *sorter_add_slowly(struct sorter *sorter, const struct event *event,
+				     uint32_t order)
 {
-	size_t size = ordered_event_bytes(event);
-
-	if (unlikely(size > MAX_SORTED_BYTES))
+	if (ordered_event_bytes(event) > SORTER_MAX_EVENT_BYTES)
 		return add_large(sorter, event, order);
-	if (unlikely(sorter->used_bytes + size + (sorter->count + 2) * BYTES_PER_KEY >
-		     sorter->room_bytes))
-		make_room(sorter);
+	make_room(sorter);
+	return sorter_add_in_order(sorter, event, order);
+}
 
-	if (likely(sorter->count))
-		take_last_key(sorter);
-	sorter->used_bytes += size;
-	sorter->count++;
-	sorter->total++;
-	return ordered_event_put(address_of(sorter, (uint32_t)sorter->used_bytes), event, order);
+struct event *sorter_add(struct sorter *sorter, const struct event *event)
+{
+	return sorter_add_in_order(sorter, event, 0);
 }
 
 /* A buffer is room for the start of a cut event, and then whole pages. Only a run's first read
@@ -259,9 +236,9 @@ static bool refill(struct sorter *sorter, struct run_cursor *cursor)
 {
 	uint64_t offset = cursor->unread.start;
 	size_t kept = (size_t)(cursor->filled - cursor->at);
-	size_t len = MIN(cursor->buffer_bytes - MAX_SORTED_BYTES - offset % PAGE_BYTES,
+	size_t len = MIN(cursor->buffer_bytes - SORTER_MAX_EVENT_BYTES - offset % PAGE_BYTES,
 			 cursor->unread.end - offset);
-	char *pages = cursor->buffer + MAX_SORTED_BYTES;
+	char *pages = cursor->buffer + SORTER_MAX_EVENT_BYTES;
 
 	memmove(pages - kept, cursor->at, kept);
 

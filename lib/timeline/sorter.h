@@ -10,6 +10,11 @@
 #include "lib/timeline/ordered_event.h"
 
 #define SORTER_MIN_BYTES (256 * KiB)
+/* A larger event is written to the file at once and a stub is sorted in its place, so that a
+ * small buffer for each run is always enough. */
+#define SORTER_MAX_EVENT_BYTES (8 * KiB)
+/* A key, and as much again for keysort(). */
+#define SORTER_BYTES_PER_KEY (2 * sizeof(struct sort_key))
 
 /* Sets the key from the header, the extras and sorter_order_of() alone. The low half of the last
  * word must be 0. */
@@ -46,13 +51,48 @@ struct sorter {
 	struct buffer large_event;
 };
 
-/* Returns the copy, whose header may be changed until the next call. `order` is kept beside it. */
-struct event *sorter_add_in_order(struct sorter *sorter, const struct event *event, uint32_t order);
+/* These three are private, and are here for sorter_add_in_order(). */
+struct event *sorter_add_slowly(struct sorter *sorter, const struct event *event, uint32_t order);
 
-static inline struct event *sorter_add(struct sorter *sorter, const struct event *event)
+/* `distance` is counted back from the end of the room. */
+ALWAYS_INLINE char *sorter_address_of(const struct sorter *sorter, uint32_t distance)
 {
-	return sorter_add_in_order(sorter, event, 0);
+	return sorter->memory + sorter->room_bytes - distance;
 }
+
+/* A key is made when the next event is added: the header is final by then, and still cached. */
+ALWAYS_INLINE void sorter_set_last_key(struct sorter *sorter)
+{
+	struct sort_key *key = (struct sort_key *)sorter->memory + (sorter->count - 1);
+	uint32_t distance = (uint32_t)sorter->used_bytes;
+
+	sorter->key_of(sorter->key_context,
+		       &((struct ordered_event *)sorter_address_of(sorter, distance))->event, key);
+	key->words[SORT_KEY_WORDS - 1] |= distance;
+}
+
+/* Returns the copy, whose header may be changed until the next call. `order` is kept beside it.
+ * A call would add 1% to the instructions from the socket to the files. */
+ALWAYS_INLINE struct event *sorter_add_in_order(struct sorter *sorter, const struct event *event,
+						uint32_t order)
+{
+	size_t size = ordered_event_bytes(event);
+
+	if (unlikely(size > SORTER_MAX_EVENT_BYTES ||
+		     sorter->used_bytes + size + (sorter->count + 2) * SORTER_BYTES_PER_KEY >
+			     sorter->room_bytes))
+		return sorter_add_slowly(sorter, event, order);
+	if (likely(sorter->count))
+		sorter_set_last_key(sorter);
+	sorter->used_bytes += size;
+	sorter->count++;
+	sorter->total++;
+	return ordered_event_put(sorter_address_of(sorter, (uint32_t)sorter->used_bytes), event,
+				 order);
+}
+
+/* The same, with order 0. */
+struct event *sorter_add(struct sorter *sorter, const struct event *event);
 
 /* Only for an event that a sorter has returned or passed to `key_of`, and not for a copy of it. */
 ALWAYS_INLINE uint32_t sorter_order_of(const struct event *event)
