@@ -10,12 +10,12 @@
 #include "lib/model/translator.h"
 #include "lib/spool/block_upgrade.h"
 
-/* The last of each number that is stored as a difference. */
+/* The previous event's values. A batch stores the differences from them. */
 struct latest {
 	uint64_t ts_ns, id, cpu_ts_ns;
 };
 
-ALWAYS_INLINE void step(char *at, uint64_t *latest, bool to_difference)
+ALWAYS_INLINE void delta_code(char *at, uint64_t *latest, bool to_difference)
 {
 	uint64_t stored = load_u64(at);
 
@@ -23,27 +23,27 @@ ALWAYS_INLINE void step(char *at, uint64_t *latest, bool to_difference)
 	*latest = to_difference ? stored : stored + *latest;
 }
 
-ALWAYS_INLINE void step_event(struct event *event, struct latest *latest, bool to_difference)
+ALWAYS_INLINE void delta_code_event(struct event *event, struct latest *latest, bool to_difference)
 {
 	char *extras = (char *)(event + 1) + event->args_bytes;
 
-	step((char *)event + offsetof(struct event, ts_ns), &latest->ts_ns, to_difference);
+	delta_code((char *)event + offsetof(struct event, ts_ns), &latest->ts_ns, to_difference);
 	if (event->flags & EVENT_HAS_ID) {
-		step(extras, &latest->id, to_difference);
+		delta_code(extras, &latest->id, to_difference);
 		extras += sizeof(uint64_t);
 	}
 	if (event->flags & EVENT_HAS_CPU)
-		step(extras, &latest->cpu_ts_ns, to_difference);
+		delta_code(extras, &latest->cpu_ts_ns, to_difference);
 }
 
-/* A collector gives it a source of its own. */
+/* The source is left out, since a collector sets its own. */
 static void append_event(struct translator *translator, const struct event *event,
 			 struct latest *latest, struct buffer *out)
 {
 	struct event *copy = translate_event(translator, event, out);
 
 	copy->source = 0;
-	step_event(copy, latest, true);
+	delta_code_event(copy, latest, true);
 }
 
 static void append_properties(const struct track_table *track_table, struct translator *translator,
@@ -103,7 +103,8 @@ void batch_seal_header(struct batch_header *header)
 	header->checksum = checksum_of(STR_OF_VALUE(*header));
 }
 
-/* False if it comes out larger than `max_bytes`. */
+/* Compresses `block` and passes the batch to `on_batch`. False if it would be larger than
+ * `max_bytes`. */
 static bool send_block(struct batch_packer *packer, size_t max_bytes)
 {
 	struct buffer *batch = &packer->batch;
@@ -129,7 +130,8 @@ static bool send_block(struct batch_packer *packer, size_t max_bytes)
 	return true;
 }
 
-/* It goes without its args, or failing that as a loss. Either way it keeps its number. */
+/* Sends the event without its args or, if that is still too large, as a loss. Either way it uses up
+ * its event number. */
 static void pack_too_large(struct batch_packer *packer, const struct event *event)
 {
 	struct event_extras extras = event_extras(event);
@@ -262,7 +264,7 @@ int batch_open(struct batch *batch, struct str bytes)
 
 		if (!event_is_whole(rest))
 			return -EBADMSG;
-		step_event(event, &latest, false);
+		delta_code_event(event, &latest, false);
 		if (!event_is_valid(event, &batch->catalog) ||
 		    (count && event->kind == EVENT_PROPERTY))
 			return -EBADMSG;

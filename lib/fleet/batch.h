@@ -26,11 +26,11 @@ struct batch_header {
 	char magic[4];
 	uint32_t version;
 	struct host host;
-	/* Random, of the process that received the segment. Segment numbers are unique only within
-	 * it: a host that is restored from a snapshot uses them again. */
+	/* A random id of the daemon process that received the segment. Segment numbers are unique
+	 * only within a run: a host that is restored from a disk snapshot uses them again. */
 	uint64_t run;
 	uint64_t segment;
-	uint64_t first, count; /* of its events, properties aside */
+	uint64_t first, count; /* event numbers in the segment, not counting properties */
 	/* Counts the run's forwarded segments from 1, so that a missing one can be noticed. 0 if
 	 * the host does not count them. */
 	uint64_t sequence;

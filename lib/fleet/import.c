@@ -6,7 +6,7 @@
 #include "lib/model/args.h"
 #include "lib/model/translator.h"
 
-/* Reads the members of an object, from the first. */
+/* Returns the redactor's clues in the members of an object. `at` is the first member. */
 static unsigned gather_clues(const struct translator *translator, const char *at, const char *end,
 			     unsigned depth)
 {
@@ -84,7 +84,8 @@ static void redact_args(struct translator *translator, struct str args, struct b
 	redact_entries(translator, args.data, str_end(args), false, ARG_PATH_TOP, 1, out);
 }
 
-/* Senders of different hosts never meet, whatever they call themselves. */
+/* Prefixes each sender with the host's id, so that senders of different hosts stay apart even if
+ * their names are equal. */
 static void adopt_processes(const struct batch *batch, struct translator *translator,
 			    struct origin *origin)
 {

@@ -1,8 +1,8 @@
-/* lib/fleet/import.h: reads an open batch into a batch, as a reader would a stream. */
+/* lib/fleet/import.h: adds the events of an open batch to an event buffer, as a reader does. */
 #pragma once
 
 #include "lib/fleet/batch.h"
 #include "lib/read/origin.h"
 
-/* Passes over its first `skipped` events. Call between origin_begin_chunk() and its end. */
+/* Skips the first `skipped` events. Call it between origin_begin_chunk() and origin_end_chunk(). */
 void batch_import(const struct batch *batch, uint64_t skipped, struct origin *origin);

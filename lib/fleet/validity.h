@@ -1,5 +1,5 @@
-/* lib/fleet/validity.h: whether stored events from another host are ones that a reader could have
- * made. All later stages take that for granted. */
+/* lib/fleet/validity.h: checks that events from another host are ones that a reader could have
+ * made. All later stages rely on that. */
 #pragma once
 
 #include "lib/model/catalog.h"
@@ -23,5 +23,5 @@ ALWAYS_INLINE bool event_is_whole(struct str bytes)
 	       event->size == size + sizeof(uint16_t) + event_fields(event).len;
 }
 
-/* Of a whole event, after which ARG_MAX_HEAD_BYTES can be read. */
+/* The event must be whole, and ARG_MAX_HEAD_BYTES after it must be readable. */
 bool event_is_valid(const struct event *event, const struct catalog *catalog);

@@ -1,13 +1,13 @@
-/* An event that must wait for its lane goes to a sorter, with the lane's number as its order. Each
- * round lays out those lanes in turn. Side lanes nest by construction, so only an async lane can
- * add to a further round, and three rounds are the most there are. */
+/* An event of any lane but the current one goes to a sorter, with the lane's number as its order.
+ * Each round then lays out those lanes in turn. Slices in a side lane always nest, so only an async
+ * lane can cause a further round, and there are at most three. */
 #include "lib/layout/layout.h"
 
 #include "lib/base/alloc.h"
 #include "lib/layout/packer.h"
 #include "lib/timeline/order.h"
 
-/* Each slice is tried against this many; beyond them lanes hold no nested slices. */
+/* A slice is tried in this many side lanes. Further lanes hold no nested slices. */
 #define MAX_SIDE_LANES 32
 #define DEEPER_LANE (UINT32_C(1) << 31)
 
@@ -28,7 +28,7 @@ struct nest {
 	unsigned depth;
 	uint32_t number;
 	struct nested {
-		int64_t reach_ns, end_ns;
+		int64_t nesting_end_ns, end_ns;
 		uint64_t serial; /* higher for one opened later */
 	} * open;
 	size_t capacity;
@@ -45,7 +45,7 @@ struct layout {
 	struct lane lane;
 	bool lane_begun;
 	struct nest main, *sides;
-	int64_t main_reach_ns; /* of its innermost slice; INT64_MAX if it has none */
+	int64_t main_nesting_end_ns; /* of its innermost slice; INT64_MAX if it has none */
 	size_t side_count, sides_open;
 	struct packer packer;
 	/* How many further lanes each process's async slices, and each thread, have had. */
@@ -73,7 +73,7 @@ struct layout *layout_new(const struct layout_options *options)
 		layout->targets[i] =
 			(struct target){ options->writers[i], *options->writers[i]->ops };
 	layout->track = UINT64_MAX;
-	layout->main_reach_ns = INT64_MAX;
+	layout->main_nesting_end_ns = INT64_MAX;
 	layout->async_lane_counts =
 		must_alloc(options->track_table->process_capacity * sizeof(uint32_t));
 	layout->side_lane_counts =
@@ -85,11 +85,11 @@ ALWAYS_INLINE void close_until(struct layout *layout, int64_t ts_ns)
 {
 	struct nest *main = &layout->main;
 
-	while (layout->main_reach_ns <= ts_ns && main->depth) {
+	while (layout->main_nesting_end_ns <= ts_ns && main->depth) {
 		const struct nested *top = &main->open[--main->depth];
 		int64_t end_ns = top->end_ns;
 
-		layout->main_reach_ns = main->depth ? top[-1].reach_ns : INT64_MAX;
+		layout->main_nesting_end_ns = main->depth ? top[-1].nesting_end_ns : INT64_MAX;
 		EACH_WRITER(layout, close, end_ns);
 	}
 }
@@ -120,9 +120,9 @@ ALWAYS_INLINE void push(struct layout *layout, struct nest *nest, const struct e
 	nest->open[nest->depth++] = nested;
 }
 
-ALWAYS_INLINE bool encloses(const struct nest *nest, int64_t reach_ns)
+ALWAYS_INLINE bool encloses(const struct nest *nest, int64_t nesting_end_ns)
 {
-	return nest->depth && reach_ns <= nest->open[nest->depth - 1].reach_ns;
+	return nest->depth && nesting_end_ns <= nest->open[nest->depth - 1].nesting_end_ns;
 }
 
 static uint64_t top_serial(const struct nest *nest)
@@ -133,17 +133,18 @@ static uint64_t top_serial(const struct nest *nest)
 /* The nest whose innermost slice encloses this one most closely, if any does. */
 static struct nest *find_parent(struct layout *layout, const struct event *slice)
 {
-	int64_t reach_ns = event_nesting_end_ns(slice);
-	struct nest *parent = encloses(&layout->main, reach_ns) ? &layout->main : NULL;
+	int64_t nesting_end_ns = event_nesting_end_ns(slice);
+	struct nest *parent = encloses(&layout->main, nesting_end_ns) ? &layout->main : NULL;
 
 	layout->sides_open = 0;
 	for (size_t i = 0; i < layout->side_count; i++) {
 		struct nest *side = &layout->sides[i];
 
-		while (side->depth && side->open[side->depth - 1].reach_ns <= slice->ts_ns)
+		while (side->depth && side->open[side->depth - 1].nesting_end_ns <= slice->ts_ns)
 			side->depth--;
 		layout->sides_open += side->depth > 0;
-		if (encloses(side, reach_ns) && (!parent || top_serial(side) > top_serial(parent)))
+		if (encloses(side, nesting_end_ns) &&
+		    (!parent || top_serial(side) > top_serial(parent)))
 			parent = side;
 	}
 	return parent;
@@ -166,7 +167,7 @@ static struct nest *find_idle_side(struct layout *layout, uint32_t deeper)
 	return side;
 }
 
-/* Sends the slice to a side lane, unless the main one is its place after all. */
+/* Sends the slice to a side lane. Returns false if it belongs in the main lane. */
 static bool divert(struct layout *layout, const struct event *slice)
 {
 	struct nest *nest = find_parent(layout, slice);
@@ -203,12 +204,13 @@ ALWAYS_INLINE void put_in_lane(struct layout *layout, const struct event *event)
 		return;
 	}
 
-	int64_t reach_ns = event_nesting_end_ns(event);
-	bool fits = reach_ns <= layout->main_reach_ns && main->depth < layout->options.max_depth;
+	int64_t nesting_end_ns = event_nesting_end_ns(event);
+	bool fits = nesting_end_ns <= layout->main_nesting_end_ns &&
+		    main->depth < layout->options.max_depth;
 
 	if (unlikely(!fits || layout->sides_open) && divert(layout, event))
 		return;
-	layout->main_reach_ns = reach_ns;
+	layout->main_nesting_end_ns = nesting_end_ns;
 	push(layout, main, event);
 	EACH_WRITER(layout, open, event);
 }

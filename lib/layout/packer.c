@@ -13,7 +13,8 @@ struct packed_lane {
 /* So many that a bucket is mostly empty, which the CPU can predict. */
 #define BUCKETS_PER_LANE 8
 
-/* The link to the group's lane, or the one that ends its bucket. */
+/* Returns the link that points to the group's lane, or else the null link at the end of its bucket.
+ */
 ALWAYS_INLINE uint32_t *link_to(struct packer *packer, uint64_t group)
 {
 	uint32_t *link = &packer->buckets[hash_mix(group, (uintptr_t)packer) & packer->bucket_mask];

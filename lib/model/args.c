@@ -1,6 +1,7 @@
 #include "lib/model/args.h"
 
-/* Merging compares every pair of keys. Past this both sides are kept, and viewers show the last. */
+/* Merging compares every pair of keys. Past this limit the args of both sides are kept, and viewers
+ * show the last of each key. */
 #define MERGE_MAX_BYTES (16 * KiB)
 
 struct arg arg_take_whole(const struct catalog *catalog, const char **at)

@@ -75,7 +75,8 @@ void counts_add(struct counts *sum, const struct counts *more)
 	for (int i = 0; i < REASON_COUNT; i++)
 		sum->reasons[i] += more->reasons[i];
 
-	/* What an earlier process dropped is new to this one. */
+	/* An earlier process may have dropped the event, and then this one has not counted it yet.
+	 */
 	uint64_t known = MIN(more->backfilled, sum->reasons[REASON_RULE]);
 
 	sum->reasons[REASON_RULE] -= known;

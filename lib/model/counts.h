@@ -62,11 +62,11 @@ struct counts {
 	uint64_t reasons[REASON_COUNT];
 };
 
-/* What `more` has backfilled is moved in `sum`, from dropped to written. */
+/* Events that `more` has backfilled no longer count as dropped in `sum`, but as written. */
 void counts_add(struct counts *sum, const struct counts *more);
 uint64_t counts_of_class(const struct counts *counts, enum reason_class class);
 
-/* Counts for each source, which is a text of some catalog. A zeroed counts by source is empty. */
+/* Counts for each source. A source is the number of a text in a catalog. A zeroed one is empty. */
 struct source_counts {
 	struct counts_row {
 		uint32_t source;

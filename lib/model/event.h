@@ -15,9 +15,9 @@
 #include "lib/base/bytes.h"
 #include "lib/model/event_field.h"
 
-/* Times and their differences stay within int64 while each is inside this. */
+/* Every time is within this of zero, so that a difference fits in an int64. */
 #define EVENT_MAX_NS (INT64_C(1) << 62)
-/* For a time that offsets are yet to be added to. */
+/* The same for a time to which offsets will still be added. */
 #define EVENT_MAX_BASE_NS (EVENT_MAX_NS - EVENT_MAX_NS / 4)
 
 enum event_kind {
@@ -36,22 +36,22 @@ enum event_kind {
 };
 
 enum event_flag {
-	/* These three say which extras are present, and their values give the sizes of those. */
-	EVENT_HAS_ID = 1 << 0, /* a flow point, or async: tied to its id and not to its thread */
+	/* These three say which extras are present. event_extras_bytes() relies on their values. */
+	EVENT_HAS_ID = 1 << 0, /* a flow point or an async event */
 	EVENT_HAS_CPU = 1 << 1,
-	EVENT_CONTINUED = 1 << 2, /* carried over from an earlier segment */
+	EVENT_CONTINUED = 1 << 2, /* it began in an earlier segment */
 
-	EVENT_CONTINUES = 1 << 3,  /* cut, and carried on to the next segment */
-	EVENT_UNFINISHED = 1 << 4, /* no end came; the timeline works out `dur_ns`. An end with this
-				      is an instant if no begin came */
-	EVENT_ID_HEX = 1 << 5,     /* written "0x1", which is another id than 1 */
-	EVENT_ID_LOCAL = 1 << 6,   /* holds within its process, not its whole sender */
-	EVENT_ID_GLOBAL = 1 << 7,  /* holds across senders */
+	EVENT_CONTINUES = 1 << 3,  /* it is cut here, and goes on in the next segment */
+	EVENT_UNFINISHED = 1 << 4, /* No end came, and the timeline works out `dur_ns`. An end with
+				      this flag becomes an instant if it has no begin. */
+	EVENT_ID_HEX = 1 << 5,     /* written as "0x1", which is not the id 1 */
+	EVENT_ID_LOCAL = 1 << 6,   /* the id is valid in its process, not its whole sender */
+	EVENT_ID_GLOBAL = 1 << 7,  /* the id is valid across senders */
 	EVENT_PROCESS_WIDE = 1 << 8, /* an instant's scope */
 	EVENT_TRACE_WIDE = 1 << 9,
 	EVENT_BINDS_NEXT = 1 << 10, /* a flow point for the next slice, not the enclosing one */
 	EVENT_BINDS_OWN = 1 << 11,  /* a flow point that came as a field of its slice */
-	EVENT_FLOW_OUT = 1 << 12,   /* a flow point at the tail of `flow_link` */
+	EVENT_FLOW_OUT = 1 << 12,   /* a flow point at which `flow_link` starts */
 	EVENT_FLOW_IN = 1 << 13,
 	EVENT_NOMINAL = 1 << 14,    /* a sample's `dur_ns` is only the interval it was taken at */
 	EVENT_HAS_FIELDS = 1 << 15, /* set by event_seal(); their 16-bit length comes first */
@@ -68,24 +68,23 @@ enum property {
 	PROPERTY_THREAD_SORT_INDEX,
 	PROPERTY_SAMPLE_UNIT, /* comes before the thread's samples */
 	PROPERTY_HOST,        /* of a process that a collector has from another daemon */
-	/* Of a process whose times move when the wall clock is set. It follows the first event that
-	 * has this shift, and has its time. */
+	/* The shift of a process on the monotonic clock, which changes when the wall clock is set.
+	 * It comes after the first event with this shift, and has its time. */
 	PROPERTY_MONOTONIC_SHIFT_NS,
-	PROPERTY_ENDPOINT_SHIFT_NS, /* in a checkpoint: the same of the begins and flow points of
-				       its time */
-	PROPERTY_RUNS_AHEAD, /* in a checkpoint: all of the process's times have been in the future
-			      */
+	PROPERTY_ENDPOINT_SHIFT_NS, /* in a checkpoint: that shift, for the begins and flow points
+				       at `ts_ns` */
+	PROPERTY_RUNS_AHEAD,        /* in a checkpoint: all its times have been in the future */
 	PROPERTY_COUNT,
 };
 
-/* The highest bit of an arrow's number. With it, the number means the same in all of a daemon's
- * files. The bits above are for a reader, to keep the other numbers of each file apart. */
+/* The highest bit of a `flow_link`. If it is set, the number is unique across all of a daemon's
+ * files. A reader uses the bits above it to keep other numbers apart by file. */
 #define FLOW_LINK_SHARED (UINT64_C(1) << 47)
 
 struct __attribute__((packed, may_alias)) event {
 	uint32_t size; /* bytes, with all that follows */
 	uint8_t kind;
-	uint8_t count; /* how many received events it answers for: 2 for a pair, 0 for a copy */
+	uint8_t count; /* how many received events it counts as: 2 for a pair, 0 for a copy */
 	uint16_t flags;
 	uint32_t thread;
 	uint32_t source; /* a text */
@@ -98,7 +97,7 @@ struct __attribute__((packed, may_alias)) event {
 	int64_t ts_ns;
 	union {
 		int64_t dur_ns;      /* of a slice or sample; 0 for an instant */
-		uint64_t stack_slot; /* a begin and its end on a thread have the same */
+		uint64_t stack_slot; /* equal in a begin and its end on a thread */
 		uint64_t flow_link;  /* of a flow point; 0 until the timeline finds its other end */
 		double value;        /* of a counter */
 		int64_t number;      /* of a property or loss */
@@ -116,7 +115,7 @@ struct event_extras {
 /* The most that event_seal() writes, besides the bytes of `fields`. */
 #define EVENT_MAX_EXTRAS_BYTES (4 * sizeof(uint64_t) + sizeof(uint16_t))
 
-/* Takes events, which are valid only during the call, in the order its producer promises. */
+/* Receives events, each valid only during the call. The producer says in which order. */
 struct event_consumer {
 	void (*put)(struct event_consumer *consumer, const struct event *event);
 };
@@ -198,8 +197,8 @@ ALWAYS_INLINE char *event_seal(struct event *event, const struct event_extras *e
 	return at;
 }
 
-/* A counter's track is named by the counter, this and its id if it has one, a space and the series.
- */
+/* A counter track's name is the counter's name, then this and the id if there is one, then a space
+ * and the series. */
 #define COUNTER_ID_PREFIX " id: "
 
 /* A counter's value that an earlier file has shown already. */
@@ -208,7 +207,8 @@ ALWAYS_INLINE bool event_is_repeated_value(const struct event *event)
 	return event->kind == EVENT_COUNTER && event->flags & EVENT_CONTINUED;
 }
 
-/* Most are little more than a header, and not worth a call. */
+/* Most events are at most twice the size of a header, so two fixed copies beat a call of memcpy().
+ */
 ALWAYS_INLINE struct event *event_copy(void *to, const struct event *event)
 {
 	size_t size = event->size, last = size - sizeof(*event);
@@ -224,7 +224,7 @@ ALWAYS_INLINE struct event *event_copy(void *to, const struct event *event)
 struct event *event_append(struct buffer *out, const struct event *header, struct str args,
 			   const struct event_extras *extras);
 
-/* Gives flow points to the one event in `buffer`, and returns that. */
+/* Appends flow points to the only event in `buffer`, and returns that event. */
 const struct event *event_set_flows(struct buffer *buffer, struct str points);
 
 /* The flow points that the timeline has bound to a slice or instant. */
@@ -255,7 +255,7 @@ ALWAYS_INLINE int64_t event_end_ns(const struct event *event)
 	       (event->kind == EVENT_SLICE || event->kind == EVENT_SAMPLE ? event->dur_ns : 0);
 }
 
-/* The same for deciding what lies inside what: an unfinished slice holds all that follows. */
+/* The end that decides nesting: an unfinished slice contains all that follows it. */
 ALWAYS_INLINE int64_t event_nesting_end_ns(const struct event *event)
 {
 	return event->flags & EVENT_UNFINISHED ? INT64_MAX : event_end_ns(event);
@@ -267,7 +267,7 @@ ALWAYS_INLINE int64_t event_nesting_end_ns(const struct event *event)
 	     (const char *)(variable) < str_end(events);                           \
 	     (variable) = (const struct event *)((const char *)(variable) + (variable)->size))
 
-/* Chooses among events. */
+/* Decides which events are kept. */
 struct event_filter {
 	bool (*passes)(struct event_filter *event_filter, const struct event *event);
 };

@@ -1,5 +1,4 @@
-/* lib/model/event_buffer.h: events on their way out of the readers, with the catalog they refer to.
- */
+/* lib/model/event_buffer.h: the events that readers have made, and the catalog they refer to. */
 #pragma once
 
 #include "lib/model/catalog.h"
@@ -10,8 +9,8 @@
 struct event_buffer {
 	struct catalog *catalog;
 	struct buffer events;
-	/* May be NULL. Takes the events away in the middle of a chunk, and must keep
-	 * the catalog. */
+	/* May be NULL. Empties `events` in the middle of a chunk of input, and must not reset the
+	 * catalog. */
 	void (*drain)(struct event_buffer *event_buffer);
 	/* For decoded text; shared by the readers, so that an idle one owns no buffer. */
 	struct buffer scratch;

@@ -66,5 +66,6 @@ ALWAYS_INLINE enum lane_kind lane_kind_of(const struct event *event)
 					      : LANE_LOSS;
 }
 
-/* Appends what tells a lane from its owner's first, such as "[async 2]". */
+/* Appends the label that tells a lane from the first of its thread or process, such as "[async 2]".
+ */
 void lane_append_label(struct buffer *out, const struct lane *lane);

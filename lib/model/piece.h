@@ -4,8 +4,8 @@
 #include "lib/base/hash.h"
 #include "lib/model/event.h"
 
-/* The pieces of one slice, in whichever files they come, have one key in a catalog. Nested slices
- * may be alike in all of it. */
+/* All pieces of one slice get the same key, whichever files they are read from. Nested slices can
+ * have the same key too. */
 static inline uint64_t key_of_piece(const struct event *piece, int64_t began_ns, uint64_t id)
 {
 	return hash_pair(hash_pair((uint64_t)began_ns, id),

@@ -15,15 +15,16 @@
 typedef uint32_t arg_path;
 #define ARG_PATH_OTHER 0
 #define ARG_PATH_TOP 1
-/* Added to a place if the value, or the other members of its object, decide: see `is_secret`. */
+/* Added to a path if the value, or the other members of its object, decide: see `is_secret`. */
 #define ARG_PATH_UNSURE (UINT32_C(1) << 31)
 #define ARG_PATH_SECRET UINT32_MAX
 
 struct redactor {
-	/* The text to store instead, valid until the next call, or the same. */
+	/* Returns the text to store: `text` itself, or a replacement that is valid until the next
+	 * call. */
 	struct str (*rewrite)(struct redactor *redactor, struct str text);
-	/* The place of the value under `key` in the object at `place`. `plain` is set if this key
-	 * gives ARG_PATH_OTHER, sure or not, wherever it stands. */
+	/* Returns the path of the value under `key` in the object at `place`. `plain` is set if
+	 * this key gives ARG_PATH_OTHER, sure or not, in any object. */
 	arg_path (*descend)(struct redactor *redactor, arg_path place, struct str key, bool *plain);
 	/* Whether this string makes a secret of the next item of its array: ["Cookie", "a=1"]. */
 	bool (*is_label)(struct redactor *redactor, struct str text);
@@ -31,7 +32,7 @@ struct redactor {
 	 * the member before; each is empty unless it is a string. */
 	unsigned (*clues_in)(struct redactor *redactor, struct str key, struct str text,
 			     struct str before);
-	/* Settles an unsure place, given the clues in all members of the object. */
+	/* Decides on an unsure path, given the clues in all members of the object. */
 	bool (*is_secret)(struct redactor *redactor, struct str key, struct str text,
 			  unsigned clues);
 	/* Whether the user has listed this key of the top level, or only the defaults have. */
@@ -56,7 +57,7 @@ static inline arg_path redactor_settle(struct redactor *redactor, arg_path place
 							       : place & ~ARG_PATH_UNSURE;
 }
 
-/* The place of an item of the array at `place`. `label` is the item before, if that is a string. */
+/* The path of an item of the array at `place`. `label` is the item before, if that is a string. */
 ALWAYS_INLINE arg_path redactor_item(struct redactor *redactor, arg_path place, struct str label)
 {
 	return label.len && redactor && redactor->is_label(redactor, label) ? ARG_PATH_SECRET

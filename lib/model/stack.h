@@ -27,7 +27,7 @@ ALWAYS_INLINE void stack_push(struct buffer *stack, uint32_t frame)
 	buffer_commit(stack, put_varint(buffer_room(stack, 5), frame));
 }
 
-/* How many bytes of whole frames two stacks start with alike. */
+/* The length in bytes of the frames that both stacks start with. */
 ALWAYS_INLINE size_t stack_shared_bytes(struct str a, struct str b)
 {
 	size_t len = MIN(a.len, b.len), shared = 0;

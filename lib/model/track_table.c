@@ -137,7 +137,8 @@ static int32_t claim_spare(const struct track_table *track_table, struct map *ta
 	return spare;
 }
 
-/* In both, real ids go first so that a spare never displaces one. */
+/* For both processes and threads, real ids are given out first, so that a made-up one never takes
+ * their place. */
 static void number_processes(struct track_table *track_table)
 {
 	uint32_t count = catalog_count(track_table->catalog, TABLE_PROCESSES);
@@ -274,7 +275,7 @@ void track_table_append_thread_name(const struct track_table *track_table, uint3
 				   "tid", id, out);
 }
 
-/* A name has any id that had to change in it already. */
+/* If the id had to change, the name already includes the original. */
 static void append_shown_id(struct buffer *out, size_t start, const char *kind, struct identity id,
 			    int32_t shown_id)
 {
@@ -300,7 +301,7 @@ void track_table_append_thread_title(const struct track_table *track_table, uint
 	struct identity id = catalog_thread(track_table->catalog, thread);
 
 	track_table_append_process_title(track_table, id.owner, out);
-	/* A file that knows no ids has one thread, and no use for a made-up number. */
+	/* A file without ids has one thread, so a made-up number would say nothing. */
 	if (id.number == ID_ABSENT && !id.text && !track_table->threads[thread].name &&
 	    catalog_process(track_table->catalog, id.owner).number == ID_ABSENT)
 		return;

@@ -10,16 +10,16 @@ struct process_info {
 	uint32_t first_thread; /* stands for the process where tracks are sorted by thread */
 	int32_t sort_index;
 	int64_t clock_shift_ns;
-	bool present; /* in this segment, and not only remembered */
+	bool present; /* in this segment, and not only in the checkpoint */
 	bool timed;   /* first_ns and last_ns are set */
 	int64_t first_ns, last_ns;
-	/* How far its clock has got: as `last_ns`, but without times that were in the future, or
-	 * from before the wall clock was set. Its open slices are cut there. */
+	/* The process's current time, at which its open slices are cut. It is like `last_ns`, but
+	 * ignores times in the future and times from before the wall clock was set. */
 	int64_t now_ns;
 	bool has_now;
-	bool runs_ahead; /* all of its times have been in the future, and so they do count */
+	bool runs_ahead; /* all its times have been in the future, so `now_ns` follows them */
 	bool has_open_begin;
-	uint32_t finished_flows; /* offered to the checkpoint */
+	uint32_t finished_flows; /* how many are candidates for the checkpoint */
 	bool has_earlier;
 	int64_t earlier_ns; /* its latest time in the segments before */
 	int64_t seen_ns;    /* wall time of the last segment it was present in */
@@ -38,10 +38,10 @@ struct thread_info {
 	uint64_t event_count;
 	int64_t seen_ns;
 	enum sample_unit unit;
-	int64_t interval_ns; /* of its samples that state no length; 0 if nothing tells */
+	int64_t interval_ns; /* of its samples that state no length; 0 if unknown */
 	uint64_t sample_count, weight_ns, weight_divisor_ns; /* unless the unit is ticks */
 	uint64_t stack_bytes,
-		changed_stack_bytes; /* of all its samples; changed from the one before */
+		changed_stack_bytes; /* of all samples; in frames that the sample before lacks */
 };
 
 /* Set `catalog` and zero the rest. Both arrays are indexed by its numbers. */
@@ -53,7 +53,7 @@ struct track_table {
 	uint32_t thread_count;
 };
 
-/* Makes entries for what the catalog has gained. */
+/* Adds entries for the processes and threads that are new in the catalog. */
 void track_table_grow(struct track_table *track_table);
 void track_table_set_property(struct track_table *track_table, const struct event *property);
 /* Fills in `event` from `event->thread` and `event->property`. False if that has no value. */
@@ -62,7 +62,8 @@ bool track_table_get_property(const struct track_table *track_table, struct even
 void track_table_finalize(struct track_table *track_table);
 void track_table_free(struct track_table *track_table);
 
-/* Append the name a viewer shows, if any. Where the id had to change, it tells the original. */
+/* These append the name that a viewer shows, if any. If the id had to change, it includes the
+ * original. */
 void track_table_append_process_name(const struct track_table *track_table, uint32_t process,
 				     struct buffer *out);
 void track_table_append_thread_name(const struct track_table *track_table, uint32_t thread,
@@ -74,8 +75,8 @@ void track_table_append_thread_title(const struct track_table *track_table, uint
 				     struct buffer *out);
 /* How many threads have any of these kinds of event. */
 uint32_t track_table_threads_with(const struct track_table *track_table, unsigned kinds);
-/* The first and last time of all processes. Returns the first thread of one that has any,
- * else 0. */
+/* Sets the first and last time of all processes. Returns the first thread of a process that has
+ * times, or 0. */
 uint32_t track_table_span(const struct track_table *track_table, int64_t *start_ns,
 			  int64_t *end_ns);
 

@@ -8,9 +8,10 @@
 struct translator {
 	const struct catalog *from;
 	struct catalog *to;
-	/* For a `to` whose size is bounded otherwise: no shared string is then spelled out. */
+	/* Keeps every shared string shared. Set it only if something else limits the size of `to`.
+	 */
 	bool shares_all;
-	/* May be set, to append something else than the same args. */
+	/* May be set, to change args as they are copied. */
 	void (*translate_args)(struct translator *translator, struct str args, struct buffer *out);
 	struct {
 		uint32_t *ids; /* 0 until first needed */
@@ -42,7 +43,7 @@ ALWAYS_INLINE uint32_t translate_id(struct translator *translator, enum catalog_
 	return likely(known) || !id ? known : translate_new_id(translator, table, id);
 }
 
-/* Of a shared string; 0 if it has to be spelled out. */
+/* Returns the number of a shared string in `to`, or 0 if its text must be stored in the event. */
 uint32_t translate_shared(struct translator *translator, uint32_t text);
 /* Appends the copy to `out` and returns it. */
 struct event *translate_event(struct translator *translator, const struct event *event,

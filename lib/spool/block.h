@@ -2,9 +2,9 @@
  *
  *	header | new catalog entries | metadata | events
  *
- * Blocks that share a catalog are read in order from the first. A metadata entry is a
- * note by a source on how far it has got, so it is stored with the events it
- * covers or not at all. */
+ * Blocks that share a catalog are read in order from the first. Metadata is keys with values, such
+ * as the offset that a source has reached. An offset is thus stored with the events it covers or
+ * not at all. */
 #pragma once
 
 #include "lib/model/catalog.h"
@@ -46,12 +46,12 @@ int64_t block_size(const struct block_header *header);
 /* `bytes` is block_size() long. Returns 0 or -EBADMSG. The block is as it was written: one of an
  * earlier version needs block_upgrade() before its events are used. */
 int block_open(struct str bytes, struct block *block);
-/* Adds the block's entries to a catalog that has those of the blocks before it. False if it has
- * not. */
+/* Adds the block's entries to a catalog. False unless the catalog has exactly those of the blocks
+ * before it. */
 bool block_define(const struct block *block, struct catalog *catalog);
 
-/* When each of a block's events arrived is in a metadata entry of this key, after the sources' own:
- * a run of these. Events before the first arrived at the block's `arrival_ns`. */
+/* The metadata under this key says when the events arrived, as an array of `struct arrival`. Events
+ * before its first offset arrived at the block's `arrival_ns`. */
 #define BLOCK_ARRIVALS_KEY "arrival"
 
 struct __attribute__((packed)) arrival {
@@ -69,7 +69,7 @@ struct arrivals block_arrivals(const struct block *block);
 bool arrivals_take(struct arrivals *arrivals, struct str *events, int64_t *arrival_ns);
 
 void metadata_append(struct buffer *metadata, struct str key, struct str value);
-/* Takes the first of `metadata`. False if there is none. */
+/* Removes the first entry from `metadata`. False if there is none. */
 bool metadata_take(struct str *metadata, struct str *key, struct str *value);
 /* The value of the first metadata entry with that key; empty if there is none. */
 struct str metadata_find(struct str metadata, struct str wanted);

@@ -5,7 +5,7 @@
 #include "lib/spool/block.h"
 
 struct block_file {
-	struct catalog *catalog; /* gets the entries; NULL to pass over them */
+	struct catalog *catalog; /* gets the entries; NULL to skip them */
 	struct page_reader reader;
 	struct str stored;       /* the last block, as it is in the file */
 	struct buffer converted; /* its content, if it is of an earlier version */
@@ -15,13 +15,14 @@ struct block_file {
 	bool damaged; /* what follows `offset` is garbled or cut short */
 };
 
-/* Any failure shows in `error`, and close it all the same. */
+/* A failure shows in `error`. The file must be closed even then. */
 void block_file_open(struct block_file *file, const char *path, struct catalog *catalog);
 /* Takes over a descriptor, or the negative errno of a failure to open one. */
 void block_file_adopt(struct block_file *file, int fd, struct catalog *catalog);
 /* The block is valid until the next call. False at the end of what can be read. */
 bool block_file_next(struct block_file *file, struct block *block);
-/* After reading a file that is written whole or not at all. True if it was damaged. */
+/* For a file that is written atomically, after reading it: sets it aside and returns true if it is
+ * damaged. */
 bool block_file_set_aside_unless_whole(const struct block_file *file, const char *path);
 /* Returns `error`. */
 int block_file_close(struct block_file *file);

@@ -113,8 +113,8 @@ static void bind_waiting(struct binder *binder, const struct candidate *to)
 	buffer_free(&copy);
 }
 
-/* The innermost slice around the point, or failing that one that ends just there. A point that came
- * with its slice goes by name: it has the time of a piece, which several slices may lie around. */
+/* Returns the innermost slice around the point, or else one that ends at its time. A point that
+ * came as a field of its slice is matched by name, since several slices may contain its time. */
 static const struct candidate *find_slice(const struct binder *binder, const struct event *point)
 {
 	const struct candidate *around = NULL, *touching = NULL;

@@ -1,8 +1,8 @@
 /* lib/timeline/binder.h: moves each flow point into the slice it belongs to.
  *
- * It takes one thread's events in order, and holds them back while a point may
- * still come for them. A point with no slice is passed on as an event of its own,
- * as is one whose slice began more than BINDER_WINDOW_BYTES of events earlier. */
+ * It takes one thread's events in order, and queues them while a flow point may still come for
+ * them. A point with no slice is passed on as an event of its own. So is one whose slice began more
+ * than BINDER_WINDOW_BYTES of events earlier. */
 #pragma once
 
 #include "lib/timeline/ordered_event.h"

@@ -1,11 +1,12 @@
-/* To share a limit, each offer gets a rank: how much its process has offered up to and with it.
- * In that order it is ranked again within its sender and within its source, and the lowest ranks
- * are kept. */
+/* To share a limit, each candidate gets a rank: the size of the candidates of its process up to and
+ * including it. In that order they are ranked again within each sender, and then within each
+ * source. The lowest ranks are kept. */
 #include "lib/timeline/checkpoint.h"
 
 /* Up to this part of a limit all ranks are equal, so that age decides among small owners. */
 #define SMALL_SHARE_DIVISOR 64
-/* A process that is silent for this long is likely gone, and yields to any within that part. */
+/* A process that has been silent this long has probably ended. Its ranks start at this part of a
+ * limit, so others come first. */
 #define STALE_AFTER_NS NS_PER_HOUR
 #define STALE_SHARE_DIVISOR 4
 
@@ -13,28 +14,28 @@ static const struct {
 	size_t max_count;
 	int64_t max_age_ns;
 } limits[] = {
-	[CARRIED_THREAD_BEGINS] = { CHECKPOINT_MAX_BEGINS, CHECKPOINT_BEGIN_MAX_AGE_NS },
-	[CARRIED_ASYNC_BEGINS] = { CHECKPOINT_MAX_BEGINS, CHECKPOINT_BEGIN_MAX_AGE_NS },
-	[CARRIED_NAMES] = { CHECKPOINT_MAX_NAMES, INT64_MAX },
-	[CARRIED_COUNTERS] = { CHECKPOINT_MAX_COUNTERS, CHECKPOINT_COUNTER_MAX_AGE_NS },
-	[CARRIED_LOSSES] = { CHECKPOINT_MAX_LOSSES, INT64_MAX },
-	[CARRIED_OPEN_FLOWS] = { CHECKPOINT_MAX_FLOWS, CHECKPOINT_BEGIN_MAX_AGE_NS },
-	[CARRIED_FINISHED_FLOWS] = { CHECKPOINT_MAX_FLOWS, CHECKPOINT_FINISHED_FLOW_MAX_AGE_NS },
+	[CANDIDATE_THREAD_BEGINS] = { CHECKPOINT_MAX_BEGINS, CHECKPOINT_BEGIN_MAX_AGE_NS },
+	[CANDIDATE_ASYNC_BEGINS] = { CHECKPOINT_MAX_BEGINS, CHECKPOINT_BEGIN_MAX_AGE_NS },
+	[CANDIDATE_NAMES] = { CHECKPOINT_MAX_NAMES, INT64_MAX },
+	[CANDIDATE_COUNTERS] = { CHECKPOINT_MAX_COUNTERS, CHECKPOINT_COUNTER_MAX_AGE_NS },
+	[CANDIDATE_LOSSES] = { CHECKPOINT_MAX_LOSSES, INT64_MAX },
+	[CANDIDATE_OPEN_FLOWS] = { CHECKPOINT_MAX_FLOWS, CHECKPOINT_BEGIN_MAX_AGE_NS },
+	[CANDIDATE_FINISHED_FLOWS] = { CHECKPOINT_MAX_FLOWS, CHECKPOINT_FINISHED_FLOW_MAX_AGE_NS },
 };
 
-static enum carried_kind kind_of(const struct event *event)
+static enum candidate_kind kind_of(const struct event *event)
 {
 	if (event->kind == EVENT_BEGIN)
-		return event_is_async(event) ? CARRIED_ASYNC_BEGINS : CARRIED_THREAD_BEGINS;
+		return event_is_async(event) ? CANDIDATE_ASYNC_BEGINS : CANDIDATE_THREAD_BEGINS;
 	if (event_is_flow(event))
-		return event->flags & EVENT_UNFINISHED ? CARRIED_OPEN_FLOWS
-						       : CARRIED_FINISHED_FLOWS;
-	return event->kind == EVENT_PROPERTY  ? CARRIED_NAMES
-	       : event->kind == EVENT_COUNTER ? CARRIED_COUNTERS
-					      : CARRIED_LOSSES;
+		return event->flags & EVENT_UNFINISHED ? CANDIDATE_OPEN_FLOWS
+						       : CANDIDATE_FINISHED_FLOWS;
+	return event->kind == EVENT_PROPERTY  ? CANDIDATE_NAMES
+	       : event->kind == EVENT_COUNTER ? CANDIDATE_COUNTERS
+					      : CANDIDATE_LOSSES;
 }
 
-/* Its texts go with it. */
+/* The name is stored in the checkpoint too. */
 static size_t bytes_of(const struct checkpoint *checkpoint, const struct event *event)
 {
 	return event->size + catalog_text(checkpoint->track_table->catalog, event->name).len;
@@ -49,7 +50,7 @@ static bool is_needed_name(const struct checkpoint *checkpoint, const struct eve
 			: process_info_of(checkpoint->track_table, event->thread)->has_open_begin);
 }
 
-/* By the process's own clock while it sends, and by ours once it is silent. */
+/* Age goes by the process's own clock if it sent events in this segment, and by ours if not. */
 static int64_t age_ns(const struct checkpoint *checkpoint, const struct event *event,
 		      uint32_t order)
 {
@@ -67,7 +68,7 @@ static int64_t age_ns(const struct checkpoint *checkpoint, const struct event *e
 	return checkpoint->now_ns - process->seen_ns;
 }
 
-/* The youngest first, and of names that are alike in age those of the process. */
+/* The youngest comes first. At equal age, a process's properties come before its threads'. */
 static void key_of_candidate(const void *context, const struct event *event, struct sort_key *key)
 {
 	const struct checkpoint *checkpoint = context;
@@ -81,7 +82,8 @@ static void key_of_candidate(const void *context, const struct event *event, str
 				    (uint64_t)is_of_thread << 32 } };
 }
 
-/* A ranked offer has its kind in `name`, its next owner in `source`, and its age as its time. */
+/* The wrapper of a ranked candidate has its kind in `name`, its next owner in `source`, its rank in
+ * `number` and its age in `ts_ns`. */
 static void key_of_ranked(const void *context, const struct event *ranked, struct sort_key *key)
 {
 	(void)context;
@@ -110,13 +112,13 @@ void checkpoint_add_candidate(struct checkpoint *checkpoint, const struct event 
 		process_info_of(checkpoint->track_table, event->thread)->has_open_begin = true;
 		checkpoint->track_table->threads[event->thread].has_open_begin = true;
 	}
-	add_usage(&checkpoint->offered[kind_of(event)], bytes_of(checkpoint, event));
+	add_usage(&checkpoint->added[kind_of(event)], bytes_of(checkpoint, event));
 	sorter_add_in_order(&checkpoint->candidates, event, order);
 }
 
-/* A carried property's time is when its owner was last present. Every process gets at least one,
- * so that its begins and counters can age. */
-static void candidate_properties_of(struct checkpoint *checkpoint, uint32_t thread)
+/* In a checkpoint, a property's time is when its process or thread last sent an event. Every
+ * process gets at least one property, so that the age of its begins and counters is known. */
+static void add_properties_of(struct checkpoint *checkpoint, uint32_t thread)
 {
 	const struct track_table *track_table = checkpoint->track_table;
 	const struct process_info *process = process_info_of(track_table, thread);
@@ -147,7 +149,7 @@ static void candidate_properties_of(struct checkpoint *checkpoint, uint32_t thre
 void checkpoint_add_properties(struct checkpoint *checkpoint)
 {
 	for (uint32_t thread = 1; thread < checkpoint->track_table->thread_count; thread++)
-		candidate_properties_of(checkpoint, thread);
+		add_properties_of(checkpoint, thread);
 }
 
 static const struct event *next_candidate(struct checkpoint *checkpoint, uint32_t *order)
@@ -192,7 +194,8 @@ static size_t lowest_rank(const struct checkpoint *checkpoint, const struct even
 	       (is_stale ? STALE_SHARE_DIVISOR : SMALL_SHARE_DIVISOR);
 }
 
-/* Ranks the offers within the groups that they are sorted by, and sorts them by `next` owner. */
+/* Ranks the candidates within the groups that they are sorted by, and then sorts them by the `next`
+ * owner. */
 static void rank_candidates(struct checkpoint *checkpoint, enum owner next)
 {
 	struct sorter ranked = { .key_of = key_of_ranked,
@@ -205,7 +208,7 @@ static void rank_candidates(struct checkpoint *checkpoint, enum owner next)
 
 	sorter_rewind(&checkpoint->candidates);
 	for (const struct event *candidate; (candidate = next_candidate(checkpoint, &order));) {
-		enum carried_kind kind = kind_of(candidate);
+		enum candidate_kind kind = kind_of(candidate);
 		struct event header = { .name = kind,
 					.source = owner_of(checkpoint, candidate, next),
 					.ts_ns = age_ns(checkpoint, candidate, order) };
@@ -213,7 +216,8 @@ static void rank_candidates(struct checkpoint *checkpoint, enum owner next)
 		if (sorter_group(&checkpoint->candidates) != group)
 			used = 0;
 		group = sorter_group(&checkpoint->candidates);
-		/* In bytes, of whichever limit it takes more of. */
+		/* A small candidate is charged its share of the limit on count, expressed in bytes.
+		 */
 		used += MAX(bytes_of(checkpoint, candidate),
 			    CHECKPOINT_MAX_BYTES_PER_KIND / limits[kind].max_count);
 		header.number = (int64_t)MAX(used, lowest_rank(checkpoint, candidate));
@@ -231,7 +235,7 @@ static void rank_candidates(struct checkpoint *checkpoint, enum owner next)
 	checkpoint->is_ranked = true;
 }
 
-static bool has_room(const struct checkpoint *checkpoint, enum carried_kind kind,
+static bool has_room(const struct checkpoint *checkpoint, enum candidate_kind kind,
 		     struct checkpoint_usage usage)
 {
 	return usage.count < limits[kind].max_count >> checkpoint->halvings &&
@@ -242,8 +246,8 @@ void checkpoint_rewind(struct checkpoint *checkpoint)
 {
 	bool all_fit = true;
 
-	for (enum carried_kind kind = 0; kind < CARRIED_KIND_COUNT; kind++)
-		all_fit &= has_room(checkpoint, kind, checkpoint->offered[kind]);
+	for (enum candidate_kind kind = 0; kind < CANDIDATE_KIND_COUNT; kind++)
+		all_fit &= has_room(checkpoint, kind, checkpoint->added[kind]);
 	for (enum owner next = OWNER_SENDER; next <= OWNER_ALL && !all_fit; next++)
 		rank_candidates(checkpoint, next);
 	sorter_rewind(&checkpoint->candidates);
@@ -256,7 +260,7 @@ const struct event *checkpoint_next(struct checkpoint *checkpoint, uint32_t *ord
 	if (!event)
 		return NULL;
 
-	enum carried_kind kind = kind_of(event);
+	enum candidate_kind kind = kind_of(event);
 
 	*kept = has_room(checkpoint, kind, checkpoint->kept[kind]) &&
 		age_ns(checkpoint, event, *order) <= limits[kind].max_age_ns;
@@ -270,6 +274,6 @@ int checkpoint_clear(struct checkpoint *checkpoint)
 	free_candidates(checkpoint);
 	checkpoint_init(checkpoint, checkpoint->candidates.scratch_dir);
 	checkpoint->is_ranked = false;
-	memset(checkpoint->offered, 0, sizeof(checkpoint->offered));
+	memset(checkpoint->added, 0, sizeof(checkpoint->added));
 	return checkpoint->error;
 }

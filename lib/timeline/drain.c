@@ -29,7 +29,8 @@ static void emit_bound(struct ordered_consumer *consumer, const struct event *ev
 	emit(CONTAINER_OF(consumer, struct drain, from_binder), event, order);
 }
 
-/* One that ends a profile of stated lengths is taken to be like the one before. */
+/* The length of a sample that states none. After samples that do, it is the gap between the last
+ * two. */
 static int64_t nominal_ns(const struct drain *drain, const struct event *sample, int64_t gap_ns)
 {
 	if (drain->stated_gap_ns)

@@ -4,7 +4,8 @@
 
 #include "lib/timeline/checkpoint.h"
 
-/* `tracks` is sorted by order_of_tracks. `checkpoint`, if any, is offered each counter's last
- * value. While `consumer` has an event, `*order` is that event's order. */
+/* `tracks` is sorted by order_of_tracks. Each counter's last value becomes a candidate for
+ * `checkpoint`, unless that is NULL. While `consumer` has an event, `*order` is that event's order.
+ */
 void drain_tracks(struct sorter *tracks, const struct track_table *track_table,
 		  struct checkpoint *checkpoint, struct event_consumer *consumer, uint32_t *order);

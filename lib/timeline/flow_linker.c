@@ -69,7 +69,7 @@ static void pass_on_tail(struct flow_linker *flow_linker, uint64_t number)
 	flow_linker->tail_passed_on = true;
 }
 
-/* It is in an earlier file already. */
+/* A point from the checkpoint is in an earlier file, so it is not passed on again. */
 static void put_carried(struct flow_linker *flow_linker, const struct event *point, uint32_t order)
 {
 	const struct event *tail = tail_of(flow_linker);
@@ -101,7 +101,7 @@ static bool put_head(struct flow_linker *flow_linker, struct event *point, uint3
 	return tail || flow_linker->left_open;
 }
 
-/* A finish leaves the flow open for further ones, except one of another Perfetto writer's. */
+/* More finishes may follow a finish, except in a Perfetto file that another program wrote. */
 static bool closes_flow(const struct event *finish)
 {
 	return (finish->flags & (EVENT_BINDS_OWN | EVENT_ID_GLOBAL | EVENT_FLOW_IN)) ==

@@ -1,13 +1,12 @@
-/* lib/timeline/flow_linker.h: joins the points of a flow into arrows.
+/* lib/timeline/flow_linker.h: joins the points of a flow in links, which viewers draw as arrows.
  *
- * It takes the points of one flow id at a time, in time order. Each arrow gets
- * a number of its own, so that an id used twice, or one source with several
- * targets, is not drawn as a chain. A point on several arrows is passed on once
- * for each, and one on none is passed on as it is.
+ * It takes the points of one flow id at a time, in time order. A link goes from its tail to its
+ * head. Each gets a number of its own, so that an id used twice, or one tail with several heads, is
+ * not drawn as a chain. A point is passed on once for each of its links, or once if it has none.
  *
- * The other end of an arrow may be in a later segment. So a flow's last tail, and a head that has
- * no tail, get a number anyway and are carried on. The point that completes the arrow there takes
- * the same number, and the two meet when the files are read together. */
+ * The other end of a link may be in a later segment. So a flow's last tail, and a head that has no
+ * tail, get a number anyway and go into the checkpoint. The point that completes the link takes the
+ * same number, and the two are joined when the files are read together. */
 #pragma once
 
 #include "lib/timeline/ordered_event.h"
@@ -15,12 +14,12 @@
 /* Set the first group and zero the rest. */
 struct flow_linker {
 	struct ordered_consumer *points;
-	/* NULL unless another segment follows. Gets points that are to come back as
-	 * EVENT_CONTINUED. Those that lack their other end are EVENT_UNFINISHED. */
+	/* NULL unless another segment follows. Gets the points for the checkpoint. Those that lack
+	 * their other end are EVENT_UNFINISHED. */
 	struct ordered_consumer *left_open;
 	uint64_t last_number; /* with `left_open`, far from that of any other segment */
 
-	struct buffer tail; /* the point that the next arrow starts from, and its last arrow */
+	struct buffer tail; /* the point at which the next link starts, with its last `flow_link` */
 	uint32_t tail_order;
 	bool tail_passed_on, tail_has_head;
 	struct buffer copy;

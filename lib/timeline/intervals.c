@@ -33,7 +33,8 @@ void intervals_init(struct intervals *intervals, const char *scratch_dir)
 void intervals_add(struct intervals *intervals, const struct event *sample,
 		   const struct event *previous)
 {
-	/* It only ends a profile whose other samples state their lengths. */
+	/* This is the last sample of a profile whose other samples state their lengths, so it needs
+	 * no estimate. */
 	if (previous && previous->thread == sample->thread && !(previous->flags & EVENT_UNFINISHED))
 		return;
 	sorter_add(&intervals->samples, &(struct event){ .size = sizeof(*sample),
@@ -70,7 +71,8 @@ static uint64_t count_from(const struct histogram *gaps, size_t first, size_t bu
 	return count;
 }
 
-/* That of the median gap in which the thread was busy. There must be a gap. */
+/* Returns the bucket of the median gap during which the thread was busy. There must be at least one
+ * gap. */
 static size_t interval_bucket(const struct histogram *gaps)
 {
 	size_t shortest = bucket_at_rank(gaps, 0, gaps->total / GAPS_PER_OUTLIER);

@@ -1,6 +1,6 @@
 #include "lib/timeline/order.h"
 
-/* Points that come as the two ends of an arrow need no time to tell which is which. */
+/* In a saved file, a point says which end of a link it is, so its time does not matter. */
 static bool is_from_file(const struct event *endpoint)
 {
 	return endpoint->flags & (EVENT_FLOW_OUT | EVENT_FLOW_IN) &&
@@ -35,7 +35,8 @@ static uint64_t group_of_endpoint(const struct track_table *track_table,
 	       id;
 }
 
-/* Among the points of one time. A step is carried twice: as a head, and then as a tail. */
+/* Orders the points of one time. A step is in the checkpoint twice: as a head, and then as a tail.
+ */
 static uint64_t rank_of_point(const struct event *point)
 {
 	unsigned role = !(point->flags & EVENT_CONTINUED) ? 2 : !!(point->flags & EVENT_FLOW_OUT);
@@ -66,8 +67,8 @@ void order_of_stepped_endpoints(const void *context, const struct event *endpoin
 		sort_word(shifts_newest_ns(order->shifts, endpoint, sorter_order_of(endpoint)));
 }
 
-/* At one time: points for the next slice, slices from the longest, what has no length, and last
- * the points that look for a slice around them. */
+/* At equal times the order is: flow points for the next slice, slices from the longest down, events
+ * without length, and flow points for the enclosing slice. */
 void order_of_tracks(const void *track_table, const struct event *event, struct sort_key *key)
 {
 	uint64_t time = sort_word(event->ts_ns), rank = UINT64_MAX - 1;

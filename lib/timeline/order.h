@@ -10,7 +10,7 @@
 #include "lib/timeline/shifts.h"
 #include "lib/timeline/sorter.h"
 
-/* Set in the order of all but a slice that is known to hold nothing. */
+/* This bit is set in every order, except that of a slice that is known to have no children. */
 #define ORDER_OF_ANY_PARENT (UINT32_C(1) << 31)
 /* Fixed, so that a segment that is finished again gives the same files. */
 #define ORDER_GROUP_SEED UINT64_C(0x243f6a8885a308d3)

@@ -159,8 +159,8 @@ static void drop_unmatched_end(struct pairing *pairing)
 	pairing->unmatched_end = 0;
 }
 
-/* Copies what is still open to fresh memory, giving up the oldest until half of each limit
- * is free. */
+/* Copies the open begins to new memory. The oldest are closed as unfinished until half of each
+ * limit is free. */
 static COLD void make_room(struct pairing *pairing)
 {
 	struct buffer old;
@@ -199,8 +199,8 @@ static COLD void make_room(struct pairing *pairing)
 	buffer_free(&old);
 }
 
-/* Takes the end that `*held` refers to if it is that of an empty slice, written before
- * its begin. */
+/* The end of an empty slice may be written before its begin. If `*held` refers to such an end, this
+ * clears `*held` and returns its value. Otherwise it returns 0. */
 static size_t take_early_end(struct pairing *pairing, size_t *held, const struct event *begin)
 {
 	size_t taken = *held;
@@ -241,7 +241,7 @@ static size_t find_latest(const struct pairing *pairing, uint32_t process)
 	return i;
 }
 
-/* Processes often count their ids alike, so another process's begin comes second. */
+/* Processes often use the same ids, so a begin of the end's own process is preferred. */
 static size_t find_begin(const struct pairing *pairing, const struct event *end, uint32_t process)
 {
 	size_t elsewhere = NOT_FOUND;

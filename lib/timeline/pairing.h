@@ -11,7 +11,7 @@
 
 /* Past either, the older half of a stack's open begins is closed as unfinished. */
 #define PAIRING_MAX_OPEN 16384
-#define PAIRING_MAX_BYTES (4 * MiB) /* beside the largest begin */
+#define PAIRING_MAX_BYTES (4 * MiB) /* not counting the largest begin */
 
 /* Set the first group and zero the rest. */
 struct pairing {
@@ -32,6 +32,6 @@ void pairing_put(struct pairing *pairing, const struct event *endpoint, uint32_t
 void pairing_end_stack(struct pairing *pairing);
 void pairing_free(struct pairing *pairing);
 
-/* Makes `out` hold a slice from `begin` to `end_ns`, with no end's args. */
+/* Makes `out` hold a slice from `begin` to `end_ns`, for a begin that has no end. */
 struct event *slice_of_begin(struct buffer *out, const struct event *begin, int64_t end_ns,
 			     unsigned flags);

@@ -126,7 +126,7 @@ static int64_t endpoint_lag_ns(const struct shifts *shifts, const struct event *
 	return shifts->has_step ? lag_ns(shifts, change_before(shifts, endpoint, order)) : 0;
 }
 
-/* A time at the limit stays within it. */
+/* Adds, and keeps the result within EVENT_MAX_NS. */
 static int64_t moved_ns(int64_t ns, int64_t by_ns)
 {
 	return MAX(-EVENT_MAX_NS, MIN(ns + by_ns, EVENT_MAX_NS - 1));

@@ -9,7 +9,7 @@
 #include "lib/model/catalog.h"
 #include "lib/model/event.h"
 
-/* In one segment. Past it, slices that are open gain or lose the step. */
+/* In one segment. After more changes, open slices are too long or too short by the step. */
 #define SHIFTS_MAX_PER_PROCESS 16
 
 /* Set `catalog` and zero the rest. */
@@ -25,14 +25,15 @@ struct shifts {
 /* Takes a PROPERTY_MONOTONIC_SHIFT_NS that follows the event whose `order` is given. True if the
  * process had another shift. */
 bool shifts_add(struct shifts *shifts, const struct event *property, uint32_t order);
-/* Takes that property, or a PROPERTY_ENDPOINT_SHIFT_NS. */
+/* Takes that property, or a PROPERTY_ENDPOINT_SHIFT_NS, from a checkpoint. */
 void shifts_add_carried(struct shifts *shifts, const struct event *property);
 void shifts_settle(struct shifts *shifts);
 void shifts_free(struct shifts *shifts);
 
 /* An endpoint's time on the newest clock, by which it is sorted. */
 int64_t shifts_newest_ns(const struct shifts *shifts, const struct event *endpoint, uint32_t order);
-/* Both move a time to the clock that `begin` is on: that of an end, or its process's latest. */
+/* Both convert a time to the clock that `begin` is on: the time of its end, or its process's
+ * current time. */
 int64_t shifts_end_ns(const struct shifts *shifts, const struct event *begin, uint32_t begin_order,
 		      const struct event *end, uint32_t end_order);
 int64_t shifts_now_ns(const struct shifts *shifts, const struct event *begin, uint32_t order,

@@ -56,7 +56,7 @@ ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event, u
 	sorter->file_bytes += size;
 	if (likely(size < sorter->file.capacity - sorter->file.len)) {
 		sorter->file.len += size;
-		/* The disk has read these pages last, which takes them from this CPU's cache. */
+		/* The last write to disk has evicted these pages from the CPU cache. */
 		__builtin_prefetch(to + 1024, 1);
 		__builtin_prefetch(to + 1088, 1);
 		ordered_event_put(to, event, order);
@@ -230,8 +230,8 @@ struct event *sorter_add(struct sorter *sorter, const struct event *event)
 	return sorter_add_in_order(sorter, event, 0);
 }
 
-/* A buffer is room for the start of a cut event, and then whole pages. Only a run's first read
- * starts inside a page, and then nothing is kept. */
+/* A run's buffer has space for the first part of an event that the last read cut off, followed by
+ * whole pages. Only the first read of a run starts inside a page, and it has no such part. */
 static bool refill(struct sorter *sorter, struct run_cursor *cursor)
 {
 	uint64_t offset = cursor->unread.start;
@@ -265,8 +265,8 @@ ALWAYS_INLINE bool load(struct sorter *sorter, struct run_cursor *cursor)
 	return true;
 }
 
-/* The first cursor has only the second below it. It mostly stays first, and then takes one
- * comparison. */
+/* The top of the heap has only one child. The top cursor mostly stays on top, and then one
+ * comparison is enough. */
 ALWAYS_INLINE void sift_down(struct sorter *sorter, size_t i)
 {
 	struct run_cursor **heap = sorter->heap, *cursor = heap[i];
@@ -313,7 +313,7 @@ ALWAYS_INLINE struct event *next_merged(struct sorter *sorter)
 		struct run_cursor *top = sorter->heap[0];
 
 		top->at += ordered_event_bytes(event_in(top->at));
-		/* The disk has put it there, so no cache has it. */
+		/* It has just been read from disk, so it is in no CPU cache. */
 		__builtin_prefetch(top->at + 512);
 		__builtin_prefetch(top->at + 576);
 		if (!load(sorter, top))

@@ -1,8 +1,8 @@
 /* lib/timeline/sorter.h: sorts any number of events in a fixed amount of memory.
  *
- * Add them all, call sorter_rewind(), and take them with sorter_next(). What
- * does not fit is sorted in runs, written to a scratch file and merged. Equal
- * keys keep the order they were added in. The first disk error sticks. */
+ * Add them all, call sorter_rewind(), and take them with sorter_next(). What does not fit is sorted
+ * in runs, written to a scratch file and merged. Equal keys keep the order they were added in.
+ * sorter_free() returns the first disk error. */
 #pragma once
 
 #include "lib/base/pages.h"
@@ -31,10 +31,10 @@ struct sorter {
 	int error;
 	uint64_t total; /* events added */
 
-	/* Keys from the start of the room and events from its end; while merging, a buffer for each
-	 * run. */
+	/* The sorting area, of `room_bytes`. Keys fill it from the start and events from the end.
+	 * While merging, it is a buffer for each run. */
 	char *memory;
-	char *mapping; /* unless the room is small: the pages of `file`, and then the room */
+	char *mapping; /* NULL while the area is small; the pages of `file`, and then the area */
 	size_t mapping_bytes, room_bytes, used_bytes, count;
 	bool is_sorted;
 	size_t next;

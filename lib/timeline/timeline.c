@@ -12,8 +12,8 @@
 #define MAX_LOSS_MARKERS 1024
 /* A time that is further ahead of its arrival is in the future. */
 #define MAX_LEAD_NS NS_PER_SECOND
-/* Few flows finish twice. Of a process with many, only those of the segment's last events are
- * offered to the checkpoint. */
+/* Few flows finish twice. Once a process has this many finished flows, only those among the
+ * segment's last events are candidates for the checkpoint. */
 #define FEW_FINISHED_FLOWS 256
 #define LAST_EVENTS 4096
 
@@ -21,7 +21,7 @@ struct timeline {
 	struct timeline_options options;
 	struct track_table track_table;
 	struct sorter endpoints, tracks;
-	size_t spare_bytes; /* most traces are mainly of one kind or the other */
+	size_t spare_bytes; /* for whichever sorter fills first: few traces need both */
 	struct checkpoint checkpoint;
 	struct shifts shifts;
 	struct intervals intervals;
@@ -46,7 +46,8 @@ static void add_to_tracks(struct ordered_consumer *consumer, const struct event 
 	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
 	int64_t end_ns = event_end_ns(event);
 
-	/* Its end may have come from another process. */
+	/* A slice's end may have come from another process, so this one may not have seen its time.
+	 */
 	if (unlikely(end_ns > process->last_ns)) {
 		if (process->now_ns == process->last_ns && end_ns <= timeline->future_ns &&
 		    !timeline->shifts.has_step)
@@ -191,7 +192,7 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 	sorter_add_in_order(sorter, event, order);
 }
 
-/* A writer that has a choice of encodings needs to know this before it starts. */
+/* Gathers the totals by which writers choose an encoding before they see the first sample. */
 static void measure_stack(struct track_table *track_table, const struct event *sample,
 			  const struct event *previous)
 {
@@ -289,12 +290,14 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 		process->first_ns = MIN(process->first_ns, event->ts_ns);
 		timeline->track_table.threads[event->thread].kinds |=
 			(uint16_t)(!event_is_async(event) << event->kind);
-		/* They come innermost first, and before all of the segment's own. */
+		/* The checkpoint has begins innermost first, so their orders fall. All are below
+		 * those of the segment's own events. */
 		sorter_add_in_order(&timeline->endpoints, event, --timeline->carried_order);
 	}
 }
 
-/* A process that has never sent a time but future ones has a clock that is ahead of ours. */
+/* If all of a process's times have been in the future, its clock is ahead of ours, and those times
+ * count. */
 static void settle_times(struct timeline *timeline)
 {
 	for (uint32_t i = 0; i < catalog_count(timeline->options.catalog, TABLE_PROCESSES); i++) {
@@ -381,9 +384,10 @@ static void checkpoint_shift(struct timeline *timeline, const struct event *endp
 		timeline->options.checkpoint_out->put(timeline->options.checkpoint_out, &shift);
 }
 
-/* Hands on a copy that answers for no received event, and knows when it first began. */
-static void carry_over(struct timeline *timeline, const struct event *event, uint32_t order,
-		       int64_t ts_ns)
+/* Writes a copy to the checkpoint, with the time at which it first began. Its count is 0, so it is
+ * not counted twice. */
+static void write_to_checkpoint(struct timeline *timeline, const struct event *event,
+				uint32_t order, int64_t ts_ns)
 {
 	struct event_extras extras = event_extras(event);
 	struct event header = *event;
@@ -414,13 +418,14 @@ static void cut_begin(struct timeline *timeline, const struct event *begin, uint
 		add_piece(timeline, begin, order, cut_ns,
 			  kept ? EVENT_CONTINUES : EVENT_UNFINISHED);
 	if (kept)
-		carry_over(timeline, begin, order, cut_ns);
+		write_to_checkpoint(timeline, begin, order, cut_ns);
 	else
 		counts_of_source(timeline->options.source_counts, begin->source)
 			->reasons[REASON_BEGIN_GIVEN_UP]++;
 }
 
-/* Gives each offer its fate, and leaves the checkpoint ready for more. */
+/* Writes the candidates that fit to the checkpoint, and cuts all open begins. More candidates may
+ * be added afterwards. */
 static void choose_candidates(struct timeline *timeline)
 {
 	struct checkpoint *checkpoint = &timeline->checkpoint;
@@ -433,12 +438,12 @@ static void choose_candidates(struct timeline *timeline)
 		if (candidate->kind == EVENT_BEGIN)
 			cut_begin(timeline, candidate, order, kept);
 		else if (kept)
-			carry_over(timeline, candidate, order, candidate->ts_ns);
+			write_to_checkpoint(timeline, candidate, order, candidate->ts_ns);
 	}
 	note_error(timeline, checkpoint_clear(checkpoint));
 }
 
-/* A marker stays within the times of the file, whichever clock its own is on. */
+/* A loss marker is moved into the file's time range, since its own time may be on another clock. */
 static void place_losses(struct timeline *timeline)
 {
 	struct process_info *marker_owner = &timeline->track_table.processes[0];
@@ -511,7 +516,8 @@ int timeline_drain(struct timeline *timeline, struct event_consumer *consumer)
 		     &timeline->drained_order);
 	if (checkpoint)
 		choose_candidates(timeline);
-	timeline->options.checkpoint_out = NULL; /* once is enough */
+	timeline->options.checkpoint_out =
+		NULL; /* a second drain must not write the checkpoint again */
 	return timeline->error ? timeline->error : timeline->tracks.error;
 }
 

@@ -11,15 +11,15 @@
 
 struct timeline_options {
 	struct catalog *catalog;
-	struct source_counts
-		*source_counts; /* gets the events that end here: properties and stray ends */
+	/* Counts the events that go no further: properties and stray ends. */
+	struct source_counts *source_counts;
 	size_t memory_bytes;
-	unsigned checkpoint_halvings; /* of its limits, where memory is short */
+	unsigned checkpoint_halvings; /* halves its limits so many times, to save memory */
 	const char *scratch_dir;
-	/* Gets what the next segment must add as carried. With none, open begins
-	 * stay unfinished. */
+	/* Gets the checkpoint, which the next segment passes to timeline_add_carried(). If it is
+	 * NULL, open begins become unfinished slices. */
 	struct event_consumer *checkpoint_out;
-	int64_t now_ns; /* the segment's wall time, by which carried things age */
+	int64_t now_ns; /* the segment's wall time, for the age limits of the checkpoint */
 };
 
 struct timeline *timeline_new(const struct timeline_options *options);
@@ -27,20 +27,22 @@ struct timeline *timeline_new(const struct timeline_options *options);
  * is dated later neither cuts nor ages the open slices of its process. */
 void timeline_set_arrival(struct timeline *timeline, int64_t arrival_ns);
 void timeline_add(struct timeline *timeline, struct str events);
-/* Call after the segment's own events are in. */
+/* Adds an event of the previous segment's checkpoint. Call it after adding the segment's own
+ * events. */
 void timeline_add_carried(struct timeline *timeline, const struct event *event);
-/* Events have rising places as they are added, and a drained slice has that of its end. */
+/* Events are numbered as they are added. This is the number, or place, of the next one. */
 uint32_t timeline_next_place(const struct timeline *timeline);
-/* Of the event that is being drained. */
+/* The place of the event that is being drained. A slice made of a begin and an end has that of its
+ * end. */
 uint32_t timeline_place_of(const struct timeline *timeline, const struct event *event);
 
 /* Pairs, cuts and sorts. Returns 0 or a negative errno from the scratch files, as does draining. */
 int timeline_close(struct timeline *timeline);
 /* Valid from closing on. */
 struct track_table *timeline_track_table(struct timeline *timeline);
-/* Of the events to be drained. */
+/* The size of the events that draining will give. */
 uint64_t timeline_bytes(const struct timeline *timeline);
-/* May be repeated. */
+/* May be called more than once. */
 int timeline_drain(struct timeline *timeline, struct event_consumer *consumer);
 /* Gives back the sorting memory once there will be no more draining. */
 void timeline_shrink(struct timeline *timeline);
