@@ -240,7 +240,7 @@ static int open_block(struct batch *batch, struct str packed, struct block *bloc
 	catalog_free(&batch->catalog);
 	catalog_init(&batch->catalog);
 	if ((size_t)size != len || block_open((struct str){ bytes, len }, block) ||
-	    block_upgrade(block, &batch->converted) || !block_define(block, &batch->catalog) ||
+	    block_upgrade(block, &batch->converted) || block_define(block, &batch->catalog) ||
 	    !catalog_is_valid(&batch->catalog))
 		return -EBADMSG;
 	/* These zeros let a check run off a cut varint, and find that out afterwards. */

@@ -131,14 +131,14 @@ static bool define_entries(struct str *entries, struct interner *table)
 	return true;
 }
 
-bool block_define(const struct block *block, struct catalog *catalog)
+int block_define(const struct block *block, struct catalog *catalog)
 {
 	struct str entries = block->entries;
 
 	for (int i = 0; i < TABLE_COUNT && block->events.len; i++)
 		if (!define_entries(&entries, &catalog->tables[i]))
-			return false;
-	return true;
+			return -EBADMSG;
+	return 0;
 }
 
 void metadata_append(struct buffer *metadata, struct str key, struct str value)

@@ -46,9 +46,9 @@ int64_t block_size(const struct block_header *header);
 /* `bytes` is block_size() long. Returns 0 or -EBADMSG. The block is as it was written: one of an
  * earlier version needs block_upgrade() before its events are used. */
 int block_open(struct str bytes, struct block *block);
-/* Adds the block's entries to a catalog. False unless the catalog has exactly those of the blocks
- * before it. */
-bool block_define(const struct block *block, struct catalog *catalog);
+/* Adds the block's entries to a catalog. Returns 0, or -EBADMSG unless the catalog has exactly
+ * those of the blocks before it. */
+int block_define(const struct block *block, struct catalog *catalog);
 
 /* The metadata under this key says when the events arrived, as an array of `struct arrival`. Events
  * before its first offset arrived at the block's `arrival_ns`. */

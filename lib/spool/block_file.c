@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/spool/block_upgrade.h"
-#include "lib/spool/store.h"
 
 void block_file_adopt(struct block_file *file, int fd, struct catalog *catalog)
 {
@@ -61,7 +61,7 @@ bool block_file_next(struct block_file *file, struct block *block)
 		return false;
 	}
 	file->damaged = block_open(file->stored, block) || block_upgrade(block, &file->converted) ||
-			(file->catalog && !block_define(block, file->catalog));
+			(file->catalog && block_define(block, file->catalog));
 	if (!file->damaged)
 		file->offset += (uint64_t)size;
 	return !file->damaged;
@@ -76,12 +76,23 @@ int block_file_close(struct block_file *file)
 	return file->error;
 }
 
+void block_file_set_aside(const char *path)
+{
+	char *aside = must_format("%s.damaged", path);
+
+	/* It is linked and not renamed, since it may still be read under its first name. A failure
+	 * loses only this copy. */
+	if (link(path, aside) == 0)
+		file_sync_name(aside);
+	free(aside);
+}
+
 bool block_file_set_aside_unless_whole(const struct block_file *file, const char *path)
 {
 	bool is_damaged = !file->error && (!file->size || file->offset < file->size);
 
 	if (is_damaged)
-		store_set_aside(path);
+		block_file_set_aside(path);
 	return is_damaged;
 }
 

@@ -113,11 +113,6 @@ ALWAYS_INLINE const char *set_time(struct making making, struct event *event, in
 	return NULL;
 }
 
-uint64_t chrome_frame_id(struct json_string id)
-{
-	return hash_str(id.raw, 0);
-}
-
 static struct chrome_verdict emit_sample(struct making making, struct event header,
 					 struct chrome_tables *tables)
 {

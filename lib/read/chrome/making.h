@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/model/args.h"
-#include "lib/read/chrome/event.h"
+#include "lib/read/chrome/tables.h"
 #include "lib/read/json_args.h"
 
 /* What an event is made from. It is passed by value, so that it can stay in registers. */

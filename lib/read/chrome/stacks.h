@@ -1,10 +1,16 @@
 /* lib/read/chrome/stacks.h: a document's "stackFrames", and the stacks that slices carry. */
 #pragma once
 
-#include "lib/read/chrome/event.h"
+#include "lib/read/chrome/tables.h"
 
 #define CHROME_STACK_FIELDS \
 	(1u << FIELD_SF | 1u << FIELD_ESF | 1u << FIELD_STACK | 1u << FIELD_ESTACK)
+
+/* The key of a "stackFrames" entry. */
+static inline uint64_t chrome_frame_id(struct json_string id)
+{
+	return hash_str(id.raw, 0);
+}
 
 /* Takes the value of the entry `id` of "stackFrames". False if there is no room for it. */
 bool chrome_read_stack_frame(struct chrome_tables *tables, struct json_string id,
