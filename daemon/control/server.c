@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/worker.h"
 #include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
 
@@ -60,6 +61,30 @@ void control_reply_error(struct control_client *client, const char *text)
 	control_reply(client, reply);
 }
 
+struct passed_file {
+	struct task task;
+	int fd;
+};
+
+static void close_passed_file(struct task *task)
+{
+	struct passed_file *file = CONTAINER_OF(task, struct passed_file, task);
+
+	close(file->fd);
+	free(file);
+}
+
+/* Closing a file can wait for the disk, as when it has been deleted meanwhile. */
+static void close_on_worker(struct control_server *server, int fd)
+{
+	struct passed_file *file = must_alloc(sizeof(*file));
+
+	if (!server->closer)
+		server->closer = worker_new(server->loop, "control");
+	file->fd = fd;
+	worker_submit(server->closer, &file->task, close_passed_file, NULL);
+}
+
 void control_reply_file(struct control_client *client, int fd)
 {
 	union control_rights rights = { .header = { .cmsg_len = CMSG_LEN(sizeof(int)),
@@ -77,7 +102,7 @@ void control_reply_file(struct control_client *client, int fd)
 	if (uv_fileno((uv_handle_t *)&client->pipe, &socket_fd) == 0)
 		sendmsg(socket_fd, &message, MSG_NOSIGNAL);
 	if (fd >= 0)
-		close(fd);
+		close_on_worker(client->server, fd);
 	close_client(client);
 }
 
@@ -206,6 +231,8 @@ void control_server_close(struct control_server *server)
 {
 	close_pipe(server);
 	socket_file_close(server->file);
+	if (server->closer)
+		worker_close(server->closer);
 	EACH_IN_LIST(client, &server->clients, struct control_client, link)
 		close_client(client);
 }

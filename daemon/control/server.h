@@ -25,6 +25,7 @@ struct control_server {
 	control_handler *handle;
 	struct list clients;
 	size_t client_count;
+	struct worker *closer; /* closes the files that were passed; NULL until there is one */
 };
 
 void control_server_init(struct control_server *server, uv_loop_t *loop, control_handler *handle);

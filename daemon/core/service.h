@@ -9,7 +9,8 @@
 struct service {
 	void (*describe)(struct service *service, struct buffer *out); /* appends the status line */
 	uv_timer_t watchdog;
-	bool has_manager;
+	struct worker *worker; /* NULL without systemd */
+	size_t unsent_count;
 };
 
 /* Loads libsystemd if systemd has passed sockets or wants notifications. Call it first. */

@@ -265,10 +265,19 @@ bool nats_client_find_stream(struct nats_client *client)
 	return !status || nats_client_check(client, status);
 }
 
+/* Without spinning, its locks cost less. */
+static void open_library(void)
+{
+	libnats.nats_Open(0);
+}
+
 static void run_thread(void *context)
 {
+	static uv_once_t once = UV_ONCE_INIT;
 	struct nats_client *client = context;
 
+	/* Of two threads that open it at once, one would fail. */
+	uv_once(&once, open_library);
 	client->ops->run(client);
 	disconnect(client);
 	libnats.nats_ReleaseThreadMemory();
@@ -323,8 +332,6 @@ void nats_client_start(struct nats_client *client, const struct nats_client_ops 
 	*client = (struct nats_client){ .ops = ops,
 					.config = config_retain(config),
 					.broker = broker };
-	/* Of two threads that open it at once, one fails. Without spinning, its locks cost less. */
-	libnats.nats_Open(0);
 	uv_mutex_init(&client->lock);
 	uv_cond_init(&client->wake);
 	uv_async_init(loop, &client->news, on_news);
