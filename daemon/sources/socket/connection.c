@@ -1,14 +1,20 @@
 #include "daemon/sources/socket/connection.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "daemon/sources/socket/peer.h"
 #include "daemon/sources/socket/sender_limits.h"
 #include "lib/base/alloc.h"
 
 /* A sender of less than this a second goes on while others are made to wait. */
 #define QUIET_BYTES (64 * KiB)
+union socket_handle {
+	uv_handle_t handle;
+	uv_stream_t stream;
+	uv_pipe_t pipe;
+	uv_tcp_t tcp;
+};
 
 struct connection {
 	union socket_handle uv;
@@ -19,11 +25,12 @@ struct connection {
 	size_t unfinished_bytes; /* as the owner has it counted */
 	uint64_t holder;         /* 0 until it is let in */
 	uint32_t second, bytes_this_second;
-	bool reading_over;
+	bool reading_over, is_coalesced;
 	char *names; /* those that its origin borrows */
 };
 
 static void start_reading(struct connection *connection);
+static void on_coalesced_readable(void *context);
 
 void connections_configure(struct connections *connections)
 {
@@ -35,7 +42,7 @@ void connections_init(struct connections *connections, struct intake *intake, uv
 {
 	*connections = (struct connections){ .intake = intake };
 	uv_idle_init(loop, &connections->next_turn);
-	read_coalescer_init(&connections->read_coalescer, loop);
+	read_coalescer_init(&connections->read_coalescer, loop, on_coalesced_readable);
 	list_init(&connections->yielded);
 	connections_configure(connections);
 	list_init(&connections->all);
@@ -89,6 +96,22 @@ static void count_holder(struct connection *connection, int change)
 		map_remove(counts, connection->holder);
 }
 
+static int fd_of(const struct connection *connection)
+{
+	int fd = -1;
+
+	uv_fileno(&connection->uv.handle, &fd);
+	return fd;
+}
+
+static void stop_reading(struct connection *connection)
+{
+	if (connection->is_coalesced)
+		read_coalescer_remove(&connection->owner->read_coalescer, fd_of(connection));
+	connection->is_coalesced = false;
+	uv_read_stop(&connection->uv.stream);
+}
+
 static void close_connection(struct connection *connection)
 {
 	connection->owner->count--;
@@ -97,13 +120,14 @@ static void close_connection(struct connection *connection)
 	sender_limits_apply(connection->owner->intake, connection->owner->count);
 	list_remove(&connection->link);
 	list_remove(&connection->waiter.link);
+	stop_reading(connection);
 	uv_close(&connection->uv.handle, on_closed);
 }
 
 static void end_stream(struct connection *connection)
 {
 	connection->reading_over = true;
-	uv_read_stop(&connection->uv.stream);
+	stop_reading(connection);
 	intake_begin(connection->owner->intake);
 	read_coalescer_note_read(&connection->owner->read_coalescer, 0,
 				 connection->owner->intake->reading.now_ns);
@@ -146,7 +170,7 @@ static void on_next_turn(uv_idle_t *idle)
 /* libuv would read on, up to 32 chunks, while everyone else waits. */
 static void yield(struct connection *connection)
 {
-	uv_read_stop(&connection->uv.stream);
+	stop_reading(connection);
 	list_append(&connection->owner->yielded, &connection->waiter.link);
 	uv_idle_start(&connection->owner->next_turn, on_next_turn);
 }
@@ -182,9 +206,25 @@ static int feed(struct connection *connection, size_t len)
 
 	count_unfinished(connection);
 	evict_stalled(connection->owner);
-	read_coalescer_note_read(&connection->owner->read_coalescer, len, intake->reading.now_ns);
 	intake_end(intake);
 	return err;
+}
+
+/* Moves the connection between libuv and the coalescer, by the size of its latest read. */
+static void choose_poller(struct connection *connection, size_t len)
+{
+	struct read_coalescer *coalescer = &connection->owner->read_coalescer;
+	bool should_coalesce =
+		read_coalescer_note_read(coalescer, len, connection->owner->intake->reading.now_ns);
+
+	if (connection->is_coalesced && len >= READ_COALESCER_SMALL_BYTES) {
+		stop_reading(connection);
+		start_reading(connection);
+	} else if (should_coalesce && !connection->is_coalesced &&
+		   read_coalescer_add(coalescer, fd_of(connection), connection) == 0) {
+		stop_reading(connection);
+		connection->is_coalesced = true;
+	}
 }
 
 static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
@@ -193,7 +233,7 @@ static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
 	struct intake *intake = connection->owner->intake;
 
 	if (len == UV_ENOBUFS) {
-		uv_read_stop(stream);
+		stop_reading(connection);
 		connection->waiter.wake = resume;
 		intake_wait_for_room(intake, &connection->waiter);
 	} else if (len == UV_EOF) {
@@ -203,14 +243,39 @@ static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
 	} else if (len < 0 || (len && feed(connection, (size_t)len) < 0)) {
 		end_stream(connection);
 		close_connection(connection);
-	} else if ((size_t)len == buffer->len && connection->owner->count > 1) {
-		yield(connection);
+	} else if (len && !connection->reading_over) {
+		choose_poller(connection, (size_t)len);
+		if ((size_t)len == buffer->len && connection->owner->count > 1)
+			yield(connection);
 	}
 }
 
 static void start_reading(struct connection *connection)
 {
 	uv_read_start(&connection->uv.stream, lend_chunk, on_read);
+}
+
+/* Makes one read as libuv would, without waiting for the loop to poll. */
+static void read_now(struct connection *connection)
+{
+	uv_buf_t buffer;
+	ssize_t len = UV_ENOBUFS;
+
+	lend_chunk(&connection->uv.handle, 0, &buffer);
+	if (buffer.len) {
+		len = read(fd_of(connection), buffer.base, buffer.len);
+		if (len < 0 && (errno == EAGAIN || errno == EINTR))
+			return;
+	}
+	on_read(&connection->uv.stream, len ? len : UV_EOF, &buffer);
+}
+
+static void on_coalesced_readable(void *context)
+{
+	struct connection *connection = context;
+
+	if (connection->is_coalesced)
+		read_now(connection);
 }
 
 static void open_stream(struct connection *connection, const struct peer *peer,
@@ -233,10 +298,9 @@ static void open_stream(struct connection *connection, const struct peer *peer,
 static void read_what_was_accepted(struct connection *connection)
 {
 	struct chunk *chunk = connection->owner->intake->chunk;
-	int fd;
+	int fd = fd_of(connection);
 
-	if (connection->uv.handle.type != UV_NAMED_PIPE ||
-	    uv_fileno(&connection->uv.handle, &fd) < 0 || shutdown(fd, SHUT_RD) < 0)
+	if (connection->uv.handle.type != UV_NAMED_PIPE || shutdown(fd, SHUT_RD) < 0)
 		return;
 	for (ssize_t len; !connection->owner->intake->spooler.error &&
 			  (len = read(fd, chunk->data, sizeof(chunk->data))) > 0;)
@@ -302,12 +366,9 @@ static bool is_refused(struct connections *connections, const struct peer *peer,
 	return true;
 }
 
-void connections_accept(struct connections *connections, uv_stream_t *listener,
-			const struct listen_config *config)
+static struct connection *add_connection(struct connections *connections)
 {
 	struct connection *connection = must_alloc(sizeof(*connection));
-	struct peer peer;
-	int fd;
 
 	connection->owner = connections;
 	list_init(&connection->link);
@@ -315,29 +376,60 @@ void connections_accept(struct connections *connections, uv_stream_t *listener,
 	list_init(&connection->waiter.link);
 	list_append(&connections->all, &connection->link);
 	connections->count++;
-	if (listener->type == UV_TCP)
-		uv_tcp_init(listener->loop, &connection->uv.tcp);
-	else
-		uv_pipe_init(listener->loop, &connection->uv.pipe, 0);
-	if (uv_accept(listener, &connection->uv.stream) < 0 ||
-	    uv_fileno(&connection->uv.handle, &fd) < 0) {
-		close_connection(connection);
-		return;
-	}
-	peer_identify(fd, ++connections->accepted, &peer);
-	if (is_refused(connections, &peer, config)) {
+	return connection;
+}
+
+/* Starts to read it, or refuses and closes it. */
+static void admit(struct connection *connection, const struct peer *peer,
+		  const struct listen_config *config)
+{
+	struct connections *connections = connection->owner;
+
+	connections->accepted++;
+	if (is_refused(connections, peer, config)) {
 		connections->refused++;
 		close_connection(connection);
 		return;
 	}
-	/* A host that vanishes would otherwise hold its connection for ever. */
-	if (listener->type == UV_TCP)
-		uv_tcp_keepalive(&connection->uv.tcp, 1, 60);
-	connection->holder = holder_of(&peer);
+	connection->holder = holder_of(peer);
 	count_holder(connection, 1);
 	sender_limits_apply(connections->intake, connections->count);
-	open_stream(connection, &peer, config);
+	open_stream(connection, peer, config);
 	start_reading(connection);
+}
+
+void connections_accept_tcp(struct connections *connections, uv_stream_t *listener,
+			    const struct listen_config *config)
+{
+	struct connection *connection = add_connection(connections);
+	struct peer peer;
+
+	uv_tcp_init(listener->loop, &connection->uv.tcp);
+	if (uv_accept(listener, &connection->uv.stream) < 0) {
+		close_connection(connection);
+		return;
+	}
+	/* A host that vanishes would otherwise hold its connection for ever. */
+	uv_tcp_keepalive(&connection->uv.tcp, 1, 60);
+	peer_identify(fd_of(connection), &peer);
+	admit(connection, &peer, config);
+}
+
+void connections_add_unix(struct connections *connections, int fd, const struct peer *peer,
+			  const struct listen_config *config)
+{
+	struct connection *connection = add_connection(connections);
+
+	uv_pipe_init(connections->next_turn.loop, &connection->uv.pipe, 0);
+	if (uv_pipe_open(&connection->uv.pipe, fd) < 0) {
+		close(fd);
+		close_connection(connection);
+		return;
+	}
+	admit(connection, peer, config);
+	/* A flush may be waiting for this connection, and can go on before the next poll. */
+	if (connection->holder)
+		read_now(connection);
 }
 
 void connections_cut_off(struct connections *connections)

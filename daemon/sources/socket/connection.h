@@ -3,25 +3,19 @@
 #pragma once
 
 #include "daemon/intake/intake.h"
+#include "daemon/sources/socket/peer.h"
 #include "daemon/sources/socket/read_coalescer.h"
-
-union socket_handle {
-	uv_handle_t handle;
-	uv_stream_t stream;
-	uv_pipe_t pipe;
-	uv_tcp_t tcp;
-};
 
 struct connections {
 	struct intake *intake;
 	size_t count, max_count;
 	uint64_t accepted, refused, displaced, bytes_read;
-	struct map count_of_holder; /* a local user, or an address */
-	struct list yielded;        /* those that have had their turn */
+	struct map count_of_holder; /* connections of each local user or remote address */
+	struct list yielded;        /* paused until the next loop turn, so that others are read */
 	uv_idle_t next_turn;
 	struct read_coalescer read_coalescer;
 	struct list all;
-	struct list stalled; /* those that hold half an event, longest ago first */
+	struct list stalled; /* those that hold part of an event, the oldest first */
 	size_t unfinished_bytes;
 	struct log_limit refusal_log;
 };
@@ -30,8 +24,11 @@ void connections_init(struct connections *connections, struct intake *intake, uv
 /* After the intake's configuration has changed. */
 void connections_configure(struct connections *connections);
 /* Takes the connection that waits on `listener`. */
-void connections_accept(struct connections *connections, uv_stream_t *listener,
-			const struct listen_config *config);
+void connections_accept_tcp(struct connections *connections, uv_stream_t *listener,
+			    const struct listen_config *config);
+/* Takes over `fd`, a connection that has been accepted. */
+void connections_add_unix(struct connections *connections, int fd, const struct peer *peer,
+			  const struct listen_config *config);
 /* Ends every stream, after all that a Unix socket has accepted. Those that were complete still get
  * their receipt. */
 void connections_cut_off(struct connections *connections);

@@ -7,6 +7,8 @@
 #include "daemon/base/libsystemd.h"
 #include "daemon/net/listening.h"
 #include "daemon/net/socket_file.h"
+#include "daemon/sources/socket/acceptor.h"
+#include "daemon/sources/socket/sender_limits.h"
 #include "lib/base/alloc.h"
 
 enum listener_kind {
@@ -16,9 +18,10 @@ enum listener_kind {
 };
 
 struct listener {
-	/* Either may be NULL. systemd's socket stays open beside one that replaces it, since its
-	 * file may only be hidden from our mount namespace. */
-	union socket_handle *inherited, *own;
+	uv_tcp_t *tcp; /* NULL for a Unix socket */
+	/* Of a Unix socket; either may be -1. systemd's socket stays open beside one that replaces
+	 * it, since its file may only be hidden from our mount namespace. */
+	int inherited_fd, own_fd;
 	struct socket_file *file;
 	struct list link;
 	struct listeners *listeners;
@@ -49,53 +52,59 @@ struct listeners_change {
 #define EACH_LISTENER(listener, listeners) \
 	EACH_IN_LIST(listener, &(listeners)->all, struct listener, link)
 
-static void on_connection(uv_stream_t *stream, int status)
+static const struct listen_config *config_of(const struct listener *listener)
 {
 	static const struct listen_config unconfigured;
-	struct listener *listener = stream->data;
+
+	return listener->config ? listener->config : &unconfigured;
+}
+
+static void on_unix_connection(void *context, int fd, const struct peer *peer)
+{
+	const struct listener *listener = context;
+
+	connections_add_unix(listener->listeners->connections, fd, peer, config_of(listener));
+}
+
+static void on_tcp_connection(uv_stream_t *stream, int status)
+{
+	const struct listener *listener = stream->data;
 	struct connections *connections = listener->listeners->connections;
 
 	if (status < 0)
 		log_limited(&connections->refusal_log, "cannot accept on %s: %s",
 			    address_text(&listener->address).text, uv_strerror(status));
 	else
-		connections_accept(connections, stream,
-				   listener->config ? listener->config : &unconfigured);
+		connections_accept_tcp(connections, stream, config_of(listener));
 }
 
-static union socket_handle *open_handle(struct listener *listener, int fd)
+static void listen_on_tcp(struct listener *listener, int fd)
 {
-	union socket_handle *uv = must_alloc(sizeof(*uv));
-
-	if (address_is_unix(&listener->address)) {
-		uv_pipe_init(listener->listeners->loop, &uv->pipe, 0);
-		uv_pipe_open(&uv->pipe, fd);
-	} else {
-		uv_tcp_init(listener->listeners->loop, &uv->tcp);
-		uv_tcp_open(&uv->tcp, fd);
-	}
-	uv->handle.data = listener;
-	uv_listen(&uv->stream, SOMAXCONN, on_connection);
-	return uv;
+	listener->tcp = must_alloc(sizeof(*listener->tcp));
+	listener->tcp->data = listener;
+	uv_tcp_init(listener->listeners->loop, listener->tcp);
+	uv_tcp_open(listener->tcp, fd);
+	uv_listen((uv_stream_t *)listener->tcp, SOMAXCONN, on_tcp_connection);
 }
 
-static void on_closed(uv_handle_t *handle)
+static void on_tcp_closed(uv_handle_t *handle)
 {
 	free(handle);
 }
 
-static void close_handle(union socket_handle *uv)
+static void close_own_socket(const struct listener *listener)
 {
-	if (uv)
-		uv_close(&uv->handle, on_closed);
+	if (listener->own_fd >= 0)
+		acceptor_remove(listener->listeners->acceptor, listener->own_fd, true);
 }
 
 static void on_replaced(void *context, int fd)
 {
 	struct listener *listener = context;
 
-	close_handle(listener->own);
-	listener->own = open_handle(listener, fd);
+	close_own_socket(listener);
+	listener->own_fd = fd;
+	acceptor_add(listener->listeners->acceptor, fd, listener);
 }
 
 static struct planned_listener plan_new(const struct listeners *listeners, int fd,
@@ -114,7 +123,9 @@ static void start_listener(struct listeners *listeners, struct planned_listener 
 {
 	struct listener *listener = must_alloc(sizeof(*listener));
 
-	*listener = (struct listener){ .file = planned.file,
+	*listener = (struct listener){ .inherited_fd = -1,
+				       .own_fd = -1,
+				       .file = planned.file,
 				       .listeners = listeners,
 				       .kind = planned.kind,
 				       .asked = planned.asked,
@@ -122,17 +133,26 @@ static void start_listener(struct listeners *listeners, struct planned_listener 
 				       .config = planned.config };
 	list_init(&listener->link);
 	list_append(&listeners->all, &listener->link);
+	if (!address_is_unix(&planned.address)) {
+		listen_on_tcp(listener, planned.fd);
+		return;
+	}
 	if (planned.kind == INHERITED)
-		listener->inherited = open_handle(listener, planned.fd);
+		listener->inherited_fd = planned.fd;
 	else
-		listener->own = open_handle(listener, planned.fd);
+		listener->own_fd = planned.fd;
+	acceptor_add(listeners->acceptor, planned.fd, listener);
 	socket_file_watch(listener->file, on_replaced, listener);
 }
 
 static void close_listener(struct listener *listener)
 {
-	close_handle(listener->inherited);
-	close_handle(listener->own);
+	if (listener->tcp)
+		uv_close((uv_handle_t *)listener->tcp, on_tcp_closed);
+	/* Connections in the queue of systemd's socket wait there for the next process. */
+	if (listener->inherited_fd >= 0)
+		acceptor_remove(listener->listeners->acceptor, listener->inherited_fd, false);
+	close_own_socket(listener);
 	socket_file_close(listener->file);
 	list_remove(&listener->link);
 	free(listener);
@@ -142,7 +162,11 @@ void listeners_init(struct listeners *listeners, uv_loop_t *loop, struct connect
 {
 	int passed_count = getenv("LISTEN_FDS") ? libsystemd.sd_listen_fds(0) : 0;
 
-	*listeners = (struct listeners){ .loop = loop, .connections = connections };
+	*listeners =
+		(struct listeners){ .loop = loop,
+				    .connections = connections,
+				    .acceptor = acceptor_new(loop, sender_limits_accept_queue(),
+							     on_unix_connection) };
 	list_init(&listeners->all);
 	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + passed_count; fd++) {
 		struct address address = { .len = sizeof(address.local) };
@@ -298,9 +322,18 @@ const struct address *listeners_default_address(const struct listeners *listener
 	return NULL;
 }
 
+bool listeners_have_backlog(const struct listeners *listeners)
+{
+	return listeners->acceptor && acceptor_has_backlog(listeners->acceptor);
+}
+
 void listeners_close(struct listeners *listeners, bool only_inherited)
 {
 	EACH_LISTENER(listener, listeners)
 		if (!only_inherited || listener->kind == INHERITED)
 			close_listener(listener);
+	if (only_inherited || !listeners->acceptor)
+		return;
+	acceptor_close(listeners->acceptor);
+	listeners->acceptor = NULL;
 }

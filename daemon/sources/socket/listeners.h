@@ -23,6 +23,7 @@
 struct listeners {
 	uv_loop_t *loop;
 	struct connections *connections;
+	struct acceptor *acceptor; /* NULL once all are closed */
 	struct list all;
 };
 
@@ -43,5 +44,8 @@ void listeners_discard(struct listeners_change *change);
 void listeners_announce(const struct listeners *listeners);
 /* NULL unless the default socket is in use. */
 const struct address *listeners_default_address(const struct listeners *listeners);
+/* Whether a sender has connected and has not yet been read. A flush or a stop should wait for it.
+ */
+bool listeners_have_backlog(const struct listeners *listeners);
 /* Removes the socket files that we made. */
 void listeners_close(struct listeners *listeners, bool only_inherited);

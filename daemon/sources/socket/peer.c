@@ -23,31 +23,39 @@ static void read_program(struct peer *peer)
 	buffer_free(&text);
 }
 
-static void identify_process(int fd, unsigned long serial, struct peer *peer)
+void peer_look_up_process(int fd, struct peer *peer)
 {
+	/* The names come first: they are lost once the process has ended. */
+	read_program(peer);
+	if (!cgroup_name_of(peer->pid, peer->source, sizeof(peer->source)))
+		snprintf(peer->source, sizeof(peer->source), "%s",
+			 *peer->program ? peer->program : peer->scope);
+	process_sender_of_peer(fd, peer->pid, peer->sender);
+}
+
+static void identify_user(int fd, struct peer *peer)
+{
+	static _Atomic unsigned long serial;
 	struct ucred credentials = { .uid = (uid_t)-1 };
 	socklen_t len = sizeof(credentials);
 
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &len);
 	peer->pid = credentials.pid;
 	peer->uid = credentials.uid;
-	read_program(peer);
 	snprintf(peer->scope, sizeof(peer->scope), "uid:%u", peer->uid);
+	snprintf(peer->source, sizeof(peer->source), "%s", peer->scope);
 	if (peer->pid)
-		process_sender_of_peer(fd, peer->pid, peer->sender);
+		snprintf(peer->sender, sizeof(peer->sender), "pid:%d", peer->pid);
 	else
-		snprintf(peer->sender, sizeof(peer->sender), "connection:%lu", serial);
-	if (!cgroup_name_of(peer->pid, peer->source, sizeof(peer->source)))
-		snprintf(peer->source, sizeof(peer->source), "%s",
-			 *peer->program ? peer->program : peer->scope);
+		snprintf(peer->sender, sizeof(peer->sender), "connection:%lu", ++serial);
 }
 
-void peer_identify(int fd, unsigned long serial, struct peer *peer)
+void peer_identify(int fd, struct peer *peer)
 {
 	*peer = (struct peer){ .address.len = sizeof(peer->address.local) };
 	getpeername(fd, &peer->address.any, &peer->address.len);
 	if (peer->address.any.sa_family != AF_INET && peer->address.any.sa_family != AF_INET6) {
-		identify_process(fd, serial, peer);
+		identify_user(fd, peer);
 		return;
 	}
 	snprintf(peer->scope, sizeof(peer->scope), "tcp");

@@ -15,5 +15,8 @@ struct peer {
 	char source[64];
 };
 
-/* `serial` tells this connection from all others. */
-void peer_identify(int fd, unsigned long serial, struct peer *peer);
+/* Fills in what the socket itself tells. Any thread may call it. */
+void peer_identify(int fd, struct peer *peer);
+/* Adds the program, the service and the exact sender of a peer that has a pid. It reads /proc, and
+ * only one thread may call it. */
+void peer_look_up_process(int fd, struct peer *peer);

@@ -1,38 +1,118 @@
 #include "daemon/sources/socket/read_coalescer.h"
 
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
 #include "lib/base/compiler.h"
-#include "lib/base/units.h"
 
-#define SMALL_READ_BYTES (16 * KiB)
 #define SMALL_READS_BEFORE_PAUSING 16
-#define PAUSE_NS (150 * NS_PER_US)
+/* A Unix socket's default buffer holds about 270 small writes, which take a sender longer. */
+#define PAUSE_NS (200 * NS_PER_US)
+#define CLOSE_SUCCESSION_NS (450 * NS_PER_US)
+#define MAX_READS_PER_TURN 256
 
-void read_coalescer_init(struct read_coalescer *read_coalescer, uv_loop_t *loop)
+/* Returns whether to pause before the next reads. */
+static bool read_set(struct read_coalescer *coalescer)
 {
-	*read_coalescer = (struct read_coalescer){ 0 };
-	uv_check_init(loop, &read_coalescer->turn_over);
+	struct epoll_event ready[MAX_READS_PER_TURN];
+	int count = epoll_wait(coalescer->epoll_fd, ready, MAX_READS_PER_TURN, 0);
+
+	if (count <= 0)
+		coalescer->small_reads = 0;
+	for (int i = 0; i < count; i++)
+		coalescer->on_readable(ready[i].data.ptr);
+	return coalescer->epoll_fd >= 0 && count < MAX_READS_PER_TURN &&
+	       coalescer->small_reads >= SMALL_READS_BEFORE_PAUSING;
 }
 
-static void on_turn_over(uv_check_t *check)
+/* 0 stops the timer. Setting it also clears an expiry, so it is never read. */
+static void set_timer(const struct read_coalescer *coalescer, long ns)
 {
-	uv_check_stop(check);
-	if (CONTAINER_OF(check, struct read_coalescer, turn_over)->small_reads >=
-	    SMALL_READS_BEFORE_PAUSING)
-		nanosleep(&(struct timespec){ .tv_nsec = PAUSE_NS }, NULL);
+	timerfd_settime(coalescer->timer_fd, 0, &(struct itimerspec){ .it_value.tv_nsec = ns },
+			NULL);
 }
 
-void read_coalescer_note_read(struct read_coalescer *read_coalescer, size_t len, int64_t now_ns)
+static void on_set_readable(uv_poll_t *set, int status, int events)
 {
-	bool is_close = now_ns - read_coalescer->last_read_ns < 3 * PAUSE_NS;
+	struct read_coalescer *coalescer = CONTAINER_OF(set, struct read_coalescer, set);
 
-	read_coalescer->last_read_ns = now_ns;
-	read_coalescer->small_reads =
-		is_close && len && len < SMALL_READ_BYTES ? read_coalescer->small_reads + 1 : 0;
-	if (read_coalescer->small_reads >= SMALL_READS_BEFORE_PAUSING)
-		uv_check_start(&read_coalescer->turn_over, on_turn_over);
+	(void)status, (void)events;
+	if (read_set(coalescer)) {
+		uv_poll_stop(set);
+		set_timer(coalescer, PAUSE_NS);
+	}
 }
 
-void read_coalescer_close(struct read_coalescer *read_coalescer)
+static void on_pause_over(uv_poll_t *timer, int status, int events)
 {
-	uv_close((uv_handle_t *)&read_coalescer->turn_over, NULL);
+	struct read_coalescer *coalescer = CONTAINER_OF(timer, struct read_coalescer, timer);
+
+	(void)status, (void)events;
+	if (read_set(coalescer)) {
+		set_timer(coalescer, PAUSE_NS);
+	} else if (coalescer->epoll_fd >= 0) {
+		set_timer(coalescer, 0);
+		uv_poll_start(&coalescer->set, UV_READABLE, on_set_readable);
+	}
+}
+
+static void close_descriptors(struct read_coalescer *coalescer)
+{
+	if (coalescer->epoll_fd >= 0)
+		close(coalescer->epoll_fd);
+	if (coalescer->timer_fd >= 0)
+		close(coalescer->timer_fd);
+	coalescer->epoll_fd = coalescer->timer_fd = -1;
+}
+
+void read_coalescer_init(struct read_coalescer *coalescer, uv_loop_t *loop,
+			 void (*on_readable)(void *connection))
+{
+	*coalescer = (struct read_coalescer){
+		.on_readable = on_readable,
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+	};
+	if (coalescer->epoll_fd < 0 || coalescer->timer_fd < 0) {
+		close_descriptors(coalescer);
+		return;
+	}
+	uv_poll_init(loop, &coalescer->set, coalescer->epoll_fd);
+	uv_poll_init(loop, &coalescer->timer, coalescer->timer_fd);
+	uv_poll_start(&coalescer->set, UV_READABLE, on_set_readable);
+	uv_poll_start(&coalescer->timer, UV_READABLE, on_pause_over);
+}
+
+bool read_coalescer_note_read(struct read_coalescer *coalescer, size_t len, int64_t now_ns)
+{
+	bool is_close = now_ns - coalescer->last_read_ns < CLOSE_SUCCESSION_NS;
+
+	coalescer->last_read_ns = now_ns;
+	coalescer->small_reads = is_close && len && len < READ_COALESCER_SMALL_BYTES
+					 ? coalescer->small_reads + 1
+					 : 0;
+	return coalescer->small_reads >= SMALL_READS_BEFORE_PAUSING;
+}
+
+int read_coalescer_add(struct read_coalescer *coalescer, int fd, void *connection)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = connection };
+
+	return epoll_ctl(coalescer->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+void read_coalescer_remove(struct read_coalescer *coalescer, int fd)
+{
+	epoll_ctl(coalescer->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+void read_coalescer_close(struct read_coalescer *coalescer)
+{
+	if (coalescer->epoll_fd < 0)
+		return;
+	uv_close((uv_handle_t *)&coalescer->set, NULL);
+	uv_close((uv_handle_t *)&coalescer->timer, NULL);
+	close_descriptors(coalescer);
 }

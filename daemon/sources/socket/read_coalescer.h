@@ -1,19 +1,36 @@
-/* daemon/sources/socket/read_coalescer.h: makes the loop nap while small reads follow each other
- * closely.
+/* daemon/sources/socket/read_coalescer.h: reads several small writes in one wake-up of the loop.
  *
- * Waking for each small write costs ten times what its event does. After a nap the loop finds
- * several, and it is too short for a sender's buffer to fill. */
+ * Waking for each small write costs ten times as much as handling its event. So when small reads
+ * follow each other closely, the connections that make them move from libuv to an epoll set here.
+ * While the set stays busy, it is read on a timer. The pause is too short for a sender's socket
+ * buffer to fill, and the loop serves everything else during it.
+ *
+ * They share one timer because many slow senders wake the loop as often as one fast sender. */
 #pragma once
 
+#include <stdbool.h>
 #include <uv.h>
 
+#include "lib/base/units.h"
+
+/* A connection that reads this much at once gains nothing from a pause. */
+#define READ_COALESCER_SMALL_BYTES (16 * KiB)
+
 struct read_coalescer {
-	uv_check_t turn_over;
+	void (*on_readable)(void *connection);
+	int epoll_fd, timer_fd; /* both -1 if they could not be made; then nothing is paused */
+	uv_poll_t set, timer;
 	uint64_t small_reads; /* in close succession */
 	int64_t last_read_ns;
 };
 
-void read_coalescer_init(struct read_coalescer *read_coalescer, uv_loop_t *loop);
-/* `len` is 0 at the end of a stream. */
-void read_coalescer_note_read(struct read_coalescer *read_coalescer, size_t len, int64_t now_ns);
-void read_coalescer_close(struct read_coalescer *read_coalescer);
+/* `on_readable` may still be called for a connection that was removed in the same loop turn. */
+void read_coalescer_init(struct read_coalescer *coalescer, uv_loop_t *loop,
+			 void (*on_readable)(void *connection));
+/* Counts a read of any connection; `len` is 0 at the end of a stream. Returns whether that
+ * connection should now be in the set. */
+bool read_coalescer_note_read(struct read_coalescer *coalescer, size_t len, int64_t now_ns);
+/* Returns 0 or a negative errno. */
+int read_coalescer_add(struct read_coalescer *coalescer, int fd, void *connection);
+void read_coalescer_remove(struct read_coalescer *coalescer, int fd);
+void read_coalescer_close(struct read_coalescer *coalescer);

@@ -5,7 +5,8 @@
 #include "daemon/sources/tail/file_table.h"
 
 /* For the spool, outputs, listeners and controls. */
-#define RESERVED_DESCRIPTORS 32
+#define RESERVED_DESCRIPTORS 36
+#define MAX_ACCEPT_QUEUE 64
 #define DESCRIPTORS_PER_OUTPUT 8
 /* Beside the logs themselves: for their binaries, and for looking into directories and /proc. */
 #define DESCRIPTORS_FOR_READERS 64
@@ -19,23 +20,36 @@ struct descriptor_shares {
 	size_t connections, logs;
 };
 
-/* libuv closes waiting clients without a word when descriptors run out, so we refuse first. */
-static struct descriptor_shares share_descriptors(const struct config *config)
+/* Raises the process's limit as far as it may, and returns it. */
+static size_t max_descriptors(void)
 {
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-	getrlimit(RLIMIT_NOFILE, &limit);
 
-	size_t all = limit.rlim_cur, outputs = DESCRIPTORS_PER_OUTPUT * (config->output_count - 1);
+	struct rlimit raised = { limit.rlim_max, limit.rlim_max };
+
+	return limit.rlim_cur < limit.rlim_max && setrlimit(RLIMIT_NOFILE, &raised) == 0
+		       ? raised.rlim_cur
+		       : limit.rlim_cur;
+}
+
+size_t sender_limits_accept_queue(void)
+{
+	return MIN(MAX(max_descriptors() / 128, 1), MAX_ACCEPT_QUEUE);
+}
+
+/* libuv closes waiting clients without a word when descriptors run out, so we refuse first. */
+static struct descriptor_shares share_descriptors(const struct config *config)
+{
+	size_t all = max_descriptors(),
+	       outputs = DESCRIPTORS_PER_OUTPUT * (config->output_count - 1);
 	size_t logs = MIN(MAX(all / 8, TAIL_MAX_AWAKE), TAIL_MAX_FILES);
 	size_t reserved =
 		MIN(outputs + (config->tail_count ? logs + DESCRIPTORS_FOR_READERS : 0), all / 4);
 	size_t tails = reserved - MIN(outputs, reserved / 2);
 
-	reserved += RESERVED_DESCRIPTORS;
+	reserved += RESERVED_DESCRIPTORS + sender_limits_accept_queue();
 	return (struct descriptor_shares){
 		.connections = MAX(all, reserved + 1) - reserved,
 		.logs = MAX(tails - MIN(DESCRIPTORS_FOR_READERS, tails / 4), 1),

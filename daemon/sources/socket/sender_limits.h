@@ -6,6 +6,8 @@
 
 /* How many may be open. It raises the process's limit on descriptors as far as it can. */
 size_t sender_limits_max_connections(const struct intake *intake);
+/* How many more may be accepted and waiting for the loop. */
+size_t sender_limits_accept_queue(void);
 size_t sender_limits_max_open_logs(const struct intake *intake);
 /* Sets how large an event and the readers' tables may be while that many connections are open. */
 void sender_limits_apply(struct intake *intake, size_t connection_count);
