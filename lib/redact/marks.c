@@ -21,8 +21,8 @@ typedef int8_t bytes32 __attribute__((vector_size(32)));
 #define LOOK_UP(table, bytes) \
 	((bytes32)_mm256_shuffle_epi8(_mm256_loadu_si256((const void *)(table)), (__m256i)(bytes)))
 
-/* The same for at least 34 bytes, in half the instructions. It has a few more false positives, such
- * as control characters. */
+/* The same for at least 34 bytes, in half the instructions, which saves about 1% of the `socket`
+ * benchmark's for clang. It has a few more false positives, such as control characters. */
 __attribute__((target("avx2"))) static bool has_candidates_avx2(struct str text)
 {
 	static const int8_t alone[32] = { ENTRY('"', '"'), ENTRY('%', '%'), ENTRY('\'', '\''),
