@@ -72,6 +72,13 @@ int dir_lock_take(struct dir_lock **lock, const char *path, mode_t mode)
 	return 0;
 }
 
+int dir_lock_explain(struct error *error, int err, const char *path)
+{
+	if (err == -EWOULDBLOCK)
+		return error_set(error, err, "another traced is using %s; give this one a different --out", path);
+	return error_set(error, err, "cannot %s the directory %s: %s", access(path, F_OK) == 0 && err != -ENOTDIR ? "use" : "create", path, strerror(-err));
+}
+
 bool dir_lock_is_at(const struct dir_lock *lock, const char *path)
 {
 	struct stat status;

@@ -7,11 +7,15 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "lib/base/error.h"
+
 struct dir_lock;
 
 /* Makes the directory if it is missing, and has `*lock` hold it in place of any other. `*lock` may
  * be NULL. Returns 0, -EWOULDBLOCK if another process has it, or another negative errno. */
 int dir_lock_take(struct dir_lock **lock, const char *path, mode_t mode);
+/* Words a failure of that for a daemon that is starting. Returns `err`. */
+int dir_lock_explain(struct error *error, int err, const char *path);
 /* False once the directory has been removed or renamed. */
 bool dir_lock_is_at(const struct dir_lock *lock, const char *path);
 /* Borrowed; it follows the directory if that is renamed. */

@@ -34,20 +34,42 @@ static int64_t pending_of(const struct counts *counts)
 			 counts_of_class(counts, CLASS_FILTERED));
 }
 
-void totals_add_source_counts(struct totals *totals, const struct source_counts *source_counts,
-			      const struct catalog *catalog)
+void named_counts_add(struct named_counts *named, const struct source_counts *counts, const struct catalog *catalog)
 {
-	for (const struct counts_row *row = source_counts->rows;
-	     row && row < source_counts->rows + source_counts->count; row++) {
-		if (!row->source ||
-		    !memcmp(&row->counts, &(struct counts){ 0 }, sizeof(struct counts)))
+	for (size_t i = 0; i < counts->count; i++) {
+		const struct counts_row *row = &counts->rows[i];
+
+		if (!row->source || !memcmp(&row->counts, &(struct counts){ 0 }, sizeof(struct counts)))
 			continue;
-
-		uint32_t id = row_of(totals, catalog_text(catalog, row->source));
-
-		counts_add(totals->rows[id], &row->counts);
-		totals->pending_in_closed[id] += pending_of(&row->counts);
+		ARRAY_RESERVE(named->rows, named->capacity, named->count + 1);
+		named->rows[named->count++] = (struct named_row){ must_format("%.*s", STR_ARG(catalog_text(catalog, row->source))), row->counts };
 	}
+}
+
+void named_counts_free(struct named_counts *named)
+{
+	while (named->count)
+		free(named->rows[--named->count].name);
+	free(named->rows);
+}
+
+void totals_add_named_counts(struct totals *totals, const struct named_counts *named)
+{
+	for (size_t i = 0; i < named->count; i++) {
+		uint32_t id = row_of(totals, str_of(named->rows[i].name));
+
+		counts_add(totals->rows[id], &named->rows[i].counts);
+		totals->pending_in_closed[id] += pending_of(&named->rows[i].counts);
+	}
+}
+
+void totals_add_source_counts(struct totals *totals, const struct source_counts *source_counts, const struct catalog *catalog)
+{
+	struct named_counts named = { 0 };
+
+	named_counts_add(&named, source_counts, catalog);
+	totals_add_named_counts(totals, &named);
+	named_counts_free(&named);
 }
 
 void totals_note_rotation(struct totals *totals, uint64_t open_segment)

@@ -8,7 +8,20 @@
 #define TOTALS_MAX_SOURCES 1000
 #define TOTALS_OTHER_SOURCES "(other sources)"
 
-/* A zeroed totals is empty. */
+/* Counts by the name of their source, which outlast a catalog. A zeroed one is empty. */
+struct named_counts {
+	struct named_row {
+		char *name;
+		struct counts counts;
+	} * rows;
+	size_t count, capacity;
+};
+
+/* Leaves out the sources that have nothing counted. */
+void named_counts_add(struct named_counts *named, const struct source_counts *counts, const struct catalog *catalog);
+void named_counts_free(struct named_counts *named);
+
+/* A zeroed one is empty. */
 struct totals {
 	struct interner sources;
 	struct counts *rows[TOTALS_MAX_SOURCES + 1];
@@ -19,7 +32,8 @@ struct totals {
 /* Valid as long as the totals. */
 struct counts *totals_row(struct totals *totals, struct str source);
 bool totals_has_row(const struct totals *totals, struct str source);
-/* For the counts of a closed segment. */
+/* Both are for the counts of a closed segment. */
+void totals_add_named_counts(struct totals *totals, const struct named_counts *named);
 void totals_add_source_counts(struct totals *totals, const struct source_counts *source_counts,
 			      const struct catalog *catalog);
 void totals_note_rotation(struct totals *totals, uint64_t open_segment);

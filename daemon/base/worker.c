@@ -16,11 +16,13 @@ struct worker {
 	pthread_cond_t wake;
 	/* Under the mutex. */
 	struct list waiting, finished;
-	uint64_t busy_since_ms; /* 0 while it is idle */
+	
 	size_t task_count;      /* until their `done` has returned, which may submit more */
 	bool is_closing, has_ended;
 
-	/* The loop's. */
+	_Atomic uint64_t busy_since_ms; /* 0 while it is idle */
+
+/* The loop's. */
 	const char *name;
 	uv_async_t news;
 	uv_timer_t timer;
@@ -29,6 +31,7 @@ struct worker {
 };
 
 static bool has_lacked_thread;
+static _Thread_local struct worker *own_worker;
 
 static struct task *take_first(struct list *tasks)
 {
@@ -43,6 +46,7 @@ static void *run_tasks(void *context)
 	struct worker *worker = context;
 
 	prctl(PR_SET_NAME, worker->name);
+own_worker = worker;
 
 	pthread_mutex_lock(&worker->mutex);
 	while (!worker->is_closing || worker->task_count) {
@@ -141,8 +145,13 @@ struct worker *worker_new(uv_loop_t *loop, const char *name)
 	uv_async_init(loop, &worker->news, on_news);
 	uv_timer_init(loop, &worker->timer);
 	worker->news.data = worker->timer.data = worker;
-	start_thread(&worker->timer);
 	return worker;
+}
+
+void worker_start(struct worker *worker)
+{
+	if (!worker->has_thread && !uv_is_active((uv_handle_t *)&worker->timer))
+		start_thread(&worker->timer);
 }
 
 bool workers_have_started(void)
@@ -160,16 +169,20 @@ void worker_submit(struct worker *worker, struct task *task, void (*run)(struct 
 	worker->task_count++;
 	pthread_mutex_unlock(&worker->mutex);
 	pthread_cond_signal(&worker->wake);
+worker_start(worker);
+}
+
+void worker_note_progress(void)
+{
+if (own_worker)
+own_worker->busy_since_ms = clock_monotonic_ms();
 }
 
 uint64_t worker_busy_ms(struct worker *worker)
 {
-	pthread_mutex_lock(&worker->mutex);
-
 	uint64_t since_ms = worker->busy_since_ms;
 
-	pthread_mutex_unlock(&worker->mutex);
-	return since_ms ? clock_monotonic_ms() - since_ms : 0;
+return since_ms ? clock_monotonic_ms() - since_ms : 0;
 }
 
 static void let_go_if_hung(uv_timer_t *timer)
@@ -178,6 +191,12 @@ static void let_go_if_hung(uv_timer_t *timer)
 
 	if (worker_is_hung(worker))
 		uv_unref((uv_handle_t *)&worker->news);
+}
+
+void worker_let_go(struct worker *worker)
+{
+	uv_timer_start(&worker->timer, let_go_if_hung, 0, CHECK_MS / 4);
+	uv_unref((uv_handle_t *)&worker->timer);
 }
 
 void worker_close(struct worker *worker)
@@ -190,6 +209,5 @@ void worker_close(struct worker *worker)
 	worker->is_closing = true;
 	pthread_cond_signal(&worker->wake);
 	pthread_mutex_unlock(&worker->mutex);
-	uv_timer_start(&worker->timer, let_go_if_hung, 0, CHECK_MS / 4);
-	uv_unref((uv_handle_t *)&worker->timer);
+worker_let_go(worker);
 }

@@ -11,9 +11,7 @@ static enum exit_status check(const struct arguments *arguments)
 	char *problem = config_read_file(config, arguments->operands[0]);
 
 	if (!problem)
-		problem = broker_check_files(config->collect);
-	if (!problem)
-		problem = broker_check_files(config_forward(config));
+		problem = config_check_files(config);
 
 	bool valid = !problem;
 

@@ -5,6 +5,7 @@
 #include "daemon/config/rules.h"
 #include "daemon/core/daemon.h"
 #include "daemon/core/left_spool.h"
+#include "daemon/outputs/nats/nats_output.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
@@ -90,7 +91,7 @@ static char *set_forward(struct config *config, const char *text)
 	char *problem = broker_parse(text, &broker);
 
 	if (!problem)
-		config_set_forward(config, broker);
+		nats_output_set_broker(config, broker);
 	return problem;
 }
 
@@ -118,17 +119,17 @@ static char *apply(struct config *config, const struct arguments *arguments,
 		config_add_tail(config, option.value);
 		return NULL;
 	case OUT:
-		free(config_first_files(config)->dir);
-		config_first_files(config)->dir = must_strdup(option.value);
+		free(config_first_directory(config)->dir);
+		config_first_directory(config)->dir = must_strdup(option.value);
 		return NULL;
 	case FORMAT:
-		return config_add_formats(config_first_files(config), option.value);
+		return config_add_formats(config_first_directory(config), option.value);
 	case FILTER:
 		return config_add_filter(&config->rules, RULE_KEEP, option.value);
 	case ROTATE:
 		return set_rotation(config, option.value);
 	case KEEP:
-		return config_add_keep(config_first_files(config), option.value);
+		return config_add_keep(config_first_directory(config), option.value);
 	case CONTROL:
 		free(config->control_path);
 		config->control_path = must_strdup(option.value);
@@ -155,7 +156,7 @@ static char *check_brokers(const struct config *config, const struct arguments *
 	for (size_t i = 0; i < arguments->option_count; i++) {
 		struct given_option option = arguments->options[i];
 		const struct broker *replaced =
-			option.index == FORWARD ? config_forward(config) : config->collect;
+			option.index == FORWARD ? nats_output_broker(config) : config->collect;
 
 		if (names_broker(option) && replaced && broker_uses_tls(replaced))
 			return must_format(
@@ -174,9 +175,9 @@ static char *apply_flags(struct config *config, const struct arguments *argument
 	if (arguments_get(arguments, TAIL))
 		config_clear_tails(config);
 	if (arguments_get(arguments, FORMAT))
-		config_first_files(config)->format_count = 0;
+		config_first_directory(config)->format_count = 0;
 	if (arguments_get(arguments, KEEP))
-		config_first_files(config)->keep = (struct retention){ 0 };
+		config_first_directory(config)->keep = (struct retention){ 0 };
 	for (size_t i = 0; i < arguments->option_count && !problem; i++)
 		problem = apply(config, arguments, arguments->options[i]);
 	if (!problem && arguments_get(arguments, PARTITIONS))
@@ -214,9 +215,9 @@ static void finish_left_spools(const struct arguments *arguments, const char *st
 	/* A pipe cannot be read again. */
 	if (file && (stat(file, &status) < 0 || !S_ISREG(status.st_mode)))
 		return;
-	if (left_spool_is_noted(state_dir)) {
+	if (left_spool_is_linked(state_dir)) {
 		if ((config = load_again(arguments, &problem)))
-			left_spool_finish_noted(config);
+			left_spool_finish_linked(config);
 		free(problem);
 	}
 	if (!arguments_get(arguments, OUT))

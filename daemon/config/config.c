@@ -11,8 +11,6 @@
 /* Code, libraries, stacks and buffers of fixed size. */
 #define FIXED_BYTES (12 * MiB)
 
-#define DEFAULT_DIR "traces"
-
 struct config *config_new(void)
 {
 	struct config *config = must_alloc(sizeof(*config));
@@ -60,45 +58,28 @@ struct tail_config *config_add_tail(struct config *config, const char *pattern)
 
 struct output_config *config_add_output(struct config *config)
 {
+	const struct output_syntax *const *syntax = output_syntaxes;
+
+	while ((*syntax)->key)
+		syntax++;
 	ARRAY_RESERVE(config->outputs, config->output_capacity, config->output_count + 1);
+	config->outputs[config->output_count].syntax = *syntax;
 	return &config->outputs[config->output_count++];
 }
 
-void config_set_forward(struct config *config, struct broker *broker)
-{
-	struct output_config *output = config->outputs;
-
-	while (output < config->outputs + config->output_count && !output->forward)
-		output++;
-	if (output == config->outputs + config->output_count)
-		output = config_add_output(config);
-	broker_free(output->forward);
-	free(output->dir);
-	output->forward = broker;
-	output->dir = must_strdup(broker->shown);
-}
-
-static struct output_config *find_first_files(const struct config *config)
+static struct output_config *find_first_directory(const struct config *config)
 {
 	for (size_t i = 0; i < config->output_count; i++)
-		if (!config->outputs[i].forward)
+		if (config->outputs[i].syntax->is_directory)
 			return &config->outputs[i];
 	return NULL;
 }
 
-struct output_config *config_first_files(struct config *config)
+struct output_config *config_first_directory(struct config *config)
 {
-	struct output_config *output = find_first_files(config);
+	struct output_config *output = find_first_directory(config);
 
 	return output ? output : config_add_output(config);
-}
-
-const struct broker *config_forward(const struct config *config)
-{
-	for (size_t i = 0; i < config->output_count; i++)
-		if (config->outputs[i].forward)
-			return config->outputs[i].forward;
-	return NULL;
 }
 
 char *config_set_host_name(struct config *config, const char *name)
@@ -163,13 +144,16 @@ char *config_find_conflict(const struct config *config)
 {
 	size_t most_rules = config->rules.count;
 
-	if (config->collect && config_forward(config) &&
-	    !strcmp(config->collect->shown, config_forward(config)->shown))
-		return must_format("it would forward to %s what it collects there, for ever",
-				   config->collect->shown);
 	if (config->output_count > CONFIG_MAX_OUTPUTS)
 		return must_format("there may be %d outputs at most", CONFIG_MAX_OUTPUTS);
 	for (size_t i = 0; i < config->output_count; i++) {
+		const struct output_syntax *syntax = config->outputs[i].syntax;
+		char *problem = syntax->find_conflict
+					? syntax->find_conflict(config, &config->outputs[i])
+					: NULL;
+
+		if (problem)
+			return problem;
 		most_rules = MAX(most_rules, config->rules.count + config->outputs[i].rules.count);
 		for (size_t k = 0; k < i; k++)
 			if (is_same_path(config->outputs[i].dir, config->outputs[k].dir))
@@ -184,13 +168,32 @@ char *config_find_conflict(const struct config *config)
 		       : NULL;
 }
 
+char *config_check_files(const struct config *config)
+{
+	char *problem = broker_check_files(config->collect);
+
+	for (size_t i = 0; i < config->output_count && !problem; i++)
+		if (config->outputs[i].syntax->check_files)
+			problem = config->outputs[i].syntax->check_files(&config->outputs[i]);
+	return problem;
+}
+
+bool config_rotates_in_step(const struct config *config)
+{
+	bool any = config->collect;
+
+	for (size_t i = 0; i < config->output_count; i++)
+		any |= config->outputs[i].syntax->rotates_in_step;
+	return any;
+}
+
 bool config_looks_back(const struct config *config)
 {
 	bool any = rules_have_trees(&config->rules);
 
 	for (size_t i = 0; i < config->output_count; i++)
 		any |= rules_have_trees(&config->outputs[i].rules) ||
-		       config->outputs[i].trigger.when;
+		       config->outputs[i].syntax->looks_back;
 	return any;
 }
 
@@ -198,18 +201,15 @@ void config_complete(struct config *config)
 {
 	if (!config->output_count)
 		config_add_output(config);
-	for (struct output_config *output = config->outputs;
-	     output < config->outputs + config->output_count; output++) {
-		if (!output->dir)
-			output->dir = must_strdup(DEFAULT_DIR);
-		if (!output->format_count)
-			free(config_add_formats(output, "perfetto,speedscope"));
-	}
+	for (size_t i = 0; i < config->output_count; i++)
+		if (config->outputs[i].syntax->complete)
+			config->outputs[i].syntax->complete(&config->outputs[i]);
 
-	const struct output_config *first = find_first_files(config);
+	const struct output_config *first = find_first_directory(config);
 
 	if (!config->state_dir)
-		config->state_dir = must_format("%s/.state", first ? first->dir : DEFAULT_DIR);
+		config->state_dir =
+			must_format("%s/.state", first ? first->dir : CONFIG_DEFAULT_DIR);
 }
 
 struct memory_shares config_memory_shares(const struct config *config)

@@ -9,6 +9,7 @@
 #include "lib/rules/rule.h"
 #include "lib/write/format.h"
 
+#define CONFIG_DEFAULT_DIR "traces"
 #define CONFIG_MAX_FORMATS 8
 #define CONFIG_MAX_OUTPUTS 8
 #define CONFIG_MIN_MEMORY_BYTES 32000000
@@ -40,15 +41,38 @@ struct trigger {
 };
 
 struct output_config {
-	struct broker *forward; /* NULL for one that writes files */
-	char *dir;              /* of one that forwards, the address: it stands for the output */
+	const struct output_syntax *syntax; /* of its kind */
+	char *dir; /* its name: a directory, or the address that it sends to */
+	struct rules rules;
+
+	/* Each kind reads and uses those that it has. */
 	const struct output_format *formats[CONFIG_MAX_FORMATS];
 	size_t format_count;
 	bool compress;
-	struct rules rules;
 	struct retention keep;
 	struct trigger trigger;
+	struct broker *forward;
 };
+
+struct config;
+
+/* How one kind of output is configured. The last three functions may be NULL. */
+struct output_syntax {
+	const char *key;      /* an output that has this key is of this kind */
+	bool is_directory;    /* `dir` is one */
+	bool looks_back;      /* it reads segments again after they are finished */
+	bool rotates_in_step; /* with other hosts */
+	void (*read)(struct config *config, struct output_config *output,
+		     const struct setting *item);
+	/* Fills in what is still unset. */
+	void (*complete)(struct output_config *output);
+	/* Both return NULL, or what is wrong, to be freed. */
+	char *(*find_conflict)(const struct config *config, const struct output_config *output);
+	char *(*check_files)(const struct output_config *output);
+};
+
+/* Defined in daemon/outputs/kinds.c. The last one has no key, and is the default. */
+extern const struct output_syntax *const output_syntaxes[];
 
 struct config {
 	unsigned references;
@@ -93,16 +117,13 @@ void config_release(struct config *config);
 
 struct listen_config *config_add_listen(struct config *config);
 struct tail_config *config_add_tail(struct config *config, const char *pattern);
+/* Of the default kind. */
 struct output_config *config_add_output(struct config *config);
 void config_clear_listens(struct config *config);
 void config_clear_tails(struct config *config);
 
-/* Adds an output that forwards, or gives the one there is this broker, which it takes over. */
-void config_set_forward(struct config *config, struct broker *broker);
-/* The first output that writes files; it is added if there is none. */
-struct output_config *config_first_files(struct config *config);
-/* NULL if it forwards nothing. */
-const struct broker *config_forward(const struct config *config);
+/* The first output that writes to a directory; one is added if there is none. */
+struct output_config *config_first_directory(struct config *config);
 
 /* These return NULL, or what is wrong, to be freed. */
 char *config_read_file(struct config *config, const char *path);
@@ -114,6 +135,11 @@ char *config_set_host_name(struct config *config, const char *name);
 /* Finds settings that are each right, and wrong together. */
 char *config_find_conflict(const struct config *config);
 
+/* Finds a file that it names and that cannot be read. It creates nothing. */
+char *config_check_files(const struct config *config);
+
+/* Whether segments close at the same times as on other hosts. */
+bool config_rotates_in_step(const struct config *config);
 /* Whether any rule or trigger needs earlier segments. */
 bool config_looks_back(const struct config *config);
 /* Fills in what is still unset, listeners aside. */

@@ -4,7 +4,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
-#define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define GiB (1024 * (int64_t)MiB)
 
 /* A source is its main setting alone, or an object with that under `keys[0]`. */
@@ -22,7 +21,7 @@ static struct setting read_source(const struct setting *item, const char *const 
 		setting_fail(item, "\"%s\" is missing", keys[0]);
 	if (!item->file->problem)
 		setting_copy_text(&name_setting, name);
-	setting_choice(&clock_setting, KEYS("auto", "keep", "monotonic"), &index);
+	setting_choice(&clock_setting, SETTING_KEYS("auto", "keep", "monotonic"), &index);
 	*clock = (enum origin_clock)index;
 	return main;
 }
@@ -56,19 +55,19 @@ static void read_listen_or_collect(struct config *config, const struct setting *
 
 	if (!setting_text(&address) || !is_broker_url(setting_text(&address)))
 		read_listen(config_add_listen(config), item,
-			    KEYS("address", "name", "clock", "allow"));
+			    SETTING_KEYS("address", "name", "clock", "allow"));
 	else if (config->collect)
 		setting_fail(item, BROKER_ONLY_ONE);
 	else if (!is_object ||
-		 setting_is_object_of(item, KEYS("address", "partitions", BROKER_KEYS)))
+		 setting_is_object_of(item, SETTING_KEYS("address", "partitions", BROKER_KEYS)))
 		config->collect = broker_read(item, &address);
 }
 
 static void read_tail(struct config *config, const struct setting *item)
 {
 	struct tail_config tail = { 0 };
-	struct setting path =
-		read_source(item, KEYS("path", "name", "clock", "owned"), &tail.name, &tail.clock);
+	struct setting path = read_source(item, SETTING_KEYS("path", "name", "clock", "owned"),
+					  &tail.name, &tail.clock);
 	struct setting owned = setting_member(item, "owned");
 	const char *pattern = setting_text(&path);
 	struct tail_config *added = config_add_tail(config, pattern ? pattern : "");
@@ -81,69 +80,15 @@ static void read_tail(struct config *config, const struct setting *item)
 	added->clock = tail.clock;
 }
 
-static void read_trigger(struct trigger *trigger, const struct setting *item)
-{
-	struct setting when = setting_member(item, "when"), before = setting_member(item, "before"),
-		       after = setting_member(item, "after"),
-		       cooldown = setting_member(item, "cooldown");
-
-	*trigger = (struct trigger){ .before_ns = 10 * NS_PER_SECOND,
-				     .after_ns = 2 * NS_PER_SECOND,
-				     .cooldown_ns = NS_PER_MINUTE };
-	if (!json_object_is_type(item->value, json_type_object))
-		when = *item;
-	else if (setting_is_object_of(item, KEYS("when", "before", "after", "cooldown")) &&
-		 !when.present)
-		setting_fail(item, "\"when\" is missing: give an expression such as \"dur > 1s\"");
-	trigger->when = config_read_expression(&when);
-	setting_duration(&before, 0, &trigger->before_ns);
-	setting_duration(&after, 0, &trigger->after_ns);
-	setting_duration(&cooldown, 0, &trigger->cooldown_ns);
-}
-
-static void read_forward(struct config *config, const struct setting *item)
-{
-	struct setting address = setting_member(item, "forward"),
-		       rules = setting_member(item, "rules");
-	struct broker *broker = NULL;
-
-	if (config_forward(config))
-		setting_fail(
-			item,
-			"one output may forward; list a cluster's servers in one address, with commas");
-	else if (setting_is_object_of(item, KEYS("forward", "rules", "backlog", BROKER_KEYS)))
-		broker = broker_read(item, &address);
-	if (!broker)
-		return;
-	config_set_forward(config, broker);
-	config_read_rules(&rules, &config->outputs[config->output_count - 1].rules, NULL);
-}
-
 static void read_output(struct config *config, const struct setting *item)
 {
+	const struct output_syntax *const *syntax = output_syntaxes;
 	struct output_config *output = config_add_output(config);
-	struct setting dir = setting_member(item, "dir"), formats = setting_member(item, "formats"),
-		       compress = setting_member(item, "compress");
-	struct setting rules = setting_member(item, "rules"), keep = setting_member(item, "keep"),
-		       part;
 
-	if (setting_is_object_of(item, KEYS("dir", "formats", "compress", "rules", "keep",
-					    "trigger", "forward")) &&
-	    !dir.present)
-		setting_fail(item, "\"dir\" is missing: say where its files go");
-	setting_copy_text(&dir, &output->dir);
-	if (formats.present && !setting_count(&formats))
-		setting_fail(&formats, "name at least one format, such as \"perfetto\"");
-	EACH_SETTING(part, &formats)
-		if (setting_text(&part))
-			setting_check(&part, config_add_formats(output, setting_text(&part)));
-	setting_switch(&compress, &output->compress);
-	config_read_rules(&rules, &output->rules, NULL);
-	part = setting_member(item, "trigger");
-	read_trigger(&output->trigger, &part);
-	EACH_SETTING(part, &keep)
-		if (setting_text(&part))
-			setting_check(&part, config_add_keep(output, setting_text(&part)));
+	while ((*syntax)->key && !setting_member(item, (*syntax)->key).present)
+		syntax++;
+	output->syntax = *syntax;
+	output->syntax->read(config, output, item);
 }
 
 static void read_limits(struct config *config, const struct setting *root)
@@ -158,8 +103,8 @@ static void read_limits(struct config *config, const struct setting *root)
 		       connections = setting_member(&limits, "connections");
 	struct setting spool = setting_member(&limits, "spool");
 
-	setting_is_object_of(&rotate, KEYS("every", "size"));
-	setting_is_object_of(&limits, KEYS("event_size", "connections", "spool"));
+	setting_is_object_of(&rotate, SETTING_KEYS("every", "size"));
+	setting_is_object_of(&limits, SETTING_KEYS("event_size", "connections", "spool"));
 	setting_duration(&every, NS_PER_MS, &config->rotate_every_ns);
 	setting_size(&size, KiB, 16 * GiB, &config->rotate_bytes);
 	setting_size(&memory, CONFIG_MIN_MEMORY_BYTES, 64 * GiB, &config->memory_bytes);
@@ -184,9 +129,10 @@ static void read_root(struct config *config, const struct setting *root)
 		       state = setting_member(root, "state");
 	struct setting credentials = setting_member(root, "redact_credentials"), item;
 
-	if (!setting_is_object_of(root, KEYS("listen", "tail", "rules", "outputs", "rotate",
-					     "memory", "state", "look_back", "redact_credentials",
-					     "limits", "control", "metrics", "host")))
+	if (!setting_is_object_of(root,
+				  SETTING_KEYS("listen", "tail", "rules", "outputs", "rotate",
+					       "memory", "state", "look_back", "redact_credentials",
+					       "limits", "control", "metrics", "host")))
 		return;
 	EACH_SETTING(item, &listen)
 		read_listen_or_collect(config, &item);
@@ -195,12 +141,8 @@ static void read_root(struct config *config, const struct setting *root)
 		read_tail(config, &item);
 	config_read_rules(&rules, &config->rules, &config->redaction);
 	setting_switch(&credentials, &config->redaction.credentials);
-	EACH_SETTING(item, &outputs) {
-		if (setting_member(&item, "forward").present)
-			read_forward(config, &item);
-		else
-			read_output(config, &item);
-	}
+	EACH_SETTING(item, &outputs)
+		read_output(config, &item);
 	item = setting_member(root, "host");
 	if (setting_text(&item))
 		setting_check(&item, config_set_host_name(config, setting_text(&item)));
@@ -216,7 +158,7 @@ static void read_root(struct config *config, const struct setting *root)
 	if (config->control_path)
 		setting_check(&control, address_of_path(config->control_path, &unused));
 	if (metrics.present)
-		read_listen(&config->metrics, &metrics, KEYS("address", "allow"));
+		read_listen(&config->metrics, &metrics, SETTING_KEYS("address", "allow"));
 }
 
 char *config_read_file(struct config *config, const char *path)

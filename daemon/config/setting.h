@@ -28,6 +28,8 @@ void setting_fail(const struct setting *setting, const char *format, ...) PRINTF
 /* Fails with `problem` unless that is NULL, and frees it. */
 void setting_check(const struct setting *setting, char *problem);
 
+#define SETTING_KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 /* Whether it is an object, all of whose keys are among `keys`, which end with NULL. */
 bool setting_is_object_of(const struct setting *setting, const char *const *keys);
 struct setting setting_member(const struct setting *object, const char *key);

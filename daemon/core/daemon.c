@@ -1,16 +1,15 @@
 #include "daemon/core/daemon.h"
 
 #include <signal.h>
-#include <stdio.h>
 
-#include "daemon/base/clock.h"
+#include "daemon/base/allocator.h"
 #include "daemon/base/log_queue.h"
 #include "daemon/base/thread.h"
-#include "daemon/base/worker.h"
+#include "daemon/core/announce.h"
 #include "daemon/core/flushes.h"
-#include "daemon/core/left_spool.h"
 #include "daemon/core/recent.h"
-#include "daemon/core/requests.h"
+#include "daemon/core/sockets.h"
+#include "daemon/core/spool_link.h"
 #include "daemon/core/state.h"
 #include "daemon/core/status.h"
 #include "lib/base/alloc.h"
@@ -19,74 +18,164 @@
 /* On a stop, reading goes on until senders fall silent, so that what they have sent is kept. */
 #define DRAIN_QUIET_MS 10
 #define DRAIN_MAX_MS 2000
+/* While a flush or the stop waits, to see whether the spool hangs. */
+#define WATCH_MS 500
+
+struct daemon {
+	struct parts parts;
+	struct state state;
+	struct output_context outputs;
+	struct reloader reloader;
+	struct recent recent;
+	struct list flushes;
+	size_t stopping_collectors, waiting_statuses;
+	uv_signal_t signals[4];
+
+	enum {
+		DAEMON_RUNNING,
+		DAEMON_DRAINING,
+		DAEMON_FINISHING,
+		DAEMON_CLOSED
+	} phase;
+	uv_timer_t drain_timer; /* runs until the sources have given what they hold */
+	uint64_t drain_deadline_ms, drain_activity;
+	uv_timer_t watch_timer;
+	bool failed, is_hung;
+};
+
+#define DAEMON_OF(pointer, member) CONTAINER_OF(pointer, struct daemon, member)
 
 static void begin_stopping(struct daemon *daemon);
+static void see_progress(struct daemon *daemon);
+
+static void on_collector_closed(void *context)
+{
+	struct daemon *daemon = context;
+
+	daemon->stopping_collectors--;
+	see_progress(daemon);
+}
+
+static void stop_collector(struct daemon *daemon)
+{
+	if (!daemon->parts.collector)
+		return;
+	daemon->stopping_collectors++;
+	collector_stop(daemon->parts.collector);
+	daemon->parts.collector = NULL;
+}
+
+static void configure_collector(struct daemon *daemon)
+{
+	struct parts *parts = &daemon->parts;
+	const struct broker *broker = parts->config->collect;
+
+	allocator_tune(broker);
+	if (parts->collector && broker_equal(collector_client(parts->collector)->broker, broker)) {
+		nats_client_reload(collector_client(parts->collector));
+		return;
+	}
+	stop_collector(daemon);
+	if (!broker)
+		return;
+	parts->collector = collector_start(&parts->loop, &parts->intake, parts->config,
+					   on_collector_closed, daemon);
+	log_info("listening on %s", broker->shown);
+}
 
 static void close_sources(struct daemon *daemon)
 {
+	struct parts *parts = &daemon->parts;
+
 	daemon->phase = DAEMON_FINISHING;
-	listeners_close(&daemon->listeners, false);
-	connections_cut_off(&daemon->connections);
-	tail_close(&daemon->tail);
-	if (daemon->fleet.collector)
-		collector_pause(daemon->fleet.collector);
+	reloader_close(&daemon->reloader);
+	recent_stop_waiting(&daemon->recent);
+	listeners_close(&parts->listeners, false);
+	connections_cut_off(&parts->connections);
+	tail_close(&parts->tail);
+	if (parts->collector)
+		collector_pause(parts->collector);
 }
 
 static void close_all(struct daemon *daemon)
 {
+	struct parts *parts = &daemon->parts;
+
 	daemon->phase = DAEMON_CLOSED;
-	flushes_answer(daemon);
-	recent_answer(daemon);
-	control_server_close(&daemon->control);
-	metrics_close(&daemon->metrics);
-	service_close(&daemon->service);
-	connections_close(&daemon->connections);
-	finisher_close(&daemon->finisher);
-	intake_close(&daemon->intake);
+	flushes_answer(&daemon->flushes, &parts->scheduler, "the daemon stopped first");
+	recent_close(&daemon->recent);
+	control_server_close(&parts->control);
+	metrics_close(&parts->metrics);
+	memory_gauge_close(&parts->memory);
+	service_close(&parts->service);
+	connections_close(&parts->connections);
+	scheduler_close(&parts->scheduler);
+	intake_close(&parts->intake);
 	uv_close((uv_handle_t *)&daemon->drain_timer, NULL);
+	uv_close((uv_handle_t *)&daemon->watch_timer, NULL);
 	/* Closing the handles would let a late signal kill a daemon that has done its job. */
 	for (size_t i = 0; i < COUNT_OF(daemon->signals); i++)
 		uv_unref((uv_handle_t *)&daemon->signals[i]);
 }
 
-static void see_progress(struct daemon *daemon)
+/* Takes the next step of a stop, if the last is done. */
+static void go_on_stopping(struct daemon *daemon)
 {
-	const struct spooler *spooler = &daemon->intake.spooler;
+	struct parts *parts = &daemon->parts;
+	const struct spooler *spooler = &parts->intake.spooler;
 
-	flushes_answer(daemon);
-	recent_answer(daemon);
-	if (daemon->phase != DAEMON_FINISHING || spooler_is_busy(spooler) || daemon->finisher.job ||
-	    !finisher_conclude(&daemon->finisher) || !fleet_stop(&daemon->fleet))
+	if (spooler_is_busy(spooler) || !scheduler_conclude(&parts->scheduler))
+		return;
+	output_set_stop(&parts->scheduler.outputs);
+	stop_collector(daemon);
+	if (daemon->outputs.stopping_count || daemon->stopping_collectors ||
+	    daemon->waiting_statuses)
 		return;
 	if (spooler->error)
 		log_error(
 			"stopping with events that could not be put safely in the spool; those that had no receipt may be lost");
-	if (finisher_has_failures(&daemon->finisher))
+	if (scheduler_has_failures(&parts->scheduler))
 		log_error("stopping with unfinished segments in %s; the next start writes them",
-			  daemon->config->state_dir);
-	daemon->failed = spooler->error || finisher_has_failures(&daemon->finisher);
+			  parts->config->state_dir);
+	daemon->failed = spooler->error || scheduler_has_failures(&parts->scheduler);
 	close_all(daemon);
 }
 
-static void describe(struct service *service, struct buffer *out)
+static void on_watch(uv_timer_t *timer)
 {
-	struct daemon *daemon = CONTAINER_OF(service, struct daemon, service);
-	struct counts total = totals_sum(&daemon->totals);
+	see_progress(DAEMON_OF(timer, watch_timer));
+}
 
-	buffer_format(
-		out,
-		"%s%s events received, %s written, %s rejected; %zu connections, %zu tailed files",
-		daemon->intake.spooler.error || finisher_has_failures(&daemon->finisher)
-			? "Cannot write: see 'traced status'. "
-			: "",
-		format_count(total.received).text, format_count(total.written).text,
-		format_count(counts_of_class(&total, CLASS_REJECTED)).text,
-		daemon->connections.count, daemon->tail.count);
+static void see_progress(struct daemon *daemon)
+{
+	struct parts *parts = &daemon->parts;
+	const struct spooler *spooler = &parts->intake.spooler;
+	bool is_hung = spooler_waiting_ms(spooler) >= SCHEDULER_PATIENCE_MS;
+
+	if (daemon->phase == DAEMON_CLOSED)
+		return;
+	flushes_answer(&daemon->flushes, &parts->scheduler,
+		       spooler->error || is_hung
+			       ? "the spool cannot be written; 'traced status' says why"
+			       : NULL);
+	recent_answer(&daemon->recent);
+	reloader_see_progress(&daemon->reloader);
+	if (daemon->phase == DAEMON_FINISHING || !list_is_empty(&daemon->flushes))
+		uv_timer_start(&daemon->watch_timer, on_watch, WATCH_MS, 0);
+	if (daemon->phase == DAEMON_FINISHING && is_hung) {
+		log_error(
+			"stopping while the disk of %s hangs; events that had no receipt may be lost",
+			parts->config->state_dir);
+		daemon->failed = daemon->is_hung = true;
+		uv_stop(&parts->loop);
+	} else if (daemon->phase == DAEMON_FINISHING) {
+		go_on_stopping(daemon);
+	}
 }
 
 static void on_intake_progress(struct intake *intake)
 {
-	struct daemon *daemon = CONTAINER_OF(intake, struct daemon, intake);
+	struct daemon *daemon = DAEMON_OF(intake, parts.intake);
 
 	if (intake->spooler.has_lost_blocks && daemon->phase == DAEMON_RUNNING) {
 		log_error(
@@ -95,82 +184,80 @@ static void on_intake_progress(struct intake *intake)
 	}
 	/* Not before the next segment's first block is safe: that has the source offsets. */
 	if (intake->spooler.synced.block_count)
-		finisher_segments_closed(&daemon->finisher, intake->spooler.synced.segment);
+		scheduler_segments_closed(&daemon->parts.scheduler, intake->spooler.synced.segment);
 	see_progress(daemon);
 }
 
-static void on_fleet_stopped(struct fleet *fleet)
+static void on_file(struct output_context *outputs, const char *path)
 {
-	see_progress(CONTAINER_OF(fleet, struct daemon, fleet));
+	flushes_see_file(&DAEMON_OF(outputs, outputs)->flushes, path);
 }
 
-static void on_outbox_written(struct finisher *finisher)
+static void on_queued(struct output_context *outputs)
 {
-	struct daemon *daemon = CONTAINER_OF(finisher, struct daemon, finisher);
-
-	flushes_see_forwarding(daemon);
-	if (daemon->fleet.forwarder)
-		forwarder_wake(daemon->fleet.forwarder);
+	flushes_see_queued(&DAEMON_OF(outputs, outputs)->flushes);
 }
 
-static void on_file_written(struct finisher *finisher, const char *path)
+static void on_output_stopped(struct output_context *outputs)
 {
-	log_info("wrote %s", path);
-	flushes_add_file(CONTAINER_OF(finisher, struct daemon, finisher), path);
+	see_progress(DAEMON_OF(outputs, outputs));
 }
 
-static void on_segment_too_large(struct finisher *finisher, uint64_t segment_bytes)
+static void on_segment_too_large(struct scheduler *scheduler, uint64_t segment_bytes)
 {
-	intake_shrink_segments(&CONTAINER_OF(finisher, struct daemon, finisher)->intake,
-			       segment_bytes);
+	intake_shrink_segments(&DAEMON_OF(scheduler, parts.scheduler)->parts.intake, segment_bytes);
 }
 
-static void on_finisher_progress(struct finisher *finisher, uint64_t freed_bytes)
+static void on_scheduler_progress(struct scheduler *scheduler, uint64_t freed_bytes)
 {
-	struct daemon *daemon = CONTAINER_OF(finisher, struct daemon, finisher);
+	struct daemon *daemon = DAEMON_OF(scheduler, parts.scheduler);
+	struct intake *intake = &daemon->parts.intake;
 
 	/* Segments that someone deleted cannot say how large they were. */
-	intake_release(&daemon->intake, finisher_first_needed(finisher) >= daemon->intake.segment
-						? UINT64_MAX
-						: freed_bytes);
-	service_notify(&daemon->service, "");
+	intake_release(intake,
+		       scheduler->first_saved >= intake->segment ? UINT64_MAX : freed_bytes);
+	service_notify(&daemon->parts.service, "");
 	see_progress(daemon);
 }
 
 /* A rotation that was asked for waits only for tailed files: senders have their receipts. */
 static bool is_drained(struct daemon *daemon)
 {
-	uint64_t activity = 1 + daemon->connections.bytes_read + daemon->connections.accepted;
+	struct parts *parts = &daemon->parts;
+	uint64_t activity = 1 + parts->connections.bytes_read + parts->connections.accepted;
 	bool quiet = activity == daemon->drain_activity &&
-		     list_is_empty(&daemon->intake.waiting_for_room) &&
-		     !(daemon->fleet.collector && collector_has_backlog(daemon->fleet.collector));
+		     list_is_empty(&parts->intake.waiting_for_room) &&
+		     !(parts->collector && collector_has_backlog(parts->collector));
 
 	daemon->drain_activity = activity;
-	return !daemon->tail.has_backlog && (quiet || daemon->phase == DAEMON_RUNNING);
+	return !tail_has_backlog(&parts->tail) && (quiet || daemon->phase == DAEMON_RUNNING);
 }
 
 static void on_drain_tick(uv_timer_t *timer)
 {
-	struct daemon *daemon = CONTAINER_OF(timer, struct daemon, drain_timer);
+	struct daemon *daemon = DAEMON_OF(timer, drain_timer);
+	struct intake *intake = &daemon->parts.intake;
 
-	if (!is_drained(daemon) && uv_now(&daemon->loop) < daemon->drain_deadline_ms)
+	if (!is_drained(daemon) && uv_now(timer->loop) < daemon->drain_deadline_ms)
 		return;
 	uv_timer_stop(timer);
 	if (daemon->phase == DAEMON_DRAINING)
 		close_sources(daemon);
-	intake_rotate(&daemon->intake);
-	if (daemon->phase == DAEMON_FINISHING && daemon->intake.source_offsets.changed_count)
-		intake_save_offsets(&daemon->intake);
-	flushes_see_rotation(daemon);
-	finisher_retry_now(&daemon->finisher);
+	intake_rotate(intake);
+	if (daemon->phase == DAEMON_FINISHING && intake->source_offsets.changed_count)
+		intake_save_offsets(intake);
+	flushes_see_rotation(&daemon->flushes, intake->segment);
+	scheduler_retry_now(&daemon->parts.scheduler);
 	see_progress(daemon);
 }
 
-void daemon_rotate(struct daemon *daemon, bool promptly)
+/* Closes the segment once the sources have given what they hold; at once if that is so and
+ * `promptly`. */
+static void rotate(struct daemon *daemon, bool promptly)
 {
-	tail_catch_up(&daemon->tail);
+	tail_catch_up(&daemon->parts.tail);
 	if (!uv_is_active((uv_handle_t *)&daemon->drain_timer)) {
-		daemon->drain_deadline_ms = uv_now(&daemon->loop) + DRAIN_MAX_MS;
+		daemon->drain_deadline_ms = uv_now(&daemon->parts.loop) + DRAIN_MAX_MS;
 		uv_timer_start(&daemon->drain_timer, on_drain_tick, DRAIN_QUIET_MS, DRAIN_QUIET_MS);
 	}
 	if (promptly)
@@ -181,10 +268,11 @@ static void begin_stopping(struct daemon *daemon)
 {
 	daemon->phase = DAEMON_DRAINING;
 	daemon->drain_activity = 0;
-	service_notify(&daemon->service, "STOPPING=1\n");
+	service_notify(&daemon->parts.service, "STOPPING=1\n");
+	reloader_refuse(&daemon->reloader);
 	/* Whoever connects to a socket of systemd's from now on waits for the next process. */
-	listeners_close(&daemon->listeners, true);
-	daemon_rotate(daemon, true);
+	listeners_close(&daemon->parts.listeners, true);
+	rotate(daemon, true);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -194,171 +282,221 @@ static void on_signal(uv_signal_t *handle, int number)
 	if (daemon->phase != DAEMON_RUNNING)
 		return;
 	if (number == SIGUSR1)
-		daemon_rotate(daemon, true);
+		rotate(daemon, true);
 	else if (number == SIGHUP)
-		free(daemon_reload(daemon));
+		reloader_ask(&daemon->reloader, NULL);
 	else
 		begin_stopping(daemon);
 }
 
-static void greet(const struct daemon *daemon)
+static void reply_with_status(struct memory_gauge *memory, void *client)
 {
-	const struct config *config = daemon->config;
-	const struct address *own = listeners_default_address(&daemon->listeners);
-	char program[PATH_MAX];
-	size_t len = sizeof(program);
+	struct daemon *daemon = DAEMON_OF(memory, parts.memory);
 
-	for (size_t i = 0; i < config->output_count; i++)
-		log_info("%s to %s, every %s and on exit",
-			 config->outputs[i].forward        ? "forwarding"
-			 : config->outputs[i].trigger.when ? "writing incidents"
-							   : "writing",
-			 config->outputs[i].dir, format_duration(config->rotate_every_ns).text);
-	for (size_t i = 0; i < config->tail_count; i++)
-		log_info("tailing %s", config->tails[i].pattern);
-	listeners_announce(&daemon->listeners);
-	if (!own || uv_exepath(program, &len) < 0)
-		return;
+	daemon->waiting_statuses--;
+	control_reply(client, status_of(&daemon->parts));
+	see_progress(daemon);
+}
 
-	char *hint = must_format(
-		"Send an event from another terminal:\n  echo '{\"name\":\"hello\",\"dur\":1500}' | '%s' send --to '%s'\n",
-		program, address_text(own).text);
+static void on_request(struct control_server *server, struct control_client *client,
+		       struct json_object *request)
+{
+	struct daemon *daemon = DAEMON_OF(server, parts.control);
+	struct str command = str_of(json_text_at(request, "command"));
 
-	log_queue_write(str_of(hint));
-	free(hint);
+	if (str_is(command, "status")) {
+		daemon->waiting_statuses++;
+		memory_gauge_read(&daemon->parts.memory, reply_with_status, client);
+	} else if (str_is(command, STORE_SEGMENT) || str_is(command, STORE_CHECKPOINT)) {
+		recent_open_file(&daemon->recent, client, json_count_at(request, "number"),
+				 str_is(command, STORE_SEGMENT) ? STORE_SEGMENT : STORE_CHECKPOINT);
+	} else if (daemon->phase != DAEMON_RUNNING) {
+		control_reply_error(client, "the daemon is stopping");
+	} else if (str_is(command, "flush")) {
+		flushes_add(&daemon->flushes, client);
+		/* Not promptly: what was written to a socket just before gets a moment to be read.
+		 */
+		rotate(daemon, false);
+	} else if (str_is(command, "recent")) {
+		recent_ask(&daemon->recent, client);
+	} else if (str_is(command, "reload")) {
+		reloader_ask(&daemon->reloader, client);
+	} else {
+		control_reply_error(
+			client,
+			"the daemon does not know this command; restart it if traced was upgraded");
+	}
 }
 
 static struct json_object *get_status(struct metrics *metrics)
 {
-	return status_of(CONTAINER_OF(metrics, struct daemon, metrics));
+	return status_of(CONTAINER_OF(metrics, struct parts, metrics));
 }
 
-static void init_parts(struct daemon *daemon, struct state *state)
+/* What has arrived is finished by the old rules, so the change starts a segment. */
+static void apply_config(struct reloader *reloader, struct config *config)
+{
+	struct daemon *daemon = DAEMON_OF(reloader, reloader);
+	struct parts *parts = &daemon->parts;
+	struct config *old = parts->config;
+
+	parts->config = config;
+	intake_configure(&parts->intake, config);
+	connections_configure(&parts->connections);
+	scheduler_configure(&parts->scheduler, config, parts->intake.segment);
+	tail_configure(&parts->tail);
+	configure_collector(daemon);
+	memory_gauge_set_periodic(&parts->memory, config->metrics.address.len);
+	listeners_announce(&parts->listeners);
+	config_release(old);
+	parts->reloads++;
+}
+
+/* Takes the directories. The outputs come first: the state may lie in one. */
+static int open_storage(struct daemon *daemon, struct error *error)
+{
+	struct parts *parts = &daemon->parts;
+	uint64_t last_used = 0;
+
+	daemon->outputs = (struct output_context){ .loop = &parts->loop,
+						   .totals = &parts->totals,
+						   .on_file = on_file,
+						   .on_queued = on_queued,
+						   .on_stopped = on_output_stopped };
+
+	int err = output_set_open(&parts->scheduler.outputs, &daemon->outputs, parts->config,
+				  &last_used, error);
+
+	return err ? err : state_open(&daemon->state, parts->config->state_dir, last_used, error);
+}
+
+static void init_storage(struct parts *parts, struct state *state)
+{
+	struct scheduler *scheduler = &parts->scheduler;
+
+	parts->intake = (struct intake){ .config = parts->config,
+					 .totals = &parts->totals,
+					 .on_progress = on_intake_progress,
+					 .source_offsets = state->source_offsets,
+					 .segment = state->open_segment,
+					 .segment_bytes = state->open_segment_bytes };
+	intake_init(&parts->intake, &parts->loop, &state->dir, state->last);
+	scheduler->state_dir = &state->dir;
+	scheduler->steps = &parts->intake.steps;
+	scheduler->boot_shift_ns = &parts->intake.boot_shift_ns;
+	scheduler->first_own_segment = state->open_segment;
+	scheduler->on_too_large = on_segment_too_large;
+	scheduler->on_progress = on_scheduler_progress;
+	scheduler_init(scheduler, state->first_segment);
+	parts->intake.closed_bytes = store_bytes(state->dir.path, STORE_SEGMENT,
+						 scheduler->first_saved, state->open_segment);
+}
+
+static void init_parts(struct daemon *daemon)
 {
 	static const int numbers[COUNT_OF(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
+	struct parts *parts = &daemon->parts;
+	uv_loop_t *loop = &parts->loop;
 
-	daemon->intake = (struct intake){ .config = daemon->config,
-					  .totals = &daemon->totals,
-					  .on_progress = on_intake_progress,
-					  .source_offsets = state->source_offsets,
-					  .segment = state->open_segment,
-					  .segment_bytes = state->open_segment_bytes };
-	daemon->finisher = (struct finisher){ .totals = &daemon->totals,
-					      .first_own_segment = state->open_segment,
-					      .on_progress = on_finisher_progress,
-					      .on_written = on_file_written,
-					      .on_too_large = on_segment_too_large,
-					      .steps = &daemon->intake.steps,
-					      .boot_shift_ns = &daemon->intake.boot_shift_ns,
-					      .memory.state_dir = &state->dir,
-					      .on_outbox_written = on_outbox_written };
-	daemon->fleet = (struct fleet){ .loop = &daemon->loop,
-					.intake = &daemon->intake,
-					.on_stopped = on_fleet_stopped };
-	daemon->metrics = (struct metrics){ .loop = &daemon->loop, .get_status = get_status };
-	intake_init(&daemon->intake, &daemon->loop, &state->dir, state->last);
-	finisher_init(&daemon->finisher, &daemon->loop, daemon->config, state->first_segment,
-		      state->output_locks);
-	daemon->intake.closed_bytes =
-		store_bytes(daemon->config->state_dir, STORE_SEGMENT,
-			    finisher_first_needed(&daemon->finisher), state->open_segment);
-	connections_init(&daemon->connections, &daemon->intake, &daemon->loop);
-	listeners_init(&daemon->listeners, &daemon->loop, &daemon->connections);
-	tail_init(&daemon->tail, &daemon->loop, &daemon->intake);
-	control_server_init(&daemon->control, &daemon->loop, requests_dispatch);
-	service_init(&daemon->service, &daemon->loop, describe);
+	init_storage(parts, &daemon->state);
+	connections_init(&parts->connections, &parts->intake, loop);
+	listeners_init(&parts->listeners, loop, &parts->connections);
+	tail_init(&parts->tail, loop, &parts->intake);
+	control_server_init(&parts->control, loop, on_request);
+	parts->metrics = (struct metrics){ .loop = loop, .get_status = get_status };
+	memory_gauge_init(&parts->memory, loop);
+	service_init(&parts->service, loop, announce_totals);
+	reloader_init(&daemon->reloader);
+	recent_init(&daemon->recent, parts);
 	list_init(&daemon->flushes);
-	list_init(&daemon->recent_requests);
-	uv_timer_init(&daemon->loop, &daemon->drain_timer);
+	uv_timer_init(loop, &daemon->drain_timer);
+	uv_timer_init(loop, &daemon->watch_timer);
 	for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
-		uv_signal_init(&daemon->loop, &daemon->signals[i]);
+		uv_signal_init(loop, &daemon->signals[i]);
 		uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
 		daemon->signals[i].data = daemon;
 	}
 }
 
-static void fail_to_start(struct daemon *daemon)
+static int open_sockets(struct parts *parts, struct error *error)
 {
-	daemon->failed = true;
-	close_sources(daemon);
-	close_all(daemon);
+	struct sockets_change change = sockets_snapshot(parts);
+	int err = sockets_prepare(&change, parts->config, error);
+
+	sockets_end(&change, !err);
+	return err ? err : control_server_listen(&parts->control, parts->config, error);
 }
 
 static void start(struct daemon *daemon)
 {
-	if (!workers_have_started()) {
-		fail_to_start(daemon);
-		return;
-	}
-
+	struct parts *parts = &daemon->parts;
 	struct error error;
 
-	if (daemon_open_sockets(daemon, daemon->config, &error) < 0 ||
-	    control_server_listen(&daemon->control, daemon->config, &error) < 0) {
-		log_error("%s", error.text);
-		fail_to_start(daemon);
+	/* A worker has logged its own failure. */
+	daemon->failed = !workers_have_started();
+	if (!daemon->failed && (daemon->failed = open_sockets(parts, &error) < 0))
+		log_error_of(&error);
+	if (daemon->failed) {
+		close_sources(daemon);
+		close_all(daemon);
 		return;
 	}
-	if (!intake_start(&daemon->intake))
-		finisher_segments_closed(&daemon->finisher, daemon->intake.segment);
-	tail_catch_up(&daemon->tail);
-	greet(daemon);
-	fleet_configure(&daemon->fleet, daemon->config);
-	service_notify(&daemon->service, "READY=1\n");
+	output_set_start(&parts->scheduler.outputs);
+	if (!intake_start(&parts->intake))
+		scheduler_segments_closed(&parts->scheduler, parts->intake.segment);
+	memory_gauge_set_periodic(&parts->memory, parts->config->metrics.address.len);
+	tail_catch_up(&parts->tail);
+	announce_start(parts);
+	configure_collector(daemon);
+	service_notify(&parts->service, "READY=1\n");
 }
 
 static void start_finishing(struct daemon *daemon)
 {
-	intake_save_offsets(&daemon->intake);
-	fleet_configure(&daemon->fleet, daemon->config);
+	output_set_start(&daemon->parts.scheduler.outputs);
+	intake_save_offsets(&daemon->parts.intake);
 	close_sources(daemon);
 }
 
-static bool start_log_queue(void)
+static int start_log_queue(struct error *error)
 {
 	int err = log_queue_start();
 
-	if (err)
-		log_error("cannot start a thread: %s; " THREAD_LIMIT_HINT, strerror(-err));
-	return !err;
-}
-
-static bool load_service(void)
-{
-	struct error error;
-	int err = service_load(&error);
-
-	if (err)
-		log_error("%s", error.text);
-	return !err;
+	return err ? error_set(error, err, "cannot start a thread: %s; " THREAD_LIMIT_HINT,
+			       strerror(-err))
+		   : 0;
 }
 
 static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 		config_loader *load_config, const void *load_context)
 {
-	/* Static, since its signal handles stay open until the process ends. */
+	/* Static, since its signal handles stay open, and a hung worker may use it, until the
+	 * process ends. */
 	static struct daemon daemon;
-	struct state state;
+	struct parts *parts = &daemon.parts;
+	struct error error;
 
 	signal(SIGPIPE, SIG_IGN);
-	daemon = (struct daemon){ .config = config,
-				  .load_config = load_config,
-				  .load_context = load_context,
-				  .started_ns = clock_ns(CLOCK_BOOTTIME) };
-	daemon.failed = state_open(&state, config) < 0 || !load_service() || !start_log_queue();
-	if (!daemon.failed) {
-		uv_loop_init(&daemon.loop);
-		init_parts(&daemon, &state);
-		begin(&daemon);
-		uv_run(&daemon.loop, UV_RUN_DEFAULT);
+	parts->config = config;
+	parts->started_ns = clock_ns(CLOCK_BOOTTIME);
+	daemon.reloader = (struct reloader){ .parts = parts,
+					     .load_config = load_config,
+					     .load_context = load_context,
+					     .apply = apply_config };
+	uv_loop_init(&parts->loop);
+	if (open_storage(&daemon, &error) < 0 || service_load(&error) < 0 ||
+	    start_log_queue(&error) < 0) {
+		log_error_of(&error);
+		return false;
 	}
-	left_spool_settle_note(daemon.spool_note, daemon.config->state_dir);
-	totals_log_reasons(&daemon.totals);
-	if (totals_sum(&daemon.totals).received)
-		totals_log_sum(&daemon.totals);
-	totals_free(&daemon.totals);
-	config_release(daemon.config);
-	state_close(&state);
+	init_parts(&daemon);
+	begin(&daemon);
+	uv_run(&parts->loop, UV_RUN_DEFAULT);
+	if (!daemon.is_hung)
+		spool_link_settle(daemon.reloader.spool_link, parts->config->state_dir);
+	totals_log_reasons(&parts->totals);
+	if (totals_sum(&parts->totals).received)
+		totals_log_sum(&parts->totals);
 	log_queue_stop();
 	return !daemon.failed;
 }

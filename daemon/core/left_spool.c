@@ -8,11 +8,10 @@
 
 #include "daemon/base/log.h"
 #include "daemon/core/daemon.h"
+#include "daemon/core/spool_link.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/spool/store.h"
-
-#define NOTE_PATH "%s/previous"
 
 static bool is_abandoned(const char *dir)
 {
@@ -22,23 +21,6 @@ static bool is_abandoned(const char *dir)
 	if (fd >= 0)
 		close(fd);
 	return is_free;
-}
-
-static bool is_unfinished(const char *dir, const struct map *cursors)
-{
-	uint64_t first_needed = cursors->count ? UINT64_MAX : 0;
-	bool any = store_bytes(dir, STORE_OUTBOX, 0, UINT64_MAX);
-	struct store_listing segments;
-
-	for (size_t i = 0; i < cursors->capacity; i++)
-		if (cursors->slots[i].value)
-			first_needed = MIN(first_needed, cursors->slots[i].value);
-	store_list(dir, STORE_SEGMENT, &segments);
-	for (size_t i = 0; i < segments.count && !any; i++)
-		any = segments.numbers[i] >= first_needed &&
-		      store_started_ns(dir, segments.numbers[i]);
-	free(segments.numbers);
-	return any;
 }
 
 /* Otherwise an output that is missing here would lose its events. */
@@ -84,7 +66,7 @@ static bool finish(struct config *config, bool takes_any_outputs)
 		return true;
 	store_load_cursors(dir, &cursors);
 
-	bool is_done = !is_unfinished(dir, &cursors);
+	bool is_done = !spool_is_unfinished(dir, &cursors);
 
 	if (!is_done && is_own(dir) && (takes_any_outputs || has_outputs_of(config, &cursors)))
 		is_done = finish_in_child(config);
@@ -105,51 +87,18 @@ void left_spool_finish(struct config *config)
 	config_release(config);
 }
 
-static void remove_note(char **note)
+bool left_spool_is_linked(const char *state_dir)
 {
-	if (*note)
-		unlink(*note);
-	free(*note);
-	*note = NULL;
-}
-
-void left_spool_note(char **note, const char *next_state_dir, const char *state_dir)
-{
-	remove_note(note);
-	if (is_same_path(next_state_dir, state_dir))
-		return;
-	*note = must_format(NOTE_PATH, next_state_dir);
-	unlink(*note);
-
-	char *real = realpath(state_dir, NULL);
-
-	if (!real || file_make_dirs(next_state_dir, 0700) < 0 || symlink(real, *note) < 0)
-		log_warning("cannot write %s: %s", *note, strerror(errno));
-	free(real);
-}
-
-void left_spool_settle_note(char *note, const char *state_dir)
-{
-	struct map cursors = { 0 };
-
-	if (note && store_load_cursors(state_dir, &cursors) && !is_unfinished(state_dir, &cursors))
-		remove_note(&note);
-	map_free(&cursors);
-	free(note);
-}
-
-bool left_spool_is_noted(const char *state_dir)
-{
-	char *path = must_format(NOTE_PATH, state_dir);
-	bool is_noted = access(path, F_OK) == 0;
+	char *path = must_format(SPOOL_LINK_PATH, state_dir);
+	bool is_linked = access(path, F_OK) == 0;
 
 	free(path);
-	return is_noted;
+	return is_linked;
 }
 
-void left_spool_finish_noted(struct config *config)
+void left_spool_finish_linked(struct config *config)
 {
-	char *path = must_format(NOTE_PATH, config->state_dir);
+	char *path = must_format(SPOOL_LINK_PATH, config->state_dir);
 
 	free(config->state_dir);
 	config->state_dir = realpath(path, NULL);

@@ -1,54 +1,88 @@
 #include "daemon/core/recent.h"
 
-#include <stdlib.h>
+#include <errno.h>
+#include <unistd.h>
 
 #include "daemon/base/json.h"
-#include "daemon/outputs/file_names.h"
 #include "lib/base/alloc.h"
+#include "lib/spool/store.h"
+
+#define TAIL_POLL_MS 2
+#define TAIL_MAX_WAIT_MS 1000
 
 struct recent_request {
 	struct list link;
 	struct control_client *client;
+	uint64_t tail_deadline_ms; /* 0 once tailed files are read */
 	int64_t now_ns;
 	uint64_t block_count;
 };
 
-void recent_start(struct daemon *daemon, struct control_client *client)
+struct opening {
+	struct task task;
+	struct list link;
+	struct control_client *client; /* NULL once it has had its reply */
+	const char *dir, *kind;
+	uint64_t segment;
+	int fd;
+};
+
+void recent_init(struct recent *recent, struct parts *parts)
+{
+	*recent =
+		(struct recent){ .parts = parts, .worker = worker_new(&parts->loop, "spool open") };
+	list_init(&recent->requests);
+	list_init(&recent->openings);
+	uv_timer_init(&parts->loop, &recent->timer);
+}
+
+static void note_spool_position(struct intake *intake, struct recent_request *request)
+{
+	intake_read_clocks(intake);
+	intake_flush(intake);
+	request->tail_deadline_ms = 0;
+	request->now_ns = intake->reading.now_ns;
+	request->block_count = intake->spooler.added_count;
+}
+
+static void see_tail(uv_timer_t *timer)
+{
+	struct recent *recent = CONTAINER_OF(timer, struct recent, timer);
+	struct parts *parts = recent->parts;
+
+	EACH_IN_LIST(request, &recent->requests, struct recent_request, link) {
+		if (request->tail_deadline_ms > uv_now(&parts->loop) &&
+		    tail_has_backlog(&parts->tail))
+			uv_timer_start(timer, see_tail, TAIL_POLL_MS, 0);
+		else if (request->tail_deadline_ms)
+			note_spool_position(&parts->intake, request);
+	}
+	recent_answer(recent);
+}
+
+void recent_ask(struct recent *recent, struct control_client *client)
 {
 	struct recent_request *request = must_alloc(sizeof(*request));
 
-	tail_catch_up(&daemon->tail);
-	intake_read_clocks(&daemon->intake);
-	intake_flush(&daemon->intake);
 	*request = (struct recent_request){ .client = client,
-					    .now_ns = daemon->intake.reading.now_ns,
-					    .block_count = daemon->intake.spooler.added_count };
+					    .tail_deadline_ms = uv_now(&recent->parts->loop) +
+								TAIL_MAX_WAIT_MS };
 	list_init(&request->link);
-	list_append(&daemon->recent_requests, &request->link);
-	recent_answer(daemon);
+	list_append(&recent->requests, &request->link);
+	tail_catch_up(&recent->parts->tail);
+	see_tail(&recent->timer);
 }
 
-/* For a snapshot, files must above all tell the time; then be complete; then join at their cuts. */
-static unsigned merit_of(const struct output_config *output)
+/* NULL if no output has files to make a snapshot of. */
+static const char *snapshot_dir(const struct output_set *outputs)
 {
-	bool tells_time = false, joins = false;
+	const struct output *best = NULL;
 
-	for (size_t i = 0; i < output->format_count; i++) {
-		tells_time |= format_tells_time(output->formats[i]);
-		joins |= output->formats[i] == joinable_format();
-	}
-	return 4u * tells_time + 2u * !output->rules.count + joins;
-}
-
-static const struct output_config *fullest_output(const struct config *config)
-{
-	const struct output_config *fullest = NULL;
-
-	for (size_t i = 0; i < config->output_count; i++)
-		if (!config->outputs[i].trigger.when && !config->outputs[i].forward &&
-		    (!fullest || merit_of(&config->outputs[i]) > merit_of(fullest)))
-			fullest = &config->outputs[i];
-	return fullest;
+	EACH_OUTPUT(output, outputs)
+		if (output->snapshot_dir && !output->is_hung &&
+		    (!best || output->snapshot_rank > best->snapshot_rank))
+			best = output;
+	return best ? best->snapshot_dir : NULL;
 }
 
 static void put_steps(struct json_object *rows, const struct clock_steps *steps)
@@ -61,35 +95,93 @@ static void put_steps(struct json_object *rows, const struct clock_steps *steps)
 	}
 }
 
-static struct json_object *describe(const struct daemon *daemon, int64_t now_ns)
+static struct json_object *describe(const struct parts *parts, int64_t now_ns)
 {
-	const struct config *config = daemon->config;
-	const struct output_config *output = fullest_output(config);
+	const struct config *config = parts->config;
+	const char *dir = snapshot_dir(&parts->scheduler.outputs);
 	struct json_object *reply = json_object_new_object(),
 			   *rules = json_put(reply, "rules", json_object_new_array());
-	char *dir = output ? realpath(output->dir, NULL) : NULL;
 
 	json_put_count(reply, "now_ns", (uint64_t)now_ns);
-	json_put_count(reply, "segment", daemon->intake.spooler.written.segment);
-	put_steps(json_put(reply, "clock_steps", json_object_new_array()), &daemon->intake.steps);
+	json_put_count(reply, "segment", parts->intake.spooler.written.segment);
+	put_steps(json_put(reply, "clock_steps", json_object_new_array()), &parts->intake.steps);
 	for (size_t i = 0; i < config->rules.count; i++)
 		json_object_array_add(rules, json_tokener_parse(config->rules.items[i].setting));
 	if (dir)
 		json_put(reply, "dir", json_object_new_string(dir));
-	free(dir);
 	return reply;
 }
 
-void recent_answer(struct daemon *daemon)
+static void end_request(struct recent_request *request)
 {
-	const struct spooler *spooler = &daemon->intake.spooler;
+	list_remove(&request->link);
+	free(request);
+}
 
-	EACH_IN_LIST(request, &daemon->recent_requests, struct recent_request, link) {
-		if (spooler->written.block_count < request->block_count && !spooler->error &&
-		    daemon->phase != DAEMON_CLOSED)
+void recent_answer(struct recent *recent)
+{
+	const struct spooler *spooler = &recent->parts->intake.spooler;
+
+	EACH_IN_LIST(request, &recent->requests, struct recent_request, link) {
+		if (request->tail_deadline_ms ||
+		    (spooler->written.block_count < request->block_count && !spooler->error))
 			continue;
-		control_reply(request->client, describe(daemon, request->now_ns));
-		list_remove(&request->link);
-		free(request);
+		control_reply(request->client, describe(recent->parts, request->now_ns));
+		end_request(request);
 	}
+}
+
+static void open_file(struct task *task)
+{
+	struct opening *opening = CONTAINER_OF(task, struct opening, task);
+
+	opening->fd = store_open(opening->dir, opening->segment, opening->kind);
+}
+
+static void after_opening(struct task *task)
+{
+	struct opening *opening = CONTAINER_OF(task, struct opening, task);
+
+	if (opening->client)
+		control_reply_file(opening->client, opening->fd);
+	else if (opening->fd >= 0)
+		close(opening->fd);
+	list_remove(&opening->link);
+	free(opening);
+}
+
+void recent_open_file(struct recent *recent, struct control_client *client, uint64_t segment,
+		      const char *kind)
+{
+	struct opening *opening = must_alloc(sizeof(*opening));
+
+	*opening = (struct opening){ .client = client,
+				     .dir = recent->parts->scheduler.state_dir->path,
+				     .kind = kind,
+				     .segment = segment };
+	list_init(&opening->link);
+	list_append(&recent->openings, &opening->link);
+	worker_submit(recent->worker, &opening->task, open_file, after_opening);
+}
+
+void recent_stop_waiting(struct recent *recent)
+{
+	uv_timer_stop(&recent->timer);
+	EACH_IN_LIST(request, &recent->requests, struct recent_request, link)
+		if (request->tail_deadline_ms)
+			note_spool_position(&recent->parts->intake, request);
+}
+
+void recent_close(struct recent *recent)
+{
+	EACH_IN_LIST(request, &recent->requests, struct recent_request, link) {
+		control_reply_error(request->client, "the daemon is stopping");
+		end_request(request);
+	}
+	EACH_IN_LIST(opening, &recent->openings, struct opening, link) {
+		control_reply_file(opening->client, -ESHUTDOWN);
+		opening->client = NULL;
+	}
+	uv_close((uv_handle_t *)&recent->timer, NULL);
+	worker_close(recent->worker);
 }

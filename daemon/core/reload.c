@@ -1,31 +1,77 @@
-/* Changes the configuration of a running daemon. All that can fail comes first, so that it is the
- * whole of the new one or the whole of the old. */
-#include <errno.h>
-#include <unistd.h>
+#include "daemon/core/reload.h"
 
-#include "daemon/core/daemon.h"
-#include "daemon/core/left_spool.h"
-#include "daemon/outputs/file_names.h"
+#include <errno.h>
+
+#include "daemon/base/log.h"
+#include "daemon/core/sockets.h"
+#include "daemon/core/spool_link.h"
 #include "lib/base/alloc.h"
 
-static char *check_outputs(const struct config *config)
+/* For reading the configuration and checking its directories. */
+#define LOAD_MAX_MS 10000
+/* Each keeps a thread. */
+#define MAX_HUNG_RELOADS 8
+/* The reply waits this long for the outputs to change over, so that `status` then shows them. */
+#define SWITCH_MAX_MS 2000
+
+struct reload {
+	struct task task;
+	struct reloader *reloader;
+	struct worker *worker; /* its own, so that a later reload can remove an output that hangs */
+	struct config *old, *new;
+	struct sockets_change sockets;
+	int err;
+	struct error error;
+};
+
+struct waiting_client {
+	struct list link;
+	struct control_client *client;
+};
+
+static void start(struct reloader *reloader);
+
+void reloader_init(struct reloader *reloader)
 {
-	for (size_t i = 0; i < config->output_count; i++) {
-		if (config->outputs[i].forward)
-			continue;
+	list_init(&reloader->clients);
+	list_init(&reloader->next_clients);
+	uv_timer_init(&reloader->parts->loop, &reloader->timer);
+}
 
-		const char *dir = config->outputs[i].dir;
-		struct dir_lock *lock = NULL;
-		int err = dir_lock_take(&lock, dir, OUTPUT_DIR_MODE);
-
-		dir_lock_release(lock);
-		if (err == -EWOULDBLOCK)
-			return must_format("another traced is using %s", dir);
-		if (err || access(dir, W_OK) < 0)
-			return must_format("cannot write to %s: %s", dir,
-					   strerror(err ? -err : errno));
+static void reply(struct list *clients, const char *failure)
+{
+	EACH_IN_LIST(waiting, clients, struct waiting_client, link) {
+		if (failure)
+			control_reply_error(waiting->client, failure);
+		else
+			control_reply(waiting->client, json_object_new_object());
+		list_remove(&waiting->link);
+		free(waiting);
 	}
-	return NULL;
+}
+
+static void conclude(struct reloader *reloader, const char *failure)
+{
+	uv_timer_stop(&reloader->timer);
+	reloader->running = NULL;
+	reloader->is_applied = false;
+	if (failure)
+		log_problem(must_format("not reloaded; the old configuration stays: %s", failure));
+	else
+		log_info("reloaded the configuration");
+	reply(&reloader->clients, failure);
+	service_notify(&reloader->parts->service, "READY=1\n");
+	if (reloader->is_wanted)
+		start(reloader);
+}
+
+static void free_reload(struct reload *reload)
+{
+	if (reload->worker)
+		worker_close(reload->worker);
+	config_release(reload->old);
+	config_release(reload->new);
+	free(reload);
 }
 
 static void keep_until_restart(char **wanted, const char *current, const char *what)
@@ -36,67 +82,147 @@ static void keep_until_restart(char **wanted, const char *current, const char *w
 	*wanted = current ? must_strdup(current) : NULL;
 }
 
-int daemon_open_sockets(struct daemon *daemon, const struct config *config, struct error *error)
+static void prepare(struct task *task)
 {
-	struct listeners_change *listeners = listeners_snapshot(&daemon->listeners);
-	struct metrics_change *metrics = metrics_snapshot(&daemon->metrics);
-	struct socket_file *control_file = socket_file_retain(daemon->control.file);
-
-	socket_file_restore(control_file);
-
-	int err = listeners_prepare(listeners, config, error);
-
-	err = metrics_prepare(metrics, err ? NULL : config, error) ?: err;
-	socket_file_release(control_file);
-	if (config && !err) {
-		listeners_commit(listeners);
-		metrics_commit(metrics);
-	} else {
-		listeners_discard(listeners);
-		metrics_discard(metrics);
-	}
-	return err;
-}
-
-/* What has arrived is finished by the old rules, so the change starts a segment. */
-static void switch_to(struct daemon *daemon, struct config *config)
-{
-	struct config *old = daemon->config;
-
-	left_spool_note(&daemon->spool_note, config->state_dir, old->state_dir);
-	keep_until_restart(&config->state_dir, old->state_dir, "the state");
-	keep_until_restart(&config->control_path, old->control_path, "the control socket");
-	daemon->config = config;
-	intake_configure(&daemon->intake, config);
-	connections_configure(&daemon->connections);
-	finisher_configure(&daemon->finisher, config, daemon->intake.segment);
-	tail_configure(&daemon->tail);
-	fleet_configure(&daemon->fleet, config);
-	listeners_announce(&daemon->listeners);
-	config_release(old);
-	daemon->reloads++;
-}
-
-char *daemon_reload(struct daemon *daemon)
-{
-	char *problem = NULL;
+	struct reload *reload = CONTAINER_OF(task, struct reload, task);
+	struct config *new = reload->new;
 	struct error error;
+	int err = sockets_prepare(&reload->sockets, reload->err ? NULL : new, &error);
 
-	service_notify(&daemon->service, "RELOADING=1\n");
-
-	struct config *config = daemon->load_config(daemon->load_context, &problem);
-
-	if (!problem)
-		problem = check_outputs(config);
-	if (daemon_open_sockets(daemon, problem ? NULL : config, &error) < 0)
-		problem = must_strdup(error.text);
-	if (problem) {
-		log_problem(must_format("not reloaded; the old configuration stays: %s", problem));
-		config_release(config);
-	} else {
-		switch_to(daemon, config);
-		log_info("reloaded the configuration");
+	if (err && !reload->err) {
+		reload->err = err;
+		reload->error = error;
 	}
-	service_notify(&daemon->service, "READY=1\n");
-	return problem;
+	if (reload->err)
+		return;
+	spool_link_make(&reload->reloader->spool_link, new->state_dir, reload->old->state_dir);
+	keep_until_restart(&new->state_dir, reload->old->state_dir, "the state");
+	keep_until_restart(&new->control_path, reload->old->control_path, "the control socket");
+}
+
+static void on_switch_overdue(uv_timer_t *timer)
+{
+	conclude(CONTAINER_OF(timer, struct reloader, timer), NULL);
+}
+
+static void after_preparing(struct task *task)
+{
+	struct reload *reload = CONTAINER_OF(task, struct reload, task);
+	struct reloader *reloader = reload->reloader;
+	bool is_current = reloader->running == reload;
+
+	sockets_end(&reload->sockets, is_current && !reload->err);
+	if (is_current && reload->err) {
+		conclude(reloader, reload->error.text);
+	} else if (is_current) {
+		reloader->running = NULL;
+		reloader->is_applied = true;
+		uv_timer_start(&reloader->timer, on_switch_overdue, SWITCH_MAX_MS, 0);
+		reloader->apply(reloader, config_retain(reload->new));
+		reloader_see_progress(reloader);
+	}
+	free_reload(reload);
+}
+
+void reloader_see_progress(struct reloader *reloader)
+{
+	const struct scheduler *scheduler = &reloader->parts->scheduler;
+
+	if (reloader->is_applied && scheduler_is_configured(scheduler))
+		conclude(reloader, NULL);
+}
+
+static void load(struct task *task)
+{
+	struct reload *reload = CONTAINER_OF(task, struct reload, task);
+	char *problem = NULL;
+
+	reload->new = reload->reloader->load_config(reload->reloader->load_context, &problem);
+	reload->err = problem ? error_set(&reload->error, -EINVAL, "%s", problem)
+			      : outputs_check(reload->new, &reload->error);
+	free(problem);
+}
+
+static void after_loading(struct task *task)
+{
+	struct reload *reload = CONTAINER_OF(task, struct reload, task);
+	struct reloader *reloader = reload->reloader;
+
+	if (reloader->running != reload) {
+		reloader->hung_count--;
+		free_reload(reload);
+		return;
+	}
+	uv_timer_stop(&reloader->timer);
+	reload->sockets = sockets_snapshot(reloader->parts);
+	worker_submit(reload->worker, &reload->task, prepare, after_preparing);
+}
+
+/* Its task frees it, if that ever ends. */
+static void abandon(struct reloader *reloader)
+{
+	worker_close(reloader->running->worker);
+	reloader->running->worker = NULL;
+	reloader->running = NULL;
+	reloader->hung_count++;
+}
+
+static void on_load_overdue(uv_timer_t *timer)
+{
+	struct reloader *reloader = CONTAINER_OF(timer, struct reloader, timer);
+
+	abandon(reloader);
+	conclude(reloader,
+		 "the configuration file, or a directory or address that it names, hangs");
+}
+
+static void start(struct reloader *reloader)
+{
+	EACH_IN_LIST(waiting, &reloader->next_clients, struct waiting_client, link)
+		list_append(&reloader->clients, &waiting->link);
+	reloader->is_wanted = false;
+	service_notify(&reloader->parts->service, "RELOADING=1\n");
+	if (reloader->hung_count >= MAX_HUNG_RELOADS) {
+		conclude(reloader, "too many earlier reloads still hang; restart the daemon");
+		return;
+	}
+
+	struct reload *reload = reloader->running = must_alloc(sizeof(*reload));
+
+	reload->reloader = reloader;
+	reload->worker = worker_new(&reloader->parts->loop, "reload");
+	reload->old = config_retain(reloader->parts->config);
+	uv_timer_start(&reloader->timer, on_load_overdue, LOAD_MAX_MS, 0);
+	worker_submit(reload->worker, &reload->task, load, after_loading);
+}
+
+void reloader_ask(struct reloader *reloader, struct control_client *client)
+{
+	if (client) {
+		struct waiting_client *waiting = must_alloc(sizeof(*waiting));
+
+		waiting->client = client;
+		list_init(&waiting->link);
+		list_append(&reloader->next_clients, &waiting->link);
+	}
+	reloader->is_wanted = true;
+	if (!reloader->running && !reloader->is_applied)
+		start(reloader);
+}
+
+void reloader_refuse(struct reloader *reloader)
+{
+	const char *failure = "the daemon is stopping";
+
+	if (reloader->running)
+		abandon(reloader);
+	reply(&reloader->clients, reloader->is_applied ? NULL : failure);
+	reply(&reloader->next_clients, failure);
+	reloader->is_applied = reloader->is_wanted = false;
+	uv_timer_stop(&reloader->timer);
+}
+
+void reloader_close(struct reloader *reloader)
+{
+	uv_close((uv_handle_t *)&reloader->timer, NULL);
 }

@@ -295,7 +295,7 @@ static int64_t time_to_rotation_ns(const struct intake *intake)
 	int64_t phase_ns = config->collect ? every_ns / 2 : 0;
 	int64_t left_ns = every_ns - (intake->reading.now_ns + phase_ns) % every_ns;
 
-	if (!config->collect && !config_forward(config))
+	if (!config_rotates_in_step(config))
 		return every_ns;
 	return left_ns < every_ns / 4 ? every_ns / 2 : left_ns;
 }

@@ -8,6 +8,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/bytes.h"
 #include "lib/base/file.h"
+#include "lib/base/units.h"
 
 /* After a write or a sync that failed. */
 #define RETRY_MS 1000
@@ -54,6 +55,8 @@ void spooler_init(struct spooler *spooler, uv_loop_t *loop, struct state_dir *di
 	list_init(&spooler->spare);
 	spooler->write.worker = worker_new(loop, "spool write");
 	spooler->sync.worker = worker_new(loop, "spool sync");
+	worker_start(spooler->write.worker);
+	worker_start(spooler->sync.worker);
 	uv_timer_init(loop, &spooler->retry_timer);
 	uv_timer_init(loop, &spooler->sync_timer);
 	spooler->is_sealed = !last.segment || segment_file_open(&spooler->file, last.segment) < 0;
@@ -306,6 +309,23 @@ void spooler_sync(struct spooler *spooler)
 	else
 		spooler->wants_sync = true;
 	spooler_flush(spooler);
+}
+
+uint64_t spooler_waiting_ms(const struct spooler *spooler)
+{
+	return MAX(worker_busy_ms(spooler->write.worker), worker_busy_ms(spooler->sync.worker));
+}
+
+const char *spooler_failure(const struct spooler *spooler, struct error *error)
+{
+	uint64_t waiting_ms = spooler_waiting_ms(spooler);
+
+	if (waiting_ms < WORKER_HUNG_MS)
+		return spooler->error ? strerror(-spooler->error) : NULL;
+	error_set(error, -ETIMEDOUT, "the disk of %s hangs: it has not answered for %s",
+		  spooler->file.dir->path,
+		  format_duration((int64_t)(waiting_ms / 1000) * NS_PER_SECOND).text);
+	return error->text;
 }
 
 void spooler_close(struct spooler *spooler)

@@ -79,6 +79,11 @@ void spooler_sync(struct spooler *spooler);
 /* Once it is not busy: closes its handles and drops what is queued. */
 void spooler_close(struct spooler *spooler);
 
+/* How long a write or a sync has been waiting for the disk. */
+uint64_t spooler_waiting_ms(const struct spooler *spooler);
+/* NULL unless the disk fails or hangs. The text may be in `error`. */
+const char *spooler_failure(const struct spooler *spooler, struct error *error);
+
 static inline bool spooler_is_busy(const struct spooler *spooler)
 {
 	return spooler->write.is_busy || spooler->sync.is_busy;

@@ -40,7 +40,7 @@ static bool has_room(const char *dir, const struct retention *keep, uint64_t spo
 bool disks_are_too_small(const struct config *config, const struct output_config *output)
 {
 	struct stat state, files;
-	const char *dir = output->forward ? config->state_dir : output->dir;
+	const char *dir = output->syntax->is_directory ? output->dir : config->state_dir;
 	uint64_t spool_bytes = store_bytes(config->state_dir, STORE_SEGMENT, 0, UINT64_MAX);
 
 	if (stat(config->state_dir, &state) < 0 || stat(dir, &files) < 0)

@@ -4,11 +4,13 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+#include <fcntl.h>
 
-#include "daemon/outputs/file_names.h"
+#include "lib/scan/finished_files.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
+#include "daemon/base/worker.h"
 
 /* How many of the oldest files are remembered: between sweeps, and while many must go at once. */
 #define USUAL_OLDEST 2048
@@ -100,7 +102,8 @@ static void see_file(void *context, const char *name)
 	bool is_ours = read_file(path, &file);
 
 	free(path);
-	if (!is_ours)
+worker_note_progress();
+if (!is_ours)
 		return;
 	/* It was here before we were, so it must not pass for the newest. */
 	if (file.number >= listing->open_segment)
@@ -123,16 +126,16 @@ static void list_files(struct listing *listing)
 	sort_oldest(listing);
 }
 
-static int64_t modified_ns(const char *dir)
+static int64_t modified_ns(int dir_fd, const char *path)
 {
 	struct stat status;
 
-	return stat(dir, &status) == 0 ? timespec_ns(status.st_ctim) : 0;
+	return fstatat(dir_fd, path, &status, 0) == 0 ? timespec_ns(status.st_ctim) : 0;
 }
 
-void file_index_check(struct file_index *index, const char *dir)
+void file_index_check(struct file_index *index, int dir_fd)
 {
-	index->is_current &= index->modified_ns == modified_ns(dir) &&
+index->is_current &= index->modified_ns == modified_ns(dir_fd, ".") &&
 			     ++index->sweeps < index->files / FILES_LISTED_PER_SWEEP;
 }
 
@@ -199,7 +202,8 @@ static bool remove_file(struct file_index *index, const char *dir, const struct 
 		index->is_current = false;
 	}
 	free(path);
-	return is_removed;
+worker_note_progress();
+return is_removed;
 }
 
 /* Returns whether files that are not among the remembered ones may have to go too. */
@@ -248,7 +252,7 @@ struct holdings retention_apply(struct file_index *index, const struct output_co
 	keep_oldest(&listing, USUAL_OLDEST);
 	index->oldest = must_realloc(index->oldest, index->oldest_count * sizeof(*index->oldest));
 	index->oldest_capacity = index->oldest_count;
-	index->modified_ns = modified_ns(output->dir);
+	index->modified_ns = modified_ns(AT_FDCWD, output->dir);
 	index->newest_before = index->newest;
 	held.files = index->files;
 	held.bytes = index->bytes;

@@ -34,7 +34,7 @@ struct file_index {
 };
 
 /* Call before changing the directory, so that others' changes can be told from ours. */
-void file_index_check(struct file_index *index, const char *dir);
+void file_index_check(struct file_index *index, int dir_fd);
 /* Call for each file that may have been written since. */
 void file_index_add(struct file_index *index, const char *path);
 void file_index_free(struct file_index *index);

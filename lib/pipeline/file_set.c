@@ -32,7 +32,7 @@ void file_set_open(struct file_set *set, struct layout_options layout)
 		out_stream_open(&file->out_stream, wanted->path ? file->atomic_file.fd : wanted->fd,
 				set->pages + i * set->page_bytes, set->page_bytes,
 				(wanted->gzip ? OUT_STREAM_GZIP : 0) |
-					(wanted->path ? OUT_STREAM_DIRECT : 0));
+					(wanted->path || wanted->is_new ? OUT_STREAM_DIRECT : 0));
 		set->writers[i] = wanted->format->open((struct writer_context){
 			&file->out_stream, layout.track_table, layout.scratch_dir, wanted->sink });
 	}

@@ -11,6 +11,7 @@ struct export_file {
 	const char *path; /* appears only once it is whole; NULL to write to `fd` instead */
 	int fd;
 	bool gzip;
+bool is_new; /* `fd` is an empty regular file, so it may be written around the cache */
 	void *sink; /* for the writer */
 };
 

@@ -22,6 +22,10 @@
 #define STORE_CHECKPOINT "carry"
 #define STORE_OUTBOX "outbox"
 
+/* Of the metadata entry that holds a random number for the process that received the segment. Its
+ * batches have that number, whichever process finishes it. */
+#define STORE_RUN_KEY UINT64_C(1)
+
 /* To be freed. */
 char *store_path(const char *dir, uint64_t number, const char *kind);
 

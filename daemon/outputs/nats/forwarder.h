@@ -1,4 +1,4 @@
-/* daemon/fleet/forwarder.h: publishes the state directory's outbox files, oldest first.
+/* daemon/outputs/nats/forwarder.h: publishes the state directory's outbox files, oldest first.
  *
  * One batch is under way at a time, which keeps them in order. A file goes once the broker has
  * acknowledged all of it; after a restart it is sent again, and the repeats are dropped. */
@@ -6,10 +6,10 @@
 
 #include "daemon/nats/client.h"
 
-struct fleet;
-
-struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
-				  const struct broker *broker);
+/* `when_closed` is called once it has stopped. */
+struct forwarder *forwarder_start(uv_loop_t *loop, struct config *config,
+				  const struct broker *broker, void (*when_closed)(void *context),
+				  void *context);
 struct nats_client *forwarder_client(struct forwarder *forwarder);
 /* There is a new file. */
 void forwarder_wake(struct forwarder *forwarder);

@@ -1,4 +1,4 @@
-/* daemon/outputs/incidents.h: what an output with a trigger has seen, and has yet to write.
+/* daemon/outputs/incidents/incidents.h: what an output with a trigger has seen, and has yet to write.
  *
  * An incident is noted when the segment that holds its cause is finished, and written once all of
  * its window has been. In between it is in the state directory, so that a crash costs none.
@@ -26,21 +26,16 @@ struct incidents {
 	} * pending;
 	size_t count, capacity;
 
-	/* Since loading. */
-	uint64_t fired, suppressed, events;
-	struct buffer paths; /* of the files written, each with its NUL */
-	bool lacks_start;    /* a window began before what the spool held, or had to be narrowed */
+	uint64_t fired, suppressed; /* since loading */
 };
 
 void incidents_load(struct incidents *incidents);
 /* Stores those that the matches in one segment set off. */
 int incidents_note(struct incidents *incidents, const struct trigger_matcher *trigger_matcher);
-
 /* A pending one, with its times on the present clock. */
 struct incident incidents_shifted(const struct incidents *incidents, size_t index);
-
-/* Writes those whose windows end before `settled_ns`, from the segments up to `last_segment`.
- * `written`, unless NULL, counts their events by texts of `sources`. */
-int incidents_write(struct incidents *incidents, int64_t settled_ns, uint64_t last_segment,
-		    struct source_counts *written, struct catalog *sources);
+/* Events that arrived before this time have been counted for an earlier incident. */
+int64_t incidents_written_until_ns(const struct incidents *incidents);
+/* Forgets the first, which is written with all that arrived before `settled_ns`. */
+int incidents_remove_first(struct incidents *incidents, int64_t settled_ns);
 void incidents_free(struct incidents *incidents);

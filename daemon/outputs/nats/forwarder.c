@@ -1,4 +1,4 @@
-#include "daemon/fleet/forwarder.h"
+#include "daemon/outputs/nats/forwarder.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -7,7 +7,6 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
-#include "daemon/fleet/fleet.h"
 #include "lib/base/alloc.h"
 #include "lib/fleet/batch.h"
 #include "lib/spool/block_file.h"
@@ -30,7 +29,9 @@ struct backlog {
 
 struct forwarder {
 	struct nats_client client;
-	struct fleet *fleet;
+	void (*on_closed)(void *context);
+	void *context;
+	bool drains;
 
 	/* The thread's. */
 	bool has_stream, gave_up;
@@ -269,22 +270,24 @@ static void on_closed(struct nats_client *client)
 {
 	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
 
-	if (forwarder->backlog.segments && forwarder->fleet->is_stopping)
+	if (forwarder->backlog.segments && forwarder->drains)
 		log_warning("stopping with %s not yet forwarded, in %s; the next start sends it",
 			    format_size(forwarder->backlog.bytes).text, client->config->state_dir);
-	fleet_link_closed(forwarder->fleet);
+	forwarder->on_closed(forwarder->context);
 	free(forwarder);
 }
 
-struct forwarder *forwarder_start(struct fleet *fleet, struct config *config,
-				  const struct broker *broker)
+struct forwarder *forwarder_start(uv_loop_t *loop, struct config *config,
+				  const struct broker *broker, void (*when_closed)(void *context),
+				  void *context)
 {
 	static const struct nats_client_ops ops = { "forward to", "batches wait on disk", run,
 						    on_news, on_closed };
 	struct forwarder *forwarder = must_alloc(sizeof(*forwarder));
 
-	forwarder->fleet = fleet;
-	nats_client_start(&forwarder->client, &ops, fleet->loop, config, broker);
+	forwarder->on_closed = when_closed;
+	forwarder->context = context;
+	nats_client_start(&forwarder->client, &ops, loop, config, broker);
 	return forwarder;
 }
 
@@ -306,6 +309,7 @@ void forwarder_wake(struct forwarder *forwarder)
 
 void forwarder_stop(struct forwarder *forwarder, bool drains)
 {
+	forwarder->drains = drains;
 	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->give_up_at_ms = clock_monotonic_ms() + (drains ? DRAIN_MS : 0);
 	uv_mutex_unlock(&forwarder->client.lock);

@@ -1,12 +1,8 @@
-/* daemon/outputs/host.h: who this daemon is to a collector. It blocks on the disk. */
+/* daemon/outputs/nats/host.h: who this daemon is to a collector. It blocks on the disk. */
 #pragma once
 
 #include "daemon/config/config.h"
 #include "lib/fleet/batch.h"
-
-/* Of the metadata entry that holds a batch's `run`, so that a segment has the same whoever finishes
- * it. */
-#define HOST_RUN_KEY UINT64_C(1)
 
 /* Both return 0 or a negative errno. */
 

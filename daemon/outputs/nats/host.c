@@ -1,4 +1,4 @@
-#include "daemon/outputs/host.h"
+#include "daemon/outputs/nats/host.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -86,7 +86,7 @@ int host_update(const struct config *config, struct host *host)
 int host_read_run(const char *state_dir, uint64_t segment, uint64_t *run)
 {
 	char *path = store_path(state_dir, segment, STORE_SEGMENT);
-	const uint64_t key = HOST_RUN_KEY;
+	const uint64_t key = STORE_RUN_KEY;
 	struct block block = { 0 };
 	struct block_file file;
 

@@ -1,0 +1,9 @@
+/* daemon/core/announce.h: the lines with which the daemon says what it does. */
+#pragma once
+
+#include "daemon/core/parts.h"
+
+/* Logs its outputs, tails and listeners. */
+void announce_start(const struct parts *parts);
+/* The line that `systemctl status` shows. */
+void announce_totals(struct service *service, struct buffer *out);

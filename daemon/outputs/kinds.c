@@ -1,0 +1,8 @@
+/* The kinds of output. */
+#include "daemon/outputs/files/files_output.h"
+#include "daemon/outputs/incidents/incidents_output.h"
+#include "daemon/outputs/nats/nats_output.h"
+
+const struct output_syntax *const output_syntaxes[] = { &nats_output.syntax,
+							&incidents_output.syntax,
+							&files_output.syntax };

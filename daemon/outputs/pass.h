@@ -1,0 +1,33 @@
+/* daemon/outputs/pass.h: reads one segment once, for all the outputs that are at it.
+ *
+ * It touches only the spool's disk. One pass runs at a time, since it has the memory for sorting. */
+#pragma once
+
+#include "daemon/outputs/output.h"
+
+/* The newest checkpoint stays open, so that it outlasts a removal of the state directory. A zeroed
+ * one holds none. */
+struct held_checkpoint {
+	uint64_t number;
+	int fd;
+};
+
+struct pass {
+	struct task task;
+	struct spool_view spool;
+	struct held_checkpoint *checkpoint;
+	uint64_t segment;    /* 0 to stage only what time has made due */
+	bool is_inherited;   /* an earlier process received the segment */
+	struct delivery *deliveries[CONFIG_MAX_OUTPUTS]; /* one for each output */
+	unsigned references; /* the loop's: by deliveries that have not been reported */
+
+	uint64_t next_segment; /* the next that exists */
+	uint64_t segment_bytes;
+	bool is_missing, is_damaged, is_set_aside;
+	struct rule_counts rule_counts[RULES_MAX]; /* of the top-level rules */
+	struct named_counts counts;
+};
+
+void pass_run(struct pass *pass);
+/* On the thread of the passes, after the last. */
+void held_checkpoint_close(struct held_checkpoint *checkpoint);

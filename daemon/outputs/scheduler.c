@@ -1,0 +1,488 @@
+#include "daemon/outputs/scheduler.h"
+
+#include <errno.h>
+
+#include "daemon/base/log.h"
+#include "daemon/outputs/disk_space.h"
+#include "lib/base/alloc.h"
+#include "lib/spool/store.h"
+
+/* The next pass waits this long for a delivery, so that its output can share that pass too. */
+#define SHARING_WAIT_MS 1000
+/* While a delivery is under way, to see whether it hangs. */
+#define WATCH_MS 250
+/* For a time in milliseconds: one that has always passed. */
+#define AT_ONCE_MS 1
+
+static void advance(struct scheduler *scheduler);
+
+static uint64_t now_ms(const struct scheduler *scheduler)
+{
+	return uv_now(scheduler->timer.loop);
+}
+
+static bool has_come(const struct scheduler *scheduler, uint64_t at_ms)
+{
+	return at_ms && at_ms <= now_ms(scheduler);
+}
+
+/* Its `config` is borrowed. */
+static struct spool_view view_of(const struct scheduler *scheduler)
+{
+	return (struct spool_view){ .config = scheduler->outputs.config,
+				    .dir = scheduler->state_dir,
+				    .open_segment = scheduler->open_segment,
+				    .steps = *scheduler->steps,
+				    .boot_shift_ns = *scheduler->boot_shift_ns,
+				    .is_last = scheduler->is_concluding };
+}
+
+static void load_cursors(struct scheduler *scheduler, uint64_t first_segment)
+{
+	const struct config *config = scheduler->outputs.config;
+	uint64_t unfinished = UINT64_MAX, *cursor = scheduler->cleanup.cursors;
+	struct map saved = { 0 };
+
+	if (!store_load_cursors(config->state_dir, &saved))
+		log_error(
+			"%s/cursors is damaged and set aside; files that are still in the spool are written again",
+			config->state_dir);
+	/* An output that is new or renamed starts with what the others have not finished. */
+	for (size_t i = 0; i < saved.capacity; i++)
+		if (saved.slots[i].value)
+			unfinished = MIN(unfinished, saved.slots[i].value);
+	EACH_OUTPUT(output, &scheduler->outputs) {
+		uint64_t next = map_get(&saved, store_consumer_key(output->settings->dir));
+
+		if (!next && saved.count)
+			next = unfinished;
+		*cursor++ = output->cursor = output->saved_cursor =
+			MIN(MAX(next, first_segment), scheduler->first_own_segment);
+	}
+	/* So that even a crash in the first segment leaves word of whom the spool is for. */
+	if (!saved.count)
+		cursors_save(config, scheduler->cleanup.cursors);
+	map_free(&saved);
+}
+
+void scheduler_init(struct scheduler *scheduler, uint64_t first_segment)
+{
+	uv_loop_t *loop = scheduler->outputs.context->loop;
+
+	load_cursors(scheduler, first_segment);
+	scheduler->first_saved = output_set_first_needed(&scheduler->outputs);
+	scheduler->cleanup_at_ms = first_segment < scheduler->first_own_segment ? AT_ONCE_MS : 0;
+	scheduler->worker = worker_new(loop, "pass");
+	worker_start(scheduler->worker);
+	uv_timer_init(loop, &scheduler->timer);
+}
+
+static void go_on(struct scheduler *scheduler, uint64_t freed_bytes)
+{
+	advance(scheduler);
+	scheduler->on_progress(scheduler, freed_bytes);
+}
+
+static struct delivery *new_delivery(struct scheduler *scheduler, struct output *output,
+				     bool takes_part)
+{
+	struct delivery *delivery = must_alloc(output->kind->delivery_bytes);
+
+	delivery->output = takes_part ? output : NULL;
+	delivery->settings = output->settings;
+	delivery->spool = view_of(scheduler);
+	delivery->cursor = output->cursor;
+	config_retain(delivery->spool.config);
+	output->is_busy |= takes_part;
+	return delivery;
+}
+
+static void release_pass(struct pass *pass)
+{
+	if (!pass || --pass->references)
+		return;
+	named_counts_free(&pass->counts);
+	free(pass);
+}
+
+static void free_delivery(struct delivery *delivery)
+{
+	release_pass(delivery->pass);
+	config_release(delivery->spool.config);
+	free(delivery);
+}
+
+static void deliver(struct task *task)
+{
+	struct delivery *delivery = CONTAINER_OF(task, struct delivery, task);
+	const struct output_kind *kind = output_kind_of(delivery->settings);
+
+	if (kind->deliver)
+		kind->deliver(delivery);
+	delivery->is_oversized =
+		delivery->segment &&
+		(delivery->err == -EFBIG ||
+		 (delivery->err == -ENOSPC &&
+		  disks_are_too_small(delivery->spool.config, delivery->settings)));
+}
+
+static void after_delivery(struct task *task)
+{
+	struct delivery *delivery = CONTAINER_OF(task, struct delivery, task);
+	struct output *output = delivery->output;
+	struct scheduler *scheduler = output->scheduler;
+
+	/* After the daemon's stop there is nobody to tell, and the process is ending. */
+	if (!scheduler->outputs.count)
+		return;
+	if (output->is_hung)
+		log_info("%s answers again", delivery->settings->dir);
+	output->is_busy = output->is_hung = false;
+	output->delivering_since_ms = 0;
+	output->sweep_at_ms =
+		delivery->sweep_after_ms ? now_ms(scheduler) + delivery->sweep_after_ms : 0;
+	if (results_note(&scheduler->results, &scheduler->outputs, delivery))
+		scheduler->on_too_large(scheduler, delivery->pass->segment_bytes);
+	/* A reload came in between. */
+	output->is_checked &= delivery->settings == output->settings;
+	if (output->cursor != output->saved_cursor)
+		scheduler->cleanup_at_ms = AT_ONCE_MS;
+	if (output->is_retired)
+		output_free(output);
+	free_delivery(delivery);
+	go_on(scheduler, 0);
+}
+
+static void start_delivery(struct scheduler *scheduler, struct delivery *delivery)
+{
+	delivery->output->scheduler = scheduler;
+	delivery->output->delivering_since_ms = now_ms(scheduler);
+	worker_submit(delivery->output->worker, &delivery->task, deliver, after_delivery);
+}
+
+static void run_pass(struct task *task)
+{
+	pass_run(CONTAINER_OF(task, struct pass, task));
+}
+
+static void after_pass(struct task *task)
+{
+	struct pass *pass = CONTAINER_OF(task, struct pass, task);
+	struct scheduler *scheduler = CONTAINER_OF(pass->checkpoint, struct scheduler, checkpoint);
+
+	scheduler->is_busy = false;
+	for (size_t i = 0; i < scheduler->outputs.count; i++) {
+		if (pass->deliveries[i]->output)
+			start_delivery(scheduler, pass->deliveries[i]);
+		else
+			free_delivery(pass->deliveries[i]);
+	}
+	release_pass(pass);
+	advance(scheduler);
+}
+
+static bool is_ready(const struct output *output)
+{
+	return !output->is_busy && output->is_checked;
+}
+
+static bool is_due(const struct scheduler *scheduler, const struct output *output)
+{
+	struct spool_view spool = { .boot_shift_ns = *scheduler->boot_shift_ns };
+
+	return output->due_ns != OUTPUT_DUE_NEVER && output->due_ns <= spool_now_ns(&spool);
+}
+
+/* The earliest segment that an output is ready for, or else the open one. */
+static uint64_t next_segment(const struct scheduler *scheduler)
+{
+	uint64_t segment = scheduler->open_segment;
+
+	EACH_OUTPUT(output, &scheduler->outputs)
+		if (is_ready(output))
+			segment = MIN(segment, output->cursor);
+	return segment;
+}
+
+/* Unless there is nothing to do. */
+static void start_pass(struct scheduler *scheduler)
+{
+	uint64_t segment = next_segment(scheduler);
+	bool has_segment = segment < scheduler->open_segment, is_wanted = has_segment;
+
+	EACH_OUTPUT(output, &scheduler->outputs)
+		is_wanted |= is_ready(output) && is_due(scheduler, output);
+	if (!is_wanted)
+		return;
+
+	struct pass *pass = must_alloc(sizeof(*pass));
+	struct delivery **slot = pass->deliveries;
+
+	pass->spool = view_of(scheduler);
+	pass->checkpoint = &scheduler->checkpoint;
+	pass->segment = has_segment ? segment : 0;
+	pass->is_inherited = segment < scheduler->first_own_segment;
+	pass->references = 1;
+	EACH_OUTPUT(output, &scheduler->outputs) {
+		bool takes_segment = is_ready(output) && has_segment && output->cursor == segment;
+		struct delivery *delivery = new_delivery(
+			scheduler, output,
+			takes_segment || (is_ready(output) && is_due(scheduler, output)));
+
+		delivery->segment = takes_segment ? segment : 0;
+		delivery->pass = pass;
+		pass->references++;
+		*slot++ = delivery;
+	}
+	scheduler->is_busy = true;
+	worker_submit(scheduler->worker, &pass->task, run_pass, after_pass);
+}
+
+static void run_cleanup(struct task *task)
+{
+	cleanup_run(CONTAINER_OF(task, struct cleanup, task));
+}
+
+static void after_cleanup(struct task *task)
+{
+	struct scheduler *scheduler = CONTAINER_OF(task, struct scheduler, cleanup.task);
+	const struct cleanup *cleanup = &scheduler->cleanup;
+	const uint64_t *cursor = cleanup->cursors;
+
+	scheduler->is_busy = false;
+	EACH_OUTPUT(output, &scheduler->outputs) {
+		uint64_t skipped = *cursor - MIN(output->cursor, *cursor);
+
+		if (skipped && !output->skipped_segments)
+			log_error(
+				"%s has been failing for as long as the spool can hold; it loses its oldest segments, so that the other outputs can go on",
+				output->settings->dir);
+		output->skipped_segments += skipped;
+		output->cursor += skipped;
+		output->saved_cursor = *cursor++;
+	}
+	scheduler->first_saved = cleanup->first_needed;
+	if (!scheduler->cleanup_at_ms && cleanup->again_after_ms)
+		scheduler->cleanup_at_ms = now_ms(scheduler) + cleanup->again_after_ms;
+	go_on(scheduler, cleanup->freed_bytes);
+}
+
+static void start_cleanup(struct scheduler *scheduler)
+{
+	struct cleanup *cleanup = &scheduler->cleanup;
+
+	*cleanup = (struct cleanup){ .spool = view_of(scheduler),
+				     .first_needed = scheduler->first_saved };
+	for (size_t i = 0; i < scheduler->outputs.count; i++) {
+		const struct output *output = scheduler->outputs.items[i];
+
+		cleanup->cursors[i] = output->cursor;
+		cleanup->is_failing[i] = output->failure || output->is_hung;
+		cleanup->saves_cursors |= output->cursor != output->saved_cursor;
+	}
+	scheduler->cleanup_at_ms = 0;
+	scheduler->is_busy = true;
+	worker_submit(scheduler->worker, &cleanup->task, run_cleanup, after_cleanup);
+}
+
+/* An output is checked when it is new, and before each retry, so that no pass is made in vain. */
+static bool wants_sweep(const struct scheduler *scheduler, const struct output *output)
+{
+	if (output->is_busy)
+		return false;
+	if (output->is_checked)
+		return has_come(scheduler, output->sweep_at_ms);
+	return !output->retry_at_ms || has_come(scheduler, output->retry_at_ms);
+}
+
+/* Returns whether the next pass should wait for any delivery. */
+static bool start_sweeps(struct scheduler *scheduler)
+{
+	bool must_wait = false;
+
+	EACH_OUTPUT(output, &scheduler->outputs) {
+		if (wants_sweep(scheduler, output)) {
+			output->retry_at_ms = 0;
+			start_delivery(scheduler, new_delivery(scheduler, output, true));
+		}
+		must_wait |= output->delivering_since_ms &&
+			     now_ms(scheduler) < output->delivering_since_ms + SHARING_WAIT_MS;
+	}
+	return must_wait;
+}
+
+/* What has arrived is finished by the old rules, except for outputs that fail or hang. */
+static bool switch_config(struct scheduler *scheduler)
+{
+	if (!scheduler->later_count || next_segment(scheduler) < scheduler->later[0].first_segment)
+		return false;
+	EACH_OUTPUT(output, &scheduler->outputs)
+		if (output->is_busy && !output->is_hung &&
+		    output->cursor < scheduler->later[0].first_segment)
+			return false;
+	output_set_configure(&scheduler->outputs, scheduler->later[0].config);
+	config_release(scheduler->later[0].config);
+	memmove(scheduler->later, scheduler->later + 1,
+		--scheduler->later_count * sizeof(*scheduler->later));
+	scheduler->cleanup_at_ms = AT_ONCE_MS;
+	return true;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+	struct scheduler *scheduler = CONTAINER_OF(timer, struct scheduler, timer);
+
+	EACH_OUTPUT(output, &scheduler->outputs) {
+		struct error error;
+
+		if (output->is_hung || !worker_is_hung(output->worker))
+			continue;
+		output->is_hung = true;
+		log_error("%s; its events are kept, and the other outputs go on",
+			  output_failure(output, &error));
+	}
+	go_on(scheduler, 0);
+}
+
+static void sooner(uint64_t *next_ms, uint64_t at_ms)
+{
+	*next_ms = at_ms ? MIN(*next_ms, at_ms) : *next_ms;
+}
+
+/* While the worker is busy or the next pass waits, only deliveries need watching. */
+static void start_timer(struct scheduler *scheduler, bool is_waiting)
+{
+	struct spool_view spool = { .boot_shift_ns = *scheduler->boot_shift_ns };
+	uint64_t now = now_ms(scheduler), next_ms = UINT64_MAX;
+
+	sooner(&next_ms, is_waiting ? 0 : scheduler->cleanup_at_ms);
+	EACH_OUTPUT(output, &scheduler->outputs) {
+		if (output->is_busy)
+			sooner(&next_ms, output->delivering_since_ms ? now + WATCH_MS : 0);
+		else
+			sooner(&next_ms,
+			       output->is_checked ? output->sweep_at_ms : output->retry_at_ms);
+		if (!is_waiting && is_ready(output) && output->due_ns != OUTPUT_DUE_NEVER)
+			sooner(&next_ms,
+			       now + 1 +
+				       (uint64_t)MAX(output->due_ns - spool_now_ns(&spool), 0) /
+					       NS_PER_MS);
+	}
+	if (next_ms == UINT64_MAX)
+		uv_timer_stop(&scheduler->timer);
+	else
+		uv_timer_start(&scheduler->timer, on_timer, next_ms - MIN(now, next_ms), 0);
+}
+
+static void advance(struct scheduler *scheduler)
+{
+	bool is_waiting;
+
+	if (!scheduler->open_segment)
+		return;
+	do
+		is_waiting = start_sweeps(scheduler) || scheduler->is_busy;
+	while (!is_waiting && switch_config(scheduler));
+	if (!is_waiting && has_come(scheduler, scheduler->cleanup_at_ms))
+		start_cleanup(scheduler);
+	else if (!is_waiting)
+		start_pass(scheduler);
+	start_timer(scheduler, is_waiting || scheduler->is_busy);
+}
+
+void scheduler_configure(struct scheduler *scheduler, struct config *config, uint64_t first_segment)
+{
+	/* One that no segment came under is passed over. */
+	if (scheduler->later_count &&
+	    scheduler->later[scheduler->later_count - 1].first_segment == first_segment)
+		config_release(scheduler->later[--scheduler->later_count].config);
+	ARRAY_RESERVE(scheduler->later, scheduler->later_capacity, scheduler->later_count + 1);
+	scheduler->later[scheduler->later_count++] =
+		(struct later_config){ config_retain(config), first_segment };
+	advance(scheduler);
+}
+
+void scheduler_segments_closed(struct scheduler *scheduler, uint64_t open_segment)
+{
+	if (open_segment == scheduler->open_segment)
+		return;
+	scheduler->open_segment = open_segment;
+	advance(scheduler);
+}
+
+void scheduler_retry_now(struct scheduler *scheduler)
+{
+	EACH_OUTPUT(output, &scheduler->outputs)
+		output->retry_at_ms = 0;
+	advance(scheduler);
+}
+
+static bool is_given_up_on(const struct output *output)
+{
+	return worker_busy_ms(output->worker) >= SCHEDULER_PATIENCE_MS;
+}
+
+bool scheduler_conclude(struct scheduler *scheduler)
+{
+	bool is_idle = !scheduler->is_busy;
+
+	EACH_OUTPUT(output, &scheduler->outputs)
+		is_idle &= !output->is_busy || is_given_up_on(output);
+	if (!is_idle || scheduler->is_concluding)
+		return is_idle;
+	scheduler->is_concluding = true;
+	scheduler->cleanup_at_ms = AT_ONCE_MS;
+	EACH_OUTPUT(output, &scheduler->outputs)
+		if (output->waiting_count)
+			output->due_ns = OUTPUT_DUE_NOW;
+	advance(scheduler);
+	return scheduler_conclude(scheduler);
+}
+
+bool scheduler_is_configured(const struct scheduler *scheduler)
+{
+	EACH_OUTPUT(output, &scheduler->outputs)
+		if (!output->is_checked && !output->failure && !output->is_hung)
+			return false;
+	return !scheduler->later_count;
+}
+
+bool scheduler_has_failures(const struct scheduler *scheduler)
+{
+	EACH_OUTPUT(output, &scheduler->outputs)
+		if ((output->failure || output->is_hung) &&
+		    (output->cursor < scheduler->open_segment || output->waiting_count))
+			return true;
+	return false;
+}
+
+bool scheduler_has_tried(const struct scheduler *scheduler, uint64_t segment, struct error *failure)
+{
+	failure->text[0] = '\0';
+	EACH_OUTPUT(output, &scheduler->outputs) {
+		struct error error;
+
+		if (output->saved_cursor >= segment && output->due_ns != OUTPUT_DUE_NOW)
+			continue;
+		if (!output->retry_at_ms && !is_given_up_on(output))
+			return false;
+		error_set(failure, 0, "%s", output_failure(output, &error));
+	}
+	return true;
+}
+
+static void close_checkpoint(struct task *task)
+{
+	held_checkpoint_close(&CONTAINER_OF(task, struct scheduler, cleanup.task)->checkpoint);
+}
+
+void scheduler_close(struct scheduler *scheduler)
+{
+	uv_close((uv_handle_t *)&scheduler->timer, NULL);
+	output_set_close(&scheduler->outputs);
+	worker_submit(scheduler->worker, &scheduler->cleanup.task, close_checkpoint, NULL);
+	worker_close(scheduler->worker);
+	while (scheduler->later_count)
+		config_release(scheduler->later[--scheduler->later_count].config);
+	free(scheduler->later);
+}

@@ -1,0 +1,63 @@
+/* daemon/outputs/scheduler.h: takes closed segments to the outputs. It runs on the loop.
+ *
+ * Each output has a cursor. Those at one segment share a pass over it. One that fails is tried
+ * again later, and one that hangs is left behind, while the others go on. A segment may leave the
+ * spool when all have passed it. */
+#pragma once
+
+#include "daemon/outputs/cleanup.h"
+#include "daemon/outputs/pass.h"
+#include "daemon/outputs/results.h"
+
+/* A flush or a stop does not wait for a delivery that has hung this long. */
+#define SCHEDULER_PATIENCE_MS 10000
+
+struct scheduler {
+	/* Set these, zero the rest, and open `outputs`. */
+	struct state_dir *state_dir;
+	const struct clock_steps *steps;
+	const int64_t *boot_shift_ns;
+	uint64_t first_own_segment; /* earlier ones were left by another process */
+	void (*on_too_large)(struct scheduler *scheduler, uint64_t segment_bytes);
+	/* After each step. All outputs have now passed `freed_bytes` more. */
+	void (*on_progress)(struct scheduler *scheduler, uint64_t freed_bytes);
+	struct output_set outputs;
+
+	/* Those of reloads, each waiting for the segments before its first. */
+	struct later_config {
+		struct config *config;
+		uint64_t first_segment;
+	} * later;
+	size_t later_count, later_capacity;
+
+	uint64_t open_segment; /* all before it are closed; 0 until that is known */
+	struct results results;
+	struct worker *worker; /* for passes and cleanups, one at a time */
+	bool is_busy, is_concluding;
+	struct cleanup cleanup;
+	uint64_t first_saved;   /* the lowest cursor, as of the latest cleanup */
+	uint64_t cleanup_at_ms; /* 0 for never */
+	struct held_checkpoint checkpoint;
+	uv_timer_t timer;
+};
+
+/* Reads the cursors, and so blocks on the disk. `first_segment` is the oldest in the spool. */
+void scheduler_init(struct scheduler *scheduler, uint64_t first_segment);
+/* It applies from that segment on. */
+void scheduler_configure(struct scheduler *scheduler, struct config *config,
+			 uint64_t first_segment);
+void scheduler_segments_closed(struct scheduler *scheduler, uint64_t open_segment);
+/* Gives failed outputs their next try now. */
+void scheduler_retry_now(struct scheduler *scheduler);
+/* After the last segment: has outputs write what they were waiting with. True once it is idle. */
+bool scheduler_conclude(struct scheduler *scheduler);
+
+/* Whether the outputs are those of the latest configuration, and each has been checked. */
+bool scheduler_is_configured(const struct scheduler *scheduler);
+bool scheduler_has_failures(const struct scheduler *scheduler);
+/* Whether each output has finished all before `segment`, or has failed. `failure` is then empty, or
+ * says why. */
+bool scheduler_has_tried(const struct scheduler *scheduler, uint64_t segment,
+			 struct error *failure);
+/* Once it is idle. */
+void scheduler_close(struct scheduler *scheduler);
