@@ -145,7 +145,7 @@ static void after_delivery(struct task *task)
 		scheduler->on_too_large(scheduler, delivery->pass->segment_bytes);
 	/* A reload came in between. */
 	output->is_checked &= delivery->settings == output->settings;
-	if (output->cursor != output->saved_cursor)
+	if (output->cursor != output->saved_cursor || output->failure)
 		scheduler->cleanup_at_ms = AT_ONCE_MS;
 	if (output->is_retired)
 		output_free(output);
@@ -338,6 +338,8 @@ static void on_timer(uv_timer_t *timer)
 		if (output->is_hung || !worker_is_hung(output->worker))
 			continue;
 		output->is_hung = true;
+		/* The spool may be full by now, and no other output has a reason to make room. */
+		scheduler->cleanup_at_ms = AT_ONCE_MS;
 		log_error("%s; its events are kept, and the other outputs go on",
 			  output_failure(output, &error));
 	}

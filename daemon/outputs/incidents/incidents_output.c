@@ -34,12 +34,16 @@ static struct trigger_output *output_of(struct output *output)
 static void read_trigger(struct trigger *trigger, const struct setting *item)
 {
 	struct setting when = setting_member(item, "when"), before = setting_member(item, "before");
-	struct setting after = setting_member(item, "after"), cooldown = setting_member(item, "cooldown");
+	struct setting after = setting_member(item, "after"),
+		       cooldown = setting_member(item, "cooldown");
 
-	*trigger = (struct trigger){ .before_ns = 10 * NS_PER_SECOND, .after_ns = 2 * NS_PER_SECOND, .cooldown_ns = NS_PER_MINUTE };
+	*trigger = (struct trigger){ .before_ns = 10 * NS_PER_SECOND,
+				     .after_ns = 2 * NS_PER_SECOND,
+				     .cooldown_ns = NS_PER_MINUTE };
 	if (!json_object_is_type(item->value, json_type_object))
 		when = *item;
-	else if (setting_is_object_of(item, SETTING_KEYS("when", "before", "after", "cooldown")) && !when.present)
+	else if (setting_is_object_of(item, SETTING_KEYS("when", "before", "after", "cooldown")) &&
+		 !when.present)
 		setting_fail(item, "\"when\" is missing: give an expression such as \"dur > 1s\"");
 	trigger->when = config_read_expression(&when);
 	setting_duration(&before, 0, &trigger->before_ns);
@@ -47,7 +51,8 @@ static void read_trigger(struct trigger *trigger, const struct setting *item)
 	setting_duration(&cooldown, 0, &trigger->cooldown_ns);
 }
 
-static void read_settings(struct config *config, struct output_config *settings, const struct setting *item)
+static void read_settings(struct config *config, struct output_config *settings,
+			  const struct setting *item)
 {
 	struct setting trigger = setting_member(item, "trigger");
 
@@ -60,7 +65,9 @@ static void read_settings(struct config *config, struct output_config *settings,
 
 static struct incidents load(const struct spool_view *spool, const struct output_config *settings)
 {
-	struct incidents incidents = { .config = spool->config, .output = settings, .steps = &spool->steps };
+	struct incidents incidents = { .config = spool->config,
+				       .output = settings,
+				       .steps = &spool->steps };
 
 	incidents_load(&incidents);
 	return incidents;
@@ -78,7 +85,8 @@ static struct incidents *incidents_of(struct delivery *base)
 
 static void admit(struct delivery *delivery, struct segment *segment)
 {
-	segment->bucket_ns = MAX(delivery->spool.config->rotate_every_ns / BUCKETS_PER_SEGMENT, NS_PER_MS);
+	segment->bucket_ns =
+		MAX(delivery->spool.config->rotate_every_ns / BUCKETS_PER_SEGMENT, NS_PER_MS);
 }
 
 static void plan(struct delivery *base, struct segment *segment, struct export_route *route)
@@ -92,11 +100,14 @@ static void plan(struct delivery *base, struct segment *segment, struct export_r
 static void finish(struct delivery *base, const struct export_route *route)
 {
 	struct trigger_delivery *delivery = delivery_of(base);
-	int err = base->segment && !base->err ? incidents_note(incidents_of(base), &delivery->matcher) : 0;
+	int err = base->segment && !base->err
+			  ? incidents_note(incidents_of(base), &delivery->matcher)
+			  : 0;
 
 	(void)route;
 	if (err) {
-		DELIVERY_FAIL(base, err, "cannot note an incident in %s: %s", base->spool.dir->path, strerror(-err));
+		DELIVERY_FAIL(base, err, "cannot note an incident in %s: %s", base->spool.dir->path,
+			      strerror(-err));
 		delivery->incidents.fired = 0;
 	}
 	trigger_matcher_free(&delivery->matcher);
@@ -104,7 +115,8 @@ static void finish(struct delivery *base, const struct export_route *route)
 
 static bool is_first_complete(const struct trigger_delivery *delivery)
 {
-	return delivery->incidents.count && incidents_shifted(&delivery->incidents, 0).to_ns < delivery->settled_ns;
+	return delivery->incidents.count &&
+	       incidents_shifted(&delivery->incidents, 0).to_ns < delivery->settled_ns;
 }
 
 static void stage(struct delivery *base, uint64_t next_segment)
@@ -114,13 +126,15 @@ static void stage(struct delivery *base, uint64_t next_segment)
 	bool is_the_end = base->spool.is_last && next_segment >= base->spool.open_segment;
 
 	if (incidents->count)
-		delivery->settled_ns = is_the_end ? INT64_MAX : spool_settled_ns(&base->spool, next_segment);
+		delivery->settled_ns =
+			is_the_end ? INT64_MAX : spool_settled_ns(&base->spool, next_segment);
 	delivery->is_staged = is_first_complete(delivery);
 	if (delivery->is_staged)
 		incident_files_stage(&delivery->files, incidents, next_segment - 1);
 }
 
-static int64_t needs_since_ns(const struct spool_view *spool, const struct output_config *settings, int64_t settled_ns)
+static int64_t needs_since_ns(const struct spool_view *spool, const struct output_config *settings,
+			      int64_t settled_ns)
 {
 	struct incidents incidents = load(spool, settings);
 	/* The minute is for the length of the cause itself. */
@@ -136,12 +150,20 @@ static void deliver(struct delivery *base)
 {
 	struct trigger_delivery *delivery = delivery_of(base);
 
-	directory_deliver(base);
+	bool has_failed = base->err;
 
-	int err = delivery->is_staged && !base->err ? incidents_remove_first(&delivery->incidents, delivery->settled_ns) : 0;
+	directory_deliver(base);
+	if (base->err && !has_failed)
+		error_set(&base->error, base->err, "cannot write an incident: %s",
+			  base->error.text);
+
+	int err = delivery->is_staged && !base->err
+			  ? incidents_remove_first(&delivery->incidents, delivery->settled_ns)
+			  : 0;
 
 	if (err)
-		DELIVERY_FAIL(base, err, "cannot note an incident in %s: %s", base->spool.dir->path, strerror(-err));
+		DELIVERY_FAIL(base, err, "cannot note an incident in %s: %s", base->spool.dir->path,
+			      strerror(-err));
 }
 
 /* An earlier process may have left incidents. */
@@ -192,7 +214,9 @@ static void report(struct delivery *base)
 	if (!base->err && counts_events(base))
 		totals_add_named_counts(base->output->context->totals, &delivery->files.written);
 	if (!base->err && delivery->files.lacks_start)
-		log_warning("an incident in %s lacks part of its window; raise \"look_back\", \"limits.spool\" or \"memory\"", base->settings->dir);
+		log_warning(
+			"an incident in %s lacks part of its window; raise \"look_back\", \"limits.spool\" or \"memory\"",
+			base->settings->dir);
 	directory_report(base);
 	named_counts_free(&delivery->files.written);
 	incidents_free(&delivery->incidents);
@@ -206,7 +230,11 @@ static void describe(struct output *output, struct json_object *row, struct json
 }
 
 const struct output_kind incidents_output = {
-	.syntax = { .key = "trigger", .is_directory = true, .looks_back = true, .read = read_settings, .complete = directory_complete_settings },
+	.syntax = { .key = "trigger",
+		    .is_directory = true,
+		    .looks_back = true,
+		    .read = read_settings,
+		    .complete = directory_complete_settings },
 	.verb = "writing incidents",
 	.output_bytes = sizeof(struct trigger_output),
 	.delivery_bytes = sizeof(struct trigger_delivery),
