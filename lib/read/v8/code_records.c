@@ -1,6 +1,6 @@
 /* The records that fill the code map. */
+#include "lib/read/v8/code_records.h"
 #include "lib/base/utf8.h"
-#include "lib/read/v8/log.h"
 
 #define MAX_MARKER_BYTES 8
 #define MAX_SPACED_URLS 1024

@@ -6,7 +6,9 @@
 #include "lib/base/utf8.h"
 #include "lib/json/scanner.h"
 #include "lib/read/reader.h"
-#include "lib/read/v8/log.h"
+#include "lib/read/v8/code_records.h"
+#include "lib/read/v8/records.h"
+#include "lib/read/v8/saved_state.h"
 
 /* Enough of a script-source line for its URL; the source itself is skipped as it comes. */
 #define BULK_HEAD_BYTES KiB

@@ -26,28 +26,13 @@ struct v8_log {
 	uint64_t builtins_start, builtins_end, code_range;
 };
 
-/* Whether a code-creation record lacks its end, so that its name must go on in the next line. */
-bool v8_code_creation_is_open(struct str fields);
-bool v8_read_code_creation(struct v8_log *log, struct str fields);
-bool v8_read_source_info(struct v8_log *log, struct str fields);
-bool v8_read_script_source(struct v8_log *log, struct str fields);
+/* These two are in tick.c. */
 bool v8_read_tick(struct v8_log *log, struct str fields);
 /* Takes what comes before a tick's `ext`. `ns` is negative in the oldest logs, which have
  * no time. */
 bool v8_take_tick_time(struct str *fields, uint64_t *pc, int64_t *ns);
 
+/* Adds `prefix` and the unescaped text to the catalog, and returns its number. */
+uint32_t v8_add_text(struct v8_log *log, const char *prefix, struct str escaped);
 /* Counts and emits an event of the isolate's thread, or of its track of timers. */
 void v8_emit(struct v8_log *log, struct event header, struct str args, bool is_timer);
-
-void v8_save(const struct v8_log *log, struct buffer *out);
-/* Into a log that has read nothing. */
-void v8_restore(struct v8_log *log, const char *at);
-
-/* Reads one record of any kind. False if it is malformed. */
-bool v8_read_record(struct v8_log *log, struct str line);
-/* Whether the line starts with a kind of record that V8 writes. */
-bool v8_is_record(struct str line);
-/* Whether only the start of such a line is of any use. */
-bool v8_is_bulk_record(struct str line);
-/* The time of a record that has one. */
-bool v8_record_time(struct str line, int64_t *ns);

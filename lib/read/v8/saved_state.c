@@ -1,8 +1,6 @@
-/* Saves what a log's earlier lines have told, so that they need not be kept to be read again.
- *
- * It is a run of varints and of texts after their length, stored behind a checksum. A change
- * here changes SPOOL_VERSION. */
-#include "lib/read/v8/log.h"
+/* The saved state is a run of varints and of texts after their length, stored behind a checksum. A
+ * change here changes SPOOL_VERSION. */
+#include "lib/read/v8/saved_state.h"
 
 struct saving {
 	struct buffer *out;

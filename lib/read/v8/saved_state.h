@@ -1,0 +1,9 @@
+/* lib/read/v8/saved_state.h: saves what a log's earlier lines have told, so that they need not be
+ * kept to be read again. */
+#pragma once
+
+#include "lib/read/v8/log.h"
+
+void v8_save(const struct v8_log *log, struct buffer *out);
+/* Into a log that has read nothing. */
+void v8_restore(struct v8_log *log, const char *at);
