@@ -5,7 +5,15 @@ import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { eventually } from './support/eventually.mjs';
-import { flushed, logLines, reasonsOf, statusOf, untilStatus } from './support/observed.mjs';
+import {
+  completed,
+  flushed,
+  logLines,
+  reasonsOf,
+  startObserved,
+  statusOf,
+  untilStatus,
+} from './support/observed.mjs';
 import { assertSequences, eventLines, sendSequence, tickLines } from './support/sequences.mjs';
 import { needsSmallDisk, smallDisk } from './support/small-disk.mjs';
 import { unseen, watchedDir } from './support/tailing.mjs';
@@ -41,6 +49,19 @@ test('logs take turns with few descriptors, also after they are renamed', async 
     ...eachOf(names, 3),
     ...eachOf([...sent, 'new'], 1),
   });
+  assert.deepEqual(logLines(daemon, /cannot|lost/), []);
+});
+
+test('folders share the descriptors, and a crowded one leaves some for the next', async (t) => {
+  const [crowded, next] = [watchedDir(t), watchedDir(t)];
+  const tail = [crowded, next].map((logs) => ({ path: logs.file('*.log'), clock: 'keep' }));
+  const names = namesUpTo(300);
+  append(crowded, names.slice(0, 200), 0, 1);
+  const daemon = await startObserved(t, completed({ tail }), { wrapper: FEW_DESCRIPTORS });
+  await untilReceived(daemon, 200);
+  append(next, names.slice(200), 0, 1);
+  assert.ok((await untilReceived(daemon, 300)).tail.open <= 64);
+  await assertSequences(t, await daemon.stop(), eachOf(names, 1));
   assert.deepEqual(logLines(daemon, /cannot|lost/), []);
 });
 

@@ -362,9 +362,13 @@ void discovery_init(struct discovery *discovery, struct file_table *table, const
 	*discovery = (struct discovery){
 		.table = table,
 		.dir = dir,
-		.finder = { .on_event = on_event, .on_rename = on_rename, .on_error = on_error },
+		.finder = { .inotify_fd = -1,
+			    .on_event = on_event,
+			    .on_rename = on_rename,
+			    .on_error = on_error },
 	};
-	log_finder_init(&discovery->finder);
+	if (dir)
+		log_finder_init(&discovery->finder);
 }
 
 void discovery_close(struct discovery *discovery)

@@ -136,6 +136,26 @@ bool folder_has_backlog(const struct folder *folder)
 	       has_request(folder) || (folder->round.is_running && folder->round.is_backlog);
 }
 
+bool folder_is_hung(struct folder *folder)
+{
+	uint64_t now_ms = uv_now(folder->loop);
+	const char *dir = folder->dir ? folder->dir : "the folder of an earlier pattern";
+
+	if (folder->seen_call_count != folder->context.client.call_count) {
+		folder->seen_call_count = folder->context.client.call_count;
+		folder->seen_call_ms = now_ms;
+	}
+
+	bool is_hung =
+		now_ms - folder->seen_call_ms >= WORKER_HUNG_MS && worker_is_hung(folder->worker);
+
+	if (is_hung && !folder->is_hung)
+		log_warning("%s does not answer; its logs are not read until it does", dir);
+	else if (folder->is_hung && !is_hung)
+		log_info("%s answers again", dir);
+	return folder->is_hung = is_hung;
+}
+
 void folder_run(struct folder *folder)
 {
 	struct round *round = &folder->round;

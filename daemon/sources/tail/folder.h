@@ -43,6 +43,8 @@ struct folder {
 			*old_config; /* files refer to it until the round has configured them */
 		bool has_searched, has_activity, has_disowned;
 	} round;
+	uint64_t seen_call_count, seen_call_ms;
+	bool is_hung;
 	bool has_read; /* since the latest search; the worker's */
 	bool is_closing;
 	struct task closing;
@@ -61,5 +63,7 @@ void folder_adopt_offsets(struct folder *folder);
 void folder_run(struct folder *folder);
 /* Whether it has yet to read something that was found, or that it was asked to look for. */
 bool folder_has_backlog(const struct folder *folder);
+/* Whether its worker has made no progress for a while. A change is logged. */
+bool folder_is_hung(struct folder *folder);
 /* `on_closed` follows, unless it hangs. */
 void folder_close(struct folder *folder);

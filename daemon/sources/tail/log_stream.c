@@ -137,6 +137,7 @@ static void run_feed(void *context)
 	if (!feeding->has_begun && intake_is_full(intake))
 		return;
 	feeding->has_begun = true;
+	log->claim->client->call_count++;
 	if (feeding->waits)
 		v8_lines_answer(stream->state, &feeding->wait.query);
 	symbol_query_free(&feeding->wait.query);

@@ -70,6 +70,7 @@ static void run_claim(void *context)
 	struct registry_client *client = request->claim->client;
 	struct claim *holder = as_claim(map_get(&client->registry->claim_of_key, request->key));
 
+	client->call_count++;
 	request->is_granted = !holder;
 	if (!holder) {
 		registry_claim_on_loop(request->claim, request->key);
@@ -147,6 +148,7 @@ static void run_set_sender(void *context)
 	const struct request *request = context;
 	struct claim *claim = request->claim;
 
+	claim->client->call_count++;
 	claim->owner = request->owner;
 	claim->inode = request->resume_at->inode;
 	memcpy(claim->sender, request->resume_at->sender, sizeof(claim->sender));

@@ -26,6 +26,7 @@ struct registry_client {
 	struct registry *registry;
 	struct map wanted_keys; /* of its files that other workers have found */
 	bool waits_for_file;    /* it has found one that another worker has */
+	uint64_t call_count;    /* its growth tells a long round from a hung one */
 };
 
 /* Part of a followed file. After `client` is set, only the loop uses the rest. */

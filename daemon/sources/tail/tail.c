@@ -146,7 +146,7 @@ static void schedule(struct tail *tail)
 	EACH_FOLDER(folder, tail)
 	{
 		folder_run(folder);
-		tail->has_backlog |= folder_has_backlog(folder) && !worker_is_hung(folder->worker);
+		tail->has_backlog |= !folder_is_hung(folder) && folder_has_backlog(folder);
 		tail->count += folder->file_count;
 		tail->awake_count += folder->awake_count;
 		has_work |= folder->has_work;
@@ -259,7 +259,7 @@ size_t tail_file_count(struct tail *tail)
 
 static void describe_errors(const struct config *config, struct folder *folder, struct buffer *text)
 {
-	bool is_hung = worker_is_hung(folder->worker);
+	bool is_hung = folder_is_hung(folder);
 
 	for (size_t i = 0; (is_hung || folder->error) && i < config->tail_count; i++)
 		if (tail_entry_is_in(&config->tails[i], folder->dir))
