@@ -131,7 +131,7 @@ struct copy_search {
 	const struct stat *status; /* of the log */
 	char *dir;
 	bool found;
-	int64_t marked_copy_ns; /* when the latest copy that fits the source offset was written */
+	int64_t fitting_copy_ns; /* when the latest copy that fits the source offset was written */
 };
 
 /* What was written and truncated between two looks has no source offset. A copy of that is known by
@@ -187,7 +187,7 @@ static void try_path(struct copy_search *search, const char *path)
 	/* The source offset of a truncated log has been passed on already. */
 	if (is_copy_of(log, &copy)) {
 		search->found |= !log->is_truncated && pass_to(search->table, log, &copy, true);
-		search->marked_copy_ns = MAX(search->marked_copy_ns, timespec_ns(status.st_mtim));
+		search->fitting_copy_ns = MAX(search->fitting_copy_ns, timespec_ns(status.st_mtim));
 	} else if (search->status && is_copy_of_unread(search, &copy)) {
 		search->found |= pass_to(search->table, log, &copy, false);
 	}
@@ -213,8 +213,8 @@ static bool pass_to_copies(struct file_table *table, struct tailed_file *log,
 
 	file_list(search.dir, "*", try_name, &search);
 	/* While we were stopped it may have been truncated again, and those copies are newer. */
-	if (!log->checked_change_ns && search.marked_copy_ns) {
-		log->checked_change_ns = search.marked_copy_ns;
+	if (!log->checked_change_ns && search.fitting_copy_ns) {
+		log->checked_change_ns = search.fitting_copy_ns;
 		file_list(search.dir, "*", try_name, &search);
 	}
 	free(search.dir);
