@@ -43,7 +43,7 @@ void supervisor_hold_signals(struct supervisor *supervisor)
 {
 	sigset_t set = passed_signals();
 
-	/* Ignoring it, which is inherited, would discard exit statuses. */
+	/* If it were ignored, as it may be by inheritance, exit statuses would be discarded. */
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &set, &supervisor->user_mask);
 }
@@ -67,7 +67,8 @@ static bool await_signal(int signals, int channel, struct signalfd_siginfo *info
 }
 
 /* Linux signals a group's newest process first, so ours is pending before the recorder has its own.
- * Two in quick succession merge into one, which is why keys are also told by their code. */
+ * Two in quick succession merge into one, so a signal from the keyboard is also recognised by its
+ * code. */
 static void pass_on(pid_t command, const struct signalfd_siginfo *info)
 {
 	int number = (int)info->ssi_signo;
@@ -94,7 +95,7 @@ static int attend(pid_t command)
 		if (read(channel, &info, sizeof(info)) > 0) {
 			pass_on(command, &info);
 		} else {
-			/* The recorder got the one signal that it cannot tell us of. */
+			/* The recorder got SIGKILL, which it cannot pass on. */
 			kill(command, SIGKILL);
 			channel = -1;
 		}
@@ -124,7 +125,7 @@ static void keep(const struct supervisor *supervisor, int channel, const struct 
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	/* What came before the command exists has yet to reach it. */
+	/* A signal that came before the command existed must still be passed on. */
 	while (take_pending(all))
 		continue;
 

@@ -37,7 +37,7 @@ static void measure(struct terminal *terminal)
 	terminal->rows = size.ws_row ? size.ws_row : 24;
 }
 
-/* A message would be drawn over, or vanish with the screen. */
+/* Otherwise a message would be drawn over, or vanish when the screen is restored. */
 static void hold_messages(struct terminal *terminal)
 {
 	int held = isatty(STDERR_FILENO) ? memfd_create("messages", 0) : -1;

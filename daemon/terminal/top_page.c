@@ -8,7 +8,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/utf8.h"
 
-/* Below these widths, figures give way to names. */
+/* Below these widths, some figures are left out to make room for names. */
 #define COLUMNS_FOR_ALL_FIGURES 76
 #define COLUMNS_FOR_MOST_FIGURES 50
 
@@ -201,7 +201,7 @@ static void append_functions(struct page *page, size_t rows)
 	}
 }
 
-/* Row by row in turn. A section's first also pays for its heading and any blank line. */
+/* Gives each section one row in turn. Its first row also needs a heading and any blank line. */
 static void share_rows(const size_t *wanted, size_t *given, size_t left, bool is_spaced)
 {
 	for (bool any = true; any;) {

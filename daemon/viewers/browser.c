@@ -107,7 +107,7 @@ bool browser_is_beyond_ssh(void)
 	return variable("SSH_CONNECTION") || variable("SSH_CLIENT") || variable("SSH_TTY");
 }
 
-/* The command is pasted into a shell, so what would mean something there is left for the user to
+/* The command is pasted into a shell, so a word with special characters is left for the user to
  * fill in. */
 static const char *plain_or(const char *word, const char *placeholder)
 {
