@@ -52,7 +52,9 @@ const FINISHED = [
 ];
 
 // More slices with equal times than the join holds at once.
-const TIED = Array.from({ length: 20 }, () => X('tied', 200, 5, { args: { text: 'x'.repeat(60_000) } }));
+const TIED = Array.from({ length: 20 }, () =>
+  X('tied', 200, 5, { args: { text: 'x'.repeat(60_000) } }),
+);
 
 const SPOOLED = [
   threadName('late name', { tid: 4 }),
@@ -107,7 +109,9 @@ const contentOf = (trace) => ({
 test('files of each joinable format and the spool join into what the spool alone gives', async (t) => {
   const taken = [await snapshotOf(t, {})];
   for (const format of ['perfetto', 'chrome', 'ndjson']) {
-    taken.push(await snapshotOf(t, { look_back: '0', outputs: [{ dir: 'out', formats: [format] }] }));
+    taken.push(
+      await snapshotOf(t, { look_back: '0', outputs: [{ dir: 'out', formats: [format] }] }),
+    );
   }
   await inPerfetto(t, taken, (...traces) => {
     const [whole, ...joined] = traces.map(contentOf);
