@@ -113,8 +113,8 @@ int joined_past_load(struct joined_past *past, struct loader *loader, struct err
 	catalog_init(&catalog);
 	options.catalog = &catalog;
 	options.source_counts = &source_counts;
-	/* It takes the share of memory that the export will have later. */
-	options.memory_bytes /= 4;
+	/* Both timelines are in memory at once. With less than this, merging gets much slower. */
+	options.memory_bytes /= 6;
 	/* After pieces that stay apart, a whole slice would repeat them. */
 	past->recent->window.earlier = older->unjoinable && format_tells_time(older->unjoinable) &&
 						       older_files_end_in_json(older)

@@ -105,7 +105,7 @@ static void emit_link_end(struct join *join, const struct event *point, const st
 {
 	bool is_head = point->flags & EVENT_FLOW_IN;
 	struct event end = { .kind = is_head ? EVENT_FLOW_FINISH : EVENT_FLOW_START,
-			     .count = point->count,
+			     .count = point == owner,
 			     .flags = EVENT_HAS_ID | EVENT_ID_GLOBAL |
 				      (is_head ? EVENT_FLOW_IN : EVENT_FLOW_OUT),
 			     .thread = owner->thread,
@@ -211,7 +211,6 @@ static void emit_piece(struct join *join, const struct event *piece)
 		hold(join, piece, &header);
 	} else {
 		header.kind = EVENT_BEGIN;
-		header.count = 1;
 		header.stack_slot = key;
 		event_append(output_of(join), &header, event_args(piece), &extras);
 	}
@@ -224,6 +223,8 @@ static void emit(struct join *join, struct event *event)
 	bool is_piece = event->kind == EVENT_SLICE && event->flags & EVENT_CONTINUED;
 	bool follows_json = join->options.follows_json;
 
+	/* A reader counts a slice as one event, even if it was sent as a begin and an end. */
+	event->count = event->kind != EVENT_LOSS;
 	if (event_is_async(event))
 		event->flags = (uint16_t)((event->flags & ~ID_SCOPES &
 					   ~(follows_json ? 0 : EVENT_ID_HEX)) |
