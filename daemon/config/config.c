@@ -8,9 +8,6 @@
 #include "lib/base/utf8.h"
 #include "lib/fleet/batch.h"
 
-/* Code, libraries, stacks and buffers of fixed size. */
-#define FIXED_BYTES (12 * MiB)
-
 struct config *config_new(void)
 {
 	struct config *config = must_alloc(sizeof(*config));
@@ -210,25 +207,6 @@ void config_complete(struct config *config)
 	if (!config->state_dir)
 		config->state_dir =
 			must_format("%s/.state", first ? first->dir : CONFIG_DEFAULT_DIR);
-}
-
-struct memory_shares config_memory_shares(const struct config *config)
-{
-	size_t bytes = (size_t)config->memory_bytes;
-	/* Each is a MiB by default. With less, what is of fixed size weighs more. */
-	size_t part = MIN((bytes - FIXED_BYTES) / 52, (bytes - FIXED_BYTES - 8 * MiB) / 44);
-
-	return (struct memory_shares){
-		.senders = 20 * part,
-		.unfinished_events = 9 * part,
-		.reader_tables = 10 * part,
-		.symbols = 2 * part,
-		.catalog = 3 * part, /* and as much again for the segment being finished */
-		/* A sorter takes three quarters and a MiB, which by default is whole huge pages. */
-		.sorting = 28 * part / 3 + KiB,
-		.checkpoint_halvings =
-			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),
-	};
 }
 
 void config_clear_listens(struct config *config)

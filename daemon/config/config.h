@@ -1,8 +1,9 @@
-/* daemon/config/config.h: what the daemon is told to do, and how its memory is shared out. */
+/* daemon/config/config.h: what the daemon is told to do. */
 #pragma once
 
 #include "daemon/base/path.h"
 #include "daemon/config/broker.h"
+#include "daemon/config/memory_budget.h"
 #include "daemon/net/allow_list.h"
 #include "lib/read/origin.h"
 #include "lib/redact/redaction.h"
@@ -101,14 +102,6 @@ struct config {
 	int64_t max_connections;
 };
 
-/* The parts of `memory_bytes` that have a limit of their own. The rest is for code and buffers. */
-struct memory_shares {
-	size_t senders; /* for connections and the next three together */
-	size_t unfinished_events, reader_tables, symbols;
-	size_t catalog, sorting;
-	unsigned checkpoint_halvings;
-};
-
 /* With the defaults and one reference. Only the loop thread counts references. */
 struct config *config_new(void);
 struct config *config_retain(struct config *config);
@@ -144,4 +137,8 @@ bool config_rotates_in_step(const struct config *config);
 bool config_looks_back(const struct config *config);
 /* Fills in what is still unset, listeners aside. */
 void config_complete(struct config *config);
-struct memory_shares config_memory_shares(const struct config *config);
+
+static inline struct memory_shares config_memory_shares(const struct config *config)
+{
+	return memory_shares_of(config->memory_bytes);
+}

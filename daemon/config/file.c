@@ -110,10 +110,7 @@ static void read_limits(struct config *config, const struct setting *root)
 	setting_size(&memory, CONFIG_MIN_MEMORY_BYTES, 64 * GiB, &config->memory_bytes);
 	setting_duration(&look_back, 0, &config->look_back_ns);
 
-	/* On its way to a file an event is copied many times, into room that others spare. */
-	int64_t most_event_bytes =
-		MIN((int64_t)(config_memory_shares(config).unfinished_events * 4 / 9),
-		    (config->memory_bytes - 30 * (int64_t)MiB) * 2 / 17);
+	int64_t most_event_bytes = memory_max_event_bytes(config->memory_bytes);
 
 	config->max_event_bytes = MIN(config->max_event_bytes, most_event_bytes);
 	setting_size(&event_size, KiB, most_event_bytes, &config->max_event_bytes);
