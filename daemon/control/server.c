@@ -135,7 +135,7 @@ static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *buffer)
 	json_object_put(request);
 }
 
-/* One that says nothing, or does not take its reply, must not lock the others out. */
+/* A client that sends nothing, or does not read its reply, must not lock the others out. */
 static void make_room(struct control_server *server, struct control_client *newest)
 {
 	EACH_IN_LIST(client, &server->clients, struct control_client, link)

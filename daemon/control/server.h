@@ -14,7 +14,7 @@
 struct control_client;
 struct control_server;
 
-/* It must see to one control_reply(), now or later. `request` lasts only for the call. */
+/* It must reply exactly once, now or later. `request` lasts only for the call. */
 typedef void control_handler(struct control_server *server, struct control_client *client,
 			     struct json_object *request);
 
@@ -35,10 +35,10 @@ int control_server_listen(struct control_server *server, const struct config *co
 /* Every request must have had its reply. */
 void control_server_close(struct control_server *server);
 
-/* Both end the client. The first takes over `reply`. */
+/* Both close the connection afterwards. control_reply() takes over `reply`. */
 void control_reply(struct control_client *client, struct json_object *reply);
 void control_reply_error(struct control_client *client, const char *text);
-/* Ends it with an int in place of JSON: a negative errno, or a descriptor, which is passed along
+/* Replies with an int in place of JSON: a negative errno, or a descriptor, which is passed along
  * and closed. */
 void control_reply_file(struct control_client *client, int fd);
 

@@ -21,7 +21,7 @@ struct nats_client;
 struct nats_client_ops {
 	const char *verb, *meanwhile; /* for the log: "forward to", and what a failure means */
 	void (*run)(struct nats_client *client);
-	/* On the loop. After the second the client is no longer in use. */
+	/* Both run on the loop. After `on_closed` the client may be freed. */
 	void (*on_news)(struct nats_client *client);
 	void (*on_closed)(struct nats_client *client);
 };
@@ -41,7 +41,7 @@ struct nats_client {
 	uv_mutex_t lock;
 	uv_cond_t wake;
 	bool is_woken, is_stopping, has_ended, is_reloaded;
-	bool is_denied;    /* since all was last well, the broker has denied a permission */
+	bool is_denied;    /* the broker has denied a permission since the last success */
 	char problem[256]; /* empty while all is well */
 	uint64_t problem_since_ms;
 
@@ -54,7 +54,7 @@ struct nats_client {
 /* For the loop. */
 void nats_client_start(struct nats_client *client, const struct nats_client_ops *ops,
 		       uv_loop_t *loop, struct config *config, const struct broker *broker);
-/* Has it connect anew if its certificates or credentials have changed. */
+/* Makes it reconnect if its certificates or credentials have changed. */
 void nats_client_reload(struct nats_client *client);
 /* `run` should then return soon. */
 void nats_client_stop(struct nats_client *client);
@@ -71,7 +71,7 @@ void nats_client_notify(struct nats_client *client);
 bool nats_client_is_stopping(struct nats_client *client);
 /* Waits that long, or until woken. */
 void nats_client_sleep(struct nats_client *client, uint64_t ms);
-/* Both say whether all is well, and else set the problem. The first makes one try. */
+/* Both return true on success, and otherwise set the problem. Neither retries. */
 bool nats_client_connect(struct nats_client *client);
 bool nats_client_find_stream(struct nats_client *client);
 /* Sets the problem from the last call of libnats on this thread, or clears it for NATS_OK.

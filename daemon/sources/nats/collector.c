@@ -85,7 +85,7 @@ static void log_findings(struct collector *collector)
 	uv_mutex_unlock(&collector->puller.client.lock);
 }
 
-/* While the intake is full, the partition that was left waiting is the first to go on. */
+/* When the intake has room again, reading resumes with the partition that had to wait. */
 static void on_news(struct nats_client *client)
 {
 	struct collector *collector = collector_of(client);

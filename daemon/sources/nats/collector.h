@@ -1,6 +1,6 @@
 /* daemon/sources/nats/collector.h: takes batches from the broker into the intake.
  *
- * A puller brings them. Each is acknowledged once it is synced to the spool. */
+ * A thread fetches them (puller.h). Each is acknowledged once it is synced to the spool. */
 #pragma once
 
 #include "daemon/intake/intake.h"
@@ -10,9 +10,9 @@
 struct collector *collector_start(uv_loop_t *loop, struct intake *intake, struct config *config,
 				  void (*on_closed)(void *context), void *context);
 struct nats_client *collector_client(struct collector *collector);
-/* Whether the broker is known to hold more for it. */
+/* Whether the broker is known to hold more batches for this collector. */
 bool collector_has_backlog(struct collector *collector);
-/* It takes no more; what it has taken is still acknowledged. */
+/* Stops taking batches. Those already taken are still acknowledged. */
 void collector_pause(struct collector *collector);
 /* It acknowledges what it has taken, unless the disk takes seconds, and then frees itself. */
 void collector_stop(struct collector *collector);

@@ -109,7 +109,7 @@ bool consumer_describe(natsMsg *message, struct delivery *delivery)
 	return true;
 }
 
-/* If it is lost, the message comes again and is known for a repeat. */
+/* If the acknowledgement is lost, the message comes again and is recognised as a repeat. */
 void consumer_acknowledge(struct nats_client *client, natsMsg *message)
 {
 	libnats.natsConnection_PublishString(client->connection, libnats.natsMsg_GetReply(message),

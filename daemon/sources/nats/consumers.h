@@ -15,24 +15,24 @@
 struct consumer_state {
 	uint64_t backlog;    /* messages */
 	uint64_t deliveries; /* so far, to anyone */
-	uint64_t done_up_to; /* the number of a message */
-	bool is_shared;      /* someone else is waiting on it too */
+	uint64_t done_up_to; /* all messages up to this number are acknowledged */
+	bool is_shared;      /* another collector pulls from it too */
 };
 
-/* Makes it if there is none. Sets the client's problem on failure. */
+/* Creates the consumer if there is none. Sets the client's problem on failure. */
 bool consumer_find(struct nats_client *client, unsigned partition, struct consumer_state *state);
-/* Replaces it by one that starts at the oldest message. Sets the client's problem on failure. */
+/* Replaces the consumer by one that starts at the oldest message. A failure sets the problem. */
 bool consumer_remake(struct nats_client *client, unsigned partition);
 /* FLEET_PARTITIONS if the stream has no message of that number, or it is in no partition. */
 unsigned consumer_of_message(struct nats_client *client, uint64_t number);
-/* Asks for its next message. */
+/* Asks for the partition's next message. */
 void consumer_pull(struct nats_client *client, unsigned partition, const char *inbox);
 
 /* What the broker says of a message that it delivers. */
 struct delivery {
 	unsigned partition;
 	int64_t stored_ns;
-	uint64_t more; /* that wait behind it */
+	uint64_t more; /* messages that wait behind it */
 };
 
 /* False if it is only a notice, such as that a request has lapsed. For any thread. */

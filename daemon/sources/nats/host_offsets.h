@@ -13,5 +13,5 @@
 
 /* Returns false if all of it is a repeat. */
 bool host_offsets_take(struct intake *intake, const struct batch *batch);
-/* Counts and source offsets a message that is no batch. */
+/* Counts a message that is not a batch as rejected. */
 void host_offsets_reject(struct intake *intake, const char *source);

@@ -58,7 +58,8 @@ uint64_t puller_backlog(const struct puller *puller, int64_t *oldest_ns)
 	return count;
 }
 
-/* On a thread of libnats. One that comes while another is held is delivered again later. */
+/* Runs on a thread of libnats. A message for a partition that holds one is delivered again later.
+ */
 static void on_message(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
 		       void *context)
 {
@@ -129,8 +130,8 @@ static bool subscribe(struct puller *puller)
 	return true;
 }
 
-/* Lets go of a message that the loop is done with. The next may follow its acknowledgement at once,
- * so its place is free before that. */
+/* Releases a message that the loop has finished with. The next one may arrive right after the
+ * acknowledgement, so the partition is emptied first. */
 static void settle(struct puller *puller, unsigned index)
 {
 	struct partition *partition = &puller->partitions[index];
@@ -168,7 +169,7 @@ static uint64_t serve(struct puller *puller, unsigned index, bool pulls)
 	return partition->pull_at_ms;
 }
 
-/* Keeps `since_ms` up to date, and returns how long it has been so. */
+/* Returns how long a condition has been true, and keeps its start in `since_ms`. */
 static uint64_t lasted_ms(uint64_t *since_ms, bool is_so)
 {
 	uint64_t now_ms = clock_monotonic_ms();
@@ -177,7 +178,7 @@ static uint64_t lasted_ms(uint64_t *since_ms, bool is_so)
 	return is_so ? now_ms - *since_ms : 0;
 }
 
-/* The new consumer starts at what is still there, and what comes twice is known for a repeat. */
+/* The new consumer starts at the oldest message. One that comes twice is recognised as a repeat. */
 static bool remake(struct puller *puller, unsigned index)
 {
 	struct partition *partition = &puller->partitions[index];
@@ -231,9 +232,8 @@ static bool is_passed(const struct puller *puller, unsigned index, uint64_t mess
 }
 
 /* A server that is killed may also get back messages that it had deleted, or use the number of one
- * again. Their consumer is past them, so they would stay for ever. A new one gets to try, and
- * what even that passes over cannot be delivered, and is deleted. Returns whether to look again
- * soon. */
+ * again. Their consumer is past them, so they would stay for ever. The consumer is replaced once.
+ * If the new one skips the message too, it is deleted. Returns whether to check again soon. */
 static bool check_oldest(struct puller *puller)
 {
 	uint64_t oldest = puller->client.oldest_message;
@@ -307,7 +307,7 @@ static void check_broker(struct puller *puller)
 	nats_client_notify(client);
 }
 
-/* Does what is due, and returns when to come again. */
+/* Does the work that is due, and returns the time of the next call. */
 static uint64_t take_turn(struct puller *puller)
 {
 	struct nats_client *client = &puller->client;

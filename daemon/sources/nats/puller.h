@@ -6,7 +6,7 @@
 
 #include "daemon/sources/nats/consumers.h"
 
-/* A message goes round these, and whoever is named next owns it. */
+/* A partition goes through these stages in a cycle. Each comment says who owns its message. */
 enum stage {
 	STAGE_EMPTY,     /* libnats fills it */
 	STAGE_DELIVERED, /* the loop reads it */
@@ -20,7 +20,7 @@ struct partition {
 	uint64_t pull_at_ms, acknowledged_at_ms;
 	struct consumer_state state; /* at the last check */
 	uint64_t remade_at;          /* `done_up_to` of the consumer that was last replaced */
-	/* Since when each check has found it so, or 0. */
+	/* When the consumer was first found stuck, or shared; 0 if it is not. */
 	uint64_t stuck_since_ms, shared_since_ms;
 
 	/* Under the lock. */

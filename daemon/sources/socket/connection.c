@@ -22,11 +22,11 @@ struct connection {
 	struct list link, stalled_link;
 	struct intake_waiter waiter;
 	struct stream stream;
-	size_t unfinished_bytes; /* as the owner has it counted */
-	uint64_t holder;         /* 0 until it is let in */
+	size_t unfinished_bytes; /* its part of the owner's total */
+	uint64_t holder;         /* a hash of its user or address; 0 until it is admitted */
 	uint32_t second, bytes_this_second;
 	bool reading_over, is_coalesced;
-	char *names; /* those that its origin borrows */
+	char *names; /* the strings that its origin points into */
 };
 
 static void start_reading(struct connection *connection);
@@ -294,7 +294,7 @@ static void open_stream(struct connection *connection, const struct peer *peer,
 	origin_open(origin, peer->sender);
 }
 
-/* From the shutdown on the sender's writes fail, so it knows what got here and what did not. */
+/* After the shutdown the sender's writes fail, so it knows which events were delivered. */
 static void read_what_was_accepted(struct connection *connection)
 {
 	struct chunk *chunk = connection->owner->intake->chunk;

@@ -40,7 +40,7 @@ int listeners_prepare(struct listeners_change *change, const struct config *conf
 void listeners_commit(struct listeners_change *change);
 void listeners_discard(struct listeners_change *change);
 
-/* Logs those that are new. */
+/* Logs the address of each new listener. */
 void listeners_announce(const struct listeners *listeners);
 /* NULL unless the default socket is in use. */
 const struct address *listeners_default_address(const struct listeners *listeners);

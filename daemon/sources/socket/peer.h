@@ -11,7 +11,7 @@ struct peer {
 	uid_t uid;
 	char program[16]; /* empty if unknown */
 	char sender[64];  /* the same for all its connections */
-	char scope[24];   /* whose names for senders it shares */
+	char scope[24];   /* peers with one scope share the names that senders give themselves */
 	char source[64];
 };
 

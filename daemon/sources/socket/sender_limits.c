@@ -76,7 +76,7 @@ static size_t left_of(size_t bytes, size_t taken_bytes)
 	return bytes - MIN(taken_bytes, bytes);
 }
 
-/* Code maps and large events, which are copied many times, give way to many connections. */
+/* The more connections are open, the less memory is left for code maps and for large events. */
 void sender_limits_apply(struct intake *intake, size_t connection_count)
 {
 	struct memory_shares shares = intake->shares;
