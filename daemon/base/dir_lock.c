@@ -75,8 +75,12 @@ int dir_lock_take(struct dir_lock **lock, const char *path, mode_t mode)
 int dir_lock_explain(struct error *error, int err, const char *path)
 {
 	if (err == -EWOULDBLOCK)
-		return error_set(error, err, "another traced is using %s; give this one a different --out", path);
-	return error_set(error, err, "cannot %s the directory %s: %s", access(path, F_OK) == 0 && err != -ENOTDIR ? "use" : "create", path, strerror(-err));
+		return error_set(error, err,
+				 "another traced is using %s; give this one a different --out",
+				 path);
+	return error_set(error, err, "cannot %s the directory %s: %s",
+			 access(path, F_OK) == 0 && err != -ENOTDIR ? "use" : "create", path,
+			 strerror(-err));
 }
 
 bool dir_lock_is_at(const struct dir_lock *lock, const char *path)
@@ -99,8 +103,11 @@ void dir_lock_release(struct dir_lock *lock)
 
 	bool is_last = !--lock->references;
 
-	if (is_last)
+	/* Unlocked here, or another thread could take the directory for another process's. */
+	if (is_last) {
+		flock(lock->fd, LOCK_UN);
 		list_remove(&lock->link);
+	}
 	pthread_mutex_unlock(&locks_mutex);
 	if (is_last) {
 		close(lock->fd);
