@@ -313,6 +313,8 @@ bool discovery_configure(struct discovery *discovery, const struct config *confi
 	struct file_table *table = discovery->table;
 	bool has_released = false;
 
+	if (discovery->dir && !discovery->config)
+		log_finder_init(&discovery->finder);
 	discovery->config = config;
 	for (enum file_state state = 0; state < FILE_STATE_COUNT; state++) {
 		EACH_IN_LIST(file, &table->files[state], struct tailed_file, link) {
@@ -367,8 +369,6 @@ void discovery_init(struct discovery *discovery, struct file_table *table, const
 			    .on_rename = on_rename,
 			    .on_error = on_error },
 	};
-	if (dir)
-		log_finder_init(&discovery->finder);
 }
 
 void discovery_close(struct discovery *discovery)

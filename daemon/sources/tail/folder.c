@@ -96,6 +96,8 @@ static void end_round(struct task *task)
 	if (folder->is_closing)
 		return;
 	take_results(folder);
+	if (!has_inotify(folder) && folder->discovery.finder.inotify_fd >= 0)
+		uv_poll_init(folder->loop, &folder->inotify, folder->discovery.finder.inotify_fd);
 	if (has_inotify(folder) && !folder->wants_events &&
 	    !uv_is_active((uv_handle_t *)&folder->inotify))
 		uv_poll_start(&folder->inotify, UV_READABLE, on_inotify);
@@ -211,8 +213,6 @@ struct folder *folder_new(uv_loop_t *loop, struct registry *registry, struct fil
 	list_init(&folder->link);
 	file_table_init(&folder->table, &folder->context, quotas, dir != NULL);
 	discovery_init(&folder->discovery, &folder->table, folder->dir);
-	if (folder->discovery.finder.inotify_fd >= 0)
-		uv_poll_init(loop, &folder->inotify, folder->discovery.finder.inotify_fd);
 	return folder;
 }
 
