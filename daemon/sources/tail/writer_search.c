@@ -23,7 +23,10 @@
 #define TOO_CLOSE_SECONDS 2
 /* Both clocks are coarse. */
 #define CLOCK_SLACK_NS (30 * NS_PER_MS)
-#define CENSUS_LASTS_NS NS_PER_SECOND
+/* A look at every process is used for this many times as long as it took, within these bounds. */
+#define CENSUS_LASTS_TIMES 10
+#define CENSUS_MIN_NS NS_PER_SECOND
+#define CENSUS_MAX_NS (10 * NS_PER_SECOND)
 
 /* What the latest looks at every process found, so that many logs without a writer cost one look.
  * A look covers the processes of one user: their pids, or for a log without one, their files. */
@@ -180,8 +183,12 @@ static void see_all_processes(struct search *search)
 
 	if (file_list("/proc", "[0-9]*", see_process, search) < 0 || search->best.certain)
 		return;
+
+	int64_t lasts_ns = CENSUS_LASTS_TIMES * (clock_ns(CLOCK_REALTIME_COARSE) - began_ns);
+
 	if (!census.began_ns.count)
-		census.expires_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + CENSUS_LASTS_NS;
+		census.expires_ns = clock_ns(CLOCK_MONOTONIC_COARSE) +
+				    MIN(MAX(lasts_ns, CENSUS_MIN_NS), CENSUS_MAX_NS);
 	map_set(&census.began_ns, search->census_key, (uint64_t)began_ns);
 }
 
