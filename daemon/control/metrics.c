@@ -1,6 +1,7 @@
 #include "daemon/control/metrics.h"
 
 #include <errno.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -188,6 +189,8 @@ int metrics_prepare(struct metrics_change *change, const struct config *config, 
 
 	if (err)
 		return err;
+	/* Otherwise the Date header of the first reply makes the loop read /etc/localtime. */
+	tzset();
 
 	int fd = listening_open(address, 0);
 

@@ -150,10 +150,7 @@ test('the loop touches no file and never sleeps', { skip }, async (t) => {
   await t.test('the loop does not sleep or look up a sender', () =>
     assert.doesNotMatch(onLoop.join('\n'), /^\w*sleep|\/proc\/\d+\/cgroup/m),
   );
-  const todo = 'tailing, outputs, reload and status still use files on the loop';
-  await t.test('the loop makes no other forbidden call', { todo }, () =>
-    assert.deepEqual(onLoop, []),
-  );
+  await t.test('the loop makes no other forbidden call', () => assert.deepEqual(onLoop, []));
 });
 
 describe('while /proc is slow', { skip, concurrency: true }, () => {
