@@ -137,7 +137,7 @@ static void schedule(struct tail *tail)
 {
 	struct intake *intake = tail->registry.intake;
 	uint64_t poll_ms = IDLE_POLL_MS;
-	bool had_backlog = tail->has_backlog, has_work = false;
+	bool has_work = false;
 
 	prune_idle_logs(tail);
 	pass_on_files(tail);
@@ -153,16 +153,12 @@ static void schedule(struct tail *tail)
 		if (uv_now(tail->timer.loop) < folder->active_until_ms)
 			poll_ms = ACTIVE_POLL_MS;
 	}
-	tail->reclaimer.punched_bytes = tail->registry.punched_bytes;
-	tail->reclaimer.deleted_files = tail->registry.deleted_files;
 	if (has_work && intake_is_full(intake))
 		intake_wait_for_room(intake, &tail->waiter);
 	if ((intake->config->tail_count || tail->has_backlog) &&
 	    (!uv_is_active((uv_handle_t *)&tail->timer) ||
 	     uv_timer_get_due_in(&tail->timer) > poll_ms))
 		uv_timer_start(&tail->timer, on_timer, poll_ms, 0);
-	if (had_backlog && !tail->has_backlog && tail->on_caught_up)
-		tail->on_caught_up(tail);
 }
 
 static bool has_pattern_in(const struct config *config, const char *dir)

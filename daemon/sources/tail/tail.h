@@ -14,9 +14,6 @@ struct json_object;
 
 /* It must last as long as the process, since a hung worker may use it at any later time. */
 struct tail {
-	/* May be set after tail_init(). Called each time that tail_has_backlog() turns false. */
-	void (*on_caught_up)(struct tail *tail);
-
 	struct registry registry;
 	struct file_quotas quotas;
 	struct list folders;
@@ -25,9 +22,6 @@ struct tail {
 	bool has_started, has_backlog, is_closed;
 
 	size_t count, awake_count; /* of files */
-	struct {
-		uint64_t punched_bytes, deleted_files;
-	} reclaimer;
 };
 
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake);
