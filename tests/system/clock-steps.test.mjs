@@ -48,7 +48,6 @@ describe('steps of the wall clock', { concurrency: true }, () => {
       await sendSequence(daemon, 'cause', 1);
       clock.step(seconds);
       await sendSequence(daemon, 'after', 10);
-      await flushed(daemon);
       clock.skip(6 * 60);
       await daemon.report(); // This wakes it, so that its timers run.
       await daemon.untilSegments(1);
