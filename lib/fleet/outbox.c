@@ -1,9 +1,6 @@
-/* Whole slices go back to what a reader might have made of them, so that a collector can run its
- * own timeline: flow points stand alone, and the pieces of a cut slice are a begin and an end. */
+/* A collector runs a timeline of its own, so events are sent as a reader would have made them: flow
+ * points stand alone, and the pieces of a slice that rotation cut are a begin and an end. */
 #include "lib/fleet/outbox.h"
-
-#include <limits.h>
-#include <stdlib.h>
 
 #include "lib/base/alloc.h"
 #include "lib/spool/block.h"
@@ -15,22 +12,13 @@
 #define MAX_BATCH_BYTES (MiB - KiB)
 /* A collector may hold one batch for each partition. */
 #define USUAL_BATCH_BYTES (384 * KiB)
+#define PAGES_BYTES (512 * KiB)
 #define MAX_TIE_BYTES (32 * KiB)
 #define FLOW_DIRECTIONS (EVENT_FLOW_IN | EVENT_FLOW_OUT)
 
-struct outbox {
-	struct writer writer;
-	struct outbox_sink *sink;
-	struct batch_packer packer;
-	struct buffer events, moved;
-	struct event last_slice;
-	size_t last_point_bytes; /* 0 unless `events` ends with a flow point that is on an arrow */
-	size_t tie_start; /* in `events`, of the slices that have the times of `last_slice` */
-};
-
-static struct outbox *outbox_of(struct writer *writer)
+static struct outbox *outbox_of(struct event_sink *sink)
 {
-	return CONTAINER_OF(writer, struct outbox, writer);
+	return CONTAINER_OF(sink, struct outbox, sink);
 }
 
 static void store(struct batch_packer *packer, struct str batch)
@@ -127,9 +115,9 @@ static void order_ties(struct outbox *outbox, const struct event *slice, size_t 
 	       outbox->moved.len);
 }
 
-static void add(struct writer *writer, const struct event *event)
+static void put(struct event_sink *sink, const struct event *event)
 {
-	struct outbox *outbox = outbox_of(writer);
+	struct outbox *outbox = outbox_of(sink);
 	struct str points = event_flows(event);
 
 	if (event_is_flow(event)) {
@@ -162,45 +150,39 @@ static void add(struct writer *writer, const struct event *event)
 	outbox->last_point_bytes = 0;
 }
 
-static void finish(struct writer *writer)
+static void begin(struct event_sink *sink, const struct track_table *track_table)
 {
-	struct outbox *outbox = outbox_of(writer);
+	struct outbox *outbox = outbox_of(sink);
+
+	outbox->packer.track_table = track_table;
+	outbox->pages = must_map(PAGES_BYTES);
+	out_stream_open(&outbox->out, outbox->fd, outbox->pages, PAGES_BYTES, OUT_STREAM_DIRECT);
+}
+
+static int end(struct event_sink *sink)
+{
+	struct outbox *outbox = outbox_of(sink);
 
 	pack(outbox);
-	outbox->sink->cut_count = outbox->packer.cut_count;
 	batch_packer_free(&outbox->packer);
 	buffer_free(&outbox->events);
 	buffer_free(&outbox->moved);
-	free(outbox);
+
+	int err = out_stream_close(&outbox->out);
+
+	unmap(outbox->pages, PAGES_BYTES);
+	return err;
 }
 
-static struct writer *outbox_open(struct writer_context context)
+void outbox_init(struct outbox *outbox, int fd, struct batch_header first)
 {
-	static const struct writer_ops ops = {
-		.begin_lane = writer_ignore_lane,
-		.open = add,
-		.close = writer_ignore_close,
-		.point = add,
-		.end_lane = writer_ignore_end,
-		.finish = finish,
+	*outbox = (struct outbox){
+		.sink = { begin, put, end },
+		.packer = { .next = first,
+			    .max_bytes = MAX_BATCH_BYTES,
+			    .usual_bytes = USUAL_BATCH_BYTES,
+			    .on_batch = store,
+			    .context = &outbox->out },
+		.fd = fd,
 	};
-	struct outbox *outbox = must_alloc(sizeof(*outbox));
-	struct outbox_sink *sink = context.sink;
-
-	outbox->writer.ops = &ops;
-	outbox->sink = sink;
-	outbox->packer = (struct batch_packer){
-		.track_table = context.track_table,
-		.next = { .host = sink->host, .run = sink->run, .segment = sink->segment },
-		.max_bytes = MAX_BATCH_BYTES,
-		.usual_bytes = USUAL_BATCH_BYTES,
-		.on_batch = store,
-		.context = context.out_stream,
-	};
-	return &outbox->writer;
 }
-
-/* Slices that lie too deep are for the collector to move. */
-const struct output_format outbox_format = { .name = "outbox",
-					     .open = outbox_open,
-					     .max_depth = UINT_MAX };

@@ -1,5 +1,5 @@
-/* Most routes write as the timeline is drained. One whose rules may reach back gathers what it
- * keeps in a sorter instead, has the earlier events added to that, and writes last. */
+/* Most routes write as the timeline is drained. A route whose rules may look back first gathers
+ * what it keeps in a sorter. Events from earlier segments are added to that, and it writes last. */
 #include "lib/pipeline/export.h"
 
 #include "lib/base/alloc.h"
@@ -13,6 +13,8 @@ struct open_route {
 	struct chain *chain;
 	struct chain *as_before; /* while looking back: tells what the route has written already */
 	struct file_set files;
+	struct event_sink *sink; /* while it is begun */
+	int sink_error;
 	bool gathers, has_content;
 	struct sorter gathered;
 };
@@ -56,8 +58,10 @@ static size_t memory_per_route(const struct exporter *exporter)
 	return exporter->options->memory_bytes / (size_t)(exporter->routes_end - exporter->routes);
 }
 
-static void open_files(struct exporter *exporter, struct open_route *open)
+static void begin_writing(struct exporter *exporter, struct open_route *open)
 {
+	if ((open->sink = open->route->sink))
+		open->sink->begin(open->sink, exporter->track_table);
 	file_set_open(
 		&open->files,
 		(struct layout_options){ .track_table = exporter->track_table,
@@ -66,6 +70,26 @@ static void open_files(struct exporter *exporter, struct open_route *open)
 								  ? exporter->options->source_counts
 								  : NULL,
 					 .scratch_dir = exporter->options->scratch_dir });
+}
+
+/* Only files need lanes. */
+ALWAYS_INLINE bool write_event(struct open_route *open, const struct event *event)
+{
+	if (likely(open->files.layout))
+		layout_put(open->files.layout, event);
+	else if (open->sink)
+		open->sink->put(open->sink, event);
+	else
+		return false;
+	return true;
+}
+
+static void end_writing(struct exporter *exporter, struct open_route *open)
+{
+	note_error(exporter, file_set_complete(&open->files));
+	if (open->sink)
+		open->sink_error = open->sink->end(open->sink);
+	open->sink = NULL;
 }
 
 static void open_route(struct exporter *exporter, struct open_route *open,
@@ -84,7 +108,7 @@ static void open_route(struct exporter *exporter, struct open_route *open,
 					  .memory_bytes = memory_per_route(exporter),
 					  .scratch_dir = exporter->options->scratch_dir };
 	if (!open->gathers)
-		open_files(exporter, open);
+		begin_writing(exporter, open);
 }
 
 ALWAYS_INLINE unsigned received_count(const struct event *event)
@@ -120,9 +144,8 @@ ALWAYS_INLINE void keep(const struct exporter *exporter, struct open_route *open
 		open->route->contents |= content_of(exporter->track_table, event);
 	if (unlikely(!open->has_content))
 		open->has_content = is_content(event);
-	if (open->files.layout)
-		layout_put(open->files.layout, event);
-	else if (open->gathers && open->route->file_count)
+	if (!write_event(open, event) && open->gathers &&
+	    (open->route->file_count || open->route->sink))
 		gather(open, event);
 }
 
@@ -173,7 +196,7 @@ static void put(struct event_consumer *consumer, const struct event *event)
 	struct counts *counts = counts_of_source(exporter->options->source_counts, source);
 
 	*(takers ? &counts->written : &counts->reasons[REASON_RULE]) += count;
-	/* No output had taken its begin until now. */
+	/* Its begin was counted as dropped in an earlier segment, and is written after all. */
 	counts->backfilled += takers && late_takers == takers;
 }
 
@@ -306,27 +329,25 @@ static void write_gathered(struct exporter *exporter, struct open_route *open)
 	struct buffer copy = { 0 };
 
 	settle_track_table_for(exporter, &open->gathered);
-	open_files(exporter, open);
+	begin_writing(exporter, open);
 	sorter_rewind(&open->gathered);
-	for (const struct event *event;
-	     open->files.layout && (event = sorter_next(&open->gathered));)
-		layout_put(open->files.layout,
-			   open->chain->context.looking_back
-				   ? marked_if_incomplete(exporter, event, &copy)
-				   : event);
+	for (const struct event *event; (event = sorter_next(&open->gathered));)
+		write_event(open, open->chain->context.looking_back
+					  ? marked_if_incomplete(exporter, event, &copy)
+					  : event);
 	note_error(exporter, sorter_free(&open->gathered));
-	note_error(exporter, file_set_complete(&open->files));
+	end_writing(exporter, open);
 	buffer_free(&copy);
 }
 
 static void close_route(struct exporter *exporter, struct open_route *open)
 {
 	struct export_route *route = open->route;
+	bool is_wanted = !exporter->error && (open->has_content || exporter->options->write_empty);
 
-	route->written =
-		file_set_close(&open->files, !exporter->error && (open->has_content ||
-								  exporter->options->write_empty));
-	route->error = open->files.error;
+	route->written = file_set_close(&open->files, is_wanted) ||
+			 (route->sink && is_wanted && !open->sink_error);
+	route->error = open->sink_error ? open->sink_error : open->files.error;
 	route->failed_file = open->files.failed_file;
 	if (!open->chain)
 		return;
@@ -381,7 +402,7 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 	timeline_shrink(timeline);
 	EACH_ROUTE(open, &exporter)
 		if (!open->gathers)
-			note_error(&exporter, file_set_complete(&open->files));
+			end_writing(&exporter, open);
 	if (join_look_backs(&exporter) && !exporter.error)
 		look_back(&exporter);
 	EACH_ROUTE(open, &exporter)

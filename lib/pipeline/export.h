@@ -1,20 +1,25 @@
-/* lib/pipeline/export.h: runs a closed timeline through rules into files, in one pass however many
- * there are. */
+/* lib/pipeline/export.h: runs a closed timeline through rules into files and sinks, in one pass
+ * however many there are. */
 #pragma once
 
+#include "lib/model/event_sink.h"
 #include "lib/pipeline/file_set.h"
 #include "lib/rules/chain.h"
 #include "lib/timeline/timeline.h"
 
 struct export_route {
 	const struct export_file *files;
-	size_t file_count; /* with none, its rules still run, for the counts and the next segment */
+	size_t file_count;
+	/* In place of files. With neither, its rules still run, for the counts and the checkpoint.
+	 */
+	struct event_sink *sink;
 	struct event_consumer *watcher; /* may be NULL; sees what the rules keep, and takes none */
 	const struct rules *rules;      /* its own; may be NULL, as may their counts */
 	struct rule_counts *rule_counts;
 	uint64_t key;     /* the same for one output in every segment */
 	struct str saved; /* `to_save` of the segment before */
-	bool needs_ends;  /* of a slice that it has the start of, even if the rules drop the rest */
+	bool needs_ends;  /* if it got the start of a slice, it gets the end, whatever the rules say
+			   */
 
 	bool written;          /* false if it failed, or had nothing to write */
 	unsigned contents;     /* of what it kept; only if `write_empty` */
@@ -26,9 +31,9 @@ struct export_route {
 
 /* Gives the events of earlier segments. */
 struct past {
-	/* Adds to `timeline` those that may lie in a process's reach. Where some of them are gone,
-	 * it leaves that reach `any`, with `end_ns` the latest time of what is gone; else it clears
-	 * it. */
+	/* Adds to `timeline` the events in each process's range. Afterwards a range is cleared if
+	 * all of its events were there. Otherwise its `end_ns` is the latest time that is missing.
+	 */
 	int (*load)(struct past *past, struct time_range *look_backs, size_t count,
 		    struct timeline *timeline);
 };

@@ -37,9 +37,8 @@ static void check_batches(const char *path)
 static void forward(struct event_buffer *event_buffer, struct carried *carried)
 {
 	struct memory_file outbox = memory_file(STR(""));
-	struct outbox_sink sink = { .host.name = "fuzz" };
-	struct export_file file = { .format = &outbox_format, .fd = outbox.fd, .sink = &sink };
-	struct export_route route = { .files = &file, .file_count = 1, .needs_ends = true };
+	struct outbox writer;
+	struct export_route route = { .sink = &writer.sink, .needs_ends = true };
 	struct source_counts source_counts = { 0 };
 	struct export_options options = { .catalog = event_buffer->catalog,
 					  .source_counts = &source_counts,
@@ -53,6 +52,7 @@ static void forward(struct event_buffer *event_buffer, struct carried *carried)
 							 .now_ns = SINK_NOW_NS,
 							 .checkpoint_out = &carried->consumer });
 
+	outbox_init(&writer, outbox.fd, (struct batch_header){ .host.name = "fuzz" });
 	timeline_add(timeline, buffer_str(&event_buffer->events));
 	EACH_EVENT(event, buffer_str(&carried->events))
 		timeline_add_carried(timeline, event);

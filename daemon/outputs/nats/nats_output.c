@@ -6,6 +6,8 @@
 #include "daemon/outputs/nats/forwarder.h"
 #include "daemon/outputs/nats/host.h"
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
+#include "lib/base/file.h"
 #include "lib/fleet/outbox.h"
 #include "lib/spool/store.h"
 
@@ -17,8 +19,10 @@ struct broker_output {
 
 struct outbox_delivery {
 	struct delivery delivery;
-	struct export_file file;
-	struct outbox_sink sink;
+	struct batch_header first;
+	char *path;
+	struct atomic_file file;
+	struct outbox outbox;
 	bool has_content;
 };
 
@@ -106,9 +110,16 @@ static void admit(struct delivery *base, struct segment *segment)
 	struct host *host = &output_of(base->output)->host;
 	int err = host_update(base->spool.config, host);
 
-	delivery->sink = (struct outbox_sink){ .host = *host, .segment = segment->number };
-	if (err || (err = host_read_run(dir, segment->number, &delivery->sink.run)))
+	delivery->first = (struct batch_header){ .host = *host, .segment = segment->number };
+	if (err || (err = host_read_run(dir, segment->number, &delivery->first.run)))
 		DELIVERY_FAIL(base, err, "cannot tell this host's id from %s: %s", dir,
+			      strerror(-err));
+}
+
+static void fail_file(struct outbox_delivery *delivery, int err)
+{
+	if (err)
+		DELIVERY_FAIL(&delivery->delivery, err, "cannot write %s: %s", delivery->path,
 			      strerror(-err));
 }
 
@@ -119,23 +130,26 @@ static void plan(struct delivery *base, struct segment *segment, struct export_r
 	route->needs_ends = true;
 	if (!base->segment || base->err)
 		return;
-	delivery->file = (struct export_file){ .format = &outbox_format,
-					       .path = store_path(base->spool.dir->path,
-								  segment->number, STORE_OUTBOX),
-					       .sink = &delivery->sink };
-	route->files = &delivery->file;
-	route->file_count = 1;
+	delivery->path = store_path(base->spool.dir->path, segment->number, STORE_OUTBOX);
+	fail_file(delivery, atomic_file_open(&delivery->file, delivery->path, OUTPUT_FILE_MODE));
+	if (base->err)
+		return;
+	outbox_init(&delivery->outbox, delivery->file.fd, delivery->first);
+	route->sink = &delivery->outbox.sink;
 }
 
 static void finish(struct delivery *base, const struct export_route *route)
 {
 	struct outbox_delivery *delivery = delivery_of(base);
 
-	delivery->has_content = route->written;
-	if (route->error)
-		DELIVERY_FAIL(base, route->error, "cannot write %s: %s", delivery->file.path,
-			      strerror(-route->error));
-	free((char *)delivery->file.path);
+	fail_file(delivery, route->error);
+	delivery->has_content = route->written && !base->err;
+	if (delivery->has_content)
+		fail_file(delivery, atomic_file_commit(&delivery->file, true));
+	if (delivery->has_content && !base->err)
+		fail_file(delivery, file_sync_name(delivery->path));
+	atomic_file_discard(&delivery->file);
+	free(delivery->path);
 }
 
 static void report(struct delivery *base)
@@ -149,9 +163,9 @@ static void report(struct delivery *base)
 	context->on_queued(context);
 	if (forwarder)
 		forwarder_wake(forwarder);
-	if (delivery->sink.cut_count)
+	if (delivery->outbox.packer.cut_count)
 		totals_row(context->totals, STR("(forwarding)"))->reasons[REASON_ARGS_CUT] +=
-			delivery->sink.cut_count;
+			delivery->outbox.packer.cut_count;
 }
 
 static void on_forwarder_closed(void *untyped)
