@@ -1,6 +1,7 @@
 /* The keys of the configuration file. */
 #include "daemon/config/config.h"
 #include "daemon/config/rules.h"
+#include "daemon/http/libmicrohttpd.h"
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
@@ -149,11 +150,14 @@ static void read_root(struct config *config, const struct setting *root)
 	struct setting control = setting_member(root, "control"),
 		       metrics = setting_member(root, "metrics");
 	struct address unused;
+	struct error error;
 
 	setting_copy_text(&control, &config->control_path);
 	config->control_mode = 0660;
 	if (config->control_path)
 		setting_check(&control, address_of_path(config->control_path, &unused));
+	if (metrics.present && libmicrohttpd_load(&error) < 0)
+		setting_fail(&metrics, "%s", error.text);
 	if (metrics.present)
 		read_listen(&config->metrics, &metrics, SETTING_KEYS("address", "allow"));
 }

@@ -230,7 +230,8 @@ static bool is_drained(struct daemon *daemon)
 		     !(parts->collector && collector_has_backlog(parts->collector));
 
 	daemon->drain_activity = activity;
-	return !tail_has_backlog(&parts->tail) && (quiet || daemon->phase == DAEMON_RUNNING);
+	return !listeners_have_backlog(&parts->listeners) && !tail_has_backlog(&parts->tail) &&
+	       (quiet || daemon->phase == DAEMON_RUNNING);
 }
 
 static void on_drain_tick(uv_timer_t *timer)

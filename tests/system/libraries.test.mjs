@@ -46,8 +46,7 @@ describe('a missing library', { concurrency: true }, () => {
     test(`${library} refuses a start`, (t) =>
       assertNoStart(t, completed(needing), without(library), pattern));
 
-    const todo = library === 'libmicrohttpd' && 'reading "metrics" does not yet load it';
-    test(`${library} fails a check`, { todo }, async () => {
+    test(`${library} fails a check`, async () => {
       const file = path.join(scratchDir(), 'traced.json');
       fs.writeFileSync(file, JSON.stringify(completed(needing)));
       const { status, stderr } = await run(TRACED, ['check', file], { env: without(library) });

@@ -188,15 +188,11 @@ describe('while /proc is slow', { skip, concurrency: true }, () => {
     await assertSequences(t, await stopped, { waiting: 1, queued: 1, remote: 1 });
   });
 
-  test(
-    'a flush has the events that were sent before it',
-    { todo: 'a flush does not yet wait for listeners_have_backlog()' },
-    async (t) => {
-      const { daemon } = await startSlowed(t, '1s');
-      await sendAndLeave(daemon, 'early');
-      assert.equal((await flushed(daemon)).events.written, 1);
-    },
-  );
+  test('a flush has the events that were sent before it', async (t) => {
+    const { daemon } = await startSlowed(t, '1s');
+    await sendAndLeave(daemon, 'early');
+    assert.equal((await flushed(daemon)).events.written, 1);
+  });
 
   test('brief senders wait, and all are read afterwards', async (t) => {
     const { daemon, release } = await startSlowed(t, '40s');
