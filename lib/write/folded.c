@@ -141,7 +141,12 @@ static bool looks_differential(const struct folded *folded)
 		if (weight_ns_of(folded, i) < NS_PER_WEIGHT)
 			continue;
 
-		struct str name = name_of(folded, leaf_of(interner_text(&folded->stacks, i)));
+		struct str key = interner_text(&folded->stacks, i);
+		const char *stack = key.data;
+
+		take_varint(&stack); /* the thread */
+
+		struct str name = name_of(folded, leaf_of(str_between(stack, str_end(key))));
 		size_t len = name.len;
 
 		while (len && (is_digit(name.data[len - 1]) || name.data[len - 1] == '.'))
