@@ -32,7 +32,9 @@ async function withHungFolder(t) {
   append(hung, 'hung', 0, 10);
   append(sound, 'sound', 0, 10);
   const config = completed({ tail: [entry(hung), entry(sound)] });
-  const daemon = await startObserved(t, config, { wrapper: disk.wrapper });
+  // At exit, LeakSanitizer would wait for the thread that hangs.
+  const wrapper = [...disk.wrapper, 'env', 'LSAN_OPTIONS=detect_leaks=0'];
+  const daemon = await startObserved(t, config, { wrapper });
   await untilReceived(daemon, 20);
   const release = await disk.hang();
   const { tail } = await untilStatus(daemon, (status) => status.tail.error);
