@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 #include "lib/base/file.h"
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"

@@ -6,6 +6,7 @@
 #include "daemon/base/log.h"
 #include "daemon/config/rules.h"
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 #include "lib/base/file.h"
 #include "lib/scan/finished_files.h"
 
@@ -25,7 +26,8 @@ static struct directory_delivery *delivery_of(struct delivery *delivery)
 void directory_read_settings(struct output_config *settings, const struct setting *item)
 {
 	struct setting dir = setting_member(item, "dir"), formats = setting_member(item, "formats");
-	struct setting compress = setting_member(item, "compress"), rules = setting_member(item, "rules");
+	struct setting compress = setting_member(item, "compress"),
+		       rules = setting_member(item, "rules");
 	struct setting keep = setting_member(item, "keep"), part;
 
 	if (!dir.present)
@@ -66,7 +68,8 @@ int directory_open(struct output *output, uint64_t *last_segment, struct error *
 
 static int explain(struct error *error, int err, const char *dir)
 {
-	return error_set(error, err, "cannot write to %s: %s", dir, err == -EWOULDBLOCK ? "another traced is using it" : strerror(-err));
+	return error_set(error, err, "cannot write to %s: %s", dir,
+			 err == -EWOULDBLOCK ? "another traced is using it" : strerror(-err));
 }
 
 int directory_check(const struct output_config *settings, struct error *error)
@@ -83,10 +86,12 @@ int directory_check(const struct output_config *settings, struct error *error)
 static void fail_file(struct directory_delivery *delivery, size_t index, int err)
 {
 	if (err)
-		DELIVERY_FAIL(&delivery->delivery, err, "cannot write %s: %s", delivery->staged.paths[index], strerror(-err));
+		DELIVERY_FAIL(&delivery->delivery, err, "cannot write %s: %s",
+			      delivery->staged.paths[index], strerror(-err));
 }
 
-void directory_plan(struct directory_delivery *delivery, int64_t started_ns, uint64_t segment, struct export_route *route)
+void directory_plan(struct directory_delivery *delivery, int64_t started_ns, uint64_t segment,
+		    struct export_route *route)
 {
 	struct directory_output *directory = directory_of(delivery->delivery.output);
 	struct staged_files *staged = &delivery->staged;
@@ -95,7 +100,8 @@ void directory_plan(struct directory_delivery *delivery, int64_t started_ns, uin
 	if (directory->is_beside_spool)
 		file_index_check(&directory->index, dir_lock_fd(directory->lock));
 
-	int err = staged_files_open(staged, delivery->delivery.settings, directory->is_beside_spool ? dir_lock_fd(directory->lock) : -1,
+	int err = staged_files_open(staged, delivery->delivery.settings,
+				    directory->is_beside_spool ? dir_lock_fd(directory->lock) : -1,
 				    delivery->delivery.spool.dir->path, started_ns, segment);
 
 	fail_file(delivery, staged->count - 1, err);
@@ -122,11 +128,14 @@ static void apply_retention(struct directory_delivery *delivery, struct file_ind
 
 	for (size_t i = 0; i < delivery->staged.count; i++)
 		file_index_add(index, delivery->staged.paths[i]);
-	delivery->held = retention_apply(index, settings, delivery->delivery.spool.open_segment, clock_ns(CLOCK_REALTIME));
+	delivery->held = retention_apply(index, settings, delivery->delivery.spool.open_segment,
+					 clock_ns(CLOCK_REALTIME));
 	delivery->is_measured = true;
 	/* Files grow old while no segment comes. */
 	if (settings->keep.age_ns && delivery->held.files)
-		delivery->delivery.sweep_after_ms = (uint64_t)MAX(MIN(settings->keep.age_ns / NS_PER_MS / 4, MAX_SWEEP_EVERY_MS), MIN_SWEEP_EVERY_MS);
+		delivery->delivery.sweep_after_ms = (uint64_t)MAX(
+			MIN(settings->keep.age_ns / NS_PER_MS / 4, MAX_SWEEP_EVERY_MS),
+			MIN_SWEEP_EVERY_MS);
 }
 
 void directory_deliver(struct delivery *base)
@@ -140,7 +149,7 @@ void directory_deliver(struct delivery *base)
 	int dir_err = dir_lock_take(&lock, dir, OUTPUT_DIR_MODE);
 
 	if (!dir_err && (!delivery->staged.count || !directory->is_beside_spool))
-file_index_check(&directory->index, dir_lock_fd(lock));
+		file_index_check(&directory->index, dir_lock_fd(lock));
 	if (dir_err && !base->err)
 		base->err = explain(&base->error, dir_err, dir);
 	if (!base->err && delivery->has_content) {
@@ -171,7 +180,10 @@ void directory_report(struct delivery *base)
 		char *path = delivery->staged.paths[i];
 
 		if (delivery->is_published) {
-			char *real = must_format("%s/%s", delivery->real_dir ? delivery->real_dir : base->settings->dir, basename(path));
+			char *real = must_format("%s/%s",
+						 delivery->real_dir ? delivery->real_dir
+								    : base->settings->dir,
+						 basename(path));
 
 			directory->files_written++;
 			log_info("wrote %s", path);
@@ -191,10 +203,14 @@ void directory_report(struct delivery *base)
 static double hours_kept(const struct retention *keep, const struct holdings *held)
 {
 	double span_ns = (double)MAX(held->measured_ns - held->oldest_ns, NS_PER_SECOND);
-	double by_size_ns = held->limit_bytes && held->bytes ? span_ns * (double)held->limit_bytes / (double)held->bytes : 0;
+	double by_size_ns = held->limit_bytes && held->bytes
+				    ? span_ns * (double)held->limit_bytes / (double)held->bytes
+				    : 0;
 	double by_age_ns = (double)keep->age_ns;
 
-	return (by_size_ns > 0 && by_age_ns > 0 ? MIN(by_size_ns, by_age_ns) : by_size_ns + by_age_ns) / (double)NS_PER_HOUR;
+	return (by_size_ns > 0 && by_age_ns > 0 ? MIN(by_size_ns, by_age_ns)
+						: by_size_ns + by_age_ns) /
+	       (double)NS_PER_HOUR;
 }
 
 void directory_describe(struct output *output, struct json_object *row, struct json_object *status)

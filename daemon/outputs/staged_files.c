@@ -7,6 +7,7 @@
 
 #include "daemon/outputs/output.h"
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 #include "lib/base/file.h"
 #include "lib/base/pages.h"
 #include "lib/scan/finished_files.h"
@@ -22,14 +23,16 @@ static int open_one(struct staged_files *staged, size_t i, const char *scratch_d
 
 	unlinkat(staged->dir_fd, name, 0);
 
-	int fd = openat(staged->dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, OUTPUT_FILE_MODE);
+	int fd = openat(staged->dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+			OUTPUT_FILE_MODE);
 
 	if (fd >= 0) {
 		staged->hidden_names[i] = name;
 		return fd;
 	}
 	free(name);
-	/* The directory may have been removed. The delivery makes it again, or says what is wrong. */
+	/* The directory may have been removed. The delivery makes it again, or says what is wrong.
+	 */
 	return file_open_scratch(scratch_dir);
 }
 
@@ -40,9 +43,12 @@ int staged_files_open(struct staged_files *staged, const struct output_config *s
 	while (staged->count < settings->format_count) {
 		size_t i = staged->count++;
 
-		staged->paths[i] = finished_file_path(settings->dir, started_ns, segment, settings->formats[i], settings->compress);
-		staged->files[i] = (struct export_file){ .format = settings->formats[i], .gzip = settings->compress,
-							 .is_new = true, .fd = open_one(staged, i, scratch_dir) };
+		staged->paths[i] = finished_file_path(settings->dir, started_ns, segment,
+						      settings->formats[i], settings->compress);
+		staged->files[i] = (struct export_file){ .format = settings->formats[i],
+							 .gzip = settings->compress,
+							 .is_new = true,
+							 .fd = open_one(staged, i, scratch_dir) };
 		if (staged->files[i].fd < 0)
 			return staged->files[i].fd;
 	}

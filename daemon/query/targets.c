@@ -8,6 +8,7 @@
 
 #include "daemon/base/log.h"
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 
 /* For the signal handler. */
 static char *hidden_paths[TARGETS_MAX];

@@ -75,7 +75,7 @@ void atomic_file_remove_leftovers(const char *dir, const char *pattern)
 	free(hidden);
 }
 
-int file_replace(const char *path, struct str content, bool syncs_name)
+int atomic_file_replace(const char *path, struct str content, bool syncs_name)
 {
 	struct atomic_file file;
 	int err = atomic_file_open(&file, path, 0600);

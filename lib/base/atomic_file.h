@@ -28,4 +28,4 @@ void atomic_file_remove_leftovers(const char *dir, const char *pattern);
 
 /* Replaces a small file, with mode 0600, so that a crash leaves the old or the new content. Without
  * `syncs_name`, a power cut may bring the old content back. */
-int file_replace(const char *path, struct str content, bool syncs_name);
+int atomic_file_replace(const char *path, struct str content, bool syncs_name);

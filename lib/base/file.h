@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
-#include "lib/base/atomic_file.h"
 #include "lib/base/buffer.h"
 
 int file_write(int fd, const void *data, size_t len);

@@ -6,27 +6,28 @@
 #include "lib/model/args.h"
 #include "lib/model/translator.h"
 
-/* Returns the redactor's clues in the members of an object. `at` is the first member. */
-static unsigned gather_clues(const struct translator *translator, const char *at, const char *end,
-			     unsigned depth)
+/* Returns the redactor's sibling_flags in the members of an object. `at` is the first member. */
+static unsigned collect_sibling_flags(const struct translator *translator, const char *at,
+				      const char *end, unsigned depth)
 {
 	struct redactor *redactor = translator->to->redactor;
 	struct str before = STR("");
-	unsigned clues = 0;
+	unsigned sibling_flags = 0;
 
 	for (bool is_last = false; !is_last && at < end && *at != ARG_END;) {
-		is_last = depth > REDACTOR_MAX_CLUE_DEPTH && arg_has_entries((enum arg_type)at[0]);
+		is_last =
+			depth > REDACTOR_MAX_SIBLING_DEPTH && arg_has_entries((enum arg_type)at[0]);
 
 		struct arg arg = is_last ? arg_take(translator->from, &at)
 					 : arg_take_whole(translator->from, &at);
 		struct str text = arg.type == ARG_STRING ? arg.text : STR("");
 
 		if (text.len || before.len)
-			clues |= redactor->clues_in(
+			sibling_flags |= redactor->sibling_flags_of(
 				redactor, catalog_text(translator->from, arg.key), text, before);
 		before = text;
 	}
-	return clues;
+	return sibling_flags;
 }
 
 /* The collector's own secrets are redacted too. Copies entries up to `end` or an ARG_END, and
@@ -37,7 +38,7 @@ static const char *redact_entries(struct translator *translator, const char *at,
 	struct catalog *catalog = translator->to;
 	struct str label = { 0 };
 	const char *first = at;
-	unsigned clues = REDACTOR_CLUES_UNKNOWN;
+	unsigned sibling_flags = REDACTOR_SIBLINGS_UNREAD;
 
 	while (at < end && *at != ARG_END) {
 		const char *start = at;
@@ -50,10 +51,12 @@ static const char *redact_entries(struct translator *translator, const char *at,
 					  : catalog_redact_key(catalog, place, arg.key);
 
 		if (unlikely(arg_path_is_unsure(inner))) {
-			if (clues == REDACTOR_CLUES_UNKNOWN)
-				clues = gather_clues(translator, first, end, depth);
-			inner = redactor_settle(catalog->redactor, inner, key,
-						arg.type == ARG_STRING ? arg.text : STR(""), clues);
+			if (sibling_flags == REDACTOR_SIBLINGS_UNREAD)
+				sibling_flags =
+					collect_sibling_flags(translator, first, end, depth);
+			inner = redactor_resolve(catalog->redactor, inner, key,
+						 arg.type == ARG_STRING ? arg.text : STR(""),
+						 sibling_flags);
 		}
 		if (unlikely(inner == ARG_PATH_SECRET) &&
 		    (arg.type < ARG_FALSE || arg.type > ARG_NULL)) {

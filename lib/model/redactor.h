@@ -30,31 +30,31 @@ struct redactor {
 	bool (*is_label)(struct redactor *redactor, struct str text);
 	/* What one member tells about the others, as bits. `text` is its value and `before` that of
 	 * the member before; each is empty unless it is a string. */
-	unsigned (*clues_in)(struct redactor *redactor, struct str key, struct str text,
-			     struct str before);
-	/* Decides on an unsure path, given the clues in all members of the object. */
+	unsigned (*sibling_flags_of)(struct redactor *redactor, struct str key, struct str text,
+				     struct str before);
+	/* Decides on an unsure path, given the sibling_flags in all members of the object. */
 	bool (*is_secret)(struct redactor *redactor, struct str key, struct str text,
-			  unsigned clues);
+			  unsigned sibling_flags);
 	/* Whether the user has listed this key of the top level, or only the defaults have. */
 	bool (*is_listed)(struct redactor *redactor, struct str key);
 };
 
-/* Stands for the clues of an object until they are needed. */
-#define REDACTOR_CLUES_UNKNOWN UINT32_MAX
-/* An object is read again for its clues. Below this depth that stops at the first object or array
- * in it, so no byte is read more than so many times. */
-#define REDACTOR_MAX_CLUE_DEPTH 16
+/* The sibling flags of an object that has not been read for them yet. */
+#define REDACTOR_SIBLINGS_UNREAD UINT32_MAX
+/* An object is read a second time for its sibling flags. Deeper than this, that stops at its
+ * first nested object or array, which limits how often a byte is read. */
+#define REDACTOR_MAX_SIBLING_DEPTH 16
 
 ALWAYS_INLINE bool arg_path_is_unsure(arg_path place)
 {
 	return place >= ARG_PATH_UNSURE && place != ARG_PATH_SECRET;
 }
 
-static inline arg_path redactor_settle(struct redactor *redactor, arg_path place, struct str key,
-				       struct str text, unsigned clues)
+static inline arg_path redactor_resolve(struct redactor *redactor, arg_path place, struct str key,
+					struct str text, unsigned sibling_flags)
 {
-	return redactor->is_secret(redactor, key, text, clues) ? ARG_PATH_SECRET
-							       : place & ~ARG_PATH_UNSURE;
+	return redactor->is_secret(redactor, key, text, sibling_flags) ? ARG_PATH_SECRET
+								       : place & ~ARG_PATH_UNSURE;
 }
 
 /* The path of an item of the array at `place`. `label` is the item before, if that is a string. */

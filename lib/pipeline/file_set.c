@@ -1,6 +1,7 @@
 #include "lib/pipeline/file_set.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 
 struct open_file {
 	struct atomic_file atomic_file;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 #include "lib/pipeline/spool_past.h"
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/store.h"
@@ -124,7 +125,7 @@ static int save_checkpoint(struct segment *segment, struct str metadata)
 	block_make_head(&content, &chain, &segment->checkpoint_catalog, block);
 	buffer_append_str(&content, block.events);
 
-	int err = file_replace(path, buffer_str(&content), true);
+	int err = atomic_file_replace(path, buffer_str(&content), true);
 
 	buffer_free(&content);
 	free(path);

@@ -102,13 +102,13 @@ static unsigned collect_sibling_flags(struct json_scanner *scanner, struct redac
 
 	for (size_t i = 0; json_key(scanner, &key); i++) {
 		char first = json_peek(scanner);
-		bool is_last =
-			scanner->depth > REDACTOR_MAX_CLUE_DEPTH && (first == '{' || first == '[');
+		bool is_last = scanner->depth > REDACTOR_MAX_SIBLING_DEPTH &&
+			       (first == '{' || first == '[');
 		struct str text = is_last ? STR("") : take_text(scanner, &scratch[i % 2]);
 
 		if (text.len || before.len)
-			sibling_flags |= redactor->clues_in(redactor, json_text(key, &key_scratch),
-							    text, before);
+			sibling_flags |= redactor->sibling_flags_of(
+				redactor, json_text(key, &key_scratch), text, before);
 		before = text;
 		if (is_last || !json_continue(scanner, '}'))
 			break;
@@ -138,15 +138,15 @@ static NOINLINE arg_path resolve_path(struct json_scanner scanner,
 	struct str text =
 		*scanner.at == '"' ? take_text(&scanner, &event_buffer->scratch) : STR("");
 
-	if (object->sibling_flags == REDACTOR_CLUES_UNKNOWN && !scanner.error) {
+	if (object->sibling_flags == REDACTOR_SIBLINGS_UNREAD && !scanner.error) {
 		scanner.at = object->first_key;
 		object->sibling_flags = collect_sibling_flags(&scanner, redactor);
 	}
 	/* If the object is cut short, the missing part may name a secret. */
 	return scanner.error
 		       ? ARG_PATH_SECRET
-		       : redactor_settle(redactor, path, catalog_text(event_buffer->catalog, key),
-					 text, object->sibling_flags);
+		       : redactor_resolve(redactor, path, catalog_text(event_buffer->catalog, key),
+					  text, object->sibling_flags);
 }
 
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
@@ -157,7 +157,7 @@ static void read_members(struct json_scanner *scanner, struct event_buffer *even
 	if (!json_enter(scanner, '{', '}'))
 		return;
 
-	struct object object = { scanner->at, REDACTOR_CLUES_UNKNOWN };
+	struct object object = { scanner->at, REDACTOR_SIBLINGS_UNREAD };
 
 	for (const char *at = scanner->at; at;) {
 		struct json_string key;

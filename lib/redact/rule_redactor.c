@@ -1,7 +1,7 @@
 #include "lib/redact/rule_redactor.h"
 
 #include "lib/redact/credentials.h"
-#include "lib/redact/marks.h"
+#include "lib/redact/prefilter.h"
 
 enum sibling_flag {
 	SIBLING_NAMES_SECRET = 1,

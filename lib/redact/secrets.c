@@ -1,6 +1,6 @@
 #include "lib/redact/secrets.h"
 
-#include "lib/redact/marks.h"
+#include "lib/redact/prefilter.h"
 #include "lib/redact/scan.h"
 
 /* Set if the text may have XML elements, which are searched in a second pass. */

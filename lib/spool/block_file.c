@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 #include "lib/base/file.h"
 #include "lib/spool/block_upgrade.h"
 

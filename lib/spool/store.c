@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
 #include "lib/spool/block_file.h"
@@ -167,7 +168,7 @@ static int save_metadata(const char *path, struct str metadata, bool syncs_name)
 
 	block_make_head(&content, NULL, NULL, (struct block){ .metadata = metadata });
 
-	int err = file_replace(path, buffer_str(&content), syncs_name);
+	int err = atomic_file_replace(path, buffer_str(&content), syncs_name);
 
 	buffer_free(&content);
 	return err;

@@ -1,5 +1,5 @@
 /* The search for secrets inside a text. */
-#include "lib/redact/marks.h"
+#include "lib/redact/prefilter.h"
 #include "lib/redact/search.h"
 #include "tests/fuzz/support/fuzz.h"
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/alloc.h"
+#include "lib/base/atomic_file.h"
 #include "lib/base/units.h"
 #include "lib/pipeline/segment.h"
 #include "lib/spool/block.h"
@@ -80,7 +81,7 @@ static void spool_event_buffer(struct sink *sink, struct event_buffer *event_buf
 
 	block_make_head(&content, &(struct block_chain){ 0 }, event_buffer->catalog, block);
 	buffer_append_str(&content, block.events);
-	REQUIRE(file_replace(path, buffer_str(&content), false) == 0);
+	REQUIRE(atomic_file_replace(path, buffer_str(&content), false) == 0);
 	event_buffer->events.len = 0;
 	catalog_reset(event_buffer->catalog);
 	buffer_free(&content);

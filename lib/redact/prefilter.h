@@ -1,4 +1,4 @@
-/* lib/redact/marks.h: finds the bytes that may introduce a secret, 16 at a time.
+/* lib/redact/prefilter.h: finds the bytes that may introduce a secret, 16 at a time.
  *
  * These are the candidates. Only text around a candidate is examined further. */
 #pragma once

@@ -1,4 +1,4 @@
-#include "lib/redact/marks.h"
+#include "lib/redact/prefilter.h"
 
 /* Checks all but the first and last byte of a text that has at least 18 bytes. */
 static bool has_candidates(struct str text)
