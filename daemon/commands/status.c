@@ -2,7 +2,6 @@
 
 #include "daemon/base/json.h"
 #include "daemon/cli/options.h"
-#include "daemon/config/broker.h"
 #include "daemon/control/client.h"
 #include "lib/base/units.h"
 
@@ -78,9 +77,10 @@ static void print_rules(const struct json_object *status)
 static void print_output(const struct json_object *output)
 {
 	double hours = json_object_get_double(json_object_object_get(output, "holds_hours"));
+	bool is_directory = json_object_get_boolean(json_object_object_get(output, "is_directory"));
 
 	print_text("output ", output, "dir", ": ");
-	if (is_broker_url(json_text_at(output, "dir")))
+	if (!is_directory)
 		printf("%s event%s", COUNT_AT(output, "events_written"),
 		       plural_s(json_count_at(output, "events_written")));
 	else
@@ -91,8 +91,7 @@ static void print_output(const struct json_object *output)
 		printf(hours < 10 ? "; that holds about %.2g hours"
 				  : "; that holds about %.0f hours",
 		       hours);
-	else if (!json_count_at(output, "limit_bytes") &&
-		 !is_broker_url(json_text_at(output, "dir")))
+	else if (!json_count_at(output, "limit_bytes") && is_directory)
 		printf("; nothing is deleted");
 	if (json_object_object_get(output, "incidents"))
 		printf("\n  its trigger has fired %s times, and passed over %s matches in cool-downs",

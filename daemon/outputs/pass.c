@@ -9,8 +9,10 @@
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
-#define EACH_DELIVERY(delivery, pass) \
-	for (struct delivery **at_ = (pass)->deliveries, *(delivery); at_ < (pass)->deliveries + (pass)->spool.config->output_count && ((delivery) = *at_); at_++)
+#define EACH_DELIVERY(delivery, pass)                                                              \
+	for (struct delivery **at_ = (pass)->deliveries, *(delivery);                              \
+	     at_ < (pass)->deliveries + (pass)->spool.config->output_count && ((delivery) = *at_); \
+	     at_++)
 
 static const struct output_kind *kind_of(const struct delivery *delivery)
 {
@@ -22,7 +24,8 @@ static void restore_checkpoint(const struct held_checkpoint *checkpoint, const c
 	char *path = store_path(dir, checkpoint->number, STORE_CHECKPOINT);
 	struct stat held;
 
-	if (checkpoint->number && fstat(checkpoint->fd, &held) == 0 && !held.st_nlink && access(path, F_OK) < 0)
+	if (checkpoint->number && fstat(checkpoint->fd, &held) == 0 && !held.st_nlink &&
+	    access(path, F_OK) < 0)
 		block_file_copy(checkpoint->fd, (uint64_t)held.st_size, path);
 	free(path);
 }
@@ -46,10 +49,11 @@ void held_checkpoint_close(struct held_checkpoint *checkpoint)
 /* The cause of the crashes may as well lie in the checkpoint that it starts from. */
 static void set_aside(const char *dir, uint64_t segment)
 {
-	char *paths[] = { store_path(dir, segment, STORE_SEGMENT), store_path(dir, store_checkpoint_for(dir, segment), STORE_CHECKPOINT) };
+	char *paths[] = { store_path(dir, segment, STORE_SEGMENT),
+			  store_path(dir, store_checkpoint_for(dir, segment), STORE_CHECKPOINT) };
 
 	for (size_t i = 0; i < COUNT_OF(paths); i++) {
-		store_set_aside(paths[i]);
+		block_file_set_aside(paths[i]);
 		unlink(paths[i]);
 		free(paths[i]);
 	}
@@ -72,7 +76,8 @@ static uint64_t segment_after(const struct pass *pass)
 static void fail_all(struct pass *pass, int err)
 {
 	EACH_DELIVERY(delivery, pass)
-		DELIVERY_FAIL(delivery, err, "cannot finish segment %" PRIu64 " in %s: %s", pass->segment, pass->spool.dir->path, strerror(-err));
+		DELIVERY_FAIL(delivery, err, "cannot finish segment %" PRIu64 " in %s: %s",
+			      pass->segment, pass->spool.dir->path, strerror(-err));
 }
 
 /* Returns whether any output takes the segment. */
@@ -95,14 +100,17 @@ static void export(struct pass *pass, struct segment *segment)
 	struct export_route routes[CONFIG_MAX_OUTPUTS], *route = routes;
 
 	EACH_DELIVERY(delivery, pass) {
-		*route = (struct export_route){ .rules = &delivery->settings->rules,
-						.rule_counts = delivery->rule_counts,
-						.key = store_consumer_key(delivery->settings->dir) };
+		*route =
+			(struct export_route){ .rules = &delivery->settings->rules,
+					       .rule_counts = delivery->rule_counts,
+					       .key = store_consumer_key(delivery->settings->dir) };
 		kind_of(delivery)->plan(delivery, segment, route++);
 	}
 
 	int err = segment_export(segment, routes, config->output_count,
-				 (struct export_options){ .rules = &config->rules, .rule_counts = pass->rule_counts, .mode = OUTPUT_FILE_MODE });
+				 (struct export_options){ .rules = &config->rules,
+							  .rule_counts = pass->rule_counts,
+							  .mode = OUTPUT_FILE_MODE });
 
 	if (err)
 		fail_all(pass, err);
@@ -155,6 +163,7 @@ void pass_run(struct pass *pass)
 		read_segment(pass);
 	EACH_DELIVERY(delivery, pass)
 		if (delivery->output && !delivery->err && kind_of(delivery)->stage)
-			kind_of(delivery)->stage(delivery, delivery->segment ? pass->next_segment : delivery->cursor);
+			kind_of(delivery)->stage(delivery, delivery->segment ? pass->next_segment
+									     : delivery->cursor);
 	malloc_trim(0);
 }

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/base/log.h"
-#include "daemon/outputs/file_names.h"
+#include "daemon/outputs/output.h"
 #include "lib/base/units.h"
 #include "lib/scan/finished_files.h"
 

@@ -6,9 +6,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/core/daemon.h"
-#include "daemon/outputs/file_names.h"
 #include "daemon/record/helper.h"
 #include "lib/base/alloc.h"
+#include "lib/scan/finished_files.h"
 
 #define START_POLL_US 1000
 

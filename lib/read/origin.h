@@ -25,7 +25,7 @@ struct read_context {
 
 	size_t table_bytes, symbol_bytes;
 	struct code_maps *code_maps;
-	struct symbol_table *symbol_tables;
+
 	struct map stack_claims;  /* stack slots in use by live streams */
 	struct map process_names; /* the first name given to each process */
 	struct map announced;     /* processes whose program and shift this generation has */

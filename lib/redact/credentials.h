@@ -1,7 +1,24 @@
 /* lib/redact/credentials.h: the usual names of credentials, and what their values look like. */
 #pragma once
 
-#include "lib/redact/redaction.h"
+#include "lib/base/compiler.h"
+#include "lib/base/str.h"
+
+/* What a key says about its value. From KEY_WORD on, that is a secret. */
+enum key_kind {
+	KEY_PLAIN,
+	KEY_NAME,      /* its value is a name: {"name": "Cookie", "value": "a=1"} */
+	KEY_VALUE,     /* the value that goes with a KEY_NAME */
+	KEY_USER,      /* a "pass" beside it is a password */
+	KEY_PARAMETER, /* secret only in a URL's query */
+	KEY_PASS,      /* also a compiler's pass */
+	KEY_WORD,      /* also a word in messages: "unexpected token: }" */
+	KEY_PWD,       /* also the working directory */
+	KEY_COOKIE,
+	KEY_AUTHORIZATION,
+	KEY_PASSWORD,
+	KEY_SECRET,
+};
 
 ALWAYS_INLINE bool is_lower(char byte)
 {

@@ -3,22 +3,7 @@
 
 #include "lib/base/pattern.h"
 #include "lib/model/redactor.h"
-
-/* What a key says about its value. From KEY_WORD on, that is a secret. */
-enum key_kind {
-	KEY_PLAIN,
-	KEY_NAME,      /* its value is a name: {"name": "Cookie", "value": "a=1"} */
-	KEY_VALUE,     /* the value that goes with a KEY_NAME */
-	KEY_USER,      /* a "pass" beside it is a password */
-	KEY_PARAMETER, /* secret only in a URL's query */
-	KEY_PASS,      /* also a compiler's pass */
-	KEY_WORD,      /* also a word in messages: "unexpected token: }" */
-	KEY_PWD,       /* also the working directory */
-	KEY_COOKIE,
-	KEY_AUTHORIZATION,
-	KEY_PASSWORD,
-	KEY_SECRET,
-};
+#include "lib/redact/credentials.h"
 
 /* A zeroed redaction redacts nothing. */
 struct redaction {

@@ -6,7 +6,8 @@
 #pragma once
 
 #include "lib/base/alloc.h"
-#include "lib/redact/secrets.h"
+#include "lib/redact/redaction.h"
+#include "lib/redact/secret_spans.h"
 #include "lib/redact/values.h"
 
 struct scan {

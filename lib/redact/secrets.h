@@ -2,19 +2,13 @@
 #pragma once
 
 #include "lib/redact/redaction.h"
+#include "lib/redact/secret_spans.h"
 
 #define SECRETS_PADDING_BYTES 32
 
 /* The kinds of escapes in a text. */
 #define SECRETS_SAW_PERCENT 1u
 #define SECRETS_SAW_REFERENCE 2u
-
-struct secret_spans {
-	struct secret_span {
-		size_t start, end;
-	} * items;
-	size_t count, capacity;
-};
 
 /* Appends the secrets in any order; they may overlap. `text` has SECRETS_PADDING_BYTES of NULs on
  * each side. Returns the escapes that may hide more. */

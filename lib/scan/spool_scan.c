@@ -41,7 +41,7 @@ static int close_file(struct spool_file *file, bool is_damaged, int err)
 	if (is_damaged && spool->sets_damaged_aside) {
 		char *path = store_path(spool->dir, file->number, file->kind);
 
-		store_set_aside(path);
+		block_file_set_aside(path);
 		free(path);
 	}
 	scan_pass_free(&file->pass);

@@ -146,17 +146,6 @@ void store_remove_before(const char *dir, uint64_t first_kept)
 	remove_kind_before(dir, STORE_CHECKPOINT, store_checkpoint_for(dir, first_kept));
 }
 
-void store_set_aside(const char *path)
-{
-	char *aside = must_format("%s.damaged", path);
-
-	/* A second name, since the first may still be read. If that fails there is only a copy to
-	 * lose. */
-	if (link(path, aside) == 0)
-		file_sync_name(aside);
-	free(aside);
-}
-
 uint64_t store_consumer_key(const char *name)
 {
 	return hash_str(str_of(name), 0);

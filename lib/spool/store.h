@@ -52,8 +52,6 @@ uint64_t store_first_within(const char *dir, uint64_t end, uint64_t max_bytes, u
 int64_t store_opened_ns(const char *dir, uint64_t segment);
 /* Removes the segments before `first_kept`, and the checkpoints that only they start from. */
 void store_remove_before(const char *dir, uint64_t first_kept);
-/* Keeps a damaged file for a person to look at, under its name and ".damaged". */
-void store_set_aside(const char *path);
 
 /* Replaces a small file with one block of metadata, for the sake of its version and checksum. */
 int store_save_metadata(const char *path, struct str metadata);

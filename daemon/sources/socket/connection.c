@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "daemon/sources/socket/sender_limits.h"
+#include "daemon/sources/sender_limits.h"
 #include "lib/base/alloc.h"
 
 /* A sender of less than this a second goes on while others are made to wait. */

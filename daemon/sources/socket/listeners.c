@@ -7,8 +7,8 @@
 #include "daemon/base/libsystemd.h"
 #include "daemon/net/listening.h"
 #include "daemon/net/socket_file.h"
+#include "daemon/sources/sender_limits.h"
 #include "daemon/sources/socket/acceptor.h"
-#include "daemon/sources/socket/sender_limits.h"
 #include "lib/base/alloc.h"
 
 enum listener_kind {

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "daemon/sources/cgroup.h"
 #include "daemon/sources/process.h"
-#include "daemon/sources/socket/cgroup.h"
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"
 

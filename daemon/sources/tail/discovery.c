@@ -1,12 +1,12 @@
 #include "daemon/sources/tail/discovery.h"
 
-#include "daemon/outputs/file_names.h"
 #include "daemon/sources/tail/idle_logs.h"
 #include "daemon/sources/tail/log_copy.h"
 #include "daemon/sources/tail/log_file.h"
 #include "daemon/sources/tail/rotation.h"
 #include "lib/base/alloc.h"
 #include "lib/base/hash.h"
+#include "lib/scan/finished_files.h"
 
 const struct tail_config *tail_entry_for(const struct config *config, const char *path)
 {

@@ -3,13 +3,9 @@
  * has been idle longest. */
 #pragma once
 
+#include "daemon/sources/sender_limits.h"
 #include "daemon/sources/tail/quota.h"
 #include "daemon/sources/tail/tailed_file.h"
-
-/* For all tables together. Each may have that many absent files besides. Further idle ones are in
- * idle_logs.h. */
-#define TAIL_MAX_FILES 4096
-#define TAIL_MAX_AWAKE 256
 
 struct file_quotas {
 	struct quota files, open, awake;

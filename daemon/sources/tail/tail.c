@@ -2,7 +2,7 @@
 
 #include "daemon/base/json.h"
 #include "daemon/sources/process.h"
-#include "daemon/sources/socket/sender_limits.h"
+#include "daemon/sources/sender_limits.h"
 #include "daemon/sources/tail/folder.h"
 #include "daemon/sources/tail/idle_logs.h"
 #include "daemon/sources/tail/log_stream.h"

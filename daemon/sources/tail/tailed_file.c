@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/base/clock.h"
-#include "daemon/sources/socket/cgroup.h"
+#include "daemon/sources/cgroup.h"
 #include "daemon/sources/tail/log_stream.h"
 #include "daemon/sources/tail/saved_reader.h"
 #include "daemon/sources/tail/tail_clock.h"

@@ -1,4 +1,4 @@
-/* daemon/sources/socket/cgroup.h: names the service or container that a process runs in. */
+/* daemon/sources/cgroup.h: names the service or container that a process runs in. */
 #pragma once
 
 #include <stdbool.h>

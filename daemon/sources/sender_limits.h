@@ -1,8 +1,14 @@
-/* daemon/sources/socket/sender_limits.h: divides the senders' share of memory, and the descriptors,
+/* daemon/sources/sender_limits.h: divides the senders' share of memory, and the descriptors,
  * among connections and tailed logs. */
 #pragma once
 
 #include "daemon/intake/intake.h"
+
+/* For all tailed folders together: the files that are followed, and those that have a reader. Each
+ * folder may also keep the offsets of TAIL_MAX_FILES absent files. Further idle files are in
+ * tail/idle_logs.h. */
+#define TAIL_MAX_FILES 4096
+#define TAIL_MAX_AWAKE 256
 
 /* How many may be open. It raises the process's limit on descriptors as far as it can. */
 size_t sender_limits_max_connections(const struct intake *intake);

@@ -1,8 +1,6 @@
-#include "daemon/sources/socket/sender_limits.h"
+#include "daemon/sources/sender_limits.h"
 
 #include <sys/resource.h>
-
-#include "daemon/sources/tail/file_table.h"
 
 /* For the spool, outputs, listeners and controls. */
 #define RESERVED_DESCRIPTORS 36

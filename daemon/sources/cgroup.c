@@ -1,4 +1,4 @@
-#include "daemon/sources/socket/cgroup.h"
+#include "daemon/sources/cgroup.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -35,8 +35,8 @@ static void read_name(pid_t pid, char *name, size_t room)
 
 bool cgroup_name_of(pid_t pid, char *name, size_t room)
 {
-	static char own[128];
-	static bool own_known;
+	static _Thread_local char own[128];
+	static _Thread_local bool own_known;
 
 	if (!own_known)
 		read_name(getpid(), own, MIN(sizeof(own), room));
