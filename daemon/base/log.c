@@ -101,20 +101,14 @@ void log_error(const char *format, ...)
 	WRITE_LINE(LOG_ERR, format);
 }
 
-void log_problem(char *problem)
-{
-	char *rest = problem;
-
-	if (rest)
-		log_error("%s", strsep(&rest, "\n"));
-	while (rest)
-		log_info("%s", strsep(&rest, "\n"));
-	free(problem);
-}
-
 void log_error_of(const struct error *error)
 {
-	log_problem(must_strdup(error->text));
+	struct error copy = *error;
+	char *rest = copy.text;
+
+	log_error("%s", strsep(&rest, "\n"));
+	while (rest)
+		log_info("%s", strsep(&rest, "\n"));
 }
 
 void log_limited(struct log_limit *limit, const char *format, ...)

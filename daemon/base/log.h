@@ -15,8 +15,6 @@ void log_error(const char *format, ...) PRINTF_LIKE(1);
 
 /* Logs its first line as an error, and the others as they are. */
 void log_error_of(const struct error *error);
-/* Logs an error that may have several lines, and frees it. NULL is none. */
-void log_problem(char *problem);
 
 /* For messages that input can cause at any rate. Zero it, and use it on one thread. */
 struct log_limit {

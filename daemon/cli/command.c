@@ -48,14 +48,6 @@ enum exit_status usage_error(const struct arguments *arguments, const char *form
 	return usage_failed(arguments, &error);
 }
 
-enum exit_status usage_problem(const struct arguments *arguments, char *problem)
-{
-	enum exit_status status = usage_error(arguments, "%s", problem);
-
-	free(problem);
-	return status;
-}
-
 const char *arguments_get(const struct arguments *arguments, int index)
 {
 	for (size_t i = arguments->option_count; i--;)

@@ -50,9 +50,7 @@ enum exit_status command_main(const struct command *command, int argc, char **ar
 const char *arguments_get(const struct arguments *arguments, int index);
 /* Logs the error, and returns EXIT_FAILED. */
 enum exit_status command_failed(const struct error *error);
-/* These log what is wrong and where to find help, and return EXIT_USAGE. The last frees `problem`.
- */
+/* These log what is wrong and where to find help, and return EXIT_USAGE. */
 enum exit_status usage_error(const struct arguments *arguments, const char *format, ...)
 	PRINTF_LIKE(2);
 enum exit_status usage_failed(const struct arguments *arguments, const struct error *error);
-enum exit_status usage_problem(const struct arguments *arguments, char *problem);

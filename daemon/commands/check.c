@@ -8,18 +8,16 @@ static enum exit_status check(const struct arguments *arguments)
 		return usage_error(arguments, "name one configuration file");
 
 	struct config *config = config_new();
-	char *problem = config_read_file(config, arguments->operands[0]);
+	struct error error;
+	int err = config_read_file(config, arguments->operands[0], &error);
 
-	if (!problem)
-		problem = config_check_files(config);
-
-	bool valid = !problem;
-
-	if (valid)
-		log_info("%s is valid", arguments->operands[0]);
-	log_problem(problem);
+	if (!err)
+		err = config_check_files(config, &error);
 	config_release(config);
-	return valid ? EXIT_DONE : EXIT_FAILED;
+	if (err)
+		return command_failed(&error);
+	log_info("%s is valid", arguments->operands[0]);
+	return EXIT_DONE;
 }
 
 const struct command check_command = {

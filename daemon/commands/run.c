@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "daemon/base/log.h"
@@ -45,9 +46,7 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-/* Those below return NULL, or what is wrong, to be freed. */
-
-static char *set_rotation(struct config *config, const char *text)
+static int set_rotation(struct config *config, const char *text, struct error *error)
 {
 	struct size_or_duration value = parse_size_or_duration(str_of(text));
 
@@ -56,91 +55,97 @@ static char *set_rotation(struct config *config, const char *text)
 	else if (value.bytes)
 		config->rotate_bytes = value.bytes;
 	else
-		return must_format(
+		return error_set(
+			error, -EINVAL,
 			"--rotate takes a duration such as 30s or 5m, or a size such as 16MiB, not \"%s\"",
 			text);
-	return NULL;
+	return 0;
 }
 
-static char *add_listen(struct config *config, const struct arguments *arguments, const char *text)
+static int add_listen(struct config *config, const struct arguments *arguments, const char *text,
+		      struct error *error)
 {
 	struct listen_config *listen = config_add_listen(config);
-	char *problem = address_parse(text, &listen->address);
+	int err = address_parse(text, &listen->address, error);
 
 	for (size_t i = 0;
-	     i < arguments->option_count && !problem && !address_is_unix(&listen->address); i++)
+	     i < arguments->option_count && !err && !address_is_unix(&listen->address); i++)
 		if (arguments->options[i].index == ALLOW)
-			problem = allow_list_add(&listen->allow, arguments->options[i].value);
-	if (!problem && !address_is_local(&listen->address) && !listen->allow.count)
-		return must_format(
+			err = allow_list_add(&listen->allow, arguments->options[i].value, error);
+	if (!err && !address_is_local(&listen->address) && !listen->allow.count)
+		return error_set(
+			error, -EINVAL,
 			"other hosts can reach %s, so say which may send, as in --allow 10.0.0.0/8",
 			text);
-	return problem;
+	return err;
 }
 
-static char *set_collect(struct config *config, const char *text)
+static int set_collect(struct config *config, const char *text, struct error *error)
 {
 	config->listens_nowhere = true;
-	return config->collect ? must_strdup(BROKER_ONLY_ONE)
-			       : broker_parse(text, &config->collect);
+	return config->collect ? error_set(error, -EINVAL, BROKER_ONLY_ONE)
+			       : broker_parse(text, &config->collect, error);
 }
 
-static char *set_forward(struct config *config, const char *text)
+static int set_forward(struct config *config, const char *text, struct error *error)
 {
 	struct broker *broker;
-	char *problem = broker_parse(text, &broker);
+	int err = broker_parse(text, &broker, error);
 
-	if (!problem)
+	if (!err)
 		nats_output_set_broker(config, broker);
-	return problem;
+	return err;
 }
 
-static char *set_partitions(struct config *config, const char *text)
+static int set_partitions(struct config *config, const char *text, struct error *error)
 {
 	if (!config->collect)
-		return must_strdup("--partitions goes with --listen nats://HOST:PORT");
+		return error_set(error, -EINVAL,
+				 "--partitions goes with --listen nats://HOST:PORT");
 	config->collect->partitions = 0;
-	return broker_parse_partitions(text, &config->collect->partitions);
+	return broker_parse_partitions(text, &config->collect->partitions, error);
 }
 
-static char *apply(struct config *config, const struct arguments *arguments,
-		   struct given_option option)
+static int apply(struct config *config, const struct arguments *arguments,
+		 struct given_option option, struct error *error)
 {
 	if (!*option.value)
-		return must_format("--%s needs a value", options[option.index].name);
+		return error_set(error, -EINVAL, "--%s needs a value", options[option.index].name);
 	switch (option.index) {
 	case LISTEN:
-		return is_broker_url(option.value) ? set_collect(config, option.value)
-						   : add_listen(config, arguments, option.value);
+		return is_broker_url(option.value)
+			       ? set_collect(config, option.value, error)
+			       : add_listen(config, arguments, option.value, error);
 	case ALLOW:
-		return arguments_get(arguments, LISTEN) ? NULL
-							: must_strdup("--allow goes with --listen");
+		return arguments_get(arguments, LISTEN)
+			       ? 0
+			       : error_set(error, -EINVAL, "--allow goes with --listen");
 	case TAIL:
 		config_add_tail(config, option.value);
-		return NULL;
+		return 0;
 	case OUT:
 		free(config_first_directory(config)->dir);
 		config_first_directory(config)->dir = must_strdup(option.value);
-		return NULL;
+		return 0;
 	case FORMAT:
-		return config_add_formats(config_first_directory(config), option.value);
+		return config_add_formats(config_first_directory(config), option.value, error);
 	case FILTER:
-		return config_add_filter(&config->rules, RULE_KEEP, option.value);
+		return config_add_filter(&config->rules, RULE_KEEP, option.value, error);
 	case ROTATE:
-		return set_rotation(config, option.value);
+		return set_rotation(config, option.value, error);
 	case KEEP:
-		return config_add_keep(config_first_directory(config), option.value);
+		return config_add_keep(config_first_directory(config), option.value, error);
 	case CONTROL:
 		free(config->control_path);
 		config->control_path = must_strdup(option.value);
 		config->control_mode = 0600;
-		return NULL;
+		return 0;
 	case FORWARD:
-		return set_forward(config, option.value);
+		return set_forward(config, option.value, error);
 	case HOST:
-		return config_set_host_name(config, option.value);
+		return config_set_host_name(config, option.value, error);
 	default:
-		return NULL;
+		return 0;
 	}
 }
 
@@ -151,7 +156,8 @@ static bool names_broker(struct given_option option)
 
 /* A flag replaces a broker whole, so that no host gets the credentials meant for another. That must
  * not turn off the file's TLS unnoticed. */
-static char *check_brokers(const struct config *config, const struct arguments *arguments)
+static int check_brokers(const struct config *config, const struct arguments *arguments,
+			 struct error *error)
 {
 	for (size_t i = 0; i < arguments->option_count; i++) {
 		struct given_option option = arguments->options[i];
@@ -159,16 +165,18 @@ static char *check_brokers(const struct config *config, const struct arguments *
 			option.index == FORWARD ? nats_output_broker(config) : config->collect;
 
 		if (names_broker(option) && replaced && broker_uses_tls(replaced))
-			return must_format(
+			return error_set(
+				error, -EINVAL,
 				"--%s would drop the TLS settings of %s; change the address in the configuration instead",
 				options[option.index].name, replaced->shown);
 	}
-	return NULL;
+	return 0;
 }
 
-static char *apply_flags(struct config *config, const struct arguments *arguments)
+static int apply_flags(struct config *config, const struct arguments *arguments,
+		       struct error *error)
 {
-	char *problem = check_brokers(config, arguments);
+	int err = check_brokers(config, arguments, error);
 
 	if (arguments_get(arguments, LISTEN))
 		config_clear_listens(config);
@@ -178,30 +186,35 @@ static char *apply_flags(struct config *config, const struct arguments *argument
 		config_first_directory(config)->format_count = 0;
 	if (arguments_get(arguments, KEEP))
 		config_first_directory(config)->keep = (struct retention){ 0 };
-	for (size_t i = 0; i < arguments->option_count && !problem; i++)
-		problem = apply(config, arguments, arguments->options[i]);
-	if (!problem && arguments_get(arguments, PARTITIONS))
-		problem = set_partitions(config, arguments_get(arguments, PARTITIONS));
+	for (size_t i = 0; i < arguments->option_count && !err; i++)
+		err = apply(config, arguments, arguments->options[i], error);
+	if (!err && arguments_get(arguments, PARTITIONS))
+		err = set_partitions(config, arguments_get(arguments, PARTITIONS), error);
 	config_complete(config);
-	return problem ? problem : config_find_conflict(config);
+	return err ? err : config_find_conflict(config, error);
 }
 
-static struct config *load(const struct arguments *arguments, char **problem, bool *is_usage)
+/* `is_usage` tells whether a failure is in the flags, and not in the file. */
+static int load(const struct arguments *arguments, struct config **result, bool *is_usage,
+		struct error *error)
 {
 	const char *file = arguments_get(arguments, CONFIG);
 	struct config *config = config_new();
+	int err = file ? config_read_file(config, file, error) : 0;
 
-	*problem = file ? config_read_file(config, file) : NULL;
-	*is_usage = !*problem;
-	if (!*problem && !(*problem = apply_flags(config, arguments)))
-		return config;
-	config_release(config);
-	return NULL;
+	*is_usage = !err;
+	if (!err)
+		err = apply_flags(config, arguments, error);
+	if (err)
+		config_release(config);
+	else
+		*result = config;
+	return err;
 }
 
-static struct config *load_again(const void *arguments, char **problem)
+static int load_again(const void *arguments, struct config **config, struct error *error)
 {
-	return load(arguments, problem, &(bool){ false });
+	return load(arguments, config, &(bool){ false }, error);
 }
 
 /* Of the state directories that the last process may have had in place of `state_dir`. */
@@ -210,42 +223,42 @@ static void finish_left_spools(const struct arguments *arguments, const char *st
 	const char *file = arguments_get(arguments, CONFIG);
 	struct config *config;
 	struct stat status;
-	char *problem;
+	struct error ignored;
 
 	/* A pipe cannot be read again. */
 	if (file && (stat(file, &status) < 0 || !S_ISREG(status.st_mode)))
 		return;
-	if (left_spool_is_linked(state_dir)) {
-		if ((config = load_again(arguments, &problem)))
-			left_spool_finish_linked(config);
-		free(problem);
-	}
+	if (left_spool_is_linked(state_dir) && load_again(arguments, &config, &ignored) == 0)
+		left_spool_finish_linked(config);
 	if (!arguments_get(arguments, OUT))
 		return;
 	config = config_new();
-	problem = file ? config_read_file(config, file) : NULL;
+
+	int err = file ? config_read_file(config, file, &ignored) : 0;
+
 	config_complete(config);
-	if (problem || is_same_path(config->state_dir, state_dir))
+	if (err || is_same_path(config->state_dir, state_dir))
 		config_release(config);
 	else
 		left_spool_finish(config);
-	free(problem);
 }
 
 static enum exit_status run(const struct arguments *arguments)
 {
-	char *problem;
+	struct config *config;
+	struct error error;
 	bool is_usage;
-	struct config *config = load(arguments, &problem, &is_usage);
+	int err = load(arguments, &config, &is_usage, &error);
 
-	if (problem && is_usage)
-		return usage_problem(arguments, problem);
-	log_problem(problem);
+	if (err && is_usage)
+		return usage_failed(arguments, &error);
+	if (err)
+		log_error_of(&error);
 	for (size_t i = 0; i < arguments->option_count; i++)
 		if (names_broker(arguments->options[i]) && strchr(arguments->options[i].value, '@'))
 			log_warning(
 				"every user of this machine can read a command line; put the broker's password in a configuration, or its \"password_file\"");
-	if (!config)
+	if (err)
 		return EXIT_FAILED;
 	finish_left_spools(arguments, config->state_dir);
 	return daemon_run(config, load_again, arguments) ? EXIT_DONE : EXIT_FAILED;

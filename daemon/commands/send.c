@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/base/problem.h"
 #include "daemon/cli/command.h"
 #include "daemon/control/client.h"
 #include "lib/base/alloc.h"
@@ -51,8 +50,7 @@ static enum exit_status send_input(const struct arguments *arguments)
 	struct address address;
 	struct error error;
 
-	if (to && error_of_problem(&error, (strchr(to, ':') ? address_parse
-							    : address_of_path)(to, &address)))
+	if (to && (strchr(to, ':') ? address_parse : address_of_path)(to, &address, &error) < 0)
 		return usage_failed(arguments, &error);
 
 	int fd = client_connect(to ? &address : NULL, "events", SYSTEM_EVENTS_SOCKET, &error);

@@ -1,5 +1,6 @@
 #include "daemon/config/broker.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/base/libnats.h"
@@ -77,7 +78,7 @@ static bool add_hosts(struct broker *broker, struct str scheme, struct str hosts
 
 /* One URL ends where the next starts, and its user at its last '@', so a password may hold both a
  * comma and an '@'. */
-static char *add_servers(struct broker *broker, const char *urls)
+static int add_servers(struct broker *broker, const char *urls, struct error *error)
 {
 	struct str user = { 0 };
 	bool is_valid = has_scheme(urls);
@@ -92,43 +93,44 @@ static char *add_servers(struct broker *broker, const char *urls)
 		const char *at = memrchr(start, '@', (size_t)(urls - start));
 
 		if (at && user.data && !str_equal(user, str_between(start, at)))
-			return must_strdup("a cluster's servers take one user and password");
+			return error_set(error, -EINVAL,
+					 "a cluster's servers take one user and password");
 		user = at ? str_between(start, at) : user;
 		is_valid = add_hosts(broker, scheme, str_between(at ? at + 1 : start, urls));
 		urls += *urls == ',';
 	}
 	if (!is_valid)
-		return must_format(
+		return error_set(
+			error, -EINVAL,
 			"a broker's address is nats://HOST:PORT or tls://HOST:PORT, with any USER:PASSWORD@ before the host; up to %d may follow each other, with commas",
 			BROKER_MAX_SERVERS);
 	if (user.len)
 		set_user(broker, user);
-	return NULL;
+	return 0;
 }
 
-char *broker_parse(const char *urls, struct broker **result)
+int broker_parse(const char *urls, struct broker **result, struct error *error)
 {
 	struct broker *broker = must_alloc(sizeof(*broker));
-	char *problem = add_servers(broker, urls);
+	int err = add_servers(broker, urls, error);
 	struct buffer shown = { 0 };
-	struct error error;
 
-	if (!problem && libnats_load(&error) < 0)
-		problem = must_strdup(error.text);
+	if (!err)
+		err = libnats_load(error);
 	broker->partitions = ALL_PARTITIONS;
 	broker->backlog_bytes = DEFAULT_BACKLOG_BYTES;
-	if (problem) {
+	if (err) {
 		broker_free(broker);
-		return problem;
+		return err;
 	}
 	for (size_t i = 0; i < broker->server_count; i++)
 		buffer_format(&shown, "%s%s", i ? "," : "", broker->servers[i]);
 	broker->shown = shown.data;
 	*result = broker;
-	return NULL;
+	return 0;
 }
 
-char *broker_parse_partitions(const char *text, unsigned *partitions)
+int broker_parse_partitions(const char *text, unsigned *partitions, struct error *error)
 {
 	for (const char *at = text;; at++) {
 		char *end;
@@ -138,25 +140,29 @@ char *broker_parse_partitions(const char *text, unsigned *partitions)
 			last = strtoul(end + 1, &end, 10);
 		if (!is_digit(*at) || first > last || last >= FLEET_PARTITIONS ||
 		    (*end && *end != ','))
-			return must_format(
+			return error_set(
+				error, -EINVAL,
 				"partitions are numbers from 0 to %d, such as \"0-7\" or \"0,4,8-11\"",
 				FLEET_PARTITIONS - 1);
 		*partitions |= (2u << last) - (1u << first);
 		if (!*(at = end))
-			return NULL;
+			return 0;
 	}
 }
 
 static void read_partitions(struct broker *broker, const struct setting *list)
 {
 	struct setting item;
+	struct error error;
 
 	if (list->present)
 		broker->partitions = 0;
 	EACH_SETTING(item, list)
-		setting_check(&item, broker_parse_partitions(
-					     item.value ? json_object_get_string(item.value) : "",
-					     &broker->partitions));
+		setting_check(&item,
+			      broker_parse_partitions(
+				      item.value ? json_object_get_string(item.value) : "",
+				      &broker->partitions, &error),
+			      &error);
 	if (!broker->partitions)
 		setting_fail(list, "name at least one partition");
 }
@@ -174,9 +180,11 @@ struct broker *broker_read(const struct setting *object, const struct setting *a
 		       backlog = setting_member(object, "backlog"),
 		       partitions = setting_member(object, "partitions");
 	struct broker *broker = NULL;
+	struct error error;
 
 	if (setting_text(address))
-		setting_check(address, broker_parse(setting_text(address), &broker));
+		setting_check(address, broker_parse(setting_text(address), &broker, &error),
+			      &error);
 	if (!broker)
 		return NULL;
 	read_path(object, "password_file", &broker->password_file);
@@ -201,10 +209,10 @@ struct broker *broker_read(const struct setting *object, const struct setting *a
 			(broker)->cert_file, (broker)->key_file                         \
 	}
 
-char *broker_check_files(const struct broker *broker)
+int broker_check_files(const struct broker *broker, struct error *error)
 {
 	if (!broker)
-		return NULL;
+		return 0;
 
 	const char *paths[] = FILES_OF(broker);
 
@@ -214,10 +222,10 @@ char *broker_check_files(const struct broker *broker)
 
 		buffer_free(&content);
 		if (err)
-			return must_format("cannot read %s, which %s needs: %s", paths[i],
-					   broker->shown, strerror(-err));
+			return error_set(error, err, "cannot read %s, which %s needs: %s", paths[i],
+					 broker->shown, strerror(-err));
 	}
-	return NULL;
+	return 0;
 }
 
 uint64_t broker_hash_files(const struct broker *broker)

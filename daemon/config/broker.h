@@ -29,16 +29,16 @@ struct broker {
 /* Also true of a mistyped one that may hold a password, which another parser would quote. */
 bool is_broker_url(const char *text);
 
-/* Both return NULL, or what is wrong, to be freed; it never quotes a password. The first
- * also loads libnats, so that a configuration that needs a missing library is refused. */
-char *broker_parse(const char *urls, struct broker **result);
+/* The error never quotes a password. Also loads libnats, so that a configuration that needs a
+ * missing library is refused. */
+int broker_parse(const char *urls, struct broker **result, struct error *error);
 /* "0-7,12" */
-char *broker_parse_partitions(const char *text, unsigned *partitions);
+int broker_parse_partitions(const char *text, unsigned *partitions, struct error *error);
 
 /* `object` may be the address alone. NULL if that is wrong. */
 struct broker *broker_read(const struct setting *object, const struct setting *address);
-/* Returns NULL, or which of its files cannot be read, to be freed. `broker` may be NULL. */
-char *broker_check_files(const struct broker *broker);
+/* Fails if one of its files cannot be read. `broker` may be NULL. */
+int broker_check_files(const struct broker *broker, struct error *error);
 /* Changes when the content of any of its files does. It reads them. */
 uint64_t broker_hash_files(const struct broker *broker);
 bool broker_uses_tls(const struct broker *broker);

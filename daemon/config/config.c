@@ -1,5 +1,6 @@
 #include "daemon/config/config.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "daemon/config/rules.h"
@@ -79,14 +80,14 @@ struct output_config *config_first_directory(struct config *config)
 	return output ? output : config_add_output(config);
 }
 
-char *config_set_host_name(struct config *config, const char *name)
+int config_set_host_name(struct config *config, const char *name, struct error *error)
 {
 	if (strlen(name) >= HOST_NAME_BYTES || !utf8_is_valid(str_of(name)))
-		return must_format("a host's name is text of at most %d bytes",
-				   HOST_NAME_BYTES - 1);
+		return error_set(error, -EINVAL, "a host's name is text of at most %d bytes",
+				 HOST_NAME_BYTES - 1);
 	free(config->host_name);
 	config->host_name = must_strdup(name);
-	return NULL;
+	return 0;
 }
 
 static void add_format(struct output_config *output, const struct output_format *format)
@@ -97,7 +98,7 @@ static void add_format(struct output_config *output, const struct output_format 
 	output->formats[output->format_count++] = format;
 }
 
-char *config_add_formats(struct output_config *output, const char *list)
+int config_add_formats(struct output_config *output, const char *list, struct error *error)
 {
 	do {
 		list += strspn(list, " ");
@@ -106,73 +107,79 @@ char *config_add_formats(struct output_config *output, const char *list)
 		const struct output_format *format = output_format_named(name);
 
 		if (!format) {
-			struct buffer problem = { 0 };
+			struct buffer known = { 0 };
 
-			buffer_format(&problem, "unknown format \"%.*s\"; the formats are ",
-				      STR_ARG(name));
-			output_format_list(&problem, false);
-			return problem.data;
+			output_format_list(&known, false);
+			error_set(error, -EINVAL, "unknown format \"%.*s\"; the formats are %s",
+				  STR_ARG(name), known.data);
+			buffer_free(&known);
+			return -EINVAL;
 		}
 		add_format(output, format);
 		list = str_end(name);
 	} while (*list++);
-	return NULL;
+	return 0;
 }
 
-char *config_add_keep(struct output_config *output, const char *text)
+int config_add_keep(struct output_config *output, const char *text, struct error *error)
 {
 	struct size_or_duration value = parse_size_or_duration(str_of(text));
 
 	/* A wrong guess would delete files. */
 	if (value.bytes && value.ns)
-		return must_format("\"%s\" could be minutes or megabytes; write min or MB", text);
+		return error_set(error, -EINVAL,
+				 "\"%s\" could be minutes or megabytes; write min or MB", text);
 	if (value.bytes)
 		output->keep.bytes = value.bytes;
 	else if (value.ns)
 		output->keep.age_ns = value.ns;
 	else if (!parse_percentage(text, &output->keep.share_of_disk))
-		return must_format(
+		return error_set(
+			error, -EINVAL,
 			"\"%s\" is not what to keep; give a size such as 5GB, a share of the disk such as 10%%, or an age such as 7d",
 			text);
-	return NULL;
+	return 0;
 }
 
-char *config_find_conflict(const struct config *config)
+int config_find_conflict(const struct config *config, struct error *error)
 {
 	size_t most_rules = config->rules.count;
 
 	if (config->output_count > CONFIG_MAX_OUTPUTS)
-		return must_format("there may be %d outputs at most", CONFIG_MAX_OUTPUTS);
+		return error_set(error, -EINVAL, "there may be %d outputs at most",
+				 CONFIG_MAX_OUTPUTS);
 	for (size_t i = 0; i < config->output_count; i++) {
 		const struct output_syntax *syntax = config->outputs[i].syntax;
-		char *problem = syntax->find_conflict
-					? syntax->find_conflict(config, &config->outputs[i])
-					: NULL;
+		int err = syntax->find_conflict
+				  ? syntax->find_conflict(config, &config->outputs[i], error)
+				  : 0;
 
-		if (problem)
-			return problem;
+		if (err)
+			return err;
 		most_rules = MAX(most_rules, config->rules.count + config->outputs[i].rules.count);
 		for (size_t k = 0; k < i; k++)
 			if (is_same_path(config->outputs[i].dir, config->outputs[k].dir))
-				return must_format(
+				return error_set(
+					error, -EINVAL,
 					"two outputs write to %s; give each a \"dir\" of its own",
 					config->outputs[i].dir);
 	}
-	return most_rules > RULES_MAX
-		       ? must_format(
-				 "an output may have %d rules, the common ones included; join some with `or`",
-				 RULES_MAX)
-		       : NULL;
+	if (most_rules > RULES_MAX)
+		return error_set(
+			error, -EINVAL,
+			"an output may have %d rules, the common ones included; join some with `or`",
+			RULES_MAX);
+	return 0;
 }
 
-char *config_check_files(const struct config *config)
+int config_check_files(const struct config *config, struct error *error)
 {
-	char *problem = broker_check_files(config->collect);
+	int err = broker_check_files(config->collect, error);
 
-	for (size_t i = 0; i < config->output_count && !problem; i++)
+	for (size_t i = 0; i < config->output_count && !err; i++)
 		if (config->outputs[i].syntax->check_files)
-			problem = config->outputs[i].syntax->check_files(&config->outputs[i]);
-	return problem;
+			err = config->outputs[i].syntax->check_files(&config->outputs[i], error);
+	return err;
 }
 
 bool config_rotates_in_step(const struct config *config)

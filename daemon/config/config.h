@@ -67,9 +67,10 @@ struct output_syntax {
 		     const struct setting *item);
 	/* Fills in what is still unset. */
 	void (*complete)(struct output_config *output);
-	/* Both return NULL, or what is wrong, to be freed. */
-	char *(*find_conflict)(const struct config *config, const struct output_config *output);
-	char *(*check_files)(const struct output_config *output);
+	/* This kind's parts of config_find_conflict() and config_check_files(). */
+	int (*find_conflict)(const struct config *config, const struct output_config *output,
+			     struct error *error);
+	int (*check_files)(const struct output_config *output, struct error *error);
 };
 
 /* Defined in daemon/outputs/kinds.c. The last one has no key, and is the default. */
@@ -118,18 +119,17 @@ void config_clear_tails(struct config *config);
 /* The first output that writes to a directory; one is added if there is none. */
 struct output_config *config_first_directory(struct config *config);
 
-/* These return NULL, or what is wrong, to be freed. */
-char *config_read_file(struct config *config, const char *path);
+int config_read_file(struct config *config, const char *path, struct error *error);
 /* "perfetto,speedscope" */
-char *config_add_formats(struct output_config *output, const char *list);
+int config_add_formats(struct output_config *output, const char *list, struct error *error);
 /* "5GB", "10%" or "7d" */
-char *config_add_keep(struct output_config *output, const char *text);
-char *config_set_host_name(struct config *config, const char *name);
-/* Finds settings that are each right, and wrong together. */
-char *config_find_conflict(const struct config *config);
+int config_add_keep(struct output_config *output, const char *text, struct error *error);
+int config_set_host_name(struct config *config, const char *name, struct error *error);
+/* Fails if settings that are each valid contradict each other. */
+int config_find_conflict(const struct config *config, struct error *error);
 
-/* Finds a file that it names and that cannot be read. It creates nothing. */
-char *config_check_files(const struct config *config);
+/* Fails if a file that it names cannot be read. It creates nothing. */
+int config_check_files(const struct config *config, struct error *error);
 
 /* Whether segments close at the same times as on other hosts. */
 bool config_rotates_in_step(const struct config *config);

@@ -20,7 +20,7 @@ static struct setting read_source(const struct setting *item, const char *const 
 		return *item;
 	if (setting_is_object_of(item, keys) && !main.present)
 		setting_fail(item, "\"%s\" is missing", keys[0]);
-	if (!item->file->problem)
+	if (!item->file->err)
 		setting_copy_text(&name_setting, name);
 	setting_choice(&clock_setting, SETTING_KEYS("auto", "keep", "monotonic"), &index);
 	*clock = (enum origin_clock)index;
@@ -32,12 +32,17 @@ static void read_listen(struct listen_config *listen, const struct setting *item
 {
 	struct setting address = read_source(item, keys, &listen->name, &listen->clock);
 	struct setting allow = setting_member(item, "allow"), range;
+	struct error error;
 
 	if (setting_text(&address))
-		setting_check(&address, address_parse(setting_text(&address), &listen->address));
+		setting_check(&address,
+			      address_parse(setting_text(&address), &listen->address, &error),
+			      &error);
 	EACH_SETTING(range, &allow)
 		if (setting_text(&range))
-			setting_check(&range, allow_list_add(&listen->allow, setting_text(&range)));
+			setting_check(&range,
+				      allow_list_add(&listen->allow, setting_text(&range), &error),
+				      &error);
 	if (allow.present && address_is_unix(&listen->address))
 		setting_fail(
 			&allow,
@@ -126,6 +131,7 @@ static void read_root(struct config *config, const struct setting *root)
 	struct setting outputs = setting_member(root, "outputs"),
 		       state = setting_member(root, "state");
 	struct setting credentials = setting_member(root, "redact_credentials"), item;
+	struct error error;
 
 	if (!setting_is_object_of(root,
 				  SETTING_KEYS("listen", "tail", "rules", "outputs", "rotate",
@@ -143,33 +149,34 @@ static void read_root(struct config *config, const struct setting *root)
 		read_output(config, &item);
 	item = setting_member(root, "host");
 	if (setting_text(&item))
-		setting_check(&item, config_set_host_name(config, setting_text(&item)));
+		setting_check(&item, config_set_host_name(config, setting_text(&item), &error),
+			      &error);
 	setting_copy_text(&state, &config->state_dir);
 	read_limits(config, root);
 
 	struct setting control = setting_member(root, "control"),
 		       metrics = setting_member(root, "metrics");
 	struct address unused;
-	struct error error;
 
 	setting_copy_text(&control, &config->control_path);
 	config->control_mode = 0660;
 	if (config->control_path)
-		setting_check(&control, address_of_path(config->control_path, &unused));
-	if (metrics.present && libmicrohttpd_load(&error) < 0)
-		setting_fail(&metrics, "%s", error.text);
-	if (metrics.present)
+		setting_check(&control, address_of_path(config->control_path, &unused, &error),
+			      &error);
+	if (metrics.present) {
+		setting_check(&metrics, libmicrohttpd_load(&error), &error);
 		read_listen(&config->metrics, &metrics, SETTING_KEYS("address", "allow"));
+	}
 }
 
-char *config_read_file(struct config *config, const char *path)
+int config_read_file(struct config *config, const char *path, struct error *error)
 {
 	struct settings_file file;
-	struct setting root = settings_load(&file, path);
+	struct setting root = settings_load(&file, path, error);
 
 	read_root(config, &root);
-	if (!file.problem)
-		setting_check(&root, config_find_conflict(config));
+	if (!file.err)
+		setting_check(&root, config_find_conflict(config, error), error);
 	json_object_put(file.root);
-	return file.problem;
+	return file.err;
 }

@@ -1,5 +1,7 @@
 #include "daemon/config/rules.h"
 
+#include <errno.h>
+
 #include "lib/base/alloc.h"
 #include "lib/base/decimal.h"
 
@@ -20,13 +22,26 @@ bool parse_percentage(const char *text, double *share)
 	return *share > 0 && *share <= 1;
 }
 
+static int compile(const char *text, struct expression **expression, struct error *error)
+{
+	char *mistake = NULL;
+
+	*expression = expression_compile(text, &mistake);
+
+	int err = mistake ? error_set(error, -EINVAL, "%s", mistake) : 0;
+
+	free(mistake);
+	return err;
+}
+
 struct expression *config_read_expression(const struct setting *setting)
 {
 	const char *text = setting_text(setting);
-	char *problem = NULL;
-	struct expression *expression = text ? expression_compile(text, &problem) : NULL;
+	struct expression *expression = NULL;
+	struct error error;
 
-	setting_check(setting, problem);
+	if (text)
+		setting_check(setting, compile(text, &expression, &error), &error);
 	return expression;
 }
 
@@ -34,7 +49,7 @@ static struct pattern *read_pattern(const struct setting *setting)
 {
 	const char *text = setting_text(setting);
 	struct pattern *pattern = NULL;
-	char *problem = NULL;
+	struct error error;
 	size_t offset = 0;
 
 	if (text && !*text)
@@ -42,9 +57,8 @@ static struct pattern *read_pattern(const struct setting *setting)
 	else if (text && strchr(text, '\b'))
 		setting_fail(setting,
 			     "in JSON \\b is a backspace; write \\\\b for a word boundary");
-	else if (text && !(pattern = pattern_compile(str_of(text), &problem, &offset)))
-		setting_fail(setting, "%s\n  %s\n  %*s^", problem, text, (int)offset, "");
-	free(problem);
+	else if (text && pattern_compile(str_of(text), &pattern, &offset, &error) < 0)
+		setting_fail(setting, "%s\n  %s\n  %*s^", error.text, text, (int)offset, "");
 	return pattern;
 }
 
@@ -113,9 +127,13 @@ static void read_details(const struct setting *object, const struct setting *mai
 			object,
 			"give the new name too, as in {\"rename\": \"/user/\\\\d+\", \"to\": \"/user/:id\"}");
 	} else if (rule->pattern && setting_text(&to)) {
+		struct error error;
+
 		rule->replacement = must_strdup(setting_text(&to));
-		setting_check(&to,
-			      pattern_check_replacement(rule->pattern, str_of(rule->replacement)));
+		setting_check(
+			&to,
+			pattern_check_replacement(rule->pattern, str_of(rule->replacement), &error),
+			&error);
 	}
 	rule->setting = must_strdup(json_object_to_json_string(object->value));
 	rule->label = must_format("%s %s", rule_keys[rule->kind],
@@ -158,19 +176,19 @@ void config_read_rules(const struct setting *list, struct rules *rules, struct r
 		read_rule(&item, rules, redaction);
 }
 
-char *config_add_filter(struct rules *rules, enum rule_kind kind, const char *expression)
+int config_add_filter(struct rules *rules, enum rule_kind kind, const char *expression,
+		      struct error *error)
 {
 	struct rule *rule = rules_add(rules, kind);
 	struct json_object *setting = json_object_new_object();
-	char *mistake = NULL, *problem = NULL;
+	int err = compile(expression, &rule->expression, error);
 
 	json_object_object_add(setting, rule_keys[kind], json_object_new_string(expression));
 	rule->setting = must_strdup(json_object_to_json_string(setting));
 	rule->label = must_format("%s %s", rule_keys[kind], expression);
-	rule->expression = expression_compile(expression, &mistake);
-	if (mistake)
-		problem = must_format("--%s: %s", kind == RULE_KEEP ? "filter" : "tree", mistake);
 	json_object_put(setting);
-	free(mistake);
-	return problem;
+	if (err)
+		error_set(error, err, "--%s: %s", kind == RULE_KEEP ? "filter" : "tree",
+			  error->text);
+	return err;
 }

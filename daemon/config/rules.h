@@ -11,8 +11,9 @@ void config_read_rules(const struct setting *list, struct rules *rules,
 /* NULL if it is absent or wrong. */
 struct expression *config_read_expression(const struct setting *setting);
 
-/* Adds the rule that --filter or --tree is. Returns NULL, or what is wrong, to be freed. */
-char *config_add_filter(struct rules *rules, enum rule_kind kind, const char *expression);
+/* Adds the rule for a --filter or --tree option. */
+int config_add_filter(struct rules *rules, enum rule_kind kind, const char *expression,
+		      struct error *error);
 
 /* "10%" or "0.5 %" as a share of one. */
 bool parse_percentage(const char *text, double *share);

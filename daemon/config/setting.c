@@ -1,5 +1,6 @@
 #include "daemon/config/setting.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,23 +12,22 @@
 
 void setting_fail(const struct setting *setting, const char *format, ...)
 {
-	char text[4096];
+	struct settings_file *file = setting->file;
+	struct error cause;
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
+	vsnprintf(cause.text, sizeof(cause.text), format, arguments);
 	va_end(arguments);
-	if (!setting->file->problem)
-		setting->file->problem =
-			must_format("%s: %s%s%s", setting->file->name, setting->path,
-				    *setting->path ? ": " : "", text);
+	if (!file->err)
+		file->err = error_set(file->error, -EINVAL, "%s: %s%s%s", file->name, setting->path,
+				      *setting->path ? ": " : "", cause.text);
 }
 
-void setting_check(const struct setting *setting, char *problem)
+void setting_check(const struct setting *setting, int err, const struct error *error)
 {
-	if (problem)
-		setting_fail(setting, "%s", problem);
-	free(problem);
+	if (err)
+		setting_fail(setting, "%s", error->text);
 }
 
 static bool is(const struct setting *setting, enum json_type type)
@@ -59,7 +59,7 @@ bool setting_is_object_of(const struct setting *setting, const char *const *keys
 	for (; !json_object_iter_equal(&member, &end); json_object_iter_next(&member))
 		if (word_index(str_of(json_object_iter_peek_name(&member)), keys) < 0)
 			fail_unknown(setting, "key", json_object_iter_peek_name(&member), keys);
-	return !setting->file->problem;
+	return !setting->file->err;
 }
 
 struct setting setting_member(const struct setting *object, const char *key)
@@ -105,7 +105,7 @@ const char *setting_text(const struct setting *setting)
 		setting_fail(setting,
 			     "this text holds a NUL or is not UTF-8; save the file as UTF-8");
 	buffer_free(&valid);
-	return setting->file->problem ? NULL : text;
+	return setting->file->err ? NULL : text;
 }
 
 void setting_copy_text(const struct setting *setting, char **copy)

@@ -1,12 +1,13 @@
 /* daemon/config/setting.h: typed access to a JSON configuration, with errors that say where and
  * what to do.
  *
- * The first error sticks, so a caller reads on and checks once at the end. */
+ * Only the first error is kept, so a caller reads on and checks `err` once at the end. */
 #pragma once
 
 #include <json-c/json.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/error.h"
 
 struct setting {
 	struct json_object *value;
@@ -18,15 +19,16 @@ struct setting {
 struct settings_file {
 	const char *name;
 	struct json_object *root;
-	char *problem; /* to be freed */
+	int err;             /* of the first failure */
+	struct error *error; /* the caller's, filled in at the first failure */
 };
 
 /* Reads JSON with comments. The root is not present if that failed. */
-struct setting settings_load(struct settings_file *file, const char *name);
+struct setting settings_load(struct settings_file *file, const char *name, struct error *error);
 
 void setting_fail(const struct setting *setting, const char *format, ...) PRINTF_LIKE(2);
-/* Fails with `problem` unless that is NULL, and frees it. */
-void setting_check(const struct setting *setting, char *problem);
+/* Fails with `error` if `err` is not 0. */
+void setting_check(const struct setting *setting, int err, const struct error *error);
 
 #define SETTING_KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 

@@ -143,14 +143,14 @@ static int parse(struct settings_file *file, struct str text, struct error *erro
 	return 0;
 }
 
-struct setting settings_load(struct settings_file *file, const char *name)
+struct setting settings_load(struct settings_file *file, const char *name, struct error *error)
 {
 	struct buffer text = { 0 };
-	struct error error;
 
-	*file = (struct settings_file){ .name = name };
-	if (read_text(name, &text, &error) || parse(file, buffer_str(&text), &error))
-		file->problem = must_strdup(error.text);
+	*file = (struct settings_file){ .name = name, .error = error };
+	file->err = read_text(name, &text, error);
+	if (!file->err)
+		file->err = parse(file, buffer_str(&text), error);
 	buffer_free(&text);
-	return (struct setting){ .value = file->root, .present = !file->problem, .file = file };
+	return (struct setting){ .value = file->root, .present = !file->err, .file = file };
 }

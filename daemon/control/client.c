@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "daemon/base/json.h"
-#include "daemon/base/problem.h"
 #include "daemon/control/server.h"
 #include "daemon/net/listening.h"
 #include "lib/base/alloc.h"
@@ -13,15 +12,12 @@
 
 static int connect_to_own(const char *name, struct address *address)
 {
+	struct error ignored;
 	int fd = -ENOENT;
 
-	for (unsigned instance = 1; fd < 0 && instance <= LISTENING_MAX_INSTANCES; instance++) {
-		char *problem = listening_default_address(name, instance, address);
-
-		if (!problem)
+	for (unsigned instance = 1; fd < 0 && instance <= LISTENING_MAX_INSTANCES; instance++)
+		if (listening_default_address(name, instance, address, &ignored) == 0)
 			fd = address_connect(address);
-		free(problem);
-	}
 	return fd;
 }
 
@@ -31,10 +27,8 @@ int client_connect(const struct address *given, const char *name, const char *sy
 	struct address address;
 	int fd = given ? address_connect(given) : connect_to_own(name, &address);
 
-	if (fd < 0 && !given) {
-		free(address_of_path(system_path, &address));
+	if (fd < 0 && !given && address_of_path(system_path, &address, error) == 0)
 		fd = address_connect(&address);
-	}
 	if (fd == -EACCES)
 		error_set(error, fd, "access to %s is refused; %s",
 			  address_text(given ? given : &address).text,
@@ -64,7 +58,7 @@ static int send_request(const char *path, struct json_object *request, struct er
 	char *line = must_format("%s\n",
 				 json_object_to_json_string_ext(request, JSON_C_TO_STRING_PLAIN));
 	struct address given;
-	int err = path ? error_of_problem(error, address_of_path(path, &given)) : 0;
+	int err = path ? address_of_path(path, &given, error) : 0;
 	int fd =
 		err ? err
 		    : client_connect(path ? &given : NULL, "control", SYSTEM_CONTROL_SOCKET, error);

@@ -197,14 +197,14 @@ static void listen_on(void *context, int fd)
 static int open_configured(const struct config *config, struct address *address,
 			   struct error *error)
 {
-	char *problem = address_of_path(config->control_path, address);
-	int fd = problem ? error_set(error, -EINVAL, "%s", problem)
-			 : listening_open(address, config->control_mode);
+	int err = address_of_path(config->control_path, address, error);
 
-	if (fd < 0 && !problem)
-		listening_error(error, fd, address);
-	free(problem);
-	return fd;
+	if (err)
+		return err;
+
+	int fd = listening_open(address, config->control_mode);
+
+	return fd < 0 ? listening_error(error, fd, address) : fd;
 }
 
 int control_server_listen(struct control_server *server, const struct config *config,

@@ -55,10 +55,15 @@ static void conclude(struct reloader *reloader, const char *failure)
 	uv_timer_stop(&reloader->timer);
 	reloader->running = NULL;
 	reloader->is_applied = false;
-	if (failure)
-		log_problem(must_format("not reloaded; the old configuration stays: %s", failure));
-	else
+	if (failure) {
+		struct error error;
+
+		error_set(&error, -EINVAL, "not reloaded; the old configuration stays: %s",
+			  failure);
+		log_error_of(&error);
+	} else {
 		log_info("reloaded the configuration");
+	}
 	reply(&reloader->clients, failure);
 	service_notify(&reloader->parts->service, "READY=1\n");
 	if (reloader->is_wanted)
@@ -135,12 +140,11 @@ void reloader_see_progress(struct reloader *reloader)
 static void load(struct task *task)
 {
 	struct reload *reload = CONTAINER_OF(task, struct reload, task);
-	char *problem = NULL;
+	const struct reloader *reloader = reload->reloader;
 
-	reload->new = reload->reloader->load_config(reload->reloader->load_context, &problem);
-	reload->err = problem ? error_set(&reload->error, -EINVAL, "%s", problem)
-			      : outputs_check(reload->new, &reload->error);
-	free(problem);
+	reload->err = reloader->load_config(reloader->load_context, &reload->new, &reload->error);
+	if (!reload->err)
+		reload->err = outputs_check(reload->new, &reload->error);
 }
 
 static void after_loading(struct task *task)

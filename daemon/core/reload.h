@@ -6,9 +6,8 @@
 
 #include "daemon/core/parts.h"
 
-/* Makes the configuration afresh, on any thread. Returns NULL after setting `problem`, to be freed.
- */
-typedef struct config *config_loader(const void *context, char **problem);
+/* Builds a new configuration, on any thread. Sets `config` only if it succeeds. */
+typedef int config_loader(const void *context, struct config **config, struct error *error);
 
 struct reloader {
 	/* Set these, zero the rest, and call reloader_init(). */

@@ -9,40 +9,43 @@
 #include "lib/base/alloc.h"
 #include "lib/base/decimal.h"
 
-char *address_of_path(const char *path, struct address *address)
+int address_of_path(const char *path, struct address *address, struct error *error)
 {
 	memset(address, 0, sizeof(*address));
 	if (!*path)
-		return must_strdup("a path must follow \"unix:\"");
+		return error_set(error, -EINVAL, "a path must follow \"unix:\"");
 	if (strlen(path) >= sizeof(address->local.sun_path))
-		return must_format("the socket path %s is too long: Linux allows %zu bytes", path,
-				   sizeof(address->local.sun_path) - 1);
+		return error_set(error, -EINVAL,
+				 "the socket path %s is too long: Linux allows %zu bytes", path,
+				 sizeof(address->local.sun_path) - 1);
 	address->local.sun_family = AF_UNIX;
 	address->len = sizeof(address->local);
 	memcpy(address->local.sun_path, path, strlen(path));
-	return NULL;
+	return 0;
 }
 
-static char *parse_tcp(const char *text, struct address *address)
+static int parse_tcp(const char *text, struct address *address, struct error *error)
 {
 	const char *colon = strrchr(text, ':');
 	int64_t port;
 
 	if (!colon || colon == text || !decimal_to_integer(str_of(colon + 1), &port) || port < 0 ||
 	    port > UINT16_MAX)
-		return must_format(
+		return error_set(
+			error, -EINVAL,
 			"\"tcp:%s\" needs a host and a port, as in tcp:127.0.0.1:7447 or tcp:[::1]:7447",
 			text);
 
 	int bracketed = *text == '[' && colon[-1] == ']';
-	char *host = must_format("%.*s", (int)(colon - text) - 2 * bracketed, text + bracketed),
-	     *problem = NULL;
+	char *host = must_format("%.*s", (int)(colon - text) - 2 * bracketed, text + bracketed);
 	struct addrinfo *found;
-	int err = getaddrinfo(host, colon + 1, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
-			      &found);
+	int code = getaddrinfo(host, colon + 1, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
+			       &found);
+	int err = 0;
 
-	if (err || !found) {
-		problem = must_format("cannot find the host \"%s\": %s", host, gai_strerror(err));
+	if (code || !found) {
+		err = error_set(error, -EINVAL, "cannot find the host \"%s\": %s", host,
+				gai_strerror(code));
 	} else {
 		const struct addrinfo *chosen = found;
 
@@ -56,21 +59,23 @@ static char *parse_tcp(const char *text, struct address *address)
 		freeaddrinfo(found);
 	}
 	free(host);
-	return problem;
+	return err;
 }
 
-char *address_parse(const char *text, struct address *address)
+int address_parse(const char *text, struct address *address, struct error *error)
 {
 	memset(address, 0, sizeof(*address));
 	if (str_starts_with(str_of(text), "unix:"))
-		return address_of_path(text + strlen("unix:"), address);
+		return address_of_path(text + strlen("unix:"), address, error);
 	/* It may be a broker's, misspelt, with a password. */
 	if (strchr(text, '@'))
-		return must_strdup(
+		return error_set(
+			error, -EINVAL,
 			"an address with a user or password must start with nats:// or tls://");
 	if (str_starts_with(str_of(text), "tcp:"))
-		return parse_tcp(text + strlen("tcp:"), address);
-	return must_format("the address \"%s\" must be unix:PATH or tcp:HOST:PORT", text);
+		return parse_tcp(text + strlen("tcp:"), address, error);
+	return error_set(error, -EINVAL, "the address \"%s\" must be unix:PATH or tcp:HOST:PORT",
+			 text);
 }
 
 struct address_text address_host(const struct address *address)

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/un.h>
 
+#include "lib/base/error.h"
+
 struct address {
 	union {
 		struct sockaddr any;
@@ -19,10 +21,10 @@ struct address_text {
 	char text[sizeof(struct sockaddr_un) + 8];
 };
 
-/* Returns NULL, or what is wrong, to be freed. A host name is looked up, which may block. */
-char *address_parse(const char *text, struct address *address);
+/* A host name is looked up, which may block. */
+int address_parse(const char *text, struct address *address, struct error *error);
 /* The same for the path of a Unix socket. */
-char *address_of_path(const char *path, struct address *address);
+int address_of_path(const char *path, struct address *address, struct error *error);
 bool address_equal(const struct address *a, const struct address *b);
 struct address_text address_text(const struct address *address);
 /* The IP address alone; one mapped into IPv6 is shown as IPv4. */

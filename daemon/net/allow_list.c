@@ -1,6 +1,7 @@
 #include "daemon/net/allow_list.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 
 #include "lib/base/alloc.h"
 #include "lib/base/decimal.h"
@@ -10,7 +11,7 @@ static struct in6_addr mapped(struct in_addr v4)
 	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), v4.s_addr } };
 }
 
-char *allow_list_add(struct allow_list *list, const char *text)
+int allow_list_add(struct allow_list *list, const char *text, struct error *error)
 {
 	const char *slash = strchr(text, '/');
 	char *host = must_format("%.*s", (int)strcspn(text, "/"), text);
@@ -23,7 +24,8 @@ char *allow_list_add(struct allow_list *list, const char *text)
 	free(host);
 	if (!valid || (slash && (!decimal_to_integer(str_of(slash + 1), &bits) || bits < 0 ||
 				 bits > max_bits)))
-		return must_format(
+		return error_set(
+			error, -EINVAL,
 			"\"%s\" is no address or range; write one such as 10.1.2.3, 10.0.0.0/8 or fd00::/8",
 			text);
 	if (is_v4)
@@ -31,7 +33,7 @@ char *allow_list_add(struct allow_list *list, const char *text)
 	range.prefix_bits = (unsigned)(128 - max_bits + bits);
 	ARRAY_RESERVE(list->ranges, list->capacity, list->count + 1);
 	list->ranges[list->count++] = range;
-	return NULL;
+	return 0;
 }
 
 static bool is_in_range(const struct allowed_range *range, struct in6_addr address)

@@ -11,6 +11,6 @@ struct allow_list {
 	size_t count, capacity;
 };
 
-/* Adds "10.0.0.0/8", "fd00::/8" or one address. Returns NULL, or what is wrong, to be freed. */
-char *allow_list_add(struct allow_list *list, const char *text);
+/* Adds "10.0.0.0/8", "fd00::/8" or one address. */
+int allow_list_add(struct allow_list *list, const char *text, struct error *error);
 bool allow_list_allows(const struct allow_list *list, const struct address *peer);

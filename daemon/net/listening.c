@@ -95,27 +95,29 @@ int listening_error(struct error *error, int err, const struct address *address)
 					    : strerror(-err));
 }
 
-char *listening_default_address(const char *name, unsigned instance, struct address *address)
+int listening_default_address(const char *name, unsigned instance, struct address *address,
+			      struct error *error)
 {
 	const char *runtime = getenv("XDG_RUNTIME_DIR");
 	char *dir = runtime && *runtime == '/' ? must_format("%s/traced", runtime)
 					       : must_format("/tmp/traced-%u", geteuid());
 	char *text = instance > 1 ? must_format("unix:%s/%s-%u.sock", dir, name, instance)
 				  : must_format("unix:%s/%s.sock", dir, name);
-	char *problem;
 	struct stat status;
+	int err;
 
 	if ((mkdir(dir, 0700) < 0 && errno != EEXIST) || lstat(dir, &status) < 0)
-		problem = must_format("cannot create %s: %s", dir, strerror(errno));
+		err = error_set(error, -errno, "cannot create %s: %s", dir, strerror(errno));
 	else if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
-		problem = must_format(
+		err = error_set(
+			error, -EPERM,
 			"%s is not a private directory of yours; remove it, or name a socket elsewhere",
 			dir);
 	else
-		problem = address_parse(text, address);
+		err = address_parse(text, address, error);
 	free(text);
 	free(dir);
-	return problem;
+	return err;
 }
 
 int listening_open_default(const char *name, struct address *address, struct error *error)
@@ -124,13 +126,10 @@ int listening_open_default(const char *name, struct address *address, struct err
 
 	for (unsigned instance = 1; fd == -EADDRINUSE && instance <= LISTENING_MAX_INSTANCES;
 	     instance++) {
-		char *problem = listening_default_address(name, instance, address);
+		int err = listening_default_address(name, instance, address, error);
 
-		if (problem) {
-			error_set(error, -EINVAL, "%s", problem);
-			free(problem);
-			return -EINVAL;
-		}
+		if (err)
+			return err;
 		fd = listening_open(address, 0600);
 	}
 	return fd < 0 ? listening_error(error, fd, address) : fd;

@@ -20,7 +20,8 @@ bool listening_is_stale(const struct address *address);
 int listening_error(struct error *error, int err, const struct address *address);
 
 /* The user's own socket of that name, in a directory that only they can enter. `instance` counts
- * daemons from 1. Returns NULL, or what is wrong, to be freed. */
-char *listening_default_address(const char *name, unsigned instance, struct address *address);
+ * daemons from 1. */
+int listening_default_address(const char *name, unsigned instance, struct address *address,
+			      struct error *error);
 /* Opens the first of those that is free. Returns the socket, or a negative errno. */
 int listening_open_default(const char *name, struct address *address, struct error *error);

@@ -29,6 +29,7 @@ void directory_read_settings(struct output_config *settings, const struct settin
 	struct setting compress = setting_member(item, "compress"),
 		       rules = setting_member(item, "rules");
 	struct setting keep = setting_member(item, "keep"), part;
+	struct error error;
 
 	if (!dir.present)
 		setting_fail(item, "\"dir\" is missing: say where its files go");
@@ -37,20 +38,25 @@ void directory_read_settings(struct output_config *settings, const struct settin
 		setting_fail(&formats, "name at least one format, such as \"perfetto\"");
 	EACH_SETTING(part, &formats)
 		if (setting_text(&part))
-			setting_check(&part, config_add_formats(settings, setting_text(&part)));
+			setting_check(&part,
+				      config_add_formats(settings, setting_text(&part), &error),
+				      &error);
 	setting_switch(&compress, &settings->compress);
 	config_read_rules(&rules, &settings->rules, NULL);
 	EACH_SETTING(part, &keep)
 		if (setting_text(&part))
-			setting_check(&part, config_add_keep(settings, setting_text(&part)));
+			setting_check(&part, config_add_keep(settings, setting_text(&part), &error),
+				      &error);
 }
 
 void directory_complete_settings(struct output_config *settings)
 {
+	struct error unused;
+
 	if (!settings->dir)
 		settings->dir = must_strdup(CONFIG_DEFAULT_DIR);
 	if (!settings->format_count)
-		free(config_add_formats(settings, "perfetto,speedscope"));
+		config_add_formats(settings, "perfetto,speedscope", &unused);
 }
 
 int directory_open(struct output *output, uint64_t *last_segment, struct error *error)

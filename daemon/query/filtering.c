@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/problem.h"
 #include "daemon/config/rules.h"
 #include "lib/base/units.h"
 
@@ -11,7 +10,7 @@ int filtering_init(struct filtering *filtering, const char *file, struct error *
 {
 	*filtering = (struct filtering){ .config = config_new() };
 	filtering->config->redaction.credentials = file;
-	return file ? error_of_problem(error, config_read_file(filtering->config, file)) : 0;
+	return file ? config_read_file(filtering->config, file, error) : 0;
 }
 
 int filtering_choose_output(struct filtering *filtering, const char *dir)
@@ -36,14 +35,13 @@ int filtering_choose_output(struct filtering *filtering, const char *dir)
 int filtering_add(struct filtering *filtering, enum rule_kind kind, const char *expression,
 		  struct error *error)
 {
-	return error_of_problem(error,
-				config_add_filter(&filtering->config->rules, kind, expression));
+	return config_add_filter(&filtering->config->rules, kind, expression, error);
 }
 
 int filtering_complete(struct filtering *filtering, struct error *error)
 {
 	struct config *config = filtering->config;
-	int err = error_of_problem(error, config_find_conflict(config));
+	int err = config_find_conflict(config, error);
 
 	if (!err)
 		filtering->redactor =

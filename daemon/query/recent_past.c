@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/problem.h"
 #include "daemon/config/rules.h"
 #include "daemon/control/client.h"
 #include "lib/base/units.h"
@@ -18,7 +17,7 @@ static int fetch(void *context, uint64_t segment, const char *kind)
 
 int recent_past_open(struct recent_past *past, const char *control_path, struct error *error)
 {
-	struct settings_file file = { .name = "the daemon's rules" };
+	struct settings_file file = { .name = "the daemon's rules", .error = error };
 
 	*past = (struct recent_past){ .control_path = control_path,
 				      .filtering.config = config_new() };
@@ -33,7 +32,7 @@ int recent_past_open(struct recent_past *past, const char *control_path, struct 
 					     .present = true,
 					     .file = &file },
 			  &past->filtering.config->rules, NULL);
-	return error_of_problem(error, file.problem);
+	return file.err;
 }
 
 static int check_spool(int err, struct error *error)

@@ -12,7 +12,7 @@
 
 #define START_POLL_US 1000
 
-static struct config *configure(const void *context, char **problem)
+static int configure(const void *context, struct config **result, struct error *error)
 {
 	const struct workspace *workspace = context;
 	struct config *config = config_new();
@@ -25,12 +25,15 @@ static struct config *configure(const void *context, char **problem)
 	config->control_path = must_strdup(workspace->control);
 	config->control_mode = 0600;
 	output->formats[output->format_count++] = joinable_format();
-	*problem = address_of_path(workspace->socket, &config_add_listen(config)->address);
 	config_complete(config);
-	if (!*problem)
-		return config;
-	config_release(config);
-	return NULL;
+
+	int err = address_of_path(workspace->socket, &config_add_listen(config)->address, error);
+
+	if (err)
+		config_release(config);
+	else
+		*result = config;
+	return err;
 }
 
 /* The daemon's log is not shown, except that its last warnings are repeated at the end. */
@@ -48,7 +51,8 @@ static void repeat_warnings(void)
 
 static bool collect(const struct workspace *workspace, pid_t recorder)
 {
-	char *problem;
+	struct config *config;
+	struct error error;
 	sigset_t blocked;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -63,11 +67,12 @@ static bool collect(const struct workspace *workspace, pid_t recorder)
 	sigemptyset(&blocked);
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 
-	struct config *config = configure(workspace, &problem);
+	int err = configure(workspace, &config, &error);
 
-	log_problem(problem);
+	if (err)
+		log_error_of(&error);
 
-	bool complete = config && daemon_run(config, configure, workspace);
+	bool complete = !err && daemon_run(config, configure, workspace);
 
 	repeat_warnings();
 	return complete;

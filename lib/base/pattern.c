@@ -1,6 +1,7 @@
 #include "lib/base/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <errno.h>
 #include <pcre2.h>
 
 #include "lib/base/alloc.h"
@@ -16,25 +17,26 @@
 	(PCRE2_NO_UTF_CHECK | PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_UNSET_EMPTY | \
 	 PCRE2_SUBSTITUTE_OVERFLOW_LENGTH)
 
-static char *error_text(int code)
+static int explain(struct error *error, int code)
 {
 	PCRE2_UCHAR text[256];
 
 	pcre2_get_error_message(code, text, sizeof(text));
-	return must_strdup((const char *)text);
+	return error_set(error, -EINVAL, "%s", (const char *)text);
 }
 
-struct pattern *pattern_compile(struct str text, char **problem, size_t *offset)
+int pattern_compile(struct str text, struct pattern **pattern, size_t *offset, struct error *error)
 {
-	int error;
-	pcre2_code *code = pcre2_compile((PCRE2_SPTR)text.data, text.len,
-					 PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C, &error, offset, NULL);
+	int failure;
+	pcre2_code *code =
+		pcre2_compile((PCRE2_SPTR)text.data, text.len, PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C,
+			      &failure, offset, NULL);
 
-	if (code)
-		pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
-	else
-		*problem = error_text(error);
-	return (struct pattern *)code;
+	if (!code)
+		return explain(error, failure);
+	pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+	*pattern = (struct pattern *)code;
+	return 0;
 }
 
 void pattern_free(struct pattern *pattern)
@@ -42,13 +44,15 @@ void pattern_free(struct pattern *pattern)
 	pcre2_code_free((pcre2_code *)pattern);
 }
 
-char *pattern_check_replacement(const struct pattern *pattern, struct str replacement)
+int pattern_check_replacement(const struct pattern *pattern, struct str replacement,
+			      struct error *error)
 {
 	uint32_t groups;
 
 	pcre2_pattern_info((const pcre2_code *)pattern, PCRE2_INFO_CAPTURECOUNT, &groups);
 	if (groups >= MAX_GROUPS)
-		return must_format("a pattern may have at most %d groups", MAX_GROUPS - 1);
+		return error_set(error, -EINVAL, "a pattern may have at most %d groups",
+				 MAX_GROUPS - 1);
 	for (const char *at = replacement.data; at < str_end(replacement); at++) {
 		if (*at != '$' || (++at < str_end(replacement) && *at == '$'))
 			continue;
@@ -58,11 +62,12 @@ char *pattern_check_replacement(const struct pattern *pattern, struct str replac
 		unsigned long group = strtoul(digits, &end, 10);
 
 		if (end == digits || group > groups || (*at == '{' && *end != '}'))
-			return must_format(
+			return error_set(
+				error, -EINVAL,
 				"after $ comes the number of one of the pattern's %u groups; write $$ for a dollar sign",
 				groups);
 	}
-	return NULL;
+	return 0;
 }
 
 static void prepare(struct matcher *matcher)

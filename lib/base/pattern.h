@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "lib/base/error.h"
 
 #define PATTERN_MATCH_LIMIT 100000
 
@@ -18,11 +19,14 @@ struct matcher {
 	void *data, *context;
 };
 
-/* Returns NULL after setting `problem`, to be freed, and the offset in `text` that it concerns. */
-struct pattern *pattern_compile(struct str text, char **problem, size_t *offset);
+struct pattern;
+
+/* On failure, `offset` is where the mistake is in `text`. */
+int pattern_compile(struct str text, struct pattern **pattern, size_t *offset, struct error *error);
 void pattern_free(struct pattern *pattern);
-/* NULL if `replacement` suits the pattern, else what is wrong, to be freed. */
-char *pattern_check_replacement(const struct pattern *pattern, struct str replacement);
+/* Fails if `replacement` names a group that the pattern lacks. */
+int pattern_check_replacement(const struct pattern *pattern, struct str replacement,
+			      struct error *error);
 
 enum pattern_result pattern_find(const struct pattern *pattern, struct matcher *matcher,
 				 struct str text);

@@ -184,7 +184,7 @@ static void take_pattern(struct parser *parser, struct term *term)
 {
 	const char *start = skip_space(parser);
 	struct buffer text = { 0 };
-	char *problem = NULL;
+	struct error error;
 	size_t offset;
 
 	if (term->field == OF_DUR || term->field == OF_KIND)
@@ -195,9 +195,8 @@ static void take_pattern(struct parser *parser, struct term *term)
 	else
 		take_quoted(parser, &text, true);
 	if (!parser->problem &&
-	    !(term->pattern = pattern_compile(buffer_str(&text), &problem, &offset)))
-		fail(parser, start + 1 + offset, "in this pattern: %s", problem);
-	free(problem);
+	    pattern_compile(buffer_str(&text), &term->pattern, &offset, &error) < 0)
+		fail(parser, start + 1 + offset, "in this pattern: %s", error.text);
 	buffer_free(&text);
 }
 

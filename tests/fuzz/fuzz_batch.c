@@ -144,7 +144,8 @@ void fuzz(struct str input)
 
 	if (!config) {
 		config = config_new();
-		REQUIRE(!config_read_file(config, FUZZ_DIR "/support/rules.json"));
+		REQUIRE(!config_read_file(config, FUZZ_DIR "/support/rules.json",
+					  &(struct error){ 0 }));
 	}
 	batch_open(&batch, input);
 

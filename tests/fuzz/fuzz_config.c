@@ -26,11 +26,12 @@ void fuzz(struct str input)
 {
 	struct config *config = config_new();
 	char *expression = must_format("%.*s", STR_ARG(input));
-	char *problem = *expression == '{'
-				? config_read_file(config, memory_file(input).path)
-				: config_add_filter(&config->rules, RULE_KEEP, expression);
+	struct error error;
+	int err = *expression == '{'
+			  ? config_read_file(config, memory_file(input).path, &error)
+			  : config_add_filter(&config->rules, RULE_KEEP, expression, &error);
 
-	if (!problem) {
+	if (!err) {
 		config_complete(config);
 		pipeline_run(&(struct pipeline_options){ .reader = &chrome_reader,
 							 .config = config,
@@ -38,7 +39,7 @@ void fuzz(struct str input)
 							 .output_count = config->output_count },
 			     STR(trace));
 	}
-	free(problem);
+
 	free(expression);
 	config_release(config);
 }

@@ -44,11 +44,11 @@ static void assert_args(struct redaction *redaction, const char *const cases[][2
 
 static void add_pattern(struct redaction *redaction, const char *text)
 {
-	char *problem = NULL;
+	struct pattern *pattern = NULL;
+	struct error error;
 	size_t offset;
-	struct pattern *pattern = pattern_compile(str_of(text), &problem, &offset);
 
-	check(pattern, "%s", problem);
+	check(!pattern_compile(str_of(text), &pattern, &offset, &error), "%s", error.text);
 	redaction_add_pattern(redaction, pattern);
 }
 

@@ -80,17 +80,19 @@ static void read_settings(struct config *config, struct output_config *settings,
 	config_read_rules(&rules, &settings->rules, NULL);
 }
 
-static char *find_conflict(const struct config *config, const struct output_config *settings)
+static int find_conflict(const struct config *config, const struct output_config *settings,
+			 struct error *error)
 {
-	return config->collect && !strcmp(config->collect->shown, settings->forward->shown)
-		       ? must_format("it would forward to %s what it collects there, for ever",
-				     config->collect->shown)
-		       : NULL;
+	if (config->collect && !strcmp(config->collect->shown, settings->forward->shown))
+		return error_set(error, -EINVAL,
+				 "it would forward to %s what it collects there, for ever",
+				 config->collect->shown);
+	return 0;
 }
 
-static char *check_files(const struct output_config *settings)
+static int check_files(const struct output_config *settings, struct error *error)
 {
-	return broker_check_files(settings->forward);
+	return broker_check_files(settings->forward, error);
 }
 
 static void admit(struct delivery *base, struct segment *segment)

@@ -7,7 +7,8 @@ void fuzz_reader(const struct reader *reader, struct str input)
 
 	if (!config) {
 		config = config_new();
-		REQUIRE(!config_read_file(config, FUZZ_DIR "/support/rules.json"));
+		REQUIRE(!config_read_file(config, FUZZ_DIR "/support/rules.json",
+					  &(struct error){ 0 }));
 	}
 	options.config = config;
 	options.mode = take_byte(&input);
