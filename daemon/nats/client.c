@@ -1,5 +1,6 @@
 #include "daemon/nats/client.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -11,7 +12,7 @@
 #define PING_EVERY_MS 5000
 #define CLUSTER_REPLICAS 3
 /* What is over sooner, as the election of a leader often is, is not worth a line in the log. */
-#define LOG_PROBLEM_AFTER_MS 500
+#define LOG_FAILURE_AFTER_MS 500
 /* A connection that was denied a permission is replaced after this, to find out if it still is. */
 #define DENIED_RETRY_MS 2000
 
@@ -47,21 +48,21 @@ bool nats_client_is_stopping(struct nats_client *client)
 	return is_stopping;
 }
 
-void nats_client_set_problem(struct nats_client *client, const char *format, ...)
+void nats_client_set_failure(struct nats_client *client, const char *format, ...)
 {
 	va_list arguments;
 
 	uv_mutex_lock(&client->lock);
 
-	bool had_problem = *client->problem;
+	bool had_failure = *client->failure;
 
-	if (!had_problem)
-		client->problem_since_ms = clock_monotonic_ms();
+	if (!had_failure)
+		client->failure_since_ms = clock_monotonic_ms();
 	va_start(arguments, format);
-	vsnprintf(client->problem, sizeof(client->problem), format, arguments);
+	vsnprintf(client->failure, sizeof(client->failure), format, arguments);
 	va_end(arguments);
-	client->is_denied = *client->problem && (client->is_denied || client->denied_at_ms);
-	if (had_problem || *client->problem)
+	client->is_denied = *client->failure && (client->is_denied || client->denied_at_ms);
+	if (had_failure || *client->failure)
 		nats_client_notify(client);
 	uv_mutex_unlock(&client->lock);
 }
@@ -87,12 +88,12 @@ static bool report_denial(struct nats_client *client)
 		return false;
 	if (!client->denied_at_ms)
 		client->denied_at_ms = clock_monotonic_ms();
-	nats_client_set_problem(client, "its user lacks a permission: %s", text);
+	nats_client_set_failure(client, "its user lacks a permission: %s", text);
 	return true;
 }
 
 /* libnats was given no URL with a password, so its messages cannot hold one. */
-bool nats_client_check(struct nats_client *client, natsStatus status)
+int nats_client_check(struct nats_client *client, natsStatus status)
 {
 	natsStatus last;
 	const char *text = libnats.nats_GetLastError(&last),
@@ -101,19 +102,19 @@ bool nats_client_check(struct nats_client *client, natsStatus status)
 	if (after_place)
 		text = after_place + strlen("): ");
 	if (report_denial(client))
-		return status == NATS_OK;
+		return status ? -EIO : 0;
 	if (status == NATS_OK)
-		nats_client_set_problem(client, "%s", "");
+		nats_client_set_failure(client, "%s", "");
 	else if (status == NATS_NO_RESPONDERS)
-		nats_client_set_problem(
+		nats_client_set_failure(
 			client,
 			"JetStream does not answer: it is off, or its servers have no leader");
 	else
-		nats_client_set_problem(client, "%s",
+		nats_client_set_failure(client, "%s",
 					last == status && text && *text
 						? text
 						: libnats.natsStatus_GetText(status));
-	return status == NATS_OK;
+	return status ? -EIO : 0;
 }
 
 static void ignore_error(natsConnection *connection, natsSubscription *subscription,
@@ -122,7 +123,7 @@ static void ignore_error(natsConnection *connection, natsSubscription *subscript
 	(void)connection, (void)subscription, (void)status, (void)context;
 }
 
-static bool set_credentials(struct nats_client *client, natsOptions *options)
+static int set_credentials(struct nats_client *client, natsOptions *options)
 {
 	const struct broker *broker = client->broker;
 	struct buffer stored = { 0 };
@@ -134,14 +135,14 @@ static bool set_credentials(struct nats_client *client, natsOptions *options)
 	const char *password = stored.data ? stored.data : broker->password;
 
 	if (err)
-		nats_client_set_problem(client, "cannot read %s: %s", broker->password_file,
+		nats_client_set_failure(client, "cannot read %s: %s", broker->password_file,
 					strerror(-err));
 	else if (broker->user && password)
 		libnats.natsOptions_SetUserInfo(options, broker->user, password);
 	else
 		libnats.natsOptions_SetToken(options, broker->user ? broker->user : password);
 	buffer_free(&stored);
-	return !err;
+	return err;
 }
 
 /* It reconnects for ever, and notices a dead server in seconds; by default it does neither. */
@@ -203,24 +204,24 @@ static bool needs_new_connection(struct nats_client *client)
 		broker_hash_files(client->broker) != client->files_hash);
 }
 
-bool nats_client_connect(struct nats_client *client)
+int nats_client_connect(struct nats_client *client)
 {
 	natsOptions *options = NULL;
 
 	if (client->connection && needs_new_connection(client))
 		disconnect(client);
 	if (client->connection && is_connected(client))
-		return true;
+		return 0;
 	if (client->connection) {
-		nats_client_set_problem(client, "the connection is lost");
-		return false;
+		nats_client_set_failure(client, "the connection is lost");
+		return -ENOTCONN;
 	}
 	client->files_hash = broker_hash_files(client->broker);
 
 	natsStatus status = libnats.natsOptions_Create(&options);
 
 	if (!status && !(status = set_options(client->broker, options)) &&
-	    set_credentials(client, options) &&
+	    set_credentials(client, options) == 0 &&
 	    !(status = libnats.natsConnection_Connect(&client->connection, options)))
 		status = libnats.natsConnection_JetStream(
 			&client->js, client->connection,
@@ -230,7 +231,7 @@ bool nats_client_connect(struct nats_client *client)
 		disconnect(client);
 	}
 	libnats.natsOptions_Destroy(options);
-	return client->connection;
+	return client->connection ? 0 : -ENOTCONN;
 }
 
 /* A full stream refuses, where by default it would drop what no collector has had. */
@@ -249,7 +250,7 @@ static natsStatus add_stream(struct nats_client *client, int64_t replicas, jsErr
 	return libnats.js_AddStream(NULL, client->js, &stream, NULL, code);
 }
 
-bool nats_client_find_stream(struct nats_client *client)
+int nats_client_find_stream(struct nats_client *client)
 {
 	int64_t replicas = client->broker->replicas;
 	jsStreamInfo *info = NULL;
@@ -262,7 +263,7 @@ bool nats_client_find_stream(struct nats_client *client)
 		status = add_stream(client, replicas ? replicas : CLUSTER_REPLICAS, &code);
 	if (code == JSStreamReplicasNotSupportedErr && !replicas)
 		status = add_stream(client, 1, &code);
-	return !status || nats_client_check(client, status);
+	return status ? nats_client_check(client, status) : 0;
 }
 
 /* Without spinning, its locks cost less. */
@@ -301,23 +302,23 @@ static void on_closed(uv_handle_t *handle)
 static void on_news(uv_async_t *news)
 {
 	struct nats_client *client = CONTAINER_OF(news, struct nats_client, news);
-	char problem[sizeof(client->problem)];
+	char failure[sizeof(client->failure)];
 
 	uv_mutex_lock(&client->lock);
 
 	bool has_ended = client->has_ended, is_denied = client->is_denied,
 	     is_lasting = has_ended || is_denied ||
-			  clock_monotonic_ms() - client->problem_since_ms >= LOG_PROBLEM_AFTER_MS;
+			  clock_monotonic_ms() - client->failure_since_ms >= LOG_FAILURE_AFTER_MS;
 
-	memcpy(problem, client->problem, sizeof(problem));
+	memcpy(failure, client->failure, sizeof(failure));
 	uv_mutex_unlock(&client->lock);
-	if (*problem && is_lasting &&
-	    !(is_denied ? client->has_logged_denial : client->has_logged_problem))
-		log_error("cannot %s %s: %s; %s", client->ops->verb, client->broker->shown, problem,
+	if (*failure && is_lasting &&
+	    !(is_denied ? client->has_logged_denial : client->has_logged_failure))
+		log_error("cannot %s %s: %s; %s", client->ops->verb, client->broker->shown, failure,
 			  client->ops->meanwhile);
-	else if (!*problem && client->has_logged_problem)
+	else if (!*failure && client->has_logged_failure)
 		log_info("can %s %s again", client->ops->verb, client->broker->shown);
-	client->has_logged_problem = *problem && (is_lasting || client->has_logged_problem);
+	client->has_logged_failure = *failure && (is_lasting || client->has_logged_failure);
 	client->has_logged_denial = is_denied;
 	client->ops->on_news(client);
 	if (has_ended) {
@@ -358,8 +359,8 @@ void nats_client_stop(struct nats_client *client)
 void nats_client_describe(const struct nats_client *client, struct json_object *status)
 {
 	json_put_text(status, "address", str_of(client->broker->shown));
-	if (*client->problem)
-		json_put_text(status, "error", str_of(client->problem));
+	if (*client->failure)
+		json_put_text(status, "error", str_of(client->failure));
 }
 
 void nats_put_lag(struct json_object *status, int64_t oldest_ns)

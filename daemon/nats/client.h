@@ -42,13 +42,13 @@ struct nats_client {
 	uv_cond_t wake;
 	bool is_woken, is_stopping, has_ended, is_reloaded;
 	bool is_denied;    /* the broker has denied a permission since the last success */
-	char problem[256]; /* empty while all is well */
-	uint64_t problem_since_ms;
+	char failure[256]; /* why the broker cannot be used now; empty if it can */
+	uint64_t failure_since_ms;
 
 	/* The loop's. */
 	uv_thread_t thread;
 	uv_async_t news;
-	bool has_logged_problem, has_logged_denial;
+	bool has_logged_failure, has_logged_denial;
 };
 
 /* For the loop. */
@@ -71,13 +71,12 @@ void nats_client_notify(struct nats_client *client);
 bool nats_client_is_stopping(struct nats_client *client);
 /* Waits that long, or until woken. */
 void nats_client_sleep(struct nats_client *client, uint64_t ms);
-/* Both return true on success, and otherwise set the problem. Neither retries. */
-bool nats_client_connect(struct nats_client *client);
-bool nats_client_find_stream(struct nats_client *client);
-/* Sets the problem from the last call of libnats on this thread, or clears it for NATS_OK.
- * A permission that the broker has denied comes before both. Returns whether `status` is NATS_OK.
- */
-bool nats_client_check(struct nats_client *client, natsStatus status);
-/* Whether the problem is a permission that the broker has denied. */
+/* On failure, both set `failure` for the status and the log. Neither retries. */
+int nats_client_connect(struct nats_client *client);
+int nats_client_find_stream(struct nats_client *client);
+/* Sets `failure` from the last call of libnats on this thread, or clears it for NATS_OK. A denied
+ * permission takes precedence over both. Returns 0 for NATS_OK, and otherwise -EIO. */
+int nats_client_check(struct nats_client *client, natsStatus status);
+/* Whether the failure is a permission that the broker has denied. */
 bool nats_client_is_denied(struct nats_client *client);
-void nats_client_set_problem(struct nats_client *client, const char *format, ...) PRINTF_LIKE(2);
+void nats_client_set_failure(struct nats_client *client, const char *format, ...) PRINTF_LIKE(2);

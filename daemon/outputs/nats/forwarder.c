@@ -88,17 +88,17 @@ static bool should_give_up(struct forwarder *forwarder, bool is_reachable)
 
 static bool prepare(struct forwarder *forwarder)
 {
-	if (!nats_client_connect(&forwarder->client))
+	if (nats_client_connect(&forwarder->client) < 0)
 		forwarder->has_stream = false;
 	else if (!forwarder->has_stream)
-		forwarder->has_stream = nats_client_find_stream(&forwarder->client);
+		forwarder->has_stream = nats_client_find_stream(&forwarder->client) == 0;
 	return forwarder->has_stream;
 }
 
 static void wait_to_retry(struct forwarder *forwarder)
 {
 	forwarder->has_stream = false;
-	if (should_give_up(forwarder, nats_client_connect(&forwarder->client)))
+	if (should_give_up(forwarder, nats_client_connect(&forwarder->client) == 0))
 		return;
 	nats_client_sleep(&forwarder->client,
 			  nats_client_is_stopping(&forwarder->client)
@@ -123,10 +123,9 @@ static bool publish_once(struct forwarder *forwarder, struct str batch,
 			   MIN(2 * forwarder->publish_took_ms, batch.len / MIN_BYTES_PER_MS);
 	jsPubOptions options = { .MaxWait = (int64_t)wait_ms };
 	jsErrCode refusal = 0;
-	bool is_sent = nats_client_check(&forwarder->client,
-					 libnats.js_Publish(NULL, forwarder->client.js, subject,
-							    batch.data, (int)batch.len, &options,
-							    &refusal));
+	natsStatus status = libnats.js_Publish(NULL, forwarder->client.js, subject, batch.data,
+					       (int)batch.len, &options, &refusal);
+	bool is_sent = nats_client_check(&forwarder->client, status) == 0;
 
 	forwarder->publish_took_ms = clock_monotonic_ms() - start_ms;
 	forwarder->pause_ms =
@@ -181,7 +180,7 @@ static void publish(struct forwarder *forwarder, struct str batch)
 			HEADER_BYTES;
 
 		if (max_bytes < (int64_t)KiB) {
-			nats_client_set_problem(&forwarder->client, "its max_payload is too small");
+			nats_client_set_failure(&forwarder->client, "its max_payload is too small");
 		} else if ((int64_t)batch.len > max_bytes) {
 			publish_in_parts(forwarder, batch, (size_t)max_bytes);
 			return;
@@ -210,7 +209,7 @@ static bool send_file(struct forwarder *forwarder, uint64_t segment)
 	if (!err && !forwarder->gave_up && unlink(path) < 0)
 		err = -errno;
 	if (err && err != -ENOENT)
-		nats_client_set_problem(&forwarder->client, "%s: %s", path,
+		nats_client_set_failure(&forwarder->client, "%s: %s", path,
 					err == -EPROTONOSUPPORT ? "it is from a later version"
 								: strerror(-err));
 	uv_mutex_lock(&forwarder->client.lock);
@@ -242,7 +241,8 @@ static void run(struct nats_client *client)
 			break;
 		else if (!files.count)
 			nats_client_sleep(client,
-					  prepare(forwarder) && nats_client_check(client, NATS_OK)
+					  prepare(forwarder) &&
+							  nats_client_check(client, NATS_OK) == 0
 						  ? IDLE_CHECK_MS
 						  : NATS_CLIENT_TIMEOUT_MS / 2);
 	}

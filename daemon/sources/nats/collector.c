@@ -153,7 +153,7 @@ bool collector_has_backlog(struct collector *collector)
 
 	uv_mutex_lock(&puller->client.lock);
 
-	bool has_backlog = !*puller->client.problem &&
+	bool has_backlog = !*puller->client.failure &&
 			   (!puller->has_checked || puller_backlog(puller, &(int64_t){ 0 }));
 
 	uv_mutex_unlock(&puller->client.lock);

@@ -28,7 +28,7 @@ static natsStatus add_consumer(struct nats_client *client, unsigned partition, c
 	return status;
 }
 
-bool consumer_find(struct nats_client *client, unsigned partition, struct consumer_state *state)
+int consumer_find(struct nats_client *client, unsigned partition, struct consumer_state *state)
 {
 	char *name = must_format(CONSUMER_NAME, partition);
 	jsConsumerInfo *info = NULL;
@@ -47,10 +47,10 @@ bool consumer_find(struct nats_client *client, unsigned partition, struct consum
 		};
 	libnats.jsConsumerInfo_Destroy(info);
 	free(name);
-	return !status || nats_client_check(client, status);
+	return status ? nats_client_check(client, status) : 0;
 }
 
-bool consumer_remake(struct nats_client *client, unsigned partition)
+int consumer_remake(struct nats_client *client, unsigned partition)
 {
 	char *name = must_format(CONSUMER_NAME, partition);
 	natsStatus status = libnats.js_DeleteConsumer(client->js, STREAM_NAME, name, NULL, NULL);
@@ -58,7 +58,7 @@ bool consumer_remake(struct nats_client *client, unsigned partition)
 	if (!status)
 		status = add_consumer(client, partition, name, NULL);
 	free(name);
-	return !status || nats_client_check(client, status);
+	return status ? nats_client_check(client, status) : 0;
 }
 
 static unsigned partition_of(const natsMsg *message)
@@ -97,14 +97,14 @@ void consumer_pull(struct nats_client *client, unsigned partition, const char *i
 	free(request);
 }
 
-bool consumer_describe(natsMsg *message, struct delivery *delivery)
+bool consumer_describe(natsMsg *message, struct message_info *info)
 {
 	unsigned partition = partition_of(message);
 	jsMsgMetaData *about = NULL;
 
 	if (partition == FLEET_PARTITIONS || libnats.natsMsg_GetMetaData(&about, message))
 		return false;
-	*delivery = (struct delivery){ partition, about->Timestamp, about->NumPending };
+	*info = (struct message_info){ partition, about->Timestamp, about->NumPending };
 	libnats.jsMsgMetaData_Destroy(about);
 	return true;
 }

@@ -64,7 +64,7 @@ static void on_message(natsConnection *connection, natsSubscription *subscriptio
 		       void *context)
 {
 	struct puller *puller = context;
-	struct delivery delivery;
+	struct message_info delivery;
 	bool is_delivery = consumer_describe(message, &delivery);
 	struct partition *partition = &puller->partitions[is_delivery ? delivery.partition : 0];
 	const char *status = "";
@@ -108,12 +108,12 @@ static void unsubscribe(struct puller *puller)
 	uv_mutex_unlock(&puller->client.lock);
 }
 
-static bool subscribe(struct puller *puller)
+static int subscribe(struct puller *puller)
 {
 	struct nats_client *client = &puller->client;
 
 	if (libnats.natsSubscription_IsValid(puller->subscription))
-		return true;
+		return 0;
 	unsubscribe(puller);
 	puller->check_at_ms = 0;
 
@@ -127,7 +127,7 @@ static bool subscribe(struct puller *puller)
 	uv_mutex_unlock(&client->lock);
 	if (libnats.natsSubscription_SetOnCompleteCB(puller->subscription, on_unsubscribed, puller))
 		on_unsubscribed(puller);
-	return true;
+	return 0;
 }
 
 /* Releases a message that the loop has finished with. The next one may arrive right after the
@@ -183,7 +183,7 @@ static bool remake(struct puller *puller, unsigned index)
 {
 	struct partition *partition = &puller->partitions[index];
 
-	if (!consumer_remake(&puller->client, index))
+	if (consumer_remake(&puller->client, index) < 0)
 		return false;
 	partition->stuck_since_ms = partition->pull_at_ms = 0;
 	partition->remade_at = partition->state.done_up_to;
@@ -204,7 +204,7 @@ static bool check_consumer(struct puller *puller, unsigned index)
 		clock_monotonic_ms() - partition->acknowledged_at_ms > NATS_CLIENT_RETRY_MS;
 	struct consumer_state state;
 
-	if (!consumer_find(&puller->client, index, &state))
+	if (consumer_find(&puller->client, index, &state) < 0)
 		return false;
 	if (state.deliveries != partition->state.deliveries)
 		partition->stuck_since_ms = 0;
@@ -274,7 +274,7 @@ static void check_broker(struct puller *puller)
 {
 	struct nats_client *client = &puller->client;
 	uint64_t start_ms = clock_monotonic_ms(), again_ms = CHECK_EVERY_MS;
-	bool is_well = nats_client_find_stream(client);
+	bool is_well = nats_client_find_stream(client) == 0;
 
 	for (unsigned index = 0; index < FLEET_PARTITIONS; index++) {
 		struct partition *partition = &puller->partitions[index];
@@ -311,7 +311,7 @@ static void check_broker(struct puller *puller)
 static uint64_t take_turn(struct puller *puller)
 {
 	struct nats_client *client = &puller->client;
-	bool is_ready = nats_client_connect(client) && subscribe(puller);
+	bool is_ready = nats_client_connect(client) == 0 && subscribe(puller) == 0;
 
 	uv_mutex_lock(&client->lock);
 	if (puller->wants_check)
