@@ -1,5 +1,5 @@
-/* Most routes write as the timeline is drained. A route whose rules may look back first gathers
- * what it keeps in a sorter. Events from earlier segments are added to that, and it writes last. */
+/* Most routes write as the timeline is drained. A route whose rules may look back collects its kept
+ * events in a sorter instead, adds those of earlier segments, and writes at the end. */
 #include "lib/pipeline/export.h"
 
 #include "lib/base/alloc.h"
@@ -11,9 +11,10 @@
 struct open_route {
 	struct export_route *route;
 	struct chain *chain;
-	struct chain *as_before; /* while looking back: tells what the route has written already */
+	/* During a look-back, tells which events the route has already written. */
+	struct chain *replay_chain;
 	struct file_set files;
-	struct event_sink *sink; /* while it is begun */
+	struct event_sink *sink; /* non-NULL between its begin() and end() */
 	int sink_error;
 	bool gathers, has_content;
 	struct sorter gathered;
@@ -72,7 +73,7 @@ static void begin_writing(struct exporter *exporter, struct open_route *open)
 					 .scratch_dir = exporter->options->scratch_dir });
 }
 
-/* Only files need lanes. */
+/* Only files need a layout into lanes; a sink takes the events directly. */
 ALWAYS_INLINE bool write_event(struct open_route *open, const struct event *event)
 {
 	if (likely(open->files.layout))
@@ -121,13 +122,14 @@ ALWAYS_INLINE unsigned received_count(const struct event *event)
 	return count;
 }
 
-/* Markers, and values repeated from an earlier file, do not make a file by themselves. */
+/* Loss markers and values repeated from an earlier file are not enough to create a file. */
 ALWAYS_INLINE bool is_content(const struct event *event)
 {
 	return event->kind != EVENT_LOSS && !event_is_repeated_value(event);
 }
 
-/* Parents come first, and the sorter takes the later of two equal slices for the parent. */
+/* Parents arrive first, but of two equal slices the sorter treats the later as the parent. So the
+ * serial number of a slice is inverted. */
 static void gather(struct open_route *open, const struct event *event)
 {
 	uint32_t serial = (uint32_t)open->gathered.total;
@@ -160,8 +162,8 @@ static COLD void keep_bare_end(const struct exporter *exporter, struct open_rout
 	buffer_free(&bare);
 }
 
-/* For the usual case: one route, which takes everything. */
-static void put_unruled(struct event_consumer *consumer, const struct event *event)
+/* Fast path for a single route that keeps every event. */
+static void put_without_rules(struct event_consumer *consumer, const struct event *event)
 {
 	struct exporter *exporter = CONTAINER_OF(consumer, struct exporter, to_routes);
 	unsigned count = received_count(event);
@@ -173,7 +175,7 @@ static void put_unruled(struct event_consumer *consumer, const struct event *eve
 static void put(struct event_consumer *consumer, const struct event *event)
 {
 	struct exporter *exporter = CONTAINER_OF(consumer, struct exporter, to_routes);
-	unsigned count = received_count(event), takers = 0, late_takers = 0;
+	unsigned count = received_count(event), kept_routes = 0, late_routes = 0;
 	uint32_t source = event->source;
 
 	if (unlikely(exporter->options->event_filter) &&
@@ -186,8 +188,8 @@ static void put(struct event_consumer *consumer, const struct event *event)
 			open->route->watcher->put(open->route->watcher, kept);
 		} else if (kept) {
 			keep(exporter, open, kept, count);
-			takers++;
-			late_takers += open->chain && open->chain->made_whole;
+			kept_routes++;
+			late_routes += open->chain && open->chain->made_whole;
 		} else if (unlikely(open->chain->left_open) && open->route->needs_ends) {
 			keep_bare_end(exporter, open, event);
 		}
@@ -195,9 +197,9 @@ static void put(struct event_consumer *consumer, const struct event *event)
 
 	struct counts *counts = counts_of_source(exporter->options->source_counts, source);
 
-	*(takers ? &counts->written : &counts->reasons[REASON_RULE]) += count;
-	/* Its begin was counted as dropped in an earlier segment, and is written after all. */
-	counts->backfilled += takers && late_takers == takers;
+	*(kept_routes ? &counts->written : &counts->reasons[REASON_RULE]) += count;
+	/* The slice's begin was counted as dropped in an earlier segment, but is now written. */
+	counts->backfilled += kept_routes && late_routes == kept_routes;
 }
 
 static void backfill(struct event_consumer *consumer, const struct event *event)
@@ -206,7 +208,7 @@ static void backfill(struct event_consumer *consumer, const struct event *event)
 	unsigned count = received_count(event);
 	bool was_written = false, is_written = false;
 
-	/* A begin whose end is not among these events is a piece in the present segment. */
+	/* A begin with no end among these events is already a piece in the current segment. */
 	if (event->flags & EVENT_UNFINISHED)
 		return;
 	if (exporter->track_table->thread_count <= event->thread)
@@ -215,7 +217,7 @@ static void backfill(struct event_consumer *consumer, const struct event *event)
 		if (open->route->watcher)
 			continue;
 
-		bool had = !open->as_before || chain_apply(open->as_before, event);
+		bool had = !open->replay_chain || chain_apply(open->replay_chain, event);
 		const struct event *kept = !had && open->chain->context.looking_back
 						   ? chain_apply(open->chain, event)
 						   : NULL;
@@ -270,16 +272,16 @@ static void look_back(struct exporter *exporter)
 						 exporter->look_back_count, earlier));
 	note_error(exporter, timeline_close(earlier));
 	EACH_ROUTE(open, exporter)
-		open->as_before = new_chain(exporter, open, false);
+		open->replay_chain = new_chain(exporter, open, false);
 	note_error(exporter, timeline_drain(earlier, &exporter->to_backfill));
 	EACH_ROUTE(open, exporter)
-		chain_free(open->as_before);
+		chain_free(open->replay_chain);
 	timeline_free(earlier);
 	source_counts_free(&counted_before);
 }
 
-/* The time axis, and the threads that a file describes, must take in what came from before. */
-static void settle_track_table_for(struct exporter *exporter, struct sorter *gathered)
+/* Extends the time axis and the list of threads to cover the events of earlier segments. */
+static void extend_track_table(struct exporter *exporter, struct sorter *gathered)
 {
 	track_table_grow(exporter->track_table);
 	sorter_rewind(gathered);
@@ -295,7 +297,7 @@ static void settle_track_table_for(struct exporter *exporter, struct sorter *gat
 	track_table_finalize(exporter->track_table);
 }
 
-/* A slice that began before what the spool still holds may lack children. */
+/* Flags a slice that began before the oldest spooled event, since it may lack children. */
 static const struct event *marked_if_incomplete(struct exporter *exporter,
 						const struct event *event, struct buffer *copy)
 {
@@ -328,7 +330,7 @@ static void write_gathered(struct exporter *exporter, struct open_route *open)
 {
 	struct buffer copy = { 0 };
 
-	settle_track_table_for(exporter, &open->gathered);
+	extend_track_table(exporter, &open->gathered);
 	begin_writing(exporter, open);
 	sorter_rewind(&open->gathered);
 	for (const struct event *event; (event = sorter_next(&open->gathered));)
@@ -373,7 +375,7 @@ static size_t page_bytes_per_file(const struct export_route *routes, size_t rout
 
 	size_t share_bytes = memory_bytes / MAX(files, 1), bytes = HUGE_PAGE_BYTES;
 
-	/* By halves, so that together they fill whole huge pages. */
+	/* Halve, so that the buffers together fill whole huge pages. */
 	while (bytes > MIN_PAGE_BYTES && bytes > share_bytes)
 		bytes /= 2;
 	return bytes;
@@ -390,14 +392,14 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 					     must_alloc(route_count * sizeof(struct open_route)) };
 
 	exporter.routes_end = exporter.routes + route_count;
-	/* Clearing a huge page would cost more than all else for a small file. */
+	/* For a small file, zeroing a huge page would cost more than the rest of the export. */
 	exporter.page_bytes = page_bytes_per_file(
 		routes, route_count, MIN(options->memory_bytes, timeline_bytes(timeline)));
 	for (size_t i = 0; i < route_count; i++)
 		open_route(&exporter, &exporter.routes[i], &routes[i]);
 	if (route_count == 1 && !exporter.routes->chain && !routes->watcher &&
 	    !options->event_filter)
-		exporter.to_routes.put = put_unruled;
+		exporter.to_routes.put = put_without_rules;
 	note_error(&exporter, timeline_drain(timeline, &exporter.to_routes));
 	timeline_shrink(timeline);
 	EACH_ROUTE(open, &exporter)

@@ -1,5 +1,5 @@
-/* lib/pipeline/export.h: runs a closed timeline through rules into files and sinks, in one pass
- * however many there are. */
+/* lib/pipeline/export.h: runs a closed timeline through rules into files and sinks. One pass serves
+ * all routes. */
 #pragma once
 
 #include "lib/model/event_sink.h"
@@ -10,26 +10,27 @@
 struct export_route {
 	const struct export_file *files;
 	size_t file_count;
-	/* In place of files. With neither, its rules still run, for the counts and the checkpoint.
-	 */
+	/* An alternative to `files`. With neither, the rules still run, to update the counts and
+	 * the checkpoint. */
 	struct event_sink *sink;
-	struct event_consumer *watcher; /* may be NULL; sees what the rules keep, and takes none */
-	const struct rules *rules;      /* its own; may be NULL, as may their counts */
+	/* May be NULL. Observes the events that the rules keep; they do not count as written. */
+	struct event_consumer *watcher;
+	const struct rules *rules; /* for this route only; may be NULL, as may `rule_counts` */
 	struct rule_counts *rule_counts;
-	uint64_t key;     /* the same for one output in every segment */
-	struct str saved; /* `to_save` of the segment before */
-	bool needs_ends;  /* if it got the start of a slice, it gets the end, whatever the rules say
-			   */
+	uint64_t key;     /* identifies the output across segments */
+	struct str saved; /* `to_save` of the previous segment */
+	/* If a slice's start was written, its end is written too, even if the rules drop it. */
+	bool needs_ends;
 
 	bool written;          /* false if it failed, or had nothing to write */
-	unsigned contents;     /* of what it kept; only if `write_empty` */
+	unsigned contents;     /* the kinds of content kept; set only with `write_empty` */
 	int error;             /* a negative errno */
-	size_t failed_file;    /* with `error` */
-	uint64_t kept;         /* received events */
-	struct buffer to_save; /* to be freed */
+	size_t failed_file;    /* an index in `files`; valid with `error` */
+	uint64_t kept;         /* in received events */
+	struct buffer to_save; /* rule state for the next segment; the caller frees it */
 };
 
-/* Gives the events of earlier segments. */
+/* Loads the events of earlier segments. */
 struct past {
 	/* Adds to `timeline` the events in each process's range. Afterwards a range is cleared if
 	 * all of its events were there. Otherwise its `end_ns` is the latest time that is missing.
@@ -40,12 +41,12 @@ struct past {
 
 struct export_options {
 	struct catalog *catalog;
-	struct source_counts *source_counts; /* gets the fate of each event */
-	const struct rules *rules; /* common to all routes; may be NULL, as may their counts */
+	struct source_counts *source_counts; /* counts each event as written or dropped */
+	const struct rules *rules; /* common to all routes; may be NULL, as may `rule_counts` */
 	struct rule_counts *rule_counts;
-	/* May be NULL. What it refuses is passed over, uncounted. */
+	/* May be NULL. Events that fail the filter are skipped and not counted. */
 	struct event_filter *event_filter;
-	struct past *past; /* NULL if the timeline is all there is */
+	struct past *past; /* NULL if there are no other segments */
 	size_t memory_bytes;
 	const char *scratch_dir;
 	mode_t mode;
@@ -53,7 +54,6 @@ struct export_options {
 	bool write_empty;
 };
 
-/* Returns 0, or a negative errno if the scratch files or the past failed: then nothing is
- * published. */
+/* Returns 0, or a negative errno if a scratch file or `past` failed. Nothing is published then. */
 int export_timeline(struct timeline *timeline, struct export_route *routes, size_t route_count,
 		    const struct export_options *options);

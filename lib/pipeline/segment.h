@@ -1,4 +1,4 @@
-/* lib/pipeline/segment.h: finishes one segment of the spool into files.
+/* lib/pipeline/segment.h: turns one segment of the spool into output files.
  *
  * The result depends only on the segment and its checkpoint, so doing it twice is harmless. */
 #pragma once
@@ -13,19 +13,20 @@ struct segment {
 	uint64_t number;
 	size_t memory_bytes;
 	unsigned checkpoint_halvings;
-	bool count_received; /* for a segment that an earlier process left */
+	bool count_received; /* for a segment left by an earlier process */
 
-	int64_t bucket_ns; /* unless 0, arrivals are told apart this finely in `buckets` */
+	int64_t bucket_ns; /* the time resolution of `buckets`; 0 for no buckets */
 
 	struct arrival_bucket {
-		uint32_t first_place; /* in the timeline */
+		uint32_t first_place; /* its first event's position in the timeline */
 		int64_t first_ns, last_ns;
 	} * buckets;
 	size_t bucket_count, bucket_capacity;
 	struct catalog catalog;
 	struct source_counts source_counts;
 	int64_t started_ns; /* when its first event arrived; 0 if it has none */
-	bool damaged; /* part of it or of its checkpoint was unreadable, and has been set aside */
+	/* part of the segment or its checkpoint was unreadable, and has been set aside */
+	bool damaged;
 
 	struct timeline *timeline;
 	struct event_consumer checkpoint_out;

@@ -8,21 +8,21 @@
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/store.h"
 
-/* A scan of one earlier file, whose processes have numbers of their own. */
+/* A scan of one earlier file, which numbers its processes differently from the current catalog. */
 struct search {
 	struct scan scan;
-	const struct map *process_of_key;    /* of the processes that have a look-back */
-	const struct time_range *look_backs; /* by present process */
-	uint32_t *processes; /* by stored process: 0 until looked up, then 1 + present_process() */
+	const struct map *process_of_key;    /* only the processes that have a look-back */
+	const struct time_range *look_backs; /* by current process number */
+	uint32_t *processes; /* by stored process: 0 until looked up, then 1 + current_process() */
 	size_t capacity;
 
-	struct time_range *uncovered; /* for a checkpoint */
+	struct time_range *uncovered; /* used when scanning a checkpoint */
 	bool any_uncovered;
-	struct timeline *timeline; /* for a segment */
+	struct timeline *timeline; /* used when scanning a segment */
 };
 
-/* The number of the event's process in the present catalog, or 0 if it has no look-back. */
-static uint32_t present_process(struct search *search, const struct catalog *stored,
+/* The number of the event's process in the current catalog, or 0 if it has no look-back. */
+static uint32_t current_process(struct search *search, const struct catalog *stored,
 				const struct event *event)
 {
 	uint32_t process = catalog_process_of(stored, event->thread);
@@ -35,13 +35,13 @@ static uint32_t present_process(struct search *search, const struct catalog *sto
 	return search->processes[process] - 1;
 }
 
-/* It wants no event, so that nothing of the checkpoint enters the present catalog. */
+/* Always returns false, so that nothing from the checkpoint enters the current catalog. */
 static bool note_latest_time(struct scan *scan, const struct scan_batch *stored,
 			     const struct event *event)
 {
 	struct search *search = CONTAINER_OF(scan, struct search, scan);
 	uint32_t process = event->kind == EVENT_PROPERTY && event->property == PROPERTY_LATEST_NS
-				   ? present_process(search, stored->catalog, event)
+				   ? current_process(search, stored->catalog, event)
 				   : 0;
 
 	if (process && search->look_backs[process].start_ns <= event->number) {
@@ -62,7 +62,7 @@ static bool is_in_look_back(struct scan *scan, const struct scan_batch *stored,
 		return false;
 
 	struct time_range range =
-		search->look_backs[present_process(search, stored->catalog, event)];
+		search->look_backs[current_process(search, stored->catalog, event)];
 
 	return range.any && event->ts_ns >= range.start_ns && event->ts_ns <= range.end_ns;
 }

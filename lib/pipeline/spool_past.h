@@ -1,5 +1,5 @@
-/* lib/pipeline/spool_past.h: serves the look-backs of tree rules from the segments that the spool
- * still holds. */
+/* lib/pipeline/spool_past.h: loads earlier segments from the spool for the look-backs of tree
+ * rules. */
 #pragma once
 
 #include "lib/pipeline/export.h"

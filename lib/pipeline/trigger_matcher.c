@@ -5,7 +5,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
-/* An event that says it ended longer than this before it arrived is on a clock of its own. */
+/* An event that ended longer than this before it arrived is assumed to use another clock. */
 #define MAX_DELAY_NS NS_PER_MINUTE
 
 static size_t bucket_of(const struct segment *segment, const struct event *event)
@@ -24,12 +24,12 @@ static size_t bucket_of(const struct segment *segment, const struct event *event
 	return low;
 }
 
-static void see(struct event_consumer *consumer, const struct event *event)
+static void match_event(struct event_consumer *consumer, const struct event *event)
 {
 	struct trigger_matcher *trigger_matcher =
 		CONTAINER_OF(consumer, struct trigger_matcher, consumer);
 
-	/* A slice that a rotation cuts is judged once, when it has ended. */
+	/* A slice that spans a rotation is evaluated only once, when it has ended. */
 	if (event->kind == EVENT_LOSS || event->flags & EVENT_CONTINUES ||
 	    event_is_repeated_value(event) ||
 	    evaluate(&trigger_matcher->evaluator, event) != TRUTH_YES)
@@ -50,7 +50,7 @@ void trigger_matcher_init(struct trigger_matcher *trigger_matcher, struct segmen
 			  const struct expression *when)
 {
 	*trigger_matcher = (struct trigger_matcher){
-		.consumer = { see },
+		.consumer = { match_event },
 		.segment = segment,
 		.evaluation = { .catalog = &segment->catalog,
 				.track_table = timeline_track_table(segment->timeline) },

@@ -1,8 +1,7 @@
-/* lib/pipeline/trigger_matcher.h: watches one segment's whole events for those that set off a
- * trigger.
+/* lib/pipeline/trigger_matcher.h: finds the events of one segment that fire a trigger.
  *
- * Events come track by track, so what it sees is noted against the arrival bucket of its arrival,
- * and read in order of time afterwards. */
+ * Events come track by track, not in time order. So each match is recorded in the bucket of its
+ * arrival time, and the buckets are read in order afterwards. */
 #pragma once
 
 #include "lib/pipeline/segment.h"
@@ -10,7 +9,7 @@
 
 struct trigger_match {
 	uint64_t count;
-	int64_t began_ns; /* of the earliest, on the wall clock */
+	int64_t began_ns; /* of the earliest match, on the wall clock */
 };
 
 struct trigger_matcher {
@@ -21,8 +20,8 @@ struct trigger_matcher {
 	struct trigger_match *matches; /* one for each of the segment's arrival buckets */
 };
 
-/* The segment is loaded, with its arrival buckets. */
+/* `segment` must be loaded, with arrival buckets. */
 void trigger_matcher_init(struct trigger_matcher *trigger_matcher, struct segment *segment,
 			  const struct expression *when);
-/* Harmless on a zeroed one. */
+/* Safe to call on a zeroed matcher. */
 void trigger_matcher_free(struct trigger_matcher *trigger_matcher);

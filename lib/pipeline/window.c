@@ -60,8 +60,8 @@ void window_free(struct window_of_spool *window)
 	window->first_segment_fd = window->first_checkpoint_fd = 0;
 }
 
-/* A segment gets its checkpoint when the one before is finished. Until then, that one is read too.
- */
+/* A segment has no checkpoint until the previous segment is finished. Until then, the previous
+ * segment is read too. */
 int window_find(struct window_of_spool *window)
 {
 	struct spool_source spool = spool_of(window);
@@ -92,7 +92,7 @@ int window_find(struct window_of_spool *window)
 	return err == -ENOENT ? 0 : err;
 }
 
-static void take_carried(struct event_consumer *consumer, const struct event *event)
+static void take_checkpoint_event(struct event_consumer *consumer, const struct event *event)
 {
 	struct loading *loading = CONTAINER_OF(consumer, struct loading, from_lead_in);
 
@@ -127,20 +127,20 @@ static void add_open_begins(struct loading *loading)
 	free(stack);
 }
 
-static int add_carried(struct scan *scan, const struct scan_batch *batch)
+static int add_checkpoint_events(struct scan *scan, const struct scan_batch *batch)
 {
 	EACH_EVENT(event, batch->events)
 		timeline_add_carried(CONTAINER_OF(scan, struct restoring, scan)->timeline, event);
 	return 0;
 }
 
-/* The window is worth having without its checkpoint, so a failure is ignored. */
+/* The window is still useful without its checkpoint, so a failure is ignored. */
 static void restore(struct loading *loading, struct restoring restoring)
 {
 	struct spool_source spool = spool_of(loading->window);
 
 	restoring.scan.catalog = loading->scan.catalog;
-	restoring.scan.put = add_carried;
+	restoring.scan.put = add_checkpoint_events;
 	scan_checkpoint(&restoring.scan, &spool, loading->window->first_segment);
 }
 
@@ -165,7 +165,7 @@ static int end_lead_in(struct loading *loading)
 	return err;
 }
 
-/* Once the window has started it goes on, even if the clock was set back. */
+/* Once the window has started, all later events belong to it, even if the clock was set back. */
 static int start_if_due(struct scan *scan, const struct scan_batch *stored)
 {
 	struct loading *loading = CONTAINER_OF(scan, struct loading, scan);
@@ -205,7 +205,7 @@ int window_load(struct window_of_spool *window, struct timeline *timeline,
 		.scan = { options.catalog, start_if_due, is_needed, add_events },
 		.window = window,
 		.timeline = timeline,
-		.from_lead_in = { take_carried },
+		.from_lead_in = { take_checkpoint_event },
 	};
 
 	options.source_counts = &loading.lead_in_source_counts;
@@ -221,7 +221,7 @@ int window_load(struct window_of_spool *window, struct timeline *timeline,
 						      .until_ns = &window->to_ns });
 	int lead_in_err = end_lead_in(&loading);
 
-	/* Open flows have the numbers by which the older files know their links. */
+	/* Restore the open flows, so that they keep the link numbers used in the older files. */
 	if (window->earlier != EARLIER_WHOLE)
 		restore(&loading,
 			(struct restoring){ .scan.wants = is_flow_point, .timeline = timeline });

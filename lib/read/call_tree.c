@@ -2,20 +2,19 @@
 
 #include "lib/base/alloc.h"
 
-/* With its share of the map, and both tables' slack. */
+/* Includes the node's share of the map, and the unused capacity of both tables. */
 #define BYTES_PER_NODE 112
 
 struct call_node {
-	struct frame frame; /* its texts are the tree's own */
-	uint32_t caller;    /* an index; 0 at a root */
-	uint32_t catalog_frame,
-		generation; /* the first is valid in that generation of the catalog */
+	struct frame frame;                 /* its texts are numbers in the tree's `texts` */
+	uint32_t caller;                    /* an index; 0 at a root */
+	uint32_t catalog_frame, generation; /* the frame is valid only in that catalog generation */
 	uint8_t role;
 };
 
 uint32_t call_site_frame(struct catalog *catalog, struct call_site site)
 {
-	/* With nothing at all it would be the catalog's entry for no frame. */
+	/* An empty frame would equal the catalog's entry for "no frame". */
 	if (!site.name.len && !site.file.len)
 		site.name = STR("(anonymous)");
 
@@ -129,7 +128,8 @@ static uint32_t frame_of(struct call_tree *tree, struct call_node *node)
 	return node->catalog_frame;
 }
 
-/* Counting up from the leaf keeps the cost of a sample bounded, also where callers form a cycle. */
+/* The walk from the leaf has a step limit, so a sample's cost is bounded even if callers form a
+ * cycle. */
 enum call_role call_tree_stack(struct call_tree *tree, uint64_t id, struct buffer *stack)
 {
 	struct catalog *catalog = origin_catalog(tree->origin);

@@ -2,7 +2,7 @@
 
 #include "lib/json/scanner.h"
 
-struct held {
+struct entry {
 	struct position position;
 	size_t len;
 };
@@ -15,12 +15,12 @@ struct replaying {
 bool deferred_text_add(struct deferred_text *deferred_text, struct str text,
 		       struct position position)
 {
-	struct held held = { position, text.len };
+	struct entry entry = { position, text.len };
 	struct buffer *recent = &deferred_text->spill.recent;
 
-	if (!origin_reserve(deferred_text->origin, sizeof(held) + text.len + 1))
+	if (!origin_reserve(deferred_text->origin, sizeof(entry) + text.len + 1))
 		return false;
-	buffer_append(recent, &held, sizeof(held));
+	buffer_append(recent, &entry, sizeof(entry));
 	buffer_append_str(recent, text);
 	buffer_append(recent, "", 1);
 
@@ -38,13 +38,13 @@ static void replay_entries(void *context, struct buffer *entries)
 
 	memset(buffer_room(entries, JSON_PADDING_BYTES), 0, JSON_PADDING_BYTES);
 	for (size_t at = 0; at < entries->len;) {
-		struct held held;
+		struct entry entry;
 
-		memcpy(&held, entries->data + at, sizeof(held));
+		memcpy(&entry, entries->data + at, sizeof(entry));
 		replaying->replay(replaying->context,
-				  (struct str){ entries->data + at + sizeof(held), held.len },
-				  held.position);
-		at += sizeof(held) + held.len + 1;
+				  (struct str){ entries->data + at + sizeof(entry), entry.len },
+				  entry.position);
+		at += sizeof(entry) + entry.len + 1;
 	}
 }
 

@@ -1,6 +1,7 @@
 /* lib/read/deferred_text.h: keeps the text of events that came before the table they need.
  *
- * It moves to a scratch file where there is one, and else draws on the budget for tables. */
+ * The text spills to a scratch file if there is one, and otherwise counts against the memory budget
+ * for tables. */
 #pragma once
 
 #include "lib/base/spill.h"
@@ -18,6 +19,7 @@ typedef void deferred_text_fn(void *context, struct str text, struct position po
 /* False if there is no room. */
 bool deferred_text_add(struct deferred_text *deferred_text, struct str text,
 		       struct position position);
-/* Gives back everything, in order, and empties it. `replay` may be NULL to discard. */
+/* Passes every entry to `replay`, in order, and removes them all. `replay` may be NULL to
+ * discard. */
 void deferred_text_release(struct deferred_text *deferred_text, deferred_text_fn *replay,
 			   void *context);

@@ -104,7 +104,7 @@ static void on_progress(struct json_skip_hooks *hooks, const char *at)
 	hooks->progress_at = document->released_at;
 }
 
-/* If the array does not end, this stops skimming, so that the scanner finds the cause. */
+/* If the array has no end, this turns skimming off so that the scanner reports the exact error. */
 static bool skim_array(struct json_skip_hooks *hooks, struct json_scanner *scanner)
 {
 	struct document *document = hooks->context;

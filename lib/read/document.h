@@ -14,7 +14,8 @@ struct document {
 	struct str text;     /* followed by a NUL and JSON_PADDING_BYTES */
 	size_t mapped_bytes; /* 0 for a document inside another's string */
 	const char *released_at;
-	bool skims; /* skip arrays unchecked; set by a reader that checks them at another time */
+	/* skip arrays without validating; for a reader that validates them separately */
+	bool skims;
 };
 
 /* Maps `size` bytes of `fd`. Returns 0 or a negative errno. */
@@ -24,7 +25,7 @@ struct json_scanner document_scan(const struct document *document);
 /* In all of these `at` is where a value starts, or NULL for one that is missing. */
 struct json_scanner document_scan_at(const struct document *document, const char *at);
 /* Both take an object. For each of `keys`, which end with NULL, they store in `found` where its
- * value starts, unless that is null. */
+ * value starts. Null values are skipped. */
 void document_find(struct document *document, struct json_scanner *scanner, const char *const *keys,
 		   const char **found);
 void document_find_at(struct document *document, const char *at, const char *const *keys,

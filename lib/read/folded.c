@@ -1,4 +1,5 @@
-/* Folded stacks: "main;parse 12" on each line. The counts are laid end to end. */
+/* Folded stacks: "main;parse 12" on each line. Each line becomes a sample that starts where the
+ * previous one ends. */
 #include <ctype.h>
 
 #include "lib/base/alloc.h"
@@ -7,14 +8,14 @@
 #include "lib/read/call_tree.h"
 #include "lib/read/reader.h"
 
-#define JUDGED_LINES 32
+#define SNIFF_LINES 32
 #define MAX_COMPARED_STACKS 65536
 
 struct folding {
 	struct origin *origin;
 	uint32_t *frames;
 	size_t capacity;
-	/* Sorted lines mostly start as the one before did. */
+	/* In sorted input, a line mostly shares a prefix with the previous one. */
 	struct str previous;
 	struct buffer name;
 };
@@ -36,7 +37,7 @@ static struct str take_line(struct str *text)
 	return line;
 }
 
-/* Leaves the stack in `line`. */
+/* Parses the count at the end of `line` and removes it, leaving the stack. */
 static bool split_count(struct str *line, int64_t *thousandths)
 {
 	const char *count = str_end(*line);
@@ -51,7 +52,8 @@ static bool split_count(struct str *line, int64_t *thousandths)
 	return true;
 }
 
-/* After split_count(). A leading 0 is our writer's way to say that all before it is the stack. */
+/* Call after split_count(). Our writer puts a 0 before a count to show that everything before it is
+ * the stack. */
 static bool has_padded_count(struct str stack)
 {
 	return str_end(stack)[1] == '0' && is_digit(str_end(stack)[2]);
@@ -59,22 +61,22 @@ static bool has_padded_count(struct str stack)
 
 enum line_kind {
 	LINE_STACK,
-	LINE_REMARK,
+	LINE_COMMENT,
 	LINE_OTHER
 };
 
-/* As split_count(), for any line. */
+/* Like split_count(), but also classifies lines that are not stacks. */
 static enum line_kind split_line(struct str *line, bool is_in_header, int64_t *thousandths)
 {
 	if (split_count(line, thousandths))
 		return folded_is_remark(*line, is_in_header) && !has_padded_count(*line)
-			       ? LINE_REMARK
+			       ? LINE_COMMENT
 			       : LINE_STACK;
-	return !line->len || *line->data == '#' || str_starts_with(*line, "//") ? LINE_REMARK
+	return !line->len || *line->data == '#' || str_starts_with(*line, "//") ? LINE_COMMENT
 										: LINE_OTHER;
 }
 
-/* Laid out with its commas first, JSON too has lines that end in a space and a number. */
+/* JSON formatted with leading commas also has lines that end in a space and a number. */
 static bool is_json(struct str line)
 {
 	const char *start = line.data + strspn(line.data, " \t");
@@ -92,14 +94,14 @@ static bool recognises_file(struct str head)
 	int64_t thousandths;
 
 	head = utf8_without_bom(head);
-	while (head.len && stacks + others < JUDGED_LINES) {
+	while (head.len && stacks + others < SNIFF_LINES) {
 		struct str line = take_line(&head);
 
-		/* Events may lie among lines of a log, which end in numbers as often as not. */
+		/* JSON events may be mixed with log lines, which often end in numbers too. */
 		if (is_json(line) && !is_digit(str_end(line)[-1]))
 			return false;
 		if (memchr(line.data, '\0', line.len) || is_json(line))
-			others += stacks ? 1 : JUDGED_LINES;
+			others += stacks ? 1 : SNIFF_LINES;
 		else if ((kind = split_line(&line, !stacks, &thousandths)) == LINE_STACK)
 			stacks++;
 		else
@@ -108,8 +110,8 @@ static bool recognises_file(struct str head)
 	return stacks > others;
 }
 
-/* Whether every line has two counts, as difffolded.pl writes them. That gives each stack once, so
- * in "step 1 5" and "step 2 7" the first numbers are parts of names. */
+/* Whether every line has two counts, as difffolded.pl writes them. That tool writes each stack only
+ * once, so in "step 1 5" and "step 2 7" the first numbers are parts of names. */
 static bool is_differential(struct document *document, struct str text)
 {
 	struct map seen = { 0 };

@@ -7,11 +7,11 @@
 #include "lib/protobuf/reader.h"
 #include "lib/read/readers.h"
 
-#define UNREAD(what) "this is " what ", which traced does not read"
+#define UNSUPPORTED(what) "this is " what ", which traced does not read"
 #define PACKED(what, command) "this is " what ": unpack it first, with " command
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 /* The headers of perf script can be long. */
-#define JUDGED_TEXT_BYTES (64 * KiB)
+#define SNIFF_BYTES (64 * KiB)
 
 static const char *by_signature(struct str head)
 {
@@ -31,13 +31,13 @@ static const char *by_signature(struct str head)
 		SIGNATURE(0, "7z\xbc\xaf\x27\x1c", PACKED("a 7z archive", "7z x")),
 		SIGNATURE(257, "ustar\0", PACKED("a tar archive", "tar -xf")),
 		SIGNATURE(257, "ustar  \0", PACKED("a tar archive", "tar -xf")),
-		SIGNATURE(0, "PERFILE2", UNREAD("a perf.data file")),
-		SIGNATURE(0, "SIMPLEPERF\x01", UNREAD("a simpleperf profile")),
-		SIGNATURE(0, "\x17\x08\x44tracing", UNREAD("a trace.dat file of trace-cmd")),
-		SIGNATURE(0, "FLR\0", UNREAD("a Java Flight Recorder file")),
-		SIGNATURE(0, "Nettrace\x14", UNREAD("a .NET nettrace file")),
-		SIGNATURE(7, " trace\0\0\0", UNREAD("a Go execution trace")),
-		SIGNATURE(0, "SQLite format 3\0", UNREAD("an SQLite database")),
+		SIGNATURE(0, "PERFILE2", UNSUPPORTED("a perf.data file")),
+		SIGNATURE(0, "SIMPLEPERF\x01", UNSUPPORTED("a simpleperf profile")),
+		SIGNATURE(0, "\x17\x08\x44tracing", UNSUPPORTED("a trace.dat file of trace-cmd")),
+		SIGNATURE(0, "FLR\0", UNSUPPORTED("a Java Flight Recorder file")),
+		SIGNATURE(0, "Nettrace\x14", UNSUPPORTED("a .NET nettrace file")),
+		SIGNATURE(7, " trace\0\0\0", UNSUPPORTED("a Go execution trace")),
+		SIGNATURE(0, "SQLite format 3\0", UNSUPPORTED("an SQLite database")),
 	};
 
 	for (size_t i = 0; i < COUNT_OF(signatures); i++)
@@ -50,10 +50,10 @@ static const char *by_signature(struct str head)
 
 struct field {
 	uint64_t number;
-	struct str bytes; /* `data` is NULL unless it has a length */
+	struct str bytes; /* `data` is NULL unless the field is length-delimited */
 };
 
-/* False at the end, and at what is no protobuf. A value that the end cuts is given in part. */
+/* False at the end or on invalid protobuf. A truncated value is returned in part. */
 static bool take_field(struct wire *wire, struct field *field)
 {
 	uint64_t tag = wire_varint(wire), type = tag & 7;
@@ -73,7 +73,7 @@ static bool take_field(struct wire *wire, struct field *field)
 	return !wire->failed;
 }
 
-/* The first value of a field that has a length; empty if there is none. */
+/* The first value of a length-delimited field; empty if there is none. */
 static struct str field_of(struct str message, uint64_t number)
 {
 	struct wire wire = wire_of(message);
@@ -84,19 +84,20 @@ static struct str field_of(struct str message, uint64_t number)
 	return STR("");
 }
 
-/* It starts as a Perfetto trace does. A resource's first attribute and the ids of the first span
+/* OTLP starts like a Perfetto trace. But a resource's first attribute and the ids of the first span
  * are bytes, where Perfetto has numbers. */
 static bool is_otlp(struct str head)
 {
-	struct str event_buffer = str_starts_with(head, "\n") ? field_of(head, 1) : STR("");
-	struct str attribute = field_of(field_of(event_buffer, 1), 1),
-		   span = field_of(field_of(event_buffer, 2), 2);
+	struct str resource_spans = str_starts_with(head, "\n") ? field_of(head, 1) : STR("");
+	struct str attribute = field_of(field_of(resource_spans, 1), 1),
+		   span = field_of(field_of(resource_spans, 2), 2);
 
 	return (field_of(attribute, 1).len && field_of(attribute, 2).len) ||
 	       (field_of(span, 1).len == 16 && field_of(span, 2).len == 8);
 }
 
-/* A sample type is two numbers, and a Perfetto trace has no field but the first. */
+/* In pprof, field 1 is a sample type of two numbers, and other fields follow. A Perfetto trace has
+ * only field 1. */
 static bool is_pprof(struct str head)
 {
 	struct wire wire = wire_of(head);
@@ -119,11 +120,11 @@ static const char *by_protobuf(struct str head)
 
 	if (is_otlp(head) ||
 	    (is_framed && (is_otlp(str_after(head, 4)) || is_otlp(str_after(head, 5)))))
-		return UNREAD("OpenTelemetry's OTLP protobuf");
-	return is_pprof(head) ? UNREAD("a pprof profile") : NULL;
+		return UNSUPPORTED("OpenTelemetry's OTLP protobuf");
+	return is_pprof(head) ? UNSUPPORTED("a pprof profile") : NULL;
 }
 
-static bool holds(struct str text, const char *part)
+static bool contains(struct str text, const char *part)
 {
 	return memmem(text.data, text.len, part, strlen(part));
 }
@@ -143,19 +144,19 @@ static const char *by_json(struct str head, struct json_scanner scanner)
 	if (first_has(scanner, KEYS("traceEvents", "ph")))
 		return NULL;
 	if (first_has(scanner, KEYS("traceId")) && first_has(scanner, KEYS("id")))
-		return UNREAD("Zipkin JSON");
+		return UNSUPPORTED("Zipkin JSON");
 	JSON_EACH_MEMBER(&scanner, key) {
 		if (first_has(scanner, KEYS("scopeSpans", "scope_spans", "scopeMetrics",
 					    "scopeLogs", "instrumentationLibrarySpans")) ||
 		    str_is(key.raw, "resourceSpans"))
-			return UNREAD("OpenTelemetry's OTLP JSON");
+			return UNSUPPORTED("OpenTelemetry's OTLP JSON");
 		if ((str_is(key.raw, "data") || str_is(key.raw, "spans")) &&
 		    first_has(scanner, KEYS("traceID", "spanID")))
-			return UNREAD("Jaeger JSON");
-		if (str_is(key.raw, "head") && holds(head, "\"selfSize\""))
-			return UNREAD("a V8 heap profile");
+			return UNSUPPORTED("Jaeger JSON");
+		if (str_is(key.raw, "head") && contains(head, "\"selfSize\""))
+			return UNSUPPORTED("a V8 heap profile");
 		if (str_is(key.raw, "snapshot") && first_has(scanner, KEYS("node_count")))
-			return UNREAD("a V8 heap snapshot");
+			return UNSUPPORTED("a V8 heap snapshot");
 		json_skip(&scanner);
 	}
 	return NULL;
@@ -164,28 +165,29 @@ static const char *by_json(struct str head, struct json_scanner scanner)
 static const char *by_lines(struct str head)
 {
 	static const struct {
-		const char *hint; /* spares most files the pattern */
+		const char *hint; /* a cheap test, so that most files skip the pattern */
 		const char *pattern, *message;
 	} texts[] = {
-		{ "# tracer: ", "^# tracer: ", UNREAD("systrace or ftrace text") },
+		{ "# tracer: ", "^# tracer: ", UNSUPPORTED("systrace or ftrace text") },
 		{ "] ",
 		  "-[0-9]+ +(\\([ 0-9-]+\\) +)?\\[[0-9]+] +([^ ]+ +)?[0-9]+\\.[0-9]+: [a-z_0-9]+:",
-		  UNREAD("systrace or ftrace text") },
-		{ "# callgrind", "^# callgrind format", UNREAD("a callgrind profile") },
-		{ "fn=", "^events: .*\n(.*\n)*fn=", UNREAD("a callgrind profile") },
+		  UNSUPPORTED("systrace or ftrace text") },
+		{ "# callgrind", "^# callgrind format", UNSUPPORTED("a callgrind profile") },
+		{ "fn=", "^events: .*\n(.*\n)*fn=", UNSUPPORTED("a callgrind profile") },
 		{ ":",
 		  "[ \t][0-9]+(/[0-9]+)?[ \t]+(\\[[0-9]+][ \t]+)?[0-9]+\\.[0-9]{6,9}:[ \t]+([0-9]+[ \t]+)?[^ \t]+:",
-		  UNREAD("the text of perf script") "; fold its stacks first, with stackcollapse-perf.pl" },
+		  UNSUPPORTED(
+			  "the text of perf script") "; fold its stacks first, with stackcollapse-perf.pl" },
 		{ "heap profile: ", "^heap profile: +[0-9]+: ",
-		  UNREAD("a pprof heap profile as text") },
+		  UNSUPPORTED("a pprof heap profile as text") },
 	};
 	struct buffer text = { 0 };
 	const char *message = NULL;
 	regex_t regex;
 
-	buffer_format(&text, "%.*s", (int)MIN(head.len, JUDGED_TEXT_BYTES), head.data);
+	buffer_format(&text, "%.*s", (int)MIN(head.len, SNIFF_BYTES), head.data);
 	for (size_t i = 0; i < COUNT_OF(texts) && !message; i++) {
-		if (!holds(buffer_str(&text), texts[i].hint) ||
+		if (!contains(buffer_str(&text), texts[i].hint) ||
 		    regcomp(&regex, texts[i].pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB))
 			continue;
 		if (!regexec(&regex, text.data, 0, NULL, 0))
@@ -210,7 +212,7 @@ static bool is_http(struct str head)
 
 static bool is_binary(struct str head)
 {
-	/* Logs hold colour codes and record separators. */
+	/* Control characters that occur in logs, including colour codes and record separators. */
 	static const char in_text[] = "\t\n\f\r\x1b\x1e";
 
 	for (size_t i = 0; i < head.len; i++)
@@ -230,7 +232,7 @@ const char *foreign_format(struct str head)
 		return by_signature(head);
 	if (str_starts_with(head, "\xff\xfe") || str_starts_with(head, "\xfe\xff"))
 		return "this is UTF-16 text: send UTF-8";
-	/* JSON is taken on its first byte, however little has arrived. */
+	/* JSON is accepted by its first byte, however little has arrived. */
 	if (*head.data != '{' && *head.data != '[' && is_binary(head))
 		return "this is binary data, not a trace in a known format";
 	return NULL;
@@ -246,8 +248,8 @@ const char *foreign_file(struct str head)
 		return message;
 	if (is_binary((struct str){ head.data, MIN(head.len, KiB) }))
 		return by_protobuf(head);
-	/* Events may lie among the lines of any log, and a v8.log quotes whole scripts. */
-	if (holds(head, "\"ph\":") || reader_of_stream(head) != &chrome_reader)
+	/* JSON events may be mixed into any log, and a v8.log quotes whole scripts. */
+	if (contains(head, "\"ph\":") || reader_of_stream(head) != &chrome_reader)
 		return NULL;
 	return first == '{' || first == '[' ? by_json(head, scanner) : by_lines(head);
 }

@@ -11,18 +11,18 @@
 struct input_file {
 	struct gzFile_s *gzip;
 	bool started, is_utf16;
-	bool cut_short; /* the gzip stream has no end */
+	bool cut_short; /* the gzip stream is truncated */
 	iconv_t from_utf16;
 	struct buffer wide;
 	const char *error; /* after a failed read; valid until closing */
 };
 
-/* Takes over the descriptor. */
+/* Takes ownership of the descriptor. */
 void input_file_open(struct input_file *file, int fd);
 /* Returns the bytes read, 0 at the end, or -1 with `error` set. `room` is at least 16. */
 ssize_t input_file_read(struct input_file *file, char *data, size_t room);
-/* Whether the bytes read are those stored. */
+/* Whether reads return the stored bytes unchanged. */
 bool input_file_is_uncompressed(const struct input_file *file);
-/* How much of the file as stored has been read. */
+/* How many of the stored bytes have been read. */
 uint64_t input_file_offset(const struct input_file *file);
 void input_file_close(struct input_file *file);

@@ -21,7 +21,7 @@ ALWAYS_INLINE void append_unescaped_string(struct event_buffer *event_buffer, ui
 			   (struct arg){ .type = ARG_STRING, .key = key, .text = *text });
 }
 
-/* Returns its text if it is a string. */
+/* Returns the value's text if it is a string. */
 ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_buffer *event_buffer,
 				    uint32_t key, arg_path path)
 {
@@ -176,7 +176,7 @@ static void read_members(struct json_scanner *scanner, struct event_buffer *even
 	}
 }
 
-/* For args that are not an object. Inlined, it would slow the call for those that are. */
+/* For args that are not an object. Not inlined, since that would slow down the common case. */
 static NOINLINE void read_lone_value(struct json_scanner *scanner,
 				     struct event_buffer *event_buffer)
 {

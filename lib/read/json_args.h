@@ -4,8 +4,8 @@
 #include "lib/json/scanner.h"
 #include "lib/model/event_buffer.h"
 
-/* Takes one value and appends it to the event buffer's events as args: an object's members as they
- * are, anything else that is not empty under the key "args". */
+/* Takes one value and appends it as args to the event buffer's events. An object's members become
+ * the args; any other non-empty value goes under the key "args". */
 void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer);
 /* The same, but appends them to `args`. Readers of other formats write their args as JSON and call
  * this, so that secrets are redacted in one place. It pads `json`. */

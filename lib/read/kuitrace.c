@@ -13,7 +13,7 @@
 #define HEADER_BYTES 10
 #define VERSION 1
 #define MAX_FIELDS 10
-/* Sums of a few times and lengths stay far from the end of the timeline. */
+/* Low enough that a sum of a few times and durations cannot overflow the timeline. */
 #define MAX_US (INT64_C(1) << 48)
 #define MAX_EPOCH_MS (INT64_C(3) << 40)
 
@@ -49,8 +49,8 @@ enum {
 	LOOP_OS
 };
 
-/* t: the time, which takes no place among the fields; u: a varint; d: one that is a length of time;
- * s: a string; f, F: 4 and 8 bytes. */
+/* Field types. t: the time, which has no slot in `fields`; u: a varint; d: a varint duration; s: a
+ * string; f, F: 4 and 8 bytes. */
 static const char *const layouts[TAG_COUNT] = {
 	[SESSION] = "sssfffu", [NAME] = "us",         [TRACK] = "uu",     [FRAME_BEGIN] = "tuu",
 	[HOLDER] = "uuuu",     [FRAME_END] = "tuuu",  [PRESENT] = "tudd", [SPAN] = "tuuuuudduu",
@@ -133,10 +133,10 @@ static uint32_t joined_name(struct recording *recording, struct str first, struc
 	return catalog_add_text(origin_catalog(recording->origin), buffer_str(&recording->text));
 }
 
-/* A track gets `name` if it has none yet, or else one of its own. */
+/* Returns a track's thread, named `name`. If that is 0, an unnamed track gets a default name. */
 static uint32_t thread_of(struct recording *recording, int64_t track, uint32_t name)
 {
-	static const char *const usual[] = { "frames", "main", "loop" };
+	static const char *const default_names[] = { "frames", "main", "loop" };
 	struct origin *origin = recording->origin;
 	uint32_t thread = origin_thread(origin, identity_of_number(1),
 					identity_of_number(track < 0 ? INT32_MAX : track + 1));
@@ -146,7 +146,7 @@ static uint32_t thread_of(struct recording *recording, int64_t track, uint32_t n
 	map_set(&recording->named_tracks, thread, 1);
 
 	char *text = name ? must_format("%.*s", STR_ARG(catalog_text(origin_catalog(origin), name)))
-		     : track <= TRACK_LOOP ? must_strdup(usual[track + 1])
+		     : track <= TRACK_LOOP ? must_strdup(default_names[track + 1])
 					   : must_format("track %" PRId64, track);
 
 	origin_emit_property(origin, thread, PROPERTY_THREAD_NAME, str_of(text));
@@ -181,7 +181,7 @@ static void add_node(struct recording *recording, uint64_t node)
 		buffer_format(begin_arg(recording, "node"), "\"%016" PRIx64 "\"", node);
 }
 
-/* Gives it the args that have been added, and the record's time unless it has one. */
+/* Emits `event` with the args added so far, and with the record's time unless it has its own. */
 static void put(struct recording *recording, int64_t track, struct event event)
 {
 	event.thread = thread_of(recording, track, 0);
@@ -219,7 +219,7 @@ static void begin_frame(struct recording *recording)
 	put_named(recording, TRACK_OF_FRAMES, EVENT_BEGIN, STR("frame"), STR(""));
 }
 
-/* It is reported once both are over, and neither lies inside the frame. */
+/* The record is written after both the render and the vsync wait, which follow the frame. */
 static void present(struct recording *recording)
 {
 	int64_t render_ns = (int64_t)recording->fields[1] * NS_PER_US,
@@ -377,7 +377,7 @@ static void read_record(struct recording *recording, enum tag tag)
 	case LOOP:
 		loop(recording);
 		break;
-	case COUNTER: /* a frame's total: it holds from the frame's start, and is 0 after */
+	case COUNTER: /* a frame's total: set at the frame's start, and 0 after it */
 		put_value(recording, fields[1], (double)unzigzag(fields[2]),
 			  MIN(MAX(recording->frame_begin_ns, recording->epoch_ns),
 			      now_ns(recording)));

@@ -9,32 +9,35 @@
 
 struct reader {
 	const char *name;
-	/* May be NULL. What an input that gave no event is, if that is not just an empty trace. */
+	/* May be NULL. Describes an input that gave no events, if that is not just an empty
+	 * trace. */
 	const char *without_events;
-	/* Both may be NULL. The first judges the start of a stream: its first line, or all there
-	 * is. The second judges one member of a saved JSON object, and may scan into its value. */
+	/* Both may be NULL. recognises() tests the start of a stream: its first line, or all there
+	 * is. recognises_member() tests one member of a saved JSON object, and may scan into its
+	 * value. */
 	bool (*recognises)(struct str head);
 	bool (*recognises_member)(struct str key, struct json_scanner *value);
-	/* May be NULL. Judges the start of a saved file that is not JSON. */
+	/* May be NULL. Tests the start of a saved file that is not JSON. */
 	bool (*recognises_file)(struct str head);
 
 	void (*read_document)(struct document *document);
 
 	void *(*open)(struct origin *origin);
-	/* Returns how much of `text` it has used; the rest comes again with more behind it.
-	 * A NUL and JSON_PADDING_BYTES follow the text. The `last` text must all be used. */
+	/* Returns how many bytes of `text` were consumed; the rest is passed again with more
+	 * appended. A NUL and JSON_PADDING_BYTES follow the text. If `last`, all of it must be
+	 * consumed. */
 	size_t (*read)(void *state, struct str text, bool last);
-	/* Rejects the unfinished event that is `text`, which is not given again. */
+	/* Rejects the unfinished event in `text`, which is not passed again. */
 	void (*abandon)(void *state, struct str text);
 	void (*close)(void *state);
 
-	/* For tailing; both may be NULL. The first gives the current line if a fresh reader could
-	 * go on from here, and else 0. The second is for a format whose clock starts with the
-	 * stream: it finds the last time in a piece of it. */
+	/* For tailing; both may be NULL. resting_line() returns the current line if a new reader
+	 * could resume here, and otherwise 0. latest_time() finds the last time in a part of the
+	 * stream, for formats whose clock starts with the stream. */
 	uint64_t (*resting_line)(const void *state);
 	bool (*latest_time)(struct str text, int64_t *ns, bool *is_last_line);
-	/* May be NULL. What a fresh reader needs in place of the text used so far; false if not
-	 * now. */
+	/* May be NULL. Saves the state that a new reader needs to resume without the text consumed
+	 * so far. False if it cannot be saved at this point. */
 	bool (*save)(const void *state, struct buffer *out);
 	void (*restore)(void *state, struct str saved);
 };

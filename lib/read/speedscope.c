@@ -99,7 +99,7 @@ static void reject(struct speedscope_file *file, const char *cause)
 	origin_reject(file->origin, REASON_BAD_FIELD, (struct position){ 0 }, cause);
 }
 
-/* Gives the time up to `end_ns` to the stack. */
+/* Attributes the time up to `end_ns` to the current stack. */
 static void advance(struct speedscope_file *file, int64_t end_ns)
 {
 	struct buffer *stack = &file->origin->context->args;
@@ -140,7 +140,7 @@ static void pop(struct speedscope_file *file)
 			STR(""), &(struct event_extras){ .id = (uint64_t)file->profile_count });
 }
 
-/* A caller that closes first closes its callees, whose own closes then find nothing. */
+/* Closing a caller also closes its open callees, whose own close events are then ignored. */
 static void close_frame(struct speedscope_file *file, uint32_t frame)
 {
 	size_t depth = file->depth, least = depth - MIN(depth, STACK_MAX_DEPTH);
@@ -263,7 +263,8 @@ static int64_t time_at(const struct speedscope_file *file, const char *at, int64
 	return otherwise;
 }
 
-/* We name a profile "process / thread [lane]", and its lanes go back to being one thread. */
+/* Our writer names a profile "process / thread [lane]". This merges the lanes back into one
+ * thread. */
 static void find_our_thread(struct speedscope_file *file, struct str title)
 {
 	static const char *const lanes[] = { " [async ", " [overlap ", " [deeper ", " [samples]" };
@@ -329,7 +330,8 @@ static void read_profile(struct speedscope_file *file, struct json_scanner *scan
 	bool is_our_samples = file->is_ours && str_ends_with(text, " [samples]");
 
 	file->scale = time_unit >= 0 ? 3 * time_unit : 3;
-	/* Frames with lines are functions, and a slice would lose which of that name it is. */
+	/* Frames with line numbers are functions. A slice has no line, so it could not tell two
+	 * functions of one name apart. */
 	file->makes_samples = !at[EVENTS] || unit != UNIT_TIME ||
 			      (file->is_ours ? is_our_samples : file->has_lines);
 	file->unit = unit;

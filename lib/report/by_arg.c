@@ -5,10 +5,10 @@
 #include "lib/base/alloc.h"
 #include "lib/model/args.h"
 
-/* A writer that renames slices for the gatherer of stats.c. */
+/* A writer that renames slices and passes them to the aggregator of stats.c. */
 struct renamer {
 	struct writer writer;
-	struct writer *gatherer;
+	struct writer *aggregator;
 	struct by_arg *by_arg;
 	const struct catalog *catalog;
 	struct buffer name;
@@ -37,7 +37,7 @@ static void open_slice(struct writer *writer, const struct event *slice)
 {
 	struct renamer *renamer = renamer_of(writer);
 	struct by_arg *by_arg = renamer->by_arg;
-	/* The gatherer reads only the header. */
+	/* The aggregator reads only the header. */
 	struct event renamed = *slice;
 
 	renamer->name.len = 0;
@@ -45,42 +45,42 @@ static void open_slice(struct writer *writer, const struct event *slice)
 	by_arg->found |= append_value(&renamer->name,
 				      args_find(renamer->catalog, event_args(slice), by_arg->key));
 	renamed.name = intern_text(&by_arg->names, buffer_str(&renamer->name));
-	renamer->gatherer->ops->open(renamer->gatherer, &renamed);
+	renamer->aggregator->ops->open(renamer->aggregator, &renamed);
 }
 
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
-	struct writer *gatherer = renamer_of(writer)->gatherer;
+	struct writer *aggregator = renamer_of(writer)->aggregator;
 
-	gatherer->ops->begin_lane(gatherer, lane);
+	aggregator->ops->begin_lane(aggregator, lane);
 }
 
 static void close_slice(struct writer *writer, int64_t end_ns)
 {
-	struct writer *gatherer = renamer_of(writer)->gatherer;
+	struct writer *aggregator = renamer_of(writer)->aggregator;
 
-	gatherer->ops->close(gatherer, end_ns);
+	aggregator->ops->close(aggregator, end_ns);
 }
 
 static void add_point(struct writer *writer, const struct event *event)
 {
-	struct writer *gatherer = renamer_of(writer)->gatherer;
+	struct writer *aggregator = renamer_of(writer)->aggregator;
 
-	gatherer->ops->point(gatherer, event);
+	aggregator->ops->point(aggregator, event);
 }
 
 static void end_lane(struct writer *writer)
 {
-	struct writer *gatherer = renamer_of(writer)->gatherer;
+	struct writer *aggregator = renamer_of(writer)->aggregator;
 
-	gatherer->ops->end_lane(gatherer);
+	aggregator->ops->end_lane(aggregator);
 }
 
 static void finish(struct writer *writer)
 {
 	struct renamer *renamer = renamer_of(writer);
 
-	renamer->gatherer->ops->finish(renamer->gatherer);
+	renamer->aggregator->ops->finish(renamer->aggregator);
 	buffer_free(&renamer->name);
 	free(renamer);
 }
@@ -101,7 +101,7 @@ static struct writer *by_arg_open(struct writer_context context)
 	renamer->by_arg = context.sink;
 	renamer->catalog = context.track_table->catalog;
 	context.sink = renamer->by_arg->stats;
-	renamer->gatherer = stats_format.open(context);
+	renamer->aggregator = stats_format.open(context);
 	return &renamer->writer;
 }
 

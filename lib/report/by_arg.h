@@ -1,11 +1,11 @@
-/* lib/report/by_arg.h: the figures of stats.h, with slices of one name told apart by an arg.
+/* lib/report/by_arg.h: the statistics of stats.h, grouped by slice name and the value of one arg.
  *
  * A slice that has the arg counts under "NAME VALUE". */
 #pragma once
 
 #include "lib/report/stats.h"
 
-/* Give it as the `sink` of a file of by_arg_format(). */
+/* Pass it as the `sink` of a file whose format is by_arg_format(). */
 struct by_arg {
 	struct stats *stats;
 	uint32_t key;          /* a text of the catalog */
@@ -15,5 +15,5 @@ struct by_arg {
 
 struct output_format by_arg_format(void);
 
-/* After the export: moves the names into the catalog, where the figures then refer to them. */
+/* Call after the export. Moves the names into the catalog and points the statistics at them. */
 void by_arg_settle(struct by_arg *by_arg, struct catalog *catalog);

@@ -5,21 +5,21 @@
 #include "lib/base/alloc.h"
 #include "lib/base/map.h"
 
-/* Hundreds of names are compared at once, so two or three standard errors would be met
- * by chance. */
+/* Hundreds of names are compared at once, so some would reach two or three standard errors by
+ * chance. */
 #define MIN_STANDARD_ERRORS 4
 /* Two runs of one program differ by this much, however long they are. */
 #define MIN_CHANGE 0.05
 #define MIN_WEIGHT 0.005
-/* A few calls say little of their spread: it is taken to be at least this share of their mean. */
+/* A few calls give a poor estimate of the spread, so assume at least this share of the mean. */
 #define MIN_SPREAD 0.05
-/* Fewer may have a common factor by chance. */
+/* Fewer counts may have a common factor by chance. */
 #define MIN_COUNTS_FOR_PERIOD 8
-/* Among fewer, the typical function may be one that has changed. */
+/* With fewer functions, the median one may itself have changed. */
 #define MIN_FUNCTIONS_FOR_DISPERSION 8
-/* Counts of samples scatter up to this much more than expected, by chance alone. */
+/* Chance alone can make sample counts scatter up to this many times more than expected. */
 #define MAX_CHANCE_DISPERSION 5
-/* Of the square of a standard normal variable. */
+/* The median of the square of a standard normal variable. */
 #define MEDIAN_SQUARED_ERROR 0.455
 
 enum {
@@ -29,7 +29,7 @@ enum {
 
 struct pair {
 	struct change change;
-	double variance[2]; /* of the mean or total; a function's add up to that of the change */
+	double variance[2]; /* of the mean or total; for a function, their sum is the change's */
 	bool is_root;
 };
 
@@ -41,7 +41,8 @@ struct pairs {
 
 static struct pair *pair_of(struct pairs *pairs, struct change change)
 {
-	/* Lines move between builds, so only a function with no name is told by its line. */
+	/* Lines move between builds, so the line is part of the key only for an unnamed
+	 * function. */
 	uint64_t key = hash_str(
 		change.name,
 		hash_str(change.file, (change.name.len ? 0 : (uint64_t)change.line << 2) |
@@ -100,7 +101,7 @@ static void add_functions(struct pairs *pairs, struct recording recording, int s
 						      : STR(UNNAMED_FUNCTION),
 				      .file = STR("") };
 
-		/* Builds lie in different directories. */
+		/* Compare base names, since builds are in different directories. */
 		if (by_file) {
 			key.file = str_last_part(catalog_text(recording.catalog, frame.file));
 			key.line = frame.line;
@@ -116,7 +117,8 @@ static void add_functions(struct pairs *pairs, struct recording recording, int s
 	}
 }
 
-/* Counts with a common factor are samples times a period, as perf and our own writer give. */
+/* Estimates the number of samples. Counts with a common factor are samples times a period, as
+ * written by perf and by our own writer. */
 static double observations(const struct stats *stats)
 {
 	int64_t grain_ns = stats->samples >= MIN_COUNTS_FOR_PERIOD ? stats->grain_ns : 0;
@@ -127,7 +129,7 @@ static double observations(const struct stats *stats)
 		    1);
 }
 
-/* Async slices are on no thread, so a recording of only those is as busy as it is long. */
+/* Async slices are on no thread, so the busy time for them is the length of the recording. */
 static double busy_ns(const struct stats *stats, bool is_async)
 {
 	return fmax(is_async || !stats->busy_ns
@@ -158,9 +160,9 @@ static double share_variance(double before, double after, const struct stats *fi
 	return share * (1 - share) * (1 / counts[BEFORE] + 1 / counts[AFTER]);
 }
 
-/* Counts may be microseconds or cycles, of which one sample has thousands. They then scatter far
- * more than samples would, and since most functions do not change, the typical one tells by what
- * factor. One that grows takes from the shares of all others, which is first undone. */
+/* Counts may be microseconds or cycles, thousands per sample, and then scatter far more than sample
+ * counts would. Most functions do not change, so the median function gives the factor. A function
+ * that grows lowers the shares of all others, so that ratio is corrected for first. */
 static double dispersion_of(const struct pairs *pairs, const struct stats *before,
 			    const struct stats *after)
 {
@@ -232,8 +234,8 @@ static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 	       difference * difference >= MIN_STANDARD_ERRORS * MIN_STANDARD_ERRORS * variance;
 }
 
-/* NULL unless exactly one root of that kind is on that side alone. */
-static struct pair *only_lone_root(struct pairs *pairs, int side, bool is_async)
+/* Returns the root of that kind that occurs only on `side`, or NULL unless there is exactly one. */
+static struct pair *only_unmatched_root(struct pairs *pairs, int side, bool is_async)
 {
 	struct pair *found = NULL;
 
@@ -248,14 +250,14 @@ static struct pair *only_lone_root(struct pairs *pairs, int side, bool is_async)
 	return found;
 }
 
-/* A root has no parent in which its time would show. So if one came and one went it is taken for
- * renamed, and if it is slower the two become one change. Among several, such as names with ids in
- * them, any match would be a guess. */
+/* A root has no parent that would show its time. So if exactly one root appeared and one
+ * disappeared, it counts as renamed, and if it is slower the two become one change. With several
+ * such roots, such as names that contain ids, any match would be a guess. */
 static void join_renamed_root(struct pairs *pairs, const struct stats *before,
 			      const struct stats *after, bool by_total, bool is_async)
 {
-	struct pair *gone = only_lone_root(pairs, BEFORE, is_async),
-		    *new = only_lone_root(pairs, AFTER, is_async);
+	struct pair *gone = only_unmatched_root(pairs, BEFORE, is_async),
+		    *new = only_unmatched_root(pairs, AFTER, is_async);
 
 	if (!gone || !new)
 		return;

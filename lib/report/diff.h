@@ -1,7 +1,7 @@
-/* lib/report/diff.h: the changes between two recordings that are more than noise.
+/* lib/report/diff.h: finds the statistically significant changes between two recordings.
  *
- * A span is judged by its mean length and a function by its share of the samples, so that a longer
- * run is no change. */
+ * Spans are compared by mean duration and functions by their share of the samples, so a longer run
+ * alone is not a change. */
 #pragma once
 
 #include "lib/report/stats.h"
@@ -20,16 +20,16 @@ struct change {
 	struct str former_name; /* of a root that was renamed; else its `data` is NULL */
 	uint32_t line;
 	bool is_async;
-	double before, after; /* nanoseconds a call or in all, or a share of 1 */
+	double before, after; /* nanoseconds per call or in total, or a fraction of 1 */
 	uint64_t count_before,
 		count_after; /* of calls or samples; a span with none is new or gone */
-	double weight;       /* the share of the recording's time that it amounts to */
+	double weight;       /* the change as a share of the recording's time */
 };
 
-/* Returns them largest first, to be freed. `by_total` is for recordings of the same work: a span is
- * then judged by the time of all its calls. */
+/* Returns the changes, largest first; the caller frees them. `by_total` compares spans by the total
+ * time of their calls, for recordings of the same work. */
 struct change *diff_recordings(struct recording before, struct recording after, bool by_total,
 			       size_t *count);
-/* Infinite for a function that is new; 0 for a span that is new or gone: its time shows in its
- * parent, or against the root that it replaces. */
+/* Infinite for a new function. 0 for a span that is new or gone, since its time shows up in its
+ * parent, or is compared with the root that it replaces. */
 double change_percent(const struct change *change);

@@ -32,7 +32,7 @@ static int by_key(const void *a, const void *b)
 }
 
 /* From here on the map gives each series' first bucket. */
-void durations_settle(struct durations *durations)
+void durations_sort(struct durations *durations)
 {
 	map_free(&durations->bucket_of_key);
 	if (durations->count)

@@ -1,8 +1,8 @@
 /* lib/report/durations.h: percentiles of many series of durations, in memory that does not grow
- * with their number.
+ * with the number of durations.
  *
- * Durations within 1% of each other share a bucket, and a percentile is the longest of its bucket:
- * always one that did occur, and exact unless another lies that near. */
+ * Durations within 1% of each other share a bucket, and a percentile is the longest duration in its
+ * bucket. So it is always a real duration, and exact unless another is within 1% of it. */
 #pragma once
 
 #include "lib/base/map.h"
@@ -19,8 +19,8 @@ struct durations {
 
 void durations_add(struct durations *durations, uint32_t series, int64_t ns);
 /* Call after the last add. */
-void durations_settle(struct durations *durations);
-/* The shortest that `percent` of the series' `count` durations do not exceed. */
+void durations_sort(struct durations *durations);
+/* The shortest duration that `percent` of the series' `count` durations do not exceed. */
 int64_t durations_percentile(const struct durations *durations, uint32_t series, uint64_t count,
 			     unsigned percent);
 void durations_free(struct durations *durations);

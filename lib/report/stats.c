@@ -5,15 +5,16 @@
 #include "lib/model/stack.h"
 #include "lib/report/durations.h"
 
-/* No viewer limits it here, and a slice in another lane would stay in its parent's self time. */
+/* Far above any viewer's limit, because a slice moved to another lane would not be subtracted from
+ * its parent's self time. */
 #define MAX_DEPTH 65536
 
-struct gatherer {
+struct aggregator {
 	struct writer writer;
 	struct stats *stats;
 	const struct track_table *track_table;
 	struct durations durations;
-	uint32_t *span_of_name; /* by twice the name, plus 1 if async; an index + 1 */
+	uint32_t *span_of_name; /* an index + 1, by 2 * name + is_async */
 	size_t name_capacity, span_capacity, frame_capacity;
 	bool *is_thread_seen, *is_process_seen;
 	enum lane_kind lane;
@@ -21,56 +22,56 @@ struct gatherer {
 	uint32_t open[MAX_DEPTH];
 };
 
-static struct gatherer *gatherer_of(struct writer *writer)
+static struct aggregator *aggregator_of(struct writer *writer)
 {
-	return CONTAINER_OF(writer, struct gatherer, writer);
+	return CONTAINER_OF(writer, struct aggregator, writer);
 }
 
-ALWAYS_INLINE void note_event(struct gatherer *gatherer, const struct event *event)
+ALWAYS_INLINE void note_event(struct aggregator *aggregator, const struct event *event)
 {
-	struct stats *stats = gatherer->stats;
+	struct stats *stats = aggregator->stats;
 
-	if (unlikely(!gatherer->is_thread_seen[event->thread])) {
-		bool *is_process_seen = &gatherer->is_process_seen[catalog_process_of(
-			gatherer->track_table->catalog, event->thread)];
+	if (unlikely(!aggregator->is_thread_seen[event->thread])) {
+		bool *is_process_seen = &aggregator->is_process_seen[catalog_process_of(
+			aggregator->track_table->catalog, event->thread)];
 
 		if (!stats->threads++)
 			stats->start_ns = stats->end_ns = event->ts_ns;
 		stats->processes += !*is_process_seen;
-		gatherer->is_thread_seen[event->thread] = *is_process_seen = true;
+		aggregator->is_thread_seen[event->thread] = *is_process_seen = true;
 	}
 	stats->start_ns = MIN(stats->start_ns, event->ts_ns);
 	stats->end_ns = MAX(stats->end_ns, event_end_ns(event));
 }
 
-static uint32_t span_of(struct gatherer *gatherer, const struct event *slice)
+static uint32_t span_of(struct aggregator *aggregator, const struct event *slice)
 {
-	struct stats *stats = gatherer->stats;
+	struct stats *stats = aggregator->stats;
 	size_t key = 2 * (size_t)slice->name + event_is_async(slice);
 
-	ARRAY_RESERVE(gatherer->span_of_name, gatherer->name_capacity, key + 1);
-	if (!gatherer->span_of_name[key]) {
-		ARRAY_RESERVE(stats->spans, gatherer->span_capacity, stats->span_count + 1);
+	ARRAY_RESERVE(aggregator->span_of_name, aggregator->name_capacity, key + 1);
+	if (!aggregator->span_of_name[key]) {
+		ARRAY_RESERVE(stats->spans, aggregator->span_capacity, stats->span_count + 1);
 		stats->spans[stats->span_count++] = (struct span_stats){
 			.name = slice->name, .is_async = event_is_async(slice), .worst_ns = -1
 		};
-		gatherer->span_of_name[key] = (uint32_t)stats->span_count;
+		aggregator->span_of_name[key] = (uint32_t)stats->span_count;
 	}
-	return gatherer->span_of_name[key] - 1;
+	return aggregator->span_of_name[key] - 1;
 }
 
 static void open_slice(struct writer *writer, const struct event *slice)
 {
-	struct gatherer *gatherer = gatherer_of(writer);
-	struct stats *stats = gatherer->stats;
-	uint32_t index = span_of(gatherer, slice);
+	struct aggregator *aggregator = aggregator_of(writer);
+	struct stats *stats = aggregator->stats;
+	uint32_t index = span_of(aggregator, slice);
 	struct span_stats *span = &stats->spans[index];
 	double deviation = (double)slice->dur_ns - span->mean_ns;
 
-	note_event(gatherer, slice);
+	note_event(aggregator, slice);
 	stats->slices++;
 	span->count++;
-	span->is_root |= !gatherer->depth;
+	span->is_root |= !aggregator->depth;
 	span->unfinished += (slice->flags & EVENT_UNFINISHED) != 0;
 	span->mean_ns += deviation / (double)span->count;
 	span->squared_deviations += deviation * ((double)slice->dur_ns - span->mean_ns);
@@ -82,30 +83,31 @@ static void open_slice(struct writer *writer, const struct event *slice)
 		span->worst_at_ns = slice->ts_ns;
 		span->worst_source = slice->source;
 	}
-	durations_add(&gatherer->durations, index, slice->dur_ns);
-	if (gatherer->depth) {
-		struct span_stats *parent = &stats->spans[gatherer->open[gatherer->depth - 1]];
+	durations_add(&aggregator->durations, index, slice->dur_ns);
+	if (aggregator->depth) {
+		struct span_stats *parent = &stats->spans[aggregator->open[aggregator->depth - 1]];
 
 		parent->self_ns -= MIN(parent->self_ns, slice->dur_ns);
-	} else if (gatherer->lane == LANE_THREAD) {
+	} else if (aggregator->lane == LANE_THREAD) {
 		stats->busy_ns = saturating_sum(stats->busy_ns, slice->dur_ns);
 	}
-	gatherer->open[gatherer->depth++] = index;
+	aggregator->open[aggregator->depth++] = index;
 }
 
 static void close_slice(struct writer *writer, int64_t end_ns)
 {
-	struct gatherer *gatherer = gatherer_of(writer);
+	struct aggregator *aggregator = aggregator_of(writer);
 
 	(void)end_ns;
-	gatherer->stats->spans[gatherer->open[--gatherer->depth]].open_count--;
+	aggregator->stats->spans[aggregator->open[--aggregator->depth]].open_count--;
 }
 
-/* Until the end, `functions` is indexed by frame. */
-static void add_sample(struct gatherer *gatherer, const struct event *sample)
+/* Until finish(), `functions` is indexed by frame. */
+static void add_sample(struct aggregator *aggregator, const struct event *sample)
 {
-	struct stats *stats = gatherer->stats;
-	enum sample_unit unit = MAX(gatherer->track_table->threads[sample->thread].unit, UNIT_TIME);
+	struct stats *stats = aggregator->stats;
+	enum sample_unit unit =
+		MAX(aggregator->track_table->threads[sample->thread].unit, UNIT_TIME);
 	int64_t amount = sample_amount(sample);
 	struct function_stats *function = NULL;
 	uint32_t frame;
@@ -121,7 +123,7 @@ static void add_sample(struct gatherer *gatherer, const struct event *sample)
 			(int64_t)common_divisor((uint64_t)amount, (uint64_t)stats->grain_ns);
 	stats->sampled_ns = saturating_sum(stats->sampled_ns, amount);
 	EACH_FRAME(frame, event_stack(sample)) {
-		ARRAY_RESERVE(stats->functions, gatherer->frame_capacity, frame + 1ul);
+		ARRAY_RESERVE(stats->functions, aggregator->frame_capacity, frame + 1ul);
 		function = &stats->functions[frame];
 		/* A recursive function counts once in a sample. */
 		if (function->latest_sample != stats->samples)
@@ -136,24 +138,24 @@ static void add_sample(struct gatherer *gatherer, const struct event *sample)
 
 static void add_point(struct writer *writer, const struct event *event)
 {
-	struct gatherer *gatherer = gatherer_of(writer);
+	struct aggregator *aggregator = aggregator_of(writer);
 
 	if (event->kind == EVENT_LOSS) {
-		gatherer->stats->lost += (uint64_t)event->number;
+		aggregator->stats->lost += (uint64_t)event->number;
 		return;
 	}
-	note_event(gatherer, event);
+	note_event(aggregator, event);
 	if (event->kind == EVENT_SAMPLE)
-		add_sample(gatherer, event);
+		add_sample(aggregator, event);
 	else if (event->kind == EVENT_COUNTER)
-		gatherer->stats->counter_values++;
+		aggregator->stats->counter_values++;
 	else
-		gatherer->stats->instants++;
+		aggregator->stats->instants++;
 }
 
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
-	gatherer_of(writer)->lane = lane->kind;
+	aggregator_of(writer)->lane = lane->kind;
 }
 
 static int by_total(const void *a, const void *b)
@@ -174,18 +176,18 @@ static int by_self(const void *a, const void *b)
 
 static void finish(struct writer *writer)
 {
-	struct gatherer *gatherer = gatherer_of(writer);
-	struct stats *stats = gatherer->stats;
+	struct aggregator *aggregator = aggregator_of(writer);
+	struct stats *stats = aggregator->stats;
 
-	durations_settle(&gatherer->durations);
+	durations_sort(&aggregator->durations);
 	for (uint32_t i = 0; i < stats->span_count; i++) {
 		struct span_stats *span = &stats->spans[i];
 
-		span->median_ns = durations_percentile(&gatherer->durations, i, span->count, 50);
-		span->p95_ns = durations_percentile(&gatherer->durations, i, span->count, 95);
-		span->p99_ns = durations_percentile(&gatherer->durations, i, span->count, 99);
+		span->median_ns = durations_percentile(&aggregator->durations, i, span->count, 50);
+		span->p95_ns = durations_percentile(&aggregator->durations, i, span->count, 95);
+		span->p99_ns = durations_percentile(&aggregator->durations, i, span->count, 99);
 	}
-	for (uint32_t frame = 0; frame < gatherer->frame_capacity; frame++) {
+	for (uint32_t frame = 0; frame < aggregator->frame_capacity; frame++) {
 		stats->functions[frame].frame = frame;
 		if (stats->functions[frame].total_ns)
 			stats->functions[stats->function_count++] = stats->functions[frame];
@@ -194,11 +196,11 @@ static void finish(struct writer *writer)
 		qsort(stats->spans, stats->span_count, sizeof(*stats->spans), by_total);
 	if (stats->function_count)
 		qsort(stats->functions, stats->function_count, sizeof(*stats->functions), by_self);
-	durations_free(&gatherer->durations);
-	free(gatherer->span_of_name);
-	free(gatherer->is_thread_seen);
-	free(gatherer->is_process_seen);
-	free(gatherer);
+	durations_free(&aggregator->durations);
+	free(aggregator->span_of_name);
+	free(aggregator->is_thread_seen);
+	free(aggregator->is_process_seen);
+	free(aggregator);
 }
 
 static struct writer *stats_open(struct writer_context context)
@@ -211,15 +213,15 @@ static struct writer *stats_open(struct writer_context context)
 		.end_lane = writer_ignore_end,
 		.finish = finish,
 	};
-	struct gatherer *gatherer = must_alloc(sizeof(*gatherer));
+	struct aggregator *aggregator = must_alloc(sizeof(*aggregator));
 
-	gatherer->writer.ops = &ops;
-	gatherer->stats = context.sink;
-	gatherer->track_table = context.track_table;
-	gatherer->is_thread_seen = must_alloc(context.track_table->thread_count);
-	gatherer->is_process_seen =
+	aggregator->writer.ops = &ops;
+	aggregator->stats = context.sink;
+	aggregator->track_table = context.track_table;
+	aggregator->is_thread_seen = must_alloc(context.track_table->thread_count);
+	aggregator->is_process_seen =
 		must_alloc(catalog_count(context.track_table->catalog, TABLE_PROCESSES));
-	return &gatherer->writer;
+	return &aggregator->writer;
 }
 
 const struct output_format stats_format = { .name = "stats",

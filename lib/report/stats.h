@@ -1,6 +1,6 @@
-/* lib/report/stats.h: what a recording holds, by the name of a slice and by function.
+/* lib/report/stats.h: statistics of a recording, by slice name and by function.
  *
- * It gathers as a writer does, so it sees just what a file would have. */
+ * It is implemented as a writer, so it sees exactly the events that a file would contain. */
 #pragma once
 
 #include "lib/write/format.h"
@@ -8,7 +8,7 @@
 struct span_stats {
 	uint32_t name;
 	bool is_async;
-	bool is_root; /* some slice of it lies in no other */
+	bool is_root; /* at least one such slice has no parent */
 	uint64_t count, unfinished;
 	int64_t total_ns; /* a slice inside another of its name is not counted twice */
 	int64_t self_ns, median_ns, p95_ns, p99_ns;
@@ -25,17 +25,17 @@ struct function_stats {
 	uint64_t latest_sample;
 };
 
-/* Zero it, and give it as the `sink` of a file of stats_format. */
+/* Zero it, and pass it as the `sink` of a file whose format is stats_format. */
 struct stats {
 	int64_t start_ns, end_ns;
 	uint64_t processes, threads, slices, instants, counter_values, samples, lost;
-	int64_t busy_ns;    /* in the outermost slices of threads */
+	int64_t busy_ns;    /* the time in the outermost slices of threads */
 	int64_t sampled_ns; /* of the samples in `unit` */
 	int64_t grain_ns;   /* the greatest common divisor of their weights */
 	enum sample_unit unit;
 	uint64_t samples_of_other_units;
 	struct span_stats *spans;         /* by total, largest first */
-	struct function_stats *functions; /* by self */
+	struct function_stats *functions; /* by self time, largest first */
 	size_t span_count, function_count;
 };
 

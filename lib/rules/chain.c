@@ -41,17 +41,17 @@ struct chain *chain_new(const struct chain_options *options)
 	chain->steps = must_alloc(count * sizeof(*chain->steps));
 	windows_load(&chain->was_withheld, WINDOWS_KEPT, &saved);
 	for (size_t i = 0; i < chain->was_withheld.count; i++)
-		map_set(&chain->unsettled, chain->was_withheld.items[i].key, 1);
+		map_set(&chain->not_yet_seen, chain->was_withheld.items[i].key, 1);
 	add_steps(chain, options->rules[0], options->counts[0], &saved);
 	add_steps(chain, options->rules[1], options->counts[1], &saved);
 	for (struct step *step = chain->steps; step < chain->steps + count; step++)
 		if (step->rule->kind == RULE_SAMPLE)
-			windows_load(&step->inherited_refused, WINDOWS_REFUSED, &saved);
+			windows_load(&step->inherited_dropped, WINDOWS_DROPPED, &saved);
 	return chain;
 }
 
-/* Most rules are about other names, and an event need not pass through those. */
-static COLD uint64_t find_concerned_steps(struct chain *chain, const struct event *event)
+/* Most rules cannot match a given name, so its events skip those steps. */
+static COLD uint64_t find_applicable_steps(struct chain *chain, const struct event *event)
 {
 	struct event labels = { .kind = EVENT_SLICE,
 				.name = event->name,
@@ -73,21 +73,21 @@ static COLD uint64_t find_concerned_steps(struct chain *chain, const struct even
 	return steps;
 }
 
-ALWAYS_INLINE uint64_t concerned_steps(struct chain *chain, const struct event *event)
+ALWAYS_INLINE uint64_t applicable_steps(struct chain *chain, const struct event *event)
 {
 	if (event->kind >= EVENT_COUNTER)
 		return UINT64_MAX >> (64 - chain->step_count);
-	ARRAY_RESERVE(chain->concerns, chain->concern_capacity, event->name + 1ul);
+	ARRAY_RESERVE(chain->step_masks, chain->step_mask_capacity, event->name + 1ul);
 
-	struct concern *concern = &chain->concerns[event->name];
+	struct step_mask *step_mask = &chain->step_masks[event->name];
 
-	if (unlikely(!concern->known || concern->category != event->category))
-		*concern = (struct concern){ find_concerned_steps(chain, event), event->category,
-					     true };
-	return concern->steps;
+	if (unlikely(!step_mask->known || step_mask->category != event->category))
+		*step_mask = (struct step_mask){ find_applicable_steps(chain, event),
+						 event->category, true };
+	return step_mask->steps;
 }
 
-/* An event is dropped only when that is certain. The end of an open slice may yet bring args. */
+/* Drops an event only when the result is final: the end of an open slice may still add args. */
 ALWAYS_INLINE enum verdict judge(struct step *step, const struct event *event)
 {
 	enum truth truth = evaluate(&step->evaluator, event);
@@ -102,7 +102,7 @@ ALWAYS_INLINE enum verdict judge(struct step *step, const struct event *event)
 
 ALWAYS_INLINE enum verdict run_steps(struct chain *chain, const struct event **event)
 {
-	for (uint64_t left = concerned_steps(chain, *event); left; left &= left - 1) {
+	for (uint64_t left = applicable_steps(chain, *event); left; left &= left - 1) {
 		struct step *step = &chain->steps[__builtin_ctzll(left)];
 		enum verdict verdict = VERDICT_KEEP;
 
@@ -152,10 +152,10 @@ static COLD const struct event *apply_to_piece(struct chain *chain, const struct
 	uint64_t key = hash_str(catalog_text(chain->context.evaluation.catalog, piece->name),
 				hash_pair(window.key, (uint64_t)window.start_ns));
 	bool unwritten = !(piece->flags & EVENT_CONTINUED) ||
-			 windows_hold(&chain->was_withheld, (struct window){ .key = key });
+			 windows_contain(&chain->was_withheld, (struct window){ .key = key });
 	enum verdict verdict = run_steps(chain, &piece);
 
-	map_remove(&chain->unsettled, key);
+	map_remove(&chain->not_yet_seen, key);
 	if (verdict == VERDICT_WITHHOLD && unwritten)
 		windows_add(&chain->withheld, (struct window){ .key = key });
 	chain->left_open =
@@ -188,9 +188,10 @@ void chain_save(struct chain *chain, struct buffer *out)
 {
 	struct windows silent = { 0 };
 
-	/* A process that sent nothing has no piece in this segment. */
+	/* Keep the withheld slices of a process that sent nothing: they have no piece in this
+	 * segment. */
 	for (size_t i = 0; i < chain->was_withheld.count; i++)
-		if (map_get(&chain->unsettled, chain->was_withheld.items[i].key))
+		if (map_get(&chain->not_yet_seen, chain->was_withheld.items[i].key))
 			windows_add(&silent, chain->was_withheld.items[i]);
 	windows_save(out, WINDOWS_KEPT, &silent, &chain->withheld, CHAIN_MAX_WITHHELD);
 	windows_free(&silent);
@@ -201,8 +202,8 @@ void chain_save(struct chain *chain, struct buffer *out)
 	/* These come last, since a checkpoint of version 1 ends before them. */
 	for (struct step *step = chain->steps; step < chain->steps + chain->step_count; step++)
 		if (step->rule->kind == RULE_SAMPLE)
-			windows_save(out, WINDOWS_REFUSED, &step->inherited_refused,
-				     &step->last_refused, TREES_MAX_SAVED);
+			windows_save(out, WINDOWS_DROPPED, &step->inherited_dropped,
+				     &step->last_dropped, TREES_MAX_SAVED);
 }
 
 void chain_free(struct chain *chain)
@@ -215,9 +216,9 @@ void chain_free(struct chain *chain)
 		open_trees_free(&step->dropped);
 		windows_free(&step->inherited);
 		windows_free(&step->chosen);
-		windows_free(&step->inherited_refused);
+		windows_free(&step->inherited_dropped);
 		windows_free(&step->last_kept);
-		windows_free(&step->last_refused);
+		windows_free(&step->last_dropped);
 		free(step->known);
 	}
 	matcher_free(&chain->context.evaluation.matcher);
@@ -228,8 +229,8 @@ void chain_free(struct chain *chain)
 	free(chain->context.look_backs);
 	windows_free(&chain->was_withheld);
 	windows_free(&chain->withheld);
-	map_free(&chain->unsettled);
-	free(chain->concerns);
+	map_free(&chain->not_yet_seen);
+	free(chain->step_masks);
 	free(chain->steps);
 	free(chain);
 }

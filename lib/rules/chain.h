@@ -1,7 +1,7 @@
 /* lib/rules/chain.h: runs one output's rules, in order, on a timeline's events.
  *
- * A slice that a rotation cuts before the rules can judge it is withheld. If a
- * later piece is kept, that piece then stands for the whole. */
+ * If a rotation cuts a slice before the rules can decide on it, the piece is withheld. If a later
+ * piece is kept, it is extended to cover the whole slice. */
 #pragma once
 
 #include "lib/rules/step.h"
@@ -15,7 +15,7 @@ struct chain_options {
 	const struct rules *rules[2];
 	struct rule_counts *counts[2];
 	bool has_neighbours;
-	struct str saved; /* by the chain of the segment before */
+	struct str saved; /* from chain_save() of the previous segment */
 };
 
 struct chain {
@@ -23,26 +23,26 @@ struct chain {
 	struct step *steps;
 	size_t step_count;
 	struct rule_counts uncounted;
-	/* For each name, with the category it last came with, the steps that can concern it. */
-	struct concern {
+	/* Caches, for each name and its latest category, the steps that can apply to it. */
+	struct step_mask {
 		uint64_t steps;
 		uint32_t category;
 		bool known;
-	} * concerns;
-	size_t concern_capacity;
+	} * step_masks;
+	size_t step_mask_capacity;
 
 	struct windows was_withheld, withheld;
-	struct map unsettled; /* the keys of `was_withheld` that have not come again */
-	bool left_open;  /* of the event last dropped: it ends a slice that was written so far */
-	bool made_whole; /* of the event last kept */
+	struct map not_yet_seen; /* the keys of `was_withheld` not yet seen in this segment */
+	bool left_open;          /* the last dropped event ends a slice whose start was written */
+	bool made_whole;         /* the last kept event was extended to the whole slice */
 };
 
 /* NULL if there are no rules. */
 struct chain *chain_new(const struct chain_options *options);
 /* Returns the event to write, which is valid until the next call, or NULL. */
 const struct event *chain_apply(struct chain *chain, const struct event *event);
-/* Whether what it keeps may start earlier than its place in the timeline, or be joined by earlier
- * events. */
+/* Whether the chain may keep events from earlier segments, or extend a kept slice back before its
+ * position in the timeline. */
 bool chain_may_look_back(const struct chain *chain);
 /* Appends what the chain of the next segment needs. */
 void chain_save(struct chain *chain, struct buffer *out);

@@ -1,4 +1,4 @@
-/* A comparison of a text or a frame is worked out once for each, and remembered by its number. */
+/* Each comparison is computed once per text or frame, and cached by its number. */
 #include "lib/rules/evaluator.h"
 
 #include <inttypes.h>
@@ -101,7 +101,7 @@ static bool compare_number(const struct term *term, long double number)
 	}
 }
 
-/* A number in quotes is that number too. */
+/* A string that holds a number also compares as that number. */
 static bool compare_text(struct evaluator *evaluator, const struct term *term, struct str text)
 {
 	bool wants_number = false;
@@ -159,7 +159,7 @@ static bool compare_identity(struct evaluator *evaluator, const struct term *ter
 	return id.number != ID_ABSENT && compare_integer(evaluator, term, id.number);
 }
 
-/* A counter goes by its track's name, and by its own, with which that starts. */
+/* A counter matches by its track's name, or by its own name, which is a prefix of that. */
 static bool compare_track(struct evaluator *evaluator, const struct term *term, struct str track)
 {
 	const char *end =
@@ -170,9 +170,9 @@ static bool compare_track(struct evaluator *evaluator, const struct term *term, 
 	       (end && compare_text(evaluator, term, str_between(track.data, end)));
 }
 
-/* `id` is a text, a frame, a thread or an index in expression_kinds, as the field has it. For a
- * name it is twice the text, plus 1 if that is a counter's. */
-static COLD bool work_out(struct evaluator *evaluator, const struct term *term, uint32_t id)
+/* `id` is a text, a frame, a thread or an index in expression_kinds, depending on the field. For a
+ * name it is twice the text's number, plus 1 for a counter. */
+static COLD bool compare_id(struct evaluator *evaluator, const struct term *term, uint32_t id)
 {
 	const struct catalog *catalog = evaluator->shared->catalog;
 	const struct track_table *track_table = evaluator->shared->track_table;
@@ -212,13 +212,13 @@ static COLD bool work_out(struct evaluator *evaluator, const struct term *term, 
 	}
 }
 
-ALWAYS_INLINE bool remembered(struct evaluator *evaluator, const struct term *term, uint32_t id)
+ALWAYS_INLINE bool compare_cached(struct evaluator *evaluator, const struct term *term, uint32_t id)
 {
 	struct comparison *comparison = &evaluator->comparisons[term->index];
 
 	ARRAY_RESERVE(comparison->known, comparison->known_capacity, id + 1ul);
 	if (unlikely(!comparison->known[id]))
-		comparison->known[id] = 1 + work_out(evaluator, term, id);
+		comparison->known[id] = 1 + compare_id(evaluator, term, id);
 	return comparison->known[id] - 1;
 }
 
@@ -267,7 +267,8 @@ static bool compare_arg(struct evaluator *evaluator, const struct term *term, st
 	return false;
 }
 
-/* Of a piece, the whole so far. While that can still grow past the limit, nothing is settled. */
+/* A piece is compared by the whole slice's duration so far. The result is pending while that can
+ * still grow past the limit. */
 static enum truth compare_duration(const struct term *term, const struct event *slice)
 {
 	int64_t dur_ns = unlikely(slice->flags & EVENT_CONTINUED)
@@ -285,12 +286,12 @@ static bool has_frame(struct evaluator *evaluator, const struct term *term, stru
 	uint32_t frame;
 
 	EACH_FRAME(frame, stack)
-		if (remembered(evaluator, term, frame))
+		if (compare_cached(evaluator, term, frame))
 			return true;
 	return false;
 }
 
-/* An index in expression_kinds. An async slice is both "slice" and "async". */
+/* `kind` is an index in expression_kinds. An async slice is both "slice" and "async". */
 static bool is_of_kind(struct evaluator *evaluator, const struct term *term,
 		       const struct event *event)
 {
@@ -300,8 +301,8 @@ static bool is_of_kind(struct evaluator *evaluator, const struct term *term,
 			: event->kind == EVENT_SAMPLE  ? 4
 						       : 5;
 
-	return remembered(evaluator, term, kind) ||
-	       (event_is_async(event) && remembered(evaluator, term, 1));
+	return compare_cached(evaluator, term, kind) ||
+	       (event_is_async(event) && compare_cached(evaluator, term, 1));
 }
 
 ALWAYS_INLINE enum truth compare(struct evaluator *evaluator, const struct term *term,
@@ -312,18 +313,18 @@ ALWAYS_INLINE enum truth compare(struct evaluator *evaluator, const struct term 
 	switch (term->field) {
 	case OF_NAME:
 		return is_sample ? TRUTH_UNKNOWN
-				 : truth_of(remembered(evaluator, term,
-						       2 * event->name +
-							       (event->kind == EVENT_COUNTER)));
+				 : truth_of(compare_cached(evaluator, term,
+							   2 * event->name +
+								   (event->kind == EVENT_COUNTER)));
 	case OF_CAT:
 		return is_sample ? TRUTH_UNKNOWN
-				 : truth_of(remembered(evaluator, term, event->category));
+				 : truth_of(compare_cached(evaluator, term, event->category));
 	case OF_KIND:
 		return truth_of(is_of_kind(evaluator, term, event));
 	case OF_DUR:
 		return event->kind == EVENT_SLICE ? compare_duration(term, event) : TRUTH_UNKNOWN;
 	case OF_SOURCE:
-		return truth_of(remembered(evaluator, term, event->source));
+		return truth_of(compare_cached(evaluator, term, event->source));
 	case OF_FRAME:
 		return is_sample ? truth_of(has_frame(evaluator, term, event_stack(event)))
 				 : TRUTH_UNKNOWN;
@@ -332,7 +333,7 @@ ALWAYS_INLINE enum truth compare(struct evaluator *evaluator, const struct term 
 			       ? TRUTH_UNKNOWN
 			       : truth_of(compare_arg(evaluator, term, event_args(event)));
 	default:
-		return truth_of(remembered(evaluator, term, event->thread));
+		return truth_of(compare_cached(evaluator, term, event->thread));
 	}
 }
 

@@ -6,8 +6,8 @@
 
 enum truth {
 	TRUTH_NO,
-	TRUTH_UNKNOWN, /* it rests on a field that this kind of event never has */
-	TRUTH_PENDING, /* it rests on the duration of a slice that is still open */
+	TRUTH_UNKNOWN, /* depends on a field that this kind of event never has */
+	TRUTH_PENDING, /* depends on the duration of a slice that is still open */
 	TRUTH_YES,
 };
 
@@ -23,7 +23,7 @@ struct evaluator {
 	struct evaluation *shared;
 	const struct expression *expression;
 	struct comparison *comparisons;
-	/* Events come thread by thread, and the thread alone may settle it. */
+	/* Events come thread by thread, so a result that depends only on the thread is cached. */
 	uint32_t thread;
 	enum truth truth_of_thread;
 };
@@ -31,9 +31,9 @@ struct evaluator {
 void evaluator_init(struct evaluator *evaluator, struct evaluation *shared,
 		    const struct expression *expression);
 enum truth evaluate(struct evaluator *evaluator, const struct event *event);
-/* Whether it is TRUTH_NO for every event with that name and category, whatever else it has. */
+/* Whether the result is TRUTH_NO for every event with this name and category. */
 bool evaluator_rules_out(struct evaluator *evaluator, const struct event *event);
 void evaluator_free(struct evaluator *evaluator);
 
-/* A pattern that gives up does not match, and is counted. */
+/* A pattern that hits its match limit does not match, and is counted. */
 bool evaluation_finds(struct evaluation *shared, const struct pattern *pattern, struct str text);

@@ -17,7 +17,7 @@ const char *const expression_kinds[] = { "slice",  "async", "instant", "counter"
 struct parser {
 	const char *text, *at;
 	unsigned depth, comparison_count;
-	char *problem; /* the first; parsing then runs out at once */
+	char *problem; /* the first error; parsing stops after it */
 };
 
 static PRINTF_LIKE(3) void fail(struct parser *parser, const char *at, const char *format, ...)
@@ -90,8 +90,8 @@ static bool at_quote(struct parser *parser)
 	return *skip_space(parser) == '\'' || *parser->at == '"';
 }
 
-/* A backslash escapes only the quote, and in plain text itself, so that patterns are written as
- * they are. */
+/* A backslash escapes only the quote and, outside patterns, a backslash. So patterns need no extra
+ * escaping. */
 static void take_quoted(struct parser *parser, struct buffer *text, bool is_pattern)
 {
 	const char *start = parser->at, *at = start + 1;

@@ -32,7 +32,7 @@ enum operation {
 	OP_AND,
 	OP_OR,
 	OP_NOT,
-	OP_PRESENT, /* a bare field of args */
+	OP_PRESENT, /* an arg with no operator */
 	OP_EQUAL,   /* to any of the values */
 	OP_MATCH,
 	OP_LESS,
@@ -49,13 +49,13 @@ struct value {
 		VALUE_FALSE,
 		VALUE_NULL
 	} type;
-	struct buffer text; /* of a number too */
+	struct buffer text; /* also set for a number */
 	long double number; /* holds any int64; nanoseconds for `dur` */
 };
 
 struct term {
 	enum operation operation;
-	struct term *operands, *next; /* of and, or and not: a list */
+	struct term *operands, *next; /* the operands of and, or and not, as a list */
 
 	enum field field;
 	unsigned index; /* among the expression's comparisons */
@@ -71,10 +71,10 @@ struct expression {
 	unsigned comparison_count;
 };
 
-/* The names that `kind` has, ending with NULL. */
+/* The possible values of `kind`, ending with NULL. */
 extern const char *const expression_kinds[];
 
-/* Returns NULL after setting `problem`, to be freed: the mistake, the text and a caret, a line
- * each. */
+/* On error, returns NULL and sets `problem`, which the caller frees. It has three lines: the
+ * mistake, the text and a caret. */
 struct expression *expression_compile(const char *text, char **problem);
 void expression_free(struct expression *expression);

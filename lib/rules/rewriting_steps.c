@@ -23,7 +23,7 @@ uint32_t step_new_name(struct step *step, struct step_context *context, uint32_t
 	return step->known[name] - 1;
 }
 
-/* A counter's name is its track, and two tracks must not become one. */
+/* Counters are not renamed: the name identifies the track, and two tracks must not merge. */
 const struct event *step_rename(struct step *step, struct step_context *context,
 				const struct event *event)
 {
@@ -71,7 +71,7 @@ const struct event *step_hide_frames(struct step *step, struct step_context *con
 			stack_push(shown, frame);
 	if (shown->len == stack.len)
 		return event;
-	/* With no caller to take the time, the total would fall. */
+	/* If every frame is hidden, add a placeholder so that the total time stays the same. */
 	if (!shown->len)
 		stack_push(shown,
 			   catalog_add_frame(

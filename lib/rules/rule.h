@@ -14,12 +14,12 @@ enum rule_kind {
 	RULE_HIDE_FRAMES
 };
 
-/* It owns all it points to. */
+/* A rule owns everything that it points to. */
 struct rule {
 	enum rule_kind kind;
 	char *label;                   /* as the user wrote it, for reports */
-	char *setting;                 /* as JSON, for another process to apply it too */
-	struct expression *expression; /* of `sample`, which slices are roots; may be NULL there */
+	char *setting;                 /* as JSON, so that another process can apply it too */
+	struct expression *expression; /* for `sample`, selects the roots and may be NULL */
 	double share;
 	struct pattern *pattern;
 	char *replacement;

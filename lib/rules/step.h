@@ -1,4 +1,5 @@
-/* lib/rules/step.h: one rule at work on the events of one segment. chain.h runs them in order. */
+/* lib/rules/step.h: the state of one rule while it is applied to the events of one segment. chain.h
+ * runs the steps in order. */
 #pragma once
 
 #include "lib/rules/evaluator.h"
@@ -8,7 +9,7 @@
 enum verdict {
 	VERDICT_KEEP,
 	VERDICT_DROP,
-	VERDICT_WITHHOLD, /* a slice that is still open, and may yet be kept as a whole */
+	VERDICT_WITHHOLD, /* for an open slice that may still be kept as a whole */
 };
 
 struct time_range {
@@ -26,15 +27,16 @@ static inline void time_range_extend(struct time_range *range, int64_t start_ns,
 struct step_context {
 	struct evaluation evaluation;
 	struct track_keys keys;
-	bool has_neighbours; /* segments before and after this one */
-	bool looking_back;   /* events are of earlier segments, and are kept if a root of this one
-				holds them */
+	bool has_neighbours; /* there are segments before and after this one */
+	/* The events come from earlier segments, and are kept if a root of this segment contains
+	 * them. */
+	bool looking_back;
 	struct buffer copies[2]; /* of changed events */
 	struct buffer text;
-	/* For each process, the time that chosen roots reach back over into earlier segments. */
+	/* For each process, the time range that kept roots cover in earlier segments. */
 	struct time_range *look_backs;
 	size_t look_back_capacity;
-	uint64_t trees_cut; /* roots that there was no room to remember */
+	uint64_t trees_cut; /* roots that were not remembered for lack of room */
 };
 
 struct step {
@@ -45,9 +47,9 @@ struct step {
 	size_t known_capacity;
 	struct open_trees kept, dropped;
 	struct windows chosen; /* of kept roots that have samples, or reach into earlier segments */
-	/* Of kept roots and of those that `sample` dropped, for children that come late: from
-	 * earlier segments, and for later ones. */
-	struct windows inherited, inherited_refused, last_kept, last_refused;
+	/* Windows of kept roots, and of roots that `sample` dropped, for children that arrive late.
+	 * `inherited*` come from earlier segments, and `last_*` are saved for later ones. */
+	struct windows inherited, inherited_dropped, last_kept, last_dropped;
 };
 
 enum verdict step_keep_tree(struct step *step, struct step_context *context,

@@ -15,9 +15,10 @@ static void note_look_back(struct step_context *context, const struct event *roo
 	time_range_extend(&context->look_backs[process], window.start_ns, window.end_ns);
 }
 
-/* Late children belong to the roots that ended last. */
-static void hand_on(struct windows *windows, const struct step_context *context,
-		    const struct event *root, struct window window)
+/* Saves a root's window for later segments. The roots that ended last are preferred, since late
+ * children belong to them. */
+static void save_for_later(struct windows *windows, const struct step_context *context,
+			   const struct event *root, struct window window)
 {
 	int64_t last_ns = process_info_of(context->evaluation.track_table, root->thread)->last_ns;
 
@@ -25,9 +26,10 @@ static void hand_on(struct windows *windows, const struct step_context *context,
 			     TREES_MAX_SAVED);
 }
 
-/* A root that may have events in other segments, or samples, leaves windows for them. */
-static void choose(struct step *step, struct step_context *context, const struct event *root,
-		   bool with_samples)
+/* Marks a root as kept. If it may have samples, or events in other segments, also records its
+ * windows. */
+static void keep_root(struct step *step, struct step_context *context, const struct event *root,
+		      bool with_samples)
 {
 	const struct process_info *process =
 		process_info_of(context->evaluation.track_table, root->thread);
@@ -43,9 +45,10 @@ static void choose(struct step *step, struct step_context *context, const struct
 
 	struct window window = window_of(&context->keys, root);
 
-	hand_on(&step->last_kept, context, root, window);
+	save_for_later(&step->last_kept, context, root, window);
 	if (with_samples)
-		hand_on(&step->last_kept, context, root, sample_window_of(&context->keys, root));
+		save_for_later(&step->last_kept, context, root,
+			       sample_window_of(&context->keys, root));
 	if (!(with_samples && has_samples) &&
 	    !(process->has_earlier && window.start_ns <= process->earlier_ns))
 		return;
@@ -59,23 +62,23 @@ static void choose(struct step *step, struct step_context *context, const struct
 	note_look_back(context, root, window);
 }
 
-/* Children that arrive in a later segment would otherwise be taken for roots. */
-static void refuse(struct step *step, struct step_context *context, const struct event *root)
+/* Marks a root as dropped, so that children in a later segment are not mistaken for roots. */
+static void drop_root(struct step *step, struct step_context *context, const struct event *root)
 {
 	open_trees_add(&step->dropped, context->evaluation.catalog, root);
 	if (context->has_neighbours)
-		hand_on(&step->last_refused, context, root, window_of(&context->keys, root));
+		save_for_later(&step->last_dropped, context, root, window_of(&context->keys, root));
 }
 
 static bool in_windows(struct windows *windows, struct step_context *context,
 		       const struct event *event)
 {
-	return windows->count && windows_hold(windows, window_of(&context->keys, event));
+	return windows->count && windows_contain(windows, window_of(&context->keys, event));
 }
 
 static bool in_kept_tree(struct step *step, struct step_context *context, const struct event *event)
 {
-	return open_trees_hold(&step->kept, context->evaluation.catalog, event) ||
+	return open_trees_contain(&step->kept, context->evaluation.catalog, event) ||
 	       (event->kind == EVENT_SAMPLE && in_windows(&step->chosen, context, event)) ||
 	       in_windows(&step->inherited, context, event);
 }
@@ -85,7 +88,8 @@ enum verdict step_keep_tree(struct step *step, struct step_context *context,
 {
 	if (context->looking_back)
 		return in_windows(&step->chosen, context, event) ? VERDICT_KEEP : VERDICT_DROP;
-	/* A slice is judged when it ends, as is whether it lies inside one that is kept. */
+	/* A slice is evaluated when it ends. Only then is it known whether a kept slice contains
+	 * it. */
 	if (event->flags & EVENT_CONTINUES)
 		return VERDICT_WITHHOLD;
 
@@ -95,12 +99,13 @@ enum verdict step_keep_tree(struct step *step, struct step_context *context,
 		return is_inside ? VERDICT_KEEP : VERDICT_DROP;
 	step->counts->matched++;
 	if (event->kind == EVENT_SLICE && (!is_inside || event_is_async(event)))
-		choose(step, context, event, true);
+		keep_root(step, context, event, true);
 	return VERDICT_KEEP;
 }
 
-/* The same tree gets the same lot in every run. Trees of one trace_id get it on every host. */
-static double lot_of(struct step_context *context, const struct event *root)
+/* A hash in [0, 1) that is the same for a tree in every run, and for all trees with one trace_id on
+ * every host. */
+static double sampling_hash(struct step_context *context, const struct event *root)
 {
 	struct catalog *catalog = context->evaluation.catalog;
 	struct arg trace = root->args_bytes
@@ -125,7 +130,7 @@ static double lot_of(struct step_context *context, const struct event *root)
 	return (double)(hash >> 11) * 0x1p-53;
 }
 
-/* Counters and stack samples belong to no tree here: a share of either would only be wrong. */
+/* Counters and stack samples are always kept, since a fraction of them would be misleading. */
 enum verdict step_sample(struct step *step, struct step_context *context, const struct event *event)
 {
 	const struct expression *roots = step->rule->expression;
@@ -138,18 +143,18 @@ enum verdict step_sample(struct step *step, struct step_context *context, const 
 	if (event->kind == EVENT_COUNTER || event->kind == EVENT_SAMPLE ||
 	    in_kept_tree(step, context, event))
 		return VERDICT_KEEP;
-	if (open_trees_hold(&step->dropped, context->evaluation.catalog, event) ||
-	    in_windows(&step->inherited_refused, context, event))
+	if (open_trees_contain(&step->dropped, context->evaluation.catalog, event) ||
+	    in_windows(&step->inherited_dropped, context, event))
 		return VERDICT_DROP;
 	if (roots && evaluate(&step->evaluator, event) != TRUTH_YES)
 		return VERDICT_KEEP;
 
-	bool kept = lot_of(context, event) < step->rule->share;
+	bool kept = sampling_hash(context, event) < step->rule->share;
 
 	step->counts->matched += kept;
 	if (event->kind == EVENT_SLICE && kept)
-		choose(step, context, event, false);
+		keep_root(step, context, event, false);
 	else if (event->kind == EVENT_SLICE)
-		refuse(step, context, event);
+		drop_root(step, context, event);
 	return kept ? VERDICT_KEEP : VERDICT_DROP;
 }

@@ -12,8 +12,8 @@ static uint64_t async_key(const struct catalog *catalog, const struct event *eve
 				 event->category);
 }
 
-/* Times are far from the least int64, so this is never 0. */
-static uint64_t word_of(int64_t ns)
+/* Times are never near INT64_MIN, so the result is never 0. */
+static uint64_t encode_time(int64_t ns)
 {
 	return (uint64_t)ns ^ UINT64_C(1) << 63;
 }
@@ -24,7 +24,7 @@ static void prune(struct open_trees *trees, int64_t now_ns)
 
 	trees->async_until = (struct map){ 0 };
 	for (size_t i = 0; i < old.capacity; i++)
-		if (old.slots[i].value >= word_of(now_ns))
+		if (old.slots[i].value >= encode_time(now_ns))
 			map_set(&trees->async_until, old.slots[i].key, old.slots[i].value);
 	trees->prune_at =
 		MIN(2 * trees->async_until.count,
@@ -35,12 +35,12 @@ static void prune(struct open_trees *trees, int64_t now_ns)
 bool open_trees_add(struct open_trees *trees, const struct catalog *catalog,
 		    const struct event *root)
 {
-	int64_t reach_ns = event_nesting_end_ns(root);
+	int64_t end_ns = event_nesting_end_ns(root);
 
 	if (!event_is_async(root)) {
 		trees->until_ns = trees->any && trees->thread == root->thread
-					  ? MAX(trees->until_ns, reach_ns)
-					  : reach_ns;
+					  ? MAX(trees->until_ns, end_ns)
+					  : end_ns;
 		trees->any = true;
 		trees->thread = root->thread;
 		return true;
@@ -53,18 +53,18 @@ bool open_trees_add(struct open_trees *trees, const struct catalog *catalog,
 	if (trees->async_until.count >= TREES_MAX_WINDOWS)
 		return false;
 	map_set(&trees->async_until, key,
-		MAX(map_get(&trees->async_until, key), word_of(reach_ns)));
+		MAX(map_get(&trees->async_until, key), encode_time(end_ns)));
 	return true;
 }
 
-bool open_trees_hold(const struct open_trees *trees, const struct catalog *catalog,
-		     const struct event *event)
+bool open_trees_contain(const struct open_trees *trees, const struct catalog *catalog,
+			const struct event *event)
 {
 	enum lane_kind lane = lane_kind_of(event);
 
 	if (lane == LANE_ASYNC)
 		return trees->async_until.count &&
-		       word_of(event_nesting_end_ns(event)) <=
+		       encode_time(event_nesting_end_ns(event)) <=
 			       map_get(&trees->async_until, async_key(catalog, event));
 	return lane == LANE_THREAD && trees->any && trees->thread == event->thread &&
 	       event_nesting_end_ns(event) <= trees->until_ns;
@@ -113,7 +113,7 @@ struct window window_of(struct track_keys *keys, const struct event *event)
 	return window;
 }
 
-/* A sample taken as the root ends is of what follows. */
+/* A sample taken at the root's end time belongs to what follows, so the end is excluded. */
 struct window sample_window_of(struct track_keys *keys, const struct event *root)
 {
 	return (struct window){ thread_key(keys, root->thread) + LANE_SAMPLES,

@@ -1,14 +1,15 @@
-/* lib/rules/trees.h: knows which events lie inside the slices that a rule has chosen.
+/* lib/rules/trees.h: tracks which events are inside the slices that a rule has selected.
  *
- * Events come in the timeline's order, so a root comes before all that it holds.
- * What arrives in another segment than its root is found by windows of time. */
+ * Events come in timeline order, so a root precedes everything that it contains. An event that
+ * arrives in a different segment from its root is matched by time window. */
 #pragma once
 
 #include "lib/base/map.h"
 #include "lib/model/track_table.h"
 #include "lib/rules/windows.h"
 
-/* Of one segment, for samples and other segments; and of those, how many are handed on. */
+/* The most windows in one segment, for samples and other segments, and the most that are saved for
+ * the next segment. */
 #define TREES_MAX_WINDOWS 65536
 #define TREES_MAX_SAVED 8192
 
@@ -17,27 +18,26 @@ struct open_trees {
 	bool any;
 	uint32_t thread;
 	int64_t until_ns;
-	struct map async_until; /* by async key, as a word that is never 0 */
+	struct map async_until; /* end times by async key, encoded to be nonzero */
 	size_t prune_at;
 };
 
 /* False if too many are open at once. */
 bool open_trees_add(struct open_trees *trees, const struct catalog *catalog,
 		    const struct event *root);
-bool open_trees_hold(const struct open_trees *trees, const struct catalog *catalog,
-		     const struct event *event);
+bool open_trees_contain(const struct open_trees *trees, const struct catalog *catalog,
+			const struct event *event);
 void open_trees_free(struct open_trees *trees);
 
-/* Names tracks by keys that mean the same in every segment. Set `catalog` and zero the rest. */
+/* Identifies tracks by keys that are the same in every segment. Set `catalog` and zero the rest. */
 struct track_keys {
 	const struct catalog *catalog;
 	uint64_t *of_thread, *of_process;
 	size_t thread_capacity, process_capacity;
 };
 
-/* The window that an event takes up: on its async id, on its thread, or among its
- * thread's samples. */
+/* The window that an event occupies: on its async id, its thread, or its thread's samples. */
 struct window window_of(struct track_keys *keys, const struct event *event);
-/* Where the samples that a root holds are. */
+/* The window of the samples inside a root. */
 struct window sample_window_of(struct track_keys *keys, const struct event *root);
 void track_keys_free(struct track_keys *keys);

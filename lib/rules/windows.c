@@ -55,7 +55,7 @@ static void make_index(struct windows *windows)
 	windows->index = index;
 }
 
-bool windows_hold(struct windows *windows, struct window inner)
+bool windows_contain(struct windows *windows, struct window inner)
 {
 	size_t low = 0, high = windows->count;
 

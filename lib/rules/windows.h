@@ -1,5 +1,5 @@
-/* lib/rules/windows.h: stretches of time, each on a track that a key names. A zeroed set
- * is empty. */
+/* lib/rules/windows.h: sets of time ranges, each on a track identified by a key. A zeroed set is
+ * empty. */
 #pragma once
 
 #include <stdint.h>
@@ -7,7 +7,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/heap.h"
 
-/* Stored as it is. A change here changes SPOOL_VERSION. */
+/* Written to disk as it is, so changing it needs a new SPOOL_VERSION. */
 struct window {
 	uint64_t key;
 	int64_t start_ns, end_ns;
@@ -17,26 +17,28 @@ struct windows {
 	struct window *items; /* in the order added */
 	size_t count, capacity;
 	struct window
-		*index;     /* by key and start, with ends that never fall; NULL when out of date */
-	struct heap by_age; /* of the items, if they were added with one */
+		/* sorted by key and start, with a running maximum as end; NULL if stale */
+		*index;
+	struct heap by_age; /* used only by windows_add_if_young() */
 };
 
-/* Saved sets follow each other, and a change of rules must not take one kind for the other. */
+/* Saved sets are stored back to back. The tag keeps one kind from being loaded as the other after
+ * the rules change. */
 enum windows_kind {
 	WINDOWS_KEPT,
-	WINDOWS_REFUSED
+	WINDOWS_DROPPED
 };
 
 void windows_add(struct windows *windows, struct window window);
-/* For a set that holds only the `max_count` youngest. */
+/* Adds to a set that keeps only the `max_count` youngest windows. */
 void windows_add_if_young(struct windows *windows, struct window window, int64_t age_ns,
 			  size_t max_count);
-/* Whether one window holds all of `inner`. Sorts the set if it has changed. */
-bool windows_hold(struct windows *windows, struct window inner);
+/* Whether any one window contains all of `inner`. Sorts the set if it has changed. */
+bool windows_contain(struct windows *windows, struct window inner);
 void windows_free(struct windows *windows);
 
 /* Appends the last `max_count` of both sets together. */
 void windows_save(struct buffer *out, enum windows_kind kind, const struct windows *older,
 		  const struct windows *newer, size_t max_count);
-/* Takes what windows_save() appended off the front of `saved`, if that is there. */
+/* Consumes one set that windows_save() wrote from the front of `saved`, if its kind matches. */
 void windows_load(struct windows *windows, enum windows_kind kind, struct str *saved);

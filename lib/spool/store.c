@@ -210,7 +210,8 @@ int store_save_cursors(const char *dir, const struct map *cursors)
 			metadata_append(&metadata, STR_OF_VALUE(slot->key),
 					STR_OF_VALUE(slot->value));
 
-	/* With older cursors, a later process only writes the same files again. */
+	/* The name is not synced: with stale cursors, a later process only rewrites the same
+	 * files. */
 	int err = save_metadata(path, buffer_str(&metadata), false);
 
 	buffer_free(&metadata);

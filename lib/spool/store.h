@@ -1,12 +1,12 @@
 /* lib/spool/store.h: the files of a state directory.
  *
  *	000042.segment	the blocks of segment 42
- *	000042.carry	what the segments before it hand on: names, open begins, counters
+ *	000042.carry	the checkpoint from earlier segments: names, open begins, counters
  *	000042.outbox	its events as batches, until the broker has them
  *	000042.faults	a byte for each time that finishing it crashed
  *	HASH.code	the code map of a log whose earlier lines are punched out
- *	HASH.incidents	what a trigger has seen and has yet to write
- *	host		the id that it forwards under
+ *	HASH.incidents	a trigger's matches and unwritten incidents
+ *	host		the host id used for forwarding
  *	previous	a link to the state directory in use when a reload moved the first output
  *	cursors		the next segment that each consumer needs
  */
@@ -22,16 +22,16 @@
 #define STORE_CHECKPOINT "carry"
 #define STORE_OUTBOX "outbox"
 
-/* Of the metadata entry that holds a random number for the process that received the segment. Its
- * batches have that number, whichever process finishes it. */
+/* The key of the metadata entry that holds a random id of the process that received the segment.
+ * The segment's batches have that id, whichever process finishes it. */
 #define STORE_RUN_KEY UINT64_C(1)
 
-/* To be freed. */
+/* The caller frees the result. */
 char *store_path(const char *dir, uint64_t number, const char *kind);
 
 /* Returns a descriptor for reading, or a negative errno. */
 int store_open(const char *dir, uint64_t number, const char *kind);
-/* When its first event arrived; 0 if it has none. */
+/* When the segment's first event arrived; 0 if it has none. */
 int64_t store_started_ns(const char *dir, uint64_t segment);
 
 struct store_listing {
@@ -40,28 +40,29 @@ struct store_listing {
 };
 
 int store_list(const char *dir, const char *kind, struct store_listing *listing);
-/* The highest-numbered carry that `segment` may start from, or 0. */
+/* The highest-numbered checkpoint that `segment` may start from, or 0. */
 uint64_t store_checkpoint_for(const char *dir, uint64_t segment);
 /* Zeroed if there is no such file. */
 struct stat store_status(const char *dir, uint64_t number, const char *kind);
 /* The size of the files from `first` up to but not including `end`. */
 uint64_t store_bytes(const char *dir, const char *kind, uint64_t first, uint64_t end);
-/* The first of the segments just before `end` that together are within both limits. */
+/* Counts back from `end` and returns the first segment of the longest series that fits both
+ * limits. */
 uint64_t store_first_within(const char *dir, uint64_t end, uint64_t max_bytes, uint64_t max_count);
-/* When it was opened, and so when the one before was closed; 0 if that cannot be read. */
+/* When the segment was opened, which is when the previous one was closed; 0 if unreadable. */
 int64_t store_opened_ns(const char *dir, uint64_t segment);
-/* Removes the segments before `first_kept`, and the checkpoints that only they start from. */
+/* Removes the segments before `first_kept`, and the checkpoints that only they need. */
 void store_remove_before(const char *dir, uint64_t first_kept);
 
-/* Replaces a small file with one block of metadata, for the sake of its version and checksum. */
+/* Replaces a small file with one block of metadata. The block gives it a version and a checksum. */
 int store_save_metadata(const char *path, struct str metadata);
 
-/* Appends its metadata; a missing file has none. False if it was garbled, and so set aside. */
+/* Appends the file's metadata; a missing file has none. False if it was damaged and set aside. */
 bool store_load_metadata(const char *path, struct buffer *metadata);
 
 /* Cursors map store_consumer_key() to a segment's number. */
 uint64_t store_consumer_key(const char *name);
-/* A missing or garbled file gives none: consumers then repeat what is left, which is harmless.
- * False if it was garbled, and so set aside. */
+/* A missing or damaged file gives no cursors, so consumers repeat the remaining segments, which is
+ * harmless. False if the file was damaged and set aside. */
 bool store_load_cursors(const char *dir, struct map *cursors);
 int store_save_cursors(const char *dir, const struct map *cursors);

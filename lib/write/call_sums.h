@@ -4,9 +4,10 @@
 #include "lib/base/arithmetic.h"
 #include "lib/base/interner.h"
 
-/* Past this, time on new paths is gathered under one frame beneath the last known caller. */
+/* Past this many paths, the time of a new path goes to one overflow frame under its last known
+ * caller. */
 #define CALL_SUMS_MAX_PATHS 65536
-#define CALL_SUMS_GUESSES 2048
+#define CALL_SUMS_CACHE_SIZE 2048
 
 struct call_path {
 	uint32_t caller; /* a path; 0 is the root, which has no frame */
@@ -18,7 +19,7 @@ struct call_sums {
 	int64_t *self_ns;
 	size_t capacity;
 	uint32_t overflow_frame;
-	uint32_t guesses[CALL_SUMS_GUESSES]; /* paths, by a quick hash */
+	uint32_t cache[CALL_SUMS_CACHE_SIZE]; /* a cache of paths, by a cheap hash */
 };
 
 struct call_sums_visitor {
@@ -34,13 +35,13 @@ int64_t call_sums_walk(const struct call_sums *sums, struct call_sums_visitor *v
 
 ALWAYS_INLINE uint32_t call_sums_path(struct call_sums *sums, uint32_t caller, uint32_t frame)
 {
-	uint32_t *guess = &sums->guesses[(caller * 37 + frame) % CALL_SUMS_GUESSES];
+	uint32_t *cached = &sums->cache[(caller * 37 + frame) % CALL_SUMS_CACHE_SIZE];
 	struct call_path path = { caller, frame };
 
-	if (unlikely(memcmp((const struct call_path *)sums->paths.keys.data + *guess, &path,
+	if (unlikely(memcmp((const struct call_path *)sums->paths.keys.data + *cached, &path,
 			    sizeof(path)) != 0))
-		*guess = call_sums_find_path(sums, path);
-	return *guess;
+		*cached = call_sums_find_path(sums, path);
+	return *cached;
 }
 
 ALWAYS_INLINE void call_sums_add(struct call_sums *sums, uint32_t path, int64_t self_ns)

@@ -1,6 +1,7 @@
 /* Writes folded stacks: the samples, or the self times of slices if there are none.
  *
- * Lines of one stack add up, so the sums are written out whenever they fill their memory. */
+ * Readers add up lines with the same stack, so the sums are flushed whenever they reach their
+ * memory limit. */
 #include <math.h>
 
 #include "lib/base/alloc.h"
@@ -13,10 +14,11 @@
 #include "lib/write/format.h"
 
 #define MAX_SUMS_BYTES (2 * MiB)
-/* Ticks are counted, unless that would give this share of the time to the wrong functions. */
+/* Ticks are counted rather than timed, unless that would misattribute more than this share of the
+ * time. */
 #define MAX_MISCOUNTED_SHARE 0.25
 
-/* For what is no tick, both are its weight. */
+/* For anything other than a tick, both fields hold its weight. */
 struct sum {
 	int64_t counted_ns, timed_ns;
 };
@@ -105,7 +107,7 @@ static void write_line(struct folded *folded, struct str key, int64_t count, boo
 		append_name(out, name_of(folded, (uint32_t)take_varint(&at)));
 		buffer_append(out, ";", at < str_end(key));
 	}
-	/* A leading 0 tells our reader that all before the count is a stack. */
+	/* A leading 0 tells our reader that everything before the count is a stack. */
 	pads_count |= folded_is_remark(str_after(buffer_str(out), start), true);
 	buffer_append_str(out, pads_count ? STR(" 0") : STR(" "));
 	json_append_scaled(out, count, 0);
@@ -113,7 +115,7 @@ static void write_line(struct folded *folded, struct str key, int64_t count, boo
 	out_stream_flush_if_full(folded->out_stream);
 }
 
-/* As in a profile whose samples stand for very different times. An idle tick has no length. */
+/* True for a profile whose samples have very different durations. An idle tick has no duration. */
 static bool counting_misleads(const struct folded *folded)
 {
 	const struct sum *end = folded->leaves + folded->leaf_capacity;
@@ -134,7 +136,8 @@ static int64_t weight_ns_of(const struct folded *folded, uint32_t line)
 	return folded->weighs_ticks ? folded->sums[line].timed_ns : folded->sums[line].counted_ns;
 }
 
-/* If each line ends in a name such as "step 1", the file looks like one with two counts. */
+/* If every line ends in a name such as "step 1", the file looks like a differential one with two
+ * counts. */
 static bool looks_differential(const struct folded *folded)
 {
 	for (uint32_t i = 0; i < folded->stacks.count; i++) {
@@ -157,7 +160,7 @@ static bool looks_differential(const struct folded *folded)
 	return true;
 }
 
-/* speedscope skips a count with a fraction; what rounding takes from one line goes to the next. */
+/* speedscope skips fractional counts, so each line's rounding error is carried to the next. */
 static void write_sums(struct folded *folded)
 {
 	int64_t owed_ns = NS_PER_WEIGHT / 2;
@@ -201,7 +204,8 @@ static void add(struct folded *folded, struct str stack, struct sum weight)
 		write_sums(folded);
 }
 
-/* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
+/* Skips async lanes, which are mostly waiting, and deeper lanes, whose time is already in their
+ * parents. */
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
 	struct folded *folded = folded_of(writer);

@@ -2,7 +2,7 @@
 
 #define CONTENT_ALL ((1u << CONTENT_KIND_COUNT) - 1)
 
-/* A suffix comes before any that it ends with. */
+/* A suffix must come before any shorter suffix that it ends with. */
 static const struct output_format formats[] = {
 	{ "perfetto", ".pftrace", perfetto_open, CONTENT_ALL, 0 },
 	{ "speedscope", ".speedscope.json", speedscope_open,

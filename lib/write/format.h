@@ -5,15 +5,15 @@
 #include "lib/model/lane.h"
 #include "lib/model/track_table.h"
 
-/* What a writer is given. The track table is settled, and all of it outlives the writer. */
+/* The inputs of a writer. The track table is final, and everything here outlives the writer. */
 struct writer_context {
 	struct out_stream *out_stream;
 	const struct track_table *track_table;
 	const char *scratch_dir;
-	void *sink; /* for a writer that gathers a report instead */
+	void *sink; /* for a writer that builds a report instead of a file */
 };
 
-/* What a recording may hold that some format has no place for. */
+/* Kinds of content that some formats cannot store. */
 enum content {
 	CONTENT_SLICES = 1 << 0,
 	CONTENT_ASYNC = 1 << 1,
@@ -25,7 +25,7 @@ enum content {
 	CONTENT_UNITS = 1 << 7,
 	CONTENT_KIND_COUNT = 8,
 	CONTENT_SLICES_ALONE =
-		1 << CONTENT_KIND_COUNT, /* a format keeps slices if there are no samples */
+		1 << CONTENT_KIND_COUNT, /* the format keeps slices only if there are no samples */
 };
 
 ALWAYS_INLINE unsigned content_of(const struct track_table *track_table, const struct event *event)
@@ -47,18 +47,18 @@ struct output_format {
 	const char *suffix;
 	struct writer *(*open)(struct writer_context context);
 	unsigned keeps;
-	unsigned max_depth; /* 0 for LANE_MAX_DEPTH; a format with more is written alone */
+	unsigned max_depth; /* 0 for LANE_MAX_DEPTH; a higher limit applies only if written alone */
 };
 
-/* Both return NULL if there is none. A further ".gz" is allowed after the suffix. */
+/* Both return NULL if there is no such format. The suffix may be followed by ".gz". */
 const struct output_format *output_format_named(struct str name);
 const struct output_format *output_format_of_path(const char *path);
-/* Appends the names or the suffixes, for a message. */
+/* Appends the names or the suffixes, for an error message. */
 void output_format_list(struct buffer *out, bool suffixes);
 
-/* What it keeps of a recording with these contents. */
+/* The kinds of content that the format keeps, for a recording with `contents`. */
 unsigned output_format_keeps(const struct output_format *format, unsigned contents);
-/* Appends "instants, args and arrows". */
+/* Appends a list such as "instants, args and arrows". */
 void content_list(struct buffer *out, unsigned contents);
 
 struct writer *chrome_json_open(struct writer_context context);

@@ -6,5 +6,5 @@
 
 /* `arg` is from arg_take_whole(). NaN and the infinities become strings. */
 void json_append_arg(struct buffer *out, const struct catalog *catalog, struct arg arg);
-/* Appends them as an object's members, without its braces. */
+/* Appends `args` as an object's members, without its braces. */
 void json_append_members(struct buffer *out, const struct catalog *catalog, struct str args);

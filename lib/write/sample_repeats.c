@@ -1,6 +1,7 @@
 #include "lib/write/sample_repeats.h"
 
-/* How many samples a thread may become: so many for each that it has, within these bounds. */
+/* Limits on the samples written for a thread: a multiple of its sample count, within these
+ * bounds. */
 #define MIN_REPEATED_COUNTS MIN(30000, MAX_REPEATED_COUNTS)
 #ifndef MAX_REPEATED_COUNTS
 #define MAX_REPEATED_COUNTS 2000000
@@ -35,7 +36,7 @@ struct sample_repeats sample_repeats_of(const struct track_table *track_table,
 		keeps_counts ? NS_PER_WEIGHT : MAX(thread->weight_divisor_ns, least_step_ns);
 	uint64_t count = ((uint64_t)sample->ts_ns % step_ns + (uint64_t)sample->dur_ns) / step_ns;
 
-	/* A light stack stays in the file, where that moves the shares by at most 1%. */
+	/* Keep a stack of very low weight if that changes the shares by at most 1%. */
 	if (!count && sample->dur_ns && most >= AMPLE_REPEATS * thread->sample_count)
 		count = 1;
 	return (struct sample_repeats){ (int64_t)count, (int64_t)step_ns };

@@ -1,4 +1,5 @@
-/* lib/write/sample_repeats.h: shows a sample's weight in a viewer that only counts samples. */
+/* lib/write/sample_repeats.h: repeats a sample to show its weight in a viewer that only counts
+ * samples. */
 #pragma once
 
 #include "lib/model/track_table.h"

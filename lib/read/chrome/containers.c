@@ -9,40 +9,39 @@
 #include "lib/base/utf8.h"
 #include "lib/read/reader.h"
 
-/* How far to look for the token that decides something. */
+/* How far to look ahead for a deciding token. */
 #define LOOKAHEAD_BYTES (4 * KiB)
-/* An object this long with no field of an event is a document, whose events are yet to come. */
+/* An object this long with no event field is treated as a document whose events come later. */
 #define DOCUMENT_PREAMBLE_BYTES MiB
 
 static bool is_long_preamble(const struct chrome *chrome, const struct chrome_fields *fields,
 			     size_t len)
 {
-	return len > DOCUMENT_PREAMBLE_BYTES && chrome->place == IN_LINES &&
+	return len > DOCUMENT_PREAMBLE_BYTES && chrome->section == IN_LINES &&
 	       !chrome_looks_like_event(fields);
 }
 
-/* `text` is the event's JSON, and `start` its place in the input. False if it is rejected. */
+/* `text` is the event's JSON, and `start` its position in the input. False if it is rejected. */
 ALWAYS_INLINE bool emit(struct chrome *chrome, const struct chrome_fields *fields, struct str text,
 			const char *start)
 {
 	struct chrome_verdict verdict =
-		chrome_emit(&chrome->tables, fields, chrome->place == IN_SAMPLES);
+		chrome_emit(&chrome->tables, fields, chrome->section == IN_SAMPLES);
 
 	if (unlikely(verdict.outcome != CHROME_DONE))
-		deferred_settle(&chrome->deferred, verdict, text, position_of(chrome, start));
+		deferred_handle(&chrome->deferred, verdict, text, position_of(chrome, start));
 	event_buffer_flush_if_full(chrome->tables.origin->context->event_buffer);
 	return verdict.outcome != CHROME_REJECTED;
 }
 
-/* Reads an event from JSON that the reader has generated, and pads that. False if it is
- * rejected. */
+/* Reads an event from JSON that the reader generated; pads `json`. False if it is rejected. */
 static bool emit_copy(struct chrome *chrome, struct buffer *json, const char *start)
 {
 	struct origin *origin = chrome->tables.origin;
 	struct json_scanner scanner = json_scan_buffer(json);
 	struct chrome_fields fields;
 
-	chrome_fields_forget(&fields);
+	chrome_fields_reset(&fields);
 	chrome_scan_fields(&scanner, origin->context->event_buffer, &fields);
 	if (scanner.error || fields.is_document) {
 		origin->context->event_buffer->events.len = fields.event_offset;
@@ -57,7 +56,7 @@ static bool emit_copy(struct chrome *chrome, struct buffer *json, const char *st
 	return true;
 }
 
-/* For an object that is not simply an event on one line. */
+/* The slow path, for any object other than a valid event on one line. */
 static const char *read_object_slowly(struct chrome *chrome, const char *start,
 				      struct json_scanner scanner,
 				      const struct chrome_fields *fields)
@@ -114,7 +113,7 @@ static const char *read_events(struct chrome *chrome, const char *start, bool *w
 	struct json_scanner scanner = json_scan(start, str_end(chrome->text));
 	struct chrome_fields fields;
 
-	for (chrome_fields_forget(&fields);; start = scanner.at) {
+	for (chrome_fields_reset(&fields);; start = scanner.at) {
 		chrome_scan_fields(&scanner, event_buffer, &fields);
 
 		struct str text = str_between(start, scanner.at);
@@ -153,13 +152,13 @@ static const char *read_systrace(struct chrome *chrome, const char *at)
 		origin_skip(chrome->tables.origin);
 	buffer_free(&json);
 	if (line.is_last) {
-		chrome->place = IN_DOCUMENT;
+		chrome->section = IN_DOCUMENT;
 		systrace_free(&chrome->systrace);
 	}
 	return line.next;
 }
 
-/* Only an array of objects is one of events; "[INFO] ready" is a stray line. */
+/* Only an array of objects holds events; "[INFO] ready" is a stray line. */
 static const char *read_array_start(struct chrome *chrome, const char *at)
 {
 	size_t spaces = strspn(at + 1, ", \t\r\n");
@@ -170,11 +169,11 @@ static const char *read_array_start(struct chrome *chrome, const char *at)
 		return NULL;
 	if (!undecided && *next != '{' && *next != ']')
 		return chrome_read_garbage(chrome, at);
-	chrome->place = IN_EVENTS;
+	chrome->section = IN_EVENTS;
 	return at + 1;
 }
 
-/* Whatever is neither an event nor a separator. */
+/* Reads anything that is neither an event nor a separator. */
 static const char *read_structure(struct chrome *chrome, const char *at)
 {
 	struct str rest = str_between(at, str_end(chrome->text));
@@ -185,7 +184,7 @@ static const char *read_structure(struct chrome *chrome, const char *at)
 	}
 	if (*at == UTF8_BOM[0] && rest.len < 3 && !chrome->last)
 		return NULL;
-	switch (chrome->place) {
+	switch (chrome->section) {
 	case IN_LINES:
 		return *at == '[' ? read_array_start(chrome, at) : chrome_read_garbage(chrome, at);
 	case IN_EVENTS:
@@ -194,7 +193,7 @@ static const char *read_structure(struct chrome *chrome, const char *at)
 			return read_array_start(chrome, at);
 		if (*at != ']')
 			return chrome_read_garbage(chrome, at);
-		chrome->place = chrome->in_document ? IN_DOCUMENT : IN_LINES;
+		chrome->section = chrome->in_document ? IN_DOCUMENT : IN_LINES;
 		return at + 1;
 	case IN_DOCUMENT:
 		if (*at != '}' && *at != '{')
@@ -206,7 +205,7 @@ static const char *read_structure(struct chrome *chrome, const char *at)
 		if (*at != '}')
 			return *at == '"' ? chrome_read_frame_entry(chrome, at)
 					  : chrome_read_garbage(chrome, at);
-		chrome->place = IN_DOCUMENT;
+		chrome->section = IN_DOCUMENT;
 		chrome->tables.stack_frames_may_follow = false;
 		deferred_release(&chrome->deferred);
 		return at + 1;
@@ -238,9 +237,9 @@ static size_t chrome_read(void *state, struct str text, bool last)
 		if (unlikely(chrome->skipping)) {
 			next = chrome_continue_skipping(chrome, at);
 			waits = chrome->skipping;
-		} else if (*at == '{' && likely(chrome->place <= IN_SAMPLES)) {
+		} else if (*at == '{' && likely(chrome->section <= IN_SAMPLES)) {
 			next = read_events(chrome, at, &waits);
-		} else if (unlikely(chrome->place == IN_SYSTRACE)) {
+		} else if (unlikely(chrome->section == IN_SYSTRACE)) {
 			next = read_systrace(chrome, at);
 		} else if (*at == '\n') {
 			pass_newline(chrome, at);
@@ -269,12 +268,12 @@ static void chrome_abandon(void *state, struct str text)
 	chrome->text = text;
 	chrome->scanned_bytes = 0;
 	reject(chrome, REASON_NO_MEMORY, position_of(chrome, text.data), READER_ABANDONED);
-	if (chrome->place == IN_SYSTRACE) {
+	if (chrome->section == IN_SYSTRACE) {
 		chrome->text_offset += text.len;
 		return;
 	}
 	chrome_skip_damaged(chrome, text.data);
-	/* It is valid so far, so only its own brackets end it. */
+	/* The event is valid so far, so only its own closing bracket ends it. */
 	chrome->skipper.ends_at_line_object = chrome->skipper.ends_at_next_object = false;
 	chrome->skipper.ends_at_keys = NULL;
 	chrome_continue_skipping(chrome, text.data);
@@ -310,7 +309,7 @@ static uint64_t chrome_resting_line(const void *state)
 {
 	const struct chrome *chrome = state;
 
-	return chrome->place == IN_LINES && !chrome->skipping && !chrome->tables.profiles.count
+	return chrome->section == IN_LINES && !chrome->skipping && !chrome->tables.profiles.count
 		       ? chrome->line
 		       : 0;
 }

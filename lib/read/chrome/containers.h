@@ -1,5 +1,5 @@
-/* lib/read/chrome/containers.h: the state of one stream, which containers.c, damage.c and
- * members.c share. A step returns where it stopped, or NULL if it needs more text. */
+/* lib/read/chrome/containers.h: the state of one stream, which containers.c, damage.c and members.c
+ * share. Each parsing step returns where it stopped, or NULL if it needs more text. */
 #pragma once
 
 #include "lib/json/repair.h"
@@ -7,7 +7,7 @@
 #include "lib/read/chrome/deferred.h"
 #include "lib/read/chrome/systrace.h"
 
-enum place {
+enum section {
 	IN_LINES,
 	IN_EVENTS,
 	IN_SAMPLES,
@@ -25,7 +25,7 @@ struct rejection {
 struct chrome {
 	struct chrome_tables tables;
 	struct deferred deferred;
-	enum place place;
+	enum section section;
 	bool in_document;
 	struct document_flags {
 		bool has_events, has_base_time, is_pytorch, is_flawed;
@@ -92,8 +92,7 @@ static inline void warn(const struct chrome *chrome, struct position position, c
 		chrome->tables.origin->report(chrome->tables.origin, position, text);
 }
 
-/* Whether the object at `start` goes on along its first line, as one that is not pretty-printed
- * does. */
+/* Whether the object at `start` continues on its first line, so it is not pretty-printed. */
 static inline bool is_compact(const char *start)
 {
 	return start[1 + strspn(start + 1, " \t\r")] != '\n';
@@ -115,8 +114,8 @@ bool chrome_still_unfinished(struct chrome *chrome, const char *start);
  * the item at `start` was cut off, or NULL. */
 const char *chrome_find_cut(const struct chrome *chrome, const char *start,
 			    const char *scanned_end);
-/* Rejects the item at `start`, which `scanner` could not take, unless more text may complete it.
- * `present` is the fields of an event that it has. */
+/* Rejects the item at `start`, which `scanner` failed on, unless more text may complete it.
+ * `present` has a bit for each event field found in it. */
 COLD const char *chrome_fail_item(struct chrome *chrome, const char *start,
 				  const struct json_scanner *scanner, unsigned present);
 const char *chrome_read_garbage(struct chrome *chrome, const char *at);
@@ -126,7 +125,7 @@ void chrome_end_skipping(struct chrome *chrome, const char *at);
 const char *chrome_continue_skipping(struct chrome *chrome, const char *at);
 
 /* In members.c. */
-/* Reading goes on at one of these after damage to a document's other members. */
+/* After a damaged member of a document, reading resumes at one of these keys. */
 extern const char *const chrome_document_keys[];
 /* Warns, once for each document. No event is rejected. */
 void chrome_note_flawed_member(struct chrome *chrome, struct position position);

@@ -3,24 +3,24 @@
 
 #include "lib/json/lenient.h"
 #include "lib/json/repair.h"
-#include "lib/read/chrome/making.h"
+#include "lib/read/chrome/builder.h"
 
 #define COUNTER_MAX_SERIES 1024
 
-static uint32_t series_name(struct making making, uint32_t key)
+static uint32_t series_name(struct builder builder, uint32_t key)
 {
-	struct buffer *name = &making.event_buffer->scratch;
+	struct buffer *name = &builder.event_buffer->scratch;
 
 	name->len = 0;
-	if (has(making, FIELD_NAME))
-		json_append_text(name, making.fields->scalars[FIELD_NAME].text);
-	if (has(making, FIELD_ID)) {
+	if (has(builder, FIELD_NAME))
+		json_append_text(name, builder.fields->scalars[FIELD_NAME].text);
+	if (has(builder, FIELD_ID)) {
 		buffer_append_str(name, STR(COUNTER_ID_PREFIX));
-		json_append_text(name, making.fields->scalars[FIELD_ID].text);
+		json_append_text(name, builder.fields->scalars[FIELD_ID].text);
 	}
 	buffer_append_str(name, name->len ? STR(" ") : STR(""));
-	buffer_append_str(name, catalog_text(making.event_buffer->catalog, key));
-	return catalog_add_text(making.event_buffer->catalog, buffer_str(name));
+	buffer_append_str(name, catalog_text(builder.event_buffer->catalog, key));
+	return catalog_add_text(builder.event_buffer->catalog, buffer_str(name));
 }
 
 static bool to_counter_value(struct arg arg, double *value)
@@ -36,7 +36,7 @@ static bool is_redacted(struct arg arg)
 	return arg.type == ARG_STRING && str_is(arg.text, REDACTED_TEXT);
 }
 
-/* These name a credential, and also something that is counted. */
+/* Keys with these endings look like credentials, but can also be counts. */
 static bool names_a_count(struct str key)
 {
 	static const char *const endings[] = { "token", "tokens", "cookie", "cookies" };
@@ -56,21 +56,21 @@ struct sent_series {
 	size_t next;
 };
 
-/* `arg` is member number `index`, and redacted. Gives it back its value if that is a count. */
-static COLD struct arg unredact_count(struct making making, struct sent_series *sent, size_t index,
-				      struct arg arg)
+/* `arg` is the redacted member number `index`. Restores its value if it is a count. */
+static COLD struct arg unredact_count(struct builder builder, struct sent_series *sent,
+				      size_t index, struct arg arg)
 {
 	struct json_scanner *scanner = &sent->scanner;
 	struct json_number number = { 0 };
 	struct json_string key;
-	struct redactor *redactor = making.event_buffer->catalog->redactor;
-	struct str name = catalog_text(making.event_buffer->catalog, arg.key);
+	struct redactor *redactor = builder.event_buffer->catalog->redactor;
+	struct str name = catalog_text(builder.event_buffer->catalog, arg.key);
 
 	if (!names_a_count(name) || !redactor || redactor->is_listed(redactor, name))
 		return arg;
 	if (!sent->next) {
-		*scanner =
-			json_scan(making.fields->args_json.data, str_end(making.fields->args_json));
+		*scanner = json_scan(builder.fields->args_json.data,
+				     str_end(builder.fields->args_json));
 		json_enter(scanner, '{', '}');
 	}
 	for (; sent->next <= index && !scanner->error; sent->next++) {
@@ -83,14 +83,15 @@ static COLD struct arg unredact_count(struct making making, struct sent_series *
 		       : arg;
 }
 
-/* A counter with nothing in it has lost nothing. One with other values is a mistake. */
-static struct chrome_verdict judge_valueless_counter(struct making making, struct str args)
+/* A counter with no values is not an error, since nothing is lost. One with non-numeric values
+ * is. */
+static struct chrome_verdict check_valueless_counter(struct builder builder, struct str args)
 {
 	bool has_non_finite = false,
-	     has_others = !args.len && !has(making, FIELD_ARGS) && has(making, FIELD_UNKNOWN);
+	     has_others = !args.len && !has(builder, FIELD_ARGS) && has(builder, FIELD_UNKNOWN);
 
 	for (const char *at = args.data; at < str_end(args);) {
-		struct arg arg = arg_take_whole(making.event_buffer->catalog, &at);
+		struct arg arg = arg_take_whole(builder.event_buffer->catalog, &at);
 
 		if (arg.type == ARG_NUMBER ||
 		    (arg.type == ARG_STRING && json_names_non_finite(arg.text)))
@@ -101,24 +102,24 @@ static struct chrome_verdict judge_valueless_counter(struct making making, struc
 	if (has_others)
 		return bad_field("a counter needs at least one number in \"args\"");
 	if (has_non_finite)
-		return skipped(making);
-	making.origin->counts->written++;
+		return skipped(builder);
+	builder.origin->counts->written++;
 	return done;
 }
 
-struct chrome_verdict chrome_emit_counters(struct making making, struct event header)
+struct chrome_verdict chrome_emit_counters(struct builder builder, struct event header)
 {
-	struct str args = lift_args(making);
+	struct str args = extract_args(builder);
 	struct sent_series sent = { 0 };
 	unsigned series = 0, redacted = 0;
 	size_t index = 0;
 
 	for (const char *at = args.data; at < str_end(args); index++) {
-		struct arg arg = arg_take_whole(making.event_buffer->catalog, &at);
+		struct arg arg = arg_take_whole(builder.event_buffer->catalog, &at);
 		double value;
 
 		if (unlikely(is_redacted(arg))) {
-			arg = unredact_count(making, &sent, index, arg);
+			arg = unredact_count(builder, &sent, index, arg);
 			redacted += is_redacted(arg);
 		}
 		if (!to_counter_value(arg, &value))
@@ -126,13 +127,13 @@ struct chrome_verdict chrome_emit_counters(struct making making, struct event he
 		if (++series > COUNTER_MAX_SERIES)
 			return (struct chrome_verdict){ CHROME_REJECTED, REASON_TOO_LARGE,
 							"a counter has more than 1,024 series" };
-		header.name = series_name(making, arg.key);
+		header.name = series_name(builder, arg.key);
 		header.value = value;
-		origin_emit(making.origin, header, STR(""), NULL);
+		origin_emit(builder.origin, header, STR(""), NULL);
 		header.count = 0;
 	}
 	/* Each redacted series counts as an event that a rule dropped. */
-	making.origin->counts->reasons[REASON_RULE] += redacted;
-	making.origin->counts->received += redacted - (redacted && !series);
-	return series || redacted ? done : judge_valueless_counter(making, args);
+	builder.origin->counts->reasons[REASON_RULE] += redacted;
+	builder.origin->counts->received += redacted - (redacted && !series);
+	return series || redacted ? done : check_valueless_counter(builder, args);
 }

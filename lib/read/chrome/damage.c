@@ -17,7 +17,7 @@ void chrome_skip_value(struct chrome *chrome)
 
 void chrome_skip_damaged(struct chrome *chrome, const char *start)
 {
-	bool compact = *start != '{' || is_compact(start), in_lines = chrome->place == IN_LINES;
+	bool compact = *start != '{' || is_compact(start), in_lines = chrome->section == IN_LINES;
 
 	chrome_skip_value(chrome);
 	chrome->skipper.ends_with_line = compact && in_lines;
@@ -55,14 +55,15 @@ static const char *wait_for_rest(struct chrome *chrome, const char *start)
 {
 	chrome->scanned_bytes = (size_t)(str_end(chrome->text) - start);
 	chrome->followed_bytes = 0;
-	chrome->skipper = (struct json_skipper){ .ends_at_line_object = chrome->place == IN_LINES &&
-									is_compact(start) };
+	chrome->skipper =
+		(struct json_skipper){ .ends_at_line_object =
+					       chrome->section == IN_LINES && is_compact(start) };
 	return NULL;
 }
 
 const char *chrome_find_cut(const struct chrome *chrome, const char *start, const char *scanned_end)
 {
-	if (chrome->place != IN_LINES || !is_compact(start))
+	if (chrome->section != IN_LINES || !is_compact(start))
 		return NULL;
 	return memmem(start, (size_t)(MIN(scanned_end + 1, str_end(chrome->text)) - start), "\n{",
 		      2);
@@ -107,7 +108,7 @@ const char *chrome_fail_item(struct chrome *chrome, const char *start,
 	struct rejection rejection = rejection_of(chrome, start, stop, scanner);
 
 	chrome_skip_damaged(chrome, start);
-	if (chrome->place != IN_LINES || present & (1u << FIELD_PH | 1u << FIELD_TS)) {
+	if (chrome->section != IN_LINES || present & (1u << FIELD_PH | 1u << FIELD_TS)) {
 		reject(chrome, rejection.reason, rejection.position, rejection.cause);
 		return start;
 	}
@@ -121,14 +122,14 @@ const char *chrome_fail_item(struct chrome *chrome, const char *start,
 
 const char *chrome_read_garbage(struct chrome *chrome, const char *at)
 {
-	/* What is left of a damaged line is part of the same damage. */
-	if (chrome->place == IN_DOCUMENT)
+	/* The rest of a damaged line is not rejected a second time. */
+	if (chrome->section == IN_DOCUMENT)
 		chrome_note_flawed_member(chrome, position_of(chrome, at));
 	else if (chrome->rejected_line != chrome->line)
 		reject(chrome, REASON_NOT_AN_EVENT, position_of(chrome, at),
 		       "expected an event, a JSON object that starts with '{'");
 	chrome_skip_damaged(chrome, at);
-	if (chrome->place == IN_LINES)
+	if (chrome->section == IN_LINES)
 		chrome->skipper = (struct json_skipper){ .is_text = true,
 							 .damaged = true,
 							 .ends_at_keys = chrome_document_keys };
@@ -142,7 +143,7 @@ void chrome_end_skipping(struct chrome *chrome, const char *at)
 	if (chrome->skipper.at_key) {
 		if (!chrome->in_document)
 			chrome_enter_document(chrome, at);
-		chrome->place = IN_DOCUMENT;
+		chrome->section = IN_DOCUMENT;
 	}
 	if (pending.cause && chrome->skipper.at_key)
 		chrome_note_flawed_member(chrome, pending.position);

@@ -6,9 +6,9 @@
 
 /* How much of a file's end is searched for a base time. */
 #define FILE_END_BYTES (16 * KiB)
-/* How much waits for a base time in a packed or piped file that shows no sign of one. */
+/* How much to defer for a base time in a compressed or piped file, whose end cannot be checked. */
 #define MAX_UNHINTED_BYTES (256 * KiB)
-/* One live stream may take this part of the budget for tables. */
+/* One live stream may use 1/LIVE_SHARE of the memory budget for tables. */
 #define LIVE_SHARE 4
 
 static void replay(struct deferred *deferred, struct str text, struct position position,
@@ -18,9 +18,9 @@ static void replay(struct deferred *deferred, struct str text, struct position p
 	struct json_scanner scanner = json_scan(text.data, str_end(text));
 	struct chrome_fields fields;
 
-	chrome_fields_forget(&fields);
+	chrome_fields_reset(&fields);
 	chrome_scan_fields(&scanner, event_buffer, &fields);
-	deferred_settle(deferred, chrome_emit(deferred->tables, &fields, is_sample), text,
+	deferred_handle(deferred, chrome_emit(deferred->tables, &fields, is_sample), text,
 			position);
 	event_buffer_flush_if_full(event_buffer);
 }
@@ -35,7 +35,7 @@ static void replay_sample(void *deferred, struct str text, struct position posit
 	replay(deferred, text, position, true);
 }
 
-/* What is replayed may come back to the same deferred text. */
+/* Takes the text out first, since a replayed event may be deferred into it again. */
 static void release(struct deferred *deferred, struct deferred_text *deferred_text,
 		    deferred_text_fn *replay_one)
 {
@@ -67,7 +67,8 @@ static void defer_event(struct deferred *deferred, struct str text, struct posit
 	if (deferred->bytes <= deferred->max_bytes &&
 	    deferred_text_add(&deferred->events, text, position))
 		return;
-	/* Give up one wait, the base time's first. */
+	/* Over the limit: stop waiting for the base time if it is awaited, and otherwise for the
+	 * frames. */
 	if (!deferred->awaits_base_time)
 		deferred->tables->slices_await_frames = false;
 	deferred->awaits_base_time = false;
@@ -76,7 +77,7 @@ static void defer_event(struct deferred *deferred, struct str text, struct posit
 	replay_event(deferred, text, position);
 }
 
-void deferred_settle(struct deferred *deferred, struct chrome_verdict verdict, struct str text,
+void deferred_handle(struct deferred *deferred, struct chrome_verdict verdict, struct str text,
 		     struct position position)
 {
 	struct chrome_tables *tables = deferred->tables;
@@ -100,7 +101,7 @@ void deferred_begin_document(struct deferred *deferred)
 	deferred->max_bytes = max_bytes_of(deferred->tables->origin->context);
 }
 
-/* How many bytes of a file's events are worth deferring, by what its end shows. */
+/* How many bytes of a file's events to defer, depending on whether its end has a base time. */
 static size_t bytes_to_defer(const char *path)
 {
 	char end[FILE_END_BYTES], first = 0;
@@ -113,12 +114,12 @@ static size_t bytes_to_defer(const char *path)
 		return MAX_UNHINTED_BYTES;
 
 	ssize_t len = pread(fd, end, sizeof(end), MAX(status.st_size - (off_t)sizeof(end), 0));
-	/* These start gzip and UTF-16. */
-	bool is_plain = pread(fd, &first, 1, 0) == 1 && !strchr("\x1f\xfe\xff", first);
+	/* The first bytes of gzip and UTF-16. */
+	bool is_uncompressed_utf8 = pread(fd, &first, 1, 0) == 1 && !strchr("\x1f\xfe\xff", first);
 	struct str key = STR("\"" CHROME_BASE_TIME_KEY "\"");
 
 	close(fd);
-	if (len < 0 || !is_plain)
+	if (len < 0 || !is_uncompressed_utf8)
 		return MAX_UNHINTED_BYTES;
 	return memmem(end, (size_t)len, key.data, key.len) ? SIZE_MAX : 0;
 }

@@ -1,21 +1,21 @@
 #include "lib/read/chrome/event.h"
 
-#include "lib/read/chrome/making.h"
+#include "lib/read/chrome/builder.h"
 #include "lib/read/chrome/stacks.h"
 
-ALWAYS_INLINE uint32_t thread_of(struct making making)
+ALWAYS_INLINE uint32_t thread_of(struct builder builder)
 {
-	const struct chrome_scalar *pid = &making.fields->scalars[FIELD_PID],
-				   *tid = &making.fields->scalars[FIELD_TID];
+	const struct chrome_scalar *pid = &builder.fields->scalars[FIELD_PID],
+				   *tid = &builder.fields->scalars[FIELD_TID];
 
-	if (likely(has(making, FIELD_PID) && has(making, FIELD_TID) && pid->is_integer &&
+	if (likely(has(builder, FIELD_PID) && has(builder, FIELD_TID) && pid->is_integer &&
 		   tid->is_integer))
-		return origin_thread(making.origin, identity_of_number(pid->integer),
+		return origin_thread(builder.origin, identity_of_number(pid->integer),
 				     identity_of_number(tid->integer));
-	return thread_of_any(making);
+	return thread_of_any(builder);
 }
 
-/* Only the shortest spelling counts as a number, since ids are compared as text. */
+/* Only a form without leading zeros counts as a number, since ids are compared as text. */
 ALWAYS_INLINE bool parse_hex_id(struct str text, uint64_t *id)
 {
 	return text.len > 2 && str_starts_with(text, "0x") &&
@@ -23,7 +23,7 @@ ALWAYS_INLINE bool parse_hex_id(struct str text, uint64_t *id)
 	       hex_take_digits(text.data + 2, id) == str_end(text);
 }
 
-/* A hashed id is written as a number of up to 64 bits, which must come back as it is. */
+/* Our writer prints a hashed id as a number of up to 64 bits, which must read back unchanged. */
 static bool parse_decimal_id(struct str text, uint64_t *id)
 {
 	static const char largest[] = "18446744073709551615";
@@ -37,14 +37,14 @@ static bool parse_decimal_id(struct str text, uint64_t *id)
 		(text.len == strlen(largest) && memcmp(text.data, largest, text.len) <= 0));
 }
 
-/* Among the flags of an id, and never of an event: its number does not show what was sent. */
+/* A flag of an id, never stored in an event: the number is a hash of what was sent. */
 #define ID_HASHED (1u << 16)
 
-/* Returns the flags that go with it. Numbers stay numbers: that keeps them readable, and near each
- * other when sorted. */
-ALWAYS_INLINE unsigned take_id(struct making making, enum chrome_field field, uint64_t *id)
+/* Returns the id's flags. Numeric ids are not hashed, so they stay readable and sort near each
+ * other. */
+ALWAYS_INLINE unsigned take_id(struct builder builder, enum chrome_field field, uint64_t *id)
 {
-	const struct chrome_scalar *scalar = &making.fields->scalars[field];
+	const struct chrome_scalar *scalar = &builder.fields->scalars[field];
 	unsigned flags = EVENT_HAS_ID;
 
 	if (scalar->is_integer)
@@ -54,17 +54,17 @@ ALWAYS_INLINE unsigned take_id(struct making making, enum chrome_field field, ui
 	else if (!parse_decimal_id(scalar->text.raw, id))
 		flags |= ID_HASHED;
 	if (flags & ID_HASHED)
-		*id = hash_str(text_of(making, field), 0);
+		*id = hash_str(text_of(builder, field), 0);
 	if (field != FIELD_ID)
 		return flags;
-	if (unlikely(has(making, FIELD_SCOPE))) {
-		*id += hash_str(text_of(making, FIELD_SCOPE), 0);
+	if (unlikely(has(builder, FIELD_SCOPE))) {
+		*id += hash_str(text_of(builder, FIELD_SCOPE), 0);
 		flags |= ID_HASHED;
 	}
-	return flags | (making.fields->id_scope & (EVENT_ID_LOCAL | EVENT_ID_GLOBAL));
+	return flags | (builder.fields->id_scope & (EVENT_ID_LOCAL | EVENT_ID_GLOBAL));
 }
 
-/* Start and length are added before rounding: apart, they would invent overlaps of 1 ns. */
+/* Adds start and length before rounding: rounding them separately would create overlaps of 1 ns. */
 ALWAYS_INLINE int64_t length_ns(struct fixed_point start, struct fixed_point length)
 {
 	if (likely(!(start.fraction | length.fraction)))
@@ -74,34 +74,34 @@ ALWAYS_INLINE int64_t length_ns(struct fixed_point start, struct fixed_point len
 	       fixed_point_round((struct fixed_point){ 0, start.fraction });
 }
 
-/* Returns the flag that goes with it. */
-ALWAYS_INLINE unsigned set_duration(struct making making, struct event *slice)
+/* Returns EVENT_UNFINISHED or 0. */
+ALWAYS_INLINE unsigned set_duration(struct builder builder, struct event *slice)
 {
-	struct fixed_point start = likely(has(making, FIELD_TS)) ? time_of(making, FIELD_TS)
-								 : (struct fixed_point){ 0 };
+	struct fixed_point start = likely(has(builder, FIELD_TS)) ? time_of(builder, FIELD_TS)
+								  : (struct fixed_point){ 0 };
 
-	if (likely(has(making, FIELD_DUR))) {
-		if (unlikely(time_of(making, FIELD_DUR).whole < 0))
+	if (likely(has(builder, FIELD_DUR))) {
+		if (unlikely(time_of(builder, FIELD_DUR).whole < 0))
 			return EVENT_UNFINISHED;
-		slice->dur_ns = length_ns(start, time_of(making, FIELD_DUR));
+		slice->dur_ns = length_ns(start, time_of(builder, FIELD_DUR));
 		return 0;
 	}
-	/* A slice that has used CPU time did end, and took at least that long. */
-	if (!has(making, FIELD_TDUR) || time_of(making, FIELD_TDUR).whole <= 0)
+	/* A slice with CPU time has ended, and lasted at least that long. */
+	if (!has(builder, FIELD_TDUR) || time_of(builder, FIELD_TDUR).whole <= 0)
 		return EVENT_UNFINISHED;
-	slice->dur_ns = length_ns(start, time_of(making, FIELD_TDUR));
+	slice->dur_ns = length_ns(start, time_of(builder, FIELD_TDUR));
 	return 0;
 }
 
-/* Returns what is wrong, or NULL. Any duration is set first. */
-ALWAYS_INLINE const char *set_time(struct making making, struct event *event, int64_t base_ns)
+/* Returns an error message, or NULL. The event's duration must already be set. */
+ALWAYS_INLINE const char *set_time(struct builder builder, struct event *event, int64_t base_ns)
 {
-	const struct read_context *context = making.origin->context;
+	const struct read_context *context = builder.origin->context;
 	int64_t ts_ns, dur_ns = event->kind == EVENT_SLICE ? event->dur_ns : 0;
 
-	if (likely(has(making, FIELD_TS)))
-		ts_ns = origin_slice_time(making.origin,
-					  base_ns + fixed_point_round(time_of(making, FIELD_TS)),
+	if (likely(has(builder, FIELD_TS)))
+		ts_ns = origin_slice_time(builder.origin,
+					  base_ns + fixed_point_round(time_of(builder, FIELD_TS)),
 					  dur_ns);
 	else if (context->live)
 		ts_ns = context->now_ns - dur_ns;
@@ -113,70 +113,70 @@ ALWAYS_INLINE const char *set_time(struct making making, struct event *event, in
 	return NULL;
 }
 
-static struct chrome_verdict emit_sample(struct making making, struct event header,
+static struct chrome_verdict emit_sample(struct builder builder, struct event header,
 					 struct chrome_tables *tables)
 {
-	struct buffer *stack = &making.origin->context->args;
+	struct buffer *stack = &builder.origin->context->args;
 
-	lift_args(making);
+	extract_args(builder);
 	if (tables->stack_frames_may_follow)
 		return (struct chrome_verdict){ .outcome = CHROME_EARLY_SAMPLE };
-	if (!has(making, FIELD_SF) ||
+	if (!has(builder, FIELD_SF) ||
 	    call_tree_stack(&tables->stack_frames,
-			    chrome_frame_id(making.fields->scalars[FIELD_SF].text),
+			    chrome_frame_id(builder.fields->scalars[FIELD_SF].text),
 			    stack) == CALL_UNDEFINED)
 		return bad_field(
 			"a sample's \"sf\" must be a key of the document's \"stackFrames\"");
-	origin_emit(making.origin, header, buffer_str(stack), NULL);
+	origin_emit(builder.origin, header, buffer_str(stack), NULL);
 	return done;
 }
 
-static COLD struct chrome_verdict describe_profile_event(struct making making,
+static COLD struct chrome_verdict describe_profile_event(struct builder builder,
 							 struct profile_event *event)
 {
-	const struct chrome_fields *fields = making.fields;
-	struct str name = text_of(making, FIELD_NAME);
+	const struct chrome_fields *fields = builder.fields;
+	struct str name = text_of(builder, FIELD_NAME);
 
-	*event = (struct profile_event){ .pid = pid_of(making),
-					 .tid = identity_of(making, FIELD_TID, pid_of(making)),
+	*event = (struct profile_event){ .pid = pid_of(builder),
+					 .tid = identity_of(builder, FIELD_TID, pid_of(builder)),
 					 .args = fields->args_json,
 					 .part = str_is(name, "Profile")      ? PROFILE_START
 						 : str_is(name, "CpuProfile") ? PROFILE_WHOLE
 									      : PROFILE_CHUNK };
-	if (!has(making, FIELD_ARGS) ||
+	if (!has(builder, FIELD_ARGS) ||
 	    (event->part == PROFILE_CHUNK && !str_is(name, "ProfileChunk")))
-		return skipped(making);
-	if (has(making, FIELD_ID))
-		take_id(making, FIELD_ID, &event->id);
-	event->ts_ns = has(making, FIELD_TS) ? time_of(making, FIELD_TS).whole : 0;
+		return skipped(builder);
+	if (has(builder, FIELD_ID))
+		take_id(builder, FIELD_ID, &event->id);
+	event->ts_ns = has(builder, FIELD_TS) ? time_of(builder, FIELD_TS).whole : 0;
 	return (struct chrome_verdict){ .outcome = CHROME_PROFILE };
 }
 
-/* The flow points that a slice carries as fields. */
-static void emit_own_flow(struct making making, struct event header)
+/* Emits the flow point given by a slice's own "bind_id", "flow_in" and "flow_out". */
+static void emit_own_flow(struct builder builder, struct event header)
 {
-	bool in = has(making, FIELD_FLOW_IN), out = has(making, FIELD_FLOW_OUT);
+	bool in = has(builder, FIELD_FLOW_IN), out = has(builder, FIELD_FLOW_OUT);
 	struct event_extras extras = { 0 };
 
 	if (!in && !out)
 		return;
 	header.kind = in && out ? EVENT_FLOW_STEP : in ? EVENT_FLOW_FINISH : EVENT_FLOW_START;
 	header.count = 0;
-	header.flags = (uint16_t)(EVENT_BINDS_OWN | take_id(making, FIELD_BIND_ID, &extras.id));
+	header.flags = (uint16_t)(EVENT_BINDS_OWN | take_id(builder, FIELD_BIND_ID, &extras.id));
 	header.flow_link = 0;
-	origin_emit(making.origin, header, STR(""), &extras);
+	origin_emit(builder.origin, header, STR(""), &extras);
 }
 
-/* For an id that means something to the trace's reader, and would not be written otherwise. */
-static void append_id_arg(struct making making, struct str key)
+/* Keeps an id as an arg, where it is meaningful to the user and would otherwise be lost. */
+static void append_id_arg(struct builder builder, struct str key)
 {
-	struct catalog *catalog = making.event_buffer->catalog;
+	struct catalog *catalog = builder.event_buffer->catalog;
 	struct arg arg = { .type = ARG_STRING, .key = catalog_add_own_text(catalog, key) };
 
 	arg.text = catalog_redact_key(catalog, ARG_PATH_TOP, arg.key) == ARG_PATH_SECRET
 			   ? STR(REDACTED_TEXT)
-			   : catalog_redact_text(catalog, text_of(making, FIELD_ID));
-	arg_append(&making.event_buffer->events, arg);
+			   : catalog_redact_text(catalog, text_of(builder, FIELD_ID));
+	arg_append(&builder.event_buffer->events, arg);
 }
 
 static uint16_t instant_scope(char scope)
@@ -184,12 +184,12 @@ static uint16_t instant_scope(char scope)
 	return scope == 'p' ? EVENT_PROCESS_WIDE : scope == 'g' ? EVENT_TRACE_WIDE : 0;
 }
 
-/* Starts the header, before the args that are in place. */
-ALWAYS_INLINE struct event *begin_event(struct making making, enum event_kind kind)
+/* Starts the header, which precedes the args already in the buffer. */
+ALWAYS_INLINE struct event *begin_event(struct builder builder, enum event_kind kind)
 {
-	struct buffer *events = &making.event_buffer->events;
+	struct buffer *events = &builder.event_buffer->events;
 	char *end = buffer_room(events, EVENT_MAX_EXTRAS_BYTES);
-	struct event *event = (struct event *)(events->data + making.fields->event_offset);
+	struct event *event = (struct event *)(events->data + builder.fields->event_offset);
 
 	event->kind = (uint8_t)kind;
 	event->count = 1;
@@ -205,119 +205,121 @@ ALWAYS_INLINE struct event *seal(struct event *event, unsigned flags, struct eve
 	return event;
 }
 
-ALWAYS_INLINE struct event *begin_plain(struct making making, enum event_kind kind, unsigned flags)
+ALWAYS_INLINE struct event *begin_without_extras(struct builder builder, enum event_kind kind,
+						 unsigned flags)
 {
-	return seal(begin_event(making, kind), flags, (struct event_extras){ 0 });
+	return seal(begin_event(builder, kind), flags, (struct event_extras){ 0 });
 }
 
-/* A slice on a thread, or one of its ends. */
-ALWAYS_INLINE struct event *begin_on_thread(struct making making, enum event_kind kind)
+/* A slice, begin or end on a thread. */
+ALWAYS_INLINE struct event *begin_on_thread(struct builder builder, enum event_kind kind)
 {
-	struct event *event = begin_event(making, kind);
-	unsigned flags = kind == EVENT_SLICE ? set_duration(making, event) : 0;
+	struct event *event = begin_event(builder, kind);
+	unsigned flags = kind == EVENT_SLICE ? set_duration(builder, event) : 0;
 	struct event_extras extras = { .cpu_dur_ns = -1 };
 
-	if (!has(making, FIELD_TTS))
+	if (!has(builder, FIELD_TTS))
 		return seal(event, flags, extras);
-	extras.cpu_ts_ns = fixed_point_round(time_of(making, FIELD_TTS));
-	if (kind == EVENT_SLICE && has(making, FIELD_TDUR))
+	extras.cpu_ts_ns = fixed_point_round(time_of(builder, FIELD_TTS));
+	if (kind == EVENT_SLICE && has(builder, FIELD_TDUR))
 		extras.cpu_dur_ns =
-			length_ns(time_of(making, FIELD_TTS), time_of(making, FIELD_TDUR));
+			length_ns(time_of(builder, FIELD_TTS), time_of(builder, FIELD_TDUR));
 	return seal(event, flags | EVENT_HAS_CPU, extras);
 }
 
-/* Such an id can be seen and searched for already. */
-static bool is_named_by_id(struct making making)
+/* An id that equals the name is already visible and searchable. */
+static bool is_named_by_id(struct builder builder)
 {
-	const struct chrome_scalar *scalars = making.fields->scalars;
+	const struct chrome_scalar *scalars = builder.fields->scalars;
 
-	return has(making, FIELD_NAME) &&
+	return has(builder, FIELD_NAME) &&
 	       str_equal(scalars[FIELD_ID].text.raw, scalars[FIELD_NAME].text.raw);
 }
 
 /* An async event or a flow point. NULL if it has no id. */
-ALWAYS_INLINE struct event *begin_tied(struct making making, enum event_kind kind, uint64_t file_id)
+ALWAYS_INLINE struct event *begin_with_id(struct builder builder, enum event_kind kind,
+					  uint64_t file_id)
 {
 	struct event_extras extras = { 0 };
 
-	if (unlikely(!has(making, FIELD_ID)))
+	if (unlikely(!has(builder, FIELD_ID)))
 		return NULL;
 
-	unsigned flags = take_id(making, FIELD_ID, &extras.id);
+	unsigned flags = take_id(builder, FIELD_ID, &extras.id);
 
 	if (unlikely(flags & ID_HASHED) && (kind == EVENT_BEGIN || kind == EVENT_INSTANT) &&
-	    !is_named_by_id(making))
-		append_id_arg(making, STR("async_id"));
-	/* In the daemon's files these are the two ends of a numbered arrow: see FLOW_LINK_SHARED.
-	 */
+	    !is_named_by_id(builder))
+		append_id_arg(builder, STR("async_id"));
+	/* In files that the daemon wrote, these are the two ends of a numbered flow link: see
+	 * FLOW_LINK_SHARED. */
 	if (unlikely(file_id) && (kind == EVENT_FLOW_START || kind == EVENT_FLOW_FINISH)) {
 		extras.id += file_id * 2 * FLOW_LINK_SHARED;
 		flags |= EVENT_ID_GLOBAL;
-		/* In a daemon, only its own timeline marks the ends. */
-		if (!making.origin->context->live)
+		/* In a running daemon, only its own timeline sets these flags. */
+		if (!builder.origin->context->live)
 			flags |= kind == EVENT_FLOW_START ? EVENT_FLOW_OUT : EVENT_FLOW_IN;
 	}
-	if (kind == EVENT_FLOW_FINISH && letter_of(making, FIELD_BP) != 'e')
+	if (kind == EVENT_FLOW_FINISH && letter_of(builder, FIELD_BP) != 'e')
 		flags |= EVENT_BINDS_NEXT;
-	return seal(begin_event(making, kind), flags, extras);
+	return seal(begin_event(builder, kind), flags, extras);
 }
 
-/* Sets what all kinds have in common, and keeps the event. */
-ALWAYS_INLINE struct chrome_verdict complete(struct making making, struct event *event,
+/* Sets the fields common to all kinds, and commits the event. */
+ALWAYS_INLINE struct chrome_verdict complete(struct builder builder, struct event *event,
 					     struct chrome_tables *tables)
 {
-	const char *problem = event ? set_time(making, event, tables->base_ns)
+	const char *problem = event ? set_time(builder, event, tables->base_ns)
 				    : "an async or flow event needs an \"id\"";
 	struct chrome_verdict verdict = done;
 
 	if (unlikely(problem))
 		return bad_field(problem);
-	event->source = making.origin->source_text;
-	event->thread = thread_of(making);
+	event->source = builder.origin->source_text;
+	event->thread = thread_of(builder);
 	if ((event->kind == EVENT_BEGIN || event->kind == EVENT_END) && !event_is_async(event))
-		event->stack_slot = origin_stack_slot(making.origin);
-	event->category = text_id_of(making, FIELD_CAT);
+		event->stack_slot = origin_stack_slot(builder.origin);
+	event->category = text_id_of(builder, FIELD_CAT);
 	if (likely(event->kind < EVENT_COUNTER)) {
-		event->name = text_id_of(making, FIELD_NAME);
-		making.event_buffer->events.len = making.fields->event_offset + event->size;
-		if (unlikely(has(making, FIELD_BIND_ID)))
-			emit_own_flow(making, *event);
+		event->name = text_id_of(builder, FIELD_NAME);
+		builder.event_buffer->events.len = builder.fields->event_offset + event->size;
+		if (unlikely(has(builder, FIELD_BIND_ID)))
+			emit_own_flow(builder, *event);
 		else if (unlikely(tables->pieces.file_id) && event->kind != EVENT_INSTANT &&
 			 !event_is_flow(event))
 			pieces_join(&tables->pieces, event);
 	} else {
 		event->name = 0;
-		verdict = event->kind == EVENT_COUNTER ? chrome_emit_counters(making, *event)
-						       : emit_sample(making, *event, tables);
+		verdict = event->kind == EVENT_COUNTER ? chrome_emit_counters(builder, *event)
+						       : emit_sample(builder, *event, tables);
 	}
 	if (likely(verdict.outcome == CHROME_DONE))
-		origin_describe_process(making.origin);
+		origin_describe_process(builder.origin);
 	return verdict;
 }
 
 /* By phase. */
-static const uint8_t tied_kinds[UINT8_MAX + 1] = {
+static const uint8_t kinds_with_id[UINT8_MAX + 1] = {
 	['b'] = EVENT_BEGIN,       ['S'] = EVENT_BEGIN,      ['e'] = EVENT_END,
 	['F'] = EVENT_END,         ['n'] = EVENT_INSTANT,    ['T'] = EVENT_INSTANT,
 	['p'] = EVENT_INSTANT,     ['s'] = EVENT_FLOW_START, ['t'] = EVENT_FLOW_STEP,
 	['f'] = EVENT_FLOW_FINISH,
 };
 
-ALWAYS_INLINE struct chrome_verdict emit(struct making making, struct chrome_tables *tables,
+ALWAYS_INLINE struct chrome_verdict emit(struct builder builder, struct chrome_tables *tables,
 					 bool is_sample)
 {
 	char phase;
 	enum event_kind kind;
 	struct event *event;
 
-	if (unlikely(making.fields->problem))
-		return bad_field(making.fields->problem);
+	if (unlikely(builder.fields->problem))
+		return bad_field(builder.fields->problem);
 	if (unlikely(is_sample))
 		phase = 'P';
-	else if (likely(has(making, FIELD_PH)))
-		phase = letter_of(making, FIELD_PH);
-	else if (has(making, FIELD_NAME))
-		phase = has(making, FIELD_DUR) ? 'X' : 'i';
+	else if (likely(has(builder, FIELD_PH)))
+		phase = letter_of(builder, FIELD_PH);
+	else if (has(builder, FIELD_NAME))
+		phase = has(builder, FIELD_DUR) ? 'X' : 'i';
 	else
 		return (struct chrome_verdict){ CHROME_REJECTED, REASON_NOT_AN_EVENT,
 						"an event needs a \"name\" or a \"ph\"" };
@@ -325,23 +327,23 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making making, struct chrome_tab
 	if (unlikely(tables->defers_all))
 		return (struct chrome_verdict){ .outcome = is_sample ? CHROME_EARLY_SAMPLE
 								     : CHROME_EARLY_EVENT };
-	if (unlikely(making.present & CHROME_STACK_FIELDS) && !strchr("PCM", phase) &&
-	    !chrome_append_stacks(tables, making.fields, phase))
+	if (unlikely(builder.present & CHROME_STACK_FIELDS) && !strchr("PCM", phase) &&
+	    !chrome_append_stacks(tables, builder.fields, phase))
 		return (struct chrome_verdict){ .outcome = CHROME_EARLY_EVENT };
 
 	switch (phase) {
 	case 'X':
-		event = begin_on_thread(making, EVENT_SLICE);
+		event = begin_on_thread(builder, EVENT_SLICE);
 		break;
 	case 'B':
 	case 'E':
-		event = begin_on_thread(making, phase == 'B' ? EVENT_BEGIN : EVENT_END);
+		event = begin_on_thread(builder, phase == 'B' ? EVENT_BEGIN : EVENT_END);
 		break;
 	case 'N':
 	case 'O':
 	case 'D':
-		if (has(making, FIELD_ID))
-			append_id_arg(making, STR("id"));
+		if (has(builder, FIELD_ID))
+			append_id_arg(builder, STR("id"));
 		/* fall through */
 	case 'i':
 	case 'I':
@@ -349,43 +351,43 @@ ALWAYS_INLINE struct chrome_verdict emit(struct making making, struct chrome_tab
 	case 'c':
 	case 'v':
 	case 'V':
-		if ((phase | 0x20) == 'i' && str_is(text_of(making, FIELD_NAME), "CpuProfile"))
-			return describe_profile_event(making, &tables->profile_event);
-		event = begin_plain(making, EVENT_INSTANT,
-				    instant_scope(letter_of(making, FIELD_S)));
+		if ((phase | 0x20) == 'i' && str_is(text_of(builder, FIELD_NAME), "CpuProfile"))
+			return describe_profile_event(builder, &tables->profile_event);
+		event = begin_without_extras(builder, EVENT_INSTANT,
+					     instant_scope(letter_of(builder, FIELD_S)));
 		break;
 	case 'C':
-		event = begin_plain(making, EVENT_COUNTER, 0);
+		event = begin_without_extras(builder, EVENT_COUNTER, 0);
 		break;
 	case 'P':
-		if (!is_sample && !has(making, FIELD_SF))
-			return describe_profile_event(making, &tables->profile_event);
-		event = begin_plain(making, EVENT_SAMPLE, EVENT_UNFINISHED);
+		if (!is_sample && !has(builder, FIELD_SF))
+			return describe_profile_event(builder, &tables->profile_event);
+		event = begin_without_extras(builder, EVENT_SAMPLE, EVENT_UNFINISHED);
 		break;
 	case 'M':
-		return chrome_emit_metadata(making, tables);
+		return chrome_emit_metadata(builder, tables);
 	case '(':
 	case ')':
-		return skipped(making);
+		return skipped(builder);
 	default:
-		if (!(kind = tied_kinds[(unsigned char)phase]))
+		if (!(kind = kinds_with_id[(unsigned char)phase]))
 			return bad_field(
 				"\"ph\" is not a known phase; the usual ones are X, B, E, i, C, b, e and M");
-		event = begin_tied(making, kind, tables->pieces.file_id);
+		event = begin_with_id(builder, kind, tables->pieces.file_id);
 	}
-	return complete(making, event, tables);
+	return complete(builder, event, tables);
 }
 
 struct chrome_verdict chrome_emit(struct chrome_tables *tables, const struct chrome_fields *fields,
 				  bool is_sample)
 {
 	struct origin *origin = tables->origin;
-	struct making making = { origin, origin->context->event_buffer, fields, fields->present };
-	struct chrome_verdict verdict = emit(making, tables, is_sample);
+	struct builder builder = { origin, origin->context->event_buffer, fields, fields->present };
+	struct chrome_verdict verdict = emit(builder, tables, is_sample);
 
 	if (likely(verdict.outcome == CHROME_DONE))
 		origin_count_received(origin);
 	else
-		making.event_buffer->events.len = fields->event_offset;
+		builder.event_buffer->events.len = fields->event_offset;
 	return verdict;
 }

@@ -70,8 +70,9 @@ bool chrome_scan_scalar(struct json_scanner *scanner, struct chrome_scalar *scal
 	return scan_scalar(scanner, scalar);
 }
 
-/* Notes a field of a wrong type. A null counts as absent, and is no problem. */
-static COLD void mistyped(struct chrome_fields *fields, enum chrome_field field, const char *value)
+/* Records that a field has the wrong type. A null counts as absent, and is not an error. */
+static COLD void note_wrong_type(struct chrome_fields *fields, enum chrome_field field,
+				 const char *value)
 {
 	static const char *const problems[FIELD_ARGS] = {
 		[FIELD_NAME] = "\"name\" must be a string",
@@ -98,7 +99,7 @@ static void take_any_scalar(struct json_scanner *scanner, struct chrome_fields *
 
 	fields->present |= 1u << field;
 	if (unlikely(!scan_scalar(scanner, &fields->scalars[field])))
-		mistyped(fields, field, value);
+		note_wrong_type(fields, field, value);
 }
 
 static void take_any_time(struct json_scanner *scanner, struct chrome_fields *fields,
@@ -116,7 +117,7 @@ static void take_any_time(struct json_scanner *scanner, struct chrome_fields *fi
 	if (likely(is_scalar && us.is_integer && (uint64_t)us.integer < EVENT_MAX_NS / NS_PER_US))
 		*ns = (struct fixed_point){ us.integer * NS_PER_US, 0 };
 	else if (!is_scalar || !decimal_to_fixed_point(us.text.raw, 3, ns))
-		mistyped(fields, field, value);
+		note_wrong_type(fields, field, value);
 }
 
 static void take_id2(struct json_scanner *scanner, struct chrome_fields *fields)
@@ -331,7 +332,7 @@ ALWAYS_INLINE const char *take_ts(const char *at, struct chrome_fields *fields,
 	return finish_time(end, us, fields, field);
 }
 
-/* Whether `"key":` stands at `at`. */
+/* Whether the text at `at` starts with `"key":`. */
 #define IS_KEY(at, key) (!__builtin_memcmp(at, "\"" key "\":", sizeof(key) + 2))
 
 /* Returns where the value of the key at `at` starts. If `spaced`, one space may come before it. */
@@ -398,7 +399,7 @@ static void take_other_members(struct json_scanner *scanner, const char *at,
 	fields->present = present;
 }
 
-void chrome_fields_forget(struct chrome_fields *fields)
+void chrome_fields_reset(struct chrome_fields *fields)
 {
 	static const char zero[PADDED_MAX_PREFIX_BYTES] = "0,", one[PADDED_MAX_PREFIX_BYTES] = "1";
 
@@ -424,7 +425,7 @@ void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event
 		return;
 	}
 	scanner->depth++;
-	/* Most producers write no spaces, and then none is looked for. */
+	/* Most producers write no spaces, so this loop does not check for them. */
 	for (const char *end;
 	     (end = take_fast_member(scanner, at, event_buffer, fields, &present, false));
 	     at = end + 1) {

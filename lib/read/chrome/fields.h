@@ -50,12 +50,12 @@ struct chrome_number_prefix {
 struct chrome_fields {
 	unsigned present;    /* a bit for each field; only those have values below */
 	bool is_document;    /* the object holds a whole trace, and scanning stopped there */
-	const char *problem; /* about the first field that has a wrong type */
+	const char *problem; /* describes the first field of a wrong type */
 	unsigned id_scope;   /* EVENT_ID_LOCAL, EVENT_ID_GLOBAL or 0 */
 	struct chrome_scalar scalars[FIELD_TS];
 	struct fixed_point times_ns[FIELD_ARGS - FIELD_TS];
-	struct str args_json, stacks_json[2]; /* the latter from FIELD_STACK on */
-	/* Offset in the event buffer of room for the header. The args are already in place after
+	struct str args_json, stacks_json[2]; /* the latter indexed from FIELD_STACK */
+	/* The offset in the event buffer of the space for the header. The args already follow
 	 * it. */
 	size_t event_offset;
 	/* Most events repeat the previous one's pid and tid, and all but the last four digits of
@@ -65,7 +65,7 @@ struct chrome_fields {
 };
 
 /* Call before the first event, and whenever the text of earlier events is no longer valid. */
-void chrome_fields_forget(struct chrome_fields *fields);
+void chrome_fields_reset(struct chrome_fields *fields);
 /* The scanner is at the opening brace. */
 void chrome_scan_fields(struct json_scanner *scanner, struct event_buffer *event_buffer,
 			struct chrome_fields *fields);

@@ -1,4 +1,4 @@
-/* The members of a document, around its events. */
+/* Reads the members of a document other than its events. */
 #include "lib/json/lenient.h"
 #include "lib/read/chrome/containers.h"
 #include "lib/read/chrome/stacks.h"
@@ -22,13 +22,13 @@ void chrome_leave_document(struct chrome *chrome, const char *at)
 		       "this object is no event, and has no \"traceEvents\" array");
 	deferred_end_document(&chrome->deferred);
 	chrome->in_document = false;
-	chrome->place = IN_LINES;
+	chrome->section = IN_LINES;
 }
 
 void chrome_enter_document(struct chrome *chrome, const char *start)
 {
 	chrome_leave_document(chrome, start);
-	chrome->place = IN_DOCUMENT;
+	chrome->section = IN_DOCUMENT;
 	chrome->in_document = true;
 	chrome->document = (struct document_flags){ 0 };
 	deferred_begin_document(&chrome->deferred);
@@ -82,12 +82,12 @@ static void set_base_time(struct chrome *chrome, struct str ns, struct position 
 	deferred_release(&chrome->deferred);
 }
 
-static void enter_events(struct chrome *chrome, enum place place)
+static void enter_events(struct chrome *chrome, enum section section)
 {
 	if (!chrome->document.has_events && !chrome->document.has_base_time)
 		deferred_await_base_time(&chrome->deferred, chrome->document.is_pytorch);
 	chrome->document.has_events = true;
-	chrome->place = place;
+	chrome->section = section;
 }
 
 const char *chrome_read_document_member(struct chrome *chrome, const char *start)
@@ -125,7 +125,7 @@ const char *chrome_read_document_member(struct chrome *chrome, const char *start
 	} else if (first == '"' && str_is(key.raw, "systemTraceEvents")) {
 		enter_events(chrome, IN_SYSTRACE);
 	} else if (first == '{' && str_is(key.raw, "stackFrames")) {
-		chrome->place = IN_STACK_FRAMES;
+		chrome->section = IN_STACK_FRAMES;
 	} else {
 		if (str_is(key.raw, "systemTraceEvents") && first != 'n')
 			warn(chrome, position,

@@ -1,18 +1,18 @@
 /* Events of phase M: names, sort order, senders and their losses. */
 #include <inttypes.h>
 
-#include "lib/read/chrome/making.h"
+#include "lib/read/chrome/builder.h"
 
-static struct arg find_arg(struct making making, struct str args, const char *key)
+static struct arg find_arg(struct builder builder, struct str args, const char *key)
 {
-	return args_find(making.event_buffer->catalog, args,
-			 catalog_add_own_text(making.event_buffer->catalog, str_of(key)));
+	return args_find(builder.event_buffer->catalog, args,
+			 catalog_add_own_text(builder.event_buffer->catalog, str_of(key)));
 }
 
 /* Producers write numbers as strings, whole numbers as 2.0, and names as numbers. */
-static struct arg as_type(struct making making, struct arg arg, enum arg_type type)
+static struct arg as_type(struct builder builder, struct arg arg, enum arg_type type)
 {
-	struct buffer *digits = &making.event_buffer->scratch;
+	struct buffer *digits = &builder.event_buffer->scratch;
 	struct fixed_point number;
 
 	if (type == ARG_INTEGER && (arg.type == ARG_STRING || arg.type == ARG_NUMBER) &&
@@ -28,8 +28,8 @@ static struct arg as_type(struct making making, struct arg arg, enum arg_type ty
 	return arg;
 }
 
-/* A sender says how many events it had to drop, so that the file can show it. */
-static struct chrome_verdict emit_senders_loss(struct making making, struct arg count)
+/* A sender reports how many events it dropped, so that the file can show the loss. */
+static struct chrome_verdict emit_senders_loss(struct builder builder, struct arg count)
 {
 	if (count.type != ARG_INTEGER || count.integer <= 0 || count.integer > UINT32_MAX)
 		return bad_field("\"dropped_events\" needs a positive \"count\" in \"args\"");
@@ -37,41 +37,41 @@ static struct chrome_verdict emit_senders_loss(struct making making, struct arg 
 	struct event loss = {
 		.kind = EVENT_LOSS,
 		.count = 1,
-		.name = catalog_add_text(making.event_buffer->catalog,
+		.name = catalog_add_text(builder.event_buffer->catalog,
 					 STR("dropped by the sender")),
-		.ts_ns = making.origin->context->now_ns,
+		.ts_ns = builder.origin->context->now_ns,
 		.number = count.integer,
 	};
 
-	origin_emit(making.origin, loss, STR(""), NULL);
+	origin_emit(builder.origin, loss, STR(""), NULL);
 	return done;
 }
 
-/* In a file of the daemon's each process is a sender, so what is held for one must go out before
- * the next is named. */
-static void change_sender(struct making making, struct str name, struct str args,
+/* In a file that the daemon wrote, each process is a sender. Anything buffered for one must be
+ * emitted before the next is named. */
+static void change_sender(struct builder builder, struct str name, struct str args,
 			  struct chrome_tables *tables)
 {
 	struct buffer kept_name = { 0 };
 
 	buffer_append_str(&kept_name, name);
 
-	uint64_t file_id = (uint64_t)find_arg(making, args, "traced_file").integer;
+	uint64_t file_id = (uint64_t)find_arg(builder, args, "traced_file").integer;
 
 	if (file_id != tables->pieces.file_id)
 		pieces_flush(&tables->pieces);
 	if (tables->pieces.file_id)
 		profiles_end(&tables->profiles, true);
 	tables->pieces.file_id = file_id;
-	origin_name_sender(making.origin, buffer_str(&kept_name));
+	origin_name_sender(builder.origin, buffer_str(&kept_name));
 	buffer_free(&kept_name);
 }
 
-struct chrome_verdict chrome_emit_metadata(struct making making, struct chrome_tables *tables)
+struct chrome_verdict chrome_emit_metadata(struct builder builder, struct chrome_tables *tables)
 {
 	static const struct {
 		const char *name, *key;
-		enum property property; /* PROPERTY_COUNT says who the sender is */
+		enum property property; /* PROPERTY_COUNT: the event identifies the sender */
 		enum arg_type type;
 	} known[] = {
 		{ "thread_name", "name", PROPERTY_THREAD_NAME, ARG_STRING },
@@ -82,43 +82,43 @@ struct chrome_verdict chrome_emit_metadata(struct making making, struct chrome_t
 		{ "sender", "name", PROPERTY_COUNT, ARG_STRING },
 		{ "v8_log", "inode", PROPERTY_COUNT, ARG_INTEGER },
 	};
-	struct str args = lift_args(making), name = text_of(making, FIELD_NAME);
+	struct str args = extract_args(builder), name = text_of(builder, FIELD_NAME);
 	size_t i = 0;
 
 	if (str_is(name, "dropped_events"))
 		return emit_senders_loss(
-			making, as_type(making, find_arg(making, args, "count"), ARG_INTEGER));
+			builder, as_type(builder, find_arg(builder, args, "count"), ARG_INTEGER));
 	while (i < COUNT_OF(known) && !str_is(name, known[i].name))
 		i++;
 
 	struct arg value =
 		i < COUNT_OF(known)
-			? as_type(making, find_arg(making, args, known[i].key), known[i].type)
+			? as_type(builder, find_arg(builder, args, known[i].key), known[i].type)
 			: (struct arg){ 0 };
 
 	if (i == COUNT_OF(known) || value.type != known[i].type)
-		return skipped(making);
+		return skipped(builder);
 	if (known[i].property == PROPERTY_COUNT) {
 		if (value.type == ARG_STRING)
-			change_sender(making, value.text, args, tables);
+			change_sender(builder, value.text, args, tables);
 		else
-			origin_claim_log(making.origin, (uint64_t)value.integer);
-		making.origin->counts->written++;
+			origin_claim_log(builder.origin, (uint64_t)value.integer);
+		builder.origin->counts->written++;
 		return done;
 	}
 	if (known[i].property == PROPERTY_PROCESS_NAME)
-		origin_see_process_name(making.origin, pid_of(making), value.text);
+		origin_see_process_name(builder.origin, pid_of(builder), value.text);
 
 	struct event property = { .kind = EVENT_PROPERTY,
 				  .count = 1,
-				  .thread = thread_of_any(making),
+				  .thread = thread_of_any(builder),
 				  .property = known[i].property,
 				  .name = value.shared,
 				  .number = value.integer };
 
 	if (!value.shared && value.type == ARG_STRING)
-		property.name = catalog_add_text(making.event_buffer->catalog, value.text);
-	origin_emit(making.origin, property, STR(""), NULL);
-	origin_describe_process(making.origin);
+		property.name = catalog_add_text(builder.event_buffer->catalog, value.text);
+	origin_emit(builder.origin, property, STR(""), NULL);
+	origin_describe_process(builder.origin);
 	return done;
 }

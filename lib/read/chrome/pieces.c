@@ -4,36 +4,36 @@
 #include "lib/model/piece.h"
 
 struct piece {
-	struct str args; /* the slice's own */
+	struct str args; /* without the "traced" arg */
 	bool continues;
 	int64_t began_ns;
-	uint64_t repeat; /* how many slices of its file, before it, have its key */
+	uint64_t repeat; /* how many earlier slices of its file have the same key */
 };
 
-static struct arg find_mark(struct catalog *catalog, struct str marks, const char *key)
+static struct arg find_info(struct catalog *catalog, struct str info, const char *key)
 {
-	return args_find(catalog, marks, catalog_add_own_text(catalog, str_of(key)));
+	return args_find(catalog, info, catalog_add_own_text(catalog, str_of(key)));
 }
 
-/* A piece's last arg is "traced". False if the event is no piece. */
+/* A piece's last arg is "traced". False if the event is not a piece. */
 static bool read_piece(struct catalog *catalog, const struct event *event, struct piece *piece)
 {
 	struct str args = event_args(event);
 	const char *last = args.data;
-	struct arg marks = { 0 };
+	struct arg info = { 0 };
 
-	for (const char *at = args.data; at < str_end(args); marks = arg_take_whole(catalog, &at))
+	for (const char *at = args.data; at < str_end(args); info = arg_take_whole(catalog, &at))
 		last = at;
-	if (marks.type != ARG_OBJECT || !str_is(catalog_text(catalog, marks.key), "traced"))
+	if (info.type != ARG_OBJECT || !str_is(catalog_text(catalog, info.key), "traced"))
 		return false;
 
-	struct arg began = find_mark(catalog, marks.text, "began_ns");
+	struct arg began = find_info(catalog, info.text, "began_ns");
 
 	*piece = (struct piece){
 		.args = str_between(args.data, last),
-		.continues = find_mark(catalog, marks.text, "continues").type == ARG_TRUE,
+		.continues = find_info(catalog, info.text, "continues").type == ARG_TRUE,
 		.began_ns = MIN(began.integer, event->ts_ns),
-		.repeat = (uint64_t)find_mark(catalog, marks.text, "repeat").integer,
+		.repeat = (uint64_t)find_info(catalog, info.text, "repeat").integer,
 	};
 	return began.type == ARG_INTEGER && began.integer > -EVENT_MAX_NS / 4;
 }
@@ -64,7 +64,7 @@ void pieces_join(struct pieces *pieces, const struct event *event)
 
 	begin.kind = EVENT_BEGIN;
 	end.kind = EVENT_END;
-	/* A Firefox file that was read before may hold the earlier pieces, which stay apart. */
+	/* A Firefox file read before this one may hold the earlier pieces, which are not joined. */
 	if (!context->document_count)
 		begin.ts_ns = piece.began_ns;
 	end.ts_ns = event_end_ns(event);
@@ -73,7 +73,7 @@ void pieces_join(struct pieces *pieces, const struct event *event)
 	end.count = !begins;
 	origin->counts->written += !begins && !ends;
 
-	/* What is emitted overwrites the event, so its args and fields are copied first. */
+	/* Emitting overwrites the event, so its args and fields are copied first. */
 	context->args.len = 0;
 	buffer_append_str(&context->args, piece.args);
 	extras.fields.data = buffer_append(&context->args, extras.fields.data, extras.fields.len);
@@ -84,7 +84,8 @@ void pieces_join(struct pieces *pieces, const struct event *event)
 		origin_emit(origin, begin, buffer_str(&context->args), &extras);
 	if (ends && !is_empty)
 		origin_emit(origin, end, buffer_str(&context->args), &extras);
-	/* Empty pieces lie side by side, the outermost first, but must end innermost first. */
+	/* Zero-length pieces are written one after another, outermost first, but must end innermost
+	 * first. */
 	if (ends && is_empty) {
 		uint32_t size =
 			event_append(&pieces->late_ends, &end, buffer_str(&context->args), &extras)

@@ -8,7 +8,7 @@
 /* Set `origin` and zero the rest. */
 struct pieces {
 	struct origin *origin;
-	uint64_t file_id;        /* 0 unless the stream is a file of the daemon's */
+	uint64_t file_id;        /* 0 unless the stream is a file that the daemon wrote */
 	struct buffer late_ends; /* events, each followed by its size */
 };
 

@@ -22,7 +22,8 @@ static struct lasting_identity lasting(const struct origin *origin, struct ident
 	};
 }
 
-/* The first sample that an event completes answers for it; if there is none, it is done with. */
+/* The event is counted with the first sample that it completes, or as written at once if it
+ * completes none. */
 static void read_args(void *context, struct str args, struct position position)
 {
 	struct v8_profile *profile = &((struct trace_profile *)context)->profile;
@@ -89,7 +90,8 @@ static size_t find_or_add(struct profiles *profiles, uint64_t key, bool starts)
 	return profiles->count++;
 }
 
-/* Two profiles of one thread at once sample the same time, which must not be added up. */
+/* Concurrent profiles of one thread cover the same time and must not be summed, so a later one gets
+ * its own thread. */
 static void set_thread(const struct profiles *profiles, struct trace_profile *item,
 		       const struct profile_event *event)
 {

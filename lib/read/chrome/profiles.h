@@ -5,7 +5,8 @@
 #include "lib/read/deferred_text.h"
 #include "lib/read/v8/profile.h"
 
-/* Past this the oldest is ended, and its further chunks count as lacking their Profile. */
+/* Past this, the oldest profile is ended, and its later chunks are rejected as having no
+ * Profile. */
 #define PROFILES_MAX 256
 
 /* Set `origin` and zero the rest. */
@@ -30,7 +31,8 @@ struct profile_event {
 	struct position position;
 };
 
-/* Counts the event as received, now or when its Profile has come. */
+/* Counts the event as received, either now or when its Profile arrives. */
 void profiles_put(struct profiles *profiles, const struct profile_event *event);
-/* Ends them all and leaves it empty. Unless `flush`, what is held is dropped in silence. */
+/* Ends all profiles and leaves the set empty. Without `flush`, buffered data is dropped
+ * uncounted. */
 void profiles_end(struct profiles *profiles, bool flush);

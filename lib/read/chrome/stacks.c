@@ -47,7 +47,7 @@ static bool append_callers(struct chrome_tables *tables, struct json_string id, 
 	return true;
 }
 
-/* By way of JSON, so that it is redacted as other args are. */
+/* Goes through JSON, so that the stack is redacted like other args. */
 static void append_stack(struct chrome_tables *tables, const struct chrome_fields *fields,
 			 const char *key, enum chrome_field frame, enum chrome_field list)
 {

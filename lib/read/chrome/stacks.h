@@ -1,4 +1,4 @@
-/* lib/read/chrome/stacks.h: a document's "stackFrames", and the stacks that slices carry. */
+/* lib/read/chrome/stacks.h: a document's "stackFrames", and the stacks attached to slices. */
 #pragma once
 
 #include "lib/read/chrome/tables.h"
@@ -15,7 +15,7 @@ static inline uint64_t chrome_frame_id(struct json_string id)
 /* Takes the value of the entry `id` of "stackFrames". False if there is no room for it. */
 bool chrome_read_stack_frame(struct chrome_tables *tables, struct json_string id,
 			     struct json_scanner *scanner);
-/* Appends an event's stacks to its args, outermost caller first. False if it has to wait for
+/* Appends an event's stacks to its args, outermost caller first. False if the event has to wait for
  * "stackFrames". */
 bool chrome_append_stacks(struct chrome_tables *tables, const struct chrome_fields *fields,
 			  char phase);

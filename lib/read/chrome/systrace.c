@@ -7,7 +7,7 @@
 
 #define MARKER ": tracing_mark_write: "
 
-/* A backslash hides the byte after it. */
+/* A backslash and the byte that it escapes are one unit. */
 static size_t unit_bytes(const char *at)
 {
 	return *at == '\\' && at[1] && at[1] != '\n' ? 2 : 1;
@@ -36,7 +36,7 @@ bool systrace_is_event(struct str raw)
 	return blank < raw.len && raw.data[blank] != '#';
 }
 
-/* The run of `bytes` that ends `text`. */
+/* The longest suffix of `text` that consists of `bytes`. */
 static struct str trailing(struct str text, const char *bytes)
 {
 	const char *at = str_end(text);
@@ -74,7 +74,7 @@ static struct str take_field(struct str *rest)
 	return field;
 }
 
-/* Text goes from one JSON string to another as it is, so it needs no decoding. */
+/* The text is copied from one JSON string to another, so it needs no decoding. */
 static void append_member(struct buffer *json, const char *key, struct str raw)
 {
 	buffer_format(json, ",\"%s\":\"", key);

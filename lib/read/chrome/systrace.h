@@ -12,7 +12,7 @@
 /* Past this many threads, the processes of those seen so far are forgotten. */
 #define SYSTRACE_MAX_THREADS 4096
 
-/* A zeroed one is ready. */
+/* A zeroed one is ready to use. */
 struct systrace {
 	struct map pid_of_tid; /* an end need not repeat the pid of its begin */
 };
@@ -23,7 +23,7 @@ struct systrace_line {
 	bool is_last;
 };
 
-/* `text` is inside the JSON string, and a NUL follows it. False if more must come first. */
+/* `text` is inside the JSON string, and a NUL follows it. False if more text is needed. */
 bool systrace_take_line(struct str text, bool last, struct systrace_line *line);
 /* False for a comment or a blank line. */
 bool systrace_is_event(struct str raw);

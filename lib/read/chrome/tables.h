@@ -12,9 +12,9 @@
 struct chrome_tables {
 	struct origin *origin;
 	struct call_tree stack_frames;
-	int64_t base_ns; /* what the document's times count from */
+	int64_t base_ns; /* added to the document's times */
 	bool stack_frames_may_follow;
-	bool slices_await_frames; /* while those may follow; samples always do */
+	bool slices_await_frames; /* slices wait for "stackFrames"; samples always do */
 	bool defers_all;
 	struct pieces pieces;
 	struct profiles profiles;

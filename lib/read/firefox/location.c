@@ -48,7 +48,7 @@ void locations_read_libraries(struct locations *locations, struct document *docu
 		qsort(locations->libraries, locations->count, sizeof(struct library), by_start);
 }
 
-static int holds_address(const void *address, const void *entry)
+static int compare_address(const void *address, const void *entry)
 {
 	const struct library *library = entry;
 
@@ -69,7 +69,7 @@ static bool read_address(struct str text, uint64_t *address)
 	return true;
 }
 
-/* "libxul.so+0x1f3" is the same in every process and run, which an address is not. */
+/* Unlike an address, "libxul.so+0x1f3" is the same in every process and run. */
 static uint32_t offset_frame(struct catalog *catalog, uint32_t library, uint64_t offset)
 {
 	char *name =
@@ -89,7 +89,7 @@ static uint32_t address_frame(struct catalog *catalog, const struct locations *l
 		return 0;
 
 	const struct library *library = bsearch(&address, locations->libraries, locations->count,
-						sizeof(*library), holds_address);
+						sizeof(*library), compare_address);
 
 	if (!library || !library->name)
 		return 0;
@@ -111,15 +111,15 @@ uint32_t frame_in_library(struct catalog *catalog, uint32_t frame, uint32_t libr
 	return catalog_add_frame(catalog, function);
 }
 
-/* Takes `mark` and digits off the end. */
-static bool take_last_number(struct str *text, char mark, uint32_t *number)
+/* Removes `separator` and the digits after it from the end of `text`. */
+static bool take_last_number(struct str *text, char separator, uint32_t *number)
 {
 	const char *digits = str_end(*text);
 	int64_t value;
 
 	while (digits > text->data && is_digit(digits[-1]))
 		digits--;
-	if (digits == text->data || digits[-1] != mark ||
+	if (digits == text->data || digits[-1] != separator ||
 	    !decimal_to_integer(str_between(digits, str_end(*text)), &value) || value > UINT32_MAX)
 		return false;
 	*number = (uint32_t)value;
@@ -127,8 +127,8 @@ static bool take_last_number(struct str *text, char mark, uint32_t *number)
 	return true;
 }
 
-/* "url:line" or "url:line:column", and of "a -> b" the last. */
-static bool read_place(struct str text, struct call_site *site)
+/* Parses "url:line" or "url:line:column". In "a -> b", the URL is b. */
+static bool read_url_and_line(struct str text, struct call_site *site)
 {
 	uint32_t last, before;
 
@@ -137,8 +137,8 @@ static bool read_place(struct str text, struct call_site *site)
 
 	bool has_column = take_last_number(&text, ':', &before);
 
-	for (const char *flow_link; (flow_link = memmem(text.data, text.len, " -> ", 4));)
-		text = str_between(flow_link + 4, str_end(text));
+	for (const char *arrow; (arrow = memmem(text.data, text.len, " -> ", 4));)
+		text = str_between(arrow + 4, str_end(text));
 	site->file = text;
 	site->line = has_column ? before : last;
 	site->column = has_column ? last : 0;
@@ -154,7 +154,7 @@ static const char *find_last(struct str text, struct str part)
 	return last;
 }
 
-/* "f (in lib)", which " + 12" or " (file:3)" may follow. */
+/* Parses "f (in lib)", optionally followed by " + 12" or " (file:3)". */
 static bool read_native(struct str text, struct call_site *site)
 {
 	const char *in = find_last(text, STR(" (in "));
@@ -175,7 +175,7 @@ static bool read_script(struct str text, struct call_site *site)
 		return false;
 	for (size_t open = text.len - 1; open > 0; open--) {
 		if (text.data[open] == '(' && text.data[open - 1] == ' ' &&
-		    read_place(str_between(text.data + open + 1, str_end(text) - 1), site)) {
+		    read_url_and_line(str_between(text.data + open + 1, str_end(text) - 1), site)) {
 			site->name = (struct str){ text.data, open - 1 };
 			return true;
 		}
@@ -199,7 +199,7 @@ uint32_t location_frame(struct catalog *catalog, const struct locations *locatio
 	if (locations->version < FIRST_VERSION_WITH_SOURCE_SUFFIX || !str_ends_with(text, "]") ||
 	    !take_last_number(&bare, '[', &source))
 		bare = text;
-	if (read_native(text, &site) || read_script(bare, &site) || !read_place(bare, &site))
+	if (read_native(text, &site) || read_script(bare, &site) || !read_url_and_line(bare, &site))
 		return call_site_frame(catalog, site);
 
 	char *name = must_format("(root scope) %.*s", STR_ARG(site.file));

@@ -1,4 +1,4 @@
-/* lib/read/firefox/location.h: makes a frame of the one string that Gecko has for it. */
+/* lib/read/firefox/location.h: parses Gecko's location string into a frame. */
 #pragma once
 
 #include "lib/read/call_tree.h"
@@ -18,5 +18,6 @@ void locations_read_libraries(struct locations *locations, struct document *docu
 			      const char *at);
 uint32_t location_frame(struct catalog *catalog, const struct locations *locations,
 			struct str text);
-/* For a processed profile: `frame` as it is in the library of that name. Either may be 0. */
+/* For a processed profile: returns `frame` placed in the library named `library`. Either may be
+ * 0. */
 uint32_t frame_in_library(struct catalog *catalog, uint32_t frame, uint32_t library);

@@ -6,7 +6,7 @@
 
 #define FIRST_VERSION_WITH_EVENT_TYPE 7
 #define MAX_STACK_ARG_BYTES MiB
-/* Our writer puts this before each key, so that none means anything to the viewer. */
+/* Our writer puts this before each key, so that the viewer gives no key a special meaning. */
 #define OUR_KEY_PREFIX "args."
 
 enum {
@@ -88,7 +88,7 @@ void firefox_read_marker_schemas(struct firefox_process *process, const char *at
 	}
 }
 
-/* Before phases, the payload told. */
+/* Old versions have no phase column, so the phase comes from the payload. */
 static int64_t old_phase(struct firefox_process *process, const char *const *payload,
 			 int64_t *start_ns, int64_t *end_ns)
 {
@@ -111,7 +111,8 @@ static int64_t old_phase(struct firefox_process *process, const char *const *pay
 	return GECKO_PHASE_INTERVAL;
 }
 
-/* Gecko has a thread with one sample, and the processed format only its row. -1 if neither. */
+/* The row of a payload's stack, or -1. Gecko stores a thread with one sample, and the processed
+ * format only the row. */
 static int64_t stack_row(struct document *document, const char *at)
 {
 	enum {
@@ -159,7 +160,7 @@ static void append_stack(struct firefox_process *process, int64_t row, struct bu
 	origin->counts->reasons[REASON_STACK_FOLDED] += has_more;
 }
 
-/* These are in the event itself. */
+/* These keys are already fields of the event, so they are not args. */
 static bool is_left_out(const struct firefox_process *process, struct str key, bool is_old)
 {
 	if (process->file->is_ours)
@@ -223,8 +224,8 @@ static uint64_t hash_at(const struct firefox_process *process, const char *at, u
 	return hash_str(document_text_at(process->document, at), seed);
 }
 
-/* A request has one row up to when it is sent, and one from then until it stops or is redirected.
- */
+/* A request has one marker up to when it is sent, and one from then until it stops or is
+ * redirected. */
 static void accept_request(struct firefox_process *process, struct event row,
 			   const char *const *payload)
 {
@@ -301,7 +302,7 @@ static void read_marker(struct firefox_process *process, const struct table *tab
 	event.name = stacks_text(&process->stacks, cell_index(table, NAME));
 	event.category = numbers_get(&process->file->categories, cell_index(table, CATEGORY));
 	event.ts_ns = process->start_ns + (phase == GECKO_PHASE_END ? end_ns : start_ns);
-	/* An end closes only a start of its own name, which may be from before the recording. */
+	/* An end closes only a start with the same name, which may predate the recording. */
 	event.flags = phase == GECKO_PHASE_END ? EVENT_UNFINISHED : 0;
 	event.stack_slot = phase >= GECKO_PHASE_START ? event.name : 0;
 	if (phase == GECKO_PHASE_INTERVAL) {

@@ -1,5 +1,5 @@
-/* The half that comes first is emitted as a begin or an end, so that its args need not be kept.
- * The endpoint that it lacks follows once the other half gives the time. */
+/* The half that comes first is emitted as a begin or an end, so that its args need not be kept. The
+ * other endpoint is emitted once the other half gives the time. */
 #include "lib/read/firefox/messages.h"
 
 #include "lib/base/alloc.h"
@@ -16,24 +16,24 @@ static void complete(struct origin *origin, struct event endpoint, int64_t other
 
 static void remember(struct messages *messages, uint64_t key, struct event endpoint)
 {
-	size_t place = messages->first_free ? messages->first_free : ++messages->count;
+	size_t slot = messages->first_free ? messages->first_free : ++messages->count;
 
 	ARRAY_RESERVE(messages->slots, messages->capacity, messages->count);
 	if (messages->first_free)
-		messages->first_free = messages->slots[place - 1].next_free;
-	messages->slots[place - 1].endpoint = endpoint;
-	map_set(&messages->index_of_key, key, place);
+		messages->first_free = messages->slots[slot - 1].next_free;
+	messages->slots[slot - 1].endpoint = endpoint;
+	map_set(&messages->index_of_key, key, slot);
 }
 
 void messages_add(struct messages *messages, struct origin *origin, struct event marker,
 		  struct str args, uint64_t key, bool is_sent)
 {
-	/* One that is too late is rejected, and so pairs with nothing. */
+	/* A marker whose time is out of range is rejected, so it must not be paired. */
 	bool is_valid = marker.ts_ns < EVENT_MAX_NS;
-	size_t place = is_valid ? map_get(&messages->index_of_key, key) : 0;
-	struct event *waiting = place ? &messages->slots[place - 1].endpoint : NULL;
+	size_t slot = is_valid ? map_get(&messages->index_of_key, key) : 0;
+	struct event *waiting = slot ? &messages->slots[slot - 1].endpoint : NULL;
 
-	if (place && (waiting->kind == EVENT_BEGIN) != is_sent) {
+	if (slot && (waiting->kind == EVENT_BEGIN) != is_sent) {
 		int64_t sent_ns = is_sent ? marker.ts_ns : waiting->ts_ns,
 			received_ns = is_sent ? waiting->ts_ns : marker.ts_ns;
 
@@ -41,10 +41,10 @@ void messages_add(struct messages *messages, struct origin *origin, struct event
 		marker.kind = EVENT_SLICE;
 		marker.dur_ns = received_ns > sent_ns ? received_ns - sent_ns : 0;
 		marker.ts_ns -= is_sent ? 0 : marker.dur_ns;
-		messages->slots[place - 1].next_free = messages->first_free;
-		messages->first_free = place;
+		messages->slots[slot - 1].next_free = messages->first_free;
+		messages->first_free = slot;
 		map_remove(&messages->index_of_key, key);
-	} else if (is_valid && !place && messages->index_of_key.count < MAX_OPEN_MESSAGES) {
+	} else if (is_valid && !slot && messages->index_of_key.count < MAX_OPEN_MESSAGES) {
 		marker.kind = is_sent ? EVENT_BEGIN : EVENT_END;
 		marker.stack_slot = key;
 		remember(messages, key, marker);
@@ -55,11 +55,11 @@ void messages_add(struct messages *messages, struct origin *origin, struct event
 void messages_finish(struct messages *messages, struct origin *origin)
 {
 	for (size_t i = 0; i < messages->index_of_key.capacity; i++) {
-		size_t place = messages->index_of_key.slots[i].value;
+		size_t slot = messages->index_of_key.slots[i].value;
 
-		if (place)
-			complete(origin, messages->slots[place - 1].endpoint,
-				 messages->slots[place - 1].endpoint.ts_ns);
+		if (slot)
+			complete(origin, messages->slots[slot - 1].endpoint,
+				 messages->slots[slot - 1].endpoint.ts_ns);
 	}
 	map_free(&messages->index_of_key);
 	free(messages->slots);

@@ -1,10 +1,10 @@
-/* lib/read/firefox/messages.h: joins the two IPC markers of a message, which lie in different
+/* lib/read/firefox/messages.h: joins the two IPC markers of a message, which are in different
  * processes. Each becomes a slice from the sending to the receiving, as in the Firefox Profiler. */
 #pragma once
 
 #include "lib/read/origin.h"
 
-/* Past this many that wait for their other half, a marker stays an instant. */
+/* If this many markers are waiting for their other half, a further one stays an instant. */
 #define MAX_OPEN_MESSAGES 1000000
 
 /* Zero it. */
@@ -21,5 +21,5 @@ struct messages {
 /* Accepts `marker`, an instant. `key` is the same for both halves. */
 void messages_add(struct messages *messages, struct origin *origin, struct event marker,
 		  struct str args, uint64_t key, bool is_sent);
-/* Ends those whose other half never came, with no length, and frees the rest. */
+/* Ends the messages whose other half never came, with zero length, and frees all memory. */
 void messages_finish(struct messages *messages, struct origin *origin);

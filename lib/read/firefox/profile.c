@@ -1,5 +1,5 @@
 /* Firefox's Gecko profiles, and the processed ones that its profiler and samply save. Both are read
- * by the keys and columns that they have; the version matters only where a meaning changed. */
+ * according to the keys and columns present; the version matters only where a meaning changed. */
 #include "lib/read/firefox/profile.h"
 
 #include <inttypes.h>
@@ -13,7 +13,7 @@
 #define OLDEST_PROCESSED 24
 #define NEWEST_PROCESSED 75
 #define MAX_PROCESS_DEPTH 16
-/* Weights are the one place where a few bytes make many samples. */
+/* Limits the samples made from weights, the only place where a few bytes can produce many. */
 #ifndef MAX_REPEATS
 #define MAX_REPEATS 10000000
 #endif
@@ -70,7 +70,7 @@ static bool recognises_member(struct str key, struct json_scanner *value)
 	       json_has_member(value, (const char *const[]){ "sites", NULL });
 }
 
-/* Version 3 has libraries, and until 5 subprocesses, as JSON inside a string. */
+/* Version 3 stores libraries as JSON inside a string, as versions up to 5 do subprocesses. */
 static struct document unquoted(struct document *outer, const char *at, struct buffer *text)
 {
 	buffer_append_str(text, document_text_at(outer, at));
@@ -91,7 +91,7 @@ static struct identity identity_at(struct firefox_process *process, const char *
 			: otherwise;
 }
 
-/* Rejects a part that holds something, but not in the form that `first` starts. */
+/* Rejects a non-empty part that does not start with `first`. */
 static void check_form(struct firefox_process *process, const char *at, char first,
 		       const char *cause)
 {
@@ -111,7 +111,7 @@ static void skip_rows(struct firefox_process *process, const char *at)
 		origin_skip(process->file->origin);
 }
 
-/* `pid` is the one for a thread that has none, and becomes this one's. */
+/* `pid` is the default for a thread that has none, and is updated to this thread's pid. */
 static void read_thread(struct firefox_process *process, struct json_scanner *scanner,
 			struct identity *pid, uint32_t *first_thread)
 {
@@ -161,7 +161,8 @@ static void read_thread(struct firefox_process *process, struct json_scanner *sc
 				     document_text_at(process->document, at[PROCESS_NAME]));
 }
 
-/* Its samples were first in one group, then in a list of groups, and now are its own. */
+/* Depending on the version, the samples are in one group, in a list of groups, or in the counter
+ * itself. */
 static void read_counter(struct firefox_process *process, struct json_scanner *scanner,
 			 uint32_t thread)
 {
@@ -209,7 +210,7 @@ static void read_categories(struct firefox_file *file, struct document *document
 		const char *name = NULL;
 
 		document_find(document, &scanner, (const char *const[]){ "name", NULL }, &name);
-		/* Our first stands for no category. */
+		/* In our own files, the first category means "none". */
 		numbers_add(&file->categories,
 			    file->is_ours && !file->categories.count
 				    ? 0
@@ -244,14 +245,14 @@ static int64_t milliseconds_at(const struct document *document, const char *at,
 	struct str number = document_text_at(document, at);
 	struct fixed_point ns;
 
-	/* A time since 1970 is beyond what other numbers may be. */
+	/* A time since 1970 exceeds the range allowed for other numbers. */
 	return number.len && decimal_to_fixed_point(number, 6, &ns) &&
 			       ns.whole > -EVENT_MAX_NS / 4 && ns.whole < EVENT_MAX_BASE_NS
 		       ? fixed_point_round(ns)
 		       : otherwise_ns;
 }
 
-/* INT64_MIN if no subprocess gives a valid one. */
+/* INT64_MIN if no subprocess has a valid start time. */
 static int64_t earliest_start_ns(struct document *document, const char *subprocesses)
 {
 	struct json_scanner list = document_scan_at(document, subprocesses);
@@ -268,7 +269,7 @@ static int64_t earliest_start_ns(struct document *document, const char *subproce
 	return earliest_ns == INT64_MAX ? INT64_MIN : earliest_ns;
 }
 
-/* A process with no valid start stays beside the others, and not 50 years before them. */
+/* A process with no valid start time is aligned with the others, rather than placed in 1970. */
 static void read_start(struct firefox_process *process, const char *at, const char *subprocesses,
 		       bool is_root)
 {
@@ -391,7 +392,7 @@ static void read_process(struct firefox_file *file, struct document *document,
 						      : NULL))
 		return;
 
-	/* All of it has now been checked. */
+	/* The whole object has now been validated, so later passes may skim. */
 	document->skims = true;
 
 	const char *wrapped = at[META] ? NULL : at[WRAPPED];

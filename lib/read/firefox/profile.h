@@ -4,13 +4,14 @@
 #include "lib/read/firefox/messages.h"
 #include "lib/read/firefox/stacks.h"
 
-/* What holds for the whole file. */
+/* State for the whole file. */
 struct firefox_file {
 	struct origin *origin;
 	bool is_processed, is_ours;
 	struct numbers categories;
-	struct map string_fields; /* by payload type and key: the value is a row of the strings */
-	int64_t start_ns;         /* of the first process */
+	/* the payload fields, by type and key, that index the string table */
+	struct map string_fields;
+	int64_t start_ns; /* of the first process */
 	int64_t invented_ids, repeats_left;
 	struct buffer args;
 	struct map open_requests; /* a set, by thread and id */
@@ -24,7 +25,7 @@ struct firefox_process {
 	int64_t start_ns, interval_ns;
 	struct locations locations;
 	struct stacks stacks;
-	const char *wrapper; /* of the old DevTools, until the first thread is read */
+	const char *wrapper; /* of the old DevTools; NULL once the first thread is read */
 };
 
 struct span {
@@ -46,8 +47,8 @@ void firefox_read_counter(struct firefox_process *process, uint32_t thread, uint
 			  bool is_running_sum, const char *at);
 
 void firefox_read_marker_schemas(struct firefox_process *process, const char *at);
-/* From the process's start. False if there is no sample. */
+/* The times are relative to the process's start. False if there is no sample. */
 bool firefox_sampled_span(struct firefox_process *process, const char *at, struct span *span);
-/* What puts the samples of a wrapped profile's first thread back on the clock of its markers. */
+/* The shift that aligns the samples of a wrapped profile's first thread with its markers. */
 int64_t firefox_wrapper_shift_ns(struct firefox_process *process, const char *samples,
 				 const char *markers);

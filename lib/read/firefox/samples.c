@@ -1,4 +1,4 @@
-/* The two tables that are series in time: stack samples and counters. */
+/* Reads the two time series tables: stack samples and counters. */
 #include "lib/read/firefox/profile.h"
 
 /* Both tables start with these columns. */
@@ -13,14 +13,14 @@ enum {
 };
 static const char *const sample_columns[] = { "time", "timeDeltas", "stack", "weight", NULL };
 
-/* Where the ticks of a row that weighs several lie. The format does not say. */
+/* Where to place the ticks of a row whose weight is above 1. The format does not specify it. */
 enum tick_layout {
-	TICKS_BEFORE,    /* the row's time is its last tick's, as samply writes */
-	TICKS_AFTER,     /* its first tick's, as Vernier writes */
-	TICKS_END_TO_END /* the times leave no room for them, as in a converted summary */
+	TICKS_BEFORE,    /* the row has the last tick's time, as samply writes */
+	TICKS_AFTER,     /* the row has the first tick's time, as Vernier writes */
+	TICKS_END_TO_END /* they do not fit between rows, as in a converted summary */
 };
 
-/* Of one thread. */
+/* State for the samples of one thread. */
 struct sampling {
 	struct firefox_process *process;
 	enum tick_layout layout;
@@ -28,7 +28,7 @@ struct sampling {
 	int64_t laid_until_ns;
 };
 
-/* Moves `ns` on to the row's time. */
+/* Advances `ns` to the row's time. */
 static bool read_time(const struct firefox_process *process, const struct table *table, int64_t *ns)
 {
 	int64_t value;
@@ -44,7 +44,7 @@ static bool read_time(const struct firefox_process *process, const struct table 
 	return false;
 }
 
-/* The same, or rejects the row. */
+/* Like read_time(), but rejects a row that has no time. */
 static bool take_time(struct firefox_process *process, const struct table *table, int64_t *ns)
 {
 	if (read_time(process, table, ns))
@@ -85,7 +85,7 @@ static int misfit(double ticks, double room)
 	return ticks > 1.25 * room + 1 ? 2 : ticks < 0.75 * room - 0.5;
 }
 
-/* Chooses the side on which the weights explain the times better. */
+/* Chooses the layout in which the weights best match the gaps between rows. */
 static enum tick_layout choose_layout(const struct firefox_process *process, struct table table)
 {
 	double total = 0, previous_ticks = 0, first_ticks = 0, total_room = 0;
@@ -152,7 +152,7 @@ static void read_sample(struct sampling *sampling, const struct table *table, st
 			   : unit == UNIT_TIME ? 6
 					       : 3,
 			   &weight);
-	/* Bytes have no place in time, and are laid end to end. */
+	/* Samples weighed in bytes have no duration, so they are placed end to end. */
 	if (unit != UNIT_TICKS && (unit != UNIT_TIME || sample.ts_ns < sampling->laid_until_ns))
 		sample.ts_ns = sampling->laid_until_ns;
 	if (table->cells[STACK].at) {

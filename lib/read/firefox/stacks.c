@@ -72,7 +72,7 @@ static void read_libraries(struct stacks *stacks, const char *at)
 	}
 }
 
-/* The name of each that is a library, and else 0. */
+/* Gives each resource its library's name, or 0 if it is not a library. */
 static void read_resources(struct stacks *stacks, const char *at, struct numbers *resources)
 {
 	enum {

@@ -1,11 +1,12 @@
-/* lib/read/firefox/stacks.h: the strings, frames and stacks of a thread, or of all that
- * share them. */
+/* lib/read/firefox/stacks.h: the strings, frames and stacks of a thread, or those shared by all
+ * threads. */
 #pragma once
 
 #include "lib/read/firefox/location.h"
 #include "lib/read/firefox/table.h"
 
-/* Where the tables lie. The keys come first among a thread's, and are all of "shared". */
+/* Indexes of the tables. Their keys come first in a thread's key list, and are the only keys of
+ * "shared". */
 enum stacks_part {
 	PART_STRING_TABLE,
 	PART_STRING_ARRAY,
@@ -35,13 +36,14 @@ struct stacks {
 	struct numbers frames, callers;    /* by stack; a caller is its row + 1 */
 };
 
-/* Each table that `parts` has replaces the one held. */
+/* Each table present in `parts` replaces the current one. */
 void stacks_read(struct stacks *stacks, const char *const *parts,
 		 const struct locations *locations);
-/* Empty, and 0, for a row that there is not. The first is valid as for document_text_at(). */
+/* For a missing row, they return an empty string and 0. The string is valid as for
+ * document_text_at(). */
 struct str stacks_string(const struct stacks *stacks, int64_t row);
 uint32_t stacks_text(struct stacks *stacks, int64_t row);
-/* Leaf first. `frames` has room for STACK_MAX_DEPTH, of which one is left. */
+/* Fills `frames` leaf first. It has room for STACK_MAX_DEPTH frames, and one slot is left free. */
 size_t stacks_walk(const struct stacks *stacks, int64_t row, uint32_t *frames, bool *has_more);
 void stacks_get(const struct stacks *stacks, int64_t row, struct buffer *stack);
 void stacks_free(struct stacks *stacks);

@@ -9,7 +9,7 @@
 
 struct cell {
 	const char *at;            /* NULL if it is null or missing */
-	struct json_number number; /* `raw` is empty unless it is one */
+	struct json_number number; /* `raw` is empty unless the cell is a number */
 };
 
 struct table {
@@ -19,7 +19,7 @@ struct table {
 
 	size_t column_count;
 	bool has_schema;
-	uint8_t column_at[TABLE_MAX_POSITIONS]; /* 1 + the column at a position of a row */
+	uint8_t column_at[TABLE_MAX_POSITIONS]; /* by position in a row: the column + 1 */
 	struct json_scanner cursors[TABLE_MAX_COLUMNS];
 	bool has_more[TABLE_MAX_COLUMNS];
 };
@@ -35,13 +35,13 @@ ALWAYS_INLINE int64_t cell_index(const struct table *table, int column)
 	return json_number_or(table->cells[column].number, -1);
 }
 
-/* From milliseconds. */
+/* Converts from milliseconds. */
 static inline bool cell_ns(const struct table *table, int column, int64_t *ns)
 {
 	return json_number_scaled(table->cells[column].number, 6, ns);
 }
 
-/* Numbers of some catalog table, by row. A zeroed list is empty. */
+/* Catalog numbers, by row. A zeroed list is empty. */
 struct numbers {
 	uint32_t *items;
 	size_t count, capacity;
@@ -49,7 +49,7 @@ struct numbers {
 
 void numbers_add(struct numbers *numbers, uint32_t number);
 
-/* 0 for a row that there is not. */
+/* 0 for a missing row. */
 ALWAYS_INLINE uint32_t numbers_get(const struct numbers *numbers, int64_t row)
 {
 	return (uint64_t)row < numbers->count ? numbers->items[row] : 0;

@@ -3,14 +3,14 @@
 #include "lib/base/units.h"
 #include "lib/read/firefox/profile.h"
 
-/* The wrapper's own markers are on the samples' clock, and the profile has those of this name too.
- */
+/* Markers of this name are in both the profile and the wrapper, whose own markers use the samples'
+ * clock. */
 #define SHARED_MARKER "Styles"
 /* A marker may lie this far outside the samples. */
 #define SLACK_NS (5 * NS_PER_MS)
 #define MAX_TIME_NS (EVENT_MAX_NS / 16)
 
-/* INT64_MAX if it has none. */
+/* The start of the wrapper's first shared marker; INT64_MAX if it has none. */
 static int64_t first_shared_ns(struct document *document, const char *markers)
 {
 	enum {
@@ -47,7 +47,7 @@ static void find_marker_spans(struct firefox_process *process, const char *marke
 	for (table_open(&table, process->document, markers,
 			(const char *const[]){ "name", "time", "startTime", NULL });
 	     table_next(&table);) {
-		/* An end has 0 for its start. */
+		/* An end marker has a start time of 0. */
 		if ((!cell_ns(&table, TIME, &ns) && !cell_ns(&table, START, &ns)) || ns <= 0 ||
 		    ns > MAX_TIME_NS)
 			continue;
@@ -78,8 +78,8 @@ int64_t firefox_wrapper_shift_ns(struct firefox_process *process, const char *sa
 	    marked.last_ns <= MAX(duration_ns, sampled.last_ns) + SLACK_NS)
 		return 0;
 
-	/* The markers happened while samples were taken, which bounds the difference. The first may
-	 * be left from an earlier recording. */
+	/* The markers occurred during sampling, which bounds the shift. The first marker may be
+	 * left over from an earlier recording. */
 	int64_t least_ns = marked.last_ns - sampled.last_ns,
 		most_ns = MAX(marked.first_ns - sampled.first_ns, least_ns);
 	int64_t own_ns = first_shared_ns(process->document, at[MARKERS]);

@@ -1,4 +1,4 @@
-/* Spells an event's annotations as JSON, which becomes args as any other does. */
+/* Formats an event's annotations as JSON, which is then read into args like any other JSON. */
 #include <inttypes.h>
 
 #include "lib/json/quote.h"
@@ -12,7 +12,7 @@
 #define MAX_STACK_ARG_BYTES MiB
 
 struct annotation {
-	struct wire_field key, value; /* of a container, its last entry; zero if there is none */
+	struct wire_field key, value; /* for a container, the last entry; zero if there is none */
 	struct str whole;
 };
 
@@ -31,7 +31,7 @@ static bool is_value(uint64_t tag)
 	       field == ANNOTATION_ARRAY_VALUE || field == ANNOTATION_STRING_IID;
 }
 
-/* One that is not valid protobuf has neither key nor value. */
+/* Invalid protobuf gives an annotation with neither key nor value. */
 static struct annotation unpack(struct str bytes)
 {
 	struct annotation annotation = { .whole = bytes };
@@ -48,7 +48,7 @@ static struct annotation unpack(struct str bytes)
 	return wire.failed ? (struct annotation){ 0 } : annotation;
 }
 
-/* Takes the container's next entry. `entries` starts as the wire of its whole. */
+/* Takes the container's next entry. Start `entries` as wire_of(container->whole). */
 static bool take_entry(const struct annotation *container, struct wire *entries,
 		       struct annotation *entry)
 {
@@ -89,7 +89,7 @@ static uint64_t type_of(const struct perfetto_trace *trace, const struct annotat
 	return schema_type(name.tag ? name.bytes : interned_text(trace, INTERNED_TYPE_NAME, iid));
 }
 
-/* Chrome's older form of a nested value, whose keys are in a list of their own. */
+/* Chrome's older form of a nested value, whose keys are in a separate list. */
 static void append_nested(struct perfetto_trace *trace, struct str bytes, unsigned depth)
 {
 	enum {
@@ -132,9 +132,9 @@ static void append_nested(struct perfetto_trace *trace, struct str bytes, unsign
 		     &value);
 	     i++) {
 		if (is_object)
-			perfetto_spell_key(trace, wire_find(&keys, WIRE_TAG(KEY, WIRE_BYTES), &key)
-							  ? key.bytes
-							  : STR(""));
+			perfetto_format_key(trace, wire_find(&keys, WIRE_TAG(KEY, WIRE_BYTES), &key)
+							   ? key.bytes
+							   : STR(""));
 		else if (i)
 			buffer_append_str(&trace->json, STR(","));
 		append_nested(trace, value.bytes, depth + 1);
@@ -184,7 +184,7 @@ static void append_value(struct perfetto_trace *trace, const struct annotation *
 		append_nested(trace, text, depth);
 		break;
 	case BYTES(MESSAGE):
-		perfetto_spell_message(trace, type_of(trace, annotation), text, depth);
+		perfetto_format_message(trace, type_of(trace, annotation), text, depth);
 		break;
 	case BYTES(DICT_ENTRY):
 	case BYTES(ARRAY_VALUE):
@@ -228,14 +228,14 @@ static void append_entries(struct perfetto_trace *trace, const struct annotation
 	buffer_append(&trace->json, has_keys ? "}" : "]", 1);
 }
 
-static struct piece read_piece(struct perfetto_trace *trace, const struct annotation *marks)
+static struct piece read_piece(struct perfetto_trace *trace, const struct annotation *info)
 {
 	struct piece piece = { .began_ns = trace->ts_ns };
-	struct wire entries = wire_of(marks->whole);
+	struct wire entries = wire_of(info->whole);
 
-	for (struct annotation mark; take_entry(marks, &entries, &mark);) {
-		struct str name = mark.key.bytes;
-		int64_t number = (int64_t)mark.value.number;
+	for (struct annotation entry; take_entry(info, &entries, &entry);) {
+		struct str name = entry.key.bytes;
+		int64_t number = (int64_t)entry.value.number;
 
 		piece.continues |= str_is(name, "continues");
 		piece.continued |= str_is(name, "continued");
@@ -247,7 +247,7 @@ static struct piece read_piece(struct perfetto_trace *trace, const struct annota
 	return piece;
 }
 
-void perfetto_spell_key(struct perfetto_trace *trace, struct str key)
+void perfetto_format_key(struct perfetto_trace *trace, struct str key)
 {
 	struct buffer *json = &trace->json;
 
@@ -257,7 +257,7 @@ void perfetto_spell_key(struct perfetto_trace *trace, struct str key)
 	buffer_append_str(json, STR(":"));
 }
 
-void perfetto_spell_annotation(struct perfetto_trace *trace, struct str bytes, unsigned depth)
+void perfetto_format_annotation(struct perfetto_trace *trace, struct str bytes, unsigned depth)
 {
 	struct annotation entry = unpack(bytes);
 
@@ -278,14 +278,14 @@ static bool has_own_stack(const struct perfetto_trace *trace, const Pf__TrackEve
 	return false;
 }
 
-/* A list from the root, of texts such as "parse (a.c:7)". */
+/* Appends a list of texts such as "parse (a.c:7)", root first. */
 static void append_stack(struct perfetto_trace *trace, struct str key, struct str stack)
 {
 	struct buffer *text = &trace->text;
 	const char *before = "[";
 	uint32_t id;
 
-	perfetto_spell_key(trace, key);
+	perfetto_format_key(trace, key);
 	EACH_FRAME(id, stack) {
 		struct frame frame = catalog_frame(origin_catalog(trace->origin), id);
 
@@ -305,7 +305,7 @@ static void append_stack(struct perfetto_trace *trace, struct str key, struct st
 	buffer_append_str(&trace->json, STR("]"));
 }
 
-struct piece perfetto_spell_args(struct perfetto_trace *trace, const Pf__TrackEvent *event)
+struct piece perfetto_format_args(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
 	struct piece piece = { 0 };
 
@@ -313,7 +313,7 @@ struct piece perfetto_spell_args(struct perfetto_trace *trace, const Pf__TrackEv
 	for (size_t i = 0; i < event->n_annotations; i++) {
 		struct annotation entry = unpack(str_of_bytes(event->annotations[i]));
 
-		/* A sender's own key of this name is interned. */
+		/* A sender's own key of this name is interned, so it does not match here. */
 		if (trace->is_ours && str_is(entry.key.bytes, "traced")) {
 			piece = read_piece(trace, &entry);
 			continue;
@@ -323,7 +323,7 @@ struct piece perfetto_spell_args(struct perfetto_trace *trace, const Pf__TrackEv
 		append_value(trace, &entry, 1);
 	}
 	if (unlikely(event->base.n_unknown_fields))
-		perfetto_spell_typed_args(trace, event);
+		perfetto_format_typed_args(trace, event);
 	if (unlikely(event->callstack || event->has_callstack_iid)) {
 		struct str stack =
 			perfetto_stack(trace, event->callstack, event->callstack_iid, true);

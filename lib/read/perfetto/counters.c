@@ -1,13 +1,13 @@
-/* The values of counters, which come as events of their own or on other events. */
+/* Counter values, which come as separate events or attached to other events. */
 #include "lib/base/units.h"
 #include "lib/read/perfetto/trace.h"
 
-/* A counter that goes in steps starts from 0 again when its sequence is cleared. */
+/* An incremental counter restarts from 0 when its sequence is cleared. */
 static double value_on(const struct perfetto_trace *trace, struct track *track, double reading)
 {
-	bool adds = track->is_incremental && track->clearings == trace->sequence->clearings;
+	bool adds = track->is_incremental && track->clear_count == trace->sequence->clear_count;
 
-	track->clearings = trace->sequence->clearings;
+	track->clear_count = trace->sequence->clear_count;
 	track->latest = reading * track->unit + (adds ? track->latest : 0);
 	return track->latest;
 }
@@ -30,7 +30,7 @@ void perfetto_read_value(struct perfetto_trace *trace, struct track *track, doub
 		perfetto_leave_out(trace, LEFT_OUT_TRACK_EVENT, 1);
 }
 
-/* The track of the value at `index`, which the event or else its sequence names. May be NULL. */
+/* The track of the value at `index`, as named by the event or else by its sequence. May be NULL. */
 static struct track *track_of_value(const struct perfetto_trace *trace, const uint64_t *uuids,
 				    size_t count, const struct buffer *defaults, size_t index)
 {
@@ -60,9 +60,9 @@ int64_t perfetto_read_extra_values(struct perfetto_trace *trace, const Pf__Track
 	if (unlikely(event->has_cpu_us))
 		cpu_ns = (double)event->cpu_us * NS_PER_US;
 	else if (unlikely(event->has_cpu_delta_us) &&
-		 !__builtin_add_overflow(sequence->stepped_cpu_us, event->cpu_delta_us,
-					 &sequence->stepped_cpu_us))
-		cpu_ns = (double)sequence->stepped_cpu_us * NS_PER_US;
+		 !__builtin_add_overflow(sequence->delta_base_cpu_us, event->cpu_delta_us,
+					 &sequence->delta_base_cpu_us))
+		cpu_ns = (double)sequence->delta_base_cpu_us * NS_PER_US;
 	for (size_t i = 0; i < event->n_extra_counter_values; i++)
 		read_extra(trace,
 			   track_of_value(trace, event->extra_counter_track_uuids,

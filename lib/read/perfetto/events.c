@@ -1,10 +1,10 @@
-/* Track events become the model's events. */
+/* Converts track events to the model's events. */
 #include "lib/base/units.h"
 #include "lib/model/args.h"
 #include "lib/read/json_args.h"
 #include "lib/read/perfetto/trace.h"
 
-/* What an event can be besides the types of enum perfetto_event_type. */
+/* Event types in addition to enum perfetto_event_type. */
 enum {
 	TYPE_UNKNOWN,
 	TYPE_COMPLETE = PERFETTO_COUNTER + 1,
@@ -78,7 +78,8 @@ static uint32_t category_of(struct perfetto_trace *trace, const Pf__TrackEvent *
 static void emit_flows(struct perfetto_trace *trace, const struct event *owner, const uint64_t *ids,
 		       size_t count, bool are_heads)
 {
-	/* Ours are the two ends of one arrow; another writer's are steps along a chain. */
+	/* In our files these are the two ends of one flow link. In other files they are steps in a
+	 * chain. */
 	struct event point = { .kind = are_heads        ? EVENT_FLOW_FINISH
 				       : trace->is_ours ? EVENT_FLOW_START
 							: EVENT_FLOW_STEP,
@@ -102,7 +103,7 @@ static bool has_bind_id(const Pf__TrackEvent *event)
 	       event->legacy->flow_direction <= FLOW_THROUGH;
 }
 
-/* As in Chrome's JSON, one source feeds every slice that takes its id in. */
+/* As in Chrome's JSON, one outgoing slice links to every incoming slice with the same id. */
 static void emit_bound_flow(struct perfetto_trace *trace, const struct event *owner,
 			    const Pf__LegacyEvent *legacy)
 {
@@ -181,7 +182,8 @@ static void read_instant(struct perfetto_trace *trace, struct track *track,
 	int scope = event->legacy ? event->legacy->instant_scope : 0;
 
 	instant.kind = EVENT_INSTANT;
-	/* An arrow would pass over an instant, and bind to the slice around it. */
+	/* A flow would skip an instant and bind to the enclosing slice, so emit a zero-length
+	 * slice. */
 	if (has_flows(event) && !trace->is_ours && track_is_thread(track)) {
 		instant.kind = EVENT_SLICE;
 	} else if (scope == SCOPE_TRACE || scope == SCOPE_PROCESS) {
@@ -198,7 +200,7 @@ static bool is_on_slice_track(int type)
 	return type != TYPE_UNKNOWN && type != PERFETTO_COUNTER && type != TYPE_OTHER_LEGACY;
 }
 
-void perfetto_survey_event(struct perfetto_trace *trace, const Pf__TrackEvent *event)
+void perfetto_prescan_event(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
 	struct track *track = perfetto_track_of_event(trace, event);
 	int type = type_of(event);
@@ -208,7 +210,7 @@ void perfetto_survey_event(struct perfetto_trace *trace, const Pf__TrackEvent *e
 	track->event_count++;
 	track->has_flows |= has_flows(event);
 	if (type == PERFETTO_BEGIN || type == PERFETTO_END)
-		perfetto_survey_endpoint(trace, track, type == PERFETTO_END);
+		perfetto_prescan_endpoint(trace, track, type == PERFETTO_END);
 }
 
 static void read_on_slice_track(struct perfetto_trace *trace, struct track *track,
@@ -264,7 +266,7 @@ void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *eve
 		header.category = category_of(trace, event);
 	}
 
-	struct piece piece = perfetto_spell_args(trace, event);
+	struct piece piece = perfetto_format_args(trace, event);
 
 	if (unlikely(type == TYPE_OTHER_LEGACY))
 		perfetto_read_legacy(trace, track, event->legacy, header);

@@ -1,8 +1,10 @@
+/* A fast path that bypasses protobuf-c for the most common packets. Measured without it, converting
+ * Perfetto files takes 87% to 101% more instructions. */
 #include "lib/read/perfetto/fast_packet.h"
 
 #include "lib/read/perfetto/wire_field.h"
 
-/* For a repeated field that usually comes once. False if this is the second time. */
+/* For a repeated field that usually occurs once. False on the second occurrence. */
 static bool set_only(size_t *count, uint64_t *item, uint64_t value)
 {
 	*item = value;
@@ -50,8 +52,8 @@ static bool set_event_field(struct fast_packet *fast, struct wire_field field)
 	}
 }
 
-/* Nearly every task of Chrome's has one of these. To protobuf-c they are unknown fields, whose
- * `value` starts with its length. */
+/* Nearly every Chrome task has a typed arg. protobuf-c stores them as unknown fields, whose `value`
+ * starts with its length. */
 static bool add_typed_arg(struct fast_packet *fast, uint64_t tag, struct str value)
 {
 	unsigned *count = &fast->event.base.n_unknown_fields;

@@ -1,7 +1,8 @@
 /* Frames and stacks, and the symbols that a symbolizer has appended to the file.
  *
  * An address stands for one frame, or for several if functions were inlined there. Such a list is
- * given as its length in the upper half, and its place in `inlined_frames` in the lower. */
+ * encoded in 64 bits: its length in the upper half, and its index in `inlined_frames` in the
+ * lower. */
 #include <inttypes.h>
 
 #include "lib/read/call_tree.h"
@@ -31,7 +32,8 @@ static uint64_t symbol_at(const struct perfetto_trace *trace, uint64_t module, u
 	return module ? map_get(&trace->symbol_of_address, hash_pair(address, module)) : 0;
 }
 
-/* The lines are dropped: each is that of one instruction, and would split its function. */
+/* Line numbers are dropped: each belongs to one instruction, and would split its function into
+ * several frames. */
 void perfetto_read_symbols(struct perfetto_trace *trace, const Pf__ModuleSymbols *module)
 {
 	struct buffer *frames = &trace->inlined_frames;
@@ -40,7 +42,7 @@ void perfetto_read_symbols(struct perfetto_trace *trace, const Pf__ModuleSymbols
 
 	for (size_t i = 0; i < module->n_addresses; i++) {
 		const Pf__AddressSymbols *symbols = module->addresses[i];
-		uint64_t place = frames->len / sizeof(uint32_t), count = 0;
+		uint64_t index = frames->len / sizeof(uint32_t), count = 0;
 
 		for (size_t j = MIN(symbols->n_lines, MAX_INLINED_FRAMES); j--;) {
 			const Pf__SourceLine *line = symbols->lines[j];
@@ -56,7 +58,7 @@ void perfetto_read_symbols(struct perfetto_trace *trace, const Pf__ModuleSymbols
 		}
 		if (count)
 			map_set(&trace->symbol_of_address, hash_pair(symbols->address, key),
-				count << 32 | place);
+				count << 32 | index);
 	}
 }
 
@@ -71,10 +73,10 @@ static void intern_mapping(struct perfetto_trace *trace, const Pf__Mapping *mapp
 			buffer_append_str(&trace->text, STR("/"));
 		buffer_append_str(&trace->text, part);
 	}
-	perfetto_remember(
+	perfetto_set_interned(
 		trace, INTERNED_MAPPING, mapping->iid,
 		catalog_add_text(origin_catalog(trace->origin), buffer_str(&trace->text)));
-	perfetto_remember(
+	perfetto_set_interned(
 		trace, INTERNED_MAPPING_BUILD_ID, mapping->iid,
 		map_get(&trace->sequence->interned[INTERNED_BUILD_ID], mapping->build_id_iid));
 }
@@ -116,7 +118,7 @@ static uint64_t frames_of(struct perfetto_trace *trace, const Pf__Frame *interne
 					: 0;
 }
 
-/* `frames` are given root first. The stack lasts until the next call. */
+/* `frames` are given root first. The result is valid until the next call. */
 static struct str make_stack(struct perfetto_trace *trace, struct buffer *frames)
 {
 	trace->stack.len = 0;
@@ -146,7 +148,8 @@ static void intern_stack(struct perfetto_trace *trace, const Pf__Callstack *inte
 
 	struct str stack = make_stack(trace, frames);
 
-	perfetto_remember(trace, INTERNED_STACK, interned->iid, stack.len ? stacks->len + 1 : 0);
+	perfetto_set_interned(trace, INTERNED_STACK, interned->iid,
+			      stack.len ? stacks->len + 1 : 0);
 	buffer_commit(stacks, put_varint(buffer_room(stacks, VARINT_MAX_BYTES), stack.len));
 	buffer_append_str(stacks, stack);
 }
@@ -154,30 +157,30 @@ static void intern_stack(struct perfetto_trace *trace, const Pf__Callstack *inte
 void perfetto_intern_stacks(struct perfetto_trace *trace, const Pf__InternedData *data)
 {
 	for (size_t i = 0; i < data->n_build_ids; i++)
-		perfetto_remember(trace, INTERNED_BUILD_ID, data->build_ids[i]->iid,
-				  hash_of_build_id(data->build_ids[i]->text));
+		perfetto_set_interned(trace, INTERNED_BUILD_ID, data->build_ids[i]->iid,
+				      hash_of_build_id(data->build_ids[i]->text));
 	for (size_t i = 0; i < data->n_mappings; i++)
 		intern_mapping(trace, data->mappings[i]);
 	for (size_t i = 0; i < data->n_frames; i++)
-		perfetto_remember(trace, INTERNED_FRAME, data->frames[i]->iid,
-				  frames_of(trace, data->frames[i]));
+		perfetto_set_interned(trace, INTERNED_FRAME, data->frames[i]->iid,
+				      frames_of(trace, data->frames[i]));
 	for (size_t i = 0; i < data->n_callstacks; i++)
 		intern_stack(trace, data->callstacks[i]);
 	for (size_t i = 0; i < data->n_source_locations; i++) {
 		const Pf__SourceLocation *location = data->source_locations[i];
 
-		perfetto_remember(
+		perfetto_set_interned(
 			trace, INTERNED_LOCATION, location->iid,
 			add_frame(trace, location->function, location->file, location->line));
 	}
 }
 
-struct str perfetto_stack(struct perfetto_trace *trace, const Pf__InlineCallstack *spelled,
+struct str perfetto_stack(struct perfetto_trace *trace, const Pf__InlineCallstack *inline_stack,
 			  uint64_t iid, bool with_lines)
 {
-	if (spelled) {
-		for (size_t i = 0; i < spelled->n_frames; i++) {
-			const Pf__SourceLine *line = spelled->frames[i];
+	if (inline_stack) {
+		for (size_t i = 0; i < inline_stack->n_frames; i++) {
+			const Pf__SourceLine *line = inline_stack->frames[i];
 			uint32_t frame =
 				line->function.len || line->file.len
 					? add_frame(trace, line->function, line->file,
@@ -189,12 +192,12 @@ struct str perfetto_stack(struct perfetto_trace *trace, const Pf__InlineCallstac
 		return make_stack(trace, &trace->frames);
 	}
 
-	size_t place = map_get(&trace->sequence->interned[INTERNED_STACK], iid);
+	size_t index = map_get(&trace->sequence->interned[INTERNED_STACK], iid);
 
-	if (!place)
+	if (!index)
 		return STR("");
 
-	const char *stack = trace->sequence->stacks.data + place - 1;
+	const char *stack = trace->sequence->stacks.data + index - 1;
 	size_t len = take_varint(&stack);
 
 	return (struct str){ stack, len };

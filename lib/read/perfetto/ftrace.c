@@ -1,7 +1,7 @@
-/* Of ftrace, the markers that programs write in Android's atrace form, such as "B|PID|name".
+/* Reads the ftrace markers that programs write in Android's atrace form, such as "B|PID|name".
  *
- * Each CPU has bundles of its own, so a thread's markers are out of order, and the timeline pairs
- * them. An end need not say its process, so the survey learns that from the other markers. */
+ * Each CPU has its own bundles, so a thread's markers are out of order, and the timeline pairs
+ * them. An end may omit its pid, so the first pass learns it from the other markers. */
 #include "lib/base/decimal.h"
 #include "lib/read/perfetto/trace.h"
 
@@ -22,7 +22,7 @@ static struct str take_first(struct str *rest)
 	return first;
 }
 
-/* The phase is NUL for any other text. */
+/* The phase is NUL if the text is not a marker. */
 static struct marker parse_marker(struct str text)
 {
 	struct marker marker = { 0 };
@@ -40,7 +40,7 @@ static struct marker parse_marker(struct str text)
 	return marker;
 }
 
-/* Takes the last field, since a name before it may hold bars. */
+/* Takes the last field, since the name before it may contain '|'. */
 static struct str take_last(struct str *rest)
 {
 	const char *bar = memrchr(rest->data, '|', rest->len);
@@ -50,7 +50,8 @@ static struct str take_last(struct str *rest)
 	return last;
 }
 
-/* An async slice is known by its cookie, and by its name or else the track that it names. */
+/* An async slice is identified by its cookie, plus its track if it names one and otherwise its
+ * name. */
 static uint64_t take_async_id(struct marker *marker)
 {
 	bool names_track = marker->phase == 'G' || marker->phase == 'H';
@@ -59,7 +60,7 @@ static uint64_t take_async_id(struct marker *marker)
 	return hash_str(names_track ? take_first(&marker->rest) : marker->rest, cookie);
 }
 
-/* False if it is no marker that we know. */
+/* False for an unknown kind of marker. */
 static bool emit_marker(struct perfetto_trace *trace, struct marker marker, struct event event)
 {
 	struct event_extras extras = { 0 };
@@ -114,7 +115,7 @@ static bool read_print(struct perfetto_trace *trace, const Pf__FtraceEvent *prin
 
 	if (!marker.phase || print->timestamp >= EVENT_MAX_BASE_NS)
 		return false;
-	if (trace->is_surveying) {
+	if (trace->is_first_pass) {
 		if (is_of_thread && marker.pid && !map_get(&trace->pid_of_tid, print->tid))
 			map_set(&trace->pid_of_tid, print->tid, (uint64_t)marker.pid);
 		return true;
@@ -128,7 +129,7 @@ static bool read_print(struct perfetto_trace *trace, const Pf__FtraceEvent *prin
 	return emit_marker(trace, marker, event);
 }
 
-/* The scheduler's events are often all that names a thread. */
+/* Scheduler events are often the only source of a thread's name. */
 static void note_thread_names(struct perfetto_trace *trace, const Pf__FtraceBundle *bundle)
 {
 	const Pf__CompactSched *compact = bundle->compact_sched;
@@ -157,7 +158,7 @@ void perfetto_read_ftrace(struct perfetto_trace *trace, const Pf__FtraceBundle *
 
 	for (size_t i = 0; i < bundle->n_events; i++)
 		others += !bundle->events[i]->print || !read_print(trace, bundle->events[i]);
-	if (trace->is_surveying)
+	if (trace->is_first_pass)
 		note_thread_names(trace, bundle);
 	else
 		perfetto_leave_out(trace, LEFT_OUT_FTRACE, others);

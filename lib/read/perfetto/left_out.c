@@ -1,9 +1,9 @@
-/* Counts what the model has no place for, and names it to the user. */
+/* Counts the data that the model cannot represent, and reports it to the user. */
 #include <inttypes.h>
 
 #include "lib/read/perfetto/trace.h"
 
-/* By the number of the packet's field. */
+/* Indexed by the packet's field number. */
 static const char *const kinds[] = {
 	[LEFT_OUT_OTHER] = "metadata and other packets",
 	[LEFT_OUT_FTRACE] = "kernel events from ftrace",
@@ -61,9 +61,9 @@ void perfetto_end_left_out(struct perfetto_trace *trace)
 {
 	struct buffer text = { 0 };
 	uint64_t others = map_get(&trace->left_out, LEFT_OUT_OTHER);
-	/* Every recording has some packets about itself. */
-	bool is_worth_saying = trace->left_out.count > (others != 0) ||
-			       (others && others == trace->origin->received);
+	/* Every recording has some metadata packets, so those alone need no warning. */
+	bool should_warn = trace->left_out.count > (others != 0) ||
+			   (others && others == trace->origin->received);
 
 	for (unsigned i = 1; i <= COUNT_OF(kinds); i++) {
 		unsigned kind = i % COUNT_OF(kinds);
@@ -76,7 +76,7 @@ void perfetto_end_left_out(struct perfetto_trace *trace)
 					 : "traced does not read these parts of a Perfetto trace: ",
 				kinds[kind], count);
 	}
-	if (is_worth_saying)
+	if (should_warn)
 		trace->origin->report(trace->origin, (struct position){ 0 }, text.data);
 	buffer_free(&text);
 	map_free(&trace->left_out);

@@ -1,6 +1,6 @@
-/* A legacy event is a Chrome JSON event in protobuf. Those that are not tied to a track are spelled
- * as JSON again, so that one reader decides what async events, flows, counters, objects, metadata
- * and V8's profiles mean. */
+/* A legacy event is a Chrome JSON event in protobuf. Those not tied to a track are converted back
+ * to JSON, so that only the Chrome reader interprets async events, flows, counters, objects,
+ * metadata and V8 profiles. */
 #include <inttypes.h>
 
 #include "lib/json/quote.h"
@@ -23,7 +23,7 @@ static void append_text(struct buffer *line, const char *key, struct str text)
 	json_append_quoted(line, text);
 }
 
-/* False if it has none. */
+/* False if the event has no id. */
 static bool append_id(struct buffer *line, const Pf__LegacyEvent *legacy)
 {
 	if (legacy->has_unscoped_id)

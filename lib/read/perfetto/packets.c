@@ -1,5 +1,5 @@
-/* A Perfetto file: a run of packets, of which track events, stack samples and atrace markers are
- * read. */
+/* Reads a Perfetto file: a sequence of packets. Track events, stack samples and atrace markers are
+ * supported. */
 #include <limits.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -15,12 +15,12 @@
 #define ARENA_BYTES MiB
 #define MAX_INFLATED_BYTES (64 * MiB)
 #define ZLIB_OR_GZIP 32
-#define JUDGED_PACKETS 4
+#define SNIFF_PACKETS 4
 
 static void read_packets(struct perfetto_trace *trace, struct document *document,
 			 struct str packets, const char *outer);
 
-/* Unpacking makes many small things that all end with the packet. */
+/* An arena: unpacking makes many small allocations, which are all freed with the packet. */
 static void *allocate(void *context, size_t bytes)
 {
 	struct perfetto_trace *trace = context;
@@ -59,13 +59,14 @@ static bool has_control_bytes(struct str bytes)
 	return false;
 }
 
-/* A text may start with a line break too, so the packets must also unpack. */
+/* PACKET_TAG is also a newline, which a text file may start with, so the packets must unpack
+ * too. */
 static bool recognises_file(struct str head)
 {
 	struct wire wire = wire_of(head);
 	unsigned count = 0;
 
-	for (; count < JUDGED_PACKETS && wire.at < wire.end; count++) {
+	for (; count < SNIFF_PACKETS && wire.at < wire.end; count++) {
 		if (*wire.at++ != PACKET_TAG)
 			return false;
 
@@ -81,15 +82,15 @@ static bool recognises_file(struct str head)
 	return count;
 }
 
-/* Only the second pass complains. */
+/* Errors are reported only in the second pass. */
 static void reject(const struct perfetto_trace *trace, struct document *document,
 		   enum reason reason, const char *at, const char *cause)
 {
-	if (!trace->is_surveying)
+	if (!trace->is_first_pass)
 		document_reject_at(document, reason, at, cause);
 }
 
-/* `out` has room for MAX_INFLATED_BYTES. It takes both zlib and gzip. */
+/* `out` has room for MAX_INFLATED_BYTES. Accepts both zlib and gzip. */
 static bool inflate_whole(ProtobufCBinaryData bytes, char *out, size_t *len)
 {
 	z_stream stream = { .next_in = bytes.data,
@@ -113,7 +114,7 @@ static bool decompress(const Pf__Packet *packet, char *packets, size_t *len)
 	return !ZSTD_isError(*len);
 }
 
-/* Without them, typed args go by their numbers. */
+/* Without these descriptors, typed args are named by their field numbers. */
 static void read_extensions(struct perfetto_trace *trace, const Pf__ExtensionDescriptor *extensions)
 {
 	schema_add_files(&trace->schema, str_of_bytes(extensions->files));
@@ -159,7 +160,7 @@ static bool read_tables_or_ftrace(struct perfetto_trace *trace, const Pf__Packet
 		const Pf__ProcessTree *tree = pf__process_tree__unpack(
 			arena, packet->process_tree.len, packet->process_tree.data);
 
-		if (tree && trace->is_surveying)
+		if (tree && trace->is_first_pass)
 			perfetto_read_process_tree(trace, tree);
 		return tree;
 	}
@@ -167,8 +168,8 @@ static bool read_tables_or_ftrace(struct perfetto_trace *trace, const Pf__Packet
 	const Pf__ModuleSymbols *module = pf__module_symbols__unpack(
 		arena, packet->module_symbols.len, packet->module_symbols.data);
 
-	/* A symbolizer appends these, also to a file of ours, whose frames need none. */
-	if (module && trace->is_surveying)
+	/* A symbolizer appends these, even to our own files, whose frames do not need them. */
+	if (module && trace->is_first_pass)
 		perfetto_read_symbols(trace, module);
 	return module;
 }
@@ -177,8 +178,8 @@ static bool read_tables_or_ftrace(struct perfetto_trace *trace, const Pf__Packet
 static bool read_content(struct perfetto_trace *trace, const Pf__Packet *packet)
 {
 	if (likely(packet->track_event))
-		(trace->is_surveying ? perfetto_survey_event
-				     : perfetto_read_event)(trace, packet->track_event);
+		(trace->is_first_pass ? perfetto_prescan_event
+				      : perfetto_read_event)(trace, packet->track_event);
 	else if (packet->track_descriptor)
 		perfetto_describe_track(trace, packet->track_descriptor);
 	else if (packet->thread_descriptor || packet->process_descriptor)
@@ -186,9 +187,9 @@ static bool read_content(struct perfetto_trace *trace, const Pf__Packet *packet)
 	else if (packet->has_ftrace_bundle || packet->has_process_tree ||
 		 packet->has_module_symbols)
 		return read_tables_or_ftrace(trace, packet);
-	else if (packet->extension_descriptor && trace->is_surveying)
+	else if (packet->extension_descriptor && trace->is_first_pass)
 		read_extensions(trace, packet->extension_descriptor);
-	else if (trace->is_surveying)
+	else if (trace->is_first_pass)
 		return true;
 	else if (packet->perf_sample)
 		perfetto_read_perf_sample(trace, packet->perf_sample);
@@ -220,7 +221,7 @@ static void read_packet(struct perfetto_trace *trace, struct document *document,
 	release_all(trace);
 }
 
-/* `outer` is where they lie in the file if they were compressed, else NULL. */
+/* For decompressed packets, `outer` is their position in the file. Otherwise it is NULL. */
 static void read_packets(struct perfetto_trace *trace, struct document *document,
 			 struct str packets, const char *outer)
 {
@@ -244,12 +245,12 @@ static void read_packets(struct perfetto_trace *trace, struct document *document
 	}
 }
 
-static void survey(struct perfetto_trace *trace, struct document *document)
+static void run_first_pass(struct perfetto_trace *trace, struct document *document)
 {
 	schema_add_built_ins(&trace->schema);
-	trace->is_surveying = true;
+	trace->is_first_pass = true;
 	read_packets(trace, document, document->text, NULL);
-	trace->is_surveying = false;
+	trace->is_first_pass = false;
 	perfetto_free_sequences(trace);
 	perfetto_place_tracks(trace);
 }
@@ -269,7 +270,7 @@ static void read_document(struct document *document)
 	fast_packet_init(&trace->fast);
 	trace->held.spill.scratch_dir = trace->origin->context->scratch_dir;
 	if (!trace->is_ours)
-		survey(trace, document);
+		run_first_pass(trace, document);
 	read_packets(trace, document, text, NULL);
 	perfetto_end_legacy(trace);
 	perfetto_end_tracks(trace);

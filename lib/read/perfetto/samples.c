@@ -8,7 +8,7 @@ enum {
 	TIMEBASE_BYTES = 4
 };
 
-/* The unit in the low byte and the multiplier above it; 0 if its weights are not used. */
+/* Returns the unit in the low byte and the multiplier above it; 0 if the weights are not used. */
 uint64_t perfetto_timebase(const Pf__Timebase *timebase)
 {
 	if (!timebase || (timebase->unit != TIMEBASE_NS && timebase->unit != TIMEBASE_BYTES))
@@ -25,11 +25,11 @@ static uint64_t ids_of(const Pf__TaskContext *task)
 void perfetto_intern_sample_parts(struct perfetto_trace *trace, const Pf__InternedData *data)
 {
 	for (size_t i = 0; i < data->n_task_contexts; i++)
-		perfetto_remember(trace, INTERNED_TASK, data->task_contexts[i]->iid,
-				  ids_of(data->task_contexts[i]));
+		perfetto_set_interned(trace, INTERNED_TASK, data->task_contexts[i]->iid,
+				      ids_of(data->task_contexts[i]));
 	for (size_t i = 0; i < data->n_timebases; i++)
-		perfetto_remember(trace, INTERNED_TIMEBASE, data->timebases[i]->iid,
-				  perfetto_timebase(data->timebases[i]));
+		perfetto_set_interned(trace, INTERNED_TIMEBASE, data->timebases[i]->iid,
+				      perfetto_timebase(data->timebases[i]));
 }
 
 static struct event sample_of_unknown_length(const struct perfetto_trace *trace)
@@ -67,7 +67,7 @@ void perfetto_read_perf_sample(struct perfetto_trace *trace, const Pf__PerfSampl
 	struct str stack = perfetto_stack(trace, NULL, packet->callstack_iid, false);
 
 	if (trace->is_ours && !packet->has_length_ns)
-		return; /* a repeat of the one before, for its weight */
+		return; /* a repeat of the previous sample, written to show its weight */
 	if (trace->is_ours)
 		set_length(&sample, packet->length_ns, 1);
 	if (stack.len)
@@ -75,8 +75,8 @@ void perfetto_read_perf_sample(struct perfetto_trace *trace, const Pf__PerfSampl
 	emit(trace, sample, stack);
 }
 
-/* Bytes take up room on the time axis, so each sample waits for the end of the one before. They
- * get a thread of their own, apart from samples of time. */
+/* Samples weighed in bytes are placed end to end on the time axis. They get their own thread,
+ * separate from time samples. */
 static void weigh_in_bytes(struct perfetto_trace *trace, struct event *sample, uint64_t bytes)
 {
 	struct catalog *catalog = origin_catalog(trace->origin);
@@ -129,7 +129,7 @@ void perfetto_read_sample_run(struct perfetto_trace *trace, const Pf__SampleRun 
 
 	for (size_t i = 0; i < run->n_callstack_iids; i++) {
 		bool has_time = i < run->n_time_deltas_us &&
-				perfetto_step_time(trace, run->time_deltas_us[i]);
+				perfetto_add_time_delta(trace, run->time_deltas_us[i]);
 		struct event sample = sample_of_unknown_length(trace);
 
 		sample.thread = thread;

@@ -3,7 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/read/perfetto/wire_field.h"
 
-/* Types that are declared deeper inside others are ignored. */
+/* Types nested deeper than this are ignored. */
 #define MAX_DECLARATION_DEPTH 16
 
 #define VARINT(field) WIRE_TAG(field, WIRE_VARINT)
@@ -31,7 +31,7 @@ enum {
 };
 #define LABEL_REPEATED 3
 
-/* Hashed part by part, so that a key can be continued with the name of an inner type. */
+/* Hashed part by part, so that a key can be extended with the name of an inner type. */
 static uint64_t type_within(uint64_t scope, struct str name)
 {
 	for (const char *dot; name.len;
@@ -55,7 +55,7 @@ const struct schema_field *schema_find(const struct schema *schema, uint64_t typ
 	return index ? &schema->fields[index - 1] : NULL;
 }
 
-/* The first definition stays. */
+/* The first definition wins. */
 static void add(struct schema *schema, uint64_t owner, uint64_t number, struct str name,
 		struct schema_field field)
 {

@@ -1,6 +1,6 @@
-/* lib/read/perfetto/schema.h: the names and types of the fields that typed args come in.
+/* lib/read/perfetto/schema.h: the names and types of the protobuf fields of typed args.
  *
- * Perfetto's own are built in, and a file may describe its writer's. A zeroed schema is empty. */
+ * Perfetto's own are built in, and a file may describe more. A zeroed schema is empty. */
 #pragma once
 
 #include "lib/base/interner.h"
@@ -11,7 +11,7 @@
 
 enum field_type {
 	FIELD_UNKNOWN,
-	/* As protobuf's descriptors number them. */
+	/* Numbered as in protobuf's descriptors. */
 	FIELD_DOUBLE,
 	FIELD_FLOAT,
 	FIELD_INT64,
@@ -30,7 +30,7 @@ enum field_type {
 	FIELD_SFIXED64,
 	FIELD_SINT32,
 	FIELD_SINT64,
-	/* Ids of what the sequence has interned. */
+	/* Ids of values that the sequence has interned. */
 	FIELD_LOCATION_IID,
 	FIELD_LOG_BODY_IID,
 	FIELD_HISTOGRAM_IID,
@@ -54,7 +54,7 @@ struct schema {
 /* The key of a message or enum, by its full name. */
 uint64_t schema_type(struct str name);
 void schema_add_built_ins(struct schema *schema);
-/* Takes a google.protobuf.FileDescriptorSet, as far as that is valid. */
+/* Adds a google.protobuf.FileDescriptorSet, up to the first invalid part. */
 void schema_add_files(struct schema *schema, struct str files);
 /* A message's field or an enum's value; NULL if it is not known. */
 const struct schema_field *schema_find(const struct schema *schema, uint64_t type, uint64_t number);

@@ -1,4 +1,4 @@
-/* What a sequence of packets remembers: interned names and stacks, defaults and clocks. */
+/* The state of a packet sequence: interned names and stacks, defaults and clocks. */
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
@@ -11,8 +11,8 @@ uint32_t perfetto_add_text(struct perfetto_trace *trace, struct str bytes)
 	return catalog_add_text(origin_catalog(trace->origin), buffer_str(&trace->text));
 }
 
-void perfetto_remember(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
-		       uint64_t value)
+void perfetto_set_interned(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
+			   uint64_t value)
 {
 	if (value)
 		map_set(&trace->sequence->interned[table], iid, value);
@@ -29,8 +29,8 @@ static void intern_texts(struct perfetto_trace *trace, enum interned_table table
 		bool is_unnamed =
 			trace->is_ours && table == INTERNED_NAME && str_is(text, "(unnamed)");
 
-		perfetto_remember(trace, table, texts[i]->iid,
-				  is_unnamed ? 0 : perfetto_add_text(trace, text));
+		perfetto_set_interned(trace, table, texts[i]->iid,
+				      is_unnamed ? 0 : perfetto_add_text(trace, text));
 	}
 }
 
@@ -59,7 +59,7 @@ static void clear(struct sequence *sequence)
 	buffer_free(&sequence->stacks);
 	buffer_free(&sequence->counter_uuids);
 	buffer_free(&sequence->double_counter_uuids);
-	sequence->clearings++;
+	sequence->clear_count++;
 	sequence->timebase = sequence->track_uuid = sequence->clock_id = 0;
 }
 
@@ -101,8 +101,8 @@ static bool to_ns(uint64_t reading, const struct perfetto_clock *clock, int64_t 
 	       *ns < EVENT_MAX_BASE_NS;
 }
 
-/* A snapshot reads several clocks at one moment. They are all tied to the one of them that is the
- * trace's own, or else to the first that is shared. */
+/* A snapshot reads several clocks at one instant. They are all aligned to the trace's primary
+ * clock, or else to the first shared clock among them. */
 static void read_snapshot(struct perfetto_trace *trace, const Pf__ClockSnapshot *snapshot)
 {
 	const Pf__Clock *anchor = NULL;
@@ -115,7 +115,7 @@ static void read_snapshot(struct perfetto_trace *trace, const Pf__ClockSnapshot 
 		    (!anchor && snapshot->clocks[i]->id < PERFETTO_FIRST_SEQUENCE_CLOCK))
 			anchor = snapshot->clocks[i];
 
-	int64_t moment_ns =
+	int64_t snapshot_ns =
 		anchor && anchor->timestamp < EVENT_MAX_BASE_NS
 			? (int64_t)anchor->timestamp + clock_numbered(trace, anchor->id)->shift_ns
 			: -1;
@@ -128,8 +128,8 @@ static void read_snapshot(struct perfetto_trace *trace, const Pf__ClockSnapshot 
 		clock->unit_ns = (int64_t)MIN(reading->unit_ns, EVENT_MAX_BASE_NS);
 		if (!to_ns(reading->timestamp, clock, &clock->latest_ns))
 			clock->latest_ns = 0;
-		else if (moment_ns >= 0 && moment_ns < EVENT_MAX_BASE_NS)
-			clock->shift_ns = moment_ns - clock->latest_ns;
+		else if (snapshot_ns >= 0 && snapshot_ns < EVENT_MAX_BASE_NS)
+			clock->shift_ns = snapshot_ns - clock->latest_ns;
 	}
 }
 
@@ -156,9 +156,9 @@ static bool set_time_us(struct perfetto_trace *trace, int64_t us)
 	return trace->ts_ns < EVENT_MAX_BASE_NS;
 }
 
-bool perfetto_step_time(struct perfetto_trace *trace, int64_t step_us)
+bool perfetto_add_time_delta(struct perfetto_trace *trace, int64_t step_us)
 {
-	int64_t *us = &trace->sequence->stepped_us;
+	int64_t *us = &trace->sequence->delta_base_us;
 
 	return !__builtin_add_overflow(*us, step_us, us) && set_time_us(trace, *us);
 }
@@ -167,7 +167,7 @@ bool perfetto_step_time(struct perfetto_trace *trace, int64_t step_us)
 static bool read_event_time(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
 	if (event && event->has_time_delta_us)
-		return perfetto_step_time(trace, event->time_delta_us);
+		return perfetto_add_time_delta(trace, event->time_delta_us);
 	return !event || !event->has_time_us || set_time_us(trace, event->time_us);
 }
 
@@ -185,7 +185,7 @@ bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packe
 		clear(trace->sequence);
 	if (packet->defaults)
 		set_defaults(trace->sequence, packet->defaults);
-	if (packet->interned_data && !trace->is_surveying)
+	if (packet->interned_data && !trace->is_first_pass)
 		intern(trace, packet->interned_data);
 	if (!packet->clock_snapshot)
 		return read_time(trace, packet) && (likely(packet->has_timestamp) ||

@@ -1,8 +1,8 @@
 /* Pairs the begins and ends of a track.
  *
- * On most tracks they are in time order, and a begin waits for its end. Where they are not, the
- * timeline pairs a thread's. It cannot pair async ones, whose ends lack the category, so those are
- * held and sorted here. */
+ * On most tracks they are in time order, and a begin is kept until its end arrives. For a thread
+ * that is out of order, the timeline pairs them. It cannot do that for an async track, whose ends
+ * lack the category, so those events are buffered and sorted here. */
 #include "lib/base/alloc.h"
 #include "lib/model/args.h"
 #include "lib/model/piece.h"
@@ -11,9 +11,9 @@
 /* An async track that is out of order and has more events than this becomes a thread. */
 #define MAX_SORTED_EVENTS 65536
 
-/* A slice that one writer adds whole, after the fact, is paired as written: by time, two that
- * cross would swap their ends. */
-void perfetto_survey_endpoint(struct perfetto_trace *trace, struct track *track, bool is_end)
+/* If a writer adds a whole slice after the fact, its begin and end are paired in file order.
+ * Pairing by time would swap the ends of two overlapping slices. */
+void perfetto_prescan_endpoint(struct perfetto_trace *trace, struct track *track, bool is_end)
 {
 	size_t sequence = (size_t)(trace->sequence - trace->sequences) + 1;
 	bool starts_afresh = !is_end && track->last_was_end && !track->has_stray_end &&
@@ -22,9 +22,9 @@ void perfetto_survey_endpoint(struct perfetto_trace *trace, struct track *track,
 	track->is_out_of_order |=
 		track->last_sequence && trace->ts_ns < track->last_endpoint_ns && !starts_afresh;
 	if (!is_end)
-		track->surveyed_depth++;
-	else if (track->surveyed_depth)
-		track->surveyed_depth--;
+		track->first_pass_depth++;
+	else if (track->first_pass_depth)
+		track->first_pass_depth--;
 	else
 		track->has_stray_end = true;
 	track->last_was_end = is_end;
@@ -46,7 +46,7 @@ static void push(struct buffer *stack, const struct event *event, struct str arg
 	buffer_append(stack, &size, sizeof(size));
 }
 
-/* It lasts until the next push. */
+/* The result is valid until the next push. */
 static const struct event *pop(struct buffer *stack)
 {
 	stack->len -= sizeof(uint32_t);
@@ -54,7 +54,7 @@ static const struct event *pop(struct buffer *stack)
 	return (const struct event *)(stack->data + stack->len);
 }
 
-/* Nested slices may be alike in all of their key: there are as many as any one file has. */
+/* Nested slices may have identical keys. Their number is the highest count in any one file. */
 static bool is_first_piece(struct perfetto_trace *trace, uint64_t key)
 {
 	struct map *begun = &trace->origin->context->begun_pieces;
@@ -117,7 +117,7 @@ static void end(struct perfetto_trace *trace, struct track *track, bool has_end,
 			return;
 		slice.kind = EVENT_END;
 		slice.ts_ns = trace->ts_ns;
-		/* Empty pieces lie side by side, the outermost first, but must end
+		/* Zero-length pieces are written one after another, outermost first, but must end
 		 * innermost first. */
 		if (is_empty)
 			push(&trace->late_ends, &slice, args, &extras);
@@ -193,7 +193,7 @@ struct event perfetto_ending_slice(const struct track *track, struct event end)
 
 	if (track->depth)
 		return *pop(&open);
-	/* Which slice that is, is not known yet; but it is the innermost just before its end. */
+	/* The slice is not known yet, but it is the innermost one just before the end. */
 	end.ts_ns -= track->is_out_of_order;
 	return end;
 }

@@ -14,7 +14,8 @@ void perfetto_set_property(struct perfetto_trace *trace, uint32_t thread, enum p
 		origin_emit(trace->origin, event, STR(""), NULL);
 }
 
-/* In our own files a pid with one name is one process, so that rotated files merge. */
+/* In our own files, processes with the same pid and name are one process, so that rotated files
+ * merge. */
 uint32_t perfetto_thread(struct perfetto_trace *trace, struct identity pid, struct identity tid)
 {
 	struct origin *origin = trace->origin;
@@ -35,7 +36,7 @@ uint32_t perfetto_thread(struct perfetto_trace *trace, struct identity pid, stru
 	return thread;
 }
 
-/* The kernel lists every thread of the system, so one is named only when it is used. */
+/* The kernel lists every thread of the system, so a thread is named only when it is used. */
 uint32_t perfetto_system_thread(struct perfetto_trace *trace, int64_t pid, int64_t tid)
 {
 	if (!pid)

@@ -1,7 +1,7 @@
 /* lib/read/perfetto/trace.h: what the parts of the Perfetto reader share.
  *
- * Another writer's file is read twice. The first pass, the survey, learns what may follow its use:
- * tracks, symbols, the names of threads, and which tracks are out of time order. */
+ * A file from another writer is read twice. The first pass collects what may be defined after its
+ * use: tracks, symbols and thread names. It also finds the tracks that are out of time order. */
 #pragma once
 
 #include "lib/base/keyed_spill.h"
@@ -22,12 +22,12 @@ enum interned_table {
 	INTERNED_HISTOGRAM,
 	INTERNED_TYPE_NAME,
 	INTERNED_CORRELATION,
-	INTERNED_MAPPING,  /* this and those before give a text */
+	INTERNED_MAPPING,  /* this and those above map to a text */
 	INTERNED_BUILD_ID, /* a hash */
 	INTERNED_MAPPING_BUILD_ID,
 	INTERNED_FRAME,    /* see frames.c */
 	INTERNED_LOCATION, /* a frame */
-	INTERNED_STACK,    /* a place in `stacks` */
+	INTERNED_STACK,    /* an offset in `stacks`, plus 1 */
 	INTERNED_TASK,     /* this and the next: see samples.c */
 	INTERNED_TIMEBASE,
 	INTERNED_TABLE_COUNT
@@ -38,18 +38,19 @@ struct perfetto_clock {
 	bool is_incremental;
 };
 
-/* What one writer's packets may leave unsaid. */
+/* The incremental state of one writer's packets. */
 struct sequence {
 	struct map interned[INTERNED_TABLE_COUNT];
 	struct buffer stacks; /* each a length and that many bytes */
 	uint64_t track_uuid;
-	/* The tracks of an event's extra values, unless it names them. */
+	/* The default tracks for an event's extra counter values. */
 	struct buffer counter_uuids, double_counter_uuids;
 	uint64_t timebase;
-	/* Older writers describe the sequence's thread, and count in steps from that. */
+	/* Older writers describe the sequence's thread, and give times as deltas from that
+	 * descriptor. */
 	uint64_t thread_uuid;
-	int64_t stepped_us, stepped_cpu_us;
-	uint64_t clearings;
+	int64_t delta_base_us, delta_base_cpu_us;
+	uint64_t clear_count;
 	uint32_t clock_id;
 	struct map clock_of_id;
 };
@@ -67,33 +68,33 @@ struct track {
 	uint32_t thread, name, category;
 	struct identity pid, tid;
 	uint64_t parent_uuid;
-	bool has_own_thread; /* is not a thread, but is shown as one */
+	bool has_own_thread; /* not a thread, but shown as one */
 	bool needs_name;     /* see perfetto_name_track() */
 	bool is_incremental;
 	double unit, latest;
-	uint64_t clearings; /* of the sequence, when it gave `latest` */
-	struct buffer open; /* each an event, and then its size */
+	uint64_t clear_count; /* the sequence's count when `latest` was set */
+	struct buffer open;   /* each an event, and then its size */
 	size_t depth;
 	int64_t leaf_begin_ns; /* of the latest begin, until an end follows */
 	uint64_t tree_id;      /* of the outermost open slice, on a track of ids */
 
-	/* From the survey. */
+	/* Set by the first pass. */
 	bool has_flows, has_stray_end, last_was_end, is_out_of_order;
-	size_t event_count, surveyed_depth, last_sequence;
+	size_t event_count, first_pass_depth, last_sequence;
 	int64_t last_endpoint_ns;
 };
 
 struct perfetto_trace {
 	struct origin *origin;
-	bool is_ours, is_surveying;
+	bool is_ours, is_first_pass;
 	struct map sequence_of_id, track_of_uuid, thread_of_ids, name_of_pid, pieces_of_key;
 	struct map name_of_tid, pid_of_tid, named_threads, uses_of_name;
 	struct map symbol_of_address, bytes_end_of_thread;
 	struct map unit_of_thread; /* only of threads whose samples measure counts or bytes */
 	struct buffer inlined_frames;
-	struct keyed_spill held; /* by track: the events that wait to be sorted */
+	struct keyed_spill held; /* by track: events waiting to be sorted */
 	struct schema schema;
-	void *chrome;        /* the state of the reader of legacy events; NULL until there is one */
+	void *chrome;        /* the reader state for legacy events; NULL until the first one */
 	struct map left_out; /* counts, by kind */
 	struct sequence *sequences;
 	struct track *tracks;
@@ -103,10 +104,10 @@ struct perfetto_trace {
 	struct perfetto_clock shared_clocks[PERFETTO_FIRST_SEQUENCE_CLOCK];
 	uint32_t primary_clock;
 	uint64_t tree_count;
-	struct buffer late_ends; /* of cut slices, laid out as a track's `open` */
+	struct buffer late_ends; /* of cut slices, in the format of a track's `open` */
 	struct buffer text, json, args, frames, stack;
 
-	/* Of the packet being read. Whatever is unpacked lasts as long. */
+	/* State of the packet being read. Unpacked messages are valid until the next packet. */
 	struct fast_packet fast;
 	ProtobufCAllocator allocator;
 	struct buffer arena, overflow;
@@ -114,7 +115,7 @@ struct perfetto_trace {
 	int64_t ts_ns;
 };
 
-/* What the args of an event say of it, if it is ours. */
+/* The contents of the "traced" arg, in our own files. */
 struct piece {
 	bool continues, continued;
 	int64_t began_ns;
@@ -144,28 +145,28 @@ static inline bool track_is_thread(const struct track *track)
 
 /* sequences.c */
 uint32_t perfetto_add_text(struct perfetto_trace *trace, struct str bytes);
-/* A value of 0 forgets the id. */
-void perfetto_remember(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
-		       uint64_t value);
-/* Takes in all that the packet says of its sequence, and sets `ts_ns`. False if that is out of
+/* A value of 0 removes the id. */
+void perfetto_set_interned(struct perfetto_trace *trace, enum interned_table table, uint64_t iid,
+			   uint64_t value);
+/* Updates the sequence's state from the packet, and sets `ts_ns`. False if the time is out of
  * range. */
 bool perfetto_enter_packet(struct perfetto_trace *trace, const Pf__Packet *packet);
-/* Sets `ts_ns` to the sequence's stepped time, after a further step. False if out of range. */
-bool perfetto_step_time(struct perfetto_trace *trace, int64_t step_us);
+/* Adds a delta to the sequence's time, and sets `ts_ns` to the result. False if out of range. */
+bool perfetto_add_time_delta(struct perfetto_trace *trace, int64_t step_us);
 /* Leaves the trace ready to be read from its start. */
 void perfetto_free_sequences(struct perfetto_trace *trace);
 
 /* frames.c */
 void perfetto_read_symbols(struct perfetto_trace *trace, const Pf__ModuleSymbols *module);
 void perfetto_intern_stacks(struct perfetto_trace *trace, const Pf__InternedData *data);
-/* The stack that is spelled out, or else the interned one. Empty if there is neither. It lasts
- * until the next call or packet. */
-struct str perfetto_stack(struct perfetto_trace *trace, const Pf__InlineCallstack *spelled,
+/* Returns the inline stack, or else the interned one; empty if there is neither. The result is
+ * valid until the next call or packet. */
+struct str perfetto_stack(struct perfetto_trace *trace, const Pf__InlineCallstack *inline_stack,
 			  uint64_t iid, bool with_lines);
 
 /* threads.c */
 uint32_t perfetto_thread(struct perfetto_trace *trace, struct identity pid, struct identity tid);
-/* Also gives it any name that the kernel knows. `pid` is 0 if the caller does not know it. */
+/* Also gives the thread its kernel name, if known. `pid` is 0 if the caller does not know it. */
 uint32_t perfetto_system_thread(struct perfetto_trace *trace, int64_t pid, int64_t tid);
 void perfetto_set_property(struct perfetto_trace *trace, uint32_t thread, enum property property,
 			   uint32_t text, int64_t number);
@@ -173,7 +174,7 @@ void perfetto_note_thread_name(struct perfetto_trace *trace, int64_t tid, struct
 void perfetto_read_process_tree(struct perfetto_trace *trace, const Pf__ProcessTree *tree);
 void perfetto_free_threads(struct perfetto_trace *trace);
 
-/* tracks.c. A track may move when another is added. */
+/* tracks.c. Adding a track may invalidate pointers to the others. */
 void perfetto_describe_track(struct perfetto_trace *trace, const Pf__TrackDescriptor *descriptor);
 /* For the packets that older writers have in place of track descriptors. */
 void perfetto_describe_sequence(struct perfetto_trace *trace, const Pf__Packet *packet);
@@ -182,29 +183,30 @@ struct track *perfetto_track(struct perfetto_trace *trace, uint64_t uuid);
 struct track *perfetto_track_of_event(struct perfetto_trace *trace, const Pf__TrackEvent *event);
 
 /* track_names.c */
-/* After the survey: gives each track its process and thread. */
+/* Call after the first pass. Assigns each track its process and thread. */
 void perfetto_place_tracks(struct perfetto_trace *trace);
-/* At the first event of a track that `needs_name`, and whose name that is if it has none. */
+/* Call at the first event of a track that `needs_name`. An unnamed track takes `event_name`. */
 void perfetto_name_track(struct perfetto_trace *trace, struct track *track, uint32_t event_name);
 
 /* events.c */
-void perfetto_survey_event(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+void perfetto_prescan_event(struct perfetto_trace *trace, const Pf__TrackEvent *event);
 void perfetto_read_event(struct perfetto_trace *trace, const Pf__TrackEvent *event);
 
 /* slices.c. `header` is a begin, an end or an instant, whose args are in `args`; `cpu_ns` is
  * negative if unknown. */
-void perfetto_survey_endpoint(struct perfetto_trace *trace, struct track *track, bool is_end);
+void perfetto_prescan_endpoint(struct perfetto_trace *trace, struct track *track, bool is_end);
 bool perfetto_is_too_long_to_sort(const struct track *track);
 void perfetto_put_on_track(struct perfetto_trace *trace, struct track *track, struct event header,
 			   struct piece piece, int64_t cpu_ns);
-/* Stands for the slice that an end would close now, as the owner of its arrows. */
+/* Returns the slice that `end` would close now, to use as the owner of its flows. */
 struct event perfetto_ending_slice(const struct track *track, struct event end);
-/* Emits what is still held or open, and frees the tracks. */
+/* Emits the events that are still buffered or open, and frees the tracks. */
 void perfetto_end_tracks(struct perfetto_trace *trace);
 
 /* counters.c */
 void perfetto_read_value(struct perfetto_trace *trace, struct track *track, double reading);
-/* Emits the values that an event carries, but returns its CPU time; negative if it has none. */
+/* Emits an event's extra counter values, except its CPU time, which is returned; negative if it has
+ * none. */
 int64_t perfetto_read_extra_values(struct perfetto_trace *trace, const Pf__TrackEvent *event);
 
 /* legacy.c: an event of a phase that only Chrome's JSON has. Its args are in `json`. */
@@ -231,20 +233,20 @@ enum {
 };
 void perfetto_leave_out(struct perfetto_trace *trace, unsigned kind, size_t count);
 void perfetto_leave_out_packet(struct perfetto_trace *trace, const Pf__Packet *packet);
-/* Tells the user what they were. */
+/* Tells the user what was left out. */
 void perfetto_end_left_out(struct perfetto_trace *trace);
 
-/* annotations.c: leaves the args in `json` as an object, or that empty. */
-struct piece perfetto_spell_args(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+/* annotations.c: writes the args to `json` as an object; `json` is empty if there are none. */
+struct piece perfetto_format_args(struct perfetto_trace *trace, const Pf__TrackEvent *event);
 /* Appends an object whose one member is the annotation. */
-void perfetto_spell_annotation(struct perfetto_trace *trace, struct str bytes, unsigned depth);
+void perfetto_format_annotation(struct perfetto_trace *trace, struct str bytes, unsigned depth);
 /* Starts a member of the object in `json`. */
-void perfetto_spell_key(struct perfetto_trace *trace, struct str key);
+void perfetto_format_key(struct perfetto_trace *trace, struct str key);
 
-/* typed_args.c: both append to `json`. The first takes the fields of an event that we have no other
- * use for, as members; the second any message, as a value. */
-void perfetto_spell_typed_args(struct perfetto_trace *trace, const Pf__TrackEvent *event);
-void perfetto_spell_message(struct perfetto_trace *trace, uint64_t type, struct str bytes,
-			    unsigned depth);
+/* typed_args.c: both append to `json`. The first appends an event's unknown fields as members. The
+ * second appends any message as a value. */
+void perfetto_format_typed_args(struct perfetto_trace *trace, const Pf__TrackEvent *event);
+void perfetto_format_message(struct perfetto_trace *trace, uint64_t type, struct str bytes,
+			     unsigned depth);
 
 #define NESTED_TOO_DEEP "\"(nested too deep)\""

@@ -1,15 +1,15 @@
-/* Another writer's tracks form a tree, and the model has only processes, threads and counters.
+/* Tracks from other writers form a tree, but the model has only processes, threads and counters.
  *
  * So a track is named by its path from its process or thread: "disk A / reads", or for a counter
  * "disk A queue". A named track of slices becomes a thread, to keep that name. So does one with
- * arrows, which only a thread's slices can have. No two tracks of a process get the same name. */
+ * flows, which only a thread's slices can have. No two tracks of a process get the same name. */
 #include <inttypes.h>
 
 #include "lib/read/perfetto/trace.h"
 
-/* Further ancestors are ignored. It also ends a cycle. */
+/* Further ancestors are ignored. This also ends a cycle. */
 #define MAX_TRACK_DEPTH 64
-/* The names of ancestors are left out once they have taken this much. */
+/* Ancestors' names are omitted once they exceed this size. */
 #define MAX_PATH_BYTES 1024
 
 struct ancestry {
@@ -42,9 +42,9 @@ static struct ancestry ancestry_of(const struct perfetto_trace *trace, const str
 	return ancestry;
 }
 
-/* Leaves it in `path`. */
-static void spell_path(const struct perfetto_trace *trace, const struct track *track,
-		       struct str name, bool with_thread, struct buffer *path)
+/* Writes the track's full name to `path`. */
+static void format_path(const struct perfetto_trace *trace, const struct track *track,
+			struct str name, bool with_thread, struct buffer *path)
 {
 	struct ancestry ancestry = ancestry_of(trace, track);
 	const struct track *owner = ancestry.owner;
@@ -94,7 +94,7 @@ static void place(struct perfetto_trace *trace, struct track *track)
 		(track->name || track->has_flows || perfetto_is_too_long_to_sort(track));
 	track->needs_name = track->has_own_thread || track->kind == TRACK_OF_VALUES;
 	if (track->needs_name) {
-		spell_path(trace, track, perfetto_text(trace, track->name), false, &trace->json);
+		format_path(trace, track, perfetto_text(trace, track->name), false, &trace->json);
 		count_use(trace, key_of_name(track, &trace->json, false));
 	}
 }
@@ -111,12 +111,12 @@ void perfetto_name_track(struct perfetto_trace *trace, struct track *track, uint
 	uint32_t own = track->name ? track->name : event_name;
 	struct buffer path = { 0 };
 
-	spell_path(trace, track, perfetto_text(trace, track->name), false, &path);
+	format_path(trace, track, perfetto_text(trace, track->name), false, &path);
 
 	bool is_shared = map_get(&trace->uses_of_name, key_of_name(track, &path, false)) > 1;
 
-	spell_path(trace, track, own ? perfetto_text(trace, own) : STR("(unnamed)"), is_shared,
-		   &path);
+	format_path(trace, track, own ? perfetto_text(trace, own) : STR("(unnamed)"), is_shared,
+		    &path);
 	for (uint64_t count; (count = count_use(trace, key_of_name(track, &path, true))) > 1;)
 		buffer_format(&path, " (%" PRIu64 ")", count);
 

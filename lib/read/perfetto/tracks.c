@@ -1,4 +1,4 @@
-/* Says which thread, and which kind of lane, each track stands for. */
+/* Maps each track to a thread and a kind of lane. */
 #include "lib/base/alloc.h"
 #include "lib/read/perfetto/trace.h"
 
@@ -29,21 +29,21 @@ struct track *perfetto_track(struct perfetto_trace *trace, uint64_t uuid)
 {
 	struct track *track = find_or_add(trace, uuid);
 
-	if (unlikely(!track->thread) && !trace->is_surveying)
+	if (unlikely(!track->thread) && !trace->is_first_pass)
 		track->thread = perfetto_thread(trace, track->pid, track->tid);
 	return track;
 }
 
-/* For a thread or process that an older writer gives by its ids alone. */
+/* For a thread or process that an older writer identifies only by its ids. */
 static uint64_t uuid_of_ids(int64_t pid, int64_t tid)
 {
 	return hash_pair((uint64_t)pid, (uint64_t)tid);
 }
 
-static COLD struct track *overridden_track(struct perfetto_trace *trace, struct track fast,
+static COLD struct track *overridden_track(struct perfetto_trace *trace, struct track default_track,
 					   const Pf__LegacyEvent *legacy)
 {
-	int64_t pid = legacy->has_pid_override ? legacy->pid_override : fast.pid.number;
+	int64_t pid = legacy->has_pid_override ? legacy->pid_override : default_track.pid.number;
 	int64_t tid = legacy->tid_override > 0 ? legacy->tid_override : pid;
 	struct track *track = find_or_add(trace, uuid_of_ids(pid, tid));
 
@@ -75,7 +75,7 @@ static void describe_process(struct perfetto_trace *trace, struct track *track,
 		map_set(&trace->name_of_pid, (uint64_t)process->pid, name);
 	track->kind = TRACK_OF_PROCESS;
 	track->pid = track->tid = identity_of_number(process->pid);
-	if (trace->is_surveying)
+	if (trace->is_first_pass)
 		return;
 
 	uint32_t thread = perfetto_thread(trace, track->pid, track->pid);
@@ -99,7 +99,7 @@ static void describe_thread(struct perfetto_trace *trace, struct track *track,
 	track->kind = TRACK_OF_THREAD;
 	track->pid = identity_of_number(thread->pid);
 	track->tid = identity_of_number(thread->tid);
-	if (trace->is_surveying) {
+	if (trace->is_first_pass) {
 		track->name = name ? name : track->name;
 		if (thread->pid)
 			map_set(&trace->pid_of_tid, (uint64_t)thread->tid, (uint64_t)thread->pid);
@@ -138,7 +138,8 @@ static void describe_counter(struct perfetto_trace *trace, struct track *track,
 	track->category = perfetto_add_text(trace, buffer_str(&trace->json));
 }
 
-/* Ours follow their parents, and go back to what they were laid out from. */
+/* In our own files a track comes after its parent, and is merged back into the thread or process
+ * that it was split from. */
 static void place_own_track(struct perfetto_trace *trace, struct track *track,
 			    const Pf__TrackDescriptor *descriptor)
 {
@@ -185,7 +186,7 @@ void perfetto_describe_track(struct perfetto_trace *trace, const Pf__TrackDescri
 		describe_thread(trace, track, descriptor->thread, descriptor->sibling_order_rank);
 	else if (descriptor->process)
 		describe_process(trace, track, descriptor->process, descriptor->sibling_order_rank);
-	else if (trace->is_ours || trace->is_surveying)
+	else if (trace->is_ours || trace->is_first_pass)
 		describe_other(trace, track, descriptor);
 }
 
@@ -201,7 +202,7 @@ void perfetto_describe_sequence(struct perfetto_trace *trace, const Pf__Packet *
 		return;
 	}
 	sequence->thread_uuid = uuid_of_ids(thread->pid, thread->tid);
-	sequence->stepped_us = thread->reference_time_us;
-	sequence->stepped_cpu_us = thread->reference_cpu_us;
+	sequence->delta_base_us = thread->reference_time_us;
+	sequence->delta_base_cpu_us = thread->reference_cpu_us;
 	describe_thread(trace, find_or_add(trace, sequence->thread_uuid), thread, 0);
 }

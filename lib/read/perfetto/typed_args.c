@@ -1,4 +1,4 @@
-/* Spells protobuf messages as JSON. A field that the schema lacks is named by its number, as in
+/* Formats protobuf messages as JSON. A field that the schema lacks is named by its number, as in
  * "field_7", and its type is guessed. */
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 #include "lib/read/perfetto/trace.h"
 #include "lib/read/perfetto/wire_field.h"
 
-/* In the order of their numbers, and else of the file. */
+/* By field number, then by position in the file. */
 static int compare_fields(const void *left, const void *right)
 {
 	const struct wire_field *a = *(const void *const *)left, *b = *(const void *const *)right;
@@ -16,7 +16,7 @@ static int compare_fields(const void *left, const void *right)
 					  : (a > b) - (a < b);
 }
 
-/* How many fields it has; 0 if it is not a message. */
+/* The number of fields in `bytes`; 0 if it is not a message. */
 static size_t count_fields(struct str bytes)
 {
 	struct wire wire = wire_of(bytes);
@@ -36,7 +36,7 @@ static bool looks_like_text(struct str bytes)
 	return true;
 }
 
-static void spell_location(struct perfetto_trace *trace, uint64_t iid)
+static void format_location(struct perfetto_trace *trace, uint64_t iid)
 {
 	uint32_t id = perfetto_interned(trace, INTERNED_LOCATION, iid);
 	struct frame frame =
@@ -51,14 +51,14 @@ static void spell_location(struct perfetto_trace *trace, uint64_t iid)
 	buffer_append_str(&trace->json, STR("}"));
 }
 
-static void spell_interned(struct perfetto_trace *trace, enum interned_table table, uint64_t iid)
+static void format_interned(struct perfetto_trace *trace, enum interned_table table, uint64_t iid)
 {
 	json_append_quoted(&trace->json,
 			   perfetto_text(trace, perfetto_interned(trace, table, iid)));
 }
 
-static void spell_number(struct perfetto_trace *trace, const struct schema_field *known,
-			 uint64_t number)
+static void format_number(struct perfetto_trace *trace, const struct schema_field *known,
+			  uint64_t number)
 {
 	struct buffer *json = &trace->json;
 	const struct schema_field *value;
@@ -88,16 +88,16 @@ static void spell_number(struct perfetto_trace *trace, const struct schema_field
 		json_append_scaled(json, unzigzag(number), 0);
 		break;
 	case FIELD_LOCATION_IID:
-		spell_location(trace, number);
+		format_location(trace, number);
 		break;
 	case FIELD_LOG_BODY_IID:
-		spell_interned(trace, INTERNED_LOG_BODY, number);
+		format_interned(trace, INTERNED_LOG_BODY, number);
 		break;
 	case FIELD_HISTOGRAM_IID:
-		spell_interned(trace, INTERNED_HISTOGRAM, number);
+		format_interned(trace, INTERNED_HISTOGRAM, number);
 		break;
 	case FIELD_CORRELATION_IID:
-		spell_interned(trace, INTERNED_CORRELATION, number);
+		format_interned(trace, INTERNED_CORRELATION, number);
 		break;
 	default:
 		if (known->type == FIELD_ENUM &&
@@ -108,7 +108,7 @@ static void spell_number(struct perfetto_trace *trace, const struct schema_field
 	}
 }
 
-/* How a number of this type lies in a packed list; WIRE_BYTES if it is no number. */
+/* The wire type of this type in a packed list; WIRE_BYTES if it is not a number. */
 static enum wire_type packing_of(enum field_type type)
 {
 	if (type == FIELD_UNKNOWN || (type >= FIELD_STRING && type <= FIELD_BYTES))
@@ -124,17 +124,17 @@ static bool is_packed(const struct schema_field *known, const struct wire_field 
 	return (field->tag & 7) == WIRE_BYTES && packing_of(known->type) != WIRE_BYTES;
 }
 
-static void spell_value(struct perfetto_trace *trace, const struct schema_field *known,
-			const struct wire_field *field, unsigned depth)
+static void format_value(struct perfetto_trace *trace, const struct schema_field *known,
+			 const struct wire_field *field, unsigned depth)
 {
 	bool is_guessed = known->type == FIELD_UNKNOWN;
 
 	if ((field->tag & 7) != WIRE_BYTES)
-		spell_number(trace, known, field->number);
+		format_number(trace, known, field->number);
 	else if (known->type == FIELD_STRING || (is_guessed && looks_like_text(field->bytes)))
 		json_append_quoted(&trace->json, field->bytes);
 	else if (known->type == FIELD_MESSAGE || (is_guessed && count_fields(field->bytes)))
-		perfetto_spell_message(trace, known->value_type, field->bytes, depth);
+		perfetto_format_message(trace, known->value_type, field->bytes, depth);
 	else
 		buffer_format(&trace->json, "\"(%zu bytes)\"", field->bytes.len);
 }
@@ -145,8 +145,8 @@ static void start_item(struct buffer *json)
 		buffer_append_str(json, STR(","));
 }
 
-static void spell_list(struct perfetto_trace *trace, const struct schema_field *known,
-		       const void *const *fields, size_t count, unsigned depth)
+static void format_list(struct perfetto_trace *trace, const struct schema_field *known,
+			const void *const *fields, size_t count, unsigned depth)
 {
 	buffer_append_str(&trace->json, STR("["));
 	for (size_t i = 0; i < count; i++) {
@@ -154,21 +154,21 @@ static void spell_list(struct perfetto_trace *trace, const struct schema_field *
 
 		if (!is_packed(known, field)) {
 			start_item(&trace->json);
-			spell_value(trace, known, field, depth + 1);
+			format_value(trace, known, field, depth + 1);
 			continue;
 		}
 		for (struct wire wire = wire_of(field->bytes); wire.at < wire.end;) {
 			start_item(&trace->json);
-			spell_number(trace, known,
-				     wire_value(&wire, packing_of(known->type)).number);
+			format_number(trace, known,
+				      wire_value(&wire, packing_of(known->type)).number);
 		}
 	}
 	buffer_append_str(&trace->json, STR("]"));
 }
 
-/* The values of a repeated field need not be side by side, so the fields are sorted first. */
-static void spell_members(struct perfetto_trace *trace, uint64_t type,
-			  const struct wire_field *fields, size_t count, unsigned depth)
+/* The values of a repeated field need not be adjacent, so the fields are sorted first. */
+static void format_members(struct perfetto_trace *trace, uint64_t type,
+			   const struct wire_field *fields, size_t count, unsigned depth)
 {
 	static const struct schema_field unknown = { 0 };
 	const void **sorted = trace->allocator.alloc(trace, count * sizeof(*sorted));
@@ -187,17 +187,18 @@ static void spell_members(struct perfetto_trace *trace, uint64_t type,
 			end++;
 		if (!known)
 			snprintf(key, sizeof(key), "field_%" PRIu64, first->tag >> 3);
-		perfetto_spell_key(trace, known ? schema_name(&trace->schema, known) : str_of(key));
+		perfetto_format_key(trace,
+				    known ? schema_name(&trace->schema, known) : str_of(key));
 		known = known ? known : &unknown;
 		if (known->is_repeated || end - i > 1 || is_packed(known, first))
-			spell_list(trace, known, sorted + i, end - i, depth);
+			format_list(trace, known, sorted + i, end - i, depth);
 		else
-			spell_value(trace, known, first, depth);
+			format_value(trace, known, first, depth);
 	}
 }
 
-void perfetto_spell_message(struct perfetto_trace *trace, uint64_t type, struct str bytes,
-			    unsigned depth)
+void perfetto_format_message(struct perfetto_trace *trace, uint64_t type, struct str bytes,
+			     unsigned depth)
 {
 	/* The object may hold a list of locations, which are objects too. */
 	if (depth + 3 > JSON_MAX_DEPTH) {
@@ -205,7 +206,7 @@ void perfetto_spell_message(struct perfetto_trace *trace, uint64_t type, struct 
 		return;
 	}
 	if (type == schema_type(STR(SCHEMA_ANNOTATION))) {
-		perfetto_spell_annotation(trace, bytes, depth);
+		perfetto_format_annotation(trace, bytes, depth);
 		return;
 	}
 
@@ -216,11 +217,11 @@ void perfetto_spell_message(struct perfetto_trace *trace, uint64_t type, struct 
 	for (size_t i = 0; i < count; i++)
 		fields[i] = wire_field(&wire);
 	buffer_append_str(&trace->json, STR("{"));
-	spell_members(trace, type, fields, count, depth + 1);
+	format_members(trace, type, fields, count, depth + 1);
 	buffer_append_str(&trace->json, STR("}"));
 }
 
-void perfetto_spell_typed_args(struct perfetto_trace *trace, const Pf__TrackEvent *event)
+void perfetto_format_typed_args(struct perfetto_trace *trace, const Pf__TrackEvent *event)
 {
 	size_t count = event->base.n_unknown_fields;
 	struct wire_field *fields = trace->allocator.alloc(trace, count * sizeof(*fields));
@@ -231,5 +232,5 @@ void perfetto_spell_typed_args(struct perfetto_trace *trace, const Pf__TrackEven
 
 		fields[i] = wire_value(&wire, WIRE_TAG((uint64_t)field->tag, field->wire_type));
 	}
-	spell_members(trace, schema_type(STR(SCHEMA_TRACK_EVENT)), fields, count, 1);
+	format_members(trace, schema_type(STR(SCHEMA_TRACK_EVENT)), fields, count, 1);
 }

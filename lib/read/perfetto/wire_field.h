@@ -10,7 +10,7 @@ struct wire_field {
 	struct str bytes;
 };
 
-/* Takes what follows a tag. */
+/* Takes the value that follows a tag. */
 ALWAYS_INLINE struct wire_field wire_value(struct wire *wire, uint64_t tag)
 {
 	struct wire_field field = { .tag = tag, .bytes = STR("") };
@@ -24,7 +24,7 @@ ALWAYS_INLINE struct wire_field wire_value(struct wire *wire, uint64_t tag)
 		field.bytes = wire_bytes(wire, sizeof(uint64_t));
 		field.number = field.bytes.len ? load_u64(field.bytes.data) : 0;
 	} else {
-		/* No other type has a length to go by. */
+		/* Any other wire type has no known length, so it fails. */
 		field.bytes =
 			wire_bytes(wire, type == WIRE_FIXED32 ? sizeof(uint32_t) : UINT64_MAX);
 		field.number = field.bytes.len ? load_u32(field.bytes.data) : 0;

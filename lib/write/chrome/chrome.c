@@ -19,11 +19,10 @@ struct chrome {
 	struct chrome_events events;
 	struct chrome_profile profile;
 	const struct catalog *catalog;
-	size_t phase_offset; /* in the output stream: where the last event, if it is an X, says so;
-			      * else 0 */
+	size_t phase_offset; /* of the last event's "ph" in the output, if it is an X; else 0 */
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
-	struct buffer piece_args; /* the "args" member of each open piece, for its end to repeat */
+	struct buffer piece_args; /* the "args" of each open piece, repeated on its end */
 	struct map pieces_of_key;
 };
 
@@ -63,8 +62,8 @@ static struct buffer *begin_named(struct chrome *chrome, const struct event *eve
 	return out;
 }
 
-/* What a reader needs to join it with the other pieces of its slice. */
-static void append_piece_marks(struct chrome *chrome, struct buffer *out, const struct event *piece)
+/* Appends what a reader needs to join this piece with the other pieces of its slice. */
+static void append_piece_info(struct chrome *chrome, struct buffer *out, const struct event *piece)
 {
 	struct event_extras extras = event_extras(piece);
 	uint64_t key = key_of_piece(piece, extras.began_ns, extras.id);
@@ -89,11 +88,12 @@ static void append_args(struct chrome *chrome, struct buffer *out, const struct 
 	buffer_append_str(out, STR(",\"args\":{"));
 	json_append_members(out, chrome->catalog, event_args(event));
 	if (piece)
-		append_piece_marks(chrome, out, event);
+		append_piece_info(chrome, out, event);
 	buffer_append_str(out, STR("}"));
 }
 
-/* Both ends of an arrow need one name, and lie inside their slices, so that they bind to those. */
+/* Both ends of a flow link need the same name, and times inside their slices, so that they bind to
+ * those slices. */
 static void write_flow_links(struct chrome *chrome, const struct event *owner)
 {
 	struct str points = event_is_flow(owner) ? (struct str){ (const char *)owner, owner->size }
@@ -115,8 +115,8 @@ static void append_begin(struct buffer *out, struct open_slice *open)
 	open->needs_end = !(open->header.flags & EVENT_UNFINISHED);
 }
 
-/* Readers disagree on which of two complete events with the same times is the parent, but not if
- * that is a begin and an end. */
+/* If two complete events have the same times, readers disagree on which is the parent. So the
+ * parent is rewritten as a begin and an end. */
 static void open_slice(struct writer *writer, const struct event *slice)
 {
 	struct chrome *chrome = chrome_of(writer);
@@ -170,7 +170,7 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 			    open->extras.cpu_ts_ns + open->extras.cpu_dur_ns);
 }
 
-/* A track's name is the event's, a space and the series. */
+/* A counter's track name is the event name, a space and the series name. */
 static void write_counter(struct chrome *chrome, const struct event *counter)
 {
 	struct str name = catalog_text(chrome->catalog, counter->name);

@@ -29,7 +29,7 @@ static struct buffer *begin_event(struct chrome_events *events, uint32_t thread,
 	return out;
 }
 
-/* Such senders have no later file for their processes to go on in. */
+/* Processes read from a saved file do not continue in a later output file. */
 static bool is_from_saved_file(const struct catalog *catalog, uint32_t process)
 {
 	struct str sender = catalog_text(catalog, catalog_process(catalog, process).owner);
@@ -37,7 +37,7 @@ static bool is_from_saved_file(const struct catalog *catalog, uint32_t process)
 	return str_starts_with(sender, "file") || str_starts_with(sender, "dir:");
 }
 
-/* Naming each process as a sender makes it the same one in all of the daemon's files. */
+/* Naming each process as a sender lets a reader merge it across the daemon's files. */
 static void name_sender(struct chrome_events *events, uint32_t thread)
 {
 	const struct track_table *track_table = events->track_table;

@@ -55,7 +55,7 @@ static void begin(struct chrome_profile *profile, const struct event *first)
 
 	buffer_format(out, PROFILE_MEMBERS "\"startTime\":", first->thread);
 	json_append_scaled(out, first->ts_ns, 3);
-	/* The format has neither weights nor gaps, so this tells our reader of them. */
+	/* The format has neither weights nor gaps, so this member describes them to our reader. */
 	buffer_format(out, ",\"traced\":{\"weighted\":%s,\"gapNode\":%d}}}",
 		      profile->events->track_table->threads[first->thread].unit == UNIT_TICKS
 			      ? "false"
@@ -90,7 +90,7 @@ static void add_tick(struct chrome_profile *profile, uint32_t node, int64_t ts_n
 	profile->latest_ns = ts_ns;
 }
 
-/* A sample lasts until the next, so an idle one ends it where a gap follows. */
+/* A sample lasts until the next one, so an idle sample is added where a gap follows. */
 static void end_sample(struct chrome_profile *profile)
 {
 	if (profile->end_ns > profile->latest_ns)

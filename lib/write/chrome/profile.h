@@ -14,5 +14,5 @@ struct chrome_profile {
 };
 
 void chrome_profile_add(struct chrome_profile *profile, const struct event *sample);
-/* Leaves it ready for another thread, and owning nothing. */
+/* Frees its memory, and leaves `profile` ready for another thread. */
 void chrome_profile_end(struct chrome_profile *profile);

@@ -1,5 +1,6 @@
-/* Writes a Gecko profile, for the Firefox Profiler. That wants all of a thread in one place, and
- * markers may overlap there, so lanes are shelved by thread and written at the end. */
+/* Writes a Gecko profile, for the Firefox Profiler. The format keeps all of a thread's data
+ * together and allows markers to overlap, so lanes are buffered by thread and written at the
+ * end. */
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/json/quote.h"
@@ -7,9 +8,9 @@
 #include "lib/write/format.h"
 #include "lib/write/sample_repeats.h"
 
-/* It needs no table of sources, and every later viewer upgrades it. */
+/* This version needs no table of sources, and every later viewer upgrades it. */
 #define VERSION 31
-/* The viewer hangs a process's name and counters on the thread of this name. */
+/* The viewer attaches a process's name and counters to the thread with this name. */
 #define MAIN_THREAD "GeckoMain"
 
 struct gecko {
@@ -18,7 +19,7 @@ struct gecko {
 	struct keyed_spill keyed_spill;
 	uint32_t lane_thread, first_thread;
 	int64_t end_ns, sampled_ns, sample_count;
-	uint32_t counter; /* whose values are being written */
+	uint32_t counter; /* the counter whose values are being written */
 	double latest_value;
 	bool has_counters;
 	struct buffer name;
@@ -55,7 +56,7 @@ static void put(struct writer *writer, const struct event *event)
 			(struct str){ (const char *)event, event->size });
 }
 
-/* A counter of this category is drawn as the running sum of its rows. */
+/* The viewer draws a "Memory" counter as the running sum of its rows, so the rows hold changes. */
 static void write_counters(void *context, struct buffer *items)
 {
 	struct gecko *gecko = context;
@@ -93,7 +94,7 @@ static void write_counters(void *context, struct buffer *items)
 	}
 }
 
-/* Leaves its object open. */
+/* Leaves the "meta" object open. */
 static void write_meta(struct gecko *gecko)
 {
 	struct buffer *out = &gecko->threads.out_stream->buffer;
@@ -110,8 +111,8 @@ static void write_meta(struct gecko *gecko)
 			   6);
 }
 
-/* With no `tables`, it is an empty main thread for the process. Returns whether it is a main
- * thread. */
+/* Without `has_tables`, writes an empty main thread for the process. Returns whether the thread is
+ * a main thread. */
 static bool write_thread(struct gecko *gecko, uint32_t thread, bool has_tables)
 {
 	const struct track_table *track_table = gecko->threads.track_table;
@@ -186,7 +187,7 @@ static void write_processes(struct gecko *gecko)
 			next[first] = i;
 		}
 	}
-	/* The viewer refuses a profile with no thread, so there is always this process. */
+	/* The viewer refuses a profile with no thread, so this process is always written. */
 	write_process(gecko, gecko->first_thread, next);
 	for (uint32_t i = gecko->first_thread + 1; i < track_table->thread_count; i++) {
 		if (process_info_of(track_table, i)->first_thread == i &&
@@ -245,7 +246,7 @@ static void finish(struct writer *writer)
 	write_processes(gecko);
 	buffer_append_str(&out_stream->buffer, STR("],\n"));
 	write_meta(gecko);
-	/* The viewer hides what lies at the very end. */
+	/* The viewer hides events at the very end, so the end time is padded. */
 	buffer_append_str(&out_stream->buffer,
 			  STR(",\"profilingStartTime\":0,\"profilingEndTime\":"));
 	json_append_scaled(&out_stream->buffer,

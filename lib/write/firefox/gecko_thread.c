@@ -50,7 +50,8 @@ static void begin_table(struct gecko_threads *threads, const char *name, const c
 	threads->has_rows = false;
 }
 
-/* The prefix keeps a key from meaning anything to the viewer, which shows only flat values. */
+/* The "args." prefix keeps the viewer from giving a key a special meaning. It shows only flat
+ * values, so nested ones become strings. */
 static void append_field(struct gecko_threads *threads, struct buffer *out, struct arg arg)
 {
 	const struct catalog *catalog = threads->track_table->catalog;
@@ -146,8 +147,8 @@ static void write_samples(void *context, struct buffer *items)
 	}
 }
 
-/* The viewer parses this text. It would take the end of "host:80" for a script's line, and that of
- * "f (in libc)" for a library, unless a library follows. */
+/* The viewer parses this text. It would read the end of "host:80" as a line number, and the end of
+ * "f (in libc)" as a library, unless a library is appended. */
 static struct str location_of(struct gecko_threads *threads, struct frame frame)
 {
 	struct str name = frame.name ? catalog_text(threads->track_table->catalog, frame.name)

@@ -6,7 +6,8 @@
 #include "lib/model/track_table.h"
 #include "lib/write/call_nodes.h"
 
-/* What a keyed spill buffer holds for each thread. A process's counters are its first thread's. */
+/* The tables that the keyed spill buffer holds for each thread. A process's counters are stored
+ * under its first thread. */
 enum gecko_table {
 	GECKO_MARKERS,
 	GECKO_SAMPLES,
@@ -18,9 +19,9 @@ static inline uint64_t gecko_key(uint32_t thread, enum gecko_table table)
 	return (uint64_t)thread << 2 | table;
 }
 
-/* Gives each number of a catalog table a row, in the order of first use. */
+/* Assigns a row to each catalog number, in order of first use. */
 struct gecko_rows {
-	uint32_t *row_of_id, *ids; /* a row is stored with 1 added */
+	uint32_t *row_of_id, *ids; /* `row_of_id` stores the row + 1 */
 	size_t row_capacity, count, capacity;
 };
 
