@@ -35,26 +35,26 @@ static struct str take_until(struct str *input, char end)
 	return taken;
 }
 
-static void check_tail_mark(struct str value)
+static void check_tail_offset(struct str value)
 {
-	struct tail_offset mark;
+	struct tail_offset offset;
 	struct str path;
 
-	if (!tail_offset_decode(value, &mark, &path))
+	if (!tail_offset_decode(value, &offset, &path))
 		return;
 
 	struct buffer again = { 0 };
 
-	tail_offset_encode(&mark, "", &again);
+	tail_offset_encode(&offset, "", &again);
 	buffer_append_str(&again, path);
 	REQUIRE(str_equal(buffer_str(&again), value));
 	/* Any offset must be safe to check. The path is the input's, and so is not opened. */
-	tail_offset_matches(&mark, -1);
+	tail_offset_matches(&offset, -1);
 	buffer_free(&again);
 }
 
 /* A checkpoint must give back the same metadata. */
-static void check_marks(struct str encoded)
+static void check_source_offsets(struct str encoded)
 {
 	struct source_offsets metadata = { 0 }, restored = { 0 };
 	struct buffer checkpoint = { 0 };
@@ -63,11 +63,11 @@ static void check_marks(struct str encoded)
 	source_offsets_write(&metadata, &checkpoint, true);
 	source_offsets_read(&restored, buffer_str(&checkpoint));
 	REQUIRE(restored.count == metadata.count);
-	for (struct source_offset *mark = metadata.items;
-	     mark && mark < metadata.items + metadata.count; mark++) {
-		REQUIRE(str_equal(source_offsets_get(&restored, mark->key),
-				  buffer_str(&mark->value)));
-		check_tail_mark(buffer_str(&mark->value));
+	for (struct source_offset *offset = metadata.items;
+	     offset && offset < metadata.items + metadata.count; offset++) {
+		REQUIRE(str_equal(source_offsets_get(&restored, offset->key),
+				  buffer_str(&offset->value)));
+		check_tail_offset(buffer_str(&offset->value));
 	}
 	buffer_free(&checkpoint);
 	source_offsets_free(&restored);
@@ -107,7 +107,7 @@ static void check_spool(const struct spool *spool, size_t intact_bytes, bool onl
 		REQUIRE(block_file_next(&file, &block) && file.offset == spool->ends[i]);
 		REQUIRE(str_equal(block.metadata, spool->blocks[i].metadata));
 		REQUIRE(str_equal(block.events, spool->blocks[i].events));
-		check_marks(block.metadata);
+		check_source_offsets(block.metadata);
 	}
 	REQUIRE(!block_file_next(&file, &block));
 	REQUIRE(!only_cut || !file.error);

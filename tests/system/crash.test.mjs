@@ -132,11 +132,12 @@ async function leaveSlowSegment(t) {
 
 /** Starts a daemon, and ends it with `signal` while it writes a file under a hidden name. */
 async function interruptRecovery(t, config, signal) {
-  const drafts = () => fs.readdirSync(config.outputs[0].dir).filter((name) => /^\.\d/.test(name));
+  const temporaryFiles = () =>
+    fs.readdirSync(config.outputs[0].dir).filter((name) => /^\.\d/.test(name));
   const wrapper = ['prlimit', '--core=0'];
   const daemon = launch(t, config, { wrapper });
-  await daemon.untilListening(); // By now it has removed the drafts of the last one.
-  await daemon.until(() => drafts().length > 0, 'a draft');
+  await daemon.untilListening(); // By now it has removed the temporary files of the last one.
+  await daemon.until(() => temporaryFiles().length > 0, 'a temporary file');
   daemon.process.kill(signal);
   assert.equal((await daemon.ended).status, signal);
   assert.deepEqual(daemon.files(), []);

@@ -225,7 +225,7 @@ for (const seed of seeds(2)) {
     const random = new Random(seed);
     const stacks = [[], [], [], []];
     let ts = 0;
-    const edge = (stack, opens, name) => {
+    const beginOrEnd = (stack, opens, name) => {
       const id = stacks.indexOf(stack);
       const ph = (id < 2 ? 'BE' : 'be')[opens ? 0 : 1];
       if (opens) stack.push(name);
@@ -236,10 +236,14 @@ for (const seed of seeds(2)) {
     const segments = Array.from({ length: 6 }, () =>
       Array.from({ length: 25 }, () => {
         const stack = random.pick(stacks);
-        return edge(stack, !stack.length || random.between(0, 4) < 3, random.pick(['a', 'b', 'c']));
+        return beginOrEnd(
+          stack,
+          !stack.length || random.between(0, 4) < 3,
+          random.pick(['a', 'b', 'c']),
+        );
       }),
     );
-    segments.push(stacks.flatMap((stack) => [...stack].map(() => edge(stack, false))));
+    segments.push(stacks.flatMap((stack) => [...stack].map(() => beginOrEnd(stack, false))));
 
     const fleet = await startFleet(t);
     const single = await startControlled(t);
@@ -311,11 +315,11 @@ test("the host's rules and redaction come before the wire, the collector's after
   };
   const asSent = await collect([]);
   for (const { subject, data } of messages) await server.publish(subject, data);
-  const screened = await collect([
+  const redacted = await collect([
     { redact: ['args.user.email', { pattern: 'sk_\\w+' }] },
     { drop: "name == 'on the wire' and source == 'web'" },
   ]);
-  await inPerfetto(t, [asSent, screened], (wire, { slices }) => {
+  await inPerfetto(t, [asSent, redacted], (wire, { slices }) => {
     const hidden = '[redacted]';
     const onWire = { ssn: hidden, 'user.email': 'a@example.com', 'user.id': 5n, note: 'is sk_12' };
     assert.deepEqual(names(wire.slices), ['on the wire', 'GET /sk_34']);

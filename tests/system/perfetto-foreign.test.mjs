@@ -102,24 +102,28 @@ test('a descriptor may follow its events and its children', (t) =>
 for (const seed of seeds(2)) {
   test(`shuffled begins and ends pair by time, as in Perfetto (seed ${seed})`, (t) => {
     const random = new Random(seed);
-    const edges = [MAIN, APP, 4, 5].flatMap((uuid) =>
+    const endpoints = [MAIN, APP, 4, 5].flatMap((uuid) =>
       [0, 10, 20].flatMap((us) => [
         ...slice(us + 1, us + 8, uuid, `outer ${uuid}`, { 22: 'one' }),
         ...slice(us + 2, us + 4, uuid, `inner ${uuid}`, { 22: 'two' }),
       ]),
     );
-    const shuffled = random.shuffled(edges).map((edge) => ({ ...edge, 10: random.between(1, 3) }));
+    const shuffled = random
+      .shuffled(endpoints)
+      .map((endpoint) => ({ ...endpoint, 10: random.between(1, 3) }));
     const tracks = [track(4, APP, 'named'), { 60: { 1: 5, 5: APP } }];
     return converted(t, [START, tracks, shuffled], async (trace, input) => {
-      assert.equal(trace.slices.length, edges.length / 2);
+      assert.equal(trace.slices.length, endpoints.length / 2);
       assertSameLines(trace.slices.map(span), await spansIn(input));
     });
   });
 }
 
 test('an async track that is too long to sort is paired as a thread', async () => {
-  const edges = Array.from({ length: 33_000 }, (_, i) => slice(3 * i, 3 * i + 2, 5, 'a')).flat();
-  const stats = await statsOf(fileOf(START, { 60: { 1: 5, 5: APP } }, edges.reverse()));
+  const endpoints = Array.from({ length: 33_000 }, (_, i) =>
+    slice(3 * i, 3 * i + 2, 5, 'a'),
+  ).flat();
+  const stats = await statsOf(fileOf(START, { 60: { 1: 5, 5: APP } }, endpoints.reverse()));
   const { count, total_ns } = named(stats.spans, 'a');
   assert.deepEqual([count, total_ns], [33_000, 66_000_000]);
 });

@@ -101,15 +101,17 @@ for (const seed of seeds(3)) {
   test(`random slices that rotation cut join again (seed ${seed})`, async (t) => {
     const random = new Random(seed);
     const { slices, asyncs } = randomTrace(random, 1);
-    const edges = [...slices, ...asyncs].flatMap(({ name, ts, dur, path, pid, tid, cat, id }) => {
-      const [begin, end] = id === undefined ? 'BE' : 'be';
-      const more = { pid, tid, cat, id };
-      return [
-        { rank: path.length, e: event(begin, name, ts, more) },
-        { rank: -path.length, e: event(end, name, ts + dur, more) },
-      ];
-    });
-    const events = edges.sort((a, b) => a.e.ts - b.e.ts || a.rank - b.rank).map(({ e }) => e);
+    const endpoints = [...slices, ...asyncs].flatMap(
+      ({ name, ts, dur, path, pid, tid, cat, id }) => {
+        const [begin, end] = id === undefined ? 'BE' : 'be';
+        const more = { pid, tid, cat, id };
+        return [
+          { rank: path.length, e: event(begin, name, ts, more) },
+          { rank: -path.length, e: event(end, name, ts + dur, more) },
+        ];
+      },
+    );
+    const events = endpoints.sort((a, b) => a.e.ts - b.e.ts || a.rank - b.rank).map(({ e }) => e);
 
     const daemon = await startDaemon(t);
     for (let at = 0; at < events.length;) {

@@ -36,17 +36,17 @@ function groups(items, keyOf) {
   return [...all.values()];
 }
 
-const tally = (leaves) =>
+const countLeaves = (leaves) =>
   leaves.reduce((thread, { name, weight = 1 }) => add(thread, name, weight), new Map());
 
 /** Each moment belongs to the slice that began last, or of equals to the one listed last. */
 function selfTimes(slices) {
   const ordered = [...slices].sort((a, b) => a.start - b.start || b.end - a.end);
-  const edges = ascending(new Set(slices.flatMap(({ start, end }) => [start, end])));
+  const boundaries = ascending(new Set(slices.flatMap(({ start, end }) => [start, end])));
   const thread = new Map();
-  edges.forEach((at, i) => {
+  boundaries.forEach((at, i) => {
     const owner = ordered.findLast(({ start, end }) => start <= at && at < end);
-    if (owner) add(thread, owner.name, edges[i + 1] - at);
+    if (owner) add(thread, owner.name, boundaries[i + 1] - at);
   });
   return thread;
 }
@@ -94,7 +94,7 @@ async function checkPerfetto(t, outputs, expected) {
     assertSlicesInPerfetto(query, expected);
     const threads = groups(samples(), ({ pid, tid }) => `${pid} ${tid}`);
     assertSamples(
-      threads.map((own) => tally(own.map(({ leaf }) => ({ name: leaf })))),
+      threads.map((own) => countLeaves(own.map(({ leaf }) => ({ name: leaf })))),
       expected,
     );
   });
@@ -211,7 +211,7 @@ async function checkChrome({ chrome, ndjson }, expected, idleSamples) {
   );
 
   const threads = chunkSamples(traceEvents).map((own) =>
-    tally(
+    countLeaves(
       own
         .filter(({ name }) => name !== '(idle)')
         .map(({ name, weight }) => (expected.weight ? { name, weight } : { name })),

@@ -38,7 +38,8 @@ async function assertOutlines(t, segments, outlines) {
   for (const [i, lines] of outlines.entries()) await assertOutline(t, segments[i], lines, EPOCH_NS);
 }
 
-const marksOf = ({ args }) => ['continued', 'continues'].filter((mark) => args[`traced.${mark}`]);
+const pieceFlagsOf = ({ args }) =>
+  ['continued', 'continues'].filter((flag) => args[`traced.${flag}`]);
 
 test('SIGUSR1 finishes a pair of files, named by time and number and announced', async (t) => {
   const daemon = await startDaemon(t);
@@ -126,7 +127,7 @@ for (const signal of ['SIGTERM', 'SIGINT']) {
     const segment = await daemon.stopWithOneSegment(signal);
     await assertOutline(t, segment, ['open 0 7', '>done 2 5'], EPOCH_NS);
     await inPerfetto(t, segment, ({ slices }) => {
-      assert.deepEqual(slices.map(marksOf), [['continues'], []]);
+      assert.deepEqual(slices.map(pieceFlagsOf), [['continues'], []]);
     });
   });
 }
@@ -163,7 +164,7 @@ for (const [kind, begin, end] of [
     ]);
     await inPerfetto(t, segments, (...traces) => {
       const pieces = traces.map(({ slices }) => named(slices, 'long'));
-      assert.deepEqual(pieces.map(marksOf), [
+      assert.deepEqual(pieces.map(pieceFlagsOf), [
         ['continues'],
         ['continued', 'continues'],
         ['continued'],

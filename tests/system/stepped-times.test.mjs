@@ -103,7 +103,7 @@ test('a thread is stepped from its 2,000th event, and a step may take years', as
   );
 });
 
-test('edges at one time keep their order, whether they are steps or not', async (t) => {
+test('begins and ends at one time keep their order, whether they are steps or not', async (t) => {
   const events = times(BUSY / 2, (i) => {
     const [start, end] = [i, i + 1].map((n) => 10 * n + (n % 3 === 2 ? 0.5 : 0));
     return [X('inner', start, end - start), X('outer', start, end - start)];

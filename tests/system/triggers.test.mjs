@@ -121,12 +121,18 @@ test('triggers', { concurrency: true }, async (t) => {
       { dir: 'packed', trigger, compress: true },
     ];
     const daemon = await startControlled(t, { outputs });
-    const edge = (ph, name, ts) => event(ph, name, ts, { cat: 'http', id: 1 });
+    const beginOrEnd = (ph, name, ts) => event(ph, name, ts, { cat: 'http', id: 1 });
     await daemon.send(
-      onWallClock([edge('b', 'request', 0), edge('b', 'db', 5), edge('e', 'db', 9)]),
+      onWallClock([
+        beginOrEnd('b', 'request', 0),
+        beginOrEnd('b', 'db', 5),
+        beginOrEnd('e', 'db', 9),
+      ]),
     );
     await daemon.flush();
-    await daemon.send(onWallClock([X('noise', 7, 1, { tid: 2 }), edge('e', 'request', 60_000)]));
+    await daemon.send(
+      onWallClock([X('noise', 7, 1, { tid: 2 }), beginOrEnd('e', 'request', 60_000)]),
+    );
     await daemon.flush();
     await daemon.reloadWith({ look_back: '1min' });
 

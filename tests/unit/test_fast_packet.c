@@ -45,7 +45,7 @@ static struct str packed(const Pf__Packet *packet, char *room)
 static void a_fast_packet_is_as_in_protobuf_c_whatever_came_before(void **state)
 {
 	struct fast_packet fast;
-	unsigned usual_count = 0;
+	unsigned fast_count = 0;
 
 	fast_packet_init(&fast);
 	EACH_SEED(5000)
@@ -63,11 +63,11 @@ static void a_fast_packet_is_as_in_protobuf_c_whatever_came_before(void **state)
 		if (packet) {
 			check(reference, "protobuf-c refuses it");
 			assert_text(packed(packet, ours), packed(reference, theirs));
-			usual_count++;
+			fast_count++;
 		}
 		pf__packet__free_unpacked(reference, NULL);
 	}
-	assert_in_range(usual_count, 1000, 4000);
+	assert_in_range(fast_count, 1000, 4000);
 }
 
 int main(void)

@@ -20,7 +20,7 @@ const char *scratch_dir(void);
 
 /* As `convert` does. */
 void sink_convert(struct sink *sink, struct event_buffer *event_buffer);
-/* As the daemon does: through the spool, with what earlier segments carry on. It empties the batch
- * and resets its catalog. */
+/* As the daemon does: through the spool, with the checkpoint of earlier segments. It empties the
+ * batch and resets its catalog. */
 void sink_rotate(struct sink *sink, struct event_buffer *event_buffer);
 void sink_free(struct sink *sink);

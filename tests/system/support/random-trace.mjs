@@ -86,12 +86,12 @@ export function randomTrace(random, step = 1 / 8) {
 
   const more = ({ pid, tid, cat, args, id }) => ({ pid, tid, cat, args, id });
   const byStart = (a, b) => a.ts - b.ts || a.path.length - b.path.length;
-  const edge = (ph, s, ts) => event(ph, s.name, ts, more(s));
+  const beginOrEnd = (ph, s, ts) => event(ph, s.name, ts, more(s));
   const events = [
     ...THREADS.flatMap((t) => [processName(`app ${t.pid}`, t), threadName(`é ${t.tid}`, t)]),
     ...slices.map((s) => X(s.name, s.ts, s.dur, { ...more(s), tts: s.ts, tdur: s.cpu })),
-    ...[...asyncs].sort(byStart).map((s) => edge('b', s, s.ts)),
-    ...asyncs.map((s) => edge('e', s, s.ts + s.dur)),
+    ...[...asyncs].sort(byStart).map((s) => beginOrEnd('b', s, s.ts)),
+    ...asyncs.map((s) => beginOrEnd('e', s, s.ts + s.dur)),
     ...instants.map((s) => event('i', s.name, s.ts, more(s))),
     ...empties.map((s) => X(s.name, s.ts, 0, more(s))),
     ...counters.map((c) => event('C', 'mem', c.ts, { ...more(c), args: { [c.series]: c.value } })),
