@@ -19,6 +19,8 @@
 static void add_block(struct intake *intake)
 {
 	struct buffer *events = &intake->event_buffer.events, metadata = { 0 };
+	/* The room that one large block needed is kept only while the blocks stay large. */
+	size_t kept_bytes = MIN(MAX(4 * events->len, MiB), 3 * MiB);
 
 	source_offsets_write(&intake->source_offsets, &metadata, !intake->segment_bytes);
 	if (intake->arrivals.len)
@@ -29,14 +31,15 @@ static void add_block(struct intake *intake)
 					.events = buffer_str(events) });
 	spooler_add(&intake->spooler,
 		    &(struct spooled_block){ intake->segment, intake->segment_bytes,
-					     buffer_str(&intake->head), buffer_str(events) });
+					     buffer_str(&intake->head), buffer_str(events),
+					     events->capacity > kept_bytes });
 	intake->segment_bytes += intake->head.len + events->len;
 	intake->segment_has_events |= events->len > 0;
 	intake->block_arrival_ns = intake->reading.now_ns;
 	intake->arrivals.len = intake->last_arrival.offset = 0;
 
 	buffer_reset(&intake->head, BLOCK_BYTES);
-	buffer_reset(events, 3 * MiB);
+	buffer_reset(events, kept_bytes);
 	buffer_free(&metadata);
 }
 

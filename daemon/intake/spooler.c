@@ -14,6 +14,8 @@
 #define RETRY_MS 1000
 /* One fills while the other is written. */
 #define USUAL_BUFFERS 2
+/* A further one, as after a rotation, takes little before the senders are made to wait. */
+#define EXTRA_BUFFER_BYTES (256 * KiB)
 
 /* Whole blocks of one segment, after what was in their first page already. */
 struct write_buffer {
@@ -34,7 +36,7 @@ static struct write_buffer *first_buffer(struct list *buffers)
 
 static void free_buffer(struct spooler *spooler, struct write_buffer *buffer)
 {
-	spooler->buffer_count--;
+	spooler->usual_count -= buffer->capacity == SPOOLER_BUFFER_BYTES;
 	list_remove(&buffer->link);
 	unmap(buffer->pages, buffer->capacity);
 	free(buffer);
@@ -136,7 +138,7 @@ static void retire(struct spooler *spooler)
 	spooler->is_sealed = false;
 	if (!uv_is_active((uv_handle_t *)&spooler->sync_timer))
 		uv_timer_start(&spooler->sync_timer, on_sync_due, SPOOLER_SYNC_MS, 0);
-	if (buffer->capacity == SPOOLER_BUFFER_BYTES && spooler->buffer_count <= USUAL_BUFFERS)
+	if (buffer->capacity == SPOOLER_BUFFER_BYTES && spooler->usual_count <= USUAL_BUFFERS)
 		list_append(&spooler->spare, &buffer->link);
 	else
 		free_buffer(spooler, buffer);
@@ -248,8 +250,10 @@ static void advance(struct spooler *spooler)
 
 static void start_filling(struct spooler *spooler, const struct spooled_block *block, size_t size)
 {
-	size_t kept = block->offset % PAGE_BYTES,
-	       capacity = MAX(pages_round_up(kept + size), SPOOLER_BUFFER_BYTES);
+	size_t kept = block->offset % PAGE_BYTES;
+	size_t capacity = MAX(pages_round_up(kept + size), spooler->usual_count < USUAL_BUFFERS
+								   ? SPOOLER_BUFFER_BYTES
+								   : EXTRA_BUFFER_BYTES);
 	struct write_buffer *buffer;
 
 	if (capacity > SPOOLER_BUFFER_BYTES)
@@ -259,7 +263,7 @@ static void start_filling(struct spooler *spooler, const struct spooled_block *b
 		*buffer =
 			(struct write_buffer){ .pages = must_map(capacity), .capacity = capacity };
 		list_init(&buffer->link);
-		spooler->buffer_count++;
+		spooler->usual_count += capacity == SPOOLER_BUFFER_BYTES;
 	} else {
 		buffer = first_buffer(&spooler->spare);
 		list_remove(&buffer->link);
@@ -283,8 +287,13 @@ void spooler_add(struct spooler *spooler, const struct spooled_block *block)
 	if (!spooler->filling)
 		start_filling(spooler, block, size);
 	buffer = spooler->filling;
-	put_bytes(put_bytes(buffer->pages + buffer->len, block->head.data, block->head.len),
-		  block->events.data, block->events.len);
+
+	char *events = put_bytes(buffer->pages + buffer->len, block->head.data, block->head.len);
+
+	if (block->may_destroy_events)
+		pages_move(events, (char *)block->events.data, block->events.len);
+	else
+		put_bytes(events, block->events.data, block->events.len);
 	buffer->len += size;
 
 	buffer->block_count = ++spooler->added_count;
@@ -309,6 +318,14 @@ void spooler_sync(struct spooler *spooler)
 	else
 		spooler->wants_sync = true;
 	spooler_flush(spooler);
+}
+
+size_t spooler_backlog_bytes(const struct spooler *spooler)
+{
+	if (!spooler->buffer)
+		return 0;
+	return spooler->waiting_bytes + MAX(spooler->buffer->capacity, SPOOLER_BUFFER_BYTES) -
+	       SPOOLER_BUFFER_BYTES;
 }
 
 uint64_t spooler_waiting_ms(const struct spooler *spooler)

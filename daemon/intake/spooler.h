@@ -20,6 +20,7 @@
 struct spooled_block {
 	uint64_t segment, offset;
 	struct str head, events;
+	bool may_destroy_events; /* the caller is about to free them */
 };
 
 /* How far the spool has got. */
@@ -41,7 +42,7 @@ struct spooler {
 
 	struct write_buffer *filling, *buffer; /* `buffer` is being written, or is next */
 	struct list queue, spare;
-	size_t buffer_count;
+	size_t usual_count; /* buffers of SPOOLER_BUFFER_BYTES */
 	bool wants_flush, wants_sync, needs_repair;
 	bool is_sealed; /* the file is complete and safe, so the next one may be opened */
 	/* A buffer starts with what the one before left of its last page. */
@@ -79,6 +80,8 @@ void spooler_sync(struct spooler *spooler);
 /* Once it is not busy: closes its handles and drops what is queued. */
 void spooler_close(struct spooler *spooler);
 
+/* The memory that waits for a write to end, beyond one buffer of the usual size. */
+size_t spooler_backlog_bytes(const struct spooler *spooler);
 /* How long a write or a sync has been waiting for the disk. */
 uint64_t spooler_waiting_ms(const struct spooler *spooler);
 /* NULL unless the disk fails or hangs. The text may be in `error`. */
@@ -87,10 +90,4 @@ const char *spooler_failure(const struct spooler *spooler, struct error *error);
 static inline bool spooler_is_busy(const struct spooler *spooler)
 {
 	return spooler->write.is_busy || spooler->sync.is_busy;
-}
-
-/* The memory that waits for a write to end. */
-static inline size_t spooler_backlog_bytes(const struct spooler *spooler)
-{
-	return spooler->buffer ? spooler->waiting_bytes : 0;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "lib/base/alloc.h"
@@ -9,6 +10,18 @@
 
 /* The first read is small, since many callers want only a file's first block. */
 #define FIRST_READ_BYTES (16 * KiB)
+#define MOVE_STEP_BYTES (256 * KiB)
+
+void pages_move(char *to, char *from, size_t len)
+{
+	size_t at = MIN(len, -(uintptr_t)from % PAGE_BYTES);
+
+	memcpy(to, from, at);
+	for (size_t part; (part = MIN(len - at, MOVE_STEP_BYTES)); at += part) {
+		memcpy(to + at, from + at, part);
+		madvise(from + at, pages_round_down(part), MADV_DONTNEED);
+	}
+}
 
 bool pages_go_direct(int fd)
 {

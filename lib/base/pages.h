@@ -24,6 +24,10 @@ static inline uint64_t pages_round_up(uint64_t bytes)
 	return pages_round_down(bytes + PAGE_BYTES - 1);
 }
 
+/* Copies `len` bytes, and frees the pages of `from` as it goes, so that the bytes are never
+ * resident twice. What `from` holds afterwards is undefined. */
+void pages_move(char *to, char *from, size_t len);
+
 bool pages_go_direct(int fd);
 /* Pads the last page with zeros, and writes all pages. Returns 0 or a negative errno. */
 int pages_write(int fd, char *pages, size_t len, uint64_t offset);

@@ -110,7 +110,7 @@ static struct spool_position add_sized(uint64_t segment, char letter, size_t siz
 	block_make_head(&head, &(struct block_chain){ 0 }, &catalog,
 			(struct block){ .metadata = STR(""), .events = events });
 	spooler_add(&spooler,
-		    &(struct spooled_block){ segment, offset, buffer_str(&head), events });
+		    &(struct spooled_block){ segment, offset, buffer_str(&head), events, false });
 	added = (struct spool_position){ added.block_count + 1, segment, offset + head.len + size };
 	buffer_free(&head);
 	free(bytes);
