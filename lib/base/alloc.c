@@ -7,6 +7,9 @@
 #include <sysexits.h>
 #include <unistd.h>
 
+/* Unused items are zeroed, which makes them resident, so a large array grows in smaller steps. */
+#define LARGE_ARRAY_BYTES (256 * KiB)
+
 static void *checked(void *memory)
 {
 	if (!memory) {
@@ -61,7 +64,8 @@ void unmap(void *memory, size_t bytes)
 
 void *array_grow(void *items, size_t *capacity, size_t count, size_t item_bytes)
 {
-	size_t grown = MAX(count + 8, *capacity + *capacity / 2);
+	size_t step = *capacity / (*capacity * item_bytes < LARGE_ARRAY_BYTES ? 2 : 8);
+	size_t grown = MAX(count + 8, *capacity + step);
 	char *bytes = must_realloc(items, grown * item_bytes);
 
 	memset(bytes + *capacity * item_bytes, 0, (grown - *capacity) * item_bytes);

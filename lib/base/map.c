@@ -5,6 +5,10 @@
 #include "lib/base/alloc.h"
 #include "lib/base/hash.h"
 
+/* A smaller table grows when it is half full. From here on memory matters more than a few further
+ * probes, and it grows at three quarters. */
+#define LARGE_CAPACITY 32768
+
 static size_t home_of(const struct map *map, uint64_t key)
 {
 	/* The table's own address is a seed that senders cannot know. */
@@ -41,7 +45,8 @@ static void grow(struct map *map)
 void map_set(struct map *map, uint64_t key, uint64_t value)
 {
 	assert(value);
-	if (map->count * 2 >= map->capacity)
+	if (map->count * 2 >= map->capacity &&
+	    (map->capacity < LARGE_CAPACITY || map->count * 4 >= map->capacity * 3))
 		grow(map);
 
 	struct map_slot *slot = slot_of(map, key);

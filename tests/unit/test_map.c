@@ -31,10 +31,26 @@ static void a_map_holds_what_an_array_would(void **state)
 	}
 }
 
+static void a_large_map_fills_to_three_quarters_and_keeps_its_keys(void **state)
+{
+	struct map map = { 0 };
+	const uint64_t count = 49000;
+
+	for (uint64_t key = 0; key < count; key++)
+		map_set(&map, key, key + 1);
+	assert_int_equal(map.capacity, 65536);
+	for (uint64_t key = 0; key < count; key += 2)
+		map_remove(&map, key);
+	for (uint64_t key = 0; key < count; key++)
+		assert_int_equal(map_get(&map, key), key % 2 ? key + 1 : 0);
+	map_free(&map);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_map_holds_what_an_array_would),
+		TEST(a_large_map_fills_to_three_quarters_and_keeps_its_keys),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
