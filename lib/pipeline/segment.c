@@ -15,12 +15,13 @@ static void checkpoint_out(struct event_consumer *consumer, const struct event *
 	translate_event(&segment->to_checkpoint, event, &segment->carried);
 }
 
-static void start_timeline(struct segment *segment)
+static void start_timeline(struct segment *segment, size_t carried_bytes)
 {
 	segment->timeline = timeline_new(&(struct timeline_options){
 		.catalog = &segment->catalog,
 		.source_counts = &segment->source_counts,
 		.memory_bytes = segment->memory_bytes,
+		.carried_bytes = carried_bytes,
 		.scratch_dir = segment->state_dir,
 		.checkpoint_out = &segment->checkpoint_out,
 		.checkpoint_halvings = segment->checkpoint_halvings,
@@ -32,6 +33,7 @@ static void start_timeline(struct segment *segment)
 struct loading {
 	struct scan scan;
 	struct segment *segment;
+	size_t carried_bytes;
 };
 
 static void note_arrival(struct segment *segment, int64_t ns)
@@ -48,11 +50,12 @@ static void note_arrival(struct segment *segment, int64_t ns)
 
 static int add_events(struct scan *scan, const struct scan_batch *batch)
 {
-	struct segment *segment = CONTAINER_OF(scan, struct loading, scan)->segment;
+	struct loading *loading = CONTAINER_OF(scan, struct loading, scan);
+	struct segment *segment = loading->segment;
 
 	if (!segment->timeline) {
 		segment->started_ns = batch->block_first_ns;
-		start_timeline(segment);
+		start_timeline(segment, loading->carried_bytes);
 	}
 	timeline_set_arrival(segment->timeline, batch->block_last_ns);
 	if (segment->bucket_ns)
@@ -75,9 +78,13 @@ static int add_carried(struct scan *scan, const struct scan_batch *batch)
 	return 0;
 }
 
-static int load_events(struct segment *segment, struct spool_source *spool)
+static int load_events(struct segment *segment, struct spool_source *spool, uint64_t checkpoint)
 {
-	struct loading loading = { { .catalog = &segment->catalog, .put = add_events }, segment };
+	struct loading loading = {
+		{ .catalog = &segment->catalog, .put = add_events },
+		segment,
+		(size_t)store_status(segment->state_dir, checkpoint, STORE_CHECKPOINT).st_size
+	};
 	int err = scan_segments(&loading.scan, spool,
 				(struct spool_range){ .first_segment = segment->number,
 						      .last_segment = segment->number,
@@ -88,10 +95,11 @@ static int load_events(struct segment *segment, struct spool_source *spool)
 	return err == -ENOENT ? 0 : err;
 }
 
-static int load_checkpoint(struct segment *segment, struct spool_source *spool)
+static int load_checkpoint(struct segment *segment, struct spool_source *spool, uint64_t number)
 {
-	struct loading loading = { { .catalog = &segment->catalog, .put = add_carried }, segment };
-	uint64_t number = store_checkpoint_for(segment->state_dir, segment->number);
+	struct loading loading = { { .catalog = &segment->catalog, .put = add_carried },
+				   segment,
+				   0 };
 
 	return number ? scan_checkpoint(&loading.scan, spool, number) : 0;
 }
@@ -105,10 +113,11 @@ int segment_load(struct segment *segment)
 						      .to = &segment->checkpoint_catalog };
 
 	struct spool_source spool = { .dir = segment->state_dir, .sets_damaged_aside = true };
-	int err = load_events(segment, &spool);
+	uint64_t checkpoint = store_checkpoint_for(segment->state_dir, segment->number);
+	int err = load_events(segment, &spool, checkpoint);
 
 	if (!err && segment->timeline)
-		err = load_checkpoint(segment, &spool);
+		err = load_checkpoint(segment, &spool, checkpoint);
 	segment->damaged = spool.first_damaged;
 	return err || !segment->timeline ? err : timeline_close(segment->timeline);
 }
@@ -148,7 +157,9 @@ int segment_export(struct segment *segment, struct export_route *routes, size_t 
 	options.catalog = &segment->catalog;
 	options.source_counts = &segment->source_counts;
 	options.past = &past.past;
-	options.memory_bytes = segment->memory_bytes / 4;
+	/* For the buffers of the files, and for sorting further lanes. */
+	options.memory_bytes =
+		segment->memory_bytes / (timeline_is_short_of_memory(segment->timeline) ? 16 : 4);
 	options.scratch_dir = segment->state_dir;
 	options.durable = true;
 	for (size_t i = 0; i < route_count; i++)

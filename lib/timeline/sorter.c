@@ -8,7 +8,6 @@
 
 #define RUN_BUFFER_MIN_BYTES (2 * SORTER_MAX_EVENT_BYTES)
 #define RUN_BUFFER_MAX_BYTES (2 * MiB)
-#define FILE_PAGE_BYTES MiB
 #define PREFETCH_DISTANCE 12
 /* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
 #define SMALL_BYTES (64 * KiB)
@@ -40,7 +39,8 @@ static COLD void open_file(struct sorter *sorter)
 
 	while (!sorter->mapping)
 		make_room(sorter);
-	page_writer_open(&sorter->file, fd, sorter->mapping, FILE_PAGE_BYTES, true);
+	page_writer_open(&sorter->file, fd, sorter->mapping,
+			 (size_t)(sorter->memory - sorter->mapping), true);
 	if (fd < 0)
 		sorter->error = sorter->file.error = fd;
 }
@@ -147,6 +147,11 @@ static size_t usable_bytes(size_t bytes)
 	return pages_round_down(MIN(MAX(bytes, SORTER_MIN_BYTES), (size_t)UINT32_MAX));
 }
 
+static size_t mapped_room_bytes(const struct sorter *sorter)
+{
+	return (size_t)(sorter->mapping + sorter->mapping_bytes - sorter->memory);
+}
+
 /* What is mapped and not yet used takes no memory. */
 static void make_room(struct sorter *sorter)
 {
@@ -158,17 +163,39 @@ static void make_room(struct sorter *sorter)
 		sorter->memory = must_realloc(NULL, SMALL_BYTES);
 		sorter->room_bytes = SMALL_BYTES;
 	} else if (!sorter->mapping) {
-		sorter->mapping_bytes = FILE_PAGE_BYTES + most_bytes;
+		size_t file_page_bytes = sorter->memory_bytes < HUGE_PAGE_BYTES ? 256 * KiB : MiB;
+
+		sorter->mapping_bytes = file_page_bytes + most_bytes;
 		sorter->mapping = must_map(sorter->mapping_bytes);
-		move_to(sorter, sorter->mapping + FILE_PAGE_BYTES,
+		move_to(sorter, sorter->mapping + file_page_bytes,
 			usable_bytes(sorter->memory_bytes));
 		free(small);
-	} else if (sorter->spare_bytes && most_bytes > sorter->room_bytes) {
-		move_to(sorter, sorter->memory, most_bytes);
+	} else if (sorter->spare_bytes &&
+		   MIN(most_bytes, mapped_room_bytes(sorter)) > sorter->room_bytes) {
+		move_to(sorter, sorter->memory, MIN(most_bytes, mapped_room_bytes(sorter)));
 		*sorter->spare_bytes = 0;
 	} else {
 		spill(sorter);
 	}
+}
+
+void sorter_limit(struct sorter *sorter, size_t memory_bytes)
+{
+	size_t room_bytes = usable_bytes(memory_bytes);
+
+	sorter->memory_bytes = MIN(sorter->memory_bytes, memory_bytes);
+	if (!sorter->mapping || mapped_room_bytes(sorter) <= room_bytes)
+		return;
+	if (sorter->used_bytes + (sorter->count + 2) * SORTER_BYTES_PER_KEY > room_bytes)
+		spill(sorter);
+	if (sorter->room_bytes > room_bytes)
+		move_to(sorter, sorter->memory, room_bytes);
+
+	/* Also if it was never used, since a huge page may have made it resident. */
+	size_t freed_bytes = mapped_room_bytes(sorter) - room_bytes;
+
+	unmap(sorter->memory + room_bytes, freed_bytes);
+	sorter->mapping_bytes -= freed_bytes;
 }
 
 static COLD struct event *add_large(struct sorter *sorter, const struct event *event,
@@ -180,7 +207,7 @@ static COLD struct event *add_large(struct sorter *sorter, const struct event *e
 
 	write_out(sorter, event, order);
 	event_append(&stub, event, STR(""), &extras);
-	sorter->has_stubs = true;
+	sorter->largest_bytes = MAX(sorter->largest_bytes, event->size);
 
 	struct event *copy =
 		sorter_add_in_order(sorter, event_set_flows(&stub, STR_OF_VALUE(location)), order);
@@ -195,8 +222,11 @@ static COLD struct event *resolve_stub(struct sorter *sorter, struct event *stub
 	struct str rest = str_between(str_end(event_fields(stub)), (const char *)stub + stub->size);
 	struct location location;
 
-	if (rest.len != sizeof(location))
+	if (rest.len != sizeof(location)) {
+		if (unlikely(sorter->large_event.capacity > MiB))
+			buffer_free(&sorter->large_event);
 		return stub;
+	}
 	memcpy(&location, rest.data, sizeof(location));
 	buffer_reset(&sorter->large_event, location.size + 64 * KiB);
 
@@ -374,7 +404,7 @@ struct event *sorter_next(struct sorter *sorter)
 		sorter->group = keys_of(sorter)[sorter->next].words[0];
 		event = sorted_event(sorter, sorter->next++);
 	}
-	return unlikely(sorter->has_stubs) ? resolve_stub(sorter, event) : event;
+	return unlikely(sorter->largest_bytes) ? resolve_stub(sorter, event) : event;
 }
 
 int sorter_free(struct sorter *sorter)

@@ -47,7 +47,7 @@ struct sorter {
 	struct run_cursor *cursors, **heap;
 	size_t heap_count;
 	bool top_taken;
-	bool has_stubs;
+	size_t largest_bytes; /* of the events that have stubs; 0 if none has */
 	struct buffer large_event;
 };
 
@@ -99,6 +99,9 @@ ALWAYS_INLINE uint32_t sorter_order_of(const struct event *event)
 {
 	return CONTAINER_OF(event, const struct ordered_event, event)->order;
 }
+
+/* Lowers `memory_bytes`, and frees what it holds beyond that. Not after sorter_rewind(). */
+void sorter_limit(struct sorter *sorter, size_t memory_bytes);
 
 /* Starts, or starts again, from the first event. Nothing may be added afterwards. */
 void sorter_rewind(struct sorter *sorter);

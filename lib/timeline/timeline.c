@@ -16,12 +16,19 @@
  * segment's last events are candidates for the checkpoint. */
 #define FEW_FINISHED_FLOWS 256
 #define LAST_EVENTS 4096
+/* A large event is held whole while it is written, and a long string in it once more. */
+#define COPIES_OF_LARGE_EVENT 2
+/* A track takes as much again in the catalogs and the checkpoint as in the track table. */
+#define COPIES_OF_TRACK 2
+/* What the tracks in a checkpoint are expected to take, by its size. */
+#define COPIES_OF_CHECKPOINT 4
 
 struct timeline {
 	struct timeline_options options;
 	struct track_table track_table;
 	struct sorter endpoints, tracks;
-	size_t spare_bytes; /* for whichever sorter fills first: few traces need both */
+	size_t spare_bytes;   /* for whichever sorter fills first: few traces need both */
+	size_t yielded_bytes; /* by the sorters, to the track table and to large events */
 	struct checkpoint checkpoint;
 	struct shifts shifts;
 	struct intervals intervals;
@@ -117,6 +124,33 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	intervals_init(&timeline->intervals, options->scratch_dir);
 	track_table_grow(&timeline->track_table);
 	return timeline;
+}
+
+/* Few segments have thousands of tracks or an event of a MiB. Those that do are sorted in less
+ * memory, by whole MiB, so that finishing them takes about as much as finishing any other. */
+static void yield_memory(struct timeline *timeline)
+{
+	const struct track_table *table = &timeline->track_table;
+	size_t largest_bytes =
+		MAX(timeline->endpoints.largest_bytes, timeline->tracks.largest_bytes);
+	size_t table_bytes = table->thread_capacity * sizeof(*table->threads) +
+			     table->process_capacity * sizeof(*table->processes);
+	size_t needed_bytes = MAX(COPIES_OF_TRACK * table_bytes,
+				  COPIES_OF_CHECKPOINT * timeline->options.carried_bytes) +
+			      COPIES_OF_LARGE_EVENT * largest_bytes;
+
+	if (needed_bytes < timeline->yielded_bytes + MiB)
+		return;
+	timeline->yielded_bytes = needed_bytes / MiB * MiB;
+
+	size_t share_bytes = timeline->options.memory_bytes / 4;
+	size_t left_bytes = MAX(3 * share_bytes, timeline->yielded_bytes + share_bytes / 2) -
+			    timeline->yielded_bytes;
+
+	timeline->spare_bytes =
+		MIN(timeline->spare_bytes, MAX(left_bytes, share_bytes) - share_bytes);
+	sorter_limit(&timeline->endpoints, left_bytes);
+	sorter_limit(&timeline->tracks, left_bytes);
 }
 
 void timeline_set_arrival(struct timeline *timeline, int64_t arrival_ns)
@@ -247,6 +281,7 @@ void timeline_add(struct timeline *timeline, struct str events)
 			add_loss(timeline, event);
 		}
 	}
+	yield_memory(timeline);
 }
 
 static void add_carried_property(struct track_table *track_table, const struct event *property)
@@ -269,6 +304,7 @@ static void add_carried_property(struct track_table *track_table, const struct e
 void timeline_add_carried(struct timeline *timeline, const struct event *event)
 {
 	track_table_grow(&timeline->track_table);
+	yield_memory(timeline);
 
 	struct process_info *process = process_info_of(&timeline->track_table, event->thread);
 
@@ -505,6 +541,11 @@ struct track_table *timeline_track_table(struct timeline *timeline)
 uint64_t timeline_bytes(const struct timeline *timeline)
 {
 	return timeline->tracks.file_bytes + timeline->tracks.used_bytes;
+}
+
+bool timeline_is_short_of_memory(const struct timeline *timeline)
+{
+	return timeline->yielded_bytes > timeline->options.memory_bytes / 2;
 }
 
 int timeline_drain(struct timeline *timeline, struct event_consumer *consumer)

@@ -14,6 +14,7 @@ struct timeline_options {
 	/* Counts the events that go no further: properties and stray ends. */
 	struct source_counts *source_counts;
 	size_t memory_bytes;
+	size_t carried_bytes;         /* may be 0; of the checkpoint that will be read into it */
 	unsigned checkpoint_halvings; /* halves its limits so many times, to save memory */
 	const char *scratch_dir;
 	/* Gets the checkpoint, which the next segment passes to timeline_add_carried(). If it is
@@ -42,6 +43,8 @@ int timeline_close(struct timeline *timeline);
 struct track_table *timeline_track_table(struct timeline *timeline);
 /* The size of the events that draining will give. */
 uint64_t timeline_bytes(const struct timeline *timeline);
+/* Whether its tracks and its largest event need more than half of its memory. */
+bool timeline_is_short_of_memory(const struct timeline *timeline);
 /* May be called more than once. */
 int timeline_drain(struct timeline *timeline, struct event_consumer *consumer);
 /* Gives back the sorting memory once there will be no more draining. */

@@ -106,6 +106,25 @@ static void runs_that_need_several_passes_stay_sorted_and_stable(void **state)
 	}
 }
 
+static void a_sorter_that_is_given_less_memory_keeps_its_events(void **state)
+{
+	EACH_SEED(12)
+	{
+		size_t spare_bytes = 2 * MiB, count = 1 + random_below(30000);
+		size_t limit_bytes = SORTER_MIN_BYTES * (1 + random_below(8));
+		struct sorter sorter = smallest_sorter(scratch_dir());
+
+		sorter.spare_bytes = &spare_bytes;
+
+		size_t args_bytes = fill(&sorter, count, 6);
+
+		sorter_limit(&sorter, limit_bytes);
+		assert_true(sorter.room_bytes <= limit_bytes);
+		assert_sorted(&sorter, count, args_bytes);
+		assert_int_equal(sorter_free(&sorter), 0);
+	}
+}
+
 static void a_missing_scratch_directory_is_an_error_only_once_it_is_needed(void **state)
 {
 	EACH_SEED(1)
@@ -127,6 +146,7 @@ int main(void)
 		TEST(events_come_out_whole_sorted_and_stable),
 		TEST(events_larger_than_the_memory_come_out_whole),
 		TEST(runs_that_need_several_passes_stay_sorted_and_stable),
+		TEST(a_sorter_that_is_given_less_memory_keeps_its_events),
 		TEST(a_missing_scratch_directory_is_an_error_only_once_it_is_needed),
 	};
 
