@@ -56,3 +56,30 @@ test('the daemon takes a million events to both formats within 64 MiB', async (t
   await daemon.rotate();
   assertWithinBound(daemon.peakMiB());
 });
+
+test('args of several MiB, which are written in parts, arrive whole', async (t) => {
+  const rows = Array.from({ length: 20_000 }, (_, i) => ({ i, pair: [i / 4, `row ${i}`] }));
+  const text = 'x'.repeat(300_000);
+  const args = { first: 1, outer: { none: {}, inner: [rows, text, rows] }, last: true };
+  const large = { ph: 'X', name: 'large', pid: 1, tid: 1, ts: 1, dur: 5, args };
+  const inside = { ...large, name: 'inside', ts: 2, dur: 1, args: { pair: 7 } };
+  const arrow = { name: 'arrow', cat: 'c', id: 1, pid: 1, tid: 1 };
+  const daemon = await startDaemon(t);
+  const connection = await connect(daemon.address);
+  for (const event of [large, inside, { ...arrow, ph: 's', ts: 1 }, { ...arrow, ph: 'f', ts: 2 }]) {
+    await connection.write(`${JSON.stringify(event)}\n`);
+  }
+  assert.deepEqual(await connection.finish(), { received: 4, rejected: 0 });
+  const [segment] = await daemon.stop();
+
+  await inPerfetto(t, segment, ({ query }) => {
+    const sql = `select name, count(*) count, sum(int_value) sum
+      from slice join args using (arg_set_id) group by name order by name`;
+    const sum = 2 * rows.reduce((total, { i }) => total + i + (i % 4 ? 0 : i / 4), 0) + 2;
+    assert.deepEqual(query(sql), [
+      { name: 'inside', count: 1n, sum: 7n },
+      { name: 'large', count: BigInt(6 * rows.length + 4), sum: BigInt(sum) },
+    ]);
+    assert.deepEqual(query('select count(*) count from flow'), [{ count: 1n }]);
+  });
+});

@@ -23,6 +23,11 @@ static char *put_number(char *at, struct str text)
 static char *put_entries(char *at, struct perfetto_interning *interning, unsigned field,
 			 const char **from, const char *end);
 
+static unsigned field_of_entries(enum arg_type type)
+{
+	return type == ARG_OBJECT ? ANNOTATION_DICT_ENTRY : ANNOTATION_ARRAY_VALUE;
+}
+
 /* An annotation with no value would vanish and shift the indexes after it, so null and empty
  * containers are spelled out. The entries of a container are at `*from`. */
 static char *put_other_value(char *at, struct perfetto_interning *interning, enum arg_type type,
@@ -34,9 +39,7 @@ static char *put_other_value(char *at, struct perfetto_interning *interning, enu
 		return pb_bytes(at, ANNOTATION_STRING, STR("null"));
 	if (**from == ARG_END)
 		at = pb_bytes(at, ANNOTATION_STRING, type == ARG_OBJECT ? STR("{}") : STR("[]"));
-	return put_entries(at, interning,
-			   type == ARG_OBJECT ? ANNOTATION_DICT_ENTRY : ANNOTATION_ARRAY_VALUE,
-			   from, end);
+	return put_entries(at, interning, field_of_entries(type), from, end);
 }
 
 /* Starts an annotation, and returns where its value goes. */
@@ -96,6 +99,88 @@ static char *put_entries(char *at, struct perfetto_interning *interning, unsigne
 char *perfetto_put_args(char *at, struct perfetto_interning *interning, struct str args)
 {
 	return put_entries(at, interning, EVENT_ANNOTATION, &args.data, str_end(args));
+}
+
+/* Appends the entry at `*from`, with all entries inside it. */
+static void append_entry(struct buffer *out, struct perfetto_interning *interning, unsigned field,
+			 const char **from)
+{
+	const char *start = *from;
+
+	arg_take_whole(NULL, from);
+
+	char *at = buffer_room(out, perfetto_args_max_bytes((size_t)(*from - start)));
+
+	buffer_commit(out, put_entries(at, interning, field, &start, *from));
+}
+
+/* Moves `*from` to `end` or to an ARG_END. */
+static size_t measure_entries(struct perfetto_large_args *large, unsigned field, const char **from)
+{
+	size_t bytes = 0;
+
+	while (*from < str_end(large->args) && **from != ARG_END) {
+		const char *start = *from;
+		struct arg arg = arg_take(NULL, from);
+
+		if (!arg_has_entries(arg.type) || **from == ARG_END) {
+			*from = start;
+			large->scratch.len = 0;
+			append_entry(&large->scratch, large->interning, field, from);
+			bytes += large->scratch.len;
+			continue;
+		}
+
+		char key[PB_FIELD_BYTES];
+		size_t len = (size_t)(put_key(key, large->interning, field, arg.key) - key);
+
+		len += measure_entries(large, field_of_entries(arg.type), from);
+		++*from;
+		if (len >= PERFETTO_LARGE_ARGS_BYTES)
+			map_set(&large->length_at, (uintptr_t)start, len);
+		bytes += perfetto_field_bytes(field, len);
+	}
+	return bytes;
+}
+
+size_t perfetto_large_args_measure(struct perfetto_large_args *large)
+{
+	size_t bytes =
+		measure_entries(large, EVENT_ANNOTATION, &(const char *){ large->args.data });
+
+	buffer_free(&large->scratch);
+	return bytes;
+}
+
+static void write_entries(struct perfetto_large_args *large, struct perfetto_tracks *tracks,
+			  unsigned field, const char **from)
+{
+	struct buffer *out = &tracks->out_stream->buffer;
+
+	while (*from < str_end(large->args) && **from != ARG_END) {
+		size_t len = map_get(&large->length_at, (uintptr_t)*from);
+
+		if (!len) {
+			append_entry(out, large->interning, field, from);
+			perfetto_drain(tracks, tracks->out_stream);
+			continue;
+		}
+
+		struct arg arg = arg_take(NULL, from);
+		char *at = put_varint(
+			pb_tag(buffer_room(out, 2 * (size_t)PB_FIELD_BYTES), field, WIRE_BYTES),
+			len);
+
+		buffer_commit(out, put_key(at, large->interning, field, arg.key));
+		write_entries(large, tracks, field_of_entries(arg.type), from);
+		++*from;
+	}
+}
+
+void perfetto_large_args_write(struct perfetto_large_args *large, struct perfetto_tracks *tracks)
+{
+	write_entries(large, tracks, EVENT_ANNOTATION, &(const char *){ large->args.data });
+	map_free(&large->length_at);
 }
 
 static char *put_named(char *at, unsigned field, struct str key, unsigned value_field,

@@ -146,6 +146,38 @@ ALWAYS_INLINE void end_packet(struct perfetto *perfetto, const struct packet *pa
 	perfetto_drain(&perfetto->tracks, out_stream);
 }
 
+/* Ends a track event's packet, which is not committed yet, with large args inserted at `args_at`.
+ */
+static void end_large_packet(struct perfetto *perfetto, struct packet packet, struct str args,
+			     const char *args_at, const char *end)
+{
+	struct buffer *out = &perfetto->out_stream->buffer,
+		      *pending = &perfetto->interning->pending, copy = { 0 };
+	struct perfetto_large_args large = { .interning = perfetto->interning, .args = args };
+	size_t message_bytes = (size_t)(end - packet.message) + perfetto_large_args_measure(&large);
+
+	/* Both lengths are written again, with more bytes, so the packet is copied first. */
+	buffer_append_str(&copy, str_between(packet.body, end));
+
+	struct str head = { copy.data,
+			    (size_t)(packet.message - packet.body) - packet.length_bytes };
+	struct str before = { str_end(head) + packet.length_bytes,
+			      (size_t)(args_at - packet.message) };
+	size_t body_bytes = head.len + varint_bytes(message_bytes) + message_bytes +
+			    perfetto_field_bytes(PACKET_INTERNED_DATA, pending->len);
+	char *at = pb_tag(buffer_room(out, PACKET_BYTES + copy.len), TRACE_PACKET, WIRE_BYTES);
+
+	at = put_varint(put_bytes(put_varint(at, body_bytes), head.data, head.len), message_bytes);
+	buffer_commit(out, put_bytes(at, before.data, before.len));
+	perfetto_large_args_write(&large, &perfetto->tracks);
+	buffer_append_str(out, str_between(str_end(before), copy.data + copy.len));
+	at = buffer_room(out, PB_FIELD_BYTES + pending->len);
+	buffer_commit(out, pb_bytes(at, PACKET_INTERNED_DATA, buffer_str(pending)));
+	buffer_reset(pending, MiB);
+	buffer_free(&copy);
+	perfetto_drain(&perfetto->tracks, perfetto->out_stream);
+}
+
 ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
 				enum perfetto_event_type type, size_t room)
 {
@@ -231,11 +263,17 @@ static char *put_links(struct perfetto *perfetto, char *at, const struct event *
 			      event->kind == EVENT_SLICE && !(event->flags & EVENT_UNFINISHED));
 }
 
+enum args_size {
+	ARGS_NONE,
+	ARGS_SMALL,
+	ARGS_LARGE
+};
+
 /* A slice's begin or an instant. */
 ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event *event,
-				  enum perfetto_event_type type, bool has_args)
+				  enum perfetto_event_type type, enum args_size args_size)
 {
-	struct packet packet = { .length_bytes = has_args ? 2 : 1 };
+	struct packet packet = { .length_bytes = args_size == ARGS_NONE ? 1 : 2 };
 	bool has_cpu = type == PERFETTO_BEGIN && event->flags & EVENT_HAS_CPU;
 
 	if (perfetto->lane.kind == LANE_ASYNC && !perfetto->depth)
@@ -243,8 +281,10 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 	if (has_cpu && unlikely(!perfetto->cpu_field.len))
 		choose_cpu_track(perfetto);
 
-	char *at = begin_event(perfetto, &packet, event->ts_ns, type,
-			       perfetto_args_max_bytes(event) + event->size);
+	size_t room = args_size == ARGS_LARGE
+			      ? perfetto_args_max_bytes(0) + event->size - event->args_bytes
+			      : perfetto_args_max_bytes(event->args_bytes) + event->size;
+	char *at = begin_event(perfetto, &packet, event->ts_ns, type, room);
 
 	at = pb_short_varint(at, EVENT_NAME_IID,
 			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
@@ -254,12 +294,24 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
 	if (has_cpu)
 		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
-	if (has_args)
+
+	const char *args_at = at;
+
+	if (args_size == ARGS_SMALL)
 		at = perfetto_put_args(at, perfetto->interning, event_args(event));
 	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES) || event_flows(event).len ||
 		     (type == PERFETTO_INSTANT && event_is_flow(event))))
 		at = put_links(perfetto, at, event);
-	end_packet(perfetto, &packet, at, true);
+	if (args_size == ARGS_LARGE)
+		end_large_packet(perfetto, packet, event_args(event), args_at, at);
+	else
+		end_packet(perfetto, &packet, at, true);
+}
+
+static COLD void write_large(struct perfetto *perfetto, const struct event *event,
+			     enum perfetto_event_type type)
+{
+	write_named_as(perfetto, event, type, ARGS_LARGE);
 }
 
 ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *event,
@@ -267,10 +319,12 @@ ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *ev
 {
 	if (unlikely(perfetto->times == TIMES_UNDECIDED))
 		start_steps(perfetto, event);
-	if (event->args_bytes)
-		write_named_as(perfetto, event, type, true);
+	if (!event->args_bytes)
+		write_named_as(perfetto, event, type, ARGS_NONE);
+	else if (likely(event->args_bytes < PERFETTO_LARGE_ARGS_BYTES))
+		write_named_as(perfetto, event, type, ARGS_SMALL);
 	else
-		write_named_as(perfetto, event, type, false);
+		write_large(perfetto, event, type);
 }
 
 static void open_slice(struct writer *writer, const struct event *slice)
