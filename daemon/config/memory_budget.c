@@ -1,30 +1,120 @@
 #include "daemon/config/memory_budget.h"
 
-/* Code, libraries, stacks and buffers of fixed size. */
-#define FIXED_BYTES (12 * MiB)
+/* Of the senders' row. */
+#define PERCENT_FOR_CONNECTIONS 70
+#define ALWAYS_ALLOWED_EVENT_BYTES (512 * KiB)
+
+/* Each row has its KiB at three settings of `memory`, and each column adds up to its setting.
+ * Between and beyond those, a row follows a straight line.
+ *
+ * The senders, the open catalog, the spool's buffers, sorting and the checkpoint have limits of
+ * their own. The other rows are estimates from measurements. A large event takes more than its
+ * rows for a moment: the senders' row keeps room for it while it is read, and sorting shrinks for
+ * it while it is written. */
+static const int64_t settings_kib[] = { 32768, 65536, 524288 };
+/* clang-format off */
+static const int64_t budget_kib[MEMORY_USER_COUNT][3] = {
+	/*                        32 MiB  64 MiB  512 MiB */
+	[MEMORY_CODE]           = { 4608,   4608,   4608 }, /* with libraries and stacks */
+	[MEMORY_HEAP_GAPS]      = { 2048,   2048,  33368 }, /* free parts of pages in use */
+	/* From the senders to the spool. */
+	[MEMORY_SENDERS]        = { 5586,  20480, 196924 }, /* divided further below */
+	[MEMORY_TAILING]        = { 1024,   1024,   1024 }, /* the table of files */
+	[MEMORY_OPEN_BLOCK]     = { 1024,   1024,  59392 }, /* a read, and the events in it */
+	[MEMORY_OPEN_CATALOG]   = {  840,   3072,  29540 }, /* names, threads and frames */
+	[MEMORY_SPOOL_BUFFERS]  = { 4096,   4096,   4096 }, /* one fills, one is written */
+	/* From a closed segment to its files. */
+	[MEMORY_CLOSED_CATALOG] = {  840,   3072,  29540 },
+	[MEMORY_SORTING]        = { 2608,   9558,  91898 }, /* 3/4 of 9558 is 7 MiB */
+	[MEMORY_CHECKPOINT]     = { 1732,   4096,   4096 },
+	[MEMORY_FILE_BUFFERS]   = { 4266,   4266,   4266 }, /* segment, scratch and output files */
+	/* Set aside. */
+	[MEMORY_REQUEST_BODIES] = { 1536,   3072,  24576 }, /* a larger body must go to disk */
+	[MEMORY_TLS]            = { 1280,   2560,  20480 },
+	[MEMORY_INDEXES]        = {  512,   1024,   8192 },
+	[MEMORY_DECISIONS]      = {  768,   1536,  12288 },
+};
+/* clang-format on */
+
+size_t memory_bytes_for(enum memory_user user, int64_t memory_bytes)
+{
+	const int64_t kib = KiB;
+	size_t column = memory_bytes > settings_kib[1] * kib;
+	const int64_t *setting = settings_kib + column, *row = budget_kib[user] + column;
+
+	return (size_t)((row[0] * (setting[1] * kib - memory_bytes) +
+			 row[1] * (memory_bytes - setting[0] * kib)) /
+			(setting[1] - setting[0]));
+}
+
+size_t memory_reserved_bytes(int64_t memory_bytes)
+{
+	size_t bytes = 0;
+
+	for (enum memory_user user = MEMORY_REQUEST_BODIES; user < MEMORY_USER_COUNT; user++)
+		bytes += memory_bytes_for(user, memory_bytes);
+	return bytes;
+}
 
 struct memory_shares memory_shares_of(int64_t memory_bytes)
 {
 	size_t bytes = (size_t)memory_bytes;
-	/* Each is a MiB by default. With less, what is of fixed size weighs more. */
-	size_t part = MIN((bytes - FIXED_BYTES) / 52, (bytes - FIXED_BYTES - 8 * MiB) / 44);
+	size_t senders = memory_bytes_for(MEMORY_SENDERS, memory_bytes);
 
 	return (struct memory_shares){
-		.senders = 20 * part,
-		.unfinished_events = 9 * part,
-		.reader_tables = 10 * part,
-		.symbols = 2 * part,
-		.catalog = 3 * part, /* and as much again for the segment being finished */
-		/* A sorter takes three quarters and a MiB, which by default is whole huge pages. */
-		.sorting = 28 * part / 3 + KiB,
+		.senders = senders,
+		/* By default these are 9, 10 and 2 MiB. */
+		.unfinished_events = senders * 9 / 20,
+		.reader_tables = senders / 2,
+		.symbols = senders / 10,
+		.catalog = memory_bytes_for(MEMORY_OPEN_CATALOG, memory_bytes),
+		.sorting = memory_bytes_for(MEMORY_SORTING, memory_bytes),
 		.checkpoint_halvings =
 			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),
 	};
 }
 
-/* On its way to a file an event is copied many times, into room that others spare. */
+/* The second term is for a small `memory`, where the fixed rows leave little room for the copies
+ * of an event on its way to a file. */
 int64_t memory_max_event_bytes(int64_t memory_bytes)
 {
-	return MIN((int64_t)(memory_shares_of(memory_bytes).unfinished_events * 4 / 9),
+	return MIN((int64_t)memory_bytes_for(MEMORY_SENDERS, memory_bytes) / 5,
 		   (memory_bytes - 30 * (int64_t)MiB) * 2 / 17);
+}
+
+size_t memory_max_connections(const struct memory_shares *shares)
+{
+	return shares->senders / 100 * PERCENT_FOR_CONNECTIONS / MEMORY_PER_CONNECTION_BYTES;
+}
+
+/* What the senders' row has left after that many connections and `taken_bytes`. */
+static size_t left_for_senders(const struct memory_shares *shares, size_t connection_count,
+			       size_t taken_bytes)
+{
+	taken_bytes += connection_count * MEMORY_PER_CONNECTION_BYTES;
+	return shares->senders - MIN(taken_bytes, shares->senders);
+}
+
+/* An event needs room twice: as it was sent, and as it was read. */
+size_t memory_for_one_event(const struct memory_shares *shares, size_t connection_count,
+			    size_t event_bytes)
+{
+	size_t left_bytes = left_for_senders(shares, connection_count, shares->reader_tables);
+
+	return MIN(event_bytes, MAX(left_bytes / 2, ALWAYS_ALLOWED_EVENT_BYTES));
+}
+
+size_t memory_for_reader_tables(const struct memory_shares *shares, size_t connection_count,
+				size_t event_bytes)
+{
+	size_t left_bytes = left_for_senders(shares, connection_count, 2 * event_bytes);
+
+	return MIN(shares->reader_tables, MAX(left_bytes, shares->reader_tables / 5));
+}
+
+size_t memory_for_unfinished_events(const struct memory_shares *shares, size_t connection_count,
+				    size_t table_bytes)
+{
+	return MIN(shares->unfinished_events,
+		   left_for_senders(shares, connection_count, table_bytes));
 }

@@ -8,11 +8,6 @@
 #define DESCRIPTORS_PER_OUTPUT 8
 /* Beside the logs themselves: for their binaries, and for looking into directories and /proc. */
 #define DESCRIPTORS_FOR_READERS 64
-/* Of the senders' memory. The rest is for their unfinished events and code maps. */
-#define PERCENT_FOR_CONNECTIONS 70
-/* With its reader and its names. */
-#define BYTES_PER_CONNECTION 1400
-#define ALWAYS_ALLOWED_EVENT_BYTES (512 * KiB)
 
 struct descriptor_shares {
 	size_t connections, logs;
@@ -57,8 +52,7 @@ static struct descriptor_shares share_descriptors(const struct config *config)
 size_t sender_limits_max_connections(const struct intake *intake)
 {
 	const struct config *config = intake->config;
-	size_t affordable =
-		intake->shares.senders / 100 * PERCENT_FOR_CONNECTIONS / BYTES_PER_CONNECTION;
+	size_t affordable = memory_max_connections(&intake->shares);
 	size_t descriptors = share_descriptors(config).connections;
 
 	return MIN((size_t)config->max_connections, MIN(affordable, descriptors));
@@ -69,34 +63,22 @@ size_t sender_limits_max_open_logs(const struct intake *intake)
 	return share_descriptors(intake->config).logs;
 }
 
-static size_t left_of(size_t bytes, size_t taken_bytes)
-{
-	return bytes - MIN(taken_bytes, bytes);
-}
-
-/* The more connections are open, the less memory is left for code maps and for large events. */
 void sender_limits_apply(struct intake *intake, size_t connection_count)
 {
-	struct memory_shares shares = intake->shares;
 	size_t event_bytes = (size_t)intake->config->max_event_bytes;
-	size_t spare = left_of(shares.senders, connection_count * BYTES_PER_CONNECTION);
-	size_t for_events = left_of(spare, shares.reader_tables);
-	size_t for_tables = left_of(spare, 2 * event_bytes);
 
 	intake->reading.max_event_bytes =
-		MIN(event_bytes, MAX(for_events / 2, ALWAYS_ALLOWED_EVENT_BYTES));
+		memory_for_one_event(&intake->shares, connection_count, event_bytes);
 	intake->reading.max_table_bytes =
-		MIN(shares.reader_tables, MAX(for_tables, shares.reader_tables / 5));
+		memory_for_reader_tables(&intake->shares, connection_count, event_bytes);
 }
 
 size_t sender_limits_unfinished_bytes(const struct intake *intake, size_t connection_count)
 {
 	const struct read_context *reading = &intake->reading;
-	size_t spare = left_of(intake->shares.senders, connection_count * BYTES_PER_CONNECTION +
-							       reading->table_bytes +
-							       reading->symbol_bytes);
 
 	/* There is always room for one of the largest. */
-	return MAX(MIN(intake->shares.unfinished_events, spare),
+	return MAX(memory_for_unfinished_events(&intake->shares, connection_count,
+						reading->table_bytes + reading->symbol_bytes),
 		   reading->max_event_bytes + 2 * STREAM_CHUNK_BYTES);
 }

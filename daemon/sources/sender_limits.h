@@ -1,5 +1,5 @@
-/* daemon/sources/sender_limits.h: divides the senders' share of memory, and the descriptors,
- * among connections and tailed logs. */
+/* daemon/sources/sender_limits.h: applies the senders' row of the memory budget, and divides
+ * the descriptors among connections and tailed logs. */
 #pragma once
 
 #include "daemon/intake/intake.h"

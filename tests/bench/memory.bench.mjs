@@ -1,6 +1,7 @@
 // Peak resident memory under inputs that grow without end, at three settings of `memory`.
+// The target is `memory` less the rows of the budget that are set aside.
 // --quick measures the default alone, with a quarter of the input.
-import { boundedTo, grow, GROWTH_CASES } from '../system/support/growth.mjs';
+import { boundedTo, grow, GROWTH_CASES, usableMiB } from '../system/support/growth.mjs';
 import { reasonsOf } from '../system/support/observed.mjs';
 import { withDaemon } from './long-run.mjs';
 import { checkTarget, MIB, printTable } from './report.mjs';
@@ -13,7 +14,10 @@ async function measureCase(name, memoryMiB, bytes) {
   );
   const reasons = Object.entries(reasonsOf(status)).map(([reason, count]) => `${reason} ${count}`);
   return {
-    ...checkTarget(name, status.memory.peak_bytes / MIB, { atMost: memoryMiB, unit: ' MiB' }),
+    ...checkTarget(name, status.memory.peak_bytes / MIB, {
+      atMost: usableMiB(status),
+      unit: ' MiB',
+    }),
     events: status.events.received,
     segments: status.spool.segment - 1,
     refused: status.connections.refused,

@@ -1,8 +1,9 @@
-// Whatever is sent, memory stays within its bound, and what that costs is counted.
+// Whatever is sent, memory stays within its bound less what is set aside, and what that costs is
+// counted.
 
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { boundedTo, grow, GROWTH_CASES } from './support/growth.mjs';
+import { boundedTo, grow, GROWTH_CASES, usableMiB } from './support/growth.mjs';
 import { completed, reasonsOf, startObserved } from './support/observed.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 
@@ -48,6 +49,6 @@ for (const name of Object.keys(GROWTH_CASES)) {
       assert.ok(rows.some((n) => n > 0n));
     });
     (DEGRADATIONS[name] ?? costsNothing)(status);
-    assert.ok(peakMiB <= memoryMiB, `peak of ${peakMiB} MiB`);
+    assert.ok(peakMiB <= usableMiB(status), `peak of ${peakMiB} MiB`);
   });
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "daemon/sources/sender_limits.h"
@@ -9,6 +10,8 @@
 
 /* A sender of less than this a second goes on while others are made to wait. */
 #define QUIET_BYTES (64 * KiB)
+#define TRIM_AFTER_BYTES MiB
+
 union socket_handle {
 	uv_handle_t handle;
 	uv_stream_t stream;
@@ -49,6 +52,17 @@ void connections_init(struct connections *connections, struct intake *intake, uv
 	list_init(&connections->stalled);
 }
 
+/* The budget gives freed memory to others at once, but pages inside the heap stay resident until
+ * it is trimmed. */
+static void note_freed(struct connections *connections, size_t bytes)
+{
+	connections->freed_bytes += bytes;
+	if (connections->freed_bytes < TRIM_AFTER_BYTES)
+		return;
+	connections->freed_bytes = 0;
+	malloc_trim(0);
+}
+
 static void count_unfinished(struct connection *connection)
 {
 	struct connections *owner = connection->owner;
@@ -56,6 +70,8 @@ static void count_unfinished(struct connection *connection)
 
 	if (bytes < STREAM_ABANDON_MIN_BYTES)
 		bytes = 0;
+	if (bytes < connection->unfinished_bytes)
+		note_freed(owner, connection->unfinished_bytes - bytes);
 	owner->unfinished_bytes += bytes - connection->unfinished_bytes;
 	connection->unfinished_bytes = bytes;
 	if (bytes)
@@ -80,9 +96,11 @@ static void evict_stalled(struct connections *connections)
 static void on_closed(uv_handle_t *handle)
 {
 	struct connection *connection = CONTAINER_OF(handle, struct connection, uv.handle);
+	struct connections *owner = connection->owner;
 
 	free(connection->names);
 	free(connection);
+	note_freed(owner, MEMORY_PER_CONNECTION_BYTES);
 }
 
 static void count_holder(struct connection *connection, int change)

@@ -18,6 +18,7 @@ struct connections {
 	struct list stalled; /* those that hold part of an event, the oldest first */
 	size_t unfinished_bytes;
 	struct log_limit refusal_log;
+	size_t freed_bytes; /* since the heap was last trimmed */
 };
 
 void connections_init(struct connections *connections, struct intake *intake, uv_loop_t *loop);

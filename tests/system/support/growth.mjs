@@ -132,6 +132,9 @@ export const boundedTo = (memoryMiB) => ({
   limits: { event_size: `${largestEvent(memoryMiB) >> 10}KiB` },
 });
 
+/** What the daemon may use: its bound, less the rows of the budget that are set aside. */
+export const usableMiB = ({ memory }) => (memory.limit_bytes - memory.reserved_bytes) / 2 ** 20;
+
 /** Sends a case, checks that each event is accounted for, and resolves to the status afterwards. */
 export async function grow(daemon, name, { memoryMiB, bytes, connections }) {
   const eventBytes = largestEvent(memoryMiB) - 1024;
