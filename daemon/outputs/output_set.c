@@ -5,7 +5,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 
-static struct output *new_output(struct output_context *context, struct config *config, const struct output_config *settings)
+static struct output *new_output(struct output_context *context, struct config *config,
+				 const struct output_config *settings)
 {
 	const struct output_kind *kind = output_kind_of(settings);
 	struct output *output = must_alloc(kind->output_bytes);
@@ -19,7 +20,8 @@ static struct output *new_output(struct output_context *context, struct config *
 	return output;
 }
 
-int output_set_open(struct output_set *set, struct output_context *context, struct config *config, uint64_t *last_segment, struct error *error)
+int output_set_open(struct output_set *set, struct output_context *context, struct config *config,
+		    uint64_t *last_segment, struct error *error)
 {
 	int err = 0;
 
@@ -55,17 +57,20 @@ void output_set_start(struct output_set *set)
 }
 
 /* A rule keeps its counts if it is still the same rule in the same place. */
-static void keep_rule_counts(struct rule_counts *counts, const struct rules *old, const struct rules *new)
+static void keep_rule_counts(struct rule_counts *counts, const struct rules *old,
+			     const struct rules *new)
 {
 	for (size_t i = 0; i < RULES_MAX; i++)
-		if (i >= old->count || i >= new->count || strcmp(old->items[i].label, new->items[i].label) != 0)
+		if (i >= old->count || i >= new->count ||
+		    strcmp(old->items[i].label, new->items[i].label) != 0)
 			counts[i] = (struct rule_counts){ 0 };
 }
 
 void rule_counts_add(struct rule_counts *sums, const struct rule_counts *more)
 {
 	for (size_t i = 0; i < RULES_MAX; i++)
-		sums[i] = (struct rule_counts){ sums[i].matched + more[i].matched, sums[i].dropped + more[i].dropped };
+		sums[i] = (struct rule_counts){ sums[i].matched + more[i].matched,
+						sums[i].dropped + more[i].dropped };
 }
 
 struct closing {
@@ -117,7 +122,8 @@ static struct output *take_same(struct output_set *set, const struct output_conf
 	for (size_t i = 0; i < set->count; i++) {
 		struct output *output = set->items[i];
 
-		if (output->kind == output_kind_of(settings) && !strcmp(output->settings->dir, settings->dir)) {
+		if (output->kind == output_kind_of(settings) &&
+		    !strcmp(output->settings->dir, settings->dir)) {
 			set->items[i] = set->items[--set->count];
 			return output;
 		}
@@ -138,7 +144,8 @@ void output_set_configure(struct output_set *set, struct config *config)
 		struct output *output = take_same(&old, settings);
 
 		if (output) {
-			keep_rule_counts(output->rule_counts, &output->settings->rules, &settings->rules);
+			keep_rule_counts(output->rule_counts, &output->settings->rules,
+					 &settings->rules);
 			config_release(output->config);
 			output->config = config_retain(config);
 			output->settings = settings;
@@ -164,16 +171,16 @@ uint64_t output_set_first_needed(const struct output_set *set)
 	return first;
 }
 
-const char *output_failure(const struct output *output, struct error *error)
+const char *output_hang(const struct output *output, struct error *error)
 {
-	if (!worker_is_hung(output->worker))
-		return output->failure;
 	error_set(error, -ETIMEDOUT, "%s hangs: it has not answered for %s", output->settings->dir,
-		  format_duration((int64_t)(worker_busy_ms(output->worker) / 1000) * NS_PER_SECOND).text);
+		  format_duration((int64_t)(worker_busy_ms(output->worker) / 1000) * NS_PER_SECOND)
+			  .text);
 	return error->text;
 }
 
-static void describe_rules(struct json_object *rows, const struct rules *rules, const struct rule_counts *counts, const char *dir)
+static void describe_rules(struct json_object *rows, const struct rules *rules,
+			   const struct rule_counts *counts, const char *dir)
 {
 	for (size_t i = 0; i < rules->count; i++) {
 		struct json_object *row = json_add_row(rows);
@@ -187,9 +194,11 @@ static void describe_rules(struct json_object *rows, const struct rules *rules, 
 	}
 }
 
-void output_set_describe(const struct output_set *set, uint64_t open_segment, struct json_object *status)
+void output_set_describe(const struct output_set *set, uint64_t open_segment,
+			 struct json_object *status)
 {
-	static const char *const file_counts[] = { "files_written", "files_deleted", "files", "bytes" };
+	static const char *const file_counts[] = { "files_written", "files_deleted", "files",
+						   "bytes" };
 	struct json_object *rules = json_put(status, "rules", json_object_new_array());
 	struct json_object *rows = json_put(status, "outputs", json_object_new_array());
 
@@ -197,13 +206,17 @@ void output_set_describe(const struct output_set *set, uint64_t open_segment, st
 	EACH_OUTPUT(output, set) {
 		struct json_object *row = json_add_row(rows);
 		struct error error;
-		const char *failure = output_failure(output, &error);
+		const char *failure = worker_is_hung(output->worker) ? output_hang(output, &error)
+								     : output->failure;
 
-		describe_rules(rules, &output->settings->rules, output->rule_counts, output->settings->dir);
+		describe_rules(rules, &output->settings->rules, output->rule_counts,
+			       output->settings->dir);
 		json_put_text(row, "dir", str_of(output->settings->dir));
-		json_put(row, "is_directory", json_object_new_boolean(output->settings->syntax->is_directory));
+		json_put(row, "is_directory",
+			 json_object_new_boolean(output->settings->syntax->is_directory));
 		json_put_count(row, "events_written", output->events);
-		json_put_count(row, "segments_behind", open_segment - MIN(output->cursor, open_segment));
+		json_put_count(row, "segments_behind",
+			       open_segment - MIN(output->cursor, open_segment));
 		json_put_count(row, "segments_skipped", output->skipped_segments);
 		/* Every row has these, for the metrics. */
 		for (size_t i = 0; i < COUNT_OF(file_counts); i++)

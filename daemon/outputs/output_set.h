@@ -12,12 +12,14 @@ struct output_set {
 	struct rule_counts rule_counts[RULES_MAX]; /* of the top-level rules */
 };
 
-#define EACH_OUTPUT(output, set) \
-	for (struct output *const *at_ = (set)->items, *(output); at_ < (set)->items + (set)->count && ((output) = *at_); at_++)
+#define EACH_OUTPUT(output, set)                                  \
+	for (struct output *const *at_ = (set)->items, *(output); \
+	     at_ < (set)->items + (set)->count && ((output) = *at_); at_++)
 
 /* Both block on the outputs' disks, and return 0 or a negative errno. Close the set either way.
  * `last_segment` is raised to the highest number that any output has used. */
-int output_set_open(struct output_set *set, struct output_context *context, struct config *config, uint64_t *last_segment, struct error *error);
+int output_set_open(struct output_set *set, struct output_context *context, struct config *config,
+		    uint64_t *last_segment, struct error *error);
 /* Whether they could be opened. */
 int outputs_check(const struct config *config, struct error *error);
 
@@ -28,13 +30,14 @@ void output_set_configure(struct output_set *set, struct config *config);
 /* The lowest cursor. */
 uint64_t output_set_first_needed(const struct output_set *set);
 /* Adds "rules" and "outputs". */
-void output_set_describe(const struct output_set *set, uint64_t open_segment, struct json_object *status);
+void output_set_describe(const struct output_set *set, uint64_t open_segment,
+			 struct json_object *status);
 /* Has them end what they run in the background: see `stopping_count`. */
 void output_set_stop(struct output_set *set);
 void output_set_close(struct output_set *set);
 
-/* NULL unless it fails or hangs. The text may be in `error`. */
-const char *output_failure(const struct output *output, struct error *error);
+/* Says in `error` how long the output has hung, and returns that text. */
+const char *output_hang(const struct output *output, struct error *error);
 /* For one that is retired, once it is no longer busy. */
 void output_free(struct output *output);
 void rule_counts_add(struct rule_counts *sums, const struct rule_counts *more);

@@ -13,6 +13,7 @@
 #define WATCH_MS 250
 /* For a time in milliseconds: one that has always passed. */
 #define AT_ONCE_MS 1
+#define NEVER_MS UINT64_MAX
 
 static void advance(struct scheduler *scheduler);
 
@@ -143,7 +144,10 @@ static void after_delivery(struct task *task)
 		delivery->sweep_after_ms ? now_ms(scheduler) + delivery->sweep_after_ms : 0;
 	if (results_note(&scheduler->results, &scheduler->outputs, delivery))
 		scheduler->on_too_large(scheduler, delivery->pass->segment_bytes);
-	/* A reload came in between. */
+	/* Retries that overlap would keep a stop from ever finding the outputs idle. */
+	if (scheduler->is_stopping && output->retry_at_ms)
+		output->retry_at_ms = NEVER_MS;
+	/* The check does not count if a reload changed the settings meanwhile. */
 	output->is_checked &= delivery->settings == output->settings;
 	if (output->cursor != output->saved_cursor || output->failure)
 		scheduler->cleanup_at_ms = AT_ONCE_MS;
@@ -194,21 +198,41 @@ static bool is_due(const struct scheduler *scheduler, const struct output *outpu
 }
 
 /* The earliest segment that an output is ready for, or else the open one. */
-static uint64_t next_segment(const struct scheduler *scheduler)
+static uint64_t next_segment(const struct scheduler *scheduler, bool includes_failed)
 {
 	uint64_t segment = scheduler->open_segment;
 
 	EACH_OUTPUT(output, &scheduler->outputs)
-		if (is_ready(output))
+		if (is_ready(output) && (includes_failed || !output->failure))
 			segment = MIN(segment, output->cursor);
 	return segment;
 }
 
-/* Unless there is nothing to do. */
+/* The segment for the next pass, or 0 if there is none. The earliest comes first, so that outputs
+ * catch up and share passes again. But two retries never run in a row while a working output waits:
+ * outputs that keep failing could otherwise take every pass. */
+static uint64_t choose_segment(struct scheduler *scheduler)
+{
+	uint64_t segment = next_segment(scheduler, true),
+		 of_working = next_segment(scheduler, false);
+	uint64_t end = scheduler->open_segment;
+
+	/* Later segments wait for their own configuration. */
+	if (scheduler->later_count)
+		end = MIN(end, scheduler->later[0].first_segment);
+	if (scheduler->was_retry && of_working < end)
+		segment = of_working;
+	if (segment >= end)
+		return 0;
+	scheduler->was_retry = segment < of_working;
+	return segment;
+}
+
+/* Does nothing if no output has work. */
 static void start_pass(struct scheduler *scheduler)
 {
-	uint64_t segment = next_segment(scheduler);
-	bool has_segment = segment < scheduler->open_segment, is_wanted = has_segment;
+	uint64_t segment = choose_segment(scheduler);
+	bool is_wanted = segment;
 
 	EACH_OUTPUT(output, &scheduler->outputs)
 		is_wanted |= is_ready(output) && is_due(scheduler, output);
@@ -220,11 +244,11 @@ static void start_pass(struct scheduler *scheduler)
 
 	pass->spool = view_of(scheduler);
 	pass->checkpoint = &scheduler->checkpoint;
-	pass->segment = has_segment ? segment : 0;
-	pass->is_inherited = segment < scheduler->first_own_segment;
+	pass->segment = segment;
+	pass->is_inherited = segment && segment < scheduler->first_own_segment;
 	pass->references = 1;
 	EACH_OUTPUT(output, &scheduler->outputs) {
-		bool takes_segment = is_ready(output) && has_segment && output->cursor == segment;
+		bool takes_segment = is_ready(output) && segment && output->cursor == segment;
 		struct delivery *delivery = new_delivery(
 			scheduler, output,
 			takes_segment || (is_ready(output) && is_due(scheduler, output)));
@@ -314,10 +338,11 @@ static bool start_sweeps(struct scheduler *scheduler)
 /* What has arrived is finished by the old rules, except for outputs that fail or hang. */
 static bool switch_config(struct scheduler *scheduler)
 {
-	if (!scheduler->later_count || next_segment(scheduler) < scheduler->later[0].first_segment)
+	if (!scheduler->later_count ||
+	    next_segment(scheduler, false) < scheduler->later[0].first_segment)
 		return false;
 	EACH_OUTPUT(output, &scheduler->outputs)
-		if (output->is_busy && !output->is_hung &&
+		if (output->is_busy && !output->is_hung && !output->failure &&
 		    output->cursor < scheduler->later[0].first_segment)
 			return false;
 	output_set_configure(&scheduler->outputs, scheduler->later[0].config);
@@ -341,7 +366,7 @@ static void on_timer(uv_timer_t *timer)
 		/* The spool may be full by now, and no other output has a reason to make room. */
 		scheduler->cleanup_at_ms = AT_ONCE_MS;
 		log_error("%s; its events are kept, and the other outputs go on",
-			  output_failure(output, &error));
+			  output_hang(output, &error));
 	}
 	go_on(scheduler, 0);
 }
@@ -355,7 +380,7 @@ static void sooner(uint64_t *next_ms, uint64_t at_ms)
 static void start_timer(struct scheduler *scheduler, bool is_waiting)
 {
 	struct spool_view spool = { .boot_shift_ns = *scheduler->boot_shift_ns };
-	uint64_t now = now_ms(scheduler), next_ms = UINT64_MAX;
+	uint64_t now = now_ms(scheduler), next_ms = NEVER_MS;
 
 	sooner(&next_ms, is_waiting ? 0 : scheduler->cleanup_at_ms);
 	EACH_OUTPUT(output, &scheduler->outputs) {
@@ -370,7 +395,7 @@ static void start_timer(struct scheduler *scheduler, bool is_waiting)
 				       (uint64_t)MAX(output->due_ns - spool_now_ns(&spool), 0) /
 					       NS_PER_MS);
 	}
-	if (next_ms == UINT64_MAX)
+	if (next_ms == NEVER_MS)
 		uv_timer_stop(&scheduler->timer);
 	else
 		uv_timer_start(&scheduler->timer, on_timer, next_ms - MIN(now, next_ms), 0);
@@ -428,6 +453,7 @@ bool scheduler_conclude(struct scheduler *scheduler)
 {
 	bool is_idle = !scheduler->is_busy;
 
+	scheduler->is_stopping = true;
 	EACH_OUTPUT(output, &scheduler->outputs)
 		is_idle &= !output->is_busy || is_given_up_on(output);
 	if (!is_idle || scheduler->is_concluding)
@@ -462,13 +488,14 @@ bool scheduler_has_tried(const struct scheduler *scheduler, uint64_t segment, st
 {
 	failure->text[0] = '\0';
 	EACH_OUTPUT(output, &scheduler->outputs) {
-		struct error error;
-
 		if (output->saved_cursor >= segment && output->due_ns != OUTPUT_DUE_NOW)
 			continue;
-		if (!output->retry_at_ms && !is_given_up_on(output))
+		if (output->retry_at_ms)
+			error_set(failure, 0, "%s", output->failure);
+		else if (is_given_up_on(output))
+			output_hang(output, failure);
+		else
 			return false;
-		error_set(failure, 0, "%s", output_failure(output, &error));
 	}
 	return true;
 }

@@ -33,7 +33,10 @@ struct scheduler {
 	uint64_t open_segment; /* all before it are closed; 0 until that is known */
 	struct results results;
 	struct worker *worker; /* for passes and cleanups, one at a time */
-	bool is_busy, is_concluding;
+	bool is_busy;
+	bool was_retry;     /* the latest pass was only for outputs that had failed */
+	bool is_stopping;   /* no more segments come, and failures are no longer retried */
+	bool is_concluding; /* the segments are done, and outputs write what they still hold */
 	struct cleanup cleanup;
 	uint64_t first_saved;   /* the lowest cursor, as of the latest cleanup */
 	uint64_t cleanup_at_ms; /* 0 for never */

@@ -19,9 +19,11 @@ static struct scheduler scheduler;
 static struct probe {
 	_Atomic int error;
 	_Atomic bool hangs;
-	char segments[32]; /* a digit for each that it has delivered */
+	_Atomic bool passes_checks; /* as a full disk does: only a segment fails */
+	char segments[32];          /* a digit for each that it has delivered */
 } probes[OUTPUT_COUNT];
 static unsigned pass_count;
+static bool retries_at_once; /* as if a pass took longer than the wait for a retry */
 
 static struct probe *probe_of(const struct delivery *delivery)
 {
@@ -37,7 +39,7 @@ static void deliver(struct delivery *delivery)
 {
 	while (probe_of(delivery)->hangs)
 		uv_sleep(1);
-	if (probe_of(delivery)->error)
+	if (probe_of(delivery)->error && (delivery->segment || !probe_of(delivery)->passes_checks))
 		DELIVERY_FAIL(delivery, probe_of(delivery)->error, "it is broken");
 }
 
@@ -59,6 +61,8 @@ static const struct output_kind probe_kind = { .output_bytes = sizeof(struct out
 
 static void on_progress(struct scheduler *unused, uint64_t freed_bytes)
 {
+	if (retries_at_once)
+		scheduler_retry_now(&scheduler);
 }
 
 static struct config *config_of(const char *names)
@@ -82,6 +86,7 @@ static void start(uint64_t open_segment)
 
 	memset(probes, 0, sizeof(probes));
 	pass_count = 0;
+	retries_at_once = false;
 	uv_loop_init(&loop);
 	assert_int_equal(state_dir_open(&dir, scratch_dir()), 0);
 	context = (struct output_context){ .loop = &loop, .totals = &totals };
@@ -207,6 +212,42 @@ static void a_new_configuration_applies_from_its_own_segment(void **state)
 	stop();
 }
 
+static void a_slow_output_does_not_prolong_the_old_configuration(void **state)
+{
+	struct config *config = config_of("b");
+
+	start(1);
+	RUN_UNTIL(&loop, scheduler_is_configured(&scheduler));
+	probes[1].hangs = true;
+	scheduler_configure(&scheduler, config, 2);
+	config_release(config);
+	close_segments(2);
+	RUN_UNTIL(&loop, scheduler_is_configured(&scheduler));
+	probes[1].hangs = false;
+	assert_string_equal(run_until_tried(), "");
+	assert_string_equal(probes[0].segments, "1");
+	assert_string_equal(probes[1].segments, "12");
+	stop();
+}
+
+static void constant_retries_hold_up_neither_other_outputs_nor_a_reload(void **state)
+{
+	struct config *config = config_of("ab");
+
+	start(1);
+	probes[1].error = -EIO;
+	probes[1].passes_checks = retries_at_once = true;
+	scheduler_configure(&scheduler, config, 3);
+	config_release(config);
+	close_segments(4);
+	RUN_UNTIL(&loop, !strcmp(probes[0].segments, "1234"));
+	assert_true(scheduler_is_configured(&scheduler));
+	probes[1].error = 0;
+	RUN_UNTIL(&loop, !strcmp(probes[1].segments, "1234"));
+	retries_at_once = false;
+	stop();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -215,6 +256,8 @@ int main(void)
 		TEST(an_output_that_hangs_is_left_behind_and_catches_up),
 		TEST(a_later_process_goes_on_from_each_cursor),
 		TEST(a_new_configuration_applies_from_its_own_segment),
+		TEST(a_slow_output_does_not_prolong_the_old_configuration),
+		TEST(constant_retries_hold_up_neither_other_outputs_nor_a_reload),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
