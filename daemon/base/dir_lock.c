@@ -22,7 +22,7 @@ struct dir_lock {
 static struct list locks = { &locks, &locks };
 static pthread_mutex_t locks_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-/* Returns the lock that there is on that directory, or else a new one that holds `fd`. */
+/* Returns the existing lock on that directory, or else a new one that holds `fd`. */
 static struct dir_lock *share(int fd, const struct stat *status)
 {
 	struct dir_lock *found = NULL;
@@ -103,7 +103,8 @@ void dir_lock_release(struct dir_lock *lock)
 
 	bool is_last = !--lock->references;
 
-	/* Unlocked here, or another thread could take the directory for another process's. */
+	/* Unlock under the mutex, or another thread could find the directory still locked and blame
+	 * another process. */
 	if (is_last) {
 		flock(lock->fd, LOCK_UN);
 		list_remove(&lock->link);

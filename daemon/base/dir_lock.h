@@ -11,14 +11,14 @@
 
 struct dir_lock;
 
-/* Makes the directory if it is missing, and has `*lock` hold it in place of any other. `*lock` may
- * be NULL. Returns 0, -EWOULDBLOCK if another process has it, or another negative errno. */
+/* Makes the directory if it is missing, locks it, and replaces `*lock`, which may be NULL. Returns
+ * 0, -EWOULDBLOCK if another process has it, or another negative errno. */
 int dir_lock_take(struct dir_lock **lock, const char *path, mode_t mode);
-/* Words a failure of that for a daemon that is starting. Returns `err`. */
+/* Fills in the start-up message for a failure of dir_lock_take(). Returns `err`. */
 int dir_lock_explain(struct error *error, int err, const char *path);
 /* False once the directory has been removed or renamed. */
 bool dir_lock_is_at(const struct dir_lock *lock, const char *path);
 /* Borrowed; it follows the directory if that is renamed. */
 int dir_lock_fd(const struct dir_lock *lock);
-/* NULL is none. */
+/* `lock` may be NULL. */
 void dir_lock_release(struct dir_lock *lock);

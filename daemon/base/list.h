@@ -38,8 +38,8 @@ static inline void list_append(struct list *list, struct list *link)
 	list->previous = link;
 }
 
-/* Visits members of `type`, whose links are in `field`. The one visited may be removed.
- * `break` only ends the turn. */
+/* Visits members of `type`, whose links are in `field`. The one visited may be removed. `break`
+ * acts as `continue`. */
 #define EACH_IN_LIST(member, head, type, field)                                             \
 	for (struct list *link_ = (head)->next, *next_ = link_->next; link_ != (head);      \
 	     link_ = next_, next_ = link_->next)                                            \

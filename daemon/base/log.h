@@ -33,5 +33,5 @@ struct logged {
 	char text[400];
 };
 
-/* The latest warning or error for an `age` of 0, and so on back. */
+/* An `age` of 0 gives the latest warning or error, 1 the one before it, and so on. */
 struct logged log_recent(unsigned age);

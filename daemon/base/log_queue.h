@@ -1,5 +1,4 @@
-/* daemon/base/log_queue.h: writes the log from a thread, so that a reader who stops holds nobody
- * up.
+/* daemon/base/log_queue.h: writes the log from a thread, so a stalled reader blocks nothing.
  *
  * Lines that do not fit in the queue are dropped, and a later line says how many. */
 #pragma once

@@ -3,5 +3,5 @@
 
 #include <stdbool.h>
 
-/* Whether the two will lead to one place, through links and mounts, once they are made. */
+/* Whether the two will name the same file once they exist, following links and mounts. */
 bool is_same_path(const char *a, const char *b);

@@ -9,7 +9,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 
-/* That of an output, which the parent usually is. */
+/* The mode of an output's directory, since the parent usually is one. */
 #define PARENT_MODE 0750
 
 int state_dir_open(struct state_dir *dir, const char *path)

@@ -34,15 +34,20 @@ static int64_t pending_of(const struct counts *counts)
 			 counts_of_class(counts, CLASS_FILTERED));
 }
 
-void named_counts_add(struct named_counts *named, const struct source_counts *counts, const struct catalog *catalog)
+void named_counts_add(struct named_counts *named, const struct source_counts *counts,
+		      const struct catalog *catalog)
 {
 	for (size_t i = 0; i < counts->count; i++) {
 		const struct counts_row *row = &counts->rows[i];
 
-		if (!row->source || !memcmp(&row->counts, &(struct counts){ 0 }, sizeof(struct counts)))
+		if (!row->source ||
+		    !memcmp(&row->counts, &(struct counts){ 0 }, sizeof(struct counts)))
 			continue;
 		ARRAY_RESERVE(named->rows, named->capacity, named->count + 1);
-		named->rows[named->count++] = (struct named_row){ must_format("%.*s", STR_ARG(catalog_text(catalog, row->source))), row->counts };
+		named->rows[named->count++] = (struct named_row){
+			must_format("%.*s", STR_ARG(catalog_text(catalog, row->source))),
+			row->counts
+		};
 	}
 }
 
@@ -63,7 +68,8 @@ void totals_add_named_counts(struct totals *totals, const struct named_counts *n
 	}
 }
 
-void totals_add_source_counts(struct totals *totals, const struct source_counts *source_counts, const struct catalog *catalog)
+void totals_add_source_counts(struct totals *totals, const struct source_counts *source_counts,
+			      const struct catalog *catalog)
 {
 	struct named_counts named = { 0 };
 

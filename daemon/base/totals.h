@@ -1,4 +1,4 @@
-/* daemon/base/totals.h: the running account of events, by source. */
+/* daemon/base/totals.h: counts of events since the start, by source. */
 #pragma once
 
 #include "lib/model/catalog.h"
@@ -8,7 +8,8 @@
 #define TOTALS_MAX_SOURCES 1000
 #define TOTALS_OTHER_SOURCES "(other sources)"
 
-/* Counts by the name of their source, which outlast a catalog. A zeroed one is empty. */
+/* Counts by source name, so that they stay valid after the catalog is freed. A zeroed one is
+ * empty. */
 struct named_counts {
 	struct named_row {
 		char *name;
@@ -18,7 +19,8 @@ struct named_counts {
 };
 
 /* Leaves out the sources that have nothing counted. */
-void named_counts_add(struct named_counts *named, const struct source_counts *counts, const struct catalog *catalog);
+void named_counts_add(struct named_counts *named, const struct source_counts *counts,
+		      const struct catalog *catalog);
 void named_counts_free(struct named_counts *named);
 
 /* A zeroed one is empty. */
@@ -37,8 +39,8 @@ void totals_add_named_counts(struct totals *totals, const struct named_counts *n
 void totals_add_source_counts(struct totals *totals, const struct source_counts *source_counts,
 			      const struct catalog *catalog);
 void totals_note_rotation(struct totals *totals, uint64_t open_segment);
-/* Once all closed segments are done with: counts what is still pending in them as lost, and returns
- * how many events that is. */
+/* Call it once all closed segments are finished. Counts their still pending events as lost, and
+ * returns how many there are. */
 uint64_t totals_count_lost(struct totals *totals);
 struct counts totals_sum(const struct totals *totals);
 /* Logs a line for each reason that events were rejected, left out or altered, rules aside. */

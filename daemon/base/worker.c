@@ -16,13 +16,13 @@ struct worker {
 	pthread_cond_t wake;
 	/* Under the mutex. */
 	struct list waiting, finished;
-	
-	size_t task_count;      /* until their `done` has returned, which may submit more */
+
+	size_t task_count; /* a task counts until its `done`, which may submit more, returns */
 	bool is_closing, has_ended;
 
 	_Atomic uint64_t busy_since_ms; /* 0 while it is idle */
 
-/* The loop's. */
+	/* Used only on the loop. */
 	const char *name;
 	uv_async_t news;
 	uv_timer_t timer;
@@ -46,7 +46,7 @@ static void *run_tasks(void *context)
 	struct worker *worker = context;
 
 	prctl(PR_SET_NAME, worker->name);
-own_worker = worker;
+	own_worker = worker;
 
 	pthread_mutex_lock(&worker->mutex);
 	while (!worker->is_closing || worker->task_count) {
@@ -169,20 +169,20 @@ void worker_submit(struct worker *worker, struct task *task, void (*run)(struct 
 	worker->task_count++;
 	pthread_mutex_unlock(&worker->mutex);
 	pthread_cond_signal(&worker->wake);
-worker_start(worker);
+	worker_start(worker);
 }
 
 void worker_note_progress(void)
 {
-if (own_worker)
-own_worker->busy_since_ms = clock_monotonic_ms();
+	if (own_worker)
+		own_worker->busy_since_ms = clock_monotonic_ms();
 }
 
 uint64_t worker_busy_ms(struct worker *worker)
 {
 	uint64_t since_ms = worker->busy_since_ms;
 
-return since_ms ? clock_monotonic_ms() - since_ms : 0;
+	return since_ms ? clock_monotonic_ms() - since_ms : 0;
 }
 
 static void let_go_if_hung(uv_timer_t *timer)
@@ -209,5 +209,5 @@ void worker_close(struct worker *worker)
 	worker->is_closing = true;
 	pthread_cond_signal(&worker->wake);
 	pthread_mutex_unlock(&worker->mutex);
-worker_let_go(worker);
+	worker_let_go(worker);
 }

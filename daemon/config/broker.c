@@ -48,7 +48,7 @@ static void set_user(struct broker *broker, struct str user)
 	broker->password = colon ? percent_decoded(str_between(colon + 1, str_end(user))) : NULL;
 }
 
-/* Strict, since what passes is shown: with its '@' forgotten, a password stands here. */
+/* Strict, because hosts are logged: if the user forgot the '@', this text holds a password. */
 static bool is_host_and_port(struct str text)
 {
 	bool is_ipv6 = str_starts_with(text, "[");
@@ -248,7 +248,7 @@ bool broker_uses_tls(const struct broker *broker)
 	return broker->ca_file || broker->cert_file || strstr(broker->shown, "tls://");
 }
 
-/* Every text that it owns, `servers` aside. */
+/* Every string that it owns, except `servers`. */
 #define TEXTS_OF(broker)                                                                      \
 	{                                                                                     \
 		(broker)->shown, (broker)->user, (broker)->password, (broker)->password_file, \

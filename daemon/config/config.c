@@ -39,7 +39,8 @@ struct listen_config *config_add_listen(struct config *config)
 	return &config->listens[config->listen_count++];
 }
 
-/* A stored path must mean the same to a process that starts elsewhere. */
+/* The pattern is made absolute, since saved offsets must stay valid in another working
+ * directory. */
 struct tail_config *config_add_tail(struct config *config, const char *pattern)
 {
 	char *here = *pattern == '/' ? NULL : getcwd(NULL, 0);

@@ -1,4 +1,4 @@
-/* daemon/config/config.h: what the daemon is told to do. */
+/* daemon/config/config.h: the daemon's configuration, from its file and flags. */
 #pragma once
 
 #include "daemon/base/path.h"
@@ -25,7 +25,7 @@ struct listen_config {
 struct tail_config {
 	char *pattern; /* absolute */
 	char *name;    /* of the source; NULL to name it after the pattern */
-	bool owned;    /* its files are ours to punch out and delete */
+	bool owned;    /* traced may punch holes in its files, and delete them */
 	enum origin_clock clock;
 };
 
@@ -35,7 +35,7 @@ struct retention {
 	double share_of_disk;
 };
 
-/* An output that has one writes only the time around each event that matches. */
+/* An output with a trigger writes only the time around each event that matches. */
 struct trigger {
 	struct expression *when; /* NULL if there is none */
 	int64_t before_ns, after_ns, cooldown_ns;
@@ -46,7 +46,7 @@ struct output_config {
 	char *dir; /* its name: a directory, or the address that it sends to */
 	struct rules rules;
 
-	/* Each kind reads and uses those that it has. */
+	/* Each kind of output uses only some of these. */
 	const struct output_format *formats[CONFIG_MAX_FORMATS];
 	size_t format_count;
 	bool compress;
@@ -60,9 +60,9 @@ struct config;
 /* How one kind of output is configured. The last three functions may be NULL. */
 struct output_syntax {
 	const char *key;      /* an output that has this key is of this kind */
-	bool is_directory;    /* `dir` is one */
+	bool is_directory;    /* `dir` is a directory, not an address */
 	bool looks_back;      /* it reads segments again after they are finished */
-	bool rotates_in_step; /* with other hosts */
+	bool rotates_in_step; /* at the same times as other hosts */
 	void (*read)(struct config *config, struct output_config *output,
 		     const struct setting *item);
 	/* Fills in what is still unset. */
@@ -96,7 +96,7 @@ struct config {
 	int64_t look_back_ns;
 
 	int64_t rotate_every_ns;
-	int64_t rotate_bytes; /* of spool */
+	int64_t rotate_bytes; /* measured in the spool */
 	int64_t memory_bytes;
 	int64_t spool_bytes;
 	int64_t max_event_bytes;
@@ -106,12 +106,12 @@ struct config {
 /* With the defaults and one reference. Only the loop thread counts references. */
 struct config *config_new(void);
 struct config *config_retain(struct config *config);
-/* NULL is none. */
+/* `config` may be NULL. */
 void config_release(struct config *config);
 
 struct listen_config *config_add_listen(struct config *config);
 struct tail_config *config_add_tail(struct config *config, const char *pattern);
-/* Of the default kind. */
+/* Adds an output of the default kind. */
 struct output_config *config_add_output(struct config *config);
 void config_clear_listens(struct config *config);
 void config_clear_tails(struct config *config);
@@ -135,7 +135,7 @@ int config_check_files(const struct config *config, struct error *error);
 bool config_rotates_in_step(const struct config *config);
 /* Whether any rule or trigger needs earlier segments. */
 bool config_looks_back(const struct config *config);
-/* Fills in what is still unset, listeners aside. */
+/* Fills in the defaults of what is still unset, except for listeners. */
 void config_complete(struct config *config);
 
 static inline struct memory_shares config_memory_shares(const struct config *config)

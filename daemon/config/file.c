@@ -7,7 +7,8 @@
 
 #define GiB (1024 * (int64_t)MiB)
 
-/* A source is its main setting alone, or an object with that under `keys[0]`. */
+/* A source is either its address or path alone, or an object with that under `keys[0]`. Returns the
+ * setting of the address or path. */
 static struct setting read_source(const struct setting *item, const char *const *keys, char **name,
 				  enum origin_clock *clock)
 {

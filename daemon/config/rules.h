@@ -15,5 +15,5 @@ struct expression *config_read_expression(const struct setting *setting);
 int config_add_filter(struct rules *rules, enum rule_kind kind, const char *expression,
 		      struct error *error);
 
-/* "10%" or "0.5 %" as a share of one. */
+/* "10%" or "0.5 %" as a fraction from 0 to 1. */
 bool parse_percentage(const char *text, double *share);

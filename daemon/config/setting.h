@@ -35,13 +35,13 @@ void setting_check(const struct setting *setting, int err, const struct error *e
 /* Whether it is an object, all of whose keys are among `keys`, which end with NULL. */
 bool setting_is_object_of(const struct setting *setting, const char *const *keys);
 struct setting setting_member(const struct setting *object, const char *key);
-/* A lone value stands for a list of one. */
+/* A single value counts as a list of one item. */
 size_t setting_count(const struct setting *list);
 struct setting setting_item(const struct setting *list, size_t index);
 
 /* NULL if it is absent or wrong. */
 const char *setting_text(const struct setting *setting);
-/* Each of these sets its result only if the setting is present and right. */
+/* Each of these sets its result only if the setting is present and valid. */
 void setting_copy_text(const struct setting *setting, char **copy);
 void setting_switch(const struct setting *setting, bool *on);
 void setting_choice(const struct setting *setting, const char *const *words, int *index);

@@ -1,4 +1,4 @@
-/* daemon/core/announce.h: the lines with which the daemon says what it does. */
+/* daemon/core/announce.h: the start-up log lines, and the status line for systemd. */
 #pragma once
 
 #include "daemon/core/parts.h"

@@ -37,7 +37,7 @@ struct daemon {
 		DAEMON_FINISHING,
 		DAEMON_CLOSED
 	} phase;
-	uv_timer_t drain_timer; /* runs until the sources have given what they hold */
+	uv_timer_t drain_timer; /* runs until the sources have no unread input */
 	uint64_t drain_deadline_ms, drain_activity;
 	uv_timer_t watch_timer;
 	bool failed, is_hung;
@@ -46,14 +46,14 @@ struct daemon {
 #define DAEMON_OF(pointer, member) CONTAINER_OF(pointer, struct daemon, member)
 
 static void begin_stopping(struct daemon *daemon);
-static void see_progress(struct daemon *daemon);
+static void check_progress(struct daemon *daemon);
 
 static void on_collector_closed(void *context)
 {
 	struct daemon *daemon = context;
 
 	daemon->stopping_collectors--;
-	see_progress(daemon);
+	check_progress(daemon);
 }
 
 static void stop_collector(struct daemon *daemon)
@@ -118,8 +118,8 @@ static void close_all(struct daemon *daemon)
 		uv_unref((uv_handle_t *)&daemon->signals[i]);
 }
 
-/* Takes the next step of a stop, if the last is done. */
-static void go_on_stopping(struct daemon *daemon)
+/* Takes the next step of a stop, if the previous step is done. */
+static void continue_stopping(struct daemon *daemon)
 {
 	struct parts *parts = &daemon->parts;
 	const struct spooler *spooler = &parts->intake.spooler;
@@ -143,10 +143,10 @@ static void go_on_stopping(struct daemon *daemon)
 
 static void on_watch(uv_timer_t *timer)
 {
-	see_progress(DAEMON_OF(timer, watch_timer));
+	check_progress(DAEMON_OF(timer, watch_timer));
 }
 
-static void see_progress(struct daemon *daemon)
+static void check_progress(struct daemon *daemon)
 {
 	struct parts *parts = &daemon->parts;
 	const struct spooler *spooler = &parts->intake.spooler;
@@ -159,7 +159,7 @@ static void see_progress(struct daemon *daemon)
 			       ? "the spool cannot be written; 'traced status' says why"
 			       : NULL);
 	recent_answer(&daemon->recent);
-	reloader_see_progress(&daemon->reloader);
+	reloader_check_progress(&daemon->reloader);
 	if (daemon->phase == DAEMON_FINISHING || !list_is_empty(&daemon->flushes))
 		uv_timer_start(&daemon->watch_timer, on_watch, WATCH_MS, 0);
 	if (daemon->phase == DAEMON_FINISHING && is_hung) {
@@ -169,7 +169,7 @@ static void see_progress(struct daemon *daemon)
 		daemon->failed = daemon->is_hung = true;
 		uv_stop(&parts->loop);
 	} else if (daemon->phase == DAEMON_FINISHING) {
-		go_on_stopping(daemon);
+		continue_stopping(daemon);
 	}
 }
 
@@ -182,25 +182,26 @@ static void on_intake_progress(struct intake *intake)
 			"the disk has lost part of the spool that was not yet synced; stopping, so that the next start goes on from what is left");
 		begin_stopping(daemon);
 	}
-	/* Not before the next segment's first block is safe: that has the source offsets. */
+	/* A segment counts as closed only once the next one's first block is synced, because that
+	 * block holds the source offsets. */
 	if (intake->spooler.synced.block_count)
 		scheduler_segments_closed(&daemon->parts.scheduler, intake->spooler.synced.segment);
-	see_progress(daemon);
+	check_progress(daemon);
 }
 
 static void on_file(struct output_context *outputs, const char *path)
 {
-	flushes_see_file(&DAEMON_OF(outputs, outputs)->flushes, path);
+	flushes_note_file(&DAEMON_OF(outputs, outputs)->flushes, path);
 }
 
 static void on_queued(struct output_context *outputs)
 {
-	flushes_see_queued(&DAEMON_OF(outputs, outputs)->flushes);
+	flushes_note_queued(&DAEMON_OF(outputs, outputs)->flushes);
 }
 
 static void on_output_stopped(struct output_context *outputs)
 {
-	see_progress(DAEMON_OF(outputs, outputs));
+	check_progress(DAEMON_OF(outputs, outputs));
 }
 
 static void on_segment_too_large(struct scheduler *scheduler, uint64_t segment_bytes)
@@ -213,14 +214,15 @@ static void on_scheduler_progress(struct scheduler *scheduler, uint64_t freed_by
 	struct daemon *daemon = DAEMON_OF(scheduler, parts.scheduler);
 	struct intake *intake = &daemon->parts.intake;
 
-	/* Segments that someone deleted cannot say how large they were. */
+	/* Release everything once all segments are done: the size of a deleted one is unknown. */
 	intake_release(intake,
 		       scheduler->first_saved >= intake->segment ? UINT64_MAX : freed_bytes);
 	service_notify(&daemon->parts.service, "");
-	see_progress(daemon);
+	check_progress(daemon);
 }
 
-/* A rotation that was asked for waits only for tailed files: senders have their receipts. */
+/* Only a stop waits for senders to fall silent. A requested rotation waits just for tailed files
+ * and new connections, since senders can ask for receipts. */
 static bool is_drained(struct daemon *daemon)
 {
 	struct parts *parts = &daemon->parts;
@@ -247,13 +249,13 @@ static void on_drain_tick(uv_timer_t *timer)
 	intake_rotate(intake);
 	if (daemon->phase == DAEMON_FINISHING && intake->source_offsets.changed_count)
 		intake_save_offsets(intake);
-	flushes_see_rotation(&daemon->flushes, intake->segment);
+	flushes_note_rotation(&daemon->flushes, intake->segment);
 	scheduler_retry_now(&daemon->parts.scheduler);
-	see_progress(daemon);
+	check_progress(daemon);
 }
 
-/* Closes the segment once the sources have given what they hold; at once if that is so and
- * `promptly`. */
+/* Closes the segment once the sources have no unread input. With `promptly` that is checked now,
+ * and otherwise at the next tick. */
 static void rotate(struct daemon *daemon, bool promptly)
 {
 	tail_catch_up(&daemon->parts.tail);
@@ -296,7 +298,7 @@ static void reply_with_status(struct memory_gauge *memory, void *client)
 
 	daemon->waiting_statuses--;
 	control_reply(client, status_of(&daemon->parts));
-	see_progress(daemon);
+	check_progress(daemon);
 }
 
 static void on_request(struct control_server *server, struct control_client *client,
@@ -315,8 +317,7 @@ static void on_request(struct control_server *server, struct control_client *cli
 		control_reply_error(client, "the daemon is stopping");
 	} else if (str_is(command, "flush")) {
 		flushes_add(&daemon->flushes, client);
-		/* Not promptly: what was written to a socket just before gets a moment to be read.
-		 */
+		/* Wait a tick, to read what was sent just before the flush. */
 		rotate(daemon, false);
 	} else if (str_is(command, "recent")) {
 		recent_ask(&daemon->recent, client);
@@ -334,7 +335,7 @@ static struct json_object *get_status(struct metrics *metrics)
 	return status_of(CONTAINER_OF(metrics, struct parts, metrics));
 }
 
-/* What has arrived is finished by the old rules, so the change starts a segment. */
+/* Events that have arrived are written by the old rules, so a reload starts a new segment. */
 static void apply_config(struct reloader *reloader, struct config *config)
 {
 	struct daemon *daemon = DAEMON_OF(reloader, reloader);
@@ -353,7 +354,7 @@ static void apply_config(struct reloader *reloader, struct config *config)
 	parts->reloads++;
 }
 
-/* Takes the directories. The outputs come first: the state may lie in one. */
+/* Creates and locks the directories. The outputs come first: the state may lie in one. */
 static int open_storage(struct daemon *daemon, struct error *error)
 {
 	struct parts *parts = &daemon->parts;

@@ -1,4 +1,4 @@
-/* daemon/core/daemon.h: joins sources, intake, outputs and controls; starts and stops them. */
+/* daemon/core/daemon.h: connects, starts and stops the sources, intake, outputs and controls. */
 #pragma once
 
 #include "daemon/core/reload.h"

@@ -22,20 +22,20 @@ void flushes_add(struct list *flushes, struct control_client *client)
 	list_append(flushes, &flush->link);
 }
 
-void flushes_see_rotation(struct list *flushes, uint64_t open_segment)
+void flushes_note_rotation(struct list *flushes, uint64_t open_segment)
 {
 	EACH_FLUSH(flush, flushes)
 		if (!flush->open_segment)
 			flush->open_segment = open_segment;
 }
 
-void flushes_see_file(struct list *flushes, const char *path)
+void flushes_note_file(struct list *flushes, const char *path)
 {
 	EACH_FLUSH(flush, flushes)
 		json_object_array_add(flush->files, json_object_new_string(path));
 }
 
-void flushes_see_queued(struct list *flushes)
+void flushes_note_queued(struct list *flushes)
 {
 	EACH_FLUSH(flush, flushes)
 		flush->has_forwarded = true;

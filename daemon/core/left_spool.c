@@ -23,7 +23,7 @@ static bool is_abandoned(const char *dir)
 	return is_free;
 }
 
-/* Otherwise an output that is missing here would lose its events. */
+/* An output that has a cursor but is not in `config` would lose its events. */
 static bool has_outputs_of(const struct config *config, const struct map *cursors)
 {
 	bool is_same = cursors->count == config->output_count;
@@ -33,7 +33,7 @@ static bool has_outputs_of(const struct config *config, const struct map *cursor
 	return is_same;
 }
 
-/* Files of another user's making would lock the spool's own daemon out. */
+/* In another user's spool, we would create files that its own daemon cannot use. */
 static bool is_own(const char *dir)
 {
 	struct stat status;
@@ -80,7 +80,7 @@ static bool finish(struct config *config, bool takes_any_outputs)
 
 void left_spool_finish(struct config *config)
 {
-	/* A flag may have allowed more than the file does. */
+	/* Delete nothing: the earlier run may have had a larger --keep than the file gives. */
 	for (size_t i = 0; i < config->output_count; i++)
 		config->outputs[i].keep = (struct retention){ 0 };
 	finish(config, false);

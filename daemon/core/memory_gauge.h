@@ -17,6 +17,6 @@ void memory_gauge_init(struct memory_gauge *gauge, uv_loop_t *loop);
 /* Brings `latest` up to date, and then calls `done`, which may be NULL. */
 void memory_gauge_read(struct memory_gauge *gauge,
 		       void (*done)(struct memory_gauge *gauge, void *context), void *context);
-/* For metrics, which cannot wait for a reading: has one taken every second. */
+/* Takes a reading every second, for the metrics, which cannot wait for one. */
 void memory_gauge_set_periodic(struct memory_gauge *gauge, bool is_periodic);
 void memory_gauge_close(struct memory_gauge *gauge);

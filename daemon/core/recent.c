@@ -45,7 +45,7 @@ static void note_spool_position(struct intake *intake, struct recent_request *re
 	request->block_count = intake->spooler.added_count;
 }
 
-static void see_tail(uv_timer_t *timer)
+static void poll_tail(uv_timer_t *timer)
 {
 	struct recent *recent = CONTAINER_OF(timer, struct recent, timer);
 	struct parts *parts = recent->parts;
@@ -53,7 +53,7 @@ static void see_tail(uv_timer_t *timer)
 	EACH_IN_LIST(request, &recent->requests, struct recent_request, link) {
 		if (request->tail_deadline_ms > uv_now(&parts->loop) &&
 		    tail_has_backlog(&parts->tail))
-			uv_timer_start(timer, see_tail, TAIL_POLL_MS, 0);
+			uv_timer_start(timer, poll_tail, TAIL_POLL_MS, 0);
 		else if (request->tail_deadline_ms)
 			note_spool_position(&parts->intake, request);
 	}
@@ -70,7 +70,7 @@ void recent_ask(struct recent *recent, struct control_client *client)
 	list_init(&request->link);
 	list_append(&recent->requests, &request->link);
 	tail_catch_up(&recent->parts->tail);
-	see_tail(&recent->timer);
+	poll_tail(&recent->timer);
 }
 
 /* NULL if no output has files to make a snapshot of. */

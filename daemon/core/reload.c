@@ -9,7 +9,7 @@
 
 /* For reading the configuration and checking its directories. */
 #define LOAD_MAX_MS 10000
-/* Each keeps a thread. */
+/* Each hung reload keeps a thread. */
 #define MAX_HUNG_RELOADS 8
 /* The reply waits this long for the outputs to change over, so that `status` then shows them. */
 #define SWITCH_MAX_MS 2000
@@ -124,12 +124,12 @@ static void after_preparing(struct task *task)
 		reloader->is_applied = true;
 		uv_timer_start(&reloader->timer, on_switch_overdue, SWITCH_MAX_MS, 0);
 		reloader->apply(reloader, config_retain(reload->new));
-		reloader_see_progress(reloader);
+		reloader_check_progress(reloader);
 	}
 	free_reload(reload);
 }
 
-void reloader_see_progress(struct reloader *reloader)
+void reloader_check_progress(struct reloader *reloader)
 {
 	const struct scheduler *scheduler = &reloader->parts->scheduler;
 
@@ -162,7 +162,7 @@ static void after_loading(struct task *task)
 	worker_submit(reload->worker, &reload->task, prepare, after_preparing);
 }
 
-/* Its task frees it, if that ever ends. */
+/* Stops waiting for the running reload, which is freed if its task ever ends. */
 static void abandon(struct reloader *reloader)
 {
 	worker_close(reloader->running->worker);

@@ -1,7 +1,7 @@
 /* daemon/core/reload.h: changes the configuration of a running daemon.
  *
- * All that can fail or wait comes first, on a worker, so the daemon has the whole of the new
- * configuration or the whole of the old. One reload runs at a time. */
+ * Every step that can fail or block is done first, on a worker, so a configuration is applied
+ * either completely or not at all. One reload runs at a time. */
 #pragma once
 
 #include "daemon/core/parts.h"
@@ -19,8 +19,8 @@ struct reloader {
 
 	char *spool_link; /* see spool_link.h */
 	struct reload *running;
-	bool is_applied; /* the running one waits for the outputs to change over */
-	bool is_wanted;  /* another, after it */
+	bool is_applied; /* the reply waits for the outputs to switch */
+	bool is_wanted;  /* another reload was requested meanwhile */
 	struct list clients, next_clients;
 	unsigned hung_count;
 	uv_timer_t timer;
@@ -29,8 +29,8 @@ struct reloader {
 void reloader_init(struct reloader *reloader);
 /* `client` may be NULL. */
 void reloader_ask(struct reloader *reloader, struct control_client *client);
-/* Call when the scheduler has moved on. */
-void reloader_see_progress(struct reloader *reloader);
-/* Refuses the reloads that have not been applied. Ask for no more. */
+/* Call it after each step of the scheduler. */
+void reloader_check_progress(struct reloader *reloader);
+/* Fails the reloads that have not been applied. Do not call reloader_ask() afterwards. */
 void reloader_refuse(struct reloader *reloader);
 void reloader_close(struct reloader *reloader);

@@ -39,7 +39,7 @@ void service_init(struct service *service, uv_loop_t *loop,
 		uv_timer_start(&service->watchdog, on_watchdog, 0, MAX(period_us / 3000, 1));
 }
 
-/* It looks up a path, and waits while systemd's queue is full. */
+/* It runs on a worker: sd_notify() looks up a path, and blocks while systemd's queue is full. */
 static void send_notification(struct task *task)
 {
 	libsystemd.sd_notify(0, CONTAINER_OF(task, struct notification, task)->message.data);
@@ -56,7 +56,8 @@ static void on_sent(struct task *task)
 
 void service_notify(struct service *service, const char *state)
 {
-	/* A status line alone is soon outdated, so it leaves room for the changes of state. */
+	/* Plain status lines may fill only half of the queue, to leave room for changes of
+	 * state. */
 	if (!service->worker || service->unsent_count >= (*state ? MAX_UNSENT : MAX_UNSENT / 2))
 		return;
 

@@ -11,7 +11,7 @@ struct sockets_change {
 
 /* On the loop. */
 struct sockets_change sockets_snapshot(struct parts *parts);
-/* It blocks. It restores deleted socket files, also if `config` is NULL. */
+/* Opens the new sockets, and blocks. It restores deleted socket files, even if `config` is NULL. */
 int sockets_prepare(struct sockets_change *change, const struct config *config,
 		    struct error *error);
 /* On the loop. */

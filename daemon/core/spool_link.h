@@ -1,8 +1,8 @@
 /* daemon/core/spool_link.h: tells the next start where this process keeps its spool.
  *
- * The state directory follows the first output, but only with a restart. So after a reload that
- * moves the output, the directory that the next start will use gets a link to the one in use. All
- * of these block on the disk. */
+ * By default the state directory is inside the first output, but it moves only at a restart. So
+ * after a reload that moves the output, the directory that the next start will use gets a link to
+ * the one in use. All of these block on the disk. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,9 +11,9 @@
 
 #define SPOOL_LINK_PATH "%s/previous"
 
-/* Makes it if the two differ. `*link` is its path, and any earlier one is removed. */
+/* Removes any earlier link, and makes one if the directories differ. `*link` is its path. */
 void spool_link_make(char **link, const char *next_state_dir, const char *state_dir);
-/* At the end: removes it unless the spool has something unfinished, and frees its path. */
+/* At exit: removes the link unless the spool has unwritten events, and frees `link`. */
 void spool_link_settle(char *link, const char *state_dir);
 /* Whether any of these cursors has events ahead of it, or batches wait for a broker. */
 bool spool_is_unfinished(const char *dir, const struct map *cursors);

@@ -8,9 +8,9 @@
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
-/* Each segment starts with all source offsets, so the newest that has a whole block is enough for
- * them. The very newest is taken up again if it has no events, so that a restart skips no number.
- */
+/* Each segment starts with all source offsets, so they are read from the newest segment that has a
+ * whole block. The last segment is reused if it has no events, so that a restart skips no
+ * number. */
 static int read_segment(struct state *state, const char *dir, uint64_t number, bool *has_blocks,
 			struct error *error)
 {

@@ -14,7 +14,7 @@ struct state {
 	struct source_offsets source_offsets; /* for the caller to take over */
 };
 
-/* Makes the directory and locks it. It goes on after `last_used`, the highest segment number in any
- * output. Returns 0 or a negative errno; close it either way. */
+/* Makes the directory and locks it. Segment numbers continue after `last_used`, the highest segment
+ * number in any output. Returns 0 or a negative errno; close it either way. */
 int state_open(struct state *state, const char *dir, uint64_t last_used, struct error *error);
 void state_close(struct state *state);

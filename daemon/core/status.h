@@ -1,4 +1,4 @@
-/* daemon/core/status.h: the daemon's account of itself. Its metrics are made from the same. */
+/* daemon/core/status.h: the daemon's status as JSON. The metrics are derived from it. */
 #pragma once
 
 #include "daemon/core/parts.h"

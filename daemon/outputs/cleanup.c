@@ -10,22 +10,25 @@ static uint64_t max_finished_bytes(const struct spool_view *spool)
 	return spool_disk_budget(spool, (uint64_t)spool->config->spool_bytes / 2, 8);
 }
 
-/* While another output works, a failing one must not fill the spool and so stop that too. */
+/* While another output works, a failing one skips its oldest segments: a full spool would stop
+ * both. */
 static void skip_for_failing_outputs(struct cleanup *cleanup)
 {
 	size_t count = cleanup->spool.config->output_count;
-	uint64_t sound_cursor = UINT64_MAX, first_kept = 0;
+	uint64_t working_cursor = UINT64_MAX, first_kept = 0;
 
 	for (size_t i = 0; i < count; i++)
 		if (!cleanup->is_failing[i])
-			sound_cursor = MIN(sound_cursor, cleanup->cursors[i]);
-	for (size_t i = 0; i < count && sound_cursor != UINT64_MAX; i++) {
+			working_cursor = MIN(working_cursor, cleanup->cursors[i]);
+	for (size_t i = 0; i < count && working_cursor != UINT64_MAX; i++) {
 		if (!cleanup->is_failing[i])
 			continue;
 		if (!first_kept)
-			first_kept = store_first_within(cleanup->spool.dir->path, sound_cursor, max_finished_bytes(&cleanup->spool), UINT64_MAX);
-		/* It keeps the newest, or it would have nothing to try again with. */
-		cleanup->cursors[i] = MAX(cleanup->cursors[i], MIN(first_kept, sound_cursor - 1));
+			first_kept =
+				store_first_within(cleanup->spool.dir->path, working_cursor,
+						   max_finished_bytes(&cleanup->spool), UINT64_MAX);
+		/* It keeps the newest segment, so that it has one to retry. */
+		cleanup->cursors[i] = MAX(cleanup->cursors[i], MIN(first_kept, working_cursor - 1));
 	}
 }
 
@@ -42,7 +45,7 @@ int cursors_save(const struct config *config, const uint64_t *cursors)
 	return err;
 }
 
-/* A segment has two files, and must leave inodes for the outputs. */
+/* Each segment uses two inodes, and enough must be left for the outputs. */
 static uint64_t max_finished_count(const char *dir)
 {
 	struct statvfs disk;
@@ -65,7 +68,8 @@ static int64_t needed_since_ns(const struct spool_view *spool, uint64_t first_ne
 		const struct output_kind *kind = output_kind_of(&config->outputs[i]);
 
 		if (kind->needs_since_ns)
-			since_ns = MIN(since_ns, kind->needs_since_ns(spool, &config->outputs[i], settled_ns));
+			since_ns = MIN(since_ns, kind->needs_since_ns(spool, &config->outputs[i],
+								      settled_ns));
 	}
 	return since_ns;
 }
@@ -73,7 +77,10 @@ static int64_t needed_since_ns(const struct spool_view *spool, uint64_t first_ne
 /* Whether all of its events arrived before `since_ns`. */
 static bool is_older(const struct spool_view *spool, uint64_t segment, int64_t since_ns)
 {
-	return since_ns == INT64_MAX || store_opened_ns(spool->dir->path, segment + 1) + clock_steps_since(&spool->steps, segment + 1) < since_ns;
+	return since_ns == INT64_MAX ||
+	       store_opened_ns(spool->dir->path, segment + 1) +
+			       clock_steps_since(&spool->steps, segment + 1) <
+		       since_ns;
 }
 
 static void remove_old(struct cleanup *cleanup)
@@ -81,14 +88,19 @@ static void remove_old(struct cleanup *cleanup)
 	const struct spool_view *spool = &cleanup->spool;
 	const char *dir = spool->dir->path;
 	uint64_t first_needed = cleanup->first_needed;
-	uint64_t first_kept = store_first_within(dir, first_needed, max_finished_bytes(spool), max_finished_count(dir));
-	int64_t since_ns = first_kept < first_needed ? needed_since_ns(spool, first_needed) : INT64_MAX;
+	uint64_t first_kept = store_first_within(dir, first_needed, max_finished_bytes(spool),
+						 max_finished_count(dir));
+	int64_t since_ns =
+		first_kept < first_needed ? needed_since_ns(spool, first_needed) : INT64_MAX;
 
 	while (first_kept < first_needed && is_older(spool, first_kept, since_ns))
 		first_kept++;
 	store_remove_before(dir, first_kept);
 	if (first_kept < first_needed)
-		cleanup->again_after_ms = (uint64_t)(MIN(MAX((spool_now_ns(spool) - since_ns) / 4, NS_PER_SECOND), NS_PER_MINUTE) / NS_PER_MS);
+		cleanup->again_after_ms =
+			(uint64_t)(MIN(MAX((spool_now_ns(spool) - since_ns) / 4, NS_PER_SECOND),
+				       NS_PER_MINUTE) /
+				   NS_PER_MS);
 }
 
 void cleanup_run(struct cleanup *cleanup)
@@ -101,7 +113,8 @@ void cleanup_run(struct cleanup *cleanup)
 	for (size_t i = 0; i < config->output_count; i++)
 		cleanup->first_needed = MIN(cleanup->first_needed, cleanup->cursors[i]);
 	if (cleanup->first_needed > was_needed)
-		cleanup->freed_bytes = store_bytes(config->state_dir, STORE_SEGMENT, was_needed, cleanup->first_needed);
+		cleanup->freed_bytes = store_bytes(config->state_dir, STORE_SEGMENT, was_needed,
+						   cleanup->first_needed);
 	/* If this fails, a later process only writes the same files again. */
 	if (cleanup->saves_cursors)
 		cursors_save(config, cleanup->cursors);

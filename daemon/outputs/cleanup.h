@@ -9,14 +9,14 @@
 struct cleanup {
 	struct task task;
 	struct spool_view spool;
-	/* One for each output. That of a failing one may be moved on. */
+	/* One for each output. The cleanup may advance the cursor of a failing output. */
 	uint64_t cursors[CONFIG_MAX_OUTPUTS];
 	bool is_failing[CONFIG_MAX_OUTPUTS];
 	bool saves_cursors;
-	uint64_t first_needed; /* as of the cleanup before; it is brought up to date */
+	uint64_t first_needed; /* the lowest cursor: the last cleanup's, then this one's */
 
-	uint64_t freed_bytes; /* of the segments that all outputs have passed since */
-	uint64_t again_after_ms; /* when time alone gives more to remove; 0 for never */
+	uint64_t freed_bytes;    /* size of the segments between those two values */
+	uint64_t again_after_ms; /* when more segments will have expired; 0 for never */
 };
 
 void cleanup_run(struct cleanup *cleanup);

@@ -102,7 +102,7 @@ void directory_plan(struct directory_delivery *delivery, int64_t started_ns, uin
 	struct directory_output *directory = directory_of(delivery->delivery.output);
 	struct staged_files *staged = &delivery->staged;
 
-	/* Before the staged files change it. */
+	/* Check the index now, before the staged files modify the directory. */
 	if (directory->is_beside_spool)
 		file_index_check(&directory->index, dir_lock_fd(directory->lock));
 
@@ -134,11 +134,11 @@ static void apply_retention(struct directory_delivery *delivery, struct file_ind
 
 	for (size_t i = 0; i < delivery->staged.count; i++)
 		file_index_add(index, delivery->staged.paths[i]);
-	delivery->held = retention_apply(index, settings, delivery->delivery.spool.open_segment,
-					 clock_ns(CLOCK_REALTIME));
+	delivery->usage = retention_apply(index, settings, delivery->delivery.spool.open_segment,
+					  clock_ns(CLOCK_REALTIME));
 	delivery->is_measured = true;
-	/* Files grow old while no segment comes. */
-	if (settings->keep.age_ns && delivery->held.files)
+	/* Files must expire even while no new segment is written. */
+	if (settings->keep.age_ns && delivery->usage.files)
 		delivery->delivery.sweep_after_ms = (uint64_t)MAX(
 			MIN(settings->keep.age_ns / NS_PER_MS / 4, MAX_SWEEP_EVERY_MS),
 			MIN_SWEEP_EVERY_MS);
@@ -167,7 +167,7 @@ void directory_deliver(struct delivery *base)
 	staged_files_close(&delivery->staged);
 	if (dir_err)
 		return;
-	/* Not sooner: the staged files borrow the descriptor of the old one. */
+	/* The old lock is released only now, because the staged files used its descriptor. */
 	directory->index.is_current &= lock == directory->lock;
 	dir_lock_release(directory->lock);
 	directory->lock = lock;
@@ -199,18 +199,18 @@ void directory_report(struct delivery *base)
 		free(path);
 	}
 	if (delivery->is_measured) {
-		directory->held = delivery->held;
-		directory->files_deleted += delivery->held.deleted_files;
+		directory->usage = delivery->usage;
+		directory->files_deleted += delivery->usage.deleted_files;
 	}
 	free(delivery->real_dir);
 }
 
-/* How far back the files will reach, if they go on growing as they have. */
-static double hours_kept(const struct retention *keep, const struct holdings *held)
+/* How many hours of files retention will keep, at the rate of growth so far. */
+static double hours_kept(const struct retention *keep, const struct directory_usage *usage)
 {
-	double span_ns = (double)MAX(held->measured_ns - held->oldest_ns, NS_PER_SECOND);
-	double by_size_ns = held->limit_bytes && held->bytes
-				    ? span_ns * (double)held->limit_bytes / (double)held->bytes
+	double span_ns = (double)MAX(usage->measured_ns - usage->oldest_ns, NS_PER_SECOND);
+	double by_size_ns = usage->limit_bytes && usage->bytes
+				    ? span_ns * (double)usage->limit_bytes / (double)usage->bytes
 				    : 0;
 	double by_age_ns = (double)keep->age_ns;
 
@@ -222,15 +222,15 @@ static double hours_kept(const struct retention *keep, const struct holdings *he
 void directory_describe(struct output *output, struct json_object *row, struct json_object *status)
 {
 	const struct directory_output *directory = directory_of(output);
-	double hours = hours_kept(&output->settings->keep, &directory->held);
+	double hours = hours_kept(&output->settings->keep, &directory->usage);
 
 	(void)status;
 	json_put_count(row, "files_written", directory->files_written);
 	json_put_count(row, "files_deleted", directory->files_deleted);
-	json_put_count(row, "files", directory->held.files);
-	json_put_count(row, "bytes", directory->held.bytes);
-	if (directory->held.limit_bytes)
-		json_put_count(row, "limit_bytes", directory->held.limit_bytes);
+	json_put_count(row, "files", directory->usage.files);
+	json_put_count(row, "bytes", directory->usage.bytes);
+	if (directory->usage.limit_bytes)
+		json_put_count(row, "limit_bytes", directory->usage.limit_bytes);
 	if (hours > 0)
 		json_put(row, "holds_hours", json_object_new_double(hours));
 }

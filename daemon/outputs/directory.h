@@ -12,12 +12,12 @@
 
 struct directory_output {
 	struct output output;
-	/* For whoever has its delivery. */
+	/* Used by the worker that runs its current pass or delivery. */
 	struct dir_lock *lock;
 	bool is_beside_spool; /* on the same disk */
 	struct file_index index;
-	/* The loop's. */
-	struct holdings held;
+	/* Used only on the loop. */
+	struct directory_usage usage;
 	uint64_t files_written, files_deleted;
 };
 
@@ -27,16 +27,17 @@ struct directory_delivery {
 	bool has_content, is_published;
 	char *real_dir; /* absolute */
 	bool is_measured;
-	struct holdings held;
+	struct directory_usage usage;
 };
 
-/* These are functions of an output_syntax or output_kind, or parts of them. */
+/* Kinds use these as their output_syntax and output_kind functions, or call them from those. */
 void directory_read_settings(struct output_config *settings, const struct setting *item);
 void directory_complete_settings(struct output_config *settings);
 int directory_open(struct output *output, uint64_t *last_segment, struct error *error);
 int directory_check(const struct output_config *settings, struct error *error);
-/* In a pass: has `route` write the files that are named by this time and number. */
-void directory_plan(struct directory_delivery *delivery, int64_t started_ns, uint64_t segment, struct export_route *route);
+/* In a pass: opens the files for this start time and segment number, and sets them in `route`. */
+void directory_plan(struct directory_delivery *delivery, int64_t started_ns, uint64_t segment,
+		    struct export_route *route);
 void directory_finish(struct delivery *delivery, const struct export_route *route);
 void directory_deliver(struct delivery *delivery);
 void directory_report(struct delivery *delivery);

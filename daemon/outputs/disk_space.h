@@ -3,6 +3,6 @@
 
 #include "daemon/config/config.h"
 
-/* After a segment's files ran out of space: true if waiting would not help, since the disks of the
- * spool and the output are mostly empty, or have more room than `keep` may use. */
+/* Call it after a segment's files ran out of space. True if waiting would not help, because the
+ * disks of the spool and the output are mostly empty, or have more room than `keep` may use. */
 bool disks_are_too_small(const struct config *config, const struct output_config *output);

@@ -12,7 +12,7 @@
 #include "lib/base/alloc.h"
 #include "lib/spool/store.h"
 
-/* For the fault that is an overflow of the ordinary stack. */
+/* The handler has its own stack, so that it also runs after a stack overflow. */
 #define HANDLER_STACK_BYTES (64 * KiB)
 
 static const int fault_signals[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT };
@@ -26,7 +26,8 @@ static _Thread_local struct {
 /* A signal that another process sends reaches any thread. It counts for the newest guard. */
 static char *_Atomic newest_count_path;
 
-/* The watchdog's SIGABRT, and a fault of a thread that is not guarded, say nothing of a segment. */
+/* The watchdog's SIGABRT, and a fault of a thread that is not guarded, are not blamed on a
+ * segment. */
 static const char *path_to_blame(int number, const siginfo_t *info)
 {
 	bool was_sent = info->si_code <= 0 && info->si_pid != getpid();

@@ -18,11 +18,11 @@
 /* Traces hold URLs and arguments, so other users get no access. */
 #define OUTPUT_FILE_MODE 0640
 #define OUTPUT_DIR_MODE 0750
-/* For a `due_ns`. */
+/* Special values of `due_ns`. */
 #define OUTPUT_DUE_NOW 0
 #define OUTPUT_DUE_NEVER INT64_MAX
 
-/* What outputs use of the daemon. It is all for the loop's thread. */
+/* The parts of the daemon that outputs may use, on the loop thread only. */
 struct output_context {
 	uv_loop_t *loop;
 	struct totals *totals;
@@ -30,91 +30,98 @@ struct output_context {
 	void (*on_file)(struct output_context *context, const char *path);
 	/* Events are queued for another machine. */
 	void (*on_queued)(struct output_context *context);
-	/* An output that has stopped may count here what it still has running. The daemon waits
-	 * until that is 0, and is told of each change by the callback. */
+	/* Background jobs of stopped outputs that are still running. An output calls `on_stopped`
+	 * when one ends, and the daemon exits only once this is 0. */
 	size_t stopping_count;
 	void (*on_stopped)(struct output_context *context);
 };
 
-/* A kind's own struct starts with this. It lasts through reloads while its name and kind stay. */
+/* The first member of each kind's own struct. It survives a reload that keeps its name and kind. */
 struct output {
 	const struct output_kind *kind;
 	struct output_context *context;
-	struct config *config; /* of the segments that it is being given */
+	struct config *config; /* the one that applies to its current segments */
 	const struct output_config *settings;
 	struct worker *worker;
 
-	/* The scheduler's. */
-	uint64_t cursor, saved_cursor; /* the next segment that it needs; the same on disk */
+	/* Only the scheduler changes these. */
+	uint64_t cursor, saved_cursor; /* the next segment to write; its value on disk */
 	struct scheduler *scheduler;
-bool is_busy, is_hung, is_retired;
-	bool is_checked; /* its last delivery worked, so a pass is worth making */
-	uint64_t delivering_since_ms; /* 0 unless it is */
+	bool is_busy, is_hung;
+	bool is_retired;                   /* removed from its set, and freed once it is not busy */
+	bool is_checked;                   /* its last delivery worked, so a pass is worth making */
+	uint64_t delivering_since_ms;      /* 0 unless it is delivering */
 	uint64_t retry_at_ms, sweep_at_ms; /* 0 for none */
-	uint64_t oversized_segment; /* one that did not fit although the disk had room */
-char *failure; /* NULL unless its last try failed */
+	uint64_t oversized_segment;        /* the last one, if it was too large for the disk */
+	char *failure;                     /* NULL unless its last try failed */
 	uint64_t events, skipped_segments;
 	struct rule_counts rule_counts[RULES_MAX];
 
 	/* The kind sets these, on the loop. */
-	int64_t due_ns; /* when it wants `stage` to be called even with no segment */
-	size_t waiting_count; /* of what it will write once time has passed */
-	char *snapshot_dir; /* absolute; NULL unless snapshots can be made of its files */
+	int64_t due_ns;         /* when it wants `stage` to be called even with no segment */
+	size_t waiting_count;   /* items that it will write later, such as incidents */
+	char *snapshot_dir;     /* absolute; NULL unless snapshots can be made of its files */
 	unsigned snapshot_rank; /* the output with the highest is used */
 };
 
-/* One output's share of one pass, and what becomes of it. A kind's own struct starts with this. */
+/* One output's part of one pass, and its result. The first member of each kind's own struct. */
 struct delivery {
 	struct task task;
-	struct output *output; /* NULL if it takes no part: its rules then run only for the counts */
+	struct output *output; /* NULL if the output is not in this pass; only its rules then run */
 	const struct output_config *settings;
 	struct spool_view spool;
-	struct pass *pass; /* NULL for a sweep: a delivery of nothing, for checks and retention */
+	struct pass *pass; /* NULL for a sweep, which only checks and deletes old files */
 	uint64_t segment;  /* 0 if it takes none */
-uint64_t cursor; /* the output's, before this */
+	uint64_t cursor;   /* the output's cursor when the delivery began */
 
 	int err; /* the first failure; later steps then only clean up */
 	struct error error;
-	bool is_oversized; /* the segment did not fit although the disk had room */
+	bool is_oversized; /* the segment would not fit even on an emptier disk */
 	uint64_t events;
 	struct rule_counts rule_counts[RULES_MAX];
 	uint64_t sweep_after_ms; /* `deliver` may ask for a sweep; 0 for none */
 };
 
-/* Any function but `plan` and `finish` may be NULL. Those that return an int give 0 or a negative errno. */
+/* Any function except `plan` and `finish` may be NULL. */
 struct output_kind {
 	struct output_syntax syntax;
-	const char *verb; /* for the log: "writing" */
-	size_t output_bytes, delivery_bytes; /* of its own two structs */
+	const char *verb;                    /* for the log: "writing" */
+	size_t output_bytes, delivery_bytes; /* sizes of the kind's own two structs */
 
-	/* Before it serves. Raises `last_segment` to the highest number that it has used. */
+	/* At start-up, but not for an output that a reload adds. Raises `last_segment` to the
+	 * highest segment number that the output has used. */
 	int (*open)(struct output *output, uint64_t *last_segment, struct error *error);
-	/* On a reload's worker: whether it could be opened. */
+	/* On a reload's worker: fails if the output could not be opened. */
 	int (*check)(const struct output_config *settings, struct error *error);
 
-	/* In a pass. The first comes before the segment is loaded, and may refuse it by `err`. */
+	/* The next five run on the worker for passes. `admit` is called before the segment is
+	 * loaded, and may refuse it with DELIVERY_FAIL(). */
 	void (*admit)(struct delivery *delivery, struct segment *segment);
-	/* Says where its events go. */
-	void (*plan)(struct delivery *delivery, struct segment *segment, struct export_route *route);
-	/* After the events, if `plan` was called. */
+	/* Sets the files or the sink that `route` writes to. */
+	void (*plan)(struct delivery *delivery, struct segment *segment,
+		     struct export_route *route);
+	/* Called after the last event, if `plan` was called. */
 	void (*finish)(struct delivery *delivery, const struct export_route *route);
-	/* Once the segment's memory is free: stages what time has made due. All segments before
-	 * `next_segment` have been through a pass. */
+	/* Called once the segment's memory is freed, to stage work that is due by now. All segments
+	 * before `next_segment` have been through a pass. */
 	void (*stage)(struct delivery *delivery, uint64_t next_segment);
-	/* The earliest arrival time that it needs the spool to keep, apart from its cursor. */
-	int64_t (*needs_since_ns)(const struct spool_view *spool, const struct output_config *settings, int64_t settled_ns);
+	/* The earliest arrival time that the spool must keep for it, even behind its cursor. */
+	int64_t (*needs_since_ns)(const struct spool_view *spool,
+				  const struct output_config *settings, int64_t settled_ns);
 
-	/* On its own worker. The first is called for every delivery that it takes part in. */
+	/* These two run on the output's own worker. `deliver` is also called for a sweep, and after
+	 * a failed pass. */
 	void (*deliver)(struct delivery *delivery);
 	void (*close)(struct output *output);
 
-	/* On the loop. The first comes when it starts to serve, and after each reload. */
+	/* The rest run on the loop. `configure` is called at start-up and after each reload. */
 	void (*configure)(struct output *output);
-	/* After `deliver`. It frees what the delivery holds. */
+	/* Called after `deliver`, to record the result and free what the delivery holds. */
 	void (*report)(struct delivery *delivery);
 	/* Adds to its row of the status, or to the status itself. */
-	void (*describe)(struct output *output, struct json_object *row, struct json_object *status);
-	/* `is_last` unless a reload has removed it. */
+	void (*describe)(struct output *output, struct json_object *row,
+			 struct json_object *status);
+	/* `is_last` is true if the daemon stops, and false if a reload has removed the output. */
 	void (*stop)(struct output *output, bool is_last);
 };
 
@@ -123,6 +130,8 @@ static inline const struct output_kind *output_kind_of(const struct output_confi
 	return CONTAINER_OF(settings->syntax, const struct output_kind, syntax);
 }
 
-/* Makes it the delivery's failure, unless that has one. */
+/* Records a failure in the delivery, unless it has failed already. */
 #define DELIVERY_FAIL(delivery, code, ...) \
-	((delivery)->err ? (void)0 : (void)((delivery)->err = error_set(&(delivery)->error, code, __VA_ARGS__)))
+	((delivery)->err                   \
+		 ? (void)0                 \
+		 : (void)((delivery)->err = error_set(&(delivery)->error, code, __VA_ARGS__)))

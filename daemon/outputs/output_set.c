@@ -112,11 +112,12 @@ static void retire(struct output *output)
 		output_free(output);
 		return;
 	}
-	/* It hangs, and must not keep the daemon from stopping. */
+	/* It is freed when its delivery ends. If that hangs, the daemon must still be able to
+	 * stop. */
 	worker_let_go(output->worker);
 }
 
-/* Takes the one of that name and kind out of the set, if there is one. */
+/* Removes the output of that name and kind from the set, and returns it or NULL. */
 static struct output *take_same(struct output_set *set, const struct output_config *settings)
 {
 	for (size_t i = 0; i < set->count; i++) {

@@ -1,5 +1,5 @@
 /* daemon/outputs/output_set.h: the outputs of a configuration: opens them, and keeps each one's
- * place and counts through a reload. All but the first two functions are for the loop. */
+ * cursor and counts across a reload. All but the first two functions are for the loop. */
 #pragma once
 
 #include "daemon/outputs/output.h"
@@ -20,24 +20,24 @@ struct output_set {
  * `last_segment` is raised to the highest number that any output has used. */
 int output_set_open(struct output_set *set, struct output_context *context, struct config *config,
 		    uint64_t *last_segment, struct error *error);
-/* Whether they could be opened. */
+/* Fails if an output of `config` could not be opened. */
 int outputs_check(const struct config *config, struct error *error);
 
-/* They start to serve. */
+/* Configures each output, and marks it as needing a check. */
 void output_set_start(struct output_set *set);
-/* A new output starts where the slowest is, since it may be replacing that. */
+/* A new output starts at the lowest cursor, since it may be replacing the slowest output. */
 void output_set_configure(struct output_set *set, struct config *config);
 /* The lowest cursor. */
 uint64_t output_set_first_needed(const struct output_set *set);
 /* Adds "rules" and "outputs". */
 void output_set_describe(const struct output_set *set, uint64_t open_segment,
 			 struct json_object *status);
-/* Has them end what they run in the background: see `stopping_count`. */
+/* Tells the outputs to end their background jobs: see `stopping_count`. */
 void output_set_stop(struct output_set *set);
 void output_set_close(struct output_set *set);
 
 /* Says in `error` how long the output has hung, and returns that text. */
 const char *output_hang(const struct output *output, struct error *error);
-/* For one that is retired, once it is no longer busy. */
+/* For an output that was removed from its set, once it is no longer busy. */
 void output_free(struct output *output);
 void rule_counts_add(struct rule_counts *sums, const struct rule_counts *more);

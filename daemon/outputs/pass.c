@@ -46,7 +46,7 @@ void held_checkpoint_close(struct held_checkpoint *checkpoint)
 		close(checkpoint->fd);
 }
 
-/* The cause of the crashes may as well lie in the checkpoint that it starts from. */
+/* Also sets aside the segment's checkpoint, which may be what caused the crashes. */
 static void set_aside(const char *dir, uint64_t segment)
 {
 	char *paths[] = { store_path(dir, segment, STORE_SEGMENT),
@@ -59,7 +59,7 @@ static void set_aside(const char *dir, uint64_t segment)
 	}
 }
 
-/* Numbers have gaps where state was lost. */
+/* Segment numbers have gaps where files were lost. */
 static uint64_t segment_after(const struct pass *pass)
 {
 	struct store_listing segments;
@@ -93,7 +93,8 @@ static bool admit(struct pass *pass, struct segment *segment)
 	return is_wanted;
 }
 
-/* An output's rules run even if it takes no part: the counts and the checkpoint need them. */
+/* The rules of all outputs run, even of those not in the pass: the counts and the checkpoint depend
+ * on them. */
 static void export(struct pass *pass, struct segment *segment)
 {
 	const struct config *config = pass->spool.config;

@@ -1,12 +1,13 @@
 /* daemon/outputs/pass.h: reads one segment once, for all the outputs that are at it.
  *
- * It touches only the spool's disk. One pass runs at a time, since it has the memory for sorting. */
+ * It touches only the spool's disk. One pass runs at a time, since it has the memory for sorting.
+ */
 #pragma once
 
 #include "daemon/outputs/output.h"
 
-/* The newest checkpoint stays open, so that it outlasts a removal of the state directory. A zeroed
- * one holds none. */
+/* The newest checkpoint is kept open, so that it can be restored if someone removes the state
+ * directory. A zeroed one holds none. */
 struct held_checkpoint {
 	uint64_t number;
 	int fd;
@@ -16,12 +17,12 @@ struct pass {
 	struct task task;
 	struct spool_view spool;
 	struct held_checkpoint *checkpoint;
-	uint64_t segment;    /* 0 to stage only what time has made due */
-	bool is_inherited;   /* an earlier process received the segment */
+	uint64_t segment;  /* 0 to read none, and only call `stage` */
+	bool is_inherited; /* an earlier process received the segment */
 	struct delivery *deliveries[CONFIG_MAX_OUTPUTS]; /* one for each output */
-	unsigned references; /* the loop's: by deliveries that have not been reported */
+	unsigned references; /* from unfinished deliveries; counted on the loop */
 
-	uint64_t next_segment; /* the next that exists */
+	uint64_t next_segment; /* the next one that exists in the spool */
 	uint64_t segment_bytes;
 	bool is_missing, is_damaged, is_set_aside;
 	struct rule_counts rule_counts[RULES_MAX]; /* of the top-level rules */
@@ -29,5 +30,5 @@ struct pass {
 };
 
 void pass_run(struct pass *pass);
-/* On the thread of the passes, after the last. */
+/* Call it on the worker for passes, after the last pass. */
 void held_checkpoint_close(struct held_checkpoint *checkpoint);

@@ -1,22 +1,22 @@
 #include "daemon/outputs/retention.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-#include <fcntl.h>
 
-#include "lib/scan/finished_files.h"
+#include "daemon/base/worker.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
-#include "daemon/base/worker.h"
+#include "lib/scan/finished_files.h"
 
 /* How many of the oldest files are remembered: between sweeps, and while many must go at once. */
 #define USUAL_OLDEST 2048
 #define MAX_OLDEST 32768
-/* Another program's change during a sweep goes unseen, so a directory is listed again in time. A
- * sweep pays for listing this many files, however many there are. */
+/* Another program's change during a sweep goes unseen, so a directory is listed again from time to
+ * time: on average, this many files are listed per sweep. */
 #define FILES_LISTED_PER_SWEEP 256
 /* Inodes are short when less than this share of them is free. */
 #define INODE_SHARE 0.1
@@ -33,24 +33,24 @@ struct listing {
 	uint64_t open_segment;
 	size_t max_count;
 	bool is_cut; /* files from `cut` on are not among the oldest */
-	struct held_file cut;
+	struct indexed_file cut;
 };
 
-/* By number, since clocks step back. */
+/* By segment number, since the clock can be set back. */
 static int oldest_first(const void *left, const void *right)
 {
-	const struct held_file *a = left, *b = right;
+	const struct indexed_file *a = left, *b = right;
 
 	return a->number != b->number ? ASCENDING(a->number, b->number)
 				      : ASCENDING(a->started_ns, b->started_ns);
 }
 
-static bool read_file(const char *path, struct held_file *file)
+static bool read_file(const char *path, struct indexed_file *file)
 {
 	const char *name = basename(path);
 	struct stat status;
 
-	*file = (struct held_file){ 0 };
+	*file = (struct indexed_file){ 0 };
 	if (strlen(name) >= sizeof(file->name) ||
 	    !output_parse_name(name, &file->started_ns, &file->number) ||
 	    lstat(path, &status) < 0 || !S_ISREG(status.st_mode))
@@ -62,7 +62,7 @@ static bool read_file(const char *path, struct held_file *file)
 	return true;
 }
 
-static void count_file(struct file_index *index, const struct held_file *file)
+static void count_file(struct file_index *index, const struct indexed_file *file)
 {
 	if (!index->files++ || oldest_first(file, &index->newest) > 0)
 		index->newest = *file;
@@ -70,7 +70,7 @@ static void count_file(struct file_index *index, const struct held_file *file)
 	index->disk_bytes += file->disk_bytes;
 }
 
-/* It cuts between two segments. */
+/* It keeps either all of a segment's files or none. */
 static void keep_oldest(struct listing *listing, size_t count)
 {
 	struct file_index *index = listing->index;
@@ -98,14 +98,15 @@ static void see_file(void *context, const char *name)
 	struct listing *listing = context;
 	struct file_index *index = listing->index;
 	char *path = must_format("%s/%s", listing->dir, name);
-	struct held_file file;
+	struct indexed_file file;
 	bool is_ours = read_file(path, &file);
 
 	free(path);
-worker_note_progress();
-if (!is_ours)
+	worker_note_progress();
+	if (!is_ours)
 		return;
-	/* It was here before we were, so it must not pass for the newest. */
+	/* A number that we have not reached is from an earlier run, so the file is not the
+	 * newest. */
 	if (file.number >= listing->open_segment)
 		file.number = 0;
 	count_file(index, &file);
@@ -135,13 +136,13 @@ static int64_t modified_ns(int dir_fd, const char *path)
 
 void file_index_check(struct file_index *index, int dir_fd)
 {
-index->is_current &= index->modified_ns == modified_ns(dir_fd, ".") &&
+	index->is_current &= index->modified_ns == modified_ns(dir_fd, ".") &&
 			     ++index->sweeps < index->files / FILES_LISTED_PER_SWEEP;
 }
 
 void file_index_add(struct file_index *index, const char *path)
 {
-	struct held_file file;
+	struct indexed_file file;
 
 	if (!index->is_current || !read_file(path, &file))
 		return;
@@ -179,7 +180,7 @@ static bool is_over(uint64_t value, uint64_t limit)
 	return limit && value > limit;
 }
 
-static bool must_go(const struct file_index *index, const struct held_file *file,
+static bool must_go(const struct file_index *index, const struct indexed_file *file,
 		    const struct limits *limits)
 {
 	return (limits->written_before_ns && file->written_ns < limits->written_before_ns) ||
@@ -189,7 +190,7 @@ static bool must_go(const struct file_index *index, const struct held_file *file
 		 is_over(index->files, limits->files)));
 }
 
-static bool remove_file(struct file_index *index, const char *dir, const struct held_file *file)
+static bool remove_file(struct file_index *index, const char *dir, const struct indexed_file *file)
 {
 	char *path = must_format("%s/%s", dir, file->name);
 	bool is_removed = unlink(path) == 0;
@@ -202,8 +203,8 @@ static bool remove_file(struct file_index *index, const char *dir, const struct 
 		index->is_current = false;
 	}
 	free(path);
-worker_note_progress();
-return is_removed;
+	worker_note_progress();
+	return is_removed;
 }
 
 /* Returns whether files that are not among the remembered ones may have to go too. */
@@ -212,10 +213,10 @@ static bool remove_oldest(struct file_index *index, const char *dir, const struc
 {
 	size_t count = index->oldest_count, kept = 0;
 	bool is_deleting = false, is_removed = false;
-	struct held_file previous = { 0 };
+	struct indexed_file previous = { 0 };
 
 	for (size_t i = 0; i < count && index->is_current; i++) {
-		struct held_file file = index->oldest[i];
+		struct indexed_file file = index->oldest[i];
 
 		if (!i || oldest_first(&file, &previous))
 			is_deleting = must_go(index, &file, limits);
@@ -229,19 +230,19 @@ static bool remove_oldest(struct file_index *index, const char *dir, const struc
 	return is_removed && index->files > kept;
 }
 
-struct holdings retention_apply(struct file_index *index, const struct output_config *output,
-				uint64_t open_segment, int64_t now_ns)
+struct directory_usage retention_apply(struct file_index *index, const struct output_config *output,
+				       uint64_t open_segment, int64_t now_ns)
 {
 	struct listing listing = { .index = index,
 				   .dir = output->dir,
 				   .open_segment = open_segment,
 				   .max_count = USUAL_OLDEST };
 	struct limits limits = limits_of(output, now_ns);
-	struct holdings held = { .measured_ns = now_ns,
-				 .limit_bytes =
-					 is_over(limits.bytes, limits.disk_bytes) || !limits.bytes
-						 ? limits.disk_bytes
-						 : limits.bytes };
+	struct directory_usage held = { .measured_ns = now_ns,
+					.limit_bytes = is_over(limits.bytes, limits.disk_bytes) ||
+								       !limits.bytes
+							       ? limits.disk_bytes
+							       : limits.bytes };
 
 	if (!index->is_current)
 		list_files(&listing);

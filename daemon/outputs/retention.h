@@ -6,8 +6,8 @@
 
 #include "daemon/config/config.h"
 
-/* What is left afterwards. */
-struct holdings {
+/* What a directory holds after retention has been applied. */
+struct directory_usage {
 	uint64_t files, bytes;
 	uint64_t limit_bytes; /* 0 if there is none */
 	int64_t oldest_ns;    /* when the oldest file's segment started */
@@ -15,21 +15,21 @@ struct holdings {
 	uint64_t deleted_files;
 };
 
-struct held_file {
-	uint64_t number; /* of its segment; 0 if no segment of ours has had that yet */
+struct indexed_file {
+	uint64_t number; /* of its segment; 0 if the daemon has not reached that number yet */
 	int64_t started_ns, written_ns;
 	uint64_t bytes, disk_bytes;
 	char name[64];
 };
 
-/* What is known of one directory. A zeroed one knows nothing. */
+/* What is known of one directory. A zeroed one makes the next sweep list the directory. */
 struct file_index {
 	bool is_current;
 	int64_t modified_ns; /* of the directory, after our last change */
 	uint64_t sweeps;     /* since it was listed */
 	uint64_t files, bytes, disk_bytes;
-	struct held_file newest, newest_before; /* now, and after the last sweep */
-	struct held_file *oldest;               /* in order; perhaps only some */
+	struct indexed_file newest, newest_before; /* now, and after the last sweep */
+	struct indexed_file *oldest;               /* in order; perhaps only some */
 	size_t oldest_count, oldest_capacity;
 };
 
@@ -39,6 +39,7 @@ void file_index_check(struct file_index *index, int dir_fd);
 void file_index_add(struct file_index *index, const char *path);
 void file_index_free(struct file_index *index);
 
-/* A segment's files go together, and the newest segment's go only by age. */
-struct holdings retention_apply(struct file_index *index, const struct output_config *output,
-				uint64_t open_segment, int64_t now_ns);
+/* A segment's files are deleted together. Those of the newest segment are deleted only for their
+ * age. */
+struct directory_usage retention_apply(struct file_index *index, const struct output_config *output,
+				       uint64_t open_segment, int64_t now_ns);

@@ -9,9 +9,9 @@
 
 /* The next pass waits this long for a delivery, so that its output can share that pass too. */
 #define SHARING_WAIT_MS 1000
-/* While a delivery is under way, to see whether it hangs. */
+/* How often a running delivery is checked for a hang. */
 #define WATCH_MS 250
-/* For a time in milliseconds: one that has always passed. */
+/* Special values for a deadline in milliseconds. */
 #define AT_ONCE_MS 1
 #define NEVER_MS UINT64_MAX
 
@@ -27,7 +27,7 @@ static bool has_come(const struct scheduler *scheduler, uint64_t at_ms)
 	return at_ms && at_ms <= now_ms(scheduler);
 }
 
-/* Its `config` is borrowed. */
+/* The view borrows its `config`. */
 static struct spool_view view_of(const struct scheduler *scheduler)
 {
 	return (struct spool_view){ .config = scheduler->outputs.config,
@@ -60,7 +60,7 @@ static void load_cursors(struct scheduler *scheduler, uint64_t first_segment)
 		*cursor++ = output->cursor = output->saved_cursor =
 			MIN(MAX(next, first_segment), scheduler->first_own_segment);
 	}
-	/* So that even a crash in the first segment leaves word of whom the spool is for. */
+	/* Saved now, so that even after an early crash the next start knows the spool's outputs. */
 	if (!saved.count)
 		cursors_save(config, scheduler->cleanup.cursors);
 	map_free(&saved);
@@ -78,7 +78,7 @@ void scheduler_init(struct scheduler *scheduler, uint64_t first_segment)
 	uv_timer_init(loop, &scheduler->timer);
 }
 
-static void go_on(struct scheduler *scheduler, uint64_t freed_bytes)
+static void end_step(struct scheduler *scheduler, uint64_t freed_bytes)
 {
 	advance(scheduler);
 	scheduler->on_progress(scheduler, freed_bytes);
@@ -133,7 +133,7 @@ static void after_delivery(struct task *task)
 	struct output *output = delivery->output;
 	struct scheduler *scheduler = output->scheduler;
 
-	/* After the daemon's stop there is nobody to tell, and the process is ending. */
+	/* The scheduler was closed while this delivery hung, and the process is exiting. */
 	if (!scheduler->outputs.count)
 		return;
 	if (output->is_hung)
@@ -154,7 +154,7 @@ static void after_delivery(struct task *task)
 	if (output->is_retired)
 		output_free(output);
 	free_delivery(delivery);
-	go_on(scheduler, 0);
+	end_step(scheduler, 0);
 }
 
 static void start_delivery(struct scheduler *scheduler, struct delivery *delivery)
@@ -288,7 +288,7 @@ static void after_cleanup(struct task *task)
 	scheduler->first_saved = cleanup->first_needed;
 	if (!scheduler->cleanup_at_ms && cleanup->again_after_ms)
 		scheduler->cleanup_at_ms = now_ms(scheduler) + cleanup->again_after_ms;
-	go_on(scheduler, cleanup->freed_bytes);
+	end_step(scheduler, cleanup->freed_bytes);
 }
 
 static void start_cleanup(struct scheduler *scheduler)
@@ -309,7 +309,7 @@ static void start_cleanup(struct scheduler *scheduler)
 	worker_submit(scheduler->worker, &cleanup->task, run_cleanup, after_cleanup);
 }
 
-/* An output is checked when it is new, and before each retry, so that no pass is made in vain. */
+/* An output is checked when it is new, and before each retry, so that no pass is wasted on it. */
 static bool wants_sweep(const struct scheduler *scheduler, const struct output *output)
 {
 	if (output->is_busy)
@@ -335,7 +335,8 @@ static bool start_sweeps(struct scheduler *scheduler)
 	return must_wait;
 }
 
-/* What has arrived is finished by the old rules, except for outputs that fail or hang. */
+/* Switches to the next configuration once all outputs have written the segments before it. Outputs
+ * that fail or hang are not waited for. Returns whether it switched. */
 static bool switch_config(struct scheduler *scheduler)
 {
 	if (!scheduler->later_count ||
@@ -363,12 +364,12 @@ static void on_timer(uv_timer_t *timer)
 		if (output->is_hung || !worker_is_hung(output->worker))
 			continue;
 		output->is_hung = true;
-		/* The spool may be full by now, and no other output has a reason to make room. */
+		/* The spool may be full by now, and then no other output would start a cleanup. */
 		scheduler->cleanup_at_ms = AT_ONCE_MS;
 		log_error("%s; its events are kept, and the other outputs go on",
 			  output_hang(output, &error));
 	}
-	go_on(scheduler, 0);
+	end_step(scheduler, 0);
 }
 
 static void sooner(uint64_t *next_ms, uint64_t at_ms)
@@ -419,7 +420,7 @@ static void advance(struct scheduler *scheduler)
 
 void scheduler_configure(struct scheduler *scheduler, struct config *config, uint64_t first_segment)
 {
-	/* One that no segment came under is passed over. */
+	/* A waiting configuration that would apply to no segment is dropped. */
 	if (scheduler->later_count &&
 	    scheduler->later[scheduler->later_count - 1].first_segment == first_segment)
 		config_release(scheduler->later[--scheduler->later_count].config);

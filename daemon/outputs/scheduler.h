@@ -1,8 +1,8 @@
 /* daemon/outputs/scheduler.h: takes closed segments to the outputs. It runs on the loop.
  *
- * Each output has a cursor. Those at one segment share a pass over it. One that fails is tried
- * again later, and one that hangs is left behind, while the others go on. A segment may leave the
- * spool when all have passed it. */
+ * Each output has a cursor. Outputs at the same segment share one pass over it. One that fails is
+ * tried again later, and one that hangs is left behind, while the others go on. A segment may leave
+ * the spool when all have passed it. */
 #pragma once
 
 #include "daemon/outputs/cleanup.h"
@@ -19,11 +19,12 @@ struct scheduler {
 	const int64_t *boot_shift_ns;
 	uint64_t first_own_segment; /* earlier ones were left by another process */
 	void (*on_too_large)(struct scheduler *scheduler, uint64_t segment_bytes);
-	/* After each step. All outputs have now passed `freed_bytes` more. */
+	/* Called after each step. `freed_bytes` is the size of the segments that no output needs
+	 * any more, since the last call. */
 	void (*on_progress)(struct scheduler *scheduler, uint64_t freed_bytes);
 	struct output_set outputs;
 
-	/* Those of reloads, each waiting for the segments before its first. */
+	/* Reloaded configurations, each waiting until the segments before its first are done. */
 	struct later_config {
 		struct config *config;
 		uint64_t first_segment;
@@ -46,21 +47,22 @@ struct scheduler {
 
 /* Reads the cursors, and so blocks on the disk. `first_segment` is the oldest in the spool. */
 void scheduler_init(struct scheduler *scheduler, uint64_t first_segment);
-/* It applies from that segment on. */
+/* `config` applies from `first_segment` on. */
 void scheduler_configure(struct scheduler *scheduler, struct config *config,
 			 uint64_t first_segment);
 void scheduler_segments_closed(struct scheduler *scheduler, uint64_t open_segment);
 /* Gives failed outputs their next try now. */
 void scheduler_retry_now(struct scheduler *scheduler);
-/* After the last segment: has outputs write what they were waiting with. True once it is idle. */
+/* Call repeatedly after the last segment has closed. Outputs then write what they still hold, such
+ * as pending incidents. Returns true once all work has ended. */
 bool scheduler_conclude(struct scheduler *scheduler);
 
 /* Whether the outputs are those of the latest configuration, and each has been checked. */
 bool scheduler_is_configured(const struct scheduler *scheduler);
 bool scheduler_has_failures(const struct scheduler *scheduler);
-/* Whether each output has finished all before `segment`, or has failed. `failure` is then empty, or
- * says why. */
+/* Whether each output has written all segments before `segment`, or has failed. If so, `failure`
+ * holds the message of a failed output, or is empty. */
 bool scheduler_has_tried(const struct scheduler *scheduler, uint64_t segment,
 			 struct error *failure);
-/* Once it is idle. */
+/* Call it only when the scheduler is idle. */
 void scheduler_close(struct scheduler *scheduler);

@@ -18,7 +18,7 @@ struct spool_view {
 	bool is_last;          /* the daemon stops after the closed segments */
 };
 
-/* On the wall clock as the intake last saw it, which is the one that `steps` lead to. */
+/* The wall-clock time now, ignoring any clock step that is not yet in `steps`. */
 static inline int64_t spool_now_ns(const struct spool_view *spool)
 {
 	return clock_ns(CLOCK_BOOTTIME) + spool->boot_shift_ns;
@@ -28,5 +28,6 @@ static inline int64_t spool_now_ns(const struct spool_view *spool)
 
 /* `wanted_bytes`, but at most the free space of the spool's disk divided by `divisor`. */
 uint64_t spool_disk_budget(const struct spool_view *spool, uint64_t wanted_bytes, unsigned divisor);
-/* All that arrived before this time is in the segments before `next_segment`. */
+/* Returns a time such that every event that arrived before it is in the segments before
+ * `next_segment`. */
 int64_t spool_settled_ns(const struct spool_view *spool, uint64_t next_segment);

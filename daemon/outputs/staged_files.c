@@ -31,8 +31,7 @@ static int open_one(struct staged_files *staged, size_t i, const char *scratch_d
 		return fd;
 	}
 	free(name);
-	/* The directory may have been removed. The delivery makes it again, or says what is wrong.
-	 */
+	/* The directory may have been removed. The delivery recreates it, or fails. */
 	return file_open_scratch(scratch_dir);
 }
 
@@ -73,7 +72,7 @@ static int copy_content(int from, int to)
 	return !err && ftruncate(to, (off_t)offset) < 0 ? -errno : err;
 }
 
-/* Makes the content safe: in place, or else in `copy`. */
+/* Syncs the file. One that is not in the output's directory is first copied there, as `copy`. */
 static int prepare(const struct staged_files *staged, size_t i, struct atomic_file *copy)
 {
 	int fd = staged->files[i].fd;
@@ -87,7 +86,7 @@ static int prepare(const struct staged_files *staged, size_t i, struct atomic_fi
 	return !err && fdatasync(is_in_place ? fd : copy->fd) < 0 ? -errno : err;
 }
 
-static int give_name(struct staged_files *staged, size_t i, struct atomic_file *copy)
+static int rename_into_place(struct staged_files *staged, size_t i, struct atomic_file *copy)
 {
 	if (copy->path)
 		return atomic_file_commit(copy, false);
@@ -103,13 +102,13 @@ int staged_files_publish(struct staged_files *staged, size_t *failed)
 	struct atomic_file copies[CONFIG_MAX_FORMATS] = { 0 };
 	int err = 0;
 
-	/* None gets its name unless all fit. */
+	/* No file is renamed until all are synced. */
 	for (size_t i = 0; i < staged->count && !err; i++) {
 		err = prepare(staged, *failed = i, &copies[i]);
 		worker_note_progress();
 	}
 	for (size_t i = 0; i < staged->count && !err; i++)
-		err = give_name(staged, *failed = i, &copies[i]);
+		err = rename_into_place(staged, *failed = i, &copies[i]);
 	for (size_t i = 0; i < staged->count; i++)
 		atomic_file_discard(&copies[i]);
 	return err ? err : file_sync_name(staged->paths[0]);

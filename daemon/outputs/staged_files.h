@@ -1,4 +1,4 @@
-/* daemon/outputs/staged_files.h: the files of one segment or incident, from a pass to their names.
+/* daemon/outputs/staged_files.h: one segment's or incident's files, until they are published.
  *
  * A pass may touch only the spool's disk. For a directory on that disk the files are written there
  * under hidden names. For any other they are written to scratch files, and copied. Everything here
@@ -17,10 +17,13 @@ struct staged_files {
 	int dir_fd;                             /* borrowed */
 };
 
-/* Opens one for each format. `dir_fd` is -1 unless the directory is on the disk of `scratch_dir`. */
+/* Opens a file for each format. `dir_fd` is -1 unless the directory is on the disk of
+ * `scratch_dir`. */
 int staged_files_open(struct staged_files *staged, const struct output_config *settings, int dir_fd,
 		      const char *scratch_dir, int64_t started_ns, uint64_t segment);
-/* Gives them their names, once they would survive a power cut. Sets `failed` on a failure. */
+/* Syncs the files and renames them to their final names. On failure, `failed` is the index of the
+ * file. */
 int staged_files_publish(struct staged_files *staged, size_t *failed);
-/* Removes those that are not published. It keeps `paths`, for the caller to free. */
+/* Closes the files, and removes any that is not published. It keeps `paths`, for the caller to
+ * free. */
 void staged_files_close(struct staged_files *staged);

@@ -4,10 +4,11 @@
 #include "lib/base/alloc.h"
 #include "lib/scan/finished_files.h"
 
-static void read_settings(struct config *config, struct output_config *settings, const struct setting *item)
+static void read_settings(struct config *config, struct output_config *settings,
+			  const struct setting *item)
 {
 	(void)config;
-	/* The last two make another kind of output. They are here to be suggested for a typo. */
+	/* The last two keys belong to other kinds. They are listed so that a typo suggests them. */
 	if (setting_is_object_of(item, SETTING_KEYS(DIRECTORY_KEYS, "trigger", "forward")))
 		directory_read_settings(settings, item);
 }
@@ -15,10 +16,12 @@ static void read_settings(struct config *config, struct output_config *settings,
 static void plan(struct delivery *delivery, struct segment *segment, struct export_route *route)
 {
 	if (delivery->segment && !delivery->err)
-		directory_plan(CONTAINER_OF(delivery, struct directory_delivery, delivery), segment->started_ns, segment->number, route);
+		directory_plan(CONTAINER_OF(delivery, struct directory_delivery, delivery),
+			       segment->started_ns, segment->number, route);
 }
 
-/* For a snapshot, files must above all tell the time; then be complete; then join at their cuts. */
+/* In order of importance, a snapshot needs files that have wall-clock times, that no rule has
+ * filtered, and whose slices can be joined across rotations. */
 static unsigned snapshot_rank(const struct output_config *settings)
 {
 	bool tells_time = false, joins = false;
@@ -45,7 +48,8 @@ static void configure(struct output *output)
 
 static void report(struct delivery *delivery)
 {
-	const char *real_dir = CONTAINER_OF(delivery, struct directory_delivery, delivery)->real_dir;
+	const char *real_dir =
+		CONTAINER_OF(delivery, struct directory_delivery, delivery)->real_dir;
 
 	if (real_dir) {
 		free(delivery->output->snapshot_dir);
@@ -55,7 +59,9 @@ static void report(struct delivery *delivery)
 }
 
 const struct output_kind files_output = {
-	.syntax = { .is_directory = true, .read = read_settings, .complete = directory_complete_settings },
+	.syntax = { .is_directory = true,
+		    .read = read_settings,
+		    .complete = directory_complete_settings },
 	.verb = "writing",
 	.output_bytes = sizeof(struct directory_output),
 	.delivery_bytes = sizeof(struct directory_delivery),

@@ -7,10 +7,11 @@
 
 struct incident_files {
 	struct directory_delivery directory;
-	struct named_counts written; /* as `backfilled` */
+	struct named_counts written; /* its events, counted as `backfilled` */
 	bool lacks_start; /* the window began before what the spool held, or had to be narrowed */
 };
 
-/* For the first pending incident, from the segments up to `last_segment`. A failure is the
- * delivery's. */
-void incident_files_stage(struct incident_files *files, const struct incidents *incidents, uint64_t last_segment);
+/* Stages the first pending incident from the segments up to `last_segment`. A failure is recorded
+ * in the delivery. */
+void incident_files_stage(struct incident_files *files, const struct incidents *incidents,
+			  uint64_t last_segment);

@@ -7,9 +7,8 @@
 #include "lib/base/units.h"
 #include "lib/spool/store.h"
 
-/* A tailed log's samples come a little after the span that they lie under. */
+/* A tailed log's samples arrive a little later than the span that contains them. */
 #define MIN_AFTER_NS NS_PER_SECOND
-
 
 static char *state_path(const struct incidents *incidents)
 {
@@ -60,7 +59,7 @@ int incidents_note(struct incidents *incidents, const struct trigger_matcher *tr
 	int64_t after_ns = MAX(trigger->after_ns, MIN_AFTER_NS);
 	int64_t quiet_ns = MAX(trigger->cooldown_ns, after_ns);
 
-	/* A crash can have a segment finished twice. */
+	/* After a crash or a failed delivery, a segment is read again. */
 	if (segment->number <= incidents->state.seen_segment)
 		return 0;
 
@@ -73,7 +72,7 @@ int incidents_note(struct incidents *incidents, const struct trigger_matcher *tr
 		const struct trigger_match *trigger_match = &trigger_matcher->matches[i];
 		int64_t at_ns = segment->buckets[i].last_ns;
 		int64_t quiet_left_ns = incidents->state.quiet_until_ns - at_ns;
-		/* More than is ever left means that the clock was set back. */
+		/* More time left than a whole cool-down means that the clock was set back. */
 		bool fires =
 			trigger_match->count && (quiet_left_ns <= 0 || quiet_left_ns > quiet_ns);
 
@@ -115,8 +114,11 @@ int64_t incidents_written_until_ns(const struct incidents *incidents)
 
 int incidents_remove_first(struct incidents *incidents, int64_t settled_ns)
 {
-	incidents->state.written_until_ns = MIN(incidents_shifted(incidents, 0).to_ns + 1, settled_ns) - state_step_ns(incidents);
-	memmove(incidents->pending, incidents->pending + 1, --incidents->count * sizeof(*incidents->pending));
+	incidents->state.written_until_ns =
+		MIN(incidents_shifted(incidents, 0).to_ns + 1, settled_ns) -
+		state_step_ns(incidents);
+	memmove(incidents->pending, incidents->pending + 1,
+		--incidents->count * sizeof(*incidents->pending));
 	return save(incidents);
 }
 

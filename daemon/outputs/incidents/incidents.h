@@ -1,8 +1,9 @@
-/* daemon/outputs/incidents/incidents.h: what an output with a trigger has seen, and has yet to write.
+/* daemon/outputs/incidents/incidents.h: what an output with a trigger has seen, and has yet to
+ * write.
  *
- * An incident is noted when the segment that holds its cause is finished, and written once all of
- * its window has been. In between it is in the state directory, so that a crash costs none.
- * Everything here blocks on the disk. A result is 0 or a negative errno. */
+ * An incident is recorded when the segment with the matching event is read, and written once its
+ * whole window is in the spool. Until then it is saved in the state directory, so a crash loses
+ * none. Everything here blocks on the disk. A result is 0 or a negative errno. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -30,12 +31,13 @@ struct incidents {
 };
 
 void incidents_load(struct incidents *incidents);
-/* Stores those that the matches in one segment set off. */
+/* Adds and saves the incidents that one segment's matches start. */
 int incidents_note(struct incidents *incidents, const struct trigger_matcher *trigger_matcher);
-/* A pending one, with its times on the present clock. */
+/* A pending incident, with its times corrected for later clock steps. */
 struct incident incidents_shifted(const struct incidents *incidents, size_t index);
 /* Events that arrived before this time have been counted for an earlier incident. */
 int64_t incidents_written_until_ns(const struct incidents *incidents);
-/* Forgets the first, which is written with all that arrived before `settled_ns`. */
+/* Removes the first incident, which has been written with the events that arrived before
+ * `settled_ns`. */
 int incidents_remove_first(struct incidents *incidents, int64_t settled_ns);
 void incidents_free(struct incidents *incidents);

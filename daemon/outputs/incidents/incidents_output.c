@@ -4,7 +4,7 @@
 #include "daemon/config/rules.h"
 #include "daemon/outputs/incidents/incident_files.h"
 
-/* A trigger knows when its cause arrived to this share of a segment. */
+/* Arrival times are known to the rotation interval divided by this. */
 #define BUCKETS_PER_SEGMENT 8192
 
 struct trigger_output {
@@ -12,7 +12,7 @@ struct trigger_output {
 	uint64_t fired, suppressed; /* matches that started an incident, and those in a cool-down */
 };
 
-/* It stages at most one incident. */
+/* One delivery writes at most one incident. */
 struct trigger_delivery {
 	struct incident_files files;
 	struct trigger_matcher matcher;
@@ -137,7 +137,7 @@ static int64_t needs_since_ns(const struct spool_view *spool, const struct outpu
 			      int64_t settled_ns)
 {
 	struct incidents incidents = load(spool, settings);
-	/* The minute is for the length of the cause itself. */
+	/* The extra minute allows for the duration of the matching event. */
 	int64_t since_ns = settled_ns - settings->trigger.before_ns - NS_PER_MINUTE;
 
 	for (size_t i = 0; i < incidents.count; i++)
@@ -166,7 +166,7 @@ static void deliver(struct delivery *base)
 			      strerror(-err));
 }
 
-/* An earlier process may have left incidents. */
+/* Look at once for incidents that an earlier process has left. */
 static void configure(struct output *output)
 {
 	output->due_ns = OUTPUT_DUE_NOW;
@@ -193,7 +193,7 @@ static int64_t next_due_ns(const struct trigger_delivery *delivery)
 	int64_t now_ns = spool_now_ns(&delivery->files.directory.delivery.spool);
 	int64_t due_ns = incidents_shifted(&delivery->incidents, 0).to_ns + SPOOLED_AFTER_NS;
 
-	/* Past that, its window waits for the open segment. */
+	/* If that time has passed, the window ends in the open segment: check again later. */
 	return due_ns > now_ns ? due_ns : now_ns + OUTPUT_RETRY_MS * NS_PER_MS;
 }
 
@@ -202,7 +202,7 @@ static void report(struct delivery *base)
 	struct trigger_delivery *delivery = delivery_of(base);
 	struct trigger_output *output = output_of(base->output);
 
-	/* A segment in which none fired is noted again after a failure. */
+	/* After a failure, a segment that started no incident is read and counted again. */
 	if (!base->err || delivery->incidents.fired) {
 		output->fired += delivery->incidents.fired;
 		output->suppressed += delivery->incidents.suppressed;

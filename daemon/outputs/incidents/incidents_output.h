@@ -1,5 +1,5 @@
-/* daemon/outputs/incidents/incidents_output.h: the output with a trigger, which writes only the time
- * around each event that matches. */
+/* daemon/outputs/incidents/incidents_output.h: the output with a trigger, which writes only the
+ * time around each event that matches. */
 #pragma once
 
 #include "daemon/outputs/output.h"

@@ -33,22 +33,23 @@ struct forwarder {
 	void *context;
 	bool drains;
 
-	/* The thread's. */
+	/* Used only by its thread. */
 	bool has_stream, gave_up;
-	uint64_t stocktaking_at_ms;
-	uint64_t publish_took_ms; /* the last one, whatever came of it */
+	uint64_t list_again_at_ms;
+	uint64_t publish_took_ms; /* the latest publish, successful or not */
 	uint64_t pause_ms;        /* before the next try; it grows while the broker refuses */
 
 	/* Under the lock. */
-	uint64_t give_up_at_ms, wakings;
+	uint64_t give_up_at_ms, wake_count;
 	struct backlog backlog;
 	uint64_t sent_batches, sent_bytes, cut_events, damaged_files;
 
 	uint64_t logged_cut_events, logged_damaged_files;
 };
 
-/* Lists the files, to be freed, and notes their size. Each puts off the next listing by 1 ms. */
-static struct store_listing take_stock(struct forwarder *forwarder)
+/* Lists the outbox files and updates `backlog`; the caller frees the list. Each file delays the
+ * next listing by 1 ms, so that a long backlog is not listed too often. */
+static struct store_listing list_outbox(struct forwarder *forwarder)
 {
 	const char *dir = forwarder->client.config->state_dir;
 	struct backlog backlog = { 0 };
@@ -56,11 +57,11 @@ static struct store_listing take_stock(struct forwarder *forwarder)
 
 	uv_mutex_lock(&forwarder->client.lock);
 
-	uint64_t wakings = forwarder->wakings;
+	uint64_t wake_count = forwarder->wake_count;
 
 	uv_mutex_unlock(&forwarder->client.lock);
 	store_list(dir, STORE_OUTBOX, &files);
-	forwarder->stocktaking_at_ms = clock_monotonic_ms() + files.count;
+	forwarder->list_again_at_ms = clock_monotonic_ms() + files.count;
 	for (size_t i = files.count; i--;) {
 		struct stat status = store_status(dir, files.numbers[i], STORE_OUTBOX);
 
@@ -68,7 +69,7 @@ static struct store_listing take_stock(struct forwarder *forwarder)
 					    timespec_ns(status.st_mtim) };
 	}
 	uv_mutex_lock(&forwarder->client.lock);
-	if (wakings == forwarder->wakings)
+	if (wake_count == forwarder->wake_count)
 		forwarder->backlog = backlog;
 	uv_mutex_unlock(&forwarder->client.lock);
 	return files;
@@ -104,8 +105,8 @@ static void wait_to_retry(struct forwarder *forwarder)
 			  nats_client_is_stopping(&forwarder->client)
 				  ? NATS_CLIENT_RETRY_MS
 				  : MAX(forwarder->pause_ms, NATS_CLIENT_RETRY_MS));
-	if (clock_monotonic_ms() >= forwarder->stocktaking_at_ms)
-		free(take_stock(forwarder).numbers);
+	if (clock_monotonic_ms() >= forwarder->list_again_at_ms)
+		free(list_outbox(forwarder).numbers);
 }
 
 /* It has no Nats-Msg-Id, and only collectors drop repeats. The replicas of nats-server 2.9 count
@@ -190,7 +191,7 @@ static void publish(struct forwarder *forwarder, struct str batch)
 	}
 }
 
-/* Returns whether the file is done with. */
+/* Returns whether the file has been sent and deleted. */
 static bool send_file(struct forwarder *forwarder, uint64_t segment)
 {
 	char *path = store_path(forwarder->client.config->state_dir, segment, STORE_OUTBOX);
@@ -225,13 +226,14 @@ static void run(struct nats_client *client)
 	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
 
 	while (!forwarder->gave_up) {
-		/* In this order: the last file comes before the stop. */
+		/* Read before listing, so that a file written just before the stop is still
+		 * sent. */
 		bool is_stopping = nats_client_is_stopping(client);
-		struct store_listing files = take_stock(forwarder);
+		struct store_listing files = list_outbox(forwarder);
 		size_t sent = 0;
 
 		while (sent < files.count &&
-		       (!sent || clock_monotonic_ms() < forwarder->stocktaking_at_ms) &&
+		       (!sent || clock_monotonic_ms() < forwarder->list_again_at_ms) &&
 		       send_file(forwarder, files.numbers[sent]))
 			sent++;
 		free(files.numbers);
@@ -246,7 +248,7 @@ static void run(struct nats_client *client)
 						  ? IDLE_CHECK_MS
 						  : NATS_CLIENT_TIMEOUT_MS / 2);
 	}
-	free(take_stock(forwarder).numbers);
+	free(list_outbox(forwarder).numbers);
 }
 
 static void on_news(struct nats_client *client)
@@ -296,11 +298,11 @@ struct nats_client *forwarder_client(struct forwarder *forwarder)
 	return &forwarder->client;
 }
 
-/* Until the thread has looked, the status must not say that nothing waits. */
+/* Until the thread lists the files again, the status must not say that nothing waits. */
 void forwarder_wake(struct forwarder *forwarder)
 {
 	uv_mutex_lock(&forwarder->client.lock);
-	forwarder->wakings++;
+	forwarder->wake_count++;
 	if (!forwarder->backlog.segments++)
 		forwarder->backlog.oldest_ns = clock_ns(CLOCK_REALTIME);
 	uv_mutex_unlock(&forwarder->client.lock);

@@ -21,7 +21,7 @@ struct stored_id {
 
 /* It differs for a copy of the directory, and for a clone of the machine. If a copy kept the id,
  * a collector would take its processes for the original's. */
-static uint64_t place_of(const char *state_dir)
+static uint64_t location_hash(const char *state_dir)
 {
 	struct statx dir = { 0 };
 	struct buffer text = { 0 };
@@ -39,7 +39,7 @@ static uint64_t place_of(const char *state_dir)
 static int load_id(const char *state_dir, struct host *host)
 {
 	char *path = must_format("%s/host", state_dir);
-	uint64_t place = place_of(state_dir);
+	uint64_t place = location_hash(state_dir);
 	struct stored_id stored = { 0 };
 	struct buffer metadata = { 0 };
 	int err = 0;

@@ -1,4 +1,5 @@
-/* daemon/outputs/nats/host.h: who this daemon is to a collector. It blocks on the disk. */
+/* daemon/outputs/nats/host.h: the name and id by which collectors know this daemon. It blocks on
+ * the disk. */
 #pragma once
 
 #include "daemon/config/config.h"
