@@ -261,7 +261,7 @@ static enum exit_status run(const struct arguments *arguments)
 	if (err)
 		return EXIT_FAILED;
 	finish_left_spools(arguments, config->state_dir);
-	return daemon_run(config, load_again, arguments) ? EXIT_DONE : EXIT_FAILED;
+	return daemon_run(config, load_again, arguments) == EXIT_SUCCESS ? EXIT_DONE : EXIT_FAILED;
 }
 
 const struct command run_command = {

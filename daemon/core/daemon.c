@@ -469,8 +469,8 @@ static int start_log_queue(struct error *error)
 		   : 0;
 }
 
-static bool run(struct config *config, void (*begin)(struct daemon *daemon),
-		config_loader *load_config, const void *load_context)
+static int run(struct config *config, void (*begin)(struct daemon *daemon),
+	       config_loader *load_config, const void *load_context)
 {
 	/* Static, since its signal handles stay open, and a hung worker may use it, until the
 	 * process ends. */
@@ -489,7 +489,7 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 	if (open_storage(&daemon, &error) < 0 || service_load(&error) < 0 ||
 	    start_log_queue(&error) < 0) {
 		log_error_of(&error);
-		return false;
+		return EXIT_FAILURE;
 	}
 	init_parts(&daemon);
 	begin(&daemon);
@@ -500,15 +500,15 @@ static bool run(struct config *config, void (*begin)(struct daemon *daemon),
 	if (totals_sum(&parts->totals).received)
 		totals_log_sum(&parts->totals);
 	log_queue_stop();
-	return !daemon.failed;
+	return daemon.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-bool daemon_run(struct config *config, config_loader *load_config, const void *load_context)
+int daemon_run(struct config *config, config_loader *load_config, const void *load_context)
 {
 	return run(config, start, load_config, load_context);
 }
 
-bool daemon_finish(struct config *config)
+int daemon_finish(struct config *config)
 {
 	config_clear_listens(config);
 	return run(config, start_finishing, NULL, NULL);

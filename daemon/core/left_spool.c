@@ -51,7 +51,7 @@ static bool finish_in_child(struct config *config)
 
 	if (pid == 0) {
 		unsetenv("NOTIFY_SOCKET");
-		_exit(!daemon_finish(config));
+		_exit(daemon_finish(config));
 	}
 	return pid > 0 && waitpid(pid, &status, 0) == pid && !status;
 }

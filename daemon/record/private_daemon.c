@@ -49,7 +49,8 @@ static void repeat_warnings(void)
 			log_warning("%s", warnings[age].text);
 }
 
-static bool collect(const struct workspace *workspace, pid_t recorder)
+/* Returns the exit status. */
+static int collect(const struct workspace *workspace, pid_t recorder)
 {
 	struct config *config;
 	struct error error;
@@ -57,7 +58,7 @@ static bool collect(const struct workspace *workspace, pid_t recorder)
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != recorder)
-		return false;
+		return EXIT_FAILURE;
 	/* In a session of its own, so that it outlasts a command that Ctrl-C ends. */
 	setsid();
 	helper_detach("trace-collector", STDERR_FILENO);
@@ -72,10 +73,10 @@ static bool collect(const struct workspace *workspace, pid_t recorder)
 	if (err)
 		log_error_of(&error);
 
-	bool complete = !err && daemon_run(config, configure, workspace);
+	int status = err ? EXIT_FAILURE : daemon_run(config, configure, workspace);
 
 	repeat_warnings();
-	return complete;
+	return status;
 }
 
 pid_t private_daemon_start(const struct workspace *workspace, struct error *error)
@@ -83,7 +84,7 @@ pid_t private_daemon_start(const struct workspace *workspace, struct error *erro
 	pid_t recorder = getpid(), pid = fork();
 
 	if (pid == 0)
-		_exit(!collect(workspace, recorder));
+		_exit(collect(workspace, recorder));
 	if (pid < 0)
 		return error_set(error, -errno, "cannot start the collector: %s", strerror(errno));
 	/* The control socket is the last that it opens. */
