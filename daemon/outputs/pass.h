@@ -1,7 +1,6 @@
 /* daemon/outputs/pass.h: reads one segment once, for all the outputs that are at it.
  *
- * It touches only the spool's disk. One pass runs at a time, since it has the memory for sorting.
- */
+ * It touches only the spool's disk. One pass runs at a time, as it uses all sorting memory. */
 #pragma once
 
 #include "daemon/outputs/output.h"
