@@ -11,7 +11,7 @@ import { logTo, NODES, recordTypeScript, Service } from './support/node.mjs';
 import { scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { count, unnamedShares } from './support/samples.mjs';
-import { tick, ticksIn } from './support/v8-log.mjs';
+import { code, HEADER, tick, ticksIn } from './support/v8-log.mjs';
 
 const newLog = () => path.join(scratchDir(), 'v8.log');
 
@@ -98,4 +98,54 @@ test("a symbol's version is no part of its name", async (t) => {
     return parseInt(/^(\w+) T \w+@@/m.exec(listing)[1], 16);
   });
   await assertLeaf(t, await convertFiles([log]), /^demo::copy$/);
+});
+
+test('a tailed log has the names of more functions than are looked up at once', async (t) => {
+  const names = Array.from({ length: 100 }, (_, i) => `f${i}`);
+  let offsets;
+  const { log } = logOfLibrary((library) => {
+    const input = names.map((name) => `int ${name}(int n) { return n + 1; }`).join('\n');
+    execFileSync('gcc', ['-shared', '-fPIC', '-xc', '-', '-o', library], { input });
+    const listing = execFileSync('nm', [library], { encoding: 'utf8' });
+    offsets = names.map((name) => parseInt(RegExp(`^\\w+(?= T ${name}$)`, 'm').exec(listing), 16));
+    return offsets[0];
+  });
+  const start = Number(/^tick,(\w+)/m.exec(fs.readFileSync(log, 'utf8'))[1]) - offsets[0];
+  const twice = offsets.flatMap((offset) => [start + offset, start + offset + 1]);
+  fs.appendFileSync(log, twice.map((pc, i) => tick(101 + i, [pc])).join(''));
+
+  const daemon = await startDaemon(t, { tail: [log] });
+  await inPerfetto(t, await daemon.stopWithOneSegment(), ({ samples }) =>
+    assert.deepEqual(
+      samples().map(({ leaf }) => leaf),
+      ['f0', ...names.flatMap((name) => [name, name])],
+    ),
+  );
+});
+
+test('ticks that end with the same callers each have their own stack', async (t) => {
+  const at = (n) => 0x7f0000001010 + 0x100 * n;
+  const define = (name, n) => code(name, at(n) - 0x10);
+  const stacks = ['abcd', 'bbcd', 'aabcd', 'acd', 'abca', 'dabca'];
+  const ticks = (from) =>
+    stacks
+      .map((stack, i) =>
+        tick(
+          from + 1000 * i,
+          [...stack].map((name) => at('abcd'.indexOf(name))),
+        ),
+      )
+      .join('');
+  const log = newLog();
+  const same = tick(9000, [3, 0, 1, 2, 0].map(at));
+  fs.writeFileSync(
+    log,
+    HEADER + [...'abcd'].map(define).join('') + ticks(1000) + define('e', 2) + same,
+  );
+  await inPerfetto(t, await convertFiles([log]), ({ samples }) =>
+    assert.deepEqual(
+      samples().map(({ frames }) => frames.toReversed().join('')),
+      [...stacks, 'dabea'],
+    ),
+  );
 });

@@ -139,8 +139,8 @@ static void run_feed(void *context)
 	feeding->has_begun = true;
 	log->claim->client->call_count++;
 	if (feeding->waits)
-		v8_lines_answer(stream->state, &feeding->wait.query);
-	symbol_query_free(&feeding->wait.query);
+		v8_lines_answer(stream->state, &feeding->wait);
+	v8_wait_free(&feeding->wait);
 	if (log->has_new_shift)
 		origin_set_shift(&stream->origin, log->resume_at->shift_ns);
 	log->has_new_shift = false;
@@ -168,8 +168,8 @@ bool log_stream_feed(struct log_stream *log, struct log_window *window)
 	struct feeding feeding = { .log = log, .window = window };
 
 	while (call(log, run_feed, &feeding) && feeding.waits)
-		symbol_query_run(&feeding.wait.query);
-	symbol_query_free(&feeding.wait.query);
+		v8_wait_run(&feeding.wait);
+	v8_wait_free(&feeding.wait);
 	return feeding.has_begun;
 }
 

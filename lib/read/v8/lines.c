@@ -21,6 +21,7 @@ struct v8_lines {
 	size_t searched_bytes;      /* of the unfinished line, which hold no newline */
 	struct buffer waiting_tick; /* with its newline; see lines.h */
 	size_t unread_bytes;
+	uint64_t prefetched_line; /* names have been asked for up to here */
 };
 
 static struct str trimmed(const char *start, const char *end)
@@ -87,7 +88,7 @@ static bool read_unfinished(struct v8_lines *lines, struct str line, bool last)
 /* Returns whether the tick that was just read lacks a name, and so must be read again. */
 static bool tick_must_wait(struct v8_lines *lines, size_t unread_bytes)
 {
-	if (likely(!lines->log.natives.waits_for))
+	if (likely(!lines->log.natives.wanted_count))
 		return false;
 	lines->log.tick_count--;
 	lines->unread_bytes = unread_bytes;
@@ -102,6 +103,7 @@ static bool read_waiting_tick(struct v8_lines *lines, size_t unread_bytes)
 	v8_read_record(&lines->log, trimmed(line.data, str_end(line) - 1));
 	if (tick_must_wait(lines, unread_bytes))
 		return false;
+	lines->log.last_callers->count = 0;
 	buffer_free(&lines->waiting_tick);
 	return true;
 }
@@ -110,17 +112,48 @@ bool v8_lines_get_wait(const void *state, struct v8_wait *wait)
 {
 	const struct v8_lines *lines = state;
 
-	if (!lines->log.natives.waits_for)
+	if (!lines->log.natives.wanted_count)
 		return false;
-	natives_make_query(&lines->log.natives, &wait->query);
+	natives_make_queries(&lines->log.natives, wait->queries);
+	wait->query_count = lines->log.natives.wanted_count;
 	wait->line_bytes = lines->waiting_tick.len;
 	wait->unread_bytes = lines->unread_bytes;
 	return true;
 }
 
-void v8_lines_answer(void *state, const struct symbol_query *query)
+void v8_lines_answer(void *state, const struct v8_wait *wait)
 {
-	natives_take_answer(&((struct v8_lines *)state)->log.natives, query);
+	natives_take_answers(&((struct v8_lines *)state)->log.natives, wait->queries);
+}
+
+void v8_wait_run(struct v8_wait *wait)
+{
+	for (size_t i = 0; i < wait->query_count; i++)
+		symbol_query_run(&wait->queries[i]);
+}
+
+void v8_wait_free(struct v8_wait *wait)
+{
+	while (wait->query_count)
+		symbol_query_free(&wait->queries[--wait->query_count]);
+}
+
+/* No line is looked at twice, however many waits the text takes. */
+static void prefetch_names(struct v8_lines *lines, struct str unread)
+{
+	const char *at = unread.data, *end = str_end(unread), *newline;
+	bool has_room = true;
+
+	if (lines->line < lines->prefetched_line || !lines->log.natives.wanted[0].library->symbols)
+		return;
+	for (lines->prefetched_line = lines->line;
+	     has_room && (newline = memchr(at, '\n', (size_t)(end - at))); at = newline + 1) {
+		struct str line = trimmed(at, newline);
+
+		lines->prefetched_line++;
+		if (str_starts_with(line, "tick,"))
+			has_room = v8_prefetch_tick(&lines->log, str_after(line, strlen("tick,")));
+	}
 }
 
 static void keep_tick(struct v8_lines *lines, struct str line)
@@ -131,16 +164,15 @@ static void keep_tick(struct v8_lines *lines, struct str line)
 	       1 + JSON_PADDING_BYTES);
 }
 
-static size_t v8_read(void *state, struct str text, bool last)
+static size_t read_lines(struct v8_lines *lines, struct str text, bool last)
 {
-	struct v8_lines *lines = state;
 	const char *at = text.data, *end = str_end(text);
 
 	if (lines->waiting_tick.len && !read_waiting_tick(lines, text.len))
 		return text.len;
 	/* The last text must be read now. */
-	lines->log.natives.queries_left =
-		last && lines->log.origin->context->live ? 0 : NATIVES_QUERIES_PER_TICK;
+	lines->log.natives.waits_left =
+		last && lines->log.origin->context->live ? 0 : NATIVES_WAITS_PER_TICK;
 	while (at < end) {
 		if (!lines->skipping && !lines->searched_bytes &&
 		    unlikely(*at <= ' ' || *at == UTF8_BOM[0]) &&
@@ -177,12 +209,27 @@ static size_t v8_read(void *state, struct str text, bool last)
 		lines->line++;
 		if (tick_must_wait(lines, (size_t)(end - newline - 1))) {
 			keep_tick(lines, str_between(at, newline + 1));
+			prefetch_names(lines, str_between(newline + 1, end));
 			return text.len;
 		}
 		at = newline + 1;
 		event_buffer_flush_if_full(lines->log.origin->context->event_buffer);
 	}
 	return (size_t)(at - text.data);
+}
+
+static size_t v8_read(void *state, struct str text, bool last)
+{
+	struct v8_lines *lines = state;
+	struct v8_callers callers;
+
+	callers.count = 0;
+	lines->log.last_callers = &callers;
+
+	size_t used = read_lines(lines, text, last);
+
+	lines->log.last_callers = NULL;
+	return used;
 }
 
 static void v8_abandon(void *state, struct str text)

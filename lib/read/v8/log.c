@@ -43,7 +43,7 @@ void v8_emit(struct v8_log *log, struct event header, struct str args, bool is_t
 {
 	struct origin *origin = log->origin;
 
-	if (origin->replaying || log->natives.waits_for)
+	if (origin->replaying || log->natives.wanted_count)
 		return;
 	header.count = 1;
 	header.thread = thread_of(log, is_timer);

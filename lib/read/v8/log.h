@@ -12,6 +12,21 @@
 
 #define V8_BYTES_PER_URL 64
 
+#define V8_MAX_CALLERS 256
+
+/* The callers of the previous tick. The next one mostly has the same outer callers, and reuses
+ * their frames: that saves a sixth of the time for the TypeScript compiler's log. */
+struct v8_callers {
+	struct str text;     /* points into the text that is being read */
+	uint32_t generation; /* of the catalog */
+	size_t count;
+	/* Outermost first. Each includes the callers outside it. */
+	struct v8_caller {
+		uint32_t text_bytes, frame_count;
+	} items[V8_MAX_CALLERS];
+	uint32_t frames[V8_MAX_FRAMES]; /* the outermost is at the end of the array */
+};
+
 struct v8_log {
 	struct origin *origin;
 	int64_t major, minor; /* 0 in logs from before 2015 */
@@ -22,12 +37,16 @@ struct v8_log {
 
 	struct code_map code;
 	struct natives natives;
-	struct map spaced_urls; /* by hash */
+	struct v8_callers *last_callers; /* NULL unless text is being read */
+	struct map spaced_urls;          /* by hash */
 	uint64_t builtins_start, builtins_end, code_range;
 };
 
-/* These two are in tick.c. */
+/* These three are in tick.c. */
 bool v8_read_tick(struct v8_log *log, struct str fields);
+/* Calls natives_prefetch() for the leaf of a tick that will be read later, and returns as it does.
+ */
+bool v8_prefetch_tick(struct v8_log *log, struct str fields);
 /* Takes what comes before a tick's `ext`. `ns` is negative in the oldest logs, which have
  * no time. */
 bool v8_take_tick_time(struct str *fields, uint64_t *pc, int64_t *ns);

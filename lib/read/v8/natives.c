@@ -48,26 +48,34 @@ static struct library *find_library(const struct natives *natives, uint64_t addr
 	return found;
 }
 
-void natives_make_query(const struct natives *natives, struct symbol_query *query)
+bool natives_covers(const struct natives *natives, uint64_t address)
 {
-	const struct origin *origin = natives->known.origin;
-	const struct library *library = natives->waits_for;
+	return find_library(natives, address);
+}
 
-	*query = (struct symbol_query){
+static struct symbol_query make_query(const struct origin *origin, struct wanted_name wanted)
+{
+	const struct library *library = wanted.library;
+
+	return (struct symbol_query){
 		.path = library->tried ? NULL : must_strdup(library->path),
 		.recorded_ns = origin->recorded_ns,
 		.mapped_bytes = library->end - library->start,
 		.max_bytes = origin->context->max_symbol_bytes,
 		.table = library->tried ? symbol_table_retain(library->symbols) : NULL,
-		.offset = natives->wanted_address - library->start,
+		.offset = wanted.offset,
 	};
 }
 
-static struct code *add_answer(struct natives *natives, const struct symbol_query *query)
+void natives_make_queries(const struct natives *natives, struct symbol_query *queries)
 {
-	struct library *library = natives->waits_for;
+	for (size_t i = 0; i < natives->wanted_count; i++)
+		queries[i] = make_query(natives->known.origin, natives->wanted[i]);
+}
 
-	natives->waits_for = NULL;
+static struct code *add_answer(struct natives *natives, struct library *library,
+			       const struct symbol_query *query)
+{
 	if (!library->tried && query->table) {
 		library->symbols = symbol_table_retain(query->table);
 		natives->known.origin->context->symbol_bytes = symbol_tables_bytes();
@@ -82,31 +90,58 @@ static struct code *add_answer(struct natives *natives, const struct symbol_quer
 			    0);
 }
 
-void natives_take_answer(struct natives *natives, const struct symbol_query *query)
+void natives_take_answers(struct natives *natives, const struct symbol_query *queries)
 {
-	natives->queries_left--;
+	/* The name that is needed now goes in last, so that the others cannot evict it. */
+	while (--natives->wanted_count)
+		add_answer(natives, natives->wanted[natives->wanted_count].library,
+			   &queries[natives->wanted_count]);
+	natives->waits_left--;
 	/* Asking again for a name that cannot be read or kept would bring the same answer. */
-	if (!add_answer(natives, query) && query->function_bytes)
-		natives->queries_left = 0;
+	if (!add_answer(natives, natives->wanted[0].library, queries) && queries->function_bytes)
+		natives->waits_left = 0;
+}
+
+static bool find_function(struct wanted_name *wanted)
+{
+	return wanted->library->symbols &&
+	       symbol_table_find(wanted->library->symbols, &wanted->offset);
+}
+
+bool natives_prefetch(struct natives *natives, uint64_t address)
+{
+	struct library *library =
+		code_map_find(&natives->known, address) ? NULL : find_library(natives, address);
+	struct wanted_name wanted = { library, library ? address - library->start : 0 };
+
+	if (!library || !find_function(&wanted))
+		return true;
+	for (size_t i = 0; i < natives->wanted_count; i++)
+		if (natives->wanted[i].library == library &&
+		    natives->wanted[i].offset == wanted.offset)
+			return true;
+	natives->wanted[natives->wanted_count++] = wanted;
+	return natives->wanted_count < NATIVES_QUERIES_PER_WAIT;
 }
 
 static struct code *look_up(struct natives *natives, struct library *library, uint64_t address)
 {
 	const struct origin *origin = natives->known.origin;
-	struct symbol_query query;
+	struct wanted_name wanted = { library, address - library->start };
 
-	if (!origin->path || natives->waits_for || !natives->queries_left ||
-	    (library->tried && (!library->symbols ||
-				!symbol_table_covers(library->symbols, address - library->start))))
+	if (!origin->path || natives->wanted_count || !natives->waits_left ||
+	    (library->tried && !find_function(&wanted)))
 		return NULL;
-	natives->waits_for = library;
-	natives->wanted_address = address;
-	if (origin->context->live)
+	if (origin->context->live) {
+		natives->wanted[natives->wanted_count++] = wanted;
 		return NULL;
-	natives_make_query(natives, &query);
+	}
+
+	struct symbol_query query = make_query(origin, wanted);
+
 	symbol_query_run(&query);
 
-	struct code *code = add_answer(natives, &query);
+	struct code *code = add_answer(natives, library, &query);
 
 	symbol_query_free(&query);
 	return code;
@@ -138,7 +173,7 @@ uint32_t natives_frame(struct natives *natives, uint64_t address)
 		code = look_up(natives, library, address);
 	if (code)
 		return function_frame(code->function, catalog);
-	return library && !natives->waits_for ? library_frame(library, catalog) : 0;
+	return library && !natives->wanted_count ? library_frame(library, catalog) : 0;
 }
 
 void natives_free(struct natives *natives)

@@ -1,7 +1,7 @@
 /* lib/read/v8/natives.h: names addresses in the executable and its shared libraries.
  *
  * Names are on the disk. The reader of a live stream must not wait for that, so it is left waiting
- * with a query, which its owner runs on another thread. */
+ * with queries, which its owner runs on another thread. */
 #pragma once
 
 #include "lib/read/v8/code_map.h"
@@ -9,7 +9,9 @@
 
 #define NATIVES_MAX_LIBRARIES 1024
 /* V8 logs up to 255 callers and a leaf. */
-#define NATIVES_QUERIES_PER_TICK 256
+#define NATIVES_WAITS_PER_TICK 256
+/* Further names take another wait. */
+#define NATIVES_QUERIES_PER_WAIT 32
 
 struct library {
 	char *path;
@@ -24,9 +26,13 @@ struct natives {
 	size_t count, capacity, reserved_bytes;
 	struct code_map known; /* symbols that have been looked up */
 
-	struct library *waits_for; /* NULL unless a name is missing */
-	uint64_t wanted_address;
-	unsigned queries_left; /* for this tick; after that, frames are named after their library */
+	/* The first is needed by the tick that waits, and the others by later ticks. */
+	struct wanted_name {
+		struct library *library;
+		uint64_t offset;
+	} wanted[NATIVES_QUERIES_PER_WAIT];
+	size_t wanted_count; /* 0 unless the reader waits */
+	unsigned waits_left; /* for this tick; after that, frames are named after their library */
 };
 
 void natives_init(struct natives *natives, struct origin *origin);
@@ -34,8 +40,13 @@ void natives_init(struct natives *natives, struct origin *origin);
 void natives_add_library(struct natives *natives, struct str path, uint64_t start, uint64_t end);
 /* The frame of the function at `address`, else of its library, else 0. */
 uint32_t natives_frame(struct natives *natives, uint64_t address);
-/* While `waits_for` is set. The caller frees the query. */
-void natives_make_query(const struct natives *natives, struct symbol_query *query);
-/* Takes the answer, and ends the wait. */
-void natives_take_answer(struct natives *natives, const struct symbol_query *query);
+/* Whether `address` is in a library. */
+bool natives_covers(const struct natives *natives, uint64_t address);
+/* While it waits: asks for the name at `address` too, if that is missing and its library's symbols
+ * are loaded. Returns false once there is no room for more. */
+bool natives_prefetch(struct natives *natives, uint64_t address);
+/* Makes `wanted_count` queries, which the caller frees. */
+void natives_make_queries(const struct natives *natives, struct symbol_query *queries);
+/* Takes their answers, and ends the wait. */
+void natives_take_answers(struct natives *natives, const struct symbol_query *queries);
 void natives_free(struct natives *natives);

@@ -254,6 +254,9 @@ bool v8_read_record(struct v8_log *log, struct str line)
 {
 	const struct record *record = find_record(&line);
 
+	/* Any other record may change the code at an address. */
+	if (record && record->read != v8_read_tick)
+		log->last_callers->count = 0;
 	if (!record)
 		log->origin->counts->reasons[REASON_UNKNOWN_RECORD]++;
 	return !record || !record->read || record->read(log, line);

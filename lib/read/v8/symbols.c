@@ -286,9 +286,13 @@ static const struct entry *find_entry(const struct symbol_table *table, uint64_t
 									      : NULL;
 }
 
-bool symbol_table_covers(const struct symbol_table *table, uint64_t offset)
+bool symbol_table_find(const struct symbol_table *table, uint64_t *offset)
 {
-	return find_entry(table, offset);
+	const struct entry *entry = find_entry(table, *offset);
+
+	if (entry)
+		*offset = entry->offset;
+	return entry;
 }
 
 static void append_piece(const char *text, size_t len, void *name)

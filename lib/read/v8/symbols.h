@@ -32,8 +32,8 @@ struct symbol_query {
 void symbol_query_run(struct symbol_query *query);
 void symbol_query_free(struct symbol_query *query);
 
-/* Whether some function holds that offset of the file. */
-bool symbol_table_covers(const struct symbol_table *table, uint64_t offset);
+/* Moves an offset of the file to the start of the function that holds it. False if none does. */
+bool symbol_table_find(const struct symbol_table *table, uint64_t *offset);
 struct symbol_table *symbol_table_retain(struct symbol_table *table);
 /* NULL is none. The table stays until symbol_tables_close_unused(). */
 void symbol_table_release(struct symbol_table *table);

@@ -120,13 +120,20 @@ static bool take_relative(struct str *fields, uint64_t *running)
 	return true;
 }
 
-/* Callers that are not known are left out, as is the word "overflow". */
-static void push_callers(struct v8_log *log, struct frames *frames, struct str fields,
-			 uint64_t running)
+/* Callers that are not known are left out, as is the word "overflow". Notes in `starts` how much
+ * text was left and how many frames there were at each caller. Returns the number of callers, or
+ * SIZE_MAX if they cannot be reused. */
+static size_t push_new_callers(struct v8_log *log, struct frames *frames, struct str fields,
+			       uint64_t running, struct v8_caller starts[V8_MAX_CALLERS])
 {
+	size_t count = 0;
+	bool is_reusable = true;
+
 	while (fields.len) {
 		uint64_t address;
 
+		starts[count++ % V8_MAX_CALLERS] =
+			(struct v8_caller){ (uint32_t)fields.len, (uint32_t)frames->count };
 		if (unlikely(!v8_take_address(&fields, &address))) {
 			struct str rest = fields;
 			bool relative = take_relative(&rest, &running);
@@ -135,6 +142,7 @@ static void push_callers(struct v8_log *log, struct frames *frames, struct str f
 			if (!relative)
 				continue;
 			address = running;
+			is_reusable = false;
 		}
 
 		const struct code *code = find_code(log, address);
@@ -145,6 +153,61 @@ static void push_callers(struct v8_log *log, struct frames *frames, struct str f
 		else if (native)
 			push(frames, native);
 	}
+	return is_reusable ? count : SIZE_MAX;
+}
+
+/* It may be short by less than a word. */
+static size_t common_suffix_bytes(struct str a, struct str b)
+{
+	const size_t word = sizeof(uint64_t);
+	size_t len = 0, most = MIN(a.len, b.len);
+
+	while (len + word <= most &&
+	       load_u64(str_end(a) - len - word) == load_u64(str_end(b) - len - word))
+		len += word;
+	return len;
+}
+
+/* Keeps the callers that `fields` ends with too, comma included, and returns the innermost. */
+static struct v8_caller keep_shared_callers(struct v8_callers *last, struct str fields,
+					    const struct catalog *catalog)
+{
+	size_t shared_bytes = last->count && last->generation == catalog->generation
+				      ? common_suffix_bytes(last->text, fields)
+				      : 0;
+
+	while (last->count && last->items[last->count - 1].text_bytes >= shared_bytes)
+		last->count--;
+	last->text = fields;
+	last->generation = catalog->generation;
+	return last->count ? last->items[last->count - 1] : (struct v8_caller){ 0 };
+}
+
+static void push_callers(struct v8_log *log, struct frames *frames, struct str fields,
+			 uint64_t running)
+{
+	struct v8_callers *last = log->last_callers;
+	struct v8_caller shared = keep_shared_callers(last, fields, frames->catalog);
+	struct v8_caller starts[V8_MAX_CALLERS];
+	uint32_t *shared_frames = last->frames + V8_MAX_FRAMES - shared.frame_count;
+	size_t first = frames->count;
+	size_t count = push_new_callers(log, frames,
+					(struct str){ fields.data, fields.len - shared.text_bytes },
+					running, starts);
+	size_t added = frames->count - first;
+	size_t copied = MIN(shared.frame_count, V8_MAX_FRAMES - frames->count);
+
+	memcpy(frames->items + frames->count, shared_frames, copied * sizeof(uint32_t));
+	frames->count += copied;
+	if (count > V8_MAX_CALLERS - last->count || frames->count == V8_MAX_FRAMES) {
+		last->count = 0;
+		return;
+	}
+	memcpy(shared_frames - added, frames->items + first, added * sizeof(uint32_t));
+	while (count--)
+		last->items[last->count++] =
+			(struct v8_caller){ starts[count].text_bytes + shared.text_bytes,
+					    (uint32_t)frames->count - starts[count].frame_count };
 }
 
 /* The layout shows in the line itself, since the oldest logs give no version. */
@@ -165,6 +228,18 @@ bool v8_take_tick_time(struct str *fields, uint64_t *pc, int64_t *ns)
 	v8_take_field(&ahead);
 	v8_take_field(&ahead);
 	return !v8_next_is_hex(ahead) || v8_take_time(fields, ns);
+}
+
+bool v8_prefetch_tick(struct v8_log *log, struct str fields)
+{
+	uint64_t leaf;
+	int64_t ts_ns, in_callback;
+
+	if (!v8_take_tick_time(&fields, &leaf, &ts_ns) || !v8_take_integer(&fields, &in_callback) ||
+	    (in_callback && !v8_take_address(&fields, &leaf)))
+		return true;
+	return !natives_covers(&log->natives, leaf) || find_code(log, leaf) ||
+	       natives_prefetch(&log->natives, leaf);
 }
 
 bool v8_read_tick(struct v8_log *log, struct str fields)
