@@ -138,9 +138,10 @@ static void change_sender(struct origin *origin, const char *scope, struct str n
 void origin_claim_log(struct origin *origin, uint64_t inode)
 {
 	struct read_context *context = origin->context;
-	const char *sender = context->sender_of_log && !origin->path
-				     ? context->sender_of_log(context, inode, origin->user)
-				     : NULL;
+	const char *sender =
+		context->sender_of_log && !origin->path
+			? context->sender_of_log(context, inode, origin->user, origin->sender)
+			: NULL;
 
 	if (sender)
 		set_sender(origin, must_strdup(sender));

@@ -16,9 +16,11 @@ struct read_context {
 	size_t max_table_bytes; /* for what all readers together remember */
 	size_t max_symbol_bytes;
 	const char *scratch_dir; /* NULL where the disk must not be waited for */
-	/* May be NULL. The sender of the tailed file that has this inode and belongs to `user`, or
-	 * NULL. */
-	const char *(*sender_of_log)(struct read_context *context, uint64_t inode, uint32_t user);
+	/* May be NULL. Returns the sender of the tailed file that has this inode and belongs to
+	 * `user`. If none is known yet it returns NULL, and the file gets `sender` once it is
+	 * found. */
+	const char *(*sender_of_log)(struct read_context *context, uint64_t inode, uint32_t user,
+				     const char *sender);
 	bool live;      /* streams arrive as they happen: the two times below are kept current */
 	int64_t now_ns; /* wall clock */
 	int64_t monotonic_shift_ns; /* wall clock minus monotonic clock */

@@ -169,6 +169,34 @@ test('a process that is younger than the daemon stays one across a restart', asy
   assert.equal(reasonsOf(await flushed(second)).stray_end ?? 0, 0);
 });
 
+for (const [order, isFoundFirst] of Object.entries({ before: false, after: true })) {
+  test(`a sender that names its log ${order} the daemon has found it is that log's process`, async (t) => {
+    const logs = watchedDir(t);
+    const daemon = await logs.start();
+    const [hidden, log] = [logs.file('hidden'), logs.file('v8.log')];
+    const naming = (inode) => ({ ph: 'M', name: 'v8_log', args: { inode } });
+    fs.writeFileSync(hidden, '');
+    const { ino } = fs.statSync(hidden);
+    if (isFoundFirst) {
+      fs.renameSync(hidden, log);
+      await flushed(daemon);
+    }
+    await daemon.send([naming(ino), { ...X('span', 1000, 10), pid: 4242 }]);
+    await daemon.send([senderName('other'), { ...X('other', 1000, 10), pid: 4242 }]);
+    fs.appendFileSync(
+      isFoundFirst ? log : hidden,
+      `${JSON.stringify({ ...X('logged', 1002, 5), pid: 4242 })}\n`,
+    );
+    if (!isFoundFirst) fs.renameSync(hidden, log);
+    await untilStatus(daemon, ({ events }) => events.received === 5);
+    await daemon.stop();
+    await inPerfetto(t, daemon.segments().at(-1), ({ slices }) => {
+      assert.equal(named(slices, 'logged').pid, named(slices, 'span').pid);
+      assert.notEqual(named(slices, 'logged').pid, named(slices, 'other').pid);
+    });
+  });
+}
+
 const needsRoot = { skip: process.getuid() !== 0 && 'needs root, to be other users' };
 
 test('a log joins only a process that could have written it', needsRoot, async (t) => {

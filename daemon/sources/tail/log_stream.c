@@ -29,6 +29,7 @@ static void run_open(void *context)
 	const struct tail_offset *resume_at = log->resume_at;
 	struct origin *origin = &log->stream.origin;
 
+	registry_join_socket(log->claim, log->resume_at);
 	log->source = must_strdup(opening->source);
 	log->shown_path = must_strdup(*log->path);
 	log->stream = (struct stream){

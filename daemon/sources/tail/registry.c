@@ -6,7 +6,6 @@ struct request {
 	uint64_t key;
 	const struct tail_offset *resume_at;
 	const char *path;
-	uid_t owner;
 	struct buffer *stored;
 	bool asks, forgets, is_granted;
 };
@@ -21,6 +20,7 @@ void registry_init(struct registry *registry, uv_loop_t *loop, struct intake *in
 void registry_close(struct registry *registry)
 {
 	map_free(&registry->claim_of_key);
+	pending_senders_free(&registry->pending_senders);
 	map_free(&registry->idle_logs_kept);
 	loop_calls_close(&registry->calls);
 }
@@ -143,32 +143,62 @@ void registry_update(struct claim *claim, const struct tail_offset *resume_at, c
 	call(run_update, &(struct request){ .claim = claim, .resume_at = resume_at, .path = path });
 }
 
+static uint64_t now_ms(const struct registry *registry)
+{
+	return uv_now(registry->calls.wake.loop);
+}
+
+void registry_join_socket(struct claim *claim, struct tail_offset *resume_at)
+{
+	struct registry *registry = claim->client->registry;
+
+	claim->is_joined &= *claim->sender != '\0';
+	claim->is_joined |= pending_senders_take(&registry->pending_senders, claim->inode,
+						 claim->owner, now_ms(registry), claim->sender);
+	if (claim->is_joined && !resume_at->writer.certain)
+		memcpy(resume_at->sender, claim->sender, sizeof(claim->sender));
+	else
+		memcpy(claim->sender, resume_at->sender, sizeof(claim->sender));
+}
+
+struct sender_setting {
+	struct claim *claim;
+	struct tail_offset *resume_at;
+	uid_t owner;
+};
+
 static void run_set_sender(void *context)
 {
-	const struct request *request = context;
-	struct claim *claim = request->claim;
+	const struct sender_setting *setting = context;
+	struct claim *claim = setting->claim;
 
 	claim->client->call_count++;
-	claim->owner = request->owner;
-	claim->inode = request->resume_at->inode;
-	memcpy(claim->sender, request->resume_at->sender, sizeof(claim->sender));
+	claim->owner = setting->owner;
+	claim->inode = setting->resume_at->inode;
+	registry_join_socket(claim, setting->resume_at);
 }
 
-void registry_set_sender(struct claim *claim, const struct tail_offset *resume_at, uid_t owner)
+void registry_set_sender(struct claim *claim, struct tail_offset *resume_at, uid_t owner)
 {
-	call(run_set_sender,
-	     &(struct request){ .claim = claim, .resume_at = resume_at, .owner = owner });
+	loop_call(&claim->client->registry->calls, run_set_sender,
+		  &(struct sender_setting){ claim, resume_at, owner });
 }
 
-const char *registry_sender_of(const struct registry *registry, uint64_t inode, uid_t user)
+const char *registry_join_log(struct registry *registry, uint64_t inode, uid_t user,
+			      const char *sender)
 {
 	for (size_t i = 0; i < registry->claim_of_key.capacity; i++) {
-		const struct claim *claim = as_claim(registry->claim_of_key.slots[i].value);
+		struct claim *claim = as_claim(registry->claim_of_key.slots[i].value);
 
 		if (claim && inode && claim->inode == inode && claim->owner == user &&
-		    *claim->sender)
+		    *claim->sender) {
+			claim->is_joined = true;
 			return claim->sender;
+		}
 	}
+	if (!registry->calls.is_closed)
+		pending_senders_add(&registry->pending_senders, inode, user, sender,
+				    now_ms(registry));
 	return NULL;
 }
 

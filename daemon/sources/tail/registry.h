@@ -7,12 +7,14 @@
 
 #include "daemon/intake/intake.h"
 #include "daemon/sources/tail/loop_calls.h"
+#include "daemon/sources/tail/pending_senders.h"
 #include "daemon/sources/tail/tail_offset.h"
 
 struct registry {
 	struct intake *intake;
 	struct loop_calls calls;
 	struct map claim_of_key;
+	struct pending_senders pending_senders;
 	bool has_released;                     /* a file that another worker had asked for */
 	struct list streams;                   /* see log_stream.h */
 	uint64_t punched_bytes, deleted_files; /* see reclaimer.h */
@@ -33,6 +35,7 @@ struct registry_client {
 struct claim {
 	struct registry_client *client;
 	bool is_wanted;
+	bool is_joined; /* a socket has `sender` too */
 	uid_t owner;
 	uint64_t inode;
 	char sender[sizeof(((struct tail_offset *)0)->sender)];
@@ -50,8 +53,12 @@ bool registry_next_unclaimed(const struct registry *registry, size_t *index,
 void registry_claim_on_loop(struct claim *claim, uint64_t key);
 void registry_store_on_loop(struct claim *claim, const struct tail_offset *resume_at,
 			    const char *path);
-/* The sender of the followed file that has this inode and belongs to `user`, or NULL. */
-const char *registry_sender_of(const struct registry *registry, uint64_t inode, uid_t user);
+/* For a socket that says it writes a log: see `sender_of_log` in struct read_context. */
+const char *registry_join_log(struct registry *registry, uint64_t inode, uid_t user,
+			      const char *sender);
+/* Unless /proc has identified the file's writer, gives it the sender of the socket that named it.
+ */
+void registry_join_socket(struct claim *claim, struct tail_offset *resume_at);
 
 /* For a worker. */
 
@@ -63,8 +70,9 @@ void registry_release(struct claim *claim, uint64_t key, bool forgets);
 void registry_store(struct claim *claim, const struct tail_offset *resume_at, const char *path);
 /* Stores it only if the file has a stored source offset already. */
 void registry_update(struct claim *claim, const struct tail_offset *resume_at, const char *path);
-/* Tells registry_sender_of() of a file, which may have no source offset yet. */
-void registry_set_sender(struct claim *claim, const struct tail_offset *resume_at, uid_t owner);
+/* Makes a file known to registry_join_log(), even if it has no source offset yet. Calls
+ * registry_join_socket(). */
+void registry_set_sender(struct claim *claim, struct tail_offset *resume_at, uid_t owner);
 /* Adds the source offsets of the main isolates' logs in `dir` that have that pid. */
 void registry_find_main_logs(struct registry *registry, struct str dir, int64_t pid,
 			     struct source_offsets *found);

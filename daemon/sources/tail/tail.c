@@ -212,10 +212,11 @@ void tail_catch_up(struct tail *tail)
 		tail_configure(tail);
 }
 
-static const char *sender_of_log(struct read_context *context, uint64_t inode, uint32_t user)
+static const char *sender_of_log(struct read_context *context, uint64_t inode, uint32_t user,
+				 const char *sender)
 {
-	return registry_sender_of(&CONTAINER_OF(context, struct intake, reading)->tail->registry,
-				  inode, user);
+	return registry_join_log(&CONTAINER_OF(context, struct intake, reading)->tail->registry,
+				 inode, user, sender);
 }
 
 void tail_init(struct tail *tail, uv_loop_t *loop, struct intake *intake)
