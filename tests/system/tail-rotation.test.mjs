@@ -6,7 +6,14 @@ import fs from 'node:fs';
 import path from 'node:path';
 import test, { describe } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { flushed, logLines, reasonsOf, untilStatus } from './support/observed.mjs';
+import {
+  completed,
+  flushed,
+  logLines,
+  reasonsOf,
+  startObserved,
+  untilStatus,
+} from './support/observed.mjs';
 import { scratchDir } from './support/paths.mjs';
 import { assertSequences, eventLines, tickLines } from './support/sequences.mjs';
 import { unseen, watchedDir } from './support/tailing.mjs';
@@ -145,6 +152,21 @@ describe('copies', { concurrency: 2 }, () => {
     replace(log, tickLines('a', 0, 300));
     await assertAllOnce(t, await logs.start(), { a: 300 });
   });
+
+  for (const slash of ['//', '/./', '/.//./']) {
+    test(`a copy is known as one though its pattern has ${slash} for a slash`, async (t) => {
+      const dir = scratchDir();
+      const log = path.join(dir, 'app.log');
+      const tail = [log, `${dir}${slash}app.log.*`].map((glob) => ({ path: glob, clock: 'keep' }));
+      fs.writeFileSync(log, A(0, 20));
+      const daemon = await startObserved(t, completed({ tail }));
+      await flushed(daemon);
+      fs.copyFileSync(log, `${log}.1`);
+      await flushed(daemon);
+      fs.appendFileSync(`${log}.1`, A(20, 30));
+      await assertAllOnce(t, daemon, { a: 30 });
+    });
+  }
 
   test('logs that only have the same lines are not copies', async (t) => {
     const { logs, log, daemon } = await afterReading(t, '*.log', A(0, 3));

@@ -18,7 +18,11 @@ const struct tail_config *tail_entry_for(const struct config *config, const char
 
 bool tail_entry_is_in(const struct tail_config *entry, const char *dir)
 {
-	return dir && str_is(str_between(entry->pattern, basename(entry->pattern)), dir);
+	char *own = log_pattern_directory(entry->pattern);
+	bool is_in = dir && !strcmp(own, dir);
+
+	free(own);
+	return is_in;
 }
 
 static const struct tail_config *own_entry_for(const struct discovery *discovery, const char *path)

@@ -7,7 +7,6 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "daemon/sources/tail/log_file.h"
 #include "lib/base/alloc.h"
 #include "lib/base/hash.h"
 
@@ -126,10 +125,33 @@ static void watch(struct log_finder *finder, const char *dir)
 	map_set(&finder->watch_of_descriptor, (uint64_t)descriptor, finder->watch_count);
 }
 
+/* A copy is recognised by its path, so all patterns must spell one directory alike. The caller
+ * frees the result. */
+static char *normalize(const char *path)
+{
+	char *normal = must_strdup(path), *out = normal;
+
+	for (const char *at = path; *at; at++)
+		if (at == path || at[-1] != '/' || (*at != '/' && strncmp(at, "./", 2) != 0))
+			*out++ = *at;
+		else if (*at == '.')
+			at++;
+	*out = '\0';
+	return normal;
+}
+
+char *log_pattern_directory(const char *pattern)
+{
+	char *dir = normalize(pattern);
+
+	*basename(dir) = '\0';
+	return dir;
+}
+
 void log_finder_search(struct log_finder *finder, const char *pattern, log_found_fn *found,
 		       void *context)
 {
-	char *directories = log_file_directory(pattern);
+	char *directories = log_pattern_directory(pattern), *normal = normalize(pattern);
 	struct stat status;
 	glob_t paths;
 
@@ -140,7 +162,8 @@ void log_finder_search(struct log_finder *finder, const char *pattern, log_found
 	globfree(&paths);
 	free(directories);
 
-	expand(pattern, 0, &paths);
+	expand(normal, 0, &paths);
+	free(normal);
 	for (size_t i = 0; i < paths.gl_pathc; i++)
 		if (get_link_status(paths.gl_pathv[i], &status) == 0 && S_ISREG(status.st_mode))
 			found(context, paths.gl_pathv[i], &status);
@@ -207,7 +230,7 @@ static const char *next_unescaped(const char *at, const char *wanted)
 
 /* glob() cannot judge a path that is gone, and fnmatch() knows no braces. So each choice in the
  * innermost pair is tried. */
-bool log_pattern_matches(const char *pattern, const char *path)
+static bool matches_with_braces(const char *pattern, const char *path)
 {
 	const char *open = next_unescaped(pattern, "{"), *close = open;
 	bool matches = false;
@@ -222,8 +245,18 @@ bool log_pattern_matches(const char *pattern, const char *path)
 		char *chosen = must_format("%.*s%.*s%s", (int)(open - pattern), pattern,
 					   (int)(end - choice), choice, close + 1);
 
-		matches = log_pattern_matches(chosen, path);
+		matches = matches_with_braces(chosen, path);
 		free(chosen);
 	}
+	return matches;
+}
+
+bool log_pattern_matches(const char *pattern, const char *path)
+{
+	char *normal_pattern = normalize(pattern), *normal_path = normalize(path);
+	bool matches = matches_with_braces(normal_pattern, normal_path);
+
+	free(normal_pattern);
+	free(normal_path);
 	return matches;
 }

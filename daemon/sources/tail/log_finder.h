@@ -1,7 +1,7 @@
 /* daemon/sources/tail/log_finder.h: finds the paths that match patterns, and hears from the kernel
  * what happens in their directories.
  *
- * Everything here blocks on the disk, and knows nothing of the intake. */
+ * Searching and reading events block on the disk. Nothing here knows of the intake. */
 #pragma once
 
 #include <sys/stat.h>
@@ -44,5 +44,9 @@ void log_finder_search(struct log_finder *finder, const char *pattern, log_found
 /* Passes on the events that have come. Returns false if some were lost. */
 bool log_finder_read_events(struct log_finder *finder);
 
-/* The path need not exist. */
+/* The rest do not block. */
+
+/* The directory part of a pattern, without "." and repeated slashes. The caller frees it. */
+char *log_pattern_directory(const char *pattern);
+/* The path need not exist. "." and repeated slashes make no difference in either. */
 bool log_pattern_matches(const char *pattern, const char *path);

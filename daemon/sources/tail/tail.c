@@ -178,7 +178,7 @@ void tail_configure(struct tail *tail)
 		return;
 	tail->has_started = true;
 	for (size_t i = 0; i < config->tail_count; i++) {
-		char *dir = log_file_directory(config->tails[i].pattern);
+		char *dir = log_pattern_directory(config->tails[i].pattern);
 
 		if (!find_folder(tail, dir))
 			add_folder(tail, dir);
