@@ -39,7 +39,7 @@ int directory_check(const struct output_config *settings, struct error *error);
 void directory_plan(struct directory_delivery *delivery, int64_t started_ns, uint64_t segment,
 		    struct export_route *route);
 void directory_finish(struct delivery *delivery, const struct export_route *route);
-void directory_deliver(struct delivery *delivery);
-void directory_report(struct delivery *delivery);
+void directory_deliver(struct delivery *base);
+void directory_report(struct delivery *base);
 void directory_describe(struct output *output, struct json_object *row, struct json_object *status);
 void directory_close(struct output *output);
