@@ -22,18 +22,6 @@ bool parse_percentage(const char *text, double *share)
 	return *share > 0 && *share <= 1;
 }
 
-static int compile(const char *text, struct expression **expression, struct error *error)
-{
-	char *mistake = NULL;
-
-	*expression = expression_compile(text, &mistake);
-
-	int err = mistake ? error_set(error, -EINVAL, "%s", mistake) : 0;
-
-	free(mistake);
-	return err;
-}
-
 struct expression *config_read_expression(const struct setting *setting)
 {
 	const char *text = setting_text(setting);
@@ -41,7 +29,7 @@ struct expression *config_read_expression(const struct setting *setting)
 	struct error error;
 
 	if (text)
-		setting_check(setting, compile(text, &expression, &error), &error);
+		setting_check(setting, expression_compile(text, &expression, &error), &error);
 	return expression;
 }
 
@@ -181,7 +169,7 @@ int config_add_filter(struct rules *rules, enum rule_kind kind, const char *expr
 {
 	struct rule *rule = rules_add(rules, kind);
 	struct json_object *setting = json_object_new_object();
-	int err = compile(expression, &rule->expression, error);
+	int err = expression_compile(expression, &rule->expression, error);
 
 	json_object_object_add(setting, rule_keys[kind], json_object_new_string(expression));
 	rule->setting = must_strdup(json_object_to_json_string(setting));

@@ -7,7 +7,9 @@
 #include "lib/base/compiler.h"
 
 struct error {
-	char text[2048]; /* may have several lines; the first says what is wrong */
+	/* It may have several lines; the first says what is wrong. There is room for the longest
+	 * path. */
+	char text[8192];
 };
 
 /* Returns `err`, so that a failure is one statement: `return error_set(error, -EINVAL, ...)`.

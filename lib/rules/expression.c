@@ -1,6 +1,7 @@
 #include "lib/rules/expression.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -360,7 +361,7 @@ static void free_terms(struct term *term)
 	}
 }
 
-struct expression *expression_compile(const char *text, char **problem)
+int expression_compile(const char *text, struct expression **expression, struct error *error)
 {
 	struct parser parser = { .text = text, .at = text };
 	struct term *root = take_joined(&parser, OP_OR);
@@ -369,15 +370,14 @@ struct expression *expression_compile(const char *text, char **problem)
 		fail(&parser, parser.at,
 		     *parser.at == ')' ? "this ) closes nothing" : "expected and, or, or the end");
 	if (parser.problem) {
-		*problem = parser.problem;
+		error_set(error, -EINVAL, "%s", parser.problem);
+		free(parser.problem);
 		free_terms(root);
-		return NULL;
+		return -EINVAL;
 	}
-
-	struct expression *expression = must_alloc(sizeof(*expression));
-
-	*expression = (struct expression){ root, parser.comparison_count };
-	return expression;
+	*expression = must_alloc(sizeof(**expression));
+	**expression = (struct expression){ root, parser.comparison_count };
+	return 0;
 }
 
 void expression_free(struct expression *expression)

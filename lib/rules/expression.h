@@ -9,6 +9,7 @@
 
 #include <stdint.h>
 
+#include "lib/base/error.h"
 #include "lib/base/pattern.h"
 
 #define EXPRESSION_MAX_DEPTH 64
@@ -74,7 +75,6 @@ struct expression {
 /* The possible values of `kind`, ending with NULL. */
 extern const char *const expression_kinds[];
 
-/* On error, returns NULL and sets `problem`, which the caller frees. It has three lines: the
- * mistake, the text and a caret. */
-struct expression *expression_compile(const char *text, char **problem);
+/* An error has three lines: the mistake, the text and a caret. */
+int expression_compile(const char *text, struct expression **expression, struct error *error);
 void expression_free(struct expression *expression);

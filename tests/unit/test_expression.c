@@ -22,12 +22,12 @@ static void assert_verdicts(const char *json, uint16_t flags, const struct verdi
 	assert_text(buffer_str(&feed->reports), STR(""));
 	event->flags |= flags;
 	for (size_t i = 0; i < count; i++) {
-		char *problem = NULL;
-		struct expression *expression =
-			expression_compile(verdicts[i].expression, &problem);
+		struct error error;
+		struct expression *expression;
 		struct evaluator evaluator;
 
-		check(expression, "%s", problem);
+		check(!expression_compile(verdicts[i].expression, &expression, &error), "%s",
+		      error.text);
 		evaluator_init(&evaluator, &shared, expression);
 		for (int round = 0; round < 2; round++)
 			check(evaluate(&evaluator, event) == verdicts[i].truth, "%s is not %d",
@@ -172,13 +172,14 @@ static void a_mistake_has_its_fix_and_a_caret(void **state)
 	};
 
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		char *problem = NULL,
-		     *ending = must_format("\n  %s\n  %s", cases[i][0], cases[i][1]);
+		struct error error;
+		struct expression *expression;
+		char *ending = must_format("\n  %s\n  %s", cases[i][0], cases[i][1]);
 
-		check(!expression_compile(cases[i][0], &problem), "%s compiles", cases[i][0]);
-		check(strstr(problem, cases[i][2]) && str_ends_with(str_of(problem), ending), "%s",
-		      problem);
-		free(problem);
+		check(expression_compile(cases[i][0], &expression, &error) < 0, "%s compiles",
+		      cases[i][0]);
+		check(strstr(error.text, cases[i][2]) && str_ends_with(str_of(error.text), ending),
+		      "%s", error.text);
 		free(ending);
 	}
 }
@@ -186,13 +187,13 @@ static void a_mistake_has_its_fix_and_a_caret(void **state)
 static void nesting_is_limited(void **state)
 {
 	struct buffer text = { 0 };
-	char *problem = NULL;
+	struct error error;
+	struct expression *expression;
 
 	for (int i = 0; i < 100000; i++)
 		buffer_format(&text, "(!");
-	assert_null(expression_compile(text.data, &problem));
-	check(strstr(problem, "nest"), "%.100s", problem);
-	free(problem);
+	assert_true(expression_compile(text.data, &expression, &error) < 0);
+	check(strstr(error.text, "nest"), "%.100s", error.text);
 	buffer_free(&text);
 }
 
@@ -205,17 +206,17 @@ static void any_run_of_tokens_compiles_or_is_explained(void **state)
 	EACH_SEED(5000)
 	{
 		struct buffer text = { 0 };
-		char *problem = NULL;
 
 		buffer_format(&text, "%s", tokens[random_below(3)]);
 		for (uint64_t left = random_below(8); left; left--)
 			buffer_format(&text, "%s", RANDOM_ITEM(tokens));
 
-		struct expression *expression = expression_compile(text.data, &problem);
+		struct error error;
+		struct expression *expression = NULL;
+		int err = expression_compile(text.data, &expression, &error);
 
-		check(expression ? !problem : str_ends_with(str_of(problem), "^"), "%s", text.data);
+		check(expression ? !err : str_ends_with(str_of(error.text), "^"), "%s", text.data);
 		expression_free(expression);
-		free(problem);
 		buffer_free(&text);
 	}
 }
