@@ -138,10 +138,20 @@ static const struct candidate *find_slice(const struct binder *binder, const str
 	return around ? around : touching;
 }
 
+/* Perfetto takes the head of an arrow at its slice's begin or end, and not before its tail. A slice
+ * that began earlier and never ends has no such place, so there the head stays an instant. */
+static bool can_bind(const struct event *point, const struct candidate *to)
+{
+	return to && !(point->flags & EVENT_FLOW_IN && to->end_ns == INT64_MAX &&
+		       to->start_ns < point->ts_ns);
+}
+
 static void put_point(struct binder *binder, const struct event *point, uint32_t order)
 {
 	if (!(point->flags & EVENT_BINDS_NEXT)) {
-		bind(binder, point, order, find_slice(binder, point));
+		const struct candidate *slice = find_slice(binder, point);
+
+		bind(binder, point, order, can_bind(point, slice) ? slice : NULL);
 		return;
 	}
 	buffer_append(&binder->waiting, &(uint64_t){ binder->queue_start + binder->queue.len },

@@ -37,6 +37,20 @@ test('each finish of a flow gets an arrow, until its id starts another', async (
   await assertArrows(t, await convertFiles([converted.perfetto]), expected);
 });
 
+test('an arrow into a slice that never ends is drawn, whichever began first', async (t) => {
+  const into = (name, id, ts) => [
+    B(name, ts, { tid: 900 + id }),
+    event('f', 'go', 60, { cat: 'c', id, tid: 900 + id, bp: 'e' }),
+  ];
+  const converted = await convert([
+    ...point('s', 'a', 20, 1),
+    ...into('earlier', 1, 0),
+    ...point('s', 'b', 40, 2),
+    ...into('at once', 2, 60),
+  ]);
+  await assertArrows(t, converted, ['a go', 'b at once']);
+});
+
 const SEGMENTS = [
   [
     ...point('s', 'chain', 0, 1),
