@@ -61,6 +61,7 @@ int recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns, s
 	past->window = (struct window_of_spool){
 		.open = fetch,
 		.context = past,
+		.is_beside_cleanup = true,
 		.last_segment = json_count_at(past->reply, "segment"),
 		.steps = steps_of(past->reply),
 		.from_ns = from_ns / NS_PER_MS * NS_PER_MS,

@@ -32,11 +32,13 @@ static int open_file(void *context, uint64_t number, const char *kind)
 {
 	const struct window_of_spool *window = context;
 
-	if (number != window->first_segment)
+	bool is_segment = strcmp(kind, STORE_SEGMENT) == 0;
+	uint64_t index = number - window->first_segment;
+
+	if (is_segment ? index >= window->held_count : index != 0)
 		return window->open(window->context, number, kind);
 
-	int held = strcmp(kind, STORE_SEGMENT) ? window->first_checkpoint_fd
-					       : window->first_segment_fd;
+	int held = is_segment ? window->segment_fds[index] : window->first_checkpoint_fd;
 
 	if (held <= 0)
 		return -ENOENT;
@@ -51,13 +53,19 @@ static struct spool_source spool_of(struct window_of_spool *window)
 	return (struct spool_source){ .open = open_file, .context = window };
 }
 
-void window_free(struct window_of_spool *window)
+/* Closes the checkpoint, and all but the oldest `kept_count` segments. */
+static void release(struct window_of_spool *window, size_t kept_count)
 {
-	if (window->first_segment_fd > 0)
-		close(window->first_segment_fd);
+	while (window->held_count > kept_count)
+		close(window->segment_fds[--window->held_count]);
 	if (window->first_checkpoint_fd > 0)
 		close(window->first_checkpoint_fd);
-	window->first_segment_fd = window->first_checkpoint_fd = 0;
+	window->first_checkpoint_fd = 0;
+}
+
+void window_free(struct window_of_spool *window)
+{
+	release(window, 0);
 }
 
 /* A segment has no checkpoint until the previous segment is finished. Until then, the previous
@@ -78,8 +86,10 @@ int window_find(struct window_of_spool *window)
 			err = fd;
 			break;
 		}
-		window_free(window);
-		window->first_segment_fd = fd;
+		release(window, window->is_beside_cleanup ? WINDOW_MAX_HELD - 1 : 0);
+		memmove(window->segment_fds + 1, window->segment_fds,
+			window->held_count++ * sizeof(fd));
+		window->segment_fds[0] = fd;
 		window->first_checkpoint_fd =
 			window->open(window->context, --window->first_segment, STORE_CHECKPOINT);
 		err = spool_segment_start(&spool, window->first_segment, &start_ns);

@@ -6,6 +6,8 @@
 #include "lib/spool/clock_steps.h"
 #include "lib/timeline/timeline.h"
 
+#define WINDOW_MAX_HELD 64
+
 struct window_of_spool {
 	/* Set these and zero the rest. */
 	/* returns a descriptor or a negative errno */
@@ -16,6 +18,7 @@ struct window_of_spool {
 	int64_t from_ns, to_ns;   /* to the millisecond; `to_ns` is exclusive */
 	int64_t counted_until_ns; /* an event that arrived earlier gets a count of 0 */
 	size_t max_catalog_bytes; /* 0 for no limit */
+	bool is_beside_cleanup;   /* the daemon may remove old segments meanwhile */
 	/* How to emit a slice that began before the window. The last two modes are for joining with
 	 * older files, and also restore the flows that were open. */
 	enum {
@@ -28,9 +31,11 @@ struct window_of_spool {
 	uint64_t first_segment;
 	int64_t kept_since_ns; /* the spool has every event that arrived after this */
 
-	/* The first segment and its checkpoint are the next to be removed, so they are held open.
-	 * Each is a descriptor, 0 for none, or a negative errno. */
-	int first_segment_fd, first_checkpoint_fd;
+	/* The oldest segments and the first one's checkpoint are the next to be removed, so they
+	 * are held open. */
+	int segment_fds[WINDOW_MAX_HELD]; /* from `first_segment` on */
+	size_t held_count;
+	int first_checkpoint_fd; /* 0 for none, or a negative errno */
 
 	bool is_damaged;
 };

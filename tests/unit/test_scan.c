@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "lib/base/units.h"
+#include "lib/pipeline/window.h"
 #include "lib/scan/file_scan.h"
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/block.h"
@@ -224,6 +226,39 @@ static void the_same_scan_runs_over_a_file_and_the_spool(void **state)
 	collector_free(collector);
 }
 
+static int open_in_scratch(void *context, uint64_t number, const char *kind)
+{
+	return store_open(scratch_dir(), number, kind);
+}
+
+static void a_window_outlasts_the_removal_of_its_segments(void **state)
+{
+	struct window_of_spool window = {
+		.open = open_in_scratch, .last_segment = 2, .to_ns = 1000, .is_beside_cleanup = true
+	};
+	struct catalog catalog;
+	struct source_counts counts = { 0 };
+	struct timeline_options options = { .catalog = &catalog,
+					    .source_counts = &counts,
+					    .memory_bytes = 4 * MiB,
+					    .scratch_dir = scratch_dir() };
+
+	two_segments();
+	catalog_init(&catalog);
+
+	struct timeline *timeline = timeline_new(&options);
+
+	assert_int_equal(window_find(&window), 0);
+	store_remove_before(scratch_dir(), 3);
+	assert_int_equal(window_load(&window, timeline, options), 0);
+	assert_int_not_equal(interner_find_text(&catalog.tables[TABLE_TEXTS], STR("c")),
+			     INTERNER_MISSING);
+	window_free(&window);
+	timeline_free(timeline);
+	source_counts_free(&counts);
+	catalog_free(&catalog);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -233,6 +268,7 @@ int main(void)
 		TEST(a_damaged_file_is_read_up_to_the_damage_and_set_aside_on_request),
 		TEST(a_large_checkpoint_comes_in_parts_with_its_metadata_once),
 		TEST(the_same_scan_runs_over_a_file_and_the_spool),
+		TEST(a_window_outlasts_the_removal_of_its_segments),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
