@@ -6,8 +6,8 @@
 #include "lib/base/decimal.h"
 #include "lib/base/out_stream.h"
 #include "lib/base/spill.h"
-#include "lib/model/weight.h"
 #include "lib/model/stack.h"
+#include "lib/model/weight.h"
 
 /* What the last four digits of the microseconds stand for. */
 #define TIME_TAIL_NS 10000000
