@@ -195,7 +195,7 @@ static bool relocate(struct file_table *table, struct tailed_file *file, struct 
 {
 	struct stat status;
 	char *path = log_file_locate(index, &file->resume_at, file->path, &status);
-	bool found = path && (!file->config || file_table_change_device(table, file, &status));
+	bool found = path && (!file->config || file_table_change_device(table, file, &status) == 0);
 
 	if (found && file->config) {
 		char *matched_path = must_strdup(file->matched_path);

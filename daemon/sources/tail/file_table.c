@@ -229,32 +229,32 @@ void file_table_forget(struct file_table *table, struct tailed_file *file)
 	file->search = table->search;
 }
 
-bool file_table_change_device(struct file_table *table, struct tailed_file *file,
-			      const struct stat *status)
+int file_table_change_device(struct file_table *table, struct tailed_file *file,
+			     const struct stat *status)
 {
 	struct tailed_file *holder = file_table_find(table, status);
 
 	if (holder == file)
-		return true;
+		return 0;
 	if (holder && holder->state != FILE_ABSENT)
-		return false;
+		return -EBUSY;
 	/* Two disks have swapped their numbers. */
 	if (holder)
 		file_table_forget_key(table, holder);
 
 	struct buffer stored = { 0 };
-	bool is_claimed = registry_claim(
-		&file->claim, tail_offset_key(status->st_dev, status->st_ino), true, &stored);
+	int err = registry_claim(&file->claim, tail_offset_key(status->st_dev, status->st_ino),
+				 true, &stored);
 
 	buffer_free(&stored);
-	if (!is_claimed)
-		return false;
+	if (err)
+		return err;
 	if (!file->is_forgotten)
 		map_remove(&table->file_of_key, tailed_file_key(file));
 	tailed_file_change_device(file, status->st_dev);
 	file->is_forgotten = false;
 	map_set(&table->file_of_key, tailed_file_key(file), (uintptr_t)file);
-	return true;
+	return 0;
 }
 
 void file_table_report_loss(struct file_table *table, struct tailed_file *file, const char *fate)
@@ -349,7 +349,7 @@ static bool retire(struct file_table *table, struct tailed_file *file)
 	    tailed_file_has_changed(file, &status) || !(log.key = idle_log_key(file->path)))
 		return false;
 	log.change = idle_log_change(&status);
-	if (!idle_logs_add(registry_of(table), &log)) {
+	if (idle_logs_add(registry_of(table), &log) < 0) {
 		table->idle_logs_full = true;
 		return false;
 	}
@@ -418,7 +418,7 @@ static struct tailed_file *claim_file(struct file_table *table, const char *path
 	struct buffer stored = { 0 };
 	struct str stored_path;
 
-	if (!registry_claim(&file->claim, tailed_file_key(file), is_matched, &stored)) {
+	if (registry_claim(&file->claim, tailed_file_key(file), is_matched, &stored) < 0) {
 		tailed_file_free(file);
 		return NULL;
 	}

@@ -76,9 +76,10 @@ void file_table_admit(struct file_table *table);
 void file_table_forget(struct file_table *table, struct tailed_file *file);
 /* Removes the stored source offset of an absent file, which keeps its own copy. */
 void file_table_forget_key(struct file_table *table, struct tailed_file *file);
-/* Files an absent one under the device that it was found on. False if that is followed already. */
-bool file_table_change_device(struct file_table *table, struct tailed_file *file,
-			      const struct stat *status);
+/* Gives an absent file the device number that it was found on. Returns 0, or -EBUSY if a file with
+ * that device and inode is followed already. */
+int file_table_change_device(struct file_table *table, struct tailed_file *file,
+			     const struct stat *status);
 /* Removes it, but leaves its source offset for another worker. */
 void file_table_release(struct file_table *table, struct tailed_file *file);
 void file_table_remove(struct file_table *table, struct tailed_file *file);

@@ -1,6 +1,7 @@
 /* They are spread over buckets by key. A bucket is one source offset: a tag, and then its logs. */
 #include "daemon/sources/tail/idle_logs.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
 #include "lib/base/hash.h"
@@ -99,9 +100,9 @@ static void run_add(void *context)
 		map_set(&request->registry->idle_logs_kept, log->key, 1);
 }
 
-bool idle_logs_add(struct registry *registry, const struct idle_log *log)
+int idle_logs_add(struct registry *registry, const struct idle_log *log)
 {
-	return call(run_add, &(struct request){ .registry = registry, .log = *log });
+	return call(run_add, &(struct request){ .registry = registry, .log = *log }) ? 0 : -ENOSPC;
 }
 
 bool idle_logs_find_in(const struct source_offsets *copy, uint64_t key, struct idle_log *log)

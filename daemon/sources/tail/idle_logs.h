@@ -22,8 +22,8 @@ uint64_t idle_log_key(const char *path);
 /* Differs once the file has been written to. */
 uint64_t idle_log_change(const struct stat *status);
 
-/* Returns false if there is no room for it. */
-bool idle_logs_add(struct registry *registry, const struct idle_log *log);
+/* Returns 0, or -ENOSPC if there is no room for it. */
+int idle_logs_add(struct registry *registry, const struct idle_log *log);
 bool idle_logs_find(struct registry *registry, uint64_t key, struct idle_log *log);
 void idle_logs_remove(struct registry *registry, uint64_t key);
 

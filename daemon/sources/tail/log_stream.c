@@ -1,5 +1,6 @@
 #include "daemon/sources/tail/log_stream.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include "lib/base/alloc.h"
@@ -10,7 +11,7 @@ static struct registry *registry_of(const struct log_stream *log)
 	return log->claim->client->registry;
 }
 
-static bool call(struct log_stream *log, void (*run)(void *context), void *context)
+static int call(struct log_stream *log, void (*run)(void *context), void *context)
 {
 	return loop_call(&registry_of(log)->calls, run, context);
 }
@@ -55,7 +56,7 @@ static void run_open(void *context)
 void log_stream_open(struct log_stream *log, const char *source, enum origin_clock clock,
 		     struct str saved)
 {
-	log->is_open = call(log, run_open, &(struct opening){ log, source, clock, saved });
+	log->is_open = call(log, run_open, &(struct opening){ log, source, clock, saved }) == 0;
 }
 
 static void run_close(void *context)
@@ -164,14 +165,14 @@ static void run_feed(void *context)
 		log_window_skip(window, window->len - feeding->wait.unread_bytes);
 }
 
-bool log_stream_feed(struct log_stream *log, struct log_window *window)
+int log_stream_feed(struct log_stream *log, struct log_window *window)
 {
 	struct feeding feeding = { .log = log, .window = window };
 
-	while (call(log, run_feed, &feeding) && feeding.waits)
+	while (call(log, run_feed, &feeding) == 0 && feeding.waits)
 		v8_wait_run(&feeding.wait);
 	v8_wait_free(&feeding.wait);
-	return feeding.has_begun;
+	return feeding.has_begun ? 0 : -EAGAIN;
 }
 
 struct finishing {
@@ -226,10 +227,10 @@ static void run_save(void *context)
 		 (stream->reader->save && stream->reader->save(stream->state, saving->saved)));
 }
 
-bool log_stream_save(struct log_stream *log, struct buffer *saved)
+int log_stream_save(struct log_stream *log, struct buffer *saved)
 {
 	struct saving saving = { .log = log, .saved = saved };
 
 	call(log, run_save, &saving);
-	return saving.is_saved;
+	return saving.is_saved ? 0 : -EAGAIN;
 }

@@ -34,16 +34,16 @@ void log_stream_close(struct log_stream *log);
 void log_stream_rename(struct log_stream *log);
 
 /* Parses the window's bytes, and advances the source offset unless it is replaying. It blocks on
- * the disk for the names of native functions. Returns false if the intake was full, and took
- * nothing. */
-bool log_stream_feed(struct log_stream *log, struct log_window *window);
+ * the disk for the names of native functions. Returns 0, or -EAGAIN if the intake was full and
+ * took nothing. */
+int log_stream_feed(struct log_stream *log, struct log_window *window);
 /* Counts a line that was cut short, emits what the reader held back, and stores `next` as the
  * source offset. The stream need not be open. */
 void log_stream_finish(struct log_stream *log, const struct tail_offset *next);
 void log_stream_drop_unfinished(struct log_stream *log);
-/* Appends what a fresh reader needs to go on from the source offset. False if that is not possible
- * now. */
-bool log_stream_save(struct log_stream *log, struct buffer *saved);
+/* Appends what a fresh reader needs to go on from the source offset. Returns 0, or -EAGAIN if that
+ * is not possible now. */
+int log_stream_save(struct log_stream *log, struct buffer *saved);
 
 /* For the loop, just before it closes the registry. */
 void log_streams_close_all(struct registry *registry);

@@ -1,5 +1,6 @@
 #include "daemon/sources/tail/loop_calls.h"
 
+#include <errno.h>
 #include <semaphore.h>
 
 struct call {
@@ -49,7 +50,7 @@ void loop_calls_close(struct loop_calls *calls)
 	uv_unref((uv_handle_t *)&calls->wake);
 }
 
-bool loop_call(struct loop_calls *calls, void (*run)(void *context), void *context)
+int loop_call(struct loop_calls *calls, void (*run)(void *context), void *context)
 {
 	struct call call = { .run = run, .context = context };
 
@@ -67,5 +68,5 @@ bool loop_call(struct loop_calls *calls, void (*run)(void *context), void *conte
 	while (is_open && sem_wait(&call.returned) < 0)
 		continue;
 	sem_destroy(&call.returned);
-	return call.has_run;
+	return call.has_run ? 0 : -ECANCELED;
 }

@@ -21,5 +21,5 @@ void loop_calls_init(struct loop_calls *calls, uv_loop_t *loop);
 /* Refuses the calls that wait, and all later ones. */
 void loop_calls_close(struct loop_calls *calls);
 
-/* For a worker. Returns false if the call was refused. */
-bool loop_call(struct loop_calls *calls, void (*run)(void *context), void *context);
+/* For a worker. Returns 0, or -ECANCELED if the call was refused. */
+int loop_call(struct loop_calls *calls, void (*run)(void *context), void *context);

@@ -139,24 +139,24 @@ static void queue_job(void *context)
 	intake_wait_for_disk(intake, &job->waiter);
 }
 
-static bool start(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
-		  const char *path, struct buffer *reader_state)
+static int start(struct reclaimer *reclaimer, const struct tail_offset *resume_at, const char *path,
+		 struct buffer *reader_state)
 {
 	struct request request = { reclaimer, resume_at, path, reader_state, false };
 
 	if (!reclaimer->job)
 		loop_call(&reclaimer->registry->calls, queue_job, &request);
-	return request.is_accepted;
+	return request.is_accepted ? 0 : -EBUSY;
 }
 
-bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
-		     const char *path, struct buffer *reader_state)
+int reclaimer_punch(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		    const char *path, struct buffer *reader_state)
 {
 	return start(reclaimer, resume_at, path, reader_state);
 }
 
-bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
-		      const char *path)
+int reclaimer_delete(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		     const char *path)
 {
 	return start(reclaimer, resume_at, path, NULL);
 }

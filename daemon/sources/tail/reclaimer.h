@@ -22,9 +22,9 @@ struct reclaimer {
 void reclaimer_init(struct reclaimer *reclaimer, struct registry *registry, struct worker *worker);
 void reclaimer_close(struct reclaimer *reclaimer);
 
-/* These two are for the worker. Both do nothing and return false while another job is under way.
- * `reader_state` is taken over. */
-bool reclaimer_punch(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
-		     const char *path, struct buffer *reader_state);
-bool reclaimer_delete(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
-		      const char *path);
+/* These two are for the worker. They return 0, or -EBUSY while another job is under way.
+ * On success the job owns the content of `reader_state`. */
+int reclaimer_punch(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		    const char *path, struct buffer *reader_state);
+int reclaimer_delete(struct reclaimer *reclaimer, const struct tail_offset *resume_at,
+		     const char *path);

@@ -1,5 +1,7 @@
 #include "daemon/sources/tail/registry.h"
 
+#include <errno.h>
+
 /* The arguments of a worker's call. Each kind uses some. */
 struct request {
 	struct claim *claim;
@@ -82,12 +84,12 @@ static void run_claim(void *context)
 	}
 }
 
-bool registry_claim(struct claim *claim, uint64_t key, bool asks, struct buffer *stored)
+int registry_claim(struct claim *claim, uint64_t key, bool asks, struct buffer *stored)
 {
 	struct request request = { .claim = claim, .key = key, .asks = asks, .stored = stored };
 
 	call(run_claim, &request);
-	return request.is_granted;
+	return request.is_granted ? 0 : -EBUSY;
 }
 
 static void run_release(void *context)

@@ -62,9 +62,9 @@ void registry_join_socket(struct claim *claim, struct tail_offset *resume_at);
 
 /* For a worker. */
 
-/* Appends the stored source offset, if there is one. Returns false if another worker has the file;
- * if `asks`, that one is asked to release it. */
-bool registry_claim(struct claim *claim, uint64_t key, bool asks, struct buffer *stored);
+/* Appends the stored source offset, if there is one. Returns 0, or -EBUSY if another worker has
+ * the file; if `asks`, that one is asked to release it. */
+int registry_claim(struct claim *claim, uint64_t key, bool asks, struct buffer *stored);
 /* If `forgets`, the stored source offset is removed too. */
 void registry_release(struct claim *claim, uint64_t key, bool forgets);
 void registry_store(struct claim *claim, const struct tail_offset *resume_at, const char *path);

@@ -361,7 +361,7 @@ static enum log_read read_chunk(struct tailed_file *file, const struct stat *sta
 	enum log_read result = log_file_read(file->fd, &range, &window);
 	size_t len = window.len;
 
-	if (len && !log_stream_feed(log, &window)) {
+	if (len && log_stream_feed(log, &window) < 0) {
 		file->context->is_intake_full = true;
 		return result;
 	}
@@ -393,8 +393,8 @@ static void punch_if_due(struct tailed_file *file)
 	    file->context->reclaimer.job ||
 	    file->resume_at.offset < awake->punched_offset + TAIL_PUNCH_EVERY_BYTES)
 		return;
-	if (log_stream_save(&awake->log, &saved) &&
-	    reclaimer_punch(&file->context->reclaimer, &file->resume_at, file->path, &saved))
+	if (log_stream_save(&awake->log, &saved) == 0 &&
+	    reclaimer_punch(&file->context->reclaimer, &file->resume_at, file->path, &saved) == 0)
 		awake->punched_offset = file->resume_at.offset;
 	buffer_free(&saved);
 }
@@ -457,7 +457,7 @@ static enum tail_progress rest(struct tailed_file *file, const struct stat *stat
 	tailed_file_finish(file);
 	file->is_finished = true;
 	if (is_ours(file) &&
-	    !reclaimer_delete(&file->context->reclaimer, &file->resume_at, file->path)) {
+	    reclaimer_delete(&file->context->reclaimer, &file->resume_at, file->path) < 0) {
 		awake->next_writer_check_ns = 0;
 		return TAIL_WAITING;
 	}

@@ -52,7 +52,7 @@ static void find_parts(struct v8_profile *profile, struct json_scanner *scanner,
 			parts->is_old_form = first == '{';
 			parts->has_nodes = true;
 			parts->fits &= v8_profile_read_nodes(&profile->nodes, scanner, document,
-							     document ? &parts->hits : NULL);
+							     document ? &parts->hits : NULL) == 0;
 		} else if (json_starts_number(first) &&
 			   (str_is(key.raw, "startTime") || str_is(key.raw, "endTime"))) {
 			*(str_is(key.raw, "endTime") ? &parts->end_time : &parts->start_time) =

@@ -2,6 +2,8 @@
  * scanner's own count of depth is held still. */
 #include "lib/read/v8/profile_nodes.h"
 
+#include <errno.h>
+
 struct node {
 	struct json_string name, url;
 	int64_t id, parent, line, column, hits; /* `id` and `parent` are negative if absent */
@@ -135,8 +137,8 @@ static void read_node(struct reading *reading, struct document *document)
 	scanner->depth = depth;
 }
 
-bool v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
-			   struct document *document, struct buffer *hits)
+int v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
+			  struct document *document, struct buffer *hits)
 {
 	struct reading reading = { .tree = tree, .scanner = scanner, .hits = hits, .fits = true };
 
@@ -147,5 +149,5 @@ bool v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
 			read_node(&reading, document);
 	buffer_free(&reading.open);
 	buffer_free(&reading.children);
-	return reading.fits;
+	return reading.fits ? 0 : -ENOMEM;
 }

@@ -9,6 +9,6 @@ struct node_hits {
 };
 
 /* Takes the array "nodes" or the object "head". `hits`, if given, gets a node_hits for each node
- * that was sampled. False if the tree did not fit in memory. */
-bool v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
-			   struct document *document, struct buffer *hits);
+ * that was sampled. Returns 0, or -ENOMEM if the tree did not fit in memory. */
+int v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
+			  struct document *document, struct buffer *hits);
