@@ -9,9 +9,11 @@
 /* How far a first time may trail, or lead, the monotonic clock and still be taken for it. */
 #define MONOTONIC_MAX_LAG_NS (10 * NS_PER_MINUTE)
 #define MONOTONIC_MAX_LEAD_NS NS_PER_SECOND
-/* These maps only refine who is who, so they may forget. */
+/* The maps of processes are cleared at this size. They only help to tell senders apart and to avoid
+ * repeats. */
 #define MAX_REMEMBERED_PROCESSES 4096
-/* Past the first, a stream that has the second claims a slot on all threads of its sender. */
+/* Once all streams together hold MAX_STACK_CLAIMS slots, a stream that has its minimum takes one
+ * slot for all threads of its sender instead of one for each. */
 #define MAX_STACK_CLAIMS 16384
 #define MIN_STACK_CLAIMS_PER_STREAM 4
 
@@ -93,11 +95,12 @@ void origin_begin_chunk(struct origin *origin)
 	forget_numbers(origin);
 }
 
-/* One marker a chunk and reason, so that a flood of bad lines does not flood the spool. */
+/* Emits one loss event for each chunk and reason, so that a flood of bad lines does not flood the
+ * spool. */
 void origin_end_chunk(struct origin *origin)
 {
 	for (enum reason reason = 0; reason < REASON_REJECTED_COUNT; reason++) {
-		if (!origin->unmarked_losses[reason])
+		if (!origin->pending_losses[reason])
 			continue;
 
 		struct event loss = {
@@ -105,11 +108,11 @@ void origin_end_chunk(struct origin *origin)
 			.name = catalog_add_own_text(origin_catalog(origin),
 						     str_of(reason_info(reason)->text)),
 			.ts_ns = origin->has_times ? origin->latest_ns : origin->context->now_ns,
-			.number = (int64_t)origin->unmarked_losses[reason],
+			.number = (int64_t)origin->pending_losses[reason],
 		};
 
 		origin_emit(origin, loss, STR(""), NULL);
-		origin->unmarked_losses[reason] = 0;
+		origin->pending_losses[reason] = 0;
 	}
 	origin->counts->reasons[REASON_NAME_SHORTENED] += origin_catalog(origin)->shortened_count;
 	origin_catalog(origin)->shortened_count = 0;
@@ -331,7 +334,7 @@ void origin_reject(struct origin *origin, enum reason reason, struct position po
 	origin_count_received(origin);
 	origin->counts->reasons[reason]++;
 	origin->rejected++;
-	origin->unmarked_losses[reason]++;
+	origin->pending_losses[reason]++;
 	if (!origin->replaying)
 		origin->report(origin, position, cause);
 }

@@ -1,8 +1,7 @@
-/* lib/read/origin.h: where a stream comes from: who sends it, on which clock, and what it got
- * wrong.
+/* lib/read/origin.h: the state of one input stream: its sender, its clock and its rejected events.
  *
- * Readers go through here for threads, times and counting, so that those rules
- * are the same for every format. */
+ * Readers go through here for threads, times and counting, so that those rules are the same for
+ * every format. */
 #pragma once
 
 #include "lib/model/counts.h"
@@ -60,11 +59,11 @@ struct origin {
 	/* Set by the owner before origin_open(). The strings are borrowed. */
 	struct read_context *context;
 	const char *source;     /* the name that rules and counts use */
-	const char *name_scope; /* senders that name themselves alike are one only within this */
+	const char *name_scope; /* equal sender names match only within one scope */
 	const char *path;       /* NULL unless the stream is a file on this host */
-	int64_t recorded_ns;    /* of a file: a binary that is newer is not the one it names */
+	int64_t recorded_ns;    /* of a file: newer binaries give no symbols */
 	const char *worker;     /* of a v8.log; NULL unless its isolate is a worker's */
-	uint64_t first_line;    /* where the stream is taken up; 0 at its start */
+	uint64_t first_line;    /* the line at which reading resumes; 0 at the start */
 	bool replaying; /* to rebuild a reader's tables: nothing is emitted, counted or reported */
 	const char *program; /* may be NULL */
 	int64_t default_pid; /* or ID_ABSENT */
@@ -87,7 +86,7 @@ struct origin {
 	struct map stack_slots;
 	uint32_t slot_thread; /* the last whose stack slot was asked for */
 	uint64_t slot;
-	uint32_t unmarked_losses[REASON_REJECTED_COUNT];
+	uint32_t pending_losses[REASON_REJECTED_COUNT];
 	/* From the start of the chunk, to put back after replaying it. */
 	size_t event_buffer_len_before;
 	struct counts *real_counts;
@@ -96,7 +95,8 @@ struct origin {
 /* `sender` is any text that is the same exactly for streams of one sender. */
 void origin_open(struct origin *origin, const char *sender);
 void origin_close(struct origin *origin);
-/* Brackets each run of a reader: the catalog may have been reset in between. */
+/* Call these before and after each run of a reader, because the catalog may be reset between
+ * runs. */
 void origin_begin_chunk(struct origin *origin);
 void origin_end_chunk(struct origin *origin);
 
@@ -104,9 +104,10 @@ void origin_end_chunk(struct origin *origin);
 void origin_set_shift(struct origin *origin, int64_t shift_ns);
 
 void origin_name_sender(struct origin *origin, struct str name);
-/* The sender says that it writes that log, and so is the same process. */
+/* The sender says that it writes the log with this inode, so both become one process. */
 void origin_claim_log(struct origin *origin, uint64_t inode);
-/* Call before naming a process. A different name from the start shows a different sender. */
+/* Call before naming a process. If a stream starts by giving a known process another name, it
+ * becomes a separate sender. */
 void origin_see_process_name(struct origin *origin, struct identity pid, struct str name);
 
 /* Counts one received event that will not reach the event buffer. */
@@ -131,7 +132,7 @@ void origin_emit_property(struct origin *origin, uint32_t thread, enum property 
 bool origin_reserve(struct origin *origin, size_t bytes);
 void origin_release(struct origin *origin, size_t bytes);
 
-/* The uncommon halves of the functions below. */
+/* The slow paths of the inline functions below. */
 uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t pid_number,
 			      uint32_t tid_text, int64_t tid_number);
 uint64_t origin_claim_stack_slot(struct origin *origin);
@@ -166,8 +167,8 @@ ALWAYS_INLINE uint32_t origin_thread(struct origin *origin, struct identity pid,
 	return origin_switch_thread(origin, pid.text, pid.number, tid.text, tid.number);
 }
 
-/* For the last origin_thread(): a slot that no other live stream has for it. One that reconnects
- * gets its own back. */
+/* Returns a stack slot that no other live stream uses for the last origin_thread(). A stream that
+ * reconnects gets the same slot again. */
 ALWAYS_INLINE uint64_t origin_stack_slot(struct origin *origin)
 {
 	if (unlikely(origin->slot_thread != origin->thread)) {

@@ -48,12 +48,13 @@ static void see_path(struct file_table *table, const struct tail_config *entry, 
 		file_table_see(table, entry, path, matched_path, &status);
 }
 
-/* For one without a descriptor. */
+/* For a file without a descriptor. */
 static void lose(struct file_table *table, struct tailed_file *file)
 {
 	bool has_unread = file->has_unread;
 
-	/* First, so that the table does not give it up to make room for its replacement. */
+	/* Make it absent first, so that the table does not evict it to make room for its
+	 * replacement. */
 	file_table_move(table, file, FILE_ABSENT);
 	if (!rotation_pass_to_replacement(table, file) && has_unread)
 		file_table_report_loss(table, file, "deleted or moved away");
@@ -134,7 +135,8 @@ static void on_event(struct log_finder *finder, enum log_event event, const char
 	}
 }
 
-/* A log that has left the pattern keeps its entry, but is no longer ours to punch out or delete. */
+/* A log that is renamed so that no pattern matches is still read, but is never punched out or
+ * deleted. */
 static void on_rename(struct log_finder *finder, const char *from, const char *to)
 {
 	struct discovery *discovery = CONTAINER_OF(finder, struct discovery, finder);
@@ -183,14 +185,15 @@ static void see_match(void *context, const char *path, const struct stat *status
 	if (!file)
 		return;
 	file->search = table->search;
-	/* It gave up its reader while its writer lived, and has yet to be deleted. */
+	/* An owned log lost its reader while its writer was alive. It needs a turn to be
+	 * deleted. */
 	if (file->config->owned && !file->is_dormant && !file->awake &&
 	    table->counts[FILE_QUEUED_OPEN] < quota_room(&table->awake_share) &&
 	    (file->fd >= 0 || quota_room(&table->open_share) || table->counts[FILE_IDLE_OPEN]))
 		file_table_queue(table, file);
 }
 
-/* For one without a descriptor. Returns whether it is still somewhere. */
+/* For a file without a descriptor. Returns whether it is still somewhere. */
 static bool relocate(struct file_table *table, struct tailed_file *file, struct inode_index *index)
 {
 	struct stat status;
@@ -213,7 +216,8 @@ static void look_for_absent(struct file_table *table, struct inode_index *index)
 {
 	bool has_queue = file_table_has_work(table);
 
-	/* Each goes last or leaves the list, and others may join it meanwhile. */
+	/* Each file moves to the end of the list or leaves it, and others may be added
+	 * meanwhile. */
 	for (size_t left = table->counts[FILE_ABSENT]; left && table->counts[FILE_ABSENT]; left--) {
 		struct tailed_file *file = file_table_first(table, FILE_ABSENT);
 		bool is_deleted = file->is_forgotten && file->search;
@@ -229,7 +233,7 @@ static void look_for_absent(struct file_table *table, struct inode_index *index)
 			file_table_forget(table, file);
 		}
 	}
-	/* Those whose source offsets are stored go last. */
+	/* Over the limit, files without a stored source offset are removed first. */
 	EACH_IN_LIST(file, &table->files[FILE_ABSENT], struct tailed_file, link)
 		if (file->is_forgotten && table->counts[FILE_ABSENT] > TAIL_MAX_FILES)
 			file_table_remove(table, file);
@@ -237,7 +241,7 @@ static void look_for_absent(struct file_table *table, struct inode_index *index)
 		file_table_remove(table, file_table_first(table, FILE_ABSENT));
 }
 
-/* It is read on wherever it has gone. */
+/* A file that the search did not find is still read, under its new name if it has one. */
 static void follow_unmatched(struct file_table *table, struct tailed_file *file,
 			     struct inode_index *index)
 {
@@ -305,7 +309,8 @@ void discovery_search(struct discovery *discovery, bool reports_idle_logs)
 		log_limited(&table->log, "not tailing new logs: %zu files match; remove old ones",
 			    discovery->matched_count);
 
-	/* While what was found is still in the table, or its creation would look like a loss. */
+	/* Read the events while the files just found are still in the table. Later, the event of
+	 * their creation would be taken for a lost log. */
 	discovery_read_events(discovery);
 	follow_all_unmatched(table, &index);
 	inode_index_free(&index);
@@ -341,7 +346,7 @@ static void release_unless_matched(struct file_table *table, struct tailed_file 
 	char *path = log_file_locate(&index, &file->resume_at, file->path, &status);
 	bool is_there = path && log_file_is(&file->resume_at, &status);
 
-	/* Two disks have swapped their numbers. The next search files it under its new one. */
+	/* Two disks have swapped device numbers. The next search stores the new one. */
 	if (path && !is_there && file->state == FILE_ABSENT)
 		file_table_forget_key(table, file);
 	else if (!is_there || !file->config || strcmp(path, file->matched_path) != 0)

@@ -1,5 +1,5 @@
-/* daemon/sources/tail/discovery.h: keeps the file table in step with the disk, by searching the
- * patterns and by the kernel's events. An event costs the same however many files there are. */
+/* daemon/sources/tail/discovery.h: keeps the file table up to date, by searching the patterns and
+ * reading inotify events. An event costs the same however many files there are. */
 #pragma once
 
 #include "daemon/sources/tail/file_table.h"
@@ -15,7 +15,7 @@ struct discovery {
 	char *error;          /* why the latest search was incomplete, or NULL */
 };
 
-/* The first entry whose pattern matches, or NULL. The file is that entry's alone. */
+/* The first entry whose pattern matches, or NULL. Later entries do not apply to the file. */
 const struct tail_config *tail_entry_for(const struct config *config, const char *path);
 /* Whether `dir` is the directory part of the entry's pattern. */
 bool tail_entry_is_in(const struct tail_config *entry, const char *dir);
@@ -25,7 +25,8 @@ void discovery_init(struct discovery *discovery, struct file_table *table, const
 void discovery_close(struct discovery *discovery);
 /* Returns whether it has released files that `config` gives to another folder. */
 bool discovery_configure(struct discovery *discovery, const struct config *config);
-/* Releases those of the files that no longer have a name that its own patterns match. */
+/* Releases each file in `keys` that its own patterns no longer match, for the worker that wants
+ * it. */
 void discovery_release_wanted(struct discovery *discovery, const struct map *keys);
 void discovery_search(struct discovery *discovery, bool reports_idle_logs);
 /* Returns false if events were lost, so that only a search can tell what has happened. */

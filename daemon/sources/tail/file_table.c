@@ -8,7 +8,7 @@
 #include "daemon/sources/tail/log_file.h"
 #include "lib/base/hash.h"
 
-/* Waking a new file means searching for its writer, so other work gets in between. */
+/* Waking a new file searches for its writer, which is slow, so only a few are woken at a time. */
 #define WAKES_AT_ONCE 4
 
 static struct registry *registry_of(const struct file_table *table)
@@ -238,7 +238,7 @@ int file_table_change_device(struct file_table *table, struct tailed_file *file,
 		return 0;
 	if (holder && holder->state != FILE_ABSENT)
 		return -EBUSY;
-	/* Two disks have swapped their numbers. */
+	/* Two disks have swapped device numbers. */
 	if (holder)
 		file_table_forget_key(table, holder);
 
@@ -265,7 +265,8 @@ void file_table_report_loss(struct file_table *table, struct tailed_file *file, 
 	file->has_unread = false;
 }
 
-/* Closes the file that has been idle longest. One that has changed after all waits for its turn. */
+/* Closes the file that has been idle longest. If that has changed meanwhile, it is queued
+ * instead. */
 static bool free_descriptor(struct file_table *table)
 {
 	while (!quota_room(&table->open_share)) {
@@ -282,7 +283,7 @@ static bool free_descriptor(struct file_table *table)
 	return true;
 }
 
-/* One that cannot be opened is queued again by the next search that finds it. */
+/* A file that cannot be opened is queued again by the next search that finds it. */
 static void open_queued(struct file_table *table)
 {
 	struct stat status;
@@ -337,7 +338,8 @@ void file_table_admit(struct file_table *table)
 	}
 }
 
-/* A punched log needs its whole source offset to go on. */
+/* Moves a file from the table to the idle logs. A log that may have been punched out stays, because
+ * it needs every field of its source offset to continue. */
 static bool retire(struct file_table *table, struct tailed_file *file)
 {
 	struct idle_log log = { .offset = file->resume_at.offset,
@@ -357,7 +359,7 @@ static bool retire(struct file_table *table, struct tailed_file *file)
 	return true;
 }
 
-/* Once it has failed it is not tried again until the next search, as it looks at every file. */
+/* This looks at every file, so after a failure it is not tried again until the next search. */
 static bool make_room(struct file_table *table)
 {
 	static const enum file_state idlest_first[] = { FILE_IDLE, FILE_IDLE_OPEN, FILE_POLLED };
@@ -409,7 +411,7 @@ static bool is_still_idle(struct file_table *table, uint64_t key, const struct s
 	return log.change == idle_log_change(status);
 }
 
-/* It is added as absent, with the source offset that another worker may have left. */
+/* Adds the file as absent, with the source offset that another worker may have stored. */
 static struct tailed_file *claim_file(struct file_table *table, const char *path, bool is_matched,
 				      const struct stat *status)
 {

@@ -1,6 +1,6 @@
-/* daemon/sources/tail/file_table.h: the files that one worker follows, by inode and by name. It
- * shares out the descriptors and the readers: a file that has changed takes those of the one that
- * has been idle longest. */
+/* daemon/sources/tail/file_table.h: the files that one worker follows, by inode and by name.
+ * Descriptors and readers are limited: a file that has changed takes them from the file that has
+ * been idle longest. */
 #pragma once
 
 #include "daemon/sources/sender_limits.h"
@@ -27,9 +27,9 @@ struct file_table {
 	struct map file_of_key, files_of_stem;
 	struct log_limit log;
 
-	uint64_t search;     /* the number of the latest */
-	bool has_refused;    /* a file, for lack of room, since the latest search began */
-	bool idle_logs_full; /* some of them may be gone, and can be pruned */
+	uint64_t search;                 /* the number of the latest search */
+	bool has_refused;                /* a file found no room since the latest search began */
+	bool idle_logs_full;             /* deleted idle logs should be pruned */
 	struct idle_search *idle_search; /* NULL unless a search is under way */
 };
 
@@ -46,14 +46,14 @@ void file_table_update_quotas(struct file_table *table);
 
 /* Whether some file waits for a turn. */
 bool file_table_has_work(const struct file_table *table);
-/* Without the absent ones. */
+/* Absent files are not counted. */
 size_t file_table_count(const struct file_table *table);
 size_t file_table_awake_count(const struct file_table *table);
-/* The one that has been in that state longest, or NULL. */
+/* The file that has been in that state longest, or NULL. */
 struct tailed_file *file_table_first(const struct file_table *table, enum file_state state);
 struct tailed_file *file_table_find_key(const struct file_table *table, uint64_t key);
 struct tailed_file *file_table_find(const struct file_table *table, const struct stat *status);
-/* One that is not absent, and that a pattern matched at `path`, where it was last seen. */
+/* The file that was last seen at `path` and matched there, or NULL. Absent files are skipped. */
 struct tailed_file *file_table_find_path(const struct file_table *table, const char *path);
 /* The first of the files whose matched path is `stem` and an extension. See `next_of_stem`. */
 struct tailed_file *file_table_find_stem(const struct file_table *table, struct str stem);
@@ -66,13 +66,14 @@ struct tailed_file *file_table_see(struct file_table *table, const struct tail_c
 				   const struct stat *status);
 /* Asks for a turn for a file that is not absent. */
 void file_table_queue(struct file_table *table, struct tailed_file *file);
-/* Puts it last among the files of `state`, and takes what those do not have. */
+/* Moves the file to the end of the list for `state`. It loses its reader or descriptor if files in
+ * that state have none. */
 void file_table_move(struct file_table *table, struct tailed_file *file, enum file_state state);
 /* Opens queued files as far as there are descriptors, and wakes a few. */
 void file_table_admit(struct file_table *table);
 
-/* Makes it absent and removes its stored source offset. It stays a while, as the original of its
- * copies. */
+/* Makes the file absent and removes its stored source offset. It stays in the table for a while, so
+ * that its copies are recognised. */
 void file_table_forget(struct file_table *table, struct tailed_file *file);
 /* Removes the stored source offset of an absent file, which keeps its own copy. */
 void file_table_forget_key(struct file_table *table, struct tailed_file *file);

@@ -5,8 +5,8 @@
 #include "lib/read/v8/symbols.h"
 
 #define ACTIVE_FOR_MS 2000
-/* In case the kernel's events overflow, or do not come, as on a network file system. It is that
- * much longer for each TAIL_MAX_FILES that match. */
+/* The patterns are searched this often, because inotify events may overflow, and do not come on a
+ * network file system. Each TAIL_MAX_FILES matching files add the same time again. */
 #define SEARCH_EVERY_MS 1000
 
 static struct registry *registry_of(const struct folder *folder)
@@ -31,7 +31,8 @@ static void run_round(struct task *task)
 	if (round->configures)
 		round->has_disowned = discovery_configure(&folder->discovery, folder->config);
 
-	/* First, so that a rename is known by the time that another worker asks for the file. */
+	/* Read the events first, so that a rename is known before a file is released to another
+	 * worker. */
 	bool has_lost_events = !discovery_read_events(&folder->discovery);
 
 	discovery_release_wanted(&folder->discovery, &round->wanted_keys);
@@ -42,7 +43,7 @@ static void run_round(struct task *task)
 		turns_poll(table);
 	if (turns_take(table))
 		round->has_activity = folder->has_read = true;
-	/* Those that were read can now make room for those that found none. */
+	/* Files that have been read to their end can now make room for those that were refused. */
 	if (!file_table_has_work(table) && table->has_refused && !table->idle_logs_full &&
 	    folder->has_read)
 		search(folder);

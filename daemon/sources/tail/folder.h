@@ -10,8 +10,7 @@
 struct folder {
 	struct list link;                         /* for the owner */
 	void (*on_change)(struct folder *folder); /* a round has ended, or one is needed */
-	void (*on_closed)(
-		struct folder *folder); /* it has released its files, and is about to be freed */
+	void (*on_closed)(struct folder *folder); /* called just before it is freed */
 	void *owner;
 
 	char *dir; /* NULL for the folder of source offsets that no pattern matches */
@@ -22,14 +21,13 @@ struct folder {
 
 	/* What the next round must do. */
 	bool wants_search, wants_poll, wants_events, must_configure, adopts_offsets;
-	bool owes_idle_logs; /* the keys of those that it sees, for pruning */
+	bool owes_idle_logs; /* it must report which idle logs still exist, for pruning */
 
 	/* As of the latest round. */
 	size_t file_count, awake_count;
 	char *error; /* NULL unless a directory could not be searched */
 	bool has_work;
-	bool has_disowned; /* it has released files that are now another folder's; the owner clears
-			      it */
+	bool has_disowned; /* it has released files to another folder; the owner clears this */
 	bool idle_logs_full;
 	uint64_t next_search_ms, active_until_ms;
 
@@ -39,8 +37,7 @@ struct folder {
 		bool is_running, is_backlog;
 		bool configures, searches, polls, reports_idle_logs;
 		struct map wanted_keys;
-		struct config
-			*old_config; /* files refer to it until the round has configured them */
+		struct config *old_config; /* files use it until the round has run */
 		bool has_searched, has_activity, has_disowned;
 	} round;
 	uint64_t seen_call_count, seen_call_ms;
@@ -56,8 +53,8 @@ struct folder *folder_new(uv_loop_t *loop, struct registry *registry, struct fil
 			  const char *dir);
 /* Takes effect with the next round. */
 void folder_configure(struct folder *folder, struct config *config);
-/* Takes up the unclaimed source offsets that are its own, if it was asked to and is between rounds.
- */
+/* Claims the unclaimed source offsets that match its patterns, if `adopts_offsets` is set and no
+ * round is running. */
 void folder_adopt_offsets(struct folder *folder);
 /* Starts a round if there is something to do, and none is running. */
 void folder_run(struct folder *folder);
@@ -65,5 +62,5 @@ void folder_run(struct folder *folder);
 bool folder_has_backlog(const struct folder *folder);
 /* Whether its worker has made no progress for a while. A change is logged. */
 bool folder_is_hung(struct folder *folder);
-/* `on_closed` follows, unless it hangs. */
+/* `on_closed` is called later, unless the worker hangs. */
 void folder_close(struct folder *folder);

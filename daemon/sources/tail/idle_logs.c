@@ -1,4 +1,5 @@
-/* They are spread over buckets by key. A bucket is one source offset: a tag, and then its logs. */
+/* Idle logs are spread over buckets by key. Each bucket is stored as one source offset: a tag, and
+ * then its logs. */
 #include "daemon/sources/tail/idle_logs.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* daemon/sources/tail/idle_logs.h: how far logs were read that have left the file table to make
- * room. Each takes 32 bytes, and they are stored among the source offsets.
+/* daemon/sources/tail/idle_logs.h: the offsets of idle logs that were evicted from the file table.
+ * Each takes 32 bytes, and they are stored among the source offsets.
  *
  * All functions but the last are for a worker. */
 #pragma once
@@ -16,8 +16,8 @@ struct idle_log {
 	uint64_t change;              /* see idle_log_change() */
 };
 
-/* Of the file at `path`; 0 if there is none. It outlasts renames and mounts, and a later file with
- * the same inode has another. Blocks on the disk. */
+/* The key of the file at `path`, or 0 if there is none. It stays the same across renames and
+ * mounts, and differs for a later file with the same inode. Blocks on the disk. */
 uint64_t idle_log_key(const char *path);
 /* Differs once the file has been written to. */
 uint64_t idle_log_change(const struct stat *status);

@@ -45,16 +45,16 @@ bool log_copy_starts_alike(int fd, int other_fd, uint64_t len)
 	       tail_hash_before(fd, len) == tail_hash_before(other_fd, len);
 }
 
-void log_copy_place(const struct tail_offset *original, int fd, uint64_t size,
-		    struct tail_offset *place)
+void log_copy_resume_offset(const struct tail_offset *original, int fd, uint64_t size,
+			    struct tail_offset *resume_at)
 {
-	*place = *original;
+	*resume_at = *original;
 	if (size >= original->offset)
 		return;
-	place->offset = size;
-	place->before_hash = tail_hash_before(fd, size);
-	place->resting_line = 0;
-	tail_offset_hash_head(place, fd);
+	resume_at->offset = size;
+	resume_at->before_hash = tail_hash_before(fd, size);
+	resume_at->resting_line = 0;
+	tail_offset_hash_head(resume_at, fd);
 }
 
 bool log_copy_fits(const struct tail_offset *original, int fd, uint64_t size)

@@ -1,7 +1,7 @@
-/* daemon/sources/tail/log_copy.h: tells by name and content whether one log is a copy of another.
+/* daemon/sources/tail/log_copy.h: decides by name and content whether one log is a copy of another.
  *
- * Content alone does not tell: two runs of a program may log the same lines. What takes a
- * descriptor blocks on the disk, and nothing here knows of the intake. */
+ * Content is not enough, because two runs of a program may log the same lines. Functions that take
+ * a descriptor block on the disk. */
 #pragma once
 
 #include "daemon/sources/tail/tail_offset.h"
@@ -19,12 +19,11 @@ uint64_t log_copy_min_bytes(const char *original, const char *copy);
 
 /* Whether two files seem to have the same first `len` bytes. */
 bool log_copy_starts_alike(int fd, int other_fd, uint64_t len);
-/* Sets `place` to where a copy of `size` bytes goes on: the source offset, or its end if that comes
- * first.
- */
-void log_copy_place(const struct tail_offset *original, int fd, uint64_t size,
-		    struct tail_offset *place);
-/* Whether a file has what the source offset was made from, or the start of that. */
+/* Sets `resume_at` to where reading continues in a copy of `size` bytes: the original's source
+ * offset, or the end of the copy if that comes first. */
+void log_copy_resume_offset(const struct tail_offset *original, int fd, uint64_t size,
+			    struct tail_offset *resume_at);
+/* Whether a file has the bytes that were read from the original, or the first part of them. */
 bool log_copy_fits(const struct tail_offset *original, int fd, uint64_t size);
 /* Whether it starts like a log that we read, and not like a compressed one. */
 bool log_copy_is_readable(int fd);

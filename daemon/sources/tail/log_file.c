@@ -56,8 +56,9 @@ static uint64_t next_data(int fd, uint64_t offset)
 	return found >= 0 ? (uint64_t)found : errno == ENXIO ? UINT64_MAX : offset;
 }
 
-/* The last NUL is left, to part half a line before the hole from what follows. A hole at the end is
- * not passed, since a writer that does not append fills it from its start. */
+/* The last NUL of a hole is still read, so that it separates a cut line before the hole from what
+ * follows. A hole at the end is not skipped, because a writer that does not append fills it from
+ * its start. */
 static enum log_read skip_hole(int fd, struct log_range *range, size_t known_bytes)
 {
 	uint64_t data = next_data(fd, range->offset + known_bytes);
@@ -69,7 +70,7 @@ static enum log_read skip_hole(int fd, struct log_range *range, size_t known_byt
 	return LOG_ADVANCED;
 }
 
-/* Early in a file that is all of its head. */
+/* Near the start of a file all earlier bytes are kept, for the hash of its head. */
 static size_t bytes_kept_before(uint64_t offset)
 {
 	return offset < TAIL_HEAD_BYTES ? offset : TAIL_BEFORE_BYTES;
@@ -115,8 +116,8 @@ static void copy_range(const struct log_window *window, uint64_t start, size_t l
 		       len - early);
 }
 
-/* From memory, since a truncation may follow a read at once. The copy is then known by the hashes.
- */
+/* Hashes the bytes in memory, because the file may have been truncated since they were read. Its
+ * copy is then recognised by this hash. */
 static uint64_t hash_as_read(const struct log_window *window, uint64_t start, uint64_t end)
 {
 	char bytes[TAIL_HEAD_BYTES];

@@ -32,8 +32,8 @@ static int punch(struct reclaim_job *job, int fd)
 		       : 0;
 }
 
-/* Time has passed, so it is checked to be the same file with the same bytes. One with a second name
- * may be somebody else's, linked here. */
+/* The job has waited for a sync, so check that this is still the same file with the same bytes. A
+ * file with a second hard link is left alone, because it may be somebody else's. */
 static int reclaim(struct reclaim_job *job)
 {
 	int access_mode = job->deletes ? O_RDONLY : O_RDWR;

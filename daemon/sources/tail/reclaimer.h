@@ -1,8 +1,8 @@
-/* daemon/sources/tail/reclaimer.h: gives back the disk space of logs that are handed over to us.
+/* daemon/sources/tail/reclaimer.h: frees the disk space of owned logs.
  *
- * V8 never rotates its log. What has been read is punched out of it, and the log of
- * a process that is gone is deleted; both only once the events, and what is
- * needed to read on, would survive a power cut. Each worker does one file at a time. */
+ * V8 never rotates its log. So what has been read is punched out, and the log of a process that has
+ * ended is deleted. Both wait until the events and the reader's state are synced to the disk. Each
+ * worker does one file at a time. */
 #pragma once
 
 #include <stdatomic.h>

@@ -15,7 +15,7 @@ struct registry {
 	struct loop_calls calls;
 	struct map claim_of_key;
 	struct pending_senders pending_senders;
-	bool has_released;                     /* a file that another worker had asked for */
+	bool has_released;                     /* a file that another worker wants was released */
 	struct list streams;                   /* see log_stream.h */
 	uint64_t punched_bytes, deleted_files; /* see reclaimer.h */
 	/* See idle_logs.h. */
@@ -26,12 +26,13 @@ struct registry {
 /* One for each worker. Only the loop changes it. */
 struct registry_client {
 	struct registry *registry;
-	struct map wanted_keys; /* of its files that other workers have found */
+	struct map wanted_keys; /* keys of its files that other workers want */
 	bool waits_for_file;    /* it has found one that another worker has */
-	uint64_t call_count;    /* its growth tells a long round from a hung one */
+	uint64_t call_count;    /* grows during a long round, but not a hung one */
 };
 
-/* Part of a followed file. After `client` is set, only the loop uses the rest. */
+/* A worker's exclusive right to read one file; a member of struct tailed_file. After `client` is
+ * set, only the loop uses the rest. */
 struct claim {
 	struct registry_client *client;
 	bool is_wanted;

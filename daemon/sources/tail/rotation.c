@@ -34,7 +34,7 @@ static uint64_t min_shared_bytes(const struct tailed_file *original, const struc
 	return log_copy_min_bytes(original->matched_path, copy->path);
 }
 
-/* By the original's source offset alone, for when its content is gone. */
+/* Uses only the hashes in the original's source offset, because its content may be gone. */
 static bool is_copy_of(const struct tailed_file *original, const struct candidate *copy)
 {
 	uint64_t size = (uint64_t)copy->status->st_size;
@@ -43,16 +43,17 @@ static bool is_copy_of(const struct tailed_file *original, const struct candidat
 	       log_copy_fits(&original->resume_at, copy->fd, size);
 }
 
-/* A copy never goes back in content that it still has. */
-static void go_on_from(struct tailed_file *file, const struct tailed_file *original,
-		       const struct candidate *copy)
+/* The copy's own source offset only moves forward, unless the copy has been overwritten. */
+static void continue_in_copy(struct tailed_file *file, const struct tailed_file *original,
+			     const struct candidate *copy)
 {
-	struct tail_offset place;
+	struct tail_offset resume_at;
 
-	log_copy_place(&original->resume_at, copy->fd, (uint64_t)copy->status->st_size, &place);
-	if (place.offset > file->resume_at.offset ||
+	log_copy_resume_offset(&original->resume_at, copy->fd, (uint64_t)copy->status->st_size,
+			       &resume_at);
+	if (resume_at.offset > file->resume_at.offset ||
 	    !tailed_file_is_intact(file, copy->fd, copy->status))
-		tailed_file_continue(file, original, &place);
+		tailed_file_continue(file, original, &resume_at);
 }
 
 /* Returns how many bytes at the start of both are alike, or 0 if that is no sign of a copy. */
@@ -60,7 +61,7 @@ static uint64_t shared_bytes(const struct tailed_file *original, const struct ca
 			     const struct candidate *copy)
 {
 	uint64_t shared = (uint64_t)MIN(copy->status->st_size, content->status->st_size);
-	/* It was renamed, and this is the next log. */
+	/* The original was renamed, and the candidate is the next log under its old name. */
 	bool is_rotated = content->status->st_nlink &&
 			  original->resume_at.inode != copy->status->st_ino &&
 			  !strcmp(original->matched_path, copy->path);
@@ -88,7 +89,7 @@ static bool follow_original(struct file_table *table, struct tailed_file *file,
 		is_there ? shared_bytes(original,
 					&(struct candidate){ original->path, fd, &status }, copy)
 			 : 0;
-	/* Last, so that a truncation during the comparison is seen. */
+	/* Checked last, so that a truncation during the comparison is seen. */
 	bool is_intact =
 		is_there && fstat(fd, &status) == 0 && tailed_file_is_intact(original, fd, &status);
 
@@ -97,14 +98,15 @@ static bool follow_original(struct file_table *table, struct tailed_file *file,
 		file_table_queue(table, original);
 		may_read = false;
 	} else if (is_intact ? shared : is_copy_of(original, copy)) {
-		go_on_from(file, original, copy);
+		continue_in_copy(file, original, copy);
 	}
 	if (opens && fd >= 0)
 		close(fd);
 	return may_read;
 }
 
-/* Its name starts with its original's stem. */
+/* Compares the file with each log whose stem its name starts with. Returns false if it must wait
+ * until one of those has been read further. */
 static bool follow_originals(struct file_table *table, struct tailed_file *file,
 			     const struct stat *status)
 {
@@ -134,8 +136,8 @@ struct copy_search {
 	int64_t fitting_copy_ns; /* when the latest copy that fits the source offset was written */
 };
 
-/* What was written and truncated between two looks has no source offset. A copy of that is known by
- * its numbered name and its time. */
+/* Lines that were written and truncated between two checks were never read, so no hash identifies
+ * their copy. It is recognised by its numbered name and its time. */
 static bool is_copy_of_unread(const struct copy_search *search, const struct candidate *copy)
 {
 	const struct tailed_file *log = search->log;
@@ -164,7 +166,7 @@ static bool pass_to(struct file_table *table, struct tailed_file *log, const str
 	if (!file)
 		return false;
 	if (from_offset) {
-		go_on_from(file, log, copy);
+		continue_in_copy(file, log, copy);
 		tailed_file_leave_rest_to_copy(log);
 	}
 	file_table_queue(table, file);
@@ -221,8 +223,9 @@ static bool pass_to_copies(struct file_table *table, struct tailed_file *log,
 	return search.found;
 }
 
-/* For a log that was empty, whose first content may have come and gone. Listing the directory for
- * each would cost too much, so without word of a copy only the usual name is tried. */
+/* A log that was empty may have been written, copied and truncated unseen. Listing the directory
+ * for each such log would cost too much, so only NAME.1 is tried unless inotify has reported a
+ * copy. */
 static bool pass_to_new_copy(struct file_table *table, struct tailed_file *log,
 			     const struct stat *status)
 {
@@ -268,7 +271,7 @@ static bool check_truncation(struct file_table *table, struct tailed_file *file,
 	bool was_empty = file->is_truncated || (!file->resume_at.offset && file->seen_size <= 0);
 
 	if (!file->is_truncated && !tailed_file_is_intact(file, file->fd, status)) {
-		/* The status may be from before that. */
+		/* `status` may be older than the truncation. */
 		fstat(file->fd, status);
 		see_truncation(table, file, status);
 		file->is_truncated = true;

@@ -10,7 +10,7 @@
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
-/* What ties it to one run of one file. */
+/* Identifies the content that the state was built from. */
 struct saved_key {
 	uint64_t offset, head_hash;
 };
@@ -75,14 +75,14 @@ int saved_reader_store(const char *state_dir, const struct tail_offset *resume_a
 {
 	struct saved_key key = { resume_at->offset, resume_at->head_hash };
 	char *path = path_of(state_dir, resume_at);
-	struct buffer source_offsets = { 0 };
+	struct buffer metadata = { 0 };
 
-	metadata_append(&source_offsets, STR_OF_VALUE(key), buffer_str(reader_state));
+	metadata_append(&metadata, STR_OF_VALUE(key), buffer_str(reader_state));
 	buffer_free(reader_state);
 
-	int err = store_save_metadata(path, buffer_str(&source_offsets));
+	int err = store_save_metadata(path, buffer_str(&metadata));
 
-	buffer_free(&source_offsets);
+	buffer_free(&metadata);
 	free(path);
 	return err;
 }

@@ -15,7 +15,7 @@
 
 static void schedule(struct tail *tail);
 
-/* Folders keep it alive for their workers, and counting references changes it. */
+/* Not const, because each folder takes a reference to it for its worker. */
 static struct config *config_of(const struct tail *tail)
 {
 	return (struct config *)tail->registry.intake->config;
@@ -39,7 +39,7 @@ static void add_folder(struct tail *tail, const char *dir);
 
 /* Source offsets that no pattern matches are kept until their files are gone, in case one does
  * again. Looking for those files takes a worker too. */
-static void share_out_offsets(struct tail *tail)
+static void distribute_offsets(struct tail *tail)
 {
 	struct tail_offset resume_at;
 	struct str stored_path;
@@ -64,7 +64,7 @@ static void on_folder_closed(struct folder *folder)
 	list_remove(&folder->link);
 	if (tail->is_closed)
 		return;
-	share_out_offsets(tail);
+	distribute_offsets(tail);
 	schedule(tail);
 }
 
@@ -100,8 +100,8 @@ static void prune_idle_logs(struct tail *tail)
 	}
 }
 
-/* Files that one folder has released are for another to take up. */
-static void pass_on_files(struct tail *tail)
+/* Lets folders claim the files that other folders have released. */
+static void transfer_files(struct tail *tail)
 {
 	bool has_disowned = false;
 
@@ -114,7 +114,7 @@ static void pass_on_files(struct tail *tail)
 	}
 	tail->registry.has_released = false;
 	if (has_disowned)
-		share_out_offsets(tail);
+		distribute_offsets(tail);
 	EACH_FOLDER(folder, tail)
 	folder_adopt_offsets(folder);
 }
@@ -140,7 +140,7 @@ static void schedule(struct tail *tail)
 	bool has_work = false;
 
 	prune_idle_logs(tail);
-	pass_on_files(tail);
+	transfer_files(tail);
 	tail->has_backlog = false;
 	tail->count = tail->awake_count = 0;
 	EACH_FOLDER(folder, tail)
@@ -196,7 +196,7 @@ void tail_configure(struct tail *tail)
 	quota_configure(&tail->quotas.awake, TAIL_MAX_AWAKE, folder_count);
 	quota_configure(&tail->quotas.open, sender_limits_max_open_logs(tail->registry.intake),
 			folder_count);
-	share_out_offsets(tail);
+	distribute_offsets(tail);
 	schedule(tail);
 }
 

@@ -1,5 +1,5 @@
-/* A file was last changed when its last line was stamped, or later. So each look gives a latest
- * possible start, and the earliest of those is the best. */
+/* A file's modification time is no earlier than the time in its last line. So each check gives an
+ * upper bound for when the log's clock started, and the lowest bound is the best estimate. */
 #include "daemon/sources/tail/tail_clock.h"
 
 #include "lib/base/file.h"

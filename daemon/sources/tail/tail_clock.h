@@ -1,5 +1,5 @@
-/* daemon/sources/tail/tail_clock.h: finds when a log's own clock started. No line of the log says.
- */
+/* daemon/sources/tail/tail_clock.h: estimates when a log's own clock started, which the log does
+ * not record. */
 #pragma once
 
 #include "daemon/sources/tail/tail_offset.h"

@@ -1,5 +1,5 @@
-/* daemon/sources/tail/tail_offset.h: what is stored of a tailed file, with the events read from it.
- */
+/* daemon/sources/tail/tail_offset.h: how far a tailed file has been read. It is stored in the same
+ * block as the events. */
 #pragma once
 
 #include <fcntl.h>
@@ -13,7 +13,8 @@
 /* A new file can have an old one's inode, and a rerun keeps it, so content tells them apart. */
 #define TAIL_HEAD_BYTES (4 * KiB)
 #define TAIL_BEFORE_BYTES 256
-/* Stored by the loop if it lacks the bytes, until the worker has read them. It matches any. */
+/* The loop stores this if it does not have the bytes to hash, and the worker fills the hash in
+ * later. It matches any content. */
 #define TAIL_HASH_UNKNOWN 0
 
 enum tail_flag {
@@ -30,7 +31,7 @@ struct tail_offset {
 	uint64_t offset;       /* all before it is read */
 	uint64_t head_hash;    /* of the file's first bytes */
 	uint64_t before_hash;  /* of those just before `offset` */
-	uint64_t resting_line; /* 0 unless a fresh reader can go on from `offset` */
+	uint64_t resting_line; /* the line number, if a new reader can start at `offset`; else 0 */
 	int64_t shift_ns, pid;
 	struct log_writer writer;
 	uint64_t flags;

@@ -20,7 +20,8 @@ static bool is_owned_by(struct str path, uid_t owner)
 	return is_owned;
 }
 
-/* A worker's log may be made long after the process started, or be seen only when it has ended. */
+/* The log of a worker isolate may be made long after its process started, or be found only after
+ * the process has ended. So it takes the sender of the main isolate's log. */
 static bool adopt_main_isolates_sender(struct tail_offset *resume_at, struct registry *registry,
 				       struct str dir, uid_t owner)
 {
@@ -46,7 +47,7 @@ void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *pat
 			  struct registry *registry)
 {
 	struct v8_log_name name = v8_log_name(path);
-	struct str place = *name.worker ? str_between(path, strrchr(path, '/')) : str_of(path);
+	struct str scope = *name.worker ? str_between(path, strrchr(path, '/')) : str_of(path);
 	struct stat status = { .st_uid = (uid_t)-1 };
 
 	fstat(fd, &status);
@@ -56,12 +57,12 @@ void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *pat
 						 : ID_ABSENT;
 	memcpy(resume_at->worker, name.worker, sizeof(resume_at->worker));
 	if (*name.worker && !resume_at->writer.certain &&
-	    adopt_main_isolates_sender(resume_at, registry, place, status.st_uid))
+	    adopt_main_isolates_sender(resume_at, registry, scope, status.st_uid))
 		return;
 	if (resume_at->writer.pid)
 		process_sender(resume_at->writer.pid, resume_at->sender);
 	else
 		snprintf(resume_at->sender, sizeof(resume_at->sender), "path:%016" PRIx64,
-			 hash_str(place, *name.worker ? status.st_uid
+			 hash_str(scope, *name.worker ? status.st_uid
 						      : (uint64_t)clock_ns(CLOCK_REALTIME)));
 }

@@ -16,14 +16,14 @@
 
 #define WRITER_SEARCH_NS NS_PER_MINUTE
 #define WRITER_CHECK_NS (2 * NS_PER_SECOND)
-/* For a file whose writer is not known. */
+/* A file whose writer is not known is dormant after this long without a change. */
 #define DORMANT_AFTER_NS (10 * NS_PER_MINUTE)
 
 struct awake_file {
 	struct log_stream log;
 	bool writer_gone;
-	bool has_sender; /* it was looked for when the file had content */
-	/* Past the source offset by the unfinished event, or short of it while replaying. */
+	bool has_sender; /* the sender was identified when the file had content */
+	/* Ahead of the source offset by the unfinished event, or behind it while replaying. */
 	uint64_t read_offset;
 	uint64_t read_hash; /* of the bytes before that */
 	uint64_t punched_offset;
@@ -102,7 +102,8 @@ void tailed_file_change_device(struct tailed_file *file, uint64_t device)
 	struct tail_offset moved = file->resume_at;
 
 	moved.device = device;
-	/* First, so that a crash in between leaves one of the two. */
+	/* The new offset is stored before the old is removed, so that a crash leaves one of
+	 * them. */
 	registry_store(&file->claim, &moved, file->matched_path);
 	if (!file->is_forgotten) {
 		saved_reader_share(file->context->state_dir, &file->resume_at, &moved);
@@ -163,7 +164,8 @@ void tailed_file_wake(struct tailed_file *file)
 						.matched_path = &file->matched_path };
 	file->turn_bytes = 0;
 	file->is_dormant = false;
-	/* Now, since a short-lived writer may be gone by the time there is something to read. */
+	/* Identify the writer now: a short-lived one may be gone when there is something to
+	 * read. */
 	if (!*file->resume_at.sender || (!file->resume_at.offset && !file->resume_at.writer.pid)) {
 		tail_sender_identify(&file->resume_at, file->fd, file->path, registry_of(file));
 		file->awake->has_sender = file->has_unread;
@@ -193,7 +195,7 @@ void tailed_file_count_loss(const struct tailed_file *file)
 	buffer_free(&source);
 }
 
-/* Returns the offset from which the rest must be read again. */
+/* Loads the saved state of the reader. Returns the offset from which lines must be replayed. */
 static uint64_t load_reader(struct tailed_file *file, struct buffer *saved)
 {
 	uint64_t offset = saved_reader_load(file->context->state_dir, &file->resume_at, saved);
@@ -287,9 +289,9 @@ static bool starts_with_hole(int fd)
 	return file_read_at(fd, &first, 1, 0) == 1 && !first;
 }
 
-/* V8 does not append: when its log is truncated, it goes on at its old offset behind a hole, and
- * its code is still what it logged before. */
-static void go_on_behind_hole(struct tailed_file *file)
+/* V8 does not open its log for appending. After a truncation it keeps writing at its old offset,
+ * which leaves a hole, and the code that it logged earlier is still valid. */
+static void continue_after_hole(struct tailed_file *file)
 {
 	struct awake_file *awake = file->awake;
 
@@ -315,7 +317,7 @@ void tailed_file_follow_truncation(struct tailed_file *file, const struct stat *
 	if (!status->st_size)
 		return;
 	if ((uint64_t)status->st_size >= offset_reached(file) && starts_with_hole(file->fd))
-		go_on_behind_hole(file);
+		continue_after_hole(file);
 	else
 		start_over(file);
 }
@@ -378,7 +380,7 @@ static enum log_read read_chunk(struct tailed_file *file, const struct stat *sta
 	return result;
 }
 
-static bool is_ours(const struct tailed_file *file)
+static bool may_reclaim(const struct tailed_file *file)
 {
 	return file->config->owned && file->matched &&
 	       file->resume_at.flags & (TAIL_HAS_EVENTS | TAIL_OF_ONE_PROCESS);
@@ -389,7 +391,7 @@ static void punch_if_due(struct tailed_file *file)
 	struct awake_file *awake = file->awake;
 	struct buffer saved = { 0 };
 
-	if (!is_ours(file) || !awake->log.is_open || awake->log.is_replaying ||
+	if (!may_reclaim(file) || !awake->log.is_open || awake->log.is_replaying ||
 	    file->context->reclaimer.job ||
 	    file->resume_at.offset < awake->punched_offset + TAIL_PUNCH_EVERY_BYTES)
 		return;
@@ -399,7 +401,7 @@ static void punch_if_due(struct tailed_file *file)
 	buffer_free(&saved);
 }
 
-/* Where the writer was never found, that takes a look at every process, so it is seldom asked. */
+/* If the writer was never found, this looks at every process, so the answer is cached. */
 static bool writer_is_gone(struct tailed_file *file, int64_t now_ns)
 {
 	struct awake_file *awake = file->awake;
@@ -419,7 +421,7 @@ void tailed_file_finish(struct tailed_file *file)
 	struct awake_file *awake = file->awake;
 
 	if (awake->log.is_open && !awake->log.is_replaying) {
-		/* Not from a file that has been rewritten since. */
+		/* A file that has been rewritten no longer has the bytes that were read. */
 		if (file->resume_at.offset < TAIL_HEAD_BYTES && !file->is_truncated)
 			file->resume_at.head_hash = tail_hash_head(file->fd, awake->read_offset);
 		file->resume_at.offset = awake->read_offset;
@@ -428,7 +430,8 @@ void tailed_file_finish(struct tailed_file *file)
 	log_stream_finish(&awake->log, &file->resume_at);
 }
 
-static enum tail_progress rest(struct tailed_file *file, const struct stat *status, bool is_crowded)
+static enum tail_progress handle_end_of_file(struct tailed_file *file, const struct stat *status,
+					     bool is_crowded)
 {
 	struct awake_file *awake = file->awake;
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE),
@@ -446,17 +449,18 @@ static enum tail_progress rest(struct tailed_file *file, const struct stat *stat
 	if (log_writer_is_alive(file->resume_at.writer))
 		return TAIL_WAITING;
 
-	/* Other files may have many writers in turn, so they are kept while there is room. */
+	/* Only a v8.log ends with its writer. Other logs may get a new writer, so they are kept
+	 * until there are too many. */
 	bool may_end = file->resume_at.flags & TAIL_OF_ONE_PROCESS ||
-		       (is_crowded && is_ours(file) && quiet_ns > DORMANT_AFTER_NS);
+		       (is_crowded && may_reclaim(file) && quiet_ns > DORMANT_AFTER_NS);
 
 	if (!may_end || !writer_is_gone(file, now_ns))
-		return quiet_ns > DORMANT_AFTER_NS || !(awake->log.is_open || is_ours(file))
+		return quiet_ns > DORMANT_AFTER_NS || !(awake->log.is_open || may_reclaim(file))
 			       ? TAIL_DORMANT
 			       : TAIL_WAITING;
 	tailed_file_finish(file);
 	file->is_finished = true;
-	if (is_ours(file) &&
+	if (may_reclaim(file) &&
 	    reclaimer_delete(&file->context->reclaimer, &file->resume_at, file->path) < 0) {
 		awake->next_writer_check_ns = 0;
 		return TAIL_WAITING;
@@ -470,7 +474,7 @@ enum tail_progress tailed_file_read(struct tailed_file *file, const struct stat 
 	if (!tailed_file_has_changed(file, status) || file->is_truncated ||
 	    file->resume_at.flags & TAIL_REFUSED ||
 	    (uint64_t)status->st_size <= offset_reached(file))
-		return rest(file, status, is_crowded);
+		return handle_end_of_file(file, status, is_crowded);
 	if (!file->awake->log.is_open)
 		open_stream(file);
 	punch_if_due(file);
@@ -478,7 +482,7 @@ enum tail_progress tailed_file_read(struct tailed_file *file, const struct stat 
 
 	enum log_read result = read_chunk(file, status);
 
-	return result == LOG_AT_END    ? rest(file, status, is_crowded)
+	return result == LOG_AT_END    ? handle_end_of_file(file, status, is_crowded)
 	       : result == LOG_CHANGED ? TAIL_WAITING
 				       : TAIL_READ;
 }

@@ -1,8 +1,9 @@
-/* daemon/sources/tail/tailed_file.h: takes one file's bytes to the intake, and keeps its source
+/* daemon/sources/tail/tailed_file.h: passes one file's bytes to the intake, and keeps its source
  * offset.
  *
- * It is awake while it has a reader. Asleep it is its source offset and perhaps a descriptor, and a
- * reader that needs earlier lines gets them again when it wakes. All of this runs on a worker. */
+ * A file is awake while it has a reader. A sleeping file has only its source offset and perhaps a
+ * descriptor. When it wakes, earlier lines are read again if the reader needs them. All of this
+ * runs on a worker. */
 #pragma once
 
 #include "daemon/sources/tail/reclaimer.h"
@@ -35,14 +36,13 @@ struct tailed_file {
 	struct claim claim;
 	const struct tail_config *config; /* may be NULL while absent */
 	char *path;
-	char *matched_path; /* where a pattern last matched it; it is stored with the source offset
-			     */
+	char *matched_path; /* where a pattern last matched it; stored with the offset */
 	struct tail_offset resume_at;
 	int fd; /* or -1 */
 	uid_t owner;
 	int reported_error;
 	int64_t seen_size, seen_change_ns; /* when it was last read to its end */
-	int64_t largest_size;              /* that was seen since then */
+	int64_t largest_size;              /* the largest size seen since then */
 	int64_t checked_change_ns;         /* when it was last checked for truncation */
 	uint64_t turn_bytes;               /* read since it woke */
 	bool matched;                      /* a pattern matches `path` */
@@ -60,7 +60,7 @@ struct tailed_file {
 	enum file_state state;
 	struct list link;
 	struct tailed_file *next_of_stem;
-	uint64_t search; /* the latest that found it */
+	uint64_t search; /* the number of the latest search that found it */
 };
 
 struct tailed_file *tailed_file_new(struct file_context *context,
@@ -91,12 +91,13 @@ void tailed_file_wake(struct tailed_file *file);
 void tailed_file_sleep(struct tailed_file *file);
 void tailed_file_close(struct tailed_file *file);
 
-/* Makes it go on from `resume_at`, which is for this file, and stores that. */
+/* Sets and stores the source offset of this file. */
 void tailed_file_resume(struct tailed_file *file, const struct tail_offset *resume_at);
-/* Makes `copy` go on from `resume_at`, which is the original's or an earlier place in it. */
+/* Continues reading in `copy` at `resume_at`, which is the original's source offset or an earlier
+ * one. */
 void tailed_file_continue(struct tailed_file *copy, const struct tailed_file *original,
 			  const struct tail_offset *resume_at);
-/* Drops half a line, since a copy goes on from the start of that line. */
+/* Drops the unfinished line, because the copy is read from the start of that line. */
 void tailed_file_leave_rest_to_copy(struct tailed_file *file);
 
 enum tail_progress {
@@ -108,9 +109,9 @@ enum tail_progress {
 
 /* The rest are for a file that is awake, while the intake has room. */
 
-/* Whether what comes next in it may have been read from another file. */
+/* Whether its unread bytes may already have been read from another file. */
 bool tailed_file_may_be_copy(const struct tailed_file *file);
-/* Once a truncated file has content again, starts over or goes on behind the hole. */
+/* Once a truncated file has content again, reads it from the start, or continues after the hole. */
 void tailed_file_follow_truncation(struct tailed_file *file, const struct stat *status);
 /* If `is_crowded`, an owned log of any format is deleted once it is dormant. */
 enum tail_progress tailed_file_read(struct tailed_file *file, const struct stat *status,

@@ -2,11 +2,11 @@
 
 #include "daemon/sources/tail/rotation.h"
 
-/* Then the kernel's events are read, since they cannot wait long. */
+/* After this many chunks the inotify events are read, because they cannot wait long. */
 #define CHUNKS_PER_ROUND 8
-/* After that much, a file that never reaches its end makes way for one that waits. */
+/* After this much, a file that never reaches its end gives its reader to a file that waits. */
 #define MAX_TURN_BYTES (16 * MiB)
-/* From that many files on, an owned log that is dormant is deleted whatever its format. */
+/* With more files than this, a dormant owned log is deleted whatever its format. */
 #define CROWDED_FILES 1024
 
 void turns_poll(struct file_table *table)

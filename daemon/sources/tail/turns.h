@@ -6,6 +6,6 @@
 
 /* Gives a turn to each file that is awake, to see whether it has grown. */
 void turns_poll(struct file_table *table);
-/* Goes round until every file has had nothing, the intake is full, or a few chunks are read.
- * Returns whether it read anything. */
+/* Reads until no file has more, the intake is full, or a few chunks have been read. Returns whether
+ * it read anything. */
 bool turns_take(struct file_table *table);

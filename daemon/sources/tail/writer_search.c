@@ -1,5 +1,6 @@
-/* Where we may look at a process's descriptors, they settle it. Otherwise it is the process of the
- * right user and pid that started last before the log was made, unless another came close. */
+/* If we may read a process's descriptors, they show whether it writes the log. Otherwise the writer
+ * is taken to be the process with the right user and pid that started last before the log was made,
+ * unless another started at nearly the same time. */
 #include "daemon/sources/tail/writer_search.h"
 
 #include <fcntl.h>
@@ -18,25 +19,26 @@
 
 /* From the start of a program to its log, with time for a script that runs it. */
 #define MAX_START_TO_LOG_NS (5 * NS_PER_MINUTE)
-/* Lower ones are the kernel's here, and anybody's in a container. */
+/* Lower pids are kernel threads on the host, and are common in containers. */
 #define FIRST_ORDINARY_PID 300
 #define TOO_CLOSE_SECONDS 2
 /* Both clocks are coarse. */
 #define CLOCK_SLACK_NS (30 * NS_PER_MS)
-/* A look at every process is used for this many times as long as it took, within these bounds. */
-#define CENSUS_LASTS_TIMES 10
-#define CENSUS_MIN_NS NS_PER_SECOND
-#define CENSUS_MAX_NS (10 * NS_PER_SECOND)
+/* A scan of all processes is cached for this many times as long as it took, within these bounds. */
+#define SCAN_CACHE_FACTOR 10
+#define SCAN_CACHE_MIN_NS NS_PER_SECOND
+#define SCAN_CACHE_MAX_NS (10 * NS_PER_SECOND)
 
-/* What the latest looks at every process found, so that many logs without a writer cost one look.
- * A look covers the processes of one user: their pids, or for a log without one, their files. */
+/* The results of the latest scans of /proc, so that many logs without a writer cost one scan. A
+ * scan covers the processes of one user. It records their pids, or their open files if the name of
+ * the log has no pid. */
 static _Thread_local struct {
 	struct map began_ns, seen;
 	int64_t expires_ns;
-} census;
+} last_scans;
 
 struct search {
-	uint64_t census_key; /* of the user, and whether the log has a pid */
+	uint64_t scan_key; /* of the user, and whether the log has a pid */
 	const char *path;
 	struct stat log;
 	int64_t born_since_boot_ns;
@@ -86,7 +88,7 @@ static void see_descriptor(void *context, const char *name)
 	    !S_ISREG(target.stx_mode))
 		return;
 	if (!search->named_pid)
-		map_set(&census.seen, hash_pair(target.stx_ino, search->census_key), 1);
+		map_set(&last_scans.seen, hash_pair(target.stx_ino, search->scan_key), 1);
 	search->writes_log =
 		makedev(target.stx_dev_major, target.stx_dev_minor) == search->log.st_dev &&
 		target.stx_ino == search->log.st_ino;
@@ -117,14 +119,15 @@ static void see_process(void *context, const char *name)
 	snprintf(search->descriptors, sizeof(search->descriptors), "/proc/%d", process.pid);
 	if (search->best.certain || stat(search->descriptors, &status) < 0)
 		return;
-	/* A program may change its user after it has made its log; a pid that is not reused soon
-	 * tells. */
+	/* A program may change its user after it has made its log, so a high pid in the name of the
+	 * log is accepted with any user. */
 	if (status.st_uid != search->log.st_uid &&
 	    (process.pid != search->named_pid || process.pid < FIRST_ORDINARY_PID))
 		return;
 	process.own_pid = own_pid_of(process.pid);
 	if (search->named_pid)
-		map_set(&census.seen, hash_pair((uint64_t)process.own_pid, search->census_key), 1);
+		map_set(&last_scans.seen, hash_pair((uint64_t)process.own_pid, search->scan_key),
+			1);
 	if (search->named_pid && process.own_pid != search->named_pid)
 		return;
 	snprintf(search->descriptors, sizeof(search->descriptors), "/proc/%d/fd", process.pid);
@@ -133,7 +136,7 @@ static void see_process(void *context, const char *name)
 
 	search->is_possible |= !may_look || search->writes_log;
 	if (!may_look && !search->named_pid)
-		map_set(&census.seen, search->census_key, 1);
+		map_set(&last_scans.seen, search->scan_key, 1);
 	/* Anyone can put a pid in a name, and only root can become another user. */
 	if (may_look ? !search->writes_log
 		     : !search->named_pid ||
@@ -157,23 +160,24 @@ static void see_process(void *context, const char *name)
 
 void log_writer_search_free(void)
 {
-	map_free(&census.began_ns);
-	map_free(&census.seen);
+	map_free(&last_scans.began_ns);
+	map_free(&last_scans.seen);
 }
 
-/* Whether a look that began after the log last changed saw nothing that could be its writer. */
-static bool census_rules_out(struct search *search)
+/* Whether a scan that began after the log last changed found no process that could be its
+ * writer. */
+static bool last_scan_rules_out(struct search *search)
 {
 	uint64_t wanted = search->named_pid ? (uint64_t)search->named_pid : search->log.st_ino;
 
-	if (clock_ns(CLOCK_MONOTONIC_COARSE) > census.expires_ns)
+	if (clock_ns(CLOCK_MONOTONIC_COARSE) > last_scans.expires_ns)
 		log_writer_search_free();
-	if ((int64_t)map_get(&census.began_ns, search->census_key) <=
+	if ((int64_t)map_get(&last_scans.began_ns, search->scan_key) <=
 		    timespec_ns(search->log.st_ctim) ||
-	    map_get(&census.seen, hash_pair(wanted, search->census_key)))
+	    map_get(&last_scans.seen, hash_pair(wanted, search->scan_key)))
 		return false;
 	/* The descriptors of some process were hidden. */
-	search->is_possible |= map_get(&census.seen, search->census_key) != 0;
+	search->is_possible |= map_get(&last_scans.seen, search->scan_key) != 0;
 	return true;
 }
 
@@ -184,12 +188,12 @@ static void see_all_processes(struct search *search)
 	if (file_list("/proc", "[0-9]*", see_process, search) < 0 || search->best.certain)
 		return;
 
-	int64_t lasts_ns = CENSUS_LASTS_TIMES * (clock_ns(CLOCK_REALTIME_COARSE) - began_ns);
+	int64_t lasts_ns = SCAN_CACHE_FACTOR * (clock_ns(CLOCK_REALTIME_COARSE) - began_ns);
 
-	if (!census.began_ns.count)
-		census.expires_ns = clock_ns(CLOCK_MONOTONIC_COARSE) +
-				    MIN(MAX(lasts_ns, CENSUS_MIN_NS), CENSUS_MAX_NS);
-	map_set(&census.began_ns, search->census_key, (uint64_t)began_ns);
+	if (!last_scans.began_ns.count)
+		last_scans.expires_ns = clock_ns(CLOCK_MONOTONIC_COARSE) +
+					MIN(MAX(lasts_ns, SCAN_CACHE_MIN_NS), SCAN_CACHE_MAX_NS);
+	map_set(&last_scans.began_ns, search->scan_key, (uint64_t)began_ns);
 }
 
 static struct search search_for(int fd, const char *path)
@@ -202,11 +206,12 @@ static struct search search_for(int fd, const char *path)
 	char own_view[16];
 
 	search.is_possible = fstat(fd, &search.log) < 0;
-	search.census_key = hash_pair(search.log.st_uid, search.named_pid != 0);
-	/* Outside a container that is the answer, and spares looking at every process. */
+	search.scan_key = hash_pair(search.log.st_uid, search.named_pid != 0);
+	/* Outside a container the pid in the name is the writer, which saves a scan of all
+	 * processes. */
 	snprintf(own_view, sizeof(own_view), "%d", search.named_pid);
 	see_process(&search, own_view);
-	if (!search.best.certain && !census_rules_out(&search))
+	if (!search.best.certain && !last_scan_rules_out(&search))
 		see_all_processes(&search);
 	return search;
 }
@@ -220,7 +225,7 @@ struct log_writer log_writer_find(int fd, const char *path)
 {
 	struct search search = search_for(fd, path);
 
-	/* No join is better than a wrong one. */
+	/* With two likely candidates, report none rather than the wrong one. */
 	if (!search.best.certain && search.runner_up_ticks &&
 	    search.best.start_ticks - search.runner_up_ticks <
 		    TOO_CLOSE_SECONDS * (uint64_t)sysconf(_SC_CLK_TCK))

@@ -10,7 +10,7 @@
 #define BYTES_PER_FUNCTION (sizeof(struct function) + 16)
 #define BYTES_PER_SFI 48
 #define MAX_TEXT_BYTES (16 * KiB)
-#define MIN_CODES_TO_SHED 64
+#define MIN_CODES_TO_EVICT 64
 
 static int compare_ranges(const void *left, const void *right)
 {
@@ -124,7 +124,7 @@ static void forget_sfi(struct code_map *map, uint64_t sfi)
 	release_function(map, function);
 }
 
-/* Nothing tells of a dead function but that its code has gone. */
+/* V8 does not log the death of a function, so one that has no code left is taken to be dead. */
 static void forget_functions_without_code(struct code_map *map)
 {
 	struct map old = map->function_of_sfi;
@@ -167,8 +167,8 @@ static void collect(void *next, const struct code *code)
 	*(*(const struct code ***)next)++ = code;
 }
 
-/* Builtins go last: they are logged first, and any of them may be needed at any time. */
-static int compare_worth(const void *left, const void *right, void *map)
+/* Builtins are evicted last, because they are logged only once and may be needed at any time. */
+static int by_eviction_order(const void *left, const void *right, void *map)
 {
 	const struct code *codes[] = { *(struct code *const *)left, *(struct code *const *)right };
 	int ages[2];
@@ -181,14 +181,14 @@ static int compare_worth(const void *left, const void *right, void *map)
 	return ages[1] - ages[0];
 }
 
-static void shed(struct code_map *map, size_t shed_count)
+static void evict(struct code_map *map, size_t evict_count)
 {
 	struct code **codes = must_alloc(map->count * sizeof(struct code *)), **next = codes;
 
 	code_map_visit(map, collect, &next);
-	if (shed_count < map->count)
-		qsort_r(codes, map->count, sizeof(struct code *), compare_worth, map);
-	for (size_t i = 0; i < shed_count; i++)
+	if (evict_count < map->count)
+		qsort_r(codes, map->count, sizeof(struct code *), by_eviction_order, map);
+	for (size_t i = 0; i < evict_count; i++)
 		remove_code(map, codes[i]);
 	forget_functions_without_code(map);
 	free(codes);
@@ -203,10 +203,10 @@ static bool reserve(struct code_map *map, size_t bytes)
 		for (struct code_map *other = map->shared->first; other; other = other->next)
 			if (other->count > largest->count)
 				largest = other;
-		if (largest->count < MIN_CODES_TO_SHED)
+		if (largest->count < MIN_CODES_TO_EVICT)
 			return false;
 		largest->origin->counts->reasons[REASON_CODE_FORGOTTEN] += largest->count / 4;
-		shed(largest, largest->count / 4);
+		evict(largest, largest->count / 4);
 	}
 	return true;
 }
@@ -254,7 +254,7 @@ struct code *code_map_add(struct code_map *map, uint64_t start, uint32_t size,
 
 	size = MAX(size, 1);
 	if (!reserve(map, BYTES_PER_CODE + function_bytes)) {
-		/* No name is better than that of the code that was there before. */
+		/* Remove the old code too, so that its name is not shown for the new code. */
 		for (struct code *old; (old = find_overlap(map, start, size));)
 			remove_code(map, old);
 		map->origin->counts->reasons[REASON_CODE_FORGOTTEN]++;
@@ -354,7 +354,7 @@ void code_map_free(struct code_map *map)
 {
 	struct code_map **link = &map->shared->first;
 
-	shed(map, map->count);
+	evict(map, map->count);
 	while (*link != map)
 		link = &(*link)->next;
 	*link = map->next;

@@ -1,8 +1,7 @@
 /* lib/read/v8/code_map.h: which function's code lies at which address.
  *
- * Ranges never overlap: new code evicts what it covers, which is the only way V8
- * tells of dead code. When the budget for tables is used up, the largest map of
- * all gives up the code that has gone unused for longest. */
+ * Ranges never overlap: new code evicts what it covers, because V8 does not log dead code. When the
+ * budget for tables is used up, the largest map evicts its least recently used code. */
 #pragma once
 
 #include "lib/read/call_tree.h"
@@ -63,7 +62,7 @@ struct code_map {
 	void *tree;
 	size_t count;
 	uint32_t clock;             /* the owner advances it, to tell recent use from old */
-	uint64_t epoch;             /* changes when cached code goes */
+	uint64_t epoch;             /* changes when cached code is removed */
 	struct map function_of_sfi; /* holds a reference to each */
 };
 

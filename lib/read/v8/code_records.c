@@ -26,8 +26,8 @@ static bool is_function_type(struct str type)
 	return false;
 }
 
-/* Takes ",0xSFI,marker" off the end. The name before it may hold anything, so this is the
- * only way. */
+/* Takes ",0xSFI,marker" off the end. It is parsed backwards, because the name before it may hold
+ * any character. */
 static bool take_tail(struct str *text, uint64_t *sfi)
 {
 	const char *marker = memrchr(text->data, ',', text->len);
@@ -179,7 +179,8 @@ bool v8_read_code_creation(struct v8_log *log, struct str fields)
 	if (creation.is_function) {
 		site = site_of_function(log, &creation, text);
 	} else {
-		/* A builtin's name speaks for itself; that of a stub or a pattern does not. */
+		/* A builtin's name is clear without its kind; that of a stub or a regular
+		 * expression is not. */
 		if (!str_is(creation.type, "Builtin")) {
 			utf8_append_repaired(text, creation.type);
 			buffer_append_str(text, STR(": "));

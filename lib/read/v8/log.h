@@ -15,7 +15,7 @@
 #define V8_MAX_CALLERS 256
 
 /* The callers of the previous tick. The next one mostly has the same outer callers, and reuses
- * their frames: that saves a sixth of the time for the TypeScript compiler's log. */
+ * their frames: that saves 23% of the instructions on the TypeScript compiler's log. */
 struct v8_callers {
 	struct str text;     /* points into the text that is being read */
 	uint32_t generation; /* of the catalog */

@@ -33,7 +33,7 @@ void natives_add_library(struct natives *natives, struct str path, uint64_t star
 	};
 }
 
-/* A range can reach back over its neighbour, so the one that ends first is the right one. */
+/* A library's range can start inside the library before it, so the one that ends first is right. */
 static struct library *find_library(const struct natives *natives, uint64_t address)
 {
 	struct library *found = NULL;

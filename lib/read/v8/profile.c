@@ -87,7 +87,7 @@ static struct identity identity_of(struct catalog *catalog, struct lasting_ident
 						  : 0 };
 }
 
-/* An `end_ns` before the sample means that nothing tells its end. */
+/* An `end_ns` before the sample means that its end is unknown. */
 static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 {
 	struct origin *origin = profile->nodes.origin;
@@ -127,8 +127,8 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 	event_buffer_flush_if_full(origin->context->event_buffer);
 }
 
-/* Deltas can be negative. They are summed as they are, and a sample is only kept from stepping
- * back. */
+/* Deltas can be negative. They are summed as they are, but no sample's time is earlier than that of
+ * the sample before it. */
 static void add_sample(struct v8_profile *profile, uint64_t node, int64_t ts_ns)
 {
 	if (profile->has_pending)

@@ -12,9 +12,10 @@ struct v8_profile {
 		char *text; /* owned; NULL for a number */
 	} pid, tid;
 	bool counts_samples; /* each is a received event, and not just a part of one */
-	unsigned uncounted;  /* received events that the next sample answers for */
+	unsigned uncounted;  /* received events to add to the count of the next sample */
 
-	/* As our writer gives them: a node that only fills gaps, and that lengths are weights. */
+	/* Set by files that traced wrote: the node that only fills gaps, and whether lengths are
+	 * weights. */
 	uint64_t gap_node;
 	bool is_weighted, has_emitted_unit;
 

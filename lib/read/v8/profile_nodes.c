@@ -1,5 +1,5 @@
-/* The old form nests as deep as the stack it sampled, so open nodes are kept in a list, and the
- * scanner's own count of depth is held still. */
+/* The old form nests as deep as the stack that it sampled. So open nodes are kept in a list, and
+ * the scanner's depth is kept constant to stay under its limit. */
 #include "lib/read/v8/profile_nodes.h"
 
 #include <errno.h>

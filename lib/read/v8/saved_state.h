@@ -1,5 +1,5 @@
-/* lib/read/v8/saved_state.h: saves what a log's earlier lines have told, so that they need not be
- * kept to be read again. */
+/* lib/read/v8/saved_state.h: saves the state built from a log's earlier lines, so that those lines
+ * can be deleted. */
 #pragma once
 
 #include "lib/read/v8/log.h"

@@ -197,7 +197,7 @@ static int open_if_unchanged(const char *path, int64_t recorded_ns, struct stat 
 
 	if (fd < 0)
 		return -1;
-	/* Installers keep a file's own time, so its birth counts too. */
+	/* Installers preserve a file's modification time, so its creation time is checked too. */
 	if (fstat(fd, status) == 0 && S_ISREG(status->st_mode) &&
 	    MAX(timespec_ns(status->st_mtim), file_birth_ns(fd)) <= recorded_ns)
 		return fd;

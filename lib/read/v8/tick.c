@@ -26,7 +26,7 @@ static void push_label(struct frames *frames, const char *label)
 	push(frames, label_frame(frames->catalog, label));
 }
 
-/* The frame for a VM state, or NULL where the code that runs says it all. */
+/* The label for a VM state, or NULL if that state needs no frame of its own. */
 static const char *state_label(const struct v8_log *log, int64_t state)
 {
 	static const char gc[] = "(garbage collector)", compiler[] = "(compiler)",
@@ -210,7 +210,7 @@ static void push_callers(struct v8_log *log, struct frames *frames, struct str f
 					    (uint32_t)frames->count - starts[count].frame_count };
 }
 
-/* The layout shows in the line itself, since the oldest logs give no version. */
+/* The layout is detected from the line itself, because the oldest logs give no version. */
 bool v8_take_tick_time(struct str *fields, uint64_t *pc, int64_t *ns)
 {
 	uint64_t sp;
