@@ -89,21 +89,35 @@ uint32_t catalog_add_text(struct catalog *catalog, struct str text)
 				       : intern_text(texts, text);
 }
 
+/* Slots come in pairs, and a text that is pushed out of its own moves to the other. Otherwise two
+ * frequent texts with one slot would always miss, which took 5% of the instructions for CMake. */
+static struct recent_text *other_slot(struct catalog *catalog, const struct recent_text *cached)
+{
+	return &catalog->recent_texts[(cached - catalog->recent_texts) ^ 1];
+}
+
 static uint32_t cache_text(struct catalog *catalog, uint32_t id, struct recent_text *cached)
 {
 	size_t start = catalog->tables[TABLE_TEXTS].key_starts[id],
 	       len = catalog_text(catalog, id).len;
 
-	if (id && start <= MAX_CACHED_START && len <= CATALOG_MAX_CACHED_BYTES)
-		*cached = (struct recent_text){ id, start & MAX_CACHED_START,
-						len & CATALOG_MAX_CACHED_BYTES };
+	if (!id || start > MAX_CACHED_START || len > CATALOG_MAX_CACHED_BYTES)
+		return id;
+	if (cached->id)
+		*other_slot(catalog, cached) = *cached;
+	*cached = (struct recent_text){ id, start & MAX_CACHED_START,
+					len & CATALOG_MAX_CACHED_BYTES };
 	return id;
 }
 
 uint32_t catalog_add_and_cache_text(struct catalog *catalog, struct str text,
 				    struct recent_text *cached)
 {
-	return cache_text(catalog, catalog_add_text(catalog, text), cached);
+	const struct recent_text *other = other_slot(catalog, cached);
+
+	return catalog_cache_matches(catalog, other, text)
+		       ? other->id
+		       : cache_text(catalog, catalog_add_text(catalog, text), cached);
 }
 
 uint32_t catalog_share_string(struct catalog *catalog, struct str text)
@@ -122,8 +136,11 @@ uint32_t catalog_share_string(struct catalog *catalog, struct str text)
 /* Counts a string before sharing it, so that request ids and the like do not use up the room. */
 uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *cached)
 {
+	const struct recent_text *other = other_slot(catalog, cached);
 	struct str raw = *text;
 
+	if (catalog_cache_matches(catalog, other, raw))
+		return other->id;
 	*text = catalog_redact_text(catalog, raw);
 	if (text->data != raw.data || raw.len > CATALOG_MAX_CACHED_BYTES)
 		return 0;
