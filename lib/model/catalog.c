@@ -96,6 +96,19 @@ static struct recent_text *other_slot(struct catalog *catalog, const struct rece
 	return &catalog->recent_texts[(cached - catalog->recent_texts) ^ 1];
 }
 
+/* Moves the text back to its own slot if it is in the other one. */
+static bool take_from_other_slot(struct catalog *catalog, struct recent_text *cached,
+				 struct str text)
+{
+	struct recent_text *other = other_slot(catalog, cached), found = *other;
+
+	if (!catalog_cache_matches(catalog, &found, text))
+		return false;
+	*other = *cached;
+	*cached = found;
+	return true;
+}
+
 static uint32_t cache_text(struct catalog *catalog, uint32_t id, struct recent_text *cached)
 {
 	size_t start = catalog->tables[TABLE_TEXTS].key_starts[id],
@@ -113,10 +126,8 @@ static uint32_t cache_text(struct catalog *catalog, uint32_t id, struct recent_t
 uint32_t catalog_add_and_cache_text(struct catalog *catalog, struct str text,
 				    struct recent_text *cached)
 {
-	const struct recent_text *other = other_slot(catalog, cached);
-
-	return catalog_cache_matches(catalog, other, text)
-		       ? other->id
+	return take_from_other_slot(catalog, cached, text)
+		       ? cached->id
 		       : cache_text(catalog, catalog_add_text(catalog, text), cached);
 }
 
@@ -136,11 +147,10 @@ uint32_t catalog_share_string(struct catalog *catalog, struct str text)
 /* Counts a string before sharing it, so that request ids and the like do not use up the room. */
 uint32_t catalog_count_string(struct catalog *catalog, struct str *text, struct recent_text *cached)
 {
-	const struct recent_text *other = other_slot(catalog, cached);
 	struct str raw = *text;
 
-	if (catalog_cache_matches(catalog, other, raw))
-		return other->id;
+	if (take_from_other_slot(catalog, cached, raw))
+		return cached->id;
 	*text = catalog_redact_text(catalog, raw);
 	if (text->data != raw.data || raw.len > CATALOG_MAX_CACHED_BYTES)
 		return 0;
