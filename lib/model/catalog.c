@@ -32,6 +32,7 @@ void catalog_reset(struct catalog *catalog)
 		interner_add(&catalog->tables[i],
 			     (struct str){ zeros, catalog->tables[i].key_bytes });
 	memset(catalog->recent_texts, 0, sizeof(catalog->recent_texts));
+	memset(catalog->next_keys, 0, sizeof(catalog->next_keys));
 	catalog->generation++;
 }
 

@@ -33,6 +33,7 @@ enum catalog_table {
 };
 
 #define CATALOG_RECENT_BITS 12
+#define CATALOG_NEXT_KEYS 512
 #define CATALOG_MAX_CACHED_BYTES 1023
 /* A string in args is shared if it is at least this long, while there is room for it. */
 #define CATALOG_MIN_SHARED_BYTES 8
@@ -64,6 +65,7 @@ struct catalog {
 	struct recent_text {
 		uint32_t id, start : 22, len : 10;
 	} recent_texts[1 << CATALOG_RECENT_BITS];
+	struct recent_text next_keys[CATALOG_NEXT_KEYS]; /* in args, by the previous key */
 	uint32_t *repeat_counts; /* of strings in args, by hash: its upper bits and a count */
 	size_t shared_bytes;
 };

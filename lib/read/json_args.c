@@ -2,10 +2,14 @@
 
 #include "lib/model/args.h"
 
+/* So that the comparison stays within the padding, wherever the text ends. */
+#define MAX_PREDICTED_KEY_BYTES (JSON_PADDING_BYTES - 2)
+
 static void read_items(struct json_scanner *scanner, struct event_buffer *event_buffer,
 		       arg_path path);
+/* The first key is predicted from `id`. */
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
-			 arg_path path);
+			 arg_path path, uint32_t id);
 
 /* `text` points into the scanned JSON, and is changed to its redacted form. */
 ALWAYS_INLINE void append_unescaped_string(struct event_buffer *event_buffer, uint32_t key,
@@ -60,7 +64,8 @@ ALWAYS_INLINE struct str read_value(struct json_scanner *scanner, struct event_b
 		arg.type = first == '{' ? ARG_OBJECT : ARG_ARRAY;
 		arg_append(out, arg);
 		if (first == '{')
-			read_members(scanner, event_buffer, path);
+			read_members(scanner, event_buffer, path,
+				     key ? key + CATALOG_NEXT_KEYS / 2 : 0);
 		else
 			read_items(scanner, event_buffer, path);
 		arg_append(out, (struct arg){ .type = ARG_END });
@@ -81,6 +86,30 @@ static void read_items(struct json_scanner *scanner, struct event_buffer *event_
 	JSON_EACH_ITEM(scanner)
 		label = read_value(scanner, event_buffer, 0,
 				   redactor_item(catalog->redactor, path, label));
+}
+
+/* Takes a key and its colon, as json_key_at() does, and replaces `id` with the key's. Keys mostly
+ * come in the same order, so the one that followed `id` last time is tried first. That saves 4% of
+ * the CPU time for Chromium's recording, though few instructions. */
+ALWAYS_INLINE const char *take_key(struct json_scanner *scanner, const char *at,
+				   struct event_buffer *event_buffer, uint32_t *id)
+{
+	struct catalog *catalog = event_buffer->catalog;
+	struct recent_text *predicted = &catalog->next_keys[*id % CATALOG_NEXT_KEYS];
+	struct json_string key = { { at + 1, predicted->len }, false };
+
+	if (likely(*at == '"' && predicted->len <= MAX_PREDICTED_KEY_BYTES &&
+		   catalog_cache_matches(catalog, predicted, key.raw) &&
+		   *str_end(key.raw) == '"')) {
+		*id = predicted->id;
+		return json_past_colon(scanner, str_end(key.raw) + 1);
+	}
+	if (!(at = json_key_at(scanner, at, &key)))
+		return NULL;
+	*id = json_text_id(event_buffer, key);
+	if (!key.encoded && catalog_cache_slot(catalog, key.raw)->id == *id)
+		*predicted = *catalog_cache_slot(catalog, key.raw);
+	return at;
 }
 
 /* Takes any value, and returns its text if it is a string. */
@@ -150,7 +179,7 @@ static NOINLINE arg_path resolve_path(struct json_scanner scanner,
 }
 
 static void read_members(struct json_scanner *scanner, struct event_buffer *event_buffer,
-			 arg_path path)
+			 arg_path path, uint32_t id)
 {
 	struct catalog *catalog = event_buffer->catalog;
 
@@ -160,12 +189,10 @@ static void read_members(struct json_scanner *scanner, struct event_buffer *even
 	struct object object = { scanner->at, REDACTOR_SIBLINGS_UNREAD };
 
 	for (const char *at = scanner->at; at;) {
-		struct json_string key;
 
-		if (!(at = json_key_at(scanner, at, &key)))
+		if (!(at = take_key(scanner, at, event_buffer, &id)))
 			return;
 
-		uint32_t id = json_text_id(event_buffer, key);
 		arg_path inner = catalog_redact_key(catalog, path, id);
 
 		scanner->at = at;
@@ -195,7 +222,7 @@ static NOINLINE void read_lone_value(struct json_scanner *scanner,
 void json_read_args(struct json_scanner *scanner, struct event_buffer *event_buffer)
 {
 	if (likely(json_peek(scanner) == '{'))
-		read_members(scanner, event_buffer, ARG_PATH_TOP);
+		read_members(scanner, event_buffer, ARG_PATH_TOP, 0);
 	else
 		read_lone_value(scanner, event_buffer);
 }
