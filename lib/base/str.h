@@ -55,6 +55,17 @@ static inline bool str_ends_with(struct str s, const char *suffix)
 	return s.len >= strlen(suffix) && str_is(str_after(s, s.len - strlen(suffix)), suffix);
 }
 
+/* Returns the text before the first `separator`, or all of it, and leaves what follows in `rest`.
+ */
+static inline struct str str_take_until(struct str *rest, char separator)
+{
+	const char *at = memchr(rest->data, separator, rest->len);
+	struct str first = str_between(rest->data, at ? at : str_end(*rest));
+
+	*rest = str_after(*rest, first.len + (at != NULL));
+	return first;
+}
+
 /* What follows the last slash of a path, or all of it. */
 static inline struct str str_last_part(struct str path)
 {

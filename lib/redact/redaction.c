@@ -43,15 +43,6 @@ static char *folded_copy(struct str key)
 	return must_strdup(folded.bytes);
 }
 
-static struct str take_part(struct str *path)
-{
-	const char *dot = memchr(path->data, '.', path->len);
-	struct str part = str_between(path->data, dot ? dot : str_end(*path));
-
-	*path = str_after(*path, MIN(part.len + 1, path->len));
-	return part;
-}
-
 /* With a `parent` of ARG_PATH_OTHER, finds that part anywhere. */
 static arg_path find_part(const struct redaction *redaction, arg_path parent, struct str key)
 {
@@ -71,7 +62,7 @@ static void add_path(struct redaction *redaction, struct str path)
 
 	redaction->part_count = MAX(redaction->part_count, ARG_PATH_TOP + 1);
 	while (path.len) {
-		struct str key = take_part(&path);
+		struct str key = str_take_until(&path, '.');
 		arg_path next = find_part(redaction, place, key);
 
 		if (!next) {
@@ -149,7 +140,8 @@ enum key_kind redaction_kind_of_key(const struct redaction *redaction, struct st
 	if (!memchr(key.data, '.', key.len))
 		return kind;
 	while (kind < KEY_WORD && key.len) {
-		enum key_kind of_part = redaction_kind_of_word(redaction, take_part(&key));
+		enum key_kind of_part =
+			redaction_kind_of_word(redaction, str_take_until(&key, '.'));
 
 		if (of_part >= KEY_WORD || (of_part == KEY_PASS && !key.len))
 			kind = of_part;
@@ -187,11 +179,12 @@ arg_path redaction_descend(const struct redaction *redaction, arg_path place, st
 
 	struct str rest = key;
 
-	*plain = !redaction->part_count || !find_part(redaction, ARG_PATH_OTHER, take_part(&rest));
+	*plain = !redaction->part_count ||
+		 !find_part(redaction, ARG_PATH_OTHER, str_take_until(&rest, '.'));
 	if (*plain)
 		return ARG_PATH_OTHER | unsure;
 	while (place && key.len) {
-		place = find_part(redaction, place, take_part(&key));
+		place = find_part(redaction, place, str_take_until(&key, '.'));
 		if (place && redaction->parts[place].is_secret)
 			return ARG_PATH_SECRET;
 	}

@@ -65,15 +65,6 @@ static struct str tid_of(struct str head)
 	return trailing(task, "0123456789");
 }
 
-static struct str take_field(struct str *rest)
-{
-	const char *bar = memchr(rest->data, '|', rest->len);
-	struct str field = str_between(rest->data, bar ? bar : str_end(*rest));
-
-	*rest = str_after(*rest, field.len + (bar != NULL));
-	return field;
-}
-
 /* The text is copied from one JSON string to another, so it needs no decoding. */
 static void append_member(struct buffer *json, const char *key, struct str raw)
 {
@@ -106,7 +97,7 @@ bool systrace_to_json(struct systrace *systrace, struct str raw, struct buffer *
 	struct str head = str_between(raw.data, marker);
 	struct str seconds = trailing(head, "0123456789.");
 	struct str rest = str_between(marker + strlen(MARKER), str_end(raw));
-	struct str phase = take_field(&rest), pid = take_field(&rest);
+	struct str phase = str_take_until(&rest, '|'), pid = str_take_until(&rest, '|');
 	int64_t tid;
 
 	if (phase.len != 1 || !*phase.data || !strchr("BEICSF", *phase.data) ||
@@ -118,11 +109,11 @@ bool systrace_to_json(struct systrace *systrace, struct str raw, struct buffer *
 	if (*phase.data == 'B' || *phase.data == 'I')
 		append_member(json, "name", rest);
 	if (*phase.data == 'S' || *phase.data == 'F') {
-		append_member(json, "name", take_field(&rest));
-		append_member(json, "id", take_field(&rest));
+		append_member(json, "name", str_take_until(&rest, '|'));
+		append_member(json, "id", str_take_until(&rest, '|'));
 	}
 	if (*phase.data == 'C') {
-		struct str name = take_field(&rest), value = take_field(&rest);
+		struct str name = str_take_until(&rest, '|'), value = str_take_until(&rest, '|');
 
 		buffer_format(json, ",\"args\":{\"%.*s\":\"%.*s\"}", STR_ARG(name), STR_ARG(value));
 	}

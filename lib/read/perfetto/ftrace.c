@@ -13,15 +13,6 @@ struct marker {
 	struct str rest;
 };
 
-static struct str take_first(struct str *rest)
-{
-	const char *bar = memchr(rest->data, '|', rest->len);
-	struct str first = bar ? str_between(rest->data, bar) : *rest;
-
-	*rest = bar ? str_between(bar + 1, str_end(*rest)) : STR("");
-	return first;
-}
-
 /* The phase is NUL if the text is not a marker. */
 static struct marker parse_marker(struct str text)
 {
@@ -30,9 +21,9 @@ static struct marker parse_marker(struct str text)
 	while (text.len && (text.data[text.len - 1] == '\n' || !text.data[text.len - 1]))
 		text.len--;
 
-	struct str phase = take_first(&text);
+	struct str phase = str_take_until(&text, '|');
 
-	if (!decimal_to_integer(take_first(&text), &marker.pid) || marker.pid < 0)
+	if (!decimal_to_integer(str_take_until(&text, '|'), &marker.pid) || marker.pid < 0)
 		marker.pid = 0;
 	if (phase.len == 1 && (marker.pid || *phase.data == 'E'))
 		marker.phase = *phase.data;
@@ -57,7 +48,7 @@ static uint64_t take_async_id(struct marker *marker)
 	bool names_track = marker->phase == 'G' || marker->phase == 'H';
 	uint64_t cookie = hash_str(take_last(&marker->rest), names_track);
 
-	return hash_str(names_track ? take_first(&marker->rest) : marker->rest, cookie);
+	return hash_str(names_track ? str_take_until(&marker->rest, '|') : marker->rest, cookie);
 }
 
 /* False for an unknown kind of marker. */
@@ -82,15 +73,15 @@ static bool emit_marker(struct perfetto_trace *trace, struct marker marker, stru
 		break;
 	case 'N':
 		event.flags = EVENT_PROCESS_WIDE;
-		event.category = perfetto_add_text(trace, take_first(&marker.rest));
+		event.category = perfetto_add_text(trace, str_take_until(&marker.rest, '|'));
 		/* fall through */
 	case 'I':
 		event.kind = EVENT_INSTANT;
 		break;
 	case 'C': {
-		struct str name = take_first(&marker.rest);
+		struct str name = str_take_until(&marker.rest, '|');
 
-		if (!name.len || !decimal_to_double(take_first(&marker.rest), &value) ||
+		if (!name.len || !decimal_to_double(str_take_until(&marker.rest, '|'), &value) ||
 		    !__builtin_isfinite(value))
 			return false;
 		event.kind = EVENT_COUNTER;
