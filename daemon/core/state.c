@@ -84,8 +84,3 @@ int state_open(struct state *state, const char *dir, uint64_t last_used, struct 
 	source_offsets_set(&state->source_offsets, STORE_RUN_KEY, STR_OF_VALUE(run));
 	return 0;
 }
-
-void state_close(struct state *state)
-{
-	state_dir_close(&state->dir);
-}

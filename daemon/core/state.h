@@ -15,6 +15,5 @@ struct state {
 };
 
 /* Makes the directory and locks it. Segment numbers continue after `last_used`, the highest segment
- * number in any output. Returns 0 or a negative errno; close it either way. */
+ * number in any output. Returns 0 or a negative errno. The lock lasts until the process ends. */
 int state_open(struct state *state, const char *dir, uint64_t last_used, struct error *error);
-void state_close(struct state *state);

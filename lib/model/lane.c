@@ -13,11 +13,6 @@ void lane_append_label(struct buffer *out, const struct lane *lane)
 		buffer_append_str(out, STR("[samples]"));
 }
 
-void writer_ignore_lane(struct writer *writer, const struct lane *lane)
-{
-	(void)writer, (void)lane;
-}
-
 void writer_ignore_close(struct writer *writer, int64_t end_ns)
 {
 	(void)writer, (void)end_ns;

@@ -47,7 +47,6 @@ struct writer {
 };
 
 /* For a writer that has nothing to do at that point. */
-void writer_ignore_lane(struct writer *writer, const struct lane *lane);
 void writer_ignore_close(struct writer *writer, int64_t end_ns);
 void writer_ignore_end(struct writer *writer);
 
