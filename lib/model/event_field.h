@@ -20,6 +20,7 @@ enum event_field_name {
 	EVENT_FIELD_RESOURCE,
 	EVENT_FIELD_SCOPE,
 	EVENT_FIELD_WEIGHT = 6, /* of a sample: a `struct weight` */
+	EVENT_FIELD_NO_SPAN,    /* of a sample that ran for no span; it is empty */
 };
 
 /* A new type does change SPOOL_VERSION. */

@@ -13,6 +13,7 @@ struct span_keys span_keys_of(const struct catalog *catalog)
 	if (keys.trace) {
 		keys.span = catalog_find_text(catalog, STR(SPAN_SPAN_ID_KEY));
 		keys.parent = catalog_find_text(catalog, STR(SPAN_PARENT_ID_KEY));
+		keys.kind = catalog_find_text(catalog, STR(SPAN_KIND_KEY));
 	}
 	return keys;
 }
@@ -83,7 +84,7 @@ bool span_args_read(const struct catalog *catalog, struct span_keys keys, const 
 		    struct span_args *found)
 {
 	struct arg trace = { 0 }, span = { 0 }, parent = { 0 };
-	struct str args = event_args(event);
+	struct str args = event_args(event), kind = STR("");
 
 	for (const char *at = args.data; at < str_end(args);) {
 		struct arg arg = arg_take_whole(catalog, &at);
@@ -96,6 +97,8 @@ bool span_args_read(const struct catalog *catalog, struct span_keys keys, const 
 			span = arg;
 		else if (arg.key == keys.parent)
 			parent = arg;
+		else if (arg.key == keys.kind && arg.type == ARG_STRING)
+			kind = arg.text;
 	}
 	found->span = (struct span_context){ 0 };
 	found->trace_name = STR("");
@@ -106,6 +109,8 @@ bool span_args_read(const struct catalog *catalog, struct span_keys keys, const 
 		found->span.flags |= SPAN_SPAN_ID_IN_ARGS;
 	if ((found->span.parent_id = span_id_of(parent)))
 		found->span.flags |= SPAN_PARENT_ID_IN_ARGS;
+	if (kind.len && event->kind != EVENT_INSTANT)
+		found->span.kind = (uint8_t)span_kind_of_name(kind);
 	return found->span.flags;
 }
 

@@ -1,7 +1,11 @@
 #include "lib/model/span_context.h"
 
+#include <strings.h>
+
 #include "lib/base/decimal.h"
 #include "lib/model/args.h"
+
+const char sample_no_span_field[] = { EVENT_FIELD_NO_SPAN, EVENT_FIELD_TYPE_BYTES, 0 };
 
 bool event_is_error(const struct catalog *catalog, const struct event *event)
 {
@@ -24,6 +28,33 @@ const char *span_kind_name(unsigned kind)
 							    "client",   "producer", "consumer" };
 
 	return names[kind < SPAN_KIND_COUNT ? kind : 0];
+}
+
+enum span_kind span_kind_of_name(struct str name)
+{
+	for (unsigned kind = SPAN_KIND_INTERNAL; kind < SPAN_KIND_COUNT; kind++)
+		if (name.len == strlen(span_kind_name(kind)) &&
+		    !strncasecmp(name.data, span_kind_name(kind), name.len))
+			return kind;
+	return SPAN_KIND_UNSPECIFIED;
+}
+
+void span_fields_append(struct buffer *out, const struct span_context *span, struct str trace_name)
+{
+	buffer_commit(out, span_context_put(buffer_room(out, SPAN_CONTEXT_FIELD_BYTES), span));
+	if (trace_name.len)
+		event_field_append(out, (struct event_field){ EVENT_FIELD_TRACE_NAME,
+							      EVENT_FIELD_TYPE_BYTES, trace_name });
+}
+
+void sample_fields_append(struct buffer *out, const struct span_context *span,
+			  struct str trace_name)
+{
+	span_fields_append(out,
+			   &(struct span_context){ .trace_id = span->trace_id,
+						   .span_id = span->span_id,
+						   .flags = span->flags & SPAN_TRACE_FORM_FLAGS },
+			   trace_name);
 }
 
 struct str span_attributes(const struct event *event, struct str *details)

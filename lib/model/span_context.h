@@ -1,7 +1,11 @@
-/* lib/model/span_context.h: which trace and span a slice or instant belongs to.
+/* lib/model/span_context.h: which trace and span a slice, instant or sample belongs to.
  *
  * A span is a slice with a span context. An instant with one belongs to the span `span_id`, and has
  * no parent id. The context is always an event's first field, so it is found without a search.
+ *
+ * A sample has a context if its sender names the span that was running, with only the two ids and
+ * the form of the trace id. It has EVENT_FIELD_NO_SPAN in that place if the sender says that none
+ * was, and neither if the sender does not say. Either way it stays in its thread's lane of samples.
  *
  * The other parts of an OpenTelemetry span are stored like this:
  *
@@ -27,6 +31,7 @@
 #define SPAN_TRACE_ID_KEY "trace_id"
 #define SPAN_SPAN_ID_KEY "span_id"
 #define SPAN_PARENT_ID_KEY "parent_id"
+#define SPAN_KIND_KEY "span_kind"
 
 /* Both are numbered as in OTLP. */
 enum span_kind {
@@ -79,6 +84,7 @@ struct __attribute__((packed, may_alias)) span_context {
 	uint16_t flags;
 };
 
+#define SPAN_TRACE_FORM_FLAGS (SPAN_SHORT_TRACE_ID | SPAN_NAMED_TRACE)
 #define SPAN_CONTEXT_FIELD_BYTES (EVENT_FIELD_HEAD_BYTES + sizeof(struct span_context))
 #define SPAN_ID_DIGITS 16
 #define TRACE_ID_DIGITS 32
@@ -94,6 +100,17 @@ ALWAYS_INLINE const struct span_context *span_context_of(const struct event *eve
 	return *first == EVENT_FIELD_SPAN_CONTEXT
 		       ? (const struct span_context *)(first + EVENT_FIELD_HEAD_BYTES)
 		       : NULL;
+}
+
+/* The fields of a sample that ran for no span. */
+#define SAMPLE_NO_SPAN_FIELDS ((struct str){ sample_no_span_field, sizeof(sample_no_span_field) })
+extern const char sample_no_span_field[EVENT_FIELD_HEAD_BYTES];
+
+/* Whether its sender says that it ran for no span. */
+ALWAYS_INLINE bool sample_names_no_span(const struct event *sample)
+{
+	return unlikely(sample->flags & EVENT_HAS_FIELDS) &&
+	       *event_fields(sample).data == EVENT_FIELD_NO_SPAN;
 }
 
 /* Whether it is sorted and written with its trace, and not in a lane. */
@@ -144,6 +161,13 @@ ALWAYS_INLINE bool span_is_entry(const struct span_context *span)
 bool event_is_error(const struct catalog *catalog, const struct event *event);
 /* "server", and so on. An unspecified or unknown kind is "internal". */
 const char *span_kind_name(unsigned kind);
+/* The reverse, in any case of letters. An unknown name is SPAN_KIND_UNSPECIFIED. */
+enum span_kind span_kind_of_name(struct str name);
+/* Appends a context and, unless it is empty, the name of its trace. */
+void span_fields_append(struct buffer *out, const struct span_context *span, struct str trace_name);
+/* The same for a sample that ran for this span. */
+void sample_fields_append(struct buffer *out, const struct span_context *span,
+			  struct str trace_name);
 /* Splits its args into its attributes and the entries of its details. */
 struct str span_attributes(const struct event *event, struct str *details);
 

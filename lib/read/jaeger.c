@@ -160,8 +160,8 @@ static void read_tags(struct span_builder *builder, const char *at)
 			builder->context.status = SPAN_STATUS_ERROR;
 		if (is_error && span_builder_is_word(tag.value, "true"))
 			continue;
-		if (str_is(tag.key, "span.kind") && span_builder_kind(tag.value))
-			builder->context.kind = (uint8_t)span_builder_kind(tag.value);
+		if (str_is(tag.key, "span.kind") && span_kind_of_name(tag.value))
+			builder->context.kind = (uint8_t)span_kind_of_name(tag.value);
 		else if (!span_builder_take_tag(builder, tag.key, tag.value))
 			append_tag(&builder->fields, OTLP_SPAN_ATTRIBUTES, tag);
 	}

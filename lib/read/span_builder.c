@@ -166,14 +166,6 @@ bool span_builder_is_word(struct str text, const char *word)
 	return text.len == strlen(word) && !strncasecmp(text.data, word, text.len);
 }
 
-enum span_kind span_builder_kind(struct str name)
-{
-	for (unsigned kind = SPAN_KIND_INTERNAL; kind < SPAN_KIND_COUNT; kind++)
-		if (span_builder_is_word(name, span_kind_name(kind)))
-			return kind;
-	return SPAN_KIND_UNSPECIFIED;
-}
-
 static bool replace(struct buffer *text, struct str value)
 {
 	text->len = 0;

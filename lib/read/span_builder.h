@@ -52,9 +52,8 @@ void span_builder_identify(struct span_builder *builder, const char *trace_id, c
 			   const char *parent_id);
 void span_builder_set_times(struct span_builder *builder, const char *start, const char *duration);
 
-/* Both ignore case. */
+/* It ignores case. */
 bool span_builder_is_word(struct str text, const char *word);
-enum span_kind span_builder_kind(struct str name);
 /* True if the tag is one in which OpenTelemetry's exporters put another part of a span. It is then
  * stored as that part. */
 bool span_builder_take_tag(struct span_builder *builder, struct str key, struct str value);

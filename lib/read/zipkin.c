@@ -76,7 +76,7 @@ static uint64_t server_id_of(uint64_t id)
 static unsigned side_of(struct span_builder *builder, const char *const *found)
 {
 	return (found[SHARED] && *found[SHARED] == 't') ||
-			       span_builder_kind(span_builder_text(
+			       span_kind_of_name(span_builder_text(
 				       builder, found[KIND], &builder->text)) == SPAN_KIND_SERVER
 		       ? HAS_SERVER
 		       : HAS_CLIENT;
@@ -279,7 +279,7 @@ static void read_kind(struct span_builder *builder, const char *at)
 {
 	struct str name = span_builder_text(builder, at, &builder->text);
 
-	builder->context.kind = (uint8_t)span_builder_kind(name);
+	builder->context.kind = (uint8_t)span_kind_of_name(name);
 	if (name.len && !builder->context.kind)
 		otlp_put_text_attribute(&builder->fields, OTLP_SPAN_ATTRIBUTES, STR("span.kind"),
 					name);

@@ -7,7 +7,6 @@
 /* Of the spans that cross an event without enclosing it, this many are passed over. */
 #define MAX_CROSSING 64
 #define OWN_IDS (SPAN_TRACE_ID_IN_ARGS | SPAN_SPAN_ID_IN_ARGS)
-#define TRACE_FLAGS (SPAN_SHORT_TRACE_ID | SPAN_NAMED_TRACE)
 
 struct open_span {
 	struct span_context span;
@@ -115,7 +114,7 @@ static bool complete(struct span_maker *maker, const struct event *event,
 		if (!around)
 			return false;
 		span->trace_id = around->span.trace_id;
-		span->flags |= around->span.flags & TRACE_FLAGS;
+		span->flags |= around->span.flags & SPAN_TRACE_FORM_FLAGS;
 		found->trace_name = name_in(&maker->names, around);
 	} else if (span->flags & SPAN_NAMED_TRACE && process->host) {
 		span->trace_id =
@@ -157,12 +156,7 @@ static const struct event *copy_with(struct span_maker *maker, const struct even
 	struct buffer *fields = &maker->fields;
 
 	fields->len = 0;
-	buffer_commit(fields, span_context_put(buffer_room(fields, SPAN_CONTEXT_FIELD_BYTES),
-					       &found->span));
-	if (found->trace_name.len)
-		event_field_append(fields, (struct event_field){ EVENT_FIELD_TRACE_NAME,
-								 EVENT_FIELD_TYPE_BYTES,
-								 found->trace_name });
+	span_fields_append(fields, &found->span, found->trace_name);
 	if (fields->len + extras.fields.len <= EVENT_MAX_FIELDS_BYTES)
 		buffer_append_str(fields, extras.fields);
 	return copy_with_fields(maker, event, buffer_str(fields));

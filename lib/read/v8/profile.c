@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/read/v8/profile_nodes.h"
+#include "lib/read/v8/sample_spans.h"
 
 /* Beyond any real profile; hit counts are the one place where a few bytes make many samples. */
 #ifndef MAX_COUNTED_HITS
@@ -16,6 +17,7 @@ struct parts {
 	struct str start_time, end_time;
 	size_t sample_count;
 	struct buffer hits;
+	struct sample_spans spans;
 	bool is_old_form, has_nodes, fits;
 };
 
@@ -61,6 +63,10 @@ static void find_parts(struct v8_profile *profile, struct json_scanner *scanner,
 			parts->samples = scanner->at;
 			parts->sample_count = document_skip(document, scanner);
 		} else {
+			if (first != 'n' && str_is(key.raw, "spans"))
+				parts->spans.spans_at = scanner->at;
+			if (first != 'n' && str_is(key.raw, "sampleSpans"))
+				parts->spans.indexes_at = scanner->at;
 			if (first == '[' &&
 			    (str_is(key.raw, "timeDeltas") || str_is(key.raw, "timestamps")))
 				*(str_is(key.raw, "timeDeltas") ? &parts->deltas
@@ -122,7 +128,11 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 		origin_count_received(origin);
 	sample.count = (uint8_t)(profile->counts_samples + profile->uncounted);
 	profile->uncounted = 0;
-	origin_emit(origin, sample, buffer_str(stack), NULL);
+	origin_emit(
+		origin, sample, buffer_str(stack),
+		profile->pending_fields.len
+			? &(struct event_extras){ .fields = buffer_str(&profile->pending_fields) }
+			: NULL);
 	origin_describe_process(origin);
 	event_buffer_flush_if_full(origin->context->event_buffer);
 }
@@ -136,6 +146,7 @@ static void add_sample(struct v8_profile *profile, uint64_t node, int64_t ts_ns)
 	emit_pending(profile, ts_ns);
 	profile->latest_ns = ts_ns;
 	profile->pending_node = node;
+	profile->pending_fields.len = 0;
 	profile->has_pending = true;
 }
 
@@ -145,7 +156,7 @@ static int64_t even_step_ns(int64_t start_ns, int64_t end_ns, uint64_t count)
 	return end_ns > start_ns && count ? (end_ns - start_ns) / (int64_t)count : NS_PER_MS;
 }
 
-static const char *read_samples(struct v8_profile *profile, const struct parts *parts,
+static const char *read_samples(struct v8_profile *profile, struct parts *parts,
 				const char *text_end, int64_t end_ns, struct document *document)
 {
 	struct json_scanner samples = json_scan(parts->samples, text_end);
@@ -153,6 +164,9 @@ static const char *read_samples(struct v8_profile *profile, const struct parts *
 		json_scan(parts->timestamps ? parts->timestamps : parts->deltas, text_end);
 	int64_t step_ns = even_step_ns(profile->clock_ns, end_ns, parts->sample_count);
 	bool has_times = times.at, more_times = has_times && json_enter(&times, '[', ']');
+	/* With bad spans the samples are still read, since later times build on theirs. */
+	const char *problem = sample_spans_open(&parts->spans, profile->nodes.origin, text_end,
+						parts->sample_count, document);
 
 	if (!has_times)
 		profile->clock_ns -= step_ns;
@@ -168,9 +182,12 @@ static const char *read_samples(struct v8_profile *profile, const struct parts *
 			return "the profile's times are out of range";
 		profile->clock_ns = parts->timestamps ? step_ns : profile->clock_ns + step_ns;
 		add_sample(profile, (uint64_t)node.integer, profile->clock_ns);
+		if (parts->spans.is_open)
+			buffer_append_str(&profile->pending_fields,
+					  sample_spans_next(&parts->spans));
 		document_progress(document, samples.at);
 	}
-	return NULL;
+	return problem;
 }
 
 static const char *read_hits(struct v8_profile *profile, const struct buffer *hits, int64_t end_ns)
@@ -191,8 +208,8 @@ static const char *read_hits(struct v8_profile *profile, const struct buffer *hi
 	return NULL;
 }
 
-static const char *read_parts(struct v8_profile *profile, const struct parts *parts,
-			      const char *text_end, struct document *document)
+static const char *read_parts(struct v8_profile *profile, struct parts *parts, const char *text_end,
+			      struct document *document)
 {
 	int scale = parts->is_old_form ? 9 : 3;
 	int64_t end_ns = INT64_MIN;
@@ -233,6 +250,7 @@ const char *v8_profile_read(struct v8_profile *profile, struct json_scanner *sca
 		scanner->error ? NULL : read_parts(profile, &parts, scanner->end, document);
 
 	buffer_free(&parts.hits);
+	sample_spans_free(&parts.spans);
 	return problem;
 }
 
@@ -244,6 +262,7 @@ void v8_profile_flush(struct v8_profile *profile)
 void v8_profile_free(struct v8_profile *profile)
 {
 	call_tree_free(&profile->nodes);
+	buffer_free(&profile->pending_fields);
 	free(profile->pid.text);
 	free(profile->tid.text);
 }

@@ -24,6 +24,7 @@ struct v8_profile {
 	int64_t latest_ns;
 	bool has_pending; /* the latest sample, which lasts until the next */
 	uint64_t pending_node;
+	struct buffer pending_fields; /* its span */
 };
 
 /* Reads the object at the scanner: a profile, or the "data" of a trace event that holds one or part
