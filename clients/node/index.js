@@ -1,30 +1,29 @@
-// The public interface, which types.d.ts documents, and what happens when the process ends.
+// The public interface, which types.d.ts documents.
 'use strict';
 
-const { traceHttp } = require('./lib/http.js');
-const { configure, finish, stats } = require('./lib/outbox.js');
-const profile = require('./lib/profile.js');
-const { traceRuntime } = require('./lib/runtime.js');
-const { counter, errorName, flush, instant, span } = require('./lib/spans.js');
+const {
+  configure,
+  span,
+  instant,
+  counter,
+  traceId,
+  setAttributes,
+  traceHttp,
+  traceRuntime,
+  profile,
+  flush,
+  stats,
+} = require('./lib/shared.js');
 
-// Unlike a handler of uncaughtException, a monitor leaves the process's fate as it was.
-process.on('uncaughtExceptionMonitor', (error) => {
-  instant('uncaught exception', { error: errorName(error) });
-  flush();
-});
-
-process.on('exit', () => {
-  profile.stop();
-  flush();
-  finish();
-});
-
+// Spelled out, since that is how Node finds the names for `import`.
 /** @type {typeof import('./types.js')} */
 module.exports = {
   configure,
   span,
   instant,
   counter,
+  traceId,
+  setAttributes,
   traceHttp,
   traceRuntime,
   profile,

@@ -21,7 +21,7 @@ export interface RuntimeOptions {
 }
 
 export interface ProfileOptions {
-  /** The time between samples. By default, 1000. */
+  /** The time between samples. By default 1000, or what the preload uses. */
   intervalUs?: number;
 }
 
@@ -34,7 +34,7 @@ export interface Stats {
   dropped: number;
 }
 
-/** Optional. A new name or address applies from the next connection, so call it first. */
+/** Optional. Call it first: a new name or address makes a new connection. */
 export function configure(options: Options): void;
 
 /**
@@ -47,18 +47,24 @@ export function span<T>(name: string, fn: () => T): T;
 /** Marks a moment, inside the current span if there is one. */
 export function instant(name: string, args?: Args): void;
 
+/** The id of the current trace, for log lines. There is none outside a span or a request. */
+export function traceId(): string | undefined;
+
+/** Adds args to the current span, which may be a request's or OpenTelemetry's. */
+export function setAttributes(attributes: Record<string, unknown>): void;
+
 /** Records a number, or one for each series. */
 export function counter(name: string, value: number | Record<string, number>): void;
 
 /** Makes a span of each request to any HTTP, HTTPS or HTTP/2 server. Returns how to stop. */
 export function traceHttp(options?: HttpOptions): () => void;
 
-/** Records the event loop's delay and the garbage collector's pauses. Returns how to stop. */
+/** Records the event loop's delay, the heap's size and the garbage collector's pauses. Returns how to stop. */
 export function traceRuntime(options?: RuntimeOptions): () => void;
 
 /** Streams this thread's CPU samples. */
 export const profile: {
-  /** Returns whether it is sampling: Node can be built or run without its inspector. */
+  /** Returns whether it is sampling: it is not under Bun or Deno, or without Node's inspector. */
   start(options?: ProfileOptions): boolean;
   stop(): void;
 };

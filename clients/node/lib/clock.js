@@ -26,12 +26,17 @@ function resynchronize() {
   if (Math.abs(ms - origin.seconds * 1000 - origin.ns / 1e6) > STEP_MS) setOrigin(ms);
 }
 
-/** Microseconds since 1970, for a time of V8's profiler. */
-function wallUsOfTick(/** @type {number} */ us) {
-  const tickAtOrigin = Number(hrtime.bigint() / 1000n) - now() * 1000;
-  return origin.seconds * 1e6 + Math.round(origin.ns / 1000 + us - tickAtOrigin);
+/** The time of V8's profiler, in microseconds, at which now() was 0. */
+function tickAtOrigin() {
+  // A pause between the two readings only ever makes the result smaller.
+  const read = () => Number(hrtime.bigint() / 1000n) - now() * 1000;
+  return Math.max(read(), read(), read());
 }
+
+/** Whole microseconds since 1970, for a reading of now(). */
+const wallUs = (/** @type {number} */ ms) =>
+  origin.seconds * 1e6 + Math.round(origin.ns / 1000 + ms * 1000);
 
 setOrigin(performance.timeOrigin);
 
-module.exports = { now, origin, resynchronize, wallUsOfTick };
+module.exports = { now, origin, resynchronize, tickAtOrigin, wallUs };

@@ -2,69 +2,100 @@
 'use strict';
 
 const net = require('node:net');
-const { context, startRoot } = require('./spans.js');
+const context = require('./context.js');
+const { readCaller } = require('./ids.js');
+const { patchLoadedLibraries } = require('./libraries.js');
+const { arrivingRequest, runUnlessTakenOver } = require('./opentelemetry.js');
+const { pathOf, withoutIds, withoutSecrets } = require('./paths.js');
+const { isSupported } = require('./platform.js');
+const { routeOf } = require('./routes.js');
+const { Span } = require('./span.js');
 
 /** @typedef {import('../types.js').HttpOptions} HttpOptions */
-/** @typedef {ReturnType<typeof startRoot>} Span */
-
-/** Version ff and ids of zeros are invalid. Later versions may add fields. */
-const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-[\da-f]{2}(-|$)/;
-/** A request to a proxy starts with a scheme and a host, which may hold a password. */
-const PATH = /^(?:[a-z][a-z\d+.-]*:\/\/[^/?#]*)?([^?#]*)/i;
-/** A listener for the latter two takes the request in place of those for the first. */
-const REQUEST_EVENTS = new Set(['request', 'checkContinue', 'checkExpectation']);
-
-/** @type {HttpOptions | undefined} */
-let active;
-let installed = false;
-
-/** A request's events come from its connection, whose async context is not the request's. */
-function bindEvents(/** @type {NodeJS.EventEmitter} */ emitter, /** @type {Span} */ span) {
-  const { emit } = emitter;
-  emitter.emit = (...args) => context.run(span, Reflect.apply, emit, emitter, args);
-}
-
-/** @type {(options: HttpOptions, method: string, path: string) => string} */
-function nameOf(options, method, path) {
-  try {
-    if (options.name) return options.name(method, path);
-  } catch {
-    // A fault in naming must not fail the request.
-  }
-  return `${method} ${path}`;
-}
+/** @typedef {import('node:http').IncomingMessage & { [SPAN]?: Span }} Request */
+/** @typedef {import('node:http').ServerResponse} Response */
 
 const SPAN = Symbol('traced span');
 
-/**
- * @param {HttpOptions} options
- * @param {import('node:http').IncomingMessage & { [SPAN]?: Span }} request
- * @param {import('node:http').ServerResponse} response
- */
-function spanOf(options, request, response) {
-  if (request[SPAN]) return request[SPAN];
-  const { method = '', url = '', headers } = request;
-  const path = PATH.exec(url)?.[1] || '/';
-  const parent = headers.traceparent;
-  const args = {
-    method,
-    path,
-    trace_id: typeof parent === 'string' ? TRACEPARENT.exec(parent)?.[1] : undefined,
-    status: /** @type {number | undefined} */ (undefined),
-    aborted: /** @type {true | undefined} */ (undefined),
-    error: /** @type {true | undefined} */ (undefined),
+/** What the application asked of traceHttp(). @type {HttpOptions | undefined} */
+let asked;
+/** Whether the preload wants requests, which it names by their routes. */
+let isPreloadOn = false;
+let installed = false;
+let hasPatchedLibraries = false;
+
+/** The name and args of a request's span. */
+class Exchange {
+  /** @param {Request} request @param {Response} response */
+  constructor(request, response) {
+    this.request = request;
+    this.response = response;
+    this.method = request.method ?? '';
+    this.path = pathOf(request.url ?? '');
+    this.isRouted = isPreloadOn;
+    this.isClosed = false;
+    /** @type {string | undefined} */
+    this.givenName = undefined;
+    try {
+      this.givenName = asked?.name?.(this.method, this.path);
+    } catch {
+      // A fault in naming must not fail the request.
+    }
+  }
+
+  name() {
+    const { givenName, method, path, request } = this;
+    if (givenName !== undefined) return givenName;
+    return `${method} ${this.isRouted ? (routeOf(request, path) ?? withoutIds(path)) : path}`;
+  }
+
+  args() {
+    const { response, isClosed } = this;
+    const status = isClosed && response.headersSent ? response.statusCode : undefined;
+    return JSON.stringify({
+      method: this.method,
+      path: this.isRouted ? withoutSecrets(this.path) : this.path,
+      status,
+      aborted: (isClosed && !response.writableEnded) || undefined,
+      error: (status !== undefined && status >= 500) || undefined,
+    });
+  }
+}
+
+/** A request's events come from its connection, whose async context is not the request's. */
+function bindEvents(/** @type {Request} */ request, /** @type {Span} */ span) {
+  const { emit } = request;
+  request[SPAN] = span;
+  request.emit = (/** @type {any[]} */ ...args) => {
+    const [event] = args;
+    // A span that OpenTelemetry took over is closed, and it binds the events itself.
+    if (!request.listenerCount(event) || (span.ended && !span.spanId))
+      return Reflect.apply(emit, request, args);
+    return context.run(span, emit, request, args, event === 'aborted');
   };
-  const span = (request[SPAN] = startRoot(nameOf(options, method, path), args));
+}
+
+/** @type {(request: Request, response: Response) => Span} */
+function startSpan(request, response) {
+  const exchange = new Exchange(request, response);
+  const span = new Span('', undefined, undefined).open();
+  span.kind = 'server';
+  span.subject = exchange;
+  span.caller = readCaller(request.headers);
+  span.makeAsync();
   bindEvents(request, span);
   response.on('close', () => {
     if (span.ended) return;
-    if (response.headersSent) args.status = response.statusCode;
-    if (response.headersSent && response.statusCode >= 500) args.error = true;
-    if (!response.writableEnded) args.aborted = true;
-    span.end();
+    exchange.isClosed = true;
+    if (response.writableEnded) span.end();
+    else context.run(span, span.end, span, [], true);
   });
   return span;
 }
+
+/** A listener for the latter two takes the request in place of those for the first. */
+const isRequestEvent = (/** @type {unknown} */ event) =>
+  event === 'request' || event === 'checkContinue' || event === 'checkExpectation';
 
 function wrapEmit(/** @type {net.Server} */ prototype) {
   const own = Object.hasOwn(prototype, 'emit') ? prototype.emit : undefined;
@@ -72,10 +103,17 @@ function wrapEmit(/** @type {net.Server} */ prototype) {
   prototype.emit = function (...args) {
     const emit = own ?? Object.getPrototypeOf(prototype).emit;
     const [event, request, response] = args;
-    if (!active || !REQUEST_EVENTS.has(event) || !request?.headers || !response?.on) {
+    if (event === 'listening') hasPatchedLibraries = false;
+    if (!(asked || isPreloadOn) || !isRequestEvent(event) || !request?.headers || !response?.on) {
       return Reflect.apply(emit, this, args);
     }
-    return context.run(spanOf(active, request, response), Reflect.apply, emit, this, args);
+    if (isPreloadOn && !hasPatchedLibraries) {
+      hasPatchedLibraries = true;
+      patchLoadedLibraries();
+    }
+    const known = arrivingRequest() ?? request[SPAN];
+    if (known) return context.run(known, emit, this, args);
+    return runUnlessTakenOver(startSpan(request, response), emit, this, args);
   };
 }
 
@@ -84,6 +122,7 @@ function wrapEmit(/** @type {net.Server} */ prototype) {
  * library that has wrapped emit() further down, as pm2 and OpenTelemetry do, passes by that.
  */
 function install() {
+  if (installed || !isSupported()) return;
   installed = true;
   wrapEmit(net.Server.prototype);
   const modules = [
@@ -97,12 +136,17 @@ function install() {
 
 /** @type {typeof import('../types.js').traceHttp} */
 function traceHttp(options) {
-  if (!installed) install();
-  const mine = (active = { ...options });
+  install();
+  const mine = (asked = { ...options });
   // The wrapper stays: another library may have wrapped it in turn.
   return () => {
-    if (active === mine) active = undefined;
+    if (asked === mine) asked = undefined;
   };
 }
 
-module.exports = { traceHttp };
+function traceRoutes(/** @type {boolean} */ isOn) {
+  if (isOn) install();
+  isPreloadOn = isOn;
+}
+
+module.exports = { traceHttp, traceRoutes };

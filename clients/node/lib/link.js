@@ -4,12 +4,12 @@
 // before an error, which exact counts need, and could not finish a write during `exit`.
 'use strict';
 
-const { readSync, writeSync } = require('node:fs');
+const { readSync, statSync, writeSync } = require('node:fs');
 const net = require('node:net');
-const { setTimeout } = require('node:timers');
 const { isMainThread } = require('node:worker_threads');
 const { findEndpoint } = require('./address.js');
 const { greeting } = require('./identity.js');
+const { backgroundTimeout } = require('./running.js');
 
 /**
  * A pending connect keeps the process alive, unref or not, and Node takes a full socket for one
@@ -31,6 +31,15 @@ function withoutDelay(endpoint) {
   return { host: 'traced', port, lookup, autoSelectFamily: false };
 }
 
+function isMissing(/** @type {string} */ path) {
+  try {
+    return !statSync(path, { throwIfNoEntry: false });
+  } catch {
+    // Node's permission model may hide a socket that it allows a connection to.
+    return false;
+  }
+}
+
 class Link {
   /** Whether the daemon's side has accepted anything. */
   established = false;
@@ -49,14 +58,16 @@ class Link {
   constructor({ address, name }) {
     try {
       const endpoint = findEndpoint(address);
+      // A connect that fails costs far more, and there may be no daemon for good.
+      if ('path' in endpoint && isMissing(endpoint.path)) return;
       this.#isLocal = 'path' in endpoint;
       this.#greeting = greeting(name, this.#isLocal);
       const socket = (this.#socket = net.connect(isMainThread ? endpoint : withoutDelay(endpoint)));
-      const close = () => this.#close();
+      const close = () => this.close();
       socket.on('error', close).on('end', close).setNoDelay().unref().resume();
       this.#watchConnect();
     } catch {
-      this.#close();
+      this.close();
     }
   }
 
@@ -78,7 +89,7 @@ class Link {
    */
   write(bytes) {
     if (this.#greeting.length) this.#greeting = this.#greeting.subarray(this.#put(this.#greeting));
-    return this.#greeting.length ? 0 : this.#put(bytes);
+    return this.#greeting.length || !bytes.length ? 0 : this.#put(bytes);
   }
 
   #put(/** @type {Buffer} */ bytes) {
@@ -88,7 +99,7 @@ class Link {
       this.established = this.#progressed = true;
       return written;
     } catch (error) {
-      if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'EAGAIN') this.#close();
+      if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'EAGAIN') this.close();
       return 0;
     }
   }
@@ -104,19 +115,19 @@ class Link {
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code === 'EAGAIN') return;
     }
-    this.#close();
+    this.close();
   }
 
   #watchConnect() {
-    setTimeout(() => {
+    backgroundTimeout(() => {
       if (!this.#socket?.connecting) return;
       if (this.#progressed) this.#watchConnect();
-      else this.#close();
+      else this.close();
       this.#progressed = false;
-    }, CONNECT_CHECK_MS).unref();
+    }, CONNECT_CHECK_MS);
   }
 
-  #close() {
+  close() {
     this.#socket?.destroy();
     this.#socket = undefined;
     this.established = false;

@@ -5,11 +5,12 @@
 // or be ended without running any more code.
 'use strict';
 
-const { clearTimeout, setTimeout } = require('node:timers');
+const { clearTimeout } = require('node:timers');
 const { isMainThread } = require('node:worker_threads');
 const { Batch } = require('./batch.js');
 const { now, resynchronize } = require('./clock.js');
 const { Link } = require('./link.js');
+const { backgroundTimeout, detached } = require('./running.js');
 
 /** A Unix socket takes a write of this size whole or not at all, so no line is left cut. */
 const BATCH_BYTES = 32 * 1024;
@@ -59,11 +60,17 @@ let exiting = false;
 
 /** @type {typeof import('../types.js').configure} */
 function configure(given) {
+  const { name, address } = options;
   if (typeof given?.name === 'string') options.name = given.name;
   if (typeof given?.address === 'string') options.address = given.address;
   if (typeof given?.bufferBytes === 'number' && given.bufferBytes > 0) {
     options.bufferBytes = given.bufferBytes;
   }
+  if (!link || (name === options.name && address === options.address)) return;
+  // The preload connects before the application can say where to, or under which name.
+  link.close();
+  link = undefined;
+  connectedAt = -Infinity;
 }
 
 /** @type {typeof import('../types.js').stats} */
@@ -98,9 +105,16 @@ function connect() {
   if (sentBytes) sentBytes = queue[0].bytes.lastIndexOf(NEWLINE, sentBytes - 1) + 1;
   // A script may do all its work before its event loop first turns.
   const eager = !link || exiting || !isMainThread;
-  link = new Link(options);
+  link = detached(() => new Link(options));
   link.eager = eager;
   return link;
+}
+
+/** Connects if need be. Returns false if there is no daemon, and true if there is or may be one. */
+function probe() {
+  const to = connect();
+  to?.write(Buffer.alloc(0));
+  return to !== undefined && !to.closed;
 }
 
 /** Writes the queue until the socket is full. Returns whether all of it went. */
@@ -138,11 +152,11 @@ function sendIn(/** @type {number} */ ms) {
   if (timerMs <= ms) return;
   clearTimeout(timer);
   timerMs = ms;
-  timer = setTimeout(() => {
+  timer = backgroundTimeout(() => {
     timerMs = Infinity;
     resynchronize();
     send();
-  }, ms).unref();
+  }, ms);
 }
 
 const sendRestLater = () => sendIn(isDaemonReading() ? RETRY_MS : LINGER_MS);
@@ -253,4 +267,4 @@ function drop() {
   commit();
 }
 
-module.exports = { configure, stats, reserve, commit, drop, send, finish };
+module.exports = { options, configure, stats, probe, reserve, commit, drop, send, finish };

@@ -1,0 +1,147 @@
+// Carries the current span across callbacks and awaits.
+//
+// AsyncLocalStorage does that at the least cost, but does not tell when the span changes. Samples,
+// waits and holds need to know, so for them async hooks take its place.
+'use strict';
+
+const { AsyncLocalStorage, createHook, executionAsyncResource } = require('node:async_hooks');
+const { clearTimeout } = require('node:timers');
+const { isPromise } = require('node:util').types;
+const { now } = require('./clock.js');
+const { startTask, switchTo } = require('./loop.js');
+const { ORIGIN, Operation, watchSockets } = require('./operations.js');
+const { backgroundTimeout, running } = require('./running.js');
+
+/** @typedef {import('./span.js').Span} Span */
+
+/** For this long after a request's end, the work that it left running is still its own. */
+const LINGER_MS = 1000;
+/** For this long after the hooks were last needed, they serve the spans that began under them. */
+const HANDOVER_MS = 10_000;
+
+/** @type {AsyncLocalStorage<Span | undefined>} */
+const storage = new AsyncLocalStorage();
+/** The spans that the callbacks under way interrupted. @type {(Span | undefined)[]} */
+const interrupted = [];
+let isHooked = false;
+let users = 0;
+/** @type {NodeJS.Timeout | undefined} */
+let handover;
+
+/** @type {(span: Span | undefined, time: number) => Span | undefined} */
+const unlessExpired = (span, time) =>
+  span?.ended && time - span.root.endedAt > LINGER_MS ? undefined : span;
+
+/** @type {(id: number, type: string, trigger: number, resource: any) => void} */
+function init(_id, type, _trigger, resource) {
+  if (type === 'PROMISE' || type === 'TickObject' || type === 'Microtask') {
+    resource[ORIGIN] = running.span ?? null;
+    return;
+  }
+  // An agent that uses a socket again wraps its handle in a new resource.
+  const reused = type === 'TCPWRAP' || type === 'TLSWRAP' ? resource.handle?.[ORIGIN] : undefined;
+  // A connection's parser is reset while a request runs, but serves the next.
+  const span = type === 'HTTPINCOMINGMESSAGE' ? undefined : running.span;
+  Reflect.set(resource, ORIGIN, reused ?? new Operation(type, span));
+}
+
+function before() {
+  const resource = /** @type {any} */ (executionAsyncResource());
+  const origin = resource[ORIGIN];
+  const time = now();
+  const isOutermost = interrupted.length === 0;
+  interrupted.push(isOutermost ? undefined : running.span);
+  let span;
+  if (origin instanceof Operation) {
+    if (isOutermost) startTask(time, origin, resource);
+    span = origin.span;
+    // An interval that a request started is background work once the request is over.
+    if (origin.on === 'timer' && resource._repeat && span?.ended && span.root.ended)
+      span = undefined;
+  } else if (origin === undefined) {
+    // It was made before the hooks were on.
+    if (isOutermost && !isPromise(resource)) startTask(time, undefined, resource);
+    span = storage.getStore();
+  } else {
+    span = origin ?? undefined;
+  }
+  switchTo(unlessExpired(span, time), time);
+}
+
+const after = () => switchTo(interrupted.pop(), now());
+
+/** An exception in a hook would end the process. @type {(hook: () => void) => () => void} */
+const guarded = (hook) => () => {
+  try {
+    hook();
+  } catch {
+    // One event is lost.
+  }
+};
+
+/** @type {import('node:async_hooks').AsyncHook | undefined} */
+let hook;
+
+/** Turns the hooks on. Returns a function to call once, when they are no longer needed. */
+function useHooks() {
+  users++;
+  clearTimeout(handover);
+  if (!isHooked) {
+    watchSockets();
+    interrupted.length = 0;
+    switchTo(storage.getStore(), now());
+    (hook ??= createHook({ init, before: guarded(before), after: guarded(after) })).enable();
+    isHooked = true;
+  }
+  return () => {
+    if (--users) return;
+    handover = backgroundTimeout(() => {
+      hook?.disable();
+      isHooked = false;
+      running.span = undefined;
+    }, HANDOVER_MS);
+  };
+}
+
+/**
+ * Calls `fn` with `span` as the current span.
+ * @param {Span | undefined} span
+ * @param {Function} fn
+ * @param {unknown} self
+ * @param {unknown[]} args
+ * @param {boolean} [isCutOff] see switchTo()
+ * @returns {any}
+ */
+function run(span, fn, self, args, isCutOff) {
+  const former = running.span;
+  const wasHooked = isHooked;
+  if (wasHooked) {
+    if (span === former && users) return Reflect.apply(fn, self, args);
+    const time = now();
+    switchTo(unlessExpired(span, time), time, isCutOff);
+  }
+  try {
+    return users ? Reflect.apply(fn, self, args) : storage.run(span, Reflect.apply, fn, self, args);
+  } finally {
+    if (isHooked) switchTo(wasHooked ? former : storage.getStore(), now());
+  }
+}
+
+/** The span that a new one would be a child of. */
+function current() {
+  const span = isHooked ? running.span : storage.getStore();
+  if (!span?.ended || !span.root.ended) return span;
+  // Work that outlives its root starts a tree of its own, unless a request just left it running.
+  return span.root.kind === 'server' ? unlessExpired(span, now()) : undefined;
+}
+
+/** Returns a function that calls `fn` in the span that is current now. */
+function bind(/** @type {Function} */ fn) {
+  const span = current();
+  /** @type {(this: unknown, ...args: unknown[]) => unknown} */
+  return function (...args) {
+    return run(span, fn, this, args);
+  };
+}
+
+module.exports = { useHooks, run, current, bind };

@@ -1,0 +1,45 @@
+// The route that a web framework chose for a request.
+'use strict';
+
+const { withoutIds } = require('./paths.js');
+
+/** On a request: Fastify's request or Koa's context for it. See libraries.js. */
+const WRAPPER = Symbol('traced wrapper');
+/** A route with none of these matches as many segments as it has. */
+const OPTIONAL_OR_WILD = /[*?+({]/;
+
+/** The part of `path` at which the router of `route` is mounted. */
+function mountPoint(
+  /** @type {any} */ request,
+  /** @type {string} */ route,
+  /** @type {string} */ path,
+) {
+  if (request.baseUrl || OPTIONAL_OR_WILD.test(route)) return request.baseUrl ?? '';
+  // An error that leaves a router takes `baseUrl` with it.
+  if (request.url !== request.originalUrl) return '';
+  let end = path.endsWith('/') ? path.length - 1 : path.length;
+  for (let i = 0; i < route.length - 1 && end > 0; i++) {
+    if (route[i] === '/') end = path.lastIndexOf('/', end - 1);
+  }
+  return path.slice(0, Math.max(end, 0));
+}
+
+function expressRoute(/** @type {any} */ request, /** @type {string} */ path) {
+  const pattern = request.route?.path;
+  if (!pattern) return undefined;
+  // A list of paths, or a regular expression.
+  if (typeof pattern !== 'string') return withoutIds(request.baseUrl ?? '') + String(pattern);
+  // Express keeps the text that a mount point matched, and not its pattern.
+  const mount = withoutIds(mountPoint(request, pattern, path));
+  return mount && pattern === '/' ? mount : mount + pattern;
+}
+
+/** @type {(request: any, path: string) => string | undefined} */
+function routeOf(request, path) {
+  const wrapper = request[WRAPPER];
+  if (!wrapper) return expressRoute(request, path);
+  const route = wrapper._matchedRoute ?? wrapper.routeOptions?.url ?? wrapper.routerPath;
+  return route ? String(route) : expressRoute(request, path);
+}
+
+module.exports = { WRAPPER, routeOf };

@@ -1,0 +1,150 @@
+// Sends the samples of one of V8's profiles, each with the span that was running.
+'use strict';
+
+const path = require('node:path');
+const { fileURLToPath, pathToFileURL } = require('node:url');
+const { now, tickAtOrigin, wallUs } = require('./clock.js');
+const events = require('./events.js');
+const holds = require('./holds.js');
+const owners = require('./owners.js');
+
+/** @typedef {import('node:inspector').Profiler.Profile} Profile */
+/** @typedef {import('node:inspector').Runtime.CallFrame} CallFrame */
+/** @typedef {{ id: number, callFrame: CallFrame, parent?: number }} Node */
+/** @typedef {Map<number, Node>} Tree */
+/** @typedef {{ node: Node, time: number, span?: import('./span.js').Span }} Sample */
+
+/** Well within both the daemon's limit for one event and the default buffer. */
+const MAX_PIECE_LENGTH = 512 * 1024;
+const OWN_FILES = [__dirname + path.sep, `${pathToFileURL(__dirname)}/`];
+
+const isOwn = (/** @type {CallFrame} */ { url }) => OWN_FILES.some((dir) => url.startsWith(dir));
+const isIdle = (/** @type {Node} */ { callFrame }) => callFrame.functionName === '(idle)';
+
+/** The frames of a sample, from the leaf. */
+function stackOf(/** @type {Tree} */ tree, /** @type {Node} */ leaf) {
+  const nodes = [];
+  for (let node = tree.get(leaf.id); node; node = tree.get(node.parent ?? -1)) nodes.push(node);
+  return nodes;
+}
+
+/** The frame to blame for a sample, and how near it is to being the application's own. */
+function blame(/** @type {Tree} */ tree, /** @type {Node} */ leaf) {
+  const frames = stackOf(tree, leaf)
+    .map(({ callFrame }) => callFrame)
+    .filter((frame) => frame.url && !frame.url.startsWith('node:') && !isOwn(frame));
+  const ofApplication = frames.find(({ url }) => !url.includes('/node_modules/'));
+  if (ofApplication) return { frame: ofApplication, rank: 2 };
+  return frames.length ? { frame: frames[0], rank: 1 } : { frame: leaf.callFrame, rank: 0 };
+}
+
+/** The function with most of the samples. Those with no stack, as in GC, count only if all are so. */
+function busiestPlace(/** @type {Tree} */ tree, /** @type {Sample[]} */ samples) {
+  const blamed = samples.filter(({ node }) => !isIdle(node)).map(({ node }) => blame(tree, node));
+  const withStack = blamed.filter(({ rank }) => rank);
+  const counts = new Map();
+  let best;
+  for (const { frame } of withStack.length ? withStack : blamed) {
+    const key = `${frame.url}:${frame.lineNumber}:${frame.columnNumber}:${frame.functionName}`;
+    const count = (counts.get(key) ?? 0) + 1;
+    counts.set(key, count);
+    if (!best || count > best.count) best = { frame, count };
+  }
+  if (!best) return undefined;
+  const { functionName, url, lineNumber } = best.frame;
+  const name = functionName || '(anonymous)';
+  if (!url) return { function: name };
+  return {
+    function: name,
+    file: url.startsWith('file:///') ? fileURLToPath(url) : url,
+    line: lineNumber + 1,
+  };
+}
+
+/**
+ * Each event is a whole profile, so that it needs no other, which may be dropped or go to an
+ * earlier connection.
+ * @type {(tree: Tree, piece: Sample[], until: number) => void}
+ */
+function sendPiece(tree, piece, until) {
+  const used = new Set();
+  for (const sample of piece) {
+    let node = tree.get(sample.node.id);
+    for (; node && !used.has(node); node = tree.get(node.parent ?? -1)) used.add(node);
+  }
+  /** @type {Map<import('./span.js').Span, number>} */
+  const indexes = new Map();
+  const sampleSpans = piece.map(({ node, span }) => {
+    if (!span?.root.spanId || isIdle(node)) return -1;
+    if (!indexes.has(span)) indexes.set(span.identify(), indexes.size);
+    return indexes.get(span);
+  });
+  const times = piece.map(({ time }) => wallUs(time));
+  const gapNode = piece.find(({ node }) => isIdle(node))?.node.id;
+  const cpuProfile = {
+    nodes: [...used],
+    startTime: times[0],
+    endTime: wallUs(until),
+    samples: piece.map(({ node }) => node.id),
+    timeDeltas: times.map((time, i) => (i ? time - times[i - 1] : 0)),
+    spans: [...indexes.keys()].map((span) => ({ trace_id: span.traceId, span_id: span.spanId })),
+    sampleSpans,
+    traced: gapNode && { gapNode },
+  };
+  const args = events.toArgs({ data: { cpuProfile } });
+  const half = piece.length >> 1;
+  if (args.length <= MAX_PIECE_LENGTH || !half) {
+    events.instant('CpuProfile', now(), args);
+  } else {
+    sendPiece(tree, piece.slice(0, half), piece[half].time);
+    sendPiece(tree, piece.slice(half), until);
+  }
+}
+
+function treeOf(/** @type {Profile} */ { nodes }) {
+  /** @type {Tree} */
+  const tree = new Map(nodes.map(({ id, callFrame }) => [id, { id, callFrame }]));
+  for (const { id, children = [] } of nodes) {
+    for (const child of children) Object.assign(tree.get(child) ?? {}, { parent: id });
+  }
+  return tree;
+}
+
+/**
+ * Sends the samples taken after `since`, and returns the time up to which they reach.
+ * @param {Profile} profile
+ * @param {number} since
+ */
+function sendSamples(profile, since) {
+  const { samples: ids = [], timeDeltas = [], startTime, endTime } = profile;
+  const tree = treeOf(profile);
+  const origin = tickAtOrigin();
+  let tick = startTime;
+  /** @type {Sample[]} */
+  const samples = ids
+    .map((id, i) => ({
+      node: /** @type {Node} */ (tree.get(id)),
+      time: ((tick += timeDeltas[i]) - origin) / 1000,
+    }))
+    // V8 takes one as a profile starts, which would charge this client with a whole interval.
+    .filter(
+      ({ node, time }, i) =>
+        node &&
+        time >= since &&
+        !(i === 0 && stackOf(tree, node).some(({ callFrame }) => isOwn(callFrame))),
+    )
+    .sort((a, b) => a.time - b.time)
+    .filter(({ node }, i, all) => !(isIdle(node) && (!i || isIdle(all[i - 1].node))));
+  owners.take(samples.map(({ time }) => time)).forEach((span, i) => (samples[i].span = span));
+  holds.release((start, end) =>
+    busiestPlace(
+      tree,
+      samples.filter(({ time }) => start <= time && time <= end),
+    ),
+  );
+  const until = Math.max((endTime - origin) / 1000, samples.at(-1)?.time ?? since);
+  if (samples.length) sendPiece(tree, samples, until);
+  return until;
+}
+
+module.exports = { sendSamples };
