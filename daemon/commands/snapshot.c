@@ -24,8 +24,8 @@ enum {
 static const struct option_spec options[] = {
 	[OUTPUT] = OUTPUT_OPTION,
 	[LAST] = { 0, "last", "DURATION", "how far back to go (default: 5m; with --trace, all)" },
-	[FROM] = { 0, "from", "TIME", "start here instead: 03:12, or '2027-01-02 03:12:30'" },
-	[TO] = { 0, "to", "TIME", "end here (default: now)" },
+	[FROM] = { 0, "from", "TIME", "what arrived from then on: 03:12, '2027-01-02 03:12:30'" },
+	[TO] = { 0, "to", "TIME", "what arrived until then (default: now)" },
 	[SINCE] = { 0, "since", "TIME", "like --from, but by the events' own times" },
 	[UNTIL] = { 0, "until", "TIME", "like --to, but by the events' own times" },
 	[FILTER] = FILTER_OPTION,
@@ -208,10 +208,11 @@ static enum exit_status take_snapshot(const struct arguments *arguments)
 const struct command snapshot_command = {
 	.name = "snapshot",
 	.summary = "Save a running daemon's recent past as one file",
-	.details = "The window goes by when events arrived, unless --since or --until is given.\n"
+	.details = "For the times of a request, give --since and --until. The other options go by\n"
+		   "when events arrived, which for spans and samples can be seconds later.\n"
 		   "Slices that rotation cut are joined, and those still open are shown. The\n"
 		   "daemon's own files lose nothing by it.\n",
-	.example = "traced snapshot --from 03:11:30 --to 03:13 -o slow.pftrace",
+	.example = "traced snapshot --since 03:11:30 --until 03:13 -o slow.pftrace",
 	.options = options,
 	.run = take_snapshot,
 };

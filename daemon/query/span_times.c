@@ -1,10 +1,15 @@
 #include "daemon/query/span_times.h"
 
 #include "lib/base/alloc.h"
+#include "lib/model/span_context.h"
+
+/* Added to the number of a process, to make an owner that no thread is. */
+#define OF_SPANS_WITHOUT_THREAD (UINT64_C(1) << 32)
+#define OF_ASYNC_SPANS (UINT64_C(2) << 32)
 
 static uint64_t process_of(const struct span_times *times, const struct event *event)
 {
-	return UINT64_C(1) << 32 | catalog_process_of(times->catalog, event->thread);
+	return catalog_process_of(times->catalog, event->thread);
 }
 
 static int by_owner_and_start(const void *a, const void *b)
@@ -41,41 +46,56 @@ void span_times_sort(struct span_times *times)
 		merge(times, true);
 }
 
-void span_times_add(struct span_times *times, const struct event *span)
+static void add(struct span_times *times, uint64_t owner, const struct event *span)
 {
-	bool has_thread = !event_is_async(span) &&
-			  !event_field_find_text(event_fields(span), EVENT_FIELD_RESOURCE) &&
-			  catalog_thread(times->catalog, span->thread).number != ID_ABSENT;
-
 	if (times->count && times->count % (2 * (size_t)SPAN_TIMES_MAX) == 0)
 		span_times_sort(times);
 	ARRAY_RESERVE(times->items, times->capacity, times->count + 1);
 	times->items[times->count++] =
-		(struct span_time){ has_thread ? span->thread : process_of(times, span),
-				    span->ts_ns, event_nesting_end_ns(span) };
+		(struct span_time){ owner, span->ts_ns, event_nesting_end_ns(span) };
 }
 
-static int compare_moment(const void *key, const void *item)
+void span_times_add(struct span_times *times, const struct event *span)
 {
-	const struct span_time *moment = key, *time = item;
-
-	if (moment->owner != time->owner)
-		return ASCENDING(moment->owner, time->owner);
-	return moment->start_ns < time->start_ns ? -1 : moment->start_ns >= time->end_ns;
+	if (!span_has_thread(times->catalog, span)) {
+		add(times, OF_SPANS_WITHOUT_THREAD + process_of(times, span), span);
+		return;
+	}
+	add(times, span->thread, span);
+	if (event_is_async(span))
+		add(times, OF_ASYNC_SPANS + process_of(times, span), span);
 }
 
-static bool covers(const struct span_times *times, uint64_t owner, int64_t ns)
+/* Equal if they overlap. */
+static int compare_times(const void *key, const void *item)
 {
-	struct span_time moment = { owner, ns, ns };
+	const struct span_time *wanted = key, *time = item;
+
+	if (wanted->owner != time->owner)
+		return ASCENDING(wanted->owner, time->owner);
+	return wanted->end_ns <= time->start_ns ? -1 : wanted->start_ns >= time->end_ns;
+}
+
+static bool overlaps(const struct span_times *times, uint64_t owner, const struct event *event)
+{
+	struct span_time wanted = { owner, event->ts_ns,
+				    event->kind == EVENT_SAMPLE ? event->ts_ns + 1
+								: event_end_ns(event) };
 
 	return times->count &&
-	       bsearch(&moment, times->items, times->count, sizeof(moment), compare_moment);
+	       bsearch(&wanted, times->items, times->count, sizeof(wanted), compare_times);
+}
+
+bool span_times_overlap(const struct span_times *times, const struct event *pause)
+{
+	return overlaps(times, pause->thread, pause) ||
+	       overlaps(times, OF_SPANS_WITHOUT_THREAD + process_of(times, pause), pause);
 }
 
 bool span_times_cover(const struct span_times *times, const struct event *sample)
 {
-	return covers(times, sample->thread, sample->ts_ns) ||
-	       covers(times, process_of(times, sample), sample->ts_ns);
+	return span_times_overlap(times, sample) ||
+	       overlaps(times, OF_ASYNC_SPANS + process_of(times, sample), sample);
 }
 
 void span_times_free(struct span_times *times)

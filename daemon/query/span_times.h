@@ -1,5 +1,5 @@
-/* daemon/query/span_times.h: when the spans of a trace were open, and where, so that the samples
- * taken meanwhile can go with it. */
+/* daemon/query/span_times.h: when the spans of a trace were open, and where, so that the pauses
+ * of that time, and the samples that go by time, can go with it. */
 #pragma once
 
 #include "lib/model/catalog.h"
@@ -24,4 +24,7 @@ void span_times_sort(struct span_times *times);
 /* Whether a span was open on the sample's thread. One that names no thread, as in OTLP, or that is
  * async, stands for its whole process. */
 bool span_times_cover(const struct span_times *times, const struct event *sample);
+/* Whether a span was open on the pause's thread, or in its process if the span names no thread, at
+ * any moment of it. */
+bool span_times_overlap(const struct span_times *times, const struct event *pause);
 void span_times_free(struct span_times *times);

@@ -8,6 +8,7 @@
 #include "daemon/query/span_times.h"
 #include "lib/base/alloc.h"
 #include "lib/base/utf8.h"
+#include "lib/model/pause.h"
 #include "lib/rules/trace_ids.h"
 
 /* VERSION-TRACE-PARENT-FLAGS, of 2, 32, 16 and 2 digits. */
@@ -149,16 +150,21 @@ static void find(struct event_consumer *consumer, const struct event *event)
 
 bool trace_choice_has(const struct trace_choice *choice, const struct event *event)
 {
+	if (span_context_of(event))
+		return is_of(&choice->exact, event);
+	if (!choice->span_times.count)
+		return false;
 	if (event->kind == EVENT_SAMPLE)
-		return span_times_cover(&choice->span_times, event);
-	return span_context_of(event) && is_of(&choice->exact, event);
+		return sample_goes_by_time(event) && span_times_cover(&choice->span_times, event);
+	return event_is_pause(choice->span_times.catalog, event) &&
+	       span_times_overlap(&choice->span_times, event);
 }
 
 static void note_span(struct event_consumer *consumer, const struct event *event)
 {
 	struct trace_choice *choice = CONTAINER_OF(consumer, struct trace_choice, finder);
 
-	if (event->kind == EVENT_SLICE && trace_choice_has(choice, event))
+	if (event->kind == EVENT_SLICE && span_context_of(event) && is_of(&choice->exact, event))
 		span_times_add(&choice->span_times, event);
 }
 
@@ -166,7 +172,8 @@ int trace_choice_find_samples(struct trace_choice *choice, struct timeline *time
 {
 	const struct track_table *track_table = timeline_track_table(timeline);
 
-	if (!track_table_threads_with(track_table, 1u << EVENT_SAMPLE))
+	if (!track_table_threads_with(track_table, 1u << EVENT_SAMPLE) &&
+	    !catalog_may_have_pauses(track_table->catalog))
 		return 0;
 	choice->span_times.catalog = track_table->catalog;
 	choice->finder.put = note_span;

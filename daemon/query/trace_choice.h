@@ -17,10 +17,12 @@ struct event_filter *trace_choice_filter(struct trace_choice *choice);
 int trace_choice_search(struct trace_choice *choice, struct timeline *timeline);
 /* Fails unless the search has found exactly one trace. */
 int trace_choice_decide(struct trace_choice *choice, struct error *error);
-/* Looks through the timeline again, for the times of that trace's samples. Returns as the search.
+/* Looks through the timeline again, for the times of that trace's spans, if it has samples or
+ * pauses. Returns as the search.
  */
 int trace_choice_find_samples(struct trace_choice *choice, struct timeline *timeline);
-/* Whether a drained event is in that trace, or is a sample taken during one of its spans. */
+/* Whether a drained event is in that trace, or is a pause or a sample that goes by time during one
+ * of its spans. */
 bool trace_choice_has(const struct trace_choice *choice, const struct event *event);
 /* Takes NULL too. */
 void trace_choice_free(struct trace_choice *choice);

@@ -113,3 +113,9 @@ ALWAYS_INLINE int64_t unzigzag(uint64_t value)
 {
 	return (int64_t)(value >> 1 ^ -(value & 1));
 }
+
+/* For qsort(): the lowest uint64_t first. */
+static inline int compare_u64(const void *a, const void *b)
+{
+	return ASCENDING(load_u64(a), load_u64(b));
+}

@@ -6,6 +6,7 @@
 #include "lib/base/alloc.h"
 #include "lib/layout/packer.h"
 #include "lib/layout/trace_layout.h"
+#include "lib/model/pause.h"
 #include "lib/timeline/order.h"
 
 /* A slice is tried in this many side lanes. Further lanes hold no nested slices. */
@@ -42,6 +43,7 @@ struct layout {
 	struct sorter later;
 	uint32_t last_number;
 	uint64_t serial;
+	bool has_slices; /* outside traces, other than pauses */
 
 	uint64_t track;
 	struct lane lane;
@@ -242,6 +244,9 @@ ALWAYS_INLINE void put_in_lane(struct layout *layout, const struct event *event)
 		return;
 	}
 
+	if (unlikely(!layout->has_slices))
+		layout->has_slices = !event_is_pause(layout->options.track_table->catalog, event);
+
 	int64_t nesting_end_ns = event_nesting_end_ns(event);
 	bool fits = nesting_end_ns <= layout->main_nesting_end_ns &&
 		    main->depth < layout->options.max_depth;
@@ -259,6 +264,7 @@ static void put_async(struct layout *layout, const struct event *event)
 	uint32_t number = packer_place(&layout->packer, event->ts_ns, event_nesting_end_ns(event),
 				       async_group_of(event), &layout->last_number);
 
+	layout->has_slices = true;
 	sorter_add_in_order(&layout->later, event, number);
 }
 
@@ -333,7 +339,7 @@ int layout_finish(struct layout *layout)
 {
 	end_lane(layout);
 
-	layout->traces.is_beside_lanes = layout->serial || layout->later.total;
+	layout->traces.is_beside_lanes = layout->has_slices;
 
 	int err = trace_layout_finish(&layout->traces);
 

@@ -10,8 +10,7 @@
 static void write_tree(struct trace_layout *layout, enum trace_rank rank)
 {
 	for (size_t i = 0; i < layout->writer_count; i++)
-		if (layout->writers[i]->ops->trace)
-			layout->writers[i]->ops->trace(layout->writers[i], &layout->tree, rank);
+		layout->writers[i]->ops->trace(layout->writers[i], &layout->tree, rank);
 	span_tree_clear(&layout->tree);
 }
 
@@ -66,13 +65,11 @@ static void hold_tree(struct trace_layout *layout, size_t place)
 	}
 }
 
-static void end_tree(struct trace_layout *layout)
+static void end_tree(struct trace_layout *layout, bool follows_part)
 {
 	struct span_tree *tree = &layout->tree;
-	bool follows_part = layout->is_in_parts;
 
 	span_tree_link(tree);
-	layout->is_in_parts = tree->continues;
 	if (follows_part) {
 		write_tree(layout, layout->part_rank);
 		return;
@@ -93,8 +90,10 @@ static void end_tree(struct trace_layout *layout)
 
 void trace_layout_put(struct trace_layout *layout, const struct event *event)
 {
+	bool follows_part = layout->tree.is_part;
+
 	if (span_tree_ends_before(&layout->tree, event))
-		end_tree(layout);
+		end_tree(layout, follows_part);
 	span_tree_add(&layout->tree, event, 0);
 }
 
@@ -104,7 +103,7 @@ int trace_layout_finish(struct trace_layout *layout)
 		span_tree_link(&layout->tree);
 		write_tree(layout, TRACE_ALONE);
 	} else if (layout->tree.count) {
-		end_tree(layout);
+		end_tree(layout, layout->tree.is_part);
 	}
 	while (layout->held_count)
 		write_held(layout, 0, TRACE_SLOW);

@@ -20,8 +20,7 @@ struct trace_layout {
 	size_t held_count, large_count;
 	uint64_t trace_count;
 	enum trace_rank part_rank; /* of a trace that comes in parts */
-	bool is_in_parts;
-	bool is_beside_lanes; /* the owner sets it if the file has slices outside traces */
+	bool is_beside_lanes;      /* the owner sets it if the file has slices outside traces */
 };
 
 /* Takes events trace by trace. */

@@ -33,7 +33,7 @@ struct lane {
 enum trace_rank {
 	TRACE_ORDINARY,
 	TRACE_SLOW,  /* one of the slowest. They mostly come last, and the slowest of them first */
-	TRACE_ALONE, /* the only one, in a file with no other slices */
+	TRACE_ALONE, /* the only one, in a file with no other slices but pauses */
 };
 
 struct writer;

@@ -21,6 +21,9 @@
 #include "lib/model/span_context.h"
 
 #define SAVED_SPAN_KEY "traced_span"
+/* In an item of a profile's `spans` whose trace has a name: the 32 digits of the id, which may
+ * depend on a host. */
+#define SAVED_SPAN_TRACE_KEY "traced_trace"
 #define SAVED_SPAN_ORPHAN_KEY "traced.orphan"
 #define SAVED_SPAN_RENAMED "attribute."
 /* Definitions are numbered from 1 up to this. */

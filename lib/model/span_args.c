@@ -62,22 +62,19 @@ static void read_trace_id(struct arg arg, struct span_args *found)
 {
 	struct str text = text_of(arg, found->digits, sizeof(found->digits));
 	struct span_context *span = &found->span;
-	uint64_t high = 0, low;
+	uint64_t low;
 
 	if (!text.len)
 		return;
 	span->flags |= SPAN_TRACE_ID_IN_ARGS;
 	if (span_id_parse(text, &low)) {
 		span->flags |= SPAN_SHORT_TRACE_ID;
-	} else if (text.len != TRACE_ID_DIGITS ||
-		   !span_id_parse((struct str){ text.data, SPAN_ID_DIGITS }, &high) ||
-		   !span_id_parse(str_after(text, SPAN_ID_DIGITS), &low)) {
+		span->trace_id = (struct trace_id){ { 0, low } };
+	} else if (!trace_id_parse(text, &span->trace_id)) {
 		span->flags |= SPAN_NAMED_TRACE;
 		span->trace_id = trace_id_of_name(text);
 		found->trace_name = utf8_prefix(text, SPAN_MAX_NAME_BYTES);
-		return;
 	}
-	span->trace_id = (struct trace_id){ { high, low } };
 }
 
 bool span_args_read(const struct catalog *catalog, struct span_keys keys, const struct event *event,

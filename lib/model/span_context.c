@@ -22,6 +22,12 @@ bool event_is_error(const struct catalog *catalog, const struct event *event)
 	return type != ARG_END && type != ARG_FALSE && type != ARG_NULL;
 }
 
+bool span_has_thread(const struct catalog *catalog, const struct event *span)
+{
+	return catalog_thread(catalog, span->thread).number != ID_ABSENT &&
+	       !event_field_find_text(event_fields(span), EVENT_FIELD_RESOURCE);
+}
+
 const char *span_kind_name(unsigned kind)
 {
 	static const char *const names[SPAN_KIND_COUNT] = { "internal", "internal", "server",
@@ -107,6 +113,18 @@ bool span_id_parse(struct str text, uint64_t *id)
 		value = value << 4 | (unsigned)digit;
 	}
 	*id = __builtin_bswap64(value);
+	return true;
+}
+
+bool trace_id_parse(struct str text, struct trace_id *id)
+{
+	uint64_t high, low;
+
+	if (text.len != TRACE_ID_DIGITS ||
+	    !span_id_parse((struct str){ text.data, SPAN_ID_DIGITS }, &high) ||
+	    !span_id_parse(str_after(text, SPAN_ID_DIGITS), &low))
+		return false;
+	*id = (struct trace_id){ { high, low } };
 	return true;
 }
 

@@ -113,6 +113,12 @@ ALWAYS_INLINE bool sample_names_no_span(const struct event *sample)
 	       *event_fields(sample).data == EVENT_FIELD_NO_SPAN;
 }
 
+/* Whether its sender says nothing of its span, so that only its time can tell. */
+ALWAYS_INLINE bool sample_goes_by_time(const struct event *sample)
+{
+	return !span_context_of(sample) && !sample_names_no_span(sample);
+}
+
 /* Whether it is sorted and written with its trace, and not in a lane. */
 ALWAYS_INLINE bool event_is_in_trace(const struct event *event)
 {
@@ -159,6 +165,8 @@ ALWAYS_INLINE bool span_is_entry(const struct span_context *span)
 /* Whether its status is an error, or it has an `error` arg that is not false or null. It need not
  * be a span. */
 bool event_is_error(const struct catalog *catalog, const struct event *event);
+/* Whether its sender has said on which thread it ran. OTLP does not. */
+bool span_has_thread(const struct catalog *catalog, const struct event *span);
 /* "server", and so on. An unspecified or unknown kind is "internal". */
 const char *span_kind_name(unsigned kind);
 /* The reverse, in any case of letters. An unknown name is SPAN_KIND_UNSPECIFIED. */
@@ -175,5 +183,7 @@ struct str span_attributes(const struct event *event, struct str *details);
 char *span_id_put(char *at, uint64_t id);
 /* False unless `text` is SPAN_ID_DIGITS hex digits. */
 bool span_id_parse(struct str text, uint64_t *id);
+/* The same for TRACE_ID_DIGITS. */
+bool trace_id_parse(struct str text, struct trace_id *id);
 /* The trace id as users see it. The result points into `digits` or into the event. */
 struct str trace_id_text(const struct event *event, char digits[TRACE_ID_DIGITS]);

@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/pipeline/trace_keeping.h"
 #include "lib/pipeline/tree_backfill.h"
+#include "lib/pipeline/tree_preview.h"
 
 #define MIN_PAGE_BYTES (256 * KiB)
 
@@ -105,6 +106,7 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 	EACH_ROUTE(open, &exporter)
 		if (open->chain || open->route->watcher)
 			timeline_set_depth_first(timeline);
+	preview_trees(&exporter, timeline);
 	exporter_note_error(&exporter, timeline_drain(timeline, &exporter.to_routes));
 
 	bool may_drain_again = false;

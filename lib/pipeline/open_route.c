@@ -114,6 +114,8 @@ static void extend_track_table(struct exporter *exporter, struct sorter *gathere
 			process->timed = process->present = true;
 			exporter->track_table->threads[event->thread].present = true;
 		}
+		if (event->kind == EVENT_SAMPLE)
+			exporter->track_table->threads[event->thread].kinds |= 1 << EVENT_SAMPLE;
 	}
 	track_table_finalize(exporter->track_table);
 }
@@ -169,4 +171,5 @@ void route_close(struct exporter *exporter, struct open_route *open)
 	if (exporter->options->past)
 		chain_save(open->chain, &route->to_save);
 	chain_free(open->chain);
+	chain_free(open->preview_chain);
 }

@@ -14,6 +14,7 @@ struct open_route {
 	struct chain *chain;
 	/* During a look-back, tells which events the route has already written. */
 	struct chain *replay_chain;
+	struct chain *preview_chain; /* see tree_preview.h; may be NULL */
 	struct file_set files;
 	struct event_sink *sink; /* non-NULL between its begin() and end() */
 	int sink_error;

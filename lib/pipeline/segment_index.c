@@ -12,7 +12,7 @@
 #include "lib/spool/store.h"
 
 /* Raise it when the positions, the sections or the traces of an event change. */
-#define VERSION 1
+#define VERSION 2
 
 #define SECTION_SUMMARY "segment"
 #define SECTION_EXTENTS "extents"

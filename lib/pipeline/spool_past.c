@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "lib/base/alloc.h"
+#include "lib/model/pause.h"
 #include "lib/model/span_args.h"
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/store.h"
@@ -79,7 +80,7 @@ static bool may_be_in_traces(const struct search *search, const struct event *ev
 
 	if (span && !(span->flags & SPAN_NAMED_TRACE))
 		return map_get(search->traces, trace_id_hash(span->trace_id));
-	return (span || search->has_ids_in_args) &&
+	return (span || (search->has_ids_in_args && event->kind != EVENT_SAMPLE)) &&
 	       event->ts_ns >= search->look_backs[LOOK_BACK_OF_TRACES].start_ns - LOOK_BACK_SKEW_NS;
 }
 
@@ -92,14 +93,18 @@ static bool is_in_look_back(struct scan *scan, const struct scan_batch *stored,
 		return search->traces->count && event->property == PROPERTY_HOST;
 	if (event->kind > EVENT_PROPERTY || event->kind == EVENT_COUNTER)
 		return false;
-	if (search->traces->count && event->kind != EVENT_SAMPLE && may_be_in_traces(search, event))
+	if (search->traces->count && may_be_in_traces(search, event))
 		return true;
+	/* Nothing encloses it by time. */
+	if (event_is_in_trace(event) && !span_has_thread(stored->catalog, event))
+		return false;
 
 	uint32_t process = current_process(search, stored->catalog, event);
 	struct time_range range = search->look_backs[process];
 
-	return process && range.any && event->ts_ns >= range.start_ns &&
-	       event->ts_ns <= range.end_ns;
+	return process && range.any && event->ts_ns <= range.end_ns &&
+	       (event->ts_ns >= range.start_ns ||
+		(event_end_ns(event) > range.start_ns && event_is_pause(stored->catalog, event)));
 }
 
 static int add_events(struct scan *scan, const struct scan_batch *batch)

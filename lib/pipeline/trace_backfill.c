@@ -40,18 +40,13 @@ bool decisions_have_new(struct decisions *decisions)
 	return search.new_count;
 }
 
-static int ascending(const void *a, const void *b)
-{
-	return ASCENDING(load_u64(a), load_u64(b));
-}
-
 /* Sorts the keys, and keeps each of the lowest MAX_KEYS once. */
 static void settle_keys(struct search *search)
 {
 	size_t count = 0;
 
 	if (search->count)
-		qsort(search->keys, search->count, sizeof(*search->keys), ascending);
+		qsort(search->keys, search->count, sizeof(*search->keys), compare_u64);
 	for (size_t i = 0; i < search->count && count < MAX_KEYS; i++)
 		if (!count || search->keys[i] != search->keys[count - 1])
 			search->keys[count++] = search->keys[i];

@@ -3,6 +3,8 @@
  * in its checkpoint. Only the id of a named trace also depends on its host. */
 #include "lib/pipeline/trace_finder.h"
 
+#include "lib/model/pause.h"
+
 enum mark {
 	MARK_OWN_IDS = 1 << 0,
 	MARK_DEPENDENT = 1 << 1, /* an event that joins the trace of the slice around it */
@@ -72,7 +74,8 @@ ALWAYS_INLINE void mark_lane(struct trace_lanes *lanes, const struct event *even
 ALWAYS_INLINE void add_with_context(struct trace_finder *finder, struct trace_lanes *lanes,
 				    const struct event *event, const struct span_context *span)
 {
-	enum trace_place place = event_is_in_trace(event) && !(event->flags & EVENT_UNFINISHED)
+	enum trace_place place = (event_is_in_trace(event) || event->kind == EVENT_SAMPLE) &&
+						 !(event->flags & EVENT_UNFINISHED)
 					 ? TRACE_AS_STORED
 					 : TRACE_AFTER_SORTING;
 
@@ -120,7 +123,8 @@ static void add_events(struct trace_finder *finder, struct trace_lanes *lanes, s
 			/* An end is in the trace of its begin, unless it becomes an instant. */
 			if (!(keys.trace && event->args_bytes &&
 			      add_by_args(finder, lanes, keys, event)) &&
-			    (event->kind != EVENT_END || event->flags & EVENT_UNFINISHED))
+			    (event->kind != EVENT_END || event->flags & EVENT_UNFINISHED) &&
+			    !event_is_pause(lanes->catalog, event))
 				mark_lane(lanes, event, MARK_DEPENDENT);
 		} else if (event_is_flow(event)) {
 			mark_lane(lanes, event, MARK_DEPENDENT);

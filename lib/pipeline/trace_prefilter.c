@@ -28,7 +28,7 @@ struct trace_prefilter {
 	struct buffer passed;
 };
 
-#define EACH_ROUTE(route, prefilter)                              \
+#define EACH_ROUTE_FILTER(route, prefilter)                       \
 	for (struct route_filter * (route) = (prefilter)->routes; \
 	     (route) < (prefilter)->routes + (prefilter)->route_count; (route)++)
 
@@ -47,7 +47,8 @@ static void want_trace(struct trace_prefilter *prefilter, struct trace_id id)
 		      (struct decision){ .matched = UINT16_MAX });
 }
 
-/* Only the timeline can tell whether such an event matches, so its trace may be kept. */
+/* Unless it is a sample, only the timeline can tell whether such an event matches, so its trace may
+ * be kept. */
 static void note_other(struct trace_prefilter *prefilter, const struct event *event)
 {
 	const struct span_context *span = span_context_of(event);
@@ -55,6 +56,9 @@ static void note_other(struct trace_prefilter *prefilter, const struct event *ev
 
 	if (event->kind == EVENT_PROPERTY)
 		track_table_set_property(&prefilter->track_table, event);
+	else if (span && event->kind == EVENT_SAMPLE)
+		EACH_ROUTE_FILTER(route, prefilter)
+			chain_apply(route->chain, event);
 	else if (span)
 		want_trace(prefilter, span->trace_id);
 	else if (prefilter->keys.trace && event->kind <= EVENT_END &&
@@ -81,7 +85,7 @@ static void note_span(struct trace_prefilter *prefilter, const struct event *eve
 {
 	prefilter->droppable_count++;
 	present_traces_add(&prefilter->files->history.present, span->trace_id);
-	EACH_ROUTE(route, prefilter) {
+	EACH_ROUTE_FILTER(route, prefilter) {
 		/* The tree may yet show it to be an entry. */
 		if (!(span->otlp_flags & SPAN_OTLP_KNOWS_PARENT) && !span_is_entry(span)) {
 			span->flags |= SPAN_PARENT_ELSEWHERE;
@@ -118,7 +122,7 @@ static bool wants_too_many(const struct trace_prefilter *prefilter)
 {
 	bool has_spilled = false;
 
-	EACH_ROUTE(route, prefilter)
+	EACH_ROUTE_FILTER(route, prefilter)
 		has_spilled |= route->decisions.by_hash.table_count != 0;
 	return has_spilled;
 }
@@ -243,7 +247,7 @@ ALWAYS_INLINE bool is_wanted(struct trace_prefilter *prefilter, struct trace_id 
 
 		prefilter->last_id = id;
 		prefilter->is_last_wanted = false;
-		EACH_ROUTE(route, prefilter)
+		EACH_ROUTE_FILTER(route, prefilter)
 			prefilter->is_last_wanted |=
 				decisions_of_hash(&route->decisions, hash).matched != 0;
 	}
@@ -263,7 +267,7 @@ struct str trace_prefilter_apply(struct trace_prefilter *prefilter, struct str e
 		}
 		counts_of_source(source_counts, event->source)->reasons[REASON_RULE] +=
 			event->count;
-		EACH_ROUTE(route, prefilter) {
+		EACH_ROUTE_FILTER(route, prefilter) {
 			if (route->chain)
 				chain_apply(route->chain, event);
 			else
@@ -279,7 +283,7 @@ int trace_prefilter_free(struct trace_prefilter *prefilter)
 
 	if (!prefilter)
 		return 0;
-	EACH_ROUTE(route, prefilter) {
+	EACH_ROUTE_FILTER(route, prefilter) {
 		int route_err = decisions_free(&route->decisions);
 
 		err = err ? err : route_err;

@@ -57,6 +57,8 @@ static void drain_to_backfill(struct backfilling *backfilling, struct timeline *
 		struct chain_options replay = route_chain_options(exporter, open, false);
 
 		open->replay_chain = chain_new(&replay);
+		if (backfilling->is_second_drain && open->preview_chain)
+			chain_use_preview(open->replay_chain, open->preview_chain);
 	}
 	exporter_note_error(exporter, timeline_drain(timeline, &backfilling->to_routes));
 	EACH_ROUTE(open, exporter)

@@ -1,6 +1,7 @@
 #include "lib/rules/chain.h"
 
 #include "lib/base/alloc.h"
+#include "lib/model/pause.h"
 
 /* OpenTelemetry's SDKs hold a span for this long before they send it. */
 #define EXPORT_DELAY_NS (5 * NS_PER_SECOND)
@@ -65,6 +66,11 @@ struct chain *chain_new(const struct chain_options *options)
 	chain->context.decisions = options->decisions;
 	chain->ages_pieces = chain->is_watched = options->is_watched;
 	chain->context.has_neighbours = options->has_neighbours;
+	if (rules_count_trees(options->rules[0]) || rules_count_trees(options->rules[1])) {
+		chain->context.has_samples =
+			track_table_threads_with(options->track_table, 1 << EVENT_SAMPLE);
+		chain->context.may_have_pauses = catalog_may_have_pauses(options->catalog);
+	}
 	chain->steps = must_alloc(count * sizeof(*chain->steps));
 	windows_load(&chain->was_withheld, WINDOWS_KEPT, &saved);
 	for (size_t i = 0; i < chain->was_withheld.count; i++)
@@ -93,6 +99,20 @@ struct chain *chain_new_deciding(struct chain_options options)
 
 	chain->context.is_deciding = true;
 	return chain;
+}
+
+bool chain_has_rule(const struct chain *chain, enum rule_kind kind)
+{
+	for (size_t i = 0; i < chain->step_count; i++)
+		if (chain->steps[i].rule->kind == kind)
+			return true;
+	return false;
+}
+
+void chain_use_preview(struct chain *chain, struct chain *preview)
+{
+	for (size_t i = 0; i < chain->step_count; i++)
+		chain->steps[i].previewed = &preview->steps[i].chosen;
 }
 
 /* Most rules cannot match a given name, so its events skip those steps. */
@@ -360,7 +380,8 @@ bool chain_join_spans(struct chain *chain)
 
 bool chain_looks_back_for(const struct chain *chain, const struct event *event)
 {
-	return event_is_in_trace(event) &&
+	return (event_is_in_trace(event) ||
+		(event->kind == EVENT_SAMPLE && span_context_of(event))) &&
 	       map_get(&chain->context.traces, trace_id_hash(span_context_of(event)->trace_id));
 }
 

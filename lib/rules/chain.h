@@ -58,6 +58,10 @@ struct chain *chain_new_deciding(struct chain_options options);
 /* Returns the event to write, which is valid until the next call, or NULL. Traces must come
  * depth first. */
 const struct event *chain_apply(struct chain *chain, const struct event *event);
+bool chain_has_rule(const struct chain *chain, enum rule_kind kind);
+/* `preview` has the same rules, gets all of the segment's events first, and outlives `chain`. Only
+ * so can keep_tree keep the pauses that overlap the segment's spans. */
+void chain_use_preview(struct chain *chain, struct chain *preview);
 /* Whether the chain may keep events from earlier segments, or extend a kept slice back before its
  * position in the timeline. */
 bool chain_may_look_back(const struct chain *chain);
@@ -71,7 +75,7 @@ bool chain_end_segment(struct chain *chain);
 void chain_note_earlier(struct chain *chain, const struct event *event);
 /* Returns whether this segment has such spans after all. */
 bool chain_join_spans(struct chain *chain);
-/* Whether the event is in a trace whose earlier spans are wanted. */
+/* Whether the event is in a trace whose earlier events are wanted. */
 bool chain_looks_back_for(const struct chain *chain, const struct event *event);
 
 /* Appends what the chain of the next segment needs. */

@@ -283,6 +283,8 @@ static NOINLINE enum truth compare_span_field(struct evaluator *evaluator, const
 	}
 	if (term->field == OF_TRACE && span)
 		return truth_of(compare_trace(evaluator, term, event));
+	if (term->field == OF_TRACE && sample_names_no_span(event))
+		return TRUTH_NO;
 	if (event->kind == EVENT_COUNTER || event->kind == EVENT_SAMPLE)
 		return TRUTH_UNKNOWN;
 	if (term->field == OF_ERROR)

@@ -95,6 +95,34 @@ void span_trees_note_current(struct span_trees *trees, const struct event *event
 	note(trees, event, true);
 }
 
+bool span_trees_add_for_samples(struct span_trees *trees, uint64_t span_id, size_t max_count)
+{
+	if (trees->for_samples.count >= max_count)
+		return false;
+	map_set(&trees->for_samples, key_of(trees->trace, span_id), 1);
+	return true;
+}
+
+static bool has_for_samples(const struct span_trees *trees, uint64_t key)
+{
+	return map_get(&trees->for_samples, key) || map_get(&trees->held, key);
+}
+
+bool span_trees_contain_sample(const struct span_trees *trees, const struct event *sample)
+{
+	const struct span_context *span = span_context_of(sample);
+
+	return has_for_samples(trees, key_of(span->trace_id, span->span_id)) ||
+	       has_for_samples(trees, key_of(span->trace_id, SPAN_TREES_ALL_SAMPLES));
+}
+
+void span_trees_note_sample(struct span_trees *trees, const struct event *sample)
+{
+	span_trees_end(trees);
+	trees->holds_of_trace = true;
+	note(trees, sample, true);
+}
+
 void span_trees_note_earlier(struct span_trees *trees, const struct event *event)
 {
 	note(trees, event, false);
@@ -174,6 +202,7 @@ void span_trees_free(struct span_trees *trees)
 {
 	map_free(&trees->of_trace);
 	map_free(&trees->held);
+	map_free(&trees->for_samples);
 	windows_free(&trees->inherited);
 	windows_free(&trees->to_save);
 	free(trees->edges);

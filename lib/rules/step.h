@@ -38,7 +38,8 @@ struct step_context {
 	struct decisions *decisions;
 	bool is_deciding;    /* keep_trace only notes which traces match, and keeps everything */
 	bool has_neighbours; /* there are segments before and after this one */
-	bool saves_spans;    /* for the next segment */
+	bool has_samples, may_have_pauses; /* in this segment */
+	bool saves_spans;                  /* for the next segment */
 	/* The events come from earlier segments, and are kept if a root of this segment contains
 	 * them. */
 	bool looking_back;
@@ -63,7 +64,9 @@ struct step {
 	uint32_t *known;    /* by text or frame: 0, or 1 + the new name or whether it is hidden */
 	size_t known_capacity;
 	struct open_trees kept, dropped;
-	struct windows chosen; /* of kept roots that have samples, or reach into earlier segments */
+	struct windows chosen; /* of kept roots that have samples or pauses, or reach into earlier
+				  segments */
+	struct windows *previewed; /* the `chosen` of a chain that has seen the whole segment */
 	/* Windows of kept roots, and of roots that `sample` dropped, for children that arrive late.
 	 * `inherited*` come from earlier segments, and `last_*` are saved for later ones. */
 	struct windows inherited, inherited_dropped, last_kept, last_dropped;

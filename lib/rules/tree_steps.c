@@ -1,5 +1,6 @@
 /* The rules that decide on whole trees: keep_tree and sample. */
 #include "lib/base/alloc.h"
+#include "lib/model/pause.h"
 #include "lib/rules/step.h"
 
 /* Added to the key of a span's window. Spans of different requests overlap on a thread, so only an
@@ -8,12 +9,57 @@
 /* Added to the key of the window of a root that is still open. */
 #define KEY_OF_OPEN_WINDOW UINT64_C(0xc2b2ae3d27d4eb4f)
 
+#define MAX_ROOT_WINDOWS 3
+
+/* Whether events with no ids may have been sent inside it, on its thread or its async id. */
+static bool came_on_a_track(const struct span_context *span)
+{
+	return span->flags & SPAN_TRACE_ID_IN_ARGS;
+}
+
 static struct window root_window(struct step_context *context, const struct event *root)
 {
 	struct window window = window_of(&context->keys, root);
 
 	window.key += event_is_in_trace(root) ? KEY_OF_SPAN_WINDOW : 0;
 	return window;
+}
+
+/* A slice in no trace has all samples of its time. A span has only those that go by time, and the
+ * pauses that overlap this window. */
+static struct window root_sample_window(struct step_context *context, const struct event *root)
+{
+	const struct span_context *span = span_context_of(root);
+	struct window window = sample_window_of(
+		&context->keys, root, span && !span_has_thread(context->evaluation.catalog, root));
+
+	window.key += span ? KEY_OF_SPAN_WINDOW : 0;
+	return window;
+}
+
+/* Of a span that stays in its lane, or of a sample: the time in which it has its trace. */
+static struct window trace_window(struct step_context *context, const struct event *event)
+{
+	struct window window = sample_window_of(&context->keys, event, false);
+
+	window.key += trace_id_hash(span_context_of(event)->trace_id);
+	return window;
+}
+
+/* Returns how many windows it has put in `windows`. */
+static size_t windows_of_root(struct step_context *context, const struct event *root,
+			      bool with_samples, struct window windows[MAX_ROOT_WINDOWS])
+{
+	const struct span_context *span = span_context_of(root);
+	size_t count = 0;
+
+	if (context->has_neighbours && (!event_is_in_trace(root) || came_on_a_track(span)))
+		windows[count++] = root_window(context, root);
+	if (with_samples)
+		windows[count++] = root_sample_window(context, root);
+	if (with_samples && span && !event_is_in_trace(root))
+		windows[count++] = trace_window(context, root);
+	return count;
 }
 
 static bool has_samples_on(const struct step_context *context, uint32_t thread)
@@ -108,37 +154,32 @@ static void keep_root(struct step *step, struct step_context *context, const str
 {
 	const struct process_info *process =
 		process_info_of(context->evaluation.track_table, root->thread);
-	bool has_samples = has_samples_on(context, root->thread);
+	bool needs_times = with_samples &&
+			   (span_context_of(root) ? context->has_samples || context->may_have_pauses
+						  : has_samples_on(context, root->thread));
 
 	if (!event_is_in_trace(root))
 		context->trees_cut +=
 			!open_trees_add(&step->kept, context->evaluation.catalog, root);
-	if (context->looking_back)
+	if (context->looking_back || (!context->has_neighbours && !needs_times))
 		return;
-	if (!context->has_neighbours) {
-		if (with_samples && has_samples)
-			windows_add(&step->chosen, sample_window_of(&context->keys, root));
-		return;
-	}
 
-	struct window window = root_window(context, root);
+	struct window windows[MAX_ROOT_WINDOWS];
+	size_t count = windows_of_root(context, root, with_samples, windows);
 
-	save_for_later(&step->last_kept, context, root, window);
-	if (with_samples)
-		save_for_later(&step->last_kept, context, root,
-			       sample_window_of(&context->keys, root));
-	if (!(with_samples && has_samples) &&
-	    !(process->has_earlier && window.start_ns <= process->earlier_ns))
+	for (size_t i = 0; i < count && context->has_neighbours; i++)
+		save_for_later(&step->last_kept, context, root, windows[i]);
+	if (!needs_times &&
+	    !(process->has_earlier && event_extras(root).began_ns <= process->earlier_ns))
 		return;
-	if (step->chosen.count >= TREES_MAX_WINDOWS) {
+	if (context->has_neighbours && step->chosen.count >= TREES_MAX_WINDOWS) {
 		context->trees_cut++;
 		return;
 	}
-	windows_add(&step->chosen, window);
-	if (with_samples)
-		windows_add(&step->chosen, sample_window_of(&context->keys, root));
-	if (!was_kept_open(step, context, root))
-		note_look_back(context, root, window);
+	for (size_t i = 0; i < count; i++)
+		windows_add(&step->chosen, windows[i]);
+	if (context->has_neighbours && !was_kept_open(step, context, root))
+		note_look_back(context, root, window_of(&context->keys, root));
 }
 
 /* Marks a root as dropped, so that children in a later segment are not mistaken for roots. */
@@ -163,20 +204,71 @@ static bool in_windows(struct windows *windows, struct step_context *context,
 		return true;
 	window.key += KEY_OF_SPAN_WINDOW;
 	return (!span || !span->span_id || span->flags & (SPAN_DERIVED_ID | SPAN_ON_THREAD)) &&
-	       windows_contain(windows, window);
+	       windows_contain(windows, window) &&
+	       !event_is_pause(context->evaluation.catalog, event);
+}
+
+/* Whether a span was open on the event's thread, or in its process, at any moment of it. */
+static bool overlaps_span(struct windows *windows, struct step_context *context,
+			  const struct event *event)
+{
+	for (int is_process_wide = 0; is_process_wide <= 1; is_process_wide++) {
+		struct window window = sample_window_of(&context->keys, event, is_process_wide);
+
+		window.key += KEY_OF_SPAN_WINDOW;
+		if (windows_overlap(windows, window))
+			return true;
+	}
+	return false;
+}
+
+static bool sample_in_windows(struct windows *windows, struct step_context *context,
+			      const struct event *sample)
+{
+	if (!windows->count)
+		return false;
+	if (windows_contain(windows, sample_window_of(&context->keys, sample, false)))
+		return true;
+	if (span_context_of(sample))
+		return windows_contain(windows, trace_window(context, sample));
+	return sample_goes_by_time(sample) && overlaps_span(windows, context, sample);
+}
+
+static enum verdict keep_tree_of_sample(struct step *step, struct step_context *context,
+					const struct event *sample)
+{
+	const struct span_context *span = span_context_of(sample);
+	bool is_inside = sample_in_windows(&step->chosen, context, sample) ||
+			 (span && span_trees_contain_sample(&step->spans, sample));
+
+	if (context->looking_back)
+		return is_inside ? VERDICT_KEEP : VERDICT_DROP;
+
+	bool matches = evaluate(&step->evaluator, sample) == TRUTH_YES;
+
+	step->counts->matched += matches;
+	if (matches || is_inside || sample_in_windows(&step->inherited, context, sample))
+		return VERDICT_KEEP;
+	if (span && map_get(&context->traces, trace_id_hash(span->trace_id)))
+		span_trees_note_sample(&step->spans, sample);
+	return VERDICT_DROP;
+}
+
+static bool is_pause_of_kept_span(struct step *step, struct step_context *context,
+				  const struct event *event)
+{
+	if (!event_is_pause(context->evaluation.catalog, event))
+		return false;
+	if (context->looking_back)
+		return overlaps_span(&step->chosen, context, event);
+	return overlaps_span(&step->inherited, context, event) ||
+	       (step->previewed && overlaps_span(step->previewed, context, event));
 }
 
 static bool in_kept_tree(struct step *step, struct step_context *context, const struct event *event)
 {
 	return open_trees_contain(&step->kept, context->evaluation.catalog, event) ||
-	       (event->kind == EVENT_SAMPLE && in_windows(&step->chosen, context, event)) ||
 	       in_windows(&step->inherited, context, event);
-}
-
-/* Whether events with no ids may have been sent inside it, on its thread or its async id. */
-static bool came_on_a_track(const struct span_context *span)
-{
-	return span->flags & SPAN_TRACE_ID_IN_ARGS;
 }
 
 static bool names_a_parent(const struct event *event)
@@ -195,7 +287,21 @@ static void add_span(struct step *step, struct step_context *context, const stru
 		span_trees_save_later(&step->spans, id, age_of(context, span));
 }
 
-static void keep_span(struct step *step, struct step_context *context, const struct event *event)
+/* Below a root are all samples of its trace, even those that name a span which never comes. */
+static void add_for_samples(struct step *step, struct step_context *context,
+			    const struct event *event)
+{
+	const struct span_context *span = span_context_of(event);
+	uint64_t id = span->parent_id ? span->span_id : SPAN_TREES_ALL_SAMPLES;
+
+	context->trees_cut += !span_trees_add_for_samples(
+		&step->spans, id, context->has_neighbours ? step->spans.max_held / 2 : SIZE_MAX);
+	if (!span->parent_id && context->saves_spans)
+		span_trees_save_later(&step->spans, id, age_of(context, event));
+}
+
+static void keep_span(struct step *step, struct step_context *context, const struct event *event,
+		      bool is_inside)
 {
 	const struct span_context *span = span_context_of(event);
 	int64_t began_ns = event_extras(event).began_ns;
@@ -203,7 +309,10 @@ static void keep_span(struct step *step, struct step_context *context, const str
 	add_span(step, context, event, span->span_id);
 	if (context->looking_back)
 		return;
-	if (came_on_a_track(span) || has_samples_on(context, event->thread))
+	if (context->has_samples)
+		add_for_samples(step, context, event);
+	if (!is_inside || span_is_entry(span) || came_on_a_track(span) ||
+	    has_samples_on(context, event->thread))
 		keep_root(step, context, event, true);
 	if (!context->earlier.any || began_ns - LOOK_BACK_SKEW_NS > context->earlier.end_ns ||
 	    was_kept_open(step, context, event))
@@ -212,6 +321,8 @@ static void keep_span(struct step *step, struct step_context *context, const str
 		context->trees_cut += began_ns <= context->earlier.end_ns;
 		return;
 	}
+	if (!span->parent_id)
+		span_trees_hold(&step->spans, SPAN_TREES_ALL_SAMPLES);
 	map_set(&context->traces, trace_id_hash(span->trace_id), 1);
 	extend_look_back(context, LOOK_BACK_OF_TRACES, began_ns, event_end_ns(event));
 }
@@ -230,10 +341,10 @@ static bool in_kept_span(struct step *step, struct step_context *context, const 
 static bool follow_kept_spans(struct step *step, struct step_context *context,
 			      const struct event *event, bool matches)
 {
-	bool is_kept = in_kept_span(step, context, event) || matches;
+	bool is_inside = in_kept_span(step, context, event), is_kept = is_inside || matches;
 
 	if (is_kept && event->kind == EVENT_SLICE)
-		keep_span(step, context, event);
+		keep_span(step, context, event, is_inside);
 	else if (!is_kept && context->earlier.any && !context->looking_back)
 		span_trees_note_current(&step->spans, event);
 	return is_kept;
@@ -297,8 +408,13 @@ enum verdict step_keep_tree(struct step *step, struct step_context *context,
 {
 	if (event_is_in_trace(event))
 		return keep_tree_in_trace(step, context, event);
+	if (event->kind == EVENT_SAMPLE)
+		return keep_tree_of_sample(step, context, event);
 	if (context->looking_back)
-		return in_windows(&step->chosen, context, event) ? VERDICT_KEEP : VERDICT_DROP;
+		return in_windows(&step->chosen, context, event) ||
+				       is_pause_of_kept_span(step, context, event)
+			       ? VERDICT_KEEP
+			       : VERDICT_DROP;
 	if (event->flags & EVENT_CONTINUES)
 		return keep_open_piece(step, context, event);
 
@@ -306,7 +422,10 @@ enum verdict step_keep_tree(struct step *step, struct step_context *context,
 	bool was_kept = was_kept_open(step, context, event);
 
 	if (!was_kept && evaluate(&step->evaluator, event) != TRUTH_YES)
-		return is_inside ? VERDICT_KEEP : keep_if_early_child(step, context, event);
+		return is_inside || (context->may_have_pauses &&
+				     is_pause_of_kept_span(step, context, event))
+			       ? VERDICT_KEEP
+			       : keep_if_early_child(step, context, event);
 	step->counts->matched += !was_kept;
 	if (event->kind == EVENT_SLICE && (!is_inside || event_is_async(event))) {
 		keep_root(step, context, event, true);

@@ -124,11 +124,18 @@ struct window window_of(struct track_keys *keys, const struct event *event)
 	return window;
 }
 
-/* A sample taken at the root's end time belongs to what follows, so the end is excluded. */
-struct window sample_window_of(struct track_keys *keys, const struct event *root)
+/* A sample taken at a slice's end time belongs to what follows, so the end is excluded. */
+struct window sample_window_of(struct track_keys *keys, const struct event *event,
+			       bool is_process_wide)
 {
-	return (struct window){ thread_key(keys, root->thread) + LANE_SAMPLES,
-				event_extras(root).began_ns, event_end_ns(root) - 1 };
+	uint64_t owner =
+		is_process_wide
+			? process_key(keys, catalog_process_of(keys->catalog, event->thread))
+			: thread_key(keys, event->thread);
+
+	return (struct window){ owner + LANE_SAMPLES, event_extras(event).began_ns,
+				event->kind == EVENT_SAMPLE ? event->ts_ns
+							    : event_end_ns(event) - 1 };
 }
 
 uint64_t slice_key(struct track_keys *keys, const struct event *piece)

@@ -42,8 +42,9 @@ struct track_keys {
 
 /* The window that an event occupies: on its async id, its thread, or its thread's samples. */
 struct window window_of(struct track_keys *keys, const struct event *event);
-/* The window of the samples inside a root. */
-struct window sample_window_of(struct track_keys *keys, const struct event *root);
+/* The time of a slice or sample, on the samples of its thread or of its whole process. */
+struct window sample_window_of(struct track_keys *keys, const struct event *event,
+			       bool is_process_wide);
 /* The same for all pieces of a slice. */
 uint64_t slice_key(struct track_keys *keys, const struct event *piece);
 void track_keys_free(struct track_keys *keys);

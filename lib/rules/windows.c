@@ -78,6 +78,12 @@ bool windows_contain(struct windows *windows, struct window inner)
 	       windows->index[low - 1].end_ns >= inner.end_ns;
 }
 
+bool windows_overlap(struct windows *windows, struct window other)
+{
+	/* One that starts by the other's end, and ends no earlier than its start. */
+	return windows_contain(windows, (struct window){ other.key, other.end_ns, other.start_ns });
+}
+
 void windows_free(struct windows *windows)
 {
 	free(windows->items);

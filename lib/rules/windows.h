@@ -38,6 +38,8 @@ void windows_add_if_young(struct windows *windows, struct window window, int64_t
 int64_t windows_greatest_age(const struct windows *windows);
 /* Whether any one window contains all of `inner`. Sorts the set if it has changed. */
 bool windows_contain(struct windows *windows, struct window inner);
+/* Whether any window has a moment of `other`. Both ends of each count. */
+bool windows_overlap(struct windows *windows, struct window other);
 void windows_free(struct windows *windows);
 
 /* Appends the last `max_count` of both sets together. */

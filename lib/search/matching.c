@@ -1,6 +1,7 @@
 #include "lib/search/matching.h"
 
 #include "lib/base/alloc.h"
+#include "lib/model/pause.h"
 #include "lib/rules/evaluator.h"
 #include "lib/scan/file_scan.h"
 #include "lib/search/request_filter.h"
@@ -98,7 +99,8 @@ static void judge_without_ids(struct judge *judge, const struct event *slice)
 	uint64_t outer_end = map_get(&judge->match_ends, group),
 		 end = sort_word(event_end_ns(slice));
 
-	if ((sort_word(slice->ts_ns) < outer_end && end <= outer_end) || !matches(judge, slice))
+	if ((sort_word(slice->ts_ns) < outer_end && end <= outer_end) || !matches(judge, slice) ||
+	    event_is_pause(judge->evaluation.catalog, slice))
 		return;
 	map_set(&judge->match_ends, group, MAX(end, outer_end));
 	if (is_candidate(judge, slice))

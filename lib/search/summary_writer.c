@@ -1,6 +1,7 @@
 #include "lib/search/summary_writer.h"
 
 #include "lib/base/checksum.h"
+#include "lib/model/pause.h"
 #include "lib/search/summary_entries.h"
 #include "lib/search/summary_minutes.h"
 
@@ -23,14 +24,15 @@ struct summary_writer {
 	const struct catalog *catalog;
 	struct services services;
 	uint32_t service_thread, service; /* of the last slice in a lane */
-	bool has_error_key;
+	bool has_error_key, may_have_pauses;
 	bool has_pieces; /* of slices that rotation cut */
 
 	struct summary_minutes minutes;
 	/* Of millions of slices without ids, nearly all are shorter than this, and only counted. */
 	uint64_t only_counted_ns;
 	struct slowest slowest, inner; /* requests, and the other spans */
-	int64_t open_ns; /* the most that a slice inside an open outermost one lasts; -1 if none */
+	int64_t open_ns; /* the most that a slice inside an open outermost one, or a pause, lasts;
+			    -1 if none */
 
 	struct entry *run;
 	size_t run_count, run_capacity, run_name_bytes;
@@ -255,6 +257,11 @@ ALWAYS_INLINE void add_inner(struct summary_writer *summary, const struct event 
 	slowest_add(&summary->services, &summary->inner, &entry);
 }
 
+ALWAYS_INLINE bool is_pause(const struct summary_writer *summary, const struct event *event)
+{
+	return unlikely(summary->may_have_pauses) && event_is_pause(summary->catalog, event);
+}
+
 static NOINLINE void add_any(struct summary_writer *summary, enum lane_kind lane,
 			     const struct event *event, bool is_outermost)
 {
@@ -264,7 +271,11 @@ static NOINLINE void add_any(struct summary_writer *summary, enum lane_kind lane
 	if (event->kind == EVENT_LOSS)
 		return;
 	note_times(summary, began_ns_of(event), event_end_ns(event));
-	if (event->kind == EVENT_SLICE) {
+	if (is_pause(summary, event)) {
+		if (!(summary->head.flags & SUMMARY_HAS_SPANS))
+			summary->open_ns =
+				MAX(summary->open_ns, event_end_ns(event) - began_ns_of(event));
+	} else if (event->kind == EVENT_SLICE) {
 		if (span)
 			note_span(summary);
 		if (is_request &&
@@ -292,6 +303,7 @@ static void add_outline(struct writer *writer, enum lane_kind lane, const struct
 		note_times(summary, event->ts_ns, event_end_ns(event));
 	} else if (likely(is_usual && (uint64_t)event->dur_ns < summary->only_counted_ns &&
 			  !(summary->has_error_key && event->args_bytes) &&
+			  !is_pause(summary, event) &&
 			  summary_minutes_try_add(&summary->minutes, event->ts_ns,
 						  event->dur_ns))) {
 		note_times(summary, event->ts_ns, event->ts_ns + event->dur_ns);
@@ -401,6 +413,7 @@ struct writer *summary_writer_open(struct writer_context context)
 	summary->services.track_table = context.track_table;
 	summary->service_thread = UINT32_MAX;
 	summary->has_error_key = catalog_find_text(summary->catalog, STR("error"));
+	summary->may_have_pauses = catalog_may_have_pauses(summary->catalog);
 	summary->has_pieces =
 		context.track_table->resumed_at.count || context.track_table->cut_at.count;
 	summary->head.first_ns = INT64_MAX;

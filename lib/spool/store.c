@@ -47,11 +47,6 @@ static void add_number(void *context, const char *name)
 	listing->numbers[listing->count++] = strtoull(name, NULL, 10);
 }
 
-static int ascending(const void *a, const void *b)
-{
-	return ASCENDING(load_u64(a), load_u64(b));
-}
-
 int store_list(const char *dir, const char *kind, struct store_listing *listing)
 {
 	char *pattern = must_format("[0-9]*[0-9].%s", kind);
@@ -61,7 +56,7 @@ int store_list(const char *dir, const char *kind, struct store_listing *listing)
 	int err = file_list(dir, pattern, add_number, listing);
 
 	if (listing->count)
-		qsort(listing->numbers, listing->count, sizeof(*listing->numbers), ascending);
+		qsort(listing->numbers, listing->count, sizeof(*listing->numbers), compare_u64);
 	free(pattern);
 	return err;
 }

@@ -72,8 +72,11 @@ static void release_sample(struct drain *drain, const struct event *next)
 			 sample->ts_ns;
 	unsigned flags = sample->flags & (EVENT_UNFINISHED | EVENT_NOMINAL);
 
-	if (unlikely(flags & EVENT_UNFINISHED))
-		sample->dur_ns = nominal_ns(drain, sample, gap_ns);
+	if (unlikely(sample->flags & (EVENT_UNFINISHED | EVENT_HAS_FIELDS))) {
+		traces_set_id_on_host(drain->track_table, sample);
+		if (flags & EVENT_UNFINISHED)
+			sample->dur_ns = nominal_ns(drain, sample, gap_ns);
+	}
 	if (next &&
 	    (gap_ns < sample->dur_ns || (flags && gap_ns / SAMPLE_MAX_INTERVALS < sample->dur_ns)))
 		sample->dur_ns = gap_ns;

@@ -1,6 +1,7 @@
 #include "lib/timeline/span_maker.h"
 
 #include "lib/base/alloc.h"
+#include "lib/model/pause.h"
 #include "lib/timeline/order.h"
 
 #define FIRST_PRUNE_COUNT 256
@@ -111,7 +112,7 @@ static bool complete(struct span_maker *maker, const struct event *event,
 	struct span_context *span = &found->span;
 
 	if (!(span->flags & SPAN_TRACE_ID_IN_ARGS)) {
-		if (!around)
+		if (!around || event_is_pause(maker->track_table->catalog, event))
 			return false;
 		span->trace_id = around->span.trace_id;
 		span->flags |= around->span.flags & SPAN_TRACE_FORM_FLAGS;

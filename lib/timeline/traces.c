@@ -37,18 +37,24 @@ static void list_trace(struct traces *traces, struct trace_id id, int64_t start_
 	}
 }
 
-/* A name means one trace only on one host. */
-static COLD void add_named(struct traces *traces, const struct event *event, uint32_t order,
-			   uint32_t host)
+void traces_set_id_on_host(const struct track_table *track_table, struct event *event)
+{
+	struct span_context *span = (struct span_context *)span_context_of(event);
+	uint32_t host = process_info_of(track_table, event->thread)->host;
+
+	if (host && span && span->flags & SPAN_NAMED_TRACE)
+		span->trace_id = trace_id_on_host(
+			event_field_find(event_fields(event), EVENT_FIELD_TRACE_NAME),
+			catalog_text(track_table->catalog, host));
+}
+
+static COLD void add_named(struct traces *traces, const struct event *event, uint32_t order)
 {
 	struct buffer bytes = { 0 };
-	const struct event *copy = buffer_append(&bytes, event, event->size);
-	struct trace_id id =
-		trace_id_on_host(event_field_find(event_fields(event), EVENT_FIELD_TRACE_NAME),
-				 catalog_text(traces->track_table->catalog, host));
+	struct event *copy = buffer_append(&bytes, event, event->size);
 
-	((struct span_context *)span_context_of(copy))->trace_id = id;
-	list_trace(traces, id, event->ts_ns);
+	traces_set_id_on_host(traces->track_table, copy);
+	list_trace(traces, span_context_of(copy)->trace_id, event->ts_ns);
 	sorter_add_in_order(&traces->sorter, copy, order);
 	buffer_free(&bytes);
 }
@@ -56,12 +62,10 @@ static COLD void add_named(struct traces *traces, const struct event *event, uin
 void traces_add(struct traces *traces, const struct event *event, uint32_t order)
 {
 	const struct span_context *span = span_context_of(event);
-	uint32_t host = unlikely(span->flags & SPAN_NAMED_TRACE)
-				? process_info_of(traces->track_table, event->thread)->host
-				: 0;
 
-	if (host) {
-		add_named(traces, event, order, host);
+	if (unlikely(span->flags & SPAN_NAMED_TRACE) &&
+	    process_info_of(traces->track_table, event->thread)->host) {
+		add_named(traces, event, order);
 		return;
 	}
 	if (!trace_id_equal(span->trace_id, traces->last_id))

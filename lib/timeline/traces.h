@@ -33,6 +33,9 @@ struct traces {
 	bool was_drained;
 };
 
+/* A name means one trace only on one host. If the event's trace has a name and its process is from
+ * another daemon, this gives it the id for that host. */
+void traces_set_id_on_host(const struct track_table *track_table, struct event *event);
 /* Takes an event for which event_is_in_trace() holds. */
 void traces_add(struct traces *traces, const struct event *event, uint32_t order);
 void traces_add_earlier(struct traces *traces, struct trace_id id, struct str fingerprints);

@@ -1,6 +1,8 @@
 /* The three kinds of packet that hold sampled stacks. */
 #include <inttypes.h>
 
+#include "lib/base/utf8.h"
+#include "lib/model/span_context.h"
 #include "lib/read/perfetto/trace.h"
 
 enum {
@@ -61,6 +63,38 @@ static void emit(struct perfetto_trace *trace, struct event sample, struct str s
 		perfetto_leave_out(trace, LEFT_OUT_SAMPLE, 1);
 }
 
+/* A trace id of any other length counts as none. */
+static void append_span(struct buffer *fields, struct catalog *catalog,
+			const Pf__PerfSample *packet)
+{
+	struct span_context span = { .span_id = packet->span_id };
+	struct str id = str_of_bytes(packet->trace_id), name = str_of_bytes(packet->trace_name);
+
+	if (id.len != sizeof(span.trace_id) && id.len != sizeof(uint64_t)) {
+		buffer_append_str(fields, SAMPLE_NO_SPAN_FIELDS);
+		return;
+	}
+	memcpy((char *)&span.trace_id + sizeof(span.trace_id) - id.len, id.data, id.len);
+	name = name.len && utf8_is_valid(name)
+		       ? utf8_prefix(catalog_redact_text(catalog, name), UINT8_MAX)
+		       : STR("");
+	span.flags = name.len                     ? SPAN_NAMED_TRACE
+		     : id.len == sizeof(uint64_t) ? SPAN_SHORT_TRACE_ID
+						  : 0;
+	sample_fields_append(fields, &span, name);
+}
+
+static void emit_with_span(struct perfetto_trace *trace, struct event sample, struct str stack,
+			   const Pf__PerfSample *packet)
+{
+	struct buffer *fields = &trace->json;
+
+	fields->len = 0;
+	append_span(fields, origin_catalog(trace->origin), packet);
+	origin_accept(trace->origin, sample, stack,
+		      &(struct event_extras){ .fields = buffer_str(fields) });
+}
+
 void perfetto_read_perf_sample(struct perfetto_trace *trace, const Pf__PerfSample *packet)
 {
 	struct event sample = sample_of_unknown_length(trace);
@@ -72,7 +106,10 @@ void perfetto_read_perf_sample(struct perfetto_trace *trace, const Pf__PerfSampl
 		set_length(&sample, packet->length_ns, 1);
 	if (stack.len)
 		sample.thread = perfetto_system_thread(trace, packet->pid, packet->tid);
-	emit(trace, sample, stack);
+	if (trace->is_ours && packet->has_trace_id && stack.len)
+		emit_with_span(trace, sample, stack, packet);
+	else
+		emit(trace, sample, stack);
 }
 
 /* Samples weighed in bytes are placed end to end on the time axis. They get their own thread,

@@ -1,5 +1,7 @@
 #include "lib/read/v8/sample_spans.h"
 
+#include "lib/model/args.h"
+#include "lib/model/saved_span.h"
 #include "lib/model/span_args.h"
 #include "lib/read/json_args.h"
 
@@ -8,13 +10,32 @@ static size_t count_of(const struct sample_spans *spans)
 	return spans->ends.len / sizeof(uint32_t);
 }
 
+static void append_fields(struct buffer *out, const struct catalog *catalog,
+			  const struct event *event)
+{
+	struct span_args found;
+
+	if (!span_args_read(catalog, span_keys_of(catalog), event, &found) ||
+	    !(found.span.flags & SPAN_TRACE_ID_IN_ARGS)) {
+		buffer_append_str(out, SAMPLE_NO_SPAN_FIELDS);
+		return;
+	}
+
+	uint32_t key =
+		found.trace_name.len ? catalog_find_text(catalog, STR(SAVED_SPAN_TRACE_KEY)) : 0;
+	struct arg saved = key ? args_find(catalog, event_args(event), key) : (struct arg){ 0 };
+
+	if (saved.type == ARG_STRING)
+		trace_id_parse(saved.text, &found.span.trace_id);
+	sample_fields_append(out, &found.span, found.trace_name);
+}
+
 /* The ids are read as an event's args are, so that they mean the same and are redacted alike. */
 static void read_span(struct sample_spans *spans, struct json_scanner *scanner,
 		      struct event_buffer *event_buffer)
 {
 	struct buffer *events = &event_buffer->events;
 	size_t start = events->len;
-	struct span_args found;
 
 	buffer_append_str(events, STR_OF_VALUE((struct event){ 0 }));
 	json_read_args(scanner, event_buffer);
@@ -22,13 +43,8 @@ static void read_span(struct sample_spans *spans, struct json_scanner *scanner,
 	struct event *event = (struct event *)(events->data + start);
 
 	event->args_bytes = (uint32_t)(events->len - start - sizeof(*event));
-	if (!scanner->error &&
-	    span_args_read(event_buffer->catalog, span_keys_of(event_buffer->catalog), event,
-			   &found) &&
-	    found.span.flags & SPAN_TRACE_ID_IN_ARGS)
-		sample_fields_append(&spans->fields, &found.span, found.trace_name);
-	else
-		buffer_append_str(&spans->fields, SAMPLE_NO_SPAN_FIELDS);
+	if (!scanner->error)
+		append_fields(&spans->fields, event_buffer->catalog, event);
 	events->len = start;
 	buffer_append_str(&spans->ends, STR_OF_VALUE((uint32_t){ (uint32_t)spans->fields.len }));
 }

@@ -11,6 +11,10 @@ struct chrome_profile {
 	int64_t latest_ns, end_ns;
 	struct call_nodes nodes;
 	struct buffer node_list, samples, deltas;
+	/* Of the chunk. `sample_spans` is empty until a sample's sender has said whose it is. */
+	size_t sample_count;
+	struct buffer spans, sample_spans;
+	struct map place_of_span; /* in `spans`, from 1 */
 };
 
 void chrome_profile_add(struct chrome_profile *profile, const struct event *sample);

@@ -4,6 +4,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
 #include "lib/model/lane.h"
+#include "lib/model/pause.h"
 #include "lib/write/otlp/span.h"
 
 /* With more, the outermost is written early. A lane never has more. */
@@ -242,6 +243,9 @@ void otlp_encoder_put(struct otlp_encoder *encoder, const struct event *event)
 	struct open_span *parent = find_parent(encoder, event, group);
 
 	if (!is_slice && parent && add_event(encoder, parent, event))
+		return;
+	/* It only describes its span, and a back end would show it as a span of its own. */
+	if (event_is_wait_end(encoder->track_table->catalog, event))
 		return;
 	open_span(encoder, event, group,
 		  derive_context(encoder, event, group, parent ? &parent->placement.context : own));

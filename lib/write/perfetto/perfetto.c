@@ -15,6 +15,9 @@ enum {
 	SAMPLE_PID = 2,
 	SAMPLE_TID = 3,
 	SAMPLE_CALLSTACK = 4,
+	SAMPLE_TRACE_NAME = 996,
+	SAMPLE_SPAN_ID = 997,
+	SAMPLE_TRACE_ID = 998,
 	SAMPLE_LENGTH = 999
 };
 /* The UI draws async tracks of one name as one row. Further names share a row. */
@@ -334,6 +337,21 @@ static void write_counter(struct perfetto *perfetto, const struct event *counter
 	end_packet(perfetto, &packet, at, false);
 }
 
+static NOINLINE char *put_span_of_sample(char *at, const struct event *sample)
+{
+	const struct span_context *span = span_context_of(sample);
+
+	if (!span)
+		return sample_names_no_span(sample) ? pb_bytes(at, SAMPLE_TRACE_ID, STR("")) : at;
+	at = pb_bytes(at, SAMPLE_TRACE_ID,
+		      str_after(STR_OF_VALUE(span->trace_id),
+				span->flags & SPAN_SHORT_TRACE_ID ? sizeof(uint64_t) : 0));
+	if (span->flags & SPAN_NAMED_TRACE)
+		at = pb_bytes(at, SAMPLE_TRACE_NAME,
+			      event_field_find(event_fields(sample), EVENT_FIELD_TRACE_NAME));
+	return pb_fixed64(at, SAMPLE_SPAN_ID, span->span_id);
+}
+
 static void write_sample(struct perfetto *perfetto, const struct event *sample)
 {
 	struct sample_repeats repeats = sample_repeats_of(perfetto->track_table, sample);
@@ -343,7 +361,7 @@ static void write_sample(struct perfetto *perfetto, const struct event *sample)
 	for (int64_t i = 0; i < repeats.count; i++) {
 		struct packet packet = { .length_bytes = 1 };
 		char *at = begin_packet(perfetto, &packet, sample->ts_ns + i * repeats.step_ns,
-					PACKET_PERF_SAMPLE, 0);
+					PACKET_PERF_SAMPLE, UINT8_MAX /* for a trace name */);
 
 		at = pb_varint(
 			at, SAMPLE_PID,
@@ -353,6 +371,8 @@ static void write_sample(struct perfetto *perfetto, const struct event *sample)
 		at = pb_varint(at, SAMPLE_CALLSTACK, stack);
 		if (!i)
 			at = pb_varint(at, SAMPLE_LENGTH, (uint64_t)sample->dur_ns);
+		if (unlikely(sample->flags & EVENT_HAS_FIELDS) && !i)
+			at = put_span_of_sample(at, sample);
 		end_packet(perfetto, &packet, at, true);
 	}
 }
