@@ -8,9 +8,10 @@
 #include "daemon/cli/command.h"
 
 static const struct command *const commands[] = {
-	&run_command,    &record_command, &convert_command, &find_command,     &stats_command,
-	&diff_command,   &open_command,   &check_command,   &snapshot_command, &top_command,
-	&status_command, &flush_command,  &reload_command,  &send_command,     &index_command
+	&run_command,   &record_command,   &convert_command, &find_command,
+	&why_command,   &stats_command,    &diff_command,    &open_command,
+	&check_command, &snapshot_command, &top_command,     &status_command,
+	&flush_command, &reload_command,   &send_command,    &index_command
 };
 
 static void print_help(FILE *out)

@@ -40,7 +40,7 @@ struct command {
 	enum exit_status (*run)(const struct arguments *arguments);
 };
 
-extern const struct command run_command, record_command, convert_command, find_command,
+extern const struct command run_command, record_command, convert_command, find_command, why_command,
 	stats_command, diff_command, open_command, check_command, snapshot_command, top_command,
 	status_command, flush_command, reload_command, send_command, index_command;
 

@@ -1,7 +1,4 @@
-#include <stdio.h>
-
 #include "daemon/base/clock.h"
-#include "daemon/base/log.h"
 #include "daemon/cli/options.h"
 #include "daemon/query/search_slowest.h"
 #include "daemon/terminal/printing.h"
@@ -43,26 +40,8 @@ static void print_rows(const struct ranking *ranking, bool is_json)
 
 		append_request_table(&table, ranking->rows, ranking->count,
 				     clock_ns(CLOCK_REALTIME));
-		fwrite(table.data, 1, table.len, stdout);
-		buffer_free(&table);
+		print_page(&table);
 	}
-}
-
-static void explain_no_rows(const struct time_window *window, bool has_filter)
-{
-	struct buffer text = { 0 };
-
-	buffer_format(&text, has_filter ? "nothing matches" : "no request starts");
-	if (window->since_ns != INT64_MIN)
-		buffer_format(&text, " from %s", wall_time_format(window->since_ns).text);
-	if (window->until_ns != INT64_MAX)
-		buffer_format(&text, " until %s", wall_time_format(window->until_ns).text);
-	else if (window->since_ns != INT64_MIN)
-		buffer_format(&text, " on");
-	else if (!has_filter)
-		buffer_format(&text, " in the input");
-	log_info("%s", text.data);
-	buffer_free(&text);
 }
 
 static enum exit_status find(const struct arguments *arguments)
@@ -95,7 +74,7 @@ static enum exit_status find(const struct arguments *arguments)
 	if (!err)
 		print_rows(&ranking, arguments_get(arguments, JSON));
 	if (!err && !ranking.count)
-		explain_no_rows(&window, filter);
+		log_no_requests(&window, filter);
 	search_close(&search);
 	ranking_free(&ranking);
 	expression_free(filter);

@@ -9,6 +9,9 @@
  * begun this soon after the trace. */
 #define MAX_SAMPLE_DELAY_NS NS_PER_MINUTE
 
+/* What ended just before a request began may be why it queued. */
+#define LEAD_NS NS_PER_SECOND
+
 enum match {
 	MATCH_NONE,
 	MATCH_PREFIX,
@@ -84,7 +87,8 @@ static int visit_file(struct search_job *job, const struct search_visit *visit, 
 
 static void choose(const struct search *search, size_t index, struct map *chosen)
 {
-	map_set(chosen, hash_str(str_of(search->parts[index].path), 0), 1);
+	if (search->parts[index].path)
+		map_set(chosen, hash_str(str_of(search->parts[index].path), 0), 1);
 }
 
 /* Two ids are enough for the loader to refuse a prefix. */
@@ -109,7 +113,7 @@ static bool was_begun_by(const char *path, int64_t ns)
 {
 	int64_t started_ns;
 
-	return output_parse_name(basename(path), &started_ns, &(uint64_t){ 0 }) &&
+	return path && output_parse_name(basename(path), &started_ns, &(uint64_t){ 0 }) &&
 	       started_ns - MAX_SAMPLE_DELAY_NS <= ns;
 }
 
@@ -134,7 +138,7 @@ static void choose_trace(const struct search *search, const struct finding *find
 
 		if (finding->match == best ||
 		    (finding->meets_window && finding->file.first_ns <= trace.last_ns &&
-		     finding->file.last_ns >= trace.first_ns &&
+		     finding->file.last_ns >= trace.first_ns - LEAD_NS &&
 		     (i <= last + 1 || was_begun_by(search->parts[i].path, trace.last_ns))))
 			choose(search, i, chosen);
 	}

@@ -17,6 +17,14 @@ static bool passes_own_filter(const struct loader *loader, const struct event *e
 	return !loader->event_filter || loader->event_filter->passes(loader->event_filter, event);
 }
 
+static bool is_neighbour(const struct event *event)
+{
+	const struct span_context *span = span_context_of(event);
+
+	return event->kind == EVENT_SAMPLE ||
+	       (event->kind == EVENT_SLICE && span && span_is_entry(span));
+}
+
 /* A flow point may belong to a slice that reaches into the window. */
 static bool may_be_selected(struct event_filter *filter, const struct event *event)
 {
@@ -26,7 +34,8 @@ static bool may_be_selected(struct event_filter *filter, const struct event *eve
 	    event->kind != EVENT_END && event->kind != EVENT_PROPERTY && !event_is_flow(event) &&
 	    !window_filter_passes(&loader->as_read, event))
 		return false;
-	return !loader->trace || trace_choice_may_need(loader->trace, event);
+	return !loader->trace || trace_choice_may_need(loader->trace, event) ||
+	       (loader->keeps_neighbours && is_neighbour(event));
 }
 
 /* A begin or an end is judged later, as its slice. */
@@ -197,10 +206,11 @@ int loader_close(struct loader *loader, struct error *error)
 		return loader_check_scratch(loader, err, error);
 	progress_clear(&loader->progress);
 	err = trace_choice_decide(loader->trace, error);
-	return err ? err
-		   : loader_check_scratch(
-			     loader, trace_choice_find_samples(loader->trace, loader->timeline),
-			     error);
+	return err || loader->keeps_neighbours
+		       ? err
+		       : loader_check_scratch(
+				 loader, trace_choice_find_samples(loader->trace, loader->timeline),
+				 error);
 }
 
 /* An input that gives no events fails the command only if no other has any. `unread` gets the error

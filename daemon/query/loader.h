@@ -22,6 +22,9 @@ struct loader {
 	/* May be set: of a directory, only the files whose paths have these hashes are read. */
 	bool has_chosen_files;
 	struct map chosen_files;
+	/* May be set: with a trace, all samples and entry spans are loaded too. Only for draining.
+	 */
+	bool keeps_neighbours;
 	bool places_window; /* may be set, to place the window once all has been read */
 
 	struct scan scan;

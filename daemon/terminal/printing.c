@@ -82,3 +82,30 @@ void print_json(struct json_object *report)
 							    JSON_C_TO_STRING_NOSLASHESCAPE));
 	json_object_put(report);
 }
+
+/* Goes by the name, since the locale of a terminal at the far end of ssh may not be installed. */
+bool is_locale_utf8(void)
+{
+	static const char *const variables[] = { "LC_ALL", "LC_CTYPE", "LANG" };
+
+	for (size_t i = 0; i < COUNT_OF(variables); i++) {
+		const char *name = getenv(variables[i]);
+
+		if (name && *name)
+			return strcasestr(name, "utf-8") || strcasestr(name, "utf8");
+	}
+	return false;
+}
+
+void append_duration_column(struct buffer *out, int64_t ns)
+{
+	struct quantity_text time = format_duration(ns);
+
+	buffer_format(out, "%10s", time.text);
+}
+
+void print_page(struct buffer *page)
+{
+	fwrite(buffer_str(page).data, 1, page->len, stdout);
+	buffer_free(page);
+}

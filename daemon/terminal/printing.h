@@ -19,3 +19,8 @@ void print_function_name(struct str name, struct str file, uint32_t line);
 void print_rest(size_t count, size_t rows);
 /* Prints and frees it. */
 void print_json(struct json_object *report);
+bool is_locale_utf8(void);
+/* Right-aligned in 10 columns. */
+void append_duration_column(struct buffer *out, int64_t ns);
+/* Prints and frees it. */
+void print_page(struct buffer *page);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "daemon/base/log.h"
 #include "daemon/terminal/printing.h"
 #include "daemon/terminal/wall_time.h"
 #include "lib/model/span_context.h"
@@ -41,7 +42,7 @@ void append_short_trace(struct buffer *out, struct str trace)
 }
 
 /* A clock that is not the wall's counts from some zero of its own. */
-static void append_start(struct buffer *out, int64_t ns, bool has_date)
+void append_start(struct buffer *out, int64_t ns, bool has_date)
 {
 	if (ns < FIRST_WALL_TIME_NS)
 		buffer_format(out, "%.6f s", (double)ns / (double)NS_PER_SECOND);
@@ -97,16 +98,19 @@ static void append_row(struct table *table, const struct summary_request *row)
 	buffer_format(table->out, "\n");
 }
 
+bool start_needs_date(int64_t ns, int64_t now_ns)
+{
+	return ns >= FIRST_WALL_TIME_NS &&
+	       memcmp(wall_time_format(ns).text, wall_time_format(now_ns).text, DATE_BYTES) != 0;
+}
+
 void append_request_table(struct buffer *out, const struct summary_request *rows, size_t count,
 			  int64_t now_ns)
 {
-	struct quantity_text today = wall_time_format(now_ns);
 	struct table table = { .out = out };
 
 	for (size_t i = 0; i < count && !table.has_dates; i++)
-		table.has_dates = rows[i].start_ns >= FIRST_WALL_TIME_NS &&
-				  memcmp(wall_time_format(rows[i].start_ns).text, today.text,
-					 DATE_BYTES) != 0;
+		table.has_dates = start_needs_date(rows[i].start_ns, now_ns);
 	for (enum column column = 0; column < COLUMN_COUNT; column++) {
 		size_t widest = 0;
 
@@ -149,4 +153,21 @@ struct json_object *request_as_json(const struct summary_request *request)
 	json_put(row, "dur_ns", json_object_new_int64(request->dur_ns));
 	json_put(row, "error", json_object_new_boolean(request->is_error));
 	return row;
+}
+
+void log_no_requests(const struct time_window *window, bool has_filter)
+{
+	struct buffer text = { 0 };
+
+	buffer_format(&text, has_filter ? "nothing matches" : "no request starts");
+	if (window->since_ns != INT64_MIN)
+		buffer_format(&text, " from %s", wall_time_format(window->since_ns).text);
+	if (window->until_ns != INT64_MAX)
+		buffer_format(&text, " until %s", wall_time_format(window->until_ns).text);
+	else if (window->since_ns != INT64_MIN)
+		buffer_format(&text, " on");
+	else if (!has_filter)
+		buffer_format(&text, " in the input");
+	log_info("%s", text.data);
+	buffer_free(&text);
 }

@@ -30,20 +30,6 @@ struct printer {
 	const struct step_row *slowest, *most_errors;
 };
 
-/* Goes by the name, since the locale of a terminal at the far end of ssh may not be installed. */
-static bool is_locale_utf8(void)
-{
-	static const char *const variables[] = { "LC_ALL", "LC_CTYPE", "LANG" };
-
-	for (size_t i = 0; i < COUNT_OF(variables); i++) {
-		const char *name = getenv(variables[i]);
-
-		if (name && *name)
-			return strcasestr(name, "utf-8") || strcasestr(name, "utf8");
-	}
-	return false;
-}
-
 static const struct glyphs *glyphs_of_locale(void)
 {
 	static const struct glyphs blocks = { "█",

@@ -12,10 +12,6 @@
 /* With fewer calls, the p99 is the worst. */
 #define MIN_COUNT_FOR_P99 100
 
-struct proportion {
-	double hits, count;
-};
-
 static double log_likelihood(struct proportion p)
 {
 	double misses = p.count - p.hits;
@@ -25,7 +21,7 @@ static double log_likelihood(struct proportion p)
 }
 
 /* A G-test. A z-test would take one hit in a small series for a change. */
-static bool exceeds(struct proportion high, struct proportion low)
+bool proportion_exceeds(struct proportion high, struct proportion low)
 {
 	struct proportion both = { high.hits + low.hits, high.count + low.count };
 
@@ -41,7 +37,8 @@ static struct proportion errors_of(struct series series)
 
 bool error_rates_differ(struct series a, struct series b)
 {
-	return exceeds(errors_of(a), errors_of(b)) || exceeds(errors_of(b), errors_of(a));
+	return proportion_exceeds(errors_of(a), errors_of(b)) ||
+	       proportion_exceeds(errors_of(b), errors_of(a));
 }
 
 static struct proportion at_least(struct series series, double ns)
@@ -64,7 +61,7 @@ bool p99s_differ(struct series a, struct series b)
 	if (MIN(a.span->count, b.span->count) < MIN_COUNT_FOR_P99 || most_ns <= least_ns)
 		return false;
 	for (size_t i = 0; i < COUNT_OF(lengths_ns); i++)
-		if (exceeds(at_least(high, lengths_ns[i]), at_least(low, lengths_ns[i])))
+		if (proportion_exceeds(at_least(high, lengths_ns[i]), at_least(low, lengths_ns[i])))
 			return true;
 	return false;
 }

@@ -9,5 +9,10 @@ struct series {
 	const struct span_stats *span;
 };
 
+struct proportion {
+	double hits, count;
+};
+
+bool proportion_exceeds(struct proportion high, struct proportion low);
 bool error_rates_differ(struct series a, struct series b);
 bool p99s_differ(struct series a, struct series b);

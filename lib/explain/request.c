@@ -1,0 +1,269 @@
+#include "lib/explain/request.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/decimal.h"
+#include "lib/explain/named_args.h"
+
+#define WAIT_NAME "resumed"
+#define WAIT_CATEGORY "wait"
+
+bool event_is_wait(const struct catalog *catalog, const struct event *event)
+{
+	return event->kind == EVENT_INSTANT && span_context_of(event) &&
+	       str_is(catalog_text(catalog, event->name), WAIT_NAME) &&
+	       str_is(catalog_text(catalog, event->category), WAIT_CATEGORY);
+}
+
+static int64_t microseconds_arg(const struct catalog *catalog, const struct event *event,
+				const char *key)
+{
+	struct arg arg = arg_named(catalog, event, key);
+	struct fixed_point us = { .whole = arg.integer };
+
+	if (arg.type == ARG_NUMBER && !decimal_to_fixed_point(arg.text, 0, &us))
+		return 0;
+	return MAX(MIN(us.whole, EVENT_MAX_NS / 2 / NS_PER_US), 0) * NS_PER_US;
+}
+
+static void add_wait(struct request *request, const struct event *event)
+{
+	const struct catalog *catalog = request->tree.catalog;
+	int64_t waited_ns = microseconds_arg(catalog, event, "waited_us");
+	struct str target =
+		first_string_arg(catalog, event, (const char *const[]){ "peer", "path", NULL });
+
+	ARRAY_RESERVE(request->waits, request->wait_capacity, request->wait_count + 1);
+	request->waits[request->wait_count++] = (struct wait){
+		.start_ns = event->ts_ns - waited_ns,
+		.end_ns = event->ts_ns,
+		.blocked_ns = MIN(waited_ns, microseconds_arg(catalog, event, "blocked_us")),
+		.span_id = span_context_of(event)->span_id,
+		.thread = event->thread,
+		.on = labeller_add(request->labeller, arg_named(catalog, event, "on").text),
+		.target = labeller_add(request->labeller, target),
+	};
+}
+
+void request_add(struct request *request, const struct event *event)
+{
+	if (event->kind == EVENT_SLICE && request->tree.count < REQUEST_MAX_SPANS)
+		span_tree_add(&request->tree, event, 0);
+	else if (event->kind == EVENT_INSTANT && request->wait_count < REQUEST_MAX_WAITS)
+		add_wait(request, event);
+	else
+		request->left_out++;
+}
+
+/* A framework's instrumentation wraps a request in spans that last as long, and say nothing. */
+static bool is_wrapper(const struct request *request, uint32_t index)
+{
+	const struct span_node *node = &request->tree.nodes[index];
+	const struct request_span *span = &request->spans[index],
+				  *entry = &request->spans[span->entry];
+	struct str scope = catalog_text(request->tree.catalog, node->category);
+
+	return span->entry != index && span->kind <= SPAN_KIND_INTERNAL &&
+	       (str_starts_with(scope, "@opentelemetry/instrumentation-") ||
+		str_starts_with(scope, "@fastify/otel")) &&
+	       node->end_ns - node->start_ns >= (entry->end_ns - entry->start_ns) / 4 * 3;
+}
+
+static void describe(struct request *request, uint32_t index)
+{
+	const struct catalog *catalog = request->tree.catalog;
+	const struct span_node *node = &request->tree.nodes[index];
+	const struct event *event = span_tree_event(&request->tree, node);
+	const struct span_context *context = span_context_of(event);
+	struct request_span *span = &request->spans[index];
+
+	*span = (struct request_span){
+		.start_ns = node->start_ns,
+		.end_ns = node->end_ns,
+		.label = label_span(request->labeller, event),
+		.entry = index == request->root || node->is_entry
+				 ? index
+				 : request->spans[node->parent].entry,
+		.callee = SPAN_NO_NODE,
+		.kind = context->kind,
+		.is_error = event_is_error(catalog, event),
+		.is_aborted = arg_named(catalog, event, "aborted").type == ARG_TRUE,
+		.is_open = event->flags & (EVENT_UNFINISHED | EVENT_CONTINUES),
+	};
+	span->is_wrapper = is_wrapper(request, index);
+	if (span->is_wrapper)
+		span->label = request->spans[node->parent].label;
+	map_add(&request->node_of_span, context->span_id, index + 1);
+
+	struct request_span *entry = &request->spans[span->entry];
+
+	/* Ids find the thread even where the spans and the samples came as two processes. */
+	if (!entry->thread)
+		entry->thread = activity_thread_of_span(request->activity, context->trace_id,
+							context->span_id);
+}
+
+/* How far to move a span of another process, so that it does not start before it was asked for. A
+ * caller that gave up may have ended before its callee did, or even began. */
+static int64_t skew_of(const struct request_span *parent, const struct request_span *span)
+{
+	int64_t spare_ns = (parent->end_ns - parent->start_ns) - (span->end_ns - span->start_ns);
+	bool is_awaited = parent->kind == SPAN_KIND_CLIENT && span->kind != SPAN_KIND_CONSUMER;
+	bool is_early = span->start_ns < parent->start_ns - CLOCK_TOLERANCE_NS;
+	bool is_late = is_awaited && !parent->is_error && !parent->is_open &&
+		       (spare_ns >= 0 ? span->end_ns : span->start_ns) >
+			       parent->end_ns + CLOCK_TOLERANCE_NS;
+
+	/* With no better knowledge, the way there takes as long as the way back. */
+	return is_early || is_late ? parent->start_ns + MAX(spare_ns, 0) / 2 - span->start_ns : 0;
+}
+
+static void shift(struct request_span *span, int64_t ns)
+{
+	span->start_ns += ns;
+	span->end_ns += ns;
+}
+
+/* Senders give any times, and sums of shifts must not overflow. */
+static void set_shift(struct request_span *span, int64_t ns)
+{
+	if (llabs(ns) < EVENT_MAX_NS / 4 && llabs(span->start_ns) < EVENT_MAX_NS / 2 &&
+	    llabs(span->end_ns) < EVENT_MAX_NS / 2) {
+		shift(span, ns - span->shift_ns);
+		span->shift_ns = ns;
+	}
+}
+
+static void place_children(struct request *request, uint32_t index)
+{
+	struct request_span *parent = &request->spans[index];
+	const struct request_span *previous = NULL;
+
+	EACH_CHILD(child, &request->tree, index)
+	{
+		const struct span_node *node = &request->tree.nodes[child];
+		struct request_span *span = &request->spans[child];
+
+		set_shift(span, parent->shift_ns);
+		if (node->process != request->tree.nodes[index].process &&
+		    llabs(span->start_ns / 4 - parent->start_ns / 4) < EVENT_MAX_NS / 16)
+			set_shift(span, span->shift_ns + skew_of(parent, span));
+		if (llabs(span->shift_ns) > llabs(request->spans[request->most_shifted].shift_ns))
+			request->most_shifted = child;
+		if (span->entry == child && parent->kind == SPAN_KIND_CLIENT &&
+		    span->kind != SPAN_KIND_CONSUMER)
+			parent->callee = child;
+		/* Some SDKs round a start down to a millisecond, so calls in a row overlap. */
+		if (previous && node->start_ns % NS_PER_MS == 0 &&
+		    previous->end_ns > span->start_ns &&
+		    previous->end_ns - NS_PER_MS < span->start_ns)
+			shift(span, previous->end_ns - span->start_ns);
+		previous = span;
+	}
+}
+
+static int compare_waits(const void *first, const void *second)
+{
+	const struct wait *a = first, *b = second;
+
+	return a->entry != b->entry     ? ASCENDING(a->entry, b->entry)
+	       : a->end_ns != b->end_ns ? ASCENDING(a->end_ns, b->end_ns)
+					: ASCENDING(a->start_ns, b->start_ns);
+}
+
+/* SPAN_NO_NODE for a span that is not under the root. */
+static uint32_t entry_of_span(const struct request *request, uint64_t span_id)
+{
+	uint64_t found = map_get(&request->node_of_span, span_id);
+
+	return found ? request->spans[found - 1].entry : SPAN_NO_NODE;
+}
+
+static void place_waits(struct request *request)
+{
+	uint32_t root_process = request->tree.nodes[request->root].process;
+
+	for (size_t i = 0; i < request->wait_count; i++) {
+		struct wait *wait = &request->waits[i];
+
+		wait->entry = entry_of_span(request, wait->span_id);
+		/* Under an inner span, the waits of the request around it count. */
+		if (wait->entry == SPAN_NO_NODE && !request->tree.nodes[request->root].is_entry &&
+		    catalog_process_of(request->tree.catalog, wait->thread) == root_process)
+			wait->entry = request->root;
+		if (wait->entry != SPAN_NO_NODE)
+			request->spans[wait->entry].thread = wait->thread;
+	}
+	if (request->wait_count)
+		qsort(request->waits, request->wait_count, sizeof(*request->waits), compare_waits);
+}
+
+void request_start_at(struct request *request, uint32_t root)
+{
+	uint32_t after = request->tree.nodes[root].after;
+
+	request->root = request->most_shifted = root;
+	ARRAY_RESERVE(request->spans, request->span_capacity, request->tree.count);
+	for (uint32_t i = root; i < after; i++)
+		describe(request, i);
+	place_waits(request);
+	for (uint32_t i = root; i < after; i++) {
+		struct request_span *span = &request->spans[i];
+
+		place_children(request, i);
+		if (span->entry == i && !span->thread)
+			span->thread = activity_thread_near(request->activity,
+							    request->tree.nodes[i].thread);
+	}
+}
+
+const struct wait *request_wait_after(const struct request *request, uint32_t entry, int64_t ns)
+{
+	const struct wait key = { .entry = entry, .end_ns = ns, .start_ns = INT64_MAX };
+	size_t low = 0, high = request->wait_count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (compare_waits(&request->waits[middle], &key) > 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low ? request->waits + low : request->waits;
+}
+
+const struct wait *request_wait_until(const struct request *request, uint32_t entry, int64_t ns)
+{
+	const struct wait *after = request_wait_after(request, entry, ns);
+
+	return after != request->waits && after[-1].entry == entry ? after - 1 : NULL;
+}
+
+bool request_owns(const struct request *request, uint32_t entry, const struct activity_item *item)
+{
+	if (item->owner != OWNER_SPAN || !trace_id_equal(item->trace_id, request->tree.trace_id))
+		return false;
+
+	uint32_t owner = entry_of_span(request, item->span_id);
+
+	return owner == entry || owner == SPAN_NO_NODE;
+}
+
+void request_clear(struct request *request)
+{
+	span_tree_clear(&request->tree);
+	/* Clearing takes as long as the largest trace so far. */
+	if (request->node_of_span.capacity > 256)
+		map_free(&request->node_of_span);
+	map_clear(&request->node_of_span);
+	request->wait_count = 0;
+	request->left_out = 0;
+}
+
+int request_free(struct request *request)
+{
+	free(request->spans);
+	free(request->waits);
+	map_free(&request->node_of_span);
+	return span_tree_free(&request->tree);
+}
