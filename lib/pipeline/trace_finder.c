@@ -74,8 +74,7 @@ ALWAYS_INLINE void mark_lane(struct trace_lanes *lanes, const struct event *even
 ALWAYS_INLINE void add_with_context(struct trace_finder *finder, struct trace_lanes *lanes,
 				    const struct event *event, const struct span_context *span)
 {
-	enum trace_place place = (event_is_in_trace(event) || event->kind == EVENT_SAMPLE) &&
-						 !(event->flags & EVENT_UNFINISHED)
+	enum trace_place place = event_is_in_trace(event) && !(event->flags & EVENT_UNFINISHED)
 					 ? TRACE_AS_STORED
 					 : TRACE_AFTER_SORTING;
 

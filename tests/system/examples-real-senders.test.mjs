@@ -92,7 +92,7 @@ describe('examples', { concurrency: 2 }, () => {
     const headersOf = (i) =>
       traces[i] && { traceparent: `00-${traces[i].repeat(32)}-${'1'.repeat(16)}-01` };
     await visitShop(t, daemon.address, ['/cart', '/other', '/broken', '/untraced'], { headersOf });
-    const kept = ['broken', 'cart', 'untraced'].flatMap((page) => [`GET /${page}`, `load ${page}`]);
+    const kept = ['broken', 'cart'].flatMap((page) => [`GET /${page}`, `load ${page}`]);
     await inPerfetto(t, await daemon.stop(), (...files) =>
       assert.deepEqual(pagesIn(files), kept.sort()),
     );
