@@ -63,7 +63,7 @@ async function assertAccounted(t, running, daemon) {
     assert.deepEqual([slices.length, numbers.size], [made - dropped, made - dropped]);
     assert.equal(lost, dropped);
     assert.ok(numbers.has(BigInt(made - 1)));
-    assert.ok(slices.every(({ dur, args }) => dur >= 0n && Object.keys(args).length === 1));
+    assert.ok(slices.every(({ dur, args }) => dur >= 0n && !args['traced.continues']));
   });
 }
 

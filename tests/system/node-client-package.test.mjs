@@ -42,11 +42,13 @@ test('the packed client can be required, imported and type-checked', async (t) =
 
   for (const [name, source] of Object.entries(SCRIPTS)) write(name, source);
   for (const { file } of NODES) {
-    for (const name of Object.keys(SCRIPTS)) await succeed(file, name);
+    await succeed(file, '--import', 'traced-client/register', 'required.cjs');
+    await succeed(file, '--require', 'traced-client/register', 'named.mjs');
+    await succeed(file, 'default.mjs');
   }
   await inPerfetto(t, await daemon.stopWithOneSegment(), ({ slices }) =>
     assert.deepEqual(
-      names(slices),
+      names(slices.filter(({ cat }) => cat === 'app')),
       NODES.flatMap(() => ['required', 'named', 'default']),
     ),
   );

@@ -7,6 +7,7 @@ import test from 'node:test';
 import { text } from 'node:stream/consumers';
 import { named } from './support/assertions.mjs';
 import { Program, traceOf } from './support/client.mjs';
+import { startConfigured } from './support/configured.mjs';
 import { newUnixAddress, tailedDir } from './support/daemon.mjs';
 import { AS_PID_1, noNamespaces } from './support/pid-namespace.mjs';
 import { logTo, NODES } from './support/node.mjs';
@@ -49,12 +50,33 @@ for (const { file: node, version } of NODES) {
     await inPerfetto(t, outputs, (trace) => {
       for (const name of ['first', 'second', 'third']) assertUnderSpan(trace, name);
       assert.ok(!trace.samples().some(({ frames }) => frames.includes('unseen')));
+      assert.ok(!trace.samples().some(({ leaf }) => leaf === '(idle)'));
       assert.equal(trace.lost, 0);
     });
     const { calls } = await readSpeedscope(outputs);
     assert.ok(calls.some(({ name }) => name === 'second'));
   });
 }
+
+test("keep_tree keeps a span's own samples, and not a timer's that ran meanwhile", async (t) => {
+  const daemon = await startConfigured(t, { rules: [{ keep_tree: "name == 'wanted'" }] });
+  const main = async ({ span, profile }, { sleep }) => {
+    const spin = () => {
+      for (const end = performance.now() + 60; performance.now() < end;);
+    };
+    const work = { inSync: () => spin(), inAsync: () => spin(), inTimer: () => spin() };
+    profile.start();
+    span('wanted', work.inSync);
+    setTimeout(work.inTimer, 1);
+    await span('wanted', () => sleep(20).then(work.inAsync));
+  };
+  await new Program(t, daemon.address, main).exit();
+  await inPerfetto(t, await daemon.stopWithOneSegment(), ({ samples }) => {
+    const count = (name) => samples().filter(({ frames }) => frames.includes(name)).length;
+    assert.ok(count('inSync') > 1 && count('inAsync') > 1);
+    assert.ok(count('inTimer') <= 1);
+  });
+});
 
 test('a profile too large for one event is sent in pieces', async (t) => {
   const outputs = await traceOf(t, async ({ configure, span, profile, stats }, { sleep }) => {

@@ -14,6 +14,7 @@ import { readSpeedscope } from './support/speedscope.mjs';
 
 const tree = (slices) => slices.map(({ depth, name }) => '>'.repeat(depth) + name);
 const endOf = ({ ts, dur }) => ts + dur;
+const withoutIds = ({ trace_id, span_id, parent_id, ...args }) => args;
 const TRACE_ID = '4bf92f3577b34da6a3ce929d0e0e4736';
 
 for (const { file: node, version } of NODES) {
@@ -50,7 +51,7 @@ for (const { file: node, version } of NODES) {
           tree(onTrackOf(`request ${n}`)),
           expected.map((name) => `${name} ${n}`),
         );
-        assert.deepEqual(named(slices, `request ${n}`).args, { user: BigInt(n) });
+        assert.deepEqual(withoutIds(named(slices, `request ${n}`).args), { user: BigInt(n) });
       }
       const load = named(slices, 'load');
       assert.deepEqual([load.process, load.tid, load.args], ['shop', load.pid, { file: 'a' }]);
@@ -61,7 +62,8 @@ for (const { file: node, version } of NODES) {
       );
     });
     const { slices } = await readSpeedscope(outputs);
-    assert.deepEqual([named(slices, 'parse').depth, named(slices, 'query 2').depth], [1, 1]);
+    const depthOf = (name) => slices.find((slice) => slice.name === name).depth;
+    assert.deepEqual([depthOf('parse'), depthOf('query 2')], [1, 1]);
   });
 
   test(`Node ${version}: each HTTP request is a span, with no query or header`, async (t) => {
@@ -99,10 +101,12 @@ for (const { file: node, version } of NODES) {
     assert.ok(!fs.readFileSync(outputs.perfetto).includes('hunter2'));
     await inPerfetto(t, outputs, ({ slices }) => {
       const roots = slices.filter(({ depth }) => depth === 0);
-      const { span_id } = roots.find(({ name }) => name === 'GET /a').args;
-      assert.match(span_id, /^[0-9a-f]{16}$/);
-      assert.deepEqual(Object.fromEntries(roots.map(({ name, args }) => [name, args])), {
-        'GET /a': { method: 'GET', path: '/a', trace_id: TRACE_ID, span_id, status: 200n },
+      const { trace_id, parent_id } = named(roots, 'GET /a').args;
+      assert.deepEqual([trace_id, parent_id], [TRACE_ID, '00f067aa0ba902b7']);
+      assert.ok(roots.every(({ args }) => args.span_kind === 'server'));
+      const entry = ({ name, args: { span_kind, ...args } }) => [name, withoutIds(args)];
+      assert.deepEqual(Object.fromEntries(roots.map(entry)), {
+        'GET /a': { method: 'GET', path: '/a', status: 200n, 'traced.orphan': true },
         'POST /b': { method: 'POST', path: '/b', status: 201n },
         'GET /c': { method: 'GET', path: '/c', status: 200n },
         'GET /cut': { method: 'GET', path: '/cut', aborted: true },
@@ -151,7 +155,7 @@ test('results and errors pass through, and no argument makes it throw', async (t
     assert.equal(client.stats().dropped, 1);
   });
   await inPerfetto(t, outputs, (trace) => {
-    const args = (name) => named(trace.slices, name).args;
+    const args = (name) => withoutIds(named(trace.slices, name).args);
     assert.deepEqual(args('throws'), { error: 'RangeError', n: 1n });
     assert.deepEqual(args('rejects'), { error: 'RangeError' });
     assert.deepEqual(Object.values(args('cycle')), ['not serializable']);
@@ -163,7 +167,7 @@ test('results and errors pass through, and no argument makes it throw', async (t
   });
 });
 
-test('spans of one name that cross keep their own ends', async (t) => {
+test('spans of one name that cross keep their name and their own ends', async (t) => {
   const outputs = await traceOf(t, ({ span }, { sleep }) =>
     span('request', async () => {
       const first = span('query', { n: 1 }, () => sleep(1));
@@ -172,8 +176,39 @@ test('spans of one name that cross keep their own ends', async (t) => {
     }),
   );
   await inPerfetto(t, outputs, ({ slices }) => {
-    assert.deepEqual(names(slices), ['request', 'query', 'query #2', 'query']);
+    assert.deepEqual(names(slices), ['request', 'query', 'query', 'query']);
     assert.ok(endOf(slices[1]) < endOf(slices[2]));
+  });
+});
+
+test('children that run at once all belong to their root', async (t) => {
+  const daemon = await startConfigured(t, { rules: [{ keep_tree: "name == 'root'" }] });
+  const main = ({ span }, { sleep }) =>
+    span('root', () => Promise.all([3, 24, 9].map((ms) => span(`wait ${ms}`, () => sleep(ms)))));
+  await new Program(t, daemon.address, main).exit();
+  await inPerfetto(t, await daemon.stopWithOneSegment(), ({ slices }) => {
+    const [root, ...children] = slices;
+    assert.deepEqual(names(children), ['wait 3', 'wait 24', 'wait 9']);
+    assert.ok(children.every(({ args }) => args.parent_id === root.args.span_id));
+  });
+});
+
+test("a trace id of the application's own is kept, and traceId() gives it", async (t) => {
+  const outputs = await traceOf(t, async ({ span, traceId, setAttributes }, { require }) => {
+    const assert = require('node:assert/strict');
+    assert.equal(traceId(), undefined);
+    await span('given', { trace_id: 'req "17"', n: 1 }, async () => {
+      setAttributes({ n: 2, user: 'ann' });
+      span('child', () => assert.equal(traceId(), 'req "17"'));
+    });
+    span('sync', () => setAttributes({ logged: traceId() }));
+  });
+  await inPerfetto(t, outputs, ({ slices }) => {
+    const [given, child, sync] = ['given', 'child', 'sync'].map((n) => named(slices, n).args);
+    assert.deepEqual(withoutIds(given), { n: 2n, user: 'ann' });
+    assert.deepEqual([child.trace_id, child.parent_id], ['req "17"', given.span_id]);
+    assert.match(sync.logged, /^[\da-f]{32}$/);
+    assert.equal(sync.trace_id, sync.logged);
   });
 });
 
@@ -211,7 +246,8 @@ test('a hung span shows while it is still open', async (t) => {
     assert.deepEqual([pieces[0].args.on, pieces[0].args['traced.continues']], ['input', true]);
     const { args } = pieces.at(-1);
     assert.deepEqual([args['traced.continued'], args['traced.continues']], [true, undefined]);
-    assert.equal(pieces[0].depth, 1);
+    const root = traces[0].slices.find(({ name }) => name === 'request');
+    assert.equal(pieces[0].args.parent_id, root.args.span_id);
     assert.ok(pieces[0].dur >= 500_000_000n, 'it is drawn for as long as it has hung');
   });
 });
@@ -300,7 +336,7 @@ test('a span lasts until its thenable settles, and does not start a lazy one', a
     for (const name of ['outer', 'awaited', 'fails']) {
       assert.ok(named(slices, name).dur > 25_000_000n, name);
     }
-    assert.deepEqual(named(slices, 'fails').args, { error: 'RangeError' });
+    assert.deepEqual(withoutIds(named(slices, 'fails').args), { error: 'RangeError' });
     assert.ok(endOf(named(slices, 'never awaited')) < named(slices, 'later').ts - 25_000_000n);
   });
 });

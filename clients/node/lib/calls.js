@@ -1,19 +1,23 @@
 // A span for each outgoing call through `http`, `https` or `fetch`, which passes the trace on.
 'use strict';
 
-const { subscribe } = require('node:diagnostics_channel');
+const { subscribe, unsubscribe } = require('node:diagnostics_channel');
+const { quoted } = require('./events.js');
 const { traceparentOf } = require('./ids.js');
-const { currentSpan, ownsCall } = require('./opentelemetry.js');
+const { attach, currentSpan, ownsCall, whenAttached } = require('./opentelemetry.js');
 const { lendForCall, peerOf } = require('./operations.js');
 const { pathOf, withoutIds, withoutSecrets } = require('./paths.js');
 const { Span } = require('./span.js');
 const { errorName } = require('./spans.js');
 
 const CALL = Symbol('traced call');
+const FETCH_START = 'undici:request:create';
 const HEADER_LINE = /^([^:\r\n]+):/gm;
 
 let isOn = false;
 let installed = false;
+let isInMessage = false;
+let isOutOfOrder = false;
 
 class Call {
   /**
@@ -26,10 +30,8 @@ class Call {
     this.method = method;
     this.path = pathOf(url);
     this.peer = peer;
-    /** @type {number | undefined} */
-    this.status = undefined;
-    /** @type {string | true | undefined} */
-    this.error = undefined;
+    this.status = 0;
+    this.error = '';
     this.parent = currentSpan();
     this.activity = this.parent?.root.activity;
     if (this.activity) this.activity.calls++;
@@ -56,9 +58,12 @@ class Call {
   }
 
   args() {
-    const { method, peer, status } = this;
-    const error = this.error ?? ((status !== undefined && status >= 500) || undefined);
-    return JSON.stringify({ method, path: withoutSecrets(this.path), peer, status, error });
+    const { method, peer, status, error } = this;
+    let args = `{"method":${quoted(method)},"path":${quoted(withoutSecrets(this.path))}`;
+    if (peer) args += `,"peer":${quoted(peer)}`;
+    if (status) args += `,"status":${status}`;
+    if (error || status >= 500) args += `,"error":${error ? quoted(error) : true}`;
+    return `${args}}`;
   }
 
   end(/** @type {any} */ error = undefined) {
@@ -165,8 +170,21 @@ function peerOfOrigin(/** @type {unknown} */ origin) {
   return !host || /:\d+$/.test(host) ? host : `${host}:${scheme === 'https' ? 443 : 80}`;
 }
 
+/** OpenTelemetry's header shows that it records a call, so its subscriber must come first. */
+function subscribeLast() {
+  // The list of subscribers must not change while a message goes through it.
+  isOutOfOrder = isInMessage;
+  if (isInMessage) return process.nextTick(subscribeLast);
+  unsubscribe(FETCH_START, startFetch);
+  subscribe(FETCH_START, startFetch);
+}
+
 function startFetch(/** @type {any} */ { request }) {
   if (!isOn) return;
+  isInMessage = true;
+  attach();
+  isInMessage = false;
+  if (isOutOfOrder) return;
   const { method, path, origin, headers } = request;
   const call = (request[CALL] = new Call(method, path, peerOfOrigin(origin), namesIn(headers)));
   for (let i = 0; i < call.headers.length; i += 2) {
@@ -181,7 +199,8 @@ function watchUndici() {
     subscribe(`undici:${name}`, (/** @type {any} */ message) => {
       if (message.request?.[CALL]) handle(message.request[CALL], message);
     });
-  subscribe('undici:request:create', startFetch);
+  subscribe(FETCH_START, startFetch);
+  whenAttached(subscribeLast);
   follow('client:sendHeaders', (call, { socket }) => socket && lendForCall(socket, call.parent));
   follow('request:headers', (call, { response }) => (call.status = response.statusCode));
   follow('request:trailers', (call) => call.end());

@@ -8,7 +8,7 @@ const { AsyncLocalStorage, createHook, executionAsyncResource } = require('node:
 const { clearTimeout } = require('node:timers');
 const { isPromise } = require('node:util').types;
 const { now } = require('./clock.js');
-const { startTask, switchTo } = require('./loop.js');
+const { microtaskStart, startTask, switchTo } = require('./loop.js');
 const { ORIGIN, Operation, watchSockets } = require('./operations.js');
 const { backgroundTimeout, running } = require('./running.js');
 
@@ -48,27 +48,30 @@ function init(_id, type, _trigger, resource) {
 function before() {
   const resource = /** @type {any} */ (executionAsyncResource());
   const origin = resource[ORIGIN];
-  const time = now();
   const isOutermost = interrupted.length === 0;
   interrupted.push(isOutermost ? undefined : running.span);
+  const isOperation = origin instanceof Operation;
+  /** @type {Span | undefined} */
   let span;
-  if (origin instanceof Operation) {
-    if (isOutermost) startTask(time, origin, resource);
-    span = origin.span;
-    // An interval that a request started is background work once the request is over.
-    if (origin.on === 'timer' && resource._repeat && span?.ended && span.root.ended)
-      span = undefined;
-  } else if (origin === undefined) {
-    // It was made before the hooks were on.
-    if (isOutermost && !isPromise(resource)) startTask(time, undefined, resource);
-    span = storage.getStore();
-  } else {
-    span = origin ?? undefined;
+  if (isOperation) span = origin.span;
+  // With no origin, it was made before the hooks were on.
+  else span = origin === undefined ? storage.getStore() : (origin ?? undefined);
+  // An interval that a request started is background work once the request is over.
+  if (isOperation && origin.on === 'timer' && span?.ended && span.root.ended && resource._repeat) {
+    span = undefined;
   }
+  if (!isOutermost && span === running.span) return;
+
+  const isTask = isOutermost && (isOperation || (origin === undefined && !isPromise(resource)));
+  const time = isOutermost && !isTask ? microtaskStart() : now();
+  if (isTask) startTask(time, origin, resource);
   switchTo(unlessExpired(span, time), time);
 }
 
-const after = () => switchTo(interrupted.pop(), now());
+function after() {
+  const span = interrupted.pop();
+  if (!interrupted.length || span !== running.span) switchTo(span, now());
+}
 
 /** An exception in a hook would end the process. @type {(hook: () => void) => () => void} */
 const guarded = (hook) => () => {

@@ -70,6 +70,12 @@ function toArgs(/** @type {unknown} */ args) {
   return json[0] === '{' ? json : `{"value":${json}}`;
 }
 
+const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
+
+/** The JSON of a string. */
+const quoted = (/** @type {string} */ text) =>
+  NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
+
 /** The JSON `args` with the members of `more`, which replace those of the same name. */
 function mergeArgs(/** @type {string} */ args, /** @type {object} */ more) {
   return toArgs({ ...(args && JSON.parse(args)), ...more });
@@ -222,6 +228,7 @@ function counter(name, time, args) {
 module.exports = {
   toName,
   toArgs,
+  quoted,
   mergeArgs,
   slice,
   gcPause,

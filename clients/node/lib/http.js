@@ -3,12 +3,14 @@
 
 const net = require('node:net');
 const context = require('./context.js');
+const { quoted } = require('./events.js');
 const { readCaller } = require('./ids.js');
 const { patchLoadedLibraries } = require('./libraries.js');
 const { arrivingRequest, runUnlessTakenOver } = require('./opentelemetry.js');
 const { pathOf, withoutIds, withoutSecrets } = require('./paths.js');
 const { isSupported } = require('./platform.js');
 const { routeOf } = require('./routes.js');
+const { running } = require('./running.js');
 const { Span } = require('./span.js');
 
 /** @typedef {import('../types.js').HttpOptions} HttpOptions */
@@ -34,6 +36,7 @@ class Exchange {
     this.path = pathOf(request.url ?? '');
     this.isRouted = isPreloadOn;
     this.isClosed = false;
+    this.isAborted = false;
     /** @type {string | undefined} */
     this.givenName = undefined;
     try {
@@ -50,15 +53,13 @@ class Exchange {
   }
 
   args() {
-    const { response, isClosed } = this;
-    const status = isClosed && response.headersSent ? response.statusCode : undefined;
-    return JSON.stringify({
-      method: this.method,
-      path: this.isRouted ? withoutSecrets(this.path) : this.path,
-      status,
-      aborted: (isClosed && !response.writableEnded) || undefined,
-      error: (status !== undefined && status >= 500) || undefined,
-    });
+    const { response, method, path } = this;
+    let args = `{"method":${quoted(method)},"path":${quoted(this.isRouted ? withoutSecrets(path) : path)}`;
+    if (!this.isClosed) return `${args}}`;
+    if (this.isAborted) args += ',"aborted":true';
+    if (this.isAborted && !response.headersSent) return `${args}}`;
+    const status = response.statusCode | 0;
+    return `${args},"status":${status}${status >= 500 ? ',"error":true' : ''}}`;
   }
 }
 
@@ -68,9 +69,9 @@ function bindEvents(/** @type {Request} */ request, /** @type {Span} */ span) {
   request[SPAN] = span;
   request.emit = (/** @type {any[]} */ ...args) => {
     const [event] = args;
-    // A span that OpenTelemetry took over is closed, and it binds the events itself.
-    if (!request.listenerCount(event) || (span.ended && !span.spanId))
-      return Reflect.apply(emit, request, args);
+    // A span that OpenTelemetry took over has no id, and OpenTelemetry binds the events itself.
+    const isNeedless = span === running.span || !span.spanId || !request.listenerCount(event);
+    if (isNeedless) return Reflect.apply(emit, request, args);
     return context.run(span, emit, request, args, event === 'aborted');
   };
 }
@@ -87,8 +88,9 @@ function startSpan(request, response) {
   response.on('close', () => {
     if (span.ended) return;
     exchange.isClosed = true;
-    if (response.writableEnded) span.end();
-    else context.run(span, span.end, span, [], true);
+    exchange.isAborted = !response.writableEnded;
+    if (exchange.isAborted) context.run(span, span.end, span, [], true);
+    else span.end();
   });
   return span;
 }

@@ -102,24 +102,29 @@ function startTask(time, operation, resource) {
   task.start = time;
   task.operation = operation;
   task.resource = resource;
+  running.file = operation?.file;
 }
+
+/** A microtask starts as the one before it ends, which saves reading the clock. */
+const microtaskStart = () => (task.start >= 0 ? task.switchedAt : now());
 
 const microseconds = (/** @type {number} */ ms) => Math.round(ms * 1000);
 
 /** The args that say what the task's operation is, or '' if a client span says so already. */
 function describeOperation(
-  /** @type {Operation} */ { on, type, path },
+  /** @type {Operation} */ { on, type, file },
   /** @type {Activity} */ activity,
 ) {
   if (on === 'dns' && activity.calls) return '';
-  if (on !== 'socket') return `,"on":"${on}"${path ? `,"path":${JSON.stringify(path)}` : ''}`;
+  if (on !== 'socket') return `,"on":"${on}"${file ? `,"path":${events.quoted(file.path)}` : ''}`;
   const isConnect = type.endsWith('CONNECTWRAP');
   const socket = isConnect ? undefined : socketOf(task.resource);
   if (isConnect ? activity.calls : socket?.[IS_TRACED]) return '';
   const peer = socket ? peerOf(socket) : peerOfConnect(task.resource);
   // A pipe with no address leads to a child process.
-  if (!peer && type === 'PIPEWRAP') return ',"on":"process"';
-  return `,"on":"socket"${peer ? `,"peer":${JSON.stringify(peer)}` : ''}`;
+  if (!peer && socket?._handle?.constructor.name === 'Pipe' && !socket.server)
+    return ',"on":"process"';
+  return `,"on":"socket"${peer ? `,"peer":${events.quoted(peer)}` : ''}`;
 }
 
 /** @type {(span: Span, activity: Activity, time: number, operation?: Operation) => void} */
@@ -193,4 +198,4 @@ function setReporting(/** @type {boolean} */ isOn) {
   iteration.blockedSince = delay.since = now();
 }
 
-module.exports = { Activity, startTask, switchTo, takeDelay, setReporting };
+module.exports = { Activity, microtaskStart, startTask, switchTo, takeDelay, setReporting };

@@ -20,6 +20,9 @@ let manager;
 /** A request of ours whose handler is starting. @type {Span | undefined} */
 let provisional;
 
+/** Called when an SDK is found. */
+let onAttach = () => {};
+
 /** A span that was not sampled has no kind. */
 function isServerSpan(/** @type {any} */ foreign) {
   if (foreign.kind !== undefined) return foreign.kind === SERVER;
@@ -89,6 +92,7 @@ function attach() {
     const span = isFollowing ? standInFor(args[0]) : undefined;
     return span ? context.run(span, original, this, args) : Reflect.apply(original, this, args);
   };
+  onAttach();
   return true;
 }
 
@@ -131,7 +135,14 @@ function runUnlessTakenOver(span, emit, server, args) {
 function ownsCall(parent, hasTraceparent) {
   if (!attach()) return false;
   if (hasTraceparent || manager.active().getValue(SUPPRESS_KEY)) return true;
-  return parent?.foreign !== undefined && parent.kind === 'client';
+  if (parent?.foreign && parent.kind === 'client') return true;
+  // Where its calls carry other headers, there is no sign of whether it has seen this one.
+  const fields = /** @type {any} */ (globalThis)[API].propagation?.fields();
+  return parent?.root.foreign !== undefined && !fields?.includes('traceparent');
+}
+
+function whenAttached(/** @type {() => void} */ listener) {
+  onAttach = listener;
 }
 
 function setFollowing(/** @type {boolean} */ isOn) {
@@ -141,6 +152,7 @@ function setFollowing(/** @type {boolean} */ isOn) {
 
 module.exports = {
   setFollowing,
+  whenAttached,
   attach,
   currentSpan,
   arrivingRequest,

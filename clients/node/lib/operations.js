@@ -6,7 +6,7 @@ const { now } = require('./clock.js');
 const { running } = require('./running.js');
 
 /** @typedef {import('./span.js').Span} Span */
-/** @typedef {net.Socket & { [PEER]?: string, [IS_TRACED]?: boolean, _handle?: any }} Socket */
+/** @typedef {net.Socket & { [PEER]?: string, [IS_TRACED]?: boolean, _handle?: any, server?: unknown }} Socket */
 
 /** On a resource: its Operation, or for a promise or a tick its Span or null. */
 const ORIGIN = Symbol('traced origin');
@@ -43,8 +43,7 @@ class Operation {
     this.on = WAITS_ON.get(type);
     this.span = span;
     this.startedAt = span ? now() : 0;
-    /** @type {string | undefined} */
-    this.path = undefined;
+    this.file = this.on === 'file' && !running.file?.isDone ? running.file : undefined;
   }
 }
 
@@ -123,7 +122,7 @@ function watchSockets() {
     return result;
   };
   if (!write) return;
-  /** @type {(this: Socket & { server?: unknown }, ...args: any[]) => unknown} */
+  /** @type {(this: Socket, ...args: any[]) => unknown} */
   prototype._writeGeneric = function (...args) {
     if (!this.server && !this[IS_TRACED] && this._handle?.[ORIGIN]) lend(this, running.span);
     return Reflect.apply(write, this, args);

@@ -4,6 +4,7 @@
 const { traceCalls } = require('./calls.js');
 const { now } = require('./clock.js');
 const { useHooks } = require('./context.js');
+const { watchFiles } = require('./files.js');
 const { traceRoutes } = require('./http.js');
 const { watchFastify } = require('./libraries.js');
 const { setReporting } = require('./loop.js');
@@ -40,7 +41,8 @@ function startPreload() {
   if (isStarted || !isSupported()) return;
   isStarted = true;
   if (options.name === undefined) configure({ name: serviceName() });
-  // These two see only what starts after them.
+  // These see only what starts after them.
+  watchFiles();
   watchSockets();
   watchFastify();
 

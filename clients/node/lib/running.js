@@ -3,8 +3,12 @@
 
 const { setInterval, setTimeout } = require('node:timers');
 
-/** @type {{ span: import('./span.js').Span | undefined }} */
-const running = { span: undefined };
+const running = {
+  /** @type {import('./span.js').Span | undefined} */
+  span: undefined,
+  /** The call of `fs` that is being made or carried on. @type {import('./files.js').FileCall | undefined} */
+  file: undefined,
+};
 
 /**
  * Calls `fn` so that what it starts belongs to no span. The client's own timers and sockets would
