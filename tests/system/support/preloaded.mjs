@@ -64,8 +64,8 @@ export class Listener {
     return holds.map(({ ts, dur, args }) => ({ start: ts, dur, ...args }));
   }
 
-  waitsOf({ trace_id }) {
-    const isWait = ({ name, args }) => name === 'resumed' && args.trace_id === trace_id;
+  waitsOf({ span_id }) {
+    const isWait = ({ name, args }) => name === 'resumed' && args.span_id === span_id;
     return this.events.filter(isWait).map(({ args }) => args);
   }
 
