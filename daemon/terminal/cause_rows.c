@@ -5,7 +5,6 @@
 
 #include "daemon/terminal/printing.h"
 #include "daemon/terminal/request_rows.h"
-#include "lib/base/percent.h"
 #include "lib/base/units.h"
 #include "lib/write/format.h"
 
@@ -14,6 +13,8 @@
 #define SHOWN_DIVISOR 100
 /* A further function is named if it has at least this fraction of the first one's time. */
 #define NAMED_FUNCTION_DIVISOR 3
+/* Less is a single sample. */
+#define MIN_NAMED_FUNCTION_NS (20 * NS_PER_MS)
 
 static const struct catalog *catalog_of(const struct labeller *labeller)
 {
@@ -34,17 +35,6 @@ static void append_after(struct buffer *out, const char *words, struct cause_vie
 	}
 }
 
-/* V8 names a module by its URL. */
-static void append_path(struct buffer *out, struct str file)
-{
-	if (!str_starts_with(file, "file:///")) {
-		buffer_append_str(out, file);
-		return;
-	}
-	for (file = str_after(file, strlen("file://")); file.len;)
-		buffer_append(out, &(unsigned char){ percent_take_byte(&file) }, 1);
-}
-
 static struct str name_of(const struct catalog *catalog, struct frame frame)
 {
 	return frame.name ? catalog_text(catalog, frame.name) : STR(UNNAMED_FUNCTION);
@@ -53,14 +43,10 @@ static struct str name_of(const struct catalog *catalog, struct frame frame)
 static void append_function(struct buffer *out, const struct catalog *catalog, uint32_t number)
 {
 	struct frame frame = catalog_frame(catalog, number);
-	struct buffer path = { 0 };
+	struct str shown = catalog_text(catalog, frame.file);
 	char here[PATH_MAX];
 
 	append_span_name(out, name_of(catalog, frame), false);
-	append_path(&path, catalog_text(catalog, frame.file));
-
-	struct str shown = buffer_str(&path);
-
 	if (getcwd(here, sizeof(here)) && str_starts_with(shown, here) &&
 	    shown.len > strlen(here) && shown.data[strlen(here)] == '/')
 		shown = str_after(shown, strlen(here) + 1);
@@ -70,7 +56,6 @@ static void append_function(struct buffer *out, const struct catalog *catalog, u
 	}
 	if (shown.len && frame.line)
 		buffer_format(out, ":%u", frame.line);
-	buffer_free(&path);
 }
 
 static void append_functions(struct buffer *out, struct cause_view view, const struct cause *cause,
@@ -80,7 +65,8 @@ static void append_functions(struct buffer *out, struct cause_view view, const s
 
 	for (const struct cause_function *function = first;
 	     function < first + CAUSE_MAX_FUNCTIONS && function->frame &&
-	     function->ns >= first->ns / NAMED_FUNCTION_DIVISOR;
+	     (function == first ||
+	      function->ns >= MAX(first->ns / NAMED_FUNCTION_DIVISOR, MIN_NAMED_FUNCTION_NS));
 	     function++) {
 		buffer_format(out, "%s", function == first ? words : ", and ");
 		append_function(out, catalog_of(view.labeller), function->frame);
@@ -97,7 +83,8 @@ static void append_calls(struct buffer *out, struct cause_view view, const struc
 			 bool is_counted)
 {
 	if (is_counted && cause->calls > 1)
-		buffer_format(out, "%s calls in a row of ", format_count(cause->calls).text);
+		buffer_format(out, "%s calls %sof ", format_count(cause->calls).text,
+			      cause->key.kind >= CAUSE_WAIT ? "in a row " : "");
 	append_label(out, view.labeller, cause->span);
 	if (cause->key.service != view.service)
 		append_after(out, ", in ", view, cause->key.service);
@@ -106,6 +93,8 @@ static void append_calls(struct buffer *out, struct cause_view view, const struc
 /* Says in which span it was, unless that is the request itself. */
 static void append_where(struct buffer *out, struct cause_view view, const struct cause *cause)
 {
+	if (!cause->span)
+		append_after(out, ", in ", view, cause->key.service);
 	if (is_of_request(view, cause) || !cause->span)
 		return;
 	buffer_format(out, ", during ");
@@ -253,15 +242,12 @@ static void put_label(struct json_object *object, const char *key, const struct 
 static void put_function(struct json_object *object, const struct catalog *catalog, uint32_t number)
 {
 	struct frame frame = catalog_frame(catalog, number);
-	struct buffer path = { 0 };
 
 	json_put_text(object, "function", name_of(catalog, frame));
-	append_path(&path, catalog_text(catalog, frame.file));
-	if (path.len)
-		json_put_text(object, "file", buffer_str(&path));
+	if (frame.file)
+		json_put_text(object, "file", catalog_text(catalog, frame.file));
 	if (frame.line)
 		json_put_count(object, "line", frame.line);
-	buffer_free(&path);
 }
 
 struct json_object *cause_as_json(const struct labeller *labeller, const struct cause *cause,

@@ -65,7 +65,6 @@ static void append_row(struct buffer *out, const struct request *request, struct
 	const struct span_node *nodes = request->tree.nodes;
 	const struct request_span *root = &request->spans[request->root],
 				  *span = &request->spans[row.first];
-	uint32_t depth = nodes[row.first].depth - nodes[request->root].depth;
 	enum cell cells[BAR_CELLS] = { CELL_EMPTY };
 
 	for (uint32_t i = row.first; i < row.after; i = nodes[i].after)
@@ -76,8 +75,8 @@ static void append_row(struct buffer *out, const struct request *request, struct
 	for (size_t i = 0; i < BAR_CELLS; i++)
 		buffer_format(out, "%s", glyphs[cells[i]]);
 	buffer_format(out, "%c %c %*s", row.end_ns > root->end_ns + CLOCK_TOLERANCE_NS ? '>' : ' ',
-		      row.critical_ns || span == root ? '*' : ' ', 2 * (int)MIN(depth, MAX_INDENT),
-		      "");
+		      row.critical_ns || span == root ? '*' : ' ',
+		      2 * (int)MIN(span->depth, MAX_INDENT), "");
 	if (row.count > 1)
 		buffer_format(out, "%s x ", format_count(row.count).text);
 	append_label(out, request->labeller,
@@ -100,7 +99,7 @@ static size_t append_rows(struct buffer *out, const struct request *request, int
 		bool is_shown =
 			i == request->root || (weight_ns >= least_ns && (!out || count < MAX_ROWS));
 
-		if (is_shown && request->spans[i].is_wrapper) {
+		if (is_shown && request->spans[i].stands_for != i) {
 			i++;
 			continue;
 		}

@@ -1,6 +1,8 @@
 #include "lib/explain/activity.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/percent.h"
+#include "lib/base/utf8.h"
 #include "lib/explain/named_args.h"
 #include "lib/model/stack.h"
 #include "lib/model/weight.h"
@@ -33,18 +35,38 @@ static enum frame_rank rank_frame(const struct catalog *catalog, struct frame fr
 	if (!file.len && str_starts_with(name, "(") && str_ends_with(name, ")"))
 		return FRAME_PLACEHOLDER;
 	if (!file.len || !frame.line || str_starts_with(file, "node:") ||
-	    contains(file, "/traced-client/") || contains(file, "/clients/node/"))
+	    contains(file, "/traced-client/") || contains(file, "/clients/node/lib/"))
 		return FRAME_RUNTIME;
 	return contains(file, "node_modules/") ? FRAME_DEPENDENCY : FRAME_APPLICATION;
 }
 
-static enum frame_rank rank_of(struct activity *activity, uint32_t frame)
+/* V8 names a module by its URL, and a hold names it by its path and gives no column. */
+static uint32_t add_function(struct catalog *catalog, struct frame frame)
 {
-	ARRAY_RESERVE(activity->frame_ranks, activity->frame_capacity, frame + 1ul);
-	if (!activity->frame_ranks[frame])
-		activity->frame_ranks[frame] = (uint8_t)rank_frame(
-			activity->catalog, catalog_frame(activity->catalog, frame));
-	return activity->frame_ranks[frame];
+	struct str url = catalog_text(catalog, frame.file);
+	struct buffer path = { 0 };
+
+	if (str_starts_with(url, "file:///")) {
+		for (url = str_after(url, strlen("file://")); url.len;)
+			buffer_append(&path, &(unsigned char){ percent_take_byte(&url) }, 1);
+		if (utf8_is_valid(buffer_str(&path)))
+			frame.file = catalog_add_own_text(catalog, buffer_str(&path));
+	}
+	buffer_free(&path);
+	frame.column = 0;
+	return catalog_add_frame(catalog, frame);
+}
+
+static struct ranked_frame look_up(struct activity *activity, uint32_t number)
+{
+	ARRAY_RESERVE(activity->frames, activity->frame_capacity, number + 1ul);
+	if (!activity->frames[number].rank) {
+		struct frame frame = catalog_frame(activity->catalog, number);
+
+		activity->frames[number].rank = rank_frame(activity->catalog, frame);
+		activity->frames[number].function = add_function(activity->catalog, frame);
+	}
+	return activity->frames[number];
 }
 
 static void read_sample(struct activity *activity, const struct event *sample,
@@ -57,12 +79,12 @@ static void read_sample(struct activity *activity, const struct event *sample,
 	char digits[TRACE_ID_DIGITS];
 
 	EACH_FRAME(frame, event_stack(sample)) {
-		enum frame_rank rank = rank_of(activity, frame);
+		struct ranked_frame ranked = look_up(activity, frame);
 
-		item->is_gc = rank == FRAME_GC;
-		if (rank >= best) {
-			best = rank;
-			item->frame = frame;
+		item->is_gc = ranked.rank == FRAME_GC;
+		if (ranked.rank >= best) {
+			best = ranked.rank;
+			item->frame = ranked.function;
 		}
 	}
 	if (item->is_gc && !item->frame && buffer->thread == sample->thread &&
@@ -93,7 +115,9 @@ static void read_hold(struct catalog *catalog, const struct event *hold, struct 
 	item->trace_id = (struct trace_id){ { high, low } };
 	span_id_parse(arg_named(catalog, hold, "by_span").text, &item->span_id);
 	item->request = text_of_arg(catalog, hold, "by");
-	item->frame = frame.name || frame.file ? catalog_add_frame(catalog, frame) : 0;
+	item->frame = frame.name && rank_frame(catalog, frame) >= FRAME_RUNTIME
+			      ? add_function(catalog, frame)
+			      : 0;
 }
 
 /* ACTIVITY_KIND_COUNT for any other event. */
@@ -283,7 +307,7 @@ int activity_free(struct activity *activity)
 		buffer_free(&activity->buffers[kind].items);
 	}
 	free(activity->threads);
-	free(activity->frame_ranks);
+	free(activity->frames);
 	map_free(&activity->thread_of_process);
 	return activity->error ? activity->error : spill_err ? spill_err : map_err;
 }

@@ -52,7 +52,9 @@ struct activity {
 	size_t thread_capacity;
 	struct map thread_of_process;
 	struct spilled_map thread_of_span;
-	uint8_t *frame_ranks;
+	struct ranked_frame {
+		uint32_t rank, function;
+	} * frames;
 	size_t frame_capacity;
 
 	struct spill spill;

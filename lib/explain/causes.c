@@ -43,7 +43,8 @@ void causes_add(struct causes *causes, const struct cause_part *part)
 
 	cause->span =
 		fits && (!cause->ns || cause->span == part->span) ? part->span : cause->key.pattern;
-	cause->calls += !cause->ns || cause->last_call != part->call;
+	cause->calls += part->call.first >= cause->last_call.after ||
+			part->call.after <= cause->last_call.first;
 	cause->last_call = part->call;
 	cause->ns += part->ns;
 	if (fits) {

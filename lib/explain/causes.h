@@ -23,6 +23,11 @@ struct cause_key {
 	uint32_t by_no_request;
 };
 
+/* Parts whose ranges overlap are of one call: a span's range holds those of its descendants. */
+struct call_range {
+	uint64_t first, after;
+};
+
 struct cause {
 	struct cause_key key;
 	int64_t ns;
@@ -37,7 +42,7 @@ struct cause {
 		int64_t ns;
 	} functions[CAUSE_MAX_FUNCTIONS]; /* largest first; `frame` is 0 past the last */
 
-	uint64_t last_call; /* private, as is the next */
+	struct call_range last_call; /* private, as is the next */
 	uint32_t merged_into;
 };
 
@@ -46,7 +51,7 @@ struct cause_part {
 	struct cause_key key;
 	int64_t ns;
 	uint32_t span, by, running, frame;
-	uint64_t call; /* equal in the parts of one call */
+	struct call_range call;
 	bool is_call;
 };
 

@@ -33,6 +33,9 @@ static uint64_t index_of_cause(struct overview *overview, struct cause cause)
 {
 	cause.key.by_trace = cause.running = cause.requests = cause.calls = 0;
 	cause.functions[1].frame = 0;
+	/* Other work is one cause, whichever requests it holds up. */
+	if (cause.key.kind == CAUSE_BLOCKED)
+		cause.key.pattern = cause.span = cause.is_call = 0;
 
 	uint64_t key = hash_str(STR_OF_VALUE(cause.key),
 				(uint64_t)cause.by << 32 | cause.functions[0].frame);
@@ -60,8 +63,8 @@ static void add_to_sum(struct overview *overview, struct cause_sum *sum, int64_t
 		       struct str trace)
 {
 	sum->cause.ns = saturating_sum(sum->cause.ns, ns);
-	sum->requests += sum->cause.last_call != overview->count << 32;
-	sum->cause.last_call = overview->count << 32;
+	sum->requests += sum->last_request != overview->count;
+	sum->last_request = overview->count;
 	if (ns > sum->worst_ns) {
 		sum->worst_ns = ns;
 		sum->worst_trace.len = 0;

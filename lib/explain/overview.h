@@ -16,7 +16,7 @@ enum overview_group {
 
 struct cause_sum {
 	struct cause cause; /* its `ns` is of the requests that match; it names no trace */
-	uint64_t requests;
+	uint64_t requests, last_request;
 	int64_t group_ns[GROUP_COUNT];
 	int64_t worst_ns;
 	struct buffer worst_trace;

@@ -8,9 +8,6 @@
 #define MIN_CALLEE_RUN_NS NS_PER_MS
 /* A thread counts as sampled for this long around each sample. */
 #define SAMPLED_AROUND_NS (10 * NS_PER_SECOND)
-/* After a hold, the requests that queued begin one by one. */
-#define MAX_IDLE_AFTER_HOLD_NS (10 * NS_PER_MS)
-#define MAX_BUSY_AFTER_HOLD_NS NS_PER_SECOND
 
 /* A span in its thread. The times below are on its process's clock. */
 struct place {
@@ -70,7 +67,7 @@ static struct cause_part part_in(const struct place *place, enum cause_kind kind
 
 	return (struct cause_part){ .key = { kind, span->label.service, span->label.pattern },
 				    .span = span->label.name,
-				    .call = index,
+				    .call = { index, request->tree.nodes[index].after },
 				    .is_call =
 					    index != request->root &&
 					    (span->entry != request->root || span_is_call(span)) };
@@ -84,11 +81,7 @@ static struct cause_part work_part(const struct place *place, enum cause_kind ki
 
 	if (span_is_call(place->span) && index != place->entry)
 		index = request->tree.nodes[index].parent;
-	while (index != place->entry && index + 8 > place->index &&
-	       request->spans[request->tree.nodes[index].parent].label.name ==
-		       request->spans[index].label.name)
-		index = request->tree.nodes[index].parent;
-	return part_in(place, kind, index);
+	return part_in(place, kind, request->spans[index].stands_for);
 }
 
 /* `wait` may be NULL. */
@@ -109,7 +102,7 @@ static void add_wait(const struct place *place, struct interval interval, const 
 		part.key.on = wait->on;
 		part.key.target = wait->target;
 		if (wait->target)
-			part.call = (uintptr_t)wait;
+			part.call = (struct call_range){ (uintptr_t)wait, (uintptr_t)(wait + 1) };
 	}
 	part.running = part.key.target ? 0 : place->running;
 	part.ns = length_of(interval);
@@ -195,6 +188,9 @@ static void add_known_work(const struct place *place, struct interval interval,
 			since_ns = sample.start_ns;
 		}
 		latest = sample;
+		/* In a hold, the collector works for the function that the hold names. */
+		if (hold && sample.is_gc && !sample.frame)
+			latest.frame = hold->frame;
 		if (hold && trace_id_equal(hold->trace_id, sample.trace_id))
 			latest.request = hold->request;
 		has_sample = true;
@@ -238,19 +234,19 @@ static void add_unsampled(const struct place *place, struct interval interval)
 
 	bool has_samples = is_sampled(place, interval), reports = place->known->reports_waits;
 	bool is_in_callee = place->entry != place->explanation->request.root;
+	bool is_call =
+		span_is_call(place->span) || (reports && is_in_callee && ns < MIN_CALLEE_RUN_NS);
 
-	if (span_is_call(place->span) || (reports && is_in_callee && ns < MIN_CALLEE_RUN_NS))
-		add_wait(place, interval, NULL);
-	else if (reports && ns <= (has_samples ? MAX_UNSAMPLED_NS : MAX_UNHELD_NS))
+	if (!is_call && reports && ns <= (has_samples ? MAX_UNSAMPLED_NS : MAX_UNHELD_NS))
 		add_work(place, interval, CAUSE_CPU, NULL);
-	else if (reports || has_samples)
+	else if (is_call || reports || has_samples)
 		add_wait(place, interval, NULL);
 	else
 		add_work(place, interval, CAUSE_UNKNOWN, NULL);
 }
 
-/* Whether the request could not run, and was the next to: see "blocked" in the manual. Returns
- * where the other work that `sample` starts comes to an end. */
+/* Sets `end_ns` to where the other work that `sample` starts has its first break. Returns whether
+ * the request ran next. */
 static bool blocks(const struct place *place, struct interval interval,
 		   const struct activity_item *sample, int64_t *end_ns)
 {
@@ -285,11 +281,12 @@ static void add_by_samples(const struct place *place, struct interval interval,
 		bool is_timed = sample.owner == OWNER_UNKNOWN;
 		bool is_ours =
 			is_timed ? !wait && !span_is_call(place->span) : is_own(place, &sample);
+		bool is_waiting = wait || (reports && span_is_call(place->span));
 
 		/* A sample lasts until the next, but a reported wait says what happened since. */
-		if ((reports && sample.start_ns < interval.from_ns && (wait || !is_ours)) ||
-		    (reports && sample.start_ns < interval.from_ns && span_is_call(place->span)) ||
-		    (!is_ours && (wait || is_timed || (reports && span_is_call(place->span)))))
+		if (is_ours ? is_waiting && sample.start_ns < interval.from_ns
+			    : is_waiting || is_timed ||
+				      (reports && sample.start_ns < interval.from_ns))
 			continue;
 		if (wait)
 			add_wait(place, (struct interval){ at_ns, sampled.from_ns }, wait);
@@ -373,58 +370,28 @@ void explain_own_time(struct explanation *explanation, uint32_t span, int64_t fr
 	}
 }
 
-static int64_t covered_ns(const struct place *place, enum activity_kind kind,
-			  struct interval interval, bool own_only)
+static int64_t own_ns(const struct place *place, enum activity_kind kind, struct interval interval)
 {
 	struct activity_item item;
 	int64_t ns = 0;
 
 	EACH_ITEM(item, place, kind, interval)
-	if (!own_only || is_own(place, &item))
+	if (is_own(place, &item))
 		ns += length_of(within(interval, &item));
 	return ns;
-}
-
-/* Finds the last hold of other work that ends by `ns`, if the thread has been busy since. */
-static bool find_hold_before(const struct place *place, int64_t ns, struct activity_item *found)
-{
-	struct interval before = { ns - MAX_BUSY_AFTER_HOLD_NS, ns - CLOCK_TOLERANCE_NS };
-	struct activity_item hold;
-
-	found->end_ns = INT64_MIN;
-	EACH_ITEM(hold, place, ACTIVITY_HOLD, before)
-	if (hold.end_ns <= ns + CLOCK_TOLERANCE_NS && !is_own(place, &hold))
-		*found = hold;
-	if (found->end_ns == INT64_MIN)
-		return false;
-
-	struct interval since = { found->end_ns, ns };
-
-	return length_of(since) - covered_ns(place, ACTIVITY_SAMPLE, since, false) <=
-	       MAX_IDLE_AFTER_HOLD_NS;
 }
 
 int64_t explain_queueing(struct explanation *explanation, uint32_t entry, int64_t floor_ns,
 			 struct causes *causes)
 {
 	struct place place = place_of(explanation, entry);
-	int64_t shift_ns = place.span->shift_ns, start_ns = place.span->start_ns - shift_ns;
-	struct activity_item hold;
+	const struct request_span *span = place.span;
+	int64_t from_ns = MAX(span->start_ns - span->queued_ns, floor_ns);
 
-	if (!find_hold_before(&place, start_ns, &hold))
-		return place.span->start_ns;
-
-	/* Between two holds the loop polls, so one that had arrived by then would have begun. But
-	 * a new connection is accepted in one turn, and read in the next. */
-	int64_t from_ns = hold.start_ns;
-
-	if (find_hold_before(&place, from_ns, &hold) &&
-	    from_ns - hold.end_ns <= MAX_IDLE_AFTER_HOLD_NS)
-		from_ns = hold.start_ns;
-	from_ns = MAX(from_ns + shift_ns, floor_ns) - shift_ns;
 	place.causes = causes;
-	add_blocked(&place, (struct interval){ from_ns, start_ns });
-	return from_ns + shift_ns;
+	add_blocked(&place,
+		    (struct interval){ from_ns - span->shift_ns, span->start_ns - span->shift_ns });
+	return from_ns;
 }
 
 bool own_time_is_observed(const struct explanation *explanation, uint32_t span)
@@ -439,8 +406,8 @@ int64_t own_time_running_ns(struct explanation *explanation, uint32_t span, int6
 {
 	struct place place = place_of(explanation, span);
 	struct interval interval = { from_ns - place.span->shift_ns, to_ns - place.span->shift_ns };
-	int64_t sampled_ns = covered_ns(&place, ACTIVITY_SAMPLE, interval, true),
-		held_ns = covered_ns(&place, ACTIVITY_HOLD, interval, true);
+	int64_t sampled_ns = own_ns(&place, ACTIVITY_SAMPLE, interval),
+		held_ns = own_ns(&place, ACTIVITY_HOLD, interval);
 
 	return MAX(sampled_ns, held_ns);
 }

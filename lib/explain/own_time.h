@@ -10,9 +10,8 @@
 /* `running` is a child that was under way and is not blamed, or SPAN_NO_NODE. */
 void explain_own_time(struct explanation *explanation, uint32_t span, int64_t from_ns,
 		      int64_t to_ns, uint32_t running);
-/* If other work held the thread of `entry` until that span began, adds that work to `causes` and
- * returns when it started, though no earlier than `floor_ns`. Otherwise returns the span's start.
- */
+/* Adds to `causes` the work behind which `entry` may have queued, from `floor_ns` at the earliest.
+ * Returns when that began, or else the span's start. */
 int64_t explain_queueing(struct explanation *explanation, uint32_t entry, int64_t floor_ns,
 			 struct causes *causes);
 /* Whether the span's thread tells what it does at all. */

@@ -29,17 +29,21 @@ static void add_wait(struct request *request, const struct event *event)
 {
 	const struct catalog *catalog = request->tree.catalog;
 	int64_t waited_ns = microseconds_arg(catalog, event, "waited_us");
+	int64_t blocked_ns = MIN(waited_ns, microseconds_arg(catalog, event, "blocked_us"));
+	struct str on = arg_named(catalog, event, "on").text;
 	struct str target =
 		first_string_arg(catalog, event, (const char *const[]){ "peer", "path", NULL });
 
 	ARRAY_RESERVE(request->waits, request->wait_capacity, request->wait_count + 1);
 	request->waits[request->wait_count++] = (struct wait){
-		.start_ns = event->ts_ns - waited_ns,
+		/* The loop does not sleep before an immediate, so the rest was the request's own.
+		 */
+		.start_ns = event->ts_ns - (str_is(on, "immediate") ? blocked_ns : waited_ns),
 		.end_ns = event->ts_ns,
-		.blocked_ns = MIN(waited_ns, microseconds_arg(catalog, event, "blocked_us")),
+		.blocked_ns = blocked_ns,
 		.span_id = span_context_of(event)->span_id,
 		.thread = event->thread,
-		.on = labeller_add(request->labeller, arg_named(catalog, event, "on").text),
+		.on = labeller_add(request->labeller, on),
 		.target = labeller_add(request->labeller, target),
 	};
 }
@@ -89,9 +93,11 @@ static void describe(struct request *request, uint32_t index)
 		.is_aborted = arg_named(catalog, event, "aborted").type == ARG_TRUE,
 		.is_open = event->flags & (EVENT_UNFINISHED | EVENT_CONTINUES),
 	};
-	span->is_wrapper = is_wrapper(request, index);
-	if (span->is_wrapper)
-		span->label = request->spans[node->parent].label;
+	span->stands_for =
+		is_wrapper(request, index) ? request->spans[node->parent].stands_for : index;
+	span->label = request->spans[span->stands_for].label;
+	if (index != request->root)
+		span->depth = request->spans[node->parent].depth + (span->stands_for == index);
 	map_add(&request->node_of_span, context->span_id, index + 1);
 
 	struct request_span *entry = &request->spans[span->entry];
@@ -190,8 +196,16 @@ static void place_waits(struct request *request)
 		if (wait->entry == SPAN_NO_NODE && !request->tree.nodes[request->root].is_entry &&
 		    catalog_process_of(request->tree.catalog, wait->thread) == root_process)
 			wait->entry = request->root;
-		if (wait->entry != SPAN_NO_NODE)
-			request->spans[wait->entry].thread = wait->thread;
+		if (wait->entry == SPAN_NO_NODE)
+			continue;
+
+		struct request_span *entry = &request->spans[wait->entry];
+
+		entry->thread = wait->thread;
+		if (str_is(labeller_text(request->labeller, wait->on), "request")) {
+			entry->queued_ns = wait->blocked_ns;
+			wait->entry = SPAN_NO_NODE;
+		}
 	}
 	if (request->wait_count)
 		qsort(request->waits, request->wait_count, sizeof(*request->waits), compare_waits);

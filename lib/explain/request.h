@@ -28,13 +28,15 @@ struct request_span {
 	int64_t start_ns, end_ns; /* on the request's clock */
 	int64_t shift_ns;         /* added to its process's clock to get that */
 	int64_t critical_ns;      /* how much of it is on the critical path */
+	int64_t queued_ns;        /* of an entry: how long it may have waited to begin */
 	struct span_label label;
-	uint32_t entry;  /* the span at which the request entered this process */
-	uint32_t thread; /* of an entry: the one that ran it */
-	uint32_t callee; /* of a call: the span that served it, or SPAN_NO_NODE */
+	uint32_t entry;      /* the span at which the request entered this process */
+	uint32_t thread;     /* of an entry: the one that ran it */
+	uint32_t callee;     /* of a call: the span that served it, or SPAN_NO_NODE */
+	uint32_t stands_for; /* itself, or the span that it only wraps, and whose label it has */
+	uint32_t depth;      /* below the root, without such wrappers */
 	uint8_t kind;
 	bool is_error, is_aborted, is_open;
-	bool is_wrapper; /* it stands for its parent, and has its label */
 };
 
 /* Set `tree` as span_tree.h says, the two pointers, and zero the rest. */

@@ -61,6 +61,7 @@ async function againstScans(day, costs) {
   const searches = {
     'the slowest 20': ['find', day.dir],
     'one id': ['find', day.dir, '--trace', await someId(day)],
+    'why --trace': ['why', day.dir, '--trace', await someId(day)],
     'stats --every 1m': ['stats', day.dir, '--every', '1m'],
   };
   const targets = [];
