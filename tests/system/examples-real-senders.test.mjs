@@ -77,6 +77,19 @@ describe('examples', { concurrency: 2 }, () => {
     );
   });
 
+  for (const name of ['slow-requests', 'node-service']) {
+    test(`${name} keeps a slow request under the preload, with its samples`, async (t) => {
+      const daemon = await start(t, example(name), 'traces/slow', newUnixAddress());
+      const flags = ['--require', path.join(ROOT, 'clients/node/register.js')];
+      await visitShop(t, daemon.address, ['/quick', '/slow'], { flags });
+      await inPerfetto(t, await daemon.stopWithOneSegment(), (trace) => {
+        const pages = pagesIn([trace]).filter((page) => /^(GET|load|event loop) /.test(page));
+        assert.deepEqual(new Set(pages), new Set(['GET /slow', 'event loop blocked', 'load slow']));
+        assert.ok(trace.samples().some(({ frames }) => frames.includes('addUp')));
+      });
+    });
+  }
+
   test("slow-requests keeps OpenTelemetry's slow and failed requests", async (t) => {
     const daemon = await start(t, example('slow-requests'), 'traces/slow', ANY_OTLP_PORT);
     await runSdk(daemon);

@@ -47,8 +47,8 @@ test('Node', async (t) => {
   await succeed(nodeExample(), daemon.address);
   await inPerfetto(t, await daemon.stopWithOneSegment(), ({ slices }) =>
     assert.deepEqual(
-      slices.map(({ name, depth }) => `${depth} ${name}`),
-      ['0 checkout', '1 charge', '1 paid'],
+      slices.map(({ name, track }) => `${track}: ${name}`),
+      ['01 checkout: checkout', '03 · charge: charge', '01 checkout: paid'],
     ),
   );
 });
