@@ -139,6 +139,16 @@ test("a synchronous call and a collection are the application's function's", asy
   assert.ok(sent.events.some(({ cat }) => cat === 'gc'));
 });
 
+test('a hold that no sample falls in still names its function, up to an exit', async (t) => {
+  const main = async ({ serve, ask, sleep, spin }) => {
+    const port = await serve(() => process.exit(spin('unsampled', 400)));
+    await sleep(200);
+    await ask(port, '/');
+  };
+  const sent = await runPreloaded(t, main, { env: { TRACED_SAMPLE_INTERVAL_US: '1000000' } });
+  assert.equal(sent.holds.at(-1).function, 'unsampled');
+});
+
 test('a pooled socket serves the request that wrote to it, not the one that opened it', async (t) => {
   const sent = await runPreloaded(t, async ({ require, listen, serve, ask, spin, say }) => {
     const net = require('node:net');

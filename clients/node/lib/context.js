@@ -8,9 +8,10 @@ const { AsyncLocalStorage, createHook, executionAsyncResource } = require('node:
 const { clearTimeout } = require('node:timers');
 const { isPromise } = require('node:util').types;
 const { now } = require('./clock.js');
-const { microtaskStart, startTask, switchTo } = require('./loop.js');
+const { microtaskStart, startTask, switchTo, taskSerial } = require('./loop.js');
 const { ORIGIN, Operation, watchSockets } = require('./operations.js');
 const { backgroundTimeout, running } = require('./running.js');
+const { noteTask } = require('./watchdog.js');
 
 /** @typedef {import('./span.js').Span} Span */
 
@@ -65,11 +66,13 @@ function before() {
   const isTask = isOutermost && (isOperation || (origin === undefined && !isPromise(resource)));
   const time = isOutermost && !isTask ? microtaskStart() : now();
   if (isTask) startTask(time, origin, resource);
+  if (isOutermost) noteTask(taskSerial());
   switchTo(unlessExpired(span, time), time);
 }
 
 function after() {
   const span = interrupted.pop();
+  if (!interrupted.length) noteTask(0);
   if (!interrupted.length || span !== running.span) switchTo(span, now());
 }
 

@@ -12,6 +12,7 @@ const { isSupported } = require('./platform.js');
 const { routeOf } = require('./routes.js');
 const { running } = require('./running.js');
 const { Span } = require('./span.js');
+const { noteServer } = require('./watchdog.js');
 
 /** @typedef {import('../types.js').HttpOptions} HttpOptions */
 /** @typedef {import('node:http').IncomingMessage & { [SPAN]?: Span }} Request */
@@ -105,13 +106,17 @@ function wrapEmit(/** @type {net.Server} */ prototype) {
   prototype.emit = function (...args) {
     const emit = own ?? Object.getPrototypeOf(prototype).emit;
     const [event, request, response] = args;
-    if (event === 'listening') hasPatchedLibraries = false;
+    if (event === 'listening') {
+      hasPatchedLibraries = false;
+      noteServer();
+    }
     if (!(asked || isPreloadOn) || !isRequestEvent(event) || !request?.headers || !response?.on) {
       return Reflect.apply(emit, this, args);
     }
     if (isPreloadOn && !hasPatchedLibraries) {
       hasPatchedLibraries = true;
       patchLoadedLibraries();
+      noteServer();
     }
     const known = arrivingRequest() ?? request[SPAN];
     if (known) return context.run(known, emit, this, args);

@@ -9,6 +9,7 @@ const net = require('node:net');
 const { isMainThread } = require('node:worker_threads');
 const { findEndpoint } = require('./address.js');
 const { greeting } = require('./identity.js');
+const { isSupported } = require('./platform.js');
 const { backgroundTimeout } = require('./running.js');
 
 /**
@@ -56,6 +57,8 @@ class Link {
 
   /** @param {import('../types.js').Options} options */
   constructor({ address, name }) {
+    // Bun can still send the application's own spans.
+    isSupported();
     try {
       const endpoint = findEndpoint(address);
       // A connect that fails costs far more, and there may be no daemon for good.

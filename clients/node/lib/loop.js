@@ -108,6 +108,8 @@ function startTask(time, operation, resource) {
 /** A microtask starts as the one before it ends, which saves reading the clock. */
 const microtaskStart = () => (task.start >= 0 ? task.switchedAt : now());
 
+const taskSerial = () => task.serial;
+
 const microseconds = (/** @type {number} */ ms) => Math.round(ms * 1000);
 
 /** The args that say what the task's operation is, or '' if a client span says so already. */
@@ -192,10 +194,19 @@ function takeDelay() {
 }
 
 function setReporting(/** @type {boolean} */ isOn) {
+  switchTo(running.span, now());
   endTask();
   isReporting = isOn;
   iteration.start = NaN;
   iteration.blockedSince = delay.since = now();
 }
 
-module.exports = { Activity, microtaskStart, startTask, switchTo, takeDelay, setReporting };
+module.exports = {
+  Activity,
+  taskSerial,
+  microtaskStart,
+  startTask,
+  switchTo,
+  takeDelay,
+  setReporting,
+};

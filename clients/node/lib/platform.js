@@ -10,9 +10,7 @@ let hasWarned = false;
 function isSupported() {
   if (other && !hasWarned && isMainThread) {
     hasWarned = true;
-    console.error(
-      `traced-client: requests and CPU samples are not recorded under ${other}; they need Node`,
-    );
+    console.error(`traced-client: it cannot record a service under ${other}; it needs Node`);
   }
   return !other;
 }

@@ -9,6 +9,7 @@ const owners = require('./owners.js');
 const { isSupported } = require('./platform.js');
 const { backgroundInterval, running } = require('./running.js');
 const { sendSamples } = require('./samples.js');
+const watchdog = require('./watchdog.js');
 
 const PERIOD_MS = 1000;
 const DEFAULT_INTERVAL_US = 1000;
@@ -72,6 +73,7 @@ function update() {
   } catch {
     // There is no inspector, or no permission to use it.
   }
+  watchdog.setWanted(active !== undefined && preload.isOn);
   return active !== undefined;
 }
 

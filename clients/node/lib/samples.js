@@ -9,7 +9,7 @@ const holds = require('./holds.js');
 const owners = require('./owners.js');
 
 /** @typedef {import('node:inspector').Profiler.Profile} Profile */
-/** @typedef {import('node:inspector').Runtime.CallFrame} CallFrame */
+/** @typedef {import('./watchdog.js').Frame} CallFrame */
 /** @typedef {{ id: number, callFrame: CallFrame, parent?: number }} Node */
 /** @typedef {Map<number, Node>} Tree */
 /** @typedef {{ node: Node, time: number, span?: import('./span.js').Span }} Sample */
@@ -23,28 +23,27 @@ const isIdle = (/** @type {Node} */ { callFrame }) => callFrame.functionName ===
 
 /** The frames of a sample, from the leaf. */
 function stackOf(/** @type {Tree} */ tree, /** @type {Node} */ leaf) {
-  const nodes = [];
-  for (let node = tree.get(leaf.id); node; node = tree.get(node.parent ?? -1)) nodes.push(node);
-  return nodes;
+  const frames = [];
+  for (let node = tree.get(leaf.id); node; node = tree.get(node.parent ?? -1)) {
+    frames.push(node.callFrame);
+  }
+  return frames;
 }
 
-/** The frame to blame for a sample, and how near it is to being the application's own. */
-function blame(/** @type {Tree} */ tree, /** @type {Node} */ leaf) {
-  const frames = stackOf(tree, leaf)
-    .map(({ callFrame }) => callFrame)
-    .filter((frame) => frame.url && !frame.url.startsWith('node:') && !isOwn(frame));
-  const ofApplication = frames.find(({ url }) => !url.includes('/node_modules/'));
-  if (ofApplication) return { frame: ofApplication, rank: 2 };
-  return frames.length ? { frame: frames[0], rank: 1 } : { frame: leaf.callFrame, rank: 0 };
+/** The frame to blame for a stack: the application's, or else a package's, nearest the leaf. */
+function blame(/** @type {CallFrame[]} */ stack) {
+  const frames = stack.filter(
+    (frame) => frame.url && !frame.url.startsWith('node:') && !isOwn(frame),
+  );
+  return frames.find(({ url }) => !url.includes('/node_modules/')) ?? frames[0];
 }
 
-/** The function with most of the samples. Those with no stack, as in GC, count only if all are so. */
-function busiestPlace(/** @type {Tree} */ tree, /** @type {Sample[]} */ samples) {
-  const blamed = samples.filter(({ node }) => !isIdle(node)).map(({ node }) => blame(tree, node));
-  const withStack = blamed.filter(({ rank }) => rank);
+/** The function with most of the stacks. One with no file, as in GC, counts only if all are so. */
+function busiestPlace(/** @type {CallFrame[][]} */ stacks) {
+  const blamed = stacks.map(blame).filter(Boolean);
   const counts = new Map();
   let best;
-  for (const { frame } of withStack.length ? withStack : blamed) {
+  for (const frame of blamed.length ? blamed : stacks.flatMap((stack) => stack.slice(0, 1))) {
     const key = `${frame.url}:${frame.lineNumber}:${frame.columnNumber}:${frame.functionName}`;
     const count = (counts.get(key) ?? 0) + 1;
     counts.set(key, count);
@@ -128,20 +127,19 @@ function sendSamples(profile, since) {
     }))
     // V8 takes one as a profile starts, which would charge this client with a whole interval.
     .filter(
-      ({ node, time }, i) =>
-        node &&
-        time >= since &&
-        !(i === 0 && stackOf(tree, node).some(({ callFrame }) => isOwn(callFrame))),
+      ({ node, time }, i) => node && time >= since && !(i === 0 && stackOf(tree, node).some(isOwn)),
     )
     .sort((a, b) => a.time - b.time)
     .filter(({ node }, i, all) => !(isIdle(node) && (!i || isIdle(all[i - 1].node))));
   owners.take(samples.map(({ time }) => time)).forEach((span, i) => (samples[i].span = span));
-  holds.release((start, end) =>
-    busiestPlace(
-      tree,
-      samples.filter(({ time }) => start <= time && time <= end),
-    ),
-  );
+  holds.release((start, end, stack) => {
+    const within = samples.filter(
+      ({ node, time }) => start <= time && time <= end && !isIdle(node),
+    );
+    const stacks = within.map(({ node }) => stackOf(tree, node));
+    // The watchdog's comes first, so that it wins a tie with a sample at the hold's edge.
+    return busiestPlace(stack ? [stack, ...stacks] : stacks);
+  });
   const until = Math.max((endTime - origin) / 1000, samples.at(-1)?.time ?? since);
   if (samples.length) sendPiece(tree, samples, until);
   return until;
