@@ -16,6 +16,8 @@ const owners = require('./owners.js');
 
 /** Well within both the daemon's limit for one event and the default buffer. */
 const MAX_PIECE_LENGTH = 512 * 1024;
+/** The watchdog's stack outweighs a stray sample at the edge of a hold. */
+const WATCHDOG_WEIGHT_MS = 15;
 const OWN_FILES = [__dirname + path.sep, `${pathToFileURL(__dirname)}/`];
 
 const isOwn = (/** @type {CallFrame} */ { url }) => OWN_FILES.some((dir) => url.startsWith(dir));
@@ -38,16 +40,22 @@ function blame(/** @type {CallFrame[]} */ stack) {
   return frames.find(({ url }) => !url.includes('/node_modules/')) ?? frames[0];
 }
 
-/** The function with most of the stacks. One with no file, as in GC, counts only if all are so. */
-function busiestPlace(/** @type {CallFrame[][]} */ stacks) {
-  const blamed = stacks.map(blame).filter(Boolean);
-  const counts = new Map();
+/**
+ * The function with most of the time. One with no file, as in GC, counts only if all are so. A count
+ * would mislead, since V8 adds a sample at each deoptimization.
+ * @param {{ stack: CallFrame[], ms: number }[]} runs
+ */
+function busiestPlace(runs) {
+  const hasFile = runs.some(({ stack }) => blame(stack));
+  const totals = new Map();
   let best;
-  for (const frame of blamed.length ? blamed : stacks.flatMap((stack) => stack.slice(0, 1))) {
+  for (const { stack, ms } of runs) {
+    const frame = hasFile ? blame(stack) : stack[0];
+    if (!frame) continue;
     const key = `${frame.url}:${frame.lineNumber}:${frame.columnNumber}:${frame.functionName}`;
-    const count = (counts.get(key) ?? 0) + 1;
-    counts.set(key, count);
-    if (!best || count > best.count) best = { frame, count };
+    const total = (totals.get(key) ?? 0) + ms;
+    totals.set(key, total);
+    if (!best || total > best.total) best = { frame, total };
   }
   if (!best) return undefined;
   const { functionName, url, lineNumber } = best.frame;
@@ -133,12 +141,13 @@ function sendSamples(profile, since) {
     .filter(({ node }, i, all) => !(isIdle(node) && (!i || isIdle(all[i - 1].node))));
   owners.take(samples.map(({ time }) => time)).forEach((span, i) => (samples[i].span = span));
   holds.release((start, end, stack) => {
-    const within = samples.filter(
-      ({ node, time }) => start <= time && time <= end && !isIdle(node),
-    );
-    const stacks = within.map(({ node }) => stackOf(tree, node));
-    // The watchdog's comes first, so that it wins a tie with a sample at the hold's edge.
-    return busiestPlace(stack ? [stack, ...stacks] : stacks);
+    const runs = samples
+      .filter(({ node, time }) => start <= time && time <= end && !isIdle(node))
+      .map(({ node, time }, i, all) => ({
+        stack: stackOf(tree, node),
+        ms: (all[i + 1]?.time ?? end) - time,
+      }));
+    return busiestPlace(stack ? [...runs, { stack, ms: WATCHDOG_WEIGHT_MS }] : runs);
   });
   const until = Math.max((endTime - origin) / 1000, samples.at(-1)?.time ?? since);
   if (samples.length) sendPiece(tree, samples, until);
