@@ -49,7 +49,8 @@ describe('what is sent', { concurrency: 2 }, () => {
     const args = ['--listen', 'tcp:127.0.0.1:0', '--forward', `${backend.url}/otlp/`];
     const daemon = new Daemon(t, args, 'none', { cwd: scratchDir() });
     await daemon.untilListening();
-    await daemon.send(onWallClock([B('outer', 0), X('inner', 1, 2), E('outer', 9)]));
+    const pause = X('minor GC', 20, 2, { cat: 'gc' });
+    await daemon.send(onWallClock([B('outer', 0), X('inner', 1, 2), E('outer', 9), pause]));
     await daemon.stop();
     assert.deepEqual(parentage(await backend.decoded()), ['outer', 'inner < outer']);
     const [{ url, headers }] = backend.requests;

@@ -7,6 +7,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/gzip.h"
+#include "lib/model/pause.h"
 
 static struct queue_writer *writer_of(struct event_sink *sink)
 {
@@ -40,12 +41,17 @@ static void begin(struct event_sink *sink, const struct track_table *track_table
 {
 	struct queue_writer *writer = writer_of(sink);
 
+	writer->catalog = track_table->catalog;
 	writer->encoder = otlp_encoder_new(track_table, &writer->requests);
 }
 
 static void put(struct event_sink *sink, const struct event *event)
 {
-	otlp_encoder_put(writer_of(sink)->encoder, event);
+	struct queue_writer *writer = writer_of(sink);
+
+	/* A back end would list each garbage collection as a trace. */
+	if (span_context_of(event) || !event_is_pause(writer->catalog, event))
+		otlp_encoder_put(writer->encoder, event);
 }
 
 static int end(struct event_sink *sink)

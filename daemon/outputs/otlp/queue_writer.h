@@ -19,6 +19,7 @@ struct queue_writer {
 	uint64_t end, span_count; /* the spans are not committed yet */
 	bool has_synced_name;
 	struct otlp_request_sink requests;
+	const struct catalog *catalog;
 	struct otlp_encoder *encoder;
 	struct buffer packed, scratch;
 };
