@@ -179,7 +179,7 @@ void append_cause(struct buffer *out, struct cause_view view, const struct cause
 	switch ((enum cause_kind)cause->key.kind) {
 	case CAUSE_CPU:
 		append_functions(out, view, cause, "in ");
-		buffer_format(out, has_function ? "" : "in code of which there is no sample");
+		buffer_format(out, has_function ? "" : "with no sample to name the function");
 		break;
 	case CAUSE_GC:
 		buffer_format(out, "collecting garbage");

@@ -1,15 +1,17 @@
 #include "lib/explain/activity.h"
 
+#include <ctype.h>
+
 #include "lib/base/alloc.h"
 #include "lib/base/percent.h"
 #include "lib/base/utf8.h"
 #include "lib/explain/named_args.h"
+#include "lib/model/pause.h"
 #include "lib/model/stack.h"
 #include "lib/model/weight.h"
 
 #define BLOCK_BYTES (256 * sizeof(struct activity_item))
 #define SPAN_MAP_BYTES (2 * MiB)
-#define HOLD_NAME "event loop blocked"
 
 /* How well a frame answers "which function?". 0 stands for one that is not ranked yet. */
 enum frame_rank {
@@ -62,7 +64,11 @@ static struct ranked_frame look_up(struct activity *activity, uint32_t number)
 	ARRAY_RESERVE(activity->frames, activity->frame_capacity, number + 1ul);
 	if (!activity->frames[number].rank) {
 		struct frame frame = catalog_frame(activity->catalog, number);
+		struct str name = catalog_text(activity->catalog, frame.name);
 
+		activity->frames[number].is_constructor = name.len &&
+							  isupper((unsigned char)*name.data) &&
+							  !memchr(name.data, '.', name.len);
 		activity->frames[number].rank = rank_frame(activity->catalog, frame);
 		activity->frames[number].function = add_function(activity->catalog, frame);
 	}
@@ -83,13 +89,17 @@ static void read_sample(struct activity *activity, const struct event *sample,
 
 		item->is_gc = ranked.rank == FRAME_GC;
 		if (ranked.rank >= best) {
+			if (!ranked.is_constructor || ranked.rank > best || !item->allocator)
+				item->allocator = ranked.function;
 			best = ranked.rank;
 			item->frame = ranked.function;
 		}
 	}
 	if (item->is_gc && !item->frame && buffer->thread == sample->thread &&
-	    buffer->last.end_ns >= item->start_ns)
+	    buffer->last.end_ns >= item->start_ns) {
 		item->frame = buffer->last.frame;
+		item->allocator = buffer->last.allocator;
+	}
 	item->owner = span ? OWNER_SPAN : sample_names_no_span(sample) ? OWNER_NONE : OWNER_UNKNOWN;
 	if (!span)
 		return;
@@ -115,9 +125,9 @@ static void read_hold(struct catalog *catalog, const struct event *hold, struct 
 	item->trace_id = (struct trace_id){ { high, low } };
 	span_id_parse(arg_named(catalog, hold, "by_span").text, &item->span_id);
 	item->request = text_of_arg(catalog, hold, "by");
-	item->frame = frame.name && rank_frame(catalog, frame) >= FRAME_RUNTIME
-			      ? add_function(catalog, frame)
-			      : 0;
+	item->allocator = item->frame = frame.name && rank_frame(catalog, frame) >= FRAME_RUNTIME
+						? add_function(catalog, frame)
+						: 0;
 }
 
 /* ACTIVITY_KIND_COUNT for any other event. */
@@ -131,10 +141,11 @@ static enum activity_kind kind_of(const struct catalog *catalog, const struct ev
 
 	struct str name = catalog_text(catalog, event->name);
 
-	if (str_is(catalog_text(catalog, event->category), "gc") || str_is(name, "MinorGC") ||
-	    str_is(name, "MajorGC"))
-		return ACTIVITY_GC;
-	return str_is(name, HOLD_NAME) ? ACTIVITY_HOLD : ACTIVITY_KIND_COUNT;
+	if (event_is_pause(catalog, event))
+		return str_is(name, PAUSE_LOOP_NAME) ? ACTIVITY_HOLD : ACTIVITY_GC;
+	/* V8's own trace events. */
+	return str_is(name, "MinorGC") || str_is(name, "MajorGC") ? ACTIVITY_GC
+								  : ACTIVITY_KIND_COUNT;
 }
 
 bool event_is_activity(const struct catalog *catalog, const struct event *event)
@@ -219,7 +230,8 @@ void activity_note_wait(struct activity *activity, uint32_t thread)
 void activity_init(struct activity *activity, struct catalog *catalog, const char *scratch_dir)
 {
 	*activity = (struct activity){ .catalog = catalog,
-				       .thread_of_span = { SPAN_MAP_BYTES, scratch_dir },
+				       .thread_of_span = { .memory_bytes = SPAN_MAP_BYTES,
+							   .scratch_dir = scratch_dir },
 				       .spill.scratch_dir = scratch_dir };
 }
 

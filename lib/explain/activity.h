@@ -26,6 +26,7 @@ struct activity_item {
 	struct trace_id trace_id;
 	uint64_t span_id;
 	uint32_t frame;      /* the application's function, or 0 */
+	uint32_t allocator;  /* the same, except that a constructor gives way to its caller */
 	uint32_t request;    /* a text: the name of the request that held the loop */
 	uint32_t trace_name; /* a text, for a trace id that is not 32 digits */
 	uint8_t owner;
@@ -54,6 +55,7 @@ struct activity {
 	struct spilled_map thread_of_span;
 	struct ranked_frame {
 		uint32_t rank, function;
+		bool is_constructor;
 	} * frames;
 	size_t frame_capacity;
 

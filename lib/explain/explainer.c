@@ -1,6 +1,7 @@
 #include "lib/explain/explainer.h"
 
 #include "lib/explain/critical_path.h"
+#include "lib/model/pause.h"
 #include "lib/rules/evaluator.h"
 #include "lib/search/slice_request.h"
 #include "lib/timeline/order.h"
@@ -106,7 +107,7 @@ static void collect(struct event_consumer *consumer, const struct event *event)
 		activity_add(&explainer->activity, event);
 		return;
 	}
-	if (event_is_wait(catalog, event))
+	if (span_context_of(event) && event_is_wait_end(catalog, event))
 		activity_note_wait(&explainer->activity, event->thread);
 	else if (event->kind != EVENT_SLICE)
 		return;
@@ -241,9 +242,9 @@ int explain_timeline(const struct explain_query *query, struct timeline *timelin
 		.consumer = { collect },
 		.query = query,
 		.visitor = visitor,
-		.evaluation = { catalog, track_table },
+		.evaluation = { .catalog = catalog, .track_table = track_table },
 		.requests.services.track_table = track_table,
-		.request_names = { NAMES_BYTES, query->scratch_dir },
+		.request_names = { .memory_bytes = NAMES_BYTES, .scratch_dir = query->scratch_dir },
 		.sorter = { .key_of = order_by_trace,
 			    .memory_bytes = SORT_BYTES,
 			    .scratch_dir = query->scratch_dir },

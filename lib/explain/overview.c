@@ -220,7 +220,7 @@ static uint32_t find_first_slow_bucket(const struct overview *overview)
 		double count = (double)overview->histogram[i];
 		int64_t ns = histogram_bucket_ns(i);
 
-		if (!count)
+		if (!overview->histogram[i])
 			continue;
 		if (ns / MIN_SLOW_RATIO >= median_ns) {
 			double gap = (sum - sum_below) / (total - below) - sum_below / below;

@@ -65,7 +65,9 @@ static struct cause_part part_in(const struct place *place, enum cause_kind kind
 	const struct request *request = &place->explanation->request;
 	const struct request_span *span = &request->spans[index];
 
-	return (struct cause_part){ .key = { kind, span->label.service, span->label.pattern },
+	return (struct cause_part){ .key = { .kind = kind,
+					     .service = span->label.service,
+					     .pattern = span->label.pattern },
 				    .span = span->label.name,
 				    .call = { index, request->tree.nodes[index].after },
 				    .is_call =
@@ -95,7 +97,7 @@ static void add_wait(const struct place *place, struct interval interval, const 
 			: work_part(place, CAUSE_WAIT);
 
 	if (span_is_call(span) && span->callee == SPAN_NO_NODE) {
-		part.key.target = span->label.peer;
+		part.key.target = span->label.peer || !wait ? span->label.peer : wait->target;
 		part.key.query = span->label.query;
 		part.is_call = true;
 	} else if (!span_is_call(span) && wait) {
@@ -111,13 +113,14 @@ static void add_wait(const struct place *place, struct interval interval, const 
 
 /* Whatever the thread was doing, it stopped for the collector. */
 static void add_around_gc(const struct place *place, struct interval interval,
-			  struct cause_part part)
+			  struct cause_part part, uint32_t allocator)
 {
 	struct cause_part gc = part;
 	struct activity_item pause;
 
 	gc.key.kind = CAUSE_GC;
 	gc.running = 0;
+	gc.frame = allocator;
 	EACH_ITEM(pause, place, ACTIVITY_GC, interval)
 	gc.ns += length_of(within(interval, &pause));
 	part.ns = length_of(interval) - gc.ns;
@@ -162,9 +165,9 @@ static void add_work(const struct place *place, struct interval interval, enum c
 		name_culprit(place, item, &part);
 	if (item && item->is_gc && !place->known->series[ACTIVITY_GC].count)
 		part.key.kind = CAUSE_GC;
-	part.frame = item ? item->frame : 0;
+	part.frame = !item ? 0 : part.key.kind == CAUSE_GC ? item->allocator : item->frame;
 	part.running = kind == CAUSE_UNKNOWN ? place->running : 0;
-	add_around_gc(place, interval, part);
+	add_around_gc(place, interval, part, item ? item->allocator : 0);
 }
 
 /* The interval is known to be of this kind. Each sample that agrees stands for the time until the
@@ -190,7 +193,7 @@ static void add_known_work(const struct place *place, struct interval interval,
 		latest = sample;
 		/* In a hold, the collector works for the function that the hold names. */
 		if (hold && sample.is_gc && !sample.frame)
-			latest.frame = hold->frame;
+			latest.allocator = latest.frame = hold->frame;
 		if (hold && trace_id_equal(hold->trace_id, sample.trace_id))
 			latest.request = hold->request;
 		has_sample = true;

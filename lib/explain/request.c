@@ -4,16 +4,6 @@
 #include "lib/base/decimal.h"
 #include "lib/explain/named_args.h"
 
-#define WAIT_NAME "resumed"
-#define WAIT_CATEGORY "wait"
-
-bool event_is_wait(const struct catalog *catalog, const struct event *event)
-{
-	return event->kind == EVENT_INSTANT && span_context_of(event) &&
-	       str_is(catalog_text(catalog, event->name), WAIT_NAME) &&
-	       str_is(catalog_text(catalog, event->category), WAIT_CATEGORY);
-}
-
 static int64_t microseconds_arg(const struct catalog *catalog, const struct event *event,
 				const char *key)
 {

@@ -55,8 +55,6 @@ struct request {
 	uint32_t most_shifted; /* the span with the greatest skew */
 };
 
-/* Whether it is the instant that reports a wait. */
-bool event_is_wait(const struct catalog *catalog, const struct event *event);
 /* Takes a span or a wait. */
 void request_add(struct request *request, const struct event *event);
 /* Call after span_tree_link(). */

@@ -197,11 +197,11 @@ const CASES = {
       hold(0, 200, { trace: 1 }),
       gc(15, 190),
       samples([
-        [0, 20, `load${APP}`, 1],
+        [0, 20, `load${APP};Row${APP}`, 1],
         [20, 200, '(garbage collector)', 1],
       ]),
     ],
-    ['gc 175 shop GET / function=load', 'cpu 25 shop GET / function=load'],
+    ['gc 175 shop GET / function=load', 'cpu 25 shop GET / function=Row'],
   ],
   'many small culprits are one cause': [
     [
