@@ -61,6 +61,15 @@ test('with no daemon it records nothing, and it starts when one comes', async (t
   assert.equal(named(listener.events, 'process_name').args.name, 'named');
 });
 
+test("in pm2's cluster mode it reads the variables that pm2 has yet to unpack", async (t) => {
+  const listener = new Listener(t);
+  const pm_exec_path = scratchFile('{"name":"shop"}', 'package.json');
+  const pm2_env = JSON.stringify({ pm_exec_path, TRACED_SOCKET: listener.address });
+  const env = { pm2_env, TRACED_SOCKET: newUnixAddress() };
+  await run(process.execPath, ['-r', REGISTER, scratchFile('', 'ProcessContainer.js')], { env });
+  assert.equal(named((await listener.drained()).events, 'process_name').args.name, 'shop');
+});
+
 test('the API switches sampling off and on', async (t) => {
   const sent = await runPreloaded(t, async ({ client, spin }) => {
     spin('first', 30);

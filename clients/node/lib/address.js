@@ -2,6 +2,7 @@
 'use strict';
 
 const fs = require('node:fs');
+const { variable } = require('./environment.js');
 
 const SYSTEM_SOCKET = '/run/traced/events.sock';
 
@@ -24,7 +25,7 @@ function ownSocket() {
  * @returns {{ path: string } | { host: string, port: number }}
  */
 function findEndpoint(configured) {
-  const address = configured || process.env.TRACED_SOCKET || ownSocket() || SYSTEM_SOCKET;
+  const address = configured || variable('TRACED_SOCKET') || ownSocket() || SYSTEM_SOCKET;
   const tcp = /^tcp:\[?(.+?)\]?:(\d+)$/.exec(address);
   return tcp ? { host: tcp[1], port: Number(tcp[2]) } : { path: address.replace(/^unix:/, '') };
 }

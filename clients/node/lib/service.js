@@ -3,6 +3,7 @@
 
 const fs = require('node:fs');
 const path = require('node:path');
+const { variable } = require('./environment.js');
 
 const RESOURCE_NAME = /(?:^|,)\s*service\.name\s*=\s*([^,]*[^,\s])/;
 
@@ -18,7 +19,7 @@ function packageNameIn(/** @type {string} */ dir) {
 function mainScript() {
   // pm2 starts a script of its own, which loads the service.
   const isPm2 = /ProcessContainer\w*\.js$/.test(process.argv[1] ?? '');
-  const script = (isPm2 && process.env.pm_exec_path) || process.argv[1];
+  const script = (isPm2 && variable('pm_exec_path')) || process.argv[1];
   try {
     return fs.realpathSync(script);
   } catch {
@@ -27,8 +28,9 @@ function mainScript() {
 }
 
 function serviceName() {
-  const { OTEL_SERVICE_NAME, OTEL_RESOURCE_ATTRIBUTES = '' } = process.env;
-  const given = OTEL_SERVICE_NAME || RESOURCE_NAME.exec(OTEL_RESOURCE_ATTRIBUTES)?.[1];
+  const given =
+    variable('OTEL_SERVICE_NAME') ||
+    RESOURCE_NAME.exec(variable('OTEL_RESOURCE_ATTRIBUTES') ?? '')?.[1];
   const script = given ? undefined : mainScript();
   if (!script) return given;
   // `node .` names a directory.

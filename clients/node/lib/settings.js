@@ -6,6 +6,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { isMainThread } = require('node:worker_threads');
 const { findEndpoint } = require('./address.js');
+const { variable } = require('./environment.js');
 const { options } = require('./outbox.js');
 
 /** @typedef {{ sampling: boolean, sample_interval_us: number }} Settings */
@@ -48,15 +49,16 @@ function parseOne(source, name, value) {
 function readEnvironment() {
   const settings = {};
   for (const [name, { initial }] of Object.entries(KNOWN)) {
-    const variable = `TRACED_${name.toUpperCase()}`;
-    const text = process.env[variable];
-    Object.assign(settings, { [name]: initial }, text ? parseOne(variable, name, text) : {});
+    const key = `TRACED_${name.toUpperCase()}`;
+    const text = variable(key);
+    Object.assign(settings, { [name]: initial }, text ? parseOne(key, name, text) : {});
   }
   return /** @type {Settings} */ (settings);
 }
 
 function findFile() {
-  if (process.env.TRACED_SETTINGS) return process.env.TRACED_SETTINGS;
+  const given = variable('TRACED_SETTINGS');
+  if (given) return given;
   const endpoint = findEndpoint(options.address);
   return 'path' in endpoint ? path.join(path.dirname(endpoint.path), FILE_NAME) : undefined;
 }
