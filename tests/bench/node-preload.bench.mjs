@@ -16,6 +16,8 @@ import { checkTarget, MIB, printTable } from './report.mjs';
 const SERVICE = path.join(ROOT, 'tests/bench/preload-service.cjs');
 const CONNECTIONS = 16;
 const BURST = 4000;
+/** V8 shrinks the heap with full collections some 8 s after the start, traced or not. */
+const SETTLE_MS = 12_000;
 
 const median = (values) => [...values].sort((a, b) => a - b)[values.length >> 1];
 
@@ -99,7 +101,7 @@ async function idleRows(start, modes, seconds) {
     Object.entries(targets).map(async ([name, atMost]) => {
       const service = await start(modes[name]);
       await service.load(100);
-      await sleep(2000);
+      await sleep(SETTLE_MS);
       const percent = await idlePercent(service, seconds);
       service.stop();
       return checkTarget(`idle CPU: ${name}`, percent, { atMost, unit: '%' });

@@ -17,10 +17,12 @@ const MAX_FRAMES = 64;
 const MAX_EXIT_WAIT_MS = 100;
 const ENTRY = 'traced.client.readStack';
 /** The cells that the threads share. */
-const [TASK, LOCK] = [0, 1];
+const [TASK, LOCK, PARKED] = [0, 1, 2];
 
-/** TASK is the number of the task whose code is running, or 0. */
-const cells = new Int32Array(new SharedArrayBuffer(8));
+/** TASK is the number of the task whose code is running, or 0. PARKED is 1 until the next task. */
+const cells = new Int32Array(new SharedArrayBuffer(12));
+const expression = `globalThis[Symbol.for('${ENTRY}')]()`;
+const SHARED = { cells, TASK, LOCK, PARKED, CHECK_MS, expression };
 /** @type {Worker | undefined} */
 let worker;
 let isWanted = false;
@@ -31,22 +33,37 @@ let latest;
 /** The second thread. It is turned into text, so it can use nothing from this file. */
 function watch() {
   const { Session } = require('node:inspector');
-  const { cells, TASK, LOCK, CHECK_MS, expression } = require('node:worker_threads').workerData;
-  let seen = 0;
+  /** @type {typeof SHARED} */
+  const { cells, TASK, LOCK, PARKED, CHECK_MS, expression } =
+    require('node:worker_threads').workerData;
   let interrupted = 0;
-  setInterval(() => {
-    const task = Number(Atomics.load(cells, TASK));
-    const isHeld = task && task === seen && task !== interrupted;
-    seen = task;
-    if (!isHeld || Atomics.compareExchange(cells, LOCK, 0, 1)) return;
-    interrupted = task;
+  const runningTask = () => Number(Atomics.load(cells, TASK));
+
+  /** A timer would cost an idle service a third of a percent of a core. */
+  function waitForHold() {
+    for (;;) {
+      const task = runningTask();
+      Atomics.store(cells, PARKED, task ? 0 : 1);
+      if (!task) Atomics.wait(cells, PARKED, 1);
+      const first = runningTask();
+      Atomics.wait(cells, PARKED, 0, CHECK_MS);
+      if (first && first !== interrupted && first === runningTask()) return first;
+    }
+  }
+
+  function interruptNextHold() {
+    interrupted = waitForHold();
+    if (Atomics.compareExchange(cells, LOCK, 0, 1)) return;
     const session = new Session();
     session.connectToMainThread();
     session.post('Runtime.evaluate', { expression, silent: true });
     session.disconnect();
     Atomics.store(cells, LOCK, 0);
     Atomics.notify(cells, LOCK);
-  }, CHECK_MS);
+    // The session is cleared away by this thread's event loop.
+    setTimeout(interruptNextHold, 1);
+  }
+  interruptNextHold();
 }
 
 /** Runs on top of the interrupted code. */
@@ -84,10 +101,13 @@ function startWorker() {
     Object.defineProperty(globalThis, Symbol.for(ENTRY), { value: readStack });
     process.on('exit', lockForExit);
   }
-  const expression = `globalThis[Symbol.for('${ENTRY}')]()`;
-  const workerData = { cells, TASK, LOCK, CHECK_MS, expression };
   // With no flags and no environment, it loads none of the application's preloads.
-  const started = new Worker(`(${watch})()`, { eval: true, execArgv: [], env: {}, workerData });
+  const started = new Worker(`(${watch})()`, {
+    eval: true,
+    execArgv: [],
+    env: {},
+    workerData: SHARED,
+  });
   started.on('error', () => {}).on('exit', () => Atomics.store(cells, LOCK, 0));
   started.unref();
   return started;
@@ -121,6 +141,9 @@ function noteServer() {
 /** @param {number} serial of the task whose code starts to run, or 0 as it returns */
 function noteTask(serial) {
   cells[TASK] = serial;
+  if (!serial || !cells[PARKED]) return;
+  Atomics.store(cells, PARKED, 0);
+  Atomics.notify(cells, PARKED);
 }
 
 module.exports = { setWanted, noteServer, noteTask, stackBetween };
