@@ -12,7 +12,6 @@ const { errorName } = require('./spans.js');
 
 const CALL = Symbol('traced call');
 const FETCH_START = 'undici:request:create';
-const HEADER_LINE = /^([^:\r\n]+):/gm;
 
 let isOn = false;
 let installed = false;
@@ -24,9 +23,9 @@ class Call {
    * @param {string} method
    * @param {string} url
    * @param {string | undefined} peer
-   * @param {string[]} headerNames in lower case
+   * @param {unknown} headers that the application set
    */
-  constructor(method, url, peer, headerNames) {
+  constructor(method, url, peer, headers) {
     this.method = method;
     this.path = pathOf(url);
     this.peer = peer;
@@ -35,12 +34,12 @@ class Call {
     this.parent = currentSpan();
     this.activity = this.parent?.root.activity;
     if (this.activity) this.activity.calls++;
-    /** The headers to add, as names and values in turn. @type {string[]} */
+    /** The headers to add. @type {[string, string][]} */
     this.headers = [];
     /** @type {Span | undefined} */
     this.span = undefined;
 
-    const hasTraceparent = headerNames.includes('traceparent');
+    const hasTraceparent = hasHeader(headers, 'traceparent');
     if (ownsCall(this.parent, hasTraceparent)) return;
     const span = (this.span = new Span('', undefined, this.parent).open());
     span.kind = 'client';
@@ -48,9 +47,9 @@ class Call {
     span.makeAsync();
     const traceparent = hasTraceparent ? undefined : traceparentOf(span);
     if (!traceparent) return;
-    this.headers.push('traceparent', traceparent);
+    this.headers.push(['traceparent', traceparent]);
     const state = span.root.caller?.state;
-    if (state && !headerNames.includes('tracestate')) this.headers.push('tracestate', state);
+    if (state && !hasHeader(headers, 'tracestate')) this.headers.push(['tracestate', state]);
   }
 
   name() {
@@ -75,33 +74,14 @@ class Call {
   }
 }
 
-/** The names in headers of any form that `http` and undici take. @returns {string[]} */
-function namesIn(/** @type {unknown} */ headers) {
-  let names;
-  if (typeof headers === 'string')
-    names = [...headers.matchAll(HEADER_LINE)].map(([, name]) => name);
-  else if (!Array.isArray(headers)) names = Object.keys(headers ?? {});
-  else if (Array.isArray(headers[0])) names = headers.map((pair) => pair[0]);
-  else names = headers.filter((_, i) => i % 2 === 0);
-  return names.map((name) => String(name).toLowerCase());
-}
-
-/** Returns what to store as the headers of `request`. */
-function addHeaders(
-  /** @type {any} */ request,
-  /** @type {any} */ headers,
-  /** @type {string[]} */ added,
-) {
-  if (!added.length) return headers;
-  if (!headers) return added;
-  const isList = Array.isArray(headers);
-  if (isList && !Array.isArray(headers[0])) return [...headers, ...added];
-  const result = isList ? [...headers] : headers;
-  for (let i = 0; i < added.length; i += 2) {
-    if (isList) result.push([added[i], added[i + 1]]);
-    else request.setHeader(added[i], added[i + 1]);
-  }
-  return result;
+/** Whether headers, in any form that `http` and undici take, have the lower-case `name`. */
+function hasHeader(/** @type {any} */ headers, /** @type {string} */ name) {
+  if (typeof headers === 'string') return `\n${headers.toLowerCase()}`.includes(`\n${name}:`);
+  if (!Array.isArray(headers)) return headers?.[name] !== undefined;
+  return headers.some((item, i) => {
+    const key = Array.isArray(headers[0]) ? item?.[0] : i % 2 ? '' : item;
+    return String(key).toLowerCase() === name;
+  });
 }
 
 /** The parser pushes null at the end of the body, whether or not the application reads it. */
@@ -149,10 +129,13 @@ function wrapHttp() {
   /** @type {(this: any, firstLine: string, headers: unknown) => unknown} */
   prototype._storeHeader = function (firstLine, headers) {
     if (!isOn || this[CALL] || this.destroyed) return storeHeader.call(this, firstLine, headers);
-    const call = (this[CALL] = new Call(this.method, this.path, this.host, namesIn(headers)));
+    const call = (this[CALL] = new Call(this.method, this.path, this.host, headers));
     if (this.socket) followRequest(call, 'socket', this.socket);
+    // Added as text, which serves each form of `headers` and leaves the application's own as it was.
+    let head = firstLine;
+    for (const [name, value] of call.headers) head += `${name}: ${value}\r\n`;
     try {
-      return storeHeader.call(this, firstLine, addHeaders(this, headers, call.headers));
+      return storeHeader.call(this, head, headers);
     } catch (error) {
       call.end(error);
       throw error;
@@ -186,10 +169,8 @@ function startFetch(/** @type {any} */ { request }) {
   isInMessage = false;
   if (isOutOfOrder) return;
   const { method, path, origin, headers } = request;
-  const call = (request[CALL] = new Call(method, path, peerOfOrigin(origin), namesIn(headers)));
-  for (let i = 0; i < call.headers.length; i += 2) {
-    request.addHeader(call.headers[i], call.headers[i + 1]);
-  }
+  const call = (request[CALL] = new Call(method, path, peerOfOrigin(origin), headers));
+  for (const [name, value] of call.headers) request.addHeader(name, value);
 }
 
 /** Only the first of these messages comes in the caller's async context. */

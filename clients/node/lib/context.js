@@ -43,7 +43,11 @@ function init(_id, type, _trigger, resource) {
   const reused = type === 'TCPWRAP' || type === 'TLSWRAP' ? resource.handle?.[ORIGIN] : undefined;
   // A connection's parser is reset while a request runs, but serves the next.
   const span = type === 'HTTPINCOMINGMESSAGE' ? undefined : running.span;
-  Reflect.set(resource, ORIGIN, reused ?? new Operation(type, span));
+  try {
+    resource[ORIGIN] = reused ?? new Operation(type, span);
+  } catch {
+    // An addon's resource may be frozen.
+  }
 }
 
 function before() {

@@ -64,7 +64,14 @@ class Exchange {
   }
 }
 
-/** A request's events come from its connection, whose async context is not the request's. */
+/** @type {(request: Request) => boolean} */
+const hasBody = ({ headers, httpVersionMajor }) =>
+  httpVersionMajor > 1 ||
+  'content-length' in headers ||
+  'transfer-encoding' in headers ||
+  'expect' in headers;
+
+/** The events of a request's body come from its connection, whose async context is not the request's. */
 function bindEvents(/** @type {Request} */ request, /** @type {Span} */ span) {
   const { emit } = request;
   request[SPAN] = span;
@@ -85,7 +92,8 @@ function startSpan(request, response) {
   span.subject = exchange;
   span.caller = readCaller(request.headers);
   span.makeAsync();
-  bindEvents(request, span);
+  // Each property added to a request is costly under Express, which changes its prototype.
+  if (hasBody(request)) bindEvents(request, span);
   response.on('close', () => {
     if (span.ended) return;
     exchange.isClosed = true;
@@ -94,6 +102,13 @@ function startSpan(request, response) {
     else span.end();
   });
   return span;
+}
+
+/** The span that a request has already: it may pass two wrappers, or be emitted again. */
+function spanOf(/** @type {Request} */ request) {
+  const current = context.current();
+  const subject = current?.subject;
+  return subject instanceof Exchange && subject.request === request ? current : request[SPAN];
 }
 
 /** A listener for the latter two takes the request in place of those for the first. */
@@ -118,7 +133,7 @@ function wrapEmit(/** @type {net.Server} */ prototype) {
       patchLoadedLibraries();
       noteServer();
     }
-    const known = arrivingRequest() ?? request[SPAN];
+    const known = arrivingRequest() ?? spanOf(request);
     if (known) return context.run(known, emit, this, args);
     return runUnlessTakenOver(startSpan(request, response), emit, this, args);
   };

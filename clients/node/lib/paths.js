@@ -12,22 +12,37 @@ const PLAIN_ID = /^(?:\d{1,20}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{
 const TOKEN = /(?=[a-z]{0,31}\d)[a-z\d]{16}|[a-z]{32}|.(?:@|%40)./i;
 /** Base64 for URLs, whose dashes break such runs. */
 const MIXED_TOKEN = /^(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w=-]{20,}$/;
-/** Every id and token has one of these. */
-const SUSPECT = /[\d@]|[a-z]{32}/i;
+const MIN_LETTER_TOKEN = 32;
+const [ZERO, NINE, AT] = [...'09@'].map((character) => character.charCodeAt(0));
 
-const pathOf = (/** @type {string} */ url) => PATH.exec(url)?.[1] || '/';
+function pathOf(/** @type {string} */ url) {
+  const isPlain = url[0] === '/' && !url.includes('?') && !url.includes('#');
+  return isPlain ? url : PATH.exec(url)?.[1] || '/';
+}
+
+/** Rules out most segments at less cost than the patterns do. */
+function mayBeId(
+  /** @type {string} */ path,
+  /** @type {number} */ start,
+  /** @type {number} */ end,
+) {
+  for (let i = start; i < end; i++) {
+    const code = path.charCodeAt(i);
+    if ((code >= ZERO && code <= NINE) || code === AT) return true;
+  }
+  return end - start >= MIN_LETTER_TOKEN;
+}
 
 const isToken = (/** @type {string} */ segment) => TOKEN.test(segment) || MIXED_TOKEN.test(segment);
 
 /** @type {(path: string, matches: (segment: string) => boolean) => string} */
 function replaceSegments(path, matches) {
-  if (!SUSPECT.test(path)) return path;
   let result = '';
   let copied = 0;
   for (let start = 0, end; start < path.length; start = end + 1) {
     end = path.indexOf('/', start);
     if (end < 0) end = path.length;
-    if (end === start || !matches(path.slice(start, end))) continue;
+    if (!mayBeId(path, start, end) || !matches(path.slice(start, end))) continue;
     result += `${path.slice(copied, start)}:id`;
     copied = end;
   }
@@ -35,13 +50,12 @@ function replaceSegments(path, matches) {
 }
 
 const isIdOrToken = (/** @type {string} */ segment) => ID.test(segment) || isToken(segment);
-const isSecret = (/** @type {string} */ segment) => isToken(segment) && !PLAIN_ID.test(segment);
+const isSecret = (/** @type {string} */ segment) => !PLAIN_ID.test(segment) && isToken(segment);
 
 /** For a span's name, which all requests of one kind should share. */
 const withoutIds = (/** @type {string} */ path) => replaceSegments(path, isIdOrToken);
 
 /** For a span's args. */
-const withoutSecrets = (/** @type {string} */ path) =>
-  path.length < 16 && !/[@%]/.test(path) ? path : replaceSegments(path, isSecret);
+const withoutSecrets = (/** @type {string} */ path) => replaceSegments(path, isSecret);
 
 module.exports = { pathOf, withoutIds, withoutSecrets };

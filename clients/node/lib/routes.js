@@ -14,14 +14,15 @@ function mountPoint(
   /** @type {string} */ route,
   /** @type {string} */ path,
 ) {
-  if (request.baseUrl || OPTIONAL_OR_WILD.test(route)) return request.baseUrl ?? '';
+  const { baseUrl = '' } = request;
+  if (baseUrl) return baseUrl;
   // An error that leaves a router takes `baseUrl` with it.
-  if (request.url !== request.originalUrl) return '';
   let end = path.endsWith('/') ? path.length - 1 : path.length;
   for (let i = 0; i < route.length - 1 && end > 0; i++) {
     if (route[i] === '/') end = path.lastIndexOf('/', end - 1);
   }
-  return path.slice(0, Math.max(end, 0));
+  const isCertain = end > 0 && !OPTIONAL_OR_WILD.test(route) && request.url === request.originalUrl;
+  return isCertain ? path.slice(0, end) : '';
 }
 
 function expressRoute(/** @type {any} */ request, /** @type {string} */ path) {
