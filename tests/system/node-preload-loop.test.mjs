@@ -149,6 +149,25 @@ test('a hold that no sample falls in still names its function, up to an exit', a
   assert.equal(sent.holds.at(-1).function, 'unsampled');
 });
 
+test('it follows the loop after uncaught exceptions that the application survives', async (t) => {
+  const sent = await runPreloaded(t, async ({ require, serve, ask, sleep, spin }) => {
+    process.on('uncaughtException', () => {});
+    const fail = () => require('node:assert').fail();
+    const port = await serve(({ url, socket }, response) => {
+      if (url === '/ok') return response.end(spin('work', 60));
+      for (const later of [setTimeout, setImmediate, process.nextTick, queueMicrotask]) later(fail);
+      require('node:fs').stat('.', fail);
+      setTimeout(() => socket.destroy(), 10);
+      fail();
+    });
+    await ask(port, '/fail');
+    await sleep(60);
+    await ask(port, '/ok');
+  });
+  const hold = sent.holds.find(({ by }) => by === 'GET /ok');
+  assert.ok(hold.start > named(sent.spans, 'GET /fail').end + 50_000);
+});
+
 test('a pooled socket serves the request that wrote to it, not the one that opened it', async (t) => {
   const sent = await runPreloaded(t, async ({ require, listen, serve, ask, spin, say }) => {
     const net = require('node:net');

@@ -45,8 +45,11 @@ for (const { file: node, version } of NODES) {
 
 test('with no daemon it records nothing, and it starts when one comes', async (t) => {
   const address = newUnixAddress();
-  const main = async ({ client, serve, ask, say, sleep }) => {
-    const port = await serve((_, response) => response.end());
+  const main = async ({ require, client, listen, serve, ask, say, sleep }) => {
+    const net = require('node:net');
+    const echo = net.createServer((socket) => socket.pipe(socket));
+    const pooled = net.connect(await listen(echo), '127.0.0.1');
+    const port = await serve((_, response) => pooled.once('data', () => response.end()).write('?'));
     await ask(port, '/early');
     say(client().stats());
     while (!client().stats().connected) await sleep(20);
@@ -58,7 +61,19 @@ test('with no daemon it records nothing, and it starts when one comes', async (t
   const listener = new Listener(t, address);
   assert.equal((await program.ended).status, 0, program.stderr);
   assert.deepEqual(names((await listener.drained()).spans), ['GET /late']);
+  assert.equal(listener.waitsOf(listener.spans[0]).at(-1).on, 'socket');
   assert.equal(named(listener.events, 'process_name').args.name, 'named');
+});
+
+test('a TCP address that refuses counts as no daemon', async (t) => {
+  const main = async ({ client, serve, say, sleep, ask }) => {
+    const port = await serve((_, response) => response.end(say([client().traceId()])));
+    await ask(port, '/');
+    await sleep(1100);
+    await ask(port, '/');
+  };
+  const { stdout } = await startPreloaded(t, 'tcp:127.0.0.1:1', main).ended;
+  assert.match(stdout.toString(), /^\["[\da-f]{32}"\]\n\[null\]\n$/);
 });
 
 test("in pm2's cluster mode it reads the variables that pm2 has yet to unpack", async (t) => {

@@ -5,7 +5,7 @@ const { subscribe, unsubscribe } = require('node:diagnostics_channel');
 const { quoted } = require('./events.js');
 const { traceparentOf } = require('./ids.js');
 const { attach, currentSpan, ownsCall, whenAttached } = require('./opentelemetry.js');
-const { lendForCall, peerOf } = require('./operations.js');
+const { IS_TRACED, lendForCall, peerOf } = require('./operations.js');
 const { pathOf, withoutIds, withoutSecrets } = require('./paths.js');
 const { Span } = require('./span.js');
 const { errorName } = require('./spans.js');
@@ -106,6 +106,7 @@ function followRequest(call, event, value) {
       break;
     case 'upgrade':
     case 'connect':
+      if (value.socket) value.socket[IS_TRACED] = false;
       call.status = value.statusCode;
       call.end();
       break;
@@ -163,7 +164,8 @@ function subscribeLast() {
 }
 
 function startFetch(/** @type {any} */ { request }) {
-  if (!isOn) return;
+  // Undici does not say when these end.
+  if (!isOn || request.upgrade || request.method === 'CONNECT') return;
   isInMessage = true;
   attach();
   isInMessage = false;

@@ -43,10 +43,17 @@ function endWith(/** @type {Span} */ root, /** @type {any} */ foreign) {
 
 /** The span of ours that stands for the one in an OpenTelemetry context. */
 function standInFor(/** @type {any} */ otelContext) {
-  const foreign = otelContext?.getValue?.(SPAN_KEY);
-  if (!foreign?.spanContext) return undefined;
-  const known = standIns.get(foreign);
-  if (known) return known;
+  try {
+    const foreign = otelContext.getValue(SPAN_KEY);
+    return foreign && (standIns.get(foreign) ?? newStandIn(foreign));
+  } catch {
+    // Another vendor's implementation of the API may lack something.
+    return undefined;
+  }
+}
+
+/** @returns {Span | undefined} */
+function newStandIn(/** @type {any} */ foreign) {
   const { traceId, spanId, isRemote, traceFlags } = foreign.spanContext();
   if (isRemote || spanId === INVALID_SPAN_ID) return undefined;
 

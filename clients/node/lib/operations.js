@@ -124,7 +124,8 @@ function watchSockets() {
   if (!write) return;
   /** @type {(this: Socket, ...args: any[]) => unknown} */
   prototype._writeGeneric = function (...args) {
-    if (!this.server && !this[IS_TRACED] && this._handle?.[ORIGIN]) lend(this, running.span);
+    const isInUse = running.span || this._handle?.[ORIGIN];
+    if (isInUse && !this.server && !this[IS_TRACED]) lend(this, running.span);
     return Reflect.apply(write, this, args);
   };
 }

@@ -110,11 +110,13 @@ function connect() {
   return link;
 }
 
-/** Connects if need be. Returns false if there is no daemon, and true if there is or may be one. */
+/** Connects if need be, and says whether there is a daemon. Over TCP that is not known at once. */
 function probe() {
   const to = connect();
-  to?.write(Buffer.alloc(0));
-  return to !== undefined && !to.closed;
+  if (!to) return 'absent';
+  to.eager = true;
+  to.write(Buffer.alloc(0));
+  return to.established ? 'present' : to.closed ? 'absent' : 'connecting';
 }
 
 /** Writes the queue until the socket is full. Returns whether all of it went. */

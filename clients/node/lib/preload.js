@@ -49,9 +49,11 @@ function startPreload() {
   const readSettings = watchSettings();
   let applied = readSettings();
   let daemonSeenAt = -Infinity;
-  function check() {
-    if (probe()) daemonSeenAt = now();
-    const isOn = now() - daemonSeenAt < OUTAGE_MS;
+  function check(isFirst = false) {
+    const daemon = probe();
+    if (daemon === 'present') daemonSeenAt = now();
+    // The first requests must not be missed for want of a handshake.
+    const isOn = now() - daemonSeenAt < OUTAGE_MS || (isFirst && daemon === 'connecting');
     const settings = readSettings();
     setRecording(isOn);
     attach();
@@ -59,7 +61,7 @@ function startPreload() {
     profile.setForPreload(wanted, settings !== applied);
     applied = settings;
   }
-  check();
+  check(true);
   backgroundInterval(check, CHECK_MS);
 }
 

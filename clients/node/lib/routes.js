@@ -27,9 +27,10 @@ function mountPoint(
 
 function expressRoute(/** @type {any} */ request, /** @type {string} */ path) {
   const pattern = request.route?.path;
-  if (!pattern) return undefined;
   // A list of paths, or a regular expression.
-  if (typeof pattern !== 'string') return withoutIds(request.baseUrl ?? '') + String(pattern);
+  if (Array.isArray(pattern) || pattern instanceof RegExp)
+    return withoutIds(request.baseUrl ?? '') + pattern;
+  if (typeof pattern !== 'string') return undefined;
   // Express keeps the text that a mount point matched, and not its pattern.
   const mount = withoutIds(mountPoint(request, pattern, path));
   return mount && pattern === '/' ? mount : mount + pattern;
@@ -39,7 +40,9 @@ function expressRoute(/** @type {any} */ request, /** @type {string} */ path) {
 function routeOf(request, path) {
   const wrapper = request[WRAPPER];
   if (!wrapper) return expressRoute(request, path);
-  const route = wrapper._matchedRoute ?? wrapper.routeOptions?.url ?? wrapper.routerPath;
+  // Fastify warns of a use of `routerPath` in the versions that have `routeOptions`.
+  const options = wrapper.routeOptions;
+  const route = wrapper._matchedRoute ?? (options ? options.url : wrapper.routerPath);
   return route ? String(route) : expressRoute(request, path);
 }
 
