@@ -57,10 +57,21 @@ target_include_directories(libtraced SYSTEM PUBLIC ${generated})
 target_compile_options(libtraced PRIVATE ${warnings})
 target_link_libraries(libtraced PUBLIC PkgConfig::LIB_DEPS iberty m)
 
+# `traced record` writes these out as two packages, so the executable needs no file beside it.
+file(GLOB_RECURSE embedded_paths CONFIGURE_DEPENDS clients/node/*js clients/node/*.json daemon/record/*.cjs)
+string(REPLACE "${PROJECT_SOURCE_DIR}/clients/node/" traced-client/ embedded_names "${embedded_paths}")
+string(REPLACE "${PROJECT_SOURCE_DIR}/daemon/record/" traced-record/ embedded_names "${embedded_names}")
+add_custom_command(
+  OUTPUT ${generated}/embedded_files.c
+  COMMAND ${CMAKE_COMMAND} -Doutput=${generated}/embedded_files.c "-Dnames=${embedded_names}"
+          "-Dpaths=${embedded_paths}" -P ${PROJECT_SOURCE_DIR}/daemon/record/embed.cmake
+  DEPENDS daemon/record/embed.cmake ${embedded_paths}
+  VERBATIM)
+
 # Everything but main(), so that the unit tests and the fuzzers can link it too.
 file(GLOB_RECURSE daemon_sources CONFIGURE_DEPENDS daemon/*.c)
 list(REMOVE_ITEM daemon_sources ${PROJECT_SOURCE_DIR}/daemon/main.c)
-add_library(libdaemon STATIC ${daemon_sources})
+add_library(libdaemon STATIC ${daemon_sources} ${generated}/embedded_files.c)
 set_target_properties(libdaemon PROPERTIES PREFIX "")
 target_compile_definitions(libdaemon PUBLIC TRACED_VERSION="${PROJECT_VERSION}")
 target_include_directories(libdaemon SYSTEM PUBLIC ${loaded_include_dirs})

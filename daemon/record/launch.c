@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/record/embedded_files.h"
 #include "daemon/record/permission_model.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
@@ -30,27 +31,38 @@
 	"[ -w \"$logs\" ] || exec \"$node\" \"$@\"\n"                                                    \
 	"exec \"$node\" " PROF_FLAG " %s " NO_SOURCE_FLAG " \"$@\"\n"
 
-/* The file is one call of embed(). */
-static const char *preload_function(void)
-{
-#define embed(...) return #__VA_ARGS__
-#include "daemon/record/preload.cjs"
-#undef embed
-}
-
-/* Any user may read and run it, whatever the umask. */
+/* Any user may read and run it, whatever the umask. Makes the directories above it. */
 static int write_file(const char *dir, const char *name, const char *content, struct error *error)
 {
 	char *path = must_format("%s/%s", dir, name);
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
-	int err =
-		fd < 0 || fchmod(fd, 0755) < 0 ? -errno : file_write(fd, content, strlen(content));
+	char *parent = must_format("%.*s", (int)(strrchr(path, '/') - path), path);
+	mode_t users_mask = umask(022);
+	int err = file_make_dirs(parent, 0755);
+	int fd = err ? -1 : open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
 
+	if (!err)
+		err = fd < 0 ? -errno : file_write(fd, content, strlen(content));
 	if (err)
 		error_set(error, err, "cannot write %s: %s", path, strerror(-err));
 	if (fd >= 0)
 		close(fd);
+	umask(users_mask);
+	free(parent);
 	free(path);
+	return err;
+}
+
+/* Under node_modules, their functions are not taken for the application's. */
+static int write_packages(const struct workspace *workspace, struct error *error)
+{
+	char *dir = must_format("%s/node_modules", workspace->public_dir);
+	char *json = must_format("\"%s\"\n", workspace->dir);
+	int err = write_file(dir, "traced-record/workspace.json", json, error);
+
+	for (const struct embedded_file *file = embedded_files; !err && file->name; file++)
+		err = write_file(dir, file->name, file->text, error);
+	free(json);
+	free(dir);
 	return err;
 }
 
@@ -92,10 +104,6 @@ static int add_shim(const struct workspace *workspace, const char *preload_flag,
 {
 	char *dir = must_format("%s/bin", workspace->public_dir);
 	char *script = must_format(SHIM, dir, preload_flag, workspace->logs, log_flag);
-
-	mkdir(dir, 0700);
-	chmod(dir, 0755);
-
 	int err = write_file(dir, "node", script, error);
 
 	prepend_to_variable("PATH", dir, ":");
@@ -149,8 +157,8 @@ int launch_prepare(struct launch *launch, const struct workspace *workspace, cha
 		   size_t count, struct error *error)
 {
 	char *node = find_node();
-	char *preload = must_format("(%s)('%s');\n", preload_function(), workspace->dir);
-	char *preload_flag = must_format("--require=%s/preload.cjs", workspace->public_dir);
+	char *preload_flag = must_format("--require=%s/node_modules/traced-record/preload.cjs",
+					 workspace->public_dir);
 
 	/* With the time in its name, a worker that gets an earlier one's address keeps that one's
 	 * log. */
@@ -160,13 +168,12 @@ int launch_prepare(struct launch *launch, const struct workspace *workspace, cha
 	if (!permission_model_is_named(words, count))
 		prepend_to_variable("NODE_OPTIONS", must_strdup(preload_flag), " ");
 
-	int err = write_file(workspace->public_dir, "preload.cjs", preload, error);
+	int err = write_packages(workspace, error);
 
 	/* Where there is no Node, a script that looks for one must not find ours. */
 	if (!err && node)
 		err = add_shim(workspace, preload_flag, launch->log_flag, error);
 	free(node);
-	free(preload);
 	free(preload_flag);
 	return err;
 }

@@ -2,7 +2,7 @@
  *
  * Node's `--prof` writes each sample as it is taken, so no way of dying loses the profile, but
  * NODE_OPTIONS refuses that flag. It is added to a command that is Node, by a `node` put first in
- * PATH, and by preload.cjs, which also profiles any Node that these ways miss.
+ * PATH, and by preload.cjs, which has the client sample any Node that these ways miss.
  *
  * V8 prints its log to standard output if it cannot open the file, so a Node whose user may not
  * write to the workspace gets no flags. */

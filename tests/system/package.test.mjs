@@ -90,6 +90,23 @@ test("the package's executable collects traces", onDebian, (t) =>
   assertCollects(t, path.join(unpacked(), 'usr')),
 );
 
+test("the package's executable carries the Node client for record", onDebian, () => {
+  const traced = path.join(unpacked(), 'usr/bin/traced');
+  const script = `const server = http.createServer((_, response) => response.end());
+    server.listen(0, '127.0.0.1', () =>
+      http.get('http://127.0.0.1:' + server.address().port, { agent: false }, (answer) =>
+        answer.resume().on('end', () => server.close())));
+    console.log(Object.keys(require.cache).find((file) => file.endsWith('register.js')));`;
+  const options = { cwd: scratchDir() };
+  const loaded = outputOf(
+    traced,
+    ['record', '-o', 'out.pftrace', '--', 'node', '-e', script],
+    options,
+  );
+  assert.match(loaded, /\/traced-node-\w+\/node_modules\/traced-client\/register\.js\n$/);
+  assert.match(outputOf(traced, ['find', 'out.pftrace'], options), / GET \/ /);
+});
+
 test('cmake --install stays under its prefix, and keeps an edited configuration', async (t) => {
   const destdir = scratchDir();
   cmakeInstall('/opt/traced', { destdir });

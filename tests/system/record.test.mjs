@@ -110,6 +110,8 @@ for (const [way, command] of Object.entries({
           own.length > 10 && own.length < Number(span.dur) / 0.8e6,
           `${own.length} samples`,
         );
+        const gaps = own.slice(1).map(({ ts }, i) => ts - own[i].ts);
+        assert.ok(gaps.filter((ns) => ns < 3e6).length > 10, 'they are about 1 ms apart');
         for (const { pid, tid, ts } of own) {
           assert.deepEqual([pid, tid], [span.pid, span.tid]);
           assert.ok(ts > span.ts - slack && ts < span.ts + span.dur + slack);
@@ -118,6 +120,30 @@ for (const [way, command] of Object.entries({
     });
   });
 }
+
+test("a service's requests are recorded once, also if it loads the client itself", async (t) => {
+  const client = path.join(scratchDir(), 'client');
+  fs.cpSync(path.join(ROOT, 'clients/node'), client, { recursive: true });
+  const source = `if (process.argv[2]) require(process.argv[2]).traceHttp();
+    console.log(Object.keys(process.env).filter((name) => name.startsWith('TRACED_S')).join());
+    const server = require('node:http').createServer((_, response) => response.end());
+    server.listen(0, '127.0.0.1', async () => {
+      await fetch('http://127.0.0.1:' + server.address().port + '/orders');
+      server.close().closeAllConnections();
+    });`;
+  for (const args of [[], [client]]) {
+    const command = ['node', scratchFile(source, 'main.cjs'), ...args];
+    const recording = await record(command, { env: { OTEL_SERVICE_NAME: 'shop' } });
+    assert.equal(String(recording.stdout), 'TRACED_SOCKET\n', 'its environment');
+    await inPerfetto(t, recording, ({ slices }) => {
+      const spans = slices.filter(({ name }) => name.startsWith('GET'));
+      assert.deepEqual(
+        spans.map(({ process, name, args }) => `${process} ${name} ${args.span_kind}`).sort(),
+        ['shop GET /orders client', 'shop GET /orders server'],
+      );
+    });
+  }
+});
 
 test('Node is profiled behind npm, a shell and both kinds of #! line', async () => {
   const scripts = { test: `node '${PROGRAM}' spin byNpm` };
@@ -370,13 +396,14 @@ test('a Node of another user runs, and cannot reach the recording', NEEDS_OTHER_
     ...['spawn', 'setuid'].map((way) => `node ${file} ${way}`),
   ];
   const shared = `\${NODE_OPTIONS#--require=}`;
-  const list = `find "$(dirname ${shared})" -printf '%m %P\\n' | sort; dirname ${shared} >&2`;
+  const dir = `dir=${shared}; dir=\${dir%/node_modules/*}`;
+  const list = `${dir}; find $dir -printf '%m\\n' | uniq; ls $dir $dir/node_modules | grep '^[a-z]'; echo $dir >&2`;
   const wrap = (words) => ['sh', '-c', 'umask 077; exec "$@"', 'sh', ...words];
-  const script = `cd /; ${ways.join(' && ')} && ${list}`;
+  const script = `cd /; ${ways.join(' && ')} && { ${list}; }`;
   const recording = await record(['sh', '-c', script], { wrap });
   assert.equal(
     String(recording.stdout).slice(0, 1000),
-    `${'EACCES 42\n'.repeat(ways.length)}755 \n755 bin\n755 bin/node\n755 preload.cjs\n`,
+    `${'EACCES 42\n'.repeat(ways.length)}755\nbin\nnode_modules\ntraced-client\ntraced-record\n`,
     recording.stderr,
   );
   assert.match(recording.stderr, /^\/.*\n$/);
