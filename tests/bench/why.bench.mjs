@@ -50,14 +50,15 @@ async function withCleanup(work) {
 }
 
 async function measure(t, shopName, otel, setup, rounds) {
-  const shop = await SHOPS[shopName](t);
+  const hasOtel = otel === 'with';
+  const shop = await SHOPS[shopName](t, hasOtel);
   const incidents = Object.keys(shop.incidents)
     .filter((name) => chosen('INCIDENTS', [name]).some((word) => `${name}/`.startsWith(`${word}/`)))
     // Its span is short, so the rule drops it.
     .filter((name) => setup !== 'keep_trace' || name !== 'queued');
   if (!incidents.length) return [];
 
-  const options = { incidents, rounds, node: process.env.SHOP_NODE, hasOtel: otel === 'with' };
+  const options = { incidents, rounds, node: process.env.SHOP_NODE, hasOtel };
   const { verdicts, out } = await judgeShop(t, shop, { ...options, config: SETUPS[setup]() });
   const label = `${shopName}, ${otel} OpenTelemetry, ${setup}`;
   const wrong = verdicts.filter(({ faults }) => faults.length);

@@ -53,9 +53,7 @@ export function faultsOf(truth, answer) {
     expect('span', truth.span, main.span, withoutNames(truth.span) === withoutNames(main.span));
     expect('calls', truth.calls, main.calls ?? 1);
   }
-  if (truth.on) {
-    expect('on', truth.on, main.on);
-    expect('peer', truth.peer, main.peer);
-  }
+  if (truth.on) expect('on', truth.on, main.on);
+  if (truth.peer) expect('peer', truth.peer, main.peer);
   return faults;
 }

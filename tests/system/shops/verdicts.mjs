@@ -16,7 +16,9 @@ async function verdictOf(truth, source, args) {
     '--json',
   ]);
   const answer = status === 0 ? JSON.parse(stdout) : undefined;
-  const faults = answer ? faultsOf(truth, answer) : [`it ended with ${status}: ${stderr.trim()}`];
+  const faults = answer
+    ? faultsOf(truth, answer)
+    : [`it ended with ${status}: ${stderr.split('\n')[0]}`];
   return { truth, source, answer, faults };
 }
 
@@ -35,10 +37,8 @@ export async function judgeShop(t, shop, options = {}) {
   const listen = [newUnixAddress(), 'otlp:127.0.0.1:0'];
   const daemon = await startControlled(t, { ...config, listen });
   daemon.liftTimeLimit();
-  const otlpPort = /:(\d+)/.exec(
-    daemon.addresses.find((address) => address.startsWith('otlp:')),
-  )[1];
-  const otel = hasOtel && `http://127.0.0.1:${otlpPort}`;
+  const otlp = daemon.addresses.find((address) => address.startsWith('otlp:'));
+  const otel = hasOtel && otlp.replace('otlp:', 'http://');
   const truths = await drive(t, shop, { incidents, rounds, node, otel, socket: listen[0] });
 
   const verdicts = [];

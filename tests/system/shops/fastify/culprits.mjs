@@ -34,6 +34,13 @@ export class FareTable {
   }
 }
 
+/** Not a literal, which V8 would learn to allocate in the old generation. */
+class Stop {
+  constructor(previous) {
+    this.previous = previous;
+  }
+}
+
 export class Traveller {
   checkPassword = (ms) => {
     for (const end = Date.now() + ms; Date.now() < end;)
@@ -44,7 +51,7 @@ export class Traveller {
   replayJourneys(ms) {
     let stop = null;
     for (const end = Date.now() + ms; Date.now() < end;)
-      for (let i = 0; i < 20_000; i++) stop = { previous: stop };
+      for (let i = 0; i < 20_000; i++) stop = new Stop(stop);
     return stop !== null;
   }
 }
