@@ -1,22 +1,38 @@
-// The demo service's users.
+// The demo's users: two who keep looking at their baskets and orders, and one who wants a report.
 
-const ROUND = 100;
-const MIN_ROUNDS = 5;
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const SHOPPERS = 2;
+const CALM_MS = 1200;
 
 /**
- * Makes requests, one in a hundred of them for the slow report. Resolves to how many.
+ * Resolves to how many requests they made, and to when the services had warmed up.
  * @param {string} origin
- * @param {number} seconds
  */
-export async function load(origin, seconds) {
-  const end = performance.now() + seconds * 1000;
-  let rounds = 0;
-  for (; rounds < MIN_ROUNDS || performance.now() < end; rounds++) {
-    for (let i = 0; i < ROUND; i++) {
-      const response = await fetch(origin + (i === ROUND / 2 ? '/report' : '/orders'));
-      if (!response.ok) throw new Error(`${response.url} answered ${response.status}`);
-      await response.arrayBuffer();
-    }
+export async function load(origin) {
+  let requests = 0;
+  let isOver = false;
+
+  async function ask(/** @type {string} */ path, method = 'GET') {
+    requests++;
+    const response = await fetch(origin + path, { method });
+    if (!response.ok) throw new Error(`${response.url} answered ${response.status}`);
+    await response.arrayBuffer();
   }
-  return { requests: rounds * ROUND, slow: rounds };
+
+  async function shop() {
+    while (!isOver) await Promise.all([ask(`/basket/${requests}`), ask('/orders')]);
+  }
+
+  async function report() {
+    await sleep(CALM_MS);
+    await ask('/report', 'POST');
+    await sleep(CALM_MS);
+    isOver = true;
+  }
+
+  await ask('/basket/0');
+  const warmAt = new Date();
+  await Promise.all([report(), ...Array.from({ length: SHOPPERS }, shop)]);
+  return { requests, warmAt };
 }

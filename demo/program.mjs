@@ -1,4 +1,4 @@
-// Runs the demo's two programs, and leaves neither behind.
+// Runs the demo's programs, and leaves none behind.
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';

@@ -1,38 +1,23 @@
-// A small HTTP service that sends a span for each request.
-//
-//   node --prof service.mjs SOCKET
-//
-// It prints its URL, and serves until its standard input ends.
+// The demo's shop. It has no tracing code, and calls the stock service at $STOCK_URL.
 
-import http from 'node:http';
-import { configure, span, traceRuntime } from '../clients/node/index.js';
+import { serve } from './serve.mjs';
 import { findRepeatCustomers, listLargestOrders } from './shop.mjs';
 
-/** @type {Map<string | undefined, () => unknown>} */
-const routes = new Map();
-routes.set('/orders', listLargestOrders);
-routes.set('/report', findRepeatCustomers);
+const BASKET_ITEMS = 12;
+const REGIONS = ['north', 'south', 'east', 'west'];
 
-configure({ name: 'shop', address: process.argv[2] });
-traceRuntime();
-
-let requests = 0;
-
-/** @type {http.RequestListener} */
-function handleRequest({ method, url }, response) {
-  span(`${method} ${url}`, { request: ++requests }, () => {
-    const route = routes.get(url);
-    response.writeHead(route ? 200 : 404, { 'content-type': 'application/json' });
-    response.end(JSON.stringify(route?.() ?? null));
-  });
+/** Slow on purpose: it asks for one item at a time. */
+async function showBasket() {
+  const items = [];
+  for (let id = 1; id <= BASKET_ITEMS; id++) {
+    const response = await fetch(`${process.env.STOCK_URL}/stock/${id}`);
+    items.push(await response.json());
+  }
+  return items;
 }
 
-const server = http.createServer(handleRequest).listen(0, '127.0.0.1', () => {
-  const { port } = /** @type {import('node:net').AddressInfo} */ (server.address());
-  console.log(`serving http://127.0.0.1:${port}`);
-});
-
-process.stdin.resume().on('end', () => {
-  server.close();
-  server.closeAllConnections();
+serve({
+  basket: showBasket,
+  orders: listLargestOrders,
+  report: () => REGIONS.map(findRepeatCustomers),
 });

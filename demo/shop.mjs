@@ -1,4 +1,4 @@
-// The demo service's work: a quick page, and a report with a performance bug to find.
+// The shop's work: a quick page, and a report with a performance bug to find.
 
 const orders = Array.from({ length: 10000 }, (_, id) => ({
   id,

@@ -1,14 +1,12 @@
-// A service that answers one request in a hundred slowly, with its own users. It ends by itself.
+// A service that answers one request in a hundred slowly, with its own users. It has no tracing
+// code, and ends by itself.
 
 import { once } from 'node:events';
 import http from 'node:http';
-import { span, traceHttp } from '../../clients/node/index.js';
 import { findRepeatCustomers, listLargestOrders } from '../shop.mjs';
 
 const REQUESTS = 500;
 const CACHE_LIFE = 100;
-
-traceHttp({ name: (method, path) => `${method} ${path.replace(/\d+/g, ':id')}` });
 
 let served = 0;
 /** @type {number[]} */
@@ -16,8 +14,7 @@ let repeatCustomers = [];
 
 const server = http.createServer((_request, response) => {
   if (++served % CACHE_LIFE === CACHE_LIFE / 2) repeatCustomers = findRepeatCustomers();
-  const orders = span('list orders', listLargestOrders);
-  response.end(JSON.stringify({ orders, repeatCustomers }));
+  response.end(JSON.stringify({ orders: listLargestOrders(), repeatCustomers }));
 });
 await once(server.listen(0, '127.0.0.1'), 'listening');
 

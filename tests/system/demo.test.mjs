@@ -1,68 +1,51 @@
-// The demo puts a service's spans and its samples on one timeline.
+// The demo tells its story: a basket was slow since another request held the event loop.
 
 import assert from 'node:assert/strict';
 import path from 'node:path';
 import test from 'node:test';
-import { outputsAt } from './support/cli.mjs';
+import { convertFiles } from './support/cli.mjs';
 import { NODES } from './support/node.mjs';
 import { ROOT, scratchDir, TRACED } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { run } from './support/process.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
 
-const SLOW_SPAN = 'GET /report';
 const SLOW_FUNCTION = 'findRepeatCustomers';
-const TOLERANCE_MS = 10;
+/** One and a half of the intervals between samples. */
+const TOLERANCE_NS = 15_000_000n;
 
-const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
-
-/**
- * Each slow span starts and ends where the work nearest to it does; both are `{ ts, dur }`. A busy
- * machine delays some ticks, while a wrong clock moves them all: hence the medians.
- */
-function assertAligned(t, spans, work) {
-  assert.ok(spans.length >= 5 && work.length > 0, `${spans.length} spans, ${work.length} calls`);
-  const distance = (span, { ts }) => Math.abs(Number(ts - span.ts - span.dur / 2n));
-  const spanOf = (call) => spans.reduce((a, b) => (distance(a, call) <= distance(b, call) ? a : b));
-  const offsets = spans.map((span) => {
-    const calls = work.filter((call) => spanOf(call) === span);
-    if (calls.length === 0) return [Infinity, Infinity];
-    const end = ({ ts, dur = 0n }) => ts + dur;
-    return [calls[0].ts - span.ts, end(calls.at(-1)) - end(span)].map((ns) => Number(ns) / 1e6);
-  });
-  const medians = [0, 1].map((edge) => median(offsets.map((pair) => pair[edge])));
-  const summary = `samples start and end ${medians.join(' and ')} ms after their span does`;
-  t.diagnostic(summary);
-  assert.ok(
-    medians.every((ms) => Math.abs(ms) <= TOLERANCE_MS),
-    summary,
-  );
-}
+const endOf = ({ ts, dur }) => ts + dur;
 
 for (const { file, version } of NODES) {
-  test(`Node ${version}: a slow request lies over the function that made it slow`, async (t) => {
+  test(`Node ${version}: the demo blames the report, and both viewers bear it out`, async (t) => {
     const args = [path.join(ROOT, 'demo/main.mjs'), TRACED, path.join(scratchDir(), 'demo')];
     const { status, stdout, stderr } = await run(file, args);
     assert.equal(status, 0, stderr);
-    const printed = stdout.toString().trimEnd().split('\n');
-    const outputs = outputsAt(printed[0].replace(/\.pftrace$/, ''));
-    assert.deepEqual(printed, Object.values(outputs));
-    const slow = (slices) => slices.filter(({ name }) => name === SLOW_SPAN);
+    const story = stdout.toString();
+    assert.match(story, /^GET \/basket\/:id in shop took /m);
+    assert.match(story, /blocked .*POST \/report .*findRepeatCustomers, \S*shop\.mjs:18/);
+    assert.match(story, /wait .*12 calls .*GET \/stock\/:id.* stock/);
 
-    await inPerfetto(t, outputs, ({ slices, samples }) => {
-      const requests = slices.filter(({ name }) => name.startsWith('GET '));
-      assert.equal(requests.length, Number(/(\d+) requests/.exec(stderr)[1]));
-      const work = samples().filter(({ frames }) => frames.includes(SLOW_FUNCTION));
-      assertAligned(t, slow(slices), work);
-      const threads = [...requests, ...work].map((e) => `${e.process} ${e.pid}/${e.tid}`);
-      assert.equal(new Set(threads).size, 1, [...new Set(threads)].join());
+    const [, traces, id] = /^\$ \S+ open (\S+) --trace (\w+)$/m.exec(story);
+    await inPerfetto(t, await convertFiles([traces, '--trace', id]), ({ slices }) => {
+      const calls = slices.filter(({ process }) => process === 'stock');
+      assert.equal(calls.filter(({ name }) => name === 'GET /stock/:id').length, 12);
     });
 
-    const { slices, calls } = await readSpeedscope(outputs);
-    assertAligned(
-      t,
-      slow(slices),
-      calls.filter(({ name }) => name === SLOW_FUNCTION),
-    );
+    const all = await convertFiles([traces]);
+    await inPerfetto(t, all, ({ slices, samples }) => {
+      const requests = slices.filter(
+        ({ process, args }) => process === 'shop' && args.span_kind === 'server',
+      );
+      assert.equal(requests.length, Number(/(\d+) requests were/.exec(story)[1]));
+      const report = requests.find(({ name }) => name === 'POST /report');
+      const work = samples().filter(({ frames }) => frames.includes(SLOW_FUNCTION));
+      assert.ok(work.length > 0);
+      for (const { ts } of work) {
+        assert.ok(ts > report.ts - TOLERANCE_NS && ts < endOf(report) + TOLERANCE_NS);
+      }
+    });
+    const { calls } = await readSpeedscope(all);
+    assert.ok(calls.some(({ name }) => name === SLOW_FUNCTION));
   });
 }

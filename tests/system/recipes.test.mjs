@@ -24,20 +24,19 @@ async function follow(heading) {
     env,
   });
   assert.equal(status, 0, stderr);
-  return { dir, output: String(stdout), section };
+  return { dir, output: String(stdout) };
 }
 
 const hottest = (output) => /FUNCTION, BY SELF\n.*% {2}(\S+)/.exec(output)[1];
 
 test('the slow requests lead to the function that made them slow', async (t) => {
-  const { dir, output, section } = await follow('Why is one request');
-  assert.match(output, /^ +500 .* GET \/customer\/:id \(async\)$/m);
-  assert.equal(hottest(output), 'findRepeatCustomers');
-  const service = fs.readFileSync(path.join(ROOT, 'demo/recipes/service.mjs'), 'utf8');
-  assert.ok(service.includes(/```js\n(.*)/.exec(section)[1]));
+  const { dir, output } = await follow('Why is one request');
+  assert.equal(output.match(/ service +GET \/customer\/:id +\w{16}$/gm).length, 6);
+  assert.match(output, /in all\n\n.* cpu +in findRepeatCustomers, \S*shop\.mjs:18/);
 
   await inPerfetto(t, { perfetto: path.join(dir, 'slow.pftrace') }, (trace) => {
-    const paths = trace.slices.map(({ args }) => args.path).filter(Boolean);
+    const served = trace.slices.filter(({ args }) => args.span_kind === 'server');
+    const paths = served.map(({ args }) => args.path);
     for (const id of [49, 149, 249, 349, 449]) assert.ok(paths.includes(`/customer/${id}`));
     // A busy machine holds up a few more.
     assert.ok(paths.length < 50, `${paths.length} requests`);
