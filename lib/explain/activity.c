@@ -37,7 +37,8 @@ static enum frame_rank rank_frame(const struct catalog *catalog, struct frame fr
 	if (!file.len && str_starts_with(name, "(") && str_ends_with(name, ")"))
 		return FRAME_PLACEHOLDER;
 	if (!file.len || !frame.line || str_starts_with(file, "node:") ||
-	    contains(file, "/traced-client/") || contains(file, "/clients/node/lib/"))
+	    str_starts_with(file, "wasm:") || contains(file, "/traced-client/") ||
+	    contains(file, "/clients/node/lib/"))
 		return FRAME_RUNTIME;
 	return contains(file, "node_modules/") ? FRAME_DEPENDENCY : FRAME_APPLICATION;
 }
@@ -81,13 +82,15 @@ static void read_sample(struct activity *activity, const struct event *sample,
 	const struct activity_buffer *buffer = &activity->buffers[ACTIVITY_SAMPLE];
 	const struct span_context *span = span_context_of(sample);
 	enum frame_rank best = FRAME_RUNTIME;
+	bool is_native = true;
 	uint32_t frame;
 	char digits[TRACE_ID_DIGITS];
 
 	EACH_FRAME(frame, event_stack(sample)) {
 		struct ranked_frame ranked = look_up(activity, frame);
 
-		item->is_gc = ranked.rank == FRAME_GC;
+		item->is_gc |= ranked.rank == FRAME_GC;
+		is_native &= ranked.rank < FRAME_DEPENDENCY;
 		if (ranked.rank >= best) {
 			if (!ranked.is_constructor || ranked.rank > best || !item->allocator)
 				item->allocator = ranked.function;
@@ -95,10 +98,12 @@ static void read_sample(struct activity *activity, const struct event *sample,
 			item->frame = ranked.function;
 		}
 	}
-	if (item->is_gc && !item->frame && buffer->thread == sample->thread &&
-	    buffer->last.end_ns >= item->start_ns) {
-		item->frame = buffer->last.frame;
-		item->allocator = buffer->last.allocator;
+	/* The collector's samples have no stack, or only its own functions. */
+	if (is_native) {
+		bool follows =
+			buffer->thread == sample->thread && buffer->last.end_ns >= item->start_ns;
+
+		item->allocator = follows ? buffer->last.allocator : 0;
 	}
 	item->owner = span ? OWNER_SPAN : sample_names_no_span(sample) ? OWNER_NONE : OWNER_UNKNOWN;
 	if (!span)

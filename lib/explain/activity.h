@@ -30,7 +30,7 @@ struct activity_item {
 	uint32_t request;    /* a text: the name of the request that held the loop */
 	uint32_t trace_name; /* a text, for a trace id that is not 32 digits */
 	uint8_t owner;
-	bool is_gc; /* a sample of the collector. It has the frame and owner of the one before */
+	bool is_gc; /* a sample of the collector */
 };
 
 struct activity_series {

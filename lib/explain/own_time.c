@@ -170,6 +170,18 @@ static void add_work(const struct place *place, struct interval interval, enum c
 	add_around_gc(place, interval, part, item ? item->allocator : 0);
 }
 
+/* The hold says what the sample does not. */
+static struct activity_item in_hold(struct activity_item sample, const struct activity_item *hold)
+{
+	struct activity_item item = sample.owner == OWNER_UNKNOWN ? *hold : sample;
+
+	item.request = trace_id_equal(hold->trace_id, item.trace_id) ? hold->request : 0;
+	item.frame = sample.frame ? sample.frame : hold->frame;
+	item.allocator = sample.allocator ? sample.allocator : hold->allocator;
+	item.is_gc = sample.is_gc;
+	return item;
+}
+
 /* The interval is known to be of this kind. Each sample that agrees stands for the time until the
  * next that does. `hold` is the one that the interval lies in, or NULL. */
 static void add_known_work(const struct place *place, struct interval interval,
@@ -190,12 +202,7 @@ static void add_known_work(const struct place *place, struct interval interval,
 				 &latest);
 			since_ns = sample.start_ns;
 		}
-		latest = sample;
-		/* In a hold, the collector works for the function that the hold names. */
-		if (hold && sample.is_gc && !sample.frame)
-			latest.allocator = latest.frame = hold->frame;
-		if (hold && trace_id_equal(hold->trace_id, sample.trace_id))
-			latest.request = hold->request;
+		latest = hold ? in_hold(sample, hold) : sample;
 		has_sample = true;
 	}
 	add_work(place, (struct interval){ since_ns, interval.to_ns }, kind, &latest);

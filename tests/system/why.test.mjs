@@ -154,6 +154,18 @@ const CASES = {
     ],
     ['blocked 300 shop GET / function=f by=POST /x trace=2', 'wait 9 shop GET / on=timer'],
   ],
+  'the hold names the culprit where the samples name no span': [
+    [
+      root(309),
+      ...BLOCKED.slice(1, 4),
+      samples([[10, 309, `f${APP};g@wasm://wasm/1`]], { unnamed: true }),
+    ],
+    [
+      'blocked 300 shop GET / function=f by=POST /report trace=2',
+      'wait 8 shop GET / on=timer',
+      'cpu 1 shop GET /',
+    ],
+  ],
   'other work that ends before the answer comes blocks nothing': [
     [
       root(300),
