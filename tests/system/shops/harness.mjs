@@ -80,7 +80,7 @@ function truthOf(shop, { cause, within, hangUpMs, status = 200 }, seen, culprit,
   };
 }
 
-/** Resolves to the truth about the incident's one or two victims. */
+/** Resolves to the truth about its one or two victims. If no try came out, there is no `trace`. */
 async function fire(shop, name, client, { front, back }) {
   const victim = shop.incidents[name];
   const { other } = victim;
@@ -99,7 +99,7 @@ async function fire(shop, name, client, { front, back }) {
     if (truths.every(([, truth]) => truth))
       return truths.map(([incident, truth]) => ({ ...truth, incident }));
   }
-  throw new Error(`${name} of ${shop.name} did not come out as planted in ${MAX_TRIES} tries`);
+  return [{ incident: name }];
 }
 
 /**

@@ -8,6 +8,7 @@ import { drive } from './harness.mjs';
 import { faultsOf } from './judge.mjs';
 
 async function verdictOf(truth, source, args) {
+  if (!truth.trace) return { truth, source, faults: ['it never came out as planted'] };
   const { status, stdout, stderr } = await traced([
     'why',
     ...args,

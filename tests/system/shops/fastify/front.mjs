@@ -107,13 +107,13 @@ app.get('/visa/patient', () => ask('visa', '/visas/chile'));
 app.post('/bookings', () => ask('payment', '/payments', { method: 'POST', body: '{}' }));
 app.get('/points', () => ask('loyalty', '/loyalty'));
 
-// Six chunks of the brochure run for each one of the receipt.
+// Nine chunks of the brochure run for each one of the receipt.
 app.get('/brochure', () =>
   timedWait('brochure', () =>
-    Promise.all(Array.from({ length: 6 }, () => inChunks(culprits, 'serializeItinerary', 7))),
+    Promise.all(Array.from({ length: 9 }, () => inChunks(culprits, 'serializeItinerary', 6))),
   ),
 );
-app.get('/receipt', () => timedWait('receipt', () => inChunks(fares, 'reprice', 7)));
+app.get('/receipt', () => timedWait('receipt', () => inChunks(fares, 'reprice', 6)));
 
 await app.listen({ port: 0, host: '127.0.0.1' });
 report(app.server);
