@@ -35,10 +35,18 @@ const unlessExpired = (span, time) =>
 
 /** @type {(id: number, type: string, trigger: number, resource: any) => void} */
 function init(_id, type, _trigger, resource) {
-  if (type === 'PROMISE' || type === 'TickObject' || type === 'Microtask') {
+  // V8 is far quicker at an access that meets few shapes, so the common kinds each have their own.
+  if (type === 'PROMISE') {
     resource[ORIGIN] = running.span ?? null;
-    return;
+  } else if (type === 'TickObject' || type === 'Microtask') {
+    resource[ORIGIN] = running.span ?? null;
+  } else {
+    initOperation(type, resource);
   }
+}
+
+/** @type {(type: string, resource: any) => void} */
+function initOperation(type, resource) {
   // An agent that uses a socket again wraps its handle in a new resource.
   const reused = type === 'TCPWRAP' || type === 'TLSWRAP' ? resource.handle?.[ORIGIN] : undefined;
   // A connection's parser is reset while a request runs, but serves the next.
@@ -50,9 +58,17 @@ function init(_id, type, _trigger, resource) {
   }
 }
 
+/** As in init(), a promise, a tick and the rest each have an access of their own. */
+function originOf(/** @type {any} */ resource) {
+  const prototype = Object.getPrototypeOf(resource);
+  if (prototype === Promise.prototype) return resource[ORIGIN];
+  if (prototype === Object.prototype) return resource[ORIGIN];
+  return resource[ORIGIN];
+}
+
 function before() {
   const resource = /** @type {any} */ (executionAsyncResource());
-  const origin = resource[ORIGIN];
+  const origin = originOf(resource);
   const isOutermost = interrupted.length === 0;
   interrupted.push(isOutermost ? undefined : running.span);
   const isOperation = origin instanceof Operation;

@@ -97,7 +97,7 @@ function startSpan(request, response) {
   response.on('close', () => {
     if (span.ended) return;
     exchange.isClosed = true;
-    exchange.isAborted = !response.writableEnded;
+    exchange.isAborted = !response.finished;
     if (exchange.isAborted) context.run(span, span.end, span, [], true);
     else span.end();
   });

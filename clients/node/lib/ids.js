@@ -5,7 +5,6 @@
 const TRACEPARENT =
   /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(?:-|$)/;
 const TRACE_ID = /^[\da-f]{32}$/;
-const SPAN_ID = /^[\da-f]{16}$/;
 /** What a header may hold, at the length that the standard asks to be passed on. */
 const TRACESTATE = /^[\t -~]{1,512}$/;
 
@@ -40,11 +39,11 @@ function readCaller(/** @type {import('node:http').IncomingHttpHeaders} */ heade
 }
 
 /**
- * The `traceparent` for a call, unless the application chose ids that the header cannot hold.
+ * The `traceparent` for a call, unless the application chose a trace id that the header cannot hold.
  * @param {import('./span.js').Span} span
  */
 function traceparentOf({ traceId, spanId, root }) {
-  if (!TRACE_ID.test(traceId) || !SPAN_ID.test(spanId)) return undefined;
+  if (!TRACE_ID.test(traceId)) return undefined;
   return `00-${traceId}-${spanId}-${root.caller?.flags ?? '01'}`;
 }
 

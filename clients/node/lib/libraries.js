@@ -6,7 +6,7 @@
 
 const { subscribe } = require('node:diagnostics_channel');
 const { bind } = require('./context.js');
-const { WRAPPER } = require('./routes.js');
+const { setWrapper } = require('./routes.js');
 const { running } = require('./running.js');
 
 /** A queued callback is otherwise called by, and for, the request ahead of it in the queue. */
@@ -25,7 +25,9 @@ function exposeKoaContext(/** @type {any} */ prototype) {
   const { createContext } = prototype;
   /** @type {(this: unknown, request: any, ...rest: unknown[]) => unknown} */
   prototype.createContext = function (request, ...rest) {
-    return (request[WRAPPER] = createContext.call(this, request, ...rest));
+    const context = createContext.call(this, request, ...rest);
+    setWrapper(request, context);
+    return context;
   };
 }
 
@@ -52,7 +54,7 @@ function patchLoadedLibraries() {
 function watchFastify() {
   /** @type {(request: any, reply: unknown, done: () => void) => void} */
   function exposeRequest(request, _reply, done) {
-    request.raw[WRAPPER] = request;
+    setWrapper(request.raw, request);
     done();
   }
   subscribe('fastify.initialization', (/** @type {any} */ { fastify }) =>

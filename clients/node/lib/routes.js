@@ -3,10 +3,19 @@
 
 const { withoutIds } = require('./paths.js');
 
-/** On a request: Fastify's request or Koa's context for it. See libraries.js. */
+/** On a request: Fastify's request or Koa's context for it. */
 const WRAPPER = Symbol('traced wrapper');
 /** A route with none of these matches as many segments as it has. */
 const OPTIONAL_OR_WILD = /[*?+({]/;
+
+/** Under Express, looking for a property that a request lacks is costly. */
+let hasWrappers = false;
+
+/** @type {(request: any, wrapper: unknown) => void} */
+function setWrapper(request, wrapper) {
+  hasWrappers = true;
+  request[WRAPPER] = wrapper;
+}
 
 /** The part of `path` at which the router of `route` is mounted. */
 function mountPoint(
@@ -38,7 +47,7 @@ function expressRoute(/** @type {any} */ request, /** @type {string} */ path) {
 
 /** @type {(request: any, path: string) => string | undefined} */
 function routeOf(request, path) {
-  const wrapper = request[WRAPPER];
+  const wrapper = hasWrappers && request[WRAPPER];
   if (!wrapper) return expressRoute(request, path);
   // Fastify warns of a use of `routerPath` in the versions that have `routeOptions`.
   const options = wrapper.routeOptions;
@@ -46,4 +55,4 @@ function routeOf(request, path) {
   return route ? String(route) : expressRoute(request, path);
 }
 
-module.exports = { WRAPPER, routeOf };
+module.exports = { setWrapper, routeOf };
