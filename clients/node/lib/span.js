@@ -103,7 +103,7 @@ class Span {
     this.spanId = newSpanId();
     this.traceId = parent ? parent.traceId : (this.caller?.traceId ?? newTraceId());
     this.parentId = (parent ?? this.caller)?.spanId ?? '';
-    if (typeof this.args === 'object') this.#takeIdsFromArgs();
+    if (this.args) this.#takeIdsFromArgs();
     if (parent) return this;
     this.#releaseHeld();
     if (this.isOnThread) {
@@ -125,7 +125,7 @@ class Span {
       this.traceId = traceId;
       this.hasIdsInArgs = true;
     } catch {
-      // No args, or a getter that throws.
+      // A getter threw.
     }
   }
 
