@@ -2,6 +2,8 @@
 
 /* Another request is listed if it took at least this fraction of the time. */
 #define LISTED_CULPRIT_DIVISOR 20
+#define MIN_REPEATED_CALLS 4
+#define MINOR_CAUSE_DIVISOR 5
 
 const char *cause_kind_name(enum cause_kind kind)
 {
@@ -59,39 +61,54 @@ void causes_add(struct causes *causes, const struct cause_part *part)
 static void merge(struct causes *causes, size_t from, uint32_t into)
 {
 	struct cause *source = &causes->items[from], *target = &causes->items[into];
+	bool is_same_span = source->key.pattern == target->key.pattern;
 
-	target->span =
-		!target->ns || target->span == source->span ? source->span : target->key.pattern;
+	if (is_same_span)
+		target->span = !target->ns || target->span == source->span ? source->span
+									   : target->key.pattern;
 	target->ns += source->ns;
-	if (!target->key.target)
+	target->is_call |= source->is_call;
+	if (is_same_span && !target->key.target)
 		target->calls = MAX(target->calls, source->calls);
 	source->ns = 0;
 	source->merged_into = into;
 }
 
-/* The way to a callee and back, and its moments between waits, join its largest wait. */
-static void merge_plain_waits(struct causes *causes)
+static uint64_t callee_of(const struct cause *cause)
+{
+	return (uint64_t)cause->key.service << 32 | cause->key.callee;
+}
+
+/* The way to a callee and back, and its moments between waits, are part of its largest wait. Of
+ * calls in a row, so is whatever small work each one takes. */
+static bool is_part_of(const struct cause *cause, const struct cause *wait)
+{
+	if (wait->calls >= MIN_REPEATED_CALLS && cause->ns < wait->ns / MINOR_CAUSE_DIVISOR)
+		return true;
+	return cause->key.kind == CAUSE_WAIT && !cause->key.on && !cause->key.target &&
+	       cause->key.pattern == wait->key.pattern &&
+	       (!wait->key.target || cause->ns < wait->ns);
+}
+
+static void merge_callees(struct causes *causes)
 {
 	struct map largest = { 0 };
 
-	for (int round = 0; round < 2; round++)
-		for (size_t i = 0; i < causes->count; i++) {
-			const struct cause *cause = &causes->items[i];
+	for (size_t i = 0; i < causes->count; i++) {
+		const struct cause *cause = &causes->items[i];
+		uint64_t found = map_get(&largest, callee_of(cause));
 
-			if (cause->key.kind != CAUSE_WAIT || !cause->is_call)
-				continue;
+		if (cause->key.kind == CAUSE_WAIT && cause->key.callee && cause->key.on &&
+		    (!found || causes->items[found - 1].ns < cause->ns))
+			map_set(&largest, callee_of(cause), i + 1);
+	}
+	for (size_t i = 0; i < causes->count; i++) {
+		uint64_t found = map_get(&largest, callee_of(&causes->items[i]));
 
-			uint64_t key = (uint64_t)cause->key.service << 32 | cause->key.pattern,
-				 found = map_get(&largest, key);
-
-			if (!round && cause->key.on &&
-			    (!found || causes->items[found - 1].ns < cause->ns))
-				map_set(&largest, key, i + 1);
-			if (round && found && !cause->key.on && !cause->key.target &&
-			    (!causes->items[found - 1].key.target ||
-			     cause->ns < causes->items[found - 1].ns))
-				merge(causes, i, (uint32_t)found - 1);
-		}
+		if (found && found != i + 1 &&
+		    is_part_of(&causes->items[i], &causes->items[found - 1]))
+			merge(causes, i, (uint32_t)found - 1);
+	}
 	map_free(&largest);
 }
 
@@ -101,7 +118,8 @@ static void merge_small_culprits(struct causes *causes, int64_t request_ns)
 	for (size_t i = 0; i < causes->count; i++) {
 		struct cause_key key = causes->items[i].key;
 
-		if (!key.by_trace || causes->items[i].ns >= request_ns / LISTED_CULPRIT_DIVISOR)
+		if (!key.by_trace || !causes->items[i].ns ||
+		    causes->items[i].ns >= request_ns / LISTED_CULPRIT_DIVISOR)
 			continue;
 		key.by_trace = 0;
 
@@ -135,7 +153,8 @@ static void rank_functions(struct causes *causes)
 			add_function(&merged, causes->items[parts->slots[i].key >> 32].merged_into,
 				     (uint32_t)parts->slots[i].key, (int64_t)parts->slots[i].value);
 	for (size_t i = 0; i < merged.capacity; i++)
-		if (merged.slots[i].value)
+		if (merged.slots[i].value &&
+		    causes->items[merged.slots[i].key >> 32].key.kind != CAUSE_WAIT)
 			rank_function(&causes->items[merged.slots[i].key >> 32],
 				      (struct cause_function){ (uint32_t)merged.slots[i].key,
 							       (int64_t)merged.slots[i].value });
@@ -154,7 +173,7 @@ void causes_finish(struct causes *causes, int64_t request_ns)
 {
 	if (!causes->count)
 		return;
-	merge_plain_waits(causes);
+	merge_callees(causes);
 	merge_small_culprits(causes, request_ns);
 	rank_functions(causes);
 	qsort(causes->items, causes->count, sizeof(*causes->items), compare_causes);

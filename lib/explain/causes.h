@@ -18,6 +18,7 @@ enum cause_kind {
 struct cause_key {
 	uint32_t kind;
 	uint32_t service, pattern, query;
+	uint32_t callee; /* the pattern of the span at which the request entered another service */
 	uint32_t on, target; /* what a wait was for: "socket" and the peer, for example */
 	uint32_t by_trace;   /* whose work it was: see culprit_of() */
 	uint32_t by_no_request;

@@ -35,7 +35,7 @@ static uint64_t index_of_cause(struct overview *overview, struct cause cause)
 	cause.functions[1].frame = 0;
 	/* Other work is one cause, whichever requests it holds up. */
 	if (cause.key.kind == CAUSE_BLOCKED)
-		cause.key.pattern = cause.span = cause.is_call = 0;
+		cause.key.pattern = cause.key.callee = cause.span = cause.is_call = 0;
 
 	uint64_t key = hash_str(STR_OF_VALUE(cause.key),
 				(uint64_t)cause.by << 32 | cause.functions[0].frame);

@@ -65,14 +65,18 @@ static struct cause_part part_in(const struct place *place, enum cause_kind kind
 	const struct request *request = &place->explanation->request;
 	const struct request_span *span = &request->spans[index];
 
-	return (struct cause_part){ .key = { .kind = kind,
-					     .service = span->label.service,
-					     .pattern = span->label.pattern },
-				    .span = span->label.name,
-				    .call = { index, request->tree.nodes[index].after },
-				    .is_call =
-					    index != request->root &&
-					    (span->entry != request->root || span_is_call(span)) };
+	return (struct cause_part){
+		.key = { .kind = kind,
+			 .service = span->label.service,
+			 .pattern = span->label.pattern,
+			 .callee = span->entry == request->root
+					   ? 0
+					   : request->spans[span->entry].label.pattern },
+		.span = span->label.name,
+		.call = { index, request->tree.nodes[index].after },
+		.is_call = index != request->root &&
+			   (span->entry != request->root || span_is_call(span))
+	};
 }
 
 /* A thread runs for a request, whichever of its calls is under way. */

@@ -48,7 +48,7 @@ void request_add(struct request *request, const struct event *event)
 		request->left_out++;
 }
 
-/* A framework's instrumentation wraps a request in spans that last as long, and say nothing. */
+/* A framework's instrumentation wraps a request in spans that last to its end, and say nothing. */
 static bool is_wrapper(const struct request *request, uint32_t index)
 {
 	const struct span_node *node = &request->tree.nodes[index];
@@ -59,7 +59,8 @@ static bool is_wrapper(const struct request *request, uint32_t index)
 	return span->entry != index && span->kind <= SPAN_KIND_INTERNAL &&
 	       (str_starts_with(scope, "@opentelemetry/instrumentation-") ||
 		str_starts_with(scope, "@fastify/otel")) &&
-	       node->end_ns - node->start_ns >= (entry->end_ns - entry->start_ns) / 4 * 3;
+	       (node->end_ns > entry->end_ns - CLOCK_TOLERANCE_NS ||
+		node->end_ns - node->start_ns >= (entry->end_ns - entry->start_ns) / 4 * 3);
 }
 
 static void describe(struct request *request, uint32_t index)

@@ -203,6 +203,17 @@ const CASES = {
     [root(30), ...times(3, (i) => resumed(10 * i, 10 * i + 10, { on: 'socket', peer: 'db:1' }))],
     ['wait 30 shop GET / calls=3 on=socket peer=db:1'],
   ],
+  "calls in a row include their callee's small work": [
+    [
+      root(100),
+      ...times(10, (i) => [
+        call(`GET /p/${i}`, 10 * i, 10 * i + 10, 2 * i + 2),
+        served('GET /p/:id', 10 * i + 1, 10 * i + 9, 2 * i + 3, 2 * i + 2),
+        resumed(10 * i + 2, 10 * i + 9, { id: 2 * i + 3, service: 'db', on: 'timer' }),
+      ]).flat(),
+    ],
+    ['wait 100 db GET /p/:id calls=10 on=timer'],
+  ],
   'garbage collection names the function beside it': [
     [
       root(200),
