@@ -107,6 +107,7 @@ static void append_awaited(struct buffer *out, struct cause_view view, const str
 		{ "timer", "a timer" },
 		{ "file", "a file" },
 		{ "socket", "a socket" },
+		{ "caller", "the caller to send or read" },
 		{ "dns", "a DNS lookup" },
 		{ "immediate", "the event loop's next turn" },
 		{ "process", "a child process" },

@@ -25,6 +25,8 @@ const storage = new AsyncLocalStorage();
 /** The spans that the callbacks under way interrupted. @type {(Span | undefined)[]} */
 const interrupted = [];
 let isHooked = false;
+/** Whether the thread has listened, run a span or been idle for a while. */
+let isWorthHooks = false;
 let users = 0;
 /** @type {NodeJS.Timeout | undefined} */
 let handover;
@@ -108,17 +110,26 @@ const guarded = (hook) => () => {
 /** @type {import('node:async_hooks').AsyncHook | undefined} */
 let hook;
 
-/** Turns the hooks on. Returns a function to call once, when they are no longer needed. */
+function enableHooks() {
+  if (isHooked || !users || !isWorthHooks) return;
+  watchSockets();
+  interrupted.length = 0;
+  switchTo(storage.getStore(), now());
+  (hook ??= createHook({ init, before: guarded(before), after: guarded(after) })).enable();
+  isHooked = true;
+}
+
+/** The hooks make a bare await several times slower, so a script that only computes is spared them. */
+function startHooks() {
+  isWorthHooks = true;
+  enableHooks();
+}
+
+/** Asks for the hooks. Returns a function to call once, when they are no longer needed. */
 function useHooks() {
   users++;
   clearTimeout(handover);
-  if (!isHooked) {
-    watchSockets();
-    interrupted.length = 0;
-    switchTo(storage.getStore(), now());
-    (hook ??= createHook({ init, before: guarded(before), after: guarded(after) })).enable();
-    isHooked = true;
-  }
+  enableHooks();
   return () => {
     if (--users) return;
     handover = backgroundTimeout(() => {
@@ -139,6 +150,7 @@ function useHooks() {
  * @returns {any}
  */
 function run(span, fn, self, args, isCutOff) {
+  if (!isWorthHooks) startHooks();
   const former = running.span;
   const wasHooked = isHooked;
   if (wasHooked) {
@@ -170,4 +182,4 @@ function bind(/** @type {Function} */ fn) {
   };
 }
 
-module.exports = { useHooks, run, current, bind };
+module.exports = { useHooks, startHooks, run, current, bind };

@@ -6,6 +6,7 @@ const context = require('./context.js');
 const { quoted } = require('./events.js');
 const { readCaller } = require('./ids.js');
 const { patchLoadedLibraries } = require('./libraries.js');
+const { noteConnection } = require('./loop.js');
 const { arrivingRequest, runUnlessTakenOver } = require('./opentelemetry.js');
 const { pathOf, withoutIds, withoutSecrets } = require('./paths.js');
 const { isSupported } = require('./platform.js');
@@ -123,8 +124,10 @@ function wrapEmit(/** @type {net.Server} */ prototype) {
     const [event, request, response] = args;
     if (event === 'listening') {
       hasPatchedLibraries = false;
+      context.startHooks();
       noteServer();
     }
+    if (event === 'connection') noteConnection(request);
     if (!(asked || isPreloadOn) || !isRequestEvent(event) || !request?.headers || !response?.on) {
       return Reflect.apply(emit, this, args);
     }

@@ -19,6 +19,7 @@ const { running } = require('./running.js');
 const MIN_HOLD_MS = 50;
 /** A shorter wait is sent only if it was on a socket, since many in a row can add up. */
 const MIN_WAIT_MS = 1;
+const MIN_QUEUED_MS = 10;
 
 /** How a request has used the thread. */
 class Activity {
@@ -28,6 +29,9 @@ class Activity {
   taskMs = 0;
   /** Its client spans that are open. */
   calls = 0;
+  /** When it began, and how long it may have queued before that, until that is sent. */
+  beganAt = 0;
+  queuedMs = 0;
 }
 
 /** Numbers in an object's fields are changed in place. In variables, each would be allocated. */
@@ -48,6 +52,10 @@ const task = {
   switchedAt: 0,
 };
 const iteration = { count: 0, idleMs: 0, start: NaN, blockedSince: 0 };
+/** The kernel's backlog of connections: the last iteration that took one, and since when it has had any. */
+const backlog = { count: -1, since: 0 };
+/** Since when a connection that is not read yet may have waited. @type {WeakMap<object, number>} */
+const acceptedLate = new WeakMap();
 const delay = { since: 0, sumOfSquares: 0, max: 0 };
 
 /** Whether to send waits and holds. The hooks may be on only to give samples their spans. */
@@ -122,10 +130,11 @@ function describeOperation(
   const isConnect = type.endsWith('CONNECTWRAP');
   const socket = isConnect ? undefined : socketOf(task.resource);
   if (isConnect ? activity.calls : socket?.[IS_TRACED]) return '';
+  // A caller that hangs up is not what the request waited for.
+  if (socket?.server) return socket.readable ? ',"on":"caller"' : undefined;
   const peer = socket ? peerOf(socket) : peerOfConnect(task.resource);
   // A pipe with no address leads to a child process.
-  if (!peer && socket?._handle?.constructor.name === 'Pipe' && !socket.server)
-    return ',"on":"process"';
+  if (!peer && socket?._handle?.constructor.name === 'Pipe') return ',"on":"process"';
   return `,"on":"socket"${peer ? `,"peer":${events.quoted(peer)}` : ''}`;
 }
 
@@ -146,6 +155,33 @@ function reportWait(span, activity, time, operation) {
   events.resumed(span.identify(), time, `{"waited_us":${waitedUs}${blocked}${cause ?? ''}}`);
 }
 
+/** The loop accepts one connection in an iteration, and reads it in the next. */
+function noteConnection(/** @type {object} */ socket) {
+  if (!isReporting) return;
+  if (iteration.count > backlog.count + 1 || iteration.blockedSince === iteration.start) {
+    backlog.since = iteration.blockedSince;
+  }
+  backlog.count = iteration.count;
+  if (task.start - backlog.since >= MIN_QUEUED_MS) acceptedLate.set(socket, backlog.since);
+}
+
+/** The earliest time at which the request that begins in this task can have arrived. */
+function arrivedSince() {
+  const socket = task.resource?.socket;
+  const since = acceptedLate.get(socket);
+  if (since === undefined) return iteration.blockedSince;
+  acceptedLate.delete(socket);
+  return iteration.blockedSince === iteration.start ? iteration.blockedSince : since;
+}
+
+/** It is sent after the first run, since until then OpenTelemetry may take the request over. */
+function reportQueued(/** @type {Span} */ root, /** @type {Activity} */ activity) {
+  const us = microseconds(activity.queuedMs);
+  activity.queuedMs = 0;
+  if (!root.spanId) return;
+  events.resumed(root, activity.beganAt, `{"waited_us":${us},"blocked_us":${us},"on":"request"}`);
+}
+
 /**
  * Says that the thread runs `span` from `time` on.
  * @param {Span | undefined} span
@@ -159,6 +195,8 @@ function switchTo(span, time, isCutOff) {
     const ms = time - task.switchedAt;
     activity.lastRanAt = time;
     task.ownedMs += ms;
+    if (activity.queuedMs >= MIN_QUEUED_MS && span?.root !== former.root)
+      reportQueued(former.root, activity);
     if ((activity.taskMs += ms) > task.longestMs) {
       task.longestMs = activity.taskMs;
       task.longest = former;
@@ -181,12 +219,17 @@ function resume(span, time, isCutOff) {
     activity.task = task.serial;
     activity.taskMs = 0;
   }
+  if (isFirstRun && root.kind === 'server') {
+    activity.beganAt = time;
+    activity.queuedMs = time - arrivedSince();
+  }
   if (isFirstRun || (root.ended && span.ended)) return;
   reportWait(span, activity, time, isNewTask && !isCutOff ? task.operation : undefined);
 }
 
-/** How late a timer would have run since the last call, on average and at worst. */
+/** How late a timer would have run since the last call, on average and at worst, if that is known. */
 function takeDelay() {
+  if (Number.isNaN(iteration.start)) return undefined;
   const time = now();
   const result = { mean: delay.sumOfSquares / 2 / (time - delay.since), max: delay.max };
   Object.assign(delay, { since: time, sumOfSquares: 0, max: 0 });
@@ -207,6 +250,7 @@ module.exports = {
   microtaskStart,
   startTask,
   switchTo,
+  noteConnection,
   takeDelay,
   setReporting,
 };

@@ -1,9 +1,10 @@
 // Records a service with no changes to its code, for as long as there is a daemon to send to.
 'use strict';
 
+const { nodeTiming } = require('node:perf_hooks').performance;
 const { traceCalls } = require('./calls.js');
 const { now } = require('./clock.js');
-const { useHooks } = require('./context.js');
+const { startHooks, useHooks } = require('./context.js');
 const { watchFiles } = require('./files.js');
 const { traceRoutes } = require('./http.js');
 const { watchFastify } = require('./libraries.js');
@@ -19,6 +20,8 @@ const { serviceName } = require('./service.js');
 const { watchSettings } = require('./settings.js');
 
 const CHECK_MS = 1000;
+/** A thread that has waited for this long is taken for a service, though it may not listen. */
+const SERVICE_IDLE_MS = 500;
 /** Recording goes on, into the buffer, for this long without a daemon. That covers its restart. */
 const OUTAGE_MS = 30_000;
 
@@ -56,6 +59,7 @@ function startPreload() {
     const isOn = now() - daemonSeenAt < OUTAGE_MS || (isFirst && daemon === 'connecting');
     const settings = readSettings();
     setRecording(isOn);
+    if (nodeTiming.idleTime >= SERVICE_IDLE_MS) startHooks();
     attach();
     const wanted = { isOn: isOn && settings.sampling, intervalUs: settings.sample_interval_us };
     profile.setForPreload(wanted, settings !== applied);

@@ -32,8 +32,6 @@ function sample(/** @type {number} */ intervalUs) {
   let reached = 0;
   let serial = 0;
 
-  // `traced record` may be sampling this thread in the same way, which would count it twice.
-  Reflect.get(process, Symbol.for('traced.record.stop'))?.();
   session.connect();
   session.on('Profiler.consoleProfileFinished', ({ params }) => {
     if (params.title?.startsWith(TITLE)) reached = sendSamples(params.profile, reached);

@@ -31,9 +31,9 @@ function reportPauses(/** @type {import('node:perf_hooks').PerformanceEntry[]} *
   }
 }
 
-function reportCounters(/** @type {{ mean: number, max: number }} */ { mean, max }) {
+function reportCounters(/** @type {{ mean: number, max: number } | undefined} */ delay) {
   const round = (/** @type {number} */ ms) => Math.round(ms * 1000) / 1000;
-  counter('event loop delay', { mean_ms: round(mean), max_ms: round(max) });
+  if (delay) counter('event loop delay', { mean_ms: round(delay.mean), max_ms: round(delay.max) });
   const heap = require('node:v8').getHeapStatistics();
   counter('heap', { used_bytes: heap.used_heap_size, total_bytes: heap.total_heap_size });
 }
