@@ -10,7 +10,7 @@ import { inPerfetto } from './support/perfetto.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
 
 const phase = (ph) => (name, ts, more) => event(ph, name, ts, { cat: 'net', id: 1, ...more });
-const [b, e, n] = ['b', 'e', 'n'].map(phase);
+const [b, e, n, x] = ['b', 'e', 'n', 'x'].map(phase);
 
 test('an async slice belongs to its process, and may end on another thread', async (t) => {
   const events = [
@@ -22,6 +22,11 @@ test('an async slice belongs to its process, and may end on another thread', asy
 
 test('slices and instants of one id nest', async (t) => {
   const events = [b('request', 0), b('query', 2), n('row', 3), e('query', 5), e('request', 9)];
+  await assertOutline(t, await convert(events), ['request 0 9', '>query 2 3', '>>row 3 0']);
+});
+
+test('a complete async slice nests with the pairs of its id', async (t) => {
+  const events = [x('query', 2, { dur: 3 }), b('request', 0), n('row', 3), e('request', 9)];
   await assertOutline(t, await convert(events), ['request 0 9', '>query 2 3', '>>row 3 0']);
 });
 

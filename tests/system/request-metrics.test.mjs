@@ -183,7 +183,7 @@ test("the Node client's HTTP requests count, with or without a traceparent", asy
       response.writeHead(Number(request.url.slice(1))).end();
     });
     server.listen(0, '127.0.0.1', () => say(server.address().port));
-    await span('no request', async () => {});
+    await span('job', async () => {});
     await inputEnded();
     server.close();
   };
@@ -204,6 +204,7 @@ test("the Node client's HTTP requests count, with or without a traceparent", asy
     'shop/GET /200': [4, 0],
     'shop/GET /404': [2, 0],
     'shop/GET /503': [2, 2],
+    'shop/job': [1, 0],
   });
 });
 

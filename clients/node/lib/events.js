@@ -23,6 +23,7 @@ const opening = (phase, more = '') => Buffer.from(`{"ph":"${phase}",${IDS}${more
 const CATEGORY = '"cat":"app",';
 const SLICE = opening('X', CATEGORY);
 const GC_SLICE = opening('X', '"cat":"gc",');
+const ASYNC_SLICE = opening('x', CATEGORY);
 const BEGIN = opening('b', CATEGORY);
 const END = opening('e', CATEGORY);
 const HOLD = opening('X', '"cat":"loop",');
@@ -173,12 +174,12 @@ const hold = (start, end, args) => slice('event loop blocked', start, end, args,
  */
 function span(span, id, end, args) {
   const { name } = span;
-  const batch = reserve(sizeOf(name, args) + sizeOfIds(span) + sizeOf(name, ''));
+  const batch = reserve(sizeOf(name, args) + sizeOfIds(span));
   if (!batch) return drop();
-  putStart(batch, BEGIN, name, id, span.start);
+  putStart(batch, ASYNC_SLICE, name, id, span.start);
+  batch.raw(DUR);
+  batch.duration(span.start, end);
   putIdsAndEnd(batch, span, true, args);
-  putStart(batch, END, name, id, end);
-  putEnd(batch, '');
   commit();
 }
 

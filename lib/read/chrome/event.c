@@ -247,8 +247,7 @@ ALWAYS_INLINE struct event *begin_with_id(struct builder builder, enum event_kin
 
 	unsigned flags = take_id(builder, FIELD_ID, &extras.id);
 
-	if (unlikely(flags & ID_HASHED) && (kind == EVENT_BEGIN || kind == EVENT_INSTANT) &&
-	    !is_named_by_id(builder))
+	if (unlikely(flags & ID_HASHED) && kind <= EVENT_BEGIN && !is_named_by_id(builder))
 		append_id_arg(builder, STR("async_id"));
 	/* In files that the daemon wrote, these are the two ends of a numbered flow link: see
 	 * FLOW_LINK_SHARED. */
@@ -261,7 +260,11 @@ ALWAYS_INLINE struct event *begin_with_id(struct builder builder, enum event_kin
 	}
 	if (kind == EVENT_FLOW_FINISH && letter_of(builder, FIELD_BP) != 'e')
 		flags |= EVENT_BINDS_NEXT;
-	return seal(begin_event(builder, kind), flags, extras);
+
+	struct event *event = begin_event(builder, kind);
+
+	return seal(event, flags | (kind == EVENT_SLICE ? set_duration(builder, event) : 0),
+		    extras);
 }
 
 /* Sets the fields common to all kinds, and commits the event. */
@@ -371,6 +374,9 @@ ALWAYS_INLINE struct chrome_verdict emit(struct builder builder, struct chrome_t
 	switch (phase) {
 	case 'X':
 		event = begin_on_thread(builder, EVENT_SLICE);
+		break;
+	case 'x':
+		event = begin_with_id(builder, EVENT_SLICE, 0);
 		break;
 	case 'B':
 	case 'E':

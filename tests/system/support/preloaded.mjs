@@ -51,10 +51,16 @@ export class Listener {
   get spans() {
     const ends = new Map(this.events.filter(({ ph }) => ph === 'e').map((end) => [end.id, end]));
     return this.events
-      .filter(({ ph }) => ph === 'b')
-      .map(({ name, id, ts, args }) => {
+      .filter(({ ph }) => ph === 'b' || ph === 'x')
+      .map(({ name, id, ts, dur, args }) => {
         const end = ends.get(id);
-        return { name, start: ts, end: end?.ts, ...args, ...end?.args };
+        return {
+          name,
+          start: ts,
+          end: dur === undefined ? end?.ts : ts + dur,
+          ...args,
+          ...end?.args,
+        };
       })
       .sort((a, b) => a.start - b.start);
   }
