@@ -106,7 +106,7 @@ function startWorker() {
     eval: true,
     execArgv: [],
     env: {},
-    // Piped to the process's own, these streams made each request 8 µs dearer on Node 24.
+    // Piped to the process's own, these streams make the application's streams slower.
     stdout: true,
     stderr: true,
     workerData: SHARED,
