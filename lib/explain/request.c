@@ -154,6 +154,8 @@ static void place_children(struct request *request, uint32_t index)
 		    previous->end_ns > span->start_ns &&
 		    previous->end_ns - NS_PER_MS < span->start_ns)
 			shift(span, previous->end_ns - span->start_ns);
+		if (span->stands_for != child)
+			span->end_ns = MAX(MIN(span->end_ns, parent->end_ns), span->start_ns);
 		previous = span;
 	}
 }

@@ -199,6 +199,18 @@ const CASES = {
     [root(300), call('a', 0, 50, 2), resumed(0, 300, { on: 'socket', peer: 'db:1' })],
     ['wait 300 shop GET / on=socket peer=db:1'],
   ],
+  "a framework's span that ends late hides no call": [
+    [
+      root(250),
+      {
+        ...span('request handler', 0, 255, { id: 2, parent: 1 }),
+        cat: '@opentelemetry/instrumentation-express',
+      },
+      call('connect', 0, 250, 3, { parent: 2 }),
+      resumed(0, 250, { on: 'socket', peer: 'db:1' }),
+    ],
+    ['wait 250 shop connect peer=db:1'],
+  ],
   'waits for one server are counted': [
     [root(30), ...times(3, (i) => resumed(10 * i, 10 * i + 10, { on: 'socket', peer: 'db:1' }))],
     ['wait 30 shop GET / calls=3 on=socket peer=db:1'],
