@@ -141,10 +141,13 @@ int options_read_window(const struct arguments *arguments, struct time_window *w
 int options_read_selection(const struct arguments *arguments, struct selection *selection,
 			   struct error *error)
 {
-	*selection = (struct selection){ .inputs = arguments->operands,
-					 .input_count = arguments->operand_count,
-					 .control_path = arguments_named(arguments, "control"),
-					 .trace = arguments_named(arguments, "trace") };
+	*selection =
+		(struct selection){ .inputs = arguments->operands,
+				    .input_count = arguments->operand_count,
+				    .control_path = arguments_named(arguments, "control"),
+				    .trace = arguments_named(arguments, "trace"),
+				    .sample_type = arguments_named(arguments, "sample-type"),
+				    .source_maps_dir = arguments_named(arguments, "source-maps") };
 	if (selection->input_count && selection->control_path)
 		return error_set(error, -EINVAL, "give files to read or --control, not both");
 	return options_read_window(arguments, &selection->window, error);

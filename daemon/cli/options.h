@@ -40,6 +40,14 @@
 	{                                                       \
 		0, "until", "TIME", "end just before this time" \
 	}
+#define SAMPLE_TYPE_OPTION                                                                    \
+	{                                                                                     \
+		0, "sample-type", "TYPE", "the value to take from a profile that has several" \
+	}
+#define SOURCE_MAPS_OPTION                                                                        \
+	{                                                                                         \
+		0, "source-maps", "DIR", "find the source maps of another machine's scripts here" \
+	}
 #define OUTPUT_OPTION                                                                              \
 	{                                                                                          \
 		'o', "output", "OUT", "a file to write, or - for standard output; may be repeated" \

@@ -18,6 +18,8 @@ enum {
 	LAST,
 	SINCE,
 	UNTIL,
+	SAMPLE_TYPE,
+	SOURCE_MAPS,
 	CONFIG,
 	RULES_OF,
 	STRICT
@@ -34,6 +36,8 @@ static const struct option_spec options[] = {
 	[LAST] = LAST_OPTION,
 	[SINCE] = SINCE_OPTION,
 	[UNTIL] = UNTIL_OPTION,
+	[SAMPLE_TYPE] = SAMPLE_TYPE_OPTION,
+	[SOURCE_MAPS] = SOURCE_MAPS_OPTION,
 	[CONFIG] = { 'c', "config", "FILE",
 		     "apply this configuration's rules, and report on each" },
 	[RULES_OF] = { 0, "rules-of", "DIR",

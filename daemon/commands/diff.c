@@ -26,6 +26,8 @@ enum {
 	LAST,
 	SINCE,
 	UNTIL,
+	SAMPLE_TYPE,
+	SOURCE_MAPS,
 	CONTROL
 };
 
@@ -43,6 +45,8 @@ static const struct option_spec options[] = {
 	[LAST] = LAST_OPTION,
 	[SINCE] = SINCE_OPTION,
 	[UNTIL] = UNTIL_OPTION,
+	[SAMPLE_TYPE] = SAMPLE_TYPE_OPTION,
+	[SOURCE_MAPS] = SOURCE_MAPS_OPTION,
 	[CONTROL] = CONTROL_OPTION,
 	{ 0 },
 };

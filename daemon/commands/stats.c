@@ -17,6 +17,8 @@ enum {
 	LAST,
 	SINCE,
 	UNTIL,
+	SAMPLE_TYPE,
+	SOURCE_MAPS,
 	CONTROL,
 	TOP
 };
@@ -32,6 +34,8 @@ static const struct option_spec options[] = {
 	[LAST] = LAST_OPTION,
 	[SINCE] = SINCE_OPTION,
 	[UNTIL] = UNTIL_OPTION,
+	[SAMPLE_TYPE] = SAMPLE_TYPE_OPTION,
+	[SOURCE_MAPS] = SOURCE_MAPS_OPTION,
 	[CONTROL] = CONTROL_OPTION,
 	[TOP] = { 0, "top", "N", "rows in each table (default: 20)" },
 	{ 0 },

@@ -20,6 +20,7 @@ enum {
 	TRACE,
 	ALL,
 	JSON,
+	SOURCE_MAPS,
 	CONTROL
 };
 
@@ -32,6 +33,7 @@ static const struct option_spec options[] = {
 	[TRACE] = { 0, "trace", "ID", "explain this request: its trace id, or a unique prefix" },
 	[ALL] = { 0, "all", NULL, "sum the causes of all requests, and compare the slow ones" },
 	[JSON] = { 0, "json", NULL, "print JSON, with whole ids" },
+	[SOURCE_MAPS] = SOURCE_MAPS_OPTION,
 	[CONTROL] = CONTROL_OPTION,
 	{ 0 },
 };
@@ -42,7 +44,7 @@ struct why {
 	struct search search;
 	struct time_window window, loaded;
 	struct explain_query query;
-	const char *trace;
+	const char *trace, *source_maps_dir;
 	bool is_all, is_json, has_found;
 
 	struct ranking slowest;
@@ -144,6 +146,7 @@ static int find_and_explain(struct why *why, struct error *error)
 	int err = search_open(&why->search, error);
 
 	loader_init(&why->loader);
+	why->loader.source_maps_dir = why->source_maps_dir;
 	why->query.scratch_dir = why->loader.scratch_dir;
 	if (!err)
 		err = search_save_pipes(&why->search, error);
@@ -175,6 +178,7 @@ static enum exit_status run_why(const struct arguments *arguments)
 				       .control_path = arguments_get(arguments, CONTROL),
 				       .takes_repeats = true },
 			   .trace = arguments_get(arguments, TRACE),
+			   .source_maps_dir = arguments_get(arguments, SOURCE_MAPS),
 			   .is_all = arguments_get(arguments, ALL),
 			   .is_json = arguments_get(arguments, JSON),
 			   .slowest.limit = 1 };

@@ -14,6 +14,7 @@
 
 struct loader {
 	const char *scratch_dir;
+	const char *source_maps_dir; /* may be set */
 	struct catalog catalog;
 	struct source_counts source_counts;
 	struct totals totals;

@@ -72,6 +72,8 @@ int selection_load(struct selection *selection, struct loader *loader, struct er
 {
 	if (!selection->input_count && !selection_is_partial(selection))
 		time_window_default(&selection->window);
+	loader->files.reading.sample_type = selection->sample_type;
+	loader->source_maps_dir = selection->source_maps_dir;
 	loader_choose_trace(loader, selection->trace);
 	if (selection->window.is_given)
 		loader_set_window(loader, &selection->window, selection->by_start);

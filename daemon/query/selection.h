@@ -7,8 +7,9 @@
 struct selection {
 	char *const *inputs; /* with none, the daemon's spool and files */
 	size_t input_count;
-	const char *control_path;  /* NULL for the default */
-	const char *trace;         /* may be NULL */
+	const char *control_path;                  /* NULL for the default */
+	const char *trace;                         /* may be NULL */
+	const char *sample_type, *source_maps_dir; /* may be NULL */
 	struct time_window window; /* loading moves one that has no date into the recording */
 	bool by_start;             /* see window_filter.h */
 };

@@ -124,8 +124,6 @@ static const char *by_json(struct str head, struct json_scanner scanner)
 			return UNSUPPORTED("OTLP JSON with metrics or logs");
 		if (first_has(scanner, KEYS("scopeSpans", "instrumentationLibrarySpans")))
 			return UNSUPPORTED("an older or altered form of OTLP JSON");
-		if (str_is(key.raw, "head") && contains(head, "\"selfSize\""))
-			return UNSUPPORTED("a V8 heap profile");
 		if (str_is(key.raw, "snapshot") && first_has(scanner, KEYS("node_count")))
 			return UNSUPPORTED("a V8 heap snapshot");
 		json_skip(&scanner);
@@ -145,10 +143,6 @@ static const char *by_lines(struct str head)
 		  UNSUPPORTED("systrace or ftrace text") },
 		{ "# callgrind", "^# callgrind format", UNSUPPORTED("a callgrind profile") },
 		{ "fn=", "^events: .*\n(.*\n)*fn=", UNSUPPORTED("a callgrind profile") },
-		{ ":",
-		  "[ \t][0-9]+(/[0-9]+)?[ \t]+(\\[[0-9]+][ \t]+)?[0-9]+\\.[0-9]{6,9}:[ \t]+([0-9]+[ \t]+)?[^ \t]+:",
-		  UNSUPPORTED(
-			  "the text of perf script") "; fold its stacks first, with stackcollapse-perf.pl" },
 		{ "heap profile: ", "^heap profile: +[0-9]+: ",
 		  UNSUPPORTED("a pprof heap profile as text") },
 	};
@@ -227,6 +221,6 @@ const char *foreign_file(struct str head)
 
 	const struct reader *reader = reader_of_document(head);
 
-	/* V8's heap formats have members of the same names as its CPU profiles. */
+	/* V8's heap snapshots have members of the same names as its CPU profiles. */
 	return reader && reader != &cpuprofile_reader ? NULL : by_json(head, scanner);
 }

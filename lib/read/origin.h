@@ -14,6 +14,7 @@ struct read_context {
 	size_t max_event_bytes;
 	size_t max_table_bytes; /* for what all readers together remember */
 	size_t max_symbol_bytes;
+	const char *sample_type; /* for a profile that has several; NULL for its default */
 	const char *scratch_dir; /* NULL where the disk must not be waited for */
 	/* May be NULL. Returns the sender of the tailed file that has this inode and belongs to
 	 * `user`. If none is known yet it returns NULL, and the file gets `sender` once it is

@@ -44,4 +44,4 @@ struct reader {
 
 extern const struct reader chrome_reader, v8_log_reader, otlp_reader, cpuprofile_reader,
 	firefox_reader, speedscope_reader, perfetto_reader, kuitrace_reader, jaeger_reader,
-	zipkin_reader, folded_reader;
+	zipkin_reader, pprof_reader, perf_reader, heapprofile_reader, folded_reader;

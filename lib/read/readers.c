@@ -3,9 +3,9 @@
 #include "lib/base/utf8.h"
 
 static const struct reader *const readers[] = {
-	&chrome_reader,  &v8_log_reader,     &otlp_reader,     &cpuprofile_reader,
-	&firefox_reader, &speedscope_reader, &perfetto_reader, &kuitrace_reader,
-	&jaeger_reader,  &zipkin_reader,     &folded_reader
+	&chrome_reader,  &v8_log_reader,     &otlp_reader,  &heapprofile_reader, &cpuprofile_reader,
+	&firefox_reader, &speedscope_reader, &pprof_reader, &perfetto_reader,    &kuitrace_reader,
+	&jaeger_reader,  &zipkin_reader,     &perf_reader,  &folded_reader
 };
 
 const struct reader *reader_named(const char *name)

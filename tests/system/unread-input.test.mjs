@@ -19,7 +19,6 @@ const bytes = (text) => Buffer.from(text, 'latin1');
 const resource = { 1: { 1: 'service.name', 2: { 1: 'shop' } } };
 const METRICS = message({ 1: { 1: resource, 2: { 2: { 1: 'http.requests' } } } });
 const PPROF = message({ 1: { 1: 1, 2: 2 }, 2: { 1: 1, 2: 5 }, 6: ['', 'samples', 'count'] });
-const heap = { head: { callFrame: { functionName: 'grow' }, selfSize: 4096, children: [] } };
 const zipkin = { name: 'get', traceId: 'a', id: 'b', timestamp: 1, binaryAnnotations: [] };
 const FTRACE = ' app-1 [000] ...1 1.000020: tracing_mark_write: B|1|draw\n';
 const inTar = (file) =>
@@ -29,15 +28,11 @@ const FOREIGN = [
   ['metrics or logs', METRICS],
   ['metrics or logs', Buffer.concat([Buffer.from([0, 0, 0, METRICS.length]), METRICS])],
   ['metrics or logs', `${json({ resourceLogs: [{ scopeLogs: [] }] })}\n`.repeat(2)],
-  ['heap profile', json(heap)],
-  ['heap profile', json({ ...heap, samples: [{ size: 1, nodeId: 1 }] })],
   ['heap snapshot', json({ snapshot: { meta: {}, node_count: 1 }, nodes: [1, 2] })],
   ['Zipkin', json([zipkin])],
   ['Zipkin', json([[zipkin]])],
   ['pprof', PPROF],
   ['pprof', gzipSync(PPROF)],
-  ['perf script', '# ========\nmy app 7/8 [001] 36.170907:  250 cycles:u: \n\t4005 main (/a)\n'],
-  ['perf script', '   app  7  36.170907:   250000 cpu-clock:  4005 main+0x1 (/a)\n'],
   ['perf.data', bytes('PERFILE2h\0\0\0\0\0\0\0')],
   ['systrace', `# tracer: nop\n#\n${FTRACE}`],
   ['systrace', `<!DOCTYPE html>\n<script class="trace-data">\n${FTRACE}`],

@@ -1,0 +1,3 @@
+#include "lib/read/reader.h"
+
+const struct reader heapprofile_reader = { .name = "heapprofile" };
