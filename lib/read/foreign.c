@@ -111,7 +111,7 @@ static bool first_has(struct json_scanner value, const char *const *keys)
 	return json_has_member(&value, keys);
 }
 
-static const char *by_json(struct str head, struct json_scanner scanner)
+static const char *by_json(struct json_scanner scanner)
 {
 	struct json_string key;
 
@@ -222,5 +222,5 @@ const char *foreign_file(struct str head)
 	const struct reader *reader = reader_of_document(head);
 
 	/* V8's heap snapshots have members of the same names as its CPU profiles. */
-	return reader && reader != &cpuprofile_reader ? NULL : by_json(head, scanner);
+	return reader && reader != &cpuprofile_reader ? NULL : by_json(scanner);
 }
