@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <gelf.h>
-#include <libiberty/demangle.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +9,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
-#include "lib/base/utf8.h"
+#include "lib/read/demangle.h"
 
 #define MAX_SEGMENTS 16
 #define MAX_NAME_BYTES 1024
@@ -295,11 +294,6 @@ bool symbol_table_find(const struct symbol_table *table, uint64_t *offset)
 	return entry;
 }
 
-static void append_piece(const char *text, size_t len, void *name)
-{
-	buffer_append(name, text, len);
-}
-
 static void read_name(const struct symbol_table *table, const struct entry *entry,
 		      struct buffer *name)
 {
@@ -313,12 +307,7 @@ static void read_name(const struct symbol_table *table, const struct entry *entr
 		return;
 	/* A version follows the name in a full symbol table: "memcpy@@GLIBC_2.14". */
 	*strchrnul(mangled + 1, '@') = '\0';
-
-	struct buffer plain = { 0 };
-	bool demangled = cplus_demangle_v3_callback(mangled, DMGL_NO_OPTS, append_piece, &plain);
-
-	utf8_append_repaired(name, demangled ? buffer_str(&plain) : str_of(mangled));
-	buffer_free(&plain);
+	demangle_append(name, str_of(mangled));
 }
 
 void symbol_query_run(struct symbol_query *query)
