@@ -6,9 +6,9 @@ const { stackBetween } = require('./watchdog.js');
 
 /** @typedef {import('./watchdog.js').Frame} Frame */
 /** @typedef {{ function: string, file?: string, line?: number }} Place */
+/** @typedef {{ start: number, end: number, args: object, stack?: Frame[] }} Hold */
 
-/** Holds that wait for their samples, which come within a second or so.
- * @type {{ start: number, end: number, args: object, stack?: Frame[] }[]} */
+/** Holds that wait for their samples, which come within a second or so. @type {Hold[]} */
 const waiting = [];
 let isSampling = false;
 
@@ -21,19 +21,17 @@ function report(start, end, span) {
   else events.hold(start, end, events.toArgs(args));
 }
 
-/**
- * Sends the holds that waited.
- * @param {(start: number, end: number, stack?: Frame[]) => Place | undefined} placeIn
- */
-function release(placeIn) {
-  for (const { start, end, args, stack } of waiting.splice(0)) {
-    events.hold(start, end, events.toArgs({ ...args, ...placeIn(start, end, stack) }));
-  }
+/** Hands over the holds that waited, each of which must be sent. */
+const take = () => waiting.splice(0);
+
+/** @type {(hold: Hold, place?: Place) => void} */
+function send({ start, end, args }, place) {
+  events.hold(start, end, events.toArgs({ ...args, ...place }));
 }
 
 function setSampling(/** @type {boolean} */ isOn) {
   isSampling = isOn;
-  release(() => undefined);
+  for (const hold of take()) send(hold);
 }
 
-module.exports = { report, release, setSampling };
+module.exports = { report, take, send, setSampling };

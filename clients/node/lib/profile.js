@@ -9,6 +9,7 @@ const owners = require('./owners.js');
 const { isSupported } = require('./platform.js');
 const { backgroundInterval, running } = require('./running.js');
 const { sendSamples } = require('./samples.js');
+const { retainMaps } = require('./source-maps.js');
 const watchdog = require('./watchdog.js');
 
 const PERIOD_MS = 1000;
@@ -45,7 +46,10 @@ function sample(/** @type {number} */ intervalUs) {
   const releaseHooks = useHooks();
   owners.restart(running.span);
   holds.setSampling(true);
+  retainMaps();
   const timer = backgroundInterval(() => {
+    // Under the preload, the application had not loaded its modules at first.
+    if (!serial) retainMaps();
     profiler.profile(TITLE + ++serial);
     profiler.profileEnd(TITLE + (serial - 1));
   }, PERIOD_MS);

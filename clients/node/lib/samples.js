@@ -7,9 +7,12 @@ const { now, tickAtOrigin, wallUs } = require('./clock.js');
 const events = require('./events.js');
 const holds = require('./holds.js');
 const owners = require('./owners.js');
+const { withOriginalFrames } = require('./source-maps.js');
 
 /** @typedef {import('node:inspector').Profiler.Profile} Profile */
 /** @typedef {import('./watchdog.js').Frame} CallFrame */
+/** @typedef {import('./holds.js').Hold} Hold */
+/** @typedef {import('./holds.js').Place} Place */
 /** @typedef {{ id: number, callFrame: CallFrame, parent?: number }} Node */
 /** @typedef {Map<number, Node>} Tree */
 /** @typedef {{ node: Node, time: number, span?: import('./span.js').Span }} Sample */
@@ -68,6 +71,17 @@ function busiestPlace(runs) {
   };
 }
 
+/** @type {(hold: Hold, tree: Tree, samples: Sample[]) => Place | undefined} */
+function placeOf({ start, end, stack }, tree, samples) {
+  const runs = samples
+    .filter(({ node, time }) => start <= time && time <= end && !isIdle(node))
+    .map(({ node, time }, i, all) => ({
+      stack: stackOf(tree, node),
+      ms: (all[i + 1]?.time ?? end) - time,
+    }));
+  return busiestPlace(stack ? [...runs, { stack, ms: WATCHDOG_WEIGHT_MS }] : runs);
+}
+
 /**
  * Each event is a whole profile, so that it needs no other, which may be dropped or go to an
  * earlier connection.
@@ -118,7 +132,8 @@ function treeOf(/** @type {Profile} */ { nodes }) {
 }
 
 /**
- * Sends the samples taken after `since`, and returns the time up to which they reach.
+ * Sends the samples taken after `since` once they have their original names. Returns the time up to
+ * which they reach.
  * @param {Profile} profile
  * @param {number} since
  */
@@ -140,17 +155,13 @@ function sendSamples(profile, since) {
     .sort((a, b) => a.time - b.time)
     .filter(({ node }, i, all) => !(isIdle(node) && (!i || isIdle(all[i - 1].node))));
   owners.take(samples.map(({ time }) => time)).forEach((span, i) => (samples[i].span = span));
-  holds.release((start, end, stack) => {
-    const runs = samples
-      .filter(({ node, time }) => start <= time && time <= end && !isIdle(node))
-      .map(({ node, time }, i, all) => ({
-        stack: stackOf(tree, node),
-        ms: (all[i + 1]?.time ?? end) - time,
-      }));
-    return busiestPlace(stack ? [...runs, { stack, ms: WATCHDOG_WEIGHT_MS }] : runs);
-  });
   const until = Math.max((endTime - origin) / 1000, samples.at(-1)?.time ?? since);
-  if (samples.length) sendPiece(tree, samples, until);
+  const held = holds.take();
+  const frames = profile.nodes.map(({ callFrame }) => /** @type {CallFrame} */ (callFrame));
+  withOriginalFrames(frames.concat(held.flatMap(({ stack }) => stack ?? [])), () => {
+    for (const hold of held) holds.send(hold, placeOf(hold, tree, samples));
+    if (samples.length) sendPiece(tree, samples, until);
+  });
   return until;
 }
 
