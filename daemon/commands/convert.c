@@ -129,10 +129,11 @@ const struct command convert_command = {
 	.summary = "Convert and merge saved traces",
 	.details =
 		"Inputs are Chrome traces, OTLP, Jaeger, Zipkin, v8.log, .cpuprofile, Perfetto,\n"
-		"speedscope, Firefox, folded stacks or .kuitrace. They may be gzipped; - is\n"
-		"standard input, and a directory means the daemon's files in it. Outputs end in\n"
-		".pftrace, .speedscope.json, .firefox.json, .otlp.pb, .otlp.json, .json (Chrome),\n"
-		".ndjson or .folded; a further .gz compresses.\n",
+		"speedscope, Firefox, pprof, the text of perf script, .heapprofile, folded stacks or\n"
+		".kuitrace. They may be gzipped; - is standard input, and a directory means the\n"
+		"daemon's files in it. Outputs end in .pftrace, .speedscope.json, .firefox.json,\n"
+		".otlp.pb, .otlp.json, .json (Chrome), .ndjson, .pprof or .folded; a further .gz\n"
+		"compresses.\n",
 	.example = "traced convert trace.json.gz -o trace.pftrace -o trace.speedscope.json",
 	.options = options,
 	.run = convert,

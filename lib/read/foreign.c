@@ -4,14 +4,13 @@
 
 #include "lib/base/compiler.h"
 #include "lib/json/lenient.h"
-#include "lib/protobuf/reader.h"
 #include "lib/read/otlp/detect.h"
 #include "lib/read/readers.h"
 
 #define UNSUPPORTED(what) "this is " what ", which traced does not read"
 #define PACKED(what, command) "this is " what ": unpack it first, with " command
+#define OLD_PPROF(what) UNSUPPORTED(what) "; 'pprof -proto' converts it"
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-/* The headers of perf script can be long. */
 #define SNIFF_BYTES (64 * KiB)
 
 static const char *by_signature(struct str head)
@@ -32,7 +31,11 @@ static const char *by_signature(struct str head)
 		SIGNATURE(0, "7z\xbc\xaf\x27\x1c", PACKED("a 7z archive", "7z x")),
 		SIGNATURE(257, "ustar\0", PACKED("a tar archive", "tar -xf")),
 		SIGNATURE(257, "ustar  \0", PACKED("a tar archive", "tar -xf")),
-		SIGNATURE(0, "PERFILE2", UNSUPPORTED("a perf.data file")),
+		SIGNATURE(0, "PERFILE2",
+			  UNSUPPORTED("a perf.data file") "; it reads what 'perf script' prints"),
+		SIGNATURE(0, "\0\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0",
+			  OLD_PPROF("pprof's old binary form")),
+		SIGNATURE(0, "\0\0\0\0\3\0\0\0\0\0\0\0", OLD_PPROF("pprof's old binary form")),
 		SIGNATURE(0, "SIMPLEPERF\x01", UNSUPPORTED("a simpleperf profile")),
 		SIGNATURE(0, "\x17\x08\x44tracing", UNSUPPORTED("a trace.dat file of trace-cmd")),
 		SIGNATURE(0, "FLR\0", UNSUPPORTED("a Java Flight Recorder file")),
@@ -49,53 +52,11 @@ static const char *by_signature(struct str head)
 	return NULL;
 }
 
-struct field {
-	uint64_t number;
-	struct str bytes; /* `data` is NULL unless the field is length-delimited */
-};
-
-/* False at the end or on invalid protobuf. A truncated value is returned in part. */
-static bool take_field(struct wire *wire, struct field *field)
-{
-	uint64_t tag = wire_varint(wire), type = tag & 7;
-
-	*field = (struct field){ .number = tag >> 3 };
-	if (type == 2) {
-		uint64_t len = wire_varint(wire);
-
-		field->bytes = wire_bytes(wire, MIN(len, (size_t)(wire->end - wire->at)));
-	} else if (type == 1 || type == 5) {
-		wire_bytes(wire, type == 1 ? 8 : 4);
-	} else if (type || !field->number) {
-		return false;
-	} else {
-		wire_varint(wire);
-	}
-	return !wire->failed;
-}
-
-/* In pprof, field 1 is a sample type of two numbers, and other fields follow. A Perfetto trace has
- * only field 1. */
-static bool is_pprof(struct str head)
-{
-	struct wire wire = wire_of(head);
-	bool has_type = false;
-
-	for (struct field field; take_field(&wire, &field) && field.number <= 15;) {
-		if (field.number == 1 && !str_starts_with(field.bytes, "\x08"))
-			return false;
-		has_type |= field.number == 1;
-		if (has_type && field.number > 1 && field.number <= 6 && field.bytes.data)
-			return true;
-	}
-	return false;
-}
-
 static const char *by_protobuf(struct str head)
 {
-	if (otlp_signal_of_binary(head, &(size_t){ 0 }) == OTLP_SIGNAL_OTHER)
-		return UNSUPPORTED("OTLP protobuf with metrics or logs");
-	return is_pprof(head) ? UNSUPPORTED("a pprof profile") : NULL;
+	return otlp_signal_of_binary(head, &(size_t){ 0 }) == OTLP_SIGNAL_OTHER
+		       ? UNSUPPORTED("OTLP protobuf with metrics or logs")
+		       : NULL;
 }
 
 static bool contains(struct str text, const char *part)
@@ -144,7 +105,11 @@ static const char *by_lines(struct str head)
 		{ "# callgrind", "^# callgrind format", UNSUPPORTED("a callgrind profile") },
 		{ "fn=", "^events: .*\n(.*\n)*fn=", UNSUPPORTED("a callgrind profile") },
 		{ "heap profile: ", "^heap profile: +[0-9]+: ",
-		  UNSUPPORTED("a pprof heap profile as text") },
+		  OLD_PPROF("a pprof heap profile as text") },
+		{ " profile: total ", "^[^ ]+ profile: total [0-9]+",
+		  OLD_PPROF("a pprof profile as text") },
+		{ "--- ", "^--- (contention|mutex|heapz|threadz|growthz)[ :z]",
+		  OLD_PPROF("a pprof profile as text") },
 	};
 	struct buffer text = { 0 };
 	const char *message = NULL;

@@ -15,6 +15,8 @@ static const struct output_format formats[] = {
 	{ "otlp-json", ".otlp.json", otlp_json_open, CONTENT_OF_OTLP, 0 },
 	{ "chrome", ".json", chrome_json_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS, 0 },
 	{ "ndjson", ".ndjson", ndjson_open, CONTENT_ALL & ~(unsigned)CONTENT_UNITS, 0 },
+	{ "pprof", ".pprof", pprof_open, CONTENT_SAMPLES | CONTENT_UNITS | CONTENT_SLICES_ALONE,
+	  0 },
 	{ "folded", ".folded", folded_open, CONTENT_SAMPLES | CONTENT_UNITS | CONTENT_SLICES_ALONE,
 	  0 },
 };

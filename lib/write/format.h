@@ -73,6 +73,7 @@ struct writer *ndjson_open(struct writer_context context);
 struct writer *otlp_json_open(struct writer_context context);
 struct writer *otlp_protobuf_open(struct writer_context context);
 struct writer *perfetto_open(struct writer_context context);
+struct writer *pprof_open(struct writer_context context);
 struct writer *speedscope_open(struct writer_context context);
 
 /* What viewers show for a slice or a function that has no name. */

@@ -18,7 +18,6 @@ const TRACE = ndjson([X('a', 0, 5)]);
 const bytes = (text) => Buffer.from(text, 'latin1');
 const resource = { 1: { 1: 'service.name', 2: { 1: 'shop' } } };
 const METRICS = message({ 1: { 1: resource, 2: { 2: { 1: 'http.requests' } } } });
-const PPROF = message({ 1: { 1: 1, 2: 2 }, 2: { 1: 1, 2: 5 }, 6: ['', 'samples', 'count'] });
 const zipkin = { name: 'get', traceId: 'a', id: 'b', timestamp: 1, binaryAnnotations: [] };
 const FTRACE = ' app-1 [000] ...1 1.000020: tracing_mark_write: B|1|draw\n';
 const inTar = (file) =>
@@ -31,8 +30,10 @@ const FOREIGN = [
   ['heap snapshot', json({ snapshot: { meta: {}, node_count: 1 }, nodes: [1, 2] })],
   ['Zipkin', json([zipkin])],
   ['Zipkin', json([[zipkin]])],
-  ['pprof', PPROF],
-  ['pprof', gzipSync(PPROF)],
+  ['pprof', Buffer.from(new BigUint64Array([0n, 3n, 0n, 10000n, 0n]).buffer)],
+  ['pprof', gzipSync('goroutine profile: total 4\n3 @ 0x43 0x44\n')],
+  ['pprof', 'heap profile: 1: 64 [2: 128] @ heap/1048576\n'],
+  ['pprof', '--- mutex:\ncycles/second=1000\nsampling period=1\n'],
   ['perf.data', bytes('PERFILE2h\0\0\0\0\0\0\0')],
   ['systrace', `# tracer: nop\n#\n${FTRACE}`],
   ['systrace', `<!DOCTYPE html>\n<script class="trace-data">\n${FTRACE}`],
