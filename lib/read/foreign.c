@@ -182,7 +182,7 @@ const char *foreign_file(struct str head)
 	if (contains(head, "\"ph\":") || reader_of_stream(head) != &chrome_reader)
 		return NULL;
 	if (first != '{' && first != '[')
-		return by_lines(head);
+		return perf_reader.recognises_file(head) ? NULL : by_lines(head);
 
 	const struct reader *reader = reader_of_document(head);
 
