@@ -34,6 +34,7 @@ function sample(/** @type {number} */ intervalUs) {
   let serial = 0;
 
   session.connect();
+  retainMaps();
   session.on('Profiler.consoleProfileFinished', ({ params }) => {
     if (params.title?.startsWith(TITLE)) reached = sendSamples(params.profile, reached);
   });
@@ -46,7 +47,6 @@ function sample(/** @type {number} */ intervalUs) {
   const releaseHooks = useHooks();
   owners.restart(running.span);
   holds.setSampling(true);
-  retainMaps();
   const timer = backgroundInterval(() => {
     // Under the preload, the application had not loaded its modules at first.
     if (!serial) retainMaps();

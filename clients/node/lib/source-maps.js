@@ -79,7 +79,9 @@ function withOriginalFrames(frames, done) {
 }
 
 /** Keeps the maps of the code that is loaded now readable through a deploy. */
-const retainMaps = () => addJob([], () => {}, scripts.retainApplication());
+function retainMaps() {
+  if (scripts.retainMain()) addJob([], () => {}, scripts.retainModules());
+}
 
 // This module loads before the client adds its own listener, which sends the last events.
 process.on('exit', () => {

@@ -7,7 +7,8 @@ const { raw } = String;
 const WORD = raw`[\p{ID_Continue}$]`;
 const NAME = raw`(?<!${WORD})#?[\p{ID_Start}$_]${WORD}*(?!${WORD})`;
 const TYPE_ARGUMENTS = raw`<[^<>]*(?:<[^<>]*>[^<>]*)*>`;
-const TYPE = raw`(?:[^,;={}\n<(]|=>|${TYPE_ARGUMENTS}|\([^()]*\))+`;
+const PARENTHESES = raw`\([^()]*(?:\([^()]*\)[^()]*)*\)`;
+const TYPE = raw`(?:[^,;={}\n<(]|=>|${TYPE_ARGUMENTS}|${PARENTHESES})+`;
 const FUNCTION = raw`(?<!${WORD})function(?!${WORD})\s*(?:\*\s*)?`;
 const MODIFIER = 'const|let|var|public|private|protected|static|readonly|override';
 const KEYWORD = new RegExp(
@@ -27,6 +28,7 @@ const TARGET = pattern(raw`(?:${NAME}\.)*${NAME}\s*(?:[=:]\s*)?$`);
 const ASSIGNMENTS = pattern(raw`(?:${NAME}\.)*${NAME}(?=\s*=[^=>])`, 'g');
 const DECLARED = pattern(raw`^${NAME}(?=\s*[(<=:?!{.,;]|\s+(?:extends|implements)\b)`);
 const NAMED_FUNCTION = pattern(raw`${FUNCTION}(${NAME})\s*(?:${TYPE_ARGUMENTS}\s*)?\(?`, 'g');
+const NAMED_CLASS = pattern(raw`^class\s+(?!extends\b)(${NAME})`);
 const KEYWORDS_AHEAD = /^(?:(?:export|default|async)\s+)*/;
 const EXPRESSION = pattern(
   raw`^(?:async\s*)?(?:${FUNCTION}|${NAME}\s*=>|<|\((?:[^()]|\([^()]*\))*(?:$|\)\s*(?:=>|:)))`,
@@ -41,6 +43,14 @@ function isInsideWord(text, at) {
   INSIDE_WORD.lastIndex = at;
   return INSIDE_WORD.test(text);
 }
+
+/**
+ * Whether a name starts at `at`, or a literal that a minifier put in its place.
+ * @type {(text: string, at: number) => boolean}
+ */
+const startsValue = (text, at) =>
+  at >= text.length ||
+  (/^[\p{ID_Continue}$#"'`!\\-]/u.test(text.substr(at, 2)) && !isInsideWord(text, at));
 
 /**
  * Where a profile puts the function at `at`, or -1 if none starts there. A stack trace gives its
@@ -103,15 +113,32 @@ function declaredName(text, at) {
 }
 
 /**
- * The name of the function whose head `at` lies in, up to its first parameter.
+ * The `f` of `function f(`, if `at` lies in that head or at its first parameter.
  * @type {(text: string, at: number) => string | undefined}
  */
-function inferredName(text, at) {
+function ownName(text, at) {
   const keyword = at + (KEYWORDS_AHEAD.exec(text.slice(at))?.[0].length ?? 0);
+  return Array.from(text.matchAll(NAMED_FUNCTION)).find(
+    ({ 0: head, index = 0 }) => index <= keyword && at <= index + head.length,
+  )?.[1];
+}
+
+/** @type {(text: string, at: number) => string | undefined} */
+const className = (text, at) => NAMED_CLASS.exec(text.slice(at))?.[1];
+
+/**
+ * The index of the last keyword `class` up to `at`, or -1.
+ * @type {(text: string, at: number) => number}
+ */
+const classStart = (text, at) =>
+  Array.from(text.matchAll(/\bclass[\s{]/g)).findLast(({ index = 0 }) => index <= at)?.index ?? -1;
+
+/**
+ * The variable or member that the function whose head `at` lies in is assigned to.
+ * @type {(text: string, at: number) => string | undefined}
+ */
+function assignedName(text, at) {
   const isExpression = EXPRESSION.test(text.slice(at));
-  for (const { 0: head, 1: name, index = 0 } of text.matchAll(NAMED_FUNCTION)) {
-    if (index <= keyword && at <= index + head.length) return name;
-  }
   const start = isExpression ? at : text.slice(0, at).search(/\(\s*$/);
   if (start < 0) return undefined;
   const before = text.slice(0, start).replace(ANONYMOUS_HEAD, '');
@@ -130,13 +157,17 @@ const renamed = (name, originals) => name.replace(NAMES, (part) => originals.get
 const partsOf = (name) => name.match(NAMES) ?? [];
 
 module.exports = {
+  assignedName,
+  className,
+  classStart,
   classTokens,
   declaredName,
   functionStart,
-  inferredName,
+  ownName,
   isConstructor,
   isInsideWord,
   nameTokens,
   partsOf,
   renamed,
+  startsValue,
 };

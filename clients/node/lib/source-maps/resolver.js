@@ -22,8 +22,9 @@ const CLASS_REACH = 16 * 1024;
 /** A segment that is further from a function's start may be another function's. */
 const MAX_HEAD_LENGTH = 32;
 const CHECKED_PLACES = 8;
-/** Right maps have a few segments out of place. In a stale one, a quarter or more are. */
+/** Right maps have a few segments out of place. */
 const MAX_MISPLACED_SHARE = 0.12;
+const MAX_MISNAMED_SHARE = 0.35;
 const MIN_MISPLACED = 3;
 /** Files that are copied together get their times in any order. */
 const COPY_MS = 2000;
@@ -31,19 +32,32 @@ const MAX_NAME_LENGTH = 256;
 
 const stale = () => new MapError('the map does not match the script');
 
+/** @type {(marks: Mark[], share: number, isWrong: (mark: Mark, i: number) => boolean) => boolean} */
+const areMany = (marks, share, isWrong) =>
+  marks.filter(isWrong).length >= Math.max(MIN_MISPLACED, marks.length * share);
+
 /**
- * Whether segments lie past the ends of lines or inside words.
+ * Whether segments lie past the ends of lines or inside words, or name what is no word. Minified
+ * code has so few long words that only the last shows.
  * @type {(text: string, marks: Mark[]) => boolean}
  */
 function areMisplaced(text, marks) {
-  // Some maps have a segment for each character.
-  const misplaced = marks.filter(
-    ({ at }, i) => at < 0 || (names.isInsideWord(text, at) && marks[i - 1]?.at !== at - 1),
+  // Some maps have a segment for each character, and Babel repeats a name at its end.
+  const named = marks.filter(
+    ({ segment }, i) => segment.name >= 0 && segment.name !== marks[i - 1]?.segment.name,
   );
-  return misplaced.length >= Math.max(MIN_MISPLACED, marks.length * MAX_MISPLACED_SHARE);
+  return (
+    areMany(
+      marks,
+      MAX_MISPLACED_SHARE,
+      ({ at }, i) => at < 0 || (names.isInsideWord(text, at) && marks[i - 1]?.at !== at - 1),
+    ) || areMany(named, MAX_MISNAMED_SHARE, ({ at }) => !names.startsValue(text, at))
+  );
 }
 
 class Resolver {
+  /** Set once a part of the map was not used. @type {string | undefined} */
+  mismatch;
   /** @type {Map<string, string>} */
   #paths = new Map();
   /** @type {Map<string, Text | undefined>} */
@@ -125,8 +139,7 @@ class Resolver {
     const parts = names.partsOf(name);
     const originals = new Map();
     for (const token of tokens.filter((each) => parts.includes(each.name))) {
-      const position = excerpt.positionOf(token.at);
-      const segment = this.map.between(position, position).findLast(({ source }) => source >= 0);
+      const segment = this.#segmentAt(excerpt.positionOf(token.at));
       if (!segment) continue;
       // An object that the compiler added, such as `exports`, maps to the name after it.
       const isLast = token === tokens.at(-1);
@@ -138,15 +151,52 @@ class Resolver {
   }
 
   /**
-   * Names a function by its original text. A minifier that inlines it drops its name, and so does
-   * the wrapper that tsx puts around it.
+   * Names a function that lost its name in a wrapper, such as the one that tsx puts around it.
    * @param {string} name
    * @param {Segment} segment
    * @returns {Steps<string>}
    */
-  *#nameByOriginal(name, segment) {
-    const inferred = yield* this.#inOriginal(segment, names.inferredName);
-    return inferred && !names.partsOf(name).includes(inferred) ? inferred : name;
+  *#nameByAssignment(name, segment) {
+    const assigned = yield* this.#inOriginal(segment, names.assignedName);
+    return assigned && !names.partsOf(name).includes(assigned) ? assigned : name;
+  }
+
+  /**
+   * V8 gives a constructor the name of its class.
+   * @param {string} name
+   * @param {Position} position
+   * @returns {Steps<string>}
+   */
+  *#nameOfClass(name, position) {
+    const excerpt = /** @type {Excerpt} */ (yield* this.code?.around(position, CLASS_REACH) ?? []);
+    const at = excerpt.indexOf(position);
+    const tokens =
+      names.partsOf(name).length === 1 ? names.classTokens(excerpt.text, at, name) : [];
+    const start = tokens.length ? -1 : names.classStart(excerpt.text, at);
+    const keyword = start < 0 ? undefined : this.#segmentAt(excerpt.positionOf(start));
+    const found = keyword
+      ? yield* this.#inOriginal(keyword, names.className)
+      : yield* this.#nameByTokens(name, tokens, excerpt);
+    return found ?? name;
+  }
+
+  /**
+   * A minifier drops the name of a function that it inlines, so the original text comes first.
+   * @param {string} name
+   * @param {Segment | undefined} head the segment of the function's head
+   * @param {() => Steps<string | undefined>} [byTokens]
+   * @returns {Steps<string>}
+   */
+  *#nameOfFunction(name, head, byTokens) {
+    return (
+      (head && (yield* this.#inOriginal(head, names.ownName))) ??
+      (byTokens && (yield* byTokens())) ??
+      (head ? yield* this.#nameByAssignment(name, head) : name)
+    );
+  }
+
+  #segmentAt(/** @type {Position} */ position) {
+    return this.map.between(position, position).findLast(({ source }) => source >= 0);
   }
 
   /** @type {(segment: Segment, name: string) => Frame | undefined} */
@@ -168,9 +218,8 @@ class Resolver {
     const from = { line, column: Math.max(column - REACH, 0) };
     const segment = this.map.between(from, { line, column }).at(-1);
     if (!segment) return undefined;
-    const isInHead = column - segment.column <= MAX_HEAD_LENGTH;
-    const name = isInHead ? yield* this.#nameByOriginal(functionName, segment) : functionName;
-    return this.#frameAt(segment, name);
+    const head = column - segment.column <= MAX_HEAD_LENGTH ? segment : undefined;
+    return this.#frameAt(segment, yield* this.#nameOfFunction(functionName, head));
   }
 
   /**
@@ -191,7 +240,10 @@ class Resolver {
     const at = isSynthetic ? given : names.functionStart(text, given);
     if (at < 0) return false;
     const marks = this.#marksIn(excerpt);
-    if (areMisplaced(text, marks)) return undefined;
+    if (areMisplaced(text, marks)) {
+      this.mismatch ??= `the map does not match line ${position.line + 1} of the script`;
+      return undefined;
+    }
 
     const head = marks.findLast((mark) => mark.at >= 0 && mark.at <= at);
     if (!head || head.segment.source < 0 || /[;}\n]/.test(text.slice(head.at, at))) {
@@ -202,22 +254,13 @@ class Resolver {
     }
     if (isSynthetic) return this.#frameAt(head.segment, functionName);
 
-    let name;
-    if (functionName && names.isConstructor(text, at)) {
-      const wide = /** @type {Excerpt} */ (yield* this.code.around(position, CLASS_REACH));
-      const tokens = names.classTokens(wide.text, wide.indexOf(position), functionName);
-      name = yield* this.#nameByTokens(functionName, tokens, wide);
-    } else {
-      name = yield* this.#nameByTokens(
-        functionName,
-        names.nameTokens(text, at, functionName),
-        excerpt,
-      );
-    }
-    if (!name && at - head.at <= MAX_HEAD_LENGTH) {
-      name = yield* this.#nameByOriginal(functionName, head.segment);
-    }
-    return this.#frameAt(head.segment, name ?? functionName);
+    const near = at - head.at <= MAX_HEAD_LENGTH ? head.segment : undefined;
+    const byTokens = () =>
+      this.#nameByTokens(functionName, names.nameTokens(text, at, functionName), excerpt);
+    const name = names.isConstructor(text, at)
+      ? yield* this.#nameOfClass(functionName, position)
+      : yield* this.#nameOfFunction(functionName, near, byTokens);
+    return this.#frameAt(head.segment, name);
   }
 }
 

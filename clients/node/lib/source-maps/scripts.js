@@ -1,6 +1,7 @@
 // What is known of each script that has been in a profile: its map, and its functions' originals.
 'use strict';
 
+const { existsSync, realpathSync, statSync } = require('node:fs');
 const { now } = require('../clock.js');
 const events = require('../events.js');
 const { File, MapError } = require('./bytes.js');
@@ -56,6 +57,7 @@ class Script {
   isFinished = false;
   isRetained = false;
   #isLocated = false;
+  #hasWarned = false;
   #mayBeCompiled = false;
   /** @type {File | undefined} */
   #file;
@@ -78,7 +80,12 @@ class Script {
     this.isRetained = this.originals.size > 0 && this.isRetained;
     if (QUIET_CODES.includes(error?.code)) return;
     const isOurs = error instanceof MapError || error?.syscall;
-    const reason = isOurs ? error.message : `the map cannot be read: ${error?.name}`;
+    this.#warn(isOurs ? error.message : `the map cannot be read: ${error?.name}`);
+  }
+
+  #warn(/** @type {string} */ reason) {
+    if (this.#hasWarned) return;
+    this.#hasWarned = true;
     events.instant('source map not used', now(), events.toArgs({ file: this.path, reason }));
   }
 
@@ -131,6 +138,7 @@ class Script {
     if (this.#location) {
       this.#resolver ??= yield* readMap(this.#location, this.#file);
       const original = yield* this.#resolver.resolve(frame);
+      if (this.#resolver.mismatch) this.#warn(this.#resolver.mismatch);
       if (original !== false) return original;
     }
     // The file has no map, or is not the code that runs.
@@ -206,27 +214,40 @@ function apply(/** @type {Frame[]} */ frames) {
   }
 }
 
-/** The file that Node runs for `node dist/main` or through a symbolic link. */
+/**
+ * The main script, which a preload can only guess. require.resolve() would know, but Node would
+ * cache its answer for the application.
+ */
 function mainPath() {
+  const main = Object.values(require.cache ?? {}).find((loaded) => loaded?.id === '.');
+  if (main) return main.filename;
   try {
-    return require.resolve(process.argv[1]);
+    const given = process.argv[1];
+    const path = realpathSync.native(existsSync(given) ? given : `${given}.js`);
+    return statSync(path).isFile() ? path : undefined;
   } catch {
     return undefined;
   }
 }
 
+/** Takes hold of the main script at once, and returns whether it has a map. */
+function retainMain() {
+  const steps = scriptAt(mainPath() ?? '')?.retain();
+  for (;;) {
+    const step = steps?.next() ?? { done: true, value: false };
+    if (step.done) return step.value;
+  }
+}
+
 /**
- * Takes hold of the main script before a deploy can replace it, and if that has a map, of the
- * application's other CommonJS modules. Node has no list of ES modules.
+ * Takes hold of the application's CommonJS modules. Node has no list of ES modules.
  * @returns {Steps<void>}
  */
-function* retainApplication() {
-  const main = scriptAt(mainPath() ?? '');
-  if (!main || !(yield* main.retain())) return;
+function* retainModules() {
   for (const path of Object.keys(require.cache ?? {})) {
     if (!isDependency(path) && /\.[cm]?js$/.test(path)) yield* scriptAt(path)?.retain() ?? [];
     yield;
   }
 }
 
-module.exports = { apply, isKnown, learn, retainApplication };
+module.exports = { apply, isKnown, learn, retainMain, retainModules };
