@@ -79,13 +79,13 @@ static bool parse_cpu(struct str word, int64_t *cpu)
 static bool parse_ids(struct str word, struct perf_header *header)
 {
 	struct str tid = word, pid = str_take_until(&tid, '/');
-	int64_t first, second;
+	bool has_both = pid.len < word.len;
+	int64_t first, second = 0;
 
-	if (!decimal_to_integer(pid, &first) ||
-	    (pid.len < word.len && !decimal_to_integer(tid, &second)))
+	if (!decimal_to_integer(pid, &first) || (has_both && !decimal_to_integer(tid, &second)))
 		return false;
-	header->pid = pid.len < word.len ? first : ID_ABSENT;
-	header->tid = pid.len < word.len ? second : first;
+	header->pid = has_both ? first : ID_ABSENT;
+	header->tid = has_both ? second : first;
 	return true;
 }
 
