@@ -54,11 +54,14 @@ static const struct option_spec options[] = {
 static const struct {
 	const char *name, *title;
 } measures[MEASURE_COUNT] = {
+	[MEASURE_BYTES] = { "bytes", "FUNCTION, BY ITS OWN BYTES" },
 	[MEASURE_MEAN] = { "mean", "SLICE, BY MEAN LENGTH" },
 	[MEASURE_TOTAL] = { "total", "SLICE, BY TOTAL" },
 	[MEASURE_P99] = { "p99", "SLICE, BY P99" },
 	[MEASURE_ERROR_RATE] = { "error_rate", "SLICE, BY ERROR RATE" },
 	[MEASURE_SHARE] = { "share", "FUNCTION, BY SHARE OF SELF" },
+	[MEASURE_COUNT_SHARE] = { "count_share", "FUNCTION, BY SHARE OF COUNTS" },
+	[MEASURE_ALLOCATED_SHARE] = { "allocated_share", "FUNCTION, BY SHARE OF ALLOCATED BYTES" },
 };
 
 static struct quantity_text format_side(const struct change *change, double value, uint64_t count)
@@ -77,6 +80,26 @@ static struct quantity_text format_side(const struct change *change, double valu
 static bool has_percent(const struct change *change)
 {
 	return change->count_before && change->count_after && isfinite(change_percent(change));
+}
+
+static void print_bytes(const struct change *change)
+{
+	char difference[sizeof(struct quantity_text) + 1];
+
+	snprintf(difference, sizeof(difference), "%c%s", change->after > change->before ? '+' : '-',
+		 format_size((uint64_t)fabs(change->after - change->before)).text);
+	printf("%10s %10s %10s %13s  ", difference, format_size((uint64_t)change->before).text,
+	       format_size((uint64_t)change->after).text, change->is_growing ? "yes" : "");
+	print_function_name(change->name, change->file, change->line);
+}
+
+static void print_heading(enum measure measure)
+{
+	if (measure == MEASURE_BYTES)
+		printf("%10s %10s %10s %13s", "CHANGE", "BEFORE", "AFTER", "STILL GROWING");
+	else
+		printf("%9s %9s %9s %11s %11s", "CHANGE", "BEFORE", "AFTER", "N BEFORE", "N AFTER");
+	printf("  %s\n", measures[measure].title);
 }
 
 static void print_change(const struct change *change)
@@ -120,12 +143,13 @@ static void print_table(const struct change *changes, size_t count, size_t rows)
 		for (size_t i = 0; i < count; i++) {
 			if (changes[i].measure != measure)
 				continue;
+			if (!shown && has_printed)
+				putchar('\n');
 			if (!shown)
-				printf("%s%9s %9s %9s %11s %11s  %s\n", has_printed ? "\n" : "",
-				       "CHANGE", "BEFORE", "AFTER", "N BEFORE", "N AFTER",
-				       measures[measure].title);
+				print_heading(measure);
 			if (shown++ < rows)
-				print_change(&changes[i]);
+				(measure == MEASURE_BYTES ? print_bytes
+							  : print_change)(&changes[i]);
 			has_printed = true;
 		}
 		print_rest(shown, rows);
@@ -164,6 +188,8 @@ static struct json_object *as_json(const struct change *changes, size_t count)
 			json_put_count(row, "errors_before", change->errors_before);
 			json_put_count(row, "errors_after", change->errors_after);
 		}
+		if (change->measure == MEASURE_BYTES)
+			json_put(row, "still_growing", json_object_new_boolean(change->is_growing));
 		json_put(row, "weight", json_object_new_double(change->weight));
 	}
 	return report;
@@ -195,12 +221,16 @@ static enum exit_status compare(const struct arguments *arguments, const struct 
 	size_t count, above = 0;
 
 	/* A check in CI must not pass because it had nothing to look at. */
-	if (!(before->span_count && after->span_count) &&
-	    !(before->function_count && after->function_count)) {
+	if (!recordings_are_comparable(before, after)) {
 		log_error(
-			"there is nothing to compare: both recordings need slices, or both samples");
+			"there is nothing to compare: both recordings need slices, or both samples of one kind");
 		return EXIT_FAILED;
 	}
+
+	if (!before->tables[SAMPLES_OF_LIVE_HEAP].samples !=
+		    !after->tables[SAMPLES_OF_LIVE_HEAP].samples &&
+	    !before->tables[SAMPLES_OF_BYTES].samples && !after->tables[SAMPLES_OF_BYTES].samples)
+		log_warning("only one side has a heap profile, so memory is not compared");
 
 	double scale = arguments_get(arguments, BEFORE)
 			       ? length_ns(&selections[1].window, after) /
@@ -361,8 +391,9 @@ const struct command diff_command = {
 	.summary = "Show what changed between two saved traces, or two windows",
 	.details =
 		"Slices are compared by their mean length, p99 and error rate, and functions by\n"
-		"their share of the samples, so a longer run is no change. What could be noise is\n"
-		"not shown. With two windows and no input it asks the daemon.\n",
+		"their share of the samples, so a longer run is no change. A live heap is\n"
+		"compared in bytes. What could be noise is not shown.\n"
+		"With two windows and no input it asks the daemon.\n",
 	.example = "traced diff main.json branch.json --fail-above 10",
 	.options = options,
 	.run = diff,

@@ -47,13 +47,32 @@ static struct quantity_text format_moment(const struct stats *stats, int64_t ns)
 					: format_duration(ns - stats->start_ns);
 }
 
-static struct quantity_text format_weight(const struct stats *stats, int64_t ns)
-{
-	uint64_t count = (uint64_t)ns / NS_PER_WEIGHT;
+static const struct {
+	const char *name, *unit, *title;
+} types[SAMPLE_TYPE_COUNT] = {
+	[SAMPLES_OF_TIME] = { "time", "ns", "Time" },
+	[SAMPLES_OF_COUNT] = { "count", "count", "Counts" },
+	[SAMPLES_OF_BYTES] = { "bytes", "bytes", "Bytes" },
+	[SAMPLES_OF_LIVE_HEAP] = { "live_heap", "bytes", "Live heap, as last profiled" },
+	[SAMPLES_OF_ALLOCATIONS] = { "allocations", "bytes", "Allocated, with garbage" },
+};
 
-	return stats->unit == UNIT_BYTES   ? format_size(count)
-	       : stats->unit == UNIT_COUNT ? format_count(count)
-					   : format_duration(ns);
+static struct quantity_text format_weight(enum sample_type type, int64_t amount)
+{
+	uint64_t count = (uint64_t)amount / NS_PER_WEIGHT;
+
+	return type == SAMPLES_OF_TIME    ? format_duration(amount)
+	       : type == SAMPLES_OF_COUNT ? format_count(count)
+					  : format_size(count);
+}
+
+static uint64_t other_samples(const struct stats *stats)
+{
+	uint64_t count = 0;
+
+	for (enum sample_type type = stats_main_type(stats) + 1; type < SAMPLE_TYPE_COUNT; type++)
+		count += stats->tables[type].samples;
+	return count;
 }
 
 static void print_count(const char *before, uint64_t count, const char *one, const char *many)
@@ -63,10 +82,12 @@ static void print_count(const char *before, uint64_t count, const char *one, con
 
 static void print_overview(const struct stats *stats)
 {
-	if (stats->slices || stats->unit < UNIT_COUNT)
+	enum sample_type type = stats_main_type(stats);
+
+	if (stats->slices || type == SAMPLES_OF_TIME)
 		printf("%s", format_duration(stats->end_ns - stats->start_ns).text);
 	else
-		printf("A weight of %s", format_weight(stats, stats->sampled_ns).text);
+		printf("A weight of %s", format_weight(type, stats->tables[type].amount).text);
 	if (stats->start_ns >= FIRST_WALL_TIME_NS)
 		printf(" from %s", format_moment(stats, stats->start_ns).text);
 	print_count(", on ", stats->threads, "thread", "threads");
@@ -74,12 +95,8 @@ static void print_overview(const struct stats *stats)
 	print_count("\n", stats->slices, "slice", "slices");
 	print_count(", ", stats->instants, "instant", "instants");
 	print_count(", ", stats->counter_values, "counter value", "counter values");
-	print_count(", ", stats->samples, "sample", "samples");
+	print_count(", ", stats->tables[type].samples + other_samples(stats), "sample", "samples");
 	print_count("; ", stats->lost, "event lost\n", "events lost\n");
-	if (stats->samples_of_other_units)
-		print_count("", stats->samples_of_other_units,
-			    "sample in another unit is left out\n",
-			    "samples in other units are left out\n");
 }
 
 static void print_spans(const struct stats *stats, const struct catalog *catalog, size_t rows)
@@ -120,29 +137,28 @@ static void print_worst(const struct stats *stats, const struct catalog *catalog
 
 static int by_total(const void *a, const void *b)
 {
-	int64_t first = ((const struct function_stats *)a)->total_ns,
-		second = ((const struct function_stats *)b)->total_ns;
+	int64_t first = ((const struct function_stats *)a)->total,
+		second = ((const struct function_stats *)b)->total;
 
 	return DESCENDING(first, second);
 }
 
-static void print_functions(const struct stats *stats, const struct catalog *catalog, size_t rows,
-			    const char *order)
+static void print_functions(const struct function_table *table, enum sample_type type,
+			    const struct catalog *catalog, size_t rows, const char *order)
 {
 	printf("\n%11s %6s %11s %6s  FUNCTION, BY %s\n", "SELF", "", "TOTAL", "", order);
-	for (size_t i = 0; i < MIN(stats->function_count, rows); i++) {
-		const struct function_stats *function = &stats->functions[i];
+	for (size_t i = 0; i < MIN(table->count, rows); i++) {
+		const struct function_stats *function = &table->functions[i];
 		struct frame frame = catalog_frame(catalog, function->frame);
-		double percent = 100 / (double)stats->sampled_ns;
+		double percent = 100 / (double)table->amount;
 
-		printf("%11s %5.1f%% %11s %5.1f%%  ", format_weight(stats, function->self_ns).text,
-		       percent * (double)function->self_ns,
-		       format_weight(stats, function->total_ns).text,
-		       percent * (double)function->total_ns);
+		printf("%11s %5.1f%% %11s %5.1f%%  ", format_weight(type, function->self).text,
+		       percent * (double)function->self, format_weight(type, function->total).text,
+		       percent * (double)function->total);
 		print_function_name(catalog_text(catalog, frame.name),
 				    catalog_text(catalog, frame.file), frame.line);
 	}
-	print_rest(stats->function_count, rows);
+	print_rest(table->count, rows);
 }
 
 static void print_tables(struct stats *stats, const struct catalog *catalog, size_t rows)
@@ -152,10 +168,17 @@ static void print_tables(struct stats *stats, const struct catalog *catalog, siz
 		print_spans(stats, catalog, rows);
 		print_worst(stats, catalog, rows);
 	}
-	if (stats->function_count) {
-		print_functions(stats, catalog, rows, "SELF");
-		qsort(stats->functions, stats->function_count, sizeof(*stats->functions), by_total);
-		print_functions(stats, catalog, rows, "TOTAL");
+	for (enum sample_type type = 0; type < SAMPLE_TYPE_COUNT; type++) {
+		struct function_table *table = &stats->tables[type];
+
+		if (!table->count)
+			continue;
+		if (other_samples(stats) || type >= SAMPLES_OF_LIVE_HEAP)
+			printf("\n%s: %s\n", types[type].title,
+			       format_weight(type, table->amount).text);
+		print_functions(table, type, catalog, rows, "SELF");
+		qsort(table->functions, table->count, sizeof(*table->functions), by_total);
+		print_functions(table, type, catalog, rows, "TOTAL");
 	}
 }
 
@@ -164,13 +187,13 @@ static void put_number(struct json_object *object, const char *key, int64_t numb
 	json_put(object, key, json_object_new_int64(number));
 }
 
-static void put_weight(struct json_object *object, const char *key, const struct stats *stats,
-		       int64_t ns)
+static void put_weight(struct json_object *object, const char *key, enum sample_type type,
+		       int64_t amount)
 {
-	if (stats->unit >= UNIT_COUNT && ns % NS_PER_WEIGHT)
-		json_put(object, key, json_object_new_double((double)ns / NS_PER_WEIGHT));
+	if (type != SAMPLES_OF_TIME && amount % NS_PER_WEIGHT)
+		json_put(object, key, json_object_new_double((double)amount / NS_PER_WEIGHT));
 	else
-		put_number(object, key, stats->unit >= UNIT_COUNT ? ns / NS_PER_WEIGHT : ns);
+		put_number(object, key, type != SAMPLES_OF_TIME ? amount / NS_PER_WEIGHT : amount);
 }
 
 static void put_span(struct json_object *row, const struct stats *stats,
@@ -194,7 +217,7 @@ static void put_span(struct json_object *row, const struct stats *stats,
 	json_put_text(row, "worst_file", catalog_text(catalog, span->worst_source));
 }
 
-static void put_function(struct json_object *row, const struct stats *stats,
+static void put_function(struct json_object *row, enum sample_type type,
 			 const struct function_stats *function, const struct catalog *catalog)
 {
 	struct frame frame = catalog_frame(catalog, function->frame);
@@ -205,8 +228,24 @@ static void put_function(struct json_object *row, const struct stats *stats,
 	json_put_count(row, "line", frame.line);
 	json_put_count(row, "column", frame.column);
 	json_put_count(row, "self_samples", function->self_samples);
-	put_weight(row, "self", stats, function->self_ns);
-	put_weight(row, "total", stats, function->total_ns);
+	put_weight(row, "self", type, function->self);
+	put_weight(row, "total", type, function->total);
+}
+
+static void put_table(struct json_object *object, const struct stats *stats, enum sample_type type,
+		      const struct catalog *catalog, size_t rows)
+{
+	const struct function_table *table = &stats->tables[type];
+
+	json_put_text(object, "sample_type", str_of(types[type].name));
+	json_put_text(object, "unit", str_of(types[type].unit));
+	json_put_count(object, "samples", table->samples);
+	put_weight(object, "sampled", type, table->amount);
+
+	struct json_object *list = json_put(object, "functions", json_object_new_array());
+
+	for (size_t i = 0; i < MIN(table->count, rows); i++)
+		put_function(json_add_row(list), type, &table->functions[i], catalog);
 }
 
 static struct json_object *as_json(const struct stats *stats, const struct catalog *catalog,
@@ -221,20 +260,16 @@ static struct json_object *as_json(const struct stats *stats, const struct catal
 	json_put_count(report, "slices", stats->slices);
 	json_put_count(report, "instants", stats->instants);
 	json_put_count(report, "counter_values", stats->counter_values);
-	json_put_count(report, "samples", stats->samples);
-	json_put_count(report, "samples_of_other_units", stats->samples_of_other_units);
+	json_put_count(report, "samples_of_other_units", other_samples(stats));
 	json_put_count(report, "lost", stats->lost);
-	json_put_text(report, "unit",
-		      stats->unit == UNIT_BYTES   ? STR("bytes")
-		      : stats->unit == UNIT_COUNT ? STR("count")
-						  : STR("ns"));
-	put_weight(report, "sampled", stats, stats->sampled_ns);
 	list = json_put(report, "spans", json_object_new_array());
 	for (size_t i = 0; i < MIN(stats->span_count, rows); i++)
 		put_span(json_add_row(list), stats, &stats->spans[i], catalog);
-	list = json_put(report, "functions", json_object_new_array());
-	for (size_t i = 0; i < MIN(stats->function_count, rows); i++)
-		put_function(json_add_row(list), stats, &stats->functions[i], catalog);
+	put_table(report, stats, stats_main_type(stats), catalog, rows);
+	list = json_put(report, "other_samples", json_object_new_array());
+	for (enum sample_type type = stats_main_type(stats) + 1; type < SAMPLE_TYPE_COUNT; type++)
+		if (stats->tables[type].samples)
+			put_table(json_add_row(list), stats, type, catalog, rows);
 	return report;
 }
 

@@ -172,6 +172,17 @@ static void append_culprit(struct buffer *out, struct cause_view view, const str
 	}
 }
 
+static void append_allocation(struct buffer *out, struct cause_view view, const struct cause *cause)
+{
+	struct allocation allocation = cause->allocation;
+
+	if (!allocation.frame)
+		return;
+	buffer_format(out, "; around then %s of %s was allocated by ",
+		      format_size(allocation.bytes).text, format_size(allocation.all_bytes).text);
+	append_function(out, catalog_of(view.labeller), allocation.frame);
+}
+
 void append_cause(struct buffer *out, struct cause_view view, const struct cause *cause,
 		  struct str culprit)
 {
@@ -206,6 +217,7 @@ void append_cause(struct buffer *out, struct cause_view view, const struct cause
 	}
 	if (cause->key.kind < CAUSE_WAIT)
 		append_where(out, view, cause);
+	append_allocation(out, view, cause);
 	append_after(out, "; still under way was ", view, cause->running);
 }
 
@@ -263,6 +275,16 @@ struct json_object *cause_as_json(const struct labeller *labeller, const struct 
 	put_label(row, "span", labeller, cause->span);
 	if (cause->functions[0].frame)
 		put_function(row, catalog_of(labeller), cause->functions[0].frame);
+	else if (cause->allocation.frame)
+		put_function(row, catalog_of(labeller), cause->allocation.frame);
+	if (cause->allocation.frame) {
+		struct json_object *most =
+			json_put(row, "allocated_most", json_object_new_object());
+
+		put_function(most, catalog_of(labeller), cause->allocation.frame);
+		json_put_count(most, "bytes", cause->allocation.bytes);
+		json_put_count(most, "of_bytes", cause->allocation.all_bytes);
+	}
 	if (culprit.len)
 		json_put_text(row, "by_trace", culprit);
 	put_label(row, "by", labeller, cause->by);

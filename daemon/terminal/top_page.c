@@ -19,6 +19,8 @@ enum section {
 	SLOWEST,
 	BUSIEST,
 	HOTTEST,
+	LIVE_HEAP,
+	ALLOCATIONS,
 	SECTION_COUNT
 };
 
@@ -197,13 +199,22 @@ static void append_spans(struct page *page, size_t rows, bool slowest)
 	free(spans);
 }
 
-static struct quantity_text format_share(const struct stats *stats, int64_t ns)
+static struct quantity_text format_amount(const struct stats *stats, enum sample_type type,
+					  int64_t amount)
 {
-	struct quantity_text out;
+	struct quantity_text out = format_size((uint64_t)amount / NS_PER_WEIGHT);
 
-	snprintf(out.text, sizeof(out.text), "%.1f%%",
-		 100 * (double)ns / (double)stats->sampled_ns);
+	if (type < SAMPLES_OF_BYTES)
+		snprintf(out.text, sizeof(out.text), "%.1f%%",
+			 100 * (double)amount / (double)stats->tables[type].amount);
 	return out;
+}
+
+static enum sample_type type_in(const struct stats *stats, enum section section)
+{
+	return section == LIVE_HEAP     ? SAMPLES_OF_LIVE_HEAP
+	       : section == ALLOCATIONS ? SAMPLES_OF_ALLOCATIONS
+					: MIN(stats_main_type(stats), SAMPLES_OF_BYTES);
 }
 
 static void function_cells(struct page *page, const char *self, const char *total)
@@ -213,20 +224,24 @@ static void function_cells(struct page *page, const char *self, const char *tota
 	buffer_format(page->out, " ");
 }
 
-static void append_functions(struct page *page, size_t rows)
+static void append_functions(struct page *page, size_t rows, enum section section)
 {
 	const struct catalog *catalog = page->view->catalog;
 	const struct stats *stats = &page->view->stats;
+	enum sample_type type = type_in(stats, section);
 
 	start_heading(page);
 	function_cells(page, "SELF", "TOTAL");
-	buffer_format(page->out, "HOTTEST FUNCTIONS\n");
+	buffer_format(page->out, "%s\n",
+		      section == HOTTEST     ? "HOTTEST FUNCTIONS"
+		      : section == LIVE_HEAP ? "LIVE HEAP"
+					     : "ALLOCATIONS");
 	for (size_t i = 0; i < rows; i++) {
-		const struct function_stats *function = &stats->functions[i];
+		const struct function_stats *function = &stats->tables[type].functions[i];
 		struct frame frame = catalog_frame(catalog, function->frame);
 
-		function_cells(page, format_share(stats, function->self_ns).text,
-			       format_share(stats, function->total_ns).text);
+		function_cells(page, format_amount(stats, type, function->self).text,
+			       format_amount(stats, type, function->total).text);
 		append_function_name(page->out, catalog_text(catalog, frame.name),
 				     str_last_part(catalog_text(catalog, frame.file)), frame.line);
 		buffer_format(page->out, "\n");
@@ -260,7 +275,9 @@ void top_page_append(struct buffer *out, const struct top_view *view, unsigned c
 		[REQUESTS] = view->requests.count,
 		[SLOWEST] = view->stats.span_count,
 		[BUSIEST] = view->stats.span_count,
-		[HOTTEST] = view->stats.function_count,
+		[HOTTEST] = view->stats.tables[type_in(&view->stats, HOTTEST)].count,
+		[LIVE_HEAP] = view->stats.tables[SAMPLES_OF_LIVE_HEAP].count,
+		[ALLOCATIONS] = view->stats.tables[SAMPLES_OF_ALLOCATIONS].count,
 	};
 	size_t given[SECTION_COUNT] = { 0 };
 	bool is_spaced = rows >= 24;
@@ -275,8 +292,8 @@ void top_page_append(struct buffer *out, const struct top_view *view, unsigned c
 			append_sources(&page, wanted[section], given[section]);
 		else if (section == REQUESTS)
 			append_requests(&page, given[section]);
-		else if (section == HOTTEST)
-			append_functions(&page, given[section]);
+		else if (section >= HOTTEST)
+			append_functions(&page, given[section], section);
 		else
 			append_spans(&page, given[section], section == SLOWEST);
 	}

@@ -4,14 +4,18 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/percent.h"
+#include "lib/base/units.h"
 #include "lib/base/utf8.h"
 #include "lib/explain/named_args.h"
+#include "lib/model/heap_profile.h"
 #include "lib/model/pause.h"
 #include "lib/model/stack.h"
 #include "lib/model/weight.h"
 
 #define BLOCK_BYTES (256 * sizeof(struct activity_item))
 #define SPAN_MAP_BYTES (2 * MiB)
+/* What a heap profile covers if the one before it is not at hand. */
+#define MAX_HEAP_PERIOD_NS NS_PER_MINUTE
 
 /* How well a frame answers "which function?". 0 stands for one that is not ranked yet. */
 enum frame_rank {
@@ -76,17 +80,14 @@ static struct ranked_frame look_up(struct activity *activity, uint32_t number)
 	return activity->frames[number];
 }
 
-static void read_sample(struct activity *activity, const struct event *sample,
-			struct activity_item *item)
+/* Returns whether it has only functions of the runtime. */
+static bool read_stack(struct activity *activity, struct str stack, struct activity_item *item)
 {
-	const struct activity_buffer *buffer = &activity->buffers[ACTIVITY_SAMPLE];
-	const struct span_context *span = span_context_of(sample);
 	enum frame_rank best = FRAME_RUNTIME;
 	bool is_native = true;
 	uint32_t frame;
-	char digits[TRACE_ID_DIGITS];
 
-	EACH_FRAME(frame, event_stack(sample)) {
+	EACH_FRAME(frame, stack) {
 		struct ranked_frame ranked = look_up(activity, frame);
 
 		item->is_gc |= ranked.rank == FRAME_GC;
@@ -98,8 +99,18 @@ static void read_sample(struct activity *activity, const struct event *sample,
 			item->frame = ranked.function;
 		}
 	}
+	return is_native;
+}
+
+static void read_sample(struct activity *activity, const struct event *sample,
+			struct activity_item *item)
+{
+	const struct activity_buffer *buffer = &activity->buffers[ACTIVITY_SAMPLE];
+	const struct span_context *span = span_context_of(sample);
+	char digits[TRACE_ID_DIGITS];
+
 	/* The collector's samples have no stack, or only its own functions. */
-	if (is_native) {
+	if (read_stack(activity, event_stack(sample), item)) {
 		bool follows =
 			buffer->thread == sample->thread && buffer->last.end_ns >= item->start_ns;
 
@@ -138,6 +149,9 @@ static void read_hold(struct catalog *catalog, const struct event *hold, struct 
 /* ACTIVITY_KIND_COUNT for any other event. */
 static enum activity_kind kind_of(const struct catalog *catalog, const struct event *event)
 {
+	if (event->kind == EVENT_SAMPLE &&
+	    heap_thread_of_sample(catalog, event).kind == HEAP_ALLOCATED)
+		return ACTIVITY_ALLOCATIONS;
 	if (event->kind == EVENT_SAMPLE)
 		return weight_of_sample(event, &(struct weight){ 0 }) ? ACTIVITY_KIND_COUNT
 								      : ACTIVITY_SAMPLE;
@@ -194,9 +208,71 @@ static uint64_t key_of_span(struct trace_id trace_id, uint64_t span_id)
 	return hash_pair(span_id, trace_id_hash(trace_id));
 }
 
+static void append_item(struct activity *activity, enum activity_kind kind, uint32_t thread,
+			const struct activity_item *item)
+{
+	struct activity_buffer *buffer = &activity->buffers[kind];
+
+	if (buffer->thread != thread || buffer->items.len == BLOCK_BYTES)
+		end_block(activity, kind);
+	buffer->thread = thread;
+	buffer->last = *item;
+	buffer_append(&buffer->items, item, sizeof(*item));
+}
+
+static void end_profile(struct activity *activity)
+{
+	if (!activity->heap_thread)
+		return;
+
+	uint32_t thread = activity->allocating_thread;
+
+	ARRAY_RESERVE(activity->threads, activity->thread_capacity, thread + 1ul);
+	append_item(activity, ACTIVITY_ALLOCATIONS, thread, &activity->profile);
+	map_free(&activity->bytes_of_allocator);
+}
+
+static void add_allocation(struct activity *activity, const struct event *sample)
+{
+	struct activity_item *profile = &activity->profile, item = { 0 };
+	bool goes_on = activity->heap_thread == sample->thread;
+
+	if (!goes_on || sample->ts_ns != profile->end_ns) {
+		int64_t start_ns = goes_on ? profile->end_ns : sample->ts_ns - MAX_HEAP_PERIOD_NS;
+
+		end_profile(activity);
+		activity->heap_thread = sample->thread;
+		activity->allocating_thread = catalog_add_thread(
+			activity->catalog,
+			(struct identity){
+				.owner = catalog_process_of(activity->catalog, sample->thread),
+				.number = heap_thread_of_sample(activity->catalog, sample).tid });
+		*profile = (struct activity_item){ .start_ns = start_ns, .end_ns = sample->ts_ns };
+	}
+	read_stack(activity, event_stack(sample), &item);
+
+	uint64_t bytes =
+		map_get(&activity->bytes_of_allocator, item.allocator) + heap_sample_bytes(sample);
+
+	profile->all_bytes += heap_sample_bytes(sample);
+	if (!item.allocator || !bytes)
+		return;
+	map_set(&activity->bytes_of_allocator, item.allocator, bytes);
+	if (bytes > profile->bytes) {
+		profile->bytes = bytes;
+		profile->allocator = item.allocator;
+	}
+}
+
 void activity_add(struct activity *activity, const struct event *event)
 {
 	enum activity_kind kind = kind_of(activity->catalog, event);
+
+	if (kind == ACTIVITY_ALLOCATIONS) {
+		add_allocation(activity, event);
+		return;
+	}
+
 	struct activity_buffer *buffer = &activity->buffers[kind];
 	struct activity_item item = { .start_ns = event->ts_ns, .end_ns = event_end_ns(event) };
 	bool goes_on = buffer->thread == event->thread;
@@ -219,11 +295,7 @@ void activity_add(struct activity *activity, const struct event *event)
 
 	thread->names_owners |= kind == ACTIVITY_SAMPLE && item.owner != OWNER_UNKNOWN;
 	thread->reports_waits |= kind == ACTIVITY_HOLD;
-	if (!goes_on || buffer->items.len == BLOCK_BYTES)
-		end_block(activity, kind);
-	buffer->thread = event->thread;
-	buffer->last = item;
-	buffer_append(&buffer->items, &item, sizeof(item));
+	append_item(activity, kind, event->thread, &item);
 }
 
 void activity_note_wait(struct activity *activity, uint32_t thread)
@@ -242,6 +314,7 @@ void activity_init(struct activity *activity, struct catalog *catalog, const cha
 
 void activity_close(struct activity *activity)
 {
+	end_profile(activity);
 	for (enum activity_kind kind = 0; kind < ACTIVITY_KIND_COUNT; kind++)
 		end_block(activity, kind);
 }

@@ -1,7 +1,7 @@
 /* lib/explain/activity.h: what each thread was running, to be looked up by time.
  *
- * It takes samples, GC pauses and holds of the event loop as a timeline drains them. They go to a
- * scratch file, and only an index of blocks stays in memory. */
+ * It takes samples, heap profiles, GC pauses and holds of the event loop as a timeline drains them.
+ * They go to a scratch file, and only an index of blocks stays in memory. */
 #pragma once
 
 #include "lib/base/spill.h"
@@ -11,7 +11,8 @@
 enum activity_kind {
 	ACTIVITY_SAMPLE,
 	ACTIVITY_GC,
-	ACTIVITY_HOLD, /* one long callback of an event loop */
+	ACTIVITY_HOLD,        /* one long callback of an event loop */
+	ACTIVITY_ALLOCATIONS, /* a heap profile with garbage, since the one before */
 	ACTIVITY_KIND_COUNT,
 };
 
@@ -23,7 +24,12 @@ enum activity_owner {
 
 struct activity_item {
 	int64_t start_ns, end_ns;
-	struct trace_id trace_id;
+	union {
+		struct trace_id trace_id;
+		struct {
+			uint64_t bytes, all_bytes; /* of allocations: the allocator's, and all */
+		};
+	};
 	uint64_t span_id;
 	uint32_t frame;      /* the application's function, or 0 */
 	uint32_t allocator;  /* the same, except that a constructor gives way to its caller */
@@ -59,6 +65,11 @@ struct activity {
 	} * frames;
 	size_t frame_capacity;
 
+	/* The heap profile that is being added up. */
+	struct activity_item profile;
+	uint32_t heap_thread, allocating_thread;
+	struct map bytes_of_allocator;
+
 	struct spill spill;
 	/* The block of each kind that is being filled, and later the one last read. */
 	struct activity_buffer {
@@ -71,7 +82,7 @@ struct activity {
 };
 
 void activity_init(struct activity *activity, struct catalog *catalog, const char *scratch_dir);
-/* Whether it is a sample, a GC pause or a hold. */
+/* Whether it is a sample of time or of allocations, a GC pause or a hold. */
 bool event_is_activity(const struct catalog *catalog, const struct event *event);
 /* A thread's events of one kind must come together, in time order. */
 void activity_add(struct activity *activity, const struct event *event);

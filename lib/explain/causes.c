@@ -54,6 +54,8 @@ void causes_add(struct causes *causes, const struct cause_part *part)
 		cause->running = cause->running ? cause->running : part->running;
 		cause->is_call |= part->is_call;
 	}
+	if (part->allocation.bytes > cause->allocation.bytes)
+		cause->allocation = part->allocation;
 	if (part->frame)
 		add_function(&causes->function_ns, index, part->frame, part->ns);
 }
@@ -67,6 +69,8 @@ static void merge(struct causes *causes, size_t from, uint32_t into)
 		target->span = !target->ns || target->span == source->span ? source->span
 									   : target->key.pattern;
 	target->ns += source->ns;
+	if (source->allocation.bytes > target->allocation.bytes && target->key.kind == CAUSE_GC)
+		target->allocation = source->allocation;
 	target->is_call |= source->is_call;
 	if (is_same_span && !target->key.target)
 		target->calls = MAX(target->calls, source->calls);

@@ -29,6 +29,12 @@ struct call_range {
 	uint64_t first, after;
 };
 
+/* The function that allocated most in a heap profile. */
+struct allocation {
+	uint32_t frame; /* 0 if there is no profile */
+	uint64_t bytes, all_bytes;
+};
+
 struct cause {
 	struct cause_key key;
 	int64_t ns;
@@ -42,6 +48,7 @@ struct cause {
 		uint32_t frame;
 		int64_t ns;
 	} functions[CAUSE_MAX_FUNCTIONS]; /* largest first; `frame` is 0 past the last */
+	struct allocation allocation;     /* of `gc`: the largest in the profiles that cover it */
 
 	struct call_range last_call; /* private, as is the next */
 	uint32_t merged_into;
@@ -53,6 +60,7 @@ struct cause_part {
 	int64_t ns;
 	uint32_t span, by, running, frame;
 	struct call_range call;
+	struct allocation allocation;
 	bool is_call;
 };
 

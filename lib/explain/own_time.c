@@ -128,6 +128,17 @@ static void add_around_gc(const struct place *place, struct interval interval,
 	EACH_ITEM(pause, place, ACTIVITY_GC, interval)
 	gc.ns += length_of(within(interval, &pause));
 	part.ns = length_of(interval) - gc.ns;
+
+	struct activity_item profile;
+
+	if ((gc.ns || part.key.kind == CAUSE_GC) &&
+	    activity_find(place->activity, place->thread, ACTIVITY_ALLOCATIONS, interval.from_ns,
+			  interval.to_ns, &profile)) {
+		gc.allocation =
+			(struct allocation){ profile.allocator, profile.bytes, profile.all_bytes };
+		if (part.key.kind == CAUSE_GC)
+			part.allocation = gc.allocation;
+	}
 	causes_add(place->causes, &gc);
 	causes_add(place->causes, &part);
 }

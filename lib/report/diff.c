@@ -4,24 +4,11 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/map.h"
+#include "lib/report/function_diff.h"
 #include "lib/report/proportions.h"
 
-/* Hundreds of names are compared at once, so some would reach two or three standard errors by
- * chance. */
-#define MIN_STANDARD_ERRORS 4
-/* Two runs of one program differ by this much, however long they are. */
-#define MIN_CHANGE 0.05
-#define MIN_WEIGHT 0.005
 /* A few calls give a poor estimate of the spread, so assume at least this share of the mean. */
 #define MIN_SPREAD 0.05
-/* Fewer counts may have a common factor by chance. */
-#define MIN_COUNTS_FOR_PERIOD 8
-/* With fewer functions, the median one may itself have changed. */
-#define MIN_FUNCTIONS_FOR_DISPERSION 8
-/* Chance alone can make sample counts scatter up to this many times more than expected. */
-#define MAX_CHANCE_DISPERSION 5
-/* The median of the square of a standard normal variable. */
-#define MEDIAN_SQUARED_ERROR 0.455
 /* A p99 that has moved by less than this, and by less than this share of the recording's time over
  * the slowest 1% of calls, is the scheduler's jitter. */
 #define MIN_P99_CHANGE_NS 1e6
@@ -37,7 +24,7 @@ enum {
 
 struct pair {
 	struct change change;
-	double variance[2]; /* of the mean or total; for a function, their sum is the change's */
+	double variance[2]; /* of the mean or total */
 	const struct span_stats *spans[2];
 	bool is_root, is_in_trace;
 };
@@ -73,13 +60,7 @@ static void find_shared_names(struct pairs *pairs, struct recording recording)
  * is renamed, or after its sender starts to give ids. */
 static struct pair *pair_of(struct pairs *pairs, struct change change, uint64_t service)
 {
-	/* Lines move between builds, so the line is part of the key only for an unnamed
-	 * function. */
-	uint64_t key =
-		service ^ hash_str(change.name,
-				   hash_str(change.file,
-					    (change.name.len ? 0 : (uint64_t)change.line << 2) |
-						    (uint64_t)change.is_async << 1 | change.kind));
+	uint64_t key = service ^ key_of_name(change.name, change.is_async);
 	size_t index = map_get(&pairs->index_of_key, key);
 
 	if (!index) {
@@ -125,56 +106,6 @@ static void add_spans(struct pairs *pairs, struct recording recording, int side,
 	}
 }
 
-static bool has_files(struct recording recording)
-{
-	for (size_t i = 0; i < recording.stats->function_count; i++)
-		if (catalog_frame(recording.catalog, recording.stats->functions[i].frame).file)
-			return true;
-	return false;
-}
-
-static void add_functions(struct pairs *pairs, struct recording recording, int side, bool by_file)
-{
-	const struct stats *stats = recording.stats;
-
-	for (size_t i = 0; i < stats->function_count && stats->functions[i].self_ns; i++) {
-		const struct function_stats *function = &stats->functions[i];
-		struct frame frame = catalog_frame(recording.catalog, function->frame);
-		struct change key = { .kind = CHANGE_OF_FUNCTION,
-				      .measure = MEASURE_SHARE,
-				      .name = frame.name || by_file
-						      ? catalog_text(recording.catalog, frame.name)
-						      : STR(UNNAMED_FUNCTION),
-				      .file = STR("") };
-
-		/* Compare base names, since builds are in different directories. */
-		if (by_file) {
-			key.file = str_last_part(catalog_text(recording.catalog, frame.file));
-			key.line = frame.line;
-		}
-
-		struct change *change = &pair_of(pairs, key, 0)->change;
-
-		*(side == AFTER ? &change->after : &change->before) +=
-			(double)function->self_ns / (double)stats->sampled_ns;
-		*(side == AFTER ? &change->count_after : &change->count_before) +=
-			stats->unit == UNIT_COUNT ? (uint64_t)function->self_ns / NS_PER_WEIGHT
-						  : function->self_samples;
-	}
-}
-
-/* Estimates the number of samples. Counts with a common factor are samples times a period, as
- * written by perf and by our own writer. */
-static double observations(const struct stats *stats)
-{
-	int64_t grain_ns = stats->samples >= MIN_COUNTS_FOR_PERIOD ? stats->grain_ns : 0;
-
-	return fmax(stats->unit == UNIT_COUNT
-			    ? (double)stats->sampled_ns / (double)MAX(grain_ns, NS_PER_WEIGHT)
-			    : (double)stats->samples,
-		    1);
-}
-
 /* Async slices are on no thread, so the busy time for them is the length of the recording. For
  * spans it is the time that requests took. */
 static double busy_ns(const struct stats *stats, const struct pair *pair)
@@ -188,75 +119,6 @@ static double busy_ns(const struct stats *stats, const struct pair *pair)
 		    1);
 }
 
-static int by_value(const void *a, const void *b)
-{
-	return ASCENDING(*(const double *)a, *(const double *)b);
-}
-
-static double median_of(double *values, size_t count)
-{
-	qsort(values, count, sizeof(*values), by_value);
-	return values[count / 2];
-}
-
-static double share_variance(double before, double after, const struct stats *first,
-			     const struct stats *second)
-{
-	double counts[] = { observations(first), observations(second) };
-	double share = (before * counts[BEFORE] + after * counts[AFTER]) /
-		       (counts[BEFORE] + counts[AFTER]);
-
-	return share * (1 - share) * (1 / counts[BEFORE] + 1 / counts[AFTER]);
-}
-
-/* Counts may be microseconds or cycles, thousands per sample, and then scatter far more than sample
- * counts would. Most functions do not change, so the median function gives the factor. A function
- * that grows lowers the shares of all others, so that ratio is corrected for first. */
-static double dispersion_of(const struct pairs *pairs, const struct stats *before,
-			    const struct stats *after)
-{
-	const struct pair *end = pairs->items + pairs->count;
-	double *values = must_alloc(pairs->count * sizeof(*values)), dispersion = 1;
-	size_t count = 0;
-
-	for (const struct pair *pair = pairs->items; pair < end; pair++)
-		if (pair->change.kind == CHANGE_OF_FUNCTION && pair->change.before > 0 &&
-		    pair->change.after > 0)
-			values[count++] = pair->change.after / pair->change.before;
-	if (count >= MIN_FUNCTIONS_FOR_DISPERSION) {
-		double ratio = median_of(values, count);
-
-		count = 0;
-		for (const struct pair *pair = pairs->items; pair < end; pair++) {
-			double was = pair->change.before, is = pair->change.after;
-
-			if (pair->change.kind == CHANGE_OF_FUNCTION && was > 0 && is > 0)
-				values[count++] = pow(is - ratio * was, 2) /
-						  share_variance(was, is, before, after);
-		}
-		dispersion = median_of(values, count) / MEDIAN_SQUARED_ERROR;
-	}
-	free(values);
-	/* The median of a few values can be far too low. */
-	return dispersion > MAX_CHANCE_DISPERSION
-		       ? dispersion * (1 + 4.0 * MIN_FUNCTIONS_FOR_DISPERSION / (double)count)
-		       : 1;
-}
-
-static void set_share_variances(struct pairs *pairs, const struct stats *before,
-				const struct stats *after)
-{
-	double dispersion = before->unit == UNIT_COUNT || after->unit == UNIT_COUNT
-				    ? dispersion_of(pairs, before, after)
-				    : 1;
-
-	for (struct pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++)
-		if (pair->change.kind == CHANGE_OF_FUNCTION)
-			pair->variance[AFTER] =
-				dispersion * share_variance(pair->change.before, pair->change.after,
-							    before, after);
-}
-
 static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 			       const struct stats *after, bool by_total)
 {
@@ -264,9 +126,7 @@ static bool is_more_than_noise(struct pair *pair, const struct stats *before,
 	double difference = fabs(change->after - change->before),
 	       variance = pair->variance[BEFORE] + pair->variance[AFTER];
 
-	if (change->kind == CHANGE_OF_FUNCTION) {
-		change->weight = difference;
-	} else if (by_total) {
+	if (by_total) {
 		if (!change->count_before || !change->count_after)
 			variance = 0;
 		change->weight = difference / fmax(busy_ns(before, pair), busy_ns(after, pair));
@@ -362,12 +222,26 @@ static struct change *put_tail_changes(struct change *out, const struct pair *pa
 	return out;
 }
 
+/* A cache that has filled may have grown by more than a leak, but it has stopped. */
+static int rank_of(const struct change *change)
+{
+	return change->measure != MEASURE_BYTES ? 0
+	       : change->is_growing             ? 3
+	       : change->after > change->before ? 2
+						: 1;
+}
+
 static int by_weight(const void *a, const void *b)
 {
-	double first = ((const struct change *)a)->weight,
-	       second = ((const struct change *)b)->weight;
+	const struct change *first = a, *second = b;
 
-	return DESCENDING(first, second);
+	return rank_of(first) != rank_of(second) ? DESCENDING(rank_of(first), rank_of(second))
+						 : DESCENDING(first->weight, second->weight);
+}
+
+bool recordings_are_comparable(const struct stats *before, const struct stats *after)
+{
+	return (before->span_count && after->span_count) || functions_are_comparable(before, after);
 }
 
 struct change *diff_recordings(struct recording before, struct recording after, bool by_total,
@@ -383,17 +257,17 @@ struct change *diff_recordings(struct recording before, struct recording after, 
 		join_renamed_root(&pairs, before.stats, after.stats, by_total, false);
 		join_renamed_root(&pairs, before.stats, after.stats, by_total, true);
 	}
-	if (before.stats->function_count && after.stats->function_count) {
-		bool by_file = has_files(before) && has_files(after);
 
-		add_functions(&pairs, before, BEFORE, by_file);
-		add_functions(&pairs, after, AFTER, by_file);
-		set_share_variances(&pairs, before.stats, after.stats);
-	}
+	struct buffer of_functions = { 0 };
 
-	struct change *changes = must_alloc((3 * pairs.count + 1) * sizeof(*changes)),
-		      *end = changes;
+	diff_functions(&of_functions, before, after);
 
+	struct change *changes = must_alloc((3 * pairs.count + 1) * sizeof(*changes) +
+					    of_functions.len),
+		      *end = changes + of_functions.len / sizeof(*changes);
+
+	memcpy(changes, buffer_str(&of_functions).data, of_functions.len);
+	buffer_free(&of_functions);
 	for (size_t i = 0; i < pairs.count; i++) {
 		struct pair *pair = &pairs.items[i];
 		bool is_shown = is_more_than_noise(pair, before.stats, after.stats, by_total);

@@ -2,7 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/arithmetic.h"
-#include "lib/model/stack.h"
+#include "lib/model/heap_profile.h"
 #include "lib/write/services.h"
 
 /* Far above any viewer's limit, because a slice moved to another lane would not be subtracted from
@@ -17,10 +17,12 @@ struct aggregator {
 	struct services services;
 	uint32_t *span_of_name; /* an index + 1, by 2 * name + is_async */
 	struct map span_of_key; /* the same for spans, whose key includes the service */
-	size_t name_capacity, span_capacity, frame_capacity, open_capacity;
+	size_t name_capacity, span_capacity, open_capacity;
 	bool has_error_key; /* the catalog has the name of the arg that marks an error */
 	bool *is_thread_seen, *is_process_seen;
 	enum lane_kind lane;
+	enum sample_type sample_type; /* of the lane */
+	struct live_heap live_heap;
 	unsigned depth;
 	uint32_t *open;
 };
@@ -38,8 +40,11 @@ ALWAYS_INLINE void note_event(struct aggregator *aggregator, const struct event 
 		bool *is_process_seen = &aggregator->is_process_seen[catalog_process_of(
 			aggregator->track_table->catalog, event->thread)];
 
-		if (!stats->threads++)
+		if (!stats->threads)
 			stats->start_ns = stats->end_ns = event->ts_ns;
+		/* Heap samples come last, and are of a thread that has been counted. */
+		stats->threads += !*is_process_seen ||
+				  !event_is_heap_sample(aggregator->track_table->catalog, event);
 		stats->processes += !*is_process_seen;
 		aggregator->is_thread_seen[event->thread] = *is_process_seen = true;
 	}
@@ -138,38 +143,15 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 	aggregator->stats->spans[aggregator->open[--aggregator->depth]].open_count--;
 }
 
-/* Until finish(), `functions` is indexed by frame. */
 static void add_sample(struct aggregator *aggregator, const struct event *sample)
 {
-	struct stats *stats = aggregator->stats;
-	enum sample_unit unit =
-		MAX(aggregator->track_table->threads[sample->thread].unit, UNIT_TIME);
-	int64_t amount = sample_amount(sample);
-	struct function_stats *function = NULL;
-	uint32_t frame;
+	enum sample_type type = aggregator->sample_type;
+	const struct catalog *catalog = aggregator->track_table->catalog;
 
-	stats->unit = stats->unit ? stats->unit : unit;
-	if (unit != stats->unit) {
-		stats->samples_of_other_units++;
-		return;
-	}
-	stats->samples++;
-	if (unit == UNIT_COUNT)
-		stats->grain_ns =
-			(int64_t)common_divisor((uint64_t)amount, (uint64_t)stats->grain_ns);
-	stats->sampled_ns = saturating_sum(stats->sampled_ns, amount);
-	EACH_FRAME(frame, event_stack(sample)) {
-		ARRAY_RESERVE(stats->functions, aggregator->frame_capacity, frame + 1ul);
-		function = &stats->functions[frame];
-		/* A recursive function counts once in a sample. */
-		if (function->latest_sample != stats->samples)
-			function->total_ns = saturating_sum(function->total_ns, amount);
-		function->latest_sample = stats->samples;
-	}
-	if (function) {
-		function->self_ns = saturating_sum(function->self_ns, amount);
-		function->self_samples++;
-	}
+	if (unlikely(type == SAMPLES_OF_LIVE_HEAP))
+		live_heap_add(&aggregator->live_heap, catalog, sample);
+	else
+		function_table_add(&aggregator->stats->tables[type], type, catalog, sample);
 }
 
 static void add_point(struct writer *writer, const struct event *event)
@@ -216,7 +198,20 @@ static void add_trace(struct writer *writer, struct span_tree *tree, enum trace_
 
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
-	aggregator_of(writer)->lane = lane->kind;
+	struct aggregator *aggregator = aggregator_of(writer);
+
+	aggregator->lane = lane->kind;
+	if (lane->kind == LANE_SAMPLES)
+		aggregator->sample_type = sample_type_of(aggregator->track_table, lane->thread);
+}
+
+static void end_lane(struct writer *writer)
+{
+	struct aggregator *aggregator = aggregator_of(writer);
+
+	if (aggregator->lane == LANE_SAMPLES && aggregator->sample_type == SAMPLES_OF_LIVE_HEAP)
+		live_heap_end_thread(&aggregator->live_heap,
+				     &aggregator->stats->tables[SAMPLES_OF_LIVE_HEAP]);
 }
 
 static int by_total(const void *a, const void *b)
@@ -225,14 +220,6 @@ static int by_total(const void *a, const void *b)
 
 	return first->total_ns != second->total_ns ? DESCENDING(first->total_ns, second->total_ns)
 						   : ASCENDING(first->name, second->name);
-}
-
-static int by_self(const void *a, const void *b)
-{
-	const struct function_stats *first = a, *second = b;
-
-	return first->self_ns != second->self_ns ? DESCENDING(first->self_ns, second->self_ns)
-						 : DESCENDING(first->total_ns, second->total_ns);
 }
 
 static void finish(struct writer *writer)
@@ -249,19 +236,15 @@ static void finish(struct writer *writer)
 		span->p95_ns = durations_percentile(&stats->durations, i, span->count, 95);
 		span->p99_ns = durations_percentile(&stats->durations, i, span->count, 99);
 	}
-	for (uint32_t frame = 0; frame < aggregator->frame_capacity; frame++) {
-		stats->functions[frame].frame = frame;
-		if (stats->functions[frame].total_ns)
-			stats->functions[stats->function_count++] = stats->functions[frame];
-	}
+	for (enum sample_type type = 0; type < SAMPLE_TYPE_COUNT; type++)
+		function_table_sort(&stats->tables[type]);
 	if (stats->span_count)
 		qsort(stats->spans, stats->span_count, sizeof(*stats->spans), by_total);
-	if (stats->function_count)
-		qsort(stats->functions, stats->function_count, sizeof(*stats->functions), by_self);
 	stats->service_names = aggregator->services.names;
 	aggregator->services.names = (struct interner){ 0 };
 	services_free(&aggregator->services);
 	map_free(&aggregator->span_of_key);
+	live_heap_free(&aggregator->live_heap);
 	free(aggregator->open);
 	free(aggregator->span_of_name);
 	free(aggregator->is_thread_seen);
@@ -277,7 +260,7 @@ struct writer *stats_open_named(struct writer_context context, struct stats *sta
 		.open = open_slice,
 		.close = close_slice,
 		.point = add_point,
-		.end_lane = writer_ignore_end,
+		.end_lane = end_lane,
 		.trace = add_trace,
 		.finish = finish,
 	};
@@ -308,10 +291,19 @@ struct str stats_service_name(const struct stats *stats, const struct span_stats
 	return span->service ? interner_text(&stats->service_names, span->service - 1) : STR("");
 }
 
+enum sample_type stats_main_type(const struct stats *stats)
+{
+	for (enum sample_type type = 0; type < SAMPLE_TYPE_COUNT; type++)
+		if (stats->tables[type].samples)
+			return type;
+	return SAMPLES_OF_TIME;
+}
+
 void stats_free(struct stats *stats)
 {
 	interner_free(&stats->service_names);
 	durations_free(&stats->durations);
 	free(stats->spans);
-	free(stats->functions);
+	for (enum sample_type type = 0; type < SAMPLE_TYPE_COUNT; type++)
+		free(stats->tables[type].functions);
 }

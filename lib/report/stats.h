@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/report/durations.h"
+#include "lib/report/functions.h"
 #include "lib/write/format.h"
 
 struct span_stats {
@@ -22,26 +23,15 @@ struct span_stats {
 	uint32_t series; /* in `durations` */
 };
 
-struct function_stats {
-	uint32_t frame;
-	uint64_t self_samples;
-	int64_t self_ns, total_ns; /* or weights: see `unit` */
-	uint64_t latest_sample;
-};
-
 /* Zero it, and pass it as the `sink` of a file whose format is stats_format. */
 struct stats {
 	int64_t start_ns, end_ns;
-	uint64_t processes, threads, slices, instants, counter_values, samples, lost;
-	int64_t busy_ns;    /* the time in the outermost slices of threads */
-	int64_t traced_ns;  /* the time in the roots of traces */
-	int64_t sampled_ns; /* of the samples in `unit` */
-	int64_t grain_ns;   /* the greatest common divisor of their weights */
-	enum sample_unit unit;
-	uint64_t samples_of_other_units;
-	struct span_stats *spans;         /* by total, largest first */
-	struct function_stats *functions; /* by self time, largest first */
-	size_t span_count, function_count;
+	uint64_t processes, threads, slices, instants, counter_values, lost;
+	int64_t busy_ns;   /* the time in the outermost slices of threads */
+	int64_t traced_ns; /* the time in the roots of traces */
+	struct function_table tables[SAMPLE_TYPE_COUNT];
+	struct span_stats *spans; /* by total, largest first */
+	size_t span_count;
 	struct interner service_names;
 	struct durations durations;
 };
@@ -59,4 +49,6 @@ struct writer *stats_open_named(struct writer_context context, struct stats *sta
 				struct stats_namer *namer);
 /* Empty unless they are spans of a process that has a name. */
 struct str stats_service_name(const struct stats *stats, const struct span_stats *span);
+/* The first type that has samples, or else time. */
+enum sample_type stats_main_type(const struct stats *stats);
 void stats_free(struct stats *stats);

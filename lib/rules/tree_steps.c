@@ -1,5 +1,6 @@
 /* The rules that decide on whole trees: keep_tree and sample. */
 #include "lib/base/alloc.h"
+#include "lib/model/heap_profile.h"
 #include "lib/model/pause.h"
 #include "lib/rules/step.h"
 
@@ -408,6 +409,9 @@ enum verdict step_keep_tree(struct step *step, struct step_context *context,
 {
 	if (event_is_in_trace(event))
 		return keep_tree_in_trace(step, context, event);
+	/* A heap profile is of no request, and its own segment has written it. */
+	if (event_is_heap_sample(context->evaluation.catalog, event))
+		return context->looking_back ? VERDICT_DROP : VERDICT_KEEP;
 	if (event->kind == EVENT_SAMPLE)
 		return keep_tree_of_sample(step, context, event);
 	if (context->looking_back)

@@ -9,9 +9,10 @@
 #include "lib/base/units.h"
 #include "lib/json/quote.h"
 #include "lib/model/folded_remark.h"
+#include "lib/model/heap_profile.h"
 #include "lib/model/stack.h"
 #include "lib/write/call_sums.h"
-#include "lib/write/format.h"
+#include "lib/write/heap_sums.h"
 #include "lib/write/services.h"
 
 #define MAX_SUMS_BYTES (2 * MiB)
@@ -28,7 +29,7 @@ struct folded {
 	struct writer writer;
 	struct out_stream *out_stream;
 	const struct track_table *track_table;
-	bool has_samples, names_threads, takes_lane;
+	bool has_samples, names_threads, takes_lane, has_other_than_bytes;
 	uint32_t thread, root_thread;
 	struct buffer root;
 
@@ -223,6 +224,11 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 				     ? lane->kind == LANE_SAMPLES
 				     : lane->kind == LANE_THREAD || lane->kind == LANE_OVERLAP;
 	folded->thread = lane->thread;
+	/* Readers add up all lines, so bytes do not go beside times or counts. */
+	if (lane->kind == LANE_SAMPLES &&
+	    folded->track_table->threads[lane->thread].unit == UNIT_BYTES &&
+	    !heap_thread_of(folded->track_table, lane->thread).kind)
+		folded->takes_lane &= !folded->has_other_than_bytes;
 }
 
 static void open_slice(struct writer *writer, const struct event *slice)
@@ -335,10 +341,14 @@ struct writer *folded_open(struct writer_context context)
 	folded->track_table = folded->services.track_table = context.track_table;
 	folded->text_count = catalog_count(context.track_table->catalog, TABLE_TEXTS);
 	folded->has_samples = track_table_threads_with(context.track_table, 1 << EVENT_SAMPLE);
+	for (uint32_t i = 1; i < context.track_table->thread_count; i++)
+		folded->has_other_than_bytes |=
+			context.track_table->threads[i].kinds & 1 << EVENT_SAMPLE &&
+			context.track_table->threads[i].unit != UNIT_BYTES;
 	folded->names_threads =
-		track_table_threads_with(context.track_table,
-					 folded->has_samples
-						 ? 1 << EVENT_SAMPLE
-						 : 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
-	return &folded->writer;
+		(folded->has_samples
+			 ? heap_sums_threads_alone(context.track_table)
+			 : track_table_threads_with(context.track_table,
+						    1 << EVENT_SLICE | 1 << EVENT_BEGIN)) > 1;
+	return heap_sums_wrap(&folded->writer, context, HEAP_ALONE);
 }

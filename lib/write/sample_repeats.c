@@ -7,6 +7,8 @@
 #define MAX_REPEATED_COUNTS 2000000
 #endif
 #define MAX_REPEATED_OTHERS MIN(10000, MAX_REPEATED_COUNTS)
+/* The usual distance between V8's heap samples. */
+#define HEAP_STEP_NS (INT64_C(32768) * NS_PER_WEIGHT)
 #define AMPLE_REPEATS 100
 #define FEWEST_REPEATS 4
 
@@ -27,6 +29,14 @@ struct sample_repeats sample_repeats_of(const struct track_table *track_table,
 
 	if (thread->unit == UNIT_TICKS)
 		return (struct sample_repeats){ 1, 0 };
+
+	/* Heap samples get their lengths only as they are written, so the thread has no total. */
+	if (!thread->weight_ns && sample->dur_ns)
+		return (struct sample_repeats){
+			MIN(MAX((sample->dur_ns + HEAP_STEP_NS / 2) / HEAP_STEP_NS, 1),
+			    MAX_REPEATED_COUNTS),
+			HEAP_STEP_NS
+		};
 
 	uint64_t most = most_samples(thread),
 		 least_step_ns = (MAX(thread->weight_ns, 1) - 1) / most + 1;

@@ -140,9 +140,10 @@ static COLD struct chrome_verdict describe_profile_event(struct builder builder,
 	*event = (struct profile_event){ .pid = pid_of(builder),
 					 .tid = identity_of(builder, FIELD_TID, pid_of(builder)),
 					 .args = fields->args_json,
-					 .part = str_is(name, "Profile")      ? PROFILE_START
-						 : str_is(name, "CpuProfile") ? PROFILE_WHOLE
-									      : PROFILE_CHUNK };
+					 .part = str_is(name, "Profile")       ? PROFILE_START
+						 : str_is(name, "CpuProfile")  ? PROFILE_WHOLE
+						 : str_is(name, "HeapProfile") ? PROFILE_OF_HEAP
+									       : PROFILE_CHUNK };
 	if (!has(builder, FIELD_ARGS) ||
 	    (event->part == PROFILE_CHUNK && !str_is(name, "ProfileChunk")))
 		return skipped(builder);
@@ -394,7 +395,8 @@ ALWAYS_INLINE struct chrome_verdict emit(struct builder builder, struct chrome_t
 	case 'c':
 	case 'v':
 	case 'V':
-		if ((phase | 0x20) == 'i' && str_is(text_of(builder, FIELD_NAME), "CpuProfile"))
+		if ((phase | 0x20) == 'i' && (str_is(text_of(builder, FIELD_NAME), "CpuProfile") ||
+					      str_is(text_of(builder, FIELD_NAME), "HeapProfile")))
 			return describe_profile_event(builder, &tables->profile_event);
 		event = begin_without_extras(builder, EVENT_INSTANT,
 					     instant_scope(letter_of(builder, FIELD_S)));

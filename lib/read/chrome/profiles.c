@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/alloc.h"
+#include "lib/read/v8/heapprofile.h"
 
 #define BYTES_PER_PROFILE (2 * KiB)
 #define NO_ROOM SIZE_MAX
@@ -115,8 +116,60 @@ static void set_thread(const struct profiles *profiles, struct trace_profile *it
 	}
 }
 
+static enum heap_kind heap_kind_in(struct str args)
+{
+	struct json_scanner scanner = json_scan(args.data, str_end(args));
+	struct json_string key;
+
+	JSON_EACH_MEMBER(&scanner, key) {
+		if (!str_is(key.raw, "type")) {
+			json_skip(&scanner);
+			continue;
+		}
+
+		struct str type = json_peek(&scanner) == '"' ? json_string(&scanner).raw : STR("");
+
+		return str_is(type, heap_kind_name(HEAP_LIVE))        ? HEAP_LIVE
+		       : str_is(type, heap_kind_name(HEAP_ALLOCATED)) ? HEAP_ALLOCATED
+								      : HEAP_NONE;
+	}
+	return HEAP_LIVE;
+}
+
+static void put_heap_profile(struct origin *origin, const struct profile_event *event)
+{
+	struct identity tid = event->tid;
+	/* Any other id only has to stay apart from the rest. */
+	bool is_number =
+		!tid.text && (tid.number == ID_ABSENT || (uint64_t)tid.number <= HEAP_MAX_TID);
+	struct heap_profile profile = {
+		.origin = origin,
+		.pid = event->pid,
+		.heap = { heap_kind_in(event->args),
+			  is_number
+				  ? (uint32_t)tid.number
+				  : (uint32_t)catalog_identity_key(origin_catalog(origin), tid, 0) &
+					    HEAP_MAX_TID },
+		.ts_ns = event->ts_ns
+	};
+	struct json_scanner scanner = json_scan(event->args.data, str_end(event->args));
+	const char *problem =
+		profile.heap.kind ? heap_profile_read(&profile, &scanner, NULL)
+				  : "a HeapProfile's \"type\" must be \"live\" or \"allocated\"";
+
+	if (scanner.error)
+		problem = "the \"args\" of this event are no V8 heap profile";
+	if (problem)
+		origin_reject(origin, REASON_BAD_FIELD, event->position, problem);
+}
+
 void profiles_put(struct profiles *profiles, const struct profile_event *event)
 {
+	if (event->part == PROFILE_OF_HEAP) {
+		put_heap_profile(profiles->origin, event);
+		return;
+	}
+
 	uint64_t key = catalog_identity_key(
 		origin_catalog(profiles->origin), event->pid,
 		event->id + (event->part == PROFILE_WHOLE ? (uint64_t)event->tid.number << 32 : 0));

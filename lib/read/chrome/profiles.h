@@ -1,5 +1,5 @@
-/* lib/read/chrome/profiles.h: the V8 CPU profiles inside a trace: Profile, ProfileChunk and
- * CpuProfile. */
+/* lib/read/chrome/profiles.h: the V8 profiles inside a trace: Profile, ProfileChunk,
+ * CpuProfile and HeapProfile. */
 #pragma once
 
 #include "lib/read/deferred_text.h"
@@ -19,7 +19,8 @@ struct profiles {
 enum profile_part {
 	PROFILE_START,
 	PROFILE_CHUNK,
-	PROFILE_WHOLE
+	PROFILE_WHOLE,
+	PROFILE_OF_HEAP
 };
 
 struct profile_event {

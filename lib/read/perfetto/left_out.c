@@ -3,6 +3,8 @@
 
 #include "lib/read/perfetto/trace.h"
 
+#define PROFILE_PACKET 37
+
 /* Indexed by the packet's field number. */
 static const char *const kinds[] = {
 	[LEFT_OUT_OTHER] = "metadata and other packets",
@@ -10,7 +12,7 @@ static const char *const kinds[] = {
 	[7] = "system statistics",
 	[9] = "process statistics",
 	[LEFT_OUT_TRACK_EVENT] = "track events with no known type, id or value",
-	[37] = "native heap profiles",
+	[PROFILE_PACKET] = "native heap profiles",
 	[38] = "battery counters",
 	[39] = "Android logs",
 	[40] = "power rails",
@@ -53,6 +55,8 @@ void perfetto_leave_out_packet(struct perfetto_trace *trace, const Pf__Packet *p
 		if (field < COUNT_OF(kinds) && kinds[field])
 			kind = field;
 	}
+	if (kind == PROFILE_PACKET && trace->is_ours)
+		return; /* it repeats our own heap samples */
 	if (kind != LEFT_OUT_OTHER || !only_sets_state(packet))
 		perfetto_leave_out(trace, kind, 1);
 }

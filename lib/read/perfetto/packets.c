@@ -195,6 +195,8 @@ static bool read_content(struct perfetto_trace *trace, const Pf__Packet *packet)
 		perfetto_begin_spans(trace, packet->sequence_id);
 	else if (packet->perf_sample)
 		perfetto_read_perf_sample(trace, packet->perf_sample);
+	else if (packet->heap_sample && trace->is_ours)
+		perfetto_read_heap_sample(trace, packet->heap_sample);
 	else if (packet->stack_sample)
 		perfetto_read_stack_sample(trace, packet->stack_sample);
 	else if (packet->sample_run)

@@ -1,8 +1,9 @@
-/* The three kinds of packet that hold sampled stacks. */
+/* The four kinds of packet that hold sampled stacks. */
 #include <inttypes.h>
 
 #include "lib/base/utf8.h"
 #include "lib/model/span_context.h"
+#include "lib/read/heap_sample.h"
 #include "lib/read/perfetto/trace.h"
 
 enum {
@@ -110,6 +111,36 @@ void perfetto_read_perf_sample(struct perfetto_trace *trace, const Pf__PerfSampl
 		emit_with_span(trace, sample, stack, packet);
 	else
 		emit(trace, sample, stack);
+}
+
+void perfetto_read_heap_sample(struct perfetto_trace *trace, const Pf__HeapSample *packet)
+{
+	struct origin *origin = trace->origin;
+	struct catalog *catalog = origin_catalog(origin);
+	struct str stack = perfetto_stack(trace, NULL, packet->callstack_iid, false);
+
+	if (!stack.len || !packet->kind || packet->kind > HEAP_ALLOCATED ||
+	    packet->tid > HEAP_MAX_TID || packet->bytes > HEAP_SAMPLE_MAX_BYTES) {
+		perfetto_leave_out(trace, LEFT_OUT_SAMPLE, 1);
+		return;
+	}
+
+	struct heap_thread heap = { (enum heap_kind)packet->kind, packet->tid };
+	struct identity id = heap_thread_identity(heap);
+
+	/* An OTLP resource has one thread for all ids. */
+	id.owner = catalog_process_of(catalog,
+				      perfetto_thread(trace, identity_of_number(packet->pid), id));
+
+	struct event sample = { .count = 1,
+				.thread = catalog_add_thread(catalog, id),
+				.ts_ns = trace->ts_ns };
+
+	if (map_add(&trace->unit_of_thread, sample.thread, UNIT_BYTES))
+		origin_describe_heap(origin, sample.thread, heap);
+	origin_count_received(origin);
+	origin_emit_heap_sample(origin, sample, packet->bytes, stack);
+	event_buffer_flush_if_full(origin->context->event_buffer);
 }
 
 /* Samples weighed in bytes are placed end to end on the time axis. They get their own thread,

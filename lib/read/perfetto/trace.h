@@ -244,6 +244,7 @@ void perfetto_end_legacy(struct perfetto_trace *trace);
 uint64_t perfetto_timebase(const Pf__Timebase *timebase);
 void perfetto_intern_sample_parts(struct perfetto_trace *trace, const Pf__InternedData *data);
 void perfetto_read_perf_sample(struct perfetto_trace *trace, const Pf__PerfSample *packet);
+void perfetto_read_heap_sample(struct perfetto_trace *trace, const Pf__HeapSample *packet);
 void perfetto_read_stack_sample(struct perfetto_trace *trace, const Pf__StackSample *packet);
 void perfetto_read_sample_run(struct perfetto_trace *trace, const Pf__SampleRun *run);
 

@@ -8,7 +8,9 @@ struct node {
 	struct json_string name, url;
 	int64_t id, parent, line, column, hits; /* `id` and `parent` are negative if absent */
 	bool counts_from_zero;
-	size_t first_child; /* in the list of children's ids */
+	size_t first_child;          /* in the list of children's ids */
+	uint64_t slot;               /* its id in the tree, while ids are reused */
+	bool is_defined, is_awaited; /* before its children; only after them */
 };
 
 struct reading {
@@ -17,6 +19,10 @@ struct reading {
 	struct buffer open, children, *hits;
 	int64_t last_made_up_id;
 	bool fits;
+	struct node_sizes *sizes; /* NULL for a CPU profile */
+	bool reuses_ids;
+	uint64_t last_slot;
+	size_t awaited; /* open nodes whose function comes after their children */
 };
 
 static void read_member(struct reading *reading, struct node *node, struct str key)
@@ -32,7 +38,7 @@ static void read_member(struct reading *reading, struct node *node, struct str k
 		node->id = json_take_integer(scanner, -1);
 	} else if (str_is(key, "parent")) {
 		node->parent = json_take_integer(scanner, -1);
-	} else if (str_is(key, "hitCount")) {
+	} else if (str_is(key, reading->sizes ? "selfSize" : "hitCount")) {
 		node->hits = json_take_integer(scanner, -1);
 	} else if (str_is(key, "lineNumber")) {
 		node->line = json_take_integer(scanner, -1);
@@ -57,11 +63,9 @@ static struct node *top_of(const struct reading *reading)
 	return (struct node *)(reading->open.data + reading->open.len) - 1;
 }
 
-static void close_node(struct reading *reading)
+static void define_node(struct reading *reading, struct node node, uint64_t id)
 {
-	struct node node = *top_of(reading);
 	struct read_context *context = reading->tree->origin->context;
-	uint64_t id = (uint64_t)(node.id >= 0 ? node.id : --reading->last_made_up_id);
 	struct call_site site = { json_text(node.name, &context->event_buffer->scratch),
 				  json_text(node.url, &context->args), from_one(&node, node.line),
 				  from_one(&node, node.column) };
@@ -71,6 +75,55 @@ static void close_node(struct reading *reading)
 							    : CALL_WORK;
 
 	reading->fits &= call_tree_define(reading->tree, id, site, role);
+}
+
+static void put_sizes(struct reading *reading)
+{
+	const struct node_hits *sizes = (const struct node_hits *)reading->hits->data;
+
+	for (size_t i = 0; reading->fits && i < reading->hits->len / sizeof(*sizes); i++)
+		reading->sizes->put(reading->sizes, sizes[i]);
+	reading->hits->len = 0;
+}
+
+static void enter_children(struct reading *reading)
+{
+	struct node *node = top_of(reading);
+
+	if (!reading->reuses_ids || node->is_defined || node->is_awaited)
+		return;
+	node->is_defined = node->counts_from_zero;
+	node->is_awaited = !node->is_defined;
+	reading->awaited += node->is_awaited;
+	if (node->is_defined)
+		define_node(reading, *node, node->slot);
+}
+
+/* Once all callers of a node are known, its bytes are passed on and its id is free again. */
+static void close_slot(struct reading *reading)
+{
+	struct node node = *top_of(reading);
+
+	if (!node.is_defined)
+		define_node(reading, node, node.slot);
+	if (node.hits > 0)
+		buffer_append(reading->hits, &(struct node_hits){ node.slot, (uint64_t)node.hits },
+			      sizeof(struct node_hits));
+	reading->children.len = 0;
+	reading->open.len -= sizeof(node);
+	reading->awaited -= node.is_awaited;
+	if (!reading->awaited) {
+		put_sizes(reading);
+		reading->last_slot = node.slot - 1;
+	}
+}
+
+static void close_node(struct reading *reading)
+{
+	struct node node = *top_of(reading);
+	uint64_t id = (uint64_t)(node.id >= 0 ? node.id : --reading->last_made_up_id);
+
+	define_node(reading, node, id);
 	if (node.parent >= 0)
 		reading->fits &= call_tree_link(reading->tree, id, (uint64_t)node.parent);
 	for (size_t at = node.first_child; at < reading->children.len; at += sizeof(id))
@@ -94,8 +147,11 @@ static bool open_node(struct reading *reading)
 			     .parent = -1,
 			     .line = -1,
 			     .column = -1,
-			     .first_child = reading->children.len };
+			     .first_child = reading->children.len,
+			     .slot = ++reading->last_slot };
 
+	if (reading->reuses_ids && reading->open.len)
+		reading->fits &= call_tree_link(reading->tree, node.slot, top_of(reading)->slot);
 	buffer_append(&reading->open, &node, sizeof(node));
 	return json_enter(reading->scanner, '{', '}');
 }
@@ -113,7 +169,7 @@ static void read_node(struct reading *reading, struct document *document)
 			in_children = false;
 			more = json_continue(scanner, '}');
 		} else if (!more) {
-			close_node(reading);
+			(reading->reuses_ids ? close_slot : close_node)(reading);
 			document_progress(document, scanner->at);
 			in_children = true;
 			more = reading->open.len && json_continue(scanner, ']');
@@ -127,6 +183,7 @@ static void read_node(struct reading *reading, struct document *document)
 			more = json_continue(scanner, ']');
 		} else if (json_key(scanner, &key) && str_is(key.raw, "children") &&
 			   json_peek(scanner) == '[') {
+			enter_children(reading);
 			in_children = true;
 			more = json_enter(scanner, '[', ']');
 		} else {
@@ -137,17 +194,40 @@ static void read_node(struct reading *reading, struct document *document)
 	scanner->depth = depth;
 }
 
+static void read_tree(struct reading *reading, struct document *document)
+{
+	if (json_peek(reading->scanner) == '{')
+		read_node(reading, document);
+	else
+		JSON_EACH_ITEM(reading->scanner)
+			read_node(reading, document);
+	buffer_free(&reading->open);
+	buffer_free(&reading->children);
+}
+
 int v8_profile_read_nodes(struct call_tree *tree, struct json_scanner *scanner,
 			  struct document *document, struct buffer *hits)
 {
 	struct reading reading = { .tree = tree, .scanner = scanner, .hits = hits, .fits = true };
 
-	if (json_peek(scanner) == '{')
-		read_node(&reading, document);
-	else
-		JSON_EACH_ITEM(scanner)
-			read_node(&reading, document);
-	buffer_free(&reading.open);
-	buffer_free(&reading.children);
+	read_tree(&reading, document);
+	return reading.fits ? 0 : -ENOMEM;
+}
+
+int v8_profile_read_sizes(struct call_tree *tree, struct json_scanner *scanner,
+			  struct document *document, struct node_sizes *sizes)
+{
+	struct buffer hits = { 0 };
+	struct reading reading = { .tree = tree,
+				   .scanner = scanner,
+				   .hits = &hits,
+				   .fits = true,
+				   .sizes = sizes,
+				   .reuses_ids = json_peek(scanner) == '{' };
+
+	read_tree(&reading, document);
+	if (!scanner->error)
+		put_sizes(&reading);
+	buffer_free(&hits);
 	return reading.fits ? 0 : -ENOMEM;
 }

@@ -2,8 +2,10 @@
 #include <inttypes.h>
 
 #include "lib/base/alloc.h"
+#include "lib/model/heap_profile.h"
 #include "lib/model/piece.h"
 #include "lib/model/saved_span.h"
+#include "lib/write/chrome/heap.h"
 #include "lib/write/chrome/profile.h"
 #include "lib/write/chrome/spans.h"
 #include "lib/write/format.h"
@@ -20,6 +22,7 @@ struct chrome {
 	struct writer writer;
 	struct chrome_events events;
 	struct chrome_profile profile;
+	struct chrome_heap heap;
 	struct chrome_spans spans;
 	const struct catalog *catalog;
 	size_t phase_offset; /* of the last event's "ph" in the output, if it is an X; else 0 */
@@ -226,7 +229,9 @@ static void write_point(struct writer *writer, const struct event *event)
 {
 	struct chrome *chrome = chrome_of(writer);
 
-	if (event->kind == EVENT_SAMPLE)
+	if (event_is_heap_sample(chrome->catalog, event))
+		chrome_heap_add(&chrome->heap, event);
+	else if (event->kind == EVENT_SAMPLE)
 		chrome_profile_add(&chrome->profile, event);
 	else if (event->kind == EVENT_COUNTER)
 		write_counter(chrome, event);
@@ -340,6 +345,7 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 static void end_lane(struct writer *writer)
 {
 	chrome_profile_end(&chrome_of(writer)->profile);
+	chrome_heap_flush(&chrome_of(writer)->heap);
 }
 
 static void finish(struct writer *writer)
@@ -385,7 +391,7 @@ static void describe_threads(struct chrome *chrome, const struct track_table *tr
 			describe(chrome, i, "process_sort_index", "sort_index", STR(""),
 				 process->sort_index);
 		}
-		if (track_table->threads[i].present) {
+		if (track_table->threads[i].present && !heap_thread_of(track_table, i).kind) {
 			name.len = 0;
 			track_table_append_thread_name(track_table, i, &name);
 			describe(chrome, i, "thread_name", "name", buffer_str(&name), 0);
@@ -414,7 +420,7 @@ static struct writer *open_events(struct writer_context context, bool is_documen
 	chrome->events = (struct chrome_events){ .out_stream = context.out_stream,
 						 .track_table = context.track_table,
 						 .is_document = is_document };
-	chrome->profile.events = chrome->spans.events = &chrome->events;
+	chrome->heap.events = chrome->profile.events = chrome->spans.events = &chrome->events;
 	describe_threads(chrome, context.track_table);
 	return &chrome->writer;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/hash.h"
+#include "lib/model/heap_profile.h"
 
 static struct buffer *begin_event(struct chrome_events *events, uint32_t thread, struct str name,
 				  int64_t ts_ns)
@@ -16,11 +17,14 @@ static struct buffer *begin_event(struct chrome_events *events, uint32_t thread,
 		buffer_append_str(out, STR("{\"traceEvents\":[\n"));
 	events->has_events = true;
 	if (thread != events->thread || !events->ids.len) {
+		struct heap_thread heap = heap_thread_of(events->track_table, thread);
+
 		events->thread = thread;
 		events->ids.len = 0;
 		buffer_format(&events->ids, ",\"pid\":%d,\"tid\":%d,\"ts\":",
 			      process_info_of(events->track_table, thread)->pid,
-			      events->track_table->threads[thread].tid);
+			      heap.kind ? (int32_t)heap.tid
+					: events->track_table->threads[thread].tid);
 	}
 	buffer_append_str(out, STR("{\"name\":"));
 	json_append_quoted(out, name);

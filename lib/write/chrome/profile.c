@@ -18,7 +18,7 @@ static void append_item(struct buffer *list, int64_t number, int decimals)
 	json_append_scaled(list, number, decimals);
 }
 
-static void append_node(struct buffer *list, uint32_t id, uint32_t parent, struct str name,
+void chrome_append_node(struct buffer *list, uint32_t id, uint32_t parent, struct str name,
 			struct str file, struct frame frame)
 {
 	buffer_append(list, ",", list->len > 0);
@@ -47,8 +47,9 @@ static void define_node(struct call_nodes *nodes, uint32_t node, uint32_t caller
 	const struct catalog *catalog = profile->events->track_table->catalog;
 	struct frame frame = catalog_frame(catalog, id);
 
-	append_node(&profile->node_list, node + IDLE_NODE, caller ? caller + IDLE_NODE : ROOT_NODE,
-		    catalog_text(catalog, frame.name), catalog_text(catalog, frame.file), frame);
+	chrome_append_node(
+		&profile->node_list, node + IDLE_NODE, caller ? caller + IDLE_NODE : ROOT_NODE,
+		catalog_text(catalog, frame.name), catalog_text(catalog, frame.file), frame);
 }
 
 static void begin(struct chrome_profile *profile, const struct event *first)
@@ -67,9 +68,10 @@ static void begin(struct chrome_profile *profile, const struct event *first)
 	profile->thread = first->thread;
 	profile->latest_ns = profile->end_ns = first->ts_ns;
 	profile->nodes.define = define_node;
-	append_node(&profile->node_list, ROOT_NODE, 0, STR("(root)"), STR(""), (struct frame){ 0 });
-	append_node(&profile->node_list, IDLE_NODE, ROOT_NODE, STR("(idle)"), STR(""),
-		    (struct frame){ 0 });
+	chrome_append_node(&profile->node_list, ROOT_NODE, 0, STR("(root)"), STR(""),
+			   (struct frame){ 0 });
+	chrome_append_node(&profile->node_list, IDLE_NODE, ROOT_NODE, STR("(idle)"), STR(""),
+			   (struct frame){ 0 });
 }
 
 static void write_chunk(struct chrome_profile *profile)

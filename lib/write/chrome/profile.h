@@ -17,6 +17,9 @@ struct chrome_profile {
 	struct map place_of_span; /* in `spans`, from 1 */
 };
 
+/* Appends a node of a call tree to a list of them. A `parent` of 0 means none. */
+void chrome_append_node(struct buffer *list, uint32_t id, uint32_t parent, struct str name,
+			struct str file, struct frame frame);
 void chrome_profile_add(struct chrome_profile *profile, const struct event *sample);
 /* Frees its memory, and leaves `profile` ready for another thread. */
 void chrome_profile_end(struct chrome_profile *profile);

@@ -5,7 +5,7 @@
 #include "lib/base/units.h"
 #include "lib/json/quote.h"
 #include "lib/write/firefox/gecko_thread.h"
-#include "lib/write/format.h"
+#include "lib/write/heap_sums.h"
 #include "lib/write/sample_repeats.h"
 
 /* This version needs no table of sources, and every later viewer upgrades it. */
@@ -300,5 +300,5 @@ struct writer *gecko_open(struct writer_context context)
 	gecko->threads.track_table = context.track_table;
 	gecko->threads.keyed_spill = &gecko->keyed_spill;
 	gecko->threads.start_ns = start_ns;
-	return &gecko->writer;
+	return heap_sums_wrap(&gecko->writer, context, HEAP_ALONE);
 }

@@ -3,9 +3,11 @@
 #include "lib/base/alloc.h"
 #include "lib/base/map.h"
 #include "lib/base/units.h"
+#include "lib/model/heap_profile.h"
 #include "lib/protobuf/writer.h"
 #include "lib/write/format.h"
 #include "lib/write/perfetto/args.h"
+#include "lib/write/perfetto/heap.h"
 #include "lib/write/perfetto/packet.h"
 #include "lib/write/perfetto/spans.h"
 #include "lib/write/sample_repeats.h"
@@ -49,6 +51,7 @@ struct perfetto {
 	struct async_row rows[MAX_ASYNC_ROWS + 1];
 	struct buffer text;
 	struct perfetto_spans *spans; /* NULL until the first trace */
+	struct perfetto_heap *heap;   /* NULL unless the lane is of heap samples */
 
 	struct lane lane;
 	uint64_t lane_serial;
@@ -403,7 +406,9 @@ static void write_point(struct writer *writer, const struct event *event)
 	if (unlikely(perfetto->lane.kind == LANE_TRACE))
 		perfetto->shift_ns =
 			perfetto_shift_ns(process_info_of(perfetto->track_table, event->thread));
-	if (event->kind == EVENT_SAMPLE)
+	if (event->kind == EVENT_SAMPLE && unlikely(perfetto->heap))
+		perfetto_heap_add(perfetto->heap, event);
+	else if (event->kind == EVENT_SAMPLE)
 		write_sample(perfetto, event);
 	else if (event->kind == EVENT_COUNTER)
 		write_counter(perfetto, event);
@@ -471,6 +476,17 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 					MIN_EVENTS_FOR_STEPS
 			? TIMES_UNDECIDED
 			: TIMES_WHOLE;
+	if (lane->kind == LANE_SAMPLES && heap_thread_of(perfetto->track_table, lane->thread).kind)
+		perfetto->heap = perfetto_heap_begin(&perfetto->tracks, lane->thread);
+}
+
+static void end_lane(struct writer *writer)
+{
+	struct perfetto *perfetto = perfetto_of(writer);
+
+	if (perfetto->heap)
+		perfetto_heap_end(perfetto->heap);
+	perfetto->heap = NULL;
 }
 
 static void write_trace(struct writer *writer, struct span_tree *tree, enum trace_rank rank)
@@ -505,7 +521,7 @@ struct writer *perfetto_open(struct writer_context context)
 		.open = open_slice,
 		.close = close_slice,
 		.point = write_point,
-		.end_lane = writer_ignore_end,
+		.end_lane = end_lane,
 		.trace = write_trace,
 		.finish = finish,
 	};

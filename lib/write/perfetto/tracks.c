@@ -4,6 +4,7 @@
 
 #include "lib/base/checksum.h"
 #include "lib/base/suggest.h"
+#include "lib/model/heap_profile.h"
 #include "lib/model/resource_process.h"
 #include "lib/protobuf/writer.h"
 #include "perfetto.pb-c.h"
@@ -18,6 +19,7 @@ enum {
 };
 
 #define ORDER_BY_RANK 1
+#define CLOCK_OF_HEAP_DUMPS 4 /* MONOTONIC_COARSE */
 
 static void add_to_digest(struct perfetto_tracks *tracks)
 {
@@ -109,6 +111,25 @@ uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t 
 	defaults.clock_id = own_clock.id;
 	first.clock_snapshot = &snapshot;
 	first.defaults = &defaults;
+	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE + ++tracks->added_sequences);
+	return first.sequence_id;
+}
+
+uint32_t perfetto_add_heap_sequence(struct perfetto_tracks *tracks)
+{
+	Pf__Clock trace_clock = PF__CLOCK__INIT;
+	Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
+	Pf__Packet first = PF__PACKET__INIT;
+
+	trace_clock.has_id = trace_clock.has_timestamp = true;
+	trace_clock.id = PERFETTO_CLOCK_OF_BOOT;
+
+	Pf__Clock dump_clock = trace_clock;
+
+	dump_clock.id = CLOCK_OF_HEAP_DUMPS;
+	snapshot.n_clocks = 2;
+	snapshot.clocks = (Pf__Clock *[]){ &trace_clock, &dump_clock };
+	first.clock_snapshot = &snapshot;
 	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE + ++tracks->added_sequences);
 	return first.sequence_id;
 }
@@ -226,7 +247,7 @@ void perfetto_tracks_begin(struct perfetto_tracks *tracks, struct out_stream *ou
 		if (track_table->processes[i].present)
 			describe_process(tracks, i);
 	for (uint32_t i = 1; i < track_table->thread_count; i++)
-		if (track_table->threads[i].present)
+		if (track_table->threads[i].present && !heap_thread_of(track_table, i).kind)
 			describe_thread(tracks, i);
 }
 

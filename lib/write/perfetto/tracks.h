@@ -32,6 +32,8 @@ uint64_t perfetto_add_track(struct perfetto_tracks *tracks, enum perfetto_track_
 /* The same for a counter, given its first value. */
 uint64_t perfetto_add_counter_track(struct perfetto_tracks *tracks, uint64_t parent_uuid,
 				    const struct event *counter);
+/* Starts a sequence for heap profiles, and defines their clock. Returns its id. */
+uint32_t perfetto_add_heap_sequence(struct perfetto_tracks *tracks);
 /* Starts a sequence whose events are the thread's, and in which each time is the step from the one
  * before. Returns its id. */
 uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t thread,

@@ -2,8 +2,9 @@
  * service. */
 #include "lib/base/alloc.h"
 #include "lib/base/units.h"
+#include "lib/model/heap_profile.h"
 #include "lib/write/call_sums.h"
-#include "lib/write/format.h"
+#include "lib/write/heap_sums.h"
 #include "lib/write/speedscope/frames.h"
 #include "lib/write/speedscope/profile.h"
 #include "lib/write/speedscope/service_sums.h"
@@ -22,6 +23,7 @@
 /* The file opens on a profile of the highest interest, and of those on the busiest. */
 enum interest {
 	INTEREST_ASYNC,
+	INTEREST_HEAP,
 	INTEREST_USUAL,
 	INTEREST_TRACE,
 };
@@ -42,6 +44,7 @@ struct speedscope {
 	struct trace_id drawn_trace; /* the latest with a profile of its own */
 	bool merges_slices, merges_samples;
 	enum sample_unit summed_unit; /* of the first lane of samples */
+	enum heap_kind summed_heap;
 	struct speedscope_profile profile;
 	struct buffer name, stack;
 	uint64_t lost_count;
@@ -84,6 +87,11 @@ static enum sample_unit unit_of_lane(const struct speedscope *speedscope)
 		       : UNIT_TIME;
 }
 
+static enum heap_kind heap_of_lane(const struct speedscope *speedscope)
+{
+	return heap_thread_of(speedscope->track_table, speedscope->lane.thread).kind;
+}
+
 static COLD void begin_lane_profile(struct speedscope *speedscope)
 {
 	const struct track_table *track_table = speedscope->track_table;
@@ -91,11 +99,16 @@ static COLD void begin_lane_profile(struct speedscope *speedscope)
 	struct buffer *name = &speedscope->name;
 
 	name->len = 0;
-	if (speedscope->lane.kind == LANE_ASYNC)
+	if (speedscope->lane.kind == LANE_ASYNC || heap_of_lane(speedscope))
 		track_table_append_process_title(
 			track_table, catalog_process_of(track_table->catalog, thread), name);
 	else
 		track_table_append_thread_title(track_table, thread, name);
+	/* Its tid is made up. */
+	if (heap_of_lane(speedscope)) {
+		buffer_append_str(name, STR(" / "));
+		track_table_append_thread_name(track_table, thread, name);
+	}
 	buffer_append_str(name, speedscope->lane.kind == LANE_THREAD ? STR("") : STR(" "));
 	lane_append_label(name, &speedscope->lane);
 	speedscope_profile_begin(&speedscope->profile, buffer_str(name), unit_of_lane(speedscope),
@@ -228,15 +241,19 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	speedscope->is_only_summed = false;
 	speedscope->open[0].path = 0;
 	/* Async slices mostly wait, and a deeper lane's time is already in its parents'. */
-	if (lane->kind == LANE_SAMPLES && !speedscope->summed_unit)
+	if (lane->kind == LANE_SAMPLES && !speedscope->summed_unit) {
 		speedscope->summed_unit = unit_of_lane(speedscope);
+		speedscope->summed_heap = heap_of_lane(speedscope);
+	}
 	if (lane->kind == LANE_ASYNC)
 		begin_async_lane(speedscope);
 	else if (lane->kind == LANE_SAMPLES)
-		speedscope->sums = speedscope->merges_samples && unit_of_lane(speedscope) ==
-									 speedscope->summed_unit
-					   ? &speedscope->sample_sums
-					   : NULL;
+		speedscope->sums =
+			speedscope->merges_samples &&
+					heap_of_lane(speedscope) == speedscope->summed_heap &&
+					unit_of_lane(speedscope) == speedscope->summed_unit
+				? &speedscope->sample_sums
+				: NULL;
 	else
 		speedscope->sums = speedscope->merges_slices && (lane->kind == LANE_THREAD ||
 								 lane->kind == LANE_OVERLAP)
@@ -253,12 +270,19 @@ static void end_lane(struct writer *writer)
 	if (!speedscope->in_profile)
 		return;
 	speedscope->in_profile = false;
+
+	bool is_heap = heap_of_lane(speedscope);
+
 	speedscope_profile_end(
 		&speedscope->profile,
-		process_info_of(speedscope->track_table, speedscope->lane.thread)->axis_end_ns -
-			speedscope->origin_ns);
+		is_heap ? speedscope->busy_ns
+			: process_info_of(speedscope->track_table, speedscope->lane.thread)
+					  ->axis_end_ns -
+				  speedscope->origin_ns);
 	offer_to_open(speedscope, speedscope->profile.count - 1,
-		      speedscope->lane.kind == LANE_ASYNC ? INTEREST_ASYNC : INTEREST_USUAL,
+		      speedscope->lane.kind == LANE_ASYNC ? INTEREST_ASYNC
+		      : is_heap                           ? INTEREST_HEAP
+							  : INTEREST_USUAL,
 		      speedscope->busy_ns);
 }
 
@@ -354,7 +378,7 @@ struct writer *speedscope_open(struct writer_context context)
 	speedscope->track_table = track_table;
 	speedscope->merges_slices =
 		track_table_threads_with(track_table, 1 << EVENT_SLICE | 1 << EVENT_BEGIN) > 1;
-	speedscope->merges_samples = track_table_threads_with(track_table, 1 << EVENT_SAMPLE) > 1;
+	speedscope->merges_samples = heap_sums_threads_alone(track_table) > 1;
 	speedscope_frames_init(&speedscope->frames, track_table);
 	service_sums_init(&speedscope->span_sums, &speedscope->frames);
 	service_sums_init(&speedscope->async_sums, &speedscope->frames);
@@ -363,5 +387,5 @@ struct writer *speedscope_open(struct writer_context context)
 	buffer_append_str(&context.out_stream->buffer,
 			  STR("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
 			      "\"exporter\":\"traced\",\"profiles\":["));
-	return &speedscope->writer;
+	return heap_sums_wrap(&speedscope->writer, context, HEAP_BESIDE_OTHERS);
 }
