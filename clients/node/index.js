@@ -11,6 +11,7 @@ const {
   traceHttp,
   traceRuntime,
   profile,
+  heapProfile,
   flush,
   stats,
 } = require('./lib/shared.js');
@@ -27,6 +28,7 @@ module.exports = {
   traceHttp,
   traceRuntime,
   profile,
+  heapProfile,
   flush,
   stats,
 };

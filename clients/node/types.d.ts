@@ -25,6 +25,13 @@ export interface ProfileOptions {
   intervalUs?: number;
 }
 
+export interface HeapProfileOptions {
+  /** `live`, the default, shows what is in use. `allocated` shows all that is allocated. */
+  type?: 'live' | 'allocated';
+  /** The mean number of bytes between samples. By default 32768, or what the preload uses. */
+  intervalBytes?: number;
+}
+
 export interface Stats {
   /** Whether the current connection has accepted a write. */
   connected: boolean;
@@ -66,6 +73,14 @@ export function traceRuntime(options?: RuntimeOptions): () => void;
 export const profile: {
   /** Returns whether it is sampling: it is not under Bun or Deno, or without Node's inspector. */
   start(options?: ProfileOptions): boolean;
+  stop(): void;
+};
+
+/** Sends profiles of what this thread allocates from now on. Each forces a full collection. */
+export const heapProfile: {
+  /** Returns whether it is sampling. It is not where `profile` cannot, or beside `--heap-prof`. */
+  start(options?: HeapProfileOptions): boolean;
+  /** Sends a last profile. */
   stop(): void;
 };
 

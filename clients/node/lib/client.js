@@ -1,6 +1,7 @@
 // Puts the client together, and says what happens when the process ends.
 'use strict';
 
+const heap = require('./heap.js');
 const { traceHttp } = require('./http.js');
 const { configure, finish, stats } = require('./outbox.js');
 const { finishPreload, startPreload } = require('./preload.js');
@@ -17,6 +18,7 @@ process.on('uncaughtExceptionMonitor', (error) => {
 process.on('exit', () => {
   finishPreload();
   stop();
+  heap.stop();
   flush();
   finish();
 });
@@ -31,6 +33,7 @@ module.exports = {
   traceHttp,
   traceRuntime,
   profile: { start, stop },
+  heapProfile: { start: heap.start, stop: heap.stop },
   flush,
   stats,
   startPreload,

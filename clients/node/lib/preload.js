@@ -6,6 +6,7 @@ const { traceCalls } = require('./calls.js');
 const { now } = require('./clock.js');
 const { startHooks, useHooks } = require('./context.js');
 const { watchFiles } = require('./files.js');
+const heap = require('./heap.js');
 const { traceRoutes } = require('./http.js');
 const { watchFastify } = require('./libraries.js');
 const { setReporting } = require('./loop.js');
@@ -63,6 +64,10 @@ function startPreload() {
     attach();
     const wanted = { isOn: isOn && settings.sampling, intervalUs: settings.sample_interval_us };
     profile.setForPreload(wanted, settings !== applied);
+    heap.setForPreload(
+      { type: isOn ? settings.heap_sampling : 'off', intervalBytes: settings.heap_interval_bytes },
+      settings.heap_sampling !== applied.heap_sampling,
+    );
     applied = settings;
   }
   check(true);

@@ -7,9 +7,13 @@ const path = require('node:path');
 const { isMainThread } = require('node:worker_threads');
 const { findEndpoint } = require('./address.js');
 const { variable } = require('./environment.js');
+const { DEFAULT_INTERVAL_BYTES } = require('./heap.js');
 const { options } = require('./outbox.js');
 
-/** @typedef {{ sampling: boolean, sample_interval_us: number }} Settings */
+/**
+ * @typedef {{ sampling: boolean, sample_interval_us: number,
+ *   heap_sampling: import('./heap.js').Type, heap_interval_bytes: number }} Settings
+ */
 
 const FILE_NAME = 'node.json';
 const MAX_FILE_BYTES = 64 * 1024;
@@ -25,6 +29,19 @@ const KNOWN = {
     initial: 10_000,
     expected: 'a whole number from 100 to 1000000',
     parse: (text) => (/^([1-9]\d{2,5}|1000000)$/.test(text) ? Number(text) : undefined),
+  },
+  heap_sampling: {
+    initial: 'off',
+    expected: 'on, off, live or allocated',
+    parse(text) {
+      if (SWITCH.has(text)) return SWITCH.get(text) ? 'live' : 'off';
+      return text === 'live' || text === 'allocated' ? text : undefined;
+    },
+  },
+  heap_interval_bytes: {
+    initial: DEFAULT_INTERVAL_BYTES,
+    expected: 'a whole number from 1000 to 99999999',
+    parse: (text) => (/^[1-9]\d{3,7}$/.test(text) ? Number(text) : undefined),
   },
 };
 
