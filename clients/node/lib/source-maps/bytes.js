@@ -4,7 +4,10 @@
 const { closeSync, constants, fstatSync, openSync, readSync } = require('node:fs');
 const { timeOrigin } = require('node:perf_hooks').performance;
 
-/** @typedef {{ size: number, read(start: number, end: number): Buffer }} Bytes */
+/**
+ * What `read` returns is valid until the next read of more than SMALL_BYTES, from any source.
+ * @typedef {{ size: number, read(start: number, end: number): Buffer }} Bytes
+ */
 /** @typedef {{ start: number, end: number }} Range */
 /**
  * Work that pauses after each small step.
@@ -16,12 +19,23 @@ const { timeOrigin } = require('node:perf_hooks').performance;
 const MAX_COPY_BYTES = 256 * 1024;
 const MAX_COPIED_BYTES = 4 * 2 ** 20;
 const MAX_OPEN_FILES = 32;
+const SMALL_BYTES = 2048;
+const SHARED_BYTES = 64 * 1024;
 
+/** @type {Buffer | undefined} */
+let shared;
 let copiedBytes = 0;
 let openFiles = 0;
 
 /** Why a map is not used. The message is sent, so it must not quote a file's text. */
 class MapError extends Error {}
+
+/** A new buffer for each read would pile up to the size of the map before V8 collected any. */
+function bufferOf(/** @type {number} */ length) {
+  if (length <= SMALL_BYTES || length > SHARED_BYTES) return Buffer.allocUnsafe(length);
+  shared ??= Buffer.allocUnsafeSlow(SHARED_BYTES);
+  return shared.subarray(0, length);
+}
 
 /** @type {(buffer: Buffer) => Bytes} */
 const inMemory = (buffer) => ({
@@ -37,11 +51,10 @@ function fromBase64(bytes, { start: first, end: last }) {
     read(start, end) {
       const from = first + 4 * Math.floor(start / 3);
       const text = bytes.read(from, Math.min(first + 4 * Math.ceil(end / 3), last));
+      const decoded = bufferOf(text.length);
+      const length = decoded.write(text.toString('latin1'), 'base64');
       const skipped = start % 3;
-      return Buffer.from(text.toString('latin1'), 'base64').subarray(
-        skipped,
-        skipped + end - start,
-      );
+      return decoded.subarray(skipped, Math.min(skipped + end - start, length));
     },
   };
 }
@@ -80,7 +93,7 @@ class File {
   /** Keeps the content readable through a deploy, if the limits allow. Returns whether they do. */
   retain() {
     if (this.size <= Math.min(MAX_COPY_BYTES, MAX_COPIED_BYTES - copiedBytes)) {
-      this.#copy = this.read(0, this.size);
+      this.#copy = Buffer.from(this.read(0, this.size));
       copiedBytes += this.size;
     } else if (openFiles < MAX_OPEN_FILES) {
       this.#fd = open(this.path);
@@ -103,7 +116,7 @@ class File {
   read(start, end) {
     if (this.#copy) return this.#copy.subarray(start, end);
     return this.#withFd((fd) => {
-      const buffer = Buffer.allocUnsafe(Math.max(Math.min(end, this.size) - start, 0));
+      const buffer = bufferOf(Math.max(Math.min(end, this.size) - start, 0));
       const count = readSync(fd, buffer, 0, buffer.length, start);
       const { size, mtimeMs } = fstatSync(fd);
       if (count === buffer.length && size === this.size && mtimeMs === this.mtimeMs) return buffer;
