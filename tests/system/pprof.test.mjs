@@ -190,6 +190,21 @@ test('each unit gets its own type, and threads become labels', async () => {
   assert.match(rows[0][2].thread, /main/);
 });
 
+test('of a live heap the last profile is written, and of allocations the sum', async () => {
+  const heap = (ts, selfSize, type) => {
+    const children = [{ callFrame: { functionName: 'f' }, selfSize }];
+    const head = { callFrame: { functionName: '(root)' }, selfSize: 0, children };
+    return { name: 'HeapProfile', ph: 'i', pid: 7, ts, args: { profile: { head }, type } };
+  };
+  const events = [heap(1, 100), heap(2, 30), heap(3, 500, 'allocated'), heap(4, 7, 'allocated')];
+  const { types, rows } = readPprof(await toPprof(scratchFile(ndjson(events))));
+  assert.deepEqual(types, ['inuse_space/bytes', 'alloc_space/bytes']);
+  assert.deepEqual(
+    rows.map(([, values]) => `${values}`),
+    ['30,0', '0,507'],
+  );
+});
+
 test('slices and spans give their self times', async () => {
   const span = { traceId: TRACE, id: SPAN, name: 'GET /', timestamp: 1, duration: 9 };
   const inputs = [ndjson([X('outer', 20, 10), X('inner', 22, 3)]), JSON.stringify([span])];

@@ -109,6 +109,9 @@ static void write_types(struct encoder *encoder)
 	static const char *const units[] = {
 		[UNIT_TIME] = "nanoseconds", [UNIT_COUNT] = "count", [UNIT_BYTES] = "bytes"
 	};
+	static const char *const heap_names[] = {
+		[HEAP_LIVE] = "inuse_space", [HEAP_ALLOCATED] = "alloc_space"
+	};
 	const struct pprof_profile *profile = encoder->profile;
 	size_t shown = 0;
 
@@ -123,7 +126,10 @@ static void write_types(struct encoder *encoder)
 			   unit = str_take_until(&rest, PPROF_NEXT_PART);
 
 		encoder->types[i] = (struct type_values){
-			.column = add_column(encoder, name.len ? name : str_of(names[type.unit]),
+			.column = add_column(encoder,
+					     name.len ? name
+						      : str_of(type.heap ? heap_names[type.heap]
+									 : names[type.unit]),
 					     unit.len ? unit : str_of(units[type.unit])),
 			.owed_thousandths = 500
 		};

@@ -1,5 +1,6 @@
 /* Writes a pprof profile: the samples, or the self times of slices and spans if there are none. */
 #include "lib/model/stack.h"
+#include "lib/write/heap_sums.h"
 #include "lib/write/pprof/encoder.h"
 
 struct pprof {
@@ -7,6 +8,7 @@ struct pprof {
 	struct pprof_profile profile;
 	bool takes_lane;
 	uint32_t thread;
+	struct pprof_type type; /* of the lane, without a text */
 
 	struct buffer open;
 	size_t depth;
@@ -30,6 +32,15 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	pprof->takes_lane = !pprof->profile.has_samples &&
 			    (lane->kind == LANE_THREAD || lane->kind == LANE_OVERLAP);
 	pprof->thread = lane->thread;
+	if (lane->kind != LANE_SAMPLES)
+		return;
+
+	const struct track_table *track_table = pprof->profile.context.track_table;
+
+	pprof->type.heap = heap_thread_of(track_table, lane->thread).kind;
+	pprof->type.unit = pprof->type.heap
+				   ? UNIT_BYTES
+				   : MAX(track_table->threads[lane->thread].unit, UNIT_TIME);
 }
 
 static void add_self_time(struct pprof *pprof, uint32_t thread, int64_t self_ns)
@@ -77,12 +88,14 @@ static void add_sample(struct writer *writer, const struct event *event)
 		return;
 
 	const struct span_context *span = span_context_of(event);
-	enum sample_unit unit = profile->context.track_table->threads[event->thread].unit;
+	struct pprof_type type = pprof_of(writer)->type;
+
+	type.text = type.heap ? 0 : event->name;
+
 	struct pprof_row row = {
 		.labels = event->category,
 		.thread = event->category ? 0 : event->thread,
-		.type = pprof_profile_type(
-			profile, (struct pprof_type){ event->name, MAX(unit, UNIT_TIME) }),
+		.type = pprof_profile_type(profile, type),
 	};
 	char digits[TRACE_ID_DIGITS];
 	struct str trace = span ? trace_id_text(event, digits) : STR("");
@@ -155,5 +168,5 @@ struct writer *pprof_open(struct writer_context context)
 		.services.track_table = context.track_table,
 		.rows.scratch_dir = context.scratch_dir,
 	};
-	return &pprof->writer;
+	return heap_sums_wrap(&pprof->writer, context, HEAP_BESIDE_OTHERS);
 }

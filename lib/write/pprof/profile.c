@@ -5,7 +5,8 @@
 uint16_t pprof_profile_type(struct pprof_profile *profile, struct pprof_type type)
 {
 	for (uint16_t i = 0; i < profile->type_count; i++)
-		if (profile->types[i].text == type.text && profile->types[i].unit == type.unit)
+		if (profile->types[i].text == type.text && profile->types[i].unit == type.unit &&
+		    profile->types[i].heap == type.heap)
 			return i;
 	if (type.text && profile->type_count >= PPROF_MAX_NAMED_TYPES)
 		return pprof_profile_type(profile, (struct pprof_type){ .unit = type.unit });

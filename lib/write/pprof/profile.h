@@ -6,13 +6,14 @@
 #pragma once
 
 #include "lib/base/spill.h"
+#include "lib/model/heap_profile.h"
 #include "lib/write/format.h"
 #include "lib/write/services.h"
 
 #define PPROF_MAX_SUMS_BYTES (2 * MiB)
 /* Samples of further types are written under the plain type of their unit. */
 #define PPROF_MAX_NAMED_TYPES 16
-#define PPROF_MAX_TYPES (PPROF_MAX_NAMED_TYPES + UNIT_BYTES)
+#define PPROF_MAX_TYPES (PPROF_MAX_NAMED_TYPES + UNIT_BYTES + HEAP_ALLOCATED)
 
 /* What a row has besides its trace id and its stack. It is part of a key, so it has no padding. */
 struct __attribute__((packed)) pprof_row {
@@ -25,6 +26,7 @@ struct __attribute__((packed)) pprof_row {
 struct pprof_type {
 	uint32_t text; /* see pprof_fields.h; 0 for the plain type of the unit */
 	enum sample_unit unit;
+	enum heap_kind heap;
 };
 
 /* Set `context`, `has_samples`, `services.track_table` and `rows.scratch_dir`, and zero the rest.
