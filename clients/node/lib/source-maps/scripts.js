@@ -221,8 +221,9 @@ function apply(/** @type {Frame[]} */ frames) {
 function mainPath() {
   const main = Object.values(require.cache ?? {}).find((loaded) => loaded?.id === '.');
   if (main) return main.filename;
+  const given = process.argv[1];
+  if (!given) return undefined;
   try {
-    const given = process.argv[1];
     const path = realpathSync.native(existsSync(given) ? given : `${given}.js`);
     return statSync(path).isFile() ? path : undefined;
   } catch {
