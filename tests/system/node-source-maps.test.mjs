@@ -98,10 +98,13 @@ for (const { file: node, version } of NODES) {
       for (const [kind, trace] of Object.entries(tracesOf(i))) {
         const { causes } = await why(outputs.perfetto, '--trace', trace);
         const cause = causes.find((each) => each.kind === kind);
-        assert.equal(
-          placeOf({ ...cause, name: cause?.function }),
-          placeIn(dir, named(kind === 'gc' ? 'copyCatalog' : 'buildReport')),
-          JSON.stringify(causes),
+        assert.ok(cause, JSON.stringify(causes));
+        // Some of the collector's time goes to the caller of the function that allocates.
+        const blamed = (kind === 'gc' && cause.functions) || [cause];
+        assertHas(
+          blamed.map((each) => ({ ...each, name: each.function })),
+          dir,
+          [named(kind === 'gc' ? 'copyCatalog' : 'buildReport')],
         );
       }
     }
