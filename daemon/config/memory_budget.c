@@ -32,9 +32,11 @@ static const int64_t budget_kib[MEMORY_USER_COUNT][3] = {
 	[MEMORY_REQUEST_METRICS] = { 1536,  1536,   1536 }, /* series and fingerprints */
 	/* Set aside. */
 	[MEMORY_REQUEST_BODIES] = { 1536,   3072,  24576 }, /* a larger body must go to disk */
-	[MEMORY_TLS]            = { 1280,   2560,  20480 },
-	[MEMORY_INDEXES]        = {  512,   1024,   8192 },
+	[MEMORY_TLS]            = { 1024,   2048,  16384 },
+	[MEMORY_INDEXES]        = {  256,    512,   4096 },
 	[MEMORY_DECISIONS]      = {  768,   1536,  12288 },
+	/* The names found so far. A map is read before the file buffers are made, in their room. */
+	[MEMORY_SOURCE_MAPS]    = {  512,   1024,   8192 },
 };
 /* clang-format on */
 

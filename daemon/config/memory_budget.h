@@ -25,11 +25,12 @@ enum memory_user {
 	MEMORY_CHECKPOINT,
 	MEMORY_FILE_BUFFERS,
 	MEMORY_REQUEST_METRICS,
-	/* These are set aside for an OTLP listener, an exporter and keep_trace. */
+	/* These are set aside for an OTLP listener, an exporter, keep_trace and source maps. */
 	MEMORY_REQUEST_BODIES,
 	MEMORY_TLS,
 	MEMORY_INDEXES,
 	MEMORY_DECISIONS,
+	MEMORY_SOURCE_MAPS,
 	MEMORY_USER_COUNT
 };
 

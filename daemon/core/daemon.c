@@ -324,6 +324,8 @@ static void on_request(struct control_server *server, struct control_client *cli
 	} else if (str_is(command, STORE_SEGMENT) || str_is(command, STORE_CHECKPOINT)) {
 		recent_open_file(&daemon->recent, client, json_count_at(request, "number"),
 				 str_is(command, STORE_SEGMENT) ? STORE_SEGMENT : STORE_CHECKPOINT);
+	} else if (str_is(command, STORE_FRAMES)) {
+		recent_open_file(&daemon->recent, client, 0, STORE_FRAMES);
 	} else if (daemon->phase != DAEMON_RUNNING) {
 		control_reply_error(client, "the daemon is stopping");
 	} else if (str_is(command, "flush")) {

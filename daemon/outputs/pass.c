@@ -132,6 +132,7 @@ static void read_segment(struct pass *pass)
 	struct export_route routes[CONFIG_MAX_OUTPUTS], *route = routes;
 	struct segment segment = { .state_dir = dir,
 				   .routes = routes,
+				   .frame_mapper = pass->spool.frame_mapper,
 				   .load_traces = trace_past_load,
 				   .route_count = config->output_count,
 				   .rules = { .rules = &config->rules,
@@ -178,6 +179,9 @@ void pass_run(struct pass *pass)
 {
 	int err = state_dir_restore(pass->spool.dir);
 
+	pass->spool.frame_mapper = pass_maps_begin(pass->maps, &pass->spool);
+	EACH_DELIVERY(delivery, pass)
+		delivery->spool.frame_mapper = pass->spool.frame_mapper;
 	if (err)
 		fail_all(pass, err);
 	else if (pass->segment)
@@ -186,5 +190,6 @@ void pass_run(struct pass *pass)
 		if (delivery->output && !delivery->err && kind_of(delivery)->stage)
 			kind_of(delivery)->stage(delivery, delivery->segment ? pass->next_segment
 									     : delivery->cursor);
+	pass_maps_end(pass->maps);
 	malloc_trim(0);
 }

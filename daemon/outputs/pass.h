@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/outputs/output.h"
+#include "daemon/outputs/pass_maps.h"
 
 /* The newest checkpoint is kept open, so that it can be restored if someone removes the state
  * directory. A zeroed one holds none. */
@@ -16,6 +17,7 @@ struct pass {
 	struct task task;
 	struct spool_view spool;
 	struct held_checkpoint *checkpoint;
+	struct pass_maps *maps;
 	struct requests *requests;
 	uint64_t segment;  /* 0 to read none, and only call `stage` */
 	bool is_inherited; /* an earlier process received the segment */

@@ -75,6 +75,7 @@ void scheduler_init(struct scheduler *scheduler, uint64_t first_segment)
 	load_cursors(scheduler, first_segment);
 	scheduler->first_saved = output_set_first_needed(&scheduler->outputs);
 	scheduler->cleanup_at_ms = first_segment < scheduler->first_own_segment ? AT_ONCE_MS : 0;
+	scheduler->maps = pass_maps_new();
 	scheduler->worker = worker_new(loop, "pass");
 	worker_start(scheduler->worker);
 	uv_timer_init(loop, &scheduler->timer);
@@ -265,6 +266,7 @@ static void start_pass(struct scheduler *scheduler)
 
 	pass->spool = view_of(scheduler);
 	pass->checkpoint = &scheduler->checkpoint;
+	pass->maps = scheduler->maps;
 	pass->requests = scheduler->requests;
 	pass->segment = segment;
 	pass->is_inherited = segment && segment < scheduler->first_own_segment;
@@ -614,16 +616,19 @@ bool scheduler_has_tried(const struct scheduler *scheduler, uint64_t segment, st
 	return true;
 }
 
-static void close_checkpoint(struct task *task)
+static void end_passes(struct task *task)
 {
-	held_checkpoint_close(&CONTAINER_OF(task, struct scheduler, cleanup.task)->checkpoint);
+	struct scheduler *scheduler = CONTAINER_OF(task, struct scheduler, cleanup.task);
+
+	held_checkpoint_close(&scheduler->checkpoint);
+	pass_maps_free(scheduler->maps);
 }
 
 void scheduler_close(struct scheduler *scheduler)
 {
 	uv_close((uv_handle_t *)&scheduler->timer, NULL);
 	output_set_close(&scheduler->outputs);
-	worker_submit(scheduler->worker, &scheduler->cleanup.task, close_checkpoint, NULL);
+	worker_submit(scheduler->worker, &scheduler->cleanup.task, end_passes, NULL);
 	worker_close(scheduler->worker);
 	while (scheduler->later_count)
 		config_release(scheduler->later[--scheduler->later_count].config);

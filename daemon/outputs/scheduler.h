@@ -48,6 +48,7 @@ struct scheduler {
 	uint64_t first_saved;      /* the lowest cursor, as of the latest cleanup */
 	uint64_t cleanup_at_ms;    /* 0 for never */
 	struct held_checkpoint checkpoint;
+	struct pass_maps *maps;
 	uv_timer_t timer;
 };
 

@@ -142,8 +142,10 @@ int joined_past_load(struct joined_past *past, struct loader *loader, struct err
 		loader_set_filter(loader, &past->in_window);
 
 	struct timeline *part = timeline_new(&options);
-	int err = recent_past_read(past->recent, part, options, error);
+	int err = loader_list_source_maps(loader, error);
 
+	if (!err)
+		err = recent_past_read(past->recent, part, options, error);
 	if (!err)
 		err = read_files(older, loader, error);
 	if (!err)

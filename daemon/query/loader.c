@@ -11,6 +11,7 @@
 
 #define MAX_REPORTS 20
 #define SORT_BYTES (20 * MiB)
+#define NAME_CACHE_BYTES (16 * MiB)
 
 static bool passes_own_filter(const struct loader *loader, const struct event *event)
 {
@@ -84,6 +85,16 @@ static void report(struct file_scan *files, const char *name, struct position po
 	log_warning("%s%s: %s", name, position_text(position).text, text);
 }
 
+static void warn_of_map(struct source_maps *maps, const char *script, const char *problem)
+{
+	struct loader *loader = CONTAINER_OF(maps, struct loader, source_maps);
+
+	if (loader->report_count++ >= MAX_REPORTS)
+		return;
+	progress_clear(&loader->progress);
+	log_warning(SOURCE_MAP_WARNING, script, problem);
+}
+
 static void show_reading(struct file_scan *files, uint64_t done_bytes, uint64_t size_bytes)
 {
 	struct loader *loader = CONTAINER_OF(files, struct loader, files);
@@ -107,6 +118,7 @@ struct timeline_options loader_timeline_options(struct loader *loader)
 	return (struct timeline_options){ .catalog = &loader->catalog,
 					  .source_counts = &loader->source_counts,
 					  .memory_bytes = SORT_BYTES,
+					  .frame_mapper = &loader->source_maps.mapper,
 					  .scratch_dir = loader->scratch_dir };
 }
 
@@ -124,6 +136,8 @@ void loader_init(struct loader *loader)
 
 	*loader = (struct loader){ .scratch_dir = loader_scratch_dir() };
 	catalog_init(&loader->catalog);
+	source_maps_init(&loader->source_maps, warn_of_map);
+	source_maps_limit(&loader->source_maps, NAME_CACHE_BYTES);
 
 	struct timeline_options timeline = loader_timeline_options(loader);
 
@@ -190,13 +204,28 @@ int loader_read_listed(struct loader *loader, struct saved_file *file, struct er
 	return err == -ENOENT ? 0 : err;
 }
 
+int loader_list_source_maps(struct loader *loader, struct error *error)
+{
+	const char *dir = loader->source_maps_dir;
+	int err = dir ? copies_list(&loader->source_maps.copies, dir) : 0;
+
+	loader->source_maps_dir = NULL;
+	if (!err)
+		return 0;
+	progress_clear(&loader->progress);
+	return error_set(error, err, "cannot read the source maps in %s: %s", dir,
+			 err == -E2BIG ? "it holds over a million files" : strerror(-err));
+}
+
 int loader_close(struct loader *loader, struct error *error)
 {
-	progress_show(&loader->progress, "sorting");
-
-	int err = timeline_close(loader->timeline);
+	int err = loader_list_source_maps(loader, error);
 	int64_t first_ns, last_ns;
 
+	if (err)
+		return err;
+	progress_show(&loader->progress, "sorting");
+	err = timeline_close(loader->timeline);
 	if (!err && loader->places_window &&
 	    track_table_span(timeline_track_table(loader->timeline), &first_ns, &last_ns))
 		time_window_place(loader->window, first_ns, last_ns);
@@ -325,6 +354,7 @@ void loader_log_reasons(struct loader *loader)
 void loader_free(struct loader *loader)
 {
 	timeline_free(loader->timeline);
+	source_maps_free(&loader->source_maps);
 	file_scan_free(&loader->files);
 	totals_free(&loader->totals);
 	source_counts_free(&loader->source_counts);

@@ -10,6 +10,7 @@
 #include "daemon/query/window_filter.h"
 #include "daemon/terminal/progress.h"
 #include "lib/scan/file_scan.h"
+#include "lib/sourcemap/source_maps.h"
 #include "lib/timeline/timeline.h"
 
 struct loader {
@@ -30,6 +31,7 @@ struct loader {
 
 	struct scan scan;
 	struct file_scan files;
+	struct source_maps source_maps;
 	struct event_filter *event_filter;
 	struct trace_choice *trace; /* may be NULL */
 	struct time_window *window; /* may be NULL */
@@ -52,6 +54,9 @@ void loader_choose_trace(struct loader *loader, const char *text);
 /* Loads only the events of a borrowed window: see window_filter.h. Call it before reading. */
 void loader_set_window(struct loader *loader, struct time_window *window, bool by_start);
 struct timeline_options loader_timeline_options(struct loader *loader);
+
+/* Lists `source_maps_dir`, if that is set and has not been listed. */
+int loader_list_source_maps(struct loader *loader, struct error *error);
 
 /* Reads the inputs and closes the timeline. "-" is standard input, and a directory stands for the
  * daemon's files in it. */

@@ -6,6 +6,8 @@
 #include "daemon/config/rules.h"
 #include "daemon/control/client.h"
 #include "lib/base/units.h"
+#include "lib/spool/block_file.h"
+#include "lib/spool/store.h"
 
 static int fetch(void *context, uint64_t segment, const char *kind)
 {
@@ -75,11 +77,27 @@ int recent_past_find(struct recent_past *past, int64_t from_ns, int64_t to_ns, s
 	return check_spool(window_find(&past->window), error);
 }
 
+/* The daemon knows names from maps that have been replaced, or that this user cannot read. */
+static void fetch_names(const struct recent_past *past, struct frame_mapper *mapper)
+{
+	struct block_file file;
+	struct block block;
+
+	block_file_adopt(
+		&file, client_ask_for_file(past->control_path, client_request(STORE_FRAMES)), NULL);
+	if (block_file_next(&file, &block))
+		name_cache_restore(&CONTAINER_OF(mapper, struct source_maps, mapper)->cache,
+				   block.metadata);
+	block_file_close(&file);
+}
+
 int recent_past_read(struct recent_past *past, struct timeline *timeline,
 		     struct timeline_options options, struct error *error)
 {
 	int err = window_load(&past->window, timeline, options);
 
+	if (options.frame_mapper)
+		fetch_names(past, options.frame_mapper);
 	if (past->window.is_damaged)
 		log_warning("part of the daemon's spool is damaged, and its events are missing");
 	return check_spool(err, error);

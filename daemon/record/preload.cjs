@@ -12,6 +12,9 @@ const LOG_FLAG = `--logfile=${path.join(workspace, 'logs', '%t-v8.log')}`;
 const FLAGS = ['--prof', LOG_FLAG, '--no-log-source-code'];
 const PRELOAD_FLAG = `--require=${__filename}`;
 const SEPARATOR = /[\s"'=;]/;
+/** In a flag or a program's path: what compiles scripts as they are loaded. */
+const COMPILER =
+  /(^|[=/"])(tsx|ts-node|esbuild-register|@swc-node\/register|@babel\/register)($|[/"])|^--experimental-transform-types$/;
 /** Of nested recordings, the innermost comes first and has the process. */
 const CLAIMED = Symbol.for('traced.record');
 /** A script may end within a few of the 10 ms that suit a service. */
@@ -31,10 +34,14 @@ function mayWriteLogs() {
   }
 }
 
-/** --cpu-prof silences the log. */
-function writesLog() {
+/**
+ * --cpu-prof silences the log. So do the client's samples, which are taken instead where code is
+ * compiled in memory: only the process itself then has the source maps.
+ */
+function samplesToLog() {
   const flags = [...process.execArgv, ...(process.env.NODE_OPTIONS ?? '').split(' ')];
-  return flags.includes('--prof') && !flags.includes('--cpu-prof');
+  const isCompiled = [...flags, process.argv[1] ?? ''].some((flag) => COMPILER.test(flag));
+  return flags.includes('--prof') && !flags.includes('--cpu-prof') && !isCompiled;
 }
 
 /** Programs give their execArgv to `new Worker`, which refuses V8's flags. */
@@ -145,7 +152,7 @@ try {
     if (isOurs) addFlagsToChild(file, args, options);
   });
   // V8's flags are the whole process's, whatever execArgv a worker was given.
-  const isLogged = threads.getEnvironmentData(workspace) ?? writesLog();
+  const isLogged = threads.getEnvironmentData(workspace) ?? samplesToLog();
   threads.setEnvironmentData(workspace, isLogged);
   if (threads.isMainThread && isOurs && process.execArgv.includes(LOG_FLAG)) followChangeOfUser();
   hideFlags();

@@ -4,6 +4,7 @@
 
 #include "daemon/sources/cgroup.h"
 #include "daemon/sources/process.h"
+#include "daemon/sources/script_access.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"
@@ -32,6 +33,8 @@ void peer_look_up_process(int fd, struct peer *peer)
 		snprintf(peer->source, sizeof(peer->source), "%s",
 			 *peer->program ? peer->program : peer->scope);
 	process_sender_of_peer(fd, peer->pid, peer->sender);
+	peer->has_our_root = process_root_of(peer->pid) == ROOT_OURS;
+	peer->started_ns = peer->has_our_root ? process_started_ns(peer->pid) : 0;
 }
 
 static void identify_user(int fd, struct peer *peer)
@@ -43,6 +46,7 @@ static void identify_user(int fd, struct peer *peer)
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &len);
 	peer->pid = credentials.pid;
 	peer->uid = credentials.uid;
+	peer->gid = credentials.gid;
 	snprintf(peer->scope, sizeof(peer->scope), "uid:%u", peer->uid);
 	snprintf(peer->source, sizeof(peer->source), "%s", peer->scope);
 	if (peer->pid)
@@ -75,6 +79,10 @@ char *peer_open_origin(const struct peer *peer, const struct listen_config *conf
 	origin->default_pid = peer->pid ? peer->pid : ID_ABSENT;
 	origin->clock = config->clock;
 	origin->user = address_is_unix(&peer->address) ? peer->uid : (uid_t)-1;
+	origin->scripts =
+		(struct script_access){ peer->has_our_root ? origin->user : SCRIPT_ID_NONE,
+					peer->gid, ORIGIN_SCRIPTS_AT_ARRIVAL };
+	origin->started_ns = peer->started_ns;
 	intake_adopt(intake, origin, names);
 	origin_open(origin, peer->sender);
 	return names;

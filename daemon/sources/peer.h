@@ -9,9 +9,12 @@ struct peer {
 	struct address address;
 	pid_t pid; /* on a Unix socket; 0 if it is hidden from us */
 	uid_t uid;
-	char program[16]; /* empty if unknown */
-	char sender[64];  /* the same for all its connections */
-	char scope[24];   /* peers with one scope share the names that senders give themselves */
+	gid_t gid;
+	bool has_our_root;  /* so its paths name our files */
+	int64_t started_ns; /* 0 if unknown */
+	char program[16];   /* empty if unknown */
+	char sender[64];    /* the same for all its connections */
+	char scope[24];     /* peers with one scope share the names that senders give themselves */
 	char source[64];
 };
 

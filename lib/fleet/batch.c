@@ -58,7 +58,7 @@ static void append_properties(const struct track_table *track_table, struct tran
 					  catalog_process_of(track_table->catalog, event->thread));
 
 		translate_id(translator, TABLE_THREADS, event->thread);
-		for (enum property property = 0; property < PROPERTY_COUNT; property++) {
+		for (enum property property = 0; property <= PROPERTY_HOST; property++) {
 			struct event value = { .thread = event->thread, .property = property };
 
 			if (property != PROPERTY_LATEST_NS &&

@@ -77,6 +77,10 @@ enum property {
 	/* A process is still connected at the wall time `ts_ns`, and its own time is `number`. The
 	 * id is its catalog_process_key(), and there is no thread. */
 	PROPERTY_HEARTBEAT,
+	/* The `struct script_access` of a process on this host. They come before its samples, and
+	 * are neither written nor forwarded. */
+	PROPERTY_SCRIPT_USER,
+	PROPERTY_SCRIPTS_NS,
 	PROPERTY_COUNT,
 };
 

@@ -71,6 +71,13 @@ void track_table_set_property(struct track_table *track_table, const struct even
 	case PROPERTY_HOST:
 		process->host = property->name;
 		break;
+	case PROPERTY_SCRIPT_USER:
+		process->script_user = property->number;
+		break;
+	case PROPERTY_SCRIPTS_NS: /* its log and its socket may each give one */
+		if (!process->scripts_ns || property->number < process->scripts_ns)
+			process->scripts_ns = property->number;
+		break;
 	case PROPERTY_MONOTONIC_SHIFT_NS: /* these four are the timeline's own */
 	case PROPERTY_ENDPOINT_SHIFT_NS:
 	case PROPERTY_RUNS_AHEAD:
@@ -98,6 +105,8 @@ bool track_table_get_property(const struct track_table *track_table, struct even
 					   process->timed ? process->last_ns : INT64_MIN),
 		[PROPERTY_THREAD_SORT_INDEX] = thread->sort_index,
 		[PROPERTY_SAMPLE_UNIT] = thread->unit,
+		[PROPERTY_SCRIPT_USER] = process->script_user,
+		[PROPERTY_SCRIPTS_NS] = process->scripts_ns,
 	};
 
 	event->size = sizeof(*event);

@@ -12,8 +12,9 @@ struct process_info {
 	uint32_t first_thread; /* stands for the process where tracks are sorted by thread */
 	int32_t sort_index;
 	int64_t clock_shift_ns;
-	bool present; /* in this segment, and not only in the checkpoint */
-	bool timed;   /* first_ns and last_ns are set */
+	int64_t script_user, scripts_ns; /* see frame_mapper.h; 0 if its frames stay as they are */
+	bool present;                    /* in this segment, and not only in the checkpoint */
+	bool timed;                      /* first_ns and last_ns are set */
 	int64_t first_ns, last_ns;
 	/* The process's current time, at which its open slices are cut. It is like `last_ns`, but
 	 * ignores times in the future and times from before the wall clock was set. */

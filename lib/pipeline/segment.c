@@ -26,6 +26,7 @@ static void start_timeline(struct segment *segment, size_t carried_bytes)
 		.checkpoint_out = &segment->checkpoint_out,
 		.checkpoint_halvings = segment->checkpoint_halvings,
 		.span_history = segment->is_read_only ? NULL : &segment->span_files.history,
+		.frame_mapper = segment->frame_mapper,
 		.now_ns = segment->started_ns,
 	});
 }

@@ -16,7 +16,8 @@ struct segment {
 	uint64_t number;
 	size_t memory_bytes;
 	unsigned checkpoint_halvings;
-	bool count_received;  /* for a segment left by an earlier process */
+	struct frame_mapper *frame_mapper; /* may be NULL */
+	bool count_received;               /* for a segment left by an earlier process */
 	bool needs_all_spans; /* in its timeline, even those that no output will keep */
 	bool is_read_only;    /* only to be drained: no file changes, and earlier repeats stay */
 

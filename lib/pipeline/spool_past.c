@@ -90,7 +90,11 @@ static bool is_in_look_back(struct scan *scan, const struct scan_batch *stored,
 	struct search *search = CONTAINER_OF(scan, struct search, scan);
 
 	if (event->kind == EVENT_PROPERTY)
-		return search->traces->count && event->property == PROPERTY_HOST;
+		return event->property == PROPERTY_HOST
+			       ? search->traces->count > 0
+			       : (event->property == PROPERTY_SCRIPT_USER ||
+				  event->property == PROPERTY_SCRIPTS_NS) &&
+					 current_process(search, stored->catalog, event);
 	if (event->kind > EVENT_PROPERTY || event->kind == EVENT_COUNTER)
 		return false;
 	if (search->traces->count && may_be_in_traces(search, event))

@@ -71,11 +71,12 @@ void backfill_trees(struct exporter *exporter, struct timeline *current)
 	const struct export_options *options = exporter->options;
 	struct backfilling backfilling = { { note_earlier }, { backfill }, exporter, false };
 	struct source_counts counted_before = { 0 };
-	struct timeline *earlier =
-		timeline_new(&(struct timeline_options){ .catalog = options->catalog,
-							 .source_counts = &counted_before,
-							 .memory_bytes = options->memory_bytes,
-							 .scratch_dir = options->scratch_dir });
+	struct timeline *earlier = timeline_new(
+		&(struct timeline_options){ .catalog = options->catalog,
+					    .source_counts = &counted_before,
+					    .memory_bytes = options->memory_bytes,
+					    .frame_mapper = timeline_frame_mapper(current),
+					    .scratch_dir = options->scratch_dir });
 
 	exporter_note_error(exporter,
 			    options->past->load(options->past, &exporter->look_backs, earlier));

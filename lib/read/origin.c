@@ -67,6 +67,7 @@ void origin_close(struct origin *origin)
 static void forget_numbers(struct origin *origin)
 {
 	origin->sender_text = origin->thread = origin->announced_process = origin->slot_thread = 0;
+	origin->sampled_thread = 0;
 }
 
 /* Call again whenever the wall clock was set. */
@@ -156,6 +157,9 @@ void origin_name_sender(struct origin *origin, struct str name)
 {
 	change_sender(origin, origin->name_scope, name);
 	origin->has_process_name = true;
+	/* Such a file is one of ours, whose frames were mapped when they could be. */
+	if (!origin->context->live)
+		origin->scripts.user = SCRIPT_ID_NONE;
 }
 
 static uint64_t process_key(const struct origin *origin, struct identity pid)
@@ -301,28 +305,37 @@ static void emit_shift(struct origin *origin, enum property property, int64_t sh
 		origin_emit(origin, shift, STR(""), NULL);
 }
 
-void origin_announce_process(struct origin *origin)
+/* Whether `key` is announced for the first time in this generation. */
+static bool announces(struct origin *origin, uint64_t key)
 {
-	bool is_own =
-		origin->program && !origin->pid.text && origin->pid.number == origin->default_pid;
 	struct read_context *context = origin->context;
 
-	origin->announced_process = origin->tid.owner;
-	if (!is_own && !origin->shift_ns && !origin->host_shift_ns)
-		return;
 	if (context->announced_generation != origin->generation ||
 	    context->announced_shift_ns != context->monotonic_shift_ns)
 		map_free(&context->announced);
 	context->announced_generation = origin->generation;
 	context->announced_shift_ns = context->monotonic_shift_ns;
+	if (origin->replaying || map_get(&context->announced, key))
+		return false;
+	remember(&context->announced, key, 1);
+	return true;
+}
+
+void origin_announce_process(struct origin *origin)
+{
+	bool is_own =
+		origin->program && !origin->pid.text && origin->pid.number == origin->default_pid;
+
+	origin->announced_process = origin->tid.owner;
+	if (!is_own && !origin->shift_ns && !origin->host_shift_ns)
+		return;
 
 	uint64_t key =
 		hash_pair(hash_pair((uint64_t)origin->shift_ns, (uint64_t)origin->host_shift_ns),
 			  (uint64_t)origin->tid.owner << 1 | is_own);
 
-	if (origin->replaying || map_get(&context->announced, key))
+	if (!announces(origin, key))
 		return;
-	remember(&context->announced, key, 1);
 	if (is_own)
 		origin_emit_property(origin, origin->thread, PROPERTY_PROGRAM,
 				     str_of(origin->program));
@@ -341,9 +354,41 @@ void origin_reject(struct origin *origin, enum reason reason, struct position po
 		origin->report(origin, position, cause);
 }
 
+static void emit_number(struct origin *origin, uint32_t thread, enum property property,
+			int64_t number)
+{
+	event_append(&origin->context->event_buffer->events,
+		     &(struct event){ .kind = EVENT_PROPERTY,
+				      .thread = thread,
+				      .source = origin->source_text,
+				      .property = property,
+				      .number = number },
+		     STR(""), NULL);
+}
+
+static void announce_scripts(struct origin *origin, uint32_t thread)
+{
+	uint32_t process = catalog_process_of(origin_catalog(origin), thread);
+	struct identity pid = catalog_process(origin_catalog(origin), process);
+	bool is_own = origin->started_ns && !pid.text && pid.number == origin->default_pid;
+	int64_t since_ns = is_own ? origin->started_ns : origin->scripts.since_ns;
+
+	/* Another process's scripts are at least as old as its first sample. */
+	if (since_ns == ORIGIN_SCRIPTS_AT_ARRIVAL)
+		since_ns = origin->context->now_ns;
+	origin->sampled_thread = origin->replaying ? 0 : thread;
+	if (!since_ns || !announces(origin, hash_pair(process, PROPERTY_SCRIPTS_NS)))
+		return;
+	emit_number(origin, thread, PROPERTY_SCRIPT_USER, script_user_number(origin->scripts));
+	emit_number(origin, thread, PROPERTY_SCRIPTS_NS, since_ns);
+}
+
 static struct event *append(struct origin *origin, const struct event *header, struct str args,
 			    const struct event_extras *extras)
 {
+	if (unlikely(header->kind == EVENT_SAMPLE && header->thread != origin->sampled_thread))
+		announce_scripts(origin, header->thread);
+
 	struct event *event =
 		event_append(&origin->context->event_buffer->events, header, args, extras);
 

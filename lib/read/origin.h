@@ -6,6 +6,7 @@
 
 #include "lib/model/counts.h"
 #include "lib/model/event_buffer.h"
+#include "lib/model/frame_mapper.h"
 #include "lib/model/weight.h"
 
 /* What all streams that feed one event buffer share. The owner sets the first group. */
@@ -63,6 +64,8 @@ struct position_text {
 	char text[48];
 } position_text(struct position position);
 
+#define ORIGIN_SCRIPTS_AT_ARRIVAL INT64_MAX
+
 struct origin {
 	/* Set by the owner before origin_open(). The strings are borrowed. */
 	struct read_context *context;
@@ -76,6 +79,9 @@ struct origin {
 	const char *program; /* may be NULL */
 	int64_t default_pid; /* or ID_ABSENT */
 	uint32_t user;       /* of a process on this host */
+	/* For the source maps of its samples. With a `since_ns` of 0, none is used. */
+	struct script_access scripts;
+	int64_t started_ns; /* may be 0; replaces that time for the process with `default_pid` */
 	enum origin_clock clock;
 	struct counts *counts;
 	/* Tells the user of a rejection, or gives a hint. `text` never quotes the input. */
@@ -89,7 +95,7 @@ struct origin {
 	/* `monotonic_shift_ns` as the stream last saw it; 0 unless its times move with that. */
 	int64_t host_shift_ns;
 	/* Catalog numbers, valid for one generation. */
-	uint32_t generation, source_text, sender_text, thread, announced_process;
+	uint32_t generation, source_text, sender_text, thread, announced_process, sampled_thread;
 	struct identity pid, tid; /* of `thread` */
 	struct map stack_slots;
 	uint32_t slot_thread; /* the last whose stack slot was asked for */

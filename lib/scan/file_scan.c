@@ -215,6 +215,15 @@ struct origin file_scan_origin(struct file_scan *files)
 				.report = report };
 }
 
+/* The birth time would not do: Node writes a new profile into the file of an old one. */
+static struct script_access script_access_of_file(const struct input *input)
+{
+	int64_t written_ns = timespec_ns(input->status.st_mtim);
+	bool has_time = S_ISREG(input->status.st_mode) && written_ns > 0;
+
+	return (struct script_access){ geteuid(), getegid(), has_time ? written_ns : EVENT_MAX_NS };
+}
+
 /* Each file is a sender, except that the logs of one Node process's isolates are one. */
 static void open_origin(struct file_scan *files, struct input *input, const char *path,
 			bool is_stdin)
@@ -229,6 +238,7 @@ static void open_origin(struct file_scan *files, struct input *input, const char
 	origin->source = input->source.data;
 	origin->path = is_stdin ? NULL : path;
 	origin->recorded_ns = timespec_ns(input->status.st_mtim);
+	origin->scripts = script_access_of_file(input);
 	origin->worker = *input->log_name.worker ? input->log_name.worker : NULL;
 	if (input->log_name.pid)
 		origin->default_pid = input->log_name.pid;

@@ -8,6 +8,7 @@
  *	000042.KEY.requests	its spans as OTLP requests, until the back end has them
  *	000042.outbox	its events as batches, until the broker has them
  *	000042.faults	a byte for each time that finishing it crashed
+ *	000000.frames	the original names of frames, from source maps; there is only this one
  *	HASH.code	the code map of a log whose earlier lines are punched out
  *	HASH.incidents	a trigger's matches and unwritten incidents
  *	host		the host id used for forwarding
@@ -28,6 +29,7 @@
 #define STORE_SPANS "spans"
 #define STORE_INDEX "index"
 #define STORE_OUTBOX "outbox"
+#define STORE_FRAMES "frames"
 
 #define STORE_MAX_RECENT_FILES 32
 #define STORE_MAX_RECENT_BYTES (32 * MiB)

@@ -4,6 +4,7 @@
 #include "lib/model/counts.h"
 #include "lib/model/track_table.h"
 
+struct frame_mapper;
 struct span_history;
 
 struct timeline_options {
@@ -18,5 +19,6 @@ struct timeline_options {
 	 * NULL, open begins become unfinished slices. */
 	struct event_consumer *checkpoint_out;
 	struct span_history *span_history; /* may be NULL; see traces.h */
+	struct frame_mapper *frame_mapper; /* may be NULL; closing calls it */
 	int64_t now_ns; /* the segment's wall time, for the age limits of the checkpoint */
 };

@@ -5,6 +5,7 @@
 #include "lib/timeline/checkpoint.h"
 #include "lib/timeline/heartbeat_table.h"
 #include "lib/timeline/intervals.h"
+#include "lib/timeline/mapped_frames.h"
 #include "lib/timeline/options.h"
 #include "lib/timeline/traces.h"
 
@@ -18,6 +19,7 @@ struct timeline {
 	struct checkpoint checkpoint;
 	struct shifts shifts;
 	struct intervals intervals;
+	struct mapped_frames mapped_frames;
 	struct ordered_consumer to_tracks, to_left_open, to_open_flows;
 	struct event_consumer *observer, *observed, to_observer;
 	uint32_t arrivals, carried_order, drained_order;

@@ -92,6 +92,7 @@ struct timeline *timeline_new(const struct timeline_options *options)
 	timeline->to_left_open.put = add_left_open;
 	timeline->to_open_flows.put = add_open_flow;
 	timeline->future_ns = INT64_MAX;
+	timeline->mapped_frames.max_bytes = options->memory_bytes / 4;
 	timeline->shifts.catalog = options->catalog;
 	timeline->checkpoint = (struct checkpoint){ .track_table = &timeline->track_table,
 						    .shifts = &timeline->shifts,
@@ -209,9 +210,10 @@ ALWAYS_INLINE void add_timed(struct timeline *timeline, const struct event *even
 	sorter_add_in_order(sorter, event, order);
 }
 
-/* Gathers the totals by which writers choose an encoding before they see the first sample. */
-static void measure_stack(struct track_table *track_table, const struct event *sample,
-			  const struct event *previous)
+/* Gathers the totals by which writers choose an encoding before they see the first sample.
+ * Returns the frames that follow those which the previous sample has too. */
+static struct str measure_stack(struct track_table *track_table, const struct event *sample,
+				const struct event *previous)
 {
 	struct thread_info *thread = &track_table->threads[sample->thread];
 
@@ -222,10 +224,28 @@ static void measure_stack(struct track_table *track_table, const struct event *s
 			common_divisor((uint64_t)sample->dur_ns, thread->weight_divisor_ns);
 	}
 	if (!previous || previous->thread != sample->thread)
-		return;
+		return event_stack(sample);
+
+	struct str changed =
+		str_after(event_stack(sample),
+			  stack_shared_bytes(event_stack(sample), event_stack(previous)));
+
 	thread->stack_bytes += sample->args_bytes;
-	thread->changed_stack_bytes +=
-		sample->args_bytes - stack_shared_bytes(event_stack(sample), event_stack(previous));
+	thread->changed_stack_bytes += changed.len;
+	return changed;
+}
+
+static void note_sample(struct timeline *timeline, const struct event *sample,
+			const struct event *previous)
+{
+	struct str changed = measure_stack(&timeline->track_table, sample, previous);
+
+	if (changed.len && timeline->options.frame_mapper)
+		mapped_frames_note(&timeline->mapped_frames,
+				   catalog_process_of(timeline->options.catalog, sample->thread),
+				   changed);
+	if (unlikely(sample->flags & EVENT_UNFINISHED))
+		intervals_add(&timeline->intervals, sample, previous);
 }
 
 static void add_property(struct timeline *timeline, const struct event *property)
@@ -276,9 +296,7 @@ void timeline_add(struct timeline *timeline, struct str events)
 	track_table_grow(&timeline->track_table);
 	EACH_EVENT(event, events) {
 		if (unlikely(event->kind == EVENT_SAMPLE)) {
-			measure_stack(&timeline->track_table, event, previous_sample);
-			if (unlikely(event->flags & EVENT_UNFINISHED))
-				intervals_add(&timeline->intervals, event, previous_sample);
+			note_sample(timeline, event, previous_sample);
 			previous_sample = event;
 		}
 		if (likely(event->kind < EVENT_PROPERTY)) {
@@ -302,7 +320,7 @@ static void add_carried_property(struct track_table *track_table, const struct e
 	struct event newer = *property;
 
 	process->runs_ahead |= property->property == PROPERTY_RUNS_AHEAD;
-	if (property->property == PROPERTY_LATEST_NS ||
+	if (property->property == PROPERTY_LATEST_NS || property->property == PROPERTY_SCRIPTS_NS ||
 	    !track_table_get_property(track_table, &newer))
 		track_table_set_property(track_table, property);
 	*seen_ns = MAX(*seen_ns, property->ts_ns);
@@ -349,6 +367,8 @@ void timeline_add_carried(struct timeline *timeline, const struct event *event)
 int timeline_close(struct timeline *timeline)
 {
 	timeline_settle(timeline);
+	mapped_frames_look_up(&timeline->mapped_frames, timeline->options.frame_mapper,
+			      timeline->options.catalog, &timeline->track_table);
 	return timeline->error ? timeline->error : timeline->tracks.error;
 }
 
@@ -363,6 +383,11 @@ uint32_t timeline_place_of(const struct timeline *timeline, const struct event *
 
 	/* timeline_add_piece() has inverted it. */
 	return (event->flags & EVENT_CONTINUES ? ~order : order) & ~ORDER_OF_ANY_PARENT;
+}
+
+struct frame_mapper *timeline_frame_mapper(const struct timeline *timeline)
+{
+	return timeline->options.frame_mapper;
 }
 
 struct track_table *timeline_track_table(struct timeline *timeline)
@@ -410,6 +435,7 @@ int timeline_drain(struct timeline *timeline, struct event_consumer *consumer)
 		timeline->observed = consumer;
 		consumer = &timeline->to_observer;
 	}
+	consumer = mapped_frames_before(&timeline->mapped_frames, consumer);
 	timeline_note_error(timeline, drain_tracks(&timeline->tracks, &timeline->traces, checkpoint,
 						   consumer, &timeline->drained_order));
 	timeline->observer = NULL;
@@ -432,6 +458,7 @@ void timeline_free(struct timeline *timeline)
 	timeline_shrink(timeline);
 	checkpoint_clear(&timeline->checkpoint);
 	shifts_free(&timeline->shifts);
+	mapped_frames_free(&timeline->mapped_frames);
 	intervals_free(&timeline->intervals);
 	track_table_free(&timeline->track_table);
 	buffer_free(&timeline->losses);

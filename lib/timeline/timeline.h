@@ -24,6 +24,7 @@ uint32_t timeline_place_of(const struct timeline *timeline, const struct event *
 
 /* Pairs, cuts and sorts. Returns 0 or a negative errno from the scratch files, as does draining. */
 int timeline_close(struct timeline *timeline);
+struct frame_mapper *timeline_frame_mapper(const struct timeline *timeline);
 /* Valid from closing on. */
 struct track_table *timeline_track_table(struct timeline *timeline);
 /* The size of the events that draining will give. */

@@ -51,6 +51,7 @@ static int stage_window(struct incident_files *files, const struct incident *sto
 		.source_counts = &read,
 		.memory_bytes = config_memory_shares(config).sorting,
 		.scratch_dir = config->state_dir,
+		.frame_mapper = files->directory.delivery.spool.frame_mapper,
 	};
 
 	catalog_init(&catalog);

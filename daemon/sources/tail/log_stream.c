@@ -147,6 +147,8 @@ static void run_feed(void *context)
 		origin_set_shift(&stream->origin, log->resume_at->shift_ns);
 	log->has_new_shift = false;
 	stream->origin.recorded_ns = log->recorded_ns;
+	stream->origin.scripts =
+		(struct script_access){ log->script_user, SCRIPT_ID_NONE, log->recorded_ns };
 	stream->origin.replaying = log->is_replaying;
 
 	intake_begin(intake);

@@ -18,6 +18,7 @@ struct log_stream {
 	bool is_replaying;           /* it reads earlier lines again, for the reader's tables */
 	const struct reader *reader; /* NULL until the format is known */
 	int64_t recorded_ns;         /* see struct origin */
+	uid_t script_user;           /* see struct script_access */
 	bool has_new_shift;          /* in `resume_at` */
 
 	/* The loop's. */

@@ -23,6 +23,7 @@ enum tail_flag {
 	TAIL_HAS_EVENTS = 1 << 2,
 	TAIL_OF_ONE_PROCESS = 1 << 3, /* a v8.log: nobody else will write to it */
 	TAIL_IS_COPY = 1 << 4,        /* what is before `offset` was read from another file */
+	TAIL_HAS_OTHER_ROOT = 1 << 5, /* its writer was seen to be in a container */
 };
 
 /* Stored as it is, and followed by the path. A change here changes SPOOL_VERSION. */

@@ -5,6 +5,7 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/sources/process.h"
+#include "daemon/sources/script_access.h"
 #include "lib/base/alloc.h"
 #include "lib/base/hash.h"
 #include "lib/read/origin.h"
@@ -36,6 +37,7 @@ static bool adopt_main_isolates_sender(struct tail_offset *resume_at, struct reg
 			is_owned_by(path, owner);
 	if (found) {
 		resume_at->writer = log.writer;
+		resume_at->flags |= log.flags & TAIL_HAS_OTHER_ROOT;
 		memcpy(resume_at->sender, log.sender, sizeof(log.sender));
 	}
 	source_offsets_free(&logs);
@@ -52,6 +54,8 @@ void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *pat
 
 	fstat(fd, &status);
 	resume_at->writer = log_writer_find(fd, path);
+	if (process_root_of(resume_at->writer.pid) == ROOT_OTHER)
+		resume_at->flags |= TAIL_HAS_OTHER_ROOT;
 	resume_at->pid = name.pid                ? name.pid
 			 : resume_at->writer.pid ? resume_at->writer.own_pid
 						 : ID_ABSENT;
@@ -65,4 +69,11 @@ void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *pat
 		snprintf(resume_at->sender, sizeof(resume_at->sender), "path:%016" PRIx64,
 			 hash_str(scope, *name.worker ? status.st_uid
 						      : (uint64_t)clock_ns(CLOCK_REALTIME)));
+}
+
+/* Any user may have written to a log that is open to all. */
+uid_t tail_sender_script_user(const struct tail_offset *resume_at, const struct stat *status)
+{
+	return resume_at->flags & TAIL_HAS_OTHER_ROOT || status->st_mode & S_IWOTH ? SCRIPT_ID_NONE
+										   : status->st_uid;
 }

@@ -7,3 +7,5 @@
  * from that of its main isolate. Blocks on the disk and /proc. */
 void tail_sender_identify(struct tail_offset *resume_at, int fd, const char *path,
 			  struct registry *registry);
+/* Whose rights limit the reading of the scripts that a log names, or SCRIPT_ID_NONE. */
+uid_t tail_sender_script_user(const struct tail_offset *resume_at, const struct stat *status);

@@ -346,6 +346,7 @@ static void set_clock(struct tailed_file *file, const struct stat *status)
 	if (file->config->clock != ORIGIN_CLOCK_KEEP &&
 	    tail_clock_update(&file->resume_at, file->fd, status, reader, chunk_of(file)))
 		awake->log.has_new_shift = true;
+	awake->log.script_user = tail_sender_script_user(&file->resume_at, status);
 	awake->log.recorded_ns =
 		file->resume_at.shift_ns ? file->resume_at.shift_ns : timespec_ns(status->st_mtim);
 }

@@ -1,0 +1,13 @@
+/* lib/sourcemap/url.h: the URLs and paths by which profiles, scripts and maps name files.
+ *
+ * The caller frees each result. */
+#pragma once
+
+#include "lib/base/str.h"
+
+/* A path as it is, a file: URL as its path, and another URL without its query. */
+char *url_simplify(struct str url);
+/* What `reference` names, as seen from the file `base`. Both are simplified. */
+char *url_resolve(struct str base, struct str reference);
+/* Of "webpack://shop/./src/a.ts" and its like, "src/a.ts". NULL for any other URL. */
+char *url_project_path(struct str url);
