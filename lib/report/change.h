@@ -40,6 +40,7 @@ struct change {
 	uint32_t line;
 	bool is_async;
 	bool is_growing;      /* its live heap was still growing within the later recording */
+	bool rose_last;       /* also in its last profile */
 	double before, after; /* nanoseconds per call or in total, bytes, or a fraction of 1 */
 	uint64_t count_before,
 		count_after; /* of calls or samples; a span with none is new or gone */

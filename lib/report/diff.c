@@ -226,7 +226,7 @@ static struct change *put_tail_changes(struct change *out, const struct pair *pa
 static int rank_of(const struct change *change)
 {
 	return change->measure != MEASURE_BYTES ? 0
-	       : change->is_growing             ? 3
+	       : change->is_growing             ? 3 + change->rose_last
 	       : change->after > change->before ? 2
 						: 1;
 }

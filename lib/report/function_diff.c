@@ -16,8 +16,8 @@
 #define MIN_SAMPLES_FOR_INTERVAL 8
 /* The default of `node --heap-prof`, and of Go. */
 #define USUAL_INTERVAL_BYTES (512 * 1024.0)
-/* Bytes that come and go at random rise this often in a row once in 720 times. */
-#define MIN_STEADY_RISES 5
+/* Bytes that come and go at random pass this many steps without a fall once in 120 times. */
+#define MIN_STEADY_STEPS 4
 
 enum {
 	BEFORE,
@@ -26,7 +26,7 @@ enum {
 
 struct pair {
 	struct change change;
-	uint32_t rises, falls; /* of the live heap, within both recordings */
+	uint32_t holds, falls; /* of the live heap, within both recordings */
 	double first_after;
 	bool rose_lately;
 };
@@ -105,11 +105,12 @@ static void add_functions(struct comparison *comparison, const struct catalog *c
 			comparison->types[side] == SAMPLES_OF_COUNT
 				? (uint64_t)function->self / NS_PER_WEIGHT
 				: MAX(function->self_samples, 1);
-		pair->rises += function->trend.rises;
+		pair->holds += function->trend.holds;
 		pair->falls += function->trend.falls;
 		if (side == AFTER) {
 			pair->first_after += (double)function->trend.first / whole;
 			pair->rose_lately |= function->trend.rose_lately;
+			change->rose_last |= function->trend.rose_last;
 		}
 	}
 }
@@ -222,7 +223,7 @@ static void compare_shares(struct buffer *changes, const struct comparison *comp
  * sides have the same old ones, and only the new ones are chance. */
 static bool bytes_differ(const struct pair *pair, double was, double is, double interval)
 {
-	if (is > was && pair->rises >= MIN_STEADY_RISES && !pair->falls)
+	if (is > was && pair->holds >= MIN_STEADY_STEPS && !pair->falls)
 		return exceeds_noise(is - was, interval * (is - was));
 	return is != was && fabs(is - was) >= MIN_CHANGE * was &&
 	       exceeds_noise(is - was, interval * (is + was));
@@ -239,6 +240,11 @@ static void compare_bytes(struct buffer *changes, const struct comparison *compa
 	{
 		struct change *change = &pair->change;
 
+		/* The step from one recording to the other. */
+		if (pair->first_after < change->before)
+			pair->falls++;
+		else
+			pair->holds++;
 		change->weight = fabs(change->after - change->before) / whole;
 		change->is_growing = change->after > fmax(change->before, pair->first_after) &&
 				     pair->rose_lately &&

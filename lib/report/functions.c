@@ -106,9 +106,10 @@ static void add_function(struct function_table *table, uint32_t frame, struct fu
 	sum->charged = saturating_sum(sum->charged, more.charged);
 	sum->total = saturating_sum(sum->total, more.total);
 	sum->trend.first = saturating_sum(sum->trend.first, more.trend.first);
-	sum->trend.rises += more.trend.rises;
+	sum->trend.holds += more.trend.holds;
 	sum->trend.falls += more.trend.falls;
 	sum->trend.rose_lately |= more.trend.rose_lately;
+	sum->trend.rose_last |= more.trend.rose_last;
 }
 
 /* `table` is NULL unless it is the thread's last. */
@@ -121,16 +122,19 @@ static void end_profile(struct live_heap *heap, struct function_table *table)
 
 		if (!heap->profile_count) {
 			past->trend.first = now->charged;
-		} else if (now->charged > past->previous) {
-			past->trend.rises++;
-			past->latest_rise = heap->profile_count;
+		} else if (now->charged < past->previous) {
+			past->trend.falls++;
 		} else {
-			past->trend.falls += now->charged < past->previous;
+			past->trend.holds += now->charged > 0;
+			if (now->charged > past->previous)
+				past->latest_rise = heap->profile_count;
 		}
 		past->previous = now->charged;
 		if (table) {
 			now->trend = past->trend;
 			now->trend.rose_lately = past->latest_rise > heap->profile_count / 2;
+			now->trend.rose_last =
+				past->latest_rise && past->latest_rise == heap->profile_count;
 			add_function(table, frame, *now);
 			*past = (struct live_function){ 0 };
 		}

@@ -15,9 +15,10 @@ enum sample_type {
 
 /* How a function's part of the live heap changed from profile to profile. */
 struct heap_trend {
-	int64_t first; /* its `charged` in the first */
-	uint32_t rises, falls;
-	bool rose_lately; /* in the later half of them */
+	int64_t first;         /* its `charged` in the first */
+	uint32_t holds, falls; /* how often it stayed or rose, and fell */
+	bool rose_lately;      /* in the later half of them */
+	bool rose_last;
 };
 
 /* Amounts are nanoseconds, or thousandths of a count or a byte. */

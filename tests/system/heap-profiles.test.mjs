@@ -7,7 +7,7 @@ import test from 'node:test';
 import zlib from 'node:zlib';
 import { traced } from './support/cli.mjs';
 import { ControlledDaemon } from './support/controlled.mjs';
-import { newUnixAddress } from './support/daemon.mjs';
+import { newUnixAddress, startDaemon } from './support/daemon.mjs';
 import { ndjson } from './support/events.mjs';
 import { collected, startFleet } from './support/fleet.mjs';
 import { succeed } from './support/formats.mjs';
@@ -206,6 +206,50 @@ test('an empty live profile replaces the one before, and a bad event is rejected
   const { stdout, stderr } = await traced(['stats', '--json', file]);
   assert.equal(JSON.parse(stdout).sampled, 0);
   assert.match(stderr, /:3.*"type" must be[^]*:4.*needs a "head"/);
+});
+
+test('an event with too many deep stacks loses callers, and keeps its bytes', async (t) => {
+  const nodes = Array.from({ length: 4000 }, (_, i) =>
+    i < 1900
+      ? { id: i + 1, parent: i || undefined, callFrame: frame(`f${i}`) }
+      : { id: i + 1, parent: 1900, callFrame: frame('leaf'), selfSize: 5 },
+  );
+  const daemon = await startDaemon(t);
+  await daemon.send([event(1, 'HeapProfile', { profile: { nodes } })]);
+  await daemon.stop();
+  const { functions } = await json('stats', daemon.out);
+  assert.deepEqual(selves({ functions }), { leaf: 2100 * 5 });
+  assert.ok(functions.some(({ name }) => name === '(further callers folded)'));
+});
+
+test('diff shows a slow leak on top of much that it has kept before', async () => {
+  const side = (seconds) =>
+    scratchFile(
+      ndjson(
+        seconds.map((at) => heapEvent(at, { leak: 100 * MIB + at * 300 * KIB, small: 32 * KIB })),
+      ),
+    );
+  const { changes } = await json('diff', side([0, 1]), side([2, 3, 4]));
+  assert.deepEqual(
+    changes.map((row) => [row.name, row.after - row.before]),
+    [['leak', 900 * KIB]],
+  );
+});
+
+test('diff puts a leak before a cache that filled just before the end', async () => {
+  const side = (seconds) =>
+    scratchFile(
+      ndjson(
+        seconds.map((at) =>
+          heapEvent(at, { leak: at * MIB, cache: Math.min(at, 6) * 9 * MIB, small: KIB }),
+        ),
+      ),
+    );
+  const { changes } = await json('diff', side([1, 2]), side([3, 4, 5, 6, 7]));
+  assert.deepEqual(
+    changes.map(({ name }) => name),
+    ['leak', 'cache'],
+  );
 });
 
 /** What V8 would report for so many bytes. */

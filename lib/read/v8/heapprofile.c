@@ -4,6 +4,19 @@
 #include "lib/read/heap_sample.h"
 #include "lib/read/reader.h"
 
+/* The daemon holds all samples of an event at once, and a small tree can have many deep stacks.
+ * Past this, a sample keeps only its own function. */
+#define MAX_LIVE_STACK_BYTES (4 * MiB)
+
+static void fold_callers(struct origin *origin, struct buffer *stack)
+{
+	uint32_t frames[2] = { 0 }, frame;
+
+	EACH_FRAME(frame, buffer_str(stack))
+		frames[0] = frame;
+	stack_set_folded(origin, stack, frames, 1, true);
+}
+
 static void emit(struct heap_profile *profile, struct node_hits bytes)
 {
 	struct origin *origin = profile->origin;
@@ -20,6 +33,9 @@ static void emit(struct heap_profile *profile, struct node_hits bytes)
 	sample.thread = profile->thread;
 	sample.ts_ns = origin_time(origin, profile->ts_ns);
 	call_tree_stack(&profile->nodes, bytes.node, stack);
+	profile->stack_bytes += stack->len;
+	if (origin->context->live && profile->stack_bytes > MAX_LIVE_STACK_BYTES)
+		fold_callers(origin, stack);
 	origin_emit_heap_sample(origin, sample, bytes.count, buffer_str(stack));
 	origin_describe_process(origin);
 	event_buffer_flush_if_full(origin->context->event_buffer);

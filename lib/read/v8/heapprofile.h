@@ -11,7 +11,7 @@ struct heap_profile {
 	struct heap_thread heap;
 	int64_t ts_ns; /* on the sender's clock */
 
-	uint64_t sample_count;
+	uint64_t sample_count, stack_bytes;
 	struct call_tree nodes;
 	struct node_sizes sizes;
 	struct document *document;
