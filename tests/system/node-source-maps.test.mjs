@@ -33,7 +33,7 @@ async function assertEndsWell(child) {
   assert.deepEqual({ status, stderr }, { status: 0, stderr: '' });
 }
 
-/** Resolves to `get(path, trace)` and `exit()`. */
+/** Resolves to `get(path, trace)`, `runAll()` and `exit()`. */
 async function serve(t, address, args, node) {
   const child = start(t, address, [...args, 'serve'], node);
   const port = Number(await once(child.process.stdout, 'data'));
@@ -41,7 +41,11 @@ async function serve(t, address, args, node) {
     const headers = trace ? { traceparent: `00-${trace}-${'1'.repeat(16)}-01` } : {};
     return request(port, route, { headers });
   };
-  return { get, exit: () => get('/exit?ms=0').then(() => assertEndsWell(child)) };
+  // In rounds, so that one pause of the sampler cannot hide a function.
+  const runAll = async () => {
+    for (let i = 0; i < 4; i++) await get('/all?ms=6');
+  };
+  return { get, runAll, exit: () => get('/exit?ms=0').then(() => assertEndsWell(child)) };
 }
 
 const placeOf = ({ name, file, line }) => `${name} ${file?.replace('file://', '')}:${line}`;
@@ -78,9 +82,9 @@ for (const { file: node, version } of NODES) {
       gc: traceId(3 * i + 2),
     });
     for (const [i, { args }] of builds.entries()) {
-      const { get, exit } = await serve(t, daemon.address, args, node);
+      const { get, runAll, exit } = await serve(t, daemon.address, args, node);
       const traces = tracesOf(i);
-      await get('/all?ms=20');
+      await runAll();
       await Promise.all([get('/wait?ms=50', traces.blocked), get('/report?ms=150', traces.cpu)]);
       await get('/catalog?ms=150', traces.gc);
       await exit();
@@ -127,7 +131,7 @@ for (const flag of ['--experimental-strip-types', '--experimental-transform-type
   test(`${flag} keeps the original lines`, { skip: !TYPESCRIPT_NODE || !isKnown() }, async (t) => {
     const { dir, script } = builds[KINDS.indexOf('tsx')];
     const listener = new Listener(t);
-    await assertEndsWell(start(t, listener.address, [flag, script, '20'], TYPESCRIPT_NODE));
+    await assertEndsWell(start(t, listener.address, [flag, script, '50'], TYPESCRIPT_NODE));
     assertHas(framesOf(await listener.drained()), dir, SCRIPT_FUNCTIONS);
   });
 }
@@ -135,7 +139,7 @@ for (const flag of ['--experimental-strip-types', '--experimental-transform-type
 test('a worker resolves its own frames, by an inline map', async (t) => {
   const { dir, script } = await buildShop('esbuild-inline');
   const main = path.join(dir, 'start.js');
-  fs.writeFileSync(main, `new (require('worker_threads').Worker)('${script}', { argv: [20] })`);
+  fs.writeFileSync(main, `new (require('worker_threads').Worker)('${script}', { argv: [50] })`);
   const listener = new Listener(t);
   await assertEndsWell(start(t, listener.address, [main]));
   assertHas(framesOf(await listener.drained()), dir, SCRIPT_FUNCTIONS);
@@ -146,11 +150,11 @@ test('functions keep their names after a deploy deletes the running release', as
   const current = path.join(scratchDir(), 'current');
   fs.symlinkSync(dir, current);
   const listener = new Listener(t);
-  const { get, exit } = await serve(t, listener.address, [path.join(current, 'dist/main')]);
+  const { runAll, exit } = await serve(t, listener.address, [path.join(current, 'dist/main')]);
   fs.rmSync(current);
   fs.symlinkSync(builds[KINDS.indexOf('webpack')].dir, current);
   fs.rmSync(dir, { recursive: true });
-  await get('/all?ms=20');
+  await runAll();
   await exit();
   assertHas(framesOf(await listener.drained()), dir, SCRIPT_FUNCTIONS);
 });
