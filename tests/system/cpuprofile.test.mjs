@@ -2,13 +2,13 @@
 
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { outline } from './support/assertions.mjs';
+import { assertWithinBound, outline } from './support/assertions.mjs';
 import { convert, convertFiles } from './support/cli.mjs';
 import { startDaemon } from './support/daemon.mjs';
 import { event } from './support/events.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { count, timeline } from './support/samples.mjs';
-import { connect } from './support/sender.mjs';
+import { connect, send } from './support/sender.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
 import { v8Recording } from './support/v8-recordings.mjs';
 
@@ -194,3 +194,23 @@ for (const [name, threads, [hot, hotSamples] = []] of [
     assert.equal((await readSpeedscope(outputs)).ofKind('samples').length, threads.length);
   });
 }
+
+test('a small event of very many deep samples is cut short within the memory bound', async (t) => {
+  const nodes = Array.from({ length: 1500 }, (_, i) =>
+    node(i + 1, `f${i}`, { parent: i || undefined }),
+  );
+  const samples = Array(300_000).fill(nodes.length);
+  const cpuProfile = {
+    nodes,
+    startTime: 1,
+    endTime: 1e6,
+    samples,
+    timeDeltas: samples.map(() => 1),
+  };
+  const daemon = await startDaemon(t);
+  const receipt = await send(daemon.address, [
+    event('I', 'CpuProfile', 1, { args: { data: { cpuProfile } } }),
+  ]);
+  assert.equal(receipt.rejected, 1);
+  assertWithinBound(daemon.peakMiB());
+});

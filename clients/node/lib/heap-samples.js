@@ -1,9 +1,8 @@
 // Sends one of V8's heap profiles as one event, so that it arrives whole or not at all.
 'use strict';
 
-const path = require('node:path');
-const { pathToFileURL } = require('node:url');
 const events = require('./events.js');
+const { isOwn } = require('./own-frames.js');
 const { withOriginalFrames } = require('./source-maps.js');
 
 /** @typedef {import('node:inspector').Runtime.CallFrame} Frame */
@@ -14,9 +13,7 @@ const { withOriginalFrames } = require('./source-maps.js');
 const MAX_EVENT_LENGTH = 1024 * 1024;
 /** The inspector records no deeper stack. */
 const MAX_DEPTH = 128;
-const OWN_FILES = [__dirname + path.sep, `${pathToFileURL(__dirname)}/`];
 
-const isOwn = (/** @type {Frame} */ { url }) => OWN_FILES.some((dir) => url.startsWith(dir));
 const isOfNode = (/** @type {Frame} */ { url }) => url.startsWith('node:');
 
 /**

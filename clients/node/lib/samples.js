@@ -1,10 +1,10 @@
 // Sends the samples of one of V8's profiles, each with the span that was running.
 'use strict';
 
-const path = require('node:path');
-const { fileURLToPath, pathToFileURL } = require('node:url');
+const { fileURLToPath } = require('node:url');
 const { now, tickAtOrigin, wallUs } = require('./clock.js');
 const events = require('./events.js');
+const { isOwn } = require('./own-frames.js');
 const holds = require('./holds.js');
 const owners = require('./owners.js');
 const { withOriginalFrames } = require('./source-maps.js');
@@ -19,11 +19,11 @@ const { withOriginalFrames } = require('./source-maps.js');
 
 /** Well within both the daemon's limit for one event and the default buffer. */
 const MAX_PIECE_LENGTH = 512 * 1024;
+/** The daemon stores a stack with each sample, and limits what one event makes. */
+const MAX_PIECE_SAMPLES = 10_000;
 /** The watchdog's stack outweighs a stray sample at the edge of a hold. */
 const WATCHDOG_WEIGHT_MS = 15;
-const OWN_FILES = [__dirname + path.sep, `${pathToFileURL(__dirname)}/`];
 
-const isOwn = (/** @type {CallFrame} */ { url }) => OWN_FILES.some((dir) => url.startsWith(dir));
 const isIdle = (/** @type {Node} */ { callFrame }) => callFrame.functionName === '(idle)';
 
 /** The frames of a sample, from the leaf. */
@@ -114,7 +114,7 @@ function sendPiece(tree, piece, until) {
   };
   const args = events.toArgs({ data: { cpuProfile } });
   const half = piece.length >> 1;
-  if (args.length <= MAX_PIECE_LENGTH || !half) {
+  if ((args.length <= MAX_PIECE_LENGTH && piece.length <= MAX_PIECE_SAMPLES) || !half) {
     events.instant('CpuProfile', now(), args);
   } else {
     sendPiece(tree, piece.slice(0, half), piece[half].time);

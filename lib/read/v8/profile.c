@@ -9,6 +9,8 @@
 #ifndef MAX_COUNTED_HITS
 #define MAX_COUNTED_HITS 10000000
 #endif
+/* The daemon holds all samples of one event at once, and each has a copy of its stack. */
+#define MAX_LIVE_BYTES (12 * MiB)
 #define MAX_TIME_NS (EVENT_MAX_NS / 2)
 
 /* Where the parts lie, since they may come in any order. */
@@ -133,6 +135,7 @@ static void emit_pending(struct v8_profile *profile, int64_t end_ns)
 		profile->pending_fields.len
 			? &(struct event_extras){ .fields = buffer_str(&profile->pending_fields) }
 			: NULL);
+	profile->emitted_bytes += sizeof(sample) + stack->len;
 	origin_describe_process(origin);
 	event_buffer_flush_if_full(origin->context->event_buffer);
 }
@@ -148,6 +151,14 @@ static void add_sample(struct v8_profile *profile, uint64_t node, int64_t ts_ns)
 	profile->pending_node = node;
 	profile->pending_fields.len = 0;
 	profile->has_pending = true;
+}
+
+#define TOO_LARGE \
+	"the samples of this event take over 12 MiB, and the rest are left out; send fewer at a time"
+
+static bool is_too_large(const struct v8_profile *profile)
+{
+	return profile->nodes.origin->context->live && profile->emitted_bytes > MAX_LIVE_BYTES;
 }
 
 /* With no times of their own, samples are spread over the profile. */
@@ -185,6 +196,8 @@ static const char *read_samples(struct v8_profile *profile, struct parts *parts,
 		if (parts->spans.is_open)
 			buffer_append_str(&profile->pending_fields,
 					  sample_spans_next(&parts->spans));
+		if (is_too_large(profile))
+			return TOO_LARGE;
 		document_progress(document, samples.at);
 	}
 	return problem;
@@ -244,6 +257,7 @@ const char *v8_profile_read(struct v8_profile *profile, struct json_scanner *sca
 {
 	struct parts parts = { .fits = true };
 
+	profile->emitted_bytes = 0;
 	find_parts(profile, scanner, document, &parts);
 
 	const char *problem =

@@ -11,8 +11,9 @@ struct v8_profile {
 		int64_t number;
 		char *text; /* owned; NULL for a number */
 	} pid, tid;
-	bool counts_samples; /* each is a received event, and not just a part of one */
-	unsigned uncounted;  /* received events to add to the count of the next sample */
+	size_t emitted_bytes; /* by the part that is being read */
+	bool counts_samples;  /* each is a received event, and not just a part of one */
+	unsigned uncounted;   /* received events to add to the count of the next sample */
 
 	/* Set by files that traced wrote: the node that only fills gaps, and whether lengths are
 	 * weights. */
