@@ -131,3 +131,14 @@ test('under Bun or Deno it says once that it cannot work', async () => {
     assert.match(stderr, new RegExp(`^traced-client: .* under ${name};.*\\n$`));
   }
 });
+
+test('a program that is started through a link still runs from its real path', async (t) => {
+  const file = scratchFile('console.log(__filename);', 'main.cjs');
+  const link = `${scratchDir()}/current`;
+  fs.symlinkSync(path.dirname(file), link);
+  const env = { TRACED_SOCKET: new Listener(t).address, TRACED_SAMPLING: 'off' };
+  const { stdout } = await run(process.execPath, ['--require', REGISTER, `${link}/main.cjs`], {
+    env,
+  });
+  assert.equal(stdout.toString().trim(), fs.realpathSync(file));
+});

@@ -4,7 +4,7 @@
 // before an error, which exact counts need, and could not finish a write during `exit`.
 'use strict';
 
-const { readSync, statSync, writeSync } = require('node:fs');
+const { accessSync, readSync, writeSync } = require('node:fs');
 const net = require('node:net');
 const { isMainThread } = require('node:worker_threads');
 const { findEndpoint } = require('./address.js');
@@ -34,10 +34,12 @@ function withoutDelay(endpoint) {
 
 function isMissing(/** @type {string} */ path) {
   try {
-    return !statSync(path, { throwIfNoEntry: false });
-  } catch {
-    // Node's permission model may hide a socket that it allows a connection to.
+    // After statSync() of a socket, Node's module loader resolves no symbolic link.
+    accessSync(path);
     return false;
+  } catch (error) {
+    // Node's permission model may hide a socket that it allows a connection to.
+    return /** @type {NodeJS.ErrnoException} */ (error).code === 'ENOENT';
   }
 }
 
