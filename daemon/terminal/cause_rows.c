@@ -122,7 +122,8 @@ static void append_awaited(struct buffer *out, struct cause_view view, const str
 			     : str_is(on, "file") ? "the file "
 						  : "",
 			     view, cause->key.target);
-		if (cause->calls > 1)
+		/* One file is read in many steps. */
+		if (cause->calls > 1 && !str_is(on, "file"))
 			buffer_format(out, ", %s times in a row", format_count(cause->calls).text);
 		return;
 	}
@@ -210,9 +211,8 @@ void append_cause(struct buffer *out, struct cause_view view, const struct cause
 		append_wait(out, view, cause);
 		break;
 	case CAUSE_UNKNOWN:
-		buffer_format(out, "in ");
+		buffer_format(out, "in the own time of ");
 		append_calls(out, view, cause, true);
-		buffer_format(out, ", outside its children");
 		break;
 	}
 	if (cause->key.kind < CAUSE_WAIT)

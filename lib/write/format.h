@@ -31,9 +31,12 @@ enum content {
 
 ALWAYS_INLINE unsigned content_of(const struct track_table *track_table, const struct event *event)
 {
+	/* A sample of a heap profile has no length, and takes its unit along. */
 	if (unlikely(event->kind == EVENT_SAMPLE))
 		return CONTENT_SAMPLES |
-		       (track_table->threads[event->thread].unit >= UNIT_COUNT ? CONTENT_UNITS : 0);
+		       (track_table->threads[event->thread].unit >= UNIT_COUNT && event->dur_ns
+				? CONTENT_UNITS
+				: 0);
 	if (unlikely(event->kind >= EVENT_COUNTER))
 		return event->kind == EVENT_COUNTER ? CONTENT_COUNTERS : 0;
 	return (event->kind != EVENT_SLICE    ? CONTENT_INSTANTS

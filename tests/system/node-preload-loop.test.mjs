@@ -82,6 +82,7 @@ for (const { file: node, version } of NODES) {
       assert.ok(waitsOf(name).some(matches), `${name}: ${JSON.stringify(waitsOf(name))}`);
     };
     for (const on of ['timer', 'process', 'threadpool']) has(on, { on });
+    assert.ok(!waitsOf('process').some(({ on }) => on === 'socket'));
     has('file', { on: 'file', path: 'pipe' });
     has('file-callback', { on: 'file', path: 'pipe' });
     has('socket', { on: 'socket', peer: `127.0.0.1:${sent.said[0]}` });

@@ -134,7 +134,8 @@ function describeOperation(
   if (socket?.server) return socket.readable ? ',"on":"caller"' : undefined;
   const peer = socket ? peerOf(socket) : peerOfConnect(task.resource);
   // A pipe with no address leads to a child process.
-  if (!peer && socket?._handle?.constructor.name === 'Pipe') return ',"on":"process"';
+  const handle = task.resource.handle ?? task.resource;
+  if (!peer && handle.constructor.name === 'Pipe') return ',"on":"process"';
   return `,"on":"socket"${peer ? `,"peer":${events.quoted(peer)}` : ''}`;
 }
 
