@@ -6,6 +6,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { convertFiles, traced } from './support/cli.mjs';
+import { startConfigured } from './support/configured.mjs';
 import { ndjson, X } from './support/events.mjs';
 import { sampledProfile, statsOf, succeed, weightsByName, weightsIn } from './support/formats.mjs';
 import { scratchDir, scratchFile } from './support/paths.mjs';
@@ -233,6 +234,18 @@ test('rows and strings beyond the memory limits are all written', async () => {
   const copy = await toPprof(scratchFile(pprofOf(CPU, rows)));
   assert.deepEqual(readPprof(copy).rows, rows);
   assert.equal((await statsOf(copy)).sampled, 400_000 * MS);
+});
+
+test('a daemon writes it as one of its formats', async (t) => {
+  const cwd = scratchDir();
+  const outputs = [{ dir: 'all' }, { dir: 'profiles', formats: ['pprof'] }];
+  const daemon = await startConfigured(t, { outputs }, { cwd });
+  await daemon.send([X('work', 0, 5)]);
+  await daemon.stop();
+  const dir = path.join(cwd, 'profiles');
+  const [name] = fs.readdirSync(dir).filter((file) => file.endsWith('.pprof'));
+  assert.deepEqual(readPprof(path.join(dir, name)).rows[0].slice(0, 2), [['work'], [1, 5000]]);
+  assert.equal((await statsOf(dir)).sampled, 5000);
 });
 
 const pprof = realPprof();
