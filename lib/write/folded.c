@@ -13,7 +13,7 @@
 #include "lib/model/stack.h"
 #include "lib/write/call_sums.h"
 #include "lib/write/heap_sums.h"
-#include "lib/write/services.h"
+#include "lib/write/self_times.h"
 
 #define MAX_SUMS_BYTES (2 * MiB)
 /* Ticks are counted rather than timed, unless that would misattribute more than this share of the
@@ -30,11 +30,10 @@ struct folded {
 	struct out_stream *out_stream;
 	const struct track_table *track_table;
 	bool has_samples, names_threads, takes_lane, has_other_than_bytes;
-	uint32_t thread, root_thread;
+	uint32_t root_thread;
 	struct buffer root;
 
 	struct services services;
-	uint32_t text_count; /* in a stack, the numbers from here on are services */
 
 	struct interner stacks; /* a thread, or 0 for spans; then frames or names */
 	struct sum *sums;
@@ -44,12 +43,7 @@ struct folded {
 	size_t leaf_capacity;
 	bool has_written, weighs_ticks;
 
-	struct buffer open;
-	size_t depth;
-	struct {
-		size_t stack_bytes;
-		int64_t self_ns;
-	} slices[LANE_MAX_DEPTH + 1];
+	struct self_times self_times;
 };
 
 static struct folded *folded_of(struct writer *writer)
@@ -83,14 +77,12 @@ static struct str name_of(const struct folded *folded, uint32_t id)
 {
 	const struct catalog *catalog = folded->track_table->catalog;
 
-	if (!folded->has_samples && id >= folded->text_count)
-		return services_title(&folded->services, id - folded->text_count);
+	if (!folded->has_samples)
+		return self_times_frame_name(&folded->services, id);
 
-	uint32_t name = folded->has_samples ? catalog_frame(catalog, id).name : id;
+	uint32_t name = catalog_frame(catalog, id).name;
 
-	return name                  ? catalog_text(catalog, name)
-	       : folded->has_samples ? STR(UNNAMED_FUNCTION)
-				     : STR(UNNAMED_SLICE);
+	return name ? catalog_text(catalog, name) : STR(UNNAMED_FUNCTION);
 }
 
 static uint32_t leaf_of(struct str stack)
@@ -200,10 +192,10 @@ static void add_to(struct sum *sum, struct sum more)
 	sum->timed_ns = saturating_sum(sum->timed_ns, more.timed_ns);
 }
 
-static void add(struct folded *folded, struct str stack, struct sum weight)
+static void add(struct folded *folded, uint32_t thread, struct str stack, struct sum weight)
 {
 	folded->key.len = 0;
-	stack_push(&folded->key, folded->thread);
+	stack_push(&folded->key, thread);
 	buffer_append_str(&folded->key, stack);
 
 	uint32_t id = intern_text(&folded->stacks, buffer_str(&folded->key));
@@ -214,16 +206,18 @@ static void add(struct folded *folded, struct str stack, struct sum weight)
 		write_sums(folded);
 }
 
-/* Skips async lanes, which are mostly waiting, and deeper lanes, whose time is already in their
- * parents. */
+static void add_self_time(struct self_times *times, uint32_t thread, struct str stack, int64_t ns)
+{
+	add(CONTAINER_OF(times, struct folded, self_times), thread, stack, (struct sum){ ns, ns });
+}
+
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
 	struct folded *folded = folded_of(writer);
 
-	folded->takes_lane = folded->has_samples
-				     ? lane->kind == LANE_SAMPLES
-				     : lane->kind == LANE_THREAD || lane->kind == LANE_OVERLAP;
-	folded->thread = lane->thread;
+	if (!folded->has_samples)
+		self_times_begin_lane(&folded->self_times, lane);
+	folded->takes_lane = lane->kind == LANE_SAMPLES;
 	/* Readers add up all lines, so bytes do not go beside times or counts. */
 	if (lane->kind == LANE_SAMPLES &&
 	    folded->track_table->threads[lane->thread].unit == UNIT_BYTES &&
@@ -233,30 +227,13 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 
 static void open_slice(struct writer *writer, const struct event *slice)
 {
-	struct folded *folded = folded_of(writer);
-
-	if (!folded->takes_lane)
-		return;
-	if (folded->depth)
-		folded->slices[folded->depth - 1].self_ns -= slice->dur_ns;
-	folded->slices[folded->depth].stack_bytes = folded->open.len;
-	folded->slices[folded->depth++].self_ns = slice->dur_ns;
-	stack_push(&folded->open, slice->name);
+	self_times_open(&folded_of(writer)->self_times, slice);
 }
 
 static void close_slice(struct writer *writer, int64_t end_ns)
 {
-	struct folded *folded = folded_of(writer);
-
 	(void)end_ns;
-	if (!folded->takes_lane)
-		return;
-
-	int64_t self_ns = folded->slices[--folded->depth].self_ns;
-
-	if (self_ns > 0)
-		add(folded, buffer_str(&folded->open), (struct sum){ self_ns, self_ns });
-	folded->open.len = folded->slices[folded->depth].stack_bytes;
+	self_times_close(&folded_of(writer)->self_times);
 }
 
 static void write_point(struct writer *writer, const struct event *event)
@@ -275,38 +252,16 @@ static void write_point(struct writer *writer, const struct event *event)
 		ARRAY_RESERVE(folded->leaves, folded->leaf_capacity, leaf + 1ul);
 		add_to(&folded->leaves[leaf], weight);
 	}
-	add(folded, event_stack(event), weight);
+	add(folded, event->thread, event_stack(event), weight);
 }
 
-/* A path starts with its service, and names the service again where a call enters another. A span
- * below LANE_MAX_DEPTH counts for its ancestor at that depth. */
 static void add_trace(struct writer *writer, struct span_tree *tree, enum trace_rank rank)
 {
 	struct folded *folded = folded_of(writer);
 
 	(void)rank;
-	if (folded->has_samples)
-		return;
-	folded->thread = 0;
-	for (const struct span_node *node = tree->nodes; node < tree->nodes + tree->count; node++) {
-		if (node->is_instant)
-			continue;
-		if (node->depth < LANE_MAX_DEPTH) {
-			uint32_t service = service_of_span(&folded->services, tree, node);
-
-			folded->open.len =
-				node->depth ? folded->slices[node->depth].stack_bytes : 0;
-			if (!node->depth || service != service_of_span(&folded->services, tree,
-								       &tree->nodes[node->parent]))
-				stack_push(&folded->open, folded->text_count + service);
-			stack_push(&folded->open, node->name);
-			folded->slices[node->depth + 1].stack_bytes = folded->open.len;
-		}
-		if (node->self_ns)
-			add(folded, buffer_str(&folded->open),
-			    (struct sum){ node->self_ns, node->self_ns });
-	}
-	folded->open.len = 0;
+	if (!folded->has_samples)
+		self_times_add_trace(&folded->self_times, &folded->services, tree);
 }
 
 static void finish(struct writer *writer)
@@ -316,7 +271,7 @@ static void finish(struct writer *writer)
 	write_sums(folded);
 	buffer_free(&folded->root);
 	buffer_free(&folded->key);
-	buffer_free(&folded->open);
+	buffer_free(&folded->self_times.stack);
 	services_free(&folded->services);
 	free(folded->sums);
 	free(folded->leaves);
@@ -337,9 +292,9 @@ struct writer *folded_open(struct writer_context context)
 	struct folded *folded = must_alloc(sizeof(*folded));
 
 	folded->writer.ops = &ops;
+	folded->self_times.add = add_self_time;
 	folded->out_stream = context.out_stream;
 	folded->track_table = folded->services.track_table = context.track_table;
-	folded->text_count = catalog_count(context.track_table->catalog, TABLE_TEXTS);
 	folded->has_samples = track_table_threads_with(context.track_table, 1 << EVENT_SAMPLE);
 	for (uint32_t i = 1; i < context.track_table->thread_count; i++)
 		folded->has_other_than_bytes |=

@@ -6,6 +6,7 @@
 #include "lib/model/stack.h"
 #include "lib/protobuf/pprof_fields.h"
 #include "lib/protobuf/writer.h"
+#include "lib/write/self_times.h"
 
 /* Past this, a string that comes again is written again. */
 #define MAX_REMEMBERED_BYTES MiB
@@ -161,14 +162,14 @@ static void write_times(struct encoder *encoder)
 static uint32_t add_location(struct encoder *encoder, uint32_t id)
 {
 	struct pprof_profile *profile = encoder->profile;
-	struct frame frame = profile->has_samples ? catalog_frame(encoder->catalog, id)
-						  : (struct frame){ .name = id / 2 };
-	uint64_t name = !profile->has_samples && id % 2
-				? add_string(encoder, services_title(&profile->services, id / 2))
-			: frame.name
-				? add_text(encoder, frame.name)
-				: add_string(encoder, profile->has_samples ? STR(UNNAMED_FUNCTION)
-									   : STR(UNNAMED_SLICE));
+	struct frame frame =
+		profile->has_samples ? catalog_frame(encoder->catalog, id) : (struct frame){ 0 };
+	uint64_t name =
+		frame.name ? add_text(encoder, frame.name)
+			   : add_string(encoder,
+					profile->has_samples
+						? STR(UNNAMED_FUNCTION)
+						: self_times_frame_name(&profile->services, id));
 	uint64_t file = add_text(encoder, frame.file);
 	uint32_t location = ++encoder->location_count;
 

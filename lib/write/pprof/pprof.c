@@ -1,21 +1,14 @@
 /* Writes a pprof profile: the samples, or the self times of slices and spans if there are none. */
-#include "lib/model/stack.h"
 #include "lib/write/heap_sums.h"
 #include "lib/write/pprof/encoder.h"
+#include "lib/write/self_times.h"
 
 struct pprof {
 	struct writer writer;
 	struct pprof_profile profile;
-	bool takes_lane;
-	uint32_t thread;
 	struct pprof_type type; /* of the lane, without a text */
 
-	struct buffer open;
-	size_t depth;
-	struct {
-		size_t stack_bytes;
-		int64_t self_ns;
-	} slices[LANE_MAX_DEPTH + 1];
+	struct self_times self_times;
 };
 
 static struct pprof *pprof_of(struct writer *writer)
@@ -23,15 +16,12 @@ static struct pprof *pprof_of(struct writer *writer)
 	return CONTAINER_OF(writer, struct pprof, writer);
 }
 
-/* Skips async lanes, which are mostly waiting, and deeper lanes, whose time is already in their
- * parents. */
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
 	struct pprof *pprof = pprof_of(writer);
 
-	pprof->takes_lane = !pprof->profile.has_samples &&
-			    (lane->kind == LANE_THREAD || lane->kind == LANE_OVERLAP);
-	pprof->thread = lane->thread;
+	if (!pprof->profile.has_samples)
+		self_times_begin_lane(&pprof->self_times, lane);
 	if (lane->kind != LANE_SAMPLES)
 		return;
 
@@ -43,40 +33,25 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 				   : MAX(track_table->threads[lane->thread].unit, UNIT_TIME);
 }
 
-static void add_self_time(struct pprof *pprof, uint32_t thread, int64_t self_ns)
+static void add_self_time(struct self_times *times, uint32_t thread, struct str stack, int64_t ns)
 {
+	struct pprof_profile *profile = &CONTAINER_OF(times, struct pprof, self_times)->profile;
 	struct pprof_row row = { .thread = thread,
 				 .type = pprof_profile_type(
-					 &pprof->profile,
-					 (struct pprof_type){ .unit = UNIT_TIME }) };
+					 profile, (struct pprof_type){ .unit = UNIT_TIME }) };
 
-	if (self_ns > 0)
-		pprof_profile_add(&pprof->profile, &row, STR(""), buffer_str(&pprof->open),
-				  (struct pprof_sum){ 1, self_ns });
+	pprof_profile_add(profile, &row, STR(""), stack, (struct pprof_sum){ 1, ns });
 }
 
 static void open_slice(struct writer *writer, const struct event *slice)
 {
-	struct pprof *pprof = pprof_of(writer);
-
-	if (!pprof->takes_lane)
-		return;
-	if (pprof->depth)
-		pprof->slices[pprof->depth - 1].self_ns -= slice->dur_ns;
-	pprof->slices[pprof->depth].stack_bytes = pprof->open.len;
-	pprof->slices[pprof->depth++].self_ns = slice->dur_ns;
-	stack_push(&pprof->open, pprof_frame_of_name(slice->name));
+	self_times_open(&pprof_of(writer)->self_times, slice);
 }
 
 static void close_slice(struct writer *writer, int64_t end_ns)
 {
-	struct pprof *pprof = pprof_of(writer);
-
 	(void)end_ns;
-	if (!pprof->takes_lane)
-		return;
-	add_self_time(pprof, pprof->thread, pprof->slices[--pprof->depth].self_ns);
-	pprof->open.len = pprof->slices[pprof->depth].stack_bytes;
+	self_times_close(&pprof_of(writer)->self_times);
 }
 
 /* A row that came from pprof keeps its own labels, and gets none for its thread. */
@@ -105,32 +80,13 @@ static void add_sample(struct writer *writer, const struct event *event)
 			  (struct pprof_sum){ 1, sample_amount(event) });
 }
 
-/* A path starts with its service, and names the service again where a call enters another. A span
- * below LANE_MAX_DEPTH counts for its ancestor at that depth. */
 static void add_trace(struct writer *writer, struct span_tree *tree, enum trace_rank rank)
 {
 	struct pprof *pprof = pprof_of(writer);
-	struct services *services = &pprof->profile.services;
 
 	(void)rank;
-	if (pprof->profile.has_samples)
-		return;
-	for (const struct span_node *node = tree->nodes; node < tree->nodes + tree->count; node++) {
-		if (node->is_instant)
-			continue;
-		if (node->depth < LANE_MAX_DEPTH) {
-			uint32_t service = service_of_span(services, tree, node);
-
-			pprof->open.len = node->depth ? pprof->slices[node->depth].stack_bytes : 0;
-			if (!node->depth ||
-			    service != service_of_span(services, tree, &tree->nodes[node->parent]))
-				stack_push(&pprof->open, pprof_frame_of_service(service));
-			stack_push(&pprof->open, pprof_frame_of_name(node->name));
-			pprof->slices[node->depth + 1].stack_bytes = pprof->open.len;
-		}
-		add_self_time(pprof, 0, node->self_ns);
-	}
-	pprof->open.len = 0;
+	if (!pprof->profile.has_samples)
+		self_times_add_trace(&pprof->self_times, &pprof->profile.services, tree);
 }
 
 static void finish(struct writer *writer)
@@ -139,7 +95,7 @@ static void finish(struct writer *writer)
 
 	pprof_encode(&pprof->profile);
 	pprof_profile_free(&pprof->profile);
-	buffer_free(&pprof->open);
+	buffer_free(&pprof->self_times.stack);
 	free(pprof);
 }
 
@@ -162,6 +118,7 @@ struct writer *pprof_open(struct writer_context context)
 		out_stream_open(context.out_stream, file.fd, file.pages, file.capacity,
 				OUT_STREAM_GZIP | (file.direct ? OUT_STREAM_DIRECT : 0));
 	pprof->writer.ops = &ops;
+	pprof->self_times.add = add_self_time;
 	pprof->profile = (struct pprof_profile){
 		.context = context,
 		.has_samples = track_table_threads_with(context.track_table, 1 << EVENT_SAMPLE),

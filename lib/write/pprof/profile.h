@@ -48,16 +48,6 @@ struct pprof_profile {
 	struct spill rows; /* each is a sum, the length of a key as a varint, and the key */
 };
 
-static inline uint32_t pprof_frame_of_name(uint32_t text)
-{
-	return 2 * text;
-}
-
-static inline uint32_t pprof_frame_of_service(uint32_t service)
-{
-	return 2 * service + 1;
-}
-
 uint16_t pprof_profile_type(struct pprof_profile *profile, struct pprof_type type);
 void pprof_profile_add(struct pprof_profile *profile, const struct pprof_row *row,
 		       struct str trace_id, struct str stack, struct pprof_sum sum);
