@@ -7,6 +7,7 @@
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
 #include "lib/explain/named_args.h"
+#include "lib/explain/profile_sums.h"
 #include "lib/model/heap_profile.h"
 #include "lib/model/pause.h"
 #include "lib/model/stack.h"
@@ -31,6 +32,20 @@ static bool contains(struct str text, const char *part)
 	return memmem(text.data, text.len, part, strlen(part));
 }
 
+/* Only the packages of Go's own library lie directly under src. */
+static bool is_of_go_library(struct str name, struct str file)
+{
+	if (!str_ends_with(file, ".go") && !str_ends_with(file, ".s"))
+		return false;
+
+	struct str package = str_take_until(&name, '.');
+	char *dir = must_format("/src/%.*s/", STR_ARG(package));
+	bool is_in_dir = contains(file, dir) || str_starts_with(file, dir + strlen("/src/"));
+
+	free(dir);
+	return str_is(package, "runtime") || (is_in_dir && !str_is(package, "main"));
+}
+
 static enum frame_rank rank_frame(const struct catalog *catalog, struct frame frame)
 {
 	struct str name = catalog_text(catalog, frame.name),
@@ -44,7 +59,10 @@ static enum frame_rank rank_frame(const struct catalog *catalog, struct frame fr
 	    str_starts_with(file, "wasm:") || contains(file, "/traced-client/") ||
 	    contains(file, "/clients/node/lib/"))
 		return FRAME_RUNTIME;
-	return contains(file, "node_modules/") ? FRAME_DEPENDENCY : FRAME_APPLICATION;
+	if (is_of_go_library(name, file))
+		return FRAME_RUNTIME;
+	return contains(file, "node_modules/") || contains(file, "/pkg/mod/") ? FRAME_DEPENDENCY
+									      : FRAME_APPLICATION;
 }
 
 /* V8 names a module by its URL, and a hold names it by its path and gives no column. */
@@ -203,11 +221,6 @@ static void end_block(struct activity *activity, enum activity_kind kind)
 	buffer->items.len = 0;
 }
 
-static uint64_t key_of_span(struct trace_id trace_id, uint64_t span_id)
-{
-	return hash_pair(span_id, trace_id_hash(trace_id));
-}
-
 static void append_item(struct activity *activity, enum activity_kind kind, uint32_t thread,
 			const struct activity_item *item)
 {
@@ -266,6 +279,14 @@ static void add_allocation(struct activity *activity, const struct event *sample
 
 void activity_add(struct activity *activity, const struct event *event)
 {
+	if (event->kind == EVENT_SAMPLE && sample_is_profile_row(event)) {
+		struct activity_item row = { 0 };
+
+		read_sample(activity, event, &row);
+		profile_sums_add(&activity->sums, activity->catalog, event, row.frame);
+		return;
+	}
+
 	enum activity_kind kind = kind_of(activity->catalog, event);
 
 	if (kind == ACTIVITY_ALLOCATIONS) {
@@ -287,7 +308,7 @@ void activity_add(struct activity *activity, const struct event *event)
 	else if (kind == ACTIVITY_HOLD)
 		read_hold(activity->catalog, event, &item);
 	if (item.owner == OWNER_SPAN && (!goes_on || item.span_id != buffer->last.span_id))
-		spilled_map_set(&activity->thread_of_span, key_of_span(item.trace_id, item.span_id),
+		spilled_map_set(&activity->thread_of_span, span_key(item.trace_id, item.span_id),
 				event->thread);
 
 	struct thread_activity *thread =
@@ -306,10 +327,12 @@ void activity_note_wait(struct activity *activity, uint32_t thread)
 
 void activity_init(struct activity *activity, struct catalog *catalog, const char *scratch_dir)
 {
-	*activity = (struct activity){ .catalog = catalog,
-				       .thread_of_span = { .memory_bytes = SPAN_MAP_BYTES,
-							   .scratch_dir = scratch_dir },
-				       .spill.scratch_dir = scratch_dir };
+	*activity = (struct activity){
+		.catalog = catalog,
+		.thread_of_span = { .memory_bytes = SPAN_MAP_BYTES, .scratch_dir = scratch_dir },
+		.sums = { .memory_bytes = SPAN_MAP_BYTES, .scratch_dir = scratch_dir },
+		.spill.scratch_dir = scratch_dir
+	};
 }
 
 void activity_close(struct activity *activity)
@@ -329,7 +352,7 @@ const struct thread_activity *activity_of_thread(const struct activity *activity
 uint32_t activity_thread_of_span(struct activity *activity, struct trace_id trace_id,
 				 uint64_t span_id)
 {
-	return (uint32_t)spilled_map_get(&activity->thread_of_span, key_of_span(trace_id, span_id));
+	return (uint32_t)spilled_map_get(&activity->thread_of_span, span_key(trace_id, span_id));
 }
 
 uint32_t activity_thread_near(const struct activity *activity, uint32_t thread)
@@ -389,7 +412,8 @@ bool activity_find(struct activity *activity, uint32_t thread, enum activity_kin
 int activity_free(struct activity *activity)
 {
 	int spill_err = spill_replay(&activity->spill, NULL, NULL),
-	    map_err = spilled_map_free(&activity->thread_of_span);
+	    map_err = spilled_map_free(&activity->thread_of_span),
+	    sums_err = spilled_map_free(&activity->sums);
 
 	for (enum activity_kind kind = 0; kind < ACTIVITY_KIND_COUNT; kind++) {
 		for (size_t thread = 0; thread < activity->thread_capacity; thread++)
@@ -399,5 +423,8 @@ int activity_free(struct activity *activity)
 	free(activity->threads);
 	free(activity->frames);
 	map_free(&activity->thread_of_process);
-	return activity->error ? activity->error : spill_err ? spill_err : map_err;
+	return activity->error ? activity->error
+	       : spill_err     ? spill_err
+	       : map_err       ? map_err
+			       : sums_err;
 }

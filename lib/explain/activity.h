@@ -59,6 +59,7 @@ struct activity {
 	size_t thread_capacity;
 	struct map thread_of_process;
 	struct spilled_map thread_of_span;
+	struct spilled_map sums; /* see profile_sums.h */
 	struct ranked_frame {
 		uint32_t rank, function;
 		bool is_constructor;

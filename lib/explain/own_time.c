@@ -249,6 +249,20 @@ static bool is_sampled(const struct place *place, struct interval interval)
 			     interval.to_ns + SAMPLED_AROUND_NS, &sample);
 }
 
+/* A pprof profile says how long a span ran but not when, so each part of its own time gets the same
+ * share. */
+static void add_summed(const struct place *place, struct interval interval)
+{
+	int64_t self_ns = place->explanation->request.tree.nodes[place->index].self_ns;
+	double share = MIN((double)place->span->summed_ns / (double)MAX(self_ns, 1), 1);
+	int64_t split_ns = interval.from_ns + (int64_t)(share * (double)length_of(interval));
+
+	split_ns = MIN(split_ns, interval.to_ns);
+	add_work(place, (struct interval){ interval.from_ns, split_ns }, CAUSE_CPU,
+		 &(struct activity_item){ .frame = place->span->summed_frame });
+	add_work(place, (struct interval){ split_ns, interval.to_ns }, CAUSE_UNKNOWN, NULL);
+}
+
 /* For time of which no wait, hold or sample tells. */
 static void add_unsampled(const struct place *place, struct interval interval)
 {
@@ -267,7 +281,7 @@ static void add_unsampled(const struct place *place, struct interval interval)
 	else if (is_call || reports || has_samples)
 		add_wait(place, interval, NULL);
 	else
-		add_work(place, interval, CAUSE_UNKNOWN, NULL);
+		add_summed(place, interval);
 }
 
 /* Sets `end_ns` to where the other work that `sample` starts has its first break. Returns whether

@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/decimal.h"
 #include "lib/explain/named_args.h"
+#include "lib/explain/profile_sums.h"
 
 static int64_t microseconds_arg(const struct catalog *catalog, const struct event *event,
 				const char *key)
@@ -90,6 +91,8 @@ static void describe(struct request *request, uint32_t index)
 	if (index != request->root)
 		span->depth = request->spans[node->parent].depth + (span->stands_for == index);
 	map_add(&request->node_of_span, context->span_id, index + 1);
+	span->summed_ns =
+		profile_sums_of_span(&request->activity->sums, context, &span->summed_frame);
 
 	struct request_span *entry = &request->spans[span->entry];
 

@@ -29,6 +29,8 @@ struct request_span {
 	int64_t shift_ns;         /* added to its process's clock to get that */
 	int64_t critical_ns;      /* how much of it is on the critical path */
 	int64_t queued_ns;        /* of an entry: how long it may have waited to begin */
+	int64_t summed_ns;        /* its CPU time by a pprof profile */
+	uint32_t summed_frame;    /* the function with most of that */
 	struct span_label label;
 	uint32_t entry;      /* the span at which the request entered this process */
 	uint32_t thread;     /* of an entry: the one that ran it */
