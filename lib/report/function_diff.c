@@ -137,7 +137,7 @@ static double observations(const struct comparison *comparison, int side)
 	int64_t grain = table->samples >= MIN_COUNTS_FOR_PERIOD ? table->grain : 0;
 
 	if (comparison->types[side] == SAMPLES_OF_TIME)
-		return fmax((double)table->samples, 1);
+		return fmax((double)table->ticks, 1);
 	return fmax((double)table->amount / (comparison->types[side] == SAMPLES_OF_COUNT
 						     ? (double)MAX(grain, NS_PER_WEIGHT)
 						     : interval_bytes(comparison) * NS_PER_WEIGHT),

@@ -2,8 +2,10 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/arithmetic.h"
+#include "lib/base/decimal.h"
 #include "lib/model/heap_profile.h"
 #include "lib/model/stack.h"
+#include "lib/protobuf/pprof_fields.h"
 
 struct live_function {
 	bool is_listed;
@@ -49,14 +51,32 @@ static NOINLINE void charge_bytes(struct function_table *table, const struct cat
 		saturating_sum(table->functions[charged].charged, amount);
 }
 
+/* A row of a pprof profile is a sum of ticks, and the noise of a share depends on their number. */
+static uint64_t ticks_of(const struct catalog *catalog, const struct event *sample)
+{
+	if (likely(!sample->category))
+		return 1;
+
+	struct str rest = catalog_text(catalog, sample->name);
+	int64_t period_ns;
+
+	str_take_until(&rest, PPROF_NEXT_PART);
+	str_take_until(&rest, PPROF_NEXT_PART);
+	return decimal_to_integer(rest, &period_ns) && period_ns > 0
+		       ? (uint64_t)MAX(sample->dur_ns / period_ns, 1)
+		       : 1;
+}
+
 void function_table_add(struct function_table *table, enum sample_type type,
 			const struct catalog *catalog, const struct event *sample)
 {
 	int64_t amount = sample_amount(sample);
 	struct function_stats *function = NULL;
 	uint32_t frame;
+	uint64_t ticks = ticks_of(catalog, sample);
 
 	table->samples++;
+	table->ticks += ticks;
 	if (type == SAMPLES_OF_COUNT)
 		table->grain = (int64_t)common_divisor((uint64_t)amount, (uint64_t)table->grain);
 	table->amount = saturating_sum(table->amount, amount);
@@ -70,7 +90,7 @@ void function_table_add(struct function_table *table, enum sample_type type,
 	}
 	if (function) {
 		function->self = saturating_sum(function->self, amount);
-		function->self_samples++;
+		function->self_samples += ticks;
 		if (type >= SAMPLES_OF_BYTES)
 			charge_bytes(table, catalog, event_stack(sample), amount);
 	}

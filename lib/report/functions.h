@@ -37,7 +37,7 @@ struct function_stats {
 struct function_table {
 	struct function_stats *functions; /* by frame; once it is sorted, by self amount */
 	size_t count, capacity;
-	uint64_t samples;
+	uint64_t samples, ticks; /* a sample that is a sum has several ticks */
 	int64_t amount;
 	int64_t grain; /* of counts: their greatest common divisor */
 	int64_t least; /* of bytes: the smallest amount above 0 */

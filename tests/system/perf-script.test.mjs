@@ -7,7 +7,7 @@ import { convertFiles, traced } from './support/cli.mjs';
 import { statsOf, succeed } from './support/formats.mjs';
 import { scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
-import { readSpeedscope } from './support/speedscope.mjs';
+import { importInSpeedscope, readSpeedscope } from './support/speedscope.mjs';
 
 const frame = (text, address = '1187') => `\t${address.padStart(16)} ${text}\n`;
 const sample = (header, ...names) =>
@@ -89,6 +89,8 @@ test('periods decide the shares, also in Perfetto', async (t) => {
   const text = cycles('5.000000', 1000, 'often') + cycles('5.000001', 1000, 'often');
   const input = scratchFile(text + cycles('8.000000', 18000, 'heavy'));
   assert.deepEqual(selvesIn(await statsOf(input)), { heavy: 18000, often: 2000 });
+  const { profiles } = await importInSpeedscope((await convertFiles([input])).speedscope);
+  assert.equal(profiles[0].getTotalNonIdleWeight(), 20000);
   await inPerfetto(t, await convertFiles([input]), ({ samples }) => {
     const heavy = samples().filter(({ stack }) => stack === 'heavy');
     assert.equal(heavy.length / samples().length, 0.9);

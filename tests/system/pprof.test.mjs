@@ -8,6 +8,7 @@ import { gzipSync } from 'node:zlib';
 import { convertFiles, traced } from './support/cli.mjs';
 import { startConfigured } from './support/configured.mjs';
 import { ndjson, X } from './support/events.mjs';
+import { why } from './support/explained.mjs';
 import { sampledProfile, statsOf, succeed, weightsByName, weightsIn } from './support/formats.mjs';
 import { scratchDir, scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
@@ -246,6 +247,44 @@ test('a daemon writes it as one of its formats', async (t) => {
   const [name] = fs.readdirSync(dir).filter((file) => file.endsWith('.pprof'));
   assert.deepEqual(readPprof(path.join(dir, name)).rows[0].slice(0, 2), [['work'], [1, 5000]]);
   assert.equal((await statsOf(dir)).sampled, 5000);
+});
+
+test("why takes a span's function from the rows that name it", async () => {
+  const spans = scratchFile(
+    ndjson([X('GET /a', 1.7e15, 100_000, { args: { trace_id: TRACE, span_id: SPAN } })]),
+  );
+  for (const labels of [{ trace_id: TRACE, span_id: SPAN }, { span_id: SPAN }]) {
+    const rows = [
+      [['main.serve', 'main.price', 'runtime.memmove'], ticks(7), labels],
+      [['main.other'], ticks(9)],
+    ];
+    const { causes } = await why(spans, scratchFile(pprofOf(CPU, rows, { more })));
+    assert.deepEqual(
+      causes.map((cause) => [cause.kind, cause.ns, cause.function]),
+      [
+        ['cpu', 70 * MS, 'main.price'],
+        ['unknown', 30 * MS, undefined],
+      ],
+    );
+  }
+});
+
+test('diff counts the ticks that a row stands for', async () => {
+  const profile = (count) =>
+    scratchFile(
+      pprofOf(
+        CPU,
+        [
+          [['grew'], ticks(count)],
+          [['same'], ticks(3000)],
+        ],
+        { more },
+      ),
+    );
+  assert.match(
+    (await traced(['diff', profile(1000), profile(3000)])).stdout.toString(),
+    /\+100%.* grew/,
+  );
 });
 
 const pprof = realPprof();

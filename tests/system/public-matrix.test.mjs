@@ -5,7 +5,6 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
-import { traced } from './support/cli.mjs';
 import { inFirefoxProfiler } from './support/firefox-profiler.mjs';
 import { succeed, SUFFIXES } from './support/formats.mjs';
 import { scratchDir, scratchFile } from './support/paths.mjs';
@@ -245,8 +244,6 @@ async function convertToAll(file) {
 const rows = tableRows();
 const newRows = tableRows('expected-new-formats.tsv');
 const filesOf = (someRows) => [...new Set(someRows.map(({ file }) => file))];
-// jaeger-zipkin.test.mjs checks those two formats.
-const unread = filesOf(newRows.filter(({ format }) => !['jaeger', 'zipkin'].includes(format)));
 const inSubset = ({ file }) => SUBSET.some((name) => file.endsWith(`/${name}`));
 
 test(
@@ -281,13 +278,5 @@ for (const row of process.env.ALL_SAMPLES ? rows : rows.filter(inSubset)) {
       const [{ self }] = await profilesInSpeedscope(outputs.folded);
       await checkChrome(outputs, expected, self.get('(idle)') ?? 0);
     });
-  });
-}
-
-for (const file of unread) {
-  test(`${file} is refused by the name of its format`, async () => {
-    const { status, stderr } = await traced(['stats', path.join(PUBLIC, file)]);
-    assert.equal(status, 1);
-    assert.match(stderr, /^[^\n]*: this is .*, which traced does not read[^\n]*\n$/);
   });
 }

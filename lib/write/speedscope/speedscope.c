@@ -187,13 +187,17 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 static void write_sample(struct speedscope *speedscope, const struct event *sample)
 {
 	struct str stack = event_stack(sample);
-	size_t shared = sample->ts_ns == speedscope->latest_ns
+	/* The axis is in the weights' unit, so one that is longer than its place moves later ones.
+	 */
+	int64_t ts_ns =
+		speedscope->depth ? MAX(sample->ts_ns, speedscope->latest_ns) : sample->ts_ns;
+	size_t shared = ts_ns == speedscope->latest_ns
 				? stack_shared_bytes(stack, buffer_str(&speedscope->stack))
 				: 0;
 
 	while (speedscope->open[speedscope->depth].stack_bytes > shared)
 		pop(speedscope);
-	advance(speedscope, sample->ts_ns);
+	advance(speedscope, ts_ns);
 	for (const char *at = stack.data + shared; at < str_end(stack);) {
 		struct open_frame *top =
 			push(speedscope, speedscope_frame_of_function(&speedscope->frames,
@@ -201,7 +205,7 @@ static void write_sample(struct speedscope *speedscope, const struct event *samp
 
 		top->stack_bytes = (uint32_t)(at - stack.data);
 	}
-	advance(speedscope, event_end_ns(sample));
+	advance(speedscope, ts_ns + MIN(sample_amount(sample), EVENT_MAX_NS - MAX(ts_ns, 0)));
 	speedscope->stack.len = shared;
 	buffer_append_str(&speedscope->stack, str_after(stack, shared));
 }
@@ -276,8 +280,9 @@ static void end_lane(struct writer *writer)
 	speedscope_profile_end(
 		&speedscope->profile,
 		is_heap ? speedscope->busy_ns
-			: process_info_of(speedscope->track_table, speedscope->lane.thread)
-					  ->axis_end_ns -
+			: MAX(process_info_of(speedscope->track_table, speedscope->lane.thread)
+				      ->axis_end_ns,
+			      speedscope->latest_ns) -
 				  speedscope->origin_ns);
 	offer_to_open(speedscope, speedscope->profile.count - 1,
 		      speedscope->lane.kind == LANE_ASYNC ? INTEREST_ASYNC
