@@ -33,10 +33,10 @@ static const int64_t budget_kib[MEMORY_USER_COUNT][3] = {
 	/* Set aside. */
 	[MEMORY_REQUEST_BODIES] = { 1536,   3072,  24576 }, /* a larger body must go to disk */
 	[MEMORY_TLS]            = { 1024,   2048,  16384 },
-	[MEMORY_INDEXES]        = {  256,    512,   4096 },
+	[MEMORY_INDEXES]        = {  320,    640,   5120 },
 	[MEMORY_DECISIONS]      = {  768,   1536,  12288 },
 	/* The names found so far. A map is read before the file buffers are made, in their room. */
-	[MEMORY_SOURCE_MAPS]    = {  512,   1024,   8192 },
+	[MEMORY_SOURCE_MAPS]    = {  448,    896,   7168 },
 };
 /* clang-format on */
 
