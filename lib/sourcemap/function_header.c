@@ -135,15 +135,8 @@ static void name_function(const struct tokens *tokens, int64_t parameters,
 	name_by_place(tokens, at, header);
 }
 
-bool function_header_find(struct tokens *tokens, text_position position, bool may_be_target,
-			  struct function_header *header)
+static bool describe(const struct tokens *tokens, int64_t at, struct function_header *header)
 {
-	int64_t first = tokens_seek(tokens, position);
-	int64_t at = find_parameters(tokens, first, may_be_target);
-
-	/* A minifier drops the parentheses around an arrow function's only parameter. */
-	if (at == NOT_FOUND && opens_parameters(tokens, first - 1))
-		at = first - 1;
 	if (at == NOT_FOUND)
 		return false;
 	*header = (struct function_header){ .line = text_line(tokens_at(tokens, at)->start),
@@ -155,4 +148,26 @@ bool function_header_find(struct tokens *tokens, text_position position, bool ma
 	else
 		set_name(tokens, at + 1, header);
 	return true;
+}
+
+bool function_header_find(struct tokens *tokens, text_position position, bool may_be_target,
+			  struct function_header *header)
+{
+	int64_t first = tokens_seek(tokens, position);
+	int64_t at = find_parameters(tokens, first, may_be_target);
+
+	/* A minifier drops the parentheses around an arrow function's only parameter. */
+	if (at == NOT_FOUND && opens_parameters(tokens, first - 1))
+		at = first - 1;
+	return describe(tokens, at, header);
+}
+
+bool function_header_find_async(struct tokens *tokens, text_position position,
+				struct function_header *header)
+{
+	int64_t at = tokens_seek(tokens, position);
+
+	while (kind_at(tokens, at) && !tokens_is(tokens, at, "async ;"))
+		at--;
+	return describe(tokens, find_parameters(tokens, at, false), header);
 }

@@ -18,3 +18,6 @@ struct function_header {
  * function is assigned to. */
 bool function_header_find(struct tokens *tokens, text_position position, bool may_be_target,
 			  struct function_header *header);
+/* The same for an async function, in whose header or at whose body `position` is. */
+bool function_header_find_async(struct tokens *tokens, text_position position,
+				struct function_header *header);

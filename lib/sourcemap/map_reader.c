@@ -146,9 +146,13 @@ static bool read_headers(struct text_cursor cursor, struct lookup **mapped, size
 
 		if (!lookup_has_header(lookup))
 			continue;
-		lookup->is_confirmed = function_header_find(
-			tokens, lookup->mapping.original,
-			lookup->mapping.generated != lookup->position, &header);
+		lookup->is_confirmed =
+			lookup->is_async_body
+				? function_header_find_async(tokens, lookup->mapping.original,
+							     &header)
+				: function_header_find(
+					  tokens, lookup->mapping.original,
+					  lookup->mapping.generated != lookup->position, &header);
 		lookup->is_contradicted = !lookup->is_confirmed;
 		if (lookup->is_confirmed)
 			lookup->line = header.line + 1;
@@ -442,7 +446,7 @@ const char *map_reader_run(struct map_reader *reader, struct lookups lookups)
 	    !(script_fit_is_good(&reading.fit) && fits_sources(lookups, has_script)))
 		problem = NOT_THE_SCRIPTS;
 	EACH_LOOKUP(lookup, lookups)
-	if (problem || lookup->is_contradicted)
+	if (problem || lookup->is_contradicted || (lookup->is_async_body && !lookup->is_confirmed))
 		clear(lookup);
 	byte_stream_free(&reading.stream);
 	byte_stream_free(&reading.script);

@@ -66,8 +66,14 @@ static void answer(const struct decoder *decoder, struct lookup *lookup)
 
 	/* Code that a bundler adds has no mappings, and must not take those of what precedes it. */
 	if (!decoder->recent_count || nearest->source == NO_INDEX || lookup->is_misplaced ||
-	    lookup_is_top_level(lookup) ||
-	    lookup->position - nearest->generated > name_bytes + MAX_KEYWORD_COLUMNS)
+	    lookup_is_top_level(lookup))
+		return;
+
+	bool is_near = lookup->position - nearest->generated <= name_bytes + MAX_KEYWORD_COLUMNS;
+
+	/* tsc gives such a body no mapping, but the async function's header comes just before. */
+	lookup->is_async_body &= !is_near;
+	if (!is_near && !lookup->is_async_body)
 		return;
 	lookup->has_mapping = true;
 	lookup->mapping = *nearest;

@@ -132,6 +132,8 @@ void script_check_functions(struct file_range script, struct lookups lookups)
 		while (walk.cursor.position < lookup->position &&
 		       walk.cursor.byte != BYTE_STREAM_END)
 			step(&walk);
+		lookup->is_async_body = !*lookup->name && (walk.cursor.earlier & 0xffffff) ==
+								  ('n' << 16 | '*' << 8 | ' ');
 		lookup->is_misplaced = walk.cursor.position != lookup->position ||
 				       !is_at_function(&walk, str_of(lookup->name));
 	}

@@ -11,7 +11,7 @@ if(NOT TRACED_FUZZ)
 endif()
 
 # A few bytes may ask for ten million samples, which here would look like a hang.
-target_compile_definitions(libtraced PRIVATE MAX_COUNTED_HITS=1000 SAMPLE_SPANS_MAX_BYTES=1000 MAX_REPEATS=1000 MAX_REPEATED_COUNTS=200)
+target_compile_definitions(libtraced PRIVATE SOURCE_MAP_CHUNK_BYTES=64 MAX_COUNTED_HITS=1000 SAMPLE_SPANS_MAX_BYTES=1000 MAX_REPEATS=1000 MAX_REPEATED_COUNTS=200)
 
 add_library(fuzz_support OBJECT ${support_sources})
 

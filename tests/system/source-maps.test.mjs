@@ -5,6 +5,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
+import ts from 'typescript';
 import { buildShop, SCRIPT_FUNCTIONS } from './support/builds.mjs';
 import { convertFiles, outputsAt, traced } from './support/cli.mjs';
 import { compile, deploy, ORIGINAL, profileOf, SOURCE } from './support/mapped.mjs';
@@ -105,6 +106,18 @@ test('a name comes from the source text, the source file or the names', async ()
   assert.deepEqual((await statsOf(frames)).labels, inDoubt.sort());
   fs.writeFileSync(path.join(dir, 'shop.ts'), `\ufeff${SOURCE.replaceAll('\n', '\r\n')}`);
   await assertMapped(frames);
+});
+
+test('the body of an async function that tsc has made a generator has its name', async () => {
+  const source = 'async function load(id: number) {\n  await id;\n}\nconst save = async () => 1;';
+  const compilerOptions = { target: 'es2015', inlineSources: true, sourceMap: true };
+  const output = ts.transpileModule(source, { compilerOptions, fileName: 'app.ts' });
+  const frames = output.outputText.split('\n').flatMap((line, lineNumber) => {
+    const at = line.indexOf('function* (');
+    return at < 0 ? [] : { functionName: '', lineNumber, columnNumber: at + 'function* '.length };
+  });
+  const app = deploy({ code: `${output.outputText}\n`, map: output.sourceMapText, frames });
+  assert.deepEqual((await statsOf(app.frames)).labels, ['load app.ts:1', 'save app.ts:4']);
 });
 
 test('a map may be inline, pretty-printed after a BOM, or an index map', async () => {
