@@ -35,16 +35,21 @@ static void note_least(struct function_table *table, int64_t amount)
 static NOINLINE void charge_bytes(struct function_table *table, const struct catalog *catalog,
 				  struct str stack, int64_t amount)
 {
-	uint32_t frame, charged = 0;
-	bool has_own_code = false;
+	uint32_t number, charged = 0;
+	bool has_own_code = false, follows_builtin = false;
 
-	EACH_FRAME(frame, stack) {
-		struct str file = catalog_text(catalog, catalog_frame(catalog, frame).file);
-		bool is_own_code = file.len && !str_starts_with(file, "node:");
+	EACH_FRAME(number, stack) {
+		struct frame frame = catalog_frame(catalog, number);
+		bool is_own_code =
+			frame.file && !str_starts_with(catalog_text(catalog, frame.file), "node:");
+		/* What a function passes to map() and the like is part of that function. */
+		bool is_callback = follows_builtin && !frame.name &&
+				   frame.file == catalog_frame(catalog, charged).file;
 
-		if (is_own_code || !has_own_code)
-			charged = frame;
+		if (!has_own_code || (is_own_code && !is_callback))
+			charged = number;
 		has_own_code |= is_own_code;
+		follows_builtin = !frame.file;
 	}
 	note_least(table, amount);
 	table->functions[charged].charged =

@@ -21,13 +21,13 @@ struct lookup {
 	char *file, *original_name;
 	uint32_t line; /* from 1 */
 
+	uint32_t name_index; /* of the mapping at the function's name, or NO_INDEX */
+	struct mapping mapping;
 	bool is_misplaced;  /* the script has no such function there */
 	bool is_async_body; /* an anonymous generator, as older targets make of an async function */
 	bool has_mapping;   /* one that is near enough to be in the function's header */
 	bool is_confirmed;  /* the source has a function's header there */
 	bool is_contradicted; /* it has something else */
-	struct mapping mapping;
-	uint32_t name_index; /* of the mapping at the function's name, or NO_INDEX */
 };
 
 /* They are in the order of their positions. */

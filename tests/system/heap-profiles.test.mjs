@@ -290,6 +290,20 @@ test('diff puts a leak before a larger cache that has filled, and shows no noise
   }
 });
 
+test('the bytes of a callback of map() count for the function that passed it', async () => {
+  const side = (size) => {
+    const map = { callFrame: { functionName: 'map' }, selfSize: 0, children: [node('', size)] };
+    return scratchFile(
+      JSON.stringify({ head: root([node('remember', 64, [map]), node('same', 9 * MIB)]) }),
+    );
+  };
+  const { changes } = await json('diff', side(MIB), side(9 * MIB));
+  assert.deepEqual(
+    changes.map((row) => [row.name, row.after - row.before]),
+    [['remember', 8 * MIB]],
+  );
+});
+
 test('why adds who allocated most to a gc cause', async () => {
   const slice = (name, cat, dur, args) => ({ ...event(1.1, name, args), ph: 'X', cat, dur });
   const file = scratchFile(

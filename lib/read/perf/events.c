@@ -22,7 +22,7 @@ struct str perf_event_base(struct str event)
 	struct str rest = without_unit(event), name = str_take_until(&rest, '/');
 	size_t len = name.len;
 
-	while (len && memchr(MODIFIERS, name.data[len - 1], strlen(MODIFIERS)))
+	while (len && name.data[len - 1] && strchr(MODIFIERS, name.data[len - 1]))
 		len--;
 	return len && name.data[len - 1] == ':' ? (struct str){ name.data, len - 1 } : name;
 }
