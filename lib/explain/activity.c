@@ -127,12 +127,14 @@ static void read_sample(struct activity *activity, const struct event *sample,
 	const struct span_context *span = span_context_of(sample);
 	char digits[TRACE_ID_DIGITS];
 
+	item->allocator_ns = item->start_ns;
 	/* The collector's samples have no stack, or only its own functions. */
 	if (read_stack(activity, event_stack(sample), item)) {
 		bool follows =
 			buffer->thread == sample->thread && buffer->last.end_ns >= item->start_ns;
 
 		item->allocator = follows ? buffer->last.allocator : 0;
+		item->allocator_ns = buffer->last.allocator_ns;
 	}
 	item->owner = span ? OWNER_SPAN : sample_names_no_span(sample) ? OWNER_NONE : OWNER_UNKNOWN;
 	if (!span)

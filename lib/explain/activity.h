@@ -24,6 +24,7 @@ enum activity_owner {
 
 struct activity_item {
 	int64_t start_ns, end_ns;
+	int64_t allocator_ns; /* of a sample: when `allocator` was seen to run */
 	union {
 		struct trace_id trace_id;
 		struct {

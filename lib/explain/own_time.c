@@ -192,7 +192,11 @@ static struct activity_item in_hold(struct activity_item sample, const struct ac
 
 	item.request = trace_id_equal(hold->trace_id, item.trace_id) ? hold->request : 0;
 	item.frame = sample.frame ? sample.frame : hold->frame;
-	item.allocator = sample.allocator ? sample.allocator : hold->allocator;
+	/* What ran before the hold did not set off a collection within it. */
+	item.allocator =
+		sample.allocator && (sample.allocator_ns >= hold->start_ns || !hold->allocator)
+			? sample.allocator
+			: hold->allocator;
 	item.is_gc = sample.is_gc;
 	return item;
 }

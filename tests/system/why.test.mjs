@@ -238,6 +238,18 @@ const CASES = {
     ],
     ['gc 175 shop GET / function=load', 'cpu 25 shop GET / function=Row'],
   ],
+  'what ran before a hold did not set off its garbage collection': [
+    [
+      root(200),
+      hold(0, 200, { trace: 1, function: 'load', file: '/a.js', line: 1 }),
+      gc(0, 200),
+      samples([
+        [-10, 0, `tick${APP}`],
+        [0, 200, '(garbage collector)', 1],
+      ]),
+    ],
+    ['gc 200 shop GET / function=load'],
+  ],
   'many small culprits are one cause': [
     [
       root(250),
