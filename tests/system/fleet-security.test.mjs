@@ -180,7 +180,8 @@ test('new certificates are used after a reload, and when the connection is lost'
   await assertFlows(fleet, 30);
 });
 
-test('the permissions that the manual lists are enough', async (t) => {
+// fleet-permissions.test.mjs has today's narrower ones.
+test("the permissions in the release's manual are still enough without keep_trace", async (t) => {
   const user = (name, ...subjects) =>
     `{ user: ${name}, password: x, permissions: { publish: ${JSON.stringify(subjects)}, subscribe: "_INBOX.>" } }`;
   const users = [

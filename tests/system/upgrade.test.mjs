@@ -9,7 +9,10 @@
 //   incident/  an incident whose window is not over
 //   fleet/     segment 1 as a batch in broker/, segment 2 in the outbox, segment 3 open
 //
-// Never make it again with a later build: a release with a new format gets a fixture of its own.
+// collector-2.tar.gz, by make-collector.mjs and the same build, is a collector that was killed with
+// the batch of fleet/broker/ in its open segment.
+//
+// Never make them again with a later build: a release with a new format gets a fixture of its own.
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
@@ -45,11 +48,10 @@ import { inPerfetto } from './support/perfetto.mjs';
 import { expectedSlices, toNs } from './support/reference.mjs';
 import { assertSequences, tickLines } from './support/sequences.mjs';
 
-const FIXTURE = fileURLToPath(new URL('fixtures/upgrade/spool-2.tar.gz', import.meta.url));
-
-function unpacked(name = 'spool') {
+function unpacked(name = 'spool', fixture = 'spool-2') {
+  const file = fileURLToPath(new URL(`fixtures/upgrade/${fixture}.tar.gz`, import.meta.url));
   const dir = scratchDir();
-  execFileSync('tar', ['-xzf', FIXTURE, '--no-same-owner', '--touch', '-C', dir, name]);
+  execFileSync('tar', ['-xzf', file, '--no-same-owner', '--touch', '-C', dir, name]);
   return path.join(dir, name);
 }
 
@@ -154,21 +156,23 @@ test('a pending incident is written, and starts at the same event of a block', a
   await assertHolds(t, await daemon.stopWithOneSegment(), IN_INCIDENT);
 });
 
-test('a collector takes old batches, an old outbox and new batches of one host', async (t) => {
-  const dir = unpacked('fleet');
-  const server = await startServer(t);
-  const collector = await startCollector(t, server.url);
+/** Publishes the batch that the host in `dir` had sent, and waits until a collector has it. */
+async function publishOldBatch(server, dir) {
   await untilDrained(server);
   const [subject] = fs.readdirSync(path.join(dir, 'broker'));
   const batch = fs.readFileSync(path.join(dir, 'broker', subject));
   assert.equal(batch.readUInt32LE(4), 1);
   await server.publish(subject, batch);
   await untilDrained(server);
+}
 
-  const host = await startHost(t, server.url, { listen, host: 'web' }, dir);
+/** Once the host in `dir` has run with `config`, the collector has each of its events once. */
+async function assertHostIsCollected(t, server, collector, dir, config) {
+  const host = await startHost(t, server.url, { listen, host: 'web', ...config }, dir);
   await forwardAll(host);
   await untilDrained(server);
-  await inPerfetto(t, await collector.stopWithOneSegment(), (trace) => {
+  await collector.stop();
+  await inPerfetto(t, await convertFiles(['--strict', collector.out]), (trace) => {
     const lines = (slices) =>
       slices
         .filter((slice) => !isCarried(slice))
@@ -177,6 +181,23 @@ test('a collector takes old batches, an old outbox and new batches of one host',
     assertTheRest(trace, [0, 1, 2]);
     assert.equal(trace.lost, 0);
   });
+}
+
+test('a collector takes old batches, an old outbox and new batches of one host', async (t) => {
+  const dir = unpacked('fleet');
+  const server = await startServer(t);
+  const collector = await startCollector(t, server.url);
+  await publishOldBatch(server, dir);
+  await assertHostIsCollected(t, server, collector, dir);
+});
+
+test("a collector knows a release's repeats, and its host may gain keep_trace", async (t) => {
+  const [dir, state] = [unpacked('fleet'), unpacked('collector', 'collector-2')];
+  const server = await startServer(t);
+  const collector = await startCollector(t, server.url, { state: 'state' }, state);
+  await publishOldBatch(server, dir);
+  assert.equal((await collector.report()).collect.batches_repeated, 1);
+  await assertHostIsCollected(t, server, collector, dir, { rules: [{ keep_trace: 'error' }] });
 });
 
 // The slices, instants, counter values and samples that each format keeps of the first segment.
