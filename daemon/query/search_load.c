@@ -7,6 +7,7 @@
 #include "daemon/query/file_choice.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
+#include "lib/scan/finished_files.h"
 #include "lib/scan/join.h"
 
 static int copy_all(int from, int to)
@@ -75,8 +76,13 @@ static int load_part(struct search *search, const struct search_part *part, stru
 	if (part->path)
 		return (part->is_listed ? loader_read_listed : loader_read)(loader, &file, error);
 
+	/* The spool comes last, and its processes must be those of the file before it. */
+	bool follows_json =
+		part > search->parts && output_format_of_path(part[-1].path) != joinable_format();
 	int err = scan_join(&loader->files, search->spool->timeline,
-			    (struct join_options){ .select = select_for, .context = loader });
+			    (struct join_options){ .follows_json = follows_json,
+						   .select = select_for,
+						   .context = loader });
 
 	timeline_shrink(search->spool->timeline);
 	return loader_check_scratch(loader, err, error);

@@ -132,6 +132,7 @@ static void set_sender(struct origin *origin, char *sender)
 {
 	free(origin->sender);
 	origin->sender = sender;
+	origin->has_own_pid = false;
 	forget_numbers(origin);
 }
 
@@ -198,10 +199,15 @@ uint32_t origin_switch_thread(struct origin *origin, uint32_t pid_text, int64_t 
 	if (!origin->sender_text)
 		origin->sender_text = catalog_add_own_text(catalog, str_of(origin->sender));
 	pid.owner = origin->sender_text;
+
+	struct identity own = pid;
+
+	if (unlikely(origin->has_own_pid) && pid.number == origin->shown_pid)
+		own.number = origin->own_pid;
 	tid.owner =
 		origin->thread && pid.number == origin->pid.number && pid.text == origin->pid.text
 			? origin->tid.owner
-			: catalog_add_process(catalog, pid);
+			: catalog_add_process(catalog, own);
 	origin->pid = pid;
 	origin->tid = tid;
 	origin->thread = catalog_add_thread(catalog, tid);

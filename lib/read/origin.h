@@ -91,6 +91,10 @@ struct origin {
 
 	char *sender;
 	bool has_times, has_process_name;
+	/* May be set after naming a sender: its pid is `own_pid` where the stream says `shown_pid`.
+	 */
+	bool has_own_pid;
+	int64_t shown_pid, own_pid;
 	int64_t shift_ns, latest_ns;
 	/* `monotonic_shift_ns` as the stream last saw it; 0 unless its times move with that. */
 	int64_t host_shift_ns;

@@ -2,6 +2,7 @@
  * lib/read/perfetto/slices.c and lib/read/chrome/pieces.c. */
 #include "lib/scan/join.h"
 
+#include "lib/model/host_name.h"
 #include "lib/model/piece.h"
 #include "lib/model/resource_process.h"
 #include "lib/model/span_context.h"
@@ -49,22 +50,48 @@ static bool keeps_identity(const struct join *join, uint32_t thread)
 		process_is_resource(catalog, catalog_process_of(catalog, thread)));
 }
 
+static void append_name_without_host(struct join *join, uint32_t thread)
+{
+	const struct track_table *table = join->track_table;
+	struct buffer shown = { 0 };
+
+	track_table_append_process_name(table, catalog_process_of(table->catalog, thread), &shown);
+	buffer_append_str(&join->text,
+			  name_without_host(buffer_str(&shown),
+					    catalog_text(table->catalog,
+							 process_info_of(table, thread)->host)));
+	buffer_free(&shown);
+}
+
+/* The files say who another host's process is, and know only its threads as shown. */
+static bool keeps_process(const struct join *join, uint32_t thread)
+{
+	const struct track_table *table = join->track_table;
+
+	return keeps_identity(join, thread) ||
+	       (join->options.follows_json
+			? process_saves_pid(table, catalog_process_of(table->catalog, thread))
+			: process_info_of(table, thread)->host != 0);
+}
+
 /* `thread` is the drained timeline's, and `joined` is the same thread in the scan's catalog. */
 static void copy_property(struct join *join, uint32_t thread, uint32_t joined,
 			  enum property property)
 {
 	const struct track_table *table = join->track_table;
 	struct event event = { .thread = thread, .property = property };
-	bool is_name = property == PROPERTY_PROCESS_NAME || property == PROPERTY_THREAD_NAME;
+	bool is_as_shown =
+		property == PROPERTY_PROCESS_NAME
+			? !keeps_process(join, thread)
+			: property == PROPERTY_THREAD_NAME && !keeps_identity(join, thread);
 
 	track_table_get_property(table, &event);
-	if (is_name && !keeps_identity(join, thread)) {
+	if (is_as_shown) {
 		join->text.len = 0;
 		if (property == PROPERTY_THREAD_NAME)
 			track_table_append_thread_name(table, thread, &join->text);
 		else
-			track_table_append_process_name(
-				table, catalog_process_of(table->catalog, thread), &join->text);
+			append_name_without_host(join, thread);
 		event.name = add_text(join);
 	} else {
 		event.name = translate_id(&join->translator, TABLE_TEXTS, event.name);
@@ -77,13 +104,24 @@ static void copy_property(struct join *join, uint32_t thread, uint32_t joined,
 static uint32_t identify_as_shown(struct join *join, uint32_t thread)
 {
 	const struct track_table *table = join->track_table;
+	uint32_t process = catalog_process_of(table->catalog, thread);
+	struct identity tid = identity_of_number(table->threads[thread].tid);
 
+	if (keeps_process(join, thread) && join->options.follows_json) {
+		struct identity id = catalog_process(table->catalog, process);
+
+		origin_name_sender(&join->origin, catalog_text(table->catalog, id.owner));
+		return origin_thread(&join->origin, id, tid);
+	}
+	if (keeps_process(join, thread)) {
+		tid.owner = translate_id(&join->translator, TABLE_PROCESSES, process);
+		return catalog_add_thread(join->translator.to, tid);
+	}
 	join->text.len = 0;
-	track_table_append_process_name(table, catalog_process_of(table->catalog, thread),
-					&join->text);
+	track_table_append_process_name(table, process, &join->text);
 	origin_name_sender(&join->origin, buffer_str(&join->text));
 	return origin_thread(&join->origin, identity_of_number(process_info_of(table, thread)->pid),
-			     identity_of_number(table->threads[thread].tid));
+			     tid);
 }
 
 /* Gives a thread its number in the scan's catalog, and emits its properties and its process's. */
@@ -108,10 +146,9 @@ static void add_thread(struct join *join, uint32_t thread)
 		if (!property_is_of_thread(properties[i]) ||
 		    join->track_table->threads[thread].present)
 			copy_property(join, thread, joined, properties[i]);
-	if (keeps_identity(join, thread)) {
+	if (keeps_process(join, thread))
 		copy_property(join, thread, joined, PROPERTY_PROGRAM);
-		copy_property(join, thread, joined, PROPERTY_HOST);
-	}
+	copy_property(join, thread, joined, PROPERTY_HOST);
 	/* A process that the files have brings its shift from there, as a label. */
 	if (catalog_count(translator->to, TABLE_PROCESSES) > process_count)
 		copy_property(join, thread, joined, PROPERTY_CLOCK_SHIFT_NS);

@@ -1,14 +1,7 @@
 #include "lib/write/services.h"
 
 #include "lib/json/scanner.h"
-
-/* A saved file shows a pid that it had to change after the name, as in "api (pid 1)". */
-static struct str without_pid(struct str name)
-{
-	const char *suffix = memmem(name.data, name.len, " (pid ", strlen(" (pid "));
-
-	return suffix && str_ends_with(name, ")") ? str_between(name.data, suffix) : name;
-}
+#include "lib/model/host_name.h"
 
 uint32_t service_of_process(struct services *services, uint32_t process)
 {
@@ -16,7 +9,7 @@ uint32_t service_of_process(struct services *services, uint32_t process)
 	struct str name = catalog_text(services->track_table->catalog,
 				       info->name ? info->name : info->program);
 
-	return intern_text(&services->names, without_pid(name));
+	return intern_text(&services->names, name_without_pid(name));
 }
 
 /* A resource is stored in one canonical spelling, so it needs no parsing up to the name. */

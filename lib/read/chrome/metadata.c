@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "lib/model/host_name.h"
 #include "lib/read/chrome/builder.h"
 
 static struct arg find_arg(struct builder builder, struct str args, const char *key)
@@ -58,6 +59,7 @@ static void change_sender(struct builder builder, struct str name, struct str ar
 	buffer_append_str(&kept_name, name);
 
 	uint64_t file_id = (uint64_t)find_arg(builder, args, "traced_file").integer;
+	struct arg own_pid = find_arg(builder, args, SAVED_PID_KEY);
 
 	if (file_id != tables->pieces.file_id)
 		pieces_flush(&tables->pieces);
@@ -65,7 +67,35 @@ static void change_sender(struct builder builder, struct str name, struct str ar
 		profiles_end(&tables->profiles, true);
 	tables->pieces.file_id = file_id;
 	origin_name_sender(builder.origin, buffer_str(&kept_name));
+	builder.origin->has_own_pid = own_pid.type == ARG_INTEGER && !builder.origin->context->live;
+	builder.origin->own_pid = own_pid.integer;
+	builder.origin->shown_pid = pid_of(builder).number;
 	buffer_free(&kept_name);
+}
+
+/* Moves the host from a process's name, as a collector's file shows it, to a property of its own.
+ */
+static void take_host(struct builder builder, struct str args, struct event *name)
+{
+	struct catalog *catalog = builder.event_buffer->catalog;
+	struct arg host = find_arg(builder, args, SAVED_HOST_KEY);
+	struct buffer rest = { 0 };
+
+	if (host.type != ARG_STRING)
+		return;
+
+	struct str shown = name_without_host(catalog_text(catalog, name->name), host.text);
+
+	buffer_append_str(&rest, builder.origin->has_own_pid ? name_without_pid(shown) : shown);
+	origin_emit(builder.origin,
+		    (struct event){ .kind = EVENT_PROPERTY,
+				    .thread = name->thread,
+				    .property = PROPERTY_HOST,
+				    .name = host.shared ? host.shared
+							: catalog_add_text(catalog, host.text) },
+		    STR(""), NULL);
+	name->name = catalog_add_text(catalog, buffer_str(&rest));
+	buffer_free(&rest);
 }
 
 struct chrome_verdict chrome_emit_definition(struct builder builder, struct chrome_tables *tables,
@@ -130,6 +160,8 @@ struct chrome_verdict chrome_emit_metadata(struct builder builder, struct chrome
 
 	if (!value.shared && value.type == ARG_STRING)
 		property.name = catalog_add_text(builder.event_buffer->catalog, value.text);
+	if (known[i].property == PROPERTY_PROCESS_NAME && !builder.origin->context->live)
+		take_host(builder, args, &property);
 	origin_emit(builder.origin, property, STR(""), NULL);
 	origin_describe_process(builder.origin);
 	return done;

@@ -1,5 +1,6 @@
 /* Processes and threads, and the names that the kernel has for them. */
 #include "lib/base/utf8.h"
+#include "lib/model/resource_process.h"
 #include "lib/read/perfetto/trace.h"
 
 void perfetto_set_property(struct perfetto_trace *trace, uint32_t thread, enum property property,
@@ -16,16 +17,22 @@ void perfetto_set_property(struct perfetto_trace *trace, uint32_t thread, enum p
 }
 
 /* In our own files, processes with the same pid and name are one process, so that rotated files
- * merge. */
+ * merge. That is, unless the file says who they are. */
 uint32_t perfetto_thread(struct perfetto_trace *trace, struct identity pid, struct identity tid)
 {
 	struct origin *origin = trace->origin;
 	uint64_t key = hash_pair(hash_pair((uint64_t)pid.number, (uint64_t)tid.number), tid.text);
 	uint32_t thread = (uint32_t)map_get(&trace->thread_of_ids, key);
 
-	if (thread ||
-	    (thread = (uint32_t)map_get(&trace->resource_thread_of_pid, (uint64_t)pid.number)))
+	if (thread)
 		return thread;
+	if ((thread = (uint32_t)map_get(&trace->resource_thread_of_pid, (uint64_t)pid.number))) {
+		tid.owner = catalog_process_of(origin_catalog(origin), thread);
+		if (!process_is_resource(origin_catalog(origin), tid.owner))
+			thread = catalog_add_thread(origin_catalog(origin), tid);
+		map_set(&trace->thread_of_ids, key, thread);
+		return thread;
+	}
 
 	uint32_t process_name = (uint32_t)map_get(&trace->name_of_pid, (uint64_t)pid.number);
 

@@ -170,7 +170,8 @@ struct str perfetto_stack(struct perfetto_trace *trace, const Pf__InlineCallstac
 
 /* threads.c */
 uint32_t perfetto_thread(struct perfetto_trace *trace, struct identity pid, struct identity tid);
-/* Makes the pid, and each of its tids, stand for the one thread of the resource's process. */
+/* Makes the pid stand for the process of an OTLP resource, which has one thread for all tids, or
+ * for a process of another host. */
 void perfetto_add_resource_process(struct perfetto_trace *trace, int32_t pid,
 				   const Pf__ResourceProcess *resource);
 /* Also gives the thread its kernel name, if known. `pid` is 0 if the caller does not know it. */

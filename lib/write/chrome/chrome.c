@@ -3,6 +3,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/model/heap_profile.h"
+#include "lib/model/host_name.h"
 #include "lib/model/piece.h"
 #include "lib/model/saved_span.h"
 #include "lib/write/chrome/heap.h"
@@ -358,7 +359,7 @@ static void finish(struct writer *writer)
 }
 
 static void describe(struct chrome *chrome, uint32_t thread, const char *name, const char *key,
-		     struct str text, int32_t number)
+		     struct str text, int32_t number, uint32_t host)
 {
 	if (!text.len && !number)
 		return;
@@ -371,6 +372,10 @@ static void describe(struct chrome *chrome, uint32_t thread, const char *name, c
 		json_append_scaled(out, number, 0);
 	else
 		json_append_quoted(out, text);
+	if (host) {
+		buffer_format(out, ",\"" SAVED_HOST_KEY "\":");
+		json_append_quoted(out, catalog_text(chrome->catalog, host));
+	}
 	buffer_append_str(out, STR("}"));
 }
 
@@ -385,18 +390,19 @@ static void describe_threads(struct chrome *chrome, const struct track_table *tr
 			name.len = 0;
 			track_table_append_process_name(
 				track_table, catalog_process_of(chrome->catalog, i), &name);
-			describe(chrome, i, "process_name", "name", buffer_str(&name), 0);
+			describe(chrome, i, "process_name", "name", buffer_str(&name), 0,
+				 process->host);
 			describe(chrome, i, "process_labels", "labels",
-				 catalog_text(chrome->catalog, process->labels), 0);
+				 catalog_text(chrome->catalog, process->labels), 0, 0);
 			describe(chrome, i, "process_sort_index", "sort_index", STR(""),
-				 process->sort_index);
+				 process->sort_index, 0);
 		}
 		if (track_table->threads[i].present && !heap_thread_of(track_table, i).kind) {
 			name.len = 0;
 			track_table_append_thread_name(track_table, i, &name);
-			describe(chrome, i, "thread_name", "name", buffer_str(&name), 0);
+			describe(chrome, i, "thread_name", "name", buffer_str(&name), 0, 0);
 			describe(chrome, i, "thread_sort_index", "sort_index", STR(""),
-				 track_table->threads[i].sort_index);
+				 track_table->threads[i].sort_index, 0);
 		}
 	}
 	buffer_free(&name);

@@ -4,6 +4,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/model/heap_profile.h"
+#include "lib/model/host_name.h"
 
 static struct buffer *begin_event(struct chrome_events *events, uint32_t thread, struct str name,
 				  int64_t ts_ns)
@@ -49,7 +50,8 @@ static void name_sender(struct chrome_events *events, uint32_t thread)
 	struct buffer name = { 0 };
 
 	if (!process || process == events->named_process ||
-	    is_from_saved_file(track_table->catalog, process))
+	    (is_from_saved_file(track_table->catalog, process) &&
+	     !track_table->processes[process].host))
 		return;
 	events->named_process = process;
 	if (!events->file_id) {
@@ -58,12 +60,21 @@ static void name_sender(struct chrome_events *events, uint32_t thread)
 		track_table_span(track_table, &start_ns, &end_ns);
 		events->file_id = hash_pair((uint64_t)start_ns, (uint64_t)end_ns) >> 11 | 1;
 	}
-	track_table_append_process_name(track_table, process, &name);
+
+	struct identity id = catalog_process(track_table->catalog, process);
+	bool saves_pid = process_saves_pid(track_table, process);
+
+	if (saves_pid)
+		buffer_append_str(&name, catalog_text(track_table->catalog, id.owner));
+	else
+		track_table_append_process_name(track_table, process, &name);
 
 	struct buffer *out = begin_event(events, thread, STR("sender"), 0);
 
 	buffer_append_str(out, STR(",\"cat\":\"__metadata\",\"ph\":\"M\",\"args\":{\"name\":"));
 	json_append_quoted(out, buffer_str(&name));
+	if (saves_pid)
+		buffer_format(out, ",\"" SAVED_PID_KEY "\":%" PRId64, id.number);
 	buffer_format(out, ",\"traced_file\":%" PRIu64 "}", events->file_id);
 	buffer_free(&name);
 }

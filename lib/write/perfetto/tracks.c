@@ -187,7 +187,9 @@ static void describe_process(struct perfetto_tracks *tracks, uint32_t id)
 		buffer_format(&shift, "clock shifted by %+" PRId64 " ns", shift_ns);
 		labels[process.n_labels++] = bytes_of(buffer_str(&shift));
 	}
-	process.resource = process_is_resource(tracks->track_table->catalog, id) ? &resource : NULL;
+	/* Hosts share pids, so the one that is shown changes from file to file for them too. */
+	if (entry->host || process_is_resource(tracks->track_table->catalog, id))
+		process.resource = &resource;
 	descriptor.process = &process;
 	write_descriptor(tracks, &descriptor, perfetto_process_uuid(tracks->track_table, id));
 	buffer_free(&shift);
