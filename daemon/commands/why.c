@@ -2,6 +2,7 @@
 
 #include "daemon/cli/options.h"
 #include "daemon/query/search_load.h"
+#include "daemon/query/search_skewed.h"
 #include "daemon/query/search_slowest.h"
 #include "daemon/terminal/overview_page.h"
 #include "daemon/terminal/request_rows.h"
@@ -9,7 +10,7 @@
 #include "lib/base/arithmetic.h"
 #include "lib/rules/evaluator.h"
 
-/* Around the requests, this much is loaded for holds before them and for clocks that differ. */
+/* Around the requests, this much is loaded for holds before them and for work that goes on. */
 #define MARGIN_NS (5 * NS_PER_SECOND)
 
 enum {
@@ -40,7 +41,8 @@ static const struct option_spec options[] = {
 
 struct why {
 	struct explanation_visitor visitor;
-	struct event_filter of_trace;
+	struct event_filter of_trace, of_times;
+	struct span_times times; /* with --all: the parts of `loaded` that are needed */
 	struct search search;
 	struct time_window window, loaded;
 	struct explain_query query;
@@ -92,6 +94,42 @@ static void load_around(struct why *why, int64_t first_ns, int64_t last_ns)
 	why->search.window = (struct summary_window){ why->loaded.since_ns, why->loaded.until_ns };
 }
 
+static bool is_of_times(struct event_filter *filter, const struct event *event)
+{
+	return event->kind == EVENT_PROPERTY ||
+	       span_times_meet(&CONTAINER_OF(filter, struct why, of_times)->times,
+			       (struct span_time){ 0, event->ts_ns,
+						   saturating_sum(event_end_ns(event), 1) });
+}
+
+/* Loads what lies around the window, and around the rest of its traces. */
+static int load_all(struct why *why, struct error *error)
+{
+	struct summary_window window = why->query.window;
+	struct span_times *times = &why->times;
+
+	load_around(why, window.since_ns, window.until_ns);
+	if (why->query.slice || !why->window.is_given)
+		return 0;
+
+	struct summary_window around = why->search.window;
+
+	why->search.window = window;
+
+	int err = search_skewed(&why->search, around, MARGIN_NS, times, error);
+
+	span_times_add_time(times, (struct span_time){ 0, around.since_ns, around.until_ns });
+	span_times_sort(times);
+	why->loaded.since_ns = times->items[0].start_ns;
+	why->loaded.until_ns = times->items[times->count - 1].end_ns;
+	why->search.window = (struct summary_window){ why->loaded.since_ns, why->loaded.until_ns };
+	if (times->count > 1) {
+		why->search.times = times;
+		loader_set_filter(&why->loader, &why->of_times);
+	}
+	return err;
+}
+
 /* Searches as `traced find` does, to learn what to load. `*id` is for the caller to free. */
 static int choose(struct why *why, char **id, struct error *error)
 {
@@ -109,8 +147,8 @@ static int choose(struct why *why, char **id, struct error *error)
 	if (!row->trace.len)
 		why->query.slice = why->is_all ? &why->any_slice : row;
 	if (why->is_all)
-		load_around(why, why->query.window.since_ns, why->query.window.until_ns);
-	else if (row->trace.len)
+		return load_all(why, error);
+	if (row->trace.len)
 		load_trace(why, *id = must_format("%.*s", STR_ARG(row->trace)));
 	else
 		load_around(why, row->start_ns, row->start_ns);
@@ -123,6 +161,7 @@ static int explain(struct why *why, struct error *error)
 
 	labeller_init(&labeller, timeline_track_table(why->loader.timeline));
 	why->query.takes_others = why->is_all && expression_has_durations(why->query.filter);
+	why->query.skips_skewed = why->is_all && !why->trace;
 	why->overview = (struct overview){ .labeller = &labeller,
 					   .matches_are_slow = why->query.takes_others,
 					   .records.scratch_dir = why->loader.scratch_dir };
@@ -165,6 +204,7 @@ static int find_and_explain(struct why *why, struct error *error)
 		err = explain(why, error);
 	loader_free(&why->loader);
 	ranking_free(&why->slowest);
+	span_times_free(&why->times);
 	free(id);
 	return err;
 }
@@ -173,6 +213,7 @@ static enum exit_status run_why(const struct arguments *arguments)
 {
 	struct why why = { .visitor = { visit },
 			   .of_trace = { is_of_trace },
+			   .of_times = { is_of_times },
 			   .search = { .inputs = arguments->operands,
 				       .input_count = arguments->operand_count,
 				       .control_path = arguments_get(arguments, CONTROL),

@@ -2,11 +2,10 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/arithmetic.h"
-#include "lib/scan/finished_files.h"
 
 /* A slice that stays open stretches the time range of every later file back to its start. So a
  * file that comes after a trace's last and the next is searched for its samples only if it was
- * begun this soon after the trace. */
+ * begun this soon after the trace, or after its last file: the sender's clock may be behind. */
 #define MAX_SAMPLE_DELAY_NS NS_PER_MINUTE
 
 /* What ended just before a request began may be why it queued. */
@@ -109,12 +108,16 @@ static bool choose_if_ambiguous(const struct search *search, const struct findin
 	return false;
 }
 
-static bool was_begun_by(const char *path, int64_t ns)
+/* Whether the file came too long after the trace to have any of it. `last` is the trace's latest
+ * file so far, and `until_ns` the later of its end and the begin of its last file. */
+static bool is_too_late(const struct search *search, size_t index, size_t last, int64_t until_ns)
 {
-	int64_t started_ns;
+	int64_t begun_ns;
 
-	return path && output_parse_name(basename(path), &started_ns, &(uint64_t){ 0 }) &&
-	       started_ns - MAX_SAMPLE_DELAY_NS <= ns;
+	if (index && index - 1 == last)
+		return false;
+	return search_part_begun_ns(search, index, &begun_ns) &&
+	       begun_ns - MAX_SAMPLE_DELAY_NS > until_ns;
 }
 
 /* The files around the trace's own have its samples, and its slices that came without ids. */
@@ -122,24 +125,30 @@ static void choose_trace(const struct search *search, const struct finding *find
 			 enum match best, struct map *chosen)
 {
 	struct bounds requests = NO_BOUNDS, files = NO_BOUNDS;
-	size_t last = 0;
+	int64_t begun_ns, until_ns = INT64_MIN;
+	size_t last = SIZE_MAX;
 
 	for (size_t i = 0; i < search->part_count; i++)
 		if (findings[i].match == best) {
 			widen(&requests, findings[i].requests);
 			widen(&files, findings[i].file);
-			last = i;
+			until_ns = search_part_begun_ns(search, i, &begun_ns)
+					   ? MAX(until_ns, begun_ns)
+					   : INT64_MAX;
 		}
 
 	struct bounds trace = requests.first_ns <= requests.last_ns ? requests : files;
 
+	until_ns = MAX(until_ns, trace.last_ns);
 	for (size_t i = 0; i < search->part_count; i++) {
 		const struct finding *finding = &findings[i];
 
+		if (finding->match == best)
+			last = i;
 		if (finding->match == best ||
 		    (finding->meets_window && finding->file.first_ns <= trace.last_ns &&
 		     finding->file.last_ns >= trace.first_ns - LEAD_NS &&
-		     (i <= last + 1 || was_begun_by(search->parts[i].path, trace.last_ns))))
+		     !is_too_late(search, i, last, until_ns)))
 			choose(search, i, chosen);
 	}
 }

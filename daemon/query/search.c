@@ -8,6 +8,7 @@
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "lib/base/alloc.h"
+#include "lib/base/arithmetic.h"
 #include "lib/scan/finished_files.h"
 
 /* A run goes on in threads once it has taken this long, or is about to read a file this large. */
@@ -142,11 +143,16 @@ static bool is_long_to_read(const struct search_part *part)
 	       (size_t)status.st_size > SMALL_FILE_BYTES;
 }
 
-static bool meets(const struct file_summary *summary, struct summary_window window)
+static bool meets(const struct file_summary *summary, const struct search *search)
 {
 	const struct summary_facts *facts = file_summary_facts(summary);
 
-	return facts->first_ns < window.until_ns && facts->last_ns >= window.since_ns;
+	return facts->first_ns < search->window.until_ns &&
+	       facts->last_ns >= search->window.since_ns &&
+	       (!search->times ||
+		span_times_meet(search->times,
+				(struct span_time){ 0, facts->first_ns,
+						    saturating_sum(facts->last_ns, 1) }));
 }
 
 /* -EAGAIN leaves the part to the threads. */
@@ -158,10 +164,12 @@ static int visit_part(const struct runner *runner, const struct search_part *par
 	struct search_visit visit = { search, part, NULL, runner->number };
 	int err = 0;
 
+	if (search->wants_part && !search->wants_part[part - search->parts])
+		return 0;
 	if (part->path)
 		visit.summary = file_summary_of_index(part->path, &search->options);
 	if (runner->is_alone &&
-	    (!visit.summary || (job->reads_events && meets(visit.summary, search->window))) &&
+	    (!visit.summary || (job->reads_events && meets(visit.summary, search))) &&
 	    is_long_to_read(part))
 		err = -EAGAIN;
 	else if (!visit.summary && !job->reads_events)
@@ -169,7 +177,7 @@ static int visit_part(const struct runner *runner, const struct search_part *par
 						     error)
 				 : file_summary_of_timeline(&visit.summary, search->spool->timeline,
 							    &search->options, error);
-	if (!err && (!visit.summary || meets(visit.summary, search->window)))
+	if (!err && (!visit.summary || meets(visit.summary, search)))
 		err = job->visit(job, &visit, error);
 	file_summary_free(visit.summary);
 	return err;
@@ -327,6 +335,12 @@ int search_set_window(struct search *search, struct time_window *window, struct 
 		time_window_place(window, bounds.first_ns, bounds.last_ns);
 	search->window = (struct summary_window){ window->since_ns, window->until_ns };
 	return err;
+}
+
+bool search_part_begun_ns(const struct search *search, size_t index, int64_t *ns)
+{
+	return index < search->part_count && search->parts[index].path &&
+	       output_parse_name(basename(search->parts[index].path), ns, &(uint64_t){ 0 });
 }
 
 void search_close(struct search *search)

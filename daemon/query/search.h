@@ -17,6 +17,7 @@
 #include <pthread.h>
 
 #include "daemon/query/search_spool.h"
+#include "daemon/query/span_times.h"
 #include "daemon/terminal/time_window.h"
 #include "lib/search/summary.h"
 
@@ -34,7 +35,10 @@ struct search {
 	char *const *inputs; /* files and directories; with none, the daemon is asked */
 	size_t input_count;
 	const char *control_path;     /* NULL for the default */
-	struct summary_window window; /* may be changed between runs */
+	struct summary_window window; /* may be changed between runs, as may the next two */
+	const struct span_times
+		*times;         /* NULL, or the only times of the window to visit: owner 0 */
+	const bool *wants_part; /* NULL, or by part: whether to visit it */
 	/* Where rules thin out the daemon's files, the whole spool is searched instead of its
 	 * segments' files. This adds those files, for what a look-back has put in them. */
 	bool takes_repeats;
@@ -74,4 +78,7 @@ int search_set_window(struct search *search, struct time_window *window, struct 
 /* Shows progress on a terminal. Threads are started only once the job turns out to be long. It may
  * be called more than once. */
 int search_run(struct search *search, struct search_job *job, struct error *error);
+/* When the daemon began a part, by its own clock. False for a file that it has not named, for the
+ * spool, and past the last part. */
+bool search_part_begun_ns(const struct search *search, size_t index, int64_t *ns);
 void search_close(struct search *search);

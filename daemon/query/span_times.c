@@ -46,13 +46,18 @@ void span_times_sort(struct span_times *times)
 		merge(times, true);
 }
 
-static void add(struct span_times *times, uint64_t owner, const struct event *span)
+void span_times_add_time(struct span_times *times, struct span_time time)
 {
 	if (times->count && times->count % (2 * (size_t)SPAN_TIMES_MAX) == 0)
 		span_times_sort(times);
 	ARRAY_RESERVE(times->items, times->capacity, times->count + 1);
-	times->items[times->count++] =
-		(struct span_time){ owner, span->ts_ns, event_nesting_end_ns(span) };
+	times->items[times->count++] = time;
+}
+
+static void add(struct span_times *times, uint64_t owner, const struct event *span)
+{
+	span_times_add_time(times,
+			    (struct span_time){ owner, span->ts_ns, event_nesting_end_ns(span) });
 }
 
 void span_times_add(struct span_times *times, const struct event *span)
@@ -76,14 +81,19 @@ static int compare_times(const void *key, const void *item)
 	return wanted->end_ns <= time->start_ns ? -1 : wanted->start_ns >= time->end_ns;
 }
 
+bool span_times_meet(const struct span_times *times, struct span_time wanted)
+{
+	return times->count &&
+	       bsearch(&wanted, times->items, times->count, sizeof(wanted), compare_times);
+}
+
 static bool overlaps(const struct span_times *times, uint64_t owner, const struct event *event)
 {
 	struct span_time wanted = { owner, event->ts_ns,
 				    event->kind == EVENT_SAMPLE ? event->ts_ns + 1
 								: event_end_ns(event) };
 
-	return times->count &&
-	       bsearch(&wanted, times->items, times->count, sizeof(wanted), compare_times);
+	return span_times_meet(times, wanted);
 }
 
 bool span_times_overlap(const struct span_times *times, const struct event *pause)

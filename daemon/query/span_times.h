@@ -19,8 +19,12 @@ struct span_times {
 };
 
 void span_times_add(struct span_times *times, const struct event *span);
+/* For a caller that has owners of its own, and needs no catalog. */
+void span_times_add_time(struct span_times *times, struct span_time time);
 /* Call after the last add. */
 void span_times_sort(struct span_times *times);
+/* Whether a time of that owner overlaps `wanted`. */
+bool span_times_meet(const struct span_times *times, struct span_time wanted);
 /* Whether a span was open on the sample's thread. One that names no thread, as in OTLP, or that is
  * async, stands for its whole process. */
 bool span_times_cover(const struct span_times *times, const struct event *sample);

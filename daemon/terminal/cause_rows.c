@@ -35,6 +35,11 @@ static void append_after(struct buffer *out, const char *words, struct cause_vie
 	}
 }
 
+void append_host(struct buffer *out, const struct labeller *labeller, uint32_t host)
+{
+	append_after(out, " on ", (struct cause_view){ .labeller = labeller }, host);
+}
+
 static struct str name_of(const struct catalog *catalog, struct frame frame)
 {
 	return frame.name ? catalog_text(catalog, frame.name) : STR(UNNAMED_FUNCTION);
@@ -79,6 +84,15 @@ static bool is_of_request(struct cause_view view, const struct cause *cause)
 	       cause->key.pattern == view.pattern;
 }
 
+/* Names the service and the host, unless both are the request's. */
+static void append_place(struct buffer *out, struct cause_view view, const struct cause *cause)
+{
+	if (cause->key.service == view.service && (!cause->host || cause->host == view.host))
+		return;
+	append_after(out, ", in ", view, cause->key.service);
+	append_host(out, view.labeller, cause->host);
+}
+
 static void append_calls(struct buffer *out, struct cause_view view, const struct cause *cause,
 			 bool is_counted)
 {
@@ -86,15 +100,14 @@ static void append_calls(struct buffer *out, struct cause_view view, const struc
 		buffer_format(out, "%s calls %sof ", format_count(cause->calls).text,
 			      cause->key.kind >= CAUSE_WAIT ? "in a row " : "");
 	append_label(out, view.labeller, cause->span);
-	if (cause->key.service != view.service)
-		append_after(out, ", in ", view, cause->key.service);
+	append_place(out, view, cause);
 }
 
 /* Says in which span it was, unless that is the request itself. */
 static void append_where(struct buffer *out, struct cause_view view, const struct cause *cause)
 {
 	if (!cause->span)
-		append_after(out, ", in ", view, cause->key.service);
+		append_place(out, (struct cause_view){ .labeller = view.labeller }, cause);
 	if (is_of_request(view, cause) || !cause->span)
 		return;
 	buffer_format(out, ", during ");
@@ -272,6 +285,7 @@ struct json_object *cause_as_json(const struct labeller *labeller, const struct 
 	json_put_text(row, "kind", str_of(cause_kind_name(cause->key.kind)));
 	json_put(row, "ns", json_object_new_int64(cause->ns));
 	put_label(row, "service", labeller, cause->key.service);
+	put_label(row, "host", labeller, cause->host);
 	put_label(row, "span", labeller, cause->span);
 	if (cause->functions[0].frame)
 		put_function(row, catalog_of(labeller), cause->functions[0].frame);

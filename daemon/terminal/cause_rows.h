@@ -6,12 +6,14 @@
 
 struct cause_view {
 	const struct labeller *labeller;
-	/* The labels of the request, which a sentence need not repeat. Either may be 0. */
-	uint32_t service, pattern;
+	/* The labels of the request, which a sentence need not repeat. Each may be 0. */
+	uint32_t service, pattern, host;
 };
 
 /* Appends a label so that it cannot act on a terminal. */
 void append_label(struct buffer *out, const struct labeller *labeller, uint32_t label);
+/* Appends " on web-1", unless the label is 0. */
+void append_host(struct buffer *out, const struct labeller *labeller, uint32_t host);
 /* What follows the cause's kind: "by POST /report (9a0c...) in buildReport, src/report.ts:48".
  * `culprit` is the id of the trace that it names, if any. */
 void append_cause(struct buffer *out, struct cause_view view, const struct cause *cause,

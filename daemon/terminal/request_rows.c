@@ -14,13 +14,15 @@
 enum column {
 	START,
 	DUR,
+	HOST,
 	SERVICE,
 	REQUEST,
 	TRACE,
 	COLUMN_COUNT
 };
 
-static const char *const headings[COLUMN_COUNT] = { "START", "DUR", "SERVICE", "REQUEST", "TRACE" };
+static const char *const headings[COLUMN_COUNT] = { "START",   "DUR",     "HOST",
+						    "SERVICE", "REQUEST", "TRACE" };
 
 struct table {
 	struct buffer *out;
@@ -68,6 +70,8 @@ static size_t make_cell(struct table *table, const struct summary_request *row, 
 		buffer_format(cell, "%s", row->is_error ? " (error)" : "");
 	} else if (column == TRACE) {
 		append_short_trace(cell, row->trace);
+	} else if (column == HOST) {
+		utf8_append_printable(cell, row->host);
 	} else if (row->service.len) {
 		append_span_name(cell, row->service, false);
 	}
@@ -149,6 +153,8 @@ struct json_object *request_as_json(const struct summary_request *request)
 	json_put_text(row, "name", request->name);
 	if (request->service.len)
 		json_put_text(row, "service", request->service);
+	if (request->host.len)
+		json_put_text(row, "host", request->host);
 	json_put(row, "start", json_object_new_string(format_utc(request->start_ns).text));
 	json_put(row, "dur_ns", json_object_new_int64(request->dur_ns));
 	json_put(row, "error", json_object_new_boolean(request->is_error));

@@ -18,7 +18,7 @@ enum cell {
 struct row {
 	uint32_t first, after, count;
 	int64_t start_ns, end_ns, critical_ns;
-	bool has_error, has_one_name;
+	bool has_error, has_one_name, has_one_host;
 };
 
 static struct row row_at(const struct request *request, uint32_t first, bool may_repeat)
@@ -27,7 +27,7 @@ static struct row row_at(const struct request *request, uint32_t first, bool may
 	const struct request_span *head = &request->spans[first];
 	uint32_t limit = first == request->root || !may_repeat ? first + 1
 							       : nodes[nodes[first].parent].after;
-	struct row row = { first, first, 0, head->start_ns, head->end_ns, 0, false, true };
+	struct row row = { first, first, 0, head->start_ns, head->end_ns, 0, false, true, true };
 
 	for (; row.after < limit && request->spans[row.after].label.pattern == head->label.pattern;
 	     row.after = nodes[row.after].after) {
@@ -38,6 +38,7 @@ static struct row row_at(const struct request *request, uint32_t first, bool may
 		row.end_ns = MAX(row.end_ns, span->end_ns);
 		row.critical_ns += span->critical_ns;
 		row.has_error |= span->is_error;
+		row.has_one_host &= span->label.host == head->label.host;
 		row.has_one_name &= span->label.name == head->label.name;
 	}
 	return row.count == 1 || row.count >= MIN_REPEATS ? row : row_at(request, first, false);
@@ -81,8 +82,10 @@ static void append_row(struct buffer *out, const struct request *request, struct
 		buffer_format(out, "%s x ", format_count(row.count).text);
 	append_label(out, request->labeller,
 		     row.has_one_name ? span->label.name : span->label.pattern);
-	if (span->entry == row.first)
+	if (span->entry == row.first) {
 		append_service(out, labeller_text(request->labeller, span->label.service));
+		append_host(out, request->labeller, row.has_one_host ? span->label.host : 0);
+	}
 	buffer_format(out, "%s\n", row.has_error ? " (error)" : "");
 }
 

@@ -13,7 +13,7 @@ static struct cause_view view_of(const struct request *request)
 {
 	struct span_label label = request->spans[request->root].label;
 
-	return (struct cause_view){ request->labeller, label.service, label.pattern };
+	return (struct cause_view){ request->labeller, label.service, label.pattern, label.host };
 }
 
 static void note_missing_samples(struct buffer *notes, const struct explanation *explanation,
@@ -30,6 +30,7 @@ static void note_missing_samples(struct buffer *notes, const struct explanation 
 				append_label(notes, explanation->request.labeller,
 					     cause->key.service);
 			}
+			append_host(notes, explanation->request.labeller, cause->host);
 			buffer_format(notes,
 				      ", so a span's own time may be CPU, garbage collection, "
 				      "other requests or a wait that has no span.\n");
@@ -46,6 +47,7 @@ static void note_span(struct buffer *notes, const struct request *request, uint3
 		buffer_format(notes, " in ");
 		append_label(notes, request->labeller, label.service);
 	}
+	append_host(notes, request->labeller, label.host);
 }
 
 static void note_orphans(struct buffer *notes, const struct request *request)

@@ -48,6 +48,7 @@ void causes_add(struct causes *causes, const struct cause_part *part)
 	cause->calls += part->call.first >= cause->last_call.after ||
 			part->call.after <= cause->last_call.first;
 	cause->last_call = part->call;
+	cause_add_host(cause, part->host);
 	cause->ns += part->ns;
 	if (fits) {
 		cause->by = cause->by ? cause->by : part->by;
@@ -68,6 +69,7 @@ static void merge(struct causes *causes, size_t from, uint32_t into)
 	if (is_same_span)
 		target->span = !target->ns || target->span == source->span ? source->span
 									   : target->key.pattern;
+	cause_add_host(target, source->host);
 	target->ns += source->ns;
 	if (source->allocation.bytes > target->allocation.bytes && target->key.kind == CAUSE_GC)
 		target->allocation = source->allocation;

@@ -39,6 +39,7 @@ struct cause {
 	struct cause_key key;
 	int64_t ns;
 	uint32_t span;    /* the name that its spans share, or else their pattern */
+	uint32_t host;    /* the one that all of its time was on, or else 0 */
 	uint32_t by;      /* the name of the request `by_trace` */
 	uint32_t running; /* a call that was under way, and that may or may not have been awaited */
 	uint32_t calls;
@@ -58,7 +59,7 @@ struct cause {
 struct cause_part {
 	struct cause_key key;
 	int64_t ns;
-	uint32_t span, by, running, frame;
+	uint32_t span, host, by, running, frame;
 	struct call_range call;
 	struct allocation allocation;
 	bool is_call;
@@ -71,6 +72,12 @@ struct causes {
 	struct map item_of_key;
 	struct map function_ns; /* by the index of a cause and a frame */
 };
+
+/* Call before `ns` grows by time on that host. A service's hosts are not separate causes. */
+static inline void cause_add_host(struct cause *cause, uint32_t host)
+{
+	cause->host = !cause->ns || cause->host == host ? host : 0;
+}
 
 /* Past it, a new cause is added to one that has only its kind. */
 #define CAUSES_MAX 4096

@@ -138,6 +138,25 @@ static bool is_longer(const struct span_node *a, const struct span_node *b)
 	return a_ns != b_ns ? a_ns > b_ns : a->start_ns < b->start_ns;
 }
 
+/* Whether a span around it, in another process and outside the window, would be the request, and
+ * lies at another time altogether. */
+static bool is_skewed(struct explainer *explainer, uint32_t index, bool uses_filter)
+{
+	struct span_tree *tree = &explainer->explanation.request.tree;
+	const struct span_node *node = &tree->nodes[index], *above = node;
+
+	while (above->parent != SPAN_NO_NODE &&
+	       span_context_of(span_tree_event(tree, above))->kind != SPAN_KIND_CONSUMER) {
+		above = &tree->nodes[above->parent];
+		if (above->process != node->process &&
+		    !starts_in_window(explainer, above->start_ns) &&
+		    (above->start_ns > node->start_ns || above->end_ns < node->start_ns) &&
+		    (uses_filter ? span_matches(explainer, above) : above->is_entry))
+			return true;
+	}
+	return false;
+}
+
 /* The span that `traced find` lists for the trace, or SPAN_NO_NODE. */
 static uint32_t find_slowest(struct explainer *explainer, bool uses_filter)
 {
@@ -153,7 +172,10 @@ static uint32_t find_slowest(struct explainer *explainer, bool uses_filter)
 		    !slice_goes_on(span_tree_event(tree, node)))
 			found = i;
 	}
-	return found;
+	return found != SPAN_NO_NODE && explainer->query->skips_skewed &&
+			       is_skewed(explainer, found, uses_filter)
+		       ? SPAN_NO_NODE
+		       : found;
 }
 
 static uint32_t find_outermost(const struct span_tree *tree, uint32_t index)

@@ -18,6 +18,8 @@ struct explain_query {
 	bool takes_outermost;
 	/* A trace in which the filter matches nothing gives its slowest entry span. */
 	bool takes_others;
+	/* A callee that only its clock puts in the window is left to the window of its caller. */
+	bool skips_skewed;
 	const char *scratch_dir;
 };
 

@@ -59,9 +59,12 @@ static uint64_t index_of_cause(struct overview *overview, struct cause cause)
 	return index;
 }
 
-static void add_to_sum(struct overview *overview, struct cause_sum *sum, int64_t ns,
+static void add_to_sum(struct overview *overview, struct cause_sum *sum, const struct cause *cause,
 		       struct str trace)
 {
+	int64_t ns = cause->ns;
+
+	cause_add_host(&sum->cause, cause->host);
 	sum->cause.ns = saturating_sum(sum->cause.ns, ns);
 	sum->requests += sum->last_request != overview->count;
 	sum->last_request = overview->count;
@@ -160,6 +163,8 @@ static void find_traits(struct overview *overview, struct request *request)
 	overview->found.len = 0;
 	add_label(overview, "name", span->label.pattern);
 	add_label(overview, "service", span->label.service);
+	if (span->label.host)
+		add_label(overview, "host", span->label.host);
 	overview->args.len = 0;
 	track_table_append_process_title(overview->labeller->services.track_table, root->process,
 					 &overview->args);
@@ -169,9 +174,14 @@ static void find_traits(struct overview *overview, struct request *request)
 	add_args(overview, catalog, event_args(event));
 	add_resource(overview, catalog, event);
 	for (uint32_t i = request->root + 1;
-	     i < MIN(root->after, request->root + MAX_SPANS_AS_TRAITS); i++)
-		if (request->spans[i].label.pattern != span->label.pattern)
-			add_label(overview, "span", request->spans[i].label.pattern);
+	     i < MIN(root->after, request->root + MAX_SPANS_AS_TRAITS); i++) {
+		struct span_label label = request->spans[i].label;
+
+		if (label.pattern != span->label.pattern)
+			add_label(overview, "span", label.pattern);
+		if (label.host && request->spans[i].entry == i)
+			add_label(overview, "host", label.host);
+	}
 }
 
 void overview_add(struct overview *overview, struct explanation *explanation,
@@ -198,7 +208,7 @@ void overview_add(struct overview *overview, struct explanation *explanation,
 		struct recorded_cause recorded = { index_of_cause(overview, *cause), cause->ns };
 
 		if (is_match)
-			add_to_sum(overview, &overview->causes[recorded.index], cause->ns,
+			add_to_sum(overview, &overview->causes[recorded.index], cause,
 				   request->trace);
 		buffer_append(out, &recorded, sizeof(recorded));
 	}

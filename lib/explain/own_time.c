@@ -73,6 +73,7 @@ static struct cause_part part_in(const struct place *place, enum cause_kind kind
 					   ? 0
 					   : request->spans[span->entry].label.pattern },
 		.span = span->label.name,
+		.host = span->label.host,
 		.call = { index, request->tree.nodes[index].after },
 		.is_call = index != request->root &&
 			   (span->entry != request->root || span_is_call(span))

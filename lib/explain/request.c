@@ -5,6 +5,17 @@
 #include "lib/explain/named_args.h"
 #include "lib/explain/profile_sums.h"
 
+/* A request that begins later than this after its caller gave up did not queue for so long. */
+#define MAX_UNREPORTED_QUEUE_NS (30 * NS_PER_SECOND)
+#define MAX_TRANSIT_NS NS_PER_SECOND
+
+enum {
+	HTTP_BAD_REQUEST = 400,
+	HTTP_GATEWAY_TIMEOUT = 504,
+	GRPC_CANCELLED = 1,
+	GRPC_DEADLINE_EXCEEDED = 4,
+};
+
 static int64_t microseconds_arg(const struct catalog *catalog, const struct event *event,
 				const char *key)
 {
@@ -64,6 +75,22 @@ static bool is_wrapper(const struct request *request, uint32_t index)
 		node->end_ns - node->start_ns >= (entry->end_ns - entry->start_ns) / 4 * 3);
 }
 
+static bool has_callees_status(const struct catalog *catalog, const struct event *call)
+{
+	static const char *const keys[] = { "status", "http.response.status_code",
+					    "http.status_code" };
+	int64_t grpc = arg_named(catalog, call, "rpc.grpc.status_code").integer;
+
+	for (size_t i = 0; i < COUNT_OF(keys); i++) {
+		int64_t status = arg_named(catalog, call, keys[i]).integer;
+
+		/* A proxy gives this one for a callee that is late. */
+		if (status >= HTTP_BAD_REQUEST)
+			return status != HTTP_GATEWAY_TIMEOUT;
+	}
+	return grpc > GRPC_CANCELLED && grpc != GRPC_DEADLINE_EXCEEDED;
+}
+
 static void describe(struct request *request, uint32_t index)
 {
 	const struct catalog *catalog = request->tree.catalog;
@@ -85,6 +112,7 @@ static void describe(struct request *request, uint32_t index)
 		.is_aborted = arg_named(catalog, event, "aborted").type == ARG_TRUE,
 		.is_open = event->flags & (EVENT_UNFINISHED | EVENT_CONTINUES),
 	};
+	span->is_answered = span->is_error && has_callees_status(catalog, event);
 	span->stands_for =
 		is_wrapper(request, index) ? request->spans[node->parent].stands_for : index;
 	span->label = request->spans[span->stands_for].label;
@@ -102,19 +130,49 @@ static void describe(struct request *request, uint32_t index)
 							context->span_id);
 }
 
-/* How far to move a span of another process, so that it does not start before it was asked for. A
- * caller that gave up may have ended before its callee did, or even began. */
-static int64_t skew_of(const struct request_span *parent, const struct request_span *span)
+/* Whether the callee is later than its call allows. A caller that gave up may have ended before its
+ * callee did, or even began. */
+static bool is_late(const struct request *request, const struct request_span *call,
+		    const struct request_span *span, int64_t spare_ns)
 {
-	int64_t spare_ns = (parent->end_ns - parent->start_ns) - (span->end_ns - span->start_ns);
-	bool is_awaited = parent->kind == SPAN_KIND_CLIENT && span->kind != SPAN_KIND_CONSUMER;
-	bool is_early = span->start_ns < parent->start_ns - CLOCK_TOLERANCE_NS;
-	bool is_late = is_awaited && !parent->is_error && !parent->is_open &&
-		       (spare_ns >= 0 ? span->end_ns : span->start_ns) >
-			       parent->end_ns + CLOCK_TOLERANCE_NS;
+	if (call->kind != SPAN_KIND_CLIENT || span->kind == SPAN_KIND_CONSUMER || call->is_open)
+		return false;
+	if (!call->is_error || call->is_answered)
+		return (spare_ns >= 0 ? span->end_ns : span->start_ns) >
+		       call->end_ns + CLOCK_TOLERANCE_NS;
+	return span->start_ns - call->end_ns >
+	       (activity_of_thread(request->activity, span->thread)->reports_waits
+			? span->queued_ns + MAX_TRANSIT_NS
+			: MAX_UNREPORTED_QUEUE_NS);
+}
 
-	/* With no better knowledge, the way there takes as long as the way back. */
-	return is_early || is_late ? parent->start_ns + MAX(spare_ns, 0) / 2 - span->start_ns : 0;
+/* For how long the caller's thread ran other work before it took the answer. */
+static int64_t blocked_at_end_ns(const struct request *request, const struct request_span *call)
+{
+	int64_t end_ns = call->end_ns - call->shift_ns;
+	const struct wait *wait = request_wait_until(request, call->entry, end_ns);
+
+	return wait && wait->end_ns > call->start_ns - call->shift_ns + CLOCK_TOLERANCE_NS
+		       ? wait->blocked_ns
+		       : 0;
+}
+
+/* How far to move a span of another process, so that it lies in the call that it served. */
+static int64_t skew_of(const struct request *request, const struct request_span *call,
+		       const struct request_span *span)
+{
+	int64_t spare_ns = (call->end_ns - call->start_ns) - (span->end_ns - span->start_ns);
+
+	if (span->start_ns >= call->start_ns - CLOCK_TOLERANCE_NS &&
+	    !is_late(request, call, span, spare_ns))
+		return 0;
+
+	/* The spare time went to queueing at either end, as far as their threads were held. With no
+	 * better knowledge, the way there takes as long as the way back. */
+	int64_t queued_ns = MAX(MIN(span->queued_ns, spare_ns), 0);
+	int64_t transit_ns = MAX(spare_ns - queued_ns - blocked_at_end_ns(request, call), 0);
+
+	return call->start_ns + queued_ns + transit_ns / 2 - span->start_ns;
 }
 
 static void shift(struct request_span *span, int64_t ns)
@@ -146,7 +204,7 @@ static void place_children(struct request *request, uint32_t index)
 		set_shift(span, parent->shift_ns);
 		if (node->process != request->tree.nodes[index].process &&
 		    llabs(span->start_ns / 4 - parent->start_ns / 4) < EVENT_MAX_NS / 16)
-			set_shift(span, span->shift_ns + skew_of(parent, span));
+			set_shift(span, span->shift_ns + skew_of(request, parent, span));
 		if (llabs(span->shift_ns) > llabs(request->spans[request->most_shifted].shift_ns))
 			request->most_shifted = child;
 		if (span->entry == child && parent->kind == SPAN_KIND_CLIENT &&

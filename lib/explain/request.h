@@ -39,6 +39,7 @@ struct request_span {
 	uint32_t depth;      /* below the root, without such wrappers */
 	uint8_t kind;
 	bool is_error, is_aborted, is_open;
+	bool is_answered; /* of a call that failed: with a status from its callee */
 };
 
 /* Set `tree` as span_tree.h says, the two pointers, and zero the rest. */

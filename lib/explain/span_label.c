@@ -159,6 +159,10 @@ struct span_label label_span(struct labeller *labeller, const struct event *span
 		.service = labeller_add(labeller, interner_text(&labeller->services.names, service))
 	};
 
+	label.host = labeller_add(
+		labeller,
+		catalog_text(catalog,
+			     process_info_of(labeller->services.track_table, span->thread)->host));
 	labeller->name.len = 0;
 	append_name(&labeller->name, catalog, span);
 	label.name = labeller_add(labeller, buffer_str(&labeller->name));

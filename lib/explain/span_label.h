@@ -8,6 +8,7 @@ struct span_label {
 	uint32_t name;    /* with the path, if the span is named only by its HTTP method */
 	uint32_t pattern; /* the name without ids */
 	uint32_t service;
+	uint32_t host;  /* only if a collector had the span from another daemon */
 	uint32_t peer;  /* of a client span */
 	uint32_t query; /* a database's, without its values */
 };

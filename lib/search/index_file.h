@@ -11,7 +11,7 @@
 
 #include "lib/search/summary_layout.h"
 
-#define INDEX_VERSION 2
+#define INDEX_VERSION 3
 #define INDEX_PREFIX "."
 #define INDEX_SUFFIX ".index"
 /* One read of this size gets the whole head of a usual index. */

@@ -46,11 +46,12 @@ static struct str copy_text(char **at, struct str text)
 static struct summary_request copy_row(const struct summary_request *request)
 {
 	struct summary_request row = *request;
-	char *at = must_alloc(row.trace.len + row.name.len + row.service.len + 1);
+	char *at = must_alloc(row.trace.len + row.name.len + row.service.len + row.host.len + 1);
 
 	row.trace = copy_text(&at, row.trace);
 	row.name = copy_text(&at, row.name);
 	row.service = copy_text(&at, row.service);
+	row.host = copy_text(&at, row.host);
 	return row;
 }
 

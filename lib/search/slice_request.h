@@ -31,6 +31,8 @@ static inline struct summary_request request_of_slice(struct slice_requests *req
 		.trace = span_context_of(slice) ? trace_id_text(slice, requests->digits) : STR(""),
 		.name = name.len ? name : STR(UNNAMED_SLICE),
 		.service = interner_text(&services->names, service),
+		.host = catalog_text(catalog,
+				     process_info_of(services->track_table, slice->thread)->host),
 		.start_ns = start_ns,
 		.dur_ns = event_end_ns(slice) - start_ns,
 		.is_error = event_is_error(catalog, slice),

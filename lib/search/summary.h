@@ -43,6 +43,7 @@ struct summary_facts {
 struct summary_request {
 	struct str trace; /* the id as it is shown; empty without one */
 	struct str name, service;
+	struct str host; /* empty unless a collector had it from another daemon */
 	int64_t start_ns, dur_ns;
 	bool is_error;
 };

@@ -28,6 +28,7 @@ static struct summary_request request_of(const struct services *services, const 
 		.trace = summary_id_text(entry->flags, entry_id(entry), digits),
 		.name = name.len ? name : STR(UNNAMED_SLICE),
 		.service = interner_text(&services->names, entry->service),
+		.host = catalog_text(services->track_table->catalog, entry->host),
 		.start_ns = entry->start_ns,
 		.dur_ns = entry->dur_ns,
 		.is_error = entry->flags & ENTRY_IS_ERROR,
@@ -51,7 +52,8 @@ void entry_encode(const struct services *services, struct page_encoder *page,
 	struct str id = entry_id(entry);
 	bool is_same = page->last && !((page->last->flags ^ entry->flags) & ENTRY_ID_MASK) &&
 		       str_equal(id, entry_id(page->last));
-	struct label *label = &page->labels[(entry->name + 7 * entry->service) % LABEL_SLOTS];
+	struct label *label =
+		&page->labels[(entry->name + 7 * entry->service + 11 * entry->host) % LABEL_SLOTS];
 	char digits[TRACE_ID_DIGITS];
 
 	page->last = entry;
@@ -61,7 +63,8 @@ void entry_encode(const struct services *services, struct page_encoder *page,
 		(entry_is_named(entry) ? append_text : buffer_append_str)(page->out, id);
 	if (!(entry->flags & ENTRY_IS_REQUEST))
 		return;
-	if (label->number && label->name == entry->name && label->service == entry->service) {
+	if (label->number && label->name == entry->name && label->service == entry->service &&
+	    label->host == entry->host) {
 		append_varint(page->out, label->number - 1);
 	} else {
 		struct summary_request request = request_of(services, entry, digits);
@@ -69,7 +72,9 @@ void entry_encode(const struct services *services, struct page_encoder *page,
 		append_varint(page->out, page->label_count);
 		append_text(page->out, request.name);
 		append_text(page->out, request.service);
-		*label = (struct label){ entry->name, entry->service, ++page->label_count };
+		append_text(page->out, request.host);
+		*label = (struct label){ entry->name, entry->service, entry->host,
+					 ++page->label_count };
 	}
 	append_varint(page->out,
 		      zigzag((int64_t)((uint64_t)entry->start_ns - (uint64_t)page->start_ns)));

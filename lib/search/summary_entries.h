@@ -14,7 +14,7 @@ struct entry {
 		struct trace_id id;
 		struct str id_name; /* owned, once the entry is in a run or among the slowest */
 	};
-	uint32_t name, service;
+	uint32_t name, service, host;
 	uint8_t flags;
 };
 
@@ -31,7 +31,7 @@ struct page_encoder {
 	int64_t start_ns;
 	uint32_t entry_count, label_count;
 	struct label {
-		uint32_t name, service, number; /* from 1 */
+		uint32_t name, service, host, number; /* from 1 */
 	} labels[LABEL_SLOTS];
 };
 

@@ -26,7 +26,8 @@ static bool take_request(struct summary_page *page)
 
 	if (label == page->label_count && label < SUMMARY_PAGE_MAX_ENTRIES) {
 		page->labels[label].name = take_text(wire);
-		page->labels[page->label_count++].service = take_text(wire);
+		page->labels[label].service = take_text(wire);
+		page->labels[page->label_count++].host = take_text(wire);
 	}
 
 	uint64_t distance = wire_varint(wire);
@@ -39,6 +40,7 @@ static bool take_request(struct summary_page *page)
 		return false;
 	request->name = page->labels[label].name;
 	request->service = page->labels[label].service;
+	request->host = page->labels[label].host;
 	return true;
 }
 
@@ -117,7 +119,9 @@ void summary_tie_break(const struct summary_request *request, uint64_t words[2])
 {
 	words[0] = key_of_text(request->trace);
 	words[1] = (uint32_t)(checksum(request->trace) + 3 * checksum(request->name) +
-			      5 * checksum(request->service) + request->is_error);
+			      5 * checksum(request->service) +
+			      (request->host.len ? 7 * checksum(request->host) : 0) +
+			      request->is_error);
 }
 
 int summary_request_compare(const struct summary_request *a, const struct summary_request *b)

@@ -79,10 +79,10 @@ struct summary_page {
 	struct str id;                  /* as it is stored */
 	struct summary_request request; /* `trace` is set by summary_page_show_id() */
 	char digits[TRACE_ID_DIGITS];
-	/* A label is a number. The next unused one is followed by its name and service. */
+	/* A label is a number. The next unused one is followed by its name, service and host. */
 	size_t label_count;
 	struct {
-		struct str name, service;
+		struct str name, service, host;
 	} labels[SUMMARY_PAGE_MAX_ENTRIES];
 };
 

@@ -62,7 +62,7 @@ static bool give_stored(struct slowest_query *query, struct str bytes, uint64_t 
 }
 
 /* The sorter takes events, so a request becomes one: its texts are the args, the lengths of the
- * first two are `thread` and `source`, and the id and `name` break ties. */
+ * first three are `thread`, `source` and `category`, and the id and `name` break ties. */
 static bool add_to_sorter(struct page_walk *walk, struct summary_page *page)
 {
 	struct slowest_query *query = CONTAINER_OF(walk, struct slowest_query, walk);
@@ -76,6 +76,7 @@ static bool add_to_sorter(struct page_walk *walk, struct summary_page *page)
 	query->texts.len = query->event.len = 0;
 	buffer_append_str(&query->texts, request->trace);
 	buffer_append_str(&query->texts, request->name);
+	buffer_append_str(&query->texts, request->host);
 	buffer_append_str(&query->texts, request->service);
 	sorter_add(&query->sorter,
 		   event_append(&query->event,
@@ -83,6 +84,7 @@ static bool add_to_sorter(struct page_walk *walk, struct summary_page *page)
 						 .count = request->is_error,
 						 .thread = (uint32_t)request->trace.len,
 						 .source = (uint32_t)request->name.len,
+						 .category = (uint32_t)request->host.len,
 						 .name = (uint32_t)ties[1],
 						 .ts_ns = request->start_ns,
 						 .dur_ns = request->dur_ns },
@@ -108,7 +110,9 @@ static void give_sorted(struct slowest_query *query)
 		struct summary_request request = {
 			.trace = { texts.data, event->thread },
 			.name = { texts.data + event->thread, event->source },
-			.service = str_after(texts, (size_t)event->thread + event->source),
+			.host = { texts.data + event->thread + event->source, event->category },
+			.service = str_after(texts, (size_t)event->thread + event->source +
+							    event->category),
 			.start_ns = event->ts_ns,
 			.dur_ns = event->dur_ns,
 			.is_error = event->count,

@@ -132,7 +132,10 @@ static void add_to_run(struct summary_writer *summary, const struct entry *entry
 static struct entry entry_of(struct summary_writer *summary, const struct event *event)
 {
 	const struct span_context *span = span_context_of(event);
-	struct entry entry = { .name = event->name };
+	struct entry entry = {
+		.name = event->name,
+		.host = process_info_of(summary->services.track_table, event->thread)->host
+	};
 
 	if (!span)
 		return entry;
