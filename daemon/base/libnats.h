@@ -31,6 +31,7 @@
 	F(natsConnection_PublishString)            \
 	F(natsConnection_Status)                   \
 	F(natsConnection_Subscribe)                \
+	F(natsConnection_SubscribeSync)            \
 	F(natsInbox_Create)                        \
 	F(natsInbox_Destroy)                       \
 	F(natsMsgHeader_Get)                       \
@@ -61,6 +62,7 @@
 	F(natsStatus_GetText)                      \
 	F(natsSubscription_Destroy)                \
 	F(natsSubscription_IsValid)                \
+	F(natsSubscription_NextMsg)                \
 	F(natsSubscription_SetOnCompleteCB)        \
 	F(nats_GetLastError)                       \
 	F(nats_Open)                               \

@@ -118,6 +118,15 @@ static void print_link(const struct json_object *link, const char *verb, const c
 		print_text("  FAILING: ", link, "error", "\n");
 }
 
+static void print_announcements(const struct json_object *counts)
+{
+	printf("  traces announced: %s sent, %s received, %s left out, %s late; %s batches missed\n",
+	       COUNT_AT(counts, "sent"), COUNT_AT(counts, "received"), COUNT_AT(counts, "left_out"),
+	       COUNT_AT(counts, "late"), COUNT_AT(counts, "batches_missed"));
+	if (*json_text_at(counts, "error"))
+		print_text("  FAILING to announce: ", counts, "error", "\n");
+}
+
 static void print_fleet(const struct json_object *status)
 {
 	struct json_object *forward = json_object_object_get(status, "forward"),
@@ -129,6 +138,8 @@ static void print_fleet(const struct json_object *status)
 		print_link(collect, "collecting from ", batches);
 	if (forward)
 		print_link(forward, "forwarding to ", SIZE_AT(forward, "backlog_bytes"));
+	if (json_object_object_get(status, "announcements"))
+		print_announcements(json_object_object_get(status, "announcements"));
 }
 
 /* Ends the line with the reasons that have a count. */

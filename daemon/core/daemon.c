@@ -202,6 +202,11 @@ static void on_queued(struct output_context *outputs)
 	flushes_note_queued(&DAEMON_OF(outputs, outputs)->flushes);
 }
 
+static void on_output_due(struct output_context *outputs)
+{
+	scheduler_wake(&DAEMON_OF(outputs, outputs)->parts.scheduler);
+}
+
 static void on_output_stopped(struct output_context *outputs)
 {
 	check_progress(DAEMON_OF(outputs, outputs));
@@ -378,6 +383,7 @@ static int open_storage(struct daemon *daemon, struct error *error)
 						   .totals = &parts->totals,
 						   .on_file = on_file,
 						   .on_queued = on_queued,
+						   .on_due = on_output_due,
 						   .on_stopped = on_output_stopped };
 
 	int err = output_set_open(&parts->scheduler.outputs, &daemon->outputs, parts->config,

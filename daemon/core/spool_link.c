@@ -14,7 +14,8 @@
 bool spool_is_unfinished(const char *dir, const struct map *cursors)
 {
 	uint64_t first_needed = cursors->count ? UINT64_MAX : 0;
-	bool any = store_bytes(dir, STORE_OUTBOX, 0, UINT64_MAX) || left_queues_have_requests(dir);
+	bool any = store_bytes(dir, STORE_OUTBOX, 0, UINT64_MAX) ||
+		   queue_stored_bytes(dir, STORE_BATCHES) || left_queues_have_requests(dir);
 	struct store_listing segments;
 
 	for (size_t i = 0; i < cursors->capacity; i++)

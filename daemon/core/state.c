@@ -65,7 +65,6 @@ static int read_spool(struct state *state, const char *dir, struct error *error)
 
 int state_open(struct state *state, const char *dir, uint64_t last_used, struct error *error)
 {
-	struct store_listing outbox;
 	uint64_t run;
 
 	*state = (struct state){ 0 };
@@ -76,10 +75,8 @@ int state_open(struct state *state, const char *dir, uint64_t last_used, struct 
 		return dir_lock_explain(error, err, dir);
 	atomic_file_remove_leftovers(dir, "*");
 	last_used = MAX(last_used, left_queues_last_segment(dir));
-	store_list(dir, STORE_OUTBOX, &outbox);
-	state->open_segment =
-		1 + MAX(last_used, outbox.count ? outbox.numbers[outbox.count - 1] : 0);
-	free(outbox.numbers);
+	last_used = MAX(last_used, queue_last_segment(dir, STORE_BATCHES));
+	state->open_segment = 1 + MAX(last_used, queue_last_segment(dir, STORE_OUTBOX));
 	if ((err = read_spool(state, dir, error)))
 		return err;
 	arc4random_buf(&run, sizeof(run));

@@ -234,10 +234,27 @@ int nats_client_connect(struct nats_client *client)
 	return client->connection ? 0 : -ENOTCONN;
 }
 
+int nats_client_open_stream(struct nats_client *client, jsStreamConfig *config, jsStreamInfo **info)
+{
+	int64_t replicas = client->broker->replicas;
+	jsErrCode code = 0;
+	natsStatus status = libnats.js_GetStreamInfo(info, client->js, config->Name, NULL, &code);
+
+	config->Storage = js_FileStorage;
+	config->Replicas = replicas ? replicas : CLUSTER_REPLICAS;
+	if (code == JSStreamNotFoundErr)
+		status = libnats.js_AddStream(info, client->js, config, NULL, &code);
+	config->Replicas = 1;
+	if (code == JSStreamReplicasNotSupportedErr && !replicas)
+		status = libnats.js_AddStream(info, client->js, config, NULL, &code);
+	return status ? nats_client_check(client, status) : 0;
+}
+
 /* A full stream refuses, where by default it would drop what no collector has had. */
-static natsStatus add_stream(struct nats_client *client, int64_t replicas, jsErrCode *code)
+int nats_client_find_stream(struct nats_client *client)
 {
 	jsStreamConfig stream;
+	jsStreamInfo *info = NULL;
 
 	libnats.jsStreamConfig_Init(&stream);
 	stream.Name = STREAM_NAME;
@@ -245,25 +262,12 @@ static natsStatus add_stream(struct nats_client *client, int64_t replicas, jsErr
 	stream.SubjectsLen = 1;
 	stream.Retention = js_WorkQueuePolicy;
 	stream.Discard = js_DiscardNew;
-	stream.Storage = js_FileStorage;
-	stream.Replicas = replicas;
-	return libnats.js_AddStream(NULL, client->js, &stream, NULL, code);
-}
 
-int nats_client_find_stream(struct nats_client *client)
-{
-	int64_t replicas = client->broker->replicas;
-	jsStreamInfo *info = NULL;
-	jsErrCode code = 0;
-	natsStatus status = libnats.js_GetStreamInfo(&info, client->js, STREAM_NAME, NULL, &code);
+	int err = nats_client_open_stream(client, &stream, &info);
 
 	client->oldest_message = info && info->State.Msgs ? info->State.FirstSeq : 0;
 	libnats.jsStreamInfo_Destroy(info);
-	if (code == JSStreamNotFoundErr)
-		status = add_stream(client, replicas ? replicas : CLUSTER_REPLICAS, &code);
-	if (code == JSStreamReplicasNotSupportedErr && !replicas)
-		status = add_stream(client, 1, &code);
-	return status ? nats_client_check(client, status) : 0;
+	return err;
 }
 
 /* Without spinning, its locks cost less. */

@@ -72,6 +72,10 @@ void nats_client_sleep(struct nats_client *client, uint64_t ms);
 /* On failure, both set `failure` for the status and the log. Neither retries. */
 int nats_client_connect(struct nats_client *client);
 int nats_client_find_stream(struct nats_client *client);
+/* The same for any stream, which is made if need be. `config` needs no storage or replicas. The
+ * caller destroys `info`. */
+int nats_client_open_stream(struct nats_client *client, jsStreamConfig *config,
+			    jsStreamInfo **info);
 /* Sets `failure` from the last call of libnats on this thread, or clears it for NATS_OK. A denied
  * permission takes precedence over both. Returns 0 for NATS_OK, and otherwise -EIO. */
 int nats_client_check(struct nats_client *client, natsStatus status);

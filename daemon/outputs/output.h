@@ -25,6 +25,12 @@
 #define OUTPUT_DUE_NOW 0
 #define OUTPUT_DUE_NEVER INT64_MAX
 
+enum step_need {
+	STEP_NOT_NEEDED,
+	STEP_AFTER_PAUSE,
+	STEP_AT_ONCE,
+};
+
 /* The parts of the daemon that outputs may use, on the loop thread only. */
 struct output_context {
 	uv_loop_t *loop;
@@ -33,6 +39,8 @@ struct output_context {
 	void (*on_file)(struct output_context *context, const char *path);
 	/* Events are queued for another machine. */
 	void (*on_queued)(struct output_context *context);
+	/* An output has raised its `step_need`. */
+	void (*on_due)(struct output_context *context);
 	/* Background jobs of stopped outputs that are still running. An output calls `on_stopped`
 	 * when one ends, and the daemon exits only once this is 0. */
 	size_t stopping_count;
@@ -67,12 +75,15 @@ struct output {
 	uint64_t oversized_segment;        /* the last one, if it was too large for the disk */
 	char *failure;                     /* NULL unless its last try failed */
 	uint64_t live_segment, live_offset; /* how far its live steps have come */
+	uint64_t live_at_ms;                /* the earliest time for the next one */
 	uint64_t events, skipped_segments;
 	struct rule_counts rule_counts[RULES_MAX];
 
 	/* The kind sets these, on the loop. */
-	int64_t due_ns;         /* when it wants `stage` to be called even with no segment */
-	bool is_live;           /* it wants `advance` to be called */
+	int64_t due_ns; /* when it wants `stage` to be called even with no segment */
+	bool is_live;   /* it wants `advance` to be called */
+	enum step_need
+		step_need; /* apart from the spool's new blocks; call `on_due` after raising it */
 	size_t waiting_count;   /* items that it will write later, such as incidents */
 	char *snapshot_dir;     /* absolute; NULL unless snapshots can be made of its files */
 	unsigned snapshot_rank; /* the output with the highest is used */
@@ -99,7 +110,9 @@ struct delivery {
 /* Any function except `plan` and `finish` may be NULL. */
 struct output_kind {
 	struct output_syntax syntax;
-	const char *verb;                    /* for the log: "writing" */
+	const char *verb;       /* for the log: "writing" */
+	uint64_t live_pause_ms; /* between two live steps, so that passes get their turn */
+	bool is_in_fleet;       /* its keep_trace also keeps what other hosts have announced */
 	size_t output_bytes, delivery_bytes; /* sizes of the kind's own two structs */
 
 	/* At start-up, but not for an output that a reload adds. Raises `last_segment` to the
@@ -146,14 +159,6 @@ struct output_kind {
 static inline const struct output_kind *output_kind_of(const struct output_config *settings)
 {
 	return CONTAINER_OF(settings->syntax, const struct output_kind, syntax);
-}
-
-/* Whether what waits for another machine has filled `backlog`, or half of the free space. It blocks
- * on the disk. */
-static inline bool delivery_is_past_backlog(const struct delivery *delivery, uint64_t waiting_bytes,
-					    int64_t backlog_bytes)
-{
-	return waiting_bytes > spool_disk_budget(&delivery->spool, (uint64_t)backlog_bytes, 2);
 }
 
 /* Records a failure in the delivery, unless it has failed already. */

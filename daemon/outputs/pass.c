@@ -150,7 +150,8 @@ static void read_segment(struct pass *pass)
 		*route++ =
 			(struct export_route){ .rules = &delivery->settings->rules,
 					       .rule_counts = delivery->rule_counts,
-					       .key = store_consumer_key(delivery->settings->dir) };
+					       .key = store_consumer_key(delivery->settings->dir),
+					       .is_in_fleet = kind_of(delivery)->is_in_fleet };
 	segment.needs_all_spans =
 		config->metrics.address.len &&
 		pass_counter_needs_trees(pass->requests, pass->segment, pass->is_inherited);

@@ -11,11 +11,11 @@
 #define SHARING_WAIT_MS 1000
 /* How often a running delivery is checked for a hang. */
 #define WATCH_MS 250
-/* Between the end of a live step and the next, so that passes get their turn. */
-#define LIVE_PAUSE_MS 200
 /* Special values for a deadline in milliseconds. */
 #define AT_ONCE_MS 1
 #define NEVER_MS UINT64_MAX
+/* The `live_offset` after a step that failed. */
+#define LIVE_FAILED UINT64_MAX
 
 static void advance(struct scheduler *scheduler);
 
@@ -287,7 +287,7 @@ static void start_pass(struct scheduler *scheduler)
 	worker_submit(scheduler->worker, &pass->task, run_pass, after_pass);
 }
 
-struct live_step {
+struct live_task {
 	struct task task;
 	struct scheduler *scheduler;
 	uint64_t end_offset;
@@ -298,24 +298,36 @@ struct live_step {
 /* A segment that a reload's rules apply to waits for them. */
 static bool wants_live_step(const struct scheduler *scheduler, const struct output *output)
 {
+	uint64_t offset = output->live_segment == output->cursor ? output->live_offset : 0;
+
 	return output->is_live && is_ready(output) && !output->failure && !scheduler->is_stopping &&
 	       !scheduler->later_count && output->cursor == scheduler->open_segment &&
-	       scheduler->synced_offset >
-		       (output->live_segment == output->cursor ? output->live_offset : 0);
+	       offset != LIVE_FAILED && (scheduler->synced_offset > offset || output->step_need);
+}
+
+static uint64_t live_step_due_ms(const struct output *output)
+{
+	return output->step_need == STEP_AT_ONCE ? AT_ONCE_MS : MAX(output->live_at_ms, AT_ONCE_MS);
 }
 
 static void run_live_step(struct task *task)
 {
-	struct live_step *step = CONTAINER_OF(task, struct live_step, task);
+	struct live_task *step = CONTAINER_OF(task, struct live_task, task);
+	struct frame_mapper *mapper =
+		pass_maps_begin(step->scheduler->maps, &step->deliveries[0]->spool);
 
-	for (size_t i = 0; i < step->count; i++)
-		output_kind_of(step->deliveries[i]->settings)
-			->advance(step->deliveries[i], step->end_offset);
+	for (size_t i = 0; i < step->count; i++) {
+		struct delivery *delivery = step->deliveries[i];
+
+		delivery->spool.frame_mapper = mapper;
+		output_kind_of(delivery->settings)->advance(delivery, step->end_offset);
+	}
+	pass_maps_end(step->scheduler->maps);
 }
 
 static void after_live_step(struct task *task)
 {
-	struct live_step *step = CONTAINER_OF(task, struct live_step, task);
+	struct live_task *step = CONTAINER_OF(task, struct live_task, task);
 	struct scheduler *scheduler = step->scheduler;
 
 	for (size_t i = 0; i < step->count; i++) {
@@ -327,33 +339,35 @@ static void after_live_step(struct task *task)
 				    delivery->error.text);
 		output->is_busy = false;
 		output->live_segment = delivery->segment;
-		output->live_offset = delivery->err ? UINT64_MAX : step->end_offset;
+		output->live_offset = delivery->err ? LIVE_FAILED : step->end_offset;
+		output->live_at_ms = now_ms(scheduler) + output->kind->live_pause_ms;
 		output->kind->report(delivery);
 		free_delivery(delivery);
 	}
 	free(step);
 	scheduler->is_busy = false;
-	scheduler->live_at_ms = now_ms(scheduler) + LIVE_PAUSE_MS;
 	end_step(scheduler, 0);
 }
 
 /* Does nothing if it is too soon, or no output has new blocks to read. */
 static void start_live_step(struct scheduler *scheduler)
 {
-	struct live_step step = { .scheduler = scheduler, .end_offset = scheduler->synced_offset };
+	struct live_task step = { .scheduler = scheduler, .end_offset = scheduler->synced_offset };
 
-	if (scheduler->is_busy || now_ms(scheduler) < scheduler->live_at_ms)
+	if (scheduler->is_busy)
 		return;
 	EACH_OUTPUT(output, &scheduler->outputs) {
-		if (!wants_live_step(scheduler, output))
+		if (!wants_live_step(scheduler, output) ||
+		    !has_come(scheduler, live_step_due_ms(output)))
 			continue;
+		output->step_need = STEP_NOT_NEEDED;
 		step.deliveries[step.count] = new_delivery(scheduler, output, true);
 		step.deliveries[step.count++]->segment = output->cursor;
 	}
 	if (!step.count)
 		return;
 
-	struct live_step *copy = must_alloc(sizeof(*copy));
+	struct live_task *copy = must_alloc(sizeof(*copy));
 
 	*copy = step;
 	scheduler->is_busy = true;
@@ -490,7 +504,7 @@ static void start_timer(struct scheduler *scheduler, bool is_waiting)
 			sooner(&next_ms,
 			       output->is_checked ? output->sweep_at_ms : output->retry_at_ms);
 		if (!scheduler->is_busy && wants_live_step(scheduler, output))
-			sooner(&next_ms, scheduler->live_at_ms);
+			sooner(&next_ms, live_step_due_ms(output));
 		if (!is_waiting && is_ready(output) && output->due_ns != OUTPUT_DUE_NEVER)
 			sooner(&next_ms,
 			       now + 1 +
@@ -543,6 +557,11 @@ void scheduler_spool_synced(struct scheduler *scheduler, uint64_t open_segment, 
 	scheduler->synced_offset = offset;
 	if (has_news)
 		advance(scheduler);
+}
+
+void scheduler_wake(struct scheduler *scheduler)
+{
+	advance(scheduler);
 }
 
 void scheduler_retry_now(struct scheduler *scheduler)

@@ -36,7 +36,6 @@ struct scheduler {
 
 	uint64_t open_segment;  /* all before it are closed; 0 until that is known */
 	uint64_t synced_offset; /* of the open segment */
-	uint64_t live_at_ms;    /* the earliest time for the next live step */
 	struct results results;
 	struct worker *worker; /* for passes, live steps and cleanups, one at a time */
 	bool is_busy;
@@ -59,6 +58,8 @@ void scheduler_configure(struct scheduler *scheduler, struct config *config,
 			 uint64_t first_segment);
 /* The segments before `open_segment` are closed, and that one is synced up to `offset`. */
 void scheduler_spool_synced(struct scheduler *scheduler, uint64_t open_segment, uint64_t offset);
+/* Starts the work that an output has asked for. */
+void scheduler_wake(struct scheduler *scheduler);
 /* Gives failed outputs their next try now. */
 void scheduler_retry_now(struct scheduler *scheduler);
 /* Call repeatedly after the last segment has closed. Outputs then write what they still hold, such

@@ -14,9 +14,10 @@ struct spool_view {
 	struct state_dir *dir;
 	uint64_t open_segment; /* all before it are closed */
 	struct clock_steps steps;
-	int64_t boot_shift_ns;             /* wall clock minus the time since boot */
-	struct frame_mapper *frame_mapper; /* only during a pass, and on its worker */
-	bool is_last;                      /* the daemon stops after the closed segments */
+	int64_t boot_shift_ns; /* wall clock minus the time since boot */
+	struct frame_mapper
+		*frame_mapper; /* only during a pass or a live step, and on its worker */
+	bool is_last;          /* the daemon stops after the closed segments */
 };
 
 /* The wall-clock time now, ignoring any clock step that is not yet in `steps`. */

@@ -191,7 +191,7 @@ void batch_packer_free(struct batch_packer *packer)
 /* In every version, the header ends with its checksum. */
 static size_t header_bytes(uint32_t version)
 {
-	return version == 1 ? offsetof(struct batch_header, sequence) + sizeof(uint64_t)
+	return version == 1 ? offsetof(struct batch_header, nonce) + sizeof(uint64_t)
 			    : sizeof(struct batch_header);
 }
 

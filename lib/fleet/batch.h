@@ -10,7 +10,8 @@
 
 #include "lib/model/track_table.h"
 
-/* Version 1 has no `sequence` in its header and holds a block of spool version 2. It is still read.
+/* Version 1 has no `nonce` or `is_live` in its header, and holds a block of spool version 2. It is
+ * still read.
  */
 #define BATCH_VERSION 2
 #define BATCH_MAGIC "TRCP"
@@ -31,22 +32,29 @@ struct batch_header {
 	uint64_t run;
 	uint64_t segment;
 	uint64_t first, count; /* event numbers in the segment, not counting properties */
-	/* Counts the run's forwarded segments from 1, so that a missing one can be noticed. 0 if
-	 * the host does not count them. */
-	uint64_t sequence;
+	/* Random for each live step and pass. A host that resumes from a snapshot of its memory
+	 * uses the same numbers for other events, and only this differs. It is 0 unless the process
+	 * that received the events also sends them. */
+	uint32_t nonce;
+	uint32_t is_live;  /* a segment's live steps number their events apart from its pass */
 	uint64_t checksum; /* of the above */
 };
 
 /* Sets `magic`, `version` and `checksum`. */
 void batch_seal_header(struct batch_header *header);
 
+struct batch_packer;
+
+/* The packer's `next` is the header of `batch`. */
+typedef void batch_fn(struct batch_packer *packer, struct str batch);
+
 /* Set the first group and zero the rest. */
 struct batch_packer {
 	const struct track_table *track_table;
-	struct batch_header next; /* set `host`, `run`, `segment` and `first` */
+	struct batch_header next; /* set all from `host` to `is_live`, except `count` */
 	size_t max_bytes;         /* of a batch */
 	size_t usual_bytes;       /* only a single event makes a larger one */
-	void (*on_batch)(struct batch_packer *packer, struct str batch);
+	batch_fn *on_batch;
 	void *context;
 
 	uint64_t cut_count; /* events that were too large, and lost their args or were left out */

@@ -68,7 +68,8 @@ enum span_flag {
 	SPAN_NAMED_TRACE = 1 << 7,
 	/* It stays in its thread's lane, because only the thread's nesting gives its parent. */
 	SPAN_ON_THREAD = 1 << 8,
-	SPAN_PARENT_ELSEWHERE = 1 << 9, /* its parent was found in another process */
+	SPAN_PARENT_ELSEWHERE = 1 << 9,  /* its parent was found in another process */
+	SPAN_LENGTH_ESTIMATED = 1 << 10, /* of a sample, whose length a timeline has estimated */
 };
 
 /* The ids hold their bytes in the order of their hex digits, whatever the machine's byte order. */
@@ -117,6 +118,17 @@ ALWAYS_INLINE bool sample_names_no_span(const struct event *sample)
 ALWAYS_INLINE bool sample_goes_by_time(const struct event *sample)
 {
 	return !span_context_of(sample) && !sample_names_no_span(sample);
+}
+
+/* Whether it is a sample that was sent with its span and its length, so that no other event is
+ * needed to know it. The answer is the same as it is stored and after a timeline. */
+ALWAYS_INLINE bool sample_is_complete(const struct event *event)
+{
+	const struct span_context *span = span_context_of(event);
+
+	return span && event->kind == EVENT_SAMPLE &&
+	       !(event->flags & (EVENT_UNFINISHED | EVENT_NOMINAL)) &&
+	       !(span->flags & SPAN_LENGTH_ESTIMATED);
 }
 
 /* Whether it is sorted and written with its trace, and not in a lane. */

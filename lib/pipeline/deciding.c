@@ -52,6 +52,8 @@ static void count_one(struct decision_visitor *visitor, uint64_t hash, uint64_t 
 		      struct decision decision)
 {
 	(void)hash, (void)key;
+	if (decision.is_absent)
+		return;
 	for (unsigned fresh = decision.matched & ~(unsigned)decision.earlier; fresh;
 	     fresh &= fresh - 1)
 		CONTAINER_OF(visitor, struct counting, visitor)->kept[__builtin_ctz(fresh)]++;

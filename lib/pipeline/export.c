@@ -120,7 +120,7 @@ int export_timeline(struct timeline *timeline, struct export_route *routes, size
 			route_end_writing(&exporter, open);
 	EACH_ROUTE(open, &exporter)
 		if (open->has_new_traces && !exporter.error)
-			backfill_new_traces(&exporter, open);
+			backfill_new_traces(&exporter, open, timeline_frame_mapper(timeline));
 	EACH_ROUTE(open, &exporter)
 		if (open->chain)
 			look_backs_add(&exporter.look_backs, open->chain);

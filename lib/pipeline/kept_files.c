@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include "lib/base/units.h"
+#include "lib/pipeline/announced_traces.h"
 #include "lib/pipeline/trace_backfill.h"
 #include "lib/spool/block_file.h"
 
@@ -14,14 +15,15 @@
 #define SEGMENTS_FOR_COUNT 8
 /* The most that a trace is expected to have begun before its deciding span. */
 #define EARLIER_SPANS_NS NS_PER_MINUTE
+#define MAX_SPOOLED_FILTER_BYTES (2 * MiB)
 
 /* One reading of one file. Either function may be NULL. */
 struct reading {
 	uint64_t key;
 	spill_reader *take_decisions;
 	void *context;
-	void (*take_trace)(struct reading *reading, uint64_t hash); /* of those that are present */
-	const struct present_traces *present;
+	void (*take_trace)(struct reading *reading, uint64_t hash);
+	const struct present_traces *present; /* if set, only these are taken */
 	struct decisions *decisions;
 	struct bloom counted;
 	uint64_t count;
@@ -41,7 +43,8 @@ static struct kept_files *files_of(struct trace_history *history)
 static void take_traces(struct reading *reading, struct str hashes)
 {
 	for (size_t at = 0; at + sizeof(uint64_t) <= hashes.len; at += sizeof(uint64_t))
-		if (unlikely(bloom_has(&reading->present->filter, load_u64(hashes.data + at))))
+		if (!reading->present ||
+		    unlikely(bloom_has(&reading->present->filter, load_u64(hashes.data + at))))
 			reading->take_trace(reading, load_u64(hashes.data + at));
 }
 
@@ -181,11 +184,41 @@ static uint64_t count_new(struct trace_history *history)
 		       history->present.count - MIN(reading.count, history->present.count);
 }
 
+/* A list may miss a few of its segment's traces, so it serves only where nothing but counts depends
+ * on it. */
+static void add_announced(struct trace_history *history, struct decisions *decisions,
+			  bool is_looked_back)
+{
+	const struct kept_files *files = files_of(history);
+	struct reading reading = { .take_trace = count_earlier };
+	struct announced_traces announced = { files->state_dir,
+					      files->segment,
+					      0,
+					      decisions,
+					      &history->present,
+					      is_looked_back,
+					      is_looked_back ? &reading.counted : NULL };
+	uint64_t listed_bytes =
+		store_bytes(files->state_dir, STORE_KEPT, files->first_spooled, files->segment);
+
+	bloom_init(&reading.counted, MIN(16 * KiB + listed_bytes, MAX_SPOOLED_FILTER_BYTES));
+	for (size_t i = 0; is_looked_back && i < files->earlier.count; i++)
+		if (files->earlier.numbers[i] >= files->first_spooled)
+			read_file(files, files->earlier.numbers[i], &reading);
+	announced_traces_add_new(&announced);
+	bloom_free(&reading.counted);
+	announced_traces_recall(&announced);
+}
+
 void kept_files_init(struct kept_files *files, const char *state_dir, uint64_t segment,
 		     trace_loader *load_traces)
 {
 	*files = (struct kept_files){
-		.history = { .recall = recall, .save = save, .load = load, .count_new = count_new },
+		.history = { .add_announced = add_announced,
+			     .recall = recall,
+			     .save = save,
+			     .load = load,
+			     .count_new = count_new },
 		.state_dir = state_dir,
 		.segment = segment,
 		.load_traces = load_traces,

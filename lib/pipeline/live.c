@@ -5,7 +5,9 @@
 #include <errno.h>
 
 #include "lib/base/alloc.h"
+#include "lib/fleet/announcement_log.h"
 #include "lib/model/span_args.h"
+#include "lib/pipeline/announced_traces.h"
 #include "lib/pipeline/export.h"
 #include "lib/pipeline/kept_files.h"
 #include "lib/pipeline/span_files.h"
@@ -13,7 +15,8 @@
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/block_file.h"
 
-#define DECISION_BYTES (512 * KiB)
+/* Of events, as far as the size of the filter of present traces goes. */
+#define BYTES_PER_ANNOUNCED_BYTE 16
 /* Of each of two generations: about 30,000 spans. */
 #define FINGERPRINT_BYTES (256 * KiB)
 
@@ -31,6 +34,7 @@ struct live {
 	uint64_t offset; /* after the last block that has been read */
 	uint64_t indexed_offset;
 	uint64_t sent_offset; /* the blocks before it have been through a step */
+	uint64_t seen_serial; /* so have the announcements up to this one */
 	struct catalog catalog;
 	struct track_table track_table; /* only for its properties */
 	struct open_index *index;
@@ -44,17 +48,19 @@ struct live {
 
 struct step_state {
 	struct live *live;
+	const struct live_step *asked;
 	struct trace_history history;
 	struct catalog catalog;
 	struct translator translator;
 	struct timeline *timeline;
 	struct buffer events, *progress;
 	bool has_spans;
+	uint64_t announced_bytes, last_serial;
 	int64_t started_ns;
 	bool *is_described; /* by the segment's thread */
 	size_t described_capacity;
-	struct event_consumer from_index;
-	struct timeline *looked_back;
+	struct event_consumer from_index, from_mapped;
+	struct timeline *mapped, *looked_back;
 };
 
 static struct step_state *step_of(struct trace_history *history)
@@ -160,6 +166,8 @@ struct live *live_new(const struct live_options *options)
 	live->sent.read_decisions = read_sent;
 	live->options = *options;
 	live->has_keep_trace = rules_count_keep_traces(options->rules[0], options->rules[1]);
+	live->options.is_in_fleet &= live->has_keep_trace;
+	live->sent.has_samples = live->options.is_in_fleet;
 	live->track_table.catalog = &live->catalog;
 	live->decided.spill.scratch_dir = options->state_dir;
 	live->span_history = (struct span_history){ load_fingerprints, save_fingerprints };
@@ -178,15 +186,12 @@ struct live *live_new(const struct live_options *options)
 	return live;
 }
 
-/* Appends the event in the step's catalog, whose track table gets the properties of its thread. */
-static void append_event(struct step_state *step, const struct event *event)
+static void describe_thread(struct step_state *step, struct timeline *timeline, uint32_t thread)
 {
-	struct track_table *table = timeline_track_table(step->timeline);
+	struct track_table *table = timeline_track_table(timeline);
 
-	ARRAY_RESERVE(step->is_described, step->described_capacity, event->thread + 1ul);
-	for (enum property property = 0;
-	     !step->is_described[event->thread] && property <= PROPERTY_HOST; property++) {
-		struct event value = { .thread = event->thread, .property = property };
+	for (enum property property = 0; property < PROPERTY_COUNT; property++) {
+		struct event value = { .thread = thread, .property = property };
 
 		if (property == PROPERTY_LATEST_NS ||
 		    !track_table_get_property(&step->live->track_table, &value))
@@ -199,7 +204,20 @@ static void append_event(struct step_state *step, const struct event *event)
 		track_table_set_property(table, copy);
 		step->events.len -= copy->size;
 	}
-	step->is_described[event->thread] = true;
+}
+
+static bool *is_described(struct step_state *step, uint32_t thread)
+{
+	ARRAY_RESERVE(step->is_described, step->described_capacity, thread + 1ul);
+	return &step->is_described[thread];
+}
+
+/* Appends the event in the step's catalog, whose track table gets the properties of its thread. */
+static void append_event(struct step_state *step, const struct event *event)
+{
+	if (!*is_described(step, event->thread))
+		describe_thread(step, step->timeline, event->thread);
+	*is_described(step, event->thread) = true;
 	translate_event(&step->translator, event, &step->events);
 }
 
@@ -211,11 +229,15 @@ static void take_block(struct step_state *step, const struct block *block, uint6
 	track_table_grow(&live->track_table);
 	buffer_reset(&step->events, MiB);
 	EACH_EVENT(event, block->events) {
-		if (event->kind == EVENT_PROPERTY)
+		if (unlikely(event->kind == EVENT_PROPERTY)) {
 			track_table_set_property(&live->track_table, event);
-		else if (offset >= live->sent_offset &&
-			 event_has_own_ids(&live->catalog, keys, event))
+			*is_described(step, event->thread) = false;
+		} else if (offset >= live->sent_offset &&
+			   (keys.trace || event->flags & EVENT_HAS_FIELDS) &&
+			   (event_has_own_ids(&live->catalog, keys, event) ||
+			    (live->sent.has_samples && sample_is_complete(event)))) {
 			append_event(step, event);
+		}
 	}
 	if (!step->events.len)
 		return;
@@ -262,6 +284,35 @@ static int update_index(struct live *live)
 	return block_file_close(&file);
 }
 
+static void note_announced(void *context, const struct announced *entry)
+{
+	struct step_state *step = context;
+
+	if (entry->segment > step->live->options.segment)
+		return;
+	step->last_serial = entry->serial;
+	if (entry->segment < step->live->options.segment)
+		return;
+	step->announced_bytes += entry->ids.len;
+	step->started_ns = step->started_ns ? step->started_ns : entry->arrival_ns;
+}
+
+static void add_announced(struct trace_history *history, struct decisions *decisions,
+			  bool is_looked_back)
+{
+	const struct live *live = step_of(history)->live;
+	struct announced_traces announced = { live->options.state_dir,
+					      live->options.segment,
+					      live->seen_serial,
+					      decisions,
+					      &history->present,
+					      is_looked_back,
+					      NULL };
+
+	announced_traces_add_new(&announced);
+	announced_traces_recall(&announced);
+}
+
 static void recall(struct trace_history *history, uint64_t route_key, struct decisions *decisions)
 {
 	struct live *live = step_of(history)->live;
@@ -287,24 +338,51 @@ static void save(struct trace_history *history, uint64_t route_key, struct decis
 	decisions_save(decisions, hold_own, step_of(history));
 }
 
+static struct timeline *new_timeline(const struct step_state *step, struct timeline_options options)
+{
+	options.scratch_dir = step->live->options.state_dir;
+	return timeline_new(&options);
+}
+
+static int drain_and_free(struct timeline *timeline, struct event_consumer *consumer, int err)
+{
+	if (!err)
+		err = timeline_close(timeline);
+	if (!err)
+		err = timeline_drain(timeline, consumer);
+	timeline_free(timeline);
+	return err;
+}
+
 static void take_from_index(struct event_consumer *consumer, const struct event *event)
 {
 	struct step_state *step = CONTAINER_OF(consumer, struct step_state, from_index);
+	bool is_sample = event->kind == EVENT_SAMPLE;
 
+	if (is_sample && !step->live->sent.has_samples)
+		return;
 	buffer_reset(&step->events, MiB);
+	if (is_sample)
+		describe_thread(step, step->mapped, event->thread);
 	append_event(step, event);
-	timeline_add(step->looked_back, buffer_str(&step->events));
+	timeline_add(is_sample ? step->mapped : step->looked_back, buffer_str(&step->events));
 }
 
+static void take_mapped(struct event_consumer *consumer, const struct event *event)
+{
+	timeline_add(CONTAINER_OF(consumer, struct step_state, from_mapped)->looked_back,
+		     (struct str){ (const char *)event, event->size });
+}
+
+/* Samples go through a timeline that applies source maps, as those of closed segments have. */
 static int load_from_open_segment(struct step_state *step, struct trace_query *query)
 {
 	struct live *live = step->live;
 	struct source_counts counted = { 0 };
-	struct timeline *found =
-		timeline_new(&(struct timeline_options){ .catalog = &live->catalog,
-							 .source_counts = &counted,
-							 .memory_bytes = query->memory_bytes / 4,
-							 .scratch_dir = live->options.state_dir });
+	struct timeline_options options = { .catalog = &live->catalog,
+					    .source_counts = &counted,
+					    .memory_bytes = query->memory_bytes / 4 };
+	struct timeline *found = new_timeline(step, options);
 	struct trace_query asked = *query;
 	int err = update_index(live);
 
@@ -314,12 +392,12 @@ static int load_from_open_segment(struct step_state *step, struct trace_query *q
 	if (!err)
 		err = open_index_load(live->index, query);
 	*query = asked;
+	options.catalog = query->catalog;
+	options.frame_mapper = query->frame_mapper;
+	step->mapped = new_timeline(step, options);
 	step->looked_back = query->timeline;
-	if (!err)
-		err = timeline_close(found);
-	if (!err)
-		err = timeline_drain(found, &step->from_index);
-	timeline_free(found);
+	err = drain_and_free(found, &step->from_index, err);
+	err = drain_and_free(step->mapped, &step->from_mapped, err);
 	source_counts_free(&counted);
 	return err;
 }
@@ -348,19 +426,22 @@ static void add_carried(struct step_state *step)
 }
 
 /* The segment's pass counts these events, so nothing is counted here. */
-static int export_step(struct step_state *step, struct source_counts *counts,
-		       struct event_sink *sink)
+static int export_step(struct step_state *step, struct source_counts *counts)
 {
 	const struct live_options *options = &step->live->options;
-	struct export_route route = { .sink = sink,
+	struct export_route route = { .sink = step->asked->sink,
 				      .rules = options->rules[1],
-				      .key = options->key };
+				      .key = options->key,
+				      .is_in_fleet = options->is_in_fleet,
+				      .announcer = step->asked->announcer };
 
 	add_carried(step);
 
 	int err = timeline_close(step->timeline);
 
-	present_traces_init(&step->history.present, timeline_bytes(step->timeline),
+	present_traces_init(&step->history.present,
+			    timeline_bytes(step->timeline) +
+				    BYTES_PER_ANNOUNCED_BYTE * step->announced_bytes,
 			    options->state_dir);
 	if (!err)
 		err = export_timeline(
@@ -375,35 +456,46 @@ static int export_step(struct step_state *step, struct source_counts *counts,
 	return err ? err : route.error;
 }
 
-/* A step's record is the offset that it reached, and then its decisions. */
-int live_advance(struct live *live, uint64_t end_offset, struct event_sink *sink,
-		 struct buffer *progress)
+/* A step's record is the offset and the serial that it reached, and then its decisions. */
+int live_advance(struct live *live, const struct live_step *asked, struct buffer *progress)
 {
 	struct source_counts counts = { 0 };
 	struct step_state *step = must_alloc(sizeof(*step));
 
 	step->live = live;
-	step->history = (struct trace_history){
-		.memory_bytes = DECISION_BYTES, .recall = recall, .save = save, .load = load
-	};
+	step->asked = asked;
+	step->last_serial = live->seen_serial;
+	step->history = (struct trace_history){ .memory_bytes = live->options.decision_bytes,
+						.add_announced = add_announced,
+						.recall = recall,
+						.save = save,
+						.load = load };
 	step->progress = progress;
 	step->from_index.put = take_from_index;
+	step->from_mapped.put = take_mapped;
 	step->translator = (struct translator){ .from = &live->catalog, .to = &step->catalog };
 	catalog_init(&step->catalog);
-	step->timeline =
-		timeline_new(&(struct timeline_options){ .catalog = &step->catalog,
-							 .source_counts = &counts,
-							 .memory_bytes = live->options.memory_bytes,
-							 .scratch_dir = live->options.state_dir,
-							 .span_history = &live->span_history });
+	step->timeline = new_timeline(
+		step, (struct timeline_options){ .catalog = &step->catalog,
+						 .source_counts = &counts,
+						 .memory_bytes = live->options.memory_bytes,
+						 .frame_mapper = asked->frame_mapper,
+						 .span_history = &live->span_history });
 
-	int err = read_blocks(step, end_offset);
+	int err = read_blocks(step, asked->end_offset);
 
-	if (!err && live->offset > live->sent_offset)
-		buffer_append_str(progress, STR_OF_VALUE(live->offset));
-	if (!err && step->has_spans)
-		err = export_step(step, &counts, sink);
-	live->sent_offset = MAX(live->sent_offset, live->offset);
+	if (live->options.is_in_fleet)
+		announcement_log_read(live->options.state_dir, live->seen_serial, note_announced,
+				      step);
+
+	const uint64_t reached[] = { MAX(live->sent_offset, live->offset), step->last_serial };
+
+	if (!err && (step->has_spans || step->announced_bytes)) {
+		buffer_append_str(progress, STR_OF_VALUE(reached));
+		err = export_step(step, &counts);
+	}
+	live->sent_offset = reached[0];
+	live->seen_serial = reached[1];
 	timeline_free(step->timeline);
 	translator_free(&step->translator);
 	catalog_free(&step->catalog);
@@ -416,13 +508,17 @@ int live_advance(struct live *live, uint64_t end_offset, struct event_sink *sink
 
 int live_restore(struct live *live, struct str progress)
 {
-	if (progress.len < sizeof(uint64_t) ||
-	    (progress.len - sizeof(uint64_t)) % sizeof(struct saved_decision))
+	uint64_t reached[2];
+
+	if (progress.len < sizeof(reached) ||
+	    (progress.len - sizeof(reached)) % sizeof(struct saved_decision))
 		return -EBADMSG;
-	live->sent_offset = load_u64(progress.data);
-	if (progress.len > sizeof(uint64_t))
+	memcpy(reached, progress.data, sizeof(reached));
+	live->sent_offset = reached[0];
+	live->seen_serial = reached[1];
+	if (progress.len > sizeof(reached))
 		keyed_spill_put(&live->decided, IN_THIS_SEGMENT,
-				str_after(progress, sizeof(uint64_t)));
+				str_after(progress, sizeof(reached)));
 	return 0;
 }
 

@@ -43,8 +43,10 @@ static void begin_writing(struct exporter *exporter, struct open_route *open)
 void route_end_writing(struct exporter *exporter, struct open_route *open)
 {
 	exporter_note_error(exporter, file_set_complete(&open->files));
-	if (open->sink)
-		open->sink_error = open->sink->end(open->sink);
+
+	int err = open->sink ? open->sink->end(open->sink) : 0;
+
+	open->sink_error = open->sink_error ? open->sink_error : err;
 	open->sink = NULL;
 }
 
@@ -91,9 +93,25 @@ bool route_has_sent(const struct exporter *exporter, struct open_route *open,
 		return false;
 	if (exporter->backfilled)
 		return true;
+	if (event->kind == EVENT_SAMPLE)
+		return open->route->live->has_samples && sample_is_complete(event);
 	/* A piece that the rules have extended only looks as if it was sent whole. */
 	return !(open->chain && open->chain->made_whole) &&
 	       event_has_own_ids(exporter->options->catalog, exporter->span_keys, event);
+}
+
+/* A live step has no flow points, so a collector binds them to the slice itself. */
+void route_keep_points(const struct exporter *exporter, struct open_route *open,
+		       const struct event *sent)
+{
+	struct str points =
+		open->route->is_in_fleet && !exporter->backfilled ? event_flows(sent) : STR("");
+
+	EACH_EVENT(point, points) {
+		open->has_content = true;
+		if (!route_write(open, point))
+			route_gather(open, point);
+	}
 }
 
 /* Extends the time axis and the list of threads to cover the events of earlier segments. */

@@ -56,10 +56,12 @@ void route_end_writing(struct exporter *exporter, struct open_route *open);
 void route_write_gathered(struct exporter *exporter, struct open_route *open);
 void route_close(struct exporter *exporter, struct open_route *open);
 
-/* These two are here for route_keep(). */
+/* These three are here for route_keep(). */
 void route_gather(struct open_route *open, const struct event *event);
 bool route_has_sent(const struct exporter *exporter, struct open_route *open,
 		    const struct event *event);
+void route_keep_points(const struct exporter *exporter, struct open_route *open,
+		       const struct event *sent);
 
 /* Only files need a layout into lanes; a sink takes the events directly. */
 ALWAYS_INLINE bool route_write(struct open_route *open, const struct event *event)
@@ -93,8 +95,10 @@ ALWAYS_INLINE void route_keep(const struct exporter *exporter, struct open_route
 			      const struct event *event, unsigned count)
 {
 	open->route->kept += count;
-	if (unlikely(open->route->live) && route_has_sent(exporter, open, event))
+	if (unlikely(open->route->live) && route_has_sent(exporter, open, event)) {
+		route_keep_points(exporter, open, event);
 		return;
+	}
 	if (exporter->options->write_empty)
 		open->route->contents |= content_of(exporter->track_table, event);
 	if (unlikely(!open->has_content))

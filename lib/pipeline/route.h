@@ -11,6 +11,15 @@
 struct live_route {
 	/* Gives their decisions, as arrays of `struct saved_decision`. */
 	void (*read_decisions)(struct live_route *live, spill_reader *reader, void *context);
+	bool has_samples; /* those for which sample_is_complete() holds */
+};
+
+/* Tells the other hosts of a fleet which traces a route keeps. */
+struct trace_announcer {
+	/* False if the trace is left out. */
+	bool (*put)(struct trace_announcer *announcer, struct trace_id id);
+	/* Stores what was put. Returns 0 or a negative errno. */
+	int (*flush)(struct trace_announcer *announcer);
 };
 
 struct export_route {
@@ -26,6 +35,8 @@ struct export_route {
 	uint64_t key;            /* identifies the output across segments */
 	struct str saved;        /* `to_save` of the previous segment */
 	struct live_route *live; /* may be NULL; it has reached the end of this segment */
+	bool is_in_fleet;        /* its keep_trace also keeps the traces that are announced */
+	struct trace_announcer *announcer; /* may be NULL */
 	/* If a slice's start was written, its end is written too, even if the rules drop it. */
 	bool needs_ends;
 

@@ -85,10 +85,12 @@ int backfill_traces(struct trace_history *history, uint64_t route_key, struct de
 	struct search search = { .visitor = { collect_one },
 				 .query = { .wants = wants,
 					    .catalog = options.catalog,
-					    .memory_bytes = options.memory_bytes },
+					    .memory_bytes = options.memory_bytes,
+					    .frame_mapper = options.frame_mapper },
 				 .decisions = decisions };
 	int err = 0;
 
+	options.frame_mapper = NULL;
 	options.source_counts = &counted_before;
 	options.span_history = history->span_history;
 	search.query.timeline = timeline_new(&options);

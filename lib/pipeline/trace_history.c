@@ -34,6 +34,8 @@ static void save_one(struct decision_visitor *visitor, uint64_t hash, uint64_t k
 	struct saved_decision saved = { hash, decision.matched };
 
 	(void)key;
+	if (decision.is_absent)
+		return;
 	buffer_append_str(&saving->saved, STR_OF_VALUE(saved));
 	if (saving->saved.len >= SAVED_BYTES) {
 		saving->reader(saving->context, &saving->saved);

@@ -20,6 +20,10 @@ struct trace_history {
 
 	/* These are called in this order for each route with keep_trace, once `present` and the
 	 * timeline's own decisions are complete. */
+	/* Only for a route in a fleet. `is_looked_back` says that live steps have read back the
+	 * earlier spans, or that nothing is written. */
+	void (*add_announced)(struct trace_history *history, struct decisions *decisions,
+			      bool is_looked_back);
 	void (*recall)(struct trace_history *history, uint64_t route_key,
 		       struct decisions *decisions);
 	void (*save)(struct trace_history *history, uint64_t route_key,

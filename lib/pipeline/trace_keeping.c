@@ -9,19 +9,46 @@ struct backfilling {
 	struct exporter *exporter;
 };
 
+/* A trace that is left out will lack the spans of other hosts. */
+static void announce_matches(void *context, struct buffer *matches)
+{
+	struct open_route *open = context;
+	struct trace_announcer *announcer = open->route->announcer;
+	const struct trace_id *ids = (const struct trace_id *)matches->data;
+
+	for (size_t i = 0; i < matches->len / sizeof(*ids); i++) {
+		struct decision decision = decisions_of(&open->decisions, ids[i]);
+
+		if (decision.matched == open->decisions.all_rules && !decision.is_announced &&
+		    !decision.is_sent)
+			decisions_add(&open->decisions, trace_id_hash(ids[i]), 0,
+				      (struct decision){ .is_announced = true,
+							 .is_incomplete = !announcer->put(
+								 announcer, ids[i]) });
+	}
+}
+
 static void recall_decisions(struct exporter *exporter, struct open_route *open)
 {
 	struct trace_history *history = exporter->options->trace_history;
 	struct live_route *live = open->route->live;
 	struct chain_options counted = route_chain_options(exporter, open, true);
+	uint64_t new_count = history->count_new ? history->count_new(history) : 0;
 
+	if (open->route->is_in_fleet)
+		history->add_announced(history, &open->decisions, live || !open->route->sink);
 	if (live)
 		live->read_decisions(
 			live, decisions_recall,
 			&(struct recalling){ &open->decisions, &history->present, true });
 	history->recall(history, open->route->key, &open->decisions);
+	if (open->route->announcer) {
+		exporter_note_error(exporter,
+				    spill_replay(&open->decisions.matches, announce_matches, open));
+		open->sink_error = open->route->announcer->flush(open->route->announcer);
+	}
 	history->save(history, open->route->key, &open->decisions);
-	count_traces(&counted, history->count_new ? history->count_new(history) : 0);
+	count_traces(&counted, new_count);
 	open->has_new_traces = !open->route->watcher && decisions_have_new(&open->decisions);
 }
 
@@ -38,6 +65,7 @@ void decide_for_routes(struct exporter *exporter, struct timeline *timeline)
 			       (history ? history->memory_bytes : options->memory_bytes) /
 				       route_count,
 			       options->scratch_dir);
+		open->decisions.lists_matches = open->route->announcer;
 		if (open->decisions.all_rules)
 			chains[count++] = route_chain_options(exporter, open, false);
 	}
@@ -83,7 +111,8 @@ static void put_of_new_trace(struct event_consumer *consumer, const struct event
 			count;
 }
 
-void backfill_new_traces(struct exporter *exporter, struct open_route *open)
+void backfill_new_traces(struct exporter *exporter, struct open_route *open,
+			 struct frame_mapper *frame_mapper)
 {
 	const struct export_options *options = exporter->options;
 	struct backfilling backfilling = { { put_of_new_trace }, exporter };
@@ -94,7 +123,8 @@ void backfill_new_traces(struct exporter *exporter, struct open_route *open)
 		backfill_traces(options->trace_history, open->route->key, &open->decisions,
 				(struct timeline_options){ .catalog = options->catalog,
 							   .memory_bytes = options->memory_bytes,
-							   .scratch_dir = options->scratch_dir },
+							   .scratch_dir = options->scratch_dir,
+							   .frame_mapper = frame_mapper },
 				&backfilling.consumer));
 	exporter->backfilled = NULL;
 }

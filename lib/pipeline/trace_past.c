@@ -139,6 +139,7 @@ static int load_by_sorting(const char *state_dir, uint64_t number, struct trace_
 	struct segment segment = { .state_dir = state_dir,
 				   .number = number,
 				   .memory_bytes = query->memory_bytes,
+				   .frame_mapper = query->frame_mapper,
 				   .is_read_only = true };
 	struct loading loading = loading_of(query, &segment.catalog);
 	int err = segment_load(&segment);
@@ -259,7 +260,8 @@ int open_index_load(struct open_index *index, struct trace_query *query)
 		EACH_EVENT(event, block.events)
 			if (read_trace_id(query->catalog, keys, event, &id) &&
 			    is_wanted(&loading, id) &&
-			    event_has_own_ids(query->catalog, keys, event))
+			    (event_has_own_ids(query->catalog, keys, event) ||
+			     sample_is_complete(event)))
 				pass_on(&loading, event);
 		/* Later blocks have not been added, and the catalog lacks their entries. */
 		if (file.offset > index->last_offset)

@@ -13,7 +13,7 @@
 int trace_past_load(const char *state_dir, uint64_t segment, struct trace_query *query);
 
 /* The index of a segment that is still open. It has only the events for which
- * event_has_own_ids() holds. */
+ * event_has_own_ids() or sample_is_complete() holds. */
 struct open_index *open_index_new(const char *state_dir, uint64_t segment);
 /* Takes the segment's blocks in order. `catalog` has their entries. */
 void open_index_add(struct open_index *index, const struct catalog *catalog,

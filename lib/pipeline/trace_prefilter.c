@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/model/span_args.h"
+#include "lib/pipeline/announced_traces.h"
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/block_file.h"
 
@@ -209,6 +210,10 @@ static bool find_wanted(struct trace_prefilter *prefilter, const struct export_r
 		kept_files_read_decisions(
 			files, routes[i].key, decisions_recall,
 			&(struct recalling){ counting.decisions, &files->history.present, false });
+		if (routes[i].is_in_fleet)
+			announced_traces_recall(&(struct announced_traces){
+				files->state_dir, files->segment, UINT64_MAX, counting.decisions,
+				&files->history.present, false, NULL });
 		start_counting(prefilter, &prefilter->routes[i], &counting);
 	}
 	return prefilter->droppable_count;

@@ -10,9 +10,10 @@ struct trace_query {
 	size_t key_count;
 	/* Several traces may have one key, so this has the last word. */
 	bool (*wants)(struct trace_query *query, struct trace_id id);
-	struct catalog *catalog;   /* that of `timeline` */
-	struct timeline *timeline; /* gets the events */
-	size_t memory_bytes;       /* for sorting a segment again */
+	struct catalog *catalog;           /* that of `timeline` */
+	struct timeline *timeline;         /* gets the events */
+	size_t memory_bytes;               /* for sorting a segment again */
+	struct frame_mapper *frame_mapper; /* for its samples; may be NULL */
 };
 
 /* As trace_past_load(), which may itself load a segment, and so is passed to those that do. */

@@ -21,6 +21,7 @@ void decisions_init(struct decisions *decisions, size_t rule_count, size_t memor
 	*decisions = (struct decisions){ .all_rules = (uint16_t)((1u << rule_count) - 1),
 					 .by_hash = { memory_bytes, scratch_dir },
 					 .listed.spill.scratch_dir = scratch_dir,
+					 .matches.scratch_dir = scratch_dir,
 					 .forgotten_ns = INT64_MIN };
 }
 
@@ -58,6 +59,16 @@ void decisions_add(struct decisions *decisions, uint64_t hash, uint64_t key, str
 	decisions->last = (struct decision){ 0 };
 }
 
+void decisions_note_match(struct decisions *decisions, const struct span_context *span)
+{
+	if (!decisions->lists_matches || span->flags & SPAN_NAMED_TRACE ||
+	    trace_id_equal(span->trace_id, decisions->last_match))
+		return;
+	decisions->last_match = span->trace_id;
+	buffer_append_str(&decisions->matches.recent, STR_OF_VALUE(span->trace_id));
+	spill_flush_if_full(&decisions->matches);
+}
+
 static void visit_listed(void *context, struct buffer *items)
 {
 	const struct visiting *visiting = context;
@@ -82,6 +93,7 @@ void decisions_visit(struct decisions *decisions, struct decision_visitor *visit
 int decisions_free(struct decisions *decisions)
 {
 	bloom_free(&decisions->changed);
+	spill_replay(&decisions->matches, NULL, NULL);
 
 	int err = spilled_map_free(&decisions->by_hash),
 	    list_err = keyed_spill_free(&decisions->listed);

@@ -13,10 +13,12 @@
 
 /* In the first two, bit N stands for the Nth keep_trace rule. */
 struct decision {
-	uint16_t matched;       /* by now */
-	uint16_t earlier;       /* before this timeline */
-	uint16_t is_sent;       /* a live pass has kept it: see pipeline/live.h */
-	uint16_t is_incomplete; /* it had spans that can no longer be read back */
+	uint16_t matched;      /* by now */
+	uint16_t earlier;      /* before this timeline */
+	uint8_t is_sent;       /* a live pass has kept it: see pipeline/live.h */
+	uint8_t is_incomplete; /* it has spans that cannot be had */
+	uint8_t is_announced;  /* the fleet has been told of it */
+	uint8_t is_absent;     /* it is announced, and has no event in this timeline */
 };
 
 /* A decision as it is saved for later timelines. */
@@ -32,6 +34,11 @@ struct decisions {
 	struct bloom changed;      /* those whose value is another by now */
 	struct trace_id last_id;   /* a trace's events mostly come together */
 	struct decision last;
+	/* If set, `matches` gets the W3C id of each trace that an expression matches, perhaps
+	 * several times. */
+	bool lists_matches;
+	struct spill matches;
+	struct trace_id last_match;
 	int64_t longest_ns; /* of the spans that have matched */
 	/* A span that began before this may have had children that nothing is known of any more. */
 	int64_t forgotten_ns, started_ns;
@@ -42,6 +49,7 @@ void decisions_init(struct decisions *decisions, size_t rule_count, size_t memor
 struct decision decisions_of_hash(struct decisions *decisions, uint64_t hash);
 /* Adds what is set in `more`. `key` is the trace_id_key() if it is known, and otherwise 0. */
 void decisions_add(struct decisions *decisions, uint64_t hash, uint64_t key, struct decision more);
+void decisions_note_match(struct decisions *decisions, const struct span_context *span);
 
 struct decision_visitor {
 	void (*visit)(struct decision_visitor *visitor, uint64_t hash, uint64_t key,

@@ -34,11 +34,13 @@ static void decide(struct step *step, struct step_context *context, const struct
 	struct decisions *decisions = context->decisions;
 	struct trace_id id = span_context_of(event)->trace_id;
 
-	if (evaluate(&step->evaluator, event) == TRUTH_YES)
+	if (evaluate(&step->evaluator, event) == TRUTH_YES) {
+		decisions_note_match(decisions, span_context_of(event));
 		decisions->longest_ns = MAX(decisions->longest_ns,
 					    event_end_ns(event) - event_extras(event).began_ns);
-	else if (!is_chosen(step, context, event))
+	} else if (!is_chosen(step, context, event)) {
 		return;
+	}
 	if (!(decisions_of(decisions, id).matched & step->trace_bit))
 		decisions_add(decisions, trace_id_hash(id), trace_id_key(id),
 			      (struct decision){ .matched = step->trace_bit });

@@ -6,7 +6,10 @@
  *	000042.index	where each trace is in it; made when it is first searched
  *	000042.kept	its traces, and which of them each output's keep_trace has kept
  *	000042.KEY.requests	its spans as OTLP requests, until the back end has them
- *	000042.outbox	its events as batches, until the broker has them
+ *	000042.batches	its events as batches, until the broker has them
+ *	000042.outbox	the same from state version 2, until a start has converted it
+ *	NUMBER.announce	ids of kept traces, until the broker has them
+ *	NUMBER.announced	ids that the fleet has announced, for as long as the look-back
  *	000042.faults	a byte for each time that finishing it crashed
  *	000000.frames	the original names of frames, from source maps; there is only this one
  *	HASH.code	the code map of a log whose earlier lines are punched out
@@ -28,7 +31,11 @@
 #define STORE_KEPT "kept"
 #define STORE_SPANS "spans"
 #define STORE_INDEX "index"
+#define STORE_REQUESTS "requests"
+#define STORE_BATCHES "batches"
 #define STORE_OUTBOX "outbox"
+#define STORE_ANNOUNCED "announced"
+#define STORE_TO_ANNOUNCE "announce"
 #define STORE_FRAMES "frames"
 
 #define STORE_MAX_RECENT_FILES 32

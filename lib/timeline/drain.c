@@ -73,7 +73,11 @@ static void release_sample(struct drain *drain, const struct event *next)
 	unsigned flags = sample->flags & (EVENT_UNFINISHED | EVENT_NOMINAL);
 
 	if (unlikely(sample->flags & (EVENT_UNFINISHED | EVENT_HAS_FIELDS))) {
+		struct span_context *span = (struct span_context *)span_context_of(sample);
+
 		traces_set_id_on_host(drain->track_table, sample);
+		if (span && flags)
+			span->flags |= SPAN_LENGTH_ESTIMATED;
 		if (flags & EVENT_UNFINISHED)
 			sample->dur_ns = nominal_ns(drain, sample, gap_ns);
 	}

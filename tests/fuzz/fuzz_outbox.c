@@ -2,10 +2,9 @@
  * reader could have made, so it must accept all that a host does make.
  *
  * The input is as for a reader's target, and its first two bytes say where a segment ends. */
-#include "lib/fleet/outbox.h"
+#include "lib/fleet/batch_sink.h"
 #include "lib/pipeline/export.h"
 #include "lib/read/stream.h"
-#include "lib/spool/block_file.h"
 #include "lib/timeline/sorter.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/sink.h"
@@ -21,23 +20,20 @@ static void checkpoint(struct event_consumer *consumer, const struct event *even
 		      event->size);
 }
 
-static void check_batches(const char *path)
+static void check_batch(struct batch_packer *packer, struct str bytes)
 {
+	uint64_t *count = packer->context;
 	struct batch batch = { 0 };
-	struct block_file file;
-	struct block block;
 
-	block_file_open(&file, path, NULL);
-	for (uint64_t count = 0; block_file_next(&file, &block); count += batch.header.count)
-		REQUIRE(batch_open(&batch, block.metadata) == 0 && batch.header.first == count);
-	REQUIRE(!file.damaged && block_file_close(&file) == 0);
+	REQUIRE(batch_open(&batch, bytes) == 0 && batch.header.first == *count);
+	*count += batch.header.count;
 	batch_free(&batch);
 }
 
 static void forward(struct event_buffer *event_buffer, struct carried *carried)
 {
-	struct memory_file outbox = memory_file(STR(""));
-	struct outbox writer;
+	uint64_t count = 0;
+	struct batch_sink writer;
 	struct export_route route = { .sink = &writer.sink, .needs_ends = true };
 	struct source_counts source_counts = { 0 };
 	struct export_options options = { .catalog = event_buffer->catalog,
@@ -52,14 +48,13 @@ static void forward(struct event_buffer *event_buffer, struct carried *carried)
 							 .now_ns = SINK_NOW_NS,
 							 .checkpoint_out = &carried->consumer });
 
-	outbox_init(&writer, outbox.fd, (struct batch_header){ .host.name = "fuzz" });
+	batch_sink_init(&writer, (struct batch_header){ .host.name = "fuzz" }, check_batch, &count);
 	timeline_add(timeline, buffer_str(&event_buffer->events));
 	EACH_EVENT(event, buffer_str(&carried->events))
 		timeline_add_carried(timeline, event);
 	event_buffer->events.len = carried->events.len = 0;
 	REQUIRE(timeline_close(timeline) == 0);
 	REQUIRE(export_timeline(timeline, &route, 1, &options) == 0 && !route.error);
-	check_batches(outbox.path);
 	buffer_free(&route.to_save);
 	timeline_free(timeline);
 	source_counts_free(&source_counts);

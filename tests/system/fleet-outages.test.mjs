@@ -36,8 +36,12 @@ async function untilHeardAgain(server, times) {
   }
 }
 
-const outboxOf = (host) =>
-  fs.readdirSync(path.join(host.dir, 'state')).filter((name) => name.endsWith('.outbox'));
+/** The queue files that hold more than the mark of how far they have been sent. */
+const queuedIn = (host) =>
+  fs
+    .readdirSync(path.join(host.dir, 'state'))
+    .filter((name) => name.endsWith('.batches'))
+    .filter((name) => fs.statSync(path.join(host.dir, 'state', name)).size > 16);
 
 /** Sends a sequence, notes it in `expected`, and closes its segment. */
 async function sendSegment(host, expected, count) {
@@ -73,7 +77,7 @@ test('batches wait through an outage of the broker, and a kill of the host in it
   await server.start();
   await forwardAll(second);
   await second.stop();
-  assert.deepEqual(outboxOf(second), []);
+  assert.deepEqual(queuedIn(second), []);
   await assertCollected(t, server, expected, collector);
 });
 
@@ -141,7 +145,7 @@ test('a host and a collector stop although the broker hangs', async (t) => {
   server.child.process.kill('SIGSTOP');
   await sendSegment(host, expected, 10);
   await Promise.all([host.stop(), collector.stop()]);
-  assert.equal(outboxOf(host).length, 1);
+  assert.equal(queuedIn(host).length, 1);
 
   server.child.process.kill('SIGCONT');
   await (await startHost(t, server.url, {}, host.dir)).stop();
@@ -157,7 +161,7 @@ test('past the backlog, segments wait in the spool, and all are sent later', asy
   const { outputs } = await host.report();
   assert.match(outputs[0].error, /have filled "backlog"/);
   assert.equal(outputs[0].segments_behind, 3);
-  assert.equal(outboxOf(host).length, 1);
+  assert.equal(queuedIn(host).length, 1);
 
   await server.start();
   await untilReport(host, (now) => !now.outputs[0].segments_behind && !now.outputs[0].error);

@@ -1,17 +1,12 @@
 #include "daemon/outputs/nats/forwarder.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "daemon/base/clock.h"
 #include "daemon/base/lag.h"
 #include "daemon/base/log.h"
 #include "lib/base/alloc.h"
 #include "lib/fleet/batch.h"
-#include "lib/spool/block_file.h"
-#include "lib/spool/store.h"
 
 /* Long enough for a cluster to elect a leader. */
 #define DRAIN_MS 15000
@@ -23,58 +18,24 @@
 /* The headers that a broker adds to a message count towards its limit. */
 #define HEADER_BYTES 256
 
-struct backlog {
-	uint64_t segments, bytes;
-	int64_t oldest_ns;
-};
-
 struct forwarder {
 	struct nats_client client;
+	struct queue *queue;
 	void (*on_closed)(void *context);
 	void *context;
 	bool drains;
 
 	/* Used only by its thread. */
 	bool has_stream, gave_up;
-	uint64_t list_again_at_ms;
 	uint64_t publish_took_ms; /* the latest publish, successful or not */
 	uint64_t pause_ms;        /* before the next try; it grows while the broker refuses */
 
 	/* Under the lock. */
-	uint64_t give_up_at_ms, wake_count;
-	struct backlog backlog;
-	uint64_t sent_batches, sent_bytes, cut_events, damaged_files;
+	uint64_t give_up_at_ms;
+	uint64_t sent_batches, sent_bytes, cut_events, damaged_events;
 
-	uint64_t logged_cut_events, logged_damaged_files;
+	uint64_t logged_cut_events, logged_damaged_events;
 };
-
-/* Lists the outbox files and updates `backlog`; the caller frees the list. Each file delays the
- * next listing by 1 ms, so that a long backlog is not listed too often. */
-static struct store_listing list_outbox(struct forwarder *forwarder)
-{
-	const char *dir = forwarder->client.config->state_dir;
-	struct backlog backlog = { 0 };
-	struct store_listing files;
-
-	uv_mutex_lock(&forwarder->client.lock);
-
-	uint64_t wake_count = forwarder->wake_count;
-
-	uv_mutex_unlock(&forwarder->client.lock);
-	store_list(dir, STORE_OUTBOX, &files);
-	forwarder->list_again_at_ms = clock_monotonic_ms() + files.count;
-	for (size_t i = files.count; i--;) {
-		struct stat status = store_status(dir, files.numbers[i], STORE_OUTBOX);
-
-		backlog = (struct backlog){ files.count, backlog.bytes + (uint64_t)status.st_size,
-					    timespec_ns(status.st_mtim) };
-	}
-	uv_mutex_lock(&forwarder->client.lock);
-	if (wake_count == forwarder->wake_count)
-		forwarder->backlog = backlog;
-	uv_mutex_unlock(&forwarder->client.lock);
-	return files;
-}
 
 /* A stop waits for a broker that is there but not ready, and not for one that cannot be reached. */
 static bool should_give_up(struct forwarder *forwarder, bool is_reachable)
@@ -106,8 +67,6 @@ static void wait_to_retry(struct forwarder *forwarder)
 			  nats_client_is_stopping(&forwarder->client)
 				  ? NATS_CLIENT_RETRY_MS
 				  : MAX(forwarder->pause_ms, NATS_CLIENT_RETRY_MS));
-	if (clock_monotonic_ms() >= forwarder->list_again_at_ms)
-		free(list_outbox(forwarder).numbers);
 }
 
 /* It has no Nats-Msg-Id, and only collectors drop repeats. The replicas of nats-server 2.9 count
@@ -161,8 +120,9 @@ static void publish_in_parts(struct forwarder *forwarder, struct str bytes, size
 		batch_repack(&batch, &packer);
 	uv_mutex_lock(&forwarder->client.lock);
 	forwarder->cut_events += packer.cut_count;
-	forwarder->damaged_files += err != 0;
+	forwarder->damaged_events += err ? batch.header.count : 0;
 	uv_mutex_unlock(&forwarder->client.lock);
+	nats_client_notify(&forwarder->client);
 	batch_packer_free(&packer);
 	batch_free(&batch);
 }
@@ -192,64 +152,57 @@ static void publish(struct forwarder *forwarder, struct str batch)
 	}
 }
 
-/* Returns whether the file has been sent and deleted. */
-static bool send_file(struct forwarder *forwarder, uint64_t segment)
+/* Another process may have sent it, and then only its numbers tell a collector so. */
+static void clear_nonce(struct str batch)
 {
-	char *path = store_path(forwarder->client.config->state_dir, segment, STORE_OUTBOX);
 	struct batch_header header;
-	struct block_file file;
-	struct block block;
 
-	block_file_open(&file, path, NULL);
-	while (!forwarder->gave_up && block_file_next(&file, &block) &&
-	       !(file.error = batch_read_header(block.metadata, &header)))
-		publish(forwarder, block.metadata);
+	if (batch_read_header(batch, &header) < 0 || !header.nonce)
+		return;
+	header.nonce = 0;
+	batch_seal_header(&header);
+	memcpy((char *)batch.data, &header, sizeof(header));
+}
 
-	bool is_damaged = !forwarder->gave_up && block_file_set_aside_unless_whole(&file, path);
-	int err = block_file_close(&file);
-
-	if (!err && !forwarder->gave_up && unlink(path) < 0)
-		err = -errno;
-	if (err && err != -ENOENT)
-		nats_client_set_failure(&forwarder->client, "%s: %s", path,
-					err == -EPROTONOSUPPORT ? "it is from a later version"
-								: strerror(-err));
-	uv_mutex_lock(&forwarder->client.lock);
-	forwarder->damaged_files += is_damaged;
-	uv_mutex_unlock(&forwarder->client.lock);
-	nats_client_notify(&forwarder->client);
-	free(path);
-	return !err && !forwarder->gave_up;
+/* Once it has given up, the queue may be another forwarder's. */
+static void send_message(struct forwarder *forwarder, const struct queued_message *message)
+{
+	if (message->is_inherited)
+		clear_nonce(message->record.body);
+	publish(forwarder, message->record.body);
+	if (!should_give_up(forwarder, true))
+		queue_pop(forwarder->queue, message);
 }
 
 static void run(struct nats_client *client)
 {
 	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
+	struct queued_message message = { 0 };
 
-	while (!forwarder->gave_up) {
-		/* Read before listing, so that a file written just before the stop is still
-		 * sent. */
+	while (!should_give_up(forwarder, true)) {
+		/* Read first, so that what was queued just before the stop is still sent. */
 		bool is_stopping = nats_client_is_stopping(client);
-		struct store_listing files = list_outbox(forwarder);
-		size_t sent = 0;
+		int found = queue_peek(forwarder->queue, &message);
 
-		while (sent < files.count &&
-		       (!sent || clock_monotonic_ms() < forwarder->list_again_at_ms) &&
-		       send_file(forwarder, files.numbers[sent]))
-			sent++;
-		free(files.numbers);
-		if (files.count && !sent)
+		if (found > 0) {
+			send_message(forwarder, &message);
+		} else if (found < 0) {
+			nats_client_set_failure(client, "cannot read its batches in %s: %s",
+						client->config->state_dir, strerror(-found));
 			wait_to_retry(forwarder);
-		else if (!files.count && is_stopping)
+		} else if (is_stopping) {
 			break;
-		else if (!files.count)
-			nats_client_sleep(client,
-					  prepare(forwarder) &&
-							  nats_client_check(client, NATS_OK) == 0
-						  ? IDLE_CHECK_MS
-						  : NATS_CLIENT_TIMEOUT_MS / 2);
+		} else {
+			bool is_well =
+				prepare(forwarder) && nats_client_check(client, NATS_OK) == 0;
+
+			buffer_free(&message.content);
+			queue_wait(forwarder->queue,
+				   clock_monotonic_ms() +
+					   (is_well ? IDLE_CHECK_MS : NATS_CLIENT_TIMEOUT_MS / 2));
+		}
 	}
-	free(list_outbox(forwarder).numbers);
+	buffer_free(&message.content);
 }
 
 static void on_news(struct nats_client *client)
@@ -257,14 +210,13 @@ static void on_news(struct nats_client *client)
 	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
 
 	uv_mutex_lock(&client->lock);
-	if (forwarder->damaged_files > forwarder->logged_damaged_files)
-		log_error(
-			"batches to forward are damaged: those that were whole are sent, and the rest is kept in %s/*.damaged",
-			client->config->state_dir);
+	if (forwarder->damaged_events > forwarder->logged_damaged_events)
+		log_error("a batch in %s is damaged, and is not forwarded",
+			  client->config->state_dir);
 	if (forwarder->cut_events > forwarder->logged_cut_events)
 		log_warning(
 			"events larger than the broker's max_payload are forwarded without their args");
-	forwarder->logged_damaged_files = forwarder->damaged_files;
+	forwarder->logged_damaged_events = forwarder->damaged_events;
 	forwarder->logged_cut_events = forwarder->cut_events;
 	uv_mutex_unlock(&client->lock);
 }
@@ -272,22 +224,25 @@ static void on_news(struct nats_client *client)
 static void on_closed(struct nats_client *client)
 {
 	struct forwarder *forwarder = CONTAINER_OF(client, struct forwarder, client);
+	uint64_t waiting_bytes = queue_backlog(forwarder->queue).bytes;
 
-	if (forwarder->backlog.segments && forwarder->drains)
+	if (waiting_bytes && forwarder->drains)
 		log_warning("stopping with %s not yet forwarded, in %s; the next start sends it",
-			    format_size(forwarder->backlog.bytes).text, client->config->state_dir);
+			    format_size(waiting_bytes).text, client->config->state_dir);
 	forwarder->on_closed(forwarder->context);
+	queue_release(forwarder->queue);
 	free(forwarder);
 }
 
 struct forwarder *forwarder_start(uv_loop_t *loop, struct config *config,
-				  const struct broker *broker, void (*when_closed)(void *context),
-				  void *context)
+				  const struct broker *broker, struct queue *queue,
+				  void (*when_closed)(void *context), void *context)
 {
 	static const struct nats_client_ops ops = { "forward to", "batches wait on disk", run,
 						    on_news, on_closed };
 	struct forwarder *forwarder = must_alloc(sizeof(*forwarder));
 
+	forwarder->queue = queue_retain(queue);
 	forwarder->on_closed = when_closed;
 	forwarder->context = context;
 	nats_client_start(&forwarder->client, &ops, loop, config, broker);
@@ -299,17 +254,6 @@ struct nats_client *forwarder_client(struct forwarder *forwarder)
 	return &forwarder->client;
 }
 
-/* Until the thread lists the files again, the status must not say that nothing waits. */
-void forwarder_wake(struct forwarder *forwarder)
-{
-	uv_mutex_lock(&forwarder->client.lock);
-	forwarder->wake_count++;
-	if (!forwarder->backlog.segments++)
-		forwarder->backlog.oldest_ns = clock_ns(CLOCK_REALTIME);
-	uv_mutex_unlock(&forwarder->client.lock);
-	nats_client_wake(&forwarder->client);
-}
-
 void forwarder_stop(struct forwarder *forwarder, bool drains)
 {
 	forwarder->drains = drains;
@@ -317,19 +261,22 @@ void forwarder_stop(struct forwarder *forwarder, bool drains)
 	forwarder->give_up_at_ms = clock_monotonic_ms() + (drains ? DRAIN_MS : 0);
 	uv_mutex_unlock(&forwarder->client.lock);
 	nats_client_stop(&forwarder->client);
+	queue_wake(forwarder->queue);
 }
 
 void forwarder_describe(struct forwarder *forwarder, struct json_object *status)
 {
-	const struct backlog *backlog = &forwarder->backlog;
+	struct queue_backlog backlog = queue_backlog(forwarder->queue);
+	uint64_t lost = queue_lost_events(forwarder->queue);
 
 	uv_mutex_lock(&forwarder->client.lock);
 	nats_client_describe(&forwarder->client, status);
-	json_put_count(status, "backlog_segments", backlog->segments);
-	json_put_count(status, "backlog_bytes", backlog->bytes);
-	json_put_lag(status, backlog->segments ? backlog->oldest_ns : 0);
+	json_put_count(status, "backlog_segments", backlog.segment_count);
+	json_put_count(status, "backlog_bytes", backlog.bytes);
+	json_put_lag(status, backlog.oldest_ns);
 	json_put_count(status, "batches_sent", forwarder->sent_batches);
 	json_put_count(status, "bytes_sent", forwarder->sent_bytes);
 	json_put_count(status, "events_cut", forwarder->cut_events);
+	json_put_count(status, "events_lost", lost + forwarder->damaged_events);
 	uv_mutex_unlock(&forwarder->client.lock);
 }

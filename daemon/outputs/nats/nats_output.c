@@ -3,37 +3,33 @@
 #include <errno.h>
 
 #include "daemon/config/rules.h"
+#include "daemon/outputs/nats/announcer.h"
 #include "daemon/outputs/nats/forwarder.h"
 #include "daemon/outputs/nats/host.h"
+#include "daemon/outputs/nats/outbox_upgrade.h"
+#include "daemon/outputs/pass.h"
+#include "daemon/outputs/queued_output.h"
 #include "lib/base/alloc.h"
-#include "lib/base/atomic_file.h"
-#include "lib/base/file.h"
-#include "lib/fleet/outbox.h"
+#include "lib/fleet/batch_sink.h"
 #include "lib/spool/store.h"
 
-struct broker_output {
-	struct output output;
-	struct host host;            /* for passes */
-	struct forwarder *forwarder; /* NULL once it is stopped */
-};
+/* Each batch has a catalog of its own, and costs the brokers and a collector a sync. */
+#define LIVE_PAUSE_MS 1000
 
-struct outbox_delivery {
-	struct delivery delivery;
-	struct batch_header first;
-	char *path;
-	struct atomic_file file;
-	struct outbox outbox;
-	bool has_content;
+struct broker_output {
+	struct queued_output queued;
+	struct forwarder *forwarder; /* NULL once it is stopped */
+	struct announcer *announcer; /* NULL then too, and without keep_trace */
+
+	/* For live steps and passes. */
+	struct batch_header first; /* of the latest segment */
+	struct batch_sink batches;
+	uint64_t cut_count; /* not yet in the totals */
 };
 
 static struct broker_output *output_of(struct output *output)
 {
-	return CONTAINER_OF(output, struct broker_output, output);
-}
-
-static struct outbox_delivery *delivery_of(struct delivery *delivery)
-{
-	return CONTAINER_OF(delivery, struct outbox_delivery, delivery);
+	return CONTAINER_OF(output, struct broker_output, queued.output);
 }
 
 static struct output_config *find(const struct config *config)
@@ -99,115 +95,205 @@ static int check_files(const struct output_config *settings, struct error *error
 	return broker_check_files(settings->forward, error);
 }
 
-static void admit(struct delivery *base, struct segment *segment)
+static void queue_batch(struct batch_packer *packer, struct str batch)
 {
-	struct outbox_delivery *delivery = delivery_of(base);
-	const char *dir = base->spool.dir->path;
+	struct broker_output *output = packer->context;
 
-	if (!base->segment)
+	output->cut_count += packer->cut_count;
+	packer->cut_count = 0;
+	queue_writer_add(&output->queued.writer,
+			 (struct record_head){ RECORD_MESSAGE, (uint32_t)packer->next.count, 0 },
+			 batch);
+}
+
+static struct event_sink *new_sink(const struct delivery *delivery, bool is_live)
+{
+	struct broker_output *output = output_of(delivery->output);
+	struct batch_header first = output->first;
+
+	first.is_live = is_live;
+	first.first = is_live ? output->queued.writer.committed_count : 0;
+	first.nonce = delivery->pass && delivery->pass->is_inherited ? 0 : arc4random() | 1;
+	batch_sink_init(&output->batches, first, queue_batch, output);
+	return &output->batches.sink;
+}
+
+static struct trace_announcer *announcer_of(const struct delivery *delivery)
+{
+	struct announcer *announcer = output_of(delivery->output)->announcer;
+
+	return announcer ? announcer_of_route(announcer) : NULL;
+}
+
+static void identify_segment(struct delivery *delivery)
+{
+	struct broker_output *output = output_of(delivery->output);
+	struct batch_header *first = &output->first;
+	const char *dir = delivery->spool.dir->path;
+
+	if (output->queued.writer.segment == delivery->segment)
 		return;
-	if (delivery_is_past_backlog(base, store_bytes(dir, STORE_OUTBOX, 0, UINT64_MAX),
-				     base->settings->forward->backlog_bytes)) {
-		DELIVERY_FAIL(base, -EDQUOT,
-			      "the batches that wait for the broker have filled \"backlog\"");
-		return;
-	}
+	*first = (struct batch_header){ .host = first->host, .segment = delivery->segment };
 
-	struct host *host = &output_of(base->output)->host;
-	int err = host_update(base->spool.config, host);
+	int err = host_update(delivery->spool.config, &first->host);
 
-	delivery->first = (struct batch_header){ .host = *host, .segment = segment->number };
-	if (err || (err = host_read_run(dir, segment->number, &delivery->first.run)))
-		DELIVERY_FAIL(base, err, "cannot tell this host's id from %s: %s", dir,
+	if (err || (err = host_read_run(dir, delivery->segment, &first->run)))
+		DELIVERY_FAIL(delivery, err, "cannot tell this host's id from %s: %s", dir,
 			      strerror(-err));
 }
 
-static void fail_file(struct outbox_delivery *delivery, int err)
+static void take_step(struct delivery *delivery, uint64_t end_offset)
 {
+	struct announcer *announcer = output_of(delivery->output)->announcer;
+	int err = announcer ? announcer_log_received(announcer, &delivery->spool, delivery->segment)
+			    : 0;
+
 	if (err)
-		DELIVERY_FAIL(&delivery->delivery, err, "cannot write %s: %s", delivery->path,
-			      strerror(-err));
+		DELIVERY_FAIL(delivery, err, "cannot write the fleet's announcements to %s: %s",
+			      delivery->spool.dir->path, strerror(-err));
+	identify_segment(delivery);
+	if (!delivery->err && queued_open_segment(delivery))
+		queued_step(delivery, end_offset, new_sink(delivery, true), announcer_of(delivery));
 }
 
-static void plan(struct delivery *base, struct segment *segment, struct export_route *route)
+static bool is_full(const struct delivery *delivery)
 {
-	struct outbox_delivery *delivery = delivery_of(base);
+	return queued_is_full(delivery, delivery->settings->forward->backlog_bytes);
+}
 
+static void advance(struct delivery *delivery, uint64_t end_offset)
+{
+	if (queued_takes_segment(delivery) && !is_full(delivery))
+		take_step(delivery, end_offset);
+}
+
+static void admit(struct delivery *delivery, struct segment *segment)
+{
+	(void)segment;
+	if (!queued_takes_segment(delivery))
+		return;
+	if (is_full(delivery))
+		DELIVERY_FAIL(delivery, -EDQUOT,
+			      "the batches that wait for the broker have filled \"backlog\"");
+	else
+		take_step(delivery, UINT64_MAX);
+}
+
+static void plan(struct delivery *delivery, struct segment *segment, struct export_route *route)
+{
+	(void)segment;
 	route->needs_ends = true;
-	if (!base->segment || base->err)
+	if (!queued_takes_segment(delivery))
 		return;
-	delivery->path = store_path(base->spool.dir->path, segment->number, STORE_OUTBOX);
-	fail_file(delivery, atomic_file_open(&delivery->file, delivery->path, OUTPUT_FILE_MODE));
-	if (base->err)
-		return;
-	outbox_init(&delivery->outbox, delivery->file.fd, delivery->first);
-	route->sink = &delivery->outbox.sink;
+	route->sink = new_sink(delivery, false);
+	route->announcer = announcer_of(delivery);
+	route->live = live_route_of(output_of(delivery->output)->queued.live);
 }
 
-static void finish(struct delivery *base, const struct export_route *route)
+static int upgrade_outbox(const struct delivery *delivery)
 {
-	struct outbox_delivery *delivery = delivery_of(base);
-
-	fail_file(delivery, route->error);
-	delivery->has_content = route->written && !base->err;
-	if (delivery->has_content)
-		fail_file(delivery, atomic_file_commit(&delivery->file, true));
-	if (delivery->has_content && !base->err)
-		fail_file(delivery, file_sync_name(delivery->path));
-	atomic_file_discard(&delivery->file);
-	free(delivery->path);
+	return outbox_upgrade(delivery->spool.dir->path);
 }
 
-static void report(struct delivery *base)
+static void deliver(struct delivery *delivery)
 {
-	const struct outbox_delivery *delivery = delivery_of(base);
-	struct output_context *context = base->output->context;
-	struct forwarder *forwarder = output_of(base->output)->forwarder;
-
-	if (!delivery->has_content || base->err)
-		return;
-	context->on_queued(context);
-	if (forwarder)
-		forwarder_wake(forwarder);
-	if (delivery->outbox.packer.cut_count)
-		totals_row(context->totals, STR("(forwarding)"))->reasons[REASON_ARGS_CUT] +=
-			delivery->outbox.packer.cut_count;
+	queued_load(delivery, upgrade_outbox);
 }
 
-static void stop(struct output *base, bool is_last)
+static void report(struct delivery *delivery)
 {
-	struct broker_output *output = output_of(base);
+	struct broker_output *output = output_of(delivery->output);
 
+	queued_report(delivery);
+	if (output->cut_count && !delivery->err)
+		totals_row(delivery->output->context->totals, STR("(forwarding)"))
+			->reasons[REASON_ARGS_CUT] += output->cut_count;
+	output->cut_count = 0;
+}
+
+static void stop_forwarder(struct broker_output *output, bool is_last)
+{
 	if (!output->forwarder)
 		return;
-	base->context->stopping_count++;
+	output->queued.output.context->stopping_count++;
 	forwarder_stop(output->forwarder, is_last);
 	output->forwarder = NULL;
 }
 
-static void configure(struct output *base)
+static void stop_announcer(struct broker_output *output, bool is_last)
 {
-	struct broker_output *output = output_of(base);
+	if (!output->announcer)
+		return;
+	output->queued.output.context->stopping_count++;
+	announcer_stop(output->announcer, is_last);
+	output->announcer = NULL;
+}
+
+static void stop(struct output *base, bool is_last)
+{
+	stop_forwarder(output_of(base), is_last);
+	stop_announcer(output_of(base), is_last);
+	queued_stop(base);
+}
+
+static void configure_forwarder(struct broker_output *output)
+{
+	struct output *base = &output->queued.output;
 	const struct broker *broker = base->settings->forward;
 
 	if (output->forwarder &&
 	    broker_equal(forwarder_client(output->forwarder)->broker, broker)) {
 		nats_client_reload(forwarder_client(output->forwarder));
+		queue_wake(output->queued.queue);
 		return;
 	}
-	stop(base, false);
-	output->forwarder = forwarder_start(base->context->loop, base->config, broker,
-					    output_context_note_stopped, base->context);
+	stop_forwarder(output, false);
+	output->forwarder =
+		forwarder_start(base->context->loop, base->config, broker, output->queued.queue,
+				output_context_note_stopped, base->context);
 }
 
-static void describe(struct output *output, struct json_object *row, struct json_object *status)
+static void configure_announcer(struct broker_output *output)
 {
-	struct forwarder *forwarder = output_of(output)->forwarder;
+	struct output *base = &output->queued.output;
+	struct nats_client *client = output->announcer ? announcer_client(output->announcer) : NULL;
+	bool is_wanted = rules_count_keep_traces(&base->config->rules, &base->settings->rules);
+
+	if (is_wanted && client && broker_equal(client->broker, base->settings->forward) &&
+	    client->config->look_back_ns == base->config->look_back_ns) {
+		nats_client_reload(client);
+		return;
+	}
+	stop_announcer(output, false);
+	if (is_wanted)
+		output->announcer = announcer_start(base);
+}
+
+static void configure(struct output *base)
+{
+	struct broker_output *output = output_of(base);
+
+	if (!output->queued.queue)
+		output->queued.queue =
+			queue_new((struct queue_kind){ STORE_BATCHES, "batches", "events" });
+	configure_forwarder(output);
+	configure_announcer(output);
+	/* If the rules allow no live spans, its steps only log the announcements that come. */
+	base->is_live =
+		output->announcer || live_allows(&base->config->rules, &base->settings->rules);
+}
+
+static void describe(struct output *base, struct json_object *row, struct json_object *status)
+{
+	struct broker_output *output = output_of(base);
 
 	(void)row;
-	if (forwarder)
-		forwarder_describe(forwarder,
+	if (output->forwarder)
+		forwarder_describe(output->forwarder,
 				   json_put(status, "forward", json_object_new_object()));
+	if (output->announcer)
+		announcer_describe(output->announcer,
+				   json_put(status, "announcements", json_object_new_object()));
 }
 
 const struct output_kind nats_output = {
@@ -217,11 +303,16 @@ const struct output_kind nats_output = {
 		    .find_conflict = find_conflict,
 		    .check_files = check_files },
 	.verb = "forwarding",
+	.live_pause_ms = LIVE_PAUSE_MS,
+	.is_in_fleet = true,
 	.output_bytes = sizeof(struct broker_output),
-	.delivery_bytes = sizeof(struct outbox_delivery),
+	.delivery_bytes = sizeof(struct delivery),
+	.advance = advance,
 	.admit = admit,
 	.plan = plan,
-	.finish = finish,
+	.finish = queued_finish,
+	.deliver = deliver,
+	.close = queued_close,
 	.configure = configure,
 	.report = report,
 	.describe = describe,

@@ -1,7 +1,7 @@
 /* daemon/outputs/nats/nats_output.h: the output that forwards to a NATS broker.
  *
- * A pass writes a segment's batches to an outbox file in the state directory, and the forwarder
- * sends them from there. */
+ * Live steps and passes add batches to a queue in the state directory, and the forwarder sends them
+ * from there. With keep_trace, the announcer has all hosts keep the same traces. */
 #pragma once
 
 #include "daemon/config/broker.h"

@@ -1,10 +1,10 @@
 #include "daemon/outputs/otlp/left_queues.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/outputs/otlp/queue_file.h"
 #include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/spool/store.h"
@@ -12,10 +12,18 @@
 struct survey {
 	const char *dir;
 	struct found_queue {
-		uint64_t key, bytes, last_segment;
+		uint64_t key, bytes;
 	} * queues;
 	size_t count, capacity;
 };
+
+struct queue_kind queue_kind_of(uint64_t key)
+{
+	struct queue_kind kind = { .messages = "requests", .events = "spans" };
+
+	snprintf(kind.text, sizeof(kind.text), "%016" PRIx64 "." STORE_REQUESTS, key);
+	return kind;
+}
 
 static struct found_queue *find(const struct survey *survey, uint64_t key)
 {
@@ -28,26 +36,21 @@ static struct found_queue *find(const struct survey *survey, uint64_t key)
 static void add_file(void *context, const char *name)
 {
 	struct survey *survey = context;
-	char *dot;
-	uint64_t segment = strtoull(name, &dot, 10), key = strtoull(dot + 1, NULL, 16);
-	off_t size = store_status(survey->dir, segment, queue_kind_of(key).text).st_size;
+	uint64_t key = strtoull(strchr(name, '.') + 1, NULL, 16);
 
-	if (!find(survey, key)) {
-		ARRAY_RESERVE(survey->queues, survey->capacity, survey->count + 1);
-		survey->queues[survey->count++].key = key;
-	}
-
-	struct found_queue *queue = find(survey, key);
-
-	queue->bytes += (uint64_t)MAX(size - QUEUE_MARK_BYTES, 0);
-	queue->last_segment = MAX(queue->last_segment, segment);
+	if (find(survey, key))
+		return;
+	ARRAY_RESERVE(survey->queues, survey->capacity, survey->count + 1);
+	survey->queues[survey->count++] =
+		(struct found_queue){ key,
+				      queue_stored_bytes(survey->dir, queue_kind_of(key).text) };
 }
 
 static struct survey survey_of(const char *dir)
 {
 	struct survey survey = { .dir = dir };
 
-	file_list(dir, "[0-9]*." QUEUE_ANY_KIND, add_file, &survey);
+	file_list(dir, "[0-9]*.*." STORE_REQUESTS, add_file, &survey);
 	return survey;
 }
 
@@ -130,7 +133,7 @@ uint64_t left_queues_last_segment(const char *dir)
 	uint64_t last = 0;
 
 	for (size_t i = 0; i < survey.count; i++)
-		last = MAX(last, survey.queues[i].last_segment);
+		last = MAX(last, queue_last_segment(dir, queue_kind_of(survey.queues[i].key).text));
 	free(survey.queues);
-	return last && store_status(dir, last, STORE_SEGMENT).st_nlink ? 0 : last;
+	return last;
 }

@@ -3,6 +3,10 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "daemon/queue/queue.h"
+
+/* That of the output with this store_consumer_key(). */
+struct queue_kind queue_kind_of(uint64_t key);
 
 /* A queue is named after its address, so correcting an address would strand it. If just one output
  * is new and just one queue has lost its output, this gives that queue to that output. It warns of

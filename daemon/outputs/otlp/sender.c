@@ -270,7 +270,7 @@ static void wait_for_disk(struct sender *sender, int err)
 static void run(struct task *task)
 {
 	struct sender *sender = CONTAINER_OF(task, struct sender, task);
-	struct queued_request queued = { 0 };
+	struct queued_message queued = { 0 };
 
 	while (!gives_up(sender)) {
 		/* Read first, so that what was queued just before the stop is still sent. */
@@ -284,7 +284,7 @@ static void run(struct task *task)
 				     &(struct request){
 					     .packed = queued.record.body,
 					     .unpacked_bytes = queued.record.head.unpacked_bytes,
-					     .span_count = queued.record.head.span_count });
+					     .span_count = queued.record.head.event_count });
 			if (!sender->gave_up)
 				queue_pop(sender->queue, &queued);
 		} else if (is_stopping) {
@@ -301,7 +301,7 @@ static void run(struct task *task)
 static void after_run(struct task *task)
 {
 	struct sender *sender = CONTAINER_OF(task, struct sender, task);
-	uint64_t waiting = queue_backlog(sender->queue).span_count;
+	uint64_t waiting = queue_backlog(sender->queue).event_count;
 
 	if (waiting)
 		log_warning("%s span%s for %s wait%s on disk, until traced next exports there",
@@ -349,7 +349,7 @@ void sender_describe(struct sender *sender, struct json_object *row)
 {
 	struct queue_backlog backlog = queue_backlog(sender->queue);
 	struct json_object *reasons = json_object_new_object();
-	uint64_t rejected = 0, lost = queue_lost_spans(sender->queue);
+	uint64_t rejected = 0, lost = queue_lost_events(sender->queue);
 
 	pthread_mutex_lock(&sender->mutex);
 	sender->rejected[REJECTED_DAMAGED] = lost;
@@ -360,7 +360,7 @@ void sender_describe(struct sender *sender, struct json_object *row)
 	json_put_count(row, "spans_sent", sender->sent_spans);
 	json_put_count(row, "spans_rejected", rejected);
 	json_put(row, "rejected", reasons);
-	json_put_count(row, "spans_waiting", backlog.span_count);
+	json_put_count(row, "spans_waiting", backlog.event_count);
 	json_put_count(row, "backlog_bytes", backlog.bytes);
 	json_put_lag(row, backlog.oldest_ns);
 	json_put_count(row, "requests_sent", sender->sent_requests);

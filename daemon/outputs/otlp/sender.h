@@ -7,7 +7,7 @@
 
 #include "daemon/base/json.h"
 #include "daemon/config/endpoint.h"
-#include "daemon/outputs/otlp/queue.h"
+#include "daemon/queue/queue.h"
 
 /* `when_closed` is called once it has stopped. */
 struct sender *sender_start(uv_loop_t *loop, struct queue *queue, const struct endpoint *endpoint,

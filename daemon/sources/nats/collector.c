@@ -59,7 +59,8 @@ static void take(struct collector *collector, unsigned index)
 	if (err)
 		host_offsets_reject(intake, collector->puller.client.broker->shown);
 	else
-		collector->repeats += !host_offsets_take(intake, &collector->batch);
+		collector->repeats += !host_offsets_take(
+			intake, &collector->batch, collector->puller.partitions[index].stored_ns);
 	collector->batches++;
 	collector->bytes += bytes.len;
 	puller_set_stage(&collector->puller, index, STAGE_SPOOLING);

@@ -9,13 +9,19 @@ struct host_offset {
 	char tag[8];
 	uint64_t segment, next; /* the first event that has not been taken */
 	int64_t seen_ns;
+	/* Version 2 ends here. */
+	int64_t stored_ns;  /* by the broker's clock, of the last batch taken */
+	uint32_t nonces[4]; /* the latest first */
 };
 
 static bool decode(struct str value, struct host_offset *offset)
 {
-	if (value.len != sizeof(*offset) || !str_starts_with(value, OFFSET_TAG))
+	if ((value.len != sizeof(*offset) &&
+	     value.len != offsetof(struct host_offset, stored_ns)) ||
+	    !str_starts_with(value, OFFSET_TAG))
 		return false;
-	memcpy(offset, value.data, sizeof(*offset));
+	*offset = (struct host_offset){ 0 };
+	memcpy(offset, value.data, value.len);
 	return true;
 }
 
@@ -65,16 +71,42 @@ static void mark_gap(struct origin *origin, uint64_t count)
 		    STR(""), NULL);
 }
 
-bool host_offsets_take(struct intake *intake, const struct batch *batch)
+/* Whether the batch is new whatever its numbers say, as after a snapshot of the host's memory. A
+ * retry has a recent nonce, and a message that a broker brings back has its old time. */
+static bool is_surely_new(const struct host_offset *offset, uint32_t nonce, int64_t stored_ns)
+{
+	bool is_known = !nonce;
+
+	for (size_t i = 0; i < COUNT_OF(offset->nonces); i++)
+		is_known |= offset->nonces[i] == nonce;
+	return !is_known && stored_ns > offset->stored_ns;
+}
+
+static void note_nonce(struct host_offset *offset, uint32_t nonce)
+{
+	if (!nonce || nonce == offset->nonces[0])
+		return;
+	memmove(offset->nonces + 1, offset->nonces, sizeof(offset->nonces) - sizeof(nonce));
+	offset->nonces[0] = nonce;
+}
+
+bool host_offsets_take(struct intake *intake, const struct batch *batch, int64_t stored_ns)
 {
 	const struct batch_header *header = &batch->header;
-	uint64_t key = hash_str(STR_OF_VALUE(header->host.id), header->run),
+	uint64_t key = hash_str(STR_OF_VALUE(header->host.id), header->run + !!header->is_live),
 		 after = header->first + header->count;
-	struct host_offset offset = { OFFSET_TAG, header->segment, header->first, 0 };
+	struct host_offset offset = { OFFSET_TAG, .segment = header->segment,
+				      .next = header->first };
 	struct origin origin = { 0 };
 
 	if (!decode(source_offsets_get(&intake->source_offsets, key), &offset))
 		make_room(&intake->source_offsets);
+	if ((header->segment < offset.segment ||
+	     (header->segment == offset.segment && header->first < offset.next)) &&
+	    is_surely_new(&offset, header->nonce, stored_ns)) {
+		offset.segment = header->segment;
+		offset.next = header->first;
+	}
 	if (header->segment < offset.segment ||
 	    (header->segment == offset.segment && after <= offset.next))
 		return false;
@@ -85,7 +117,11 @@ bool host_offsets_take(struct intake *intake, const struct batch *batch)
 	if (header->first > expected)
 		mark_gap(&origin, header->first - expected);
 	batch_import(batch, expected - MIN(header->first, expected), &origin);
-	offset = (struct host_offset){ OFFSET_TAG, header->segment, after, intake->reading.now_ns };
+	offset.segment = header->segment;
+	offset.next = after;
+	offset.seen_ns = intake->reading.now_ns;
+	offset.stored_ns = stored_ns;
+	note_nonce(&offset, header->nonce);
 	source_offsets_set(&intake->source_offsets, key, STR_OF_VALUE(offset));
 	end(intake, &origin);
 	return true;

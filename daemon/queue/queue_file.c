@@ -1,8 +1,6 @@
-#include "daemon/outputs/otlp/queue_file.h"
+#include "daemon/queue/queue_file.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 
 #include "lib/base/file.h"
 #include "lib/spool/block.h"
@@ -11,14 +9,6 @@ struct __attribute__((packed)) stored_heads {
 	struct block_header block;
 	struct record_head record;
 };
-
-struct queue_kind queue_kind_of(uint64_t key)
-{
-	struct queue_kind kind;
-
-	snprintf(kind.text, sizeof(kind.text), "%016" PRIx64 "." QUEUE_SUFFIX, key);
-	return kind;
-}
 
 int64_t record_write(int fd, uint64_t offset, const struct record *record, struct buffer *scratch)
 {

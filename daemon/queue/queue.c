@@ -1,4 +1,4 @@
-#include "daemon/outputs/otlp/queue.h"
+#include "daemon/queue/queue.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,8 +17,9 @@
 struct file {
 	uint64_t id; /* tells it from a file of the same segment that someone has deleted */
 	uint64_t segment;
-	uint64_t sent, end;  /* offsets: what lies between is committed, and waits */
-	uint64_t span_count; /* that wait */
+	uint64_t sent, end;   /* offsets: what lies between is committed, and waits */
+	uint64_t event_count; /* that wait */
+	uint64_t loaded_end;
 	bool has_ended, is_cut_down;
 };
 
@@ -32,18 +33,18 @@ struct queue {
 	/* Under the mutex. */
 	struct file *files;
 	size_t count, capacity;
-	uint64_t last_id, lost_spans;
+	uint64_t last_id, lost_events;
 	int64_t oldest_ns;
 	bool is_woken;
 };
 
-struct queue *queue_new(uint64_t key)
+struct queue *queue_new(struct queue_kind kind)
 {
 	struct queue *queue = must_alloc(sizeof(*queue));
 	pthread_condattr_t attributes;
 
 	queue->references = 1;
-	queue->kind = queue_kind_of(key);
+	queue->kind = kind;
 	pthread_mutex_init(&queue->mutex, NULL);
 	pthread_condattr_init(&attributes);
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -74,19 +75,20 @@ struct queue_backlog queue_backlog(struct queue *queue)
 	pthread_mutex_lock(&queue->mutex);
 	for (const struct file *file = queue->files; file && file < queue->files + queue->count;
 	     file++) {
-		backlog.bytes += file->span_count ? file->end - file->sent : 0;
-		backlog.span_count += file->span_count;
+		backlog.bytes += file->event_count ? file->end - file->sent : 0;
+		backlog.event_count += file->event_count;
+		backlog.segment_count += file->event_count > 0;
 	}
-	backlog.oldest_ns = backlog.span_count ? queue->oldest_ns : 0;
+	backlog.oldest_ns = backlog.event_count ? queue->oldest_ns : 0;
 	pthread_mutex_unlock(&queue->mutex);
 	return backlog;
 }
 
-uint64_t queue_lost_spans(struct queue *queue)
+uint64_t queue_lost_events(struct queue *queue)
 {
 	pthread_mutex_lock(&queue->mutex);
 
-	uint64_t count = queue->lost_spans;
+	uint64_t count = queue->lost_events;
 
 	pthread_mutex_unlock(&queue->mutex);
 	return count;
@@ -150,7 +152,7 @@ static int cut_to_commit(int fd, struct file *file)
 	for (file->end = offset;
 	     offset < size && !(err = record_read(fd, offset, size, &record, &content));) {
 		offset += record.stored_bytes;
-		file->end = record.head.type == RECORD_REQUEST ? file->end : offset;
+		file->end = record.head.type == RECORD_MESSAGE ? file->end : offset;
 		file->has_ended = record.head.type == RECORD_END;
 		worker_note_progress();
 	}
@@ -163,14 +165,14 @@ static int cut_to_commit(int fd, struct file *file)
 	return ftruncate(fd, (off_t)file->end) < 0 || fdatasync(fd) < 0 ? -errno : 0;
 }
 
-static void count_spans(int fd, struct file *file)
+static void count_events(int fd, struct file *file)
 {
 	struct record record;
 
 	for (uint64_t offset = file->sent;
 	     offset < file->end && record_read(fd, offset, file->end, &record, NULL) == 0;
 	     offset += record.stored_bytes)
-		file->span_count += record.head.span_count;
+		file->event_count += record.head.event_count;
 	worker_note_progress();
 }
 
@@ -187,7 +189,8 @@ static int load_file(const struct queue *queue, struct file *file)
 	else if (!file->has_ended)
 		err = cut_to_commit(fd, file);
 	file->sent = MIN(file->sent, file->end);
-	count_spans(fd, file);
+	file->loaded_end = file->end;
+	count_events(fd, file);
 	close(fd);
 	return err;
 }
@@ -212,6 +215,31 @@ int queue_load(struct queue *queue, struct state_dir *dir, uint64_t cursor)
 	free(listing.numbers);
 	free(files);
 	return err;
+}
+
+uint64_t queue_last_segment(const char *dir, const char *kind)
+{
+	struct store_listing files;
+
+	store_list(dir, kind, &files);
+
+	uint64_t last = files.count ? files.numbers[files.count - 1] : 0;
+
+	free(files.numbers);
+	return last && store_status(dir, last, STORE_SEGMENT).st_nlink ? 0 : last;
+}
+
+uint64_t queue_stored_bytes(const char *dir, const char *kind)
+{
+	struct store_listing files;
+	uint64_t bytes = 0;
+
+	store_list(dir, kind, &files);
+	for (size_t i = 0; i < files.count; i++)
+		bytes += (uint64_t)MAX(
+			store_status(dir, files.numbers[i], kind).st_size - QUEUE_MARK_BYTES, 0);
+	free(files.numbers);
+	return bytes;
 }
 
 /* A copy, which is zeroed if there is no file. */
@@ -258,35 +286,35 @@ int queue_open_file(struct queue *queue, uint64_t segment, uint64_t *end)
 	return fd;
 }
 
-void queue_commit(struct queue *queue, uint64_t end, uint64_t span_count, bool has_ended)
+void queue_commit(struct queue *queue, uint64_t end, uint64_t event_count, bool has_ended)
 {
 	pthread_mutex_lock(&queue->mutex);
 
 	struct file *file = &queue->files[queue->count - 1];
 
-	if (!queue->oldest_ns && span_count)
+	if (!queue->oldest_ns && event_count)
 		queue->oldest_ns = clock_ns(CLOCK_REALTIME);
 	file->end = end;
-	file->span_count += span_count;
+	file->event_count += event_count;
 	file->has_ended = has_ended;
 	pthread_mutex_unlock(&queue->mutex);
-	if (span_count || has_ended)
+	if (event_count || has_ended)
 		queue_wake(queue);
 }
 
 /* Moves past records of the oldest file, unless that has been replaced meanwhile. */
 static void pass_records(struct queue *queue, uint64_t file_id, uint64_t offset,
-			 uint64_t span_count, bool is_lost)
+			 uint64_t event_count, bool is_lost)
 {
 	pthread_mutex_lock(&queue->mutex);
 
 	struct file *file = queue->files;
 
 	if (file->id == file_id) {
-		span_count = MIN(span_count, file->span_count);
+		event_count = MIN(event_count, file->event_count);
 		file->sent = offset;
-		file->span_count -= span_count;
-		queue->lost_spans += is_lost ? span_count : 0;
+		file->event_count -= event_count;
+		queue->lost_events += is_lost ? event_count : 0;
 	}
 	pthread_mutex_unlock(&queue->mutex);
 }
@@ -298,34 +326,35 @@ static void skip_damage(struct queue *queue, const struct file *file, int err,
 	uint64_t next = record->stored_bytes ? file->sent + record->stored_bytes : file->end;
 
 	if (err == -ENOENT) {
-		log_error("%s was deleted before its spans were sent", path);
+		log_error("%s was deleted before its %s were sent", path, queue->kind.events);
 	} else {
 		log_error(
-			"%s is damaged: the requests that can be read are sent, and the file is kept as *.damaged",
-			path);
+			"%s is damaged: the %s that can be read are sent, and the file is kept as *.damaged",
+			path, queue->kind.messages);
 		block_file_set_aside(path);
 	}
 	pass_records(queue, file->id, next,
-		     next == file->end ? file->span_count : record->head.span_count, true);
+		     next == file->end ? file->event_count : record->head.event_count, true);
 	free(path);
 }
 
-/* Returns 1 if the file has a request, and otherwise moves on in it. */
-static int read_request(struct queue *queue, struct file file, struct queued_request *request)
+/* Returns 1 if the file has a message, and otherwise moves on in it. */
+static int read_message(struct queue *queue, struct file file, struct queued_message *message)
 {
-	struct record *record = &request->record;
+	struct record *record = &message->record;
 	int fd = open_file(queue, file.segment, 0), err = MIN(fd, 0);
 
 	*record = (struct record){ 0 };
 	while (!err && file.sent < file.end &&
-	       !(err = record_read(fd, file.sent, file.end, record, &request->content)) &&
-	       record->head.type != RECORD_REQUEST)
+	       !(err = record_read(fd, file.sent, file.end, record, &message->content)) &&
+	       record->head.type != RECORD_MESSAGE)
 		file.sent += record->stored_bytes;
 	if (fd >= 0)
 		close(fd);
-	request->file_id = file.id;
-	request->offset = file.sent;
-	if (err == -EBADMSG || (err == -ENOENT && file.span_count)) {
+	message->file_id = file.id;
+	message->offset = file.sent;
+	message->is_inherited = file.sent < file.loaded_end;
+	if (err == -EBADMSG || (err == -ENOENT && file.event_count)) {
 		skip_damage(queue, &file, err, record);
 		return 0;
 	}
@@ -335,7 +364,7 @@ static int read_request(struct queue *queue, struct file file, struct queued_req
 	return !err && file.sent < file.end;
 }
 
-/* If this fails, a later process sends some requests again. */
+/* If this fails, a later process sends some messages again. */
 static void save_mark(const struct queue *queue, uint64_t segment, uint64_t sent_offset)
 {
 	int fd = open_file(queue, segment, 0);
@@ -358,7 +387,7 @@ static void delete_file(const struct queue *queue, uint64_t segment)
 	free(path);
 }
 
-int queue_peek(struct queue *queue, struct queued_request *request)
+int queue_peek(struct queue *queue, struct queued_message *message)
 {
 	for (;;) {
 		pthread_mutex_lock(&queue->mutex);
@@ -374,11 +403,11 @@ int queue_peek(struct queue *queue, struct queued_request *request)
 			queue->oldest_ns = 0;
 		pthread_mutex_unlock(&queue->mutex);
 
-		int found = is_sent ? 0 : read_request(queue, file, request);
+		int found = is_sent ? 0 : read_message(queue, file, message);
 
 		if (found > 0) {
 			pthread_mutex_lock(&queue->mutex);
-			queue->oldest_ns = request->record.queued_ns;
+			queue->oldest_ns = message->record.queued_ns;
 			pthread_mutex_unlock(&queue->mutex);
 		}
 		if (is_old)
@@ -390,16 +419,16 @@ int queue_peek(struct queue *queue, struct queued_request *request)
 	}
 }
 
-void queue_pop(struct queue *queue, const struct queued_request *request)
+void queue_pop(struct queue *queue, const struct queued_message *message)
 {
-	uint64_t next = request->offset + request->record.stored_bytes;
+	uint64_t next = message->offset + message->record.stored_bytes;
 
 	pthread_mutex_lock(&queue->mutex);
 
 	struct file file = queue->files[0];
 
 	pthread_mutex_unlock(&queue->mutex);
-	if (file.id == request->file_id)
+	if (file.id == message->file_id)
 		save_mark(queue, file.segment, next);
-	pass_records(queue, request->file_id, next, request->record.head.span_count, false);
+	pass_records(queue, message->file_id, next, message->record.head.event_count, false);
 }

@@ -1,9 +1,9 @@
-/* daemon/outputs/otlp/queue_file.h: the requests of one segment for one back end, on disk.
+/* daemon/queue/queue_file.h: the messages of one segment for one output, on disk.
  *
- *	mark | requests | progress | requests | progress | ... | requests | end
+ *	mark | messages | progress | messages | progress | ... | messages | end
  *
  * The mark says how far the file has been sent, and is overwritten in place. The records after it
- * are spool blocks, and are only appended. A progress or end record commits the requests before it.
+ * are spool blocks, and are only appended. A progress or end record commits the messages before it.
  * Everything here blocks on the disk, and fails with a negative errno. */
 #pragma once
 
@@ -11,33 +11,25 @@
 
 #include "lib/base/buffer.h"
 
-/* A file is NUMBER.KEY.requests, with the segment's number and the output's key. */
-#define QUEUE_SUFFIX "requests"
-#define QUEUE_ANY_KIND "*." QUEUE_SUFFIX
 #define QUEUE_MARK_BYTES 16
 /* The mark of a file that has ended and is all sent. It is then cut down to its mark. */
 #define QUEUE_ALL_SENT UINT64_MAX
 
 enum record_type {
-	RECORD_REQUEST = 1,  /* gzipped protobuf */
+	RECORD_MESSAGE = 1,  /* an OTLP request or a batch, as it is sent */
 	RECORD_PROGRESS = 2, /* from live_advance() */
 	RECORD_END = 3,      /* the segment has been through its pass */
 };
 
 struct record {
 	struct record_head {
-		uint32_t type, span_count, unpacked_bytes;
+		uint32_t type, event_count, unpacked_bytes;
 	} head;
 	int64_t queued_ns;
 	struct str body;
 	uint64_t
 		stored_bytes; /* set by reading; 0 if it cannot be told where the next one starts */
 };
-
-/* The `kind` of an output's files, for store.h. */
-struct queue_kind {
-	char text[32];
-} queue_kind_of(uint64_t key);
 
 /* Returns the bytes written. `scratch` is overwritten. */
 int64_t record_write(int fd, uint64_t offset, const struct record *record, struct buffer *scratch);
