@@ -32,8 +32,6 @@
 	F(natsConnection_Status)                   \
 	F(natsConnection_Subscribe)                \
 	F(natsConnection_SubscribeSync)            \
-	F(natsInbox_Create)                        \
-	F(natsInbox_Destroy)                       \
 	F(natsMsgHeader_Get)                       \
 	F(natsMsg_Destroy)                         \
 	F(natsMsg_GetData)                         \
@@ -45,6 +43,7 @@
 	F(natsOptions_Destroy)                     \
 	F(natsOptions_LoadCATrustedCertificates)   \
 	F(natsOptions_LoadCertificatesChain)       \
+	F(natsOptions_SetCustomInboxPrefix)        \
 	F(natsOptions_SetErrorHandler)             \
 	F(natsOptions_SetFailRequestsOnDisconnect) \
 	F(natsOptions_SetMaxReconnect)             \

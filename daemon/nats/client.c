@@ -1,12 +1,15 @@
 #include "daemon/nats/client.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
+#include "lib/base/alloc.h"
 #include "lib/base/file.h"
+#include "lib/base/hash.h"
 #include "lib/base/units.h"
 
 #define PING_EVERY_MS 5000
@@ -19,6 +22,20 @@
 void nats_client_notify(struct nats_client *client)
 {
 	uv_async_send(&client->news);
+}
+
+/* Such a snapshot holds the state of the kernel's random numbers too. */
+uint64_t nats_unique_number(void)
+{
+	uint64_t number;
+
+	arc4random_buf(&number, sizeof(number));
+	return hash_pair(number, (uint64_t)clock_ns(CLOCK_REALTIME));
+}
+
+char *nats_client_new_inbox(const struct nats_client *client)
+{
+	return must_format("%s.%016" PRIx64, client->ops->inbox_prefix, nats_unique_number());
 }
 
 void nats_client_wake(struct nats_client *client)
@@ -146,12 +163,14 @@ static int set_credentials(struct nats_client *client, natsOptions *options)
 }
 
 /* It reconnects for ever, and notices a dead server in seconds; by default it does neither. */
-static natsStatus set_options(const struct broker *broker, natsOptions *options)
+static natsStatus set_options(const struct nats_client *client, natsOptions *options)
 {
+	const struct broker *broker = client->broker;
 	natsStatus status = libnats.natsOptions_SetServers(options, (const char **)broker->servers,
 							   (int)broker->server_count);
 
 	libnats.natsOptions_SetName(options, "traced");
+	libnats.natsOptions_SetCustomInboxPrefix(options, client->ops->inbox_prefix);
 	libnats.natsOptions_SetTimeout(options, NATS_CLIENT_TIMEOUT_MS);
 	libnats.natsOptions_SetWriteDeadline(options, 2 * (int64_t)PING_EVERY_MS);
 	libnats.natsOptions_SetMaxReconnect(options, -1);
@@ -220,7 +239,7 @@ int nats_client_connect(struct nats_client *client)
 
 	natsStatus status = libnats.natsOptions_Create(&options);
 
-	if (!status && !(status = set_options(client->broker, options)) &&
+	if (!status && !(status = set_options(client, options)) &&
 	    set_credentials(client, options) == 0 &&
 	    !(status = libnats.natsConnection_Connect(&client->connection, options)))
 		status = libnats.natsConnection_JetStream(

@@ -13,6 +13,9 @@
 #define STREAM_NAME "traced"
 /* A subject is this, the partition, and the host's id. */
 #define SUBJECT_PREFIX STREAM_NAME "."
+/* Replies come under these, so that a broker can keep a host from reading a collector's. */
+#define HOST_INBOX "_INBOX.host"
+#define COLLECTOR_INBOX "_INBOX.collector"
 #define NATS_CLIENT_TIMEOUT_MS 2000
 #define NATS_CLIENT_RETRY_MS 250
 
@@ -20,6 +23,7 @@ struct nats_client;
 
 struct nats_client_ops {
 	const char *verb, *meanwhile; /* for the log: "forward to", and what a failure means */
+	const char *inbox_prefix;
 	void (*run)(struct nats_client *client);
 	/* Both run on the loop. After `on_closed` the client may be freed. */
 	void (*on_news)(struct nats_client *client);
@@ -64,9 +68,13 @@ void nats_client_describe(const struct nats_client *client, struct json_object *
 /* For any thread. */
 void nats_client_wake(struct nats_client *client);
 void nats_client_notify(struct nats_client *client);
+/* It also differs between two machines that resume from one snapshot of memory. */
+uint64_t nats_unique_number(void);
 
 /* For its own thread. */
 bool nats_client_is_stopping(struct nats_client *client);
+/* A subject for replies, which the caller frees. */
+char *nats_client_new_inbox(const struct nats_client *client);
 /* Waits that long, or until woken. */
 void nats_client_sleep(struct nats_client *client, uint64_t ms);
 /* On failure, both set `failure` for the status and the log. Neither retries. */

@@ -31,7 +31,7 @@ struct live *live_new(const struct live_options *options);
  * traces that those have decided or that are newly announced. `progress` gets a record of this
  * step, for the caller to store together with what the sink made; it stays empty if nothing was
  * new. Returns 0 or a negative errno, after which `live` can only be freed. */
-int live_advance(struct live *live, const struct live_step *step, struct buffer *progress);
+int live_advance(struct live *live, const struct live_step *asked, struct buffer *progress);
 /* Takes the stored records, in order, so that a new `live` goes on from where an old one was. */
 int live_restore(struct live *live, struct str progress);
 /* For the route of the segment's pass. `live` may be NULL, and then so is the result. */

@@ -32,11 +32,11 @@ struct export_route {
 	struct event_consumer *watcher;
 	const struct rules *rules; /* for this route only; may be NULL, as may `rule_counts` */
 	struct rule_counts *rule_counts;
-	uint64_t key;            /* identifies the output across segments */
-	struct str saved;        /* `to_save` of the previous segment */
-	struct live_route *live; /* may be NULL; it has reached the end of this segment */
-	bool is_in_fleet;        /* its keep_trace also keeps the traces that are announced */
+	uint64_t key;                      /* identifies the output across segments */
+	struct str saved;                  /* `to_save` of the previous segment */
+	struct live_route *live;           /* may be NULL; it has reached the end of this segment */
 	struct trace_announcer *announcer; /* may be NULL */
+	bool is_in_fleet; /* its keep_trace also keeps the traces that are announced */
 	/* If a slice's start was written, its end is written too, even if the rules drop it. */
 	bool needs_ends;
 

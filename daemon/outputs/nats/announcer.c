@@ -387,7 +387,11 @@ struct announcer *announcer_start(struct output *output)
 {
 	static const struct nats_client_ops ops = {
 		"exchange announcements with",
-		"kept traces lack the spans of other hosts meanwhile", run, on_news, on_closed
+		"kept traces lack the spans of other hosts meanwhile",
+		HOST_INBOX,
+		run,
+		on_news,
+		on_closed
 	};
 	struct announcer *announcer = must_alloc(sizeof(*announcer));
 

@@ -238,8 +238,9 @@ struct forwarder *forwarder_start(uv_loop_t *loop, struct config *config,
 				  const struct broker *broker, struct queue *queue,
 				  void (*when_closed)(void *context), void *context)
 {
-	static const struct nats_client_ops ops = { "forward to", "batches wait on disk", run,
-						    on_news, on_closed };
+	static const struct nats_client_ops ops = { "forward to", "batches wait on disk",
+						    HOST_INBOX,   run,
+						    on_news,      on_closed };
 	struct forwarder *forwarder = must_alloc(sizeof(*forwarder));
 
 	forwarder->queue = queue_retain(queue);

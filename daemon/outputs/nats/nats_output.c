@@ -113,7 +113,9 @@ static struct event_sink *new_sink(const struct delivery *delivery, bool is_live
 
 	first.is_live = is_live;
 	first.first = is_live ? output->queued.writer.committed_count : 0;
-	first.nonce = delivery->pass && delivery->pass->is_inherited ? 0 : arc4random() | 1;
+	first.nonce = delivery->pass && delivery->pass->is_inherited
+			      ? 0
+			      : (uint32_t)nats_unique_number() | 1;
 	batch_sink_init(&output->batches, first, queue_batch, output);
 	return &output->batches.sink;
 }

@@ -97,7 +97,8 @@ int subscription_open(struct subscription *subscription)
 	natsStatus status = add_consumer(subscription, info);
 
 	libnats.jsStreamInfo_Destroy(info);
-	if (!status && !(status = libnats.natsInbox_Create(&subscription->inbox)))
+	subscription->inbox = nats_client_new_inbox(client);
+	if (!status)
 		status = libnats.natsConnection_SubscribeSync(
 			&subscription->replies, client->connection, subscription->inbox);
 	return status ? nats_client_check(client, status) : 0;
@@ -192,7 +193,7 @@ bool subscription_next(struct subscription *subscription, bool may_pull, int64_t
 void subscription_close(struct subscription *subscription)
 {
 	libnats.natsSubscription_Destroy(subscription->replies);
-	libnats.natsInbox_Destroy(subscription->inbox);
+	free(subscription->inbox);
 	free(subscription->consumer);
 	subscription->replies = NULL;
 	subscription->inbox = subscription->consumer = NULL;

@@ -20,8 +20,7 @@ struct subscription {
 	uint64_t missed_count; /* messages that the stream dropped before they were read */
 
 	natsSubscription *replies;
-	natsInbox *inbox;
-	char *consumer;
+	char *inbox, *consumer;
 	uint64_t delivered_count, pulled_left, heard_ms;
 	int64_t broker_shift_ns; /* the broker's clock minus the time since boot */
 };

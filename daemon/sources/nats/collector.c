@@ -126,8 +126,9 @@ static void free_collector(struct nats_client *client)
 struct collector *collector_start(uv_loop_t *loop, struct intake *intake, struct config *config,
 				  void (*on_closed)(void *context), void *context)
 {
-	static const struct nats_client_ops ops = { "collect from", "batches wait there",
-						    puller_run, on_news, free_collector };
+	static const struct nats_client_ops ops = { "collect from",  "batches wait there",
+						    COLLECTOR_INBOX, puller_run,
+						    on_news,         free_collector };
 	struct collector *collector = must_alloc(sizeof(*collector));
 
 	collector->intake = intake;

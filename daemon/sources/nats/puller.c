@@ -357,7 +357,7 @@ void puller_run(struct nats_client *client)
 {
 	struct puller *puller = CONTAINER_OF(client, struct puller, client);
 
-	libnats.natsInbox_Create(&puller->inbox);
+	puller->inbox = nats_client_new_inbox(client);
 	while (!nats_client_is_stopping(client)) {
 		uint64_t due_ms = take_turn(puller), now_ms = clock_monotonic_ms();
 
@@ -370,7 +370,7 @@ void puller_run(struct nats_client *client)
 	if (client->connection &&
 	    libnats.natsConnection_Status(client->connection) == NATS_CONN_STATUS_CONNECTED)
 		libnats.natsConnection_FlushTimeout(client->connection, NATS_CLIENT_TIMEOUT_MS);
-	libnats.natsInbox_Destroy(puller->inbox);
+	free(puller->inbox);
 }
 
 void puller_free(struct puller *puller)

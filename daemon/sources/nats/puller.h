@@ -38,7 +38,7 @@ struct puller {
 
 	/* The thread's. */
 	natsSubscription *subscription;
-	natsInbox *inbox;
+	char *inbox;
 	char *last_ack_subject;
 	uint64_t check_at_ms;
 	uint64_t leftover, leftover_since_ms; /* see check_oldest() */
