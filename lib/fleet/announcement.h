@@ -13,6 +13,11 @@
 #define ANNOUNCEMENT_MAX_RATE 25000
 
 /* `ids` is an array of `struct trace_id`, here and below. */
+static inline size_t announcement_count(struct str ids)
+{
+	return ids.len / sizeof(struct trace_id);
+}
+
 void announcement_append(struct buffer *out, struct str ids);
 /* Returns 0, -EPROTONOSUPPORT for a later version, or -EBADMSG. */
 int announcement_open(struct str message, struct str *ids);

@@ -181,7 +181,11 @@ struct live *live_new(const struct live_options *options)
 		live->index = open_index_new(options->state_dir, options->segment);
 		kept_files_init(&live->kept_files, options->state_dir, options->segment,
 				trace_past_load);
-		kept_files_read_decisions(&live->kept_files, options->key, hold_earlier, live);
+		kept_files_read_decisions(
+			&live->kept_files,
+			route_decision_key(&(struct export_route){
+				.key = options->key, .is_in_fleet = options->is_in_fleet }),
+			hold_earlier, live);
 	}
 	return live;
 }

@@ -48,6 +48,13 @@ struct export_route {
 	struct buffer to_save; /* rule state for the next segment; the caller frees it */
 };
 
+/* Under which its keep_trace decisions are saved. A daemon is in one fleet, whatever the addresses
+ * of the brokers. */
+static inline uint64_t route_decision_key(const struct export_route *route)
+{
+	return route->is_in_fleet ? 1 : route->key;
+}
+
 /* Loads the events of earlier segments. */
 struct past {
 	/* Adds the wanted events to `timeline`, and leaves in the ranges what was missing. */

@@ -41,13 +41,13 @@ static void recall_decisions(struct exporter *exporter, struct open_route *open)
 		live->read_decisions(
 			live, decisions_recall,
 			&(struct recalling){ &open->decisions, &history->present, true });
-	history->recall(history, open->route->key, &open->decisions);
+	history->recall(history, route_decision_key(open->route), &open->decisions);
 	if (open->route->announcer) {
 		exporter_note_error(exporter,
 				    spill_replay(&open->decisions.matches, announce_matches, open));
 		open->sink_error = open->route->announcer->flush(open->route->announcer);
 	}
-	history->save(history, open->route->key, &open->decisions);
+	history->save(history, route_decision_key(open->route), &open->decisions);
 	count_traces(&counted, new_count);
 	open->has_new_traces = !open->route->watcher && decisions_have_new(&open->decisions);
 }
@@ -120,7 +120,8 @@ void backfill_new_traces(struct exporter *exporter, struct open_route *open,
 	exporter->backfilled = open;
 	exporter_note_error(
 		exporter,
-		backfill_traces(options->trace_history, open->route->key, &open->decisions,
+		backfill_traces(options->trace_history, route_decision_key(open->route),
+				&open->decisions,
 				(struct timeline_options){ .catalog = options->catalog,
 							   .memory_bytes = options->memory_bytes,
 							   .scratch_dir = options->scratch_dir,

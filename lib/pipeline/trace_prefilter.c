@@ -208,7 +208,7 @@ static bool find_wanted(struct trace_prefilter *prefilter, const struct export_r
 		struct chain_options counting = chain_options_of(prefilter, i, &routes[i], options);
 
 		kept_files_read_decisions(
-			files, routes[i].key, decisions_recall,
+			files, route_decision_key(&routes[i]), decisions_recall,
 			&(struct recalling){ counting.decisions, &files->history.present, false });
 		if (routes[i].is_in_fleet)
 			announced_traces_recall(&(struct announced_traces){

@@ -4,6 +4,7 @@
  *	mode | the length of the entries, in 16 bits | a block's entries | its events */
 #include <lz4.h>
 
+#include "lib/fleet/announcement.h"
 #include "lib/fleet/import.h"
 #include "lib/redact/rule_redactor.h"
 #include "lib/spool/block.h"
@@ -136,6 +137,19 @@ static void collect(const struct batch *batch, unsigned mode, const struct confi
 	rule_redactor_free(&rule_redactor);
 }
 
+static void check_announcement(struct str input)
+{
+	struct buffer message = { 0 };
+	struct str ids;
+
+	REQUIRE(announcement_open(input, &ids) < 0 || str_end(ids) == str_end(input));
+	announcement_append(&message, input);
+	REQUIRE(announcement_open(buffer_str(&message), &ids) < 0
+			? input.len % sizeof(struct trace_id)
+			: str_equal(ids, input));
+	buffer_free(&message);
+}
+
 void fuzz(struct str input)
 {
 	static struct config *config;
@@ -148,6 +162,7 @@ void fuzz(struct str input)
 					  &(struct error){ 0 }));
 	}
 	batch_open(&batch, input);
+	check_announcement(input);
 
 	unsigned mode = take_byte(&input);
 

@@ -1,108 +1,58 @@
 #include "daemon/outputs/nats/announcer.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #include "daemon/base/log.h"
+#include "daemon/outputs/nats/announcement_queue.h"
 #include "daemon/outputs/nats/subscription.h"
 #include "lib/base/alloc.h"
-#include "lib/fleet/announcement.h"
 #include "lib/spool/store.h"
 
 /* With one pull more, the decisions of a live step still fit in memory. */
 #define INBOX_BYTES (448 * KiB)
 /* The longest that an announcement waits to be sent while none comes. */
 #define POLL_MS 200
+#define SEND_TURN_MS 1000
 #define DRAIN_MS 5000
 #define LOG_EVERY_MS 10000
 #define MIN_LIFE_NS NS_PER_SECOND
 
-struct announcement_counts {
-	uint64_t sent, received, late; /* traces, as are the next two */
-	uint64_t over_limit, expired;
+struct receiving_counts {
+	uint64_t received, late;     /* traces */
 	uint64_t missed, unreadable; /* messages */
+};
+
+enum loss {
+	LOSS_OVER_LIMIT,
+	LOSS_EXPIRED,
+	LOSS_LATE,
+	LOSS_MISSED,
+	LOSS_UNREADABLE,
+	LOSS_COUNT,
 };
 
 struct announcer {
 	struct nats_client client;
+	struct announcement_queue queue;
 	int64_t life_ns; /* of an announcement */
 
 	/* The loop's. */
 	struct output *output; /* NULL once it is stopped */
 	struct output_context *context;
-	struct announcement_counts logged;
-	uint64_t log_at_ms;
+	uint64_t logged[LOSS_COUNT], log_at_ms;
 
-	/* The worker's. */
-	struct trace_announcer of_route;
-	struct buffer to_send;
-	uint64_t last_file;
-	int error;
-	struct announcement_log log;
-
-	/* Its thread's. */
-	struct subscription subscription;
+	struct announcement_log log;      /* the worker's */
+	struct subscription subscription; /* its own thread's */
 
 	/* Under the lock. */
-	struct announcement_limit limit;
-	struct announcement_counts counts;
-	bool has_files, has_news;
+	struct receiving_counts counts;
 	uint64_t give_up_at_ms;
 	struct buffer inbox;
 	struct stream_position inbox_position;
+	bool has_news; /* that position is not in the log yet */
 };
-
-static size_t id_count(struct str ids)
-{
-	return ids.len / sizeof(struct trace_id);
-}
-
-/* Each file is one message. The time is its number, so that no process reuses one. */
-static int save_to_send(struct trace_announcer *of_route)
-{
-	struct announcer *announcer = CONTAINER_OF(of_route, struct announcer, of_route);
-
-	if (announcer->to_send.len) {
-		announcer->last_file =
-			MAX(announcer->last_file + 1, (uint64_t)clock_ns(CLOCK_REALTIME));
-
-		char *path = store_path(announcer->client.config->state_dir, announcer->last_file,
-					STORE_TO_ANNOUNCE);
-		int err = store_save_metadata(path, buffer_str(&announcer->to_send));
-
-		announcer->error = announcer->error ? announcer->error : err;
-		free(path);
-		buffer_free(&announcer->to_send);
-		uv_mutex_lock(&announcer->client.lock);
-		announcer->has_files = true;
-		uv_mutex_unlock(&announcer->client.lock);
-	}
-	return announcer->error;
-}
-
-static bool put(struct trace_announcer *of_route, struct trace_id id)
-{
-	struct announcer *announcer = CONTAINER_OF(of_route, struct announcer, of_route);
-
-	uv_mutex_lock(&announcer->client.lock);
-
-	bool is_allowed = announcement_limit_take(&announcer->limit, clock_ns(CLOCK_BOOTTIME));
-
-	announcer->counts.over_limit += !is_allowed;
-	uv_mutex_unlock(&announcer->client.lock);
-	if (is_allowed)
-		buffer_append_str(&announcer->to_send, STR_OF_VALUE(id));
-	else
-		nats_client_notify(&announcer->client);
-	if (id_count(buffer_str(&announcer->to_send)) == ANNOUNCEMENT_MAX_IDS)
-		save_to_send(of_route);
-	return is_allowed;
-}
 
 struct trace_announcer *announcer_of_route(struct announcer *announcer)
 {
-	announcer->error = 0;
-	return &announcer->of_route;
+	return &announcer->queue.of_route;
 }
 
 /* The ids stay in the inbox until they are on disk. A pass needs all that came during its segment,
@@ -145,58 +95,6 @@ int announcer_log_received(struct announcer *announcer, const struct spool_view 
 	return err;
 }
 
-static natsStatus publish(struct announcer *announcer, struct str ids)
-{
-	struct nats_client *client = &announcer->client;
-	/* Half of the broker's limit leaves room for the head and the broker's headers. */
-	size_t max_bytes = (size_t)MAX(libnats.natsConnection_GetMaxPayload(client->connection) /
-					       2 / (int64_t)sizeof(struct trace_id),
-				       1) *
-			   sizeof(struct trace_id);
-	struct buffer message = { 0 };
-	natsStatus status = NATS_OK;
-
-	for (size_t at = 0; at < ids.len && !status; at += max_bytes) {
-		message.len = 0;
-		announcement_append(&message,
-				    (struct str){ ids.data + at, MIN(ids.len - at, max_bytes) });
-		status = libnats.js_Publish(NULL, client->js, ANNOUNCEMENT_STREAM, message.data,
-					    (int)message.len, NULL, NULL);
-	}
-	buffer_free(&message);
-	return status;
-}
-
-/* Returns whether the file is gone. */
-static bool send_file(struct announcer *announcer, uint64_t number, bool is_connected)
-{
-	struct nats_client *client = &announcer->client;
-	bool has_expired = clock_ns(CLOCK_REALTIME) - (int64_t)number > announcer->life_ns;
-
-	if (!has_expired && !is_connected)
-		return false;
-
-	char *path = store_path(client->config->state_dir, number, STORE_TO_ANNOUNCE);
-	struct buffer ids = { 0 };
-	bool is_whole = store_load_metadata(path, &ids);
-	natsStatus status = has_expired ? NATS_OK : publish(announcer, buffer_str(&ids));
-
-	if (status) {
-		nats_client_check(client, status);
-	} else {
-		unlink(path);
-		uv_mutex_lock(&client->lock);
-		*(has_expired ? &announcer->counts.expired : &announcer->counts.sent) +=
-			id_count(buffer_str(&ids));
-		announcer->counts.unreadable += !is_whole;
-		uv_mutex_unlock(&client->lock);
-		nats_client_notify(client);
-	}
-	buffer_free(&ids);
-	free(path);
-	return !status;
-}
-
 static bool has_given_up(struct announcer *announcer)
 {
 	uv_mutex_lock(&announcer->client.lock);
@@ -206,30 +104,6 @@ static bool has_given_up(struct announcer *announcer)
 
 	uv_mutex_unlock(&announcer->client.lock);
 	return gave_up;
-}
-
-/* Returns whether it has sent all that it found. */
-static bool send_files(struct announcer *announcer, bool is_connected)
-{
-	struct store_listing files = { 0 };
-	size_t sent = 0;
-
-	uv_mutex_lock(&announcer->client.lock);
-
-	bool has_files = announcer->has_files;
-
-	announcer->has_files = false;
-	uv_mutex_unlock(&announcer->client.lock);
-	if (has_files)
-		store_list(announcer->client.config->state_dir, STORE_TO_ANNOUNCE, &files);
-	while (sent < files.count && !has_given_up(announcer) &&
-	       send_file(announcer, files.numbers[sent], is_connected))
-		sent++;
-	free(files.numbers);
-	uv_mutex_lock(&announcer->client.lock);
-	announcer->has_files |= sent < files.count;
-	uv_mutex_unlock(&announcer->client.lock);
-	return sent == files.count;
 }
 
 /* Under the lock. */
@@ -242,11 +116,11 @@ static void take_message(struct announcer *announcer, const struct received *rec
 	if (announcement_open(message, &ids) < 0) {
 		announcer->counts.unreadable++;
 	} else if (received->age_ns > announcer->life_ns) {
-		announcer->counts.late += id_count(ids);
+		announcer->counts.late += announcement_count(ids);
 	} else {
-		announcer->counts.received += id_count(ids);
-		announcement_limit_observe(&announcer->limit, id_count(ids), received->stored_ns,
-					   clock_ns(CLOCK_BOOTTIME));
+		announcer->counts.received += announcement_count(ids);
+		announcement_limit_observe(&announcer->queue.limit, announcement_count(ids),
+					   received->stored_ns, clock_ns(CLOCK_BOOTTIME));
 		buffer_append_str(&announcer->inbox, ids);
 	}
 }
@@ -309,7 +183,8 @@ static void run(struct nats_client *client)
 			subscription_close(subscription);
 
 		bool is_open = is_connected && !is_stopping && subscription_open(subscription) == 0;
-		bool has_sent = send_files(announcer, is_connected);
+		bool has_sent = announcement_queue_send(&announcer->queue, is_connected,
+							clock_monotonic_ms() + SEND_TURN_MS);
 
 		if (is_stopping && (has_sent || !is_connected))
 			break;
@@ -323,34 +198,34 @@ static void run(struct nats_client *client)
 	subscription_close(subscription);
 }
 
-static void log_count(uint64_t count, uint64_t logged, const char *what, const char *why)
+/* Under the lock. */
+static void log_losses(struct announcer *announcer)
 {
-	if (count > logged)
-		log_warning("%s %s%s %s", format_count(count - logged).text, what,
-			    plural_s(count - logged), why);
-}
+	static const char *const texts[LOSS_COUNT] = {
+		[LOSS_OVER_LIMIT] =
+			"too many traces match at once, so some are not announced and lack the spans of other hosts",
+		[LOSS_EXPIRED] =
+			"the broker was away for longer than look_back, so some kept traces are not announced and lack the spans of other hosts",
+		[LOSS_LATE] =
+			"some traces were announced longer ago than look_back, so this host does not send its spans of them",
+		[LOSS_MISSED] =
+			"some batches of announcements were gone from the broker before this host could read them",
+		[LOSS_UNREADABLE] =
+			"some batches of announcements are damaged, or from a later version of traced",
+	};
+	const struct sending_counts *sending = &announcer->queue.counts;
+	const struct receiving_counts *receiving = &announcer->counts;
+	const uint64_t counts[LOSS_COUNT] = { sending->over_limit, sending->expired,
+					      receiving->late, receiving->missed,
+					      receiving->unreadable + sending->damaged };
 
-static void log_losses(struct announcer *announcer, const struct announcement_counts *counts)
-{
-	struct announcement_counts *logged = &announcer->logged;
-
-	if (counts->over_limit == logged->over_limit && counts->expired == logged->expired &&
-	    counts->late == logged->late && counts->missed == logged->missed &&
-	    counts->unreadable == logged->unreadable)
-		return;
-	log_count(
-		counts->over_limit, logged->over_limit, "kept trace",
-		"not announced, since too many match at once; other hosts do not send their spans");
-	log_count(counts->expired, logged->expired, "kept trace",
-		  "not announced, since the broker was away for longer than look_back");
-	log_count(counts->late, logged->late, "trace",
-		  "announced longer ago than look_back; this host does not send its spans");
-	log_count(counts->missed, logged->missed, "message",
-		  "of announcements left the broker before this host could read them");
-	log_count(counts->unreadable, logged->unreadable, "message",
-		  "of announcements skipped as damaged, or from a later version of traced");
-	*logged = *counts;
-	announcer->log_at_ms = clock_monotonic_ms() + LOG_EVERY_MS;
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+		if (counts[loss] == announcer->logged[loss])
+			continue;
+		log_warning("%s: %s so far", texts[loss], format_count(counts[loss]).text);
+		announcer->logged[loss] = counts[loss];
+		announcer->log_at_ms = clock_monotonic_ms() + LOG_EVERY_MS;
+	}
 }
 
 static void on_news(struct nats_client *client)
@@ -359,14 +234,13 @@ static void on_news(struct nats_client *client)
 
 	uv_mutex_lock(&client->lock);
 
-	struct announcement_counts counts = announcer->counts;
 	enum step_need need = announcer->inbox.len >= INBOX_BYTES ? STEP_AT_ONCE
 			      : announcer->has_news               ? STEP_AFTER_PAUSE
 								  : STEP_NOT_NEEDED;
 
-	uv_mutex_unlock(&client->lock);
 	if (!announcer->output || clock_monotonic_ms() >= announcer->log_at_ms)
-		log_losses(announcer, &counts);
+		log_losses(announcer);
+	uv_mutex_unlock(&client->lock);
 	if (announcer->output && need > announcer->output->step_need) {
 		announcer->output->step_need = need;
 		announcer->context->on_due(announcer->context);
@@ -378,7 +252,6 @@ static void on_closed(struct nats_client *client)
 	struct announcer *announcer = CONTAINER_OF(client, struct announcer, client);
 
 	output_context_note_stopped(announcer->context);
-	buffer_free(&announcer->to_send);
 	buffer_free(&announcer->inbox);
 	free(announcer);
 }
@@ -398,8 +271,7 @@ struct announcer *announcer_start(struct output *output)
 	announcer->life_ns = MAX(output->config->look_back_ns, MIN_LIFE_NS);
 	announcer->output = output;
 	announcer->context = output->context;
-	announcer->of_route = (struct trace_announcer){ put, save_to_send };
-	announcer->has_files = true;
+	announcement_queue_init(&announcer->queue, &announcer->client, announcer->life_ns);
 	nats_client_start(&announcer->client, &ops, output->context->loop, output->config,
 			  output->settings->forward);
 	return announcer;
@@ -421,14 +293,16 @@ void announcer_stop(struct announcer *announcer, bool drains)
 
 void announcer_describe(struct announcer *announcer, struct json_object *status)
 {
-	const struct announcement_counts *counts = &announcer->counts;
+	const struct sending_counts *sending = &announcer->queue.counts;
+	const struct receiving_counts *counts = &announcer->counts;
 
 	uv_mutex_lock(&announcer->client.lock);
 	nats_client_describe(&announcer->client, status);
-	json_put_count(status, "sent", counts->sent);
+	json_put_count(status, "sent", sending->sent);
 	json_put_count(status, "received", counts->received);
-	json_put_count(status, "left_out", counts->over_limit + counts->expired);
+	json_put_count(status, "left_out", sending->over_limit + sending->expired);
 	json_put_count(status, "late", counts->late);
-	json_put_count(status, "batches_missed", counts->missed + counts->unreadable);
+	json_put_count(status, "batches_missed",
+		       counts->missed + counts->unreadable + sending->damaged);
 	uv_mutex_unlock(&announcer->client.lock);
 }

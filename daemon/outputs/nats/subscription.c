@@ -1,5 +1,6 @@
 #include "daemon/outputs/nats/subscription.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/base/clock.h"
@@ -15,6 +16,8 @@
 #define PULL_NS NS_PER_MINUTE
 #define HEARTBEAT_NS NS_PER_SECOND
 #define SILENCE_MS 2500
+/* nats-server 2.9 breaks a stream that is made while it is still deleting the old one. */
+#define REOPEN_MS 1000
 #define CONSUMER_IDLE_NS (30 * NS_PER_SECOND)
 #define STATUS_HEARTBEAT "100"
 #define STATUS_LAPSED "408"
@@ -82,11 +85,14 @@ int subscription_open(struct subscription *subscription)
 	if (libnats.natsSubscription_IsValid(subscription->replies))
 		return 0;
 	subscription_close(subscription);
+	if (clock_monotonic_ms() < subscription->open_at_ms)
+		return -EAGAIN;
 	libnats.jsStreamConfig_Init(&stream);
 	stream.Name = ANNOUNCEMENT_STREAM;
 	stream.Subjects = (const char *[]){ ANNOUNCEMENT_STREAM };
 	stream.SubjectsLen = 1;
 	stream.MaxBytes = STREAM_BYTES;
+	stream.MaxMsgSize = SUBSCRIPTION_PULL_BYTES / 2;
 	stream.MaxAge = STREAM_AGE_NS;
 
 	int err = nats_client_open_stream(client, &stream, &info);
@@ -136,9 +142,16 @@ static bool take_notice(struct subscription *subscription, natsMsg *message)
 	if (!strcmp(status, STATUS_HEARTBEAT))
 		return strtoull(header_of(message, "Nats-Last-Consumer"), NULL, 10) <=
 		       subscription->delivered_count;
+
+	bool is_full = strstr(header_of(message, "Description"), FULL_DESCRIPTION);
+
+	/* The next message is larger than a whole pull, and so is no announcement. */
+	if (is_full && subscription->pulled_left == PULL_MESSAGES) {
+		skip_to(subscription, subscription->position.sequence + 2);
+		return false;
+	}
 	subscription->pulled_left = 0;
-	return !strcmp(status, STATUS_LAPSED) ||
-	       strstr(header_of(message, "Description"), FULL_DESCRIPTION);
+	return is_full || !strcmp(status, STATUS_LAPSED);
 }
 
 /* False if a message before it has gone astray. */
@@ -192,6 +205,8 @@ bool subscription_next(struct subscription *subscription, bool may_pull, int64_t
 
 void subscription_close(struct subscription *subscription)
 {
+	if (subscription->replies)
+		subscription->open_at_ms = clock_monotonic_ms() + REOPEN_MS;
 	libnats.natsSubscription_Destroy(subscription->replies);
 	free(subscription->inbox);
 	free(subscription->consumer);

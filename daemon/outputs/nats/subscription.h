@@ -21,7 +21,7 @@ struct subscription {
 
 	natsSubscription *replies;
 	char *inbox, *consumer;
-	uint64_t delivered_count, pulled_left, heard_ms;
+	uint64_t delivered_count, pulled_left, heard_ms, open_at_ms;
 	int64_t broker_shift_ns; /* the broker's clock minus the time since boot */
 };
 
@@ -30,7 +30,8 @@ struct received {
 	int64_t stored_ns, age_ns;
 };
 
-/* Makes the stream and the consumer, unless they are there. On failure it sets the client's. */
+/* Makes the stream and the consumer, unless they are there. On failure it sets the client's, unless
+ * it is only too soon after subscription_close(). */
 int subscription_open(struct subscription *subscription);
 /* Waits that long for a message, and returns whether there is one. It asks the broker for more only
  * if it `may_pull`. */
