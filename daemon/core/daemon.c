@@ -230,7 +230,7 @@ static void on_scheduler_progress(struct scheduler *scheduler, uint64_t freed_by
 	/* Release everything once all segments are done: the size of a deleted one is unknown. */
 	intake_release(intake,
 		       scheduler->first_saved >= intake->segment ? UINT64_MAX : freed_bytes);
-	intake->spooler.syncs_soon = scheduler_has_live_outputs(scheduler);
+	intake->has_live_outputs = scheduler_has_live_outputs(scheduler);
 	service_notify(&daemon->parts.service, "");
 	check_progress(daemon);
 }
@@ -408,6 +408,7 @@ static void init_storage(struct parts *parts, struct state *state)
 	scheduler->state_dir = &state->dir;
 	scheduler->requests = &parts->requests;
 	scheduler->steps = &parts->intake.steps;
+	scheduler->last_span_segment = &parts->intake.last_span_segment;
 	scheduler->boot_shift_ns = &parts->intake.boot_shift_ns;
 	scheduler->first_own_segment = state->open_segment;
 	scheduler->on_too_large = on_segment_too_large;
@@ -482,7 +483,7 @@ static void start(struct daemon *daemon)
 		return;
 	}
 	output_set_start(&parts->scheduler.outputs);
-	parts->intake.spooler.syncs_soon = scheduler_has_live_outputs(&parts->scheduler);
+	parts->intake.has_live_outputs = scheduler_has_live_outputs(&parts->scheduler);
 	if (!intake_start(&parts->intake))
 		scheduler_spool_synced(&parts->scheduler, parts->intake.segment, 0);
 	memory_gauge_set_periodic(&parts->memory, parts->config->metrics.address.len);

@@ -2,6 +2,7 @@
 
 #include "daemon/base/clock.h"
 #include "lib/base/alloc.h"
+#include "lib/model/span_args.h"
 
 /* Small enough to be copied to the spooler from the CPU's cache. */
 #define BLOCK_BYTES (64 * KiB)
@@ -18,6 +19,24 @@
 /* The least time between two segments that have only heartbeats. */
 #define MIN_MATCH_WAIT_MS 100
 
+static bool may_have_spans(const struct catalog *catalog, struct str events)
+{
+	EACH_EVENT(event, events)
+		if (span_context_of(event))
+			return true;
+	return span_keys_of(catalog).trace;
+}
+
+/* So that a live output costs nothing while senders have no spans. */
+static void note_spans(struct intake *intake, struct str events)
+{
+	if (intake->last_span_segment < intake->segment && events.len &&
+	    (!intake->has_live_outputs || may_have_spans(&intake->catalog, events)))
+		intake->last_span_segment = intake->segment;
+	intake->spooler.syncs_soon =
+		intake->has_live_outputs && intake->last_span_segment == intake->segment;
+}
+
 static void add_block(struct intake *intake)
 {
 	struct buffer *events = &intake->event_buffer.events, metadata = { 0 };
@@ -27,6 +46,7 @@ static void add_block(struct intake *intake)
 	if (intake->config->metrics.address.len)
 		arrival_counter_add(&intake->arrival_counter, &intake->catalog,
 				    &intake->config->rules, intake->segment, buffer_str(events));
+	note_spans(intake, buffer_str(events));
 	source_offsets_write(&intake->source_offsets, &metadata, !intake->segment_bytes);
 	if (intake->arrivals.len)
 		metadata_append(&metadata, STR(BLOCK_ARRIVALS_KEY), buffer_str(&intake->arrivals));
@@ -75,6 +95,7 @@ bool intake_start(struct intake *intake)
 {
 	bool has_earlier = intake->spooler.written.segment;
 
+	intake->last_span_segment = intake->segment - 1;
 	add_block(intake);
 	if (has_earlier)
 		sync_all(intake, false);

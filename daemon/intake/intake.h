@@ -51,6 +51,9 @@ struct intake {
 	struct buffer head;
 	uint64_t segment, segment_bytes;
 	bool segment_has_events;
+	/* The owner sets the first. Later segments than the second have no spans for live steps. */
+	bool has_live_outputs;
+	uint64_t last_span_segment;
 	struct map unlisted_sources; /* of this segment: those that the totals has no row for */
 	uint64_t sync_asked_count;   /* blocks that are synced or about to be */
 	struct clock_steps steps;

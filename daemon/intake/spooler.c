@@ -141,9 +141,12 @@ static void retire(struct spooler *spooler)
 					 pages_round_down(buffer->offset) + buffer->len };
 	spooler->wants_sync |= buffer->wants_sync;
 	spooler->is_sealed = false;
-	if (!uv_is_active((uv_handle_t *)&spooler->sync_timer))
-		uv_timer_start(&spooler->sync_timer, on_sync_due,
-			       spooler->syncs_soon ? SPOOLER_SOON_SYNC_MS : SPOOLER_SYNC_MS, 0);
+
+	uint64_t sync_ms = spooler->syncs_soon ? SPOOLER_SOON_SYNC_MS : SPOOLER_SYNC_MS;
+
+	if (!uv_is_active((uv_handle_t *)&spooler->sync_timer) ||
+	    uv_timer_get_due_in(&spooler->sync_timer) > sync_ms)
+		uv_timer_start(&spooler->sync_timer, on_sync_due, sync_ms, 0);
 	if (buffer->capacity == SPOOLER_BUFFER_BYTES && spooler->usual_count <= USUAL_BUFFERS)
 		list_append(&spooler->spare, &buffer->link);
 	else

@@ -95,7 +95,10 @@ void queued_step(struct delivery *delivery, uint64_t end_offset, struct event_si
 		 struct trace_announcer *announcer)
 {
 	struct queued_output *output = output_of(delivery->output);
-	struct live_step step = { end_offset, sink, announcer, delivery->spool.frame_mapper };
+	struct live_step step = { delivery->segment > delivery->spool.last_span_segment
+					  ? 0
+					  : end_offset,
+				  sink, announcer, delivery->spool.frame_mapper };
 	struct buffer progress = { 0 };
 	int err = output->live ? live_advance(output->live, &step, &progress) : 0;
 

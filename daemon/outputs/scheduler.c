@@ -35,6 +35,7 @@ static struct spool_view view_of(const struct scheduler *scheduler)
 	return (struct spool_view){ .config = scheduler->outputs.config,
 				    .dir = scheduler->state_dir,
 				    .open_segment = scheduler->open_segment,
+				    .last_span_segment = *scheduler->last_span_segment,
 				    .steps = *scheduler->steps,
 				    .boot_shift_ns = *scheduler->boot_shift_ns,
 				    .is_last = scheduler->is_concluding };
@@ -299,10 +300,12 @@ struct live_task {
 static bool wants_live_step(const struct scheduler *scheduler, const struct output *output)
 {
 	uint64_t offset = output->live_segment == output->cursor ? output->live_offset : 0;
+	bool has_spans = scheduler->synced_offset > offset &&
+			 output->cursor <= *scheduler->last_span_segment;
 
 	return output->is_live && is_ready(output) && !output->failure && !scheduler->is_stopping &&
 	       !scheduler->later_count && output->cursor == scheduler->open_segment &&
-	       offset != LIVE_FAILED && (scheduler->synced_offset > offset || output->step_need);
+	       offset != LIVE_FAILED && (has_spans || output->step_need);
 }
 
 static uint64_t live_step_due_ms(const struct output *output)

@@ -18,6 +18,7 @@ struct scheduler {
 	struct requests *requests;
 	const struct clock_steps *steps;
 	const int64_t *boot_shift_ns;
+	const uint64_t *last_span_segment;
 	uint64_t first_own_segment; /* earlier ones were left by another process */
 	void (*on_too_large)(struct scheduler *scheduler, uint64_t segment_bytes);
 	/* An open slice will be old enough to match a rule at this wall time. */

@@ -12,7 +12,8 @@
 struct spool_view {
 	struct config *config; /* the task holds a reference */
 	struct state_dir *dir;
-	uint64_t open_segment; /* all before it are closed */
+	uint64_t open_segment;      /* all before it are closed */
+	uint64_t last_span_segment; /* later ones have nothing for live steps */
 	struct clock_steps steps;
 	int64_t boot_shift_ns; /* wall clock minus the time since boot */
 	struct frame_mapper

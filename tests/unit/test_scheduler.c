@@ -81,6 +81,7 @@ static void start(uint64_t open_segment)
 {
 	static const struct clock_steps steps;
 	static const int64_t boot_shift_ns;
+	static const uint64_t last_span_segment;
 	struct config *config = config_of("ab");
 	struct error error;
 
@@ -91,6 +92,7 @@ static void start(uint64_t open_segment)
 	assert_int_equal(state_dir_open(&dir, scratch_dir()), 0);
 	context = (struct output_context){ .loop = &loop, .totals = &totals };
 	scheduler = (struct scheduler){ .state_dir = &dir,
+					.last_span_segment = &last_span_segment,
 					.steps = &steps,
 					.boot_shift_ns = &boot_shift_ns,
 					.first_own_segment = open_segment,
