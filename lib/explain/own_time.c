@@ -202,6 +202,24 @@ static struct activity_item in_hold(struct activity_item sample, const struct ac
 	return item;
 }
 
+/* Gives the interval to `item`, which is the only sample for it. The samples of other requests may
+ * not have been kept, so a long stretch beyond it goes to `hold`, which may be NULL. */
+static void add_work_near(const struct place *place, struct interval interval, enum cause_kind kind,
+			  const struct activity_item *item, const struct activity_item *hold)
+{
+	struct interval near = interval;
+
+	if (kind == CAUSE_BLOCKED && item->start_ns < item->end_ns) {
+		if (item->start_ns - interval.from_ns > MAX_UNHELD_NS)
+			near.from_ns = item->start_ns;
+		if (interval.to_ns - item->end_ns > MAX_UNHELD_NS)
+			near.to_ns = item->end_ns;
+	}
+	add_work(place, (struct interval){ interval.from_ns, near.from_ns }, kind, hold);
+	add_work(place, near, kind, item);
+	add_work(place, (struct interval){ near.to_ns, interval.to_ns }, kind, hold);
+}
+
 /* The interval is known to be of this kind. Each sample that agrees stands for the time until the
  * next that does. `hold` is the one that the interval lies in, or NULL. */
 static void add_known_work(const struct place *place, struct interval interval,
@@ -218,14 +236,14 @@ static void add_known_work(const struct place *place, struct interval interval,
 		     is_own(place, &sample) != (kind == CAUSE_CPU)))
 			continue;
 		if (has_sample) {
-			add_work(place, (struct interval){ since_ns, sample.start_ns }, kind,
-				 &latest);
+			add_work_near(place, (struct interval){ since_ns, sample.start_ns }, kind,
+				      &latest, hold);
 			since_ns = sample.start_ns;
 		}
 		latest = hold ? in_hold(sample, hold) : sample;
 		has_sample = true;
 	}
-	add_work(place, (struct interval){ since_ns, interval.to_ns }, kind, &latest);
+	add_work_near(place, (struct interval){ since_ns, interval.to_ns }, kind, &latest, hold);
 }
 
 static void add_blocked(const struct place *place, struct interval interval)
