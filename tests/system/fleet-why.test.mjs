@@ -17,6 +17,7 @@ import {
   why,
   whyText,
 } from './support/explained.mjs';
+import { eventually } from './support/eventually.mjs';
 import { succeed } from './support/formats.mjs';
 import { scratchDir } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
@@ -178,28 +179,80 @@ test('a moved callee leaves the time in which its caller was blocked', async () 
   assert.deepEqual(brief(report), ['blocked 300 shop f', 'unknown 80 db', 'wait 20 db']);
 });
 
-for (const [withSdk, skewSeconds] of [
-  [false, 900],
-  [true, 0],
+test('a sample is not blamed for a long time whose other samples were not kept', async () => {
+  const events = [
+    span('GET /', 0, 400),
+    resumed(0, 400, { on: 'timer', blocked: 400 }),
+    samples([[200, 210, `tick${APP}`]]),
+  ];
+  const causesOf = async (...more) =>
+    brief(await why(fileOf([...events, ...more]), '--trace', traceId(1)));
+  assert.deepEqual(await causesOf(), ['blocked 390 shop', 'blocked 10 shop tick']);
+  assert.deepEqual(await causesOf(hold(0, 400, { trace: 2, function: 'f', file: '/a.js' })), [
+    'blocked 390 shop f',
+    'blocked 10 shop tick',
+  ]);
+});
+
+/** The shop's `dir` has the source of the function that took most of the first trace's time. */
+async function assertBlamesShop(inputs, dir) {
+  const report = await why(...inputs, '--trace', traceId(1));
+  assert.deepEqual([report.service, report.host], ['front', 'web']);
+  const cause = report.causes.find((each) => each.function === 'buildReport');
+  assert.ok(cause?.ns > 100e6, JSON.stringify(report));
+  assert.deepEqual(
+    [cause.kind, cause.service, cause.host, cause.file],
+    ['cpu', 'shop', 'db', path.join(dir, 'src/report.ts')],
+  );
+}
+
+for (const { withSdk, skewSeconds, isEarlier } of [
+  { skewSeconds: 900 },
+  { isEarlier: true },
+  { withSdk: true, isEarlier: true },
 ]) {
-  const how = withSdk ? "with OpenTelemetry's SDK" : 'on a clock that is ahead';
-  test(`why names the original function of a Node service on another host, ${how}`, async (t) => {
-    const fleet = await startTwoHosts(t, { db: { skewSeconds } });
+  const how = `${withSdk ? "OpenTelemetry's spans" : 'the preload'}, in ${isEarlier ? 'an earlier' : 'the open'} segment`;
+  test(`why names the function on a host that kept the trace for another: ${how}`, async (t) => {
+    const fleet = await startTwoHosts(t, {
+      web: { rules: [{ keep_trace: "name == 'verdict'" }] },
+      db: { rules: [{ keep_trace: "name == 'never'" }], skewSeconds },
+    });
     const { get, exit, dir } = await startServices(t, fleet, { withSdk });
     await get('/report?ms=200', traceId(1));
-    await fleet.forward();
-    await fleet.rotate();
+    await get('/wait?ms=1', traceId(2));
     await exit();
+    if (isEarlier) await fleet.forward();
+    await fleet.web.send([{ ...span('verdict', 0, 1, { id: 9 }), ts: Date.now() * 1000 }]);
+
+    const onDb = [
+      'find',
+      '--control',
+      fleet.collectors[1].control,
+      '--last',
+      '1h',
+      '--until',
+      `${Date.now() + 1_800_000}`,
+    ];
+    await eventually(async () => assert.equal((await json(onDb)).length, 1));
+    await fleet.rotate();
     await fleet.forward();
     await fleet.rotate();
-
-    const report = await why(...fleet.dirs, '--trace', traceId(1));
-    assert.deepEqual([report.service, report.host], ['front', 'web']);
-    const cause = report.causes.find((each) => each.function === 'buildReport');
-    assert.ok(cause?.ns > 100e6, JSON.stringify(report));
+    await assertBlamesShop(fleet.dirs, dir);
     assert.deepEqual(
-      [cause.kind, cause.service, cause.host, cause.file],
-      ['cpu', 'shop', 'db', path.join(dir, 'src/report.ts')],
+      (await json(['find', ...fleet.dirs])).map(({ trace }) => trace),
+      [traceId(1)],
+    );
+    const { functions } = await json([
+      'stats',
+      ...fleet.dirs,
+      '--trace',
+      traceId(1),
+      '--top',
+      '999',
+    ]);
+    assert.ok(
+      functions.some(({ name }) => name === 'buildReport'),
+      'its samples are there',
     );
   });
 }
