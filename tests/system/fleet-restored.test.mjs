@@ -23,6 +23,8 @@ import {
 import { scratchDir } from './support/paths.mjs';
 import { repeatedRandom } from './support/repeated-random.mjs';
 
+const ONE_SEGMENT = { rotate: { every: '24h' } };
+
 /** The host, run, segment and first event in a batch's header. */
 const numbersOf = ({ data }) => data.toString('hex', 8, 112);
 
@@ -51,7 +53,7 @@ async function sendSteps(host, name, count, size = 1) {
 
 /** Resolves to the `events` and `messages` of a future for each of `sizes`, taken off the broker. */
 async function futuresOf(t, server, sizes) {
-  const original = await startHost(t, server.url);
+  const original = await startHost(t, server.url, ONE_SEGMENT);
   await original.stop();
   const [restore, futures] = [saveState(original), []];
   for (const [name, size] of sizes.entries()) {
@@ -106,7 +108,7 @@ describe('a restored host', { concurrency: true }, () => {
 
   test('repeats none of the steps that were waiting on its restored disk', async (t) => {
     const server = await newServer(t);
-    const first = await startHost(t, server.url);
+    const first = await startHost(t, server.url, ONE_SEGMENT);
     // More steps than a collector remembers nonces.
     const events = await sendSteps(first, 'waiting', 6);
     const restore = saveState(first);
