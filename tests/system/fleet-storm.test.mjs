@@ -42,7 +42,8 @@ test('a storm is limited, counted and marked', async (t) => {
   assert.equal(counts.sent + counts.left_out, TRACES);
   assert.ok(counts.sent >= BURST && counts.sent <= BURST + PER_SECOND * seconds, `${counts.sent}`);
   // A machine so slow that it stays within the rate has nothing to leave out.
-  if (counts.left_out) await web.until(() => /too many match/.test(web.stderr), 'the warning');
+  if (counts.left_out)
+    await web.until(() => /too many traces match/.test(web.stderr), 'the warning');
   t.diagnostic(`${counts.left_out} left out in ${seconds.toFixed(1)} s`);
 
   const messages = await announcedIds(server);
