@@ -116,7 +116,7 @@ static void take_message(struct announcer *announcer, const struct received *rec
 	if (announcement_open(message, &ids) < 0) {
 		announcer->counts.unreadable++;
 	} else if (received->age_ns > announcer->life_ns) {
-		announcer->counts.late += announcement_count(ids);
+		announcer->counts.late += received->is_before_joining ? 0 : announcement_count(ids);
 	} else {
 		announcer->counts.received += announcement_count(ids);
 		announcement_limit_observe(&announcer->queue.limit, announcement_count(ids),

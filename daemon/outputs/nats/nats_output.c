@@ -10,6 +10,7 @@
 #include "daemon/outputs/pass.h"
 #include "daemon/outputs/queued_output.h"
 #include "lib/base/alloc.h"
+#include "lib/fleet/announcement_log.h"
 #include "lib/fleet/batch_sink.h"
 #include "lib/spool/store.h"
 
@@ -200,6 +201,8 @@ static int upgrade_outbox(const struct delivery *delivery)
 static void deliver(struct delivery *delivery)
 {
 	queued_load(delivery, upgrade_outbox);
+	if (!rules_count_keep_traces(&delivery->spool.config->rules, &delivery->settings->rules))
+		announcement_log_expire(delivery->spool.dir->path, INT64_MAX);
 }
 
 static void report(struct delivery *delivery)
@@ -222,12 +225,12 @@ static void stop_forwarder(struct broker_output *output, bool is_last)
 	output->forwarder = NULL;
 }
 
-static void stop_announcer(struct broker_output *output, bool is_last)
+static void stop_announcer(struct broker_output *output, bool drains)
 {
 	if (!output->announcer)
 		return;
 	output->queued.output.context->stopping_count++;
-	announcer_stop(output->announcer, is_last);
+	announcer_stop(output->announcer, drains);
 	output->announcer = NULL;
 }
 
@@ -266,7 +269,7 @@ static void configure_announcer(struct broker_output *output)
 		nats_client_reload(client);
 		return;
 	}
-	stop_announcer(output, false);
+	stop_announcer(output, !is_wanted);
 	if (is_wanted)
 		output->announcer = announcer_start(base);
 }

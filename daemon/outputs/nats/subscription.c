@@ -44,6 +44,8 @@ static void choose_start(struct subscription *subscription, const jsStreamInfo *
 		consumer->OptStartSeq = subscription->position.sequence + 1;
 	} else if (stream->State.Msgs) {
 		consumer->DeliverPolicy = js_DeliverByStartTime;
+		subscription->joined_at =
+			subscription->position.created_ns ? 0 : stream->State.LastSeq;
 		consumer->OptStartTime = stream->State.LastTime - subscription->look_back_ns;
 	}
 }
@@ -163,6 +165,7 @@ static bool take_delivery(struct subscription *subscription, const jsMsgMetaData
 	subscription->pulled_left -= subscription->pulled_left > 0;
 	skip_to(subscription, about->Sequence.Stream);
 	subscription->position.sequence = about->Sequence.Stream;
+	received->is_before_joining = about->Sequence.Stream <= subscription->joined_at;
 	received->stored_ns = about->Timestamp;
 	received->age_ns =
 		clock_ns(CLOCK_BOOTTIME) + subscription->broker_shift_ns - about->Timestamp;

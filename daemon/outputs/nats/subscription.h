@@ -22,12 +22,14 @@ struct subscription {
 	natsSubscription *replies;
 	char *inbox, *consumer;
 	uint64_t delivered_count, pulled_left, heard_ms, open_at_ms;
+	uint64_t joined_at;      /* the last message before such a host started */
 	int64_t broker_shift_ns; /* the broker's clock minus the time since boot */
 };
 
 struct received {
 	natsMsg *message; /* the caller destroys it */
 	int64_t stored_ns, age_ns;
+	bool is_before_joining;
 };
 
 /* Makes the stream and the consumer, unless they are there. On failure it sets the client's, unless
