@@ -10,7 +10,7 @@
 /* Unused items are zeroed, which makes them resident, so a large array grows in smaller steps. */
 #define LARGE_ARRAY_BYTES (256 * KiB)
 
-static void *checked(void *memory)
+void *must_have(void *memory)
 {
 	if (!memory) {
 		fputs("traced: out of memory\n", stderr);
@@ -21,17 +21,17 @@ static void *checked(void *memory)
 
 void *must_alloc(size_t bytes)
 {
-	return checked(calloc(1, bytes ? bytes : 1));
+	return must_have(calloc(1, bytes ? bytes : 1));
 }
 
 void *must_realloc(void *memory, size_t bytes)
 {
-	return checked(realloc(memory, bytes ? bytes : 1));
+	return must_have(realloc(memory, bytes ? bytes : 1));
 }
 
 char *must_strdup(const char *text)
 {
-	return checked(strdup(text));
+	return must_have(strdup(text));
 }
 
 char *must_format(const char *format, ...)
@@ -42,7 +42,7 @@ char *must_format(const char *format, ...)
 	va_start(arguments, format);
 	int len = vasprintf(&text, format, arguments);
 	va_end(arguments);
-	return checked(len < 0 ? NULL : text);
+	return must_have(len < 0 ? NULL : text);
 }
 
 void *must_map(size_t bytes)
@@ -50,7 +50,7 @@ void *must_map(size_t bytes)
 	void *memory =
 		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	checked(memory == MAP_FAILED ? NULL : memory);
+	must_have(memory == MAP_FAILED ? NULL : memory);
 	/* One fault for 2 MiB costs a fraction of 512 small ones. */
 	madvise(memory, bytes, MADV_HUGEPAGE);
 	return memory;

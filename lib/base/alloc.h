@@ -12,6 +12,8 @@
 
 /* Zeroed. */
 void *must_alloc(size_t bytes) __attribute__((returns_nonnull, malloc));
+/* For what a library has allocated. */
+void *must_have(void *memory) __attribute__((returns_nonnull));
 void *must_realloc(void *memory, size_t bytes) __attribute__((returns_nonnull));
 char *must_strdup(const char *text) __attribute__((returns_nonnull));
 char *must_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));

@@ -1,10 +1,10 @@
 #include "lib/fleet/batch.h"
 
 #include <errno.h>
-#include <lz4.h>
 #include <stdio.h>
 
 #include "lib/base/utf8.h"
+#include "lib/fleet/compression.h"
 #include "lib/fleet/validity.h"
 #include "lib/model/args.h"
 #include "lib/model/translator.h"
@@ -108,23 +108,14 @@ void batch_seal_header(struct batch_header *header)
 static bool send_block(struct batch_packer *packer, size_t max_bytes)
 {
 	struct buffer *batch = &packer->batch;
-	uint32_t block_bytes = (uint32_t)packer->block.len;
 
-	if (packer->block.len > BATCH_MAX_BLOCK_BYTES ||
-	    max_bytes < sizeof(packer->next) + sizeof(block_bytes))
+	if (packer->block.len > BATCH_MAX_BLOCK_BYTES || max_bytes < sizeof(packer->next))
 		return false;
 	batch_seal_header(&packer->next);
 	batch->len = 0;
 	buffer_append_str(batch, STR_OF_VALUE(packer->next));
-	buffer_append_str(batch, STR_OF_VALUE(block_bytes));
-
-	size_t room = MIN(max_bytes - batch->len, (size_t)LZ4_compressBound((int)block_bytes));
-	int len = LZ4_compress_default(packer->block.data, buffer_room(batch, room),
-				       (int)block_bytes, (int)room);
-
-	if (!len)
+	if (!compression_pack(buffer_str(&packer->block), max_bytes - batch->len, batch))
 		return false;
-	batch->len += (size_t)len;
 	packer->on_batch(packer, buffer_str(batch));
 	packer->next.first += packer->next.count;
 	return true;
@@ -218,18 +209,17 @@ int batch_read_header(struct str bytes, struct batch_header *header)
 
 static int open_block(struct batch *batch, struct str packed, struct block *block)
 {
-	size_t len = packed.len < sizeof(uint32_t) ? 0 : load_u32(packed.data);
+	size_t len = compression_unpacked_bytes(packed);
 	struct block_header header;
 
 	if (len > BATCH_MAX_BLOCK_BYTES || len < sizeof(header))
 		return -EBADMSG;
-	packed = str_after(packed, sizeof(uint32_t));
 	buffer_reset(&batch->block, 4 * MiB);
 	buffer_reset(&batch->converted, 4 * MiB);
 
 	char *bytes = buffer_room(&batch->block, len + ARG_MAX_HEAD_BYTES);
 
-	if (LZ4_decompress_safe(packed.data, bytes, (int)packed.len, (int)len) != (int)len)
+	if (!compression_unpack(packed, bytes))
 		return -EBADMSG;
 	memcpy(&header, bytes, sizeof(header));
 

@@ -1,11 +1,10 @@
 /* lib/fleet/batch.h: a batch of one host's events, as it goes through the broker.
  *
- *	header | the size of a spool block, in 32 bits | that block, compressed by LZ4
+ *	header | a spool block, compressed as in compression.h
  *
  * The block has a catalog of its own, and the properties of every thread in it. Its other events
  * are numbered through their segment, so a collector knows a repeat however it was cut. Their times
- * and ids are differences from the event before, which is what makes them small. zstd would halve
- * them again, but a collector would then be slower than a daemon that parses the JSON. */
+ * and ids are differences from the event before, which is what makes them small. */
 #pragma once
 
 #include "lib/model/track_table.h"

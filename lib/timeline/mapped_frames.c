@@ -84,10 +84,11 @@ void mapped_frames_look_up(struct mapped_frames *frames, struct frame_mapper *ma
 		struct frame_change *changes = (struct frame_change *)list.data;
 		size_t count = list.len / sizeof(*changes);
 
-		if (!info->scripts_ns || info->host)
+		if (!info->scripts_ns)
 			continue;
 		mapper->map(mapper, catalog, process,
-			    script_access_of(info->script_user, info->scripts_ns), changes, count);
+			    script_access_of(info->host ? 0 : info->script_user, info->scripts_ns),
+			    changes, count);
 		keep_changes(frames, own, changes, count);
 	}
 	if (list.data)

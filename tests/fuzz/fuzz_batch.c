@@ -1,10 +1,9 @@
-/* What a broker delivers, through a collector. No fuzzer gets past LZ4 and two checksums, so the
- * input is also taken for what they guard:
+/* What a broker delivers, through a collector. No fuzzer gets past the compression and two
+ *checksums, so the input is also taken for what they guard:
  *
  *	mode | the length of the entries, in 16 bits | a block's entries | its events */
-#include <lz4.h>
-
 #include "lib/fleet/announcement.h"
+#include "lib/fleet/compression.h"
 #include "lib/fleet/import.h"
 #include "lib/redact/rule_redactor.h"
 #include "lib/spool/block.h"
@@ -65,16 +64,7 @@ static void wrap(struct str input, unsigned mode, struct buffer *out)
 	block_define(&block, &catalog);
 	block_make_head(&bytes, &(struct block_chain){ 0 }, &catalog, block);
 	buffer_append_str(&bytes, block.events);
-
-	uint32_t size = (uint32_t)bytes.len;
-	int room = LZ4_compressBound((int)size);
-
-	buffer_append_str(out, STR_OF_VALUE(size));
-
-	int len = LZ4_compress_default(bytes.data, buffer_room(out, (size_t)room), (int)size, room);
-
-	REQUIRE(len > 0);
-	out->len += (size_t)len;
+	REQUIRE(compression_pack(buffer_str(&bytes), SIZE_MAX, out));
 	catalog_free(&catalog);
 	buffer_free(&events);
 	buffer_free(&bytes);

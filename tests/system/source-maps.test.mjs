@@ -8,7 +8,7 @@ import test from 'node:test';
 import ts from 'typescript';
 import { buildShop, SCRIPT_FUNCTIONS } from './support/builds.mjs';
 import { convertFiles, outputsAt, traced } from './support/cli.mjs';
-import { compile, deploy, ORIGINAL, profileOf, SOURCE } from './support/mapped.mjs';
+import { compile, deploy, ORIGINAL, profileEvents, profileOf, SOURCE } from './support/mapped.mjs';
 import { stats, statsOf, unmapped, warningsIn } from './support/mapped.mjs';
 import { logTo } from './support/node.mjs';
 import { scratchDir, scratchFile } from './support/paths.mjs';
@@ -184,6 +184,19 @@ test('a map that does not belong to the code is not used', async () => {
   const { labels, stderr } = await stats(earlier);
   assert.deepEqual(labels, unmapped(frames));
   assert.match(stderr, /newer than the process/);
+});
+
+test("--source-maps applies to a collector's file, and this host's maps do not", async () => {
+  const maps = scratchDir();
+  const { script } = deploy(built, { dir: maps });
+  const frames = built.frames.map((frame) => ({ ...frame, url: script }));
+  const [profile] = profileEvents(frames);
+  const args = { name: 'web: shop', traced_host: 'web' };
+  const events = [{ ph: 'M', name: 'process_name', pid: profile.pid, args }, profile];
+  const file = scratchFile(JSON.stringify(events), 'collected.json');
+
+  assert.deepEqual((await stats(file)).labels, unmapped(frames));
+  assert.deepEqual((await stats(file, '--source-maps', maps)).labels, ORIGINAL);
 });
 
 test('--source-maps takes the map with the longest equal path, script or not', async () => {

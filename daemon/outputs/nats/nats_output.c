@@ -14,8 +14,9 @@
 #include "lib/fleet/batch_sink.h"
 #include "lib/spool/store.h"
 
-/* Each batch has a catalog of its own, and costs the brokers and a collector a sync. */
-#define LIVE_PAUSE_MS 1000
+/* Each batch has a catalog of its own, and costs the brokers and a collector a sync. A trace takes
+ * two steps to be whole: one to be announced, and one on each other host. */
+#define LIVE_PAUSE_MS 1400
 
 struct broker_output {
 	struct queued_output queued;
