@@ -13,6 +13,7 @@
 #define SEND_TURN_MS 1000
 #define DRAIN_MS 5000
 #define LOG_EVERY_MS 10000
+#define EXPIRE_EVERY_NS (10 * NS_PER_SECOND)
 #define MIN_LIFE_NS NS_PER_SECOND
 
 struct receiving_counts {
@@ -39,7 +40,10 @@ struct announcer {
 	struct output_context *context;
 	uint64_t logged[LOSS_COUNT], log_at_ms;
 
-	struct announcement_log log;      /* the worker's */
+	/* The worker's. */
+	struct announcement_log log;
+	int64_t expired_ns;
+
 	struct subscription subscription; /* its own thread's */
 
 	/* Under the lock. */
@@ -66,7 +70,11 @@ int announcer_log_received(struct announcer *announcer, const struct spool_view 
 
 	uv_mutex_lock(&announcer->client.lock);
 
-	bool has_news = announcer->has_news;
+	/* The log keeps its last file for the position, so an empty one lets the last ids expire.
+	 */
+	bool has_news = announcer->has_news ||
+			(announcer->inbox_position.created_ns &&
+			 entry.arrival_ns - announcer->log.opened_ns > announcer->life_ns);
 
 	buffer_append_str(&ids, buffer_str(&announcer->inbox));
 	entry.position = announcer->inbox_position;
@@ -86,11 +94,12 @@ int announcer_log_received(struct announcer *announcer, const struct spool_view 
 	uv_mutex_unlock(&announcer->client.lock);
 	buffer_free(&ids);
 	nats_client_wake(&announcer->client);
-	if (has_news && announcer->log.opened_ns == entry.arrival_ns) {
+	if (llabs(entry.arrival_ns - announcer->expired_ns) >= EXPIRE_EVERY_NS) {
 		int64_t started_ns = store_started_ns(dir, segment);
 
 		announcement_log_expire(dir, (started_ns ? started_ns : entry.arrival_ns) -
 						     announcer->life_ns);
+		announcer->expired_ns = entry.arrival_ns;
 	}
 	return err;
 }
