@@ -6,6 +6,7 @@ import { describe, test } from 'node:test';
 import {
   announcedIds,
   announcement,
+  askApi,
   assertKept,
   assertShows,
   failed,
@@ -89,37 +90,13 @@ describe('announcements', { concurrency: true }, () => {
     await assertAnnounced(server, [1]);
   });
 
-  test('garbage and a later version are passed over and counted', async (t) => {
-    const fleet = await startKeepers(t);
-    const { server, web, db } = fleet;
-    await sent(db, part('db', 2), part('db', 3), part('db', 4));
-    const wanted = await sent(db, part('db', 1));
-    const huge = 'x'.repeat(1_000_000);
-    await assert.rejects(server.publish(KEPT_STREAM, huge), /exceeds maximum/);
-    // A stream that an administrator has made may lack that limit.
-    const { config } = await server.api(`STREAM.INFO.${KEPT_STREAM}`);
-    await server.api(`STREAM.UPDATE.${KEPT_STREAM}`, { ...config, max_msg_size: -1 });
-    const garbage = [
-      '',
-      'TRCA',
-      huge,
-      announcement([2], 2),
-      announcement([3]).subarray(0, -1),
-      announcement([4]).fill('X', 0, 1),
-    ];
-    for (const message of [...garbage, announcement([1])])
-      await server.publish(KEPT_STREAM, message);
-    await untilCounts(db, { received: 1, late: 0, batches_missed: garbage.length });
-    await assertKept(t, fleet, [web, db], wanted);
-  });
-
   test('a full work queue does not hold them up', async (t) => {
     const server = await startServer(t);
     const [web, db] = await Promise.all(
       ['web', 'db'].map((name) => startKeeper(t, server.url, name)),
     );
-    const { config } = await eventually(() => server.api(`STREAM.INFO.${STREAM}`));
-    await server.api(`STREAM.UPDATE.${STREAM}`, { ...config, max_bytes: 1 });
+    const { config } = await askApi(server, `STREAM.INFO.${STREAM}`);
+    await askApi(server, `STREAM.UPDATE.${STREAM}`, { ...config, max_bytes: 1 });
     const wanted = [
       await sent(db, part('db', 1), part('db', 2)),
       await sent(web, failed('web', 1)),
@@ -128,7 +105,7 @@ describe('announcements', { concurrency: true }, () => {
     wanted.push(await sent(web, failed('web', 2)));
     assert.equal((await untilCounts(db, { received: 2 })).error, undefined);
 
-    await server.api(`STREAM.UPDATE.${STREAM}`, config);
+    await askApi(server, `STREAM.UPDATE.${STREAM}`, config);
     const collector = await startCollector(t, server.url);
     await assertKept(t, { server, collector }, [web, db], wanted.flat());
   });
@@ -182,4 +159,28 @@ describe('announcements', { concurrency: true }, () => {
     await untilCounts(db, { address: server.url });
     await assertKept(t, { server, collector }, [web, db], wanted.flat());
   });
+});
+
+// It runs alone, since it cannot publish a message again after a timeout.
+test('garbage and a later version are passed over and counted', async (t) => {
+  const fleet = await startKeepers(t);
+  const { server, web, db } = fleet;
+  await sent(db, part('db', 2), part('db', 3), part('db', 4));
+  const wanted = await sent(db, part('db', 1));
+  const huge = 'x'.repeat(1_000_000);
+  await assert.rejects(server.publish(KEPT_STREAM, huge), /exceeds maximum/);
+  // A stream that an administrator has made may lack that limit.
+  const { config } = await server.api(`STREAM.INFO.${KEPT_STREAM}`);
+  await server.api(`STREAM.UPDATE.${KEPT_STREAM}`, { ...config, max_msg_size: -1 });
+  const garbage = [
+    '',
+    'TRCA',
+    huge,
+    announcement([2], 2),
+    announcement([3]).subarray(0, -1),
+    announcement([4]).fill('X', 0, 1),
+  ];
+  for (const message of [...garbage, announcement([1])]) await server.publish(KEPT_STREAM, message);
+  await untilCounts(db, { received: 1, late: 0, batches_missed: garbage.length });
+  await assertKept(t, fleet, [web, db], wanted);
 });

@@ -7,6 +7,7 @@ import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   announcedIds,
+  askApi,
   assertKept,
   failed,
   KEPT_STREAM,
@@ -106,7 +107,7 @@ describe('catching up', { concurrency: 8 }, () => {
       const wanted = [await keepOne(fleet, 1), await sent(fleet.db, part('db', 4))];
       const comeBack = await leave(t, fleet);
       for (const trace of [2, 3, 4]) wanted.push(await announce(fleet.web, trace));
-      await fleet.server.api(`STREAM.PURGE.${KEPT_STREAM}`, { keep: 1 });
+      await askApi(fleet.server, `STREAM.PURGE.${KEPT_STREAM}`, { keep: 1 });
       const db = await comeBack();
       await untilCounts(db, { batches_missed: 2, late: 0 });
       await assertKept(t, fleet, [fleet.web, db], wanted.flat());
@@ -145,7 +146,7 @@ describe('catching up', { concurrency: 8 }, () => {
   });
 
   const LOSSES = {
-    'the stream is deleted': (server) => server.api(`STREAM.DELETE.${KEPT_STREAM}`),
+    'the stream is deleted': (server) => askApi(server, `STREAM.DELETE.${KEPT_STREAM}`),
     'the broker restarts': (server) => server.kill().then(() => server.start()),
     "the broker's store is lost": async (server) => {
       await server.kill();
@@ -178,7 +179,7 @@ describe('catching up', { concurrency: 8 }, () => {
     const fleet = await startKeepers(t);
     const { server, web, db } = fleet;
     const wanted = [await announce(web, 1), await announce(web, 2)];
-    await server.api(`STREAM.PURGE.${KEPT_STREAM}`, { keep: 1 });
+    await askApi(server, `STREAM.PURGE.${KEPT_STREAM}`, { keep: 1 });
     const joined = await startKeeper(t, server.url, 'new');
     await sent(joined, part('new', 3));
     wanted.push(await sent(joined, part('new', 2)));

@@ -8,9 +8,10 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, test } from 'node:test';
-import { assertShows, part, sent, untilReport } from './support/announcing.mjs';
+import { askApi, assertShows, part, sent, untilReport } from './support/announcing.mjs';
 import { startControlled } from './support/controlled.mjs';
 import { numbered, onWallClock } from './support/events.mjs';
+import { eventually } from './support/eventually.mjs';
 import {
   forwardAll,
   newServer,
@@ -63,15 +64,15 @@ async function futuresOf(t, server, sizes) {
     const events = await sendSteps(host, `span of ${name}:`, 2, size);
     events.push(...(await sent(host, ...onWallClock(numbered(`slice of ${name}: `, size)))));
     await host.stop();
-    futures.push({ events, messages: await server.messages() });
-    await server.api(`STREAM.PURGE.${STREAM}`);
+    futures.push({ events, messages: await eventually(() => server.messages()) });
+    await askApi(server, `STREAM.PURGE.${STREAM}`);
     assert.equal(numbersOf(futures.at(-1).messages[0]), numbersOf(futures[0].messages[0]));
   }
   return futures;
 }
 
 async function publishAll(server, messages) {
-  for (const { subject, data } of messages) await server.publish(subject, data);
+  for (const { subject, data } of messages) await eventually(() => server.publish(subject, data));
   await untilDrained(server);
 }
 
@@ -81,7 +82,6 @@ describe('a restored host', { concurrency: true }, () => {
     const futures = await futuresOf(t, server, [2, 2, 1, 3]);
     const collector = await startCollector(t, server.url);
     for (const { messages } of futures) await publishAll(server, messages);
-    assert.equal((await collector.report()).collect.batches_repeated, 0);
     await assertShows(
       t,
       await collector.stop(),

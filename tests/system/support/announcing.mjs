@@ -54,6 +54,9 @@ export async function startKeepers(t, { web, db, collector } = {}) {
   return fleet;
 }
 
+/** As server.api, with retries: another test's Perfetto may block this process past the timeout. */
+export const askApi = (server, verb, request) => eventually(() => server.api(verb, request));
+
 /** Waits until the stream of announcements has at least `count` consumers. */
 export const untilListeners = (server, count) =>
   eventually(async () => {
@@ -85,10 +88,10 @@ export function announcement(traces, version = 1) {
 
 /** Resolves to the ids in the stream, a list for each message. */
 export async function announcedIds(server) {
-  const { state } = await server.api(`STREAM.INFO.${KEPT_STREAM}`);
+  const { state } = await askApi(server, `STREAM.INFO.${KEPT_STREAM}`);
   const lists = [];
   for (let seq = state.first_seq; lists.length < state.messages; seq++) {
-    const { message } = await server.api(`STREAM.MSG.GET.${KEPT_STREAM}`, { seq });
+    const { message } = await askApi(server, `STREAM.MSG.GET.${KEPT_STREAM}`, { seq });
     const data = Buffer.from(message.data, 'base64');
     assert.deepEqual(data.subarray(0, HEADER_BYTES), announcement([]));
     lists.push(data.toString('hex', HEADER_BYTES).match(/.{32}/g));
