@@ -16,10 +16,26 @@ bool queued_takes_segment(const struct delivery *delivery)
 	       !queue_has_segment(output_of(delivery->output)->queue, delivery->segment);
 }
 
-bool queued_is_full(const struct delivery *delivery, int64_t backlog_bytes)
+bool queued_admits(struct delivery *delivery, int64_t backlog_bytes)
 {
-	return queue_backlog(output_of(delivery->output)->queue).bytes >
-	       spool_disk_budget(&delivery->spool, (uint64_t)backlog_bytes, 2);
+	struct queue *queue = output_of(delivery->output)->queue;
+
+	if (!queued_takes_segment(delivery))
+		return false;
+	if (queue_backlog(queue).bytes <=
+	    spool_disk_budget(&delivery->spool, (uint64_t)backlog_bytes, 2))
+		return true;
+	if (delivery->pass)
+		DELIVERY_FAIL(delivery, -EDQUOT, "the %s that wait for %s have filled \"backlog\"",
+			      queue_kind(queue)->messages, delivery->settings->dir);
+	return false;
+}
+
+void queued_admit(struct delivery *delivery, struct segment *segment)
+{
+	(void)segment;
+	if (delivery->segment)
+		delivery->output->kind->advance(delivery, UINT64_MAX);
 }
 
 static void close_segment(struct queued_output *output)

@@ -24,14 +24,16 @@ struct queued_output {
 /* False after a failure, and for a segment that an earlier process finished just before it crashed.
  */
 bool queued_takes_segment(const struct delivery *delivery);
-/* Whether what waits has filled `backlog_bytes`, or half of the disk's free space. */
-bool queued_is_full(const struct delivery *delivery, int64_t backlog_bytes);
+/* Whether it takes the segment and has room. A pass fails, and a live step waits, once the queue
+ * has filled `backlog_bytes` or half of the disk's free space. */
+bool queued_admits(struct delivery *delivery, int64_t backlog_bytes);
 /* Opens `writer` after the last commit of the segment's file. Returns whether that worked. */
 bool queued_open_segment(struct delivery *delivery);
 /* Takes a live step, if the rules allow those. `sink` adds to `writer`; `announcer` may be NULL. */
 void queued_step(struct delivery *delivery, uint64_t end_offset, struct event_sink *sink,
 		 struct trace_announcer *announcer);
-/* For the `finish` of an output_kind. */
+/* For an output_kind. The first takes the segment's last live step. */
+void queued_admit(struct delivery *delivery, struct segment *segment);
 void queued_finish(struct delivery *delivery, const struct export_route *route);
 
 /* On the output's worker. `prepare` first adds the files that the queue is to take over, and

@@ -68,6 +68,11 @@ void queue_release(struct queue *queue)
 	free(queue);
 }
 
+const struct queue_kind *queue_kind(const struct queue *queue)
+{
+	return &queue->kind;
+}
+
 struct queue_backlog queue_backlog(struct queue *queue)
 {
 	struct queue_backlog backlog = { 0 };

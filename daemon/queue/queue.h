@@ -25,11 +25,12 @@ struct queued_message {
 	bool is_inherited; /* it was there when the queue was loaded */
 };
 
-/* It starts empty, with one reference. Any thread may call these six, which never block on the
+/* It starts empty, with one reference. Any thread may call these seven, which never block on the
  * disk. */
 struct queue *queue_new(struct queue_kind kind);
 struct queue *queue_retain(struct queue *queue);
 void queue_release(struct queue *queue);
+const struct queue_kind *queue_kind(const struct queue *queue);
 struct queue_backlog queue_backlog(struct queue *queue);
 /* Events whose messages were found damaged or deleted. */
 uint64_t queue_lost_events(struct queue *queue);

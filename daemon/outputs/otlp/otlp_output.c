@@ -135,28 +135,10 @@ static void take_step(struct delivery *delivery, uint64_t end_offset)
 		queued_step(delivery, end_offset, &output->requests.sink, NULL);
 }
 
-static bool is_full(const struct delivery *delivery)
-{
-	return queued_is_full(delivery, delivery->settings->endpoint->backlog_bytes);
-}
-
 static void advance(struct delivery *delivery, uint64_t end_offset)
 {
-	if (queued_takes_segment(delivery) && !is_full(delivery))
+	if (queued_admits(delivery, delivery->settings->endpoint->backlog_bytes))
 		take_step(delivery, end_offset);
-}
-
-static void admit(struct delivery *delivery, struct segment *segment)
-{
-	(void)segment;
-	if (!queued_takes_segment(delivery))
-		return;
-	if (is_full(delivery))
-		DELIVERY_FAIL(delivery, -EDQUOT,
-			      "the requests that wait for %s have filled \"backlog\"",
-			      delivery->settings->dir);
-	else
-		take_step(delivery, UINT64_MAX);
 }
 
 static void plan(struct delivery *delivery, struct segment *segment, struct export_route *route)
@@ -232,7 +214,7 @@ const struct output_kind otlp_output = {
 	.delivery_bytes = sizeof(struct delivery),
 	.check = check_files,
 	.advance = advance,
-	.admit = admit,
+	.admit = queued_admit,
 	.plan = plan,
 	.finish = queued_finish,
 	.deliver = deliver,
