@@ -72,8 +72,7 @@ static struct live *new_live(const struct delivery *delivery)
 		.key = store_consumer_key(delivery->settings->dir),
 		.is_in_fleet = delivery->output->kind->is_in_fleet,
 		.memory_bytes = config_memory_shares(config).sorting,
-		/* A step has no files, and uses some of the room for their buffers. */
-		.decision_bytes = 2 * memory_bytes_for(MEMORY_DECISIONS, config->memory_bytes) });
+		.decision_bytes = memory_bytes_for(MEMORY_DECISIONS, config->memory_bytes) });
 }
 
 static int open_segment(struct queued_output *output, const struct delivery *delivery)

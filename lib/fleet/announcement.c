@@ -6,12 +6,15 @@
 
 #define MAGIC "TRCA"
 #define HEAD_BYTES 8
-#define BURST_SECONDS 4
+#define MIN_BURST_NS (4 * NS_PER_SECOND)
+#define MAX_BURST_NS NS_PER_MINUTE
 /* Long enough for a change of the rate to show in what the fleet announces. */
 #define WINDOW_NS (2 * NS_PER_SECOND)
 /* With no announcement for this long, the storm is over. */
 #define CALM_NS (10 * NS_PER_SECOND)
 #define MAX_GROWTH 1.5
+/* A host that catches up after a long pass is no storm. */
+#define MAX_EXCESS (20.0 * ANNOUNCEMENT_MAX_RATE)
 
 void announcement_append(struct buffer *out, struct str ids)
 {
@@ -41,16 +44,18 @@ static double rate_of(const struct announcement_limit *limit, int64_t now_ns)
 								   : ANNOUNCEMENT_MAX_RATE;
 }
 
-bool announcement_limit_take(struct announcement_limit *limit, int64_t now_ns)
+bool announcement_limit_take(struct announcement_limit *limit, int64_t now_ns, int64_t gathered_ns)
 {
-	double rate = rate_of(limit, now_ns), burst = rate * BURST_SECONDS;
-	double refill = rate * (double)(now_ns - limit->used_ns) / NS_PER_SECOND;
+	double rate = rate_of(limit, now_ns);
+	double burst =
+		rate * (double)MIN(MAX(gathered_ns, MIN_BURST_NS), MAX_BURST_NS) / NS_PER_SECOND;
+	double refill = rate * (double)(now_ns - limit->filled_ns) / NS_PER_SECOND;
 
-	limit->used = MAX(MIN(limit->used, burst) - refill, 0);
-	limit->used_ns = now_ns;
-	if (limit->used + 1 > burst)
+	limit->tokens = limit->filled_ns ? MIN(limit->tokens + refill, burst) : burst;
+	limit->filled_ns = now_ns;
+	if (limit->tokens < 1)
 		return false;
-	limit->used++;
+	limit->tokens--;
 	return true;
 }
 
@@ -64,6 +69,10 @@ void announcement_limit_observe(struct announcement_limit *limit, size_t id_coun
 			ANNOUNCEMENT_MAX_RATE * (double)MAX(length_ns, WINDOW_NS) / NS_PER_SECOND;
 		double factor = MIN(allowed / (double)MAX(limit->in_window, 1), MAX_GROWTH);
 
+		limit->excess =
+			MIN(MAX(limit->excess + (double)limit->in_window - allowed, 0), MAX_EXCESS);
+		if (limit->excess < MAX_EXCESS / 2)
+			factor = MAX(factor, 1);
 		limit->rate = MIN(MAX(rate_of(limit, now_ns) * factor, 1), ANNOUNCEMENT_MAX_RATE);
 		limit->set_ns = now_ns;
 		limit->window_ns = stored_ns;

@@ -26,14 +26,17 @@ int announcement_open(struct str message, struct str *ids);
  * those are too many, so the hosts that announce least are the last to be limited. A zeroed one is
  * full. */
 struct announcement_limit {
-	double rate, used;       /* traces a second, or 0 for the most; tokens */
-	int64_t used_ns, set_ns; /* by the host's clock: when each of the two last changed */
-	int64_t window_ns;       /* by the broker's clock */
+	double rate, tokens; /* traces a second, or 0 for the most; traces */
+	int64_t filled_ns,
+		set_ns;    /* by the host's clock: when the tokens and the rate were last set */
+	int64_t window_ns; /* by the broker's clock */
 	uint64_t in_window;
+	double excess; /* traces by which the fleet is ahead of the most */
 };
 
-/* Whether one more trace may be announced. `now_ns` is monotonic. */
-bool announcement_limit_take(struct announcement_limit *limit, int64_t now_ns);
+/* Whether one more trace may be announced. `now_ns` is monotonic. The trace is one of those that
+ * came over the last `gathered_ns` and are decided together, so the burst covers that time. */
+bool announcement_limit_take(struct announcement_limit *limit, int64_t now_ns, int64_t gathered_ns);
 /* Notes a message of any host, which the broker got at `stored_ns`. */
 void announcement_limit_observe(struct announcement_limit *limit, size_t id_count,
 				int64_t stored_ns, int64_t now_ns);

@@ -16,8 +16,9 @@ struct live_route {
 
 /* Tells the other hosts of a fleet which traces a route keeps. */
 struct trace_announcer {
-	/* False if the trace is left out. */
-	bool (*put)(struct trace_announcer *announcer, struct trace_id id);
+	/* False if the trace is left out. `started_ns` is when its timeline's first event arrived.
+	 */
+	bool (*put)(struct trace_announcer *announcer, struct trace_id id, int64_t started_ns);
 	/* Stores what was put. Returns 0 or a negative errno. */
 	int (*flush)(struct trace_announcer *announcer);
 };

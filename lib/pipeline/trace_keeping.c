@@ -19,12 +19,14 @@ static void announce_matches(void *context, struct buffer *matches)
 	for (size_t i = 0; i < matches->len / sizeof(*ids); i++) {
 		struct decision decision = decisions_of(&open->decisions, ids[i]);
 
-		if (decision.matched == open->decisions.all_rules && !decision.is_announced &&
-		    !decision.is_sent)
-			decisions_add(&open->decisions, trace_id_hash(ids[i]), 0,
-				      (struct decision){ .is_announced = true,
-							 .is_incomplete = !announcer->put(
-								 announcer, ids[i]) });
+		if (decision.matched != open->decisions.all_rules || decision.is_announced ||
+		    decision.is_sent)
+			continue;
+
+		bool is_put = announcer->put(announcer, ids[i], open->decisions.started_ns);
+
+		decisions_add(&open->decisions, trace_id_hash(ids[i]), 0,
+			      (struct decision){ .is_announced = true, .is_incomplete = !is_put });
 	}
 }
 

@@ -124,7 +124,7 @@ static bool wants_too_many(const struct trace_prefilter *prefilter)
 	bool has_spilled = false;
 
 	EACH_ROUTE_FILTER(route, prefilter)
-		has_spilled |= route->decisions.by_hash.table_count != 0;
+		has_spilled |= route->decisions.overflow.table_count != 0;
 	return has_spilled;
 }
 

@@ -19,15 +19,23 @@ void decisions_init(struct decisions *decisions, size_t rule_count, size_t memor
 		    const char *scratch_dir)
 {
 	*decisions = (struct decisions){ .all_rules = (uint16_t)((1u << rule_count) - 1),
-					 .by_hash = { memory_bytes, scratch_dir },
+					 .by_hash.max_bytes = memory_bytes,
+					 .overflow = { memory_bytes / 4, scratch_dir },
 					 .listed.spill.scratch_dir = scratch_dir,
 					 .matches.scratch_dir = scratch_dir,
 					 .forgotten_ns = INT64_MIN };
 }
 
+static uint64_t value_of(struct decisions *decisions, uint64_t hash)
+{
+	uint64_t value = packed_map_get(&decisions->by_hash, hash);
+
+	return value ? value : spilled_map_get(&decisions->overflow, hash);
+}
+
 struct decision decisions_of_hash(struct decisions *decisions, uint64_t hash)
 {
-	uint64_t value = spilled_map_get(&decisions->by_hash, hash);
+	uint64_t value = value_of(decisions, hash);
 	struct decision decision;
 
 	memcpy(&decision, &value, sizeof(decision));
@@ -36,7 +44,7 @@ struct decision decisions_of_hash(struct decisions *decisions, uint64_t hash)
 
 void decisions_add(struct decisions *decisions, uint64_t hash, uint64_t key, struct decision more)
 {
-	uint64_t before = spilled_map_get(&decisions->by_hash, hash);
+	uint64_t before = value_of(decisions, hash);
 
 	/* The rules may have been fewer or more when a decision was saved. */
 	more.matched &= decisions->all_rules;
@@ -54,7 +62,8 @@ void decisions_add(struct decisions *decisions, uint64_t hash, uint64_t key, str
 			bloom_init(&decisions->changed, CHANGED_BYTES);
 		bloom_add(&decisions->changed, hash);
 	}
-	spilled_map_set(&decisions->by_hash, hash, after);
+	if (!packed_map_set(&decisions->by_hash, hash, after))
+		spilled_map_set(&decisions->overflow, hash, after);
 	decisions->last_id = (struct trace_id){ 0 };
 	decisions->last = (struct decision){ 0 };
 }
@@ -92,10 +101,11 @@ void decisions_visit(struct decisions *decisions, struct decision_visitor *visit
 
 int decisions_free(struct decisions *decisions)
 {
+	packed_map_free(&decisions->by_hash);
 	bloom_free(&decisions->changed);
 	spill_replay(&decisions->matches, NULL, NULL);
 
-	int err = spilled_map_free(&decisions->by_hash),
+	int err = spilled_map_free(&decisions->overflow),
 	    list_err = keyed_spill_free(&decisions->listed);
 
 	return err ? err : list_err;

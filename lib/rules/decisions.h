@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/keyed_spill.h"
+#include "lib/base/packed_map.h"
 #include "lib/base/spilled_map.h"
 #include "lib/model/span_context.h"
 
@@ -29,10 +30,11 @@ struct __attribute__((packed, may_alias)) saved_decision {
 
 struct decisions {
 	uint16_t all_rules;
-	struct spilled_map by_hash;
-	struct keyed_spill listed; /* each with its first value */
-	struct bloom changed;      /* those whose value is another by now */
-	struct trace_id last_id;   /* a trace's events mostly come together */
+	struct packed_map by_hash;
+	struct spilled_map overflow; /* those for which `by_hash` has no room */
+	struct keyed_spill listed;   /* each with its first value */
+	struct bloom changed;        /* those whose value is another by now */
+	struct trace_id last_id;     /* a trace's events mostly come together */
 	struct decision last;
 	/* If set, `matches` gets the W3C id of each trace that an expression matches, perhaps
 	 * several times. */

@@ -13,7 +13,7 @@ static uint64_t take(struct announcement_limit *limit, uint64_t wanted, int64_t 
 {
 	uint64_t count = 0;
 
-	while (count < wanted && announcement_limit_take(limit, now_ns))
+	while (count < wanted && announcement_limit_take(limit, now_ns, 0))
 		count++;
 	return count;
 }
@@ -24,6 +24,16 @@ static void one_host_has_a_burst_and_then_the_rate(void **state)
 
 	assert_int_equal(take(&limit, UINT64_MAX, START_NS), 4 * ANNOUNCEMENT_MAX_RATE);
 	assert_int_equal(take(&limit, UINT64_MAX, START_NS + NS_PER_SECOND), ANNOUNCEMENT_MAX_RATE);
+}
+
+static void traces_that_gathered_over_a_rotation_are_not_limited(void **state)
+{
+	struct announcement_limit limit = { 0 };
+	uint64_t count = 0;
+
+	while (announcement_limit_take(&limit, START_NS, 10 * NS_PER_SECOND))
+		count++;
+	assert_int_equal(count, 10 * ANNOUNCEMENT_MAX_RATE);
 }
 
 /* Host 0 wants 5 a second, and each of the others `wanted`. Returns how many all have announced. */
@@ -111,6 +121,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(one_host_has_a_burst_and_then_the_rate),
+		TEST(traces_that_gathered_over_a_rotation_are_not_limited),
 		TEST(a_storm_on_many_hosts_settles_at_the_rate_and_spares_a_quiet_one),
 		TEST(the_log_goes_on_after_a_torn_entry_and_keeps_its_last_file),
 	};

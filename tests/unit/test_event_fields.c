@@ -303,7 +303,7 @@ static int through_batch(struct events *events, struct batch *batch)
 	struct track_table track_table = { .catalog = &events->catalog };
 	struct buffer bytes = { 0 };
 	struct batch_packer packer = { .track_table = &track_table,
-				       .next = { .host.name = "web", .sequence = 5 },
+				       .next = { .host.name = "web", .nonce = 5 },
 				       .max_bytes = MiB,
 				       .usual_bytes = MiB,
 				       .on_batch = keep_batch,
@@ -327,7 +327,7 @@ static void fields_come_through_a_batch(void **state)
 
 	assert_int_equal(through_batch(complete_spans(), &batch), 0);
 	assert_complete_spans(&batch.catalog, batch.events);
-	assert_int_equal(batch.header.sequence, 5);
+	assert_int_equal(batch.header.nonce, 5);
 	batch_free(&batch);
 }
 

@@ -47,13 +47,14 @@ static int flush(struct trace_announcer *of_route)
 	return err;
 }
 
-static bool put(struct trace_announcer *of_route, struct trace_id id)
+static bool put(struct trace_announcer *of_route, struct trace_id id, int64_t started_ns)
 {
 	struct announcement_queue *queue = queue_of(of_route);
 
 	uv_mutex_lock(&queue->client->lock);
 
-	bool is_allowed = announcement_limit_take(&queue->limit, clock_ns(CLOCK_BOOTTIME));
+	bool is_allowed = announcement_limit_take(&queue->limit, clock_ns(CLOCK_BOOTTIME),
+						  clock_ns(CLOCK_REALTIME) - started_ns);
 
 	queue->counts.over_limit += !is_allowed;
 	uv_mutex_unlock(&queue->client->lock);

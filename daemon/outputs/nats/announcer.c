@@ -7,7 +7,7 @@
 #include "lib/spool/store.h"
 
 /* With one pull more, the decisions of a live step still fit in memory. */
-#define INBOX_BYTES (448 * KiB)
+#define INBOX_BYTES (768 * KiB)
 /* The longest that an announcement waits to be sent while none comes. */
 #define POLL_MS 200
 #define SEND_TURN_MS 1000
