@@ -19,12 +19,18 @@ const TICK_MS = 10;
 /** As a host's, except that no count of messages ends it. */
 const PULL = { batch: 1e6, max_bytes: 256 * 1024, expires: 60e9, idle_heartbeat: 1e9 };
 
-const announcement = (ids) => Buffer.concat([HEADER, randomBytes(ids * ID_BYTES)]);
+/** A message with `count` ids: those in `known`, which are hex, and random ones. */
+export function announcement(count, known = []) {
+  const ids = randomBytes(count * ID_BYTES);
+  ids.write(known.join(''), 'hex');
+  return Buffer.concat([HEADER, ids]);
+}
+
 const cpuOf = (children) => sum(children.map((child) => child.cpuSeconds()));
 const brokersOf = (fleet) => fleet.brokers.map(({ child }) => child);
 
 /** Calls `act(i)` at an even rate. */
-async function paced(perSecond, seconds, act) {
+export async function paced(perSecond, seconds, act) {
   const startMs = performance.now();
   for (let i = 0; i < perSecond * seconds; i++) {
     const earlyMs = startMs + (i / perSecond) * 1000 - performance.now();

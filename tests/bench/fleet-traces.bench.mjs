@@ -1,5 +1,5 @@
 // keep_trace across a fleet, with three brokers and traces that each cross three hosts. It takes
-// 25 minutes, or 8 with --quick. RUN=bytes chooses one section, RATES=100,1000 the spans a second
+// 30 minutes, or 10 with --quick. RUN=bytes chooses one section, RATES=100,1000 the spans a second
 // of a host in that one, and SEED=n other traces and kills.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,7 +11,7 @@ import { PATIENCE_MS } from '../system/support/process.mjs';
 import { Random, seeds } from '../system/support/random.mjs';
 import { auditShown, KEPT_STREAM, range, sum } from '../system/support/trace-fleet.mjs';
 import { startProxy } from './counting-proxy.mjs';
-import { measureCosts } from './fleet-traces-costs.mjs';
+import { announcement, measureCosts, paced } from './fleet-traces-costs.mjs';
 import {
   inRequests,
   KEEP_FAILED,
@@ -20,7 +20,8 @@ import {
   withFleet,
 } from './fleet-traces-load.mjs';
 import { checkNone } from './kept-spans.mjs';
-import { bodyOf, replayOverHttp, spanCount } from './otlp-replay.mjs';
+import { LightClient } from './light-client.mjs';
+import { bodyOf, idInRound, replayOverHttp, spanCount } from './otlp-replay.mjs';
 import { percentile } from './percentile.mjs';
 import { checkTarget, MIB, printTable } from './report.mjs';
 import { SpoolWatcher } from './spool-watcher.mjs';
@@ -257,8 +258,46 @@ const storm = ({ quick }) =>
     ]);
   });
 
+/**
+ * A host with 10,000 spans a second gets the storm's announcements from a client that cannot fall
+ * behind, in 50 messages a second. 1% of its own traces are among them.
+ */
+const receiver = ({ quick }) =>
+  withFleet(async (fleet) => {
+    const [rounds, messages] = [quick ? 70 : 320, 50];
+    const parts = range(100 * messages).map((n) => crossingTrace(seed, n)[2]);
+    const bodies = inRequests(parts).map((some) => bodyOf(otlpEncoder('host-0')(some)));
+    await fleet.startBrokers();
+    await fleet.startCollectors(1);
+    await fleet.startHosts([{ ...KEEP_FAILED, listen: [ANY_OTLP_PORT] }]);
+    const [{ daemon }] = fleet.hosts;
+    const client = await LightClient.connect(fleet.t, (await fleet.leaderOf(KEPT_STREAM)).port);
+    const announce = (i) => {
+      const own = idInRound(parts[100 * (i % messages)].spans[0].trace, Math.floor(i / messages));
+      client.publish(KEPT_STREAM, announcement(STORM_TRACES_PER_SECOND / messages, [own]));
+    };
+    const spans = spanCount(bodies);
+    await Promise.all([
+      paced(messages, rounds, announce),
+      replayOverHttp(endpointOf(daemon.address), bodies, rounds * spans, spans),
+    ]);
+    console.log(`- ${rounds} s at ${((100 * daemon.cpuSeconds()) / rounds).toFixed(1)}% of a core`);
+    await sleep(SETTLE_MS);
+    const { received } = (await daemon.report()).announcements;
+    const { events } = await fleet.collectors[0].daemon.report();
+    const excess = events.received - rounds * messages * SPANS_IN_PART;
+    printTable([
+      checkTarget('peak RSS', daemon.peakMiB(), RSS_TARGET),
+      ...checkNone('the host', {
+        'announcements too few': rounds * STORM_TRACES_PER_SECOND - received,
+        'spans too few': Math.max(0, -excess),
+        'spans too many': Math.max(0, excess),
+      }),
+    ]);
+  });
+
 export default async function fleetTraces(options) {
-  const sections = { kills, bytes, latency, storm, costs: measureCosts };
+  const sections = { kills, bytes, latency, storm, receiver, costs: measureCosts };
   for (const [name, section] of Object.entries(sections)) {
     if (!name.includes(process.env.RUN ?? '')) continue;
     console.log(`\n## ${name}`);
