@@ -73,9 +73,22 @@ struct memory_shares memory_shares_of(int64_t memory_bytes)
 		.symbols = senders / 10,
 		.catalog = memory_bytes_for(MEMORY_OPEN_CATALOG, memory_bytes),
 		.sorting = memory_bytes_for(MEMORY_SORTING, memory_bytes),
+		.decisions = memory_bytes_for(MEMORY_DECISIONS, memory_bytes),
 		.checkpoint_halvings =
 			(unsigned)(bytes < 64 * MiB) + (bytes < 52 * MiB) + (bytes < 40 * MiB),
 	};
+}
+
+/* Sorting on disk is a little slower, but each decision on disk costs dozens of system calls. By
+ * default this holds 390,000. */
+struct memory_shares memory_shares_for_deciding(int64_t memory_bytes)
+{
+	struct memory_shares shares = memory_shares_of(memory_bytes);
+	size_t lent = MIN(shares.sorting - MIN(shares.sorting, 6 * MiB), 4 * MiB);
+
+	shares.sorting -= lent;
+	shares.decisions += lent * 2 / 3;
+	return shares;
 }
 
 /* The second term is for a small `memory`, where the fixed rows leave little room for the copies

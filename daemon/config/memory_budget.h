@@ -43,11 +43,13 @@ size_t memory_reserved_bytes(int64_t memory_bytes);
 struct memory_shares {
 	size_t senders; /* for connections and the next three together */
 	size_t unfinished_events, reader_tables, symbols;
-	size_t catalog, sorting;
+	size_t catalog, sorting, decisions;
 	unsigned checkpoint_halvings;
 };
 
 struct memory_shares memory_shares_of(int64_t memory_bytes);
+/* For a pass or a live step with keep_trace. */
+struct memory_shares memory_shares_for_deciding(int64_t memory_bytes);
 /* The most that `limits.event_size` may be. */
 int64_t memory_max_event_bytes(int64_t memory_bytes);
 

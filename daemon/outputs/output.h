@@ -25,12 +25,6 @@
 #define OUTPUT_DUE_NOW 0
 #define OUTPUT_DUE_NEVER INT64_MAX
 
-enum step_need {
-	STEP_NOT_NEEDED,
-	STEP_AFTER_PAUSE,
-	STEP_AT_ONCE,
-};
-
 /* The parts of the daemon that outputs may use, on the loop thread only. */
 struct output_context {
 	uv_loop_t *loop;
@@ -39,7 +33,7 @@ struct output_context {
 	void (*on_file)(struct output_context *context, const char *path);
 	/* Events are queued for another machine. */
 	void (*on_queued)(struct output_context *context);
-	/* An output has raised its `step_need`. */
+	/* An output has set its `wants_step`. */
 	void (*on_due)(struct output_context *context);
 	/* Background jobs of stopped outputs that are still running. An output calls `on_stopped`
 	 * when one ends, and the daemon exits only once this is 0. */
@@ -80,10 +74,9 @@ struct output {
 	struct rule_counts rule_counts[RULES_MAX];
 
 	/* The kind sets these, on the loop. */
-	int64_t due_ns; /* when it wants `stage` to be called even with no segment */
-	bool is_live;   /* it wants `advance` to be called */
-	enum step_need
-		step_need; /* apart from the spool's new blocks; call `on_due` after raising it */
+	int64_t due_ns;         /* when it wants `stage` to be called even with no segment */
+	bool is_live;           /* it wants `advance` to be called */
+	bool wants_step;        /* even with no new blocks; call `on_due` after setting it */
 	size_t waiting_count;   /* items that it will write later, such as incidents */
 	char *snapshot_dir;     /* absolute; NULL unless snapshots can be made of its files */
 	unsigned snapshot_rank; /* the output with the highest is used */

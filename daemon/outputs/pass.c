@@ -124,11 +124,19 @@ static void export(struct pass *pass, struct segment *segment, struct export_rou
 	}
 }
 
+static struct memory_shares shares_for_pass(const struct config *config)
+{
+	for (size_t i = 0; i < config->output_count; i++)
+		if (rules_count_keep_traces(&config->rules, &config->outputs[i].rules))
+			return memory_shares_for_deciding(config->memory_bytes);
+	return config_memory_shares(config);
+}
+
 static void read_segment(struct pass *pass)
 {
 	const char *dir = pass->spool.dir->path;
-	struct memory_shares shares = config_memory_shares(pass->spool.config);
 	const struct config *config = pass->spool.config;
+	struct memory_shares shares = shares_for_pass(config);
 	struct export_route routes[CONFIG_MAX_OUTPUTS], *route = routes;
 	struct segment segment = { .state_dir = dir,
 				   .routes = routes,
@@ -138,8 +146,7 @@ static void read_segment(struct pass *pass)
 				   .rules = { .rules = &config->rules,
 					      .rule_counts = pass->rule_counts,
 					      .mode = OUTPUT_FILE_MODE },
-				   .decision_bytes =
-					   memory_bytes_for(MEMORY_DECISIONS, config->memory_bytes),
+				   .decision_bytes = shares.decisions,
 				   .number = pass->segment,
 				   .memory_bytes = shares.sorting,
 				   .checkpoint_halvings = shares.checkpoint_halvings,

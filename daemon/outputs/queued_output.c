@@ -64,15 +64,16 @@ static int restore(void *live, struct str progress)
 static struct live *new_live(const struct delivery *delivery)
 {
 	const struct config *config = delivery->spool.config;
+	struct memory_shares shares = memory_shares_for_deciding(config->memory_bytes);
 
-	return live_new(&(struct live_options){
-		.state_dir = delivery->spool.dir->path,
-		.segment = delivery->segment,
-		.rules = { &config->rules, &delivery->settings->rules },
-		.key = store_consumer_key(delivery->settings->dir),
-		.is_in_fleet = delivery->output->kind->is_in_fleet,
-		.memory_bytes = config_memory_shares(config).sorting,
-		.decision_bytes = memory_bytes_for(MEMORY_DECISIONS, config->memory_bytes) });
+	return live_new(
+		&(struct live_options){ .state_dir = delivery->spool.dir->path,
+					.segment = delivery->segment,
+					.rules = { &config->rules, &delivery->settings->rules },
+					.key = store_consumer_key(delivery->settings->dir),
+					.is_in_fleet = delivery->output->kind->is_in_fleet,
+					.memory_bytes = shares.sorting,
+					.decision_bytes = shares.decisions });
 }
 
 static int open_segment(struct queued_output *output, const struct delivery *delivery)

@@ -305,12 +305,7 @@ static bool wants_live_step(const struct scheduler *scheduler, const struct outp
 
 	return output->is_live && is_ready(output) && !output->failure && !scheduler->is_stopping &&
 	       !scheduler->later_count && output->cursor == scheduler->open_segment &&
-	       offset != LIVE_FAILED && (has_spans || output->step_need);
-}
-
-static uint64_t live_step_due_ms(const struct output *output)
-{
-	return output->step_need == STEP_AT_ONCE ? AT_ONCE_MS : MAX(output->live_at_ms, AT_ONCE_MS);
+	       offset != LIVE_FAILED && (has_spans || output->wants_step);
 }
 
 static void run_live_step(struct task *task)
@@ -360,10 +355,9 @@ static void start_live_step(struct scheduler *scheduler)
 	if (scheduler->is_busy)
 		return;
 	EACH_OUTPUT(output, &scheduler->outputs) {
-		if (!wants_live_step(scheduler, output) ||
-		    !has_come(scheduler, live_step_due_ms(output)))
+		if (!wants_live_step(scheduler, output) || now_ms(scheduler) < output->live_at_ms)
 			continue;
-		output->step_need = STEP_NOT_NEEDED;
+		output->wants_step = false;
 		step.deliveries[step.count] = new_delivery(scheduler, output, true);
 		step.deliveries[step.count++]->segment = output->cursor;
 	}
@@ -507,7 +501,7 @@ static void start_timer(struct scheduler *scheduler, bool is_waiting)
 			sooner(&next_ms,
 			       output->is_checked ? output->sweep_at_ms : output->retry_at_ms);
 		if (!scheduler->is_busy && wants_live_step(scheduler, output))
-			sooner(&next_ms, live_step_due_ms(output));
+			sooner(&next_ms, MAX(output->live_at_ms, AT_ONCE_MS));
 		if (!is_waiting && is_ready(output) && output->due_ns != OUTPUT_DUE_NEVER)
 			sooner(&next_ms,
 			       now + 1 +

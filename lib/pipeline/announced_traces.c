@@ -11,7 +11,7 @@ static void add_new(void *context, const struct announced *entry)
 	const struct announced_traces *announced = context;
 	struct bloom *present = &announced->present->filter;
 
-	if (entry->segment != announced->segment)
+	if (entry->segment != announced->segment || entry->serial > announced->last_serial)
 		return;
 	EACH_ID(id, entry)
 	{

@@ -6,10 +6,11 @@
 
 #include "lib/pipeline/trace_history.h"
 
-/* Entries of this segment after `seen_serial` are new, and those before them are earlier. */
+/* Entries of this segment after `seen_serial` and up to `last_serial` are new, and those before
+ * them are earlier. */
 struct announced_traces {
 	const char *state_dir;
-	uint64_t segment, seen_serial;
+	uint64_t segment, seen_serial, last_serial;
 	struct decisions *decisions;
 	struct present_traces *present;
 	bool is_sent;                /* live steps have sent the new ones */

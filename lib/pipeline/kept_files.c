@@ -194,6 +194,7 @@ static void add_announced(struct trace_history *history, struct decisions *decis
 	struct announced_traces announced = { files->state_dir,
 					      files->segment,
 					      0,
+					      UINT64_MAX,
 					      decisions,
 					      &history->present,
 					      is_looked_back,

@@ -308,6 +308,7 @@ static void add_announced(struct trace_history *history, struct decisions *decis
 	struct announced_traces announced = { live->options.state_dir,
 					      live->options.segment,
 					      live->seen_serial,
+					      step_of(history)->last_serial,
 					      decisions,
 					      &history->present,
 					      is_looked_back,

@@ -212,8 +212,8 @@ static bool find_wanted(struct trace_prefilter *prefilter, const struct export_r
 			&(struct recalling){ counting.decisions, &files->history.present, false });
 		if (routes[i].is_in_fleet)
 			announced_traces_recall(&(struct announced_traces){
-				files->state_dir, files->segment, UINT64_MAX, counting.decisions,
-				&files->history.present, false, NULL });
+				files->state_dir, files->segment, UINT64_MAX, UINT64_MAX,
+				counting.decisions, &files->history.present, false, NULL });
 		start_counting(prefilter, &prefilter->routes[i], &counting);
 	}
 	return prefilter->droppable_count;

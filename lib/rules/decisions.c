@@ -20,7 +20,7 @@ void decisions_init(struct decisions *decisions, size_t rule_count, size_t memor
 {
 	*decisions = (struct decisions){ .all_rules = (uint16_t)((1u << rule_count) - 1),
 					 .by_hash.max_bytes = memory_bytes,
-					 .overflow = { memory_bytes / 4, scratch_dir },
+					 .overflow = { memory_bytes / 8, scratch_dir },
 					 .listed.spill.scratch_dir = scratch_dir,
 					 .matches.scratch_dir = scratch_dir,
 					 .forgotten_ns = INT64_MIN };

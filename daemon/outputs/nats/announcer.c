@@ -1,19 +1,17 @@
 #include "daemon/outputs/nats/announcer.h"
 
 #include "daemon/base/log.h"
+#include "daemon/outputs/nats/announcement_inbox.h"
 #include "daemon/outputs/nats/announcement_queue.h"
 #include "daemon/outputs/nats/subscription.h"
 #include "lib/base/alloc.h"
-#include "lib/spool/store.h"
 
-/* With one pull more, the decisions of a live step still fit in memory. */
-#define INBOX_BYTES (768 * KiB)
+#define INBOX_BYTES (256 * KiB)
 /* The longest that an announcement waits to be sent while none comes. */
 #define POLL_MS 200
 #define SEND_TURN_MS 1000
 #define DRAIN_MS 5000
 #define LOG_EVERY_MS 10000
-#define EXPIRE_EVERY_NS (10 * NS_PER_SECOND)
 #define MIN_LIFE_NS NS_PER_SECOND
 
 struct receiving_counts {
@@ -33,6 +31,7 @@ enum loss {
 struct announcer {
 	struct nats_client client;
 	struct announcement_queue queue;
+	struct announcement_inbox inbox;
 	int64_t life_ns; /* of an announcement */
 
 	/* The loop's. */
@@ -40,18 +39,12 @@ struct announcer {
 	struct output_context *context;
 	uint64_t logged[LOSS_COUNT], log_at_ms;
 
-	/* The worker's. */
-	struct announcement_log log;
-	int64_t expired_ns;
-
 	struct subscription subscription; /* its own thread's */
 
 	/* Under the lock. */
 	struct receiving_counts counts;
 	uint64_t give_up_at_ms;
-	struct buffer inbox;
-	struct stream_position inbox_position;
-	bool has_news; /* that position is not in the log yet */
+	bool has_news; /* in the log, and not yet told to the loop */
 };
 
 struct trace_announcer *announcer_of_route(struct announcer *announcer)
@@ -59,49 +52,9 @@ struct trace_announcer *announcer_of_route(struct announcer *announcer)
 	return &announcer->queue.of_route;
 }
 
-/* The ids stay in the inbox until they are on disk. A pass needs all that came during its segment,
- * however long that is. */
-int announcer_log_received(struct announcer *announcer, const struct spool_view *spool,
-			   uint64_t segment)
+void announcer_begin_step(struct announcer *announcer, uint64_t segment, bool is_last)
 {
-	const char *dir = spool->dir->path;
-	struct announced entry = { .segment = segment, .arrival_ns = spool_now_ns(spool) };
-	struct buffer ids = { 0 };
-
-	uv_mutex_lock(&announcer->client.lock);
-
-	/* The log keeps its last file for the position, so an empty one lets the last ids expire.
-	 */
-	bool has_news = announcer->has_news ||
-			(announcer->inbox_position.created_ns &&
-			 entry.arrival_ns - announcer->log.opened_ns > announcer->life_ns);
-
-	buffer_append_str(&ids, buffer_str(&announcer->inbox));
-	entry.position = announcer->inbox_position;
-	announcer->has_news = false;
-	uv_mutex_unlock(&announcer->client.lock);
-	entry.ids = buffer_str(&ids);
-
-	int err = has_news ? announcement_log_append(&announcer->log, dir, &entry) : 0;
-
-	uv_mutex_lock(&announcer->client.lock);
-	announcer->has_news |= err != 0;
-	if (!err && ids.len) {
-		announcer->inbox.len -= ids.len;
-		memmove(announcer->inbox.data, announcer->inbox.data + ids.len,
-			announcer->inbox.len);
-	}
-	uv_mutex_unlock(&announcer->client.lock);
-	buffer_free(&ids);
-	nats_client_wake(&announcer->client);
-	if (llabs(entry.arrival_ns - announcer->expired_ns) >= EXPIRE_EVERY_NS) {
-		int64_t started_ns = store_started_ns(dir, segment);
-
-		announcement_log_expire(dir, (started_ns ? started_ns : entry.arrival_ns) -
-						     announcer->life_ns);
-		announcer->expired_ns = entry.arrival_ns;
-	}
-	return err;
+	announcement_inbox_set_segment(&announcer->inbox, segment + is_last);
 }
 
 static bool has_given_up(struct announcer *announcer)
@@ -130,11 +83,11 @@ static void take_message(struct announcer *announcer, const struct received *rec
 		announcer->counts.received += announcement_count(ids);
 		announcement_limit_observe(&announcer->queue.limit, announcement_count(ids),
 					   received->stored_ns, clock_ns(CLOCK_BOOTTIME));
-		buffer_append_str(&announcer->inbox, ids);
+		buffer_append_str(&announcer->inbox.ids, ids);
 	}
 }
 
-/* Takes messages until one has been awaited in vain, or it is time to send. */
+/* Takes messages until it is time to send, or the inbox is full. */
 static void receive(struct announcer *announcer)
 {
 	struct nats_client *client = &announcer->client;
@@ -142,33 +95,34 @@ static void receive(struct announcer *announcer)
 	uint64_t end_ms = clock_monotonic_ms() + POLL_MS;
 	struct received received;
 
-	for (uint64_t now_ms; subscription->replies && (now_ms = clock_monotonic_ms()) < end_ms;) {
+	for (uint64_t now_ms; subscription->replies && announcer->inbox.ids.len < INBOX_BYTES &&
+			      (now_ms = clock_monotonic_ms()) < end_ms;) {
+		if (!subscription_next(subscription, (int64_t)(end_ms - now_ms), &received))
+			continue;
 		uv_mutex_lock(&client->lock);
-
-		bool has_room = announcer->inbox.len < INBOX_BYTES, had_news = announcer->has_news;
-
+		take_message(announcer, &received);
 		uv_mutex_unlock(&client->lock);
-		if (!has_room && !subscription->pulled_left) {
-			nats_client_sleep(client, end_ms - now_ms);
-			return;
-		}
-
-		bool has_message = subscription_next(subscription, has_room,
-						     (int64_t)(end_ms - now_ms), &received);
-
-		uv_mutex_lock(&client->lock);
-		if (has_message)
-			take_message(announcer, &received);
-		announcer->counts.missed = subscription->missed_count;
-		announcer->has_news |= memcmp(&announcer->inbox_position, &subscription->position,
-					      sizeof(subscription->position)) != 0;
-		announcer->inbox_position = subscription->position;
-		if (announcer->has_news && (!had_news || has_message))
-			nats_client_notify(client);
-		uv_mutex_unlock(&client->lock);
-		if (has_message)
-			libnats.natsMsg_Destroy(received.message);
+		libnats.natsMsg_Destroy(received.message);
 	}
+}
+
+/* Returns whether the disk has taken what it was given. */
+static bool store_received(struct announcer *announcer)
+{
+	struct nats_client *client = &announcer->client;
+	uint64_t sequence = announcer->inbox.position.sequence;
+	int stored = announcement_inbox_store(&announcer->inbox, announcer->subscription.position);
+
+	if (stored < 0)
+		nats_client_set_failure(client, "cannot write to %s: %s", client->config->state_dir,
+					strerror(-stored));
+	uv_mutex_lock(&client->lock);
+	announcer->counts.missed = announcer->subscription.missed_count;
+	announcer->has_news |= stored > 0;
+	uv_mutex_unlock(&client->lock);
+	if (stored > 0 || sequence != announcer->inbox.position.sequence)
+		nats_client_notify(client);
+	return stored >= 0;
 }
 
 static void run(struct nats_client *client)
@@ -180,9 +134,7 @@ static void run(struct nats_client *client)
 					       .position = announcement_log_position(
 						       client->config->state_dir),
 					       .look_back_ns = announcer->life_ns };
-	uv_mutex_lock(&client->lock);
-	announcer->inbox_position = subscription->position;
-	uv_mutex_unlock(&client->lock);
+	announcer->inbox.position = subscription->position;
 	while (!has_given_up(announcer)) {
 		/* Read first, so that what was saved just before the stop is still sent. */
 		bool is_stopping = nats_client_is_stopping(client),
@@ -199,9 +151,13 @@ static void run(struct nats_client *client)
 			break;
 		if (is_open)
 			receive(announcer);
-		if (subscription->replies && !is_stopping && has_sent)
+
+		bool has_stored = !nats_client_is_stopping(client) && store_received(announcer);
+
+		if (subscription->replies && has_stored && has_sent)
 			nats_client_check(client, NATS_OK);
-		else if (!subscription->replies || is_stopping)
+		if (!subscription->replies || is_stopping ||
+		    announcer->inbox.ids.len >= INBOX_BYTES)
 			nats_client_sleep(client, NATS_CLIENT_RETRY_MS);
 	}
 	subscription_close(subscription);
@@ -243,15 +199,14 @@ static void on_news(struct nats_client *client)
 
 	uv_mutex_lock(&client->lock);
 
-	enum step_need need = announcer->inbox.len >= INBOX_BYTES ? STEP_AT_ONCE
-			      : announcer->has_news               ? STEP_AFTER_PAUSE
-								  : STEP_NOT_NEEDED;
+	bool has_news = announcer->has_news;
 
+	announcer->has_news = false;
 	if (!announcer->output || clock_monotonic_ms() >= announcer->log_at_ms)
 		log_losses(announcer);
 	uv_mutex_unlock(&client->lock);
-	if (announcer->output && need > announcer->output->step_need) {
-		announcer->output->step_need = need;
+	if (announcer->output && has_news) {
+		announcer->output->wants_step = true;
 		announcer->context->on_due(announcer->context);
 	}
 }
@@ -261,7 +216,7 @@ static void on_closed(struct nats_client *client)
 	struct announcer *announcer = CONTAINER_OF(client, struct announcer, client);
 
 	output_context_note_stopped(announcer->context);
-	buffer_free(&announcer->inbox);
+	announcement_inbox_free(&announcer->inbox);
 	free(announcer);
 }
 
@@ -281,6 +236,9 @@ struct announcer *announcer_start(struct output *output)
 	announcer->output = output;
 	announcer->context = output->context;
 	announcement_queue_init(&announcer->queue, &announcer->client, announcer->life_ns);
+	announcement_inbox_init(&announcer->inbox, output->config->state_dir, announcer->life_ns);
+	/* The first step says which segment the announcements are for. */
+	output->wants_step = true;
 	nats_client_start(&announcer->client, &ops, output->context->loop, output->config,
 			  output->settings->forward);
 	return announcer;

@@ -2,14 +2,13 @@
  * the others keep.
  *
  * It has a connection of its own, so that batches which the broker refuses hold up no announcement.
- * Those to be sent wait in the state directory. Those that come wait in memory for the next live
- * step, and it asks for no more while there are enough for one. */
+ * Those to be sent and those that have come are both kept in the state directory. */
 #pragma once
 
 #include "daemon/nats/client.h"
 #include "daemon/outputs/output.h"
 
-/* For the loop. It raises the output's `step_need` until it is stopped. */
+/* For the loop. It sets the output's `wants_step` until it is stopped. */
 struct announcer *announcer_start(struct output *output);
 struct nats_client *announcer_client(struct announcer *announcer);
 /* If `drains`, it first tries for a moment to send what waits. It frees itself afterwards, and
@@ -19,7 +18,5 @@ void announcer_describe(struct announcer *announcer, struct json_object *status)
 
 /* For the worker for passes. */
 struct trace_announcer *announcer_of_route(struct announcer *announcer);
-/* Moves the announcements that have come to their log, as part of `segment`. Returns 0 or a
- * negative errno. */
-int announcer_log_received(struct announcer *announcer, const struct spool_view *spool,
-			   uint64_t segment);
+/* Announcements that come after a segment's last step has begun are logged for the next. */
+void announcer_begin_step(struct announcer *announcer, uint64_t segment, bool is_last);

@@ -149,12 +149,9 @@ static void identify_segment(struct delivery *delivery)
 static void take_step(struct delivery *delivery, uint64_t end_offset)
 {
 	struct announcer *announcer = output_of(delivery->output)->announcer;
-	int err = announcer ? announcer_log_received(announcer, &delivery->spool, delivery->segment)
-			    : 0;
 
-	if (err)
-		DELIVERY_FAIL(delivery, err, "cannot write the fleet's announcements to %s: %s",
-			      delivery->spool.dir->path, strerror(-err));
+	if (announcer)
+		announcer_begin_step(announcer, delivery->segment, delivery->pass);
 	identify_segment(delivery);
 	if (!delivery->err && queued_open_segment(delivery))
 		queued_step(delivery, end_offset, new_sink(delivery, true), announcer_of(delivery));
@@ -267,7 +264,7 @@ static void configure(struct output *base)
 			queue_new((struct queue_kind){ STORE_BATCHES, "batches", "events" });
 	configure_forwarder(output);
 	configure_announcer(output);
-	/* If the rules allow no live spans, its steps only log the announcements that come. */
+	/* If the rules allow no live spans, its steps only tell the announcer the segment. */
 	base->is_live =
 		output->announcer || live_allows(&base->config->rules, &base->settings->rules);
 }

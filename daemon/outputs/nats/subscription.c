@@ -11,6 +11,7 @@
 #define STREAM_BYTES (128 * MiB)
 /* Hosts differ in their look-back, and each ignores what is older than its own. */
 #define STREAM_AGE_NS (60 * NS_PER_MINUTE)
+#define PULL_BYTES (256 * KiB)
 #define PULL_MESSAGES 4096
 /* A pull lasts long, since each costs the broker as much as several announcements. */
 #define PULL_NS NS_PER_MINUTE
@@ -94,7 +95,7 @@ int subscription_open(struct subscription *subscription)
 	stream.Subjects = (const char *[]){ ANNOUNCEMENT_STREAM };
 	stream.SubjectsLen = 1;
 	stream.MaxBytes = STREAM_BYTES;
-	stream.MaxMsgSize = SUBSCRIPTION_PULL_BYTES / 2;
+	stream.MaxMsgSize = PULL_BYTES / 2;
 	stream.MaxAge = STREAM_AGE_NS;
 
 	int err = nats_client_open_stream(client, &stream, &info);
@@ -118,8 +119,7 @@ static void pull(struct subscription *subscription)
 				    subscription->consumer);
 	char *request = must_format(
 		"{\"batch\":%d,\"max_bytes\":%zu,\"expires\":%lld,\"idle_heartbeat\":%lld}",
-		PULL_MESSAGES, (size_t)SUBSCRIPTION_PULL_BYTES, (long long)PULL_NS,
-		(long long)HEARTBEAT_NS);
+		PULL_MESSAGES, (size_t)PULL_BYTES, (long long)PULL_NS, (long long)HEARTBEAT_NS);
 
 	libnats.natsConnection_PublishRequestString(subscription->client->connection, subject,
 						    subscription->inbox, request);
@@ -172,14 +172,14 @@ static bool take_delivery(struct subscription *subscription, const jsMsgMetaData
 	return true;
 }
 
-bool subscription_next(struct subscription *subscription, bool may_pull, int64_t wait_ms,
+bool subscription_next(struct subscription *subscription, int64_t wait_ms,
 		       struct received *received)
 {
 	jsMsgMetaData *about = NULL;
 	natsMsg *message = NULL;
 	bool is_delivery = false, is_well;
 
-	if (may_pull && !subscription->pulled_left)
+	if (!subscription->pulled_left)
 		pull(subscription);
 
 	natsStatus status =
@@ -187,8 +187,7 @@ bool subscription_next(struct subscription *subscription, bool may_pull, int64_t
 
 	if (status) {
 		is_well = status == NATS_TIMEOUT &&
-			  (!subscription->pulled_left ||
-			   clock_monotonic_ms() - subscription->heard_ms < SILENCE_MS);
+			  clock_monotonic_ms() - subscription->heard_ms < SILENCE_MS;
 	} else {
 		subscription->heard_ms = clock_monotonic_ms();
 		is_delivery = libnats.natsMsg_GetReply(message) &&

@@ -9,8 +9,6 @@
 
 /* Also its subject, which the stream of batches must not match. */
 #define ANNOUNCEMENT_STREAM STREAM_NAME "-kept"
-/* The most that comes after a call of subscription_next() that may pull. */
-#define SUBSCRIPTION_PULL_BYTES (256 * KiB)
 
 /* Set the first three and zero the rest. */
 struct subscription {
@@ -35,8 +33,7 @@ struct received {
 /* Makes the stream and the consumer, unless they are there. On failure it sets the client's, unless
  * it is only too soon after subscription_close(). */
 int subscription_open(struct subscription *subscription);
-/* Waits that long for a message, and returns whether there is one. It asks the broker for more only
- * if it `may_pull`. */
-bool subscription_next(struct subscription *subscription, bool may_pull, int64_t wait_ms,
+/* Waits that long for a message, and returns whether there is one. */
+bool subscription_next(struct subscription *subscription, int64_t wait_ms,
 		       struct received *received);
 void subscription_close(struct subscription *subscription);
