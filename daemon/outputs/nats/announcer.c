@@ -147,13 +147,14 @@ static void run(struct nats_client *client)
 		bool has_sent = announcement_queue_send(&announcer->queue, is_connected,
 							clock_monotonic_ms() + SEND_TURN_MS);
 
-		if (is_stopping && (has_sent || !is_connected))
-			break;
 		if (is_open)
 			receive(announcer);
 
-		bool has_stored = !nats_client_is_stopping(client) && store_received(announcer);
+		/* Once it has given up, the log may be another announcer's. */
+		bool has_stored = !has_given_up(announcer) && store_received(announcer);
 
+		if (is_stopping && (has_sent || !is_connected))
+			break;
 		if (subscription->replies && has_stored && has_sent)
 			nats_client_check(client, NATS_OK);
 		if (!subscription->replies || is_stopping ||
