@@ -53,14 +53,16 @@ int announcement_inbox_store(struct announcement_inbox *inbox, struct stream_pos
 	uv_mutex_lock(&inbox->appending);
 	entry.segment = inbox->segment;
 
-	int err = is_due && entry.segment
+	bool must_wait = !entry.segment && entry.ids.len;
+	int err = is_due && !must_wait
 			  ? announcement_log_append(&inbox->log, inbox->state_dir, &entry)
 			  : 0;
 
 	uv_mutex_unlock(&inbox->appending);
-	if (!entry.segment)
+	if (must_wait)
 		return 0;
-	expire(inbox, &entry);
+	if (entry.segment)
+		expire(inbox, &entry);
 	if (err)
 		return err;
 	inbox->position = position;

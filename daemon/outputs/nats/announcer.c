@@ -147,7 +147,10 @@ static void run(struct nats_client *client)
 		bool has_sent = announcement_queue_send(&announcer->queue, is_connected,
 							clock_monotonic_ms() + SEND_TURN_MS);
 
-		if (is_open)
+		/* A new position is stored at once, so that a restart can tell what it has missed.
+		 */
+		if (is_open &&
+		    subscription->position.created_ns == announcer->inbox.position.created_ns)
 			receive(announcer);
 
 		/* Once it has given up, the log may be another announcer's. */
@@ -157,7 +160,7 @@ static void run(struct nats_client *client)
 			break;
 		if (subscription->replies && has_stored && has_sent)
 			nats_client_check(client, NATS_OK);
-		if (!subscription->replies || is_stopping ||
+		if (!subscription->replies || is_stopping || !has_stored ||
 		    announcer->inbox.ids.len >= INBOX_BYTES)
 			nats_client_sleep(client, NATS_CLIENT_RETRY_MS);
 	}
