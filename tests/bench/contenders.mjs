@@ -59,10 +59,11 @@ const gzipIf = (compress, suffixes) => suffixes.map((suffix) => suffix + (compre
  * The daemon's whole life: it starts, takes the input during `feed(address, control)`, and
  * finishes its files on SIGTERM. Its cost has the number of events `filtered`.
  */
-function throughDaemon(input, { compress = false, ...settings }, feed) {
+function throughDaemon(input, { compress = false, keep, ...settings }, feed) {
   return withOutputs(input, gzipIf(compress, BOTH), async (dir) => {
     const control = path.join(scratchDir(), 'control.sock');
-    const config = { listen: newUnixAddress(), control, outputs: [{ dir, compress }], ...settings };
+    const outputs = [{ dir, compress, keep }];
+    const config = { listen: newUnixAddress(), control, outputs, ...settings };
     const daemon = start(input.program ?? TRACED, ['run', '-c', configFile(config)]);
     let cost;
     try {
@@ -80,7 +81,7 @@ function throughDaemon(input, { compress = false, ...settings }, feed) {
   });
 }
 
-/** `send` is one of senders.mjs. The settings are `compress` and keys of the configuration. */
+/** `send` is one of senders.mjs. The settings are `compress`, `keep` and keys of the configuration. */
 export function overUnixSocket(input, { send = inBulk, ...settings } = {}) {
   return throughDaemon(input, settings, async (address) => {
     const receipts = await send(input, address);
@@ -88,6 +89,9 @@ export function overUnixSocket(input, { send = inBulk, ...settings } = {}) {
     assert.equal(received, input.events, 'events in the receipts');
   });
 }
+
+/** With the output of config/traced.json, which the installed service uses. */
+export const asService = (input) => overUnixSocket(input, { compress: true, keep: '10%' });
 
 export const overTcp = (input) => overUnixSocket(input, { listen: ANY_TCP_PORT });
 

@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { BENCH_DIR } from './paths.mjs';
+import { percentile } from './percentile.mjs';
 
 // Far beyond any run: a program that hangs fails the benchmark instead of stalling it.
 const DEADLINE_MS = 10 * 60 * 1000;
@@ -45,24 +46,29 @@ export function start(command, args) {
 /** Runs a program to its end; resolves as `finished` of start(). */
 export const measure = (command, args) => start(command, args).finished;
 
+/** The run of median CPU time, with the greatest memory of any: a limit holds for every run. */
+function medianOf(runs) {
+  const cpuSeconds = percentile(
+    runs.map((run) => run.cpuSeconds),
+    50,
+  );
+  return {
+    ...runs.find((run) => run.cpuSeconds === cpuSeconds),
+    peakRssBytes: Math.max(...runs.map((run) => run.peakRssBytes)),
+  };
+}
+
 /**
  * Runs each of `contenders`, { name: async () => cost }, `rounds` times. They take turns, so that
- * a busy moment on the machine hits all alike. Resolves to { name: cost }, with each one's least
- * CPU time (noise only adds) and greatest memory (a limit holds for every run).
+ * a busy moment on the machine hits all alike. Resolves to { name: median cost }.
  */
 export async function compare(contenders, rounds) {
-  const costs = {};
+  const names = Object.keys(contenders);
+  const runs = names.map(() => []);
   for (let round = 0; round < rounds; round++) {
-    for (const [name, run] of Object.entries(contenders)) {
-      const cost = await run();
-      const before = costs[name] ?? cost;
-      costs[name] = {
-        cpuSeconds: Math.min(before.cpuSeconds, cost.cpuSeconds),
-        peakRssBytes: Math.max(before.peakRssBytes, cost.peakRssBytes),
-      };
-    }
+    for (const [i, name] of names.entries()) runs[i].push(await contenders[name]());
   }
-  return costs;
+  return Object.fromEntries(names.map((name, i) => [name, medianOf(runs[i])]));
 }
 
 /** As compare(), for `contenders` that take an input. */

@@ -1,22 +1,32 @@
 // The main job: real recordings from a socket to both files, beside json-c only parsing them.
-// --quick leaves out TCP.
-import { overTcp, overUnixSocket, parseWithJsonC } from './contenders.mjs';
+// --quick leaves out TCP, and the producers that the targets were not set on.
+import { asService, overTcp, overUnixSocket, parseWithJsonC } from './contenders.mjs';
 import { compareOn } from './measure.mjs';
-import { MAIN_PRODUCERS, PRODUCERS, recording } from './recordings.mjs';
+import { gzipped, MAIN_PRODUCERS, PRODUCERS, recording } from './recordings.mjs';
 import { checkTarget, geometricMean, MB, MIB, printTable } from './report.mjs';
 
-const ROUNDS = 5;
+const ROUNDS = 7;
 
 const BASELINE = 'json-c, parse only';
-const UNIX = { 'Unix socket': overUnixSocket };
-const SOCKETS = { ...UNIX, 'TCP on loopback': overTcp };
+const COMPRESSED = 'compressed, as the service';
+const UNCOMPRESSED = 'uncompressed';
+const OVER_UNIX = { [COMPRESSED]: asService, [UNCOMPRESSED]: overUnixSocket };
+const ALL_WAYS = { ...OVER_UNIX, 'uncompressed, over TCP': overTcp };
 
-const MEAN_RATIO_TARGET = { atLeast: 5, unit: 'x' };
-const LOWEST_RATIO_TARGET = { atLeast: 3, unit: 'x' };
+const MEAN_TARGETS = {
+  [COMPRESSED]: { atLeast: 4.5, unit: 'x' },
+  [UNCOMPRESSED]: { atLeast: 6, unit: 'x' },
+};
+const LOWEST_COMPRESSED_TARGET = { atLeast: 3.5, unit: 'x' };
+const SIZE_TARGET = { atMost: 100, unit: '%' };
 const RSS_TARGET = { atMost: 64, unit: ' MiB' };
 
 const ratioOf = ({ costs }, way) => costs[BASELINE].cpuSeconds / costs[way].cpuSeconds;
-const peakMiB = ({ costs }, way) => costs[way].peakRssBytes / MIB;
+const meanRatioOf = (runs, way) => geometricMean(runs.map((run) => ratioOf(run, way)));
+const sizePercent = ({ costs, gzippedBytes }) =>
+  (100 * costs[COMPRESSED].perfettoBytes) / gzippedBytes;
+const peakMiB = ({ costs }) =>
+  Math.max(...Object.values(costs).map((cost) => cost.peakRssBytes)) / MIB;
 
 function speedRow(run, ways) {
   const { producer, input, costs } = run;
@@ -28,32 +38,39 @@ function speedRow(run, ways) {
     events: input.events,
     [BASELINE]: speed(BASELINE),
     ...Object.fromEntries(ways.map((way) => [way, cell(way)])),
-    'peak RSS, MiB': ways.map((way) => peakMiB(run, way).toFixed(0)).join(' / '),
+    '.pftrace.gz / gzipped input': `${sizePercent(run).toFixed(0)}%`,
+    'peak RSS, MiB': peakMiB(run).toFixed(0),
   };
 }
 
-function targetRows(runs, way) {
+function targetRows(runs) {
   const main = runs.filter(({ producer }) => MAIN_PRODUCERS.includes(producer));
   const names = main.map(({ producer }) => PRODUCERS[producer]).join(', ');
-  const mean = geometricMean(main.map((run) => ratioOf(run, way)));
-  const lowest = Math.min(...runs.map((run) => ratioOf(run, way)));
-  const peak = Math.max(...runs.map((run) => peakMiB(run, way)));
+  const lowest = Math.min(...main.map((run) => ratioOf(run, COMPRESSED)));
   return [
-    checkTarget(`${way}: geometric mean of ${names}`, mean, MEAN_RATIO_TARGET),
-    checkTarget(`${way}: lowest ratio of any producer`, lowest, LOWEST_RATIO_TARGET),
-    checkTarget(`${way}: peak RSS`, peak, RSS_TARGET),
+    ...Object.entries(MEAN_TARGETS).map(([way, target]) =>
+      checkTarget(`${way}: geometric mean of ${names}`, meanRatioOf(main, way), target),
+    ),
+    checkTarget(`${COMPRESSED}: lowest of those`, lowest, LOWEST_COMPRESSED_TARGET),
+    checkTarget(
+      'largest .pftrace.gz / gzipped input',
+      Math.max(...runs.map(sizePercent)),
+      SIZE_TARGET,
+    ),
+    checkTarget('peak RSS', Math.max(...runs.map(peakMiB)), RSS_TARGET),
   ];
 }
 
 export default async function socket({ quick }) {
-  const sockets = quick ? UNIX : SOCKETS;
+  const ways = quick ? OVER_UNIX : ALL_WAYS;
   const runs = [];
-  for (const producer of Object.keys(PRODUCERS)) {
+  for (const producer of quick ? MAIN_PRODUCERS : Object.keys(PRODUCERS)) {
     const input = await recording(producer);
-    const costs = await compareOn(input, { [BASELINE]: parseWithJsonC, ...sockets }, ROUNDS);
-    runs.push({ producer, input, costs });
+    const gzippedBytes = (await gzipped(input)).bytes;
+    const costs = await compareOn(input, { [BASELINE]: parseWithJsonC, ...ways }, ROUNDS);
+    runs.push({ producer, input, costs, gzippedBytes });
   }
-  console.log(`\nBest of ${ROUNDS}.`);
-  printTable(runs.map((run) => speedRow(run, Object.keys(sockets))));
-  printTable(Object.keys(sockets).flatMap((way) => targetRows(runs, way)));
+  console.log(`\nMedians of ${ROUNDS}, over a Unix socket unless the heading says TCP.`);
+  printTable(runs.map((run) => speedRow(run, Object.keys(ways))));
+  printTable(targetRows(runs));
 }
