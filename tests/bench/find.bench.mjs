@@ -9,7 +9,7 @@ import { dayOfFiles, MINUTES_A_DAY, SPANS_A_MINUTE, timeOfMinute } from './day-o
 import { compare, measure } from './measure.mjs';
 import { otlpRecording } from './otlp-recording.mjs';
 import { loadBodies, replayOverHttp } from './otlp-replay.mjs';
-import { throughDaemon, unpack } from './otlp.bench.mjs';
+import { throughDaemon, unpack } from './otlp-contenders.mjs';
 import { BENCH_DIR, TRACED, withScratchDir } from './paths.mjs';
 import { checkTarget, MIB, printTable } from './report.mjs';
 

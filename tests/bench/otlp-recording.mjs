@@ -95,8 +95,6 @@ async function goShopping(port) {
 }
 
 async function record(dir, encoding) {
-  fs.rmSync(dir, { recursive: true, force: true });
-  fs.mkdirSync(dir, { recursive: true });
   if (!fs.existsSync(MODULES)) {
     execFileSync('npm', ['install', '--ignore-scripts', '--prefix', DIR, ...PACKAGES], {
       stdio: ['ignore', 'ignore', 'inherit'],
@@ -114,12 +112,14 @@ async function record(dir, encoding) {
   sink.close().closeAllConnections();
 }
 
-/** The files of the bodies in `protobuf` or `json`, in order of arrival. */
-export async function otlpRecording(encoding) {
-  const dir = path.join(DIR, encoding);
+/** The files of some bodies in order, which `write(dir)` makes on first use. */
+export async function recordedOnce(recording, write) {
+  const dir = path.join(DIR, recording);
   if (!fs.existsSync(dir)) {
     console.error(`writing ${path.relative(ROOT, dir)}`);
-    await record(`${dir}.part`, encoding);
+    fs.rmSync(`${dir}.part`, { recursive: true, force: true });
+    fs.mkdirSync(`${dir}.part`, { recursive: true });
+    await write(`${dir}.part`);
     fs.renameSync(`${dir}.part`, dir);
   }
   return fs
@@ -128,3 +128,6 @@ export async function otlpRecording(encoding) {
     .sort()
     .map((name) => path.join(dir, name));
 }
+
+/** The files of the bodies in `protobuf` or `json`, in order of arrival. */
+export const otlpRecording = (encoding) => recordedOnce(encoding, (dir) => record(dir, encoding));

@@ -6,32 +6,34 @@ import http from 'node:http';
 import http2 from 'node:http2';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fields } from '../system/support/protobuf.mjs';
+import { gzipSync } from 'node:zlib';
+import { Cursor, fields } from '../system/support/protobuf.mjs';
 
 const GRPC_PATH = '/opentelemetry.proto.collector.trace.v1.TraceService/Export';
 const TIME_DIGITS = 19;
 /** As from that many exporters. */
 const PACED_IN_FLIGHT = 8;
 
+/** The 64-bit fields of a span or an event, which are its times. */
+function timesOf(message) {
+  const times = [];
+  for (const cursor = new Cursor(message); cursor.at < message.length;) {
+    const wireType = Number(cursor.varint()) & 7;
+    if (wireType === 1) times.push(cursor.take(8));
+    else if (wireType === 0) cursor.varint();
+    else cursor.take(wireType === 2 ? Number(cursor.varint()) : 4);
+  }
+  return times;
+}
+
 /** Where the trace ids and the times are. */
 function indexProtobuf(bytes) {
   const offsetOf = (part) => part.byteOffset - bytes.byteOffset;
   const spans = fields(fields(fields([bytes], 1), 2), 2);
-  // Node writes a span's name and kind just before its two times, and an event's time first.
-  const starts = fields(spans, 5).map((name) => offsetOf(name) + name.length + 3);
-  const times = [
-    ...starts,
-    ...starts.map((at) => at + 9),
-    ...fields(spans, 11).map((event) => offsetOf(event) + 1),
-  ];
-  assert.ok(
-    times.every((at) => (bytes[at - 1] & 7) === 1),
-    'the times are not where Node puts them',
-  );
   return {
     spans: spans.length,
     ids: fields([...spans, ...fields(spans, 13)], 1).map(offsetOf),
-    times,
+    times: [...spans, ...fields(spans, 11)].flatMap(timesOf).map(offsetOf),
   };
 }
 
@@ -104,13 +106,14 @@ async function replay(bodies, wanted, send, perSecond = undefined) {
   return sent;
 }
 
-export function replayOverHttp(url, bodies, wanted, perSecond = undefined) {
+export function replayOverHttp(url, bodies, wanted, perSecond = undefined, { gzip } = {}) {
   const headers = {
     'content-type': bodies[0].isJson ? 'application/json' : 'application/x-protobuf',
+    ...(gzip && { 'content-encoding': 'gzip' }),
   };
   const send = async (bytes) => {
     const request = http.request(new URL('/v1/traces', url), { method: 'POST', headers });
-    const [reply] = await once(request.end(bytes), 'response');
+    const [reply] = await once(request.end(gzip ? gzipSync(bytes) : bytes), 'response');
     assert.equal(reply.statusCode, 200, String(await buffer(reply)));
   };
   return replay(bodies, wanted, send, perSecond);

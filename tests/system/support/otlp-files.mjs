@@ -7,7 +7,7 @@ import { succeed } from './formats.mjs';
 import { ROOT, scratchDir } from './paths.mjs';
 import { run } from './process.mjs';
 
-const PYTHON = path.join(ROOT, 'build/tools/python/bin/python');
+export const PYTHON = path.join(ROOT, 'build/tools/python/bin/python');
 const SCRIPT = path.join(ROOT, 'tests/system/support/otlp_schema.py');
 
 /** The options of a test that uses this module. In CI it is never skipped. */
