@@ -4,12 +4,12 @@
 
 #include "lib/base/alloc.h"
 
-/* ISA-L's highest level. With a lower one, a compiler's trace is larger than its gzipped JSON. */
-#define GZIP_LEVEL 3
+/* Level 3 takes 1.6 to 2.5 times as long, for files that are at most 8% smaller. */
+#define GZIP_LEVEL 2
 
 struct gzip {
 	struct isal_zstream stream;
-	uint8_t tables[ISAL_DEF_LVL3_DEFAULT];
+	uint8_t tables[ISAL_DEF_LVL2_DEFAULT];
 };
 
 void out_stream_open(struct out_stream *out_stream, int fd, char *pages, size_t page_bytes,
