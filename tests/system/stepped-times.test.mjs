@@ -1,4 +1,5 @@
-// A busy thread's times are written to Perfetto as steps, on a sequence of its own. They stay exact.
+// The times of a busy thread and of many async slices are written to Perfetto as steps. They stay
+// exact.
 
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
@@ -55,7 +56,7 @@ function threadsFrom(originNs) {
   ];
 }
 
-/** How many sequences of a file have a clock of their own: id 64, at 0, incremental. */
+/** How often a file starts a sequence's own clock: id 64, at 0, incremental. */
 const steppedCount = ({ perfetto }) =>
   fs.readFileSync(perfetto, 'latin1').split('\x08\x40\x10\x00\x18\x01').length - 1;
 
@@ -161,6 +162,60 @@ test('arrows and CPU times hold between busy and quiet threads', async (t) => {
       assertSameLines(
         trace.arrows().map(({ from, to }) => `${from.name} ${to.name}`),
         times(count, (i) => `2.${i} ${receiverOf(i)}.${i}`),
+      );
+    }
+  });
+});
+
+test('CPU times are exact when they go back, are finer than the times, or are huge', async (t) => {
+  const cpuOf = [
+    (i) => ({ tts: 10 * i, tdur: 12 }),
+    (i) => ({ tts: 10 * i + (i % 3) / 4, tdur: (i % 5) / 2 }),
+    (i) => (i % 2 ? { tts: 10 * i, tdur: 3 } : {}),
+    (i) => ({ tts: i % 9 === 1 ? 2 ** 45 : 10 * i + 1, tdur: i % 9 === 1 ? 0 : 3 }),
+  ];
+  const events = [0, 0.125].flatMap((offset, n) =>
+    cpuOf.flatMap((cpu, m) =>
+      times(BUSY, (i) => X(`${i}`, 20 * i + offset, 15, { tid: 10 * n + m + 1, ...cpu(i) })),
+    ),
+  );
+  events.push(X('crossing', 10, 15, { tid: 1, tts: 7, tdur: 9 }));
+  const both = await andReadBack(await convert(events));
+  assert.equal(steppedCount(both[0]), 8);
+  const ns = (value) => (value === undefined ? null : toNs(value));
+  await inPerfetto(t, both, (...traces) => {
+    for (const { query } of traces) {
+      const rows = query(`select tid, s.name, thread_ts, thread_dur from slice s
+        join thread_track k on k.id = s.track_id join thread using (utid)`);
+      assertSameLines(
+        rows.map((row) => place(row.tid, row.name, row.thread_ts, row.thread_dur)),
+        events.map((e) => place(e.tid, e.name, ns(e.tts), ns(e.tdur))),
+      );
+    }
+  });
+});
+
+test('async lanes share a stepped sequence, whose clock starts again for each', async (t) => {
+  const [lanes, perLane] = [30, 60];
+  const extras = [() => 0, (i) => 1 + (i % 999), (i) => (i % perLane > 20 ? 250 : 0)];
+  const slices = extras.flatMap((extra, n) =>
+    times(lanes * perLane, (i) => {
+      const startNs = EPOCH_NS + BigInt((i % perLane) * 100_000 + extra(i));
+      const lane = Math.floor(i / perLane);
+      return { pid: n + 1, id: i, name: `op${i % 4}`, startNs: startNs + BigInt(lane * 1000) };
+    }),
+  );
+  const events = slices.flatMap(({ name, startNs, ...ids }) => [
+    event('b', name, us(startNs), { ...ids, cat: 'net', args: { host: `a repeated ${name}` } }),
+    event('e', name, us(startNs + 50_000n), { ...ids, cat: 'net' }),
+  ]);
+  const both = await andReadBack(await convert(events));
+  assert.ok(steppedCount(both[0]) > lanes);
+  await inPerfetto(t, both, (...traces) => {
+    for (const trace of traces) {
+      assertSameLines(
+        trace.slices.map((s) => `${place(s.pid, s.name, s.ts, s.dur)} ${s.args.host}`),
+        slices.map((s) => `${place(s.pid, s.name, s.startNs, 50_000)} a repeated ${s.name}`),
       );
     }
   });

@@ -8,26 +8,18 @@
 #include "lib/write/format.h"
 #include "lib/write/perfetto/args.h"
 #include "lib/write/perfetto/heap.h"
-#include "lib/write/perfetto/packet.h"
+#include "lib/write/perfetto/samples.h"
+#include "lib/write/perfetto/sequence.h"
 #include "lib/write/perfetto/spans.h"
-#include "lib/write/sample_repeats.h"
 
-/* Fields of PerfSample: see proto/perfetto.proto. */
-enum {
-	SAMPLE_PID = 2,
-	SAMPLE_TID = 3,
-	SAMPLE_CALLSTACK = 4,
-	SAMPLE_TRACE_NAME = 996,
-	SAMPLE_SPAN_ID = 997,
-	SAMPLE_TRACE_ID = 998,
-	SAMPLE_LENGTH = 999
-};
 /* The UI draws async tracks of one name as one row. Further names share a row. */
 #define MAX_ASYNC_ROWS 256
 
-/* A thread with this many events gets a sequence of its own, whose times are steps: they take half
- * the room, and compress far better. It has to define its names again, which pays only then. */
+/* A stepped sequence pays for a thread with this many events, or for a file's async lanes once
+ * they have had as many. */
 #define MIN_EVENTS_FOR_STEPS 2000
+/* Each async lane must then reset the clock, which does not pay for its first few events. */
+#define ASYNC_EVENTS_BEFORE_STEPS 4
 
 struct open_slice {
 	int64_t cpu_end_ns; /* negative if unknown */
@@ -42,10 +34,10 @@ struct async_row {
 
 struct perfetto {
 	struct writer writer;
-	struct out_stream *out_stream;
 	const struct track_table *track_table;
 	struct perfetto_tracks tracks;
-	struct perfetto_interning shared_interning, lane_interning, *interning;
+	struct perfetto_sequence shared, stepped;
+	uint64_t async_event_count;
 	uint64_t *cpu_uuids; /* by thread */
 	struct map row_of_name;
 	struct async_row rows[MAX_ASYNC_ROWS + 1];
@@ -55,15 +47,10 @@ struct perfetto {
 
 	struct lane lane;
 	uint64_t lane_serial;
-	struct pb_ready sequence_field, track_field, cpu_field;
+	struct perfetto_sequence *sequence;
+	uint64_t events_until_steps; /* counting the next; 0 if the sequence stays */
+	struct pb_ready track_field, cpu_field;
 	int64_t shift_ns;
-	enum {
-		TIMES_WHOLE,
-		TIMES_UNDECIDED, /* until the lane's first event */
-		TIMES_IN_NS_STEPS,
-		TIMES_IN_US_STEPS
-	} times;
-	uint64_t stepped_ns;
 	unsigned depth;
 	struct open_slice open[LANE_MAX_DEPTH + 1];
 	struct buffer flow_links; /* that end in open slices */
@@ -74,68 +61,24 @@ static struct perfetto *perfetto_of(struct writer *writer)
 	return CONTAINER_OF(writer, struct perfetto, writer);
 }
 
-ALWAYS_INLINE char *put_time(struct perfetto *perfetto, char *at, uint64_t ns)
-{
-	uint64_t step = ns - perfetto->stepped_ns;
-
-	if (perfetto->times == TIMES_WHOLE)
-		return pb_long_varint(at, PACKET_TIMESTAMP, ns);
-	if (perfetto->times == TIMES_IN_US_STEPS) {
-		step /= NS_PER_US;
-		if (unlikely(perfetto->stepped_ns + step * NS_PER_US != ns))
-			return pb_varint(pb_varint(at, PACKET_TIMESTAMP, ns), PACKET_CLOCK_ID,
-					 PERFETTO_CLOCK_OF_BOOT);
-	}
-	perfetto->stepped_ns = ns;
-	return pb_varint(at, PACKET_TIMESTAMP, step);
-}
-
-ALWAYS_INLINE char *begin_packet(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
-				 unsigned field, size_t room)
-{
-	char *at = buffer_room(&perfetto->out_stream->buffer, PACKET_BYTES + room);
-
-	at = packet->body = pb_begin(at, TRACE_PACKET, packet->length_bytes);
-	at = pb_put_ready(put_time(perfetto, at, (uint64_t)(ts_ns + perfetto->shift_ns)),
-			  perfetto->sequence_field);
-	return packet->message = pb_begin(at, field, packet->length_bytes);
-}
-
 /* A lane that starts on a whole microsecond mostly goes on so. */
 static COLD void start_steps(struct perfetto *perfetto, const struct event *first)
 {
 	bool in_us = (first->ts_ns + perfetto->shift_ns) % NS_PER_US == 0 &&
 		     (event_end_ns(first) - first->ts_ns) % NS_PER_US == 0;
+	uint32_t thread = perfetto->lane.kind == LANE_THREAD ? perfetto->lane.thread : 0;
 
-	perfetto->times = in_us ? TIMES_IN_US_STEPS : TIMES_IN_NS_STEPS;
-	perfetto->stepped_ns = 0;
-	perfetto->sequence_field = pb_ready_varint(
-		PACKET_SEQUENCE_ID,
-		perfetto_add_stepped_sequence(&perfetto->tracks, perfetto->lane.thread,
-					      in_us ? NS_PER_US : 1));
-	perfetto->track_field.len = 0;
-	perfetto->interning = &perfetto->lane_interning;
-	perfetto_interning_forget(perfetto->interning);
-}
-
-ALWAYS_INLINE void end_packet(struct perfetto *perfetto, const struct packet *packet, char *at,
-			      bool uses_interning)
-{
-	struct out_stream *out_stream = perfetto->out_stream;
-
-	at = pb_end(packet->message, at, packet->length_bytes);
-	buffer_commit(
-		&out_stream->buffer,
-		uses_interning && unlikely(perfetto->interning->pending.len)
-			? perfetto_put_definitions(out_stream, perfetto->interning, *packet, at)
-			: pb_end(packet->body, at, packet->length_bytes));
-	perfetto_drain(&perfetto->tracks, out_stream);
+	perfetto->sequence = &perfetto->stepped;
+	perfetto_sequence_start_steps(perfetto->sequence, thread, in_us ? NS_PER_US : 1);
+	if (thread)
+		perfetto->track_field.len = 0;
 }
 
 ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
 				enum perfetto_event_type type, size_t room)
 {
-	char *at = begin_packet(perfetto, packet, ts_ns, PACKET_TRACK_EVENT, room);
+	char *at = perfetto_begin_packet(perfetto->sequence, packet, ts_ns + perfetto->shift_ns,
+					 PACKET_TRACK_EVENT, room);
 
 	return pb_put_ready(pb_varint(at, EVENT_TYPE, type), perfetto->track_field);
 }
@@ -180,8 +123,21 @@ static COLD void choose_cpu_track(struct perfetto *perfetto)
 	perfetto->cpu_field = pb_ready_varint(EVENT_EXTRA_COUNTER_UUID, *uuid);
 }
 
+/* Call before the packet that has this CPU time starts. */
+ALWAYS_INLINE void describe_cpu_track(struct perfetto *perfetto, int64_t cpu_ns)
+{
+	if (perfetto_can_step_cpu(perfetto->sequence, cpu_ns)) {
+		if (unlikely(!perfetto->sequence->has_cpu_track))
+			perfetto_sequence_describe_cpu_track(perfetto->sequence);
+	} else if (unlikely(!perfetto->cpu_field.len)) {
+		choose_cpu_track(perfetto);
+	}
+}
+
 ALWAYS_INLINE char *put_cpu_time(const struct perfetto *perfetto, char *at, int64_t cpu_ns)
 {
+	if (perfetto_can_step_cpu(perfetto->sequence, cpu_ns))
+		return perfetto_put_cpu_step(perfetto->sequence, at, cpu_ns);
 	return pb_long_varint(pb_put_ready(at, perfetto->cpu_field), EVENT_EXTRA_COUNTER_VALUE,
 			      (uint64_t)cpu_ns);
 }
@@ -228,12 +184,13 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 				  enum perfetto_event_type type, enum args_size args_size)
 {
 	struct packet packet = { .length_bytes = args_size == ARGS_NONE ? 1 : 2 };
+	struct perfetto_interning *interning = &perfetto->sequence->interning;
 	bool has_cpu = type == PERFETTO_BEGIN && event->flags & EVENT_HAS_CPU;
 
 	if (perfetto->lane.kind == LANE_ASYNC && !perfetto->depth)
 		choose_async_row(perfetto, event->name);
-	if (has_cpu && unlikely(!perfetto->cpu_field.len))
-		choose_cpu_track(perfetto);
+	if (has_cpu)
+		describe_cpu_track(perfetto, event_extras(event).cpu_ts_ns);
 
 	size_t room = args_size == ARGS_LARGE
 			      ? perfetto_args_max_bytes(0) + event->size - event->args_bytes
@@ -241,27 +198,25 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 	char *at = begin_event(perfetto, &packet, event->ts_ns, type, room);
 
 	at = pb_short_varint(at, EVENT_NAME_IID,
-			     perfetto_text_iid(perfetto->interning, USE_NAME, event->name));
+			     perfetto_text_iid(interning, USE_NAME, event->name));
 	if (event->category)
-		at = pb_short_varint(
-			at, EVENT_CATEGORY_IID,
-			perfetto_text_iid(perfetto->interning, USE_CATEGORY, event->category));
+		at = pb_short_varint(at, EVENT_CATEGORY_IID,
+				     perfetto_text_iid(interning, USE_CATEGORY, event->category));
 	if (has_cpu)
 		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
 
 	const char *args_at = at;
 
 	if (args_size == ARGS_SMALL)
-		at = perfetto_put_args(at, perfetto->interning, event_args(event));
+		at = perfetto_put_args(at, interning, event_args(event));
 	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES) || event_flows(event).len ||
 		     (type == PERFETTO_INSTANT && event_is_flow(event))))
 		at = put_links(perfetto, at, event);
 	if (args_size == ARGS_LARGE)
-		perfetto_end_large_packet(&perfetto->tracks, perfetto->interning, packet,
-					  event_args(event),
+		perfetto_end_large_packet(&perfetto->tracks, interning, packet, event_args(event),
 					  (struct packet_ends){ args_at, at, at });
 	else
-		end_packet(perfetto, &packet, at, true);
+		perfetto_end_packet(perfetto->sequence, &packet, at, true);
 }
 
 static COLD void write_large(struct perfetto *perfetto, const struct event *event,
@@ -273,7 +228,8 @@ static COLD void write_large(struct perfetto *perfetto, const struct event *even
 ALWAYS_INLINE void write_named(struct perfetto *perfetto, const struct event *event,
 			       enum perfetto_event_type type)
 {
-	if (unlikely(perfetto->times == TIMES_UNDECIDED))
+	perfetto->async_event_count += perfetto->lane.kind == LANE_ASYNC;
+	if (unlikely(perfetto->events_until_steps) && !--perfetto->events_until_steps)
 		start_steps(perfetto, event);
 	if (!event->args_bytes)
 		write_named_as(perfetto, event, type, ARGS_NONE);
@@ -301,6 +257,10 @@ ALWAYS_INLINE void write_end(struct perfetto *perfetto, int64_t end_ns, int64_t 
 {
 	struct buffer *flow_links = &perfetto->flow_links;
 	struct packet packet = { .length_bytes = 1 };
+
+	if (cpu_end_ns >= 0)
+		describe_cpu_track(perfetto, cpu_end_ns);
+
 	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END, 2 * flow_link_bytes);
 
 	if (cpu_end_ns >= 0)
@@ -308,7 +268,7 @@ ALWAYS_INLINE void write_end(struct perfetto *perfetto, int64_t end_ns, int64_t 
 	for (; flow_link_bytes; flow_link_bytes -= sizeof(uint64_t))
 		at = pb_fixed64(at, EVENT_TERMINATING_FLOW_ID,
 				load_u64(flow_links->data + (flow_links->len -= sizeof(uint64_t))));
-	end_packet(perfetto, &packet, at, false);
+	perfetto_end_packet(perfetto->sequence, &packet, at, false);
 }
 
 static void close_slice(struct writer *writer, int64_t end_ns)
@@ -337,47 +297,7 @@ static void write_counter(struct perfetto *perfetto, const struct event *counter
 		at = pb_varint(at, EVENT_COUNTER_VALUE, (uint64_t)value);
 	else
 		at = pb_double(at, EVENT_DOUBLE_COUNTER_VALUE, value);
-	end_packet(perfetto, &packet, at, false);
-}
-
-static NOINLINE char *put_span_of_sample(char *at, const struct event *sample)
-{
-	const struct span_context *span = span_context_of(sample);
-
-	if (!span)
-		return sample_names_no_span(sample) ? pb_bytes(at, SAMPLE_TRACE_ID, STR("")) : at;
-	at = pb_bytes(at, SAMPLE_TRACE_ID,
-		      str_after(STR_OF_VALUE(span->trace_id),
-				span->flags & SPAN_SHORT_TRACE_ID ? sizeof(uint64_t) : 0));
-	if (span->flags & SPAN_NAMED_TRACE)
-		at = pb_bytes(at, SAMPLE_TRACE_NAME,
-			      event_field_find(event_fields(sample), EVENT_FIELD_TRACE_NAME));
-	return pb_fixed64(at, SAMPLE_SPAN_ID, span->span_id);
-}
-
-static void write_sample(struct perfetto *perfetto, const struct event *sample)
-{
-	struct sample_repeats repeats = sample_repeats_of(perfetto->track_table, sample);
-	uint64_t stack =
-		repeats.count ? perfetto_stack_iid(perfetto->interning, event_stack(sample)) : 0;
-
-	for (int64_t i = 0; i < repeats.count; i++) {
-		struct packet packet = { .length_bytes = 1 };
-		char *at = begin_packet(perfetto, &packet, sample->ts_ns + i * repeats.step_ns,
-					PACKET_PERF_SAMPLE, UINT8_MAX /* for a trace name */);
-
-		at = pb_varint(
-			at, SAMPLE_PID,
-			(uint64_t)process_info_of(perfetto->track_table, sample->thread)->pid);
-		at = pb_varint(at, SAMPLE_TID,
-			       (uint64_t)perfetto->track_table->threads[sample->thread].tid);
-		at = pb_varint(at, SAMPLE_CALLSTACK, stack);
-		if (!i)
-			at = pb_varint(at, SAMPLE_LENGTH, (uint64_t)sample->dur_ns);
-		if (unlikely(sample->flags & EVENT_HAS_FIELDS) && !i)
-			at = put_span_of_sample(at, sample);
-		end_packet(perfetto, &packet, at, true);
-	}
+	perfetto_end_packet(perfetto->sequence, &packet, at, false);
 }
 
 static void write_loss(struct perfetto *perfetto, const struct event *loss)
@@ -395,7 +315,7 @@ static void write_loss(struct perfetto *perfetto, const struct event *loss)
 	at = perfetto_put_integer_arg(at, STR("count"), loss->number);
 	at = perfetto_put_string_arg(at, STR("cause"), cause);
 	at = perfetto_put_string_arg(at, STR("source"), source);
-	end_packet(perfetto, &packet, at, false);
+	perfetto_end_packet(perfetto->sequence, &packet, at, false);
 }
 
 static void write_point(struct writer *writer, const struct event *event)
@@ -409,7 +329,7 @@ static void write_point(struct writer *writer, const struct event *event)
 	if (event->kind == EVENT_SAMPLE && unlikely(perfetto->heap))
 		perfetto_heap_add(perfetto->heap, event);
 	else if (event->kind == EVENT_SAMPLE)
-		write_sample(perfetto, event);
+		perfetto_write_sample(perfetto->sequence, event, perfetto->shift_ns);
 	else if (event->kind == EVENT_COUNTER)
 		write_counter(perfetto, event);
 	else if (event->kind == EVENT_LOSS)
@@ -454,6 +374,16 @@ static uint64_t uuid_of_lane(struct perfetto *perfetto, const struct lane *lane)
 	return 0;
 }
 
+static uint64_t events_until_steps(const struct perfetto *perfetto, const struct lane *lane)
+{
+	if (lane->kind == LANE_ASYNC)
+		return MIN_EVENTS_FOR_STEPS + 1 -
+		       MIN(perfetto->async_event_count,
+			   MIN_EVENTS_FOR_STEPS - ASYNC_EVENTS_BEFORE_STEPS);
+	return lane->kind == LANE_THREAD &&
+	       perfetto->track_table->threads[lane->thread].event_count >= MIN_EVENTS_FOR_STEPS;
+}
+
 static void begin_lane(struct writer *writer, const struct lane *lane)
 {
 	struct perfetto *perfetto = perfetto_of(writer);
@@ -468,14 +398,8 @@ static void begin_lane(struct writer *writer, const struct lane *lane)
 	perfetto->track_field =
 		uuid ? pb_ready_varint(EVENT_TRACK_UUID, uuid) : (struct pb_ready){ 0 };
 	perfetto->cpu_field.len = 0;
-	perfetto->sequence_field = pb_ready_varint(PACKET_SEQUENCE_ID, PERFETTO_SHARED_SEQUENCE);
-	perfetto->interning = &perfetto->shared_interning;
-	perfetto->times =
-		lane->kind == LANE_THREAD &&
-				perfetto->track_table->threads[lane->thread].event_count >=
-					MIN_EVENTS_FOR_STEPS
-			? TIMES_UNDECIDED
-			: TIMES_WHOLE;
+	perfetto->sequence = &perfetto->shared;
+	perfetto->events_until_steps = events_until_steps(perfetto, lane);
 	if (lane->kind == LANE_SAMPLES && heap_thread_of(perfetto->track_table, lane->thread).kind)
 		perfetto->heap = perfetto_heap_begin(&perfetto->tracks, lane->thread);
 }
@@ -505,8 +429,8 @@ static void finish(struct writer *writer)
 	if (perfetto->spans)
 		perfetto_spans_free(perfetto->spans);
 	perfetto_tracks_end(&perfetto->tracks);
-	perfetto_interning_free(&perfetto->shared_interning);
-	perfetto_interning_free(&perfetto->lane_interning);
+	perfetto_interning_free(&perfetto->shared.interning);
+	perfetto_interning_free(&perfetto->stepped.interning);
 	map_free(&perfetto->row_of_name);
 	buffer_free(&perfetto->flow_links);
 	buffer_free(&perfetto->text);
@@ -528,13 +452,11 @@ struct writer *perfetto_open(struct writer_context context)
 	struct perfetto *perfetto = must_alloc(sizeof(*perfetto));
 
 	perfetto->writer.ops = &ops;
-	perfetto->out_stream = context.out_stream;
 	perfetto->track_table = context.track_table;
 	perfetto->cpu_uuids =
 		must_alloc(context.track_table->thread_count * sizeof(*perfetto->cpu_uuids));
-	perfetto->shared_interning.catalog = perfetto->lane_interning.catalog =
-		context.track_table->catalog;
-	perfetto->shared_interning.first_iid = perfetto->lane_interning.first_iid = 1;
 	perfetto_tracks_begin(&perfetto->tracks, context.out_stream, context.track_table);
+	perfetto_sequence_init(&perfetto->shared, &perfetto->tracks);
+	perfetto_sequence_init(&perfetto->stepped, &perfetto->tracks);
 	return &perfetto->writer;
 }

@@ -46,6 +46,13 @@ static void write_packet(struct perfetto_tracks *tracks, const Pf__Packet *packe
 	perfetto_drain(tracks, tracks->out_stream);
 }
 
+static void write_on_sequence(struct perfetto_tracks *tracks, Pf__Packet *packet, uint32_t sequence)
+{
+	packet->has_sequence_id = true;
+	packet->sequence_id = sequence;
+	write_packet(tracks, packet);
+}
+
 static ProtobufCBinaryData bytes_of(struct str text)
 {
 	return (ProtobufCBinaryData){ text.len, (uint8_t *)text.data };
@@ -58,19 +65,18 @@ static void write_descriptor(struct perfetto_tracks *tracks, Pf__TrackDescriptor
 
 	descriptor->has_uuid = true;
 	descriptor->uuid = uuid;
-	packet.has_sequence_id = true;
-	packet.sequence_id = PERFETTO_SHARED_SEQUENCE;
 	packet.track_descriptor = descriptor;
-	write_packet(tracks, &packet);
+	write_on_sequence(tracks, &packet, PERFETTO_SHARED_SEQUENCE);
 }
 
-static void start_sequence(struct perfetto_tracks *tracks, Pf__Packet *first, uint32_t sequence)
+/* Writes the first packet of a new sequence, and returns its id. */
+static uint32_t add_sequence(struct perfetto_tracks *tracks, Pf__Packet *first)
 {
-	first->has_sequence_id = first->has_sequence_flags = first->has_first_on_sequence = true;
-	first->sequence_id = sequence;
+	first->has_sequence_flags = first->has_first_on_sequence = true;
 	first->sequence_flags = PERFETTO_STARTS_INTERNING;
 	first->first_on_sequence = true;
-	write_packet(tracks, first);
+	write_on_sequence(tracks, first, ++tracks->sequence_count);
+	return tracks->sequence_count;
 }
 
 static void write_start(struct perfetto_tracks *tracks)
@@ -82,56 +88,88 @@ static void write_start(struct perfetto_tracks *tracks)
 		bytes_of(STR("\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79"));
 	for (int i = 0; i < PERFETTO_MARKER_COUNT; i++)
 		write_packet(tracks, &marker);
-	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE);
+	add_sequence(tracks, &first); /* PERFETTO_SHARED_SEQUENCE */
 }
 
-/* All its clocks are tied at 0, since the trace's own may not go back from one snapshot to the
- * next. */
-uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t thread,
-				       uint64_t unit_ns)
+/* A packet that ties a clock to the trace's own. They are always tied at 0, since the trace's
+ * clock may not go back from one snapshot to the next. */
+struct clock_packet {
+	Pf__Packet packet;
+	Pf__ClockSnapshot snapshot;
+	Pf__Clock trace_clock, clock, *clocks[2];
+};
+
+/* With a `step_ns`, the clock is incremental. */
+static void clock_packet_init(struct clock_packet *tie, uint32_t clock_id, uint64_t step_ns)
 {
-	Pf__Clock trace_clock = PF__CLOCK__INIT, own_clock = PF__CLOCK__INIT;
-	Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
+	*tie = (struct clock_packet){ PF__PACKET__INIT, PF__CLOCK_SNAPSHOT__INIT, PF__CLOCK__INIT,
+				      .clocks = { &tie->trace_clock, &tie->clock } };
+	tie->trace_clock.has_id = tie->trace_clock.has_timestamp = true;
+	tie->trace_clock.id = PERFETTO_CLOCK_OF_BOOT;
+	tie->clock = tie->trace_clock;
+	tie->clock.id = clock_id;
+	tie->clock.has_is_incremental = tie->clock.is_incremental = step_ns != 0;
+	tie->clock.has_unit_ns = step_ns != 0;
+	tie->clock.unit_ns = step_ns;
+	tie->snapshot.n_clocks = COUNT_OF(tie->clocks);
+	tie->snapshot.clocks = tie->clocks;
+	tie->packet.clock_snapshot = &tie->snapshot;
+}
+
+uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t thread,
+				       uint64_t cpu_uuid, uint64_t step_ns)
+{
 	Pf__TrackEventDefaults of_events = PF__TRACK_EVENT_DEFAULTS__INIT;
 	Pf__Defaults defaults = PF__DEFAULTS__INIT;
-	Pf__Packet first = PF__PACKET__INIT;
+	struct clock_packet first;
 
-	trace_clock.has_id = trace_clock.has_timestamp = true;
-	trace_clock.id = PERFETTO_CLOCK_OF_BOOT;
-	own_clock.has_id = own_clock.has_timestamp = own_clock.has_is_incremental = true;
-	own_clock.id = PERFETTO_FIRST_SEQUENCE_CLOCK;
-	own_clock.is_incremental = own_clock.has_unit_ns = true;
-	own_clock.unit_ns = unit_ns;
-	snapshot.n_clocks = 2;
-	snapshot.clocks = (Pf__Clock *[]){ &trace_clock, &own_clock };
+	clock_packet_init(&first, PERFETTO_FIRST_SEQUENCE_CLOCK, step_ns);
 	of_events.has_track_uuid = true;
 	of_events.track_uuid = perfetto_thread_uuid(thread);
-	defaults.track_event = &of_events;
+	of_events.n_extra_counter_track_uuids = 1;
+	of_events.extra_counter_track_uuids = &cpu_uuid;
+	defaults.track_event = thread ? &of_events : NULL;
 	defaults.has_clock_id = true;
-	defaults.clock_id = own_clock.id;
-	first.clock_snapshot = &snapshot;
-	first.defaults = &defaults;
-	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE + ++tracks->added_sequences);
-	return first.sequence_id;
+	defaults.clock_id = PERFETTO_FIRST_SEQUENCE_CLOCK;
+	first.packet.defaults = &defaults;
+	return add_sequence(tracks, &first.packet);
+}
+
+void perfetto_reset_stepped_clock(struct perfetto_tracks *tracks, uint32_t sequence,
+				  uint64_t step_ns)
+{
+	struct clock_packet reset;
+
+	clock_packet_init(&reset, PERFETTO_FIRST_SEQUENCE_CLOCK, step_ns);
+	write_on_sequence(tracks, &reset.packet, sequence);
+}
+
+/* Perfetto takes steps only on the sequence that described their track. */
+void perfetto_describe_stepped_cpu_track(struct perfetto_tracks *tracks, uint32_t sequence,
+					 uint32_t thread, uint64_t uuid, uint64_t step_ns)
+{
+	Pf__CounterDescriptor counter = PF__COUNTER_DESCRIPTOR__INIT;
+	Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
+	Pf__Packet packet = PF__PACKET__INIT;
+
+	counter.has_type = counter.has_unit_multiplier = true;
+	counter.type = PERFETTO_COUNTER_OF_CPU_TIME;
+	counter.unit_multiplier = (int64_t)step_ns;
+	counter.has_is_incremental = counter.is_incremental = true;
+	descriptor.has_uuid = descriptor.has_parent_uuid = true;
+	descriptor.uuid = uuid;
+	descriptor.parent_uuid = perfetto_thread_uuid(thread);
+	descriptor.counter = &counter;
+	packet.track_descriptor = &descriptor;
+	write_on_sequence(tracks, &packet, sequence);
 }
 
 uint32_t perfetto_add_heap_sequence(struct perfetto_tracks *tracks)
 {
-	Pf__Clock trace_clock = PF__CLOCK__INIT;
-	Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
-	Pf__Packet first = PF__PACKET__INIT;
+	struct clock_packet first;
 
-	trace_clock.has_id = trace_clock.has_timestamp = true;
-	trace_clock.id = PERFETTO_CLOCK_OF_BOOT;
-
-	Pf__Clock dump_clock = trace_clock;
-
-	dump_clock.id = CLOCK_OF_HEAP_DUMPS;
-	snapshot.n_clocks = 2;
-	snapshot.clocks = (Pf__Clock *[]){ &trace_clock, &dump_clock };
-	first.clock_snapshot = &snapshot;
-	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE + ++tracks->added_sequences);
-	return first.sequence_id;
+	clock_packet_init(&first, CLOCK_OF_HEAP_DUMPS, 0);
+	return add_sequence(tracks, &first.packet);
 }
 
 uint32_t perfetto_add_span_sequence(struct perfetto_tracks *tracks)
@@ -140,8 +178,7 @@ uint32_t perfetto_add_span_sequence(struct perfetto_tracks *tracks)
 
 	first.has_span_parts = true;
 	first.span_parts = bytes_of(STR(""));
-	start_sequence(tracks, &first, PERFETTO_SHARED_SEQUENCE + ++tracks->added_sequences);
-	return tracks->span_sequence = first.sequence_id;
+	return tracks->span_sequence = add_sequence(tracks, &first);
 }
 
 static Pf__ResourceProcess resource_of(const struct track_table *track_table, uint32_t process)

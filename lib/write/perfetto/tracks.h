@@ -12,7 +12,7 @@ struct perfetto_tracks {
 	struct out_stream *out_stream;
 	const struct track_table *track_table;
 	uint64_t last_uuid;
-	uint32_t added_sequences, span_sequence;
+	uint32_t sequence_count, span_sequence;
 	struct buffer name;
 	uint64_t digest[2]; /* of all that has left the output stream's buffer */
 };
@@ -34,10 +34,15 @@ uint64_t perfetto_add_counter_track(struct perfetto_tracks *tracks, uint64_t par
 				    const struct event *counter);
 /* Starts a sequence for heap profiles, and defines their clock. Returns its id. */
 uint32_t perfetto_add_heap_sequence(struct perfetto_tracks *tracks);
-/* Starts a sequence whose events are the thread's, and in which each time is the step from the one
- * before. Returns its id. */
+/* Starts a sequence in which each time is the step from the one before, and returns its id. If
+ * `thread` is not 0, events are on its track by default, and their CPU times on `cpu_uuid`. */
 uint32_t perfetto_add_stepped_sequence(struct perfetto_tracks *tracks, uint32_t thread,
-				       uint64_t unit_ns);
+				       uint64_t cpu_uuid, uint64_t step_ns);
+/* The sequence's next step is from 0 again. */
+void perfetto_reset_stepped_clock(struct perfetto_tracks *tracks, uint32_t sequence,
+				  uint64_t step_ns);
+void perfetto_describe_stepped_cpu_track(struct perfetto_tracks *tracks, uint32_t sequence,
+					 uint32_t thread, uint64_t uuid, uint64_t step_ns);
 /* Starts the sequence that holds all spans and their instants, and returns its id. */
 uint32_t perfetto_add_span_sequence(struct perfetto_tracks *tracks);
 /* Writes the end of the file, and frees `tracks`. */
