@@ -46,7 +46,7 @@ static void read_listen(struct listen_config *listen, const struct setting *item
 	if (allow.present && address_is_unix(&listen->address))
 		setting_fail(
 			&allow,
-			"this is for TCP; who may use a Unix socket goes by its file's permissions");
+			"this is for TCP; the permissions of a Unix socket's file decide who may use it");
 	else if (!address_is_local(&listen->address) && !listen->allow.count)
 		setting_fail(
 			item,
@@ -133,6 +133,17 @@ static void read_limits(struct config *config, const struct setting *root)
 	setting_size(&spool, MiB, 16384 * GiB, &config->spool_bytes);
 }
 
+/* Says where a key belongs that was written at the top level. */
+static void refuse_misplaced(const struct setting *root, const char *const *keys, const char *list)
+{
+	for (; *keys; keys++)
+		if (setting_member(root, *keys).present)
+			setting_fail(
+				root,
+				"unknown key \"%s\" at the top level; write \"%s\": [{\"%s\": ...}]",
+				*keys, list, *keys);
+}
+
 static void read_root(struct config *config, const struct setting *root)
 {
 	struct setting listen = setting_member(root, "listen"), tail = setting_member(root, "tail"),
@@ -142,6 +153,13 @@ static void read_root(struct config *config, const struct setting *root)
 	struct setting credentials = setting_member(root, "redact_credentials"), item;
 	struct error error;
 
+	refuse_misplaced(root,
+			 SETTING_KEYS("dir", "formats", "compress", "keep", "forward", "trigger"),
+			 "outputs");
+	refuse_misplaced(root,
+			 SETTING_KEYS("drop", "keep_tree", "keep_trace", "sample", "rename",
+				      "hide_frames", "redact"),
+			 "rules");
 	if (!setting_is_object_of(root,
 				  SETTING_KEYS("listen", "tail", "rules", "outputs", "rotate",
 					       "memory", "state", "look_back", "redact_credentials",

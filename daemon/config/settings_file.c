@@ -35,6 +35,10 @@ static int read_text(const char *name, struct buffer *text, struct error *error)
 	input_file_close(&file);
 	/* The newline ends a comment on the last line. */
 	buffer_format(text, "\n");
+	/* An editor shows a lone CR as the end of a line, but json-c would go on with a comment. */
+	for (size_t i = 0; i + 1 < text->len; i++)
+		if (text->data[i] == '\r' && text->data[i + 1] != '\n')
+			text->data[i] = '\n';
 	return err;
 }
 
@@ -95,6 +99,10 @@ static const char *find_repeated_key(const char *text)
 
 static const char *cause_of(enum json_tokener_error error, const char *at)
 {
+	if (*at == '`')
+		return "this is a Markdown fence; copy only the lines inside it";
+	if (*at == '\x1b')
+		return "this is a terminal's colour code; save the file as plain text";
 	if (*at == '#')
 		return "a comment starts with //";
 	if (str_starts_with(str_of(at), "\xe2\x80"))
@@ -117,12 +125,16 @@ static const char *cause_of(enum json_tokener_error error, const char *at)
 	case json_tokener_error_depth:
 		return "this is nested too deep";
 	default:
-		return "expected a value; text needs double quotes";
+		return "expected a value; the file is JSON, so text needs double quotes";
 	}
 }
 
 static int parse(struct settings_file *file, struct str text, struct error *error)
 {
+	if (strlen(text.data) < text.len)
+		return fail_at(error, file->name, text.data, text.data + strlen(text.data),
+			       "this is a NUL byte; remove it, or save the file as UTF-8");
+
 	struct json_tokener *tokener = json_tokener_new();
 
 	file->root = json_tokener_parse_ex(tokener, text.data, (int)text.len);
