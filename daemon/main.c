@@ -6,6 +6,7 @@
 #include "daemon/base/allocator.h"
 #include "daemon/base/log.h"
 #include "daemon/cli/command.h"
+#include "lib/base/suggest.h"
 
 static const struct command *const commands[] = {
 	&run_command,   &record_command,   &convert_command, &find_command,
@@ -17,12 +18,17 @@ static const struct command *const commands[] = {
 static void print_help(FILE *out)
 {
 	fputs("Usage: traced COMMAND [ARGUMENT...]\n\n"
-	      "Collects, filters and converts traces for Perfetto and speedscope.\n\nCommands:\n",
+	      "Keeps your services' traces in files, and explains why a request was slow.\n\n"
+	      "Commands:\n",
 	      out);
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
-	fputs("\n'traced COMMAND --help' tells more, and 'traced --version' the version.\n\n"
-	      "Example:\n  traced run --out traces\n",
+	fputs("\n'traced COMMAND --help' describes a command. 'traced --version' prints the\n"
+	      "version.\n\n"
+	      "Examples:\n"
+	      "  traced run --listen otlp:127.0.0.1:4318    start a daemon for OpenTelemetry\n"
+	      "  traced find                                list the slowest recent requests\n"
+	      "  traced why                                 explain the slowest one\n",
 	      out);
 }
 
@@ -32,6 +38,20 @@ static const struct command *command_named(const char *name)
 		if (!strcmp(name, commands[i]->name))
 			return commands[i];
 	return NULL;
+}
+
+static enum exit_status refuse_command(const char *name)
+{
+	const char *names[COUNT_OF(commands) + 1] = { 0 };
+	struct buffer hint = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		names[i] = commands[i]->name;
+	suggest_word(&hint, str_of(name), names);
+	log_error("unknown command \"%s\"; %s", name, hint.data);
+	fputs("Try 'traced --help'.\n", stderr);
+	buffer_free(&hint);
+	return EXIT_USAGE;
 }
 
 static enum exit_status dispatch(int argc, char **argv)
@@ -53,8 +73,7 @@ static enum exit_status dispatch(int argc, char **argv)
 			return command_main(command, 2, (char *[]){ argv[2], "--help", NULL });
 		print_help(stdout);
 	} else {
-		log_error("unknown command \"%s\"; 'traced --help' lists them", name);
-		return EXIT_USAGE;
+		return refuse_command(name);
 	}
 	return EXIT_DONE;
 }

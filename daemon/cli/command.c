@@ -4,16 +4,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "lib/base/alloc.h"
+#include "lib/base/suggest.h"
 
 #define MAX_OPTIONS 24
 #define FIRST_LONG_ONLY 256
+#define MIN_TRACE_ID_DIGITS 8
 
 static void print_help(const struct command *command)
 {
-	printf("Usage: traced %s [OPTION...]%s%s\n\n%s.\n%s\nOptions:\n", command->name,
+	printf("Usage: traced %s [OPTION...]%s%s\n\n%s.\n\n%s\nOptions:\n", command->name,
 	       command->operands ? " " : "", command->operands ? command->operands : "",
 	       command->summary, command->details);
 	for (const struct option_spec *option = command->options; option->name; option++) {
@@ -70,15 +73,37 @@ static int code_of(const struct option_spec *options, int index)
 	return options[index].letter ? options[index].letter : FIRST_LONG_ONLY + index;
 }
 
+static enum exit_status refuse_long_option(const struct arguments *arguments, const char *word)
+{
+	const char *names[MAX_OPTIONS + 2] = { "help" };
+	struct str name = { word + strspn(word, "-"), 0 };
+	struct buffer hint = { 0 };
+
+	name.len = strcspn(name.data, "=");
+	for (int i = 0; arguments->command->options[i].name; i++)
+		names[i + 1] = arguments->command->options[i].name;
+	if (word_index(name, names) >= 0)
+		return usage_error(arguments, "--%.*s takes no value", STR_ARG(name));
+	suggest_word(&hint, name, names);
+
+	enum exit_status status =
+		usage_error(arguments, "unknown option --%.*s; %s", STR_ARG(name), hint.data);
+
+	buffer_free(&hint);
+	return status;
+}
+
 /* After getopt_long() has returned '?' or ':'. `word` is the last that it has finished with. */
 static enum exit_status refuse_option(const struct arguments *arguments, int code, const char *word)
 {
 	if (code == ':')
 		return usage_error(arguments, "%s needs a value", word);
 	if (optopt > ' ' && optopt <= '~' && optopt != 'h')
-		return usage_error(arguments, "unknown option -%c; a long one starts with --",
+		return usage_error(arguments, "unknown option -%c; a long option starts with --",
 				   optopt);
-	return usage_error(arguments, "unknown option %s", word);
+	if (!str_starts_with(str_of(word), "--"))
+		return usage_error(arguments, "unknown option %s", word);
+	return refuse_long_option(arguments, word);
 }
 
 /* Returns whether the command should run; if not, `status` is the result. */
@@ -119,13 +144,31 @@ static bool parse(struct arguments *arguments, int argc, char **argv, enum exit_
 	arguments->operands = argv + optind;
 	arguments->operand_count = (size_t)(argc - optind);
 	if (arguments->operand_count && !arguments->command->operands) {
+		const char *hint = arguments->command->operand_hint;
+
 		*status = usage_error(
-			arguments,
-			"unexpected argument \"%s\"; if the shell expanded a pattern, put that in quotes",
-			arguments->operands[0]);
+			arguments, "unexpected argument \"%s\"; %s", arguments->operands[0],
+			hint ? hint
+			     : "this command takes only options; put a value with spaces in quotes");
 		return false;
 	}
 	return true;
+}
+
+/* In `traced why 4bf92f35`, the id is taken for the name of a file. */
+static void hint_at_trace_option(const struct arguments *arguments)
+{
+	const struct option_spec *option = arguments->command->options;
+
+	while (option->name && strcmp(option->name, "trace") != 0)
+		option++;
+	for (size_t i = 0; option->name && i < arguments->operand_count; i++) {
+		const char *operand = arguments->operands[i];
+		size_t digits = strspn(operand, "0123456789abcdefABCDEF");
+
+		if (digits >= MIN_TRACE_ID_DIGITS && !operand[digits] && access(operand, F_OK) < 0)
+			log_info("if that is a trace id, write --trace %s", operand);
+	}
 }
 
 enum exit_status command_main(const struct command *command, int argc, char **argv)
@@ -135,6 +178,8 @@ enum exit_status command_main(const struct command *command, int argc, char **ar
 
 	if (parse(&arguments, argc, argv, &status))
 		status = command->run(&arguments);
+	if (status == EXIT_FAILED)
+		hint_at_trace_option(&arguments);
 	free(arguments.options);
 	return status;
 }

@@ -33,7 +33,8 @@ struct arguments {
 
 struct command {
 	const char *name;
-	const char *operands; /* for the usage line; NULL if it takes none */
+	const char *operands;     /* for the usage line; NULL if it takes none */
+	const char *operand_hint; /* what to write instead, if it takes none; may be NULL */
 	const char *summary;
 	const char *details, *example;
 	const struct option_spec *options; /* ends with a zeroed one */

@@ -7,54 +7,53 @@
 #include "daemon/query/targets.h"
 #include "daemon/terminal/time_window.h"
 
-#define CONTROL_OPTION                                                                    \
-	{                                                                                 \
-		0, "control", "PATH",                                                     \
-			"the daemon's control socket (default: yours, else the system's)" \
+#define CONTROL_OPTION                                                                  \
+	{                                                                               \
+		0, "control", "PATH", "the daemon's control socket, if not the default" \
 	}
-#define FILTER_OPTION                                                              \
-	{                                                                          \
-		0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" \
+#define FILTER_OPTION                                                                   \
+	{                                                                               \
+		0, "filter", "EXPR", "keep only events that match, such as 'dur > 1ms'" \
 	}
-#define TREE_OPTION                                                                         \
-	{                                                                                   \
-		0, "tree", "EXPR", "keep matching slices with all inside them, samples too" \
+#define TREE_OPTION                                                                     \
+	{                                                                               \
+		0, "tree", "EXPR", "keep slices that match, and everything inside them" \
 	}
 #define KEEP_TRACE_OPTION                                                              \
 	{                                                                              \
 		0, "keep-trace", "EXPR", "keep whole traces in which any span matches" \
 	}
-#define TRACE_OPTION                                                                 \
-	{                                                                            \
-		0, "trace", "ID", "take only this trace: its id, or a unique prefix" \
+#define TRACE_OPTION                                                               \
+	{                                                                          \
+		0, "trace", "ID", "select one trace by its id, or a unique prefix" \
 	}
-#define LAST_OPTION                                                                         \
-	{                                                                                   \
-		0, "last", "DURATION", "take only this much, back from now or from --until" \
+#define LAST_OPTION                                                                          \
+	{                                                                                    \
+		0, "last", "DURATION", "select this much time before now, or before --until" \
 	}
-#define SINCE_OPTION                                                                          \
-	{                                                                                     \
-		0, "since", "TIME", "start here: 03:12, 'yesterday 03:12', ISO 8601 or epoch" \
+#define SINCE_OPTION                                                                      \
+	{                                                                                 \
+		0, "since", "TIME", "start at 03:12, '5m ago', an ISO 8601 or epoch time" \
 	}
 #define UNTIL_OPTION                                            \
 	{                                                       \
 		0, "until", "TIME", "end just before this time" \
 	}
-#define SAMPLE_TYPE_OPTION                                                                    \
-	{                                                                                     \
-		0, "sample-type", "TYPE", "the value to take from a profile that has several" \
+#define SAMPLE_TYPE_OPTION                                                                   \
+	{                                                                                    \
+		0, "sample-type", "TYPE", "which value to read from a pprof or perf profile" \
 	}
-#define SOURCE_MAPS_OPTION                                                                        \
-	{                                                                                         \
-		0, "source-maps", "DIR", "find the source maps of another machine's scripts here" \
+#define SOURCE_MAPS_OPTION                                                                \
+	{                                                                                 \
+		0, "source-maps", "DIR", "where to find source maps from another machine" \
 	}
-#define OUTPUT_OPTION                                                                              \
-	{                                                                                          \
-		'o', "output", "OUT", "a file to write, or - for standard output; may be repeated" \
+#define OUTPUT_OPTION                                                                       \
+	{                                                                                   \
+		'o', "output", "FILE", "a file to write (repeatable); - is standard output" \
 	}
-#define FORMAT_OPTION(name)                                                                \
-	{                                                                                  \
-		0, name, "FORMAT", "the outputs' format (default: told by their suffixes)" \
+#define FORMAT_OPTION(name)                                                              \
+	{                                                                                \
+		0, name, "FORMAT", "the format to write (default: by the file's suffix)" \
 	}
 
 /* Reads the configuration `file`, and each --filter, --tree and --keep-trace. `file` and

@@ -23,10 +23,11 @@ static enum exit_status check(const struct arguments *arguments)
 const struct command check_command = {
 	.name = "check",
 	.operands = "FILE",
-	.summary = "Validate a configuration file",
+	.summary = "Check a configuration file for mistakes",
 	.details =
-		"It creates nothing and opens no socket. The certificates, credentials and headers\n"
-		"of a broker or a back end must be there, and readable.\n",
+		"It exits with 0 if the file is valid, and with 1 if not. It creates nothing and\n"
+		"opens no socket. Any certificate, credentials or headers file that the\n"
+		"configuration names must be readable.\n",
 	.example = "traced check /etc/traced/traced.json",
 	.options = (const struct option_spec[]){ { 0 } },
 	.run = check,

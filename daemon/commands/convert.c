@@ -27,7 +27,7 @@ enum {
 
 static const struct option_spec options[] = {
 	[OUTPUT] = OUTPUT_OPTION,
-	[FROM] = { 0, "from", "FORMAT", "the inputs' format (default: told by their content)" },
+	[FROM] = { 0, "from", "FORMAT", "the format to read (default: by the file's content)" },
 	[TO] = FORMAT_OPTION("to"),
 	[FILTER] = FILTER_OPTION,
 	[TREE] = TREE_OPTION,
@@ -38,11 +38,9 @@ static const struct option_spec options[] = {
 	[UNTIL] = UNTIL_OPTION,
 	[SAMPLE_TYPE] = SAMPLE_TYPE_OPTION,
 	[SOURCE_MAPS] = SOURCE_MAPS_OPTION,
-	[CONFIG] = { 'c', "config", "FILE",
-		     "apply this configuration's rules, and report on each" },
-	[RULES_OF] = { 0, "rules-of", "DIR",
-		       "with -c: also the rules of the output with this dir" },
-	[STRICT] = { 0, "strict", NULL, "fail, and write nothing, if any input is rejected" },
+	[CONFIG] = { 'c', "config", "FILE", "apply this file's rules, and count their matches" },
+	[RULES_OF] = { 0, "rules-of", "DIR", "with -c, also apply the rules of the output in DIR" },
+	[STRICT] = { 0, "strict", NULL, "fail, and write nothing, if any event is rejected" },
 	{ 0 },
 };
 
@@ -125,15 +123,16 @@ static enum exit_status convert(const struct arguments *arguments)
 
 const struct command convert_command = {
 	.name = "convert",
-	.operands = "IN... -o OUT",
-	.summary = "Convert and merge saved traces",
-	.details =
-		"Inputs are Chrome traces, OTLP, Jaeger, Zipkin, v8.log, .cpuprofile, Perfetto,\n"
-		"speedscope, Firefox, pprof, the text of perf script, .heapprofile, folded stacks or\n"
-		".kuitrace. They may be gzipped; - is standard input, and a directory means the\n"
-		"daemon's files in it. Outputs end in .pftrace, .speedscope.json, .firefox.json,\n"
-		".otlp.pb, .otlp.json, .json (Chrome), .ndjson, .pprof or .folded; a further .gz\n"
-		"compresses.\n",
+	.operands = "INPUT... -o FILE",
+	.summary = "Convert trace files to another format, or merge them",
+	.details = "An INPUT is a trace file, a directory that the daemon writes to, or - for\n"
+		   "standard input. It may be gzipped. Its format is recognised by its content:\n"
+		   "Chrome JSON, OTLP, Jaeger, Zipkin, Perfetto, speedscope, Firefox, pprof, the\n"
+		   "text of perf script, folded stacks, v8.log, .cpuprofile, .heapprofile or\n"
+		   ".kuitrace.\n"
+		   "The suffix of FILE chooses its format: .pftrace, .speedscope.json,\n"
+		   ".firefox.json, .otlp.pb, .otlp.json, .json (Chrome), .ndjson, .pprof or\n"
+		   ".folded. Add .gz to compress the file.\n",
 	.example = "traced convert trace.json.gz -o trace.pftrace -o trace.speedscope.json",
 	.options = options,
 	.run = convert,

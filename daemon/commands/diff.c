@@ -33,14 +33,14 @@ enum {
 
 static const struct option_spec options[] = {
 	[JSON] = { 0, "json", NULL, "print JSON, with every row" },
-	[FAIL_ABOVE] = { 0, "fail-above", "PERCENT",
-			 "exit with 1 if anything grew by more than this" },
-	[FILTER] = { 0, "filter", "EXPR", "compare only what matches" },
-	[TOP] = { 0, "top", "N", "rows to show (default: 20)" },
-	[TOTAL] = { 0, "total", NULL, "compare slices by their total time, as for two builds" },
-	[BY] = { 0, "by", "ARG", "tell slices of one name apart by this arg" },
-	[BEFORE] = { 0, "before", "A..B", "compare this window, such as 02:00..03:00," },
-	[AFTER] = { 0, "after", "A..B", "with this one, of the same inputs" },
+	[FAIL_ABOVE] = { 0, "fail-above", "PCT",
+			 "exit with 1 if anything grew by over PCT percent" },
+	[FILTER] = { 0, "filter", "EXPR", "compare only events that match" },
+	[TOP] = { 0, "top", "N", "how many rows to show (default: 20)" },
+	[TOTAL] = { 0, "total", NULL, "compare slices by total time instead of the mean" },
+	[BY] = { 0, "by", "ARG", "compare slices by their name and this arg's value" },
+	[BEFORE] = { 0, "before", "A..B", "the first window, such as 02:00..03:00" },
+	[AFTER] = { 0, "after", "A..B", "the second window, of the same inputs" },
 	[TRACE] = TRACE_OPTION,
 	[LAST] = LAST_OPTION,
 	[SINCE] = SINCE_OPTION,
@@ -223,7 +223,7 @@ static enum exit_status compare(const struct arguments *arguments, const struct 
 	/* A check in CI must not pass because it had nothing to look at. */
 	if (!recordings_are_comparable(before, after)) {
 		log_error(
-			"there is nothing to compare: both recordings need slices, or both samples of one kind");
+			"there is nothing to compare: both sides must have slices, or both must have samples of the same kind");
 		return EXIT_FAILED;
 	}
 
@@ -329,7 +329,7 @@ static int read_sides(const struct arguments *arguments, struct selection sides[
 	if (arguments->operand_count != 2)
 		return error_set(
 			error, -EINVAL,
-			"name two recordings: the one before, and the one after; or two windows, with --before and --after");
+			"name two inputs, as in 'traced diff old.json new.json', or two windows with --before and --after");
 	sides[0].input_count = sides[1].input_count = 1;
 	sides[1].inputs++;
 	return 0;
@@ -387,13 +387,13 @@ static enum exit_status diff(const struct arguments *arguments)
 
 const struct command diff_command = {
 	.name = "diff",
-	.operands = "BEFORE AFTER | [IN...] --before A..B --after A..B",
-	.summary = "Show what changed between two saved traces, or two windows",
-	.details =
-		"Slices are compared by their mean length, p99 and error rate, and functions by\n"
-		"their share of the samples, so a longer run is no change. A live heap is\n"
-		"compared in bytes. What could be noise is not shown.\n"
-		"With two windows and no input it asks the daemon.\n",
+	.operands = "BEFORE AFTER | [INPUT...] --before A..B --after A..B",
+	.summary = "Show what changed between two inputs, or two windows of time",
+	.details = "It compares slices by their mean duration, p99 and error rate, functions by\n"
+		   "their share of the samples, and a live heap in bytes. A longer run alone is\n"
+		   "therefore not a change. Changes that could be noise are not shown.\n"
+		   "An input is a trace file, or a directory that the daemon writes to. With two\n"
+		   "windows and no INPUT, the command asks the running daemon.\n",
 	.example = "traced diff main.json branch.json --fail-above 10",
 	.options = options,
 	.run = diff,

@@ -22,7 +22,7 @@ static const struct option_spec options[] = {
 	[FILTER] = { 0, "filter", "EXPR", "list the spans that match, such as 'error'" },
 	[TRACE] = TRACE_OPTION,
 	[TOP] = { 0, "top", "N", "how many rows to show (default: 20)" },
-	[JSON] = { 0, "json", NULL, "print JSON, with whole ids" },
+	[JSON] = { 0, "json", NULL, "print JSON, with full trace ids" },
 	[CONTROL] = CONTROL_OPTION,
 	{ 0 },
 };
@@ -57,7 +57,7 @@ static enum exit_status find(const struct arguments *arguments)
 	struct error error;
 
 	if (search.input_count && search.control_path)
-		return usage_error(arguments, "give either inputs or --control, not both");
+		return usage_error(arguments, "give files to read or --control, not both");
 	if (options_read_window(arguments, &window, &error) ||
 	    options_read_row_count(arguments_get(arguments, TOP), false, &ranking.limit, &error) ||
 	    options_read_filter(arguments, &filter, &error))
@@ -83,12 +83,11 @@ static enum exit_status find(const struct arguments *arguments)
 
 const struct command find_command = {
 	.name = "find",
-	.operands = "[IN...]",
-	.summary = "List the slowest requests, those that match a filter, or one by its id",
-	.details =
-		"IN is saved traces, or directories of the daemon's files. With none, it searches a\n"
-		"running daemon's spool and files: the last 5 minutes, unless a window or --trace\n"
-		"is given.\n",
+	.operands = "[INPUT...]",
+	.summary = "List the slowest requests, or the spans that match a filter",
+	.details = "An INPUT is a trace file, or a directory that the daemon writes to. With no\n"
+		   "INPUT, the command asks the running daemon for the last 5 minutes, unless you\n"
+		   "give a window (--last, --since, --until) or --trace.\n",
 	.example = "traced find --since 03:10 --until 03:15",
 	.options = options,
 	.run = find,

@@ -35,8 +35,8 @@ static enum exit_status flush(const struct arguments *arguments)
 
 const struct command flush_command = {
 	.name = "flush",
-	.summary = "Finish the current files now, and print their names",
-	.details = "",
+	.summary = "Make the daemon write its files now, and print their paths",
+	.details = "It prints no path if no event has arrived since the last files were written.\n",
 	.example = "traced flush | grep pftrace",
 	.options = (const struct option_spec[]){ [CONTROL] = CONTROL_OPTION, { 0 } },
 	.run = flush,

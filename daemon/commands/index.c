@@ -71,7 +71,8 @@ static bool index_directory(const char *dir)
 	if (err)
 		log_error("cannot read %s: %s", dir, strerror(-err));
 	else if (!files.count)
-		log_error("%s holds no file of the daemon's", dir);
+		log_error("%s holds no files that the daemon wrote; name an output's directory",
+			  dir);
 	finished_files_free(&files);
 	return is_done;
 }
@@ -81,7 +82,9 @@ static enum exit_status index_all(const struct arguments *arguments)
 	bool is_done = true;
 
 	if (!arguments->operand_count)
-		return usage_error(arguments, "name a directory of the daemon's files");
+		return usage_error(
+			arguments,
+			"name a directory that the daemon writes to, such as /var/lib/traced");
 	for (size_t i = 0; i < arguments->operand_count; i++)
 		is_done &= index_directory(arguments->operands[i]);
 	return is_done ? EXIT_DONE : EXIT_FAILED;
@@ -90,10 +93,11 @@ static enum exit_status index_all(const struct arguments *arguments)
 const struct command index_command = {
 	.name = "index",
 	.operands = "DIR...",
-	.summary = "Build the missing indexes of a directory, for quick searches",
+	.summary = "Build the missing indexes of a directory, to speed up searches",
 	.details =
-		"The daemon writes an index beside its files. This builds those that are missing,\n"
-		"stale or damaged. A search gives the same answer without them, only more slowly.\n",
+		"The daemon writes an index beside its files. This command builds those that are\n"
+		"missing, stale or damaged. Without them a search gives the same answer, but is\n"
+		"slower.\n",
 	.example = "traced index /var/lib/traced",
 	.options = (const struct option_spec[]){ { 0 } },
 	.run = index_all,

@@ -33,14 +33,13 @@ enum {
 };
 
 static const struct option_spec options[] = {
-	[IN] = { 0, "in", "VIEWER",
-		 "perfetto, speedscope or firefox (default: by suffix, else perfetto)" },
+	[IN] = { 0, "in", "VIEWER", "perfetto, speedscope or firefox (default: by suffix)" },
 	[VIEWER_URL] = { 0, "viewer-url", "URL", "the address of a self-hosted viewer" },
-	[PORT] = { 0, "port", "PORT", "where to serve (default: 9001 for Perfetto, else any)" },
+	[PORT] = { 0, "port", "PORT", "the port to serve on (default: 9001 for Perfetto)" },
 	[TIMEOUT] = { 0, "timeout", "DURATION",
-		      "how long to wait for the viewer (default: 2m, or 5m over SSH)" },
+		      "wait this long for the viewer (default: 2m; SSH: 5m)" },
 	[NO_BROWSER] = { 0, "no-browser", NULL, "only print the link" },
-	[FILTER] = { 0, "filter", "EXPR", "show only what matches, such as 'dur > 1ms'" },
+	[FILTER] = { 0, "filter", "EXPR", "show only events that match, such as 'dur > 1ms'" },
 	[TRACE] = TRACE_OPTION,
 	[LAST] = LAST_OPTION,
 	[SINCE] = SINCE_OPTION,
@@ -237,14 +236,16 @@ static enum exit_status open_trace(const struct arguments *arguments)
 
 const struct command open_command = {
 	.name = "open",
-	.operands = "[IN...]",
-	.summary = "Show a saved trace in Perfetto, speedscope or the Firefox Profiler",
+	.operands = "[INPUT...]",
+	.summary = "Show a trace in Perfetto, speedscope or the Firefox Profiler",
 	.details =
-		"It takes whatever convert does, and serves it once, on loopback, to the viewer's\n"
-		"origin only. It prints the link and starts $BROWSER or xdg-open; over SSH it\n"
-		"prints the forwarding command instead. TRACED_PERFETTO_URL,\n"
-		"TRACED_SPEEDSCOPE_URL and TRACED_FIREFOX_URL name self-hosted viewers.\n"
-		"With no input it asks the daemon, for the last 5 minutes or for --trace.\n",
+		"It prints a link and starts $BROWSER or xdg-open. Over SSH, it prints the\n"
+		"command that forwards the port instead. The trace is served once, on loopback,\n"
+		"and only to the viewer's origin. To use self-hosted viewers, set\n"
+		"TRACED_PERFETTO_URL, TRACED_SPEEDSCOPE_URL or TRACED_FIREFOX_URL.\n"
+		"An INPUT is a trace file, or a directory that the daemon writes to. With no\n"
+		"INPUT, the command asks the running daemon for the last 5 minutes, unless you\n"
+		"give a window (--last, --since, --until) or --trace.\n",
 	.example = "traced open trace.json.gz --in speedscope",
 	.options = options,
 	.run = open_trace,

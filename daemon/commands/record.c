@@ -29,7 +29,7 @@ static const struct option_spec options[] = {
 	[TO] = FORMAT_OPTION("to"),
 	[FILTER] = FILTER_OPTION,
 	[TREE] = TREE_OPTION,
-	[CONFIG] = { 'c', "config", "FILE", "apply this configuration's rules" },
+	[CONFIG] = { 'c', "config", "FILE", "apply the rules of this configuration file" },
 	{ 0 },
 };
 
@@ -186,13 +186,13 @@ static enum exit_status record(const struct arguments *arguments)
 
 const struct command record_command = {
 	.name = "record",
-	.operands = "-o OUT -- COMMAND...",
-	.summary = "Run a command and write its trace",
-	.details =
-		"Every Node that it starts is profiled, workers and children included, and any\n"
-		"program can send events to the socket in $TRACED_SOCKET. Signals, standard\n"
-		"streams and the exit status pass through. Outputs are as for convert; with -o -\n"
-		"the command's own output goes to standard error.\n",
+	.operands = "-o FILE -- COMMAND...",
+	.summary = "Run a command and record it in a trace file",
+	.details = "Each Node process and worker that the command starts is profiled. Any program\n"
+		   "can also send events to the socket in $TRACED_SOCKET. The command gets your\n"
+		   "signals and standard streams, and its exit status becomes that of record.\n"
+		   "The output formats are those of convert. With -o -, the command's own output\n"
+		   "goes to standard error.\n",
 	.example = "traced record -o test.pftrace -- npm test",
 	.options = options,
 	.run = record,

@@ -22,9 +22,11 @@ static enum exit_status reload(const struct arguments *arguments)
 
 const struct command reload_command = {
 	.name = "reload",
-	.summary = "Have the daemon read its configuration again",
+	.summary = "Make the daemon read its configuration again",
 	.details =
-		"Connections and open slices are kept. If the new configuration is bad, the old one stays.\n",
+		"Connections and open slices are kept. If the new configuration is invalid, the\n"
+		"daemon keeps the old one, and this command prints the cause and exits with 1.\n",
+	.operand_hint = "the daemon reads the file that it was started with",
 	.example = "traced check /etc/traced/traced.json && traced reload",
 	.options = (const struct option_spec[]){ [CONTROL] = CONTROL_OPTION, { 0 } },
 	.run = reload,

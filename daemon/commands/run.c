@@ -29,23 +29,20 @@ enum {
 };
 
 static const struct option_spec options[] = {
-	[CONFIG] = { 'c', "config", "FILE", "a configuration file; the other options override it" },
-	[LISTEN] = { 0, "listen", "ADDR",
-		     "unix:PATH, tcp:HOST:PORT, otlp:HOST:PORT or nats://HOST:PORT" },
-	[ALLOW] = { 0, "allow", "RANGE", "who may use a TCP address, such as 10.0.0.0/8" },
-	[TAIL] = { 0, "tail", "GLOB", "follow these v8.log or NDJSON files; quote it" },
-	[OUT] = { 0, "out", "DIR", "where files go (default: ./traces)" },
+	[CONFIG] = { 'c', "config", "FILE", "a configuration file; other options override it" },
+	[LISTEN] = { 0, "listen", "ADDR", "unix:PATH; or tcp:, otlp: or nats:// and HOST:PORT" },
+	[ALLOW] = { 0, "allow", "RANGE", "the addresses that may connect, such as 10.0.0.0/8" },
+	[TAIL] = { 0, "tail", "GLOB", "v8.log or NDJSON files to tail; quote the pattern" },
+	[OUT] = { 0, "out", "DIR", "the directory to write to (default: ./traces)" },
 	[FORMAT] = { 0, "format", "LIST", "formats to write (default: perfetto,speedscope)" },
-	[FILTER] = { 0, "filter", "EXPR", "keep only what matches, such as 'dur > 1ms'" },
+	[FILTER] = FILTER_OPTION,
 	[KEEP_TRACE] = KEEP_TRACE_OPTION,
-	[ROTATE] = { 0, "rotate", "WHEN", "new files this often (default: 60s), or at a size" },
-	[KEEP] = { 0, "keep", "LIMIT", "delete files past 5GB, 10% or 7d (default: never)" },
-	[CONTROL] = { 0, "control", "PATH", "the socket for status, snapshot, top and the like" },
-	[FORWARD] = { 0, "forward", "URL",
-		      "send on to http[s]:// (OTLP) or nats://; files need --out too" },
-	[HOST] = { 0, "host", "NAME", "the name to forward under (default: the machine's)" },
-	[PARTITIONS] = { 0, "partitions", "LIST",
-			 "which hosts to collect from nats://, such as 0-7 of 0-15" },
+	[ROTATE] = { 0, "rotate", "WHEN", "start new files after a time or size (default: 60s)" },
+	[KEEP] = { 0, "keep", "LIMIT", "delete old files past 5GB, 10% or 7d (default: none)" },
+	[CONTROL] = { 0, "control", "PATH", "the control socket, which the other commands use" },
+	[FORWARD] = { 0, "forward", "URL", "send to an OTLP back end (http[s]://) or to nats://" },
+	[HOST] = { 0, "host", "NAME", "this host's name in a fleet (default: the hostname)" },
+	[PARTITIONS] = { 0, "partitions", "LIST", "which of a fleet's partitions 0-15 to collect" },
 	{ 0 },
 };
 
@@ -110,8 +107,7 @@ static int set_forward(struct config *config, const char *text, struct error *er
 static int set_partitions(struct config *config, const char *text, struct error *error)
 {
 	if (!config->collect)
-		return error_set(error, -EINVAL,
-				 "--partitions goes with --listen nats://HOST:PORT");
+		return error_set(error, -EINVAL, "--partitions needs --listen nats://HOST:PORT");
 	config->collect->partitions = 0;
 	return broker_parse_partitions(text, &config->collect->partitions, error);
 }
@@ -129,7 +125,8 @@ static int apply(struct config *config, const struct arguments *arguments,
 	case ALLOW:
 		return arguments_get(arguments, LISTEN)
 			       ? 0
-			       : error_set(error, -EINVAL, "--allow goes with --listen");
+			       : error_set(error, -EINVAL,
+					   "--allow needs --listen with a tcp: or otlp: address");
 	case TAIL:
 		config_add_tail(config, option.value);
 		return 0;
@@ -329,11 +326,15 @@ static enum exit_status run(const struct arguments *arguments)
 
 const struct command run_command = {
 	.name = "run",
-	.summary = "Collect trace events and write rotating files",
-	.details = "With no options it listens on a socket that only you can reach.\n"
-		   "SIGUSR1 finishes the current files; SIGTERM and SIGINT finish them and stop;\n"
-		   "SIGHUP reloads the configuration.\n",
-	.example = "traced run --listen tcp:127.0.0.1:7447 --tail 'logs/*v8.log' --rotate 10s",
+	.summary = "Run the daemon: receive events and write them to trace files",
+	.details =
+		"With no options, the daemon listens on a socket that only you can reach, and\n"
+		"writes new files to ./traces every minute. With --forward, it writes files only\n"
+		"if --out or the configuration names a directory.\n"
+		"SIGUSR1 writes the files now. SIGHUP reloads the configuration. SIGTERM and\n"
+		"SIGINT write the files and stop the daemon.\n",
+	.operand_hint = "give a configuration file with -c, and put a --tail pattern in quotes",
+	.example = "traced run --listen otlp:127.0.0.1:4318 --out traces --keep 5GB",
 	.options = options,
 	.run = run,
 };

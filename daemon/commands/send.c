@@ -13,8 +13,7 @@ enum {
 };
 
 static const struct option_spec options[] = {
-	[TO] = { 0, "to", "ADDR",
-		 "unix:PATH or tcp:HOST:PORT (default: $TRACED_SOCKET, yours, the system's)" },
+	[TO] = { 0, "to", "ADDR", "the daemon's address: unix:PATH or tcp:HOST:PORT" },
 	{ 0 },
 };
 
@@ -71,10 +70,11 @@ static enum exit_status send_input(const struct arguments *arguments)
 
 const struct command send_command = {
 	.name = "send",
-	.summary = "Send standard input to a running daemon and print its receipt",
-	.details =
-		"It fails if any event is rejected.\n"
-		"Any program that writes to a socket does the same: socat, nc -N, or your service.\n",
+	.summary = "Send events from standard input to the daemon",
+	.details = "It prints the daemon's receipt, and exits with 1 if any event was rejected.\n"
+		   "Without --to, it uses $TRACED_SOCKET if that is set. Otherwise it tries your\n"
+		   "own 'traced run', and then the service.\n",
+	.operand_hint = "events are read from standard input, as in 'traced send < FILE'",
 	.example = "echo '{\"name\":\"deploy\",\"args\":{\"version\":\"1.4\"}}' | traced send",
 	.options = options,
 	.run = send_input,

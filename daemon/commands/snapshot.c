@@ -23,11 +23,11 @@ enum {
 
 static const struct option_spec options[] = {
 	[OUTPUT] = OUTPUT_OPTION,
-	[LAST] = { 0, "last", "DURATION", "how far back to go (default: 5m; with --trace, all)" },
-	[FROM] = { 0, "from", "TIME", "what arrived from then on: 03:12, '2027-01-02 03:12:30'" },
-	[TO] = { 0, "to", "TIME", "what arrived until then (default: now)" },
-	[SINCE] = { 0, "since", "TIME", "like --from, but by the events' own times" },
-	[UNTIL] = { 0, "until", "TIME", "like --to, but by the events' own times" },
+	[LAST] = { 0, "last", "DURATION", "how far back to go (default: 5m; all with --trace)" },
+	[FROM] = { 0, "from", "TIME", "start with the events that arrived at this time" },
+	[TO] = { 0, "to", "TIME", "end with those that arrived by then (default: now)" },
+	[SINCE] = SINCE_OPTION,
+	[UNTIL] = UNTIL_OPTION,
 	[FILTER] = FILTER_OPTION,
 	[TREE] = TREE_OPTION,
 	[KEEP_TRACE] = KEEP_TRACE_OPTION,
@@ -207,11 +207,13 @@ static enum exit_status take_snapshot(const struct arguments *arguments)
 
 const struct command snapshot_command = {
 	.name = "snapshot",
-	.summary = "Save a running daemon's recent past as one file",
-	.details = "For the times of a request, give --since and --until. The other options go by\n"
-		   "when events arrived, which for spans and samples can be seconds later.\n"
-		   "Slices that rotation cut are joined, and those still open are shown. The\n"
-		   "daemon's own files lose nothing by it.\n",
+	.summary = "Save the daemon's recent events in one file",
+	.details = "--since and --until select events by their own times, as 'traced find' shows\n"
+		   "them. --last, --from and --to select events by when they reached the daemon,\n"
+		   "which can be seconds later.\n"
+		   "Slices that rotation cut are joined, and slices that are still open are\n"
+		   "included. The daemon still writes all the events to its own files.\n",
+	.operand_hint = "name the file to write with -o",
 	.example = "traced snapshot --since 03:11:30 --until 03:13 -o slow.pftrace",
 	.options = options,
 	.run = take_snapshot,

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "daemon/base/log.h"
 #include "daemon/cli/options.h"
 #include "daemon/commands/stats_every.h"
 #include "daemon/query/summary.h"
@@ -24,10 +25,9 @@ enum {
 };
 
 static const struct option_spec options[] = {
-	[JSON] = { 0, "json", NULL, "print JSON, with every row and times in nanoseconds" },
-	[EVERY] = { 0, "every", "DURATION",
-		    "show the requests' latency over time, in steps this long" },
-	[FILTER] = { 0, "filter", "EXPR", "count only what matches, such as \"cat == 'db'\"" },
+	[JSON] = { 0, "json", NULL, "print JSON, with every row, and times in ns" },
+	[EVERY] = { 0, "every", "DURATION", "show request latency over time, in steps this long" },
+	[FILTER] = { 0, "filter", "EXPR", "count only events that match, such as 'dur > 1ms'" },
 	[TREE] = TREE_OPTION,
 	[KEEP_TRACE] = KEEP_TRACE_OPTION,
 	[TRACE] = TRACE_OPTION,
@@ -37,7 +37,7 @@ static const struct option_spec options[] = {
 	[SAMPLE_TYPE] = SAMPLE_TYPE_OPTION,
 	[SOURCE_MAPS] = SOURCE_MAPS_OPTION,
 	[CONTROL] = CONTROL_OPTION,
-	[TOP] = { 0, "top", "N", "rows in each table (default: 20)" },
+	[TOP] = { 0, "top", "N", "how many rows each table shows (default: 20)" },
 	{ 0 },
 };
 
@@ -273,6 +273,15 @@ static struct json_object *as_json(const struct stats *stats, const struct catal
 	return report;
 }
 
+static bool is_all_filtered(const struct arguments *arguments, const struct stats *stats)
+{
+	bool has_filter = arguments_get(arguments, FILTER) || arguments_get(arguments, TREE) ||
+			  arguments_get(arguments, KEEP_TRACE);
+
+	return has_filter && !stats->threads && !stats->slices && !stats->instants &&
+	       !stats->counter_values;
+}
+
 static enum exit_status show_stats(const struct arguments *arguments)
 {
 	bool is_json = arguments_get(arguments, JSON);
@@ -290,6 +299,8 @@ static enum exit_status show_stats(const struct arguments *arguments)
 
 	if (!status && summary_load(&summary, &selection, &error))
 		status = command_failed(&error);
+	if (!status && is_all_filtered(arguments, &summary.stats))
+		log_info("no event is left after the filter; try a wider expression");
 	if (!status && is_json)
 		print_json(as_json(&summary.stats, &summary.loader.catalog, rows));
 	else if (!status)
@@ -306,11 +317,13 @@ static enum exit_status run_stats(const struct arguments *arguments)
 
 const struct command stats_command = {
 	.name = "stats",
-	.operands = "[IN...]",
-	.summary = "Show the slowest slices and hottest functions of saved traces",
-	.details = "It reads what convert reads. A directory means the daemon's files in it, with\n"
-		   "the slices that rotation cut joined again. With no input it asks the daemon,\n"
-		   "for the last 5 minutes. A slice counts in the window in which it starts.\n",
+	.operands = "[INPUT...]",
+	.summary = "Show the slowest slices and the functions that ran most",
+	.details = "A slice is an event with a duration, such as a span. It counts in the window\n"
+		   "in which it starts.\n"
+		   "An INPUT is a trace file, or a directory that the daemon writes to. With no\n"
+		   "INPUT, the command asks the running daemon for the last 5 minutes, unless you\n"
+		   "give a window (--last, --since, --until) or --trace.\n",
 	.example = "traced stats traces --filter \"name == 'request'\"",
 	.options = options,
 	.run = run_stats,

@@ -243,8 +243,8 @@ static enum exit_status show_status(const struct arguments *arguments)
 
 const struct command status_command = {
 	.name = "status",
-	.summary = "Show what a running daemon has received, written and lost",
-	.details = "",
+	.summary = "Show what the daemon has received, written and lost",
+	.details = "The counts start from zero each time the daemon starts.\n",
 	.example = "traced status --json | jq .events",
 	.options = (const struct option_spec[]){ [JSON] = { 0, "json", NULL, "print JSON" },
 						 [CONTROL] = CONTROL_OPTION,

@@ -170,8 +170,9 @@ static enum exit_status show_top(const struct arguments *arguments)
 
 const struct command top_command = {
 	.name = "top",
-	.summary = "Watch a running daemon's sources, slowest requests and hottest functions",
-	.details = "q quits. When piped, it prints one page.\n",
+	.summary = "Watch the daemon's sources, slowest requests and busiest functions",
+	.details =
+		"Press q to quit. If the output is not a terminal, it prints one page and exits.\n",
 	.example = "traced top --last 10s --filter \"cat == 'http'\"",
 	.options = options,
 	.run = show_top,

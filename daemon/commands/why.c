@@ -29,11 +29,10 @@ static const struct option_spec options[] = {
 	[LAST] = LAST_OPTION,
 	[SINCE] = SINCE_OPTION,
 	[UNTIL] = UNTIL_OPTION,
-	[FILTER] = { 0, "filter", "EXPR",
-		     "explain the slowest span that matches, such as 'error'" },
-	[TRACE] = { 0, "trace", "ID", "explain this request: its trace id, or a unique prefix" },
-	[ALL] = { 0, "all", NULL, "sum the causes of all requests, and compare the slow ones" },
-	[JSON] = { 0, "json", NULL, "print JSON, with whole ids" },
+	[FILTER] = { 0, "filter", "EXPR", "explain the slowest span that matches, as in 'error'" },
+	[TRACE] = { 0, "trace", "ID", "explain the request with this trace id or prefix" },
+	[ALL] = { 0, "all", NULL, "sum the causes of all requests; compare slow ones" },
+	[JSON] = { 0, "json", NULL, "print JSON, with full trace ids" },
 	[SOURCE_MAPS] = SOURCE_MAPS_OPTION,
 	[CONTROL] = CONTROL_OPTION,
 	{ 0 },
@@ -227,7 +226,7 @@ static enum exit_status run_why(const struct arguments *arguments)
 	struct error error;
 
 	if (why.search.input_count && why.search.control_path)
-		return usage_error(arguments, "give either inputs or --control, not both");
+		return usage_error(arguments, "give files to read or --control, not both");
 	if (options_read_window(arguments, &why.window, &error) ||
 	    options_read_filter(arguments, &filter, &error))
 		return usage_failed(arguments, &error);
@@ -247,12 +246,13 @@ static enum exit_status run_why(const struct arguments *arguments)
 
 const struct command why_command = {
 	.name = "why",
-	.operands = "[IN...]",
-	.summary = "Say why a request was slow: which function, call or other request",
-	.details =
-		"It explains the request of --trace, or the first that 'traced find' lists. IN is\n"
-		"saved traces, or directories of the daemon's files. With none, it asks a running\n"
-		"daemon: about the last 5 minutes, unless a window or --trace is given.\n",
+	.operands = "[INPUT...]",
+	.summary = "Explain why a request was slow",
+	.details = "It names the functions, calls and other requests that took the time. Without\n"
+		   "--trace, it explains the first request that 'traced find' would list.\n"
+		   "An INPUT is a trace file, or a directory that the daemon writes to. With no\n"
+		   "INPUT, the command asks the running daemon for the last 5 minutes, unless you\n"
+		   "give a window (--last, --since, --until) or --trace.\n",
 	.example = "traced why --trace 4bf92f3577b34da6",
 	.options = options,
 	.run = run_why,

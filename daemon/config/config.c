@@ -50,6 +50,13 @@ int listen_parse(const char *text, struct listen_config *listen, struct error *e
 	if (str_starts_with(str_of(text), "http://") || str_starts_with(str_of(text), "grpc://"))
 		return error_set(error, -EINVAL, "to take OpenTelemetry, listen on otlp:HOST:PORT");
 	listen->is_otlp = str_starts_with(str_of(text), "otlp:") && !strchr(text, '@');
+	/* An address with an @ may hold a password, so it is not quoted. */
+	if (!listen->is_otlp && !str_starts_with(str_of(text), "unix:") &&
+	    !str_starts_with(str_of(text), "tcp:") && !strchr(text, '@'))
+		return error_set(
+			error, -EINVAL,
+			"the address \"%s\" must be unix:PATH or tcp:HOST:PORT, or otlp:HOST:PORT for OpenTelemetry",
+			text);
 	if (!listen->is_otlp)
 		return address_parse(text, &listen->address, error);
 
@@ -178,7 +185,7 @@ int config_add_keep(struct output_config *output, const char *text, struct error
 	else if (!parse_percentage(text, &output->keep.share_of_disk))
 		return error_set(
 			error, -EINVAL,
-			"\"%s\" is not what to keep; give a size such as 5GB, a share of the disk such as 10%%, or an age such as 7d",
+			"\"%s\" is not a limit for keep; give a size such as 5GB, a share of the disk such as 10%%, or an age such as 7d",
 			text);
 	return 0;
 }
@@ -213,12 +220,12 @@ int config_find_conflict(const struct config *config, struct error *error)
 	if (most_keep_traces > DECISIONS_MAX_RULES / 2)
 		return error_set(
 			error, -EINVAL,
-			"an output may have %d keep_trace rules, the common ones included; join some with `or`",
+			"an output may have %d keep_trace rules, the top-level ones included; join some with `or`",
 			DECISIONS_MAX_RULES / 2);
 	if (most_rules > RULES_MAX)
 		return error_set(
 			error, -EINVAL,
-			"an output may have %d rules, the common ones included; join some with `or`",
+			"an output may have %d rules, the top-level ones included; join some with `or`",
 			RULES_MAX);
 	return 0;
 }

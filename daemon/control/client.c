@@ -40,7 +40,8 @@ int client_connect(const struct address *given, const char *name, const char *sy
 	else if (fd < 0)
 		error_set(
 			error, fd,
-			"no daemon is running; start one with 'traced run' or 'systemctl start traced', or name its socket");
+			"no daemon is running; start one with 'traced run' or 'systemctl start traced', or name its socket with %s",
+			strcmp(name, "control") == 0 ? "--control" : "--to");
 	return fd;
 }
 

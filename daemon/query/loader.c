@@ -273,7 +273,7 @@ static int read_directory(struct loader *loader, const char *dir, struct error *
 	else if (!files.count)
 		err = error_set(
 			error, -ENOENT,
-			"%s holds no file of the daemon's; name the files to read, or first merge them with 'traced convert %s/*.json -o all.pftrace'",
+			"%s holds no files that the daemon wrote; name the files to read, or first merge them with 'traced convert %s/*.json -o all.pftrace'",
 			dir, dir);
 	loader->file_total += (loader->has_chosen_files ? 0 : files.count) - 1;
 	for (size_t i = 0; i < files.count && !err; i++)

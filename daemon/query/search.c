@@ -56,7 +56,8 @@ static int add_directory(struct search *search, const char *dir, struct error *e
 		error_set(error, err, "cannot read %s: %s", dir, strerror(-err));
 	else if (!files.count && !spool)
 		err = error_set(error, -ENOENT,
-				"%s holds no file of the daemon's; name the files to read", dir);
+				"%s holds no files that the daemon wrote; name the files to read",
+				dir);
 	for (struct finished_file *file = files.items; file < files.items + files.count; file++) {
 		bool is_repeat = spool && file->segment >= spool->first_segment;
 

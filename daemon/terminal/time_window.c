@@ -45,7 +45,7 @@ static int parse_time(const char *option, struct str text, int64_t now_ns, struc
 		return 0;
 	return error_set(
 		error, -EINVAL,
-		"%s: \"%.*s\" is no time; write 03:12, 'yesterday 03:12:30', '5m ago', 2027-01-02T03:12:30Z, or seconds or milliseconds since the epoch",
+		"%s: \"%.*s\" is not a time; write 03:12, 'yesterday 03:12:30', '5m ago', 2027-01-02T03:12:30Z, or seconds or milliseconds since the epoch",
 		option, STR_ARG(text));
 }
 

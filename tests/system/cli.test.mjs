@@ -41,6 +41,13 @@ for (const [fault, args, mention] of [
   ['no command', [], 'convert'],
   ['an unknown command', ['frobnicate'], 'frobnicate'],
   ['an unknown flag', ['convert', input, '-o', 'a.pftrace', '--fast'], '--fast'],
+  ['a misspelt command', ['snapshto'], 'did you mean "snapshot"?'],
+  ['a misspelt flag', ['find', input, '--filtre=error'], '--filtre; did you mean "filter"?'],
+  ['a value for a switch', ['find', input, '--json=1'], '--json takes no value'],
+  ['a file after send', ['send', input], 'traced send < FILE'],
+  ['a file after snapshot', ['snapshot', 'a.pftrace'], 'with -o'],
+  ['a file after run', ['run', 'traced.json'], 'with -c'],
+  ['a port for an address', ['run', '--listen', '4318'], 'otlp:HOST:PORT'],
   ['a long flag with one dash', ['stats', '-json', input], 'option -j'],
   ['one output twice', ['convert', input, '-o', 'a.pftrace', '-o', './a.pftrace'], 'twice'],
   ['convert with no output', ['convert', input], '-o'],
@@ -61,6 +68,31 @@ for (const [fault, args, mention] of [
     assert.ok(stderr.includes(mention), `${mention} is in:\n${stderr}`);
   });
 }
+
+test('a trace id in place of a file gets a hint', async () => {
+  const { status, stderr } = await traced(['why', '4bf92f3577b34da6']);
+  assert.equal(status, 1);
+  assert.match(stderr, /write --trace 4bf92f3577b34da6\n/);
+  assert.doesNotMatch((await traced(['why', 'missing.json'])).stderr, /--trace/);
+});
+
+test('stats says when a filter leaves nothing', async () => {
+  const logOf = async (filter) => (await traced(['stats', input, '--filter', filter])).stderr;
+  assert.match(await logOf("name == 'b'"), /no event is left after the filter/);
+  assert.equal(await logOf("name == 'a'"), '');
+});
+
+test('every help text fits 80 columns, but for its usage line', async () => {
+  const help = await printed('--help');
+  const commands = Array.from(help.matchAll(/^ {2}([a-z]+) +[A-Z]/gm), (match) => match[1]);
+  assert.ok(commands.includes('index'));
+  const texts = await Promise.all(commands.map((command) => printed(command, '--help')));
+  const lines = [help, ...texts].flatMap((text) => text.split('\n').slice(1));
+  assert.deepEqual(
+    lines.filter((line) => line.length > 80),
+    [],
+  );
+});
 
 test('a report that cannot be written is a failure', async () => {
   const { status, stderr } = await run('sh', ['-c', '"$0" stats "$1" >/dev/full', TRACED, input]);

@@ -282,7 +282,7 @@ test('wrong usage and missing input are explained', async () => {
     [['x', '--filter', 'dur >'], 2, /--filter: /],
     [['x', '--top', '0'], 2, /--top takes a count/],
     [['missing'], 1, /cannot read missing: No such file/],
-    [[scratchDir()], 1, /holds no file of the daemon's/],
+    [[scratchDir()], 1, /holds no files that the daemon wrote/],
   ]) {
     const result = await run(args);
     assert.equal(result.status, status);

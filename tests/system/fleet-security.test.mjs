@@ -292,7 +292,7 @@ test('a wrong configuration says what is wrong', async () => {
     [withConfig({ listen: [url], outputs: [{ forward: url }] }), /for ever/],
     [withConfig({ host: 'h'.repeat(64) }), /at most 63 bytes/],
     [['-c', configFile(`{"listen": ["${url}" oops]}`)], /traced\.json:1/],
-    [['--listen', newUnixAddress(), '--partitions', '1'], /goes with --listen nats/],
+    [['--listen', newUnixAddress(), '--partitions', '1'], /needs --listen nats/],
   ]) {
     await assertBadUsage(args, pattern);
   }

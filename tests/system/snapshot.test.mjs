@@ -372,9 +372,9 @@ test('a time of day is local, and the last one that has been', async (t) => {
 for (const [flags, status, message] of [
   [['--last', '5'], 2, /--last takes a duration/],
   [['--last', '5m', '--from', '03:12'], 2, /not both/],
-  [['--from', 'lunch'], 2, /"lunch" is no time/],
-  [['--from', '2020-02-30 03:12'], 2, /is no time/],
-  [['--from', '25:00'], 2, /is no time/],
+  [['--from', 'lunch'], 2, /"lunch" is not a time/],
+  [['--from', '2020-02-30 03:12'], 2, /is not a time/],
+  [['--from', '25:00'], 2, /is not a time/],
   [['--from', '2020-01-02 03:12', '--to', '03:11'], 2, /not before --to/],
   [['--from', '2099-01-01 00:00'], 2, /not before now/],
   [['--filter', 'dur >'], 2, /--filter:/],

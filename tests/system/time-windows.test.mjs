@@ -70,7 +70,7 @@ test("a span's own events go with it", async () => {
 
 test('a bad window is refused', async () => {
   for (const [args, message] of [
-    [['stats', saved, '--since', 'lunch'], /--since: "lunch" is no time/],
+    [['stats', saved, '--since', 'lunch'], /--since: "lunch" is not a time/],
     [['stats', saved, '--since', '03:12', '--until', '03:11'], /not before --until/],
     [['open', saved, '--last', '5m', '--since', '03:12'], /--last or --since, not both/],
     [['stats', saved, '--control', 'none.sock'], /not both/],
