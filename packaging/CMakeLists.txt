@@ -13,6 +13,10 @@ install(FILES completion.zsh DESTINATION share/zsh/vendor-completions RENAME _tr
 install(FILES ../LICENSE DESTINATION share/doc/traced RENAME copyright)
 install(FILES ../README.md DESTINATION share/doc/traced)
 install(DIRECTORY ../docs ../config/examples DESTINATION share/doc/traced)
+install(FILES ../clients/node/README.md DESTINATION share/doc/traced/clients/node)
+# Where Debian keeps Node's packages. A service can load it from there, with no npm.
+install(DIRECTORY ../clients/node/ DESTINATION share/nodejs/traced-client
+        PATTERN node_modules EXCLUDE PATTERN *.tgz EXCLUDE)
 
 # The page is made by running the executable.
 if(NOT CMAKE_CROSSCOMPILING)
@@ -30,10 +34,11 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_PACKAGE_CONTACT "The traced authors <root@localhost>" CACHE STRING "The package's maintainer")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "streaming trace collector for Perfetto and speedscope")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "keeps services' traces, and says why a request was slow")
 set(CPACK_PACKAGE_DESCRIPTION
-    "Services stream Chrome-format events to its socket, and it tails V8 logs.
-It filters them and writes rotating trace files, in bounded memory.
+    "It takes OpenTelemetry spans, Chrome-format events and V8 logs, and includes
+a client that records a Node service with no changes to its code. It writes
+rotating trace files for Perfetto and speedscope, in bounded memory.
 It is unrelated to Perfetto's daemon of the same name.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
