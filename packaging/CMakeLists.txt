@@ -11,7 +11,7 @@ install(FILES ../systemd/traced.tmpfiles DESTINATION lib/tmpfiles.d RENAME trace
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME traced)
 install(FILES completion.zsh DESTINATION share/zsh/vendor-completions RENAME _traced)
 install(FILES ../LICENSE DESTINATION share/doc/traced RENAME copyright)
-install(FILES ../README.md DESTINATION share/doc/traced)
+install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/traced)
 install(DIRECTORY ../docs ../config/examples DESTINATION share/doc/traced)
 install(FILES ../clients/node/README.md DESTINATION share/doc/traced/clients/node)
 # Where Debian keeps Node's packages. A service can load it from there, with no npm.

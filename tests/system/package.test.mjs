@@ -107,6 +107,17 @@ test("the package's executable carries the Node client for record", onDebian, ()
   assert.match(outputOf(traced, ['find', 'out.pftrace'], options), / GET \/ /);
 });
 
+test("npm installs the package's Node client into a project", onDebian, () => {
+  const client = path.join(unpacked(), 'usr/share/nodejs/traced-client');
+  const options = { cwd: scratchDir(), env: { ...process.env, npm_config_cache: scratchDir() } };
+  const npm = (...args) => outputOf('npm', ['--offline', '--no-update-notifier', ...args], options);
+  fs.writeFileSync(path.join(options.cwd, 'package.json'), '{}');
+  npm('install', '--no-audit', npm('pack', client).trim());
+  fs.rmSync(client, { recursive: true });
+  const script = `require('traced-client').span('sum', () => 1 + 2)`;
+  assert.equal(outputOf('node', ['-r', 'traced-client/register', '-p', script], options), '3\n');
+});
+
 test('cmake --install stays under its prefix, and keeps an edited configuration', async (t) => {
   const destdir = scratchDir();
   cmakeInstall('/opt/traced', { destdir });

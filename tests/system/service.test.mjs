@@ -11,6 +11,7 @@ import { cmakeInstall, debDependencies, findDeb } from './support/installed.mjs'
 import { ROOT } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
+import { followPage, READER_PACKAGES } from './support/start-page.mjs';
 import { System, unlessBootable } from './support/systemd.mjs';
 import { numberedLog } from './support/v8-log.mjs';
 
@@ -24,7 +25,7 @@ const [alice, bob, operator] = ['alice', 'bob', 'olga'].map((user) => ({ user })
 const batch = (prefix) => onWallClock(numbered(prefix, 20));
 
 test('the packaged service', { skip: unlessBootable }, async (t) => {
-  const system = new System(t, debDependencies());
+  const system = new System(t, [...debDependencies(), ...READER_PACKAGES]);
   const deb = system.share(findDeb());
   const run = (script, options) => system.run(script, options);
   const property = (name) => run(`systemctl show --value --property=${name} traced`);
@@ -263,6 +264,34 @@ test('the packaged service', { skip: unlessBootable }, async (t) => {
     assert.equal(await run('find /etc /var/lib /usr -name "traced*"'), '');
     await run(`ls ${DROP}/unread.txt`);
   });
+
+  /** Follows a page on a new installation. */
+  async function follow(t, page, user, answers) {
+    t.after(() => run('dpkg --purge traced'));
+    await run(`systemctl reset-failed; dpkg -i ${deb}`);
+    await followPage(system, page, user, answers);
+  }
+
+  await t.test('the page for a Node service leads to the slow function', async (t) => {
+    await follow(t, 'start-node.md', 'nina', {
+      'sudo traced find': /TRACE\n.* shop +GET \/report\/:id +\w{16}$/,
+      'sudo traced why':
+        /^GET \/report\/:id in shop took(?=.* cpu +in countRepeatCustomers, \S*shop\.js:4\n).* wait +for a timer/s,
+    });
+    await eventually(() => run('test -f /home/nina/opened.pftrace.gz'));
+    const opened = await system.fetchSegments(['/home/nina/opened.pftrace.gz']);
+    await inPerfetto(t, opened, (trace) => {
+      assert.equal(named(trace.slices, 'GET /report/:id').args.path, '/report/7');
+      assert.ok(trace.samples().some(({ leaf }) => leaf === 'countRepeatCustomers'));
+    });
+  });
+
+  await t.test('the page for OpenTelemetry leads to the calls in a row', (t) =>
+    follow(t, 'start-opentelemetry.md', 'otto', {
+      'sudo traced find': /TRACE\n.* shop +GET\b.* \w{16}$/,
+      'sudo traced why': /^GET.* in shop took .* wait +for 12 calls in a row of GET \/stock\/:id/s,
+    }),
+  );
 
   await t.test('cmake --install gives a service too', async (t) => {
     cmakeInstall('/usr/local', { destdir: path.join(system.shared, 'staged') });

@@ -28,14 +28,21 @@ export class System {
   #replies;
   #stderr = '';
 
-  /** Boots with these Debian packages and Node, and powers off when test `t` ends. */
+  /**
+   * Boots with these Debian packages and Node, and powers off when test `t` ends. The checkout's
+   * npm packages are in /srv/node_modules.
+   */
   constructor(t, packages) {
     fs.chmodSync(this.shared, 0o755);
     const agent = this.share(path.join(ROOT, 'tests/system/support/systemd-agent.cjs'));
     const args = [path.join(ROOT, 'build/sysroot'), 'node', agent];
     this.#process = spawn(path.join(ROOT, 'tests/with-systemd'), args, {
       cwd: this.shared,
-      env: { ...process.env, WITH_SYSTEMD_PACKAGES: ['nodejs', ...packages].join(' ') },
+      env: {
+        ...process.env,
+        WITH_SYSTEMD_PACKAGES: ['nodejs', ...packages].join(' '),
+        WITH_SYSTEMD_SRV: path.join(ROOT, 'node_modules'),
+      },
     });
     this.#process.stdin.on('error', () => {}); // A failed boot shows as a missing reply.
     this.#process.stderr.setEncoding('utf8').on('data', (text) => (this.#stderr += text));
