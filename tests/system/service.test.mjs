@@ -276,7 +276,7 @@ test('the packaged service', { skip: unlessBootable }, async (t) => {
     await follow(t, 'start-node.md', 'nina', {
       'sudo traced find': /TRACE\n.* shop +GET \/report\/:id +\w{16}$/,
       'sudo traced why':
-        /^GET \/report\/:id in shop took(?=.* cpu +in countRepeatCustomers, \S*shop\.js:4\n).* wait +for a timer/s,
+        /^GET \/report\/:id in shop took(?=.* cpu +in countRepeatCustomers, \S*shop\.js:4\b).* wait +for a timer/s,
     });
     await eventually(() => run('test -f /home/nina/opened.pftrace.gz'));
     const opened = await system.fetchSegments(['/home/nina/opened.pftrace.gz']);
