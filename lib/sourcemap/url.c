@@ -1,7 +1,6 @@
 #include "lib/sourcemap/url.h"
 
 #include "lib/base/alloc.h"
-#include "lib/base/buffer.h"
 #include "lib/base/percent.h"
 
 /* The length of "scheme://host", or 0. */
@@ -66,13 +65,19 @@ static char *normalized(struct buffer *url)
 	return terminated(&out);
 }
 
+bool url_append_file_path(struct buffer *out, struct str url)
+{
+	if (!str_starts_with(url, "file://"))
+		return false;
+	append_decoded(out, str_after(url, origin_bytes(url)));
+	return true;
+}
+
 char *url_simplify(struct str url)
 {
 	struct buffer out = { 0 };
 
-	if (str_starts_with(url, "file://"))
-		append_decoded(&out, str_after(url, origin_bytes(url)));
-	else
+	if (!url_append_file_path(&out, url))
 		buffer_append_str(&out, origin_bytes(url) ? without_query(url) : url);
 	return terminated(&out);
 }
