@@ -12,7 +12,7 @@ import { inPerfetto } from './support/perfetto.mjs';
 import { assertEachTickOnce, assertStacks, timeline } from './support/samples.mjs';
 import { connect } from './support/sender.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
-import { code, F, HEADER, IN_F, numberedLog, T, tick, VERSION } from './support/v8-log.mjs';
+import { code, F, HEADER, hex, IN_F, numberedLog, T, tick, VERSION } from './support/v8-log.mjs';
 
 const G = code('g', 0x2000);
 const IN_G = 0x2010;
@@ -22,6 +22,12 @@ const builtin = (type, name) => `code-creation,${type},2,5,0x3000,64,${name}\n`;
 
 /** A tick at each address, a millisecond apart. */
 const ticksAt = (...addresses) => addresses.map((pc, i) => tick(1000 * (i + 1), [pc])).join('');
+
+/** The same tick before and after `lines`. */
+const around = (lines, stack) => tick(100, stack) + lines + tick(200, stack);
+const HIGH = 0x7f0000001000;
+const CODE_RANGE = 'new,CodeRange,0x7f0000000000,0\n';
+const IN_COPY = 0x7f0000000000 + 2 ** 29 - 2 ** 18 + 0x10;
 
 for (const [promise, lines, stacks] of [
   [
@@ -33,6 +39,38 @@ for (const [promise, lines, stacks] of [
   ],
   ['callers are above the leaf', F + G + tick(100, [IN_G, IN_F, IN_F]), ['f;f;g']],
   ['an unknown caller is dropped', F + G + tick(100, [IN_G, NOWHERE, IN_F]), ['f;g']],
+  ...Object.entries({ short: 0x1000, long: HIGH }).flatMap(([length, at]) =>
+    [
+      ['new code', code('h', at), 'h;g'],
+      ['a move', `code-move,${hex(at)},0x5000\n`, 'g'],
+      ['inlining', `code-source-info,${hex(at)},1,0,9,C0O1I0,F0O2,S0xa000\n`, 'f;g;g'],
+    ].map(([change, line, after]) => [
+      `a caller at a ${length} address is named afresh after ${change}`,
+      code('f', at) + G + around(line, [IN_G, at + 0x10]),
+      ['f;g', after],
+    ]),
+  ),
+  [
+    'code replaces the copy of a builtin as a caller',
+    CODE_RANGE + builtin('Builtin', 'Add') + G + around(code('h', IN_COPY - 0x10), [IN_G, IN_COPY]),
+    ['Add;g', 'h;g'],
+  ],
+  [
+    'a caller is not taken for one whose address ends the same',
+    F +
+      G +
+      code('h', HIGH) +
+      code('i', 0x11000) +
+      [[IN_F], [0x11010], [HIGH + 0x10], [IN_G, IN_F, IN_F], [0x11010, IN_F]]
+        .map((callers, i) => tick(1000 * i, [IN_G, ...callers]))
+        .join(''),
+    ['f;g', 'i;g', 'h;g', 'f;f;g;g', 'f;i;g'],
+  ],
+  [
+    'a caller with a sign counts from the last such, or from the leaf',
+    `${F}${G}tick,0x2010,100,0,0x0,0,-1000,0x1010,+0x1000\ntick,0x1010,200,0,0x0,0,+0x1000\ntick,0x2010,300,0,0x0,0,+0x1000\n`,
+    ['g;f;f;g', 'g;f', 'g'],
+  ],
   ['an unknown leaf keeps its callers', F + tick(100, [NOWHERE, IN_F]), ['f;(unknown)']],
   [
     'code has its first and last byte, and no more',
@@ -164,6 +202,15 @@ test('deep stacks that differ only in the leaf make small files', async () => {
     assert.ok(fs.statSync(file).size < 100 * ticks.length, file);
   }
   assert.equal((await readSpeedscope(outputs)).active.weights.get('g').self, 1_000_000);
+});
+
+test('a stack of over 1,024 frames loses its outermost', async () => {
+  const lines = [1023, 1024, 20_000, 3].map((depth, i) =>
+    tick(1000 * i, [IN_G, ...Array(depth - 1).fill(IN_F), 0x3010]),
+  );
+  const outputs = await convert(HEADER + F + G + code('main', 0x3000) + lines.join(''));
+  const { weights } = (await readSpeedscope(outputs)).active;
+  assert.deepEqual([weights.get('main').total, weights.get('g').self], [2000, 4000]);
 });
 
 test('timers are slices on a thread of their own', async (t) => {

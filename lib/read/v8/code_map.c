@@ -1,31 +1,22 @@
 #include "lib/read/v8/code_map.h"
 
-#include <search.h>
-
 #include "lib/base/alloc.h"
 #include "lib/base/utf8.h"
 
-/* With the tree's node and malloc's headers. */
+/* With its place in the index and malloc's headers. */
 #define BYTES_PER_CODE 80
 #define BYTES_PER_FUNCTION (sizeof(struct function) + 16)
 #define BYTES_PER_SFI 48
 #define MAX_TEXT_BYTES (16 * KiB)
 #define MIN_CODES_TO_EVICT 64
 
-static int compare_ranges(const void *left, const void *right)
-{
-	const struct code *a = left, *b = right;
-
-	return a->start < b->start ? -(b->start - a->start >= a->size)
-				   : a->start - b->start >= b->size;
-}
-
+/* The last code that overlaps that range, or NULL. `size` is not 0. */
 static struct code *find_overlap(const struct code_map *map, uint64_t start, uint32_t size)
 {
-	struct code **found =
-		tfind(&(struct code){ .start = start, .size = size }, &map->tree, compare_ranges);
+	struct code *code =
+		address_index_floor(&map->index, start + MIN(size - 1, UINT64_MAX - start));
 
-	return found ? *found : NULL;
+	return code && (code->start >= start || start - code->start < code->size) ? code : NULL;
 }
 
 static struct code *find_start(const struct code_map *map, uint64_t start)
@@ -35,14 +26,12 @@ static struct code *find_start(const struct code_map *map, uint64_t start)
 	return code && code->start == start ? code : NULL;
 }
 
-struct code *code_map_search(struct code_map *map, uint64_t address)
+struct code *code_map_find(struct code_map *map, uint64_t address)
 {
 	struct code *code = find_overlap(map, address, 1);
 
-	if (code) {
-		code->flags |= CODE_CACHED;
-		*code_cache_slot(map, address) = (struct cached_code){ address, map->epoch, code };
-	}
+	if (code)
+		code_map_note_use(map, code);
 	return code;
 }
 
@@ -56,7 +45,7 @@ void code_map_init(struct code_map *map, struct origin *origin)
 				  .shared = context->code_maps,
 				  .next = context->code_maps->first };
 	map->shared->first = map;
-	map->epoch = ++map->shared->last_epoch;
+	code_map_forget_callers(map);
 }
 
 static void release_function(struct code_map *map, struct function *function)
@@ -80,10 +69,10 @@ static void release_inlining(struct code_map *map, struct code *code)
 
 static void take_out(struct code_map *map, struct code *code)
 {
-	tdelete(code, &map->tree, compare_ranges);
+	address_index_remove(&map->index, code->start);
 	map->count--;
 	if (code->flags & CODE_CACHED)
-		map->epoch = ++map->shared->last_epoch;
+		code_map_forget_callers(map);
 }
 
 static void remove_code(struct code_map *map, struct code *code)
@@ -95,10 +84,18 @@ static void remove_code(struct code_map *map, struct code *code)
 	free(code);
 }
 
+static void remove_overlaps(struct code_map *map, uint64_t start, uint32_t size)
+{
+	for (struct code *old; (old = find_overlap(map, start, size));)
+		remove_code(map, old);
+	if (start - map->copy_start < map->copy_bytes || map->copy_start - start < size)
+		code_map_forget_callers(map);
+}
+
 static void put_in(struct code_map *map, struct code *code)
 {
-	for (struct code **found; *(found = tsearch(code, &map->tree, compare_ranges)) != code;)
-		remove_code(map, *found);
+	remove_overlaps(map, code->start, code->size);
+	address_index_add(&map->index, code->start, code);
 	code->flags &= 0xf & ~CODE_CACHED;
 	map->count++;
 }
@@ -148,18 +145,17 @@ struct visiting {
 	void *context;
 };
 
-static void visit_node(const void *node, VISIT when, void *context)
+static void visit_item(void *context, void *code)
 {
 	const struct visiting *visiting = context;
 
-	if (when == postorder || when == leaf)
-		visiting->visit(visiting->context, *(struct code *const *)node);
+	visiting->visit(visiting->context, code);
 }
 
 void code_map_visit(const struct code_map *map,
 		    void (*visit)(void *context, const struct code *code), void *context)
 {
-	twalk_r(map->tree, visit_node, &(struct visiting){ visit, context });
+	address_index_visit(&map->index, visit_item, &(struct visiting){ visit, context });
 }
 
 static void collect(void *next, const struct code *code)
@@ -255,8 +251,7 @@ struct code *code_map_add(struct code_map *map, uint64_t start, uint32_t size,
 	size = MAX(size, 1);
 	if (!reserve(map, BYTES_PER_CODE + function_bytes)) {
 		/* Remove the old code too, so that its name is not shown for the new code. */
-		for (struct code *old; (old = find_overlap(map, start, size));)
-			remove_code(map, old);
+		remove_overlaps(map, start, size);
 		map->origin->counts->reasons[REASON_CODE_FORGOTTEN]++;
 		return NULL;
 	}
@@ -336,6 +331,8 @@ struct inlining *code_map_add_inlining(struct code_map *map, uint64_t start, uin
 		origin_release(map->origin, bytes);
 		return NULL;
 	}
+	if (code->flags & CODE_CACHED)
+		code_map_forget_callers(map);
 	release_inlining(map, code);
 	code->inlining = must_alloc(bytes);
 	*code->inlining =

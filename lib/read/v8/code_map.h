@@ -5,8 +5,9 @@
 #pragma once
 
 #include "lib/read/call_tree.h"
+#include "lib/read/v8/address_index.h"
 
-#define CODE_CACHE_BITS 13
+#define CALLER_CACHE_BITS 13
 
 /* Shared by the tiers of one function, and by code that has it inlined. */
 struct function {
@@ -34,7 +35,7 @@ enum code_flag {
 	CODE_JAVASCRIPT = 1 << 0,
 	CODE_BUILTIN = 1 << 1,
 	CODE_HIDDEN = 1 << 2, /* part of the interpreter: its time is its caller's */
-	CODE_CACHED = 1 << 3,
+	CODE_CACHED = 1 << 3, /* a cached caller may point to it */
 };
 
 struct code {
@@ -49,21 +50,29 @@ struct code {
 struct code_maps {
 	struct code_map *first;
 	uint64_t last_epoch;
-	struct cached_code {
-		uint64_t address, epoch;
+	/* The frames of recent return addresses: see callers.c. */
+	struct cached_caller {
+		struct caller_text {
+			uint64_t low, high;
+		} text;
+		uint64_t epoch; /* it is valid while a map has this one */
 		struct code *code;
-	} cache[1 << CODE_CACHE_BITS];
+		char stack[15];
+		uint8_t stack_bytes;
+	} callers[1 << CALLER_CACHE_BITS];
 };
 
 struct code_map {
 	struct origin *origin;
 	struct code_maps *shared;
 	struct code_map *next;
-	void *tree;
+	struct address_index index;
 	size_t count;
-	uint32_t clock;             /* the owner advances it, to tell recent use from old */
-	uint64_t epoch;             /* changes when cached code is removed */
-	struct map function_of_sfi; /* holds a reference to each */
+	uint32_t clock; /* the owner advances it, to tell recent use from old */
+	uint64_t epoch;
+	uint32_t generation;             /* of the catalog that cached callers refer to */
+	uint64_t copy_start, copy_bytes; /* cached callers here point to code that is elsewhere */
+	struct map function_of_sfi;      /* holds a reference to each */
 };
 
 void code_map_init(struct code_map *map, struct origin *origin);
@@ -87,25 +96,25 @@ void code_map_visit(const struct code_map *map,
 		    void (*visit)(void *context, const struct code *code), void *context);
 struct call_site function_site(const struct function *function);
 
-struct code *code_map_search(struct code_map *map, uint64_t address);
+/* The code that holds `address`, or NULL. */
+struct code *code_map_find(struct code_map *map, uint64_t address);
 void function_make_frame(struct function *function, struct catalog *catalog);
 
-ALWAYS_INLINE struct cached_code *code_cache_slot(const struct code_map *map, uint64_t address)
+ALWAYS_INLINE void code_map_note_use(const struct code_map *map, struct code *code)
 {
-	return &map->shared->cache[hash_slot(address, CODE_CACHE_BITS)];
+	code->used_at = map->clock & 0xfffffff;
 }
 
-/* The code that holds `address`, or NULL. */
-ALWAYS_INLINE struct code *code_map_find(struct code_map *map, uint64_t address)
+ALWAYS_INLINE void code_map_forget_callers(struct code_map *map)
 {
-	struct cached_code *cached = code_cache_slot(map, address);
-	struct code *code = likely(cached->address == address && cached->epoch == map->epoch)
-				    ? cached->code
-				    : code_map_search(map, address);
+	map->epoch = ++map->shared->last_epoch;
+}
 
-	if (code)
-		code->used_at = map->clock & 0xfffffff;
-	return code;
+ALWAYS_INLINE void code_map_use_catalog(struct code_map *map, const struct catalog *catalog)
+{
+	if (unlikely(map->generation != catalog->generation))
+		code_map_forget_callers(map);
+	map->generation = catalog->generation;
 }
 
 ALWAYS_INLINE uint32_t function_frame(struct function *function, struct catalog *catalog)

@@ -189,6 +189,8 @@ bool v8_read_code_creation(struct v8_log *log, struct str fields)
 		site = (struct call_site){ .name = buffer_str(text), .file = STR("(V8)") };
 	}
 	if (flags & CODE_BUILTIN) {
+		/* It may move the place where their copy is taken to be. */
+		code_map_forget_callers(&log->code);
 		log->builtins_start = log->builtins_end ? MIN(log->builtins_start, creation.start)
 							: creation.start;
 		log->builtins_end =

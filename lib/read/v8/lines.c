@@ -6,6 +6,7 @@
 #include "lib/base/utf8.h"
 #include "lib/json/scanner.h"
 #include "lib/read/reader.h"
+#include "lib/read/v8/callers.h"
 #include "lib/read/v8/code_records.h"
 #include "lib/read/v8/records.h"
 #include "lib/read/v8/saved_state.h"

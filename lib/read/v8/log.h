@@ -7,25 +7,7 @@
 #include "lib/read/v8/fields.h"
 #include "lib/read/v8/natives.h"
 
-/* V8 cuts a stack at 255 frames; inlining and the state add to it. */
-#define V8_MAX_FRAMES 1024
-
 #define V8_BYTES_PER_URL 64
-
-#define V8_MAX_CALLERS 256
-
-/* The callers of the previous tick. The next one mostly has the same outer callers, and reuses
- * their frames: that saves 23% of the instructions on the TypeScript compiler's log. */
-struct v8_callers {
-	struct str text;     /* points into the text that is being read */
-	uint32_t generation; /* of the catalog */
-	size_t count;
-	/* Outermost first. Each includes the callers outside it. */
-	struct v8_caller {
-		uint32_t text_bytes, frame_count;
-	} items[V8_MAX_CALLERS];
-	uint32_t frames[V8_MAX_FRAMES]; /* the outermost is at the end of the array */
-};
 
 struct v8_log {
 	struct origin *origin;

@@ -5,6 +5,7 @@
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
 #include "lib/model/args.h"
+#include "lib/read/v8/callers.h"
 #include "lib/read/v8/code_records.h"
 
 #define MAX_LABEL_BYTES 256
@@ -30,6 +31,7 @@ static bool read_version(struct v8_log *log, struct str fields)
 		return false;
 	log->major = major;
 	log->minor = minor;
+	code_map_forget_callers(&log->code);
 	snprintf(version, sizeof(version), "%d.%d", (int)major, (int)minor);
 	return add_label(log, "V8", str_of(version));
 }
@@ -76,8 +78,10 @@ static bool read_library(struct v8_log *log, struct str fields)
 
 static bool read_new(struct v8_log *log, struct str fields)
 {
-	return !str_is(v8_take_field(&fields), "CodeRange") ||
-	       v8_take_address(&fields, &log->code_range);
+	if (!str_is(v8_take_field(&fields), "CodeRange"))
+		return true;
+	code_map_forget_callers(&log->code);
+	return v8_take_address(&fields, &log->code_range);
 }
 
 static bool read_code_move(struct v8_log *log, struct str fields)

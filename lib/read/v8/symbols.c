@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -87,12 +88,26 @@ static void add_symbol(struct symbol_table *table, const struct code_segments *c
 	}
 }
 
-static int by_offset(const void *a, const void *b)
+/* A radix sort: for Node's symbols, qsort() takes longer than reading a small log. */
+static void sort_by_offset(struct entry *entries, size_t count)
 {
-	uint32_t left = ((const struct entry *)a)->offset,
-		 right = ((const struct entry *)b)->offset;
+	struct entry *scratch = must_realloc(NULL, count * sizeof(*entries));
+	struct entry *from = entries, *to = scratch;
 
-	return ASCENDING(left, right);
+	for (unsigned shift = 0; shift < 32; shift += CHAR_BIT) {
+		size_t next[UINT8_MAX + 2] = { 0 };
+		struct entry *filled = to;
+
+		for (size_t i = 0; i < count; i++)
+			next[(uint8_t)(from[i].offset >> shift) + 1]++;
+		for (size_t byte = 1; byte <= UINT8_MAX; byte++)
+			next[byte] += next[byte - 1];
+		for (size_t i = 0; i < count; i++)
+			to[next[(uint8_t)(from[i].offset >> shift)]++] = from[i];
+		to = from;
+		from = filled;
+	}
+	free(scratch);
 }
 
 /* In pieces, since libelf would load the whole section: megabytes, for Node. */
@@ -113,7 +128,7 @@ static void read_symbols(struct symbol_table *table, const GElf_Shdr *section,
 		     i++)
 			add_symbol(table, code, &symbols[i]);
 	table->entries = must_realloc(table->entries, table->count * sizeof(struct entry));
-	qsort(table->entries, table->count, sizeof(struct entry), by_offset);
+	sort_by_offset(table->entries, table->count);
 }
 
 /* Where Debian's and Fedora's debug packages put the symbols that were stripped from a file. */
