@@ -43,6 +43,9 @@ void perfetto_interning_free(struct perfetto_interning *interning)
 	free(interning->text_uses);
 	free(interning->frame_defined);
 	map_free(&interning->iid_of_stack);
+	buffer_free(&interning->last_stack);
+	buffer_free(&interning->last_fields);
+	free(interning->field_ends);
 	buffer_free(&interning->pending);
 	buffer_free(&interning->text);
 	interner_free(&interning->shown_keys);
@@ -204,26 +207,48 @@ static void define_frame(struct perfetto_interning *interning, uint32_t id)
 	interning->frame_defined[id] = true;
 }
 
-uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str stack)
+/* The fields of a stack's frames, which it defines. Those of the last stack's outer frames are
+ * used again. */
+static struct str encode_frames(struct perfetto_interning *interning, struct str stack)
 {
-	uint64_t hash = hash_str(stack, 0), iid = map_get(&interning->iid_of_stack, hash);
-	uint32_t frame;
-	char *body;
+	size_t shared = stack_shared_bytes(stack, buffer_str(&interning->last_stack));
+	struct buffer *fields = &interning->last_fields;
 
-	if (iid)
-		return iid;
-	EACH_FRAME(frame, stack)
+	ARRAY_RESERVE(interning->field_ends, interning->field_end_capacity, stack.len + 1);
+	fields->len = interning->field_ends[shared];
+
+	char *at = buffer_room(fields, 3 * (stack.len - shared) + 1), *start = fields->data;
+	uint32_t *ends = interning->field_ends;
+
+	for (const char *next = stack.data + shared; next < str_end(stack);) {
+		uint32_t frame = stack_take_frame(&next);
+
 		if (unlikely(frame >= interning->frame_capacity ||
 			     !interning->frame_defined[frame]))
 			define_frame(interning, frame);
+		at = pb_short_varint(at, CALLSTACK_FRAME, frame + 1u);
+		ends[next - stack.data] = (uint32_t)(at - start);
+	}
+	buffer_commit(fields, at);
+	interning->last_stack.len = shared;
+	buffer_append_str(&interning->last_stack, str_after(stack, shared));
+	return buffer_str(fields);
+}
 
-	char *at = begin_entry(interning, CALLSTACKS, interning->stack_count, 3 * stack.len, &body);
+uint64_t perfetto_stack_iid(struct perfetto_interning *interning, struct str stack)
+{
+	uint64_t hash = hash_str(stack, 0), iid = map_get(&interning->iid_of_stack, hash);
 
-	EACH_FRAME(frame, stack)
-		at = pb_varint(at, CALLSTACK_FRAME, frame + 1u);
-	end_entry(interning, body, at);
+	if (iid)
+		return iid;
+
+	struct str fields = encode_frames(interning, stack);
+	char *body,
+		*at = begin_entry(interning, CALLSTACKS, interning->stack_count, fields.len, &body);
+
+	end_entry(interning, body, put_bytes(at, fields.data, fields.len));
 	if (interning->iid_of_stack.count == MAX_REMEMBERED_STACKS)
-		map_free(&interning->iid_of_stack);
+		map_clear(&interning->iid_of_stack);
 	map_set(&interning->iid_of_stack, hash, ++interning->stack_count);
 	return interning->stack_count;
 }

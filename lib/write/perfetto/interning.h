@@ -31,6 +31,11 @@ struct perfetto_interning {
 	size_t text_capacity, frame_capacity;
 	struct map iid_of_stack; /* by hash; it forgets, and a stack is then defined again */
 	uint32_t stack_count;
+	/* The stack that was defined last, and its frames as fields. For each offset in it at which
+	 * a frame ends, `field_ends` has that frame's end in the fields. */
+	struct buffer last_stack, last_fields;
+	uint32_t *field_ends;
+	size_t field_end_capacity;
 	struct interner shown_keys;
 };
 

@@ -184,6 +184,63 @@ static void close_slice(struct writer *writer, int64_t end_ns)
 	pop(speedscope);
 }
 
+/* Both make `stack` the current one at `ts_ns`. It starts with `shared` bytes of the last. */
+static void change_stack(struct speedscope *speedscope, struct str stack, size_t shared,
+			 int64_t ts_ns)
+{
+	if (ts_ns != speedscope->latest_ns)
+		shared = 0;
+	while (speedscope->open[speedscope->depth].stack_bytes > shared)
+		pop(speedscope);
+	advance(speedscope, ts_ns);
+	for (const char *at = stack.data + shared; at < str_end(stack);) {
+		struct open_frame *top =
+			push(speedscope, speedscope_frame_of_function(&speedscope->frames,
+								      stack_take_frame(&at)));
+
+		top->stack_bytes = (uint32_t)(at - stack.data);
+	}
+}
+
+/* A sampled profile closes no frames, so their text can stay in place, even through a gap. */
+static void change_sampled_stack(struct speedscope *speedscope, struct str stack, size_t shared,
+				 int64_t ts_ns)
+{
+	struct speedscope_profile *profile = &speedscope->profile;
+	struct call_sums *sums = speedscope->sums;
+	size_t depth = speedscope->depth;
+
+	if (ts_ns == speedscope->latest_ns && shared == MAX(stack.len, speedscope->stack.len))
+		return;
+	if (depth && speedscope->latest_ns - speedscope->origin_ns > profile->sampled_until_ns)
+		speedscope_profile_sample(profile, speedscope->depth,
+					  speedscope->latest_ns - speedscope->origin_ns);
+	if (stack.len && ts_ns - speedscope->origin_ns > profile->sampled_until_ns)
+		speedscope_profile_sample(profile, 0, ts_ns - speedscope->origin_ns);
+	speedscope->latest_ns = ts_ns;
+
+	/* A frame takes at least a byte. */
+	for (depth = MIN(depth, shared); speedscope->open[depth].stack_bytes > shared;)
+		depth--;
+	profile->stack.len = profile->stack_ends[depth];
+
+	char *text = buffer_room(&profile->stack, (stack.len - shared) * DECIMAL_MAX_BYTES);
+	const char *text_start = profile->stack.data;
+
+	for (const char *at = stack.data + shared; at < str_end(stack);) {
+		struct open_frame *top = &speedscope->open[++depth];
+		uint32_t frame =
+			speedscope_frame_of_function(&speedscope->frames, stack_take_frame(&at));
+
+		top->stack_bytes = (uint32_t)(at - stack.data);
+		if (sums)
+			top->path = call_sums_path(sums, top[-1].path, frame);
+		text = put_unsigned(put_byte(text, ','), frame);
+		profile->stack_ends[depth] = (uint32_t)(text - text_start);
+	}
+	speedscope->depth = (unsigned)depth;
+}
+
 static void write_sample(struct speedscope *speedscope, const struct event *sample)
 {
 	struct str stack = event_stack(sample);
@@ -191,20 +248,12 @@ static void write_sample(struct speedscope *speedscope, const struct event *samp
 	 */
 	int64_t ts_ns =
 		speedscope->depth ? MAX(sample->ts_ns, speedscope->latest_ns) : sample->ts_ns;
-	size_t shared = ts_ns == speedscope->latest_ns
-				? stack_shared_bytes(stack, buffer_str(&speedscope->stack))
-				: 0;
+	size_t shared = stack_shared_bytes(stack, buffer_str(&speedscope->stack));
 
-	while (speedscope->open[speedscope->depth].stack_bytes > shared)
-		pop(speedscope);
-	advance(speedscope, ts_ns);
-	for (const char *at = stack.data + shared; at < str_end(stack);) {
-		struct open_frame *top =
-			push(speedscope, speedscope_frame_of_function(&speedscope->frames,
-								      (uint32_t)take_varint(&at)));
-
-		top->stack_bytes = (uint32_t)(at - stack.data);
-	}
+	if (speedscope->in_profile && speedscope->profile.sampled)
+		change_sampled_stack(speedscope, stack, shared, ts_ns);
+	else
+		change_stack(speedscope, stack, shared, ts_ns);
 	advance(speedscope, ts_ns + MIN(sample_amount(sample), EVENT_MAX_NS - MAX(ts_ns, 0)));
 	speedscope->stack.len = shared;
 	buffer_append_str(&speedscope->stack, str_after(stack, shared));
