@@ -3,6 +3,7 @@
 import fs from 'node:fs';
 import { convert, overUnixSocket } from './contenders.mjs';
 import { compare } from './measure.mjs';
+import { percentile } from './percentile.mjs';
 import { derived, PRODUCERS, recording, tenfoldRecording } from './recordings.mjs';
 import { checkTarget, MIB, printTable } from './report.mjs';
 
@@ -45,11 +46,16 @@ async function smallRows(producer) {
   const input = await derived(`${producer}-small.ndjson`, file, head);
   const costs = [];
   while (costs.length < SMALL_ROUNDS) costs.push(await convert(input));
-  const leastMs = (key) => 1000 * Math.min(...costs.map((cost) => cost[key]));
+  const medianMs = (key) =>
+    1000 *
+    percentile(
+      costs.map((cost) => cost[key]),
+      50,
+    );
   const what = `${PRODUCERS[producer]}, ${(input.bytes / 1000).toFixed(0)} kB`;
   return [
-    checkTarget(`${what}: CPU`, leastMs('cpuSeconds'), SMALL_TARGET),
-    checkTarget(`${what}: wall time`, leastMs('wallSeconds'), SMALL_TARGET),
+    checkTarget(`${what}: CPU`, medianMs('cpuSeconds'), SMALL_TARGET),
+    checkTarget(`${what}: wall time`, medianMs('wallSeconds'), SMALL_TARGET),
   ];
 }
 
@@ -61,9 +67,9 @@ export default async function scaling({ quick }) {
     small.push(...(await smallRows(producer)));
     large.push(...(await tenfoldRows(producer, rounds)));
   }
-  console.log(`\n## Converting ${SMALL_EVENTS} events to both files, best of ${SMALL_ROUNDS}`);
+  console.log(`\n## Converting ${SMALL_EVENTS} events to both files, median of ${SMALL_ROUNDS}`);
   printTable(small);
-  console.log(`\n## Ten times the input, best of ${rounds}`);
+  console.log(`\n## Ten times the input, median of ${rounds}`);
   console.log(
     `\nBuffers are bounded, and come in huge pages of ${HUGE_PAGE_MIB} MiB. A short run ` +
       'does not touch them all, so two more count as no growth.',

@@ -12,13 +12,13 @@ import { profProcess } from './peers.mjs';
 import { typeScriptLog } from './recordings.mjs';
 import { checkTarget, MB, MIB, printTable } from './report.mjs';
 
-const ROUNDS = 3;
+const ROUNDS = 7;
 const BASELINE = 'node --prof-process';
 const CONTENDERS = { 'traced convert': convert, 'traced run --tail': tail };
 const IDLE_LOGS = 20;
 const IDLE_SECONDS = 10;
 
-const RATIO_TARGET = { atLeast: 200, unit: 'x' };
+const RATIO_TARGET = { atLeast: 500, unit: 'x' };
 const RSS_TARGET = { atMost: 64, unit: ' MiB' };
 const UNKNOWN_TARGET = { atMost: 1, unit: '%' };
 const IDLE_TARGET = { atMost: 0.1, unit: '% of a core' };
@@ -41,7 +41,8 @@ async function readShares(files, ticks) {
 async function measureTraced(log) {
   const shares = {};
   const runs = Object.entries(CONTENDERS).map(([label, run]) => {
-    const checkPerfetto = async (files) => (shares[label] = await readShares(files, log.events));
+    // Perfetto takes seconds to load them, so it checks the first round's files only.
+    const checkPerfetto = async (files) => (shares[label] ??= await readShares(files, log.events));
     return [label, () => run({ ...log, checkPerfetto })];
   });
   const costs = await compare(Object.fromEntries(runs), ROUNDS);
@@ -98,7 +99,7 @@ export default async function v8log({ quick }) {
   const log = typeScriptLog();
   const size = `${(log.bytes / MB).toFixed(0)} MB, ${log.events} ticks`;
   console.log(`\nThe TypeScript compiler under Node ${process.version}: ${size}.`);
-  console.log(`traced is the best of ${ROUNDS}.`);
+  console.log(`traced is the median of ${ROUNDS}.`);
 
   const results = Object.entries(await measureTraced(log));
   const idle = await measureIdle();

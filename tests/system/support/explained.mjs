@@ -6,7 +6,7 @@ import { traced } from './cli.mjs';
 import { ndjson } from './events.mjs';
 import { scratchFile } from './paths.mjs';
 
-const EPOCH_US = 1_700_000_000_000_000;
+export const EPOCH_US = 1_700_000_000_000_000;
 const PIDS = { shop: 1, db: 2, auth: 3 };
 
 export const traceId = (n) => (0xa0 + n).toString(16).padStart(8, '0').repeat(4);
