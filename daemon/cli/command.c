@@ -1,5 +1,6 @@
 #include "daemon/cli/command.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -155,8 +156,9 @@ static bool parse(struct arguments *arguments, int argc, char **argv, enum exit_
 	return true;
 }
 
-/* In `traced why 4bf92f35`, the id is taken for the name of a file. */
-static void hint_at_trace_option(const struct arguments *arguments)
+/* Says what to do about an input that cannot be read. The commands with --trace read inputs, and
+ * in `traced why 4bf92f35` the id is taken for one. */
+static void hint_at_inputs(const struct arguments *arguments)
 {
 	const struct option_spec *option = arguments->command->options;
 
@@ -166,7 +168,12 @@ static void hint_at_trace_option(const struct arguments *arguments)
 		const char *operand = arguments->operands[i];
 		size_t digits = strspn(operand, "0123456789abcdefABCDEF");
 
-		if (digits >= MIN_TRACE_ID_DIGITS && !operand[digits] && access(operand, F_OK) < 0)
+		if (access(operand, R_OK) == 0)
+			continue;
+		if (errno == EACCES)
+			log_info("to read %s, use sudo, or join its group and log in again",
+				 operand);
+		else if (digits >= MIN_TRACE_ID_DIGITS && !operand[digits])
 			log_info("if that is a trace id, write --trace %s", operand);
 	}
 }
@@ -179,7 +186,7 @@ enum exit_status command_main(const struct command *command, int argc, char **ar
 	if (parse(&arguments, argc, argv, &status))
 		status = command->run(&arguments);
 	if (status == EXIT_FAILED)
-		hint_at_trace_option(&arguments);
+		hint_at_inputs(&arguments);
 	free(arguments.options);
 	return status;
 }

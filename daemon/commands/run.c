@@ -30,7 +30,7 @@ enum {
 
 static const struct option_spec options[] = {
 	[CONFIG] = { 'c', "config", "FILE", "a configuration file; other options override it" },
-	[LISTEN] = { 0, "listen", "ADDR", "unix:PATH; or tcp:, otlp: or nats:// and HOST:PORT" },
+	[LISTEN] = { 0, "listen", "ADDR", "an address to receive events on (repeatable)" },
 	[ALLOW] = { 0, "allow", "RANGE", "the addresses that may connect, such as 10.0.0.0/8" },
 	[TAIL] = { 0, "tail", "GLOB", "v8.log or NDJSON files to tail; quote the pattern" },
 	[OUT] = { 0, "out", "DIR", "the directory to write to (default: ./traces)" },
@@ -38,7 +38,7 @@ static const struct option_spec options[] = {
 	[FILTER] = FILTER_OPTION,
 	[KEEP_TRACE] = KEEP_TRACE_OPTION,
 	[ROTATE] = { 0, "rotate", "WHEN", "start new files after a time or size (default: 60s)" },
-	[KEEP] = { 0, "keep", "LIMIT", "delete old files past 5GB, 10% or 7d (default: none)" },
+	[KEEP] = { 0, "keep", "LIMIT", "delete old files past 5GB, 10% or 7d (default: never)" },
 	[CONTROL] = { 0, "control", "PATH", "the control socket, which the other commands use" },
 	[FORWARD] = { 0, "forward", "URL", "send to an OTLP back end (http[s]://) or to nats://" },
 	[HOST] = { 0, "host", "NAME", "this host's name in a fleet (default: the hostname)" },
@@ -331,6 +331,8 @@ const struct command run_command = {
 		"With no options, the daemon listens on a socket that only you can reach, and\n"
 		"writes new files to ./traces every minute. With --forward, it writes files only\n"
 		"if --out or the configuration names a directory.\n"
+		"ADDR is otlp:HOST:PORT for OpenTelemetry, unix:PATH or tcp:HOST:PORT for JSON\n"
+		"events, or nats://HOST:PORT to collect from a fleet.\n"
 		"SIGUSR1 writes the files now. SIGHUP reloads the configuration. SIGTERM and\n"
 		"SIGINT write the files and stop the daemon.\n",
 	.operand_hint = "give a configuration file with -c, and put a --tail pattern in quotes",

@@ -1,9 +1,12 @@
 // Help, version and wrong usage.
 
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
 import test from 'node:test';
 import { traced } from './support/cli.mjs';
 import { ndjson, X } from './support/events.mjs';
+import { asUser, NEEDS_OTHER_USER, publicDir } from './support/other-user.mjs';
 import { scratchDir, scratchFile, TRACED } from './support/paths.mjs';
 import { run } from './support/process.mjs';
 
@@ -74,6 +77,18 @@ test('a trace id in place of a file gets a hint', async () => {
   assert.equal(status, 1);
   assert.match(stderr, /write --trace 4bf92f3577b34da6\n/);
   assert.doesNotMatch((await traced(['why', 'missing.json'])).stderr, /--trace/);
+});
+
+test('a directory that is closed to the user gets a hint', NEEDS_OTHER_USER, async (t) => {
+  const dir = publicDir(t);
+  fs.copyFileSync(TRACED, path.join(dir, 'traced'));
+  fs.mkdirSync(path.join(dir, 'closed'), 0o750);
+  const [command, ...flags] = asUser(65534);
+  const { status, stderr } = await run(command, [...flags, './traced', 'find', 'closed'], {
+    cwd: dir,
+  });
+  assert.equal(status, 1);
+  assert.match(stderr, /Permission denied\n.*use sudo, or join its group/);
 });
 
 test('stats says when a filter leaves nothing', async () => {
