@@ -20,7 +20,11 @@ test('no kill of a host, a collector, the leader or all brokers loses or repeats
     eventsPerSend: 50,
   });
   await assertSequences(t, segments, expected);
-  await t.test('memory stays within the bound', { skip: isSanitized }, () => {
-    assert.ok(Math.max(peakMiB.host, peakMiB.collector) < MEMORY_MIB, JSON.stringify(peakMiB));
-  });
+  await t.test(
+    'memory stays within the bound',
+    { skip: isSanitized && 'needs a build without sanitizers' },
+    () => {
+      assert.ok(Math.max(peakMiB.host, peakMiB.collector) < MEMORY_MIB, JSON.stringify(peakMiB));
+    },
+  );
 });

@@ -5,11 +5,9 @@ import test from 'node:test';
 import { keepTracesThroughKills } from './support/fleet-traces.mjs';
 import { seeds } from './support/random.mjs';
 import { KEPT_STREAM } from './support/trace-fleet.mjs';
-import { missing } from './support/trace-processor.mjs';
+import { NEEDS_PERFETTO } from './support/trace-processor.mjs';
 
-const skip = process.env.CI !== 'true' && missing;
-
-test('through kills, a trace that one host wants is whole and once', { skip }, async (t) => {
+test('through kills, a trace that one host wants is whole and once', NEEDS_PERFETTO, async (t) => {
   const [seed] = seeds(1);
   t.diagnostic(`seed ${seed}`);
   const { faults, counts, hiddenRepeats } = await keepTracesThroughKills(t, {

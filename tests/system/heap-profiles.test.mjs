@@ -14,7 +14,7 @@ import { succeed } from './support/formats.mjs';
 import { SAMPLES, scratchDir, scratchFile } from './support/paths.mjs';
 import { Random, seeds } from './support/random.mjs';
 import { importInSpeedscope } from './support/speedscope.mjs';
-import { load, missing } from './support/trace-processor.mjs';
+import { load, NEEDS_PERFETTO } from './support/trace-processor.mjs';
 
 const KIB = 1024;
 const MIB = KIB * KIB;
@@ -120,23 +120,29 @@ test('a .heapprofile may nest to any depth, and one that is cut short says so', 
 });
 
 const EXPECTED = path.join(SAMPLES, 'public/expected-new-formats.tsv');
-test('the public samples have their values', { skip: !fs.existsSync(EXPECTED) }, async () => {
-  const rows = fs
-    .readFileSync(EXPECTED, 'utf8')
-    .split('\n')
-    .map((line) => line.split('\t'));
-  for (const [name, , count, total, unit, top, self] of rows.filter(
-    (row) => row[1] === 'heapprofile',
-  )) {
-    const file = path.join(SAMPLES, 'public', name);
-    const { samples, sampled, functions, ...report } = await json('stats', file);
-    assert.deepEqual(
-      [samples, sampled, report.unit, functions[0].name, functions[0].self],
-      [+count, +total, unit, top, +self],
-    );
-    assert.deepEqual(await bytesInSpeedscope(await converted(file, 'a.speedscope.json')), [+total]);
-  }
-});
+test(
+  'the public samples have their values',
+  { skip: !fs.existsSync(EXPECTED) && 'needs the samples in ../shared' },
+  async () => {
+    const rows = fs
+      .readFileSync(EXPECTED, 'utf8')
+      .split('\n')
+      .map((line) => line.split('\t'));
+    for (const [name, , count, total, unit, top, self] of rows.filter(
+      (row) => row[1] === 'heapprofile',
+    )) {
+      const file = path.join(SAMPLES, 'public', name);
+      const { samples, sampled, functions, ...report } = await json('stats', file);
+      assert.deepEqual(
+        [samples, sampled, report.unit, functions[0].name, functions[0].self],
+        [+count, +total, unit, top, +self],
+      );
+      assert.deepEqual(await bytesInSpeedscope(await converted(file, 'a.speedscope.json')), [
+        +total,
+      ]);
+    }
+  },
+);
 
 test('every saved form keeps time, the live heap and allocations apart', async () => {
   const input = scratchFile(ndjson(EVENTS));
@@ -159,7 +165,7 @@ test('every saved form keeps time, the live heap and allocations apart', async (
   );
 });
 
-test('Perfetto has them as heap dumps, and not as CPU samples', { skip: missing }, async () => {
+test('Perfetto has them as heap dumps, and not as CPU samples', NEEDS_PERFETTO, async () => {
   const query = await load(await converted(scratchFile(ndjson(EVENTS)), 'a.pftrace'));
   assert.deepEqual(query('select count(*) as n from perf_sample'), [{ n: 3n }]);
   assert.deepEqual(query("select name from stats where severity = 'error' and value"), []);

@@ -294,7 +294,7 @@ function selfTimes(spans) {
   return [...sums].sort((a, b) => Number(b[1] - a[1]));
 }
 
-const skip = !fs.existsSync(TABLE) && `no public samples in ${DIR}`;
+const skip = !fs.existsSync(TABLE) && 'needs the samples in ../shared';
 
 test('the public samples give their expected figures', { skip }, async (t) => {
   const rows = fs.readFileSync(TABLE, 'utf8').split('\n');

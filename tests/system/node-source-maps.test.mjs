@@ -6,6 +6,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
+import { needsConda } from './support/conda.mjs';
 import { buildShop, FUNCTIONS, SCRIPT_FUNCTIONS } from './support/builds.mjs';
 import { traced } from './support/cli.mjs';
 import { request } from './support/client.mjs';
@@ -128,7 +129,10 @@ const TYPESCRIPT_NODE = NODES.find(({ version }) => parseInt(version.slice(1), 1
 
 for (const flag of ['--experimental-strip-types', '--experimental-transform-types']) {
   const isKnown = () => !spawnSync(TYPESCRIPT_NODE, [flag, '-e', '']).status;
-  test(`${flag} keeps the original lines`, { skip: !TYPESCRIPT_NODE || !isKnown() }, async (t) => {
+  const skip = TYPESCRIPT_NODE
+    ? !isKnown() && `needs a Node with ${flag}`
+    : needsConda('Node 24 or later');
+  test(`${flag} keeps the original lines`, { skip }, async (t) => {
     const { dir, script } = builds[KINDS.indexOf('tsx')];
     const listener = new Listener(t);
     await assertEndsWell(start(t, listener.address, [flag, script, '50'], TYPESCRIPT_NODE));

@@ -74,7 +74,7 @@ const FIGURES = `with ids as (select dur, extract_arg(arg_set_id, 'debug.trace_i
 
 test(
   'real exports give their figures',
-  { skip: !fs.existsSync(SAMPLE_DIR) && 'no samples' },
+  { skip: !fs.existsSync(SAMPLE_DIR) && 'needs the samples in ../shared' },
   async (t) => {
     const [columns, ...rows] = linesOf(fs.readFileSync(path.join(SAMPLE_DIR, 'expected.tsv'))).map(
       (line) => line.split('\t'),

@@ -68,7 +68,9 @@ for (const seed of seeds(2)) {
 }
 
 const DIR = path.join(SAMPLES, 'otlp');
-const needsSamples = { skip: needsSchema.skip || (!fs.existsSync(DIR) && `no samples in ${DIR}`) };
+const needsSamples = {
+  skip: needsSchema.skip || (!fs.existsSync(DIR) && 'needs the samples in ../shared'),
+};
 
 /** A copy with no gzip and no frames around its requests. */
 function bare(file) {

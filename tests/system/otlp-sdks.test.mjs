@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, test } from 'node:test';
+import { needsConda } from './support/conda.mjs';
 import { diskFaults } from './support/disk-faults.mjs';
 import { untilStatus } from './support/observed.mjs';
 import { endpointOf, refusals, spanCounts, startReceiver } from './support/otlp.mjs';
@@ -15,7 +16,7 @@ const PYTHON = path.join(ROOT, 'build/tools/python/bin/python');
 const needsPython =
   process.env.CI !== 'true' &&
   !fs.existsSync(PYTHON) &&
-  "needs Python's SDK: install micromamba or conda and run ./dev test";
+  needsConda("OpenTelemetry's Python packages");
 const workload = (name) => path.join(ROOT, 'tests/system/workloads', name);
 const node = (exporter) => ({ command: [process.execPath, workload('otlp-sdk.cjs'), exporter] });
 const python = (exporter) => ({

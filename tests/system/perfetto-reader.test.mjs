@@ -16,7 +16,7 @@ import { randomTrace } from './support/random-trace.mjs';
 import { Random, seeds } from './support/random.mjs';
 import { chromiumTrace } from './support/recordings.mjs';
 import { connect } from './support/sender.mjs';
-import { load, missing } from './support/trace-processor.mjs';
+import { load, NEEDS_PERFETTO } from './support/trace-processor.mjs';
 import { message } from './support/wire.mjs';
 
 const job = (ph, name, ts, id) => event(ph, name, ts, { cat: 'jobs', id });
@@ -155,30 +155,26 @@ test('the daemon writes Firefox, Chrome, NDJSON and folded outputs', async (t) =
 const SLICES = `select s.name, category, ts, dur, thread_dur cpu, t.tid
   from slice s left join thread_track k on k.id = s.track_id left join thread t using (utid)`;
 
-test(
-  "Chromium's trace gives the slices that Perfetto reads from it",
-  { skip: process.env.CI !== 'true' && missing },
-  async () => {
-    const original = chromiumTrace();
-    const theirs = (await load(original))(SLICES);
-    const ours = (await load((await convertFiles(['--strict', original])).perfetto))(SLICES);
-    assert.ok(theirs.length > 1000, `${theirs.length} slices`);
+test("Chromium's trace gives the slices that Perfetto reads from it", NEEDS_PERFETTO, async () => {
+  const original = chromiumTrace();
+  const theirs = (await load(original))(SLICES);
+  const ours = (await load((await convertFiles(['--strict', original])).perfetto))(SLICES);
+  assert.ok(theirs.length > 1000, `${theirs.length} slices`);
 
-    const line = (s) => `${s.name} [${s.category}] ${s.ts} ${s.dur}`;
-    const start = (s) => `${s.name} [${s.category}] ${s.ts}`;
-    const end = (s) => `${s.ts + s.dur}`;
-    assertSameLines(ours.map(start), theirs.map(start));
-    // Chromium writes some slices that cross on one track. Perfetto pairs their ends by time, and
-    // so swaps them; we pair them as they were written.
-    const hasEnd = ({ dur }) => dur > 0n;
-    assertSameLines(ours.filter(hasEnd).map(end), theirs.filter(hasEnd).map(end));
+  const line = (s) => `${s.name} [${s.category}] ${s.ts} ${s.dur}`;
+  const start = (s) => `${s.name} [${s.category}] ${s.ts}`;
+  const end = (s) => `${s.ts + s.dur}`;
+  assertSameLines(ours.map(start), theirs.map(start));
+  // Chromium writes some slices that cross on one track. Perfetto pairs their ends by time, and
+  // so swaps them; we pair them as they were written.
+  const hasEnd = ({ dur }) => dur > 0n;
+  assertSameLines(ours.filter(hasEnd).map(end), theirs.filter(hasEnd).map(end));
 
-    const isTask = (s) => s.name?.endsWith('RunTask') && s.dur > 0n;
-    const tasks = (slices) => slices.filter(isTask).map((s) => `${line(s)} ${s.tid} cpu ${s.cpu}`);
-    assert.ok(theirs.some((s) => isTask(s) && s.cpu > 0n));
-    assertSameLines(tasks(ours), tasks(theirs));
-  },
-);
+  const isTask = (s) => s.name?.endsWith('RunTask') && s.dur > 0n;
+  const tasks = (slices) => slices.filter(isTask).map((s) => `${line(s)} ${s.tid} cpu ${s.cpu}`);
+  assert.ok(theirs.some((s) => isTask(s) && s.cpu > 0n));
+  assertSameLines(tasks(ours), tasks(theirs));
+});
 
 const packets = (...list) => message({ 1: list.map((packet) => ({ 10: 1, ...packet })) });
 const THREAD = { 60: { 1: 7, 4: { 1: 5, 2: 6, 5: 'worker' } } };

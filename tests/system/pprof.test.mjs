@@ -289,10 +289,14 @@ test('diff counts the ticks that a row stands for', async () => {
 
 const pprof = realPprof();
 
-test('the real pprof reads the same weights', { skip: !pprof && 'no pprof or Go' }, async () => {
-  const input = scratchFile(PROFILE);
-  const copy = await toPprof(input);
-  for (const file of [input, copy]) assert.deepEqual(topIn(pprof, file, 'ns'), WEIGHTS);
-  const ofTrace = topIn(pprof, copy, 'ns', `-tagfocus=trace_id=${TRACE}`);
-  assert.deepEqual(ofTrace.get('main'), { self: 0, total: 30 * MS });
-});
+test(
+  'the real pprof reads the same weights',
+  { skip: !pprof && 'needs pprof or Go on PATH' },
+  async () => {
+    const input = scratchFile(PROFILE);
+    const copy = await toPprof(input);
+    for (const file of [input, copy]) assert.deepEqual(topIn(pprof, file, 'ns'), WEIGHTS);
+    const ofTrace = topIn(pprof, copy, 'ns', `-tagfocus=trace_id=${TRACE}`);
+    assert.deepEqual(ofTrace.get('main'), { self: 0, total: 30 * MS });
+  },
+);

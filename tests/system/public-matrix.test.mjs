@@ -11,7 +11,7 @@ import { scratchDir, scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';
 import { figuresOf, PUBLIC, sum, tableRows } from './support/public-figures.mjs';
 import { importInSpeedscope } from './support/speedscope.mjs';
-import { load, missing } from './support/trace-processor.mjs';
+import { load, NEEDS_PERFETTO } from './support/trace-processor.mjs';
 
 const SUBSET = [
   'firefox-79-webpack.json.gz',
@@ -248,7 +248,7 @@ const inSubset = ({ file }) => SUBSET.some((name) => file.endsWith(`/${name}`));
 
 test(
   'the table has a row for each sample',
-  { skip: rows.length === 0 && `no public samples in ${PUBLIC}` },
+  { skip: rows.length === 0 && 'needs the samples in ../shared' },
   () => {
     const files = fs
       .readdirSync(PUBLIC, { recursive: true })
@@ -269,10 +269,8 @@ for (const row of process.env.ALL_SAMPLES ? rows : rows.filter(inSubset)) {
     await t.test('in speedscope', () => checkSpeedscope(outputs, expected));
     await t.test('folded, in speedscope', () => checkFolded(outputs, expected));
     // There a loss is metadata, not a slice.
-    await t.test(
-      'as Chrome JSON, in Perfetto',
-      { skip: process.env.CI !== 'true' && missing },
-      async () => assertSlicesInPerfetto(await load(outputs.chrome), { ...expected, lost: 0 }),
+    await t.test('as Chrome JSON, in Perfetto', NEEDS_PERFETTO, async () =>
+      assertSlicesInPerfetto(await load(outputs.chrome), { ...expected, lost: 0 }),
     );
     await t.test('as Chrome JSON and NDJSON', async () => {
       const [{ self }] = await profilesInSpeedscope(outputs.folded);

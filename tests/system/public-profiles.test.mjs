@@ -48,7 +48,7 @@ for (const row of rows) {
     const copy = path.join(outputs.dir, 'out.pprof');
     await succeed(['convert', input, '-o', copy]);
     assert.equal(sum(readPprof(copy).rows.map(([, values]) => values.at(-1))), +row.total);
-    await t.test('in the real pprof', { skip: !pprof && 'no pprof or Go' }, () => {
+    await t.test('in the real pprof', { skip: !pprof && 'needs pprof or Go on PATH' }, () => {
       const top = topIn(pprof, copy, UNITS[row.unit]);
       assert.equal(sum([...top.values()].map(({ self }) => self)), +row.total);
       assert.deepEqual([[...top.keys()][0], top.get(row.top).self], [row.top, +row.top_self]);

@@ -14,7 +14,7 @@ import { inPerfetto } from './support/perfetto.mjs';
 import { readSpeedscope } from './support/speedscope.mjs';
 
 const DIR = path.join(SAMPLES, 'public');
-const options = { skip: !fs.existsSync(DIR) && `no public samples in ${DIR}` };
+const options = { skip: !fs.existsSync(DIR) && 'needs the samples in ../shared' };
 
 const convertSample = (file) => convertFiles([path.join(DIR, file), '--strict']);
 const traceEvent = (name) => `speedscope/trace-event/${name}.json`;

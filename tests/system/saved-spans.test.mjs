@@ -11,10 +11,9 @@ import { needsSchema, randomRequest } from './support/otlp-files.mjs';
 import { scratchFile } from './support/paths.mjs';
 import { Random, seeds } from './support/random.mjs';
 import { eventsOf, hexId, randomSpans, traceId } from './support/span-forests.mjs';
-import { load, missing } from './support/trace-processor.mjs';
+import { load, NEEDS_PERFETTO } from './support/trace-processor.mjs';
 
 const FORMATS = ['chrome', 'ndjson'];
-const needsPerfetto = { skip: process.env.CI !== 'true' && missing };
 const begins = (events) => events.filter(({ ph }) => ph === 'b');
 const byText = (items) => items.map((item) => JSON.stringify(item)).sort();
 
@@ -28,26 +27,30 @@ for (const seed of seeds(2)) {
   for (const span of spans) span.dur *= Math.sign(random.between(0, 20));
   const input = scratchFile(ndjson(eventsOf(spans)));
 
-  test(`Perfetto shows each span of a Chrome file once (seed ${seed})`, needsPerfetto, async () => {
-    const query = await load(await saveAs('chrome', input));
-    const arg = (key) => `extract_arg(arg_set_id, 'args.${key}')`;
-    const rows = query(`select name, ts, dur, ${arg('trace_id')} trace, ${arg('span_id')} id,
+  test(
+    `Perfetto shows each span of a Chrome file once (seed ${seed})`,
+    NEEDS_PERFETTO,
+    async () => {
+      const query = await load(await saveAs('chrome', input));
+      const arg = (key) => `extract_arg(arg_set_id, 'args.${key}')`;
+      const rows = query(`select name, ts, dur, ${arg('trace_id')} trace, ${arg('span_id')} id,
       ${arg('parent_id')} parent, ${arg('traced.orphan')} orphan from slice order by id`);
-    const expected = spans.map(({ name, ts, dur, trace, id, parent }) => ({
-      name,
-      ts: BigInt(ts) * 1000n,
-      dur: BigInt(dur) * 1000n,
-      trace: traceId(trace),
-      id: hexId(id),
-      parent: parent ? hexId(parent) : null,
-      orphan: parent === 0xfffffff ? 1n : null,
-    }));
-    assert.deepEqual(
-      rows.sort((a, b) => a.id.localeCompare(b.id)),
-      expected,
-    );
-    assert.deepEqual(query(`select name from stats where value > 0 and severity != 'info'`), []);
-  });
+      const expected = spans.map(({ name, ts, dur, trace, id, parent }) => ({
+        name,
+        ts: BigInt(ts) * 1000n,
+        dur: BigInt(dur) * 1000n,
+        trace: traceId(trace),
+        id: hexId(id),
+        parent: parent ? hexId(parent) : null,
+        orphan: parent === 0xfffffff ? 1n : null,
+      }));
+      assert.deepEqual(
+        rows.sort((a, b) => a.id.localeCompare(b.id)),
+        expected,
+      );
+      assert.deepEqual(query(`select name from stats where value > 0 and severity != 'info'`), []);
+    },
+  );
 
   test(`a file that is saved again stays the same (seed ${seed})`, async () => {
     const expected = await contentOf(input);

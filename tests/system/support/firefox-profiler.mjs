@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
+import { needsConda } from './conda.mjs';
 import { NODES } from './node.mjs';
 import { ROOT, scratchDir } from './paths.mjs';
 import { Child, run, until } from './process.mjs';
@@ -11,9 +12,7 @@ const CLI = path.join(ROOT, 'node_modules/@firefox-devtools/profiler-cli/dist/pr
 const SESSION = 't';
 
 const node = NODES.find(({ version }) => parseInt(version.slice(1), 10) >= 24);
-const missing =
-  !node &&
-  'needs Node 24 or later: install micromamba or conda and run ./dev test, or set NODE_NEWEST';
+const missing = !node && needsConda('Node 24 or later');
 
 function viewerOf(ask) {
   return {

@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
+import { needsConda } from './conda.mjs';
 import { succeed } from './formats.mjs';
 import { ROOT, scratchDir } from './paths.mjs';
 import { run } from './process.mjs';
@@ -15,7 +16,7 @@ export const needsSchema = {
   skip:
     process.env.CI !== 'true' &&
     !fs.existsSync(PYTHON) &&
-    "needs OpenTelemetry's Python packages: install micromamba or conda and run ./dev test",
+    needsConda("OpenTelemetry's Python packages"),
 };
 
 async function python(...args) {

@@ -1,7 +1,8 @@
 // What Perfetto shows for a file. Times are BigInt nanoseconds.
 
 import assert from 'node:assert/strict';
-import { load, missing } from './trace-processor.mjs';
+import { decodePerfetto } from './perfetto-decoder.mjs';
+import { load, missing, NEEDS_PERFETTO } from './trace-processor.mjs';
 
 const COMPLAINTS = `select name, value from stats where value > 0
   and (severity != 'info' or name like 'flow%' or name like '%skipped%')`;
@@ -63,8 +64,8 @@ function readSlices(query) {
   return slices;
 }
 
-/** Loads a file, which must be Perfetto's own format and draw no complaint. */
-async function readPerfetto(file) {
+/** Loads a file in Perfetto. It must be in Perfetto's own format, and draw no complaint. */
+export async function importInPerfetto(file) {
   const query = await load(file);
   assert.deepEqual(query("select str_value type from metadata where name = 'trace_type'"), [
     { type: 'proto' },
@@ -73,27 +74,15 @@ async function readPerfetto(file) {
 
   // Read on demand: a test of millions of slices only counts them.
   let cache;
-  const all = () => (cache ??= readSlices(query));
-  const isLoss = (slice) => slice.track === 'Lost events';
+  const slices = () => (cache ??= readSlices(query));
   return {
     query,
-    /** Slices and instants in time order. Args have flat keys, such as `a.list[0]`. */
-    get slices() {
-      return all().filter((slice) => !isLoss(slice));
-    },
-    get lossMarkers() {
-      return all().filter(isLoss);
-    },
-    /** How many events the file says that it lacks. */
-    get lost() {
-      return this.lossMarkers.reduce((sum, { name }) => sum + parseInt(name, 10), 0);
-    },
+    slices,
     counters: () => query(COUNTERS),
-    /** In time order. `frames` are names from the root, and `file` is the leaf's. */
     samples: () => readSamples(query),
     labels: () => query(LABELS).map(({ label }) => label),
     arrows() {
-      const byId = new Map(all().map((slice) => [slice.id, slice]));
+      const byId = new Map(slices().map((slice) => [slice.id, slice]));
       return query('select slice_out, slice_in from flow').map((flow) => ({
         from: byId.get(flow.slice_out),
         to: byId.get(flow.slice_in),
@@ -102,14 +91,50 @@ async function readPerfetto(file) {
   };
 }
 
+const NEEDS_SQL = new Error(missing);
+
+function decodeInstead(file) {
+  const query = () => {
+    throw NEEDS_SQL;
+  };
+  return { ...decodePerfetto(file), query };
+}
+
+function traceOf(tables) {
+  const isLoss = (slice) => slice.track === 'Lost events';
+  return {
+    // `samples()` are in time order. Their `frames` are names from the root, and `file` is the leaf's.
+    ...tables,
+    /** Slices and instants in time order. Args have flat keys, such as `a.list[0]`. */
+    get slices() {
+      return tables.slices().filter((slice) => !isLoss(slice));
+    },
+    get lossMarkers() {
+      return tables.slices().filter(isLoss);
+    },
+    /** How many events the file says that it lacks. */
+    get lost() {
+      return this.lossMarkers.reduce((sum, { name }) => sum + parseInt(name, 10), 0);
+    },
+  };
+}
+
 /**
- * Calls `check` with the trace of each of `outputs` (one, or an array). It is a subtest, so that
- * without Perfetto the rest of test `t` still runs. In CI it is never skipped.
+ * Calls `check` with the trace of each of `outputs` (one, or an array). Without Perfetto a decoder
+ * stands in, and a check is skipped from where it runs SQL. In CI it is always Perfetto.
  */
 export function inPerfetto(t, outputs, check) {
-  return t.test('in Perfetto', { skip: process.env.CI !== 'true' && missing }, async () => {
+  const isReal = !NEEDS_PERFETTO.skip;
+  return t.test(isReal ? 'in Perfetto' : 'in the decoded Perfetto file', async (subtest) => {
     const traces = [];
-    for (const { perfetto } of [outputs].flat()) traces.push(await readPerfetto(perfetto));
-    await check(...traces);
+    for (const { perfetto } of [outputs].flat()) {
+      traces.push(traceOf(isReal ? await importInPerfetto(perfetto) : decodeInstead(perfetto)));
+    }
+    try {
+      await check(...traces);
+    } catch (error) {
+      if (error !== NEEDS_SQL) throw error;
+      subtest.skip(missing);
+    }
   });
 }

@@ -1,4 +1,4 @@
-// Just enough protobuf to talk to Perfetto's trace processor.
+// Just enough protobuf to talk to Perfetto's trace processor, and to decode its files.
 
 function varint(n) {
   const bytes = [];
@@ -30,20 +30,25 @@ export class Cursor {
   }
 }
 
-/** Every length-delimited field numbered `id` in `messages`. */
-export function fields(messages, id) {
-  const found = [];
-  for (const message of messages) {
-    for (const cursor = new Cursor(message); cursor.at < message.length;) {
-      const tag = Number(cursor.varint());
-      const wireType = tag & 7;
-      if (wireType === 0) cursor.varint();
-      else if (wireType !== 2) cursor.take(wireType === 1 ? 8 : 4);
-      else {
-        const body = cursor.take(Number(cursor.varint()));
-        if (tag >> 3 === id) found.push(body);
-      }
-    }
+/** A message's fields by number. A varint is a BigInt, and all else is bytes. */
+export function decode(bytes = Buffer.alloc(0)) {
+  const found = new Map();
+  for (const cursor = new Cursor(bytes); cursor.at < bytes.length;) {
+    const tag = Number(cursor.varint());
+    const wireType = tag & 7;
+    const size = wireType === 2 ? Number(cursor.varint()) : wireType === 1 ? 8 : 4;
+    if (!found.has(tag >> 3)) found.set(tag >> 3, []);
+    found.get(tag >> 3).push(wireType === 0 ? cursor.varint() : cursor.take(size));
   }
-  return found;
+  const all = (id) => found.get(id) ?? [];
+  return {
+    all,
+    has: (id) => found.has(id),
+    get: (id) => found.get(id)?.at(-1),
+    message: (id) => decode(found.get(id)?.at(-1)),
+    messages: (id) => all(id).map((item) => decode(item)),
+  };
 }
+
+/** Every field numbered `id` in `messages`. */
+export const fields = (messages, id) => messages.flatMap((message) => decode(message).all(id));

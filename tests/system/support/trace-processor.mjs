@@ -5,6 +5,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import v8 from 'node:v8';
+import { needsConda } from './conda.mjs';
 import { ROOT } from './paths.mjs';
 import { bytesField, Cursor, fields, intField } from './protobuf.mjs';
 
@@ -29,10 +30,10 @@ const bundle = findIn(
 const shell = findIn(process.env.PATH.split(path.delimiter), 'trace_processor_shell');
 
 /** The remedy if there is no trace processor, else false. */
-export const missing =
-  !bundle &&
-  !shell &&
-  'needs Perfetto: install micromamba or conda and run ./dev test, or put trace_processor_shell on PATH';
+export const missing = !bundle && !shell && needsConda('Perfetto');
+
+/** The options of a test that only the real one can do. In CI it is never skipped. */
+export const NEEDS_PERFETTO = { skip: process.env.CI !== 'true' && missing };
 
 const request = (method, ...args) =>
   bytesField(1, Buffer.concat([intField(RPC.request, method), ...args]));

@@ -13,7 +13,7 @@ export function v8Recording(name) {
   const file = places.find((place) => fs.existsSync(place));
   return {
     file,
-    needed: { skip: !file && `no ${name} in ${SAMPLES}` },
+    needed: { skip: !file && 'needs the samples in ../shared' },
     /** One character for each byte, since a log need not be UTF-8. */
     text() {
       const bytes = fs.readFileSync(file);
