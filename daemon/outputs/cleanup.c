@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include "daemon/outputs/cursors.h"
 #include "lib/spool/store.h"
 
 /* Finished segments may take half of the spool's limit, and an eighth of the free space. */
@@ -30,19 +31,6 @@ static void skip_for_failing_outputs(struct cleanup *cleanup)
 		/* It keeps the newest segment, so that it has one to retry. */
 		cleanup->cursors[i] = MAX(cleanup->cursors[i], MIN(first_kept, working_cursor - 1));
 	}
-}
-
-int cursors_save(const struct config *config, const uint64_t *cursors)
-{
-	struct map by_key = { 0 };
-
-	for (size_t i = 0; i < config->output_count; i++)
-		map_set(&by_key, store_consumer_key(config->outputs[i].dir), cursors[i]);
-
-	int err = store_save_cursors(config->state_dir, &by_key);
-
-	map_free(&by_key);
-	return err;
 }
 
 /* Each segment uses two inodes, and enough must be left for the outputs. */

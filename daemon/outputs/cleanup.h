@@ -21,5 +21,3 @@ struct cleanup {
 };
 
 void cleanup_run(struct cleanup *cleanup);
-/* Returns 0 or a negative errno. */
-int cursors_save(const struct config *config, const uint64_t *cursors);

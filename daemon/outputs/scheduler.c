@@ -3,9 +3,10 @@
 #include <errno.h>
 
 #include "daemon/base/log.h"
+#include "daemon/outputs/cursors.h"
 #include "daemon/outputs/disk_space.h"
+#include "daemon/outputs/segment_choice.h"
 #include "lib/base/alloc.h"
-#include "lib/spool/store.h"
 
 /* The next pass waits this long for a delivery, so that its output can share that pass too. */
 #define SHARING_WAIT_MS 1000
@@ -41,39 +42,11 @@ static struct spool_view view_of(const struct scheduler *scheduler)
 				    .is_last = scheduler->is_concluding };
 }
 
-static void load_cursors(struct scheduler *scheduler, uint64_t first_segment)
-{
-	const struct config *config = scheduler->outputs.config;
-	uint64_t unfinished = UINT64_MAX, *cursor = scheduler->cleanup.cursors;
-	struct map saved = { 0 };
-
-	if (!store_load_cursors(config->state_dir, &saved))
-		log_error(
-			"%s/cursors is damaged and set aside; files that are still in the spool are written again",
-			config->state_dir);
-	/* An output that is new or renamed starts with what the others have not finished. */
-	for (size_t i = 0; i < saved.capacity; i++)
-		if (saved.slots[i].value)
-			unfinished = MIN(unfinished, saved.slots[i].value);
-	EACH_OUTPUT(output, &scheduler->outputs) {
-		uint64_t next = map_get(&saved, store_consumer_key(output->settings->dir));
-
-		if (!next && saved.count)
-			next = unfinished;
-		*cursor++ = output->cursor = output->saved_cursor =
-			MIN(MAX(next, first_segment), scheduler->first_own_segment);
-	}
-	/* Saved now, so that even after an early crash the next start knows the spool's outputs. */
-	if (!saved.count)
-		cursors_save(config, scheduler->cleanup.cursors);
-	map_free(&saved);
-}
-
 void scheduler_init(struct scheduler *scheduler, uint64_t first_segment)
 {
 	uv_loop_t *loop = scheduler->outputs.context->loop;
 
-	load_cursors(scheduler, first_segment);
+	cursors_load(&scheduler->outputs, first_segment, scheduler->first_own_segment);
 	scheduler->first_saved = output_set_first_needed(&scheduler->outputs);
 	scheduler->cleanup_at_ms = first_segment < scheduler->first_own_segment ? AT_ONCE_MS : 0;
 	scheduler->maps = pass_maps_new();
@@ -191,11 +164,6 @@ static void after_pass(struct task *task)
 	advance(scheduler);
 }
 
-static bool is_ready(const struct output *output)
-{
-	return !output->is_busy && output->is_checked;
-}
-
 static bool is_due(const struct scheduler *scheduler, const struct output *output)
 {
 	struct spool_view spool = { .boot_shift_ns = *scheduler->boot_shift_ns };
@@ -203,62 +171,18 @@ static bool is_due(const struct scheduler *scheduler, const struct output *outpu
 	return output->due_ns != OUTPUT_DUE_NEVER && output->due_ns <= spool_now_ns(&spool);
 }
 
-/* The earliest segment that an output is ready for, or else the open one. */
-static uint64_t next_segment(const struct scheduler *scheduler, bool includes_failed)
-{
-	uint64_t segment = scheduler->open_segment;
-
-	EACH_OUTPUT(output, &scheduler->outputs)
-		if (is_ready(output) && (includes_failed || !output->failure))
-			segment = MIN(segment, output->cursor);
-	return segment;
-}
-
-/* The segment that just closed, if a live output needs it before it can follow the open one. */
-static uint64_t segment_before_live(const struct scheduler *scheduler)
-{
-	EACH_OUTPUT(output, &scheduler->outputs)
-		if (output->is_live && is_ready(output) && !output->failure &&
-		    output->cursor + 1 == scheduler->open_segment)
-			return output->cursor;
-	return 0;
-}
-
-/* The segment for the next pass, or 0 if there is none. The earliest comes first, so that outputs
- * catch up and share passes again. But two retries never run in a row while a working output waits:
- * outputs that keep failing could otherwise take every pass. */
-static uint64_t choose_segment(struct scheduler *scheduler)
-{
-	uint64_t segment = next_segment(scheduler, true),
-		 of_working = next_segment(scheduler, false);
-	uint64_t end = scheduler->open_segment;
-
-	/* Later segments wait for their own configuration. */
-	if (scheduler->later_count)
-		end = MIN(end, scheduler->later[0].first_segment);
-	if (scheduler->was_retry && of_working < end)
-		segment = of_working;
-	if (segment >= end)
-		return 0;
-
-	/* A live output does not wait while another catches up. One that is just a segment behind
-	 * goes first, or else the two might never share a pass again. */
-	uint64_t urgent = segment_before_live(scheduler);
-
-	if (urgent > segment + 1 && urgent < end)
-		segment = urgent;
-	scheduler->was_retry = segment < of_working;
-	return segment;
-}
-
 /* Does nothing if no output has work. */
 static void start_pass(struct scheduler *scheduler)
 {
-	uint64_t segment = choose_segment(scheduler);
+	/* Later segments wait for their own configuration. */
+	uint64_t end = MIN(scheduler->open_segment,
+			   scheduler->later_count ? scheduler->later[0].first_segment : UINT64_MAX);
+	uint64_t segment = choose_segment(&scheduler->outputs, scheduler->open_segment, end,
+					  &scheduler->was_retry);
 	bool is_wanted = segment;
 
 	EACH_OUTPUT(output, &scheduler->outputs)
-		is_wanted |= is_ready(output) && is_due(scheduler, output);
+		is_wanted |= output_is_ready(output) && is_due(scheduler, output);
 	if (!is_wanted)
 		return;
 
@@ -274,10 +198,11 @@ static void start_pass(struct scheduler *scheduler)
 	pass->references = 1;
 	pass->next_match_ns = INT64_MAX;
 	EACH_OUTPUT(output, &scheduler->outputs) {
-		bool takes_segment = is_ready(output) && segment && output->cursor == segment;
+		bool takes_segment =
+			output_is_ready(output) && segment && output->cursor == segment;
 		struct delivery *delivery = new_delivery(
 			scheduler, output,
-			takes_segment || (is_ready(output) && is_due(scheduler, output)));
+			takes_segment || (output_is_ready(output) && is_due(scheduler, output)));
 
 		delivery->segment = takes_segment ? segment : 0;
 		delivery->pass = pass;
@@ -303,9 +228,10 @@ static bool wants_live_step(const struct scheduler *scheduler, const struct outp
 	bool has_spans = scheduler->synced_offset > offset &&
 			 output->cursor <= *scheduler->last_span_segment;
 
-	return output->is_live && is_ready(output) && !output->failure && !scheduler->is_stopping &&
-	       !scheduler->later_count && output->cursor == scheduler->open_segment &&
-	       offset != LIVE_FAILED && (has_spans || output->wants_step);
+	return output->is_live && output_is_ready(output) && !output->failure &&
+	       !scheduler->is_stopping && !scheduler->later_count &&
+	       output->cursor == scheduler->open_segment && offset != LIVE_FAILED &&
+	       (has_spans || output->wants_step);
 }
 
 static void run_live_step(struct task *task)
@@ -450,7 +376,8 @@ static bool start_sweeps(struct scheduler *scheduler)
 static bool switch_config(struct scheduler *scheduler)
 {
 	if (!scheduler->later_count ||
-	    next_segment(scheduler, false) < scheduler->later[0].first_segment)
+	    earliest_ready_segment(&scheduler->outputs, scheduler->open_segment, false) <
+		    scheduler->later[0].first_segment)
 		return false;
 	EACH_OUTPUT(output, &scheduler->outputs)
 		if (output->is_busy && !output->is_hung && !output->failure &&
@@ -502,7 +429,7 @@ static void start_timer(struct scheduler *scheduler, bool is_waiting)
 			       output->is_checked ? output->sweep_at_ms : output->retry_at_ms);
 		if (!scheduler->is_busy && wants_live_step(scheduler, output))
 			sooner(&next_ms, MAX(output->live_at_ms, AT_ONCE_MS));
-		if (!is_waiting && is_ready(output) && output->due_ns != OUTPUT_DUE_NEVER)
+		if (!is_waiting && output_is_ready(output) && output->due_ns != OUTPUT_DUE_NEVER)
 			sooner(&next_ms,
 			       now + 1 +
 				       (uint64_t)MAX(output->due_ns - spool_now_ns(&spool), 0) /

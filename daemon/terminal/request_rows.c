@@ -33,13 +33,12 @@ struct table {
 
 void append_short_trace(struct buffer *out, struct str trace)
 {
-	uint64_t high, low;
+	struct trace_id id;
 
-	if (trace.len == TRACE_ID_DIGITS &&
-	    span_id_parse((struct str){ trace.data, SPAN_ID_DIGITS }, &high) &&
-	    span_id_parse(str_after(trace, SPAN_ID_DIGITS), &low))
-		/* After 16 zeros, the last 16 digits name the trace. */
-		trace = (struct str){ trace.data + (high ? 0 : SPAN_ID_DIGITS), SPAN_ID_DIGITS };
+	/* After 16 zeros, the last 16 digits name the trace. */
+	if (trace_id_parse(trace, &id))
+		trace = (struct str){ trace.data + (id.halves[0] ? 0 : SPAN_ID_DIGITS),
+				      SPAN_ID_DIGITS };
 	utf8_append_printable(out, trace);
 }
 

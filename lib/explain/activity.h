@@ -1,7 +1,6 @@
 /* lib/explain/activity.h: what each thread was running, to be looked up by time.
  *
- * It takes samples, heap profiles, GC pauses and holds of the event loop as a timeline drains them.
- * They go to a scratch file, and only an index of blocks stays in memory. */
+ * The items go to a scratch file, and only an index of blocks stays in memory. */
 #pragma once
 
 #include "lib/base/spill.h"
@@ -61,16 +60,6 @@ struct activity {
 	struct map thread_of_process;
 	struct spilled_map thread_of_span;
 	struct spilled_map sums; /* see profile_sums.h */
-	struct ranked_frame {
-		uint32_t rank, function;
-		bool is_constructor;
-	} * frames;
-	size_t frame_capacity;
-
-	/* The heap profile that is being added up. */
-	struct activity_item profile;
-	uint32_t heap_thread, allocating_thread;
-	struct map bytes_of_allocator;
 
 	struct spill spill;
 	/* The block of each kind that is being filled, and later the one last read. */
@@ -84,10 +73,10 @@ struct activity {
 };
 
 void activity_init(struct activity *activity, struct catalog *catalog, const char *scratch_dir);
-/* Whether it is a sample of time or of allocations, a GC pause or a hold. */
-bool event_is_activity(const struct catalog *catalog, const struct event *event);
-/* A thread's events of one kind must come together, in time order. */
-void activity_add(struct activity *activity, const struct event *event);
+struct thread_activity *activity_add_thread(struct activity *activity, uint32_t thread);
+/* A thread's items of one kind must come together, in time order, and must not overlap. */
+void activity_append(struct activity *activity, enum activity_kind kind, uint32_t thread,
+		     const struct activity_item *item);
 void activity_note_wait(struct activity *activity, uint32_t thread);
 /* Call between the last add and the first lookup. */
 void activity_close(struct activity *activity);

@@ -1,5 +1,6 @@
 #include "lib/explain/explainer.h"
 
+#include "lib/explain/activity_reader.h"
 #include "lib/explain/critical_path.h"
 #include "lib/model/pause.h"
 #include "lib/rules/evaluator.h"
@@ -22,6 +23,7 @@ struct explainer {
 	struct slice_requests requests;
 
 	struct activity activity;
+	struct activity_reader reader;
 	struct spilled_map request_names;
 	bool has_samples;
 	struct sorter sorter;
@@ -103,18 +105,17 @@ static void collect(struct event_consumer *consumer, const struct event *event)
 	const struct explain_query *query = explainer->query;
 	const struct catalog *catalog = explainer->activity.catalog;
 
-	if (event_is_activity(catalog, event)) {
-		activity_add(&explainer->activity, event);
+	if (activity_reader_take(&explainer->reader, event))
 		return;
-	}
 	if (span_context_of(event) && event_is_wait_end(catalog, event))
 		activity_note_wait(&explainer->activity, event->thread);
 	else if (event->kind != EVENT_SLICE)
 		return;
-	if (span_context_of(event))
+	if (span_context_of(event)) {
 		note_name(explainer, event);
-	if (query->slice && span_context_of(event))
-		return;
+		if (query->slice)
+			return;
+	}
 	if (query->slice)
 		event = make_span(explainer, event);
 	if (span_context_of(event) &&
@@ -279,6 +280,8 @@ int explain_timeline(const struct explain_query *query, struct timeline *timelin
 		.has_samples = track_table_threads_with(track_table, 1u << EVENT_SAMPLE),
 	};
 
+	explainer.reader = (struct activity_reader){ .activity = &explainer.activity,
+						     .ranks.catalog = catalog };
 	activity_init(&explainer.activity, catalog, query->scratch_dir);
 	if (query->filter)
 		evaluator_init(&explainer.evaluator, &explainer.evaluation, query->filter);
@@ -286,7 +289,7 @@ int explain_timeline(const struct explain_query *query, struct timeline *timelin
 	int err = timeline_drain(timeline, &explainer.consumer);
 
 	timeline_shrink(timeline);
-	activity_close(&explainer.activity);
+	activity_reader_finish(&explainer.reader);
 	if (!err)
 		explain_traces(&explainer);
 

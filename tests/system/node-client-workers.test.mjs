@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { named, names } from './support/assertions.mjs';
 import { CLIENT, Program } from './support/client.mjs';
 import { ANY_TCP_PORT, newUnixAddress, startDaemon } from './support/daemon.mjs';
-import { freePort } from './support/nats.mjs';
+import { freePort } from './support/ports.mjs';
 import { NODES } from './support/node.mjs';
 import { scratchFile } from './support/paths.mjs';
 import { inPerfetto } from './support/perfetto.mjs';

@@ -2,38 +2,19 @@
 
 import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
-import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { startControlled } from './controlled.mjs';
 import { eventually } from './eventually.mjs';
 import { scratchDir } from './paths.mjs';
+import { freePort } from './ports.mjs';
 import { Child, until } from './process.mjs';
 
 const NATS_SERVER = process.env.NATS_SERVER || '/usr/sbin/nats-server';
 const LOOPBACK = '127.0.0.1';
 const REPLY_WITHIN_MS = 3000;
 export const STREAM = 'traced';
-
-const givenPorts = new Set();
-
-/** It lies below the ports that the kernel hands out, so it stays free while a server is down. */
-export async function freePort() {
-  for (;;) {
-    const port = randomInt(10_000, 32_000);
-    if (givenPorts.has(port)) continue;
-    givenPorts.add(port);
-    const probe = net.createServer().listen(port, LOOPBACK);
-    try {
-      await once(probe, 'listening');
-      await once(probe.close(), 'close');
-      return port;
-    } catch (error) {
-      if (error.code !== 'EADDRINUSE') throw error;
-    }
-  }
-}
 
 /** Publishes, and waits for replies. It has no credentials and no TLS. */
 class Client {

@@ -97,7 +97,7 @@ function decodeInstead(file) {
   const query = () => {
     throw NEEDS_SQL;
   };
-  return { ...decodePerfetto(file), query };
+  return { ...decodePerfetto(file), query, isDecoded: true };
 }
 
 function traceOf(tables) {
@@ -125,7 +125,7 @@ function traceOf(tables) {
  */
 export function inPerfetto(t, outputs, check) {
   const isReal = !NEEDS_PERFETTO.skip;
-  return t.test(isReal ? 'in Perfetto' : 'in the decoded Perfetto file', async (subtest) => {
+  return t.test(isReal ? 'in Perfetto' : 'in the decoded Perfetto file', {}, async (subtest) => {
     const traces = [];
     for (const { perfetto } of [outputs].flat()) {
       traces.push(traceOf(isReal ? await importInPerfetto(perfetto) : decodeInstead(perfetto)));
@@ -133,7 +133,7 @@ export function inPerfetto(t, outputs, check) {
     try {
       await check(...traces);
     } catch (error) {
-      if (error !== NEEDS_SQL) throw error;
+      if (error !== NEEDS_SQL || !subtest) throw error;
       subtest.skip(missing);
     }
   });

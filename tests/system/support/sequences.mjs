@@ -31,6 +31,19 @@ const NUMBERS = `select name, group_concat(n) numbers from (
       join stack_profile_frame f on f.id = c.frame_id
   ) group by name`;
 
+/** Perfetto is much quicker to list them itself than to give every slice. */
+function numbersIn(trace) {
+  if (!trace.isDecoded) {
+    return trace.query(NUMBERS).map(({ name, numbers }) => ({ name, numbers: numbers.split(',') }));
+  }
+  const numbered = trace.slices.filter(({ args }) => 'n' in args);
+  const tickOf = (ts) => ts / BigInt(INTERVAL_US * 1000) - 1n;
+  return [
+    ...numbered.map(({ name, args }) => ({ name, numbers: [args.n] })),
+    ...trace.samples().map(({ leaf, ts }) => ({ name: leaf, numbers: [tickOf(ts)] })),
+  ];
+}
+
 /** Stands in for a test where there is none, or where a subtest for each file would be noise. */
 export const NO_TEST = { test: (_name, _options, body) => body(), after() {} };
 
@@ -38,11 +51,11 @@ export const NO_TEST = { test: (_name, _options, body) => body(), after() {} };
 export async function readSequences(segments) {
   const found = new Map();
   for (const segment of segments) {
-    await inPerfetto(NO_TEST, segment, ({ query }) => {
-      for (const { name, numbers } of query(NUMBERS)) {
+    await inPerfetto(NO_TEST, segment, (trace) => {
+      for (const { name, numbers } of numbersIn(trace)) {
         if (!found.has(name)) found.set(name, []);
         const times = found.get(name);
-        for (const n of numbers.split(',').map(Number)) times[n] = (times[n] ?? 0) + 1;
+        for (const n of numbers.map(Number)) times[n] = (times[n] ?? 0) + 1;
       }
     });
   }

@@ -1,13 +1,12 @@
 // A throwaway Postgres on loopback, from Debian's package.
 
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import fs from 'node:fs';
-import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { asUser } from '../../support/other-user.mjs';
 import { ROOT } from '../../support/paths.mjs';
+import { freePort } from '../../support/ports.mjs';
 import { Child, run, until } from '../../support/process.mjs';
 
 const NOBODY = 65534;
@@ -27,15 +26,6 @@ function binIn(top) {
 export const NEEDS_POSTGRES = {
   skip: process.env.CI !== 'true' && !root && 'needs Postgres: on Debian, ./dev test installs it',
 };
-
-/** Postgres cannot be told to choose one. */
-async function freePort() {
-  const server = net.createServer().listen(0, HOST);
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** Runs it until test `t` ends. Resolves to the environment that leads a client to it. */
 export async function startPostgres(t) {
