@@ -164,15 +164,18 @@ void log_no_requests(const struct time_window *window, bool has_filter)
 {
 	struct buffer text = { 0 };
 
-	buffer_format(&text, has_filter ? "nothing matches" : "no request starts");
+	buffer_format(&text,
+		      has_filter ? "found nothing that matches --filter" : "found no request");
 	if (window->since_ns != INT64_MIN)
 		buffer_format(&text, " from %s", wall_time_format(window->since_ns).text);
 	if (window->until_ns != INT64_MAX)
 		buffer_format(&text, " until %s", wall_time_format(window->until_ns).text);
 	else if (window->since_ns != INT64_MIN)
-		buffer_format(&text, " on");
+		buffer_format(&text, " onwards");
+	if (window->since_ns != INT64_MIN || window->until_ns != INT64_MAX)
+		buffer_format(&text, "; try a wider window, with --last or --since");
 	else if (!has_filter)
-		buffer_format(&text, " in the input");
+		buffer_format(&text, " in the input; 'traced stats' shows what it holds");
 	log_info("%s", text.data);
 	buffer_free(&text);
 }

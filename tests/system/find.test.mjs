@@ -156,7 +156,7 @@ test('the slowest spans of the files and the spool are those of a reference', as
   await t.test('but none is in the last five minutes', async () => {
     const { status, stdout, stderr } = await run(live);
     assert.deepEqual([status, stdout.length], [0, 0]);
-    assert.match(stderr, /no request starts from /);
+    assert.match(stderr, /found no request from .*wider window/);
   });
 
   await t.test('though one file is no trace', async () => {

@@ -355,7 +355,7 @@ test('without --trace it explains the first row of find', async () => {
     assert.deepEqual(same, row, `${causes} ${notes}`);
   }
   const { status, stderr } = await traced(['why', file, '--filter', 'dur > 1h']);
-  assert.deepEqual([status, stderr], [1, 'traced: nothing matches\n']);
+  assert.deepEqual([status, stderr], [1, 'traced: found nothing that matches --filter\n']);
   assert.match(
     (await traced(['why', file, '--trace', 'ffff'])).stderr,
     /no trace id starts with "ffff"/,
