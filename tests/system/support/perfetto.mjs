@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { decodePerfetto } from './perfetto-decoder.mjs';
-import { load, missing, NEEDS_PERFETTO } from './trace-processor.mjs';
+import { load, missing, NEEDS_PERFETTO, NO_PERFETTO } from './trace-processor.mjs';
 
 const COMPLAINTS = `select name, value from stats where value > 0
   and (severity != 'info' or name like 'flow%' or name like '%skipped%')`;
@@ -91,11 +91,9 @@ export async function importInPerfetto(file) {
   };
 }
 
-const NEEDS_SQL = new Error(missing);
-
 function decodeInstead(file) {
   const query = () => {
-    throw NEEDS_SQL;
+    throw NO_PERFETTO;
   };
   return { ...decodePerfetto(file), query, isDecoded: true };
 }
@@ -133,7 +131,7 @@ export function inPerfetto(t, outputs, check) {
     try {
       await check(...traces);
     } catch (error) {
-      if (error !== NEEDS_SQL || !subtest) throw error;
+      if (error !== NO_PERFETTO || !subtest) throw error;
       subtest.skip(missing);
     }
   });

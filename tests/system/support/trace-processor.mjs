@@ -35,6 +35,9 @@ export const missing = !bundle && !shell && needsConda('Perfetto');
 /** The options of a test that only the real one can do. In CI it is never skipped. */
 export const NEEDS_PERFETTO = { skip: process.env.CI !== 'true' && missing };
 
+/** What is thrown without it. */
+export const NO_PERFETTO = new Error(missing);
+
 const request = (method, ...args) =>
   bytesField(1, Buffer.concat([intField(RPC.request, method), ...args]));
 
@@ -103,7 +106,7 @@ function cellsOf(batch) {
 
 /** Resolves to `query(sql)`, which gives rows as objects of BigInts, numbers, strings and nulls. */
 export async function load(file) {
-  if (missing) throw new Error(missing);
+  if (missing) throw NO_PERFETTO;
   const exchange = bundle ? await loadInWasm(file) : loadInShell(file);
 
   return (sql) => {
