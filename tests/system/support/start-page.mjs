@@ -17,10 +17,10 @@ function codeBlocks(page) {
   }));
 }
 
-/** The system has no network, so `npm install` links the checkout's copies of the packages. */
+/** The system has no network, so `npm install` links the checkout's copies of those versions. */
 const NPM = `#!/bin/sh -e
 test "$1" = install; shift
-for name; do test -f "/srv/node_modules/$name/package.json"; done
+for spec; do grep -q '"version": "'"\${spec##*@}"'"' "/srv/node_modules/\${spec%@*}/package.json"; done
 ln -s /srv/node_modules
 `;
 
