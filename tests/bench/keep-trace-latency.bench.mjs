@@ -72,7 +72,7 @@ export default async function keepTraceLatency({ quick }) {
     measureIn(dir, backend, quick ? 20 : 150),
   ).finally(() => backend.server.close().closeAllConnections());
 
-  const arrivals = new Map(backend.spans.toReversed().map((one) => [keyOf(one), one.at]));
+  const arrivals = new Map([...backend.spans].reverse().map((one) => [keyOf(one), one.at]));
   const delays = probes.map(
     ({ keys, decidedAt }) =>
       (Math.max(...keys.map((key) => arrivals.get(key) ?? Infinity)) - decidedAt) / 1000,

@@ -1,3 +1,3 @@
 /** The least of `values` that `percent` of them do not exceed. */
 export const percentile = (values, percent) =>
-  values.toSorted((a, b) => a - b)[Math.ceil((values.length * percent) / 100) - 1];
+  [...values].sort((a, b) => a - b)[Math.ceil((values.length * percent) / 100) - 1];

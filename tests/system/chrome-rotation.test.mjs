@@ -75,7 +75,7 @@ for (const format of ['chrome', 'ndjson']) {
     files.push(...(await daemon.flush()));
 
     const joined = scratchFile(files.map((file) => fs.readFileSync(file)).join(''));
-    for (const inputs of [[daemon.out], files.toReversed(), [joined]]) {
+    for (const inputs of [[daemon.out], [...files].reverse(), [joined]]) {
       await inPerfetto(t, await convertFiles([...inputs, '--strict']), assertWhole);
     }
     assert.equal((await statsOf(daemon.out)).slices, 10);

@@ -69,7 +69,7 @@ test('parts in several files of two collectors are one request, whatever the clo
   }
   for (const [dirs, env] of [
     [fleet.dirs, {}],
-    [fleet.dirs.toReversed(), { TRACED_NO_INDEX: '1' }],
+    [[...fleet.dirs].reverse(), { TRACED_NO_INDEX: '1' }],
   ]) {
     const rows = await json(['find', ...dirs], env);
     assert.deepEqual(

@@ -118,7 +118,7 @@ test('arrows that cross rotations are back when Perfetto files are joined', asyn
 
   await assertArrows(t, taken, JOINED);
   await assertArrows(t, await convertFiles([daemon.out]), JOINED);
-  await assertArrows(t, await convertFiles(files.toReversed()), JOINED);
+  await assertArrows(t, await convertFiles([...files].reverse()), JOINED);
   await assertArrows(t, await convertFiles(files.slice(1)), [
     'outer after',
     'second twice',

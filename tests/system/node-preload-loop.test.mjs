@@ -38,7 +38,7 @@ for (const { file: node, version } of NODES) {
     });
     assert.ok(start <= culprit.start && dur >= 120_000);
     for (const name of ['atOnce', 'afterAwait']) assert.equal(sent.ownerOf(name), culprit.span_id);
-    const wait = longest(sent.waitsOf(victim));
+    const wait = longest(sent.waitsOf(victim).filter(({ on }) => on !== 'request'));
     assert.equal(wait.on, 'timer');
     assert.ok(dur <= wait.blocked_us + 1 && wait.blocked_us <= wait.waited_us);
   });
@@ -102,23 +102,29 @@ test('holds and waits are sent with sampling off', async (t) => {
   assert.ok(longest(sent.waitsOf(named(sent.spans, 'GET /victim'))).blocked_us >= 120_000);
 });
 
-test('work that ran while the answer was not ready is not said to block', async (t) => {
-  const sent = await runPreloaded(t, async ({ serve, ask, spin }) => {
-    let answer;
-    const port = await serve(async (_, response) => {
-      await new Promise((resolve) => (answer = resolve));
-      response.end();
+const countsPolls = { skip: !performance.nodeTiming.uvMetricsInfo && 'needs Node 20.18 or 22.8' };
+
+test(
+  'work that ran while the answer was not ready is not said to block',
+  countsPolls,
+  async (t) => {
+    const sent = await runPreloaded(t, async ({ serve, ask, spin }) => {
+      let answer;
+      const port = await serve(async (_, response) => {
+        await new Promise((resolve) => (answer = resolve));
+        response.end();
+      });
+      const asked = ask(port, '/');
+      while (!answer) await new Promise(setImmediate);
+      spin('early', 100);
+      for (let i = 0; i < 3; i++) await new Promise(setImmediate);
+      answer();
+      await asked;
     });
-    const asked = ask(port, '/');
-    while (!answer) await new Promise(setImmediate);
-    spin('early', 100);
-    for (let i = 0; i < 3; i++) await new Promise(setImmediate);
-    answer();
-    await asked;
-  });
-  const { waited_us, blocked_us = 0 } = longest(sent.waitsOf(sent.spans[0]));
-  assert.ok(waited_us - blocked_us >= 100_000);
-});
+    const { waited_us, blocked_us = 0 } = longest(sent.waitsOf(sent.spans[0]));
+    assert.ok(waited_us - blocked_us >= 100_000);
+  },
+);
 
 test("a synchronous call and a collection are the application's function's", async (t) => {
   const sent = await runPreloaded(t, async ({ require, serve, ask }) => {

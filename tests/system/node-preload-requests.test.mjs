@@ -21,6 +21,7 @@ test('requests are named by their routes, or else by their paths without ids', a
     fastify.register(async (scope) => scope.get('/:name', async () => ''), { prefix: '/fast' });
     await fastify.listen({ host: '127.0.0.1', port: 0 });
 
+    require('./tests/system/support/to-reversed.cjs');
     const router = new (require('@koa/router').Router)({ prefix: '/koa' });
     router.get('/:name', (context) => (context.body = ''));
     const koa = new (require('koa'))().use(router.routes());

@@ -399,12 +399,8 @@ test('sort indexes are also written as ranks', async (t) => {
 
 test('files have the same uuid only if they are the same', async (t) => {
   const events = Array.from({ length: 6000 }, (_, i) => X('a', 10 * i, 5));
-  const variants = [
-    events,
-    events,
-    events.with(-1, X('a', 59990, 6)),
-    events.with(900, X('a', 9000, 6)),
-  ];
+  const withLonger = (at) => events.map((event, i) => (i === at ? X('a', 10 * i, 6) : event));
+  const variants = [events, events, withLonger(5999), withLonger(900)];
   await inPerfetto(t, await Promise.all(variants.map((v) => convert(v))), (...traces) => {
     const uuids = traces.map(
       ({ query }) => query("select str_value uuid from metadata where name = 'trace_uuid'")[0].uuid,

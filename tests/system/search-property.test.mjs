@@ -194,7 +194,11 @@ const DAMAGES = {
 async function withDamage(files, random, ways, work) {
   const good = files.map((file) => fs.readFileSync(indexOf(file)));
   for (const [i, file] of files.entries())
-    random.pick(ways)(indexOf(file), random, good.toSpliced(i, 1));
+    random.pick(ways)(
+      indexOf(file),
+      random,
+      good.filter((_, other) => other !== i),
+    );
   await work();
   for (const [i, file] of files.entries()) fs.writeFileSync(indexOf(file), good[i]);
 }

@@ -144,7 +144,7 @@ test('ticks that end with the same callers each have their own stack', async (t)
   );
   await inPerfetto(t, await convertFiles([log]), ({ samples }) =>
     assert.deepEqual(
-      samples().map(({ frames }) => frames.toReversed().join('')),
+      samples().map(({ frames }) => [...frames].reverse().join('')),
       [...stacks, 'dabea'],
     ),
   );

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import Router from '@koa/router';
 import Koa from 'koa';
+import '../../support/to-reversed.cjs';
 import { report, timed } from '../stopwatch.cjs';
 import { FareTable, findPromoCodes } from './culprits.mjs';
 
