@@ -50,8 +50,8 @@ static void an_index_finds_what_an_array_would_as_it_fills_and_empties(void **st
 			if (is_in[i * step % PLACES])
 				toggle(&index, is_in, i * step % PLACES);
 			check_floor(&index, is_in, random_below(PLACES));
-			/* At most four blocks of 64 for each 64 items that may be left. */
-			assert_true(index.block_count <= 1 + (PLACES - i) / 16);
+			/* Blocks of 32 are a quarter full or more, on average. */
+			assert_true(index.block_count <= 1 + (PLACES - i) / 8);
 		}
 		assert_null(index.blocks);
 	}

@@ -4,7 +4,8 @@
 
 #include "lib/base/alloc.h"
 
-#define BLOCK_ITEMS 64
+#define BLOCK_ITEMS 32
+#define CACHE_LINE_BYTES 64
 
 /* Never empty. Any two neighbours together are more than half a block, which bounds the waste. */
 struct address_block {
@@ -32,6 +33,9 @@ void *address_index_floor(const struct address_index *index, uint64_t address)
 	const struct address_block *block =
 		index->blocks[find(index->firsts, index->block_count, address)];
 
+	/* Each step of the search would wait for its own line of the CPU's cache. */
+	for (size_t at = 0; at < sizeof(*block); at += CACHE_LINE_BYTES)
+		__builtin_prefetch((const char *)block + at);
 	return block->items[find(block->addresses, block->count, address)];
 }
 

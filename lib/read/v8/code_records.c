@@ -215,7 +215,7 @@ bool v8_read_script_source(struct v8_log *log, struct str fields)
 }
 
 /* Takes a letter and the number after it, if that letter is next. */
-static bool take_tagged(struct str *text, char letter, uint64_t *number)
+ALWAYS_INLINE bool take_tagged(struct str *text, char letter, uint64_t *number)
 {
 	if (!text->len || *text->data != letter)
 		return false;
@@ -227,7 +227,7 @@ static bool take_tagged(struct str *text, char letter, uint64_t *number)
 }
 
 /* After an entry's first number: its script offset, and then 1 + its inlined call, or 0. */
-static uint32_t take_call(struct str *text)
+ALWAYS_INLINE uint32_t take_call(struct str *text)
 {
 	uint64_t number;
 
@@ -235,22 +235,20 @@ static uint32_t take_call(struct str *text)
 	return take_tagged(text, 'I', &number) && number < UINT32_MAX ? (uint32_t)number + 1 : 0;
 }
 
-/* Counts the ranges, and stores them if there is a table. Neighbours in one call are one range. */
-static uint32_t read_ranges(struct str positions, struct inlining *inlining)
+/* Neighbours in one call are one range. */
+static void read_ranges(struct str positions, uint32_t call_count, struct buffer *ranges)
 {
-	uint32_t count = 0, previous = 0;
+	uint32_t previous = 0;
 
+	ranges->len = 0;
 	for (uint64_t offset; take_tagged(&positions, 'C', &offset);) {
 		uint32_t call = take_call(&positions);
+		struct inlined_range range = { (uint32_t)offset, call <= call_count ? call : 0 };
 
-		if (call != previous && inlining)
-			inlining->ranges[count] =
-				(struct inlined_range){ (uint32_t)offset,
-							call <= inlining->call_count ? call : 0 };
-		count += call != previous;
+		if (call != previous)
+			buffer_append(ranges, &range, sizeof(range));
 		previous = call;
 	}
-	return count;
 }
 
 static void read_calls(const struct v8_log *log, struct str calls, struct str functions,
@@ -298,14 +296,19 @@ bool v8_read_source_info(struct v8_log *log, struct str fields)
 
 	for (size_t i = 0; i < calls.len; i++)
 		call_count += calls.data[i] == 'F';
+	if (!call_count)
+		return true;
 
-	struct inlining *inlining =
-		call_count ? code_map_add_inlining(&log->code, start, read_ranges(positions, NULL),
-						   call_count)
-			   : NULL;
+	struct buffer *ranges = &log->origin->context->event_buffer->scratch;
+
+	read_ranges(positions, call_count, ranges);
+
+	struct inlining *inlining = code_map_add_inlining(
+		&log->code, start, (uint32_t)(ranges->len / sizeof(struct inlined_range)),
+		call_count);
 
 	if (inlining) {
-		read_ranges(positions, inlining);
+		memcpy(inlining->ranges, buffer_str(ranges).data, ranges->len);
 		read_calls(log, calls, fields, inlining);
 	}
 	return true;
