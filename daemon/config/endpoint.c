@@ -87,6 +87,11 @@ int endpoint_parse(const char *url, struct endpoint **result, struct error *erro
 	return 0;
 }
 
+static bool endpoint_uses_tls(const struct endpoint *endpoint)
+{
+	return is_https(endpoint->url);
+}
+
 struct endpoint *endpoint_read(const struct setting *object, const struct setting *address)
 {
 	struct setting compress = setting_member(object, "compress");
@@ -118,11 +123,6 @@ int endpoint_check_files(const struct endpoint *endpoint, struct error *error)
 		err = headers_file_load(endpoint->headers_file, &headers, error);
 	buffer_free(&headers);
 	return err;
-}
-
-bool endpoint_uses_tls(const struct endpoint *endpoint)
-{
-	return is_https(endpoint->url);
 }
 
 struct endpoint *endpoint_copy(const struct endpoint *endpoint)

@@ -23,7 +23,6 @@ int endpoint_parse(const char *url, struct endpoint **result, struct error *erro
 struct endpoint *endpoint_read(const struct setting *object, const struct setting *address);
 /* Fails if one of its files cannot be read, or its headers are invalid. */
 int endpoint_check_files(const struct endpoint *endpoint, struct error *error);
-bool endpoint_uses_tls(const struct endpoint *endpoint);
 struct endpoint *endpoint_copy(const struct endpoint *endpoint);
 /* `endpoint` may be NULL. */
 void endpoint_free(struct endpoint *endpoint);

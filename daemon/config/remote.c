@@ -8,7 +8,7 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 #define IPV6_CHARACTERS "abcdefABCDEF0123456789.:"
 
-char *remote_percent_decoded(struct str text)
+static char *remote_percent_decoded(struct str text)
 {
 	char *decoded = must_alloc(text.len + 1), *to = decoded;
 

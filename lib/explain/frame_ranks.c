@@ -3,8 +3,8 @@
 #include <ctype.h>
 
 #include "lib/base/alloc.h"
-#include "lib/base/percent.h"
 #include "lib/base/utf8.h"
+#include "lib/sourcemap/url.h"
 
 static bool contains(struct str text, const char *part)
 {
@@ -47,15 +47,11 @@ static enum frame_rank rank_frame(const struct catalog *catalog, struct frame fr
 /* V8 names a module by its URL, and a hold names it by its path and gives no column. */
 static uint32_t add_function(struct catalog *catalog, struct frame frame)
 {
-	struct str url = catalog_text(catalog, frame.file);
 	struct buffer path = { 0 };
 
-	if (str_starts_with(url, "file:///")) {
-		for (url = str_after(url, strlen("file://")); url.len;)
-			buffer_append(&path, &(unsigned char){ percent_take_byte(&url) }, 1);
-		if (utf8_is_valid(buffer_str(&path)))
-			frame.file = catalog_add_own_text(catalog, buffer_str(&path));
-	}
+	if (url_append_file_path(&path, catalog_text(catalog, frame.file)) &&
+	    utf8_is_valid(buffer_str(&path)))
+		frame.file = catalog_add_own_text(catalog, buffer_str(&path));
 	buffer_free(&path);
 	frame.column = 0;
 	return catalog_add_frame(catalog, frame);
