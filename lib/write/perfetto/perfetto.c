@@ -74,13 +74,19 @@ static COLD void start_steps(struct perfetto *perfetto, const struct event *firs
 		perfetto->track_field.len = 0;
 }
 
-ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet, int64_t ts_ns,
+ALWAYS_INLINE char *begin_event(struct perfetto *perfetto, struct packet *packet,
 				enum perfetto_event_type type, size_t room)
 {
-	char *at = perfetto_begin_packet(perfetto->sequence, packet, ts_ns + perfetto->shift_ns,
-					 PACKET_TRACK_EVENT, room);
+	char *at = perfetto_begin_packet(perfetto->sequence, packet, PACKET_TRACK_EVENT, room);
 
 	return pb_put_ready(pb_varint(at, EVENT_TYPE, type), perfetto->track_field);
+}
+
+ALWAYS_INLINE void end_event(struct perfetto *perfetto, const struct packet *packet, char *at,
+			     int64_t ts_ns, bool uses_interning)
+{
+	perfetto_end_packet(perfetto->sequence, packet, at, ts_ns + perfetto->shift_ns,
+			    uses_interning);
 }
 
 static uint64_t process_uuid(const struct perfetto *perfetto)
@@ -195,15 +201,13 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 	size_t room = args_size == ARGS_LARGE
 			      ? perfetto_args_max_bytes(0) + event->size - event->args_bytes
 			      : perfetto_args_max_bytes(event->args_bytes) + event->size;
-	char *at = begin_event(perfetto, &packet, event->ts_ns, type, room);
+	char *at = begin_event(perfetto, &packet, type, room);
 
 	at = pb_short_varint(at, EVENT_NAME_IID,
 			     perfetto_text_iid(interning, USE_NAME, event->name));
 	if (event->category)
 		at = pb_short_varint(at, EVENT_CATEGORY_IID,
 				     perfetto_text_iid(interning, USE_CATEGORY, event->category));
-	if (has_cpu)
-		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
 
 	const char *args_at = at;
 
@@ -212,11 +216,17 @@ ALWAYS_INLINE void write_named_as(struct perfetto *perfetto, const struct event 
 	if (unlikely(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES) || event_flows(event).len ||
 		     (type == PERFETTO_INSTANT && event_is_flow(event))))
 		at = put_links(perfetto, at, event);
+	if (has_cpu)
+		at = put_cpu_time(perfetto, at, event_extras(event).cpu_ts_ns);
 	if (args_size == ARGS_LARGE)
-		perfetto_end_large_packet(&perfetto->tracks, interning, packet, event_args(event),
-					  (struct packet_ends){ args_at, at, at });
+		perfetto_end_large_packet(
+			&perfetto->tracks, interning, packet, event_args(event),
+			(struct packet_ends){
+				args_at, at,
+				perfetto_put_time(perfetto->sequence, at,
+						  (uint64_t)(event->ts_ns + perfetto->shift_ns)) });
 	else
-		perfetto_end_packet(perfetto->sequence, &packet, at, true);
+		end_event(perfetto, &packet, at, event->ts_ns, true);
 }
 
 static COLD void write_large(struct perfetto *perfetto, const struct event *event,
@@ -261,14 +271,14 @@ ALWAYS_INLINE void write_end(struct perfetto *perfetto, int64_t end_ns, int64_t 
 	if (cpu_end_ns >= 0)
 		describe_cpu_track(perfetto, cpu_end_ns);
 
-	char *at = begin_event(perfetto, &packet, end_ns, PERFETTO_END, 2 * flow_link_bytes);
+	char *at = begin_event(perfetto, &packet, PERFETTO_END, 2 * flow_link_bytes);
 
-	if (cpu_end_ns >= 0)
-		at = put_cpu_time(perfetto, at, cpu_end_ns);
 	for (; flow_link_bytes; flow_link_bytes -= sizeof(uint64_t))
 		at = pb_fixed64(at, EVENT_TERMINATING_FLOW_ID,
 				load_u64(flow_links->data + (flow_links->len -= sizeof(uint64_t))));
-	perfetto_end_packet(perfetto->sequence, &packet, at, false);
+	if (cpu_end_ns >= 0)
+		at = put_cpu_time(perfetto, at, cpu_end_ns);
+	end_event(perfetto, &packet, at, end_ns, false);
 }
 
 static void close_slice(struct writer *writer, int64_t end_ns)
@@ -290,14 +300,14 @@ static void write_counter(struct perfetto *perfetto, const struct event *counter
 						   counter));
 
 	struct packet packet = { .length_bytes = 1 };
-	char *at = begin_event(perfetto, &packet, counter->ts_ns, PERFETTO_COUNTER, 0);
+	char *at = begin_event(perfetto, &packet, PERFETTO_COUNTER, 0);
 	double value = counter->value;
 
 	if (value >= 0 && value < 0x1p53 && value == (double)(int64_t)value)
 		at = pb_varint(at, EVENT_COUNTER_VALUE, (uint64_t)value);
 	else
 		at = pb_double(at, EVENT_DOUBLE_COUNTER_VALUE, value);
-	perfetto_end_packet(perfetto->sequence, &packet, at, false);
+	end_event(perfetto, &packet, at, counter->ts_ns, false);
 }
 
 static void write_loss(struct perfetto *perfetto, const struct event *loss)
@@ -305,7 +315,7 @@ static void write_loss(struct perfetto *perfetto, const struct event *loss)
 	struct str cause = catalog_text(perfetto->track_table->catalog, loss->name);
 	struct str source = catalog_text(perfetto->track_table->catalog, loss->source);
 	struct packet packet = { .length_bytes = 1 };
-	char *at = begin_event(perfetto, &packet, loss->ts_ns, PERFETTO_INSTANT,
+	char *at = begin_event(perfetto, &packet, PERFETTO_INSTANT,
 			       PACKET_BYTES + cause.len + source.len);
 
 	perfetto->text.len = 0;
@@ -315,7 +325,7 @@ static void write_loss(struct perfetto *perfetto, const struct event *loss)
 	at = perfetto_put_integer_arg(at, STR("count"), loss->number);
 	at = perfetto_put_string_arg(at, STR("cause"), cause);
 	at = perfetto_put_string_arg(at, STR("source"), source);
-	perfetto_end_packet(perfetto->sequence, &packet, at, false);
+	end_event(perfetto, &packet, at, loss->ts_ns, false);
 }
 
 static void write_point(struct writer *writer, const struct event *event)

@@ -39,9 +39,8 @@ void perfetto_write_sample(struct perfetto_sequence *sequence, const struct even
 
 	for (int64_t i = 0; i < repeats.count; i++) {
 		struct packet packet = { .length_bytes = 1 };
-		char *at = perfetto_begin_packet(
-			sequence, &packet, sample->ts_ns + shift_ns + i * repeats.step_ns,
-			PACKET_PERF_SAMPLE, UINT8_MAX /* for a trace name */);
+		char *at = perfetto_begin_packet(sequence, &packet, PACKET_PERF_SAMPLE,
+						 UINT8_MAX /* for a trace name */);
 
 		at = pb_varint(at, SAMPLE_PID,
 			       (uint64_t)process_info_of(track_table, sample->thread)->pid);
@@ -51,6 +50,7 @@ void perfetto_write_sample(struct perfetto_sequence *sequence, const struct even
 			at = pb_varint(at, SAMPLE_LENGTH, (uint64_t)sample->dur_ns);
 		if (unlikely(sample->flags & EVENT_HAS_FIELDS) && !i)
 			at = put_span_of_sample(at, sample);
-		perfetto_end_packet(sequence, &packet, at, true);
+		perfetto_end_packet(sequence, &packet, at,
+				    sample->ts_ns + shift_ns + i * repeats.step_ns, true);
 	}
 }

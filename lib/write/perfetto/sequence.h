@@ -67,21 +67,24 @@ ALWAYS_INLINE char *perfetto_put_cpu_step(struct perfetto_sequence *sequence, ch
 
 /* Starts a packet whose message is `field`, with `room` beyond PACKET_BYTES. */
 ALWAYS_INLINE char *perfetto_begin_packet(struct perfetto_sequence *sequence, struct packet *packet,
-					  int64_t ts_ns, unsigned field, size_t room)
+					  unsigned field, size_t room)
 {
 	char *at = buffer_room(&sequence->out_stream->buffer, PACKET_BYTES + room);
 
 	at = packet->body = pb_begin(at, TRACE_PACKET, packet->length_bytes);
-	at = pb_put_ready(perfetto_put_time(sequence, at, (uint64_t)ts_ns), sequence->id_field);
+	at = pb_put_ready(at, sequence->id_field);
 	return packet->message = pb_begin(at, field, packet->length_bytes);
 }
 
+/* The time comes last, next to the CPU time, so that deflate finds the rest in one match. */
 ALWAYS_INLINE void perfetto_end_packet(struct perfetto_sequence *sequence,
-				       const struct packet *packet, char *at, bool uses_interning)
+				       const struct packet *packet, char *at, int64_t ts_ns,
+				       bool uses_interning)
 {
 	struct out_stream *out_stream = sequence->out_stream;
 
-	at = pb_end(packet->message, at, packet->length_bytes);
+	at = perfetto_put_time(sequence, pb_end(packet->message, at, packet->length_bytes),
+			       (uint64_t)ts_ns);
 	buffer_commit(
 		&out_stream->buffer,
 		uses_interning && unlikely(sequence->interning.pending.len)
