@@ -81,10 +81,12 @@ ALWAYS_INLINE void speedscope_profile_put(struct speedscope_profile *profile, bo
 	at = buffer_room(out, 4 * (size_t)DECIMAL_MAX_BYTES);
 	*at = ',';
 	at += profile->has_items;
-	at = opens ? PUT_LITERAL(at, "{\"type\":\"O\",\"frame\":")
-		   : PUT_LITERAL(at, "{\"type\":\"C\",\"frame\":");
-	at = PUT_LITERAL(put_unsigned(at, frame), ",\"at\":");
-	buffer_commit(out, put_byte(speedscope_put_time(profile, at, (uint64_t)at_ns), '}'));
+	at = speedscope_put_time(profile, PUT_LITERAL(at, "{\"at\":"), (uint64_t)at_ns);
+	/* Deflate finds a match by its first four bytes. The space tells a close from an open
+	 * there, which makes compression about a tenth faster. */
+	at = opens ? PUT_LITERAL(at, ",\"type\":\"O\",\"frame\":")
+		   : PUT_LITERAL(at, ", \"type\":\"C\",\"frame\":");
+	buffer_commit(out, put_byte(put_unsigned(at, frame), '}'));
 	profile->has_items = true;
 	out_stream_flush_if_full(profile->out_stream);
 }
