@@ -5,14 +5,12 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { eventually } from '../system/support/eventually.mjs';
 import { scratchFile } from '../system/support/paths.mjs';
 import { until } from '../system/support/process.mjs';
-import { connect } from '../system/support/sender.mjs';
 import { measure, start } from './measure.mjs';
 import { BENCH_DIR, withScratchDir } from './paths.mjs';
 import { countLines } from './recordings.mjs';
-import { pour } from './senders.mjs';
+import { inBulk } from './senders.mjs';
 
 const HOST = '127.0.0.1';
 // Debian keeps daemons off an ordinary user's PATH.
@@ -29,17 +27,24 @@ async function freePort() {
   return port;
 }
 
+/** It does not connect, since socat takes only one connection. */
+function isListening(port) {
+  const hex = port.toString(16).toUpperCase().padStart(4, '0');
+  return fs.readFileSync('/proc/net/tcp', 'utf8').includes(`:${hex} 00000000:0000 0A`);
+}
+
 /**
  * The whole life of a program that copies lines from TCP to a file. It has the arguments of
  * `argsFor(port, file)`, and is stopped once the file has every event, unless it `endsByItself`.
+ * `send` is one of senders.mjs.
  */
-function collect(name, input, argsFor, { endsByItself = false } = {}) {
+function collect(name, input, argsFor, { send = inBulk, endsByItself = false } = {}) {
   return withScratchDir(BENCH_DIR, async (dir) => {
     const [port, file] = [await freePort(), path.join(dir, 'lines')];
     const program = start(find(name), argsFor(port, file));
     try {
-      const { socket } = await eventually(() => connect(`tcp:${HOST}:${port}`));
-      await pour(input, socket);
+      await until(() => isListening(port), () => `${name} to listen`);
+      await send(input, `tcp:${HOST}:${port}`, ({ socket }) => socket.end());
       let [bytes, lines] = [0, 0];
       const isWhole = () => {
         const size = fs.statSync(file, { throwIfNoEntry: false })?.size ?? 0;
@@ -69,7 +74,7 @@ global(workDirectory="${path.dirname(file)}" maxMessageSize="4m")
 module(load="imptcp")
 module(load="mmjsonparse")
 template(name="line" type="string" string="%$!%\\n")
-input(type="imptcp" address="${HOST}" port="${port}" ruleset="events")
+input(type="imptcp" address="${HOST}" port="${port}" ruleset="events" socketBacklog="4096")
 ruleset(name="events") {
   action(type="mmjsonparse" cookie="" useRawMsg="on")
   if $parsesuccess == "OK" then
@@ -77,23 +82,23 @@ ruleset(name="events") {
 }
 `;
 
-export function rsyslog(input) {
-  return collect('rsyslogd', input, (port, file) => {
-    return ['-n', '-i', 'NONE', '-f', scratchFile(rsyslogConfig(port, file))];
-  });
+export function rsyslog(input, options) {
+  const argsFor = (port, file) => ['-n', '-i', 'NONE', '-f', scratchFile(rsyslogConfig(port, file))];
+  return collect('rsyslogd', input, argsFor, options);
 }
 
-export function fluentBit(input) {
+export function fluentBit(input, options) {
   const plugin = (flag, name, properties) => [
     ...[flag, name],
     ...Object.entries(properties).flatMap(([key, value]) => ['-p', `${key}=${value}`]),
   ];
-  return collect('fluent-bit', input, (port, file) => [
+  const argsFor = (port, file) => [
     ...['--quiet', '--flush', '1'],
     // The sizes are in KiB.
     ...plugin('-i', 'tcp', { listen: HOST, port, chunk_size: 256, buffer_size: 4096 }),
     ...plugin('-o', 'file', { match: '*', path: path.dirname(file), file: path.basename(file) }),
-  ]);
+  ];
+  return collect('fluent-bit', input, argsFor, options);
 }
 
 export async function jq(input) {
