@@ -8,6 +8,9 @@
 
 #define RUN_BUFFER_MIN_BYTES (2 * SORTER_MAX_EVENT_BYTES)
 #define RUN_BUFFER_MAX_BYTES (2 * MiB)
+/* The last events stay in memory if that leaves this much for each run. With less, the further
+ * reads cost more than writing them does. */
+#define RUN_BUFFER_AMPLE_BYTES (384 * KiB)
 #define PREFETCH_DISTANCE 12
 /* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
 #define SMALL_BYTES (64 * KiB)
@@ -32,6 +35,7 @@ struct location {
 _Static_assert(sizeof(struct location) < sizeof(struct event), "a stub could not be recognised");
 
 static void make_room(struct sorter *sorter);
+static void spill(struct sorter *sorter);
 
 static COLD void open_file(struct sorter *sorter)
 {
@@ -96,40 +100,17 @@ ALWAYS_INLINE struct event *event_in(char *ordered)
 	return &((struct ordered_event *)ordered)->event;
 }
 
-static void sort_memory(struct sorter *sorter)
+static void sort_batch(struct sorter *sorter)
 {
-	sorter_set_last_key(sorter);
-	keysort(keys_of(sorter), keys_of(sorter) + sorter->count, sorter->count);
-	sorter->is_sorted = true;
-}
+	struct sort_key *keys = keys_of(sorter);
 
-ALWAYS_INLINE struct event *sorted_event(const struct sorter *sorter, size_t i)
-{
-	const struct sort_key *keys = keys_of(sorter);
-
-	if (i + PREFETCH_DISTANCE < sorter->count) {
-		const char *soon = sorter_address_of(
-			sorter, (uint32_t)keys[i + PREFETCH_DISTANCE].words[SORT_KEY_WORDS - 1]);
-
-		__builtin_prefetch(soon);
-		__builtin_prefetch(soon + 64);
+	if (sorter->count > sorter->sorted_count) {
+		sorter_set_last_key(sorter);
+		keysort(keys + sorter->sorted_count, keys + sorter->count,
+			sorter->count - sorter->sorted_count);
 	}
-	return event_in(sorter_address_of(sorter, (uint32_t)keys[i].words[SORT_KEY_WORDS - 1]));
-}
-
-static void spill(struct sorter *sorter)
-{
-	uint64_t start = sorter->file_bytes;
-
-	sort_memory(sorter);
-	for (size_t i = 0; i < sorter->count; i++) {
-		const struct event *event = sorted_event(sorter, i);
-
-		write_out(sorter, event, sorter_order_of(event));
-	}
-	ARRAY_RESERVE(sorter->runs, sorter->run_capacity, sorter->run_count + 1);
-	sorter->runs[sorter->run_count++] = (struct sorted_run){ start, sorter->file_bytes };
-	sorter->used_bytes = sorter->count = 0;
+	sorter->sorted_count = sorter->count;
+	sorter->batch_end = sorter->count + SORTER_BATCH_KEYS;
 }
 
 static void move_to(struct sorter *sorter, char *memory, size_t room_bytes)
@@ -186,7 +167,7 @@ void sorter_limit(struct sorter *sorter, size_t memory_bytes)
 	sorter->memory_bytes = MIN(sorter->memory_bytes, memory_bytes);
 	if (!sorter->mapping || mapped_room_bytes(sorter) <= room_bytes)
 		return;
-	if (sorter->used_bytes + (sorter->count + 2) * SORTER_BYTES_PER_KEY > room_bytes)
+	if (sorter->used_bytes + sorter_key_bytes(sorter->count + 2) > room_bytes)
 		spill(sorter);
 	if (sorter->room_bytes > room_bytes)
 		move_to(sorter, sorter->memory, room_bytes);
@@ -216,18 +197,18 @@ static COLD struct event *add_large(struct sorter *sorter, const struct event *e
 	return copy;
 }
 
-/* Returns the large event that `stub` stands for, or `stub` itself if it is an ordinary event. */
+ALWAYS_INLINE bool is_stub(const struct event *event)
+{
+	return str_end(event_fields(event)) + sizeof(struct location) ==
+	       (const char *)event + event->size;
+}
+
+/* Returns the large event that `stub` stands for. */
 static COLD struct event *resolve_stub(struct sorter *sorter, struct event *stub)
 {
-	struct str rest = str_between(str_end(event_fields(stub)), (const char *)stub + stub->size);
 	struct location location;
 
-	if (rest.len != sizeof(location)) {
-		if (unlikely(sorter->large_event.capacity > MiB))
-			buffer_free(&sorter->large_event);
-		return stub;
-	}
-	memcpy(&location, rest.data, sizeof(location));
+	memcpy(&location, str_end(event_fields(stub)), sizeof(location));
 	buffer_reset(&sorter->large_event, location.size + 64 * KiB);
 
 	char *room = buffer_room(&sorter->large_event, location.size + 3 * PAGE_BYTES);
@@ -251,7 +232,10 @@ COLD struct event *sorter_add_slowly(struct sorter *sorter, const struct event *
 {
 	if (ordered_event_bytes(event) > SORTER_MAX_EVENT_BYTES)
 		return add_large(sorter, event, order);
-	make_room(sorter);
+	if (sorter->count == sorter->batch_end)
+		sort_batch(sorter);
+	else
+		make_room(sorter);
 	return sorter_add_in_order(sorter, event, order);
 }
 
@@ -295,34 +279,45 @@ ALWAYS_INLINE bool load(struct sorter *sorter, struct run_cursor *cursor)
 	return true;
 }
 
-/* The top of the heap has only one child. The top cursor mostly stays on top, and then one
+/* The top of the heap has only one child. The top key mostly stays on top, and then one
  * comparison is enough. */
 ALWAYS_INLINE void sift_down(struct sorter *sorter, size_t i)
 {
-	struct run_cursor **heap = sorter->heap, *cursor = heap[i];
+	const struct sort_key **heap = sorter->heap, *key = heap[i];
 
 	for (size_t child = MAX(2 * i, 1); child < sorter->heap_count; i = child, child = 2 * i) {
 		child += i && child + 1 < sorter->heap_count &&
-			 sort_key_before(&heap[child + 1]->key, &heap[child]->key);
-		if (likely(sort_key_before(&cursor->key, &heap[child]->key)))
+			 sort_key_before(heap[child + 1], heap[child]);
+		if (likely(sort_key_before(key, heap[child])))
 			break;
 		heap[i] = heap[child];
-		heap[child] = cursor;
+		heap[child] = key;
 	}
 }
 
-static void start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count)
+/* Whole pages. */
+struct area {
+	char *start;
+	size_t bytes;
+};
+
+/* Merges the batches in memory and these runs, which divide `buffers` among them. */
+static void start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count,
+			struct area buffers)
 {
 	size_t buffer_bytes =
-		MIN(pages_round_down(sorter->room_bytes / count), RUN_BUFFER_MAX_BYTES);
+		MIN(pages_round_down(buffers.bytes / MAX(count, 1)), RUN_BUFFER_MAX_BYTES);
+	size_t most_keys = count + sorter->count / SORTER_BATCH_KEYS + 1;
 
 	sorter->cursors = must_realloc(sorter->cursors, count * sizeof(struct run_cursor));
-	sorter->heap = must_realloc(sorter->heap, count * sizeof(struct run_cursor *));
-	commit(sorter);
+	sorter->heap = must_realloc(sorter->heap, most_keys * sizeof(struct sort_key *));
 	sorter->heap_count = 0;
 	sorter->top_taken = false;
+	sort_batch(sorter);
+	for (size_t i = 0; i < sorter->count; i += SORTER_BATCH_KEYS)
+		sorter->heap[sorter->heap_count++] = keys_of(sorter) + i;
 	for (size_t i = 0; i < count; i++) {
-		char *buffer = sorter->memory + i * buffer_bytes;
+		char *buffer = buffers.start + i * buffer_bytes;
 
 		sorter->cursors[i] = (struct run_cursor){ .at = buffer,
 							  .filled = buffer,
@@ -331,27 +326,84 @@ static void start_merge(struct sorter *sorter, const struct sorted_run *runs, si
 							  .buffer_bytes = buffer_bytes,
 							  .unread = runs[i] };
 		if (load(sorter, &sorter->cursors[i]))
-			sorter->heap[sorter->heap_count++] = &sorter->cursors[i];
+			sorter->heap[sorter->heap_count++] = &sorter->cursors[i].key;
 	}
 	for (size_t i = (sorter->heap_count + 1) / 2; i--;)
 		sift_down(sorter, i);
 }
 
+/* `count` or more for the key of a cursor. */
+ALWAYS_INLINE size_t index_of_key(const struct sorter *sorter, const struct sort_key *key)
+{
+	return ((uintptr_t)key - (uintptr_t)keys_of(sorter)) / sizeof(*key);
+}
+
+ALWAYS_INLINE char *address_of_key(const struct sorter *sorter, const struct sort_key *key)
+{
+	return index_of_key(sorter, key) < sorter->count
+		       ? sorter_address_of(sorter, (uint32_t)key->words[SORT_KEY_WORDS - 1])
+		       : CONTAINER_OF(key, struct run_cursor, key)->at;
+}
+
+/* Returns the next key of the same batch or run, or NULL. */
+ALWAYS_INLINE const struct sort_key *key_after(struct sorter *sorter, const struct sort_key *key)
+{
+	size_t index = index_of_key(sorter, key);
+
+	if (index < sorter->count) {
+		if (likely(index + PREFETCH_DISTANCE < sorter->count)) {
+			const char *soon = address_of_key(sorter, key + PREFETCH_DISTANCE);
+
+			__builtin_prefetch(soon);
+			__builtin_prefetch(soon + 64);
+		}
+		return likely(++index % SORTER_BATCH_KEYS && index < sorter->count) ? key + 1 : NULL;
+	}
+
+	struct run_cursor *cursor = CONTAINER_OF(key, struct run_cursor, key);
+
+	cursor->at += ordered_event_bytes(event_in(cursor->at));
+	/* It has just been read from disk, so it is in no CPU cache. */
+	__builtin_prefetch(cursor->at + 512);
+	__builtin_prefetch(cursor->at + 576);
+	return load(sorter, cursor) ? key : NULL;
+}
+
 ALWAYS_INLINE struct event *next_merged(struct sorter *sorter)
 {
 	if (likely(sorter->top_taken && sorter->heap_count)) {
-		struct run_cursor *top = sorter->heap[0];
+		const struct sort_key *next = key_after(sorter, sorter->heap[0]);
 
-		top->at += ordered_event_bytes(event_in(top->at));
-		/* It has just been read from disk, so it is in no CPU cache. */
-		__builtin_prefetch(top->at + 512);
-		__builtin_prefetch(top->at + 576);
-		if (!load(sorter, top))
-			sorter->heap[0] = sorter->heap[--sorter->heap_count];
+		sorter->heap[0] = likely(next) ? next : sorter->heap[--sorter->heap_count];
 		sift_down(sorter, 0);
 	}
 	sorter->top_taken = true;
-	return sorter->heap_count ? event_in(sorter->heap[0]->at) : NULL;
+	return sorter->heap_count ? event_in(address_of_key(sorter, sorter->heap[0])) : NULL;
+}
+
+static void spill(struct sorter *sorter)
+{
+	uint64_t start = sorter->file_bytes;
+
+	start_merge(sorter, NULL, 0, (struct area){ 0 });
+	for (const struct event *event; (event = next_merged(sorter));)
+		write_out(sorter, event, sorter_order_of(event));
+	ARRAY_RESERVE(sorter->runs, sorter->run_capacity, sorter->run_count + 1);
+	sorter->runs[sorter->run_count++] = (struct sorted_run){ start, sorter->file_bytes };
+	sorter->used_bytes = sorter->count = sorter->sorted_count = sorter->batch_end = 0;
+}
+
+/* The larger of the room between keys and events, and the file's buffer. The first page of that
+ * holds the end of the file. */
+static struct area unused_area(const struct sorter *sorter)
+{
+	size_t start = pages_round_up(sorter->count * sizeof(struct sort_key));
+	size_t end = MAX(pages_round_down(sorter->room_bytes - sorter->used_bytes), start);
+
+	if (end - start < sorter->file.capacity)
+		return (struct area){ sorter->file.pages + PAGE_BYTES,
+				      sorter->file.capacity - PAGE_BYTES };
+	return (struct area){ sorter->memory + start, end - start };
 }
 
 /* Merges neighbouring runs, no more than it must, until the rest can be merged at once. */
@@ -365,7 +417,9 @@ static void reduce_runs(struct sorter *sorter)
 
 		if (first + count > sorter->run_count)
 			first = 0;
-		start_merge(sorter, sorter->runs + first, count);
+		commit(sorter);
+		start_merge(sorter, sorter->runs + first, count,
+			    (struct area){ sorter->memory, sorter->room_bytes });
 		for (const struct event *event; (event = next_merged(sorter));)
 			write_out(sorter, event, sorter_order_of(event));
 		sorter->runs[first] = (struct sorted_run){ start, sorter->file_bytes };
@@ -375,36 +429,42 @@ static void reduce_runs(struct sorter *sorter)
 	}
 }
 
+/* Among equal keys the runs come first, so their numbers must be below every event's distance. */
+static bool can_merge_from_memory(const struct sorter *sorter)
+{
+	return sorter->count && sorter->run_count < sizeof(struct ordered_event) &&
+	       unused_area(sorter).bytes >= sorter->run_count * RUN_BUFFER_AMPLE_BYTES;
+}
+
 void sorter_rewind(struct sorter *sorter)
 {
-	sorter->next = 0;
-	if (!sorter->run_count) {
-		commit(sorter);
-		if (!sorter->is_sorted && sorter->count)
-			sort_memory(sorter);
-		return;
+	struct area buffers = { sorter->memory, sorter->room_bytes };
+
+	if (sorter->run_count && can_merge_from_memory(sorter)) {
+		buffers = unused_area(sorter);
+	} else if (sorter->run_count) {
+		if (sorter->count)
+			spill(sorter);
+		reduce_runs(sorter);
 	}
-	if (sorter->count)
-		spill(sorter);
-	reduce_runs(sorter);
-	start_merge(sorter, sorter->runs, sorter->run_count);
+	commit(sorter);
+	start_merge(sorter, sorter->runs, sorter->run_count, buffers);
 }
 
 struct event *sorter_next(struct sorter *sorter)
 {
-	struct event *event;
+	struct event *event = next_merged(sorter);
 
-	if (sorter->run_count) {
-		if (!(event = next_merged(sorter)))
-			return NULL;
-		sorter->group = sorter->heap[0]->key.words[0];
-	} else {
-		if (sorter->next == sorter->count)
-			return NULL;
-		sorter->group = keys_of(sorter)[sorter->next].words[0];
-		event = sorted_event(sorter, sorter->next++);
-	}
-	return unlikely(sorter->largest_bytes) ? resolve_stub(sorter, event) : event;
+	if (!event)
+		return NULL;
+	sorter->group = sorter->heap[0]->words[0];
+	if (likely(!sorter->largest_bytes))
+		return event;
+	if (is_stub(event))
+		return resolve_stub(sorter, event);
+	if (sorter->large_event.capacity > MiB)
+		buffer_free(&sorter->large_event);
+	return event;
 }
 
 int sorter_free(struct sorter *sorter)

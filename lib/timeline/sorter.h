@@ -1,8 +1,9 @@
 /* lib/timeline/sorter.h: sorts any number of events in a fixed amount of memory.
  *
- * Add them all, call sorter_rewind(), and take them with sorter_next(). What does not fit is sorted
- * in runs, written to a scratch file and merged. Equal keys keep the order they were added in.
- * sorter_free() returns the first disk error. */
+ * Add them all, call sorter_rewind(), and take them with sorter_next(). Keys are sorted in batches,
+ * while they are in the CPU's cache, and the batches are merged. What does not fit in memory is
+ * written to a scratch file in sorted runs, which are merged too. Equal keys keep the order they
+ * were added in. sorter_free() returns the first disk error. */
 #pragma once
 
 #include "lib/base/pages.h"
@@ -13,8 +14,7 @@
 /* A larger event is written to the file at once and a stub is sorted in its place, so that a
  * small buffer for each run is always enough. */
 #define SORTER_MAX_EVENT_BYTES (8 * KiB)
-/* A key, and as much again for keysort(). */
-#define SORTER_BYTES_PER_KEY (2 * sizeof(struct sort_key))
+#define SORTER_BATCH_KEYS 8192
 
 /* Sets the key from the header, the extras and sorter_order_of() alone. The low half of the last
  * word must be 0. */
@@ -36,23 +36,30 @@ struct sorter {
 	char *memory;
 	char *mapping; /* NULL while the area is small; the pages of `file`, and then the area */
 	size_t mapping_bytes, room_bytes, used_bytes, count;
-	bool is_sorted;
-	size_t next;
+	size_t sorted_count; /* keys in batches that are sorted */
+	size_t batch_end;    /* the count at which the open batch is full; 0 before the first */
 	uint64_t group;
 
 	struct page_writer file; /* open unless file_bytes is 0 */
 	uint64_t file_bytes;
 	struct sorted_run *runs;
 	size_t run_count, run_capacity;
-	struct run_cursor *cursors, **heap;
+	struct run_cursor *cursors;
+	const struct sort_key **heap; /* the next key of each batch, and that of each cursor */
 	size_t heap_count;
 	bool top_taken;
 	size_t largest_bytes; /* of the events that have stubs; 0 if none has */
 	struct buffer large_event;
 };
 
-/* These three are private, and are here for sorter_add_in_order(). */
+/* These four are private, and are here for sorter_add_in_order(). */
 struct event *sorter_add_slowly(struct sorter *sorter, const struct event *event, uint32_t order);
+
+/* With the room that keysort() needs for one batch. */
+ALWAYS_INLINE size_t sorter_key_bytes(size_t count)
+{
+	return (count + MIN(count, SORTER_BATCH_KEYS)) * sizeof(struct sort_key);
+}
 
 /* `distance` is counted back from the end of the room. */
 ALWAYS_INLINE char *sorter_address_of(const struct sorter *sorter, uint32_t distance)
@@ -78,11 +85,11 @@ ALWAYS_INLINE struct event *sorter_add_in_order(struct sorter *sorter, const str
 {
 	size_t size = ordered_event_bytes(event);
 
-	if (unlikely(size > SORTER_MAX_EVENT_BYTES ||
-		     sorter->used_bytes + size + (sorter->count + 2) * SORTER_BYTES_PER_KEY >
+	if (unlikely(size > SORTER_MAX_EVENT_BYTES || sorter->count == sorter->batch_end ||
+		     sorter->used_bytes + size + sorter_key_bytes(sorter->count + 2) >
 			     sorter->room_bytes))
 		return sorter_add_slowly(sorter, event, order);
-	if (likely(sorter->count))
+	if (likely(sorter->count > sorter->sorted_count))
 		sorter_set_last_key(sorter);
 	sorter->used_bytes += size;
 	sorter->count++;
