@@ -133,6 +133,14 @@ static size_t mapped_room_bytes(const struct sorter *sorter)
 	return (size_t)(sorter->mapping + sorter->mapping_bytes - sorter->memory);
 }
 
+/* Rounds up if that adds little. The rest would otherwise take a fault for each small page. */
+static size_t fill_huge_pages(size_t bytes)
+{
+	size_t missing = -bytes % HUGE_PAGE_BYTES;
+
+	return missing <= MIN(bytes / 4, MiB) ? bytes + missing : bytes;
+}
+
 /* What is mapped and not yet used takes no memory. */
 static void make_room(struct sorter *sorter)
 {
@@ -146,10 +154,12 @@ static void make_room(struct sorter *sorter)
 	} else if (!sorter->mapping) {
 		size_t file_page_bytes = sorter->memory_bytes < HUGE_PAGE_BYTES ? 256 * KiB : MiB;
 
-		sorter->mapping_bytes = file_page_bytes + most_bytes;
+		sorter->mapping_bytes = fill_huge_pages(file_page_bytes + most_bytes);
 		sorter->mapping = must_map(sorter->mapping_bytes);
 		move_to(sorter, sorter->mapping + file_page_bytes,
-			usable_bytes(sorter->memory_bytes));
+			sorter->spare_bytes && *sorter->spare_bytes
+				? usable_bytes(sorter->memory_bytes)
+				: MIN(sorter->mapping_bytes - file_page_bytes, usable_bytes(SIZE_MAX)));
 		free(small);
 	} else if (sorter->spare_bytes &&
 		   MIN(most_bytes, mapped_room_bytes(sorter)) > sorter->room_bytes) {
