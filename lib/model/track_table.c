@@ -124,17 +124,29 @@ static uint64_t stored_time(int64_t ns)
 void track_table_note_piece(struct track_table *track_table, const struct event *piece)
 {
 	uint64_t key = nesting_key_of(track_table, piece);
+	uint64_t start = stored_time(piece->ts_ns), end = stored_time(event_end_ns(piece));
 
-	if (piece->flags & EVENT_CONTINUED)
+	if (piece->flags & EVENT_CONTINUED) {
 		map_set(&track_table->resumed_at, key,
-			MAX(map_get(&track_table->resumed_at, key), stored_time(piece->ts_ns)));
-	if (piece->flags & EVENT_CONTINUES)
-		map_set(&track_table->cut_at, key, stored_time(event_end_ns(piece)));
+			MAX(map_get(&track_table->resumed_at, key), start));
+		track_table->last_resumed = MAX(track_table->last_resumed, start);
+	}
+	if (piece->flags & EVENT_CONTINUES) {
+		map_set(&track_table->cut_at, key, end);
+		if (!track_table->first_cut || end < track_table->first_cut)
+			track_table->first_cut = end;
+	}
 }
 
 bool track_table_may_enclose(const struct track_table *track_table, const struct event *slice)
 {
-	uint64_t key = nesting_key_of(track_table, slice), start = stored_time(slice->ts_ns);
+	uint64_t start = stored_time(slice->ts_ns);
+
+	if (start > track_table->last_resumed &&
+	    (!track_table->first_cut || start < track_table->first_cut))
+		return false;
+
+	uint64_t key = nesting_key_of(track_table, slice);
 	uint64_t resumed = map_get(&track_table->resumed_at, key),
 		 cut = map_get(&track_table->cut_at, key);
 

@@ -11,7 +11,7 @@
 /* The last events stay in memory if that leaves this much for each run. With less, the further
  * reads cost more than writing them does. */
 #define RUN_BUFFER_AMPLE_BYTES (384 * KiB)
-#define PREFETCH_DISTANCE 12
+#define PREFETCH_DISTANCE 24
 /* Up to here the memory comes from the heap: mapping it would cost more than a small sort. */
 #define SMALL_BYTES (64 * KiB)
 
@@ -61,8 +61,8 @@ ALWAYS_INLINE void write_out(struct sorter *sorter, const struct event *event, u
 	if (likely(size < sorter->file.capacity - sorter->file.len)) {
 		sorter->file.len += size;
 		/* The last write to disk has evicted these pages from the CPU cache. */
-		__builtin_prefetch(to + 1024, 1);
-		__builtin_prefetch(to + 1088, 1);
+		__builtin_prefetch(to + 3072, 1);
+		__builtin_prefetch(to + 3136, 1);
 		ordered_event_put(to, event, order);
 	} else {
 		page_writer_append(&sorter->file, &order, sizeof(order));
@@ -374,8 +374,8 @@ ALWAYS_INLINE const struct sort_key *key_after(struct sorter *sorter, const stru
 
 	cursor->at += ordered_event_bytes(event_in(cursor->at));
 	/* It has just been read from disk, so it is in no CPU cache. */
-	__builtin_prefetch(cursor->at + 512);
-	__builtin_prefetch(cursor->at + 576);
+	__builtin_prefetch(cursor->at + 1024);
+	__builtin_prefetch(cursor->at + 1088);
 	return load(sorter, cursor) ? key : NULL;
 }
 

@@ -106,6 +106,27 @@ static void runs_that_need_several_passes_stay_sorted_and_stable(void **state)
 	}
 }
 
+static void the_last_events_are_merged_from_memory_with_the_runs(void **state)
+{
+	size_t merged_count = 0;
+
+	EACH_SEED(8)
+	{
+		size_t count = 30000 + random_below(40000);
+		struct sorter sorter = smallest_sorter(scratch_dir());
+
+		sorter.memory_bytes = 3 * MiB;
+
+		size_t args_bytes = fill(&sorter, count, 7);
+
+		assert_sorted(&sorter, count, args_bytes);
+		assert_sorted(&sorter, count, args_bytes);
+		merged_count += sorter.run_count && sorter.count;
+		assert_int_equal(sorter_free(&sorter), 0);
+	}
+	assert_true(merged_count > 0);
+}
+
 static void a_sorter_that_is_given_less_memory_keeps_its_events(void **state)
 {
 	EACH_SEED(12)
@@ -146,6 +167,7 @@ int main(void)
 		TEST(events_come_out_whole_sorted_and_stable),
 		TEST(events_larger_than_the_memory_come_out_whole),
 		TEST(runs_that_need_several_passes_stay_sorted_and_stable),
+		TEST(the_last_events_are_merged_from_memory_with_the_runs),
 		TEST(a_sorter_that_is_given_less_memory_keeps_its_events),
 		TEST(a_missing_scratch_directory_is_an_error_only_once_it_is_needed),
 	};
