@@ -190,7 +190,8 @@ static void after_sync(struct task *task)
 		set_error(spooler, err);
 	if (!err) {
 		/* A pass starts now, and pages that were just freed are the cheapest for it. */
-		if (spooler->sync.target.segment != spooler->synced.segment && spooler->synced.segment)
+		if (spooler->sync.target.segment != spooler->synced.segment &&
+		    spooler->synced.segment)
 			free_buffers(spooler, &spooler->spare);
 		spooler->synced = spooler->sync.target;
 		if (spooler->sync.seals)

@@ -66,7 +66,7 @@ struct track_table {
 	 * one that is still open is cut. The times are stored plus EVENT_MAX_NS + 1. */
 	struct map resumed_at, cut_at;
 	uint64_t last_resumed, first_cut; /* of all in those; 0 if there is none */
-	bool has_silent_pieces; /* open ones whose process has a later heartbeat */
+	bool has_silent_pieces;           /* open ones whose process has a later heartbeat */
 	/* May be NULL. Rules lower it to the wall time at which an open slice of a connected
 	 * process will be old enough to match. */
 	int64_t *next_match_ns;

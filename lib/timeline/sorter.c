@@ -159,7 +159,8 @@ static void make_room(struct sorter *sorter)
 		move_to(sorter, sorter->mapping + file_page_bytes,
 			sorter->spare_bytes && *sorter->spare_bytes
 				? usable_bytes(sorter->memory_bytes)
-				: MIN(sorter->mapping_bytes - file_page_bytes, usable_bytes(SIZE_MAX)));
+				: MIN(sorter->mapping_bytes - file_page_bytes,
+				      usable_bytes(SIZE_MAX)));
 		free(small);
 	} else if (sorter->spare_bytes &&
 		   MIN(most_bytes, mapped_room_bytes(sorter)) > sorter->room_bytes) {
@@ -367,7 +368,8 @@ ALWAYS_INLINE const struct sort_key *key_after(struct sorter *sorter, const stru
 			__builtin_prefetch(soon);
 			__builtin_prefetch(soon + 64);
 		}
-		return likely(++index % SORTER_BATCH_KEYS && index < sorter->count) ? key + 1 : NULL;
+		return likely(++index % SORTER_BATCH_KEYS && index < sorter->count) ? key + 1
+										    : NULL;
 	}
 
 	struct run_cursor *cursor = CONTAINER_OF(key, struct run_cursor, key);

@@ -29,7 +29,10 @@ async function measureShape(input, send, contenders, rounds) {
     for (const [i, { run }] of contenders.entries()) runs[i].push(await run(input, { send }));
   }
   const summarise = (costs) => ({
-    cpuSeconds: percentile(costs.map((cost) => cost.cpuSeconds), 50),
+    cpuSeconds: percentile(
+      costs.map((cost) => cost.cpuSeconds),
+      50,
+    ),
     peakRssBytes: Math.max(...costs.map((cost) => cost.peakRssBytes)),
   });
   return Object.fromEntries(contenders.map(({ name }, i) => [name, summarise(runs[i])]));

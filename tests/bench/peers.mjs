@@ -43,7 +43,10 @@ function collect(name, input, argsFor, { send = inBulk, endsByItself = false } =
     const [port, file] = [await freePort(), path.join(dir, 'lines')];
     const program = start(find(name), argsFor(port, file));
     try {
-      await until(() => isListening(port), () => `${name} to listen`);
+      await until(
+        () => isListening(port),
+        () => `${name} to listen`,
+      );
       await send(input, `tcp:${HOST}:${port}`, ({ socket }) => socket.end());
       let [bytes, lines] = [0, 0];
       const isWhole = () => {
@@ -83,7 +86,13 @@ ruleset(name="events") {
 `;
 
 export function rsyslog(input, options) {
-  const argsFor = (port, file) => ['-n', '-i', 'NONE', '-f', scratchFile(rsyslogConfig(port, file))];
+  const argsFor = (port, file) => [
+    '-n',
+    '-i',
+    'NONE',
+    '-f',
+    scratchFile(rsyslogConfig(port, file)),
+  ];
   return collect('rsyslogd', input, argsFor, options);
 }
 
