@@ -112,17 +112,29 @@ bool decimal_to_integer(struct str text, int64_t *number)
 	return digits.len && !text.len;
 }
 
-/* Up to 15 digits and a power of ten are both exact doubles, so one division rounds correctly. */
+/* Up to 2^53 both are exact doubles, so one division rounds correctly. Beyond that, the quotient is
+ * made with over 55 bits, of which the last tells whether anything remains. */
+static double divide(uint64_t digits, uint64_t divisor)
+{
+	if (digits < UINT64_C(1) << 53)
+		return (double)digits / (double)divisor;
+
+	__extension__ unsigned __int128 scaled = (unsigned __int128)digits << 64,
+					quotient = scaled / divisor;
+
+	return (double)(quotient | (quotient * divisor != scaled)) * 0x1p-64;
+}
+
 static bool to_short_double(struct str text, double *number)
 {
 	bool negative = take(&text, '-'), has_point = false;
-	int64_t digits = 0, divisor = 1;
+	uint64_t digits = 0, divisor = 1;
 
-	if (text.len > 15 || !text.len || !is_digit(*text.data))
+	if (text.len > 19 || !text.len || !is_digit(*text.data))
 		return false;
 	for (size_t i = 0; i < text.len; i++) {
 		if (is_digit(text.data[i])) {
-			digits = digits * 10 + text.data[i] - '0';
+			digits = digits * 10 + (uint64_t)(text.data[i] - '0');
 			divisor *= has_point ? 10 : 1;
 		} else if (text.data[i] != '.' || has_point) {
 			return false;
@@ -130,7 +142,7 @@ static bool to_short_double(struct str text, double *number)
 			has_point = true;
 		}
 	}
-	*number = (negative ? -(double)digits : (double)digits) / (double)divisor;
+	*number = negative ? -divide(digits, divisor) : divide(digits, divisor);
 	return true;
 }
 

@@ -68,6 +68,33 @@ void json_append_scaled(struct buffer *out, int64_t number, int decimals)
 	buffer_commit(out, at);
 }
 
+/* For the sizes that "%g" writes without an exponent. It adds decimals until the rounded digits are
+ * within half a unit in the last place of `size`, all in exact integers. */
+static void append_fraction(struct buffer *out, double size)
+{
+	uint64_t bits = load_u64(&size), hidden_bit = UINT64_C(1) << 52, digits;
+	unsigned shift = 1075 - (unsigned)(bits >> 52), decimals = 0;
+	__extension__ __int128 scaled = (bits & (hidden_bit - 1)) | hidden_bit, unit = 1, one = 1,
+			       miss;
+	char text[DECIMAL_MAX_BYTES];
+
+	do {
+		scaled *= 10;
+		unit *= 10;
+		decimals++;
+		/* A tie goes to the even digit. */
+		digits = (uint64_t)((scaled + (one << (shift - 1)) - 1 + (scaled >> shift & 1)) >>
+				    shift);
+		miss = scaled - (one * digits << shift);
+	} while (2 * miss >= unit || -2 * miss >= unit);
+
+	size_t len = (size_t)(put_unsigned(text, digits) - text), whole = len - MIN(len, decimals);
+
+	buffer_append(out, whole ? text : "0", MAX(whole, 1));
+	buffer_append(out, ".000", 1 + decimals - (len - whole));
+	buffer_append(out, text + whole, len - whole);
+}
+
 void json_append_double(struct buffer *out, double value)
 {
 	size_t start = out->len;
@@ -80,6 +107,11 @@ void json_append_double(struct buffer *out, double value)
 	}
 	if (__builtin_fabs(value) < 0x1p53 && value == (double)(int64_t)value) {
 		json_append_scaled(out, (int64_t)value, 0);
+		return;
+	}
+	if (__builtin_fabs(value) >= 1e-4 && __builtin_fabs(value) < 1e15) {
+		buffer_append(out, "-", value < 0);
+		append_fraction(out, __builtin_fabs(value));
 		return;
 	}
 	for (int digits = 15; digits <= 17; digits++) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/base/decimal.h"
+#include "lib/json/quote.h"
 #include "tests/unit/support/feed.h"
 #include "tests/unit/support/test.h"
 
@@ -195,7 +196,7 @@ static void spell_plainly(char *at, unsigned max_whole_bits, unsigned max_decima
 	put_random_digits(at, decimals);
 }
 
-/* Up to 15 bytes take a path of their own. */
+/* Up to 19 bytes take a path of their own. */
 static void short_doubles_have_the_bits_that_strtod_gives(void **state)
 {
 	EACH_SEED(50000)
@@ -203,12 +204,37 @@ static void short_doubles_have_the_bits_that_strtod_gives(void **state)
 		char spelling[48] = "-", *text = spelling + one_in(2);
 		double value, expected;
 
-		spell_plainly(spelling + 1, 56, 16);
+		spell_plainly(spelling + 1, 64, 20);
 		expected = strtod(text, NULL);
 		check(decimal_to_double(str_of(text), &value) &&
 			      load_u64(&value) == load_u64(&expected),
 		      "%s", text);
 	}
+}
+
+static void doubles_are_written_with_the_fewest_digits_that_printf_needs(void **state)
+{
+	struct buffer written = { 0 };
+
+	EACH_SEED(30000)
+	{
+		double divisor = one_in(2) ? pow(10, (double)random_below(21))
+					   : pow(2, (double)random_below(68));
+		double value = (double)random_magnitude(53) / (one_in(2) ? divisor : -divisor);
+		char expected[32];
+
+		if (value == floor(value))
+			continue;
+		for (int digits = 15; digits <= 17; digits++) {
+			sprintf(expected, "%.*g", digits, value);
+			if (strtod(expected, NULL) == value)
+				break;
+		}
+		written.len = 0;
+		json_append_double(&written, value);
+		check(str_is(buffer_str(&written), expected), "%s", expected);
+	}
+	buffer_free(&written);
 }
 
 static __int128 billionths_of_ns(const char *us)
@@ -277,6 +303,7 @@ int main(void)
 		TEST(halves_round_up),
 		TEST(doubles_have_the_bits_that_strtod_gives),
 		TEST(short_doubles_have_the_bits_that_strtod_gives),
+		TEST(doubles_are_written_with_the_fewest_digits_that_printf_needs),
 		TEST(an_event_has_the_times_that_fixed_point_gives),
 		TEST(what_is_no_number_is_refused),
 	};
