@@ -28,6 +28,19 @@ static COLD void grow(struct span_tree *tree)
 	tree->slots = must_realloc(tree->slots, 4 * tree->capacity * sizeof(*tree->slots));
 }
 
+/* Reading an event back costs a system call, so they stay in memory while they can. */
+static void spill_unless_room(struct span_tree *tree)
+{
+	struct spill *events = &tree->events;
+
+	if (!events->scratch_dir ||
+	    (!events->file_bytes &&
+	     events->recent.len + tree->capacity * SPAN_TREE_BYTES_PER_NODE < tree->memory_bytes))
+		return;
+	spill_flush(events);
+	buffer_reset(&events->recent, 2 * SPILL_MEMORY_BYTES);
+}
+
 void span_tree_add(struct span_tree *tree, const struct event *event, uint32_t order)
 {
 	const struct span_context *span = span_context_of(event);
@@ -36,7 +49,8 @@ void span_tree_add(struct span_tree *tree, const struct event *event, uint32_t o
 	if (unlikely(tree->count == tree->capacity))
 		grow(tree);
 	tree->trace_id = span->trace_id;
-	spill_flush_if_full(&tree->events);
+	if (unlikely(tree->events.recent.len >= SPILL_MEMORY_BYTES))
+		spill_unless_room(tree);
 	tree->links[tree->count] =
 		(struct span_link){ .span_id = is_instant ? 0 : span->span_id,
 				    .parent_id = is_instant ? span->span_id : span->parent_id };
@@ -52,6 +66,9 @@ void span_tree_add(struct span_tree *tree, const struct event *event, uint32_t o
 		.category = event->category,
 		.is_instant = is_instant,
 		.is_entry = !is_instant && span_is_entry(span),
+		.is_plain =
+			!(event->flags & (EVENT_CONTINUED | EVENT_CONTINUES | EVENT_UNFINISHED)) &&
+			!event_flows(event).len,
 	};
 	buffer_append(&tree->events.recent, event, event->size);
 }

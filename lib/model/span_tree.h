@@ -26,12 +26,13 @@ struct span_node {
 	bool is_instant;
 	bool is_entry;  /* by span_is_entry(), or its parent is in another process */
 	bool is_orphan; /* it names a parent or a span that is not in the tree */
+	bool is_plain;  /* its event is whole and has no flows, so the node has all its times */
 };
 
 /* Set `catalog`, `memory_bytes` and `events.scratch_dir`, and zero the rest. */
 struct span_tree {
 	const struct catalog *catalog;
-	size_t memory_bytes; /* for the nodes */
+	size_t memory_bytes; /* for the nodes, and for the events as far as the nodes leave room */
 	struct trace_id trace_id;
 	struct span_node *nodes;
 	uint32_t count;

@@ -344,7 +344,9 @@ static void add_trace(struct writer *writer, struct span_tree *tree, enum trace_
 		note_trace(summary, first);
 	/* Only after note_trace(), since any entry marks its trace as noted. */
 	for (const struct span_node *node = tree->nodes; node < tree->nodes + tree->count; node++)
-		if (!node->is_entry && !node->is_instant)
+		if (!node->is_entry && !node->is_instant &&
+		    !(node->is_plain &&
+		      node->end_ns - node->start_ns < MAX(request_ns, summary->inner.min_ns)))
 			add_inner(summary, span_tree_event(tree, node), request_ns);
 }
 

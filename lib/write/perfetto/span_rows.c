@@ -204,7 +204,9 @@ static struct span_place take_track(struct span_rows *rows, uint32_t index, stru
 ALWAYS_INLINE struct interval time_of(struct span_tree *tree, const struct span_node *node)
 {
 	return (struct interval){ node->start_ns,
-				  event_nesting_end_ns(span_tree_event(tree, node)) };
+				  likely(node->is_plain)
+					  ? node->end_ns
+					  : event_nesting_end_ns(span_tree_event(tree, node)) };
 }
 
 /* The row for a node that does not stay in that of its parent. */
@@ -281,7 +283,7 @@ static void place_children(struct span_rows *rows, struct span_tree *tree, uint3
 	/* A span's end is written before its children's, and with an equal time it would close one
 	 * of them. That matters only if an arrow leads to it. */
 	bool has_arrow = span_starts_before_caller(tree, parent) ||
-			 event_flows(span_tree_event(tree, parent)).len;
+			 (!parent->is_plain && event_flows(span_tree_event(tree, parent)).len);
 	struct interval time = time_of(tree, parent),
 			room = { time.start_ns, time.end_ns - has_arrow };
 	struct span_place inside = rows->places[span];
