@@ -9,6 +9,7 @@
 #include "lib/read/otlp/decoder.h"
 
 #define CACHE_BITS 9
+#define CPU_CACHE_LINE_BYTES 64
 #define MAX_CACHED_BYTES JSON_PADDING_BYTES
 
 /* Nearly all attributes repeat whole, so the arg is looked up by the bytes of the KeyValue. That
@@ -160,7 +161,13 @@ static void append_value(struct otlp_decoder *decoder, uint32_t key, struct wire
 	arg_append(decoder->out, arg);
 }
 
-void otlp_prepare_cache(struct otlp_decoder *decoder)
+static void prefetch(const void *start, size_t len)
+{
+	for (size_t at = 0; at < len; at += CPU_CACHE_LINE_BYTES)
+		__builtin_prefetch((const char *)start + at);
+}
+
+void otlp_prepare_cache(struct otlp_decoder *decoder, size_t request_bytes)
 {
 	struct otlp_attribute_cache **cache = &decoder->origin->context->otlp_attribute_cache;
 
@@ -170,6 +177,12 @@ void otlp_prepare_cache(struct otlp_decoder *decoder)
 		(*cache)->generation = decoder->catalog->generation;
 	}
 	decoder->cache = *cache;
+	/* Other programs have run since the last request. Fetching the tables in order is far
+	 * quicker than waiting for their entries one by one. */
+	if (request_bytes >= sizeof(**cache)) {
+		prefetch(*cache, sizeof(**cache));
+		prefetch(decoder->catalog->recent_texts, sizeof(decoder->catalog->recent_texts));
+	}
 }
 
 /* NULL if the attribute is too short or too long to be cached. */

@@ -49,7 +49,7 @@ bool otlp_insert_details(struct otlp_decoder *decoder, size_t args_start, enum o
 
 /* attributes.c */
 /* Sets `cache`. */
-void otlp_prepare_cache(struct otlp_decoder *decoder);
+void otlp_prepare_cache(struct otlp_decoder *decoder, size_t request_bytes);
 /* `outer` is at an attribute. Appends it as an arg, and perhaps some that follow it. */
 void otlp_read_attributes(struct otlp_decoder *decoder, struct otlp_attribute_list *list,
 			  struct wire *outer);

@@ -114,7 +114,7 @@ int otlp_read_request(struct origin *origin, struct str request, struct otlp_out
 	const char *malformed = find_malformed(OTLP_REQUEST, request);
 	struct wire wire = wire_of(request);
 
-	otlp_prepare_cache(&decoder);
+	otlp_prepare_cache(&decoder, request.len);
 	if (malformed)
 		return error_set(error, -EBADMSG, "at byte %td: %s", malformed - request.data,
 				 OTLP_MALFORMED_TEXT);
