@@ -16,6 +16,8 @@
 /* Neighbouring pages are read together, up to this many. */
 #define MAX_PAGES_PER_READ 16
 #define LATEST_BITS 10
+/* More keys than this between two entries are passed over by a binary search. */
+#define FEW_KEYS 16
 
 struct __attribute__((packed, may_alias)) trace_index_entry {
 	uint64_t key;
@@ -258,11 +260,14 @@ static void search_page(struct trace_search *search, const struct trace_index_en
 				search->found(search, entry->key, entry->position);
 		return;
 	}
-	for (size_t i = count_below(search, entry->key); i < search->key_count && entry < end;
-	     i++) {
-		while (entry < end && entry->key < search->keys[i])
-			entry++;
-		for (; entry < end && entry->key == search->keys[i]; entry++)
+	for (size_t i = 0; entry < end; entry++) {
+		if (i + FEW_KEYS < search->key_count && search->keys[i + FEW_KEYS] < entry->key)
+			i = count_below(search, entry->key);
+		while (i < search->key_count && search->keys[i] < entry->key)
+			i++;
+		if (i == search->key_count)
+			return;
+		if (search->keys[i] == entry->key)
 			search->found(search, entry->key, entry->position);
 	}
 }
