@@ -7,7 +7,6 @@
 #include "daemon/outputs/fault_guard.h"
 #include "daemon/requests/pass_counter.h"
 #include "lib/base/alloc.h"
-#include "lib/pipeline/trace_past.h"
 #include "lib/spool/block_file.h"
 #include "lib/spool/store.h"
 
@@ -141,7 +140,6 @@ static void read_segment(struct pass *pass)
 	struct segment segment = { .state_dir = dir,
 				   .routes = routes,
 				   .frame_mapper = pass->spool.frame_mapper,
-				   .load_traces = trace_past_load,
 				   .route_count = config->output_count,
 				   .rules = { .rules = &config->rules,
 					      .rule_counts = pass->rule_counts,

@@ -7,7 +7,7 @@
 
 #include "lib/base/units.h"
 #include "lib/pipeline/announced_traces.h"
-#include "lib/pipeline/trace_backfill.h"
+#include "lib/pipeline/trace_past.h"
 #include "lib/spool/block_file.h"
 
 #define TRACES_KEY "traces"
@@ -109,7 +109,7 @@ void kept_files_find_incomplete(const struct kept_files *files, uint64_t key,
 	decisions->started_ns = files->now_ns;
 	if (files->are_older_forgotten)
 		decisions->forgotten_ns = files->oldest_ns;
-	if (!decisions_have_new(decisions) ||
+	if (!decisions->look_back_count ||
 	    (is_frugal && files->now_ns - decisions->longest_ns - EARLIER_SPANS_NS >
 				  store_opened_ns(files->state_dir, files->first_spooled)))
 		return;
@@ -157,7 +157,7 @@ static int load(struct trace_history *history, uint64_t route_key, struct trace_
 
 		if (segment >= files->first_spooled &&
 		    map_get(&files->with_rule, hash_pair(route_key, segment)))
-			err = files->load_traces(files->state_dir, segment, query);
+			err = trace_past_load(files->state_dir, segment, query);
 	}
 	return err == -ENOENT ? 0 : err;
 }
@@ -211,8 +211,7 @@ static void add_announced(struct trace_history *history, struct decisions *decis
 	announced_traces_recall(&announced);
 }
 
-void kept_files_init(struct kept_files *files, const char *state_dir, uint64_t segment,
-		     trace_loader *load_traces)
+void kept_files_init(struct kept_files *files, const char *state_dir, uint64_t segment)
 {
 	*files = (struct kept_files){
 		.history = { .add_announced = add_announced,
@@ -222,7 +221,6 @@ void kept_files_init(struct kept_files *files, const char *state_dir, uint64_t s
 			     .count_new = count_new },
 		.state_dir = state_dir,
 		.segment = segment,
-		.load_traces = load_traces,
 		.first_spooled = store_first_within(state_dir, segment, UINT64_MAX, UINT64_MAX),
 		.file = { .state_dir = state_dir, .number = segment, .kind = STORE_KEPT },
 	};

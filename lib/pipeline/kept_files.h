@@ -10,7 +10,6 @@ struct kept_files {
 	struct trace_history history;
 	const char *state_dir;
 	uint64_t segment;
-	trace_loader *load_traces;
 	int64_t now_ns; /* when the timeline's first event arrived */
 
 	struct store_listing earlier; /* the segments that have such a file */
@@ -24,8 +23,7 @@ struct kept_files {
 };
 
 /* Set `history.memory_bytes` afterwards, and call present_traces_init(). */
-void kept_files_init(struct kept_files *files, const char *state_dir, uint64_t segment,
-		     trace_loader *load_traces);
+void kept_files_init(struct kept_files *files, const char *state_dir, uint64_t segment);
 /* Gives `reader` the decisions of earlier segments for the route with this key, as arrays of
  * `struct saved_decision`. Call it before the route looks back. */
 void kept_files_read_decisions(struct kept_files *files, uint64_t key, spill_reader *reader,

@@ -10,15 +10,13 @@
 #include "lib/pipeline/announced_traces.h"
 #include "lib/pipeline/export.h"
 #include "lib/pipeline/kept_files.h"
-#include "lib/pipeline/span_files.h"
-#include "lib/pipeline/trace_past.h"
+#include "lib/pipeline/open_look_back.h"
+#include "lib/pipeline/recent_spans.h"
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/block_file.h"
 
 /* Of events, as far as the size of the filter of present traces goes. */
 #define BYTES_PER_ANNOUNCED_BYTE 16
-/* Of each of two generations: about 30,000 spans. */
-#define FINGERPRINT_BYTES (256 * KiB)
 
 /* The keys of `decided`. */
 enum {
@@ -31,17 +29,14 @@ struct live {
 
 	struct live_options options;
 	bool has_keep_trace;
-	uint64_t offset; /* after the last block that has been read */
-	uint64_t indexed_offset;
+	uint64_t offset;      /* after the last block that has been read */
 	uint64_t sent_offset; /* the blocks before it have been through a step */
 	uint64_t seen_serial; /* so have the announcements up to this one */
-	struct catalog catalog;
-	struct track_table track_table; /* only for its properties */
-	struct open_index *index;
+	struct open_segment segment;
+	struct open_look_back look_back;
 	struct kept_files kept_files;
 	struct keyed_spill decided; /* arrays of `struct saved_decision` */
-	struct span_history span_history;
-	struct buffer fingerprints[2]; /* the newer first */
+	struct recent_spans recent_spans;
 	struct catalog carried_catalog;
 	struct buffer carried; /* the checkpoint's properties */
 };
@@ -51,16 +46,12 @@ struct step_state {
 	const struct live_step *asked;
 	struct trace_history history;
 	struct catalog catalog;
-	struct translator translator;
 	struct timeline *timeline;
-	struct buffer events, *progress;
+	struct event_copier copier;
+	struct buffer *progress;
 	bool has_spans;
 	uint64_t announced_bytes, last_serial;
 	int64_t started_ns;
-	bool *is_described; /* by the segment's thread */
-	size_t described_capacity;
-	struct event_consumer from_index, from_mapped;
-	struct timeline *mapped, *looked_back;
 };
 
 static struct step_state *step_of(struct trace_history *history)
@@ -79,51 +70,6 @@ bool live_allows(const struct rules *common, const struct rules *own)
 			     parts[part]->items[i].expression))
 				return false;
 	return true;
-}
-
-static void load_fingerprints(struct span_history *history, struct traces *traces)
-{
-	const struct live *live = CONTAINER_OF(history, struct live, span_history);
-
-	for (size_t i = 0; i < COUNT_OF(live->fingerprints); i++)
-		span_files_add_earlier(traces, buffer_str(&live->fingerprints[i]));
-}
-
-static void save_fingerprints(struct span_history *history, struct trace_id id,
-			      struct str fingerprints)
-{
-	struct buffer *both = CONTAINER_OF(history, struct live, span_history)->fingerprints;
-
-	if (both[0].len + fingerprints.len > FINGERPRINT_BYTES) {
-		struct buffer older = both[1];
-
-		both[1] = both[0];
-		both[0] = older;
-		both[0].len = 0;
-	}
-	metadata_append(&both[0], STR_OF_VALUE(id), fingerprints);
-}
-
-/* A sender's retry may come just after a rotation or a restart. */
-static void remember_last_segment(struct live *live)
-{
-	struct store_listing listing;
-	struct block_file file;
-	struct block block;
-	struct trace_id id;
-
-	store_list_recent(live->options.state_dir, STORE_SPANS, live->options.segment,
-			  live->options.segment, &listing);
-	block_file_adopt(&file,
-			 listing.count ? store_open(live->options.state_dir,
-						    listing.numbers[listing.count - 1], STORE_SPANS)
-				       : -ENOENT,
-			 NULL);
-	while (block_file_next(&file, &block))
-		for (struct str fingerprints; span_files_take(&block.metadata, &id, &fingerprints);)
-			save_fingerprints(&live->span_history, id, fingerprints);
-	block_file_close(&file);
-	free(listing.numbers);
 }
 
 static void hold_earlier(void *context, struct buffer *saved)
@@ -168,19 +114,16 @@ struct live *live_new(const struct live_options *options)
 	live->has_keep_trace = rules_count_keep_traces(options->rules[0], options->rules[1]);
 	live->options.is_in_fleet &= live->has_keep_trace;
 	live->sent.has_samples = live->options.is_in_fleet;
-	live->track_table.catalog = &live->catalog;
 	live->decided.spill.scratch_dir = options->state_dir;
-	live->span_history = (struct span_history){ load_fingerprints, save_fingerprints };
-	remember_last_segment(live);
-	catalog_init(&live->catalog);
+	recent_spans_init(&live->recent_spans, options->state_dir, options->segment);
+	open_segment_init(&live->segment, options->state_dir, options->segment);
 	catalog_init(&live->carried_catalog);
 	/* Without it, a process that named itself in an earlier segment only lacks its name. */
 	scan_checkpoint(&carrying.scan, &(struct spool_source){ .dir = options->state_dir },
 			store_checkpoint_for(options->state_dir, options->segment));
 	if (live->has_keep_trace) {
-		live->index = open_index_new(options->state_dir, options->segment);
-		kept_files_init(&live->kept_files, options->state_dir, options->segment,
-				trace_past_load);
+		live->look_back = open_look_back_of(&live->segment, live->sent.has_samples);
+		kept_files_init(&live->kept_files, options->state_dir, options->segment);
 		kept_files_read_decisions(
 			&live->kept_files,
 			route_decision_key(&(struct export_route){
@@ -190,74 +133,28 @@ struct live *live_new(const struct live_options *options)
 	return live;
 }
 
-static void describe_thread(struct step_state *step, struct timeline *timeline, uint32_t thread)
-{
-	struct track_table *table = timeline_track_table(timeline);
-
-	for (enum property property = 0; property < PROPERTY_COUNT; property++) {
-		struct event value = { .thread = thread, .property = property };
-
-		if (property == PROPERTY_LATEST_NS ||
-		    !track_table_get_property(&step->live->track_table, &value))
-			continue;
-
-		const struct event *copy =
-			translate_event(&step->translator, &value, &step->events);
-
-		track_table_grow(table);
-		track_table_set_property(table, copy);
-		step->events.len -= copy->size;
-	}
-}
-
-static bool *is_described(struct step_state *step, uint32_t thread)
-{
-	ARRAY_RESERVE(step->is_described, step->described_capacity, thread + 1ul);
-	return &step->is_described[thread];
-}
-
-/* Appends the event in the step's catalog, whose track table gets the properties of its thread. */
-static void append_event(struct step_state *step, const struct event *event)
-{
-	if (!*is_described(step, event->thread))
-		describe_thread(step, step->timeline, event->thread);
-	*is_described(step, event->thread) = true;
-	translate_event(&step->translator, event, &step->events);
-}
-
 static void take_block(struct step_state *step, const struct block *block, uint64_t offset)
 {
 	struct live *live = step->live;
-	struct span_keys keys = span_keys_of(&live->catalog);
+	struct span_keys keys = span_keys_of(&live->segment.catalog);
 
-	track_table_grow(&live->track_table);
-	buffer_reset(&step->events, MiB);
+	track_table_grow(&live->segment.track_table);
+	buffer_reset(&step->copier.copies, MiB);
 	EACH_EVENT(event, block->events) {
 		if (unlikely(event->kind == EVENT_PROPERTY)) {
-			track_table_set_property(&live->track_table, event);
-			*is_described(step, event->thread) = false;
+			event_copier_set_property(&step->copier, event);
 		} else if (offset >= live->sent_offset &&
 			   (keys.trace || event->flags & EVENT_HAS_FIELDS) &&
-			   (event_has_own_ids(&live->catalog, keys, event) ||
+			   (event_has_own_ids(&live->segment.catalog, keys, event) ||
 			    (live->sent.has_samples && sample_is_complete(event)))) {
-			append_event(step, event);
+			event_copier_append(&step->copier, event);
 		}
 	}
-	if (!step->events.len)
+	if (!step->copier.copies.len)
 		return;
 	step->started_ns = step->has_spans ? step->started_ns : block->arrival_ns;
 	step->has_spans = true;
-	timeline_add(step->timeline, buffer_str(&step->events));
-}
-
-/* `catalog` may be NULL. */
-static void open_blocks(const struct live *live, struct block_file *file, struct catalog *catalog,
-			uint64_t offset, uint64_t end_offset)
-{
-	block_file_adopt(file,
-			 store_open(live->options.state_dir, live->options.segment, STORE_SEGMENT),
-			 catalog);
-	block_file_seek(file, offset, MIN(file->size, end_offset));
+	timeline_add(step->timeline, buffer_str(&step->copier.copies));
 }
 
 static int read_blocks(struct step_state *step, uint64_t end_offset)
@@ -266,7 +163,8 @@ static int read_blocks(struct step_state *step, uint64_t end_offset)
 	struct block_file file;
 	struct block block;
 
-	open_blocks(live, &file, &live->catalog, live->offset, end_offset);
+	open_segment_blocks(&live->segment, &file, &live->segment.catalog, live->offset,
+			    end_offset);
 	for (; block_file_next(&file, &block); live->offset = file.offset)
 		take_block(step, &block, live->offset);
 
@@ -274,18 +172,6 @@ static int read_blocks(struct step_state *step, uint64_t end_offset)
 
 	/* The segment's pass reports one that is missing. */
 	return err == -ENOENT ? 0 : err;
-}
-
-/* The index has only the blocks of earlier steps, and gets them when it is needed. */
-static int update_index(struct live *live)
-{
-	struct block_file file;
-	struct block block;
-
-	open_blocks(live, &file, NULL, live->indexed_offset, live->sent_offset);
-	for (; block_file_next(&file, &block); live->indexed_offset = file.offset)
-		open_index_add(live->index, &live->catalog, &block, live->indexed_offset);
-	return block_file_close(&file);
 }
 
 static void note_announced(void *context, const struct announced *entry)
@@ -343,77 +229,15 @@ static void save(struct trace_history *history, uint64_t route_key, struct decis
 	decisions_save(decisions, hold_own, step_of(history));
 }
 
-static struct timeline *new_timeline(const struct step_state *step, struct timeline_options options)
-{
-	options.scratch_dir = step->live->options.state_dir;
-	return timeline_new(&options);
-}
-
-static int drain_and_free(struct timeline *timeline, struct event_consumer *consumer, int err)
-{
-	if (!err)
-		err = timeline_close(timeline);
-	if (!err)
-		err = timeline_drain(timeline, consumer);
-	timeline_free(timeline);
-	return err;
-}
-
-static void take_from_index(struct event_consumer *consumer, const struct event *event)
-{
-	struct step_state *step = CONTAINER_OF(consumer, struct step_state, from_index);
-	bool is_sample = event->kind == EVENT_SAMPLE;
-
-	if (is_sample && !step->live->sent.has_samples)
-		return;
-	buffer_reset(&step->events, MiB);
-	if (is_sample)
-		describe_thread(step, step->mapped, event->thread);
-	append_event(step, event);
-	timeline_add(is_sample ? step->mapped : step->looked_back, buffer_str(&step->events));
-}
-
-static void take_mapped(struct event_consumer *consumer, const struct event *event)
-{
-	timeline_add(CONTAINER_OF(consumer, struct step_state, from_mapped)->looked_back,
-		     (struct str){ (const char *)event, event->size });
-}
-
-/* Samples go through a timeline that applies source maps, as those of closed segments have. */
-static int load_from_open_segment(struct step_state *step, struct trace_query *query)
-{
-	struct live *live = step->live;
-	struct source_counts counted = { 0 };
-	struct timeline_options options = { .catalog = &live->catalog,
-					    .source_counts = &counted,
-					    .memory_bytes = query->memory_bytes / 4 };
-	struct timeline *found = new_timeline(step, options);
-	struct trace_query asked = *query;
-	int err = update_index(live);
-
-	/* The query is embedded in its caller's state, so it is changed in place. */
-	query->catalog = &live->catalog;
-	query->timeline = found;
-	if (!err)
-		err = open_index_load(live->index, query);
-	*query = asked;
-	options.catalog = query->catalog;
-	options.frame_mapper = query->frame_mapper;
-	step->mapped = new_timeline(step, options);
-	step->looked_back = query->timeline;
-	err = drain_and_free(found, &step->from_index, err);
-	err = drain_and_free(step->mapped, &step->from_mapped, err);
-	source_counts_free(&counted);
-	return err;
-}
-
 static int load(struct trace_history *history, uint64_t route_key, struct trace_query *query)
 {
 	struct step_state *step = step_of(history);
 	struct trace_history *closed = &step->live->kept_files.history;
 	int err = closed->load(closed, route_key, query);
 
-	return err ? err : load_from_open_segment(step, query);
+	return err ? err
+		   : open_look_back_load(&step->live->look_back, step->live->sent_offset,
+					 &step->copier, query);
 }
 
 static void add_carried(struct step_state *step)
@@ -423,9 +247,9 @@ static void add_carried(struct step_state *step)
 	struct str carried = buffer_str(&step->live->carried);
 
 	EACH_EVENT(property, carried) {
-		step->events.len = 0;
+		step->copier.copies.len = 0;
 		timeline_add_carried(step->timeline,
-				     translate_event(&translator, property, &step->events));
+				     translate_event(&translator, property, &step->copier.copies));
 	}
 	translator_free(&translator);
 }
@@ -476,16 +300,15 @@ int live_advance(struct live *live, const struct live_step *asked, struct buffer
 						.save = save,
 						.load = load };
 	step->progress = progress;
-	step->from_index.put = take_from_index;
-	step->from_mapped.put = take_mapped;
-	step->translator = (struct translator){ .from = &live->catalog, .to = &step->catalog };
 	catalog_init(&step->catalog);
-	step->timeline = new_timeline(
-		step, (struct timeline_options){ .catalog = &step->catalog,
-						 .source_counts = &counts,
-						 .memory_bytes = live->options.memory_bytes,
-						 .frame_mapper = asked->frame_mapper,
-						 .span_history = &live->span_history });
+	step->timeline = timeline_new(
+		&(struct timeline_options){ .catalog = &step->catalog,
+					    .source_counts = &counts,
+					    .memory_bytes = live->options.memory_bytes,
+					    .scratch_dir = live->options.state_dir,
+					    .frame_mapper = asked->frame_mapper,
+					    .span_history = &live->recent_spans.history });
+	step->copier = event_copier_of(&live->segment, &step->catalog, step->timeline);
 
 	int err = read_blocks(step, asked->end_offset);
 
@@ -502,10 +325,8 @@ int live_advance(struct live *live, const struct live_step *asked, struct buffer
 	live->sent_offset = reached[0];
 	live->seen_serial = reached[1];
 	timeline_free(step->timeline);
-	translator_free(&step->translator);
+	event_copier_free(&step->copier);
 	catalog_free(&step->catalog);
-	buffer_free(&step->events);
-	free(step->is_described);
 	free(step);
 	source_counts_free(&counts);
 	return err ? err : live->decided.error ? live->decided.error : live->decided.spill.error;
@@ -537,15 +358,13 @@ void live_free(struct live *live)
 	if (!live)
 		return;
 	if (live->has_keep_trace) {
-		open_index_free(live->index);
+		open_look_back_free(&live->look_back);
 		kept_files_free(&live->kept_files);
 	}
 	keyed_spill_free(&live->decided);
-	track_table_free(&live->track_table);
-	catalog_free(&live->catalog);
+	open_segment_free(&live->segment);
 	catalog_free(&live->carried_catalog);
 	buffer_free(&live->carried);
-	buffer_free(&live->fingerprints[0]);
-	buffer_free(&live->fingerprints[1]);
+	recent_spans_free(&live->recent_spans);
 	free(live);
 }

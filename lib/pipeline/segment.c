@@ -1,11 +1,9 @@
 #include "lib/pipeline/segment.h"
 
-#include <errno.h>
-
 #include "lib/base/alloc.h"
 #include "lib/base/atomic_file.h"
+#include "lib/pipeline/segment_reader.h"
 #include "lib/pipeline/spool_past.h"
-#include "lib/scan/spool_scan.h"
 #include "lib/spool/store.h"
 
 static void checkpoint_out(struct event_consumer *consumer, const struct event *event)
@@ -15,73 +13,38 @@ static void checkpoint_out(struct event_consumer *consumer, const struct event *
 	translate_event(&segment->to_checkpoint, event, &segment->carried);
 }
 
-static void start_timeline(struct segment *segment, size_t carried_bytes)
-{
-	segment->timeline = timeline_new(&(struct timeline_options){
-		.catalog = &segment->catalog,
-		.source_counts = &segment->source_counts,
-		.memory_bytes = segment->memory_bytes,
-		.carried_bytes = carried_bytes,
-		.scratch_dir = segment->state_dir,
-		.checkpoint_out = &segment->checkpoint_out,
-		.checkpoint_halvings = segment->checkpoint_halvings,
-		.span_history = segment->is_read_only ? NULL : &segment->span_files.history,
-		.frame_mapper = segment->frame_mapper,
-		.now_ns = segment->started_ns,
-	});
-}
-
-/* A scan that fills in a segment. */
 struct loading {
-	struct scan scan;
+	struct segment_reader reader;
 	struct segment *segment;
-	size_t carried_bytes;
 	struct trace_prefilter *prefilter; /* may be NULL */
 };
 
-static void note_arrival(struct segment *segment, int64_t ns)
+static void note_arrival(struct segment *segment, const struct timeline *timeline, int64_t ns)
 {
 	size_t count = segment->bucket_count;
 
 	if (!count || ns - segment->buckets[count - 1].first_ns >= segment->bucket_ns) {
 		ARRAY_RESERVE(segment->buckets, segment->bucket_capacity, count + 1);
 		segment->buckets[segment->bucket_count++] =
-			(struct arrival_bucket){ timeline_next_place(segment->timeline), ns, ns };
+			(struct arrival_bucket){ timeline_next_place(timeline), ns, ns };
 	}
 	segment->buckets[segment->bucket_count - 1].last_ns = ns;
 }
 
-static int add_events(struct scan *scan, const struct scan_batch *batch)
+static struct str select_events(struct segment_reader *reader, const struct scan_batch *batch)
 {
-	struct loading *loading = CONTAINER_OF(scan, struct loading, scan);
+	struct loading *loading = CONTAINER_OF(reader, struct loading, reader);
 	struct segment *segment = loading->segment;
 
-	if (!segment->timeline) {
-		segment->started_ns = batch->block_first_ns;
-		start_timeline(segment, loading->carried_bytes);
-	}
-	timeline_set_arrival(segment->timeline, batch->block_last_ns);
 	if (segment->bucket_ns)
-		note_arrival(segment, batch->arrival_ns);
-	timeline_add(segment->timeline,
-		     loading->prefilter ? trace_prefilter_apply(loading->prefilter, batch->events,
-								&segment->source_counts)
-					: batch->events);
+		note_arrival(segment, reader->timeline, batch->arrival_ns);
 	if (segment->count_received)
 		EACH_EVENT(event, batch->events)
 			counts_of_source(&segment->source_counts, event->source)->received +=
 				event->count;
-	return 0;
-}
-
-static int add_carried(struct scan *scan, const struct scan_batch *batch)
-{
-	struct segment *segment = CONTAINER_OF(scan, struct loading, scan)->segment;
-
-	buffer_append_str(&segment->carried_metadata, batch->metadata);
-	EACH_EVENT(event, batch->events)
-		timeline_add_carried(segment->timeline, event);
-	return 0;
+	return loading->prefilter ? trace_prefilter_apply(loading->prefilter, batch->events,
+							  &segment->source_counts)
+				  : batch->events;
 }
 
 /* Returns NULL unless spans can be dropped before they are sorted. */
@@ -94,7 +57,7 @@ static struct trace_prefilter *start_keeping_traces(struct segment *segment)
 		count += rules_count_keep_traces(segment->rules.rules, segment->routes[i].rules);
 	if (!count)
 		return NULL;
-	kept_files_init(files, segment->state_dir, segment->number, segment->load_traces);
+	kept_files_init(files, segment->state_dir, segment->number);
 	files->history.memory_bytes = segment->decision_bytes;
 	files->history.span_history = &segment->span_files.of_look_back;
 	present_traces_init(
@@ -106,34 +69,6 @@ static struct trace_prefilter *start_keeping_traces(struct segment *segment)
 	return trace_prefilter_new(files, segment->routes, segment->route_count, &segment->rules);
 }
 
-static int load_events(struct segment *segment, struct spool_source *spool, uint64_t checkpoint)
-{
-	struct loading loading = {
-		{ .catalog = &segment->catalog, .put = add_events },
-		segment,
-		(size_t)store_status(segment->state_dir, checkpoint, STORE_CHECKPOINT).st_size,
-		start_keeping_traces(segment)
-	};
-	int err = scan_segments(&loading.scan, spool,
-				(struct spool_range){ .first_segment = segment->number,
-						      .last_segment = segment->number,
-						      .adopts_catalog = true,
-						      .splits_by_arrival = segment->bucket_ns });
-
-	int prefilter_err = trace_prefilter_free(loading.prefilter);
-
-	/* Someone has removed it; waiting for it would stop all that follow. */
-	return err && err != -ENOENT ? err : prefilter_err;
-}
-
-static int load_checkpoint(struct segment *segment, struct spool_source *spool, uint64_t number)
-{
-	struct loading loading = { { .catalog = &segment->catalog, .put = add_carried },
-				   .segment = segment };
-
-	return number ? scan_checkpoint(&loading.scan, spool, number) : 0;
-}
-
 int segment_load(struct segment *segment)
 {
 	catalog_init(&segment->catalog);
@@ -143,15 +78,30 @@ int segment_load(struct segment *segment)
 	segment->to_checkpoint = (struct translator){ .from = &segment->catalog,
 						      .to = &segment->checkpoint_catalog };
 
-	struct spool_source spool = { .dir = segment->state_dir,
-				      .sets_damaged_aside = !segment->is_read_only };
-	uint64_t checkpoint = store_checkpoint_for(segment->state_dir, segment->number);
-	int err = load_events(segment, &spool, checkpoint);
+	struct loading loading = {
+		{ .spool = { .dir = segment->state_dir, .sets_damaged_aside = true },
+		  .number = segment->number,
+		  .options = { .catalog = &segment->catalog,
+			       .source_counts = &segment->source_counts,
+			       .memory_bytes = segment->memory_bytes,
+			       .scratch_dir = segment->state_dir,
+			       .checkpoint_out = &segment->checkpoint_out,
+			       .checkpoint_halvings = segment->checkpoint_halvings,
+			       .span_history = &segment->span_files.history,
+			       .frame_mapper = segment->frame_mapper },
+		  .splits_by_arrival = segment->bucket_ns,
+		  .select = select_events },
+		segment,
+		start_keeping_traces(segment)
+	};
+	int err = segment_read(&loading.reader),
+	    prefilter_err = trace_prefilter_free(loading.prefilter);
 
-	if (!err && segment->timeline)
-		err = load_checkpoint(segment, &spool, checkpoint);
-	segment->damaged = spool.first_damaged;
-	return err || !segment->timeline ? err : timeline_close(segment->timeline);
+	segment->timeline = loading.reader.timeline;
+	segment->carried_metadata = loading.reader.carried_metadata;
+	segment->started_ns = loading.reader.options.now_ns;
+	segment->damaged = loading.reader.spool.first_damaged;
+	return err ? err : prefilter_err;
 }
 
 static int save_checkpoint(struct segment *segment, struct str metadata)

@@ -19,7 +19,6 @@ struct segment {
 	struct frame_mapper *frame_mapper; /* may be NULL */
 	bool count_received;               /* for a segment left by an earlier process */
 	bool needs_all_spans; /* in its timeline, even those that no output will keep */
-	bool is_read_only;    /* only to be drained: no file changes, and earlier repeats stay */
 
 	/* Those that it will be exported with, as far as their rules, counts and keys go. They are
 	 * needed only if there is a keep_trace rule. */
@@ -27,7 +26,6 @@ struct segment {
 	size_t route_count;
 	struct export_options rules;
 	size_t decision_bytes;
-	trace_loader *load_traces;
 
 	int64_t bucket_ns; /* the time resolution of `buckets`; 0 for no buckets */
 

@@ -43,8 +43,9 @@ struct building {
 	struct trace_finder finder;
 	struct trace_index index;
 	struct searching *searching;
+	struct catalog *catalog;
 	uint32_t extent;
-	bool names_extents;
+	bool names_extents, has_stored_spans;
 };
 
 static void note_found(struct trace_search *search, uint64_t key, uint32_t position)
@@ -141,7 +142,8 @@ static void add_entry(struct trace_finder *finder, uint64_t key, enum trace_plac
 	if (!trace_index_add(&building->index, key, position))
 		return;
 	building->names_extents |= place != TRACE_AFTER_SORTING;
-	if (trace_search_wants(search, key))
+	building->has_stored_spans |= place == TRACE_AS_STORED;
+	if (search->key_count && trace_search_wants(search, key))
 		note_found(search, key, position);
 }
 
@@ -159,7 +161,7 @@ static int read_segment(struct segment_lookup *lookup, struct building *building
 	struct block_file *file = &lookup->file;
 	struct block block;
 
-	file->catalog = &lookup->catalog;
+	file->catalog = building->catalog;
 	for (uint64_t offset = 0; block_file_next(file, &block); offset = file->offset) {
 		building->extent = extents_add_block(&lookup->extents, offset);
 		trace_finder_add(&building->finder, block.events);
@@ -168,35 +170,35 @@ static int read_segment(struct segment_lookup *lookup, struct building *building
 	return file->error;
 }
 
-static int build(struct searching *searching, struct summary summary)
+static int build(struct building *building, struct summary summary)
 {
+	struct searching *searching = building->searching;
 	struct segment_lookup *lookup = searching->lookup;
 	char *path = store_path(lookup->state_dir, lookup->segment, STORE_INDEX);
 	struct atomic_file file;
 	int open_err = atomic_file_open(&file, path, 0600);
-	struct building building = { .index.fd = open_err ? open_err : file.fd,
-				     .searching = searching };
 
-	trace_finder_init(&building.finder, &lookup->catalog, add_entry);
+	building->index.fd = open_err ? open_err : file.fd;
+	trace_finder_init(&building->finder, building->catalog, add_entry);
 
-	int err = read_checkpoint(lookup, &building.finder);
+	int err = read_checkpoint(lookup, &building->finder);
 
 	if (!err)
-		err = read_segment(lookup, &building);
+		err = read_segment(lookup, building);
 	summary.end = lookup->file.offset;
-	summary.doubts = trace_finder_doubts(&building.finder);
+	summary.doubts = trace_finder_doubts(&building->finder);
 	conclude(searching, &summary);
-	if (building.names_extents)
-		add_catalog(&building.index, &lookup->catalog);
-	trace_index_add_section(&building.index, SECTION_SUMMARY, STR_OF_VALUE(summary));
-	trace_index_add_section(&building.index, SECTION_EXTENTS,
+	if (building->names_extents)
+		add_catalog(&building->index, building->catalog);
+	trace_index_add_section(&building->index, SECTION_SUMMARY, STR_OF_VALUE(summary));
+	trace_index_add_section(&building->index, SECTION_EXTENTS,
 				buffer_str(&lookup->extents.starts));
 	/* It is not synced: what a power cut leaves of it fails its checksums. */
-	if (!err && !trace_index_finish(&building.index))
+	if (!err && !trace_index_finish(&building->index))
 		atomic_file_commit(&file, false);
 	atomic_file_discard(&file);
-	trace_index_free(&building.index);
-	trace_finder_free(&building.finder);
+	trace_index_free(&building->index);
+	trace_finder_free(&building->finder);
 	free(path);
 	return err;
 }
@@ -233,7 +235,27 @@ int segment_index_look_up(struct segment_lookup *lookup)
 	searching.places = 0;
 	extents_free(&lookup->extents);
 	catalog_reset(&lookup->catalog);
-	return build(&searching, summary);
+	return build(&(struct building){ .searching = &searching, .catalog = &lookup->catalog },
+		     summary);
+}
+
+int segment_index_build(const char *state_dir, uint64_t segment, struct catalog *catalog,
+			struct segment_outline *outline)
+{
+	struct segment_lookup lookup = { .state_dir = state_dir, .segment = segment };
+	struct building building = { .searching = &(struct searching){ .lookup = &lookup },
+				     .catalog = catalog };
+
+	block_file_adopt(&lookup.file, store_open(state_dir, segment, STORE_SEGMENT), NULL);
+
+	int err = lookup.file.error
+			  ? lookup.file.error
+			  : build(&building, (struct summary){ .stamp = stamp_of(&lookup) });
+
+	*outline = (struct segment_outline){ lookup.end, building.has_stored_spans };
+	block_file_close(&lookup.file);
+	extents_free(&lookup.extents);
+	return err;
 }
 
 void segment_lookup_free(struct segment_lookup *lookup)

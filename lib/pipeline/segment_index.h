@@ -25,3 +25,13 @@ struct segment_lookup {
  * failure if the index cannot be written. Free `lookup` in any case. */
 int segment_index_look_up(struct segment_lookup *lookup);
 void segment_lookup_free(struct segment_lookup *lookup);
+
+struct segment_outline {
+	uint64_t whole_bytes;  /* as far as its blocks are whole */
+	bool has_stored_spans; /* some are stored with their span context */
+};
+
+/* Builds the index now, for a caller that needs the segment's catalog and so must read it all.
+ * `catalog` is empty. Returns as segment_index_look_up() does. */
+int segment_index_build(const char *state_dir, uint64_t segment, struct catalog *catalog,
+			struct segment_outline *outline);

@@ -9,36 +9,12 @@ struct search {
 	struct decision_visitor visitor;
 	struct trace_query query;
 	struct decisions *decisions;
-	uint64_t new_count;
 
 	/* A round asks for the lowest keys from `first_key` on. */
 	uint64_t first_key, last_key;
 	uint64_t *keys;
 	size_t count, capacity;
 };
-
-/* One that only an earlier pass knows of has no key, and that pass has read it back. */
-static bool is_wanted(const struct search *search, uint64_t key, struct decision decision)
-{
-	return key && decision_is_new(search->decisions, decision);
-}
-
-static void count_one(struct decision_visitor *visitor, uint64_t hash, uint64_t key,
-		      struct decision decision)
-{
-	struct search *search = CONTAINER_OF(visitor, struct search, visitor);
-
-	(void)hash;
-	search->new_count += is_wanted(search, key, decision);
-}
-
-bool decisions_have_new(struct decisions *decisions)
-{
-	struct search search = { .visitor = { count_one }, .decisions = decisions };
-
-	decisions_visit(decisions, &search.visitor);
-	return search.new_count;
-}
 
 /* Sorts the keys, and keeps each of the lowest MAX_KEYS once. */
 static void settle_keys(struct search *search)
@@ -61,7 +37,8 @@ static void collect_one(struct decision_visitor *visitor, uint64_t hash, uint64_
 	struct search *search = CONTAINER_OF(visitor, struct search, visitor);
 
 	(void)hash;
-	if (!is_wanted(search, key, decision) || key < search->first_key || key > search->last_key)
+	if (!decision_needs_look_back(search->decisions, decision) || key < search->first_key ||
+	    key > search->last_key)
 		return;
 	ARRAY_RESERVE(search->keys, search->capacity, search->count + 1);
 	search->keys[search->count++] = key;

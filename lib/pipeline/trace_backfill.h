@@ -4,7 +4,6 @@
 
 #include "lib/pipeline/trace_history.h"
 
-bool decisions_have_new(struct decisions *decisions);
 /* Gives them to `consumer` in a timeline's order, depth first. Of `options` it reads the catalog,
  * the memory, the frame mapper and the scratch directory. Returns 0 or a negative errno. */
 int backfill_traces(struct trace_history *history, uint64_t route_key, struct decisions *decisions,

@@ -51,7 +51,7 @@ static void recall_decisions(struct exporter *exporter, struct open_route *open)
 	}
 	history->save(history, route_decision_key(open->route), &open->decisions);
 	count_traces(&counted, new_count);
-	open->has_new_traces = !open->route->watcher && decisions_have_new(&open->decisions);
+	open->has_new_traces = !open->route->watcher && open->decisions.look_back_count;
 }
 
 void decide_for_routes(struct exporter *exporter, struct timeline *timeline)

@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "lib/base/alloc.h"
 #include "lib/base/file.h"
 #include "lib/model/span_args.h"
-#include "lib/pipeline/segment.h"
+#include "lib/model/translator.h"
 #include "lib/pipeline/segment_index.h"
+#include "lib/pipeline/segment_reader.h"
 #include "lib/scan/trace_index.h"
 #include "lib/spool/store.h"
 
@@ -134,23 +136,42 @@ static void take_drained(struct event_consumer *consumer, const struct event *ev
 		pass_on(loading, event);
 }
 
+static void discard(struct event_consumer *consumer, const struct event *event)
+{
+	(void)consumer, (void)event;
+}
+
+/* The timeline has a checkpoint as in the segment's pass, so that it cuts the same slices. */
 static int load_by_sorting(const char *state_dir, uint64_t number, struct trace_query *query)
 {
-	struct segment segment = { .state_dir = state_dir,
-				   .number = number,
-				   .memory_bytes = query->memory_bytes,
-				   .frame_mapper = query->frame_mapper,
-				   .is_read_only = true };
-	struct loading loading = loading_of(query, &segment.catalog);
-	int err = segment_load(&segment);
+	struct catalog catalog;
+	struct source_counts counted = { 0 };
+	struct event_consumer checkpoint_out = { discard };
+	struct segment_reader reader = { .spool.dir = state_dir,
+					 .number = number,
+					 .options = { .catalog = &catalog,
+						      .source_counts = &counted,
+						      .memory_bytes = query->memory_bytes,
+						      .scratch_dir = state_dir,
+						      .checkpoint_out = &checkpoint_out,
+						      .frame_mapper = query->frame_mapper } };
+	struct loading loading = loading_of(query, &catalog);
+
+	catalog_init(&catalog);
+
+	int err = segment_read(&reader);
 
 	loading.from_timeline.put = take_drained;
-	if (!err && segment.timeline)
-		err = timeline_drain(segment.timeline, &loading.from_timeline);
+	if (!err && reader.timeline)
+		err = timeline_drain(reader.timeline, &loading.from_timeline);
 	else if (!err && !store_status(state_dir, number, STORE_SEGMENT).st_nlink)
 		err = -ENOENT;
 	end_loading(&loading);
-	segment_free(&segment);
+	if (reader.timeline)
+		timeline_free(reader.timeline);
+	buffer_free(&reader.carried_metadata);
+	source_counts_free(&counted);
+	catalog_free(&catalog);
 	return err;
 }
 

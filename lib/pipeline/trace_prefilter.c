@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/model/span_args.h"
 #include "lib/pipeline/announced_traces.h"
+#include "lib/pipeline/segment_index.h"
 #include "lib/scan/spool_scan.h"
 #include "lib/spool/block_file.h"
 
@@ -12,7 +13,7 @@ struct trace_prefilter {
 	/* The segment's own, to which the rules add texts. So it is whole before they see any
 	 * event. */
 	struct catalog catalog;
-	uint64_t whole_bytes; /* of the segment, as far as the catalog defines it */
+	struct segment_outline outline;
 	struct span_keys keys;
 	struct track_table track_table;
 	struct route_filter {
@@ -97,25 +98,15 @@ static void note_span(struct trace_prefilter *prefilter, const struct event *eve
 	}
 }
 
-/* Returns whether any event has a span context. If it stops early, so will the segment's loading.
- */
+/* Returns whether any span may be dropped. The same reading makes the index, which the next pass
+ * would otherwise read the segment for. If it stops early, so will the segment's loading. */
 static bool read_catalog(struct trace_prefilter *prefilter)
 {
 	const struct kept_files *files = prefilter->files;
-	struct block_file file;
-	struct block block;
-	bool has_spans = false;
 
-	block_file_adopt(&file, store_open(files->state_dir, files->segment, STORE_SEGMENT),
-			 &prefilter->catalog);
-	while (block_file_next(&file, &block)) {
-		struct str events = has_spans ? STR("") : block.events;
-
-		EACH_EVENT(event, events)
-			has_spans |= span_context_of(event) != NULL;
-	}
-	prefilter->whole_bytes = file.offset;
-	return !block_file_close(&file) && has_spans;
+	return !segment_index_build(files->state_dir, files->segment, &prefilter->catalog,
+				    &prefilter->outline) &&
+	       prefilter->outline.has_stored_spans;
 }
 
 /* With so many traces wanted, looking each up on disk would cost more than sorting saves. */
@@ -135,7 +126,7 @@ static int read_events(struct trace_prefilter *prefilter)
 	struct block block;
 
 	block_file_adopt(&file, store_open(files->state_dir, files->segment, STORE_SEGMENT), NULL);
-	while (file.offset < prefilter->whole_bytes && !wants_too_many(prefilter) &&
+	while (file.offset < prefilter->outline.whole_bytes && !wants_too_many(prefilter) &&
 	       block_file_next(&file, &block)) {
 		EACH_EVENT(event, block.events) {
 			const struct span_context *span = span_context_of(event);

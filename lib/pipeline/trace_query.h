@@ -15,6 +15,3 @@ struct trace_query {
 	size_t memory_bytes;               /* for sorting a segment again */
 	struct frame_mapper *frame_mapper; /* for its samples; may be NULL */
 };
-
-/* As trace_past_load(), which may itself load a segment, and so is passed to those that do. */
-typedef int trace_loader(const char *state_dir, uint64_t segment, struct trace_query *query);

@@ -33,13 +33,17 @@ static uint64_t value_of(struct decisions *decisions, uint64_t hash)
 	return value ? value : spilled_map_get(&decisions->overflow, hash);
 }
 
-struct decision decisions_of_hash(struct decisions *decisions, uint64_t hash)
+static struct decision decision_of(uint64_t value)
 {
-	uint64_t value = value_of(decisions, hash);
 	struct decision decision;
 
 	memcpy(&decision, &value, sizeof(decision));
 	return decision;
+}
+
+struct decision decisions_of_hash(struct decisions *decisions, uint64_t hash)
+{
+	return decision_of(value_of(decisions, hash));
 }
 
 void decisions_add(struct decisions *decisions, uint64_t hash, uint64_t key, struct decision more)
@@ -55,6 +59,8 @@ void decisions_add(struct decisions *decisions, uint64_t hash, uint64_t key, str
 	if (after == before)
 		return;
 	if (!before) {
+		more.has_key = key != 0;
+		after = load_u64(&more);
 		keyed_spill_put(&decisions->listed, LIST_KEY,
 				STR_OF_VALUE(((struct listed){ hash, key, more })));
 	} else {
@@ -62,6 +68,8 @@ void decisions_add(struct decisions *decisions, uint64_t hash, uint64_t key, str
 			bloom_init(&decisions->changed, CHANGED_BYTES);
 		bloom_add(&decisions->changed, hash);
 	}
+	decisions->look_back_count += decision_needs_look_back(decisions, decision_of(after));
+	decisions->look_back_count -= decision_needs_look_back(decisions, decision_of(before));
 	if (!packed_map_set(&decisions->by_hash, hash, after))
 		spilled_map_set(&decisions->overflow, hash, after);
 	decisions->last_id = (struct trace_id){ 0 };

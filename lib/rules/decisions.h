@@ -19,7 +19,8 @@ struct decision {
 	uint8_t is_sent;       /* a live pass has kept it: see pipeline/live.h */
 	uint8_t is_incomplete; /* it has spans that cannot be had */
 	uint8_t is_announced;  /* the fleet has been told of it */
-	uint8_t is_absent;     /* it is announced, and has no event in this timeline */
+	uint8_t is_absent : 4; /* it is announced, and has no event in this timeline */
+	uint8_t has_key : 4;   /* set by decisions_add() if it was first added with its key */
 };
 
 /* A decision as it is saved for later timelines. */
@@ -30,6 +31,7 @@ struct __attribute__((packed, may_alias)) saved_decision {
 
 struct decisions {
 	uint16_t all_rules;
+	uint64_t look_back_count; /* of those for which decision_needs_look_back() holds */
 	struct packed_map by_hash;
 	struct spilled_map overflow; /* those for which `by_hash` has no room */
 	struct keyed_spill listed;   /* each with its first value */
@@ -80,4 +82,11 @@ static inline bool decision_was_kept(const struct decisions *decisions, struct d
 static inline bool decision_is_new(const struct decisions *decisions, struct decision decision)
 {
 	return decision.matched == decisions->all_rules && !decision_was_kept(decisions, decision);
+}
+
+/* One that only an earlier pass knows of has no key, and that pass has read it back. */
+static inline bool decision_needs_look_back(const struct decisions *decisions,
+					    struct decision decision)
+{
+	return decision.has_key && decision_is_new(decisions, decision);
 }

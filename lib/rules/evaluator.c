@@ -270,6 +270,20 @@ static bool compare_trace(struct evaluator *evaluator, const struct term *term,
 	return false;
 }
 
+/* Most catalogs lack the key, which is then not searched for with each event. */
+static bool is_error(struct evaluator *evaluator, const struct event *event)
+{
+	const struct catalog *catalog = evaluator->shared->catalog;
+	const struct span_context *span = span_context_of(event);
+	uint32_t text_count = catalog_count(catalog, TABLE_TEXTS);
+
+	if (text_count != evaluator->texts_without_error &&
+	    catalog_find_text(catalog, STR("error")))
+		return event_is_error(catalog, event);
+	evaluator->texts_without_error = text_count;
+	return span && span->status == SPAN_STATUS_ERROR;
+}
+
 static NOINLINE enum truth compare_span_field(struct evaluator *evaluator, const struct term *term,
 					      const struct event *event)
 {
@@ -288,9 +302,9 @@ static NOINLINE enum truth compare_span_field(struct evaluator *evaluator, const
 	if (event->kind == EVENT_COUNTER || event->kind == EVENT_SAMPLE)
 		return TRUTH_UNKNOWN;
 	if (term->field == OF_ERROR)
-		return event_is_error(evaluator->shared->catalog, event) ? TRUTH_YES
-		       : awaits_end(evaluator, event)                    ? TRUTH_PENDING
-									 : TRUTH_NO;
+		return is_error(evaluator, event)     ? TRUTH_YES
+		       : awaits_end(evaluator, event) ? TRUTH_PENDING
+						      : TRUTH_NO;
 	if (term->field == OF_RESOURCE)
 		return truth_of(compare_cached(
 			evaluator, term,

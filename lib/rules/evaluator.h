@@ -25,8 +25,9 @@ struct evaluator {
 	/* Events come thread by thread, so a result that depends only on the thread is cached. */
 	uint32_t thread;
 	enum truth truth_of_thread;
-	struct map services;      /* by a resource's text: 1 + the text of its service.name */
-	const struct event *span; /* whose own event is being evaluated */
+	struct map services;          /* by a resource's text: 1 + the text of its service.name */
+	uint32_t texts_without_error; /* the catalog had no "error" when it had this many */
+	const struct event *span;     /* whose own event is being evaluated */
 };
 
 void evaluator_init(struct evaluator *evaluator, struct evaluation *shared,
