@@ -6,7 +6,10 @@ import { named } from './support/assertions.mjs';
 import { NODES } from './support/node.mjs';
 import { runPreloaded } from './support/preloaded.mjs';
 
-const longest = (waits) => waits.reduce((a, b) => (b.waited_us > a.waited_us ? b : a));
+/** On a busy machine any request may queue, which is reported as a wait before it begins. */
+const isAfterBegin = ({ on }) => on !== 'request';
+const longest = (waits) =>
+  waits.filter(isAfterBegin).reduce((a, b) => (b.waited_us > a.waited_us ? b : a));
 
 async function heldUp({ serve, ask, sleep, spin }) {
   let started;
@@ -38,7 +41,7 @@ for (const { file: node, version } of NODES) {
     });
     assert.ok(start <= culprit.start && dur >= 120_000);
     for (const name of ['atOnce', 'afterAwait']) assert.equal(sent.ownerOf(name), culprit.span_id);
-    const wait = longest(sent.waitsOf(victim).filter(({ on }) => on !== 'request'));
+    const wait = longest(sent.waitsOf(victim));
     assert.equal(wait.on, 'timer');
     assert.ok(dur <= wait.blocked_us + 1 && wait.blocked_us <= wait.waited_us);
   });
@@ -89,7 +92,7 @@ for (const { file: node, version } of NODES) {
     has('hang-up', { on: undefined });
     assert.ok(longest(waitsOf('timer')).waited_us > 15_000);
     assert.deepEqual(
-      waitsOf('call').filter(({ on }) => on),
+      waitsOf('call').filter((wait) => wait.on && isAfterBegin(wait)),
       [],
     );
   });
@@ -102,29 +105,23 @@ test('holds and waits are sent with sampling off', async (t) => {
   assert.ok(longest(sent.waitsOf(named(sent.spans, 'GET /victim'))).blocked_us >= 120_000);
 });
 
-const countsPolls = { skip: !performance.nodeTiming.uvMetricsInfo && 'needs Node 20.18 or 22.8' };
-
-test(
-  'work that ran while the answer was not ready is not said to block',
-  countsPolls,
-  async (t) => {
-    const sent = await runPreloaded(t, async ({ serve, ask, spin }) => {
-      let answer;
-      const port = await serve(async (_, response) => {
-        await new Promise((resolve) => (answer = resolve));
-        response.end();
-      });
-      const asked = ask(port, '/');
-      while (!answer) await new Promise(setImmediate);
-      spin('early', 100);
-      for (let i = 0; i < 3; i++) await new Promise(setImmediate);
-      answer();
-      await asked;
+test('work that ran while the answer was not ready is not said to block', async (t) => {
+  const sent = await runPreloaded(t, async ({ serve, ask, spin }) => {
+    let answer;
+    const port = await serve(async (_, response) => {
+      await new Promise((resolve) => (answer = resolve));
+      response.end();
     });
-    const { waited_us, blocked_us = 0 } = longest(sent.waitsOf(sent.spans[0]));
-    assert.ok(waited_us - blocked_us >= 100_000);
-  },
-);
+    const asked = ask(port, '/');
+    while (!answer) await new Promise(setImmediate);
+    spin('early', 100);
+    for (let i = 0; i < 3; i++) await new Promise(setImmediate);
+    answer();
+    await asked;
+  });
+  const { waited_us, blocked_us = 0 } = longest(sent.waitsOf(sent.spans[0]));
+  assert.ok(waited_us - blocked_us >= 100_000);
+});
 
 test("a synchronous call and a collection are the application's function's", async (t) => {
   const sent = await runPreloaded(t, async ({ require, serve, ask }) => {

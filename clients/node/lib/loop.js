@@ -10,6 +10,7 @@ const { now } = require('./clock.js');
 const events = require('./events.js');
 const holds = require('./holds.js');
 const { IS_TRACED, peerOf, peerOfConnect, socketOf } = require('./operations.js');
+const { loopCount, setCounting } = require('./loop-count.js');
 const owners = require('./owners.js');
 const { running } = require('./running.js');
 
@@ -60,9 +61,6 @@ const delay = { since: 0, sumOfSquares: 0, max: 0 };
 
 /** Whether to send waits and holds. The hooks may be on only to give samples their spans. */
 let isReporting = false;
-
-/** Node has it from 20.18 and 22.8. Without it, only a sleep ends an iteration. */
-const loopCount = () => /** @type {any} */ (nodeTiming).uvMetricsInfo?.loopCount ?? 0;
 
 function endTask() {
   if (isReporting && task.switchedAt - task.start >= MIN_HOLD_MS) {
@@ -241,6 +239,7 @@ function setReporting(/** @type {boolean} */ isOn) {
   switchTo(running.span, now());
   endTask();
   isReporting = isOn;
+  setCounting(isOn);
   iteration.start = NaN;
   iteration.blockedSince = delay.since = now();
 }
