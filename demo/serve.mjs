@@ -16,5 +16,8 @@ export function serve(routes) {
     const { port } = /** @type {import('node:net').AddressInfo} */ (server.address());
     console.log(`serving http://127.0.0.1:${port}`);
   });
-  process.stdin.resume().on('end', () => server.close().closeAllConnections());
+  process.stdin.resume().on('end', () => {
+    server.close();
+    server.closeAllConnections();
+  });
 }

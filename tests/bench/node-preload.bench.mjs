@@ -134,7 +134,10 @@ export default async function nodePreload({ quick }) {
     const modes = modesFor(daemon);
     const back = http.createServer((_, response) => response.end('{}')).listen(0, '127.0.0.1');
     back.keepAliveTimeout = 0;
-    t.after(() => back.close().closeAllConnections());
+    t.after(() => {
+      back.close();
+      back.closeAllConnections();
+    });
     await once(back, 'listening');
     const starter = (node) => (mode) => startService(t, node, mode, back.address().port);
 

@@ -94,4 +94,7 @@ app.use((error, request, response, next) =>
 );
 const server = app.listen(0, '127.0.0.1', () => process.send(server.address().port));
 // The SDK flushes when the loop is about to drain.
-process.on('disconnect', () => server.close().closeAllConnections());
+process.on('disconnect', () => {
+  server.close();
+  server.closeAllConnections();
+});

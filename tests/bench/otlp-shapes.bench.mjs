@@ -41,7 +41,10 @@ async function toBackend(bodies, spans) {
   return throughDaemon(replay, {
     forward: `http://127.0.0.1:${backend.address().port}`,
     check: (dir, sent) => assert.equal(received, sent, 'spans at the back end'),
-  }).finally(() => backend.close().closeAllConnections());
+  }).finally(() => {
+    backend.close();
+    backend.closeAllConnections();
+  });
 }
 
 const node = () => otlpRecording('protobuf');

@@ -76,6 +76,7 @@ describe('heap sampling', { concurrency: true }, () => {
   });
 
   test('the variable gives allocations with their garbage, and none of our frames', async (t) => {
+    if (parseInt(process.versions.node, 10) < 20) return t.skip('needs Node 20');
     const source = `function churn() { for (let i = 0; i < 1000; i++) globalThis.last = new Array(8192).fill(i); }
       require(${CLIENT}).span('work', churn);`;
     const report = await record(t, source, ['--require', REGISTER], {

@@ -170,6 +170,7 @@ test('under the permission model, frames that may not be read stay as they are',
     known('--permission') ? '--permission' : '--experimental-permission',
     `--allow-fs-read=${CLIENT}/*`,
   ];
+  if (!known(flags[0])) return t.skip('this Node has no permission model');
   assert.deepEqual(await inProcess(t, frames, undefined, flags), { result: frames, warnings: [] });
 });
 

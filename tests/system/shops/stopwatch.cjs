@@ -42,7 +42,10 @@ function report(server) {
     observer.takeRecords().forEach(gcLap);
     process.send({ origin: performance.timeOrigin, laps: laps.splice(0) });
   });
-  process.on('disconnect', () => server.close().closeAllConnections());
+  process.on('disconnect', () => {
+    server.close();
+    server.closeAllConnections();
+  });
   process.send({ port: server.address().port });
 }
 
