@@ -82,7 +82,8 @@ export default async function keepTraceKills({ quick }) {
     ]);
   } finally {
     run.isOver = run.hasFailed = true;
-    backend.server.close().closeAllConnections();
+    backend.server.close();
+    backend.server.closeAllConnections();
     await daemon?.kill();
   }
 }

@@ -70,7 +70,10 @@ export default async function keepTraceLatency({ quick }) {
   const backend = await startBackend(NO_TEST);
   const { probes, wanted, peak, cpu } = await withScratchDir(BENCH_DIR, (dir) =>
     measureIn(dir, backend, quick ? 20 : 150),
-  ).finally(() => backend.server.close().closeAllConnections());
+  ).finally(() => {
+    backend.server.close();
+    backend.server.closeAllConnections();
+  });
 
   const arrivals = new Map([...backend.spans].reverse().map((one) => [keyOf(one), one.at]));
   const delays = probes.map(

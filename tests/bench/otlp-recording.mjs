@@ -109,7 +109,8 @@ async function record(dir, encoding) {
     child.disconnect();
     await once(child, 'exit');
   }
-  sink.close().closeAllConnections();
+  sink.close();
+  sink.closeAllConnections();
 }
 
 /** The files of some bodies in order, which `write(dir)` makes on first use. */

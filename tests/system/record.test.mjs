@@ -129,7 +129,8 @@ test("a service's requests are recorded once, also if it loads the client itself
     const server = require('node:http').createServer((_, response) => response.end());
     server.listen(0, '127.0.0.1', async () => {
       await fetch('http://127.0.0.1:' + server.address().port + '/orders');
-      server.close().closeAllConnections();
+      server.close();
+      server.closeAllConnections();
     });`;
   for (const args of [[], [client]]) {
     const command = ['node', scratchFile(source, 'main.cjs'), ...args];

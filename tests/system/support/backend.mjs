@@ -111,6 +111,9 @@ class Backend {
 export async function startBackend(t, { tls, answer = {} } = {}) {
   const backend = Object.assign(new Backend(tls), { answer });
   await once(backend.server.listen(0, '127.0.0.1'), 'listening');
-  t.after(() => backend.server.close().closeAllConnections());
+  t.after(() => {
+    backend.server.close();
+    backend.server.closeAllConnections();
+  });
   return backend;
 }
