@@ -195,6 +195,24 @@ test('CPU times are exact when they go back, are finer than the times, or are hu
   });
 });
 
+test('a slice with large args keeps its times, on a busy thread and a quiet one', async (t) => {
+  const args = { list: times(400, (i) => `${i}`.padEnd(1000, '.')) };
+  const events = [
+    ...times(BUSY, (i) => X('small', 10 * i, 5, { tid: 1, tts: 4 * i, tdur: 2 })),
+    ...[1, 2].map((tid) => X('large', 106, 3, { tid, tts: 42, tdur: 1, args })),
+  ];
+  await inPerfetto(t, await andReadBack(await convert(events)), (...traces) => {
+    for (const { slices } of traces) {
+      assertSameLines(placesIn(slices), placesOf(events));
+      const large = slices.filter((s) => s.name === 'large');
+      assert.deepEqual(
+        large.map((s) => [s.threadDur, s.args['list[399]']]),
+        times(2, () => [1000n, args.list[399]]),
+      );
+    }
+  });
+});
+
 test('async lanes share a stepped sequence, whose clock starts again for each', async (t) => {
   const [lanes, perLane] = [30, 60];
   const extras = [() => 0, (i) => 1 + (i % 999), (i) => (i % perLane > 20 ? 250 : 0)];
