@@ -62,7 +62,7 @@ async function measureAll(input, rounds) {
 
 export default async function comparePeers({ quick }) {
   const rounds = quick ? 1 : ROUNDS;
-  console.log(`\nBest of ${rounds}; rsyslog, jq, WebAssembly and speedscope run once.`);
+  console.log(`\nMedian of ${rounds}; rsyslog, jq, WebAssembly and speedscope run once.`);
   console.log('In brackets is the CPU time as a multiple of that of traced on TCP.');
   const rows = {};
   for (const producer of quick ? ['node'] : MAIN_PRODUCERS) {

@@ -64,7 +64,9 @@ export default async function ranking({ quick }) {
   const results = [];
   const add = async (...args) => results.push(...(await rank(...args, rounds)));
 
-  console.log(`\nBest of ${rounds}. speedscope and folded files hold only a part of the events.\n`);
+  console.log(
+    `\nMedian of ${rounds}. speedscope and folded files hold only a part of the events.\n`,
+  );
   for (const [producer, label] of Object.entries(PRODUCERS)) {
     const input = await recording(producer);
     await withScratchDir(BENCH_DIR, async (dir) => {

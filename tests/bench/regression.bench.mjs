@@ -37,7 +37,7 @@ export default async function regression({ quick }) {
   for (const run of quick ? [] : [convert, tail]) {
     rows[run.name] = await rowOf(`v8.log: ${run.name}`, typeScriptLog(), run, program);
   }
-  console.log(`\nBest of ${ROUNDS}.`);
+  console.log(`\nMedian of ${ROUNDS}.`);
   printTable(Object.values(rows));
   const mean = geometricMean(MAIN_PRODUCERS.map((producer) => Number(rows[producer].ratio)));
   printTable([checkTarget('socket: CPU against before, geometric mean', mean, TARGET)]);
