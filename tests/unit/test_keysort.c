@@ -23,6 +23,7 @@ static uint64_t word_of_shape(uint64_t shape, size_t i)
 		random_bits(),
 		random_magnitude(64),
 		one_in(100) ? UINT64_MAX : i % 50,
+		one_in(8) ? random_bits() : UINT64_MAX / 2 + random_below(5000),
 	};
 
 	return words[shape % COUNT_OF(words)];

@@ -12,6 +12,15 @@
 #define PAUSE_NS (200 * NS_PER_US)
 #define CLOSE_SUCCESSION_NS (450 * NS_PER_US)
 #define MAX_READS_PER_TURN 256
+/* Roughly; it only says how much to prefetch. */
+#define CONNECTION_BYTES 832
+
+/* Among many connections, each has left the CPU's cache since its last read. */
+static void prefetch_connection(const char *connection)
+{
+	for (size_t offset = 0; offset < CONNECTION_BYTES; offset += 64)
+		__builtin_prefetch(connection + offset);
+}
 
 /* Returns whether to pause before the next reads. */
 static bool read_set(struct read_coalescer *coalescer)
@@ -21,8 +30,11 @@ static bool read_set(struct read_coalescer *coalescer)
 
 	if (count <= 0)
 		coalescer->small_reads = 0;
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < count; i++) {
+		if (i + 1 < count)
+			prefetch_connection(ready[i + 1].data.ptr);
 		coalescer->on_readable(ready[i].data.ptr);
+	}
 	return coalescer->epoll_fd >= 0 && count < MAX_READS_PER_TURN &&
 	       coalescer->small_reads >= SMALL_READS_BEFORE_PAUSING;
 }
@@ -34,13 +46,19 @@ static void set_timer(const struct read_coalescer *coalescer, long ns)
 			NULL);
 }
 
+static int watch_set(const struct read_coalescer *coalescer, int operation, uint32_t events)
+{
+	return epoll_ctl(coalescer->gate_fd, operation, coalescer->epoll_fd,
+			 &(struct epoll_event){ .events = events });
+}
+
 static void on_set_readable(uv_poll_t *set, int status, int events)
 {
 	struct read_coalescer *coalescer = CONTAINER_OF(set, struct read_coalescer, set);
 
 	(void)status, (void)events;
 	if (read_set(coalescer)) {
-		uv_poll_stop(set);
+		watch_set(coalescer, EPOLL_CTL_MOD, 0);
 		set_timer(coalescer, PAUSE_NS);
 	}
 }
@@ -54,17 +72,19 @@ static void on_pause_over(uv_poll_t *timer, int status, int events)
 		set_timer(coalescer, PAUSE_NS);
 	} else if (coalescer->epoll_fd >= 0) {
 		set_timer(coalescer, 0);
-		uv_poll_start(&coalescer->set, UV_READABLE, on_set_readable);
+		watch_set(coalescer, EPOLL_CTL_MOD, EPOLLIN);
 	}
 }
 
 static void close_descriptors(struct read_coalescer *coalescer)
 {
-	if (coalescer->epoll_fd >= 0)
-		close(coalescer->epoll_fd);
-	if (coalescer->timer_fd >= 0)
-		close(coalescer->timer_fd);
-	coalescer->epoll_fd = coalescer->timer_fd = -1;
+	int *fds[] = { &coalescer->gate_fd, &coalescer->epoll_fd, &coalescer->timer_fd };
+
+	for (size_t i = 0; i < COUNT_OF(fds); i++) {
+		if (*fds[i] >= 0)
+			close(*fds[i]);
+		*fds[i] = -1;
+	}
 }
 
 void read_coalescer_init(struct read_coalescer *coalescer, uv_loop_t *loop,
@@ -73,13 +93,14 @@ void read_coalescer_init(struct read_coalescer *coalescer, uv_loop_t *loop,
 	*coalescer = (struct read_coalescer){
 		.on_readable = on_readable,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.gate_fd = epoll_create1(EPOLL_CLOEXEC),
 		.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
 	};
-	if (coalescer->epoll_fd < 0 || coalescer->timer_fd < 0) {
+	if (coalescer->timer_fd < 0 || watch_set(coalescer, EPOLL_CTL_ADD, EPOLLIN) < 0) {
 		close_descriptors(coalescer);
 		return;
 	}
-	uv_poll_init(loop, &coalescer->set, coalescer->epoll_fd);
+	uv_poll_init(loop, &coalescer->set, coalescer->gate_fd);
 	uv_poll_init(loop, &coalescer->timer, coalescer->timer_fd);
 	uv_poll_start(&coalescer->set, UV_READABLE, on_set_readable);
 	uv_poll_start(&coalescer->timer, UV_READABLE, on_pause_over);

@@ -18,7 +18,10 @@
 
 struct read_coalescer {
 	void (*on_readable)(void *connection);
-	int epoll_fd, timer_fd; /* both -1 if they could not be made; then nothing is paused */
+	int epoll_fd, timer_fd; /* all -1 if any could not be made; then nothing is paused */
+	/* An epoll set that holds only the first, and that libuv polls. A pause is made here: libuv
+	 * would remove and add the first set, for which the kernel visits each connection. */
+	int gate_fd;
 	uv_poll_t set, timer;
 	uint64_t small_reads; /* in close succession */
 	int64_t last_read_ns;
