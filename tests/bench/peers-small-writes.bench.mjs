@@ -1,15 +1,18 @@
 // Senders that do not batch: traced beside log collectors, each from TCP to its files. clang's
 // recording is used because its events are whole slices, which any connection can send.
 // --quick runs one round.
+import fs from 'node:fs';
 import { ANY_TCP_PORT } from '../system/support/daemon.mjs';
 import { overUnixSocket } from './contenders.mjs';
 import * as peers from './peers.mjs';
 import { percentile } from './percentile.mjs';
-import { recording } from './recordings.mjs';
+import { derived, recording } from './recordings.mjs';
 import { checkTarget, MIB, printTable } from './report.mjs';
 import { eventByEvent, fromSlowSenders } from './senders.mjs';
 
 const ROUNDS = 3;
+// The senders set the pace, so more would only take longer.
+const EVENTS = 60_000;
 const RATIO_TARGET = { atLeast: 2, unit: 'x' };
 
 const SHAPES = { 'one event per write': eventByEvent, '1,000 slow senders': fromSlowSenders };
@@ -21,6 +24,12 @@ const PEERS = [
   { name: 'rsyslog', program: 'rsyslogd', run: peers.rsyslog },
   { name: 'Fluent Bit', program: 'fluent-bit', run: peers.fluentBit },
 ];
+
+async function firstEvents() {
+  const { file } = await recording('clang');
+  const lines = () => fs.readFileSync(file, 'utf8').split(/(?<=\n)/, EVENTS);
+  return derived(`clang-first-${EVENTS}.ndjson`, file, lines);
+}
 
 /** The contenders take turns. Resolves to { name: cost }, with the median of the CPU times. */
 async function measureShape(input, send, contenders, rounds) {
@@ -40,7 +49,7 @@ async function measureShape(input, send, contenders, rounds) {
 
 export default async function smallWrites({ quick }) {
   const rounds = quick ? 1 : ROUNDS;
-  const input = await recording('clang');
+  const input = await firstEvents();
   const installed = PEERS.filter(({ program }) => peers.find(program));
   const contenders = [{ name: OURS, run: traced }, ...installed];
   const [rows, targets] = [[], []];

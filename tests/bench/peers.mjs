@@ -104,7 +104,13 @@ export function fluentBit(input, options) {
   const argsFor = (port, file) => [
     ...['--quiet', '--flush', '1'],
     // The sizes are in KiB.
-    ...plugin('-i', 'tcp', { listen: HOST, port, chunk_size: 256, buffer_size: 4096 }),
+    ...plugin('-i', 'tcp', {
+      listen: HOST,
+      port,
+      chunk_size: 256,
+      buffer_size: 4096,
+      'net.backlog': 4096,
+    }),
     ...plugin('-o', 'file', { match: '*', path: path.dirname(file), file: path.basename(file) }),
   ];
   return collect('fluent-bit', input, argsFor, options);
