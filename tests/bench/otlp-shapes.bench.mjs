@@ -65,7 +65,7 @@ export const CASES = {
 };
 
 async function measureCase(name, rounds) {
-  const { files, sent = files, spans = 300_000, run = toFiles(replayOverHttp) } = CASES[name];
+  const { files, sent = files, spans = 200_000, run = toFiles(replayOverHttp) } = CASES[name];
   const [baseline, bodies] = [await files(), loadBodies(await sent())];
   const costs = await compare(
     {
@@ -88,7 +88,7 @@ export default async function otlpShapes({ quick }) {
       input: name,
       'protobuf-c, µs a span': baseline.cpuSeconds.toFixed(2),
       'traced, µs a span': traced.cpuSeconds.toFixed(2),
-      ratio: `${ratio.toFixed(2)}x`,
+      ratio: `${ratio.toPrecision(ratio < 1 ? 2 : 3)}x`,
       'peak RSS, MiB': (traced.peakRssBytes / MIB).toFixed(0),
     })),
   );
