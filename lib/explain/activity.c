@@ -3,7 +3,8 @@
 #include "lib/base/alloc.h"
 #include "lib/explain/profile_sums.h"
 
-#define BLOCK_BYTES (256 * sizeof(struct activity_item))
+/* Traces are explained in no order of time, so most lookups copy a block. */
+#define BLOCK_BYTES (32 * sizeof(struct activity_item))
 #define SPAN_MAP_BYTES (2 * MiB)
 
 struct thread_activity *activity_add_thread(struct activity *activity, uint32_t thread)
