@@ -8,8 +8,8 @@
 /* Far more than a bundle of all public authorities. */
 #define REMOTE_MAX_FILE_BYTES (16 * MiB)
 
-/* The caller frees the results. */
-/* `text` is what precedes the '@' of a URL. Without a colon, the password is NULL. */
+/* `text` is what precedes the '@' of a URL. Without a colon, the password is NULL. The caller frees
+ * both. */
 void remote_split_user(struct str text, char **user, char **password);
 /* The port is optional. `text` lies in a string that ends with a NUL. */
 bool remote_is_host_and_port(struct str text);

@@ -21,7 +21,3 @@ bool json_stream_continue(struct byte_stream *stream, char close);
 /* Skips an object, and sets the offset of the value of each of `keys` that it has and that is not
  * null. A NULL ends `keys`. */
 void json_stream_find(struct byte_stream *stream, const char *const *keys, uint64_t *offsets);
-
-#define JSON_STREAM_EACH_ITEM(stream)                                 \
-	for (bool more_ = json_stream_enter(stream, '[', ']'); more_; \
-	     more_ = json_stream_continue(stream, ']'))

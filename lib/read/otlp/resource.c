@@ -133,20 +133,6 @@ static uint32_t add_process(struct origin *origin, struct str head, struct str r
 	return property.thread;
 }
 
-uint32_t otlp_resource_thread(struct origin *origin, uint32_t resource)
-{
-	struct buffer head = { 0 };
-	struct error error;
-
-	otlp_from_json(&head, OTLP_RESOURCE_SPANS, catalog_text(origin_catalog(origin), resource),
-		       &error);
-
-	uint32_t thread = add_process(origin, buffer_str(&head), buffer_str(&head), resource);
-
-	buffer_free(&head);
-	return thread;
-}
-
 static struct otlp_stored store(struct origin *origin, enum otlp_message message, struct str head)
 {
 	struct catalog *catalog = origin_catalog(origin);

@@ -12,10 +12,6 @@
  * it is invalid or over OTLP_MAX_RESOURCE_BYTES. `json` needs no padding, and does not point into
  * the catalog. It is not cached, so call it once for each distinct text. */
 uint32_t otlp_add_json(struct catalog *catalog, enum otlp_message message, struct str json);
-/* Returns the one thread of the process that a resource stands for, and emits the process's name.
- * `resource` is a result of otlp_add_json(). */
-uint32_t otlp_resource_thread(struct origin *origin, uint32_t resource);
-
 /* A resource or a scope in the catalog. */
 struct otlp_stored {
 	uint32_t text; /* 0 if it is too large */
