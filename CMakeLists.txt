@@ -6,6 +6,7 @@ option(TRACED_BENCH "Build the benchmarks' helper programs" OFF)
 option(TRACED_FUZZ "Build the fuzzers, with clang" OFF)
 option(TRACED_WERROR "Treat warnings in the product's source as errors" OFF)
 set(TRACED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(TRACED_SANITIZE_LEVEL -Og CACHE STRING "The optimisation of a build with sanitizers")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT TRACED_SANITIZE)
   set(CMAKE_BUILD_TYPE Release)
@@ -17,7 +18,7 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options("-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 if(TRACED_SANITIZE)
   # -g1 is enough for reports with line numbers, and compiles a fifth faster than -g.
-  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${TRACED_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(${TRACED_SANITIZE_LEVEL} -g1 -fno-omit-frame-pointer -fsanitize=${TRACED_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${TRACED_SANITIZE})
 endif()
 

@@ -6,6 +6,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { needsConda } from './support/conda.mjs';
 import { buildShop, FUNCTIONS, SCRIPT_FUNCTIONS } from './support/builds.mjs';
 import { traced } from './support/cli.mjs';
@@ -82,14 +83,18 @@ for (const { file: node, version } of NODES) {
       blocked: traceId(3 * i + 1),
       gc: traceId(3 * i + 2),
     });
+    const exits = [];
     for (const [i, { args }] of builds.entries()) {
       const { get, runAll, exit } = await serve(t, daemon.address, args, node);
       const traces = tracesOf(i);
       await runAll();
       await Promise.all([get('/wait?ms=50', traces.blocked), get('/report?ms=150', traces.cpu)]);
       await get('/catalog?ms=150', traces.gc);
-      await exit();
+      exits.push(exit);
     }
+    // An exit leaves little time for maps, so the last profile is sent by its own timer.
+    await sleep(1500);
+    for (const exit of exits) await exit();
     const outputs = await daemon.stopWithOneSegment();
 
     const stats = await traced(['stats', '--json', '--top', '5000', outputs.perfetto]);
