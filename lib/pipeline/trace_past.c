@@ -155,10 +155,10 @@ static int load_by_sorting(const char *state_dir, uint64_t number, struct trace_
 						      .scratch_dir = state_dir,
 						      .checkpoint_out = &checkpoint_out,
 						      .frame_mapper = query->frame_mapper } };
-	struct loading loading = loading_of(query, &catalog);
 
 	catalog_init(&catalog);
 
+	struct loading loading = loading_of(query, &catalog);
 	int err = segment_read(&reader);
 
 	loading.from_timeline.put = take_drained;
