@@ -133,6 +133,8 @@ export function inPerfetto(t, outputs, check) {
     } catch (error) {
       if (error !== NO_PERFETTO || !subtest) throw error;
       subtest.skip(missing);
+    } finally {
+      for (const { query } of traces) query.release?.();
     }
   });
 }

@@ -51,7 +51,7 @@ function results(replies, kind) {
 }
 
 // The bundle expects a Web Worker, so it gets stand-ins for the few globals it touches.
-async function loadInWasm(file) {
+async function startEngine() {
   const quiet = () => {};
   const self = { location: { href: '' }, onmessage: undefined };
   const globals = {
@@ -71,12 +71,19 @@ async function loadInWasm(file) {
   const replies = [];
   const port = { postMessage: (bytes) => replies.push(bytes), onmessage: undefined };
   self.onmessage({ data: port });
-  const exchange = (data) => {
+  return (data) => {
     port.onmessage({ data });
     return Buffer.concat(replies.splice(0));
   };
+}
 
+// Starting an engine costs more than loading most files. A new file replaces an engine's last one.
+const idleEngines = [];
+
+async function loadInWasm(file) {
   const bytes = fs.readFileSync(file);
+  // An empty file would leave the last one loaded.
+  const exchange = (bytes.length && idleEngines.pop()) || (await startEngine());
   for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
     const chunk = bytesField(RPC.traceData, bytes.subarray(at, at + CHUNK_BYTES));
     results(exchange(request(METHOD.append, chunk)), RPC.appended);
@@ -104,12 +111,16 @@ function cellsOf(batch) {
   });
 }
 
-/** Resolves to `query(sql)`, which gives rows as objects of BigInts, numbers, strings and nulls. */
+/**
+ * Resolves to `query(sql)`, which gives rows as objects of BigInts, numbers, strings and nulls.
+ * `query.release()` lets another file use its engine.
+ */
 export async function load(file) {
   if (missing) throw NO_PERFETTO;
-  const exchange = bundle ? await loadInWasm(file) : loadInShell(file);
+  let exchange = bundle ? await loadInWasm(file) : loadInShell(file);
 
-  return (sql) => {
+  const query = (sql) => {
+    if (!exchange) throw new Error(`${file} is no longer loaded`);
     const args = bytesField(RPC.queryArgs, bytesField(1, Buffer.from(sql)));
     const found = results(exchange(request(METHOD.query, args)), RPC.queried);
     const columns = fields(found, 1).map(String);
@@ -122,4 +133,9 @@ export async function load(file) {
     }
     return rows;
   };
+  query.release = () => {
+    if (bundle) idleEngines.push(exchange);
+    exchange = undefined;
+  };
+  return query;
 }
