@@ -23,7 +23,7 @@ import { inPerfetto } from './support/perfetto.mjs';
 import { assertSequences, sendSequence } from './support/sequences.mjs';
 import { needsSmallDisk, smallDisk } from './support/small-disk.mjs';
 
-const remove = (dir) => fs.rmSync(dir, { recursive: true });
+const remove = (dir) => fs.rmSync(dir, { recursive: true, maxRetries: 5 });
 const CLEARINGS = {
   removed: remove,
   renamed: (dir) => fs.renameSync(dir, `${dir}.old`),

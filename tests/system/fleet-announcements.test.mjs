@@ -69,7 +69,7 @@ describe('announcements', { concurrency: true }, () => {
     const fleet = await startKeepers(t);
     const { server, web, db } = fleet;
     const wanted = [await sent(db, part('early', 1)), await sent(web, failed('web', 1))];
-    await untilCounts(db, { received: 1 });
+    for (const host of [web, db]) await untilCounts(host, { received: 1 });
     for (const round of ['before a rotation', 'after it']) {
       wanted.push(await sent(db, failed(`db ${round}`, 1)), await sent(web, failed(round, 1)));
       await Promise.all([web.flush(), db.flush()]);

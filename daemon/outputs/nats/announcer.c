@@ -80,7 +80,6 @@ static void take_message(struct announcer *announcer, const struct received *rec
 	} else if (received->age_ns > announcer->life_ns) {
 		announcer->counts.late += received->is_before_joining ? 0 : announcement_count(ids);
 	} else {
-		announcer->counts.received += announcement_count(ids);
 		announcement_limit_observe(&announcer->queue.limit, announcement_count(ids),
 					   received->stored_ns, clock_ns(CLOCK_BOOTTIME));
 		buffer_append_str(&announcer->inbox.ids, ids);
@@ -111,6 +110,7 @@ static bool store_received(struct announcer *announcer)
 {
 	struct nats_client *client = &announcer->client;
 	uint64_t sequence = announcer->inbox.position.sequence;
+	size_t count = announcement_count(buffer_str(&announcer->inbox.ids));
 	int stored = announcement_inbox_store(&announcer->inbox, announcer->subscription.position);
 
 	if (stored < 0)
@@ -118,6 +118,7 @@ static bool store_received(struct announcer *announcer)
 					strerror(-stored));
 	uv_mutex_lock(&client->lock);
 	announcer->counts.missed = announcer->subscription.missed_count;
+	announcer->counts.received += stored > 0 ? count : 0;
 	announcer->has_news |= stored > 0;
 	uv_mutex_unlock(&client->lock);
 	if (stored > 0 || sequence != announcer->inbox.position.sequence)
